@@ -1,0 +1,1 @@
+"""Run TensorFlow dataflow graphs on a compiled executor under asyncio."""

@@ -1,0 +1,1 @@
+"""Nodes, edges and what can be learnt from them."""

@@ -1,0 +1,273 @@
+"""The graph: a set of uniquely named nodes, and the surgery that changes it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
+from jitflow.graph.node import CONTROL_SLOT, UNCONNECTED, Edge, Node, NodeClass, Port
+from jitflow.ops.attrs import Attrs
+from jitflow.ops.definition import OpDef
+from jitflow.ops.registry import find_op
+
+GRAPH_DEF_VERSION = 2474  # TensorFlow 2.22's
+
+_NODE_NAME = re.compile(r"[A-Za-z0-9._][A-Za-z0-9_.\-/>]*")
+_SOURCE_ID, _SINK_ID = 0, 1
+
+
+@dataclass(frozen=True)
+class Versions:
+    producer: int = GRAPH_DEF_VERSION
+    min_consumer: int = 0
+    bad_consumers: tuple[int, ...] = ()
+
+
+def split_tensor_name(name: str) -> tuple[str, int | None]:
+    """`"a:1"` as `("a", 1)`, and `"a"` as `("a", None)`."""
+    node, colon, slot = name.rpartition(":")
+    return (node, int(slot)) if colon and slot.isascii() and slot.isdigit() and len(slot) < 10 else (name, None)
+
+
+class DataflowGraph:
+    """Nodes joined by data and control edges. The builder's `Graph` adds tensors and scopes to it."""
+
+    def __init__(self) -> None:
+        self.versions = Versions()
+        self.custom_ops: dict[str, OpDef] = {}  # op types that only this graph knows
+        self.revision = 0  # grows with every change
+        self._nodes: dict[str, Node] = {}
+        self._next_id = _SINK_ID + 1
+        self._name_counts: dict[str, int] = {}
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The nodes in the order in which they were added, without the source and the sink."""
+        return list(self._nodes.values())
+
+    @property
+    def edges(self) -> list[Edge]:
+        return [edge for node in self._nodes.values() for edge in node.out_edges]
+
+    @property
+    def source(self) -> Node:
+        """A node with a control edge to each node that has no inputs. It is made on demand, so it is never stale."""
+        source = Node(self, _SOURCE_ID, "_SOURCE", "NoOp", {}, None, None)
+        source.node_class = NodeClass.SOURCE
+        firsts = [node for node in self._nodes.values() if not node.in_nodes] + [self.sink]
+        source.out_edges = dict.fromkeys(Edge(source, CONTROL_SLOT, node, CONTROL_SLOT) for node in firsts)
+        return source
+
+    @property
+    def sink(self) -> Node:
+        """A node with a control edge from each node that nothing consumes."""
+        sink = Node(self, _SINK_ID, "_SINK", "NoOp", {}, None, None)
+        sink.node_class = NodeClass.SINK
+        sink.control_inputs = dict.fromkeys(node for node in self._nodes.values() if not node.out_edges)
+        return sink
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._nodes
+
+    def __getitem__(self, name: str) -> Any:
+        """The node `"a"`, or its output `"a:0"`."""
+        return self.node(name) if split_tensor_name(name)[1] is None else self.output(*self.port(name))
+
+    def output(self, node: Node, slot: int) -> Any:
+        """How users see an output."""
+        return Port(node, slot)
+
+    def node(self, name: str) -> Node:
+        if name not in self._nodes:
+            raise NotFoundError(f"the graph has no node named '{name}'", name)
+        return self._nodes[name]
+
+    def port(self, name: str) -> Port:
+        """The output `"a:1"`; `"a"` stands for `"a:0"`."""
+        node_name, slot = split_tensor_name(name)
+        port = Port(self.node(node_name), slot or 0)
+        _check_output(port)
+        return port
+
+    def find_op(self, op: str) -> OpDef | None:
+        return self.custom_ops.get(op) or find_op(op)
+
+    def unique_name(self, name: str) -> str:
+        """`name`, or `name_1`, `name_2` and so on if it is taken."""
+        candidate = name
+        while candidate in self._nodes:
+            self._name_counts[name] = count = self._name_counts.get(name, 0) + 1
+            candidate = f"{name}_{count}"
+        return candidate
+
+    def add_node(
+        self,
+        op: str,
+        inputs: Sequence[Any] | None = None,
+        attrs: Attrs | None = None,
+        *,
+        name: str | None = None,
+        control_inputs: Iterable[Node] = (),
+        device: str = "",
+    ) -> Node:
+        """Add a node, or raise and change nothing.
+
+        `inputs` are ports or tensors, and imply the type and length attrs; without them the node is left for
+        `add_edge` to connect. A `name` must be free; without one the node is named after its op.
+        """
+        name = self.unique_name(op) if name is None else name
+        ports = [port if type(port) is Port else Port(port.node, port.slot) for port in inputs or ()]
+        controls = list(control_inputs)
+        node = Node(self, self._next_id, name, op, dict(attrs or {}), self.find_op(op), None)
+        node.device = device
+        self._check_name(node)
+        if definition := node.definition:
+            try:
+                if ports:
+                    node.attrs = definition.signature.implied_attrs([port.dtype for port in ports], node.attrs)
+                node.attrs = definition.complete_attrs(node.attrs)
+                node.ports = definition.ports(node.attrs)
+            except OpError as error:
+                raise node.error(error.message) from None
+            node.inputs = [UNCONNECTED] * len(node.input_types)
+            if inputs is not None and len(ports) != len(node.inputs):
+                raise node.error(f"takes {len(node.inputs)} inputs, but was given {len(ports)}")
+        for slot, port in enumerate(ports):
+            self._check_edge(port, node, slot)
+        for control in controls:
+            self._check_member(control)
+        self._insert(node)
+        node.inputs = ports or node.inputs
+        for slot, port in enumerate(ports):
+            port.node.out_edges[Edge(port.node, port.slot, node, slot)] = None
+        for control in controls:
+            self.add_control_edge(control, node)
+        return node
+
+    def copy_node(self, node: Node, name: str | None = None) -> Node:
+        """Add a twin of `node`, which may belong to another graph, without its edges."""
+        twin = self._twin(node, self._next_id, self.unique_name(node.name) if name is None else name)
+        self._check_name(twin)
+        self._insert(twin)
+        return twin
+
+    def remove_node(self, node: Node) -> None:
+        """Remove `node` with all its edges."""
+        self._check_member(node)
+        for edge in {*node.in_edges, *node.out_edges}:
+            self.remove_edge(edge)
+        del self._nodes[node.name]
+        self.revision += 1
+
+    def add_edge(self, src: Node, src_output: int, dst: Node, dst_input: int) -> Edge:
+        """Connect an output to an input that is not yet connected."""
+        if src_output == dst_input == CONTROL_SLOT:
+            return self.add_control_edge(src, dst)
+        self._check_member(dst)
+        port = Port(src, src_output)
+        self._check_edge(port, dst, dst_input)
+        dst.inputs += [UNCONNECTED] * (dst_input + 1 - len(dst.inputs))
+        if dst.inputs[dst_input] is not UNCONNECTED:
+            raise dst.error(f"input {dst_input} already comes from '{dst.inputs[dst_input].name}'")
+        dst.inputs[dst_input] = port
+        edge = Edge(src, src_output, dst, dst_input)
+        src.out_edges[edge] = None
+        self.revision += 1
+        return edge
+
+    def add_control_edge(self, src: Node, dst: Node) -> Edge:
+        self._check_member(src)
+        self._check_member(dst)
+        edge = Edge(src, CONTROL_SLOT, dst, CONTROL_SLOT)
+        src.out_edges[edge] = dst.control_inputs[src] = None
+        self.revision += 1
+        return edge
+
+    def remove_edge(self, edge: Edge) -> None:
+        self._check_member(edge.src)
+        if edge not in edge.src.out_edges:
+            raise NotFoundError(f"there is no such edge from '{edge.src.name}' to '{edge.dst.name}'")
+        del edge.src.out_edges[edge]
+        if edge.is_control:
+            del edge.dst.control_inputs[edge.src]
+        else:
+            edge.dst.inputs[edge.dst_input] = UNCONNECTED
+        self.revision += 1
+
+    def set_input(self, node: Node, slot: int, port: Port) -> None:
+        """Connect `port` to an input, in place of what was there."""
+        self._check_edge(port, node, slot)
+        if slot < len(node.inputs) and node.inputs[slot] is not UNCONNECTED:
+            self.remove_edge(Edge(*node.inputs[slot], node, slot))
+        self.add_edge(*port, node, slot)
+
+    def redirect(self, old: Port, new: Port) -> None:
+        """Make all that reads `old` read `new`, except `new`'s own node."""
+        for edge in list(old.node.out_edges):
+            if edge.src_output == old.slot and edge.dst is not new.node:
+                self.set_input(edge.dst, edge.dst_input, new)
+
+    def copy(self, nodes: Iterable[Node] | None = None) -> Self:
+        """A graph that shares nothing mutable with this one. Given `nodes`, it has those and the edges among them."""
+        graph = type(self)()
+        graph.versions, graph.custom_ops, graph._next_id = self.versions, dict(self.custom_ops), self._next_id
+        twins = {node: graph._twin(node, node.id, node.name) for node in (self.nodes if nodes is None else nodes)}
+        graph._nodes = {twin.name: twin for twin in twins.values()}
+        _copy_edges(twins)
+        return graph
+
+    def _twin(self, node: Node, id: int, name: str) -> Node:
+        twin = Node(self, id, name, node.op, dict(node.attrs), node.definition, node.ports)
+        twin.device, twin.assigned_device, twin.origin = node.device, node.assigned_device, node.origin
+        twin.inputs = [UNCONNECTED] * len(node.inputs)
+        return twin
+
+    def _insert(self, node: Node) -> None:
+        self._nodes[node.name] = node
+        self._next_id += 1
+        self.revision += 1
+
+    def _check_name(self, node: Node) -> None:
+        if not _NODE_NAME.fullmatch(node.name):
+            raise node.error("a node's name may hold only letters, digits and the characters . _ - / >")
+        if node.name in self._nodes:
+            raise node.error("the graph already has a node of this name")
+        if not node.op:
+            raise node.error("it has no op type")
+
+    def _check_member(self, node: Node) -> None:
+        if self._nodes.get(node.name) is not node:
+            raise InvalidArgumentError(f"node '{node.name}' was removed, or belongs to another graph", node.name)
+
+    def _check_edge(self, port: Port, dst: Node, slot: int) -> None:
+        self._check_member(port.node)
+        _check_output(port, dst)
+        if slot < 0 or (dst.ports and slot >= len(dst.input_types)):
+            raise dst.error(f"has {len(dst.input_types)} inputs, so there is no input {slot}")
+        if dst.ports is None or port.dtype is None:
+            return
+        if port.dtype is not dst.input_types[slot]:
+            raise dst.error(f"input {slot} must be {dst.input_types[slot]}, but '{port.name}' is {port.dtype}")
+        if slot in dst.ports.ref_inputs and not port.is_ref:
+            raise dst.error(f"input {slot} must be a variable, but '{port.name}' is a value")
+
+
+def _check_output(port: Port, reader: Node | None = None) -> None:
+    if port.slot < 0 or (port.node.ports and port.slot >= len(port.node.output_types)):
+        message = f"there is no tensor '{port.name}': its node has {len(port.node.output_types)} outputs"
+        raise reader.error(message) if reader else InvalidArgumentError(message, port.node.name)
+
+
+def _copy_edges(twins: Mapping[Node, Node]) -> None:
+    for node, twin in twins.items():
+        for slot, (src, src_output) in enumerate(node.inputs):
+            if src_twin := twins.get(src):
+                twin.inputs[slot] = Port(src_twin, src_output)
+                src_twin.out_edges[Edge(src_twin, src_output, twin, slot)] = None
+        for src in node.control_inputs:
+            if src_twin := twins.get(src):
+                twin.control_inputs[src_twin] = None
+                src_twin.out_edges[Edge(src_twin, CONTROL_SLOT, twin, CONTROL_SLOT)] = None

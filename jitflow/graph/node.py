@@ -1,0 +1,198 @@
+"""Nodes and the edges between them."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jitflow.dtypes import DType
+from jitflow.errors import InvalidArgumentError, OpError
+from jitflow.ops.definition import OpDef
+from jitflow.ops.signature import Ports
+from jitflow.ops.static import Static
+
+if TYPE_CHECKING:
+    from jitflow.graph.graph import DataflowGraph
+
+CONTROL_SLOT = -1
+
+
+class NodeClass(Enum):
+    """The kinds of node that the runtime treats specially."""
+
+    SOURCE = auto()
+    SINK = auto()
+    SWITCH = auto()
+    MERGE = auto()
+    ENTER = auto()
+    EXIT = auto()
+    NEXT_ITERATION = auto()
+    LOOP_COND = auto()
+    CONTROL_TRIGGER = auto()
+    SEND = auto()
+    HOST_SEND = auto()
+    RECV = auto()
+    HOST_RECV = auto()
+    CONSTANT = auto()
+    VARIABLE = auto()
+    IDENTITY = auto()
+    GET_SESSION_HANDLE = auto()
+    GET_SESSION_TENSOR = auto()
+    DELETE_SESSION_TENSOR = auto()
+    OTHER = auto()
+
+
+_CLASS_OF_OP = {
+    name: node_class
+    for node_class, names in {
+        NodeClass.SWITCH: "Switch RefSwitch",
+        NodeClass.MERGE: "Merge RefMerge",
+        NodeClass.ENTER: "Enter RefEnter",
+        NodeClass.EXIT: "Exit RefExit",
+        NodeClass.NEXT_ITERATION: "NextIteration RefNextIteration",
+        NodeClass.LOOP_COND: "LoopCond",
+        NodeClass.CONTROL_TRIGGER: "ControlTrigger",
+        NodeClass.SEND: "_Send",
+        NodeClass.HOST_SEND: "_HostSend",
+        NodeClass.RECV: "_Recv",
+        NodeClass.HOST_RECV: "_HostRecv",
+        NodeClass.CONSTANT: "Const HostConst",
+        NodeClass.VARIABLE: "Variable VariableV2",
+        NodeClass.IDENTITY: "Identity RefIdentity",
+        NodeClass.GET_SESSION_HANDLE: "GetSessionHandle GetSessionHandleV2",
+        NodeClass.GET_SESSION_TENSOR: "GetSessionTensor",
+        NodeClass.DELETE_SESSION_TENSOR: "DeleteSessionTensor",
+    }.items()
+    for name in names.split()
+}
+CONTROL_FLOW = (NodeClass.SWITCH, NodeClass.MERGE, NodeClass.ENTER, NodeClass.EXIT, NodeClass.NEXT_ITERATION)
+
+
+class Port(NamedTuple):
+    """One output of a node. Unlike the builder's tensors, ports compare as plain values."""
+
+    node: Node
+    slot: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.node.name}:{self.slot}"
+
+    @property
+    def dtype(self) -> DType | None:
+        """None if the node's op is unknown."""
+        return self.node.ports.output_types[self.slot] if self.node.ports else None
+
+    @property
+    def is_ref(self) -> bool:
+        return self.node.ports is not None and self.slot in self.node.ports.ref_outputs
+
+
+class Edge(NamedTuple):
+    src: Node
+    src_output: int
+    dst: Node
+    dst_input: int
+
+    @property
+    def is_control(self) -> bool:
+        return self.src_output == CONTROL_SLOT
+
+
+class Node:
+    """One op in a graph. Its inputs and edges are changed through the graph."""
+
+    __slots__ = (
+        "assigned_device",
+        "attrs",
+        "control_inputs",
+        "definition",
+        "device",
+        "graph",
+        "id",
+        "inputs",
+        "name",
+        "node_class",
+        "op",
+        "origin",
+        "out_edges",
+        "ports",
+        "statics",
+    )
+
+    def __init__(
+        self,
+        graph: DataflowGraph,
+        id: int,
+        name: str,
+        op: str,
+        attrs: dict[str, Any],
+        definition: OpDef | None,
+        ports: Ports | None,
+    ) -> None:
+        self.graph = graph
+        self.id = id  # never reused within a graph, and kept by its copies
+        self.name = name
+        self.op = op
+        self.attrs = attrs
+        self.definition = definition  # None, as `ports` is, for an op type that jitflow lacks
+        self.ports = ports
+        self.node_class = _CLASS_OF_OP.get(op, NodeClass.OTHER)
+        self.device = ""  # as requested
+        self.assigned_device = ""  # as placed
+        self.origin: tuple[str, int] | None = None  # the file and line that built the node
+        self.statics: list[Static] | None = None  # for each output, once shapes have been inferred
+        self.inputs: list[Port] = [UNCONNECTED] * len(ports.input_types) if ports else []
+        self.control_inputs: dict[Node, None] = {}  # dicts serve as ordered sets
+        self.out_edges: dict[Edge, None] = {}
+
+    @property
+    def input_types(self) -> tuple[DType, ...]:
+        return self.ports.input_types if self.ports else ()
+
+    @property
+    def output_types(self) -> tuple[DType, ...]:
+        return self.ports.output_types if self.ports else ()
+
+    @property
+    def outputs(self) -> list[Any]:
+        """What `graph["name:0"]` and so on give."""
+        return [self.graph.output(self, slot) for slot in range(len(self.output_types))]
+
+    @property
+    def in_edges(self) -> list[Edge]:
+        data = [Edge(*port, self, slot) for slot, port in enumerate(self.inputs) if port is not UNCONNECTED]
+        return data + [Edge(node, CONTROL_SLOT, self, CONTROL_SLOT) for node in self.control_inputs]
+
+    @property
+    def in_nodes(self) -> list[Node]:
+        """The node at the far end of each edge in, repeats included."""
+        return [port.node for port in self.inputs if port is not UNCONNECTED] + list(self.control_inputs)
+
+    @property
+    def out_nodes(self) -> list[Node]:
+        return [edge.dst for edge in self.out_edges]
+
+    @property
+    def is_control_flow(self) -> bool:
+        return self.node_class in CONTROL_FLOW
+
+    @property
+    def is_stateful(self) -> bool:
+        """Whether the node has, reads or changes state. An unknown op is taken to."""
+        if self.definition is None or self.ports is None:
+            return True
+        return self.definition.stateful or bool(self.ports.ref_inputs)
+
+    def error(self, message: str, kind: type[OpError] = InvalidArgumentError) -> OpError:
+        """An error that names this node. The line that built it goes in a note, which a client need not see."""
+        error = kind(f"node '{self.name}' ({self.op}): {message}", self.name)
+        if self.origin:
+            error.add_note(f"The node was built at {self.origin[0]}:{self.origin[1]}")
+        return error
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name!r} {self.op}>"
+
+
+UNCONNECTED = Port(None, 0)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Native kernels, and the choice of one for a node."""

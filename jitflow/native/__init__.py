@@ -1,0 +1,1 @@
+"""Values, memory and threads as machine code sees them; compiling, caching and loading that code."""

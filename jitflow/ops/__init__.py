@@ -1,0 +1,1 @@
+"""Op definitions by family: signature, shape rule and NumPy kernel."""

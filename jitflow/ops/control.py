@@ -1,0 +1,110 @@
+"""Constants, placeholders, identities and the control-flow primitives.
+
+The executor itself routes values through Switch, Merge and the frame ops; their kernels here say what a live input
+becomes.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from jitflow.dtypes import Array, DType
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.attrs import Shape, ShapeAttr
+from jitflow.ops.definition import op
+from jitflow.ops.static import Static, compatible, either, shape_text
+
+UNKNOWN_SHAPE = ShapeAttr(None)
+
+
+def _unchanged(x: Any) -> Any:
+    return x
+
+
+def _declared_shape(*_: Static, shape: ShapeAttr) -> Shape:
+    return shape.dims
+
+
+def _constant_static(*, value: Array) -> Static:
+    return Static(value.shape, value)
+
+
+@op("Const HostConst", "-> output: dtype", shape=_constant_static)
+def constant(*, value: Array) -> Array:
+    return value
+
+
+@op("Placeholder PlaceholderV2", "-> output: dtype", shape=_declared_shape, stateful=True)
+def placeholder(*, dtype: DType, shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
+    raise InvalidArgumentError(f"this placeholder must be fed a {dtype} value of shape {shape_text(shape.dims)}")
+
+
+@op("PlaceholderWithDefault", "input: dtype -> output: dtype", shape=_declared_shape)
+def placeholder_with_default(x: Array, *, shape: ShapeAttr) -> Array:
+    if not compatible(x.shape, shape.dims):
+        raise InvalidArgumentError(f"the default has shape {shape_text(x.shape)}, not {shape_text(shape.dims)}")
+    return x
+
+
+@op("_Arg", "-> output: T", shape=_declared_shape, stateful=True)
+def argument(*, index: int, shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
+    """Stands for a plan's feed number `index`."""
+    raise InvalidArgumentError(f"feed {index} has no value")
+
+
+@op("_Retval", "input: T ->", stateful=True)
+def result(x: Array, *, index: int) -> None:
+    """Marks a plan's fetch number `index`."""
+
+
+@op("NoOp ControlTrigger", "->")
+def no_op() -> None:
+    """Only orders other nodes."""
+
+
+@op("Identity StopGradient PreventGradient DebugGradientIdentity", "input: T -> output: T", shape=_unchanged)
+@op("RefIdentity", "input: &T -> output: &T", shape=_unchanged)
+@op("IdentityN", "input: *T -> output: *T", shape=_unchanged)
+@op("Exit NextIteration", "data: T -> output: T", shape=_unchanged)
+@op("RefExit RefNextIteration", "data: &T -> output: &T", shape=_unchanged)
+@op("LoopCond", "input: bool -> output: bool", shape=_unchanged)
+def identity(x: Any) -> Any:
+    return x
+
+
+@op("Enter", "data: T -> output: T", shape=_unchanged)
+@op("RefEnter", "data: &T -> output: &T", shape=_unchanged)
+def enter(x: Any, *, frame_name: str, is_constant: bool = False, parallel_iterations: int = 10) -> Any:
+    return x
+
+
+def _check_predicate(shape: Shape) -> None:
+    if shape:
+        raise InvalidArgumentError(f"the predicate must be a scalar, but has shape {shape_text(shape)}")
+
+
+def _switch_static(data: Static, pred: Static) -> tuple[Static, Static]:
+    _check_predicate(pred.shape)
+    return data, data
+
+
+@op("Switch", "data: T, pred: bool -> output_false: T, output_true: T", shape=_switch_static)
+@op("RefSwitch", "data: &T, pred: bool -> output_false: &T, output_true: &T", shape=_switch_static)
+def switch(data: Any, pred: Array) -> tuple[Any, Any]:
+    """None stands for a dead tensor."""
+    _check_predicate(pred.shape)
+    return (None, data) if pred else (data, None)
+
+
+def _merge_static(inputs: list[Static]) -> tuple[Static, Shape]:
+    shape = reduce(either, (x.shape for x in inputs))
+    return Static(shape, element=reduce(either, (x.element for x in inputs))), ()
+
+
+@op("Merge", "inputs: N*T -> output: T, value_index: int32", shape=_merge_static)
+@op("RefMerge", "inputs: &N*T -> output: &T, value_index: int32", shape=_merge_static)
+def merge(inputs: list[Any]) -> tuple[Any, np.int32]:
+    return next((x, np.int32(index)) for index, x in enumerate(inputs) if x is not None)

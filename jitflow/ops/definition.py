@@ -1,0 +1,167 @@
+"""The form of an op definition, and the decorator that makes one from a NumPy kernel.
+
+    @op("Tile", "input: T, multiples: Tmultiples -> output: T", "Tmultiples: index = int32", shape=tiled_shape)
+    def tile(x: Array, multiples: Array) -> Array:
+        return np.tile(x, multiples)
+
+The kernel takes one positional parameter for each input argument (a Python list for a list argument) and returns
+one result for each output argument (a tuple if there are several). Its keyword-only parameters declare the op's other
+attrs, with their kinds and defaults. Its inputs are read-only, and its results are cast to the declared dtypes.
+The shape rule is called in the same way with a `Static` for each tensor, names only the attrs that it needs, and
+returns a `Shape` or a `Static` in place of each tensor.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jitflow.dtypes import DType
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.attrs import Attrs, FunctionAttr, ShapeAttr
+from jitflow.ops.environment import Environment
+from jitflow.ops.signature import Arg, Ports, Signature
+from jitflow.ops.static import UNKNOWN, Static
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+_ATTR_CLASSES: dict[str, type | tuple[type, ...]] = {
+    "int": int,
+    "float": (float, int),
+    "bool": bool,
+    "str": str,
+    "DType": DType,
+    "ShapeAttr": ShapeAttr,
+    "FunctionAttr": FunctionAttr,
+    "Array": np.ndarray,
+}
+
+DEFINED: dict[str, OpDef] = {}
+
+
+@dataclass(eq=False)
+class OpDef:
+    name: str
+    args: str | Signature
+    types: str
+    kernel: Callable[..., Any]
+    shape: Callable[..., Any] | None = None
+    stateful: bool = False  # never folded, merged with a twin or moved out of a loop
+    source: bool = False  # has no inputs and gives the same handle in every run, so the kernel is run once for a plan
+
+    @cached_property
+    def signature(self) -> Signature:
+        # Read on first use, since a graph uses few of the ops that are defined.
+        return self.args if isinstance(self.args, Signature) else Signature.parse(self.args, self.types)
+
+    @cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.kernel)
+
+    @cached_property
+    def attr_kinds(self) -> dict[str, str]:
+        declared = {name: self.kernel.__annotations__[name] for name in _keywords(self.kernel) if name != "env"}
+        return declared | self.signature.attr_kinds()
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        types = {name: limit.default for name, limit in self.signature.limits.items() if limit.default}
+        return (self.kernel.__kwdefaults__ or {}) | types
+
+    @cached_property
+    def _ports_by_types(self) -> tuple[tuple[str, ...], dict[tuple[Any, ...], Ports]]:
+        return tuple(self.signature.attr_kinds()), {}
+
+    def complete_attrs(self, attrs: Attrs) -> dict[str, Any]:
+        """`attrs` with the defaults added. Attrs that the op does not declare are kept and ignored."""
+        complete = {**self.defaults, **attrs}
+        for name, kind in self.attr_kinds.items():
+            if name not in complete:
+                raise InvalidArgumentError(f"attr '{name}' is missing")
+            if not _is_of_kind(complete[name], kind):
+                raise InvalidArgumentError(f"attr '{name}' must be of kind {kind}, not {complete[name]!r:.60}")
+        return complete
+
+    def ports(self, attrs: Attrs) -> Ports:
+        names, known = self._ports_by_types
+        key = tuple([attrs[name] for name in names])
+        if key not in known:
+            known[key] = self.signature.ports(attrs)
+        return known[key]
+
+    def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
+        """The kernel as a function of a flat list of inputs. `flatten` takes what it returns."""
+        kernel, group = self.kernel, _grouper(self.signature.inputs, attrs)
+        keywords = {name: env if name == "env" else attrs[name] for name in _keywords(kernel)}
+        return lambda inputs: kernel(*group(inputs), **keywords)
+
+    def flatten(self, result: Any) -> list[Any]:
+        """What a kernel or shape rule returned, as one entry for each output."""
+        outputs = self.signature.outputs
+        if len(outputs) == 1:
+            return list(result) if outputs[0].is_list else [result]
+        flat: list[Any] = []
+        for arg, part in zip(outputs, result if outputs else (), strict=True):
+            flat += part if arg.is_list else [part]
+        return flat
+
+    def infer(self, inputs: Sequence[Static], attrs: Attrs) -> list[Static]:
+        """What is known about the outputs. Raises InvalidArgumentError if no run could succeed."""
+        if self.shape is None:
+            return [UNKNOWN] * len(self.ports(attrs).output_types)
+        keywords = {name: attrs[name] for name in _keywords(self.shape)}
+        result = self.shape(*_grouper(self.signature.inputs, attrs)(inputs), **keywords)
+        return [item if isinstance(item, Static) else Static(item) for item in self.flatten(result)]
+
+
+def op(
+    names: str,
+    args: str,
+    types: str = "",
+    *,
+    shape: Callable[..., Any] | None = None,
+    stateful: bool = False,
+    source: bool = False,
+) -> Callable[[Kernel], Kernel]:
+    """Define an op, or several that differ only in name (separated by spaces). The kernel stays a plain function."""
+
+    def define(kernel: Kernel) -> Kernel:
+        for name in names.split():
+            register(OpDef(name, args, types, kernel, shape, stateful or source, source))
+        return kernel
+
+    return define
+
+
+def register(definition: OpDef) -> None:
+    if DEFINED.setdefault(definition.name, definition) is not definition:
+        raise ValueError(f"op {definition.name} is defined twice")
+
+
+def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
+    code = function.__code__
+    return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+
+
+def _is_of_kind(value: Any, kind: str) -> bool:
+    if kind.startswith("tuple["):
+        item_kind = kind.removeprefix("tuple[").removesuffix(", ...]")
+        return isinstance(value, tuple) and all(_is_of_kind(item, item_kind) for item in value)
+    return isinstance(value, _ATTR_CLASSES[kind])
+
+
+def _grouper(args: tuple[Arg, ...], attrs: Attrs) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    if not any(arg.is_list for arg in args):
+        return lambda inputs: inputs
+    picks: list[int | slice] = []
+    start = 0
+    for arg in args:
+        end = start + len(arg.types(attrs))
+        picks.append(slice(start, end) if arg.is_list else start)
+        start = end
+    return lambda inputs: [list(inputs[pick]) if isinstance(pick, slice) else inputs[pick] for pick in picks]

@@ -1,0 +1,44 @@
+"""What a stateful kernel may reach: its session's state and its own node."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Resources:
+    """A session's variables, queues, tables and random streams, by key. Runs on several threads share it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._by_key: dict[Hashable, Any] = {}
+
+    def get_or_create(self, key: Hashable, create: Callable[[], T]) -> T:
+        with self._lock:
+            if key not in self._by_key:
+                self._by_key[key] = create()
+            return self._by_key[key]
+
+    def get(self, key: Hashable) -> Any:
+        return self._by_key.get(key)
+
+    def remove(self, key: Hashable) -> Any:
+        with self._lock:
+            return self._by_key.pop(key, None)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._by_key.clear()
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    """Given to a kernel that has a keyword parameter named `env`."""
+
+    resources: Resources
+    node_name: str
+    device: str

@@ -1,0 +1,1 @@
+"""The executor: edge tables, the drain and its asyncio driver."""
