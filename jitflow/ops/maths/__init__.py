@@ -1,0 +1,1 @@
+"""Elementwise ops, each written once as a scalar expression, and reductions."""

@@ -1,0 +1,178 @@
+"""Arithmetic and rounding. Integers wrap around."""
+
+from __future__ import annotations
+
+import operator
+from functools import reduce
+
+import numpy as np
+
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.attrs import ShapeAttr
+from jitflow.ops.maths.elementwise import binary, elementwise, unary
+from jitflow.ops.maths.layout import Layout
+from jitflow.ops.maths.primitives import Scalar, fail_if, is_complex, is_integer, truncate_divide
+
+
+def _nonzero(divisor: Scalar) -> Scalar:
+    if is_integer(divisor):
+        fail_if(divisor == 0, "integer division by zero")
+    return divisor
+
+
+@binary("Add", "number|string")
+@binary("AddV2", "number")
+def add(x: Scalar, y: Scalar) -> Scalar:
+    return x + y
+
+
+@elementwise("AddN", "inputs: N*T -> sum: T", "T: number|variant", layout=Layout.SAME)
+def add_n(inputs: list[Scalar]) -> Scalar:
+    if not inputs:
+        raise InvalidArgumentError("there must be at least one input")
+    return reduce(operator.add, inputs)
+
+
+@elementwise("AccumulateNV2", "inputs: N*T -> sum: T", "T: number", layout=Layout.SAME)
+def accumulate_n(inputs: list[Scalar], *, shape: ShapeAttr) -> Scalar:
+    return add_n(inputs)
+
+
+@binary("Sub", "number")
+def subtract(x: Scalar, y: Scalar) -> Scalar:
+    return x - y
+
+
+@binary("Mul", "number")
+def multiply(x: Scalar, y: Scalar) -> Scalar:
+    return x * y
+
+
+@binary("MulNoNan", "float|complex")
+def multiply_no_nan(x: Scalar, y: Scalar) -> Scalar:
+    return np.where(y == 0, 0, x * y)
+
+
+@binary("Div RealDiv", "number")
+def divide(x: Scalar, y: Scalar) -> Scalar:
+    return truncate_divide(x, _nonzero(y)) if is_integer(x) else x / y
+
+
+@binary("DivNoNan", "float|complex")
+def divide_no_nan(x: Scalar, y: Scalar) -> Scalar:
+    return np.where(y == 0, 0, x / y)
+
+
+@binary("Xdivy", "float|complex")
+def xdivy(x: Scalar, y: Scalar) -> Scalar:
+    return np.where(x == 0, x, x / y)
+
+
+@binary("TruncateDiv", "real")
+def truncate_div(x: Scalar, y: Scalar) -> Scalar:
+    return divide(x, y) if is_integer(x) else np.trunc(x / y)
+
+
+@binary("FloorDiv", "real")
+def floor_div(x: Scalar, y: Scalar) -> Scalar:
+    return x // _nonzero(y) if is_integer(x) else np.floor(x / y)
+
+
+@binary("Mod TruncateMod", "real")
+def truncate_mod(x: Scalar, y: Scalar) -> Scalar:
+    return np.fmod(x, _nonzero(y))
+
+
+@binary("FloorMod", "real")
+def floor_mod(x: Scalar, y: Scalar) -> Scalar:
+    if is_integer(x):
+        return x % _nonzero(y)
+    rest = np.fmod(x, y)
+    return np.where((rest != 0) & ((rest < 0) != (y < 0)), rest + y, rest)
+
+
+@binary("Pow", "number")
+def power(x: Scalar, y: Scalar) -> Scalar:
+    if is_integer(y):
+        fail_if(y < 0, "an integer cannot be raised to a negative integer power")
+    elif isinstance(y, np.ndarray) and y.size == 1 and y.item() == 0.5:
+        # NumPy would take a square root, which differs from C's `pow` at -0 and at minus infinity.
+        return np.power(np.where(np.isinf(x), np.abs(x), x + 0), y)
+    return np.power(x, y)
+
+
+@binary("Maximum", "real")
+def maximum(x: Scalar, y: Scalar) -> Scalar:
+    return np.maximum(x, y)
+
+
+@binary("Minimum", "real")
+def minimum(x: Scalar, y: Scalar) -> Scalar:
+    return np.minimum(x, y)
+
+
+@elementwise("ClipByValue", "t: T, clip_value_min: T, clip_value_max: T -> output: T", "T: real", layout=Layout.BOUNDS)
+def clip_by_value(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    return np.maximum(np.minimum(x, high), low)
+
+
+@binary("SquaredDifference", "number")
+def squared_difference(x: Scalar, y: Scalar) -> Scalar:
+    difference = x - y
+    return difference * (np.conj(difference) if is_complex(x) else difference)
+
+
+@elementwise("NextAfter", "x1: T, x2: T -> output: T", "T: float32|float64 = float32", native=False)
+def next_after(x: Scalar, towards: Scalar) -> Scalar:
+    return np.nextafter(x, towards)
+
+
+@unary("Neg", "signed|float|complex")
+def negative(x: Scalar) -> Scalar:
+    return -x
+
+
+@unary("Abs", "signed|float")
+def absolute(x: Scalar) -> Scalar:
+    return np.abs(x)
+
+
+@unary("Sign", "signed|float|complex")
+def sign(x: Scalar) -> Scalar:
+    return np.sign(x) if is_complex(x) else np.where(x > 0, 1, np.where(x < 0, -1, np.abs(x)))
+
+
+@unary("Square", "number")
+def square(x: Scalar) -> Scalar:
+    return x * x
+
+
+@unary("Reciprocal Inv", "signed|float|complex")
+def reciprocal(x: Scalar) -> Scalar:
+    return np.where(np.abs(_nonzero(x)) == 1, x, 0) if is_integer(x) else 1 / x
+
+
+@unary("Sqrt", "float|complex")
+def sqrt(x: Scalar) -> Scalar:
+    return np.sqrt(x)
+
+
+@unary("Rsqrt", "float|complex")
+def rsqrt(x: Scalar) -> Scalar:
+    return 1 / np.sqrt(x)
+
+
+@unary("Floor", "float")
+def floor(x: Scalar) -> Scalar:
+    return np.floor(x)
+
+
+@unary("Ceil", "float")
+def ceil(x: Scalar) -> Scalar:
+    return np.ceil(x)
+
+
+@unary("Rint", "float")
+@unary("Round", "signed|float|complex")
+def round_half_to_even(x: Scalar) -> Scalar:
+    return x if is_integer(x) else np.rint(x)

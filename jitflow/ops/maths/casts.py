@@ -1,0 +1,74 @@
+"""Conversions between dtypes, and the parts of complex numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.dtypes import DType
+from jitflow.errors import UnimplementedError
+from jitflow.ops.maths.elementwise import elementwise
+from jitflow.ops.maths.primitives import Scalar, convert, is_complex
+
+_COMPLEX_TO_REAL = "T: complex = complex64, Tout: float32|float64 = float32"
+_SIGNIFICAND_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
+
+
+@elementwise("Cast", "x: SrcT -> y: DstT")
+def cast(x: Scalar, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Scalar:
+    if SrcT is DstT:
+        return x
+    if not (SrcT.itemsize and DstT.itemsize):
+        raise UnimplementedError(f"{SrcT} cannot be cast to {DstT}")
+    if DstT is dtypes.bool_:
+        return x != 0
+    if is_complex(x) and not DstT.is_complex:
+        x = x.real
+    if x.dtype.kind == "f" and DstT.is_integer:
+        x = _to_wide_integer(x, DstT)
+    elif Truncate and SrcT.is_floating and DstT.is_floating and DstT.itemsize < SrcT.itemsize:
+        spare_bits = np.finfo(x.dtype).nmant - _SIGNIFICAND_BITS[DstT]
+        x = np.where(x != x, x, (x.view(f"i{x.dtype.itemsize}") & -(1 << spare_bits)).view(x.dtype))
+    return convert(x, DstT.dtype)
+
+
+def _to_wide_integer(x: Scalar, target: DType) -> Scalar:
+    """What x86 gives, on every CPU: NaN and floats beyond 32 or 64 bits become the lowest integer of that width."""
+    wide = np.dtype(np.int64 if target.itemsize == 8 or target is dtypes.uint32 else np.int32)
+    limit = 2.0 ** (8 * wide.itemsize - 1)
+    if target is dtypes.uint64:
+        x = np.where(x >= limit, x - 2 * limit, x)
+    return convert(np.where(np.abs(x) < limit, x, -limit), wide)
+
+
+@elementwise("Complex", "real: T, imag: T -> out: Tout", "T: float32|float64 = float32, Tout: complex = complex64")
+def make_complex(real: Scalar, imag: Scalar, *, Tout: DType) -> Scalar:
+    result = np.empty(np.broadcast_shapes(real.shape, imag.shape), Tout.dtype)
+    result.real, result.imag = real, imag
+    return result
+
+
+@elementwise("Real", "input: T -> output: Tout", _COMPLEX_TO_REAL)
+def real_part(x: Scalar) -> Scalar:
+    return x.real
+
+
+@elementwise("Imag", "input: T -> output: Tout", _COMPLEX_TO_REAL)
+def imaginary_part(x: Scalar) -> Scalar:
+    return x.imag
+
+
+@elementwise("Angle", "input: T -> output: Tout", _COMPLEX_TO_REAL)
+def angle(x: Scalar) -> Scalar:
+    return np.angle(x)
+
+
+@elementwise("ComplexAbs", "x: T -> y: Tout", _COMPLEX_TO_REAL)
+def complex_abs(x: Scalar) -> Scalar:
+    return np.abs(x)
+
+
+@elementwise("Conj", "input: T -> output: T", "T: complex = complex64")
+def conjugate(x: Scalar) -> Scalar:
+    """Also serves other expressions, for which a real number is its own conjugate."""
+    return np.conj(x) if is_complex(x) else x

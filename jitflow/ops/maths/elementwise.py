@@ -1,0 +1,141 @@
+"""The form of an elementwise op: one scalar expression, which serves as NumPy kernel and as source of machine code.
+
+    @unary("Rsqrt", "float|complex")
+    def rsqrt(x: Scalar) -> Scalar:
+        return 1 / np.sqrt(x)
+
+An expression may branch on dtypes and attrs, never on values. See `primitives` for what it may call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.dtypes import Array, DType
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.attrs import Attrs
+from jitflow.ops.definition import Kernel, OpDef, register
+from jitflow.ops.environment import Environment
+from jitflow.ops.maths.layout import Layout, aligned_shapes, result_shape
+from jitflow.ops.static import Static, element_count
+
+HALF_TYPES = frozenset([dtypes.float16, dtypes.bfloat16])
+NATIVE_TYPES = frozenset(dtype for dtype in dtypes.ALL if dtype.kind in "biuf") - HALF_TYPES
+
+
+@dataclass(eq=False)
+class ElementwiseDef(OpDef):
+    layout: Layout | Callable[[Attrs], Layout] = Layout.BROADCAST
+    native: bool = True  # the expression uses only primitives
+
+    def layout_for(self, attrs: Attrs) -> Layout:
+        return self.layout if isinstance(self.layout, Layout) else self.layout(attrs)
+
+    def expression(self, attrs: Attrs) -> Callable[[Sequence[Any]], Any]:
+        """The bare expression, as a function of a flat list of operands."""
+        return super().bind(attrs)
+
+    def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
+        evaluate, layout, types = self.expression(attrs), self.layout_for(attrs), self.ports(attrs).input_types
+        if not HALF_TYPES.isdisjoint(types):
+            evaluate = _in_single_precision(evaluate, types)
+        if len(types) == 1:
+            return evaluate
+        return _broadcasting(evaluate) if layout is Layout.BROADCAST else _aligning(evaluate, layout)
+
+    def infer(self, inputs: Sequence[Static], attrs: Attrs) -> list[Static]:
+        if self.shape is not None:
+            return super().infer(inputs, attrs)
+        shape = result_shape(self.layout_for(attrs), [x.shape for x in inputs])
+        if any(x.value is None and x.known_items is None for x in inputs) or shape is None or len(shape) > 1:
+            return [Static(shape)]
+        return [self._with_items(Static(shape), inputs, attrs)]
+
+    def _with_items(self, result: Static, inputs: Sequence[Static], attrs: Attrs) -> Static:
+        """Carry the known elements of shape vectors through the op."""
+        ports = self.ports(attrs)
+        if not result.items or any(dtype.kind not in "biu" for dtype in ports.input_types + ports.output_types):
+            return result
+        columns = [x.items or () for x in inputs]
+        evaluate = self.expression(attrs)
+        items = tuple(
+            _known_item(evaluate, [column[index % len(column)] for column in columns], ports.input_types)
+            for index in range(element_count(result.shape) or 0)
+        )
+        if None in items:
+            return Static(result.shape, known_items=items) if ports.output_types[0].is_integer else result
+        value = np.array(items, ports.output_types[0].dtype)
+        return Static(result.shape, value if result.shape else value.reshape(()))
+
+
+def is_native(definition: OpDef | None, attrs: Attrs) -> bool:
+    """Whether a node with this definition and these attrs can be emitted as machine code, lane by lane."""
+    if not isinstance(definition, ElementwiseDef) or not definition.native:
+        return False
+    ports = definition.ports(attrs)
+    return bool(ports.input_types) and NATIVE_TYPES.issuperset(ports.input_types + ports.output_types)
+
+
+def elementwise(names: str, args: str, types: str = "", **options: Any) -> Callable[[Kernel], Kernel]:
+    """Define elementwise ops as `op` defines others. The options are the fields of `ElementwiseDef`."""
+
+    def define(expression: Kernel) -> Kernel:
+        for name in names.split():
+            register(ElementwiseDef(name, args, types, expression, **options))
+        return expression
+
+    return define
+
+
+def unary(names: str, types: str, result: str = "T", **options: Any) -> Callable[[Kernel], Kernel]:
+    return elementwise(names, f"x: T -> y: {result}", f"T: {types}", **options)
+
+
+def binary(names: str, types: str, result: str = "T", **options: Any) -> Callable[[Kernel], Kernel]:
+    return elementwise(names, f"x: T, y: T -> z: {result}", f"T: {types}", **options)
+
+
+_Evaluate = Callable[[Sequence[Array]], Any]
+
+
+def _in_single_precision(evaluate: _Evaluate, types: Sequence[DType]) -> _Evaluate:
+    halves = [dtype in HALF_TYPES for dtype in types]
+    return lambda inputs: evaluate([x.astype(np.float32) if h else x for x, h in zip(inputs, halves, strict=True)])
+
+
+def _broadcasting(evaluate: _Evaluate) -> _Evaluate:
+    def run(inputs: Sequence[Array]) -> Any:
+        try:
+            return evaluate(inputs)
+        except ValueError:
+            # Shapes are checked only once NumPy has refused them, to word the error.
+            result_shape(Layout.BROADCAST, [x.shape for x in inputs])
+            raise
+
+    return run
+
+
+def _aligning(evaluate: _Evaluate, layout: Layout) -> _Evaluate:
+    def run(inputs: Sequence[Array]) -> Any:
+        shapes = [np.shape(x) for x in inputs]
+        result_shape(layout, shapes)
+        if layout in (Layout.CHANNELS_FIRST, Layout.ROWS):
+            inputs = [x.reshape(shape) for x, shape in zip(inputs, aligned_shapes(layout, shapes), strict=True)]
+        return evaluate(inputs)
+
+    return run
+
+
+def _known_item(evaluate: _Evaluate, operands: list[int | None], types: Sequence[DType]) -> int | None:
+    if None in operands:
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            return int(evaluate([np.array(item, dtype.dtype) for item, dtype in zip(operands, types, strict=True)]))
+    except InvalidArgumentError:
+        return None  # reported by a run, if one reaches the node
