@@ -1,0 +1,166 @@
+"""Convolutions and their gradients.
+
+Each kernel is a sum of one matrix product for each position in the filter. A depthwise convolution is a grouped one
+with a group for each channel.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.matmul import widened
+from jitflow.ops.static import Static, shape_text
+from jitflow.ops.windows import Region, Sizes, Sliding, check_gradient, declared_sizes, given_sizes, of_rank, taps
+
+
+@dataclass(frozen=True)
+class Convolution:
+    sliding: Sliding
+    depthwise: bool
+
+    def shape(self, image: Shape, weights: Shape) -> Sizes:
+        layout = self.sliding.layout
+        batch, *sizes, channels = layout.sizes(image, "the input")
+        *window, depth, count = of_rank(weights, layout.rank, "the filter")
+        if 0 in (*window, depth):
+            raise InvalidArgumentError(f"the filter must not be empty, but has shape {shape_text(weights)}")
+        if channels is not None and depth is not None and not self._fits(channels, depth, count):
+            raise InvalidArgumentError(f"a filter of shape {shape_text(weights)} does not fit {channels} channels")
+        if self.depthwise:
+            count = None if count is None or depth is None else count * depth
+        return layout.shape((batch, *self.sliding.places(tuple(sizes), tuple(window)), count))
+
+    def _fits(self, channels: int, depth: int, count: int | None) -> bool:
+        if self.depthwise:
+            return channels == depth
+        groups, spare = divmod(channels, depth)
+        return groups > 0 and not spare and not (count or 0) % groups
+
+    def forward(self, image: Array, weights: Array) -> Array:
+        shape: Any = self.shape(image.shape, weights.shape)
+        image, weights = widened(image), widened(weights)
+        result = np.zeros(self.sliding.layout.ordered(shape, "the output"), image.dtype)
+        image = self._last(image)
+        for tap, written, read in self._taps(image, weights):
+            _add_product(result[written], image[read], self._grouped(weights[tap], image))
+        return result.transpose(self.sliding.layout.from_last)
+
+    def input_gradient(self, shape: tuple[int, ...], weights: Array, gradient: Array) -> Array:
+        check_gradient(gradient, self.shape(shape, weights.shape))
+        gradient, weights = self._last(widened(gradient)), widened(weights)
+        result = np.zeros(self.sliding.layout.ordered(shape, "input_sizes"), gradient.dtype)
+        for tap, written, read in self._taps(result, weights):
+            _add_product(result[read], gradient[written], self._grouped(weights[tap], result).mT)
+        return result.transpose(self.sliding.layout.from_last)
+
+    def filter_gradient(self, image: Array, shape: tuple[int, ...], gradient: Array) -> Array:
+        check_gradient(gradient, self.shape(image.shape, shape))
+        image, gradient = self._last(widened(image)), self._last(widened(gradient))
+        result = np.zeros(shape, image.dtype)
+        for tap, written, read in self._taps(image, result):
+            part = self._grouped(result[tap], image)
+            part[...] = _by_group(image[read], len(part)).mT @ _by_group(gradient[written], len(part))
+        return result
+
+    def _last(self, image: Array) -> Array:
+        return image.transpose(self.sliding.layout.to_last)
+
+    def _taps(self, image: Array, weights: Array) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
+        return taps(self.sliding.spans(image.shape[1:-1], weights.shape[:-2]))
+
+    def _grouped(self, matrix: Array, image: Array) -> Array:
+        """A view of one position in the filter as [group, input channel, output channel]."""
+        return matrix[:, None] if self.depthwise else _by_group(matrix, image.shape[-1] // len(matrix))
+
+
+def _by_group(x: Array, groups: int) -> Array:
+    """`x` as [group, pixel, channel]."""
+    return x.reshape(math.prod(x.shape[:-1]), groups, x.shape[-1] // groups).swapaxes(0, 1)
+
+
+def _add_product(total: Array, pixels: Array, matrices: Array) -> None:
+    if matrices.shape[1] == 1:
+        total += (pixels[..., None] * matrices[:, 0]).reshape(total.shape)
+    else:
+        total += (_by_group(pixels, len(matrices)) @ matrices).swapaxes(0, 1).reshape(total.shape)
+
+
+def _define(name: str, rank: int, depthwise: bool, version: str, size_type: str) -> None:
+    """Defines a convolution and its two gradients, which all take the same attrs."""
+
+    def with_attrs(action: Callable[[Convolution, tuple[Any, ...]], Any]) -> Callable[..., Any]:
+        def call(
+            *inputs: Any,
+            strides: tuple[int, ...],
+            padding: str,
+            explicit_paddings: tuple[int, ...] = (),
+            data_format: str = "NHWC" if rank == 4 else "NDHWC",
+            dilations: tuple[int, ...] = (1,) * rank,
+        ) -> Any:
+            sliding = Sliding.of(rank, data_format, strides, padding, explicit_paddings, dilations)
+            return action(Convolution(sliding, depthwise), inputs)
+
+        return call
+
+    def define(suffix: str, args: str, types: str, kernel: Callable[..., Array], shape: Callable[..., Shape]) -> None:
+        rule = with_attrs(lambda convolution, inputs: shape(convolution, *inputs))
+        op(name + suffix, args + " -> output: T", types, shape=rule)(
+            with_attrs(lambda convolution, inputs: kernel(convolution, *inputs))
+        )
+
+    types = "T: float|int32" if name == "Conv2D" else "T: float"
+    define("", "input: T, filter: T", types, Convolution.forward, _forward_shape)
+    define(
+        "BackpropInput" + version,
+        f"input_sizes: {size_type}, filter: T, out_backprop: T",
+        types + (", Tshape: index = int32" if size_type == "Tshape" else ""),
+        _input_gradient,
+        _input_shape,
+    )
+    define(
+        "BackpropFilter" + version,
+        "input: T, filter_sizes: int32, out_backprop: T",
+        "T: float",
+        _filter_gradient,
+        _filter_shape,
+    )
+
+
+def _forward_shape(convolution: Convolution, image: Static, weights: Static) -> Shape:
+    return convolution.shape(image.shape, weights.shape)
+
+
+def _input_shape(convolution: Convolution, sizes: Static, weights: Static, gradient: Static) -> Sizes:
+    layout = convolution.sliding.layout
+    if layout.rank == 4 and sizes.shape == (2,):  # height and width alone
+        batch, depth = layout.sizes(gradient.shape, "out_backprop")[0], of_rank(weights.shape, 4, "the filter")[2]
+        return layout.shape((batch, *declared_sizes(sizes, 2, "input_sizes"), depth))
+    return declared_sizes(sizes, layout.rank, "input_sizes")
+
+
+def _input_gradient(convolution: Convolution, sizes: Array, weights: Array, gradient: Array) -> Array:
+    shape: Any = _input_shape(convolution, Static(sizes.shape, sizes), Static(weights.shape), Static(gradient.shape))
+    return convolution.input_gradient(shape, weights, gradient)
+
+
+def _filter_shape(convolution: Convolution, image: Static, sizes: Static, gradient: Static) -> Shape:
+    return declared_sizes(sizes, convolution.sliding.layout.rank, "filter_sizes")
+
+
+def _filter_gradient(convolution: Convolution, image: Array, sizes: Array, gradient: Array) -> Array:
+    shape = given_sizes(sizes, convolution.sliding.layout.rank, "filter_sizes")
+    return convolution.filter_gradient(image, shape, gradient)
+
+
+_define("Conv2D", rank=4, depthwise=False, version="", size_type="int32")
+_define("DepthwiseConv2dNative", rank=4, depthwise=True, version="", size_type="int32")
+_define("Conv3D", rank=5, depthwise=False, version="V2", size_type="Tshape")
