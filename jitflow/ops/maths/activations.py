@@ -10,6 +10,7 @@ import numpy as np
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel
+from jitflow.ops.maths.arithmetic import add
 from jitflow.ops.maths.casts import conjugate
 from jitflow.ops.maths.elementwise import elementwise, unary
 from jitflow.ops.maths.layout import Layout
@@ -43,9 +44,11 @@ def _bias_layout(attrs: Attrs) -> Layout:
 
 
 @elementwise("BiasAdd", _BIAS_ARGS, "T: number", layout=_bias_layout)
-@elementwise("BiasAddV1", _BIAS_ARGS, "T: number", layout=Layout.CHANNELS_LAST)
 def bias_add(value: Scalar, bias: Scalar, *, data_format: str = "NHWC") -> Scalar:
     return value + bias
+
+
+elementwise("BiasAddV1", _BIAS_ARGS, "T: number", layout=Layout.CHANNELS_LAST)(add)
 
 
 @_activation("Relu", "real")
@@ -111,7 +114,7 @@ def elu_gradient(dy: Scalar, y: Scalar) -> Scalar:
 
 @_backprop("SeluGrad", "float", "outputs")
 def selu_gradient(dy: Scalar, y: Scalar) -> Scalar:
-    return np.where(y < 0, dy * (y + _SELU_SCALED_ALPHA), dy * _SELU_SCALE)
+    return dy * np.where(y >= 0, _SELU_SCALE, y + _SELU_SCALED_ALPHA)
 
 
 @_backprop("SoftplusGrad", "float")
@@ -127,27 +130,27 @@ def softsign_gradient(dy: Scalar, x: Scalar) -> Scalar:
 
 @_gradient_from_output("SigmoidGrad")
 def sigmoid_gradient(y: Scalar, dy: Scalar) -> Scalar:
-    return dy * conjugate(y) * (1 - conjugate(y))
+    return dy * (y * (1 - y))
 
 
 @_gradient_from_output("TanhGrad")
 def tanh_gradient(y: Scalar, dy: Scalar) -> Scalar:
-    return dy * conjugate(1 - y * y)
+    return dy * (1 - y * y)
 
 
 @_gradient_from_output("SqrtGrad")
 def sqrt_gradient(y: Scalar, dy: Scalar) -> Scalar:
-    return 0.5 * dy / conjugate(y)
+    return np.where(dy == 0, 0, 0.5 * dy / conjugate(y))
 
 
 @_gradient_from_output("RsqrtGrad")
 def rsqrt_gradient(y: Scalar, dy: Scalar) -> Scalar:
-    return -0.5 * (dy * conjugate(y)) * conjugate(y * y)
+    return np.where(dy == 0, 0, -0.5 * (dy * conjugate(y)) * conjugate(y * y))
 
 
 @_gradient_from_output("ReciprocalGrad InvGrad")
 def reciprocal_gradient(y: Scalar, dy: Scalar) -> Scalar:
-    return -dy * conjugate(y) * conjugate(y)
+    return np.where(dy == 0, 0, -dy * conjugate(y * y))
 
 
 def _as_stored(attr: float) -> float:

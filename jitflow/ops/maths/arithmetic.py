@@ -113,7 +113,8 @@ def minimum(x: Scalar, y: Scalar) -> Scalar:
 
 @elementwise("ClipByValue", "t: T, clip_value_min: T, clip_value_max: T -> output: T", "T: real", layout=Layout.BOUNDS)
 def clip_by_value(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
-    return np.maximum(np.minimum(x, high), low)
+    capped = np.where(high < x, high, x)
+    return np.where(capped < low, low, capped)
 
 
 @binary("SquaredDifference", "number")

@@ -6,7 +6,7 @@ through NumPy's own protocols, and the functions here through a method named `ap
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -43,15 +43,6 @@ def convert(x: Scalar, dtype: np.dtype[Any]) -> Scalar:
 def truncate_divide(x: Scalar, y: Scalar) -> Scalar:
     """The quotient of integers, rounded towards zero."""
     return (x - np.fmod(x, y)) // y
-
-
-@primitive
-def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
-    """The constant term comes first. A back end may round less often than this does."""
-    total = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
 
 
 def is_integer(x: Scalar) -> bool:

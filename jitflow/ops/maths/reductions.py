@@ -61,17 +61,17 @@ def _axes(x: Array, indices: Array) -> tuple[int, ...]:
     return reduced_axes(indices.ravel().tolist(), x.ndim)
 
 
-def widened(x: Array) -> Array:
+def widened(x: Array) -> Any:
     """Floats of 16 bits in 32, in which sums and exponentials are computed."""
     return x.astype(np.float32) if x.itemsize == 2 and not is_integer(x) else x
 
 
 def _total(x: Array, axes: tuple[int, ...], keep_dims: bool = False) -> Array:
     """Integers are summed in 64 bits."""
-    x = widened(x)
+    wide = widened(x)
     # NumPy sums pairwise only along the last axes; elsewhere the error would grow with the length.
     is_pairwise = not axes or axes[0] == x.ndim - len(axes)
-    return np.add.reduce(x, axes, None if is_pairwise or x.dtype != np.float32 else np.float64, keepdims=keep_dims)
+    return wide.sum(axes, None if is_pairwise or wide.dtype != np.float32 else np.float64, keepdims=keep_dims)
 
 
 @_reduction("Sum", "number")
@@ -88,19 +88,19 @@ def reduce_mean(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
 
 @_reduction("Prod", "number", _product_static)
 def reduce_prod(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
-    return np.multiply.reduce(widened(x), _axes(x, indices), keepdims=keep_dims).astype(x.dtype)
+    return widened(x).prod(_axes(x, indices), keepdims=keep_dims).astype(x.dtype)
 
 
 @_reduction("Max", "real")
 @_reduction("Any", "bool")
 def reduce_max(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
-    return np.maximum.reduce(widened(x), _axes(x, indices), keepdims=keep_dims, initial=value_range(x.dtype)[0])
+    return widened(x).max(_axes(x, indices), keepdims=keep_dims, initial=value_range(x.dtype)[0])
 
 
 @_reduction("Min", "real")
 @_reduction("All", "bool")
 def reduce_min(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
-    return np.minimum.reduce(widened(x), _axes(x, indices), keepdims=keep_dims, initial=value_range(x.dtype)[1])
+    return widened(x).min(_axes(x, indices), keepdims=keep_dims, initial=value_range(x.dtype)[1])
 
 
 @_reduction("EuclideanNorm", "number")

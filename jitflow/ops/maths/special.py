@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from jitflow.ops.maths.elementwise import elementwise, unary
-from jitflow.ops.maths.primitives import Scalar
+from jitflow.ops.maths.primitives import Scalar, primitive
 
 # B(2k) for k = 1, 2, ..., which the Euler-Maclaurin tails of digamma and zeta need.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
@@ -20,14 +20,18 @@ def _for_each(function: Callable[..., float], *operands: Scalar) -> Scalar:
     return np.asarray(np.frompyfunc(function, len(operands), 1)(*operands), np.float64)
 
 
-@unary("Erf", "float", native=False)
+@primitive
 def erf(x: Scalar) -> Scalar:
     return _for_each(math.erf, x)
 
 
-@unary("Erfc", "float", native=False)
+@primitive
 def erfc(x: Scalar) -> Scalar:
     return _for_each(math.erfc, x)
+
+
+unary("Erf", "float")(erf)
+unary("Erfc", "float")(erfc)
 
 
 @unary("Ndtri", "float", native=False)
@@ -52,8 +56,8 @@ def digamma(x: Scalar) -> Scalar:
     far = reflected + _TAIL_START
     series = sum(number / (2 * k * far ** (2 * k)) for k, number in enumerate(_BERNOULLI, 1))
     value = np.log(far) - 0.5 / far - series - sum(1 / (reflected + k) for k in range(_TAIL_START))
-    fraction = x - np.rint(x)
-    return np.where(x > 0, value, np.where(fraction == 0, np.nan, value - np.pi / np.tan(np.pi * fraction)))
+    fraction, at_pole = x - np.rint(x), np.where(x == 0, -np.inf, np.nan)
+    return np.where(x > 0, value, np.where(fraction == 0, at_pole, value - np.pi / np.tan(np.pi * fraction)))
 
 
 @elementwise("Zeta", "x: T, q: T -> z: T", "T: float32|float64", native=False)
