@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
+from jitflow.graph.functions import Library
 from jitflow.graph.node import CONTROL_SLOT, UNCONNECTED, Edge, Node, NodeClass, Port
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef
@@ -25,6 +26,11 @@ class Versions:
     min_consumer: int = 0
     bad_consumers: tuple[int, ...] = ()
 
+    def merged(self, other: Versions) -> Versions:
+        """The versions of a graph that has the nodes of both."""
+        banned = tuple(dict.fromkeys(self.bad_consumers + other.bad_consumers))
+        return Versions(min(self.producer, other.producer), max(self.min_consumer, other.min_consumer), banned)
+
 
 def split_tensor_name(name: str) -> tuple[str, int | None]:
     """`"a:1"` as `("a", 1)`, and `"a"` as `("a", None)`."""
@@ -37,6 +43,7 @@ class DataflowGraph:
 
     def __init__(self) -> None:
         self.versions = Versions()
+        self.library = Library()
         self.custom_ops: dict[str, OpDef] = {}  # op types that only this graph knows
         self.revision = 0  # grows with every change
         self._nodes: dict[str, Node] = {}
@@ -68,6 +75,10 @@ class DataflowGraph:
         sink.node_class = NodeClass.SINK
         sink.control_inputs = dict.fromkeys(node for node in self._nodes.values() if not node.out_edges)
         return sink
+
+    @property
+    def node_count(self) -> int:
+        return len(self._nodes)
 
     def __contains__(self, name: str) -> bool:
         return name in self._nodes
@@ -214,6 +225,7 @@ class DataflowGraph:
         """A graph that shares nothing mutable with this one. Given `nodes`, it has those and the edges among them."""
         graph = type(self)()
         graph.versions, graph.custom_ops, graph._next_id = self.versions, dict(self.custom_ops), self._next_id
+        graph.library = self.library
         twins = {node: graph._twin(node, node.id, node.name) for node in (self.nodes if nodes is None else nodes)}
         graph._nodes = {twin.name: twin for twin in twins.values()}
         _copy_edges(twins)

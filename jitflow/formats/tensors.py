@@ -1,0 +1,157 @@
+"""TensorProto and TensorShapeProto, to and from arrays and tuples."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.dtypes import Array, DType
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.attrs import Shape
+from jitflow.protos import Message
+
+MOST_DIMENSIONS = 64  # NumPy's limit
+MOST_CONSTANT_BYTES = 2 << 30  # a few bytes of a file can declare a constant of any size
+_STRING_BYTES = np.dtype(object).itemsize
+
+# For each dtype: the list that holds its elements, and the type whose bits those numbers are.
+_VALUE_LISTS = {
+    dtypes.float32: ("float_val", "float32"),
+    dtypes.float64: ("double_val", "float64"),
+    dtypes.complex64: ("scomplex_val", "float32"),
+    dtypes.complex128: ("dcomplex_val", "float64"),
+    dtypes.float16: ("half_val", "uint16"),
+    dtypes.bfloat16: ("half_val", "uint16"),
+    dtypes.bool_: ("bool_val", "bool"),
+    dtypes.int64: ("int64_val", "int64"),
+    dtypes.uint32: ("uint32_val", "uint32"),
+    dtypes.uint64: ("uint64_val", "uint64"),
+} | {dtype: ("int_val", dtype.name) for dtype in (dtypes.int8, dtypes.int16, dtypes.int32, dtypes.uint8, dtypes.uint16)}
+
+
+@dataclass(frozen=True)
+class _Undecoded:
+    """The one element of a constant whose dtype jitflow cannot compute with. It is kept for export."""
+
+    serialized: bytes
+
+
+def decode_shape(proto: Message) -> Shape:
+    if proto.unknown_rank:
+        return None
+    return tuple([size if (size := dim.size) >= 0 else None for dim in proto.dim])
+
+
+def encode_shape(shape: Shape, proto: Message) -> None:
+    proto.SetInParent()
+    proto.unknown_rank = shape is None
+    for size in shape or ():
+        proto.dim.add(size=-1 if size is None else size)
+
+
+def checked_shape(proto: Message, dtype: DType, most_bytes: int) -> tuple[int, ...]:
+    """The declared shape of an array, if it is safe to allocate."""
+    shape = tuple([dim.size for dim in proto.dim])
+    if len(shape) > MOST_DIMENSIONS:
+        raise InvalidArgumentError(f"a tensor has {len(shape)} dimensions; the limit is {MOST_DIMENSIONS}")
+    if proto.unknown_rank or (shape and min(shape) < 0):
+        raise InvalidArgumentError("a tensor's shape is not fully known")
+    # NumPy refuses huge dimensions even beside a zero.
+    span = math.prod(filter(None, shape)) * (dtype.itemsize or _STRING_BYTES)
+    if span > (most_bytes if all(shape) else np.iinfo(np.intp).max):
+        raise InvalidArgumentError(f"a tensor of shape {list(shape)} exceeds the limit of {most_bytes:,} bytes")
+    return shape
+
+
+def decode_tensor(proto: Message) -> Array:
+    """A read-only, C-ordered and aligned array. Strings are objects of type bytes."""
+    dtype = dtypes.from_code(proto.dtype)
+    if dtype.itemsize or dtype is dtypes.string:
+        shape = checked_shape(proto.tensor_shape, dtype, MOST_CONSTANT_BYTES)
+        array = decode_elements(proto, dtype, math.prod(shape)).reshape(shape)
+    else:
+        array = np.array(_Undecoded(proto.SerializeToString()), object)
+    array.flags.writeable = False
+    return array
+
+
+def decode_elements(proto: Message, dtype: DType, count: int) -> Array:
+    """A vector of `count` elements. A short list of values is filled up with its last one, or with zeros."""
+    if content := proto.tensor_content:
+        return _split_strings(content, count) if dtype is dtypes.string else numbers_from_bytes(content, dtype, count)
+    listed = listed_elements(proto, dtype)[:count]
+    if len(listed) == count:
+        return listed
+    if len(listed) == 0:
+        return np.full(count, b"", object) if dtype is dtypes.string else np.zeros(count, dtype.dtype)
+    return np.concatenate([listed, np.broadcast_to(listed[-1:], count - len(listed))])
+
+
+def listed_elements(proto: Message, dtype: DType) -> Array:
+    if dtype is dtypes.string:
+        return np.array(list(proto.string_val), object)
+    field, bits = _VALUE_LISTS[dtype]
+    numbers = getattr(proto, field)
+    if dtype.is_complex and len(numbers) % 2:
+        raise InvalidArgumentError("a complex tensor holds an odd count of numbers")
+    wide = np.int32 if field in ("int_val", "half_val") else bits
+    return np.fromiter(numbers, wide, len(numbers)).astype(bits, copy=False).view(dtype.dtype)
+
+
+def numbers_from_bytes(content: bytes | Array, dtype: DType, count: int) -> Array:
+    if len(content) != count * dtype.itemsize:
+        raise InvalidArgumentError(f"{len(content)} bytes do not make {count} elements of type {dtype}")
+    if dtype is dtypes.bool_:
+        return np.frombuffer(content, np.uint8) != 0
+    array = np.frombuffer(content, dtype.dtype)
+    return array if array.flags.aligned else array.copy()
+
+
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """The base-128 number that starts at `at`, and where it ends."""
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, at + index + 1
+    raise InvalidArgumentError("a number is cut short")
+
+
+def read_varints(data: bytes, count: int, at: int = 0) -> tuple[list[int], int]:
+    values = []
+    for _ in range(count):
+        value, at = read_varint(data, at)
+        values.append(value)
+    return values, at
+
+
+def cut_strings(data: bytes, at: int, lengths: list[int]) -> Array:
+    """The strings that lie end to end from `at` to the end of `data`."""
+    if at + sum(lengths) != len(data):
+        raise InvalidArgumentError("the lengths of a tensor's strings do not match its bytes")
+    strings = np.empty(len(lengths), object)
+    for index, length in enumerate(lengths):
+        strings[index] = data[at : at + length]
+        at += length
+    return strings
+
+
+def _split_strings(content: bytes, count: int) -> Array:
+    lengths, at = read_varints(content, count)
+    return cut_strings(content, at, lengths)
+
+
+def encode_tensor(array: Array, proto: Message) -> None:
+    if array.dtype == object and array.ndim == 0 and isinstance(array[()], _Undecoded):
+        proto.ParseFromString(array[()].serialized)
+        return
+    dtype = dtypes.as_dtype(array.dtype)
+    proto.dtype = dtype.code
+    encode_shape(array.shape, proto.tensor_shape)
+    if dtype is dtypes.string:
+        proto.string_val.extend(array.ravel().tolist())
+    else:
+        proto.tensor_content = array.tobytes()

@@ -1,0 +1,134 @@
+"""Finds the loop in which each node runs.
+
+Two loops may share a frame name, as two copies of one graph do. So each Enter starts a frame of its own, and frames
+are joined where an edge shows them to be the same.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from jitflow.errors import OpError
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.order import forward_sources, topological_order
+
+MOST_NESTED_LOOPS = 100
+
+
+@dataclass(eq=False, repr=False)
+class Frame:
+    name: str
+    parent: Frame | None
+    parallel_iterations: int = 1
+    children: list[Frame] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)  # those that run here, in topological order
+    enters: list[Node] = field(default_factory=list)  # they run in the parent
+    exits: list[Node] = field(default_factory=list)  # they run here
+
+    def __repr__(self) -> str:
+        return f"the loop '{self.name}'" if self.parent else "the top level"
+
+
+@dataclass(frozen=True)
+class Frames:
+    root: Frame
+    of: dict[Node, Frame]  # where each node runs, in topological order
+    entered: dict[Node, Frame]  # for each Enter
+
+    def of_outputs(self, node: Node) -> Frame:
+        """The frame to which a node's edges lead."""
+        frame = self.entered.get(node) or self.of[node]
+        return frame.parent or frame if node.node_class is NodeClass.EXIT else frame
+
+
+def find_frames(graph: DataflowGraph) -> Frames:
+    """Raises if the graph has a cycle, or an edge that crosses a loop's border without an Enter or an Exit."""
+    order = topological_order(graph.nodes)
+    root = Frame("", None)
+    if not any(node.node_class in _BORDER_CLASSES for node in order):
+        root.nodes = order
+        return Frames(root, dict.fromkeys(order, root), {})
+    finder = _Finder(root)
+    for node in order:
+        finder.visit(node)
+    for node in order:
+        if node.node_class is NodeClass.MERGE:
+            finder.join_sources(node, node.in_nodes)
+    return finder.settled()
+
+
+_BORDER_CLASSES = (NodeClass.ENTER, NodeClass.EXIT, NodeClass.NEXT_ITERATION)
+
+
+class _Finder:
+    def __init__(self, root: Frame) -> None:
+        self._found = Frames(root, {}, {})
+        self._joined: dict[Frame, Frame] = {}
+        self._depths = {root: 0}
+
+    def visit(self, node: Node) -> None:
+        found = self._found
+        sources = forward_sources(node)
+        frame = found.of[node] = found.of_outputs(sources[0]) if sources else found.root
+        self.join_sources(node, sources)
+        if node.node_class is NodeClass.ENTER:
+            found.entered[node] = self._new_frame(node, frame)
+        elif frame is found.root and node.node_class in _BORDER_CLASSES:
+            raise node.error("it is not inside a loop: no Enter leads to it")
+
+    def join_sources(self, node: Node, sources: list[Node]) -> None:
+        frame = self._found.of[node]
+        for source in sources:
+            other = self._found.of_outputs(source)
+            if other is not frame and not self._join(frame, other):
+                raise self._mixed_error(node, source)
+
+    def settled(self) -> Frames:
+        of = {node: self._leader(frame) for node, frame in self._found.of.items()}
+        entered = {node: self._leader(frame) for node, frame in self._found.entered.items()}
+        for node, frame in of.items():
+            frame.nodes.append(node)
+            if node.node_class is NodeClass.EXIT:
+                frame.exits.append(node)
+        for node, frame in entered.items():
+            if not frame.enters:
+                frame.parent = of[node]
+                frame.parent.children.append(frame)
+            frame.enters.append(node)
+            frame.parallel_iterations = min(frame.parallel_iterations, node.attrs["parallel_iterations"])
+        return Frames(self._found.root, of, entered)
+
+    def _new_frame(self, enter: Node, parent: Frame) -> Frame:
+        frame = Frame(enter.attrs["frame_name"], parent, enter.attrs["parallel_iterations"])
+        if frame.parallel_iterations < 1:
+            raise enter.error(f"parallel_iterations must be at least 1, not {frame.parallel_iterations}")
+        self._depths[frame] = self._depths[parent] + 1
+        if self._depths[frame] > MOST_NESTED_LOOPS:
+            raise enter.error(f"loops may be nested at most {MOST_NESTED_LOOPS} deep")
+        return frame
+
+    def _join(self, a: Frame, b: Frame) -> bool:
+        """Make two frames one, and so their parents too, if their names agree all the way out."""
+        while (a := self._leader(a)) is not (b := self._leader(b)):
+            if a.parent is None or b.parent is None or a.name != b.name or self._depths[a] != self._depths[b]:
+                return False
+            self._joined[b] = a
+            a, b = a.parent, b.parent
+        return True
+
+    def _leader(self, frame: Frame) -> Frame:
+        joined = self._joined
+        while frame in joined:
+            joined[frame] = joined.get(joined[frame], joined[frame])
+            frame = joined[frame]
+        return frame
+
+    def _mixed_error(self, node: Node, source: Node) -> OpError:
+        found = self._found
+        first = next(iter(forward_sources(node)), None)
+        here = f"'{first.name}' comes from {found.of[node]}" if first else "the node itself is at the top level"
+        return node.error(
+            f"its inputs are in different frames: {here}, but '{source.name}' comes from {found.of_outputs(source)}. "
+            "A tensor gets into a loop only through Enter, and out of it only through Exit"
+        )

@@ -1,0 +1,56 @@
+"""The function library of a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+
+from jitflow.errors import InvalidArgumentError, NotFoundError
+from jitflow.graph.spec import NodeSpec, attr_key
+from jitflow.ops.attrs import Attrs
+from jitflow.ops.signature import Arg
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    name: str
+    inputs: tuple[Arg, ...]
+    outputs: tuple[Arg, ...]
+    nodes: tuple[NodeSpec, ...]
+    returns: Mapping[str, str]  # for each output, its tensor in the body
+    control_returns: Mapping[str, str]  # for each control output, the node that a call must run
+    attr_types: Mapping[str, str]  # the attrs that a call supplies, each with a type such as "type" or "list(int)"
+    attr_defaults: Attrs
+    attrs: Attrs  # hints such as `_noinline`
+    is_stateful: bool
+
+    def content_key(self) -> Hashable:
+        nodes = frozenset((node.name, node.op, node.inputs, attr_key(node.attrs)) for node in self.nodes)
+        tables = self.returns, self.control_returns, self.attr_types, self.attr_defaults
+        return self.inputs, self.outputs, nodes, attr_key(tables)
+
+
+@dataclass(frozen=True)
+class Library:
+    """Immutable, so that graphs share it. Most of a model's functions never run, so each is decoded on first use."""
+
+    loaders: Mapping[str, Callable[[], Function]] = field(default_factory=dict)  # each keeps its result
+    gradients: Mapping[str, str] = field(default_factory=dict)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.loaders
+
+    def function(self, name: str) -> Function:
+        if name not in self.loaders:
+            raise NotFoundError(f"the graph has no function named '{name}'")
+        return self.loaders[name]()
+
+    def merged(self, other: Library) -> Library:
+        """Both libraries. A name may be in both only if it means the same."""
+        for name in self.loaders.keys() & other.loaders.keys():
+            if self.function(name).content_key() != other.function(name).content_key():
+                raise InvalidArgumentError(f"the graph already has a different function named '{name}'")
+        for name in self.gradients.keys() & other.gradients.keys():
+            if self.gradients[name] != other.gradients[name]:
+                raise InvalidArgumentError(f"function '{name}' already has the gradient '{self.gradients[name]}'")
+        return Library({**other.loaders, **self.loaders}, {**other.gradients, **self.gradients})

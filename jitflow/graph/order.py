@@ -1,0 +1,72 @@
+"""Walks over a graph: what nodes depend on, and an order in which they can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
+
+from jitflow.errors import OpError
+from jitflow.graph.node import CONTROL_SLOT, Edge, Node, NodeClass
+
+_MOST_NAMES_SHOWN = 8
+
+
+def is_back_edge(edge: Edge) -> bool:
+    """Whether the edge carries a value to a loop's next iteration. Only such edges may close a cycle."""
+    return (
+        edge.src.node_class is NodeClass.NEXT_ITERATION
+        and edge.dst.node_class is NodeClass.MERGE
+        and edge.src_output != CONTROL_SLOT
+    )
+
+
+def forward_sources(node: Node) -> list[Node]:
+    """The node at the far end of each edge in, back edges aside."""
+    if node.node_class is NodeClass.MERGE:
+        return [edge.src for edge in node.in_edges if not is_back_edge(edge)]
+    return node.in_nodes
+
+
+def ancestors(roots: Iterable[Node], sources: Callable[[Node], Iterable[Node]] = attrgetter("in_nodes")) -> set[Node]:
+    """`roots` and all that they depend on."""
+    found = set(roots)
+    waiting = list(found)
+    while waiting:
+        for source in sources(waiting.pop()):
+            if source not in found:
+                found.add(source)
+                waiting.append(source)
+    return found
+
+
+def topological_order(nodes: Collection[Node]) -> list[Node]:
+    """`nodes`, each after those of them that it reads, and otherwise as given. Raises if they form a cycle."""
+    unplaced = set(nodes)
+    order: list[Node] = []
+    for root in nodes:
+        if root not in unplaced:
+            continue
+        sources = forward_sources(root)
+        if unplaced.isdisjoint(sources):
+            unplaced.remove(root)
+            order.append(root)
+            continue
+        path = {root: iter(sources)}
+        while path:
+            node, remaining = next(reversed(path.items()))
+            source = next((source for source in remaining if source in unplaced), None)
+            if source is None:
+                path.popitem()
+                unplaced.remove(node)
+                order.append(node)
+            elif source in path:
+                raise _cycle_error(list(path), source)
+            else:
+                path[source] = iter(forward_sources(source))
+    return order
+
+
+def _cycle_error(path: list[Node], start: Node) -> OpError:
+    cycle = [start, *reversed(path[path.index(start) :])]
+    names = [f"'{node.name}'" for node in cycle[:_MOST_NAMES_SHOWN]] + ["..."] * (len(cycle) > _MOST_NAMES_SHOWN)
+    return start.error(f"it depends on itself: {' -> '.join(names)}. Only NextIteration to Merge may close a cycle")

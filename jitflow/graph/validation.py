@@ -1,0 +1,26 @@
+"""The checks on a whole graph. Those on one node or one edge are made when it is added."""
+
+from __future__ import annotations
+
+from jitflow import dtypes
+from jitflow.graph.frames import Frames, find_frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import UNCONNECTED, Node, NodeClass
+
+
+def validate(graph: DataflowGraph) -> Frames:
+    """Raise unless the graph could run, given its feeds and ops. Returns its frames, which are found on the way."""
+    for node in graph.nodes:
+        if UNCONNECTED in node.inputs:
+            raise node.error(f"input {node.inputs.index(UNCONNECTED)} is not connected")
+        if node.node_class is NodeClass.CONSTANT:
+            _check_constant(node)
+        elif node.node_class is NodeClass.MERGE and not node.inputs:
+            raise node.error("it needs at least one input")
+    return find_frames(graph)
+
+
+def _check_constant(node: Node) -> None:
+    held, declared = node.attrs["value"].dtype, node.output_types[0]
+    if held != declared.dtype:
+        raise node.error(f"its dtype is {declared}, but its value is of type {dtypes.as_dtype(held)}")

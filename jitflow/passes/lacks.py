@@ -1,0 +1,57 @@
+"""What keeps a pruned graph from running: op types and dtypes that jitflow lacks, and placeholders with no feed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from jitflow.errors import InvalidArgumentError, UnimplementedError
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass
+from jitflow.ops.static import shape_text
+from jitflow.passes.prune import PLACEHOLDER_OPS
+
+_MOST_NODES_SHOWN = 3
+
+
+@dataclass
+class Lacks:
+    ops: dict[str, list[Node]] = field(default_factory=dict)  # by a description such as "op type Foo"
+    feeds: list[Node] = field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        lines = [f"{what}, for {_listed(nodes)}" for what, nodes in self.ops.items()]
+        for node in self.feeds:
+            shape = shape_text(node.attrs["shape"].dims)
+            lines.append(f"a feed for the placeholder '{node.name}' ({node.output_types[0]}, shape {shape})")
+        return lines
+
+
+def find_lacks(graph: DataflowGraph) -> Lacks:
+    lacks = Lacks()
+    for node in graph.nodes:
+        if node.op in PLACEHOLDER_OPS:
+            lacks.feeds.append(node)
+        elif node.definition is None:
+            lacks.ops.setdefault(f"op type {node.op}", []).append(node)
+        else:
+            for dtype in node.output_types:
+                if dtype.kind == "V" or (dtype.kind == "O" and node.node_class is NodeClass.CONSTANT):
+                    lacks.ops.setdefault(f"{node.op} of dtype {dtype}", []).append(node)
+                    break
+    return lacks
+
+
+def check_runnable(graph: DataflowGraph) -> None:
+    """Raise one error that lists all that the graph lacks."""
+    lacks = find_lacks(graph)
+    message = "this run lacks " + "; ".join(lacks.lines())
+    if lacks.ops:
+        advice = ". Supply an op with Session(..., ops=[...]), or feed its outputs"
+        raise UnimplementedError(message + advice, next(iter(lacks.ops.values()))[0].name)
+    if lacks.feeds:
+        raise InvalidArgumentError(message, lacks.feeds[0].name)
+
+
+def _listed(nodes: list[Node]) -> str:
+    names = ", ".join(f"'{node.name}'" for node in nodes[:_MOST_NODES_SHOWN])
+    return names if len(nodes) <= _MOST_NODES_SHOWN else f"{names} and {len(nodes) - _MOST_NODES_SHOWN} more nodes"

@@ -1,0 +1,182 @@
+"""A session's base graph, and the passes that lead from it to the graph for one kind of run."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from jitflow.errors import FailedPreconditionError, FallbackWarning, InvalidArgumentError
+from jitflow.formats.graph_def import add_graph_def, checked_graph_def
+from jitflow.graph.collector import collector_paused
+from jitflow.graph.devices import local_cpus
+from jitflow.graph.frames import Frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node
+from jitflow.graph.order import topological_order
+from jitflow.graph.validation import validate
+from jitflow.passes.lacks import check_runnable
+from jitflow.passes.placement import place, requested_device
+from jitflow.passes.prune import Request, prune
+from jitflow.protos import Message
+
+__all__ = ["BaseGraph", "Options", "Request"]
+
+UserPass = Callable[[Any], Any]
+PassObserver = Callable[[str, DataflowGraph], None]
+
+STAGES = ("pre_placement", "post_placement", "post_pruning")
+
+
+@dataclass(frozen=True)
+class Options:
+    cpu_devices: int = 1
+    allow_soft_placement: bool = True
+    place_pruned_graph: bool = False
+    static_graph: bool = False
+    passes: Mapping[str, Sequence[UserPass]] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cpu_devices, int) or self.cpu_devices < 1:
+            raise InvalidArgumentError(f"cpu_devices must be a whole number of at least 1, not {self.cpu_devices!r}")
+        for stage, passes in (self.passes or {}).items():
+            if stage not in STAGES:
+                raise InvalidArgumentError(f"there is no stage {stage!r} for passes; there are {', '.join(STAGES)}")
+            if not isinstance(passes, Sequence) or not all(map(callable, passes)):
+                raise InvalidArgumentError(f"passes[{stage!r}] must be a list of functions from Graph to Graph")
+
+    def passes_at(self, stage: str) -> Sequence[UserPass]:
+        return (self.passes or {}).get(stage, ())
+
+
+@dataclass
+class _Placer:
+    """Remembers where stateful nodes are, over all of a session's graphs and plans."""
+
+    options: Options
+    settled: dict[str, str] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def place(self, graph: DataflowGraph, frames: Frames | None = None) -> None:
+        order = frames.of if frames else topological_order(graph.nodes)
+        with self.lock:
+            place(order, local_cpus(self.options.cpu_devices), self.options.allow_soft_placement, self.settled)
+            self.settled |= {node.name: node.assigned_device for node in order if _holds_state(node)}
+
+
+def _holds_state(node: Node) -> bool:
+    return node.is_stateful and not node.op.startswith(("_", "Placeholder"))
+
+
+@dataclass(frozen=True)
+class BaseGraph:
+    """A validated and placed graph. Nothing changes it, so any number of threads may make plans from it."""
+
+    graph: DataflowGraph
+    frames: Frames
+    options: Options
+    _given: DataflowGraph  # as it was before users' passes, which is what an extension adds to
+    _placer: _Placer
+
+    @staticmethod
+    def open(graph: DataflowGraph, options: Options) -> BaseGraph:
+        """Takes `graph` over: the caller must not change it afterwards."""
+        return _prepare(graph, options, _Placer(options))
+
+    def replaced(self, graph: DataflowGraph) -> BaseGraph:
+        """A base for a later state of the graph, which it takes over. Stateful nodes keep their devices."""
+        self._check_not_static()
+        return _prepare(graph, self.options, self._placer)
+
+    def extended(self, graph_def: Message) -> BaseGraph:
+        """A base with the nodes and functions of `graph_def` added. Stateful nodes keep their devices."""
+        self._check_not_static()
+        ours, theirs = self._given.versions.producer, checked_graph_def(graph_def).versions.producer
+        if ours and theirs and ours != theirs and self._given.node_count:
+            raise InvalidArgumentError(f"a graph of producer version {ours} cannot be extended by one of {theirs}")
+        with collector_paused():
+            graph = self._given.copy()
+        add_graph_def(graph, graph_def)
+        graph.versions = replace(graph.versions, producer=theirs or ours)
+        return self.replaced(graph)
+
+    def plan_graph(self, request: Request, on_pass: PassObserver | None = None) -> DataflowGraph:
+        """A new graph, all of which is to be run. `on_pass` is shown the graph after each pass."""
+        observe = on_pass or _ignore
+        with collector_paused():
+            graph = self.needed_graph(request, observe)
+            check_runnable(graph)
+        return graph
+
+    def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
+        """All that a run needs, placed but not optimised, and whether or not it can run."""
+        observe = observe or _ignore
+        graph = prune(self.graph, self.frames, request)
+        observe("prune", graph)
+        if self.options.place_pruned_graph:
+            self._placer.place(graph)
+            observe("place", graph)
+            graph = _run_user_passes(graph, self.options, "post_placement", observe)
+        return _run_user_passes(graph, self.options, "post_pruning", observe)
+
+    def _check_not_static(self) -> None:
+        if self.options.static_graph:
+            raise FailedPreconditionError("the session was opened with static_graph=True, so its graph cannot grow")
+
+
+def _prepare(given: DataflowGraph, options: Options, placer: _Placer) -> BaseGraph:
+    with collector_paused():
+        frames = validate(given)
+        graph = _run_user_passes(given, options, "pre_placement", _ignore)
+        if options.place_pruned_graph:
+            for node in graph.nodes:
+                requested_device(node)
+        else:
+            placer.place(graph, frames if graph is given else None)
+            graph = _run_user_passes(graph, options, "post_placement", _ignore)
+        return BaseGraph(graph, frames if graph is given else validate(graph), options, given, placer)
+
+
+def _run_user_passes(graph: DataflowGraph, options: Options, stage: str, observe: PassObserver) -> DataflowGraph:
+    for user_pass in options.passes_at(stage):
+        name = getattr(user_pass, "__name__", type(user_pass).__name__)
+        try:
+            graph = _checked_result(user_pass, graph, is_placed=stage != "pre_placement")
+        except Exception as error:
+            warn_skipped(name, error)
+        else:
+            observe(name, graph)
+    return graph
+
+
+def _checked_result(user_pass: UserPass, graph: DataflowGraph, is_placed: bool) -> DataflowGraph:
+    """The pass gets a copy, so that one that fails halfway leaves no trace. It may change that in place."""
+    draft = graph.copy()
+    result = user_pass(draft)
+    result = draft if result is None else result
+    if not isinstance(result, DataflowGraph):
+        raise TypeError(f"it returned {type(result).__name__}, not a Graph")
+    result = result.copy()  # the pass may have kept it
+    frames = validate(result)
+    if _interface(result) != _interface(graph):
+        raise InvalidArgumentError("it removed or changed a node that stands for a feed or a fetch")
+    if is_placed:
+        for node in frames.of:
+            near = (source.assigned_device for source in node.in_nodes if source.assigned_device)
+            node.assigned_device = node.assigned_device or next(near, str(local_cpus(1)[0]))
+    return result
+
+
+def _interface(graph: DataflowGraph) -> list[tuple[str, int, int]]:
+    ends = [node for node in graph.nodes if node.op in ("_Arg", "_Retval")]
+    return sorted((node.op, node.attrs["index"], node.attrs["T"].code) for node in ends)
+
+
+def warn_skipped(name: str, error: Exception) -> None:
+    warnings.warn(f"the pass '{name}' failed and was skipped: {type(error).__name__}: {error}", FallbackWarning, 2)
+
+
+def _ignore(name: str, graph: DataflowGraph) -> None:
+    pass

@@ -1,0 +1,97 @@
+"""Gives each node a device.
+
+Nodes that must be together form a group: those that ask for it, and those joined by an edge that carries a variable
+or another resource. A group goes where its state already is, else where its members ask to be, else next to an input.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+
+from jitflow import dtypes
+from jitflow.errors import InvalidArgumentError
+from jitflow.graph.devices import DeviceSpec, parse_device
+from jitflow.graph.node import Node
+from jitflow.graph.prefixing import colocated_names
+
+_log = logging.getLogger("jitflow.placement")
+_ANYWHERE = DeviceSpec()
+
+
+def place(order: Collection[Node], devices: Sequence[DeviceSpec], soft: bool, settled: Mapping[str, str]) -> None:
+    """Set `assigned_device` on nodes given in topological order. `settled` has the devices of existing state."""
+    names = {device: str(device) for device in devices}
+    default = names[devices[0]]
+    if set(settled.values()) <= {default} and not any(node.device for node in order):
+        for node in order:
+            node.assigned_device = default
+    else:
+        placed: dict[Node, str] = {}
+        for group in _groups(order):
+            kept = next((settled[node.name] for node in group if node.name in settled), None)
+            fitting = [names[device] for device in _fitting_devices(group, devices, soft)]
+            # Of the devices that fit, an input's saves a transfer.
+            near = (placed[port.node] for port in group[0].inputs if placed.get(port.node) in fitting)
+            placed.update(dict.fromkeys(group, kept or next(near, fitting[0])))
+        for node, device in placed.items():
+            node.assigned_device = device
+    if _log.isEnabledFor(logging.DEBUG):
+        for node in order:
+            asked = f" (asked for {node.device})" if node.device else ""
+            _log.debug("%s (%s): %s%s", node.name, node.op, node.assigned_device, asked)
+
+
+def requested_device(node: Node) -> DeviceSpec:
+    try:
+        return parse_device(node.device)
+    except InvalidArgumentError as error:
+        raise node.error(error.message) from None
+
+
+def _groups(order: Collection[Node]) -> list[list[Node]]:
+    """Colocation goes by name, so that it also binds the followers of a node that has been pruned away."""
+    leaders: dict[str, str] = {}
+
+    def leader_of(name: str) -> str:
+        while name in leaders:
+            leaders[name] = leaders.get(leaders[name], leaders[name])
+            name = leaders[name]
+        return name
+
+    for node in order:
+        for name in colocated_names(node.attrs) + [source.name for source in _state_sources(node)]:
+            if (ours := leader_of(node.name)) != (theirs := leader_of(name)):
+                leaders[ours] = theirs
+    groups: dict[str, list[Node]] = {}
+    for node in order:
+        groups.setdefault(leader_of(node.name), []).append(node)
+    return list(groups.values())
+
+
+def _state_sources(node: Node) -> list[Node]:
+    """The inputs that hand this node a variable or a resource itself, not a value."""
+    if node.ports is None:
+        return []
+    refs, types = node.ports.ref_inputs, node.input_types
+    return [port.node for slot, port in enumerate(node.inputs) if slot in refs or types[slot] is dtypes.resource]
+
+
+def _fitting_devices(group: list[Node], devices: Sequence[DeviceSpec], soft: bool) -> Sequence[DeviceSpec]:
+    asking = [node for node in group if node.device]
+    wanted, asker = _ANYWHERE, group[0]
+    # An op on a variable runs where the variable is, so its own wish counts last, and only if it can be met.
+    for node in sorted(asking, key=lambda node: bool(_state_sources(node))):
+        merged = wanted.merged(requested_device(node))
+        if merged is not None:
+            wanted, asker = merged, node
+        elif not soft and not _state_sources(node):
+            raise node.error(f"it asks for '{node.device}', but must be with '{asker.name}', which asks for '{wanted}'")
+    if wanted == _ANYWHERE:
+        return devices
+    fallbacks = [wanted._replace(kind=None, number=None), wanted._replace(job=None, replica=None, task=None), _ANYWHERE]
+    for spec in [wanted, *fallbacks] if soft else [wanted]:
+        if fitting := [device for device in devices if device.merged(spec)]:
+            return fitting
+    known = ", ".join(map(str, devices))
+    raise asker.error(f"there is no device '{wanted}', only {known}; allow_soft_placement=True would pick one of those")
