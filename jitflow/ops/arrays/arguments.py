@@ -1,0 +1,159 @@
+"""Reading and checking the arguments of array ops, which may be known only in part."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.attrs import Shape
+from jitflow.ops.static import Static, element_count, shape_text
+
+Size = int | None
+Sizes = tuple[Size, ...]
+
+MOST_CARRIED_ITEMS = 64
+_MOST_ELEMENTS = 1 << 58  # so that a count of bytes fits in 63 bits, whatever the dtype
+
+
+def shaped(x: Array) -> Static:
+    return Static(x.shape)
+
+
+def valued(x: Array) -> Static:
+    return Static(x.shape, x)
+
+
+def exact(shape: Shape | Static) -> tuple[int, ...]:
+    """What a shape rule gave for real inputs, in which nothing is unknown."""
+    return shape.shape if isinstance(shape, Static) else shape  # type: ignore[return-value]
+
+
+def with_rank(x: Static, rank: int, name: str) -> Sizes:
+    if x.shape is None:
+        return (None,) * rank
+    if len(x.shape) != rank:
+        wanted = {0: "be a scalar", 1: "be a vector", 2: "be a matrix"}.get(rank, f"have rank {rank}")
+        raise InvalidArgumentError(f"{name} must {wanted}, but has shape {shape_text(x.shape)}")
+    return x.shape
+
+
+def with_least_rank(x: Static, rank: int, name: str) -> Shape:
+    if x.shape is not None and len(x.shape) < rank:
+        raise InvalidArgumentError(f"{name} must have rank {rank} or more, but has shape {shape_text(x.shape)}")
+    return x.shape
+
+
+def scalar(x: Static, name: str) -> Any:
+    """The value of a scalar argument, or None if it is unknown."""
+    with_rank(x, 0, name)
+    return single(x, name)
+
+
+def single(x: Static, name: str) -> Any:
+    """Like `scalar`, for the arguments that old graphs give as a vector of one element."""
+    if x.shape not in (None, (), (1,), (None,)):
+        with_rank(x, 0, name)
+    return x.items[0] if x.items else None
+
+
+def vector(x: Static, name: str, length: Size = None) -> Sizes | None:
+    """The elements of a vector argument, or None if even their number is unknown."""
+    (found,) = with_rank(x, 1, name)
+    if None not in (found, length) and found != length:
+        raise InvalidArgumentError(f"{name} must have {length} elements, but has {found}")
+    return (None,) * length if x.items is None and length is not None else x.items
+
+
+def scalar_or_vector(x: Static, name: str) -> Sizes | None:
+    return x.items if x.shape == () else vector(x, name)
+
+
+def pairs(x: Static, name: str, count: Size) -> list[tuple[Size, Size]] | None:
+    """The rows of a matrix of amounts to pad or crop by, before and after each axis."""
+    rows, columns = with_rank(x, 2, name)
+    if columns not in (2, None) or (None not in (rows, count) and rows != count):
+        raise InvalidArgumentError(f"{name} must have shape [{count}, 2], not {shape_text(x.shape)}")
+    if x.value is None:
+        count = rows if count is None else count
+        return None if count is None else [(None, None)] * count
+    if (x.value < 0).any():
+        raise InvalidArgumentError(f"{name} must not be negative, but is {x.value.tolist()}")
+    return [(before, after) for before, after in x.value.tolist()]
+
+
+def valid_shape(sizes: Iterable[Size] | None, name: str = "the result's shape") -> Shape:
+    """`sizes`, if an array could have them."""
+    if sizes is None:
+        return None
+    shape = tuple(sizes)
+    if any(size is not None and size < 0 for size in shape):
+        raise InvalidArgumentError(f"{name} must not have negative sizes, but is {shape_text(shape)}")
+    if math.prod(size for size in shape if size) > _MOST_ELEMENTS:
+        raise InvalidArgumentError(f"{name} {shape_text(shape)} has too many elements")
+    return shape
+
+
+def total(*sizes: Size) -> Size:
+    return None if None in sizes else sum(size for size in sizes if size)
+
+
+def product(*sizes: Size) -> Size:
+    return 0 if 0 in sizes else element_count(sizes)
+
+
+def replaced(shape: Sizes, axis: int, *sizes: Size) -> Sizes:
+    """`shape` with any number of sizes in place of the one at `axis`."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def unknown_sizes(rank: Size) -> Shape:
+    return None if rank is None else (None,) * rank
+
+
+def carried(shape: Shape, move: Callable[..., Any], *inputs: Static) -> Static:
+    """The facts about the result of an op that only moves elements, as `move` does, with the known ones carried along.
+
+    This is how a size that is cut out of one shape and packed into another stays known.
+    """
+    if shape is None or len(shape) > 1 or not _is_small(shape) or not any(map(_has_integers, inputs)):
+        return Static(shape)
+    if not all(_is_small(x.shape) for x in inputs):
+        return Static(shape)
+    moved = move(*(np.array(x.items, object).reshape(exact(x)) for x in inputs))
+    return Static(shape, known_items=tuple(np.asarray(moved, object).flat))
+
+
+def _is_small(shape: Shape) -> bool:
+    count = element_count(shape)
+    return count is not None and count <= MOST_CARRIED_ITEMS
+
+
+def _has_integers(x: Static) -> bool:
+    return x.known_items is not None or (x.value is not None and x.value.dtype.kind in "iu")
+
+
+def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """The zero of the string type is the empty string."""
+    return np.full(shape, b"", object) if dtype.kind == "O" else np.zeros(shape, dtype)
+
+
+def filled(shape: tuple[int, ...], value: Array) -> Array:
+    result = np.empty(shape, value.dtype)
+    result[...] = value.reshape(())
+    return result
+
+
+def check_indices(indices: Array, limit: int, name: str = "indices") -> None:
+    if indices.size and (indices.min() < 0 or indices.max() >= limit):
+        place = np.argwhere((indices < 0) | (indices >= limit))[0].tolist()
+        raise InvalidArgumentError(f"{name}{place or ''} = {indices[tuple(place)]} is not in [0, {limit})")
+
+
+def check_choice(value: str, name: str, *choices: str) -> None:
+    if value not in choices:
+        raise InvalidArgumentError(f"attr '{name}' must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -1,0 +1,153 @@
+"""Ops that make a new array with values placed by index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arrays.arguments import (
+    carried,
+    check_indices,
+    exact,
+    filled,
+    scalar,
+    shaped,
+    valid_shape,
+    valued,
+    vector,
+    with_least_rank,
+    zeros,
+)
+from jitflow.ops.arrays.gathering import as_rows, flat_rows, trailing_shape
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.static import Static, compatible, shape_text, unify
+
+
+def _scattered_shape(target: Static, indices: Static, updates: Static) -> Shape:
+    shape, points = with_least_rank(target, 1, "the result"), with_least_rank(indices, 1, "indices")
+    if shape is None or points is None or updates.shape is None:
+        return shape
+    *outer, depth = points if len(points) > 1 else (*points, 1)
+    if depth is not None and (depth > len(shape) or not compatible(updates.shape, (*outer, *shape[depth:]))):
+        raise InvalidArgumentError(
+            f"updates of shape {shape_text(updates.shape)} do not match indices of shape {shape_text(points)}"
+            f" into shape {shape_text(shape)}"
+        )
+    return shape
+
+
+def scatter_into(target: Array, indices: Array, updates: Array, combine: np.ufunc | None, policy: str = "") -> Array:
+    """Combine `updates` with the slices of the C-ordered `target` that `indices` name, or else overwrite them."""
+    if indices.ndim and not indices.size and not updates.size:
+        return target
+    _scattered_shape(shaped(target), shaped(indices), shaped(updates))
+    points = indices if indices.ndim > 1 else indices[:, None]
+    rows, inside = flat_rows(points, target.shape, policy)
+    slices, values = as_rows(target, points.shape[-1]), as_rows(updates, points.ndim - 1)[inside]
+    if combine is None:
+        slices[rows] = values
+    else:
+        combine.at(slices, rows, values)
+    return target
+
+
+def _static_scattered(target: Static, indices: Static, updates: Static) -> Shape:
+    """Empty updates are not checked, so a shape with an unknown size may still be right."""
+    could_be_empty = all(x.shape is None or 0 in x.shape or None in x.shape for x in (indices, updates))
+    return target.shape if could_be_empty else _scattered_shape(target, indices, updates)
+
+
+def _new_scattered_shape(indices: Static, updates: Static, shape: Static) -> Shape:
+    return _static_scattered(Static(valid_shape(vector(shape, "shape"), "shape")), indices, updates)
+
+
+@op(
+    "ScatterNd",
+    "indices: Tindices, updates: T, shape: Tindices -> output: T",
+    "Tindices: int16|index",
+    shape=_new_scattered_shape,
+)
+def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_policy: str = "") -> Array:
+    result = zeros(exact(_new_scattered_shape(shaped(indices), shaped(updates), valued(shape))), updates.dtype)
+    return scatter_into(result, indices, updates, np.add, bad_indices_policy)
+
+
+def _tensor_scatter(combine: np.ufunc | None) -> Callable[..., Array]:
+    def kernel(tensor: Array, indices: Array, updates: Array, *, bad_indices_policy: str = "") -> Array:
+        return scatter_into(tensor.copy(), indices, updates, combine, bad_indices_policy)
+
+    return kernel
+
+
+for _name, _combine, _types in [
+    ("Update", None, "Tindices: int16|uint16|index"),
+    ("Add", np.add, "Tindices: index"),
+    ("Sub", np.subtract, "T: number, Tindices: index"),
+    ("Min", np.minimum, "T: real|bool, Tindices: index"),
+    ("Max", np.maximum, "T: real|bool, Tindices: index"),
+]:
+    op(
+        f"TensorScatter{_name}",
+        "tensor: T, indices: Tindices, updates: T -> output: T",
+        _types,
+        shape=_static_scattered,
+    )(_tensor_scatter(_combine))
+
+
+def _stitched_static(indices: list[Static], data: list[Static]) -> Static:
+    if not indices:
+        raise InvalidArgumentError("at least one value is needed")
+    row = reduce(unify, (trailing_shape(x, ids, "indices") for ids, x in zip(indices, data, strict=True)))
+    places = [ids.value for ids in indices if ids.value is not None]
+    if row is None or len(places) < len(indices):
+        return Static(None if row is None else (None, *row))
+    shape = (max(int(ids.max(initial=-1)) for ids in places) + 1, *row)
+    return carried(valid_shape(shape), lambda *parts: _stitch(np.zeros(exact(shape), object), places, parts), *data)
+
+
+def _stitch(result: Array, indices: list[Array], data: tuple[Array, ...]) -> Array:
+    for ids, x in zip(indices, data, strict=True):
+        check_indices(ids, len(result))
+        result[ids.ravel()] = x.reshape(ids.size, *result.shape[1:])
+    return result
+
+
+@op("DynamicStitch ParallelDynamicStitch", "indices: N*int32, data: N*T -> merged: T", shape=_stitched_static)
+def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
+    shape = exact(_stitched_static([*map(valued, indices)], [*map(shaped, data)]))
+    return _stitch(zeros(shape, data[0].dtype), indices, tuple(data))
+
+
+def _dense_shape(indices: Static, output_shape: Static, values: Static, default: Static) -> Shape:
+    scalar(default, "default_value")
+    if (indices.rank or 0) > 2:
+        raise InvalidArgumentError(f"sparse_indices must have rank 2 or less, not shape {shape_text(indices.shape)}")
+    count, depth = (None, None) if indices.shape is None else (*indices.shape, 1, 1)[:2]
+    if values.shape and not compatible(values.shape, (count,)):
+        raise InvalidArgumentError(f"sparse_values has shape {shape_text(values.shape)}, but there are {count} indices")
+    return valid_shape(vector(output_shape, "output_shape", depth), "output_shape")
+
+
+@op(
+    "SparseToDense",
+    "sparse_indices: Tindices, output_shape: Tindices, sparse_values: T, default_value: T -> dense: T",
+    "Tindices: index",
+    shape=_dense_shape,
+)
+def sparse_to_dense(
+    indices: Array, output_shape: Array, values: Array, default: Array, *, validate_indices: bool = True
+) -> Array:
+    shape = exact(_dense_shape(shaped(indices), valued(output_shape), shaped(values), shaped(default)))
+    points = indices if indices.ndim == 2 else indices.reshape(-1, 1)
+    places, _ = flat_rows(points, shape)
+    if validate_indices and (misplaced := np.flatnonzero(np.diff(places) <= 0)).size:
+        first = misplaced[0] + 1
+        raise InvalidArgumentError(f"indices[{first}] = {points[first].tolist()} is repeated or out of order")
+    result = filled(shape, default)
+    result.reshape(-1)[places] = values
+    return result
