@@ -116,7 +116,7 @@ class OpDef:
             return [UNKNOWN] * len(self.ports(attrs).output_types)
         keywords = {name: attrs[name] for name in _keywords(self.shape)}
         result = self.shape(*_grouper(self.signature.inputs, attrs)(inputs), **keywords)
-        return [item if isinstance(item, Static) else Static(item) for item in self.flatten(result)]
+        return list(map(_as_static, self.flatten(result), self.ports(attrs).output_types))
 
 
 def op(
@@ -141,6 +141,16 @@ def op(
 def register(definition: OpDef) -> None:
     if DEFINED.setdefault(definition.name, definition) is not definition:
         raise ValueError(f"op {definition.name} is defined twice")
+
+
+def _as_static(fact: Any, dtype: DType) -> Static:
+    """What a shape rule gave for one output. Once all its items are known, so is its value."""
+    if not isinstance(fact, Static):
+        return Static(fact)
+    if fact.value is None and fact.known_items is not None and None not in fact.known_items and fact.shape is not None:
+        value = np.array(fact.known_items, dtype)
+        return Static(fact.shape, value if fact.shape else value.reshape(()))
+    return fact
 
 
 def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:

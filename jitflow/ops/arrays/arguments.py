@@ -148,6 +148,11 @@ def filled(shape: tuple[int, ...], value: Array) -> Array:
     return result
 
 
+def box(starts: Any, lengths: Any) -> tuple[Any, ...]:
+    """The subscript of the block that has these starts and lengths along the first axes."""
+    return (*(slice(start, start + length) for start, length in zip(starts, lengths, strict=True)), ...)
+
+
 def check_indices(indices: Array, limit: int, name: str = "indices") -> None:
     if indices.size and (indices.min() < 0 or indices.max() >= limit):
         place = np.argwhere((indices < 0) | (indices >= limit))[0].tolist()

@@ -9,6 +9,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arrays.arguments import (
     Size,
     Sizes,
+    box,
     check_choice,
     exact,
     pairs,
@@ -137,7 +138,7 @@ def batch_to_space(x: Array, block_shape: Array, crops: Array) -> Array:
     blocks = x.reshape(*block_shape.tolist(), shape[0], *x.shape[1:])
     whole = np.moveaxis(blocks, range(count), range(2, 2 * count + 1, 2))
     whole = whole.reshape(shape[0], *(x.shape[1 : 1 + count] * block_shape.astype(np.int64)), *x.shape[1 + count :])
-    return whole[:, *(slice(start, start + size) for (start, _), size in zip(crops.tolist(), shape[1:], strict=False))]
+    return whole[box([0, *crops[:, 0].tolist()], shape[: 1 + count])]
 
 
 def _square_block(x: Static, block_size: int) -> Array:

@@ -161,5 +161,5 @@ def _one_hot_shape(indices: Static, depth: Static, on_value: Static, off_value: 
 def one_hot(indices: Array, depth: Array, on_value: Array, off_value: Array, *, axis: int = -1) -> Array:
     shape = exact(_one_hot_shape(shaped(indices), valued(depth), shaped(on_value), shaped(off_value), axis=axis))
     result = filled(shape, off_value)
-    np.moveaxis(result, axis, -1)[indices[..., None] == np.arange(depth)] = on_value
+    np.moveaxis(result, axis, -1)[indices[..., None] == np.arange(depth.item())] = on_value
     return result

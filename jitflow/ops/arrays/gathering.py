@@ -95,7 +95,7 @@ def flat_rows(indices: Array, shape: tuple[int, ...], bad_indices_policy: str = 
     check_choice(bad_indices_policy, "bad_indices_policy", "", "DEFAULT", "ERROR", "IGNORE")
     depth = indices.shape[-1]
     points = indices.reshape(math.prod(indices.shape[:-1]), depth).astype(np.int64)
-    inside = ((points >= 0) & (points < np.array(shape[:depth], np.int64))).all(axis=1)
+    inside = np.asarray(((points >= 0) & (points < np.array(shape[:depth], np.int64))).all(axis=1))
     if bad_indices_policy != "IGNORE" and not inside.all():
         first = int(inside.argmin())
         place = [int(index) for index in np.unravel_index(first, indices.shape[:-1])]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def _offsets_static(concat_dim: Static, shapes: list[Static]) -> list[Static]:
     if joined is None or axis is None:
         return [Static((None if joined is None else len(joined),))] * len(shapes)
     axis %= len(joined)
-    starts = accumulate((None if shape is None else shape[axis] for shape in sizes[:-1]), total, initial=0)
+    starts = accumulate([0, *(None if shape is None else shape[axis] for shape in sizes[:-1])], total)
     return [Static((len(joined),), known_items=replaced((0,) * len(joined), axis, start)) for start in starts]
 
 
@@ -117,14 +118,14 @@ def _unpacked(x: Static, *, num: int, axis: int) -> list[Static]:
     return [carried(replaced(x.shape, axis), itemgetter(_along(axis, index)), x) for index in range(num)]
 
 
-def _along(axis: int, index: int | slice) -> tuple[object, ...]:
+def _along(axis: int, index: int) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, index, ...)
 
 
 @op("Unpack", "value: T -> output: num*T", shape=_unpacked)
 def unpack(x: Array, *, num: int, axis: int = 0) -> list[Array]:
     _unpacked(shaped(x), num=num, axis=axis)
-    return [x[_along(axis % x.ndim, index)] for index in range(num)]  # type: ignore[index]
+    return [x[_along(axis % x.ndim, index)] for index in range(num)]
 
 
 def _pieces_static(x: Static, axis: Size, lengths: Sizes | None, count: int) -> list[Static]:

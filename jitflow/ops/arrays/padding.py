@@ -8,6 +8,7 @@ from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arrays.arguments import (
     Size,
+    box,
     check_choice,
     exact,
     filled,
@@ -48,8 +49,7 @@ def _padded_shape(x: Static, paddings: Static, value: Static | None = None) -> S
 def pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
     value = zeros((), x.dtype) if value is None else value
     result = filled(exact(_padded_shape(shaped(x), valued(paddings), shaped(value))), value)
-    inside = [slice(before, before + size) for (before, _), size in zip(paddings.tolist(), x.shape, strict=True)]
-    result[(*inside, ...)] = x
+    result[box(paddings[:, 0].tolist(), x.shape)] = x
     return result
 
 

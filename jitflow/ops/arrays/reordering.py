@@ -48,7 +48,7 @@ def conjugate_transpose(x: Array, perm: Array) -> Array:
 
 
 def _flip(x: Array, axes: list[int]) -> Array:
-    return np.flip(x, axes) if x.ndim else x
+    return np.flip(x, tuple(axes)) if x.ndim else x
 
 
 def _reversed_static(x: Static, axis: Static) -> Static:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import Size, Sizes, carried, exact, shaped, valid_shape, valued, vector, zeros
+from jitflow.ops.arrays.arguments import Size, Sizes, box, carried, exact, shaped, valid_shape, valued, vector, zeros
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, broadcast, compatible, same_shape, shape_text
@@ -22,10 +22,6 @@ def _slice_length(size: Size, start: Size, length: Size, axis: int) -> Size:
     return None if size is None or start is None else size - start
 
 
-def _box(starts: Any, lengths: Any) -> tuple[Any, ...]:
-    return (*(slice(start, start + length) for start, length in zip(starts, lengths, strict=True)), ...)
-
-
 def _sliced(x: Static, begin: Static, size: Static) -> Static:
     starts = vector(begin, "begin", x.rank)
     lengths = vector(size, "size", None if starts is None else len(starts))
@@ -35,13 +31,13 @@ def _sliced(x: Static, begin: Static, size: Static) -> Static:
     shape = tuple(map(_slice_length, x.shape or unknown, starts or unknown, lengths, range(len(lengths))))
     if starts is None or None in starts:
         return Static(shape)
-    return carried(shape, lambda items: items[_box(starts, shape)], x)
+    return carried(shape, lambda items: items[box(starts, shape)], x)
 
 
 @op("Slice", "input: T, begin: Index, size: Index -> output: T", "Index: index", shape=_sliced)
 def slice_box(x: Array, begin: Array, size: Array) -> Array:
     shape = exact(_sliced(shaped(x), valued(begin), valued(size)))
-    return x[_box(begin.tolist(), shape)]
+    return x[box(begin.tolist(), shape)]
 
 
 class Masks(NamedTuple):
