@@ -1,0 +1,59 @@
+"""The choice of a native kernel for a node. Every module in this package is imported on the first choice."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+import struct
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import jitflow.kernels
+from jitflow.graph.node import Node
+from jitflow.native.unit import Unit
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A kernel, and the words that it finds at `Call.params`: ints, floats as 64 bits, and units as their addresses."""
+
+    unit: Unit
+    params: tuple[int | float | Unit, ...] = ()
+
+    @property
+    def units(self) -> list[Unit]:
+        return [self.unit, *(param for param in self.params if isinstance(param, Unit))]
+
+    def pack_params(self, addresses: Mapping[Unit, int]) -> bytes:
+        resolved = [addresses[param] if isinstance(param, Unit) else param for param in self.params]
+        return struct.pack("".join("d" if isinstance(word, float) else "q" for word in resolved), *resolved)
+
+
+Chooser = Callable[[Node], Choice | None]
+_CHOOSERS: dict[str, Chooser] = {}
+
+
+def serves(ops: str) -> Callable[[Chooser], Chooser]:
+    """Register the chooser for some ops, separated by spaces. It returns None to leave a node to NumPy.
+
+    It runs in the application for each node of each plan, so it must be quick and must not load LLVM.
+    """
+
+    def register(chooser: Chooser) -> Chooser:
+        _CHOOSERS.update(dict.fromkeys(ops.split(), chooser))
+        return chooser
+
+    return register
+
+
+@cache
+def all_choosers() -> dict[str, Chooser]:
+    for module in pkgutil.walk_packages(jitflow.kernels.__path__, "jitflow.kernels."):
+        importlib.import_module(module.name)
+    return _CHOOSERS
+
+
+def choose(node: Node) -> Choice | None:
+    chooser = all_choosers().get(node.op)
+    return chooser(node) if chooser else None

@@ -1,0 +1,121 @@
+"""Machine code on disk. The cache is disposable: an entry that is stale or damaged is rebuilt, never run."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from jitflow.native import sources, target
+from jitflow.native.unit import Unit
+
+_SUFFIX = ".jitflow"
+_DIGEST_BYTES = 32
+_DEFAULT_MEGABYTES = 256
+
+
+class Code(NamedTuple):
+    image: bytes  # an object file
+    sources: dict[str, str]  # the digests of the files that it was made from
+
+
+class Entry(NamedTuple):
+    used: float
+    size: int
+    path: Path
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("JITFLOW_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("jitflow")
+
+
+def size_limit() -> int:
+    megabytes = os.environ.get("JITFLOW_CACHE_MB", "")
+    return (int(megabytes) if megabytes.isdecimal() else _DEFAULT_MEGABYTES) << 20
+
+
+def read(unit: Unit) -> bytes | None:
+    path = _path(unit)
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    body = content[_DIGEST_BYTES:]
+    if _seal(path, body) != content[:_DIGEST_BYTES]:
+        return None
+    header, _, image = body.partition(b"\n")
+    if any(sources.digest(file) != digest for file, digest in json.loads(header).items()):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # eviction goes by last use
+    return image
+
+
+def write(unit: Unit, code: Code) -> None:
+    """Raises OSError if the folder cannot be written."""
+    path = _path(unit)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    body = json.dumps(code.sources).encode() + b"\n" + code.image
+    # Drafts have the suffix too, so that one left by a killed process is evicted in time.
+    draft = path.with_name(f"draft-{os.urandom(8).hex()}{_SUFFIX}")
+    try:
+        draft.write_bytes(_seal(path, body) + body)
+        with contextlib.suppress(FileNotFoundError):  # another process cleared the cache
+            draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+    evict(size_limit())
+
+
+def entries() -> list[Entry]:
+    """Least recently used first. Other files in the folder are not the cache's."""
+    found = []
+    for path in folder().glob(f"*{_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            found.append(Entry(status.st_mtime, status.st_size, path))
+    return sorted(found)
+
+
+def evict(limit: int) -> None:
+    """Remove the least recently used entries until the rest fit in `limit` bytes."""
+    found = entries()
+    total = sum(entry.size for entry in found)
+    for entry in found:
+        if total <= limit and limit:
+            break
+        entry.path.unlink(missing_ok=True)
+        total -= entry.size
+
+
+def _seal(path: Path, body: bytes) -> bytes:
+    # The name is sealed in, so that a whole entry under another's name counts as damaged.
+    return hashlib.sha256(path.name.encode() + body).digest()
+
+
+def _path(unit: Unit) -> Path:
+    return folder() / (hashlib.sha256(_toolchain() + unit.recipe).hexdigest()[:40] + _SUFFIX)
+
+
+@cache
+def _toolchain() -> bytes:
+    import importlib.util
+
+    import llvmlite
+    import numpy
+
+    # Numba is too slow to import for its version, which this file of its own records.
+    numba = importlib.util.find_spec("numba")
+    stamp = Path(numba.origin).with_name("_version.py") if numba and numba.origin else None
+    numba_version = stamp.read_bytes() if stamp and stamp.is_file() else b""
+    return repr((target.host(), sys.version_info[:2], llvmlite.__version__, numpy.__version__, numba_version)).encode()

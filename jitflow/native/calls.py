@@ -1,0 +1,81 @@
+"""The calling convention that all kernels share: `kernel(call: address of a Call) -> status`.
+
+A kernel borrows its inputs and gives one reference for each output. It reports no errors of its own. On anything that
+is wrong, or merely unusual, it changes nothing and returns DECLINED; the op's NumPy kernel then gives the answer or the
+error, so each check has one message and every tier fails in the same way.
+"""
+
+from __future__ import annotations
+
+from jitflow.native.language import Struct, Words, inline_words, inlined
+from jitflow.native.primitives import atomic_load, words
+
+DONE = 0
+DECLINED = 1
+SUSPENDED = 2  # call again later, with the same inputs and the `state` left in the call
+WAITING = 3  # like SUSPENDED, once Python has answered the inner call in `Context.request`
+
+ON_WORKER, ON_LOOP, LEAVING_LOOP = 0, 1, 2
+LONGEST_ON_LOOP = 5_000_000  # nanoseconds of one thread's work that a kernel may start on the event loop
+
+LOCAL_CLASSES = 41  # a context keeps its own free blocks of the sizes below this class
+
+
+class Context(Struct):
+    """What one thread needs in order to run kernels."""
+
+    heap: int
+    pool: int
+    threads: int  # the most that `parallel_for` uses
+    fuel: int  # estimated nanoseconds of work until the executor next looks at the clock
+    place: int  # ON_WORKER, ON_LOOP or LEAVING_LOOP
+    stop: int  # the address of a word that is set when the run is to end
+    request: int
+    spare_bytes: int  # room left in the free lists
+    free_blocks: Words = inline_words(LOCAL_CLASSES)
+
+
+class Call(Struct):
+    context: int
+    params: int  # the words that the kernel's Choice gave
+    inputs: int  # the address of the inputs' handles
+    input_count: int
+    outputs: int
+    output_count: int
+    state: int  # 0 on a first call; else the value that the kernel left here when it suspended, which it owns again
+    node: int  # the index of the node in its plan
+
+
+@inlined
+def input_of(call: int, index: int) -> int:
+    return words(Call(call).inputs)[index]
+
+
+@inlined
+def param_of(call: int, index: int) -> int:
+    return words(Call(call).params)[index]
+
+
+@inlined
+def finish(call: int, result: int) -> int:
+    """Return this from a kernel with one output. A result of 0, from a failed allocation, declines."""
+    words(Call(call).outputs)[0] = result
+    return DONE if result else DECLINED
+
+
+@inlined
+def claim_work(context: int, nanoseconds: int) -> bool:
+    """Account for work before starting it. If this is false, return SUSPENDED: the call is repeated on a thread."""
+    state = Context(context)
+    if nanoseconds > LONGEST_ON_LOOP and state.place != ON_WORKER:
+        state.place = LEAVING_LOOP
+        state.fuel = -1
+        return False
+    state.fuel -= nanoseconds
+    return True
+
+
+@inlined
+def is_stopping(context: int) -> bool:
+    """A very long kernel checks this now and then. It may then release what it has made and return SUSPENDED."""
+    return atomic_load(Context(context).stop) != 0

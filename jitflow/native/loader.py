@@ -1,0 +1,169 @@
+"""Units to addresses: from memory, else from the cache, else from the compiling process. Never blocks its caller."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from jitflow.errors import FallbackWarning
+from jitflow.native import cache, linker, primitives, runtime
+from jitflow.native.compiler import CompileError, Compiler
+from jitflow.native.language import symbol_of
+from jitflow.native.unit import ENTRY, Unit
+
+RUNTIME = Unit(runtime.services)
+
+
+class _Lane:
+    """A queue of units with a thread that lives only while there is work."""
+
+    def __init__(self, name: str, work: Callable[[Unit], None]) -> None:
+        self._name, self._work = name, work
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: deque[Unit] = deque()
+        self._busy = False
+
+    def put(self, unit: Unit) -> None:
+        with self._lock:
+            self._waiting.append(unit)
+            if self._busy:
+                return
+            self._busy = True
+        threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._busy = False
+                    return
+                unit = self._waiting.popleft()
+            self._work(unit)
+
+
+class Loader:
+    def __init__(self) -> None:
+        self._futures: dict[Unit, Future[int]] = {}
+        self._services: dict[str, int] = {}
+        self._unlinked: list[tuple[Unit, bytes]] = []  # these wait for the runtime
+        self._llvm = threading.RLock()  # also taken to fork and to exit, neither of which may happen inside LLVM
+        self._compiler = Compiler()
+        self._cache_lane = _Lane("jitflow-load", self._guarded(self._from_cache))
+        self._compile_lane = _Lane("jitflow-compile", self._guarded(self._from_source))
+        self._cache_trouble: OSError | None = None
+        self._warned_of_cache = False
+        self._exiting = False
+
+    def request(self, unit: Unit) -> Future[int]:
+        """The address of a unit's entry. The future fails with CompileError, and cannot be cancelled."""
+        if known := self._futures.get(unit):
+            return known
+        if unit != RUNTIME:
+            self.request(RUNTIME)
+        future: Future[int] = Future()
+        future.set_running_or_notify_cancel()
+        if self._futures.setdefault(unit, future) is future:
+            self._cache_lane.put(unit)
+        return self._futures[unit]
+
+    def service_address(self, function: Callable[..., object]) -> int:
+        """0 until the runtime is loaded."""
+        return self._services.get(symbol_of(function), 0)
+
+    def warn_of_cache_trouble(self) -> None:
+        """Called on the application's threads, where its warning filters and handlers apply."""
+        if self._cache_trouble and not self._warned_of_cache:
+            self._warned_of_cache = True
+            message = f"compiled code is kept in memory only, as the cache cannot be written: {self._cache_trouble}"
+            warnings.warn(f"{message}. Set JITFLOW_CACHE_DIR to a writable folder.", FallbackWarning, stacklevel=2)
+
+    def _guarded(self, step: Callable[[Unit], None]) -> Callable[[Unit], None]:
+        def run(unit: Unit) -> None:
+            try:
+                if not self._exiting:
+                    step(unit)
+            except Exception as error:
+                self._fail(unit, error)
+
+        return run
+
+    def _fail(self, unit: Unit, error: Exception) -> None:
+        failure = error if isinstance(error, CompileError) else CompileError(f"{unit.maker}: {error!r}")
+        with self._llvm:
+            doomed = [unit, *(waiter for waiter, _ in self._unlinked)] if unit == RUNTIME else [unit]
+            for future in (self._futures[each] for each in doomed):
+                if not future.done():
+                    future.set_exception(failure)
+
+    def _from_cache(self, unit: Unit) -> None:
+        with self._llvm:
+            linker.load_llvm()
+            image = cache.read(unit)
+        if image is None:
+            self._compile_lane.put(unit)
+        else:
+            self._link(unit, image)
+
+    def _from_source(self, unit: Unit) -> None:
+        self._check_runtime()
+        code = self._compiler.compile(unit)
+        try:
+            cache.write(unit, code)
+        except OSError as error:
+            self._cache_trouble = error
+        self._link(unit, code.image)
+
+    def _check_runtime(self) -> None:
+        if self._futures[RUNTIME].done():
+            self._futures[RUNTIME].result()
+
+    def _link(self, unit: Unit, image: bytes) -> None:
+        with self._llvm:
+            if unit == RUNTIME:
+                self._link_runtime(image)
+            elif self._services:
+                self._futures[unit].set_result(linker.link(image, [ENTRY], self._services)[ENTRY])
+            else:
+                self._check_runtime()
+                self._unlinked.append((unit, image))
+
+    def _link_runtime(self, image: bytes) -> None:
+        services = linker.link(image, runtime.services(), {})
+        primitives.use_compiled_atomics(services[symbol_of(runtime.swap_word)])
+        self._services = services
+        self._futures[RUNTIME].set_result(0)
+        while self._unlinked:
+            unit, waiting_image = self._unlinked.pop(0)
+            self._guarded(lambda each: self._link(each, waiting_image))(unit)  # noqa: B023
+
+    def _at_exit(self) -> None:
+        self._exiting = True
+        self._compiler.stop()
+        with self._llvm:
+            pass
+
+    def _in_forked_child(self) -> None:
+        """The threads are gone, so whatever was under way must be requested again."""
+        self._llvm = threading.RLock()
+        self._compiler.disown()
+        self._cache_lane.reset()
+        self._compile_lane.reset()
+        self._unlinked.clear()
+        self._futures = {unit: future for unit, future in self._futures.items() if future.done()}
+
+
+LOADER = Loader()
+atexit.register(LOADER._at_exit)
+os.register_at_fork(
+    before=lambda: LOADER._llvm.acquire(),
+    after_in_parent=lambda: LOADER._llvm.release(),
+    after_in_child=LOADER._in_forked_child,
+)

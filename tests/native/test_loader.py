@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from jitflow import dtypes
+from jitflow.kernels.choice import Choice
+from jitflow.native.arrays import Held, from_python, view_of
+from jitflow.native.calls import DONE
+from jitflow.native.compiler import CompileError
+from jitflow.native.loader import LOADER
+from jitflow.native.primitives import call_address
+from jitflow.native.unit import Unit
+from tests.support.kernels import CONTEXT, NativeCall
+
+SAMPLES = "tests.native.sample_kernels"
+
+
+@pytest.mark.parametrize("size", [0, 7, 300_001])
+def test_a_routine_runs_on_the_pool(size):
+    x = np.arange(size, dtype=np.float32)
+    given = Held(from_python(CONTEXT, x, dtypes.float32))
+    call = NativeCall(Choice(Unit(f"{SAMPLES}:scale", np.float32), (2.0,)), [given.handle], 1)
+    for _ in range(20):
+        assert call() == DONE
+        result = Held(call.outputs[0])
+        np.testing.assert_array_equal(view_of(result.handle), x * 2)
+
+
+def test_an_emitted_module_runs():
+    assert call_address(LOADER.request(Unit(f"{SAMPLES}:add_constant", 5)).result(), 37) == 42
+
+
+@pytest.mark.parametrize("maker", ["call_missing_symbol", "no_such_maker"])
+def test_a_unit_that_cannot_be_made_fails_alone(maker):
+    with pytest.raises(CompileError, match=maker):
+        LOADER.request(Unit(f"{SAMPLES}:{maker}")).result()
+    assert call_address(LOADER.request(Unit(f"{SAMPLES}:add_constant", 6)).result(), 1) == 7
