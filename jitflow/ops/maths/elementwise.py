@@ -17,11 +17,12 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
-from jitflow.errors import InvalidArgumentError
+from jitflow.errors import InternalError, InvalidArgumentError
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel, OpDef, register
 from jitflow.ops.environment import Environment
 from jitflow.ops.maths.layout import Layout, aligned_shapes, result_shape
+from jitflow.ops.registry import find_op
 from jitflow.ops.static import Static, element_count
 
 HALF_TYPES = frozenset([dtypes.float16, dtypes.bfloat16])
@@ -71,6 +72,13 @@ class ElementwiseDef(OpDef):
             return Static(result.shape, known_items=items) if ports.output_types[0].is_integer else result
         value = np.array(items, ports.output_types[0].dtype)
         return Static(result.shape, value if result.shape else value.reshape(()))
+
+
+def find_elementwise(name: str) -> ElementwiseDef:
+    definition = find_op(name)
+    if not isinstance(definition, ElementwiseDef):
+        raise InternalError(f"{name} is not an elementwise op")
+    return definition
 
 
 def is_native(definition: OpDef | None, attrs: Attrs) -> bool:
