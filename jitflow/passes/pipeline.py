@@ -17,9 +17,12 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.graph.order import topological_order
 from jitflow.graph.validation import validate
+from jitflow.passes.folding import fold_constants
+from jitflow.passes.identities import remove_identities
 from jitflow.passes.lacks import check_runnable
 from jitflow.passes.placement import place, requested_device
 from jitflow.passes.prune import Request, prune
+from jitflow.passes.twins import merge_twins
 from jitflow.protos import Message
 
 __all__ = ["BaseGraph", "Options", "Request"]
@@ -28,6 +31,7 @@ UserPass = Callable[[Any], Any]
 PassObserver = Callable[[str, DataflowGraph], None]
 
 STAGES = ("pre_placement", "post_placement", "post_pruning")
+OPTIMISING_PASSES = (fold_constants, remove_identities, merge_twins)
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,9 @@ class BaseGraph:
         with collector_paused():
             graph = self.needed_graph(request, observe)
             check_runnable(graph)
-        return graph
+            # Copies are costly and failures rare: prune again after one, unless that would rerun users' passes.
+            spare = graph.copy() if self.options.passes else None
+            return _optimised(graph, spare.copy if spare else lambda: self.needed_graph(request), observe)
 
     def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
         """All that a run needs, placed but not optimised, and whether or not it can run."""
@@ -137,6 +143,22 @@ def _prepare(given: DataflowGraph, options: Options, placer: _Placer) -> BaseGra
             placer.place(graph, frames if graph is given else None)
             graph = _run_user_passes(graph, options, "post_placement", _ignore)
         return BaseGraph(graph, frames if graph is given else validate(graph), options, given, placer)
+
+
+def _optimised(graph: DataflowGraph, remake: Callable[[], DataflowGraph], observe: PassObserver) -> DataflowGraph:
+    """These passes work in place, so when one fails the rest start again without it."""
+    passes = list(OPTIMISING_PASSES)
+    while True:
+        for optimise in passes:
+            try:
+                optimise(graph)
+            except Exception as error:
+                warn_skipped(optimise.__name__, error)
+                passes, graph = [other for other in passes if other is not optimise], remake()
+                break
+            observe(optimise.__name__, graph)
+        else:
+            return graph
 
 
 def _run_user_passes(graph: DataflowGraph, options: Options, stage: str, observe: PassObserver) -> DataflowGraph:

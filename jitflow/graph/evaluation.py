@@ -1,0 +1,69 @@
+"""Runs pure nodes on constant inputs ahead of any run, where that is cheap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.dtypes import Array, DType
+from jitflow.graph.node import Node, NodeClass
+from jitflow.ops.definition import DEFINED
+from jitflow.ops.static import Static, element_count
+
+# No rule can tell the size of these ops' results, but it is bounded by that of their inputs.
+_BOUNDED_OPS = frozenset(["BroadcastGradientArgs", "ListDiff", "PlaceholderWithDefault", "Unique", "Where"])
+# These ops' work grows faster than their inputs do.
+_HEAVY_OP_WORDS = ("MatMul", "Conv", "Einsum", "Matrix", "Pool", "LSTM", "GRU")
+
+
+def is_evaluable(node: Node) -> bool:
+    """Whether the node computes plain values from its inputs alone. A user's op is never run unasked."""
+    return (
+        node.node_class in (NodeClass.OTHER, NodeClass.IDENTITY)
+        and node.definition is DEFINED.get(node.op)
+        and not node.is_stateful
+        and bool(node.output_types)
+        and all(dtype.itemsize or dtype is dtypes.string for dtype in node.output_types)
+    )
+
+
+@dataclass
+class Evaluator:
+    """Sizes are counted in elements."""
+
+    small: int  # a result may be this large, or else no larger than its inputs
+    most_read: int  # by one node
+    budget: int  # for all nodes together, which bounds both time and memory
+
+    def affords(self, node: Node, inputs: Sequence[Array], expected: Sequence[Static]) -> bool:
+        read = sum(value.size for value in inputs)
+        counts = [element_count(static.shape) for static in expected]
+        if None in counts and node.op not in _BOUNDED_OPS:
+            return False
+        written = sum(read if count is None else count for count in counts)
+        if read > self.small and any(word in node.op for word in _HEAVY_OP_WORDS):
+            return False
+        if read > self.most_read or written > max(self.small, read) or read + written > self.budget:
+            return False
+        self.budget -= read + written
+        return True
+
+
+def evaluate(node: Node, inputs: Sequence[Array]) -> list[Array] | None:
+    """The node's results, or None if it fails. That failure is for a run to report, if it gets to the node."""
+    assert node.definition is not None
+    try:
+        with np.errstate(all="ignore"):
+            results = node.definition.flatten(node.definition.bind(node.attrs)(inputs))
+            return [_constant(result, dtype) for result, dtype in zip(results, node.output_types, strict=True)]
+    except Exception:
+        return None
+
+
+def _constant(result: Array, dtype: DType) -> Array:
+    array = np.asarray(result, dtype.dtype, order="C").view()
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,130 @@
+"""Works out what holds for each tensor in every run: its shape, and its value where that is constant."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.graph.collector import collector_paused
+from jitflow.graph.evaluation import Evaluator, evaluate, is_evaluable
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import topological_order
+from jitflow.graph.spec import attr_key
+from jitflow.ops.attrs import Shape
+from jitflow.ops.static import UNKNOWN, Static, either
+
+_SMALL_VALUE = 256  # elements: enough for shapes, axes and permutations
+
+
+def infer_statics(
+    graph: DataflowGraph,
+    variable_shapes: Mapping[str, Shape] = MappingProxyType({}),
+    evaluator: Evaluator | None = None,
+) -> list[Node]:
+    """Set `statics` on every node, and return the nodes in topological order.
+
+    An assignment may change a variable's shape, so a declared one is not trusted. `variable_shapes` gives those that
+    the caller guarantees, by node name. `evaluator` sets how large a value is computed; by default only small ones are.
+    """
+    order = topological_order(graph.nodes)
+    rules = _Rules(variable_shapes, evaluator or Evaluator(_SMALL_VALUE, _SMALL_VALUE, np.iinfo(np.intp).max))
+    with collector_paused():
+        for node in order:
+            node.statics = None
+        for node in order:
+            node.statics = rules.apply(node)
+        _settle_loops(order, rules)
+    return order
+
+
+def static_of(port: Port) -> Static:
+    statics = port.node.statics
+    return statics[port.slot] if statics else UNKNOWN
+
+
+def _settle_loops(order: list[Node], rules: _Rules) -> None:
+    """The first sweep saw only each loop's first iteration. Widen the Merges until that changes nothing."""
+    stale = {merge for node in order if node.node_class is NodeClass.NEXT_ITERATION for merge in node.out_nodes}
+    position = {node: index for index, node in enumerate(order)} if stale else {}
+    while stale:
+        sweep, queued, stale = sorted(position[node] for node in stale), stale, set()
+        while sweep:
+            node = order[index := heapq.heappop(sweep)]
+            before, node.statics = node.statics or [], rules.apply(node)
+            if all(map(_same, before, node.statics)):
+                continue
+            for reader in node.out_nodes:
+                if position[reader] <= index:
+                    stale.add(reader)
+                elif reader not in queued:
+                    queued.add(reader)
+                    heapq.heappush(sweep, position[reader])
+
+
+@dataclass(frozen=True)
+class _Rules:
+    variable_shapes: Mapping[str, Shape]
+    evaluator: Evaluator
+
+    def apply(self, node: Node) -> list[Static]:
+        if node.definition is None or node.ports is None:
+            return []
+        if node.node_class is NodeClass.MERGE:
+            return _merged(node)
+        if node.node_class is NodeClass.VARIABLE:
+            return [Static(self.variable_shapes.get(node.name))]
+        if node.op == "VarHandleOp":
+            return [Static((), element=self.variable_shapes.get(node.name))]
+        inputs = [static_of(port) for port in node.inputs]
+        try:
+            statics = node.definition.infer(inputs, node.attrs)
+        except Exception:
+            # A run fails here only if it gets here, and then says why.
+            statics = []
+        if len(statics) != len(node.output_types):
+            return [UNKNOWN] * len(node.output_types)
+        if refs := node.ports.ref_outputs:
+            # A reference is read later, when the variable may hold something else.
+            variable = Static(inputs[min(node.ports.ref_inputs)].shape) if node.ports.ref_inputs else UNKNOWN
+            return [variable if slot in refs else static for slot, static in enumerate(statics)]
+        values = [static.value for static in inputs if static.value is not None]
+        if len(values) == len(inputs) and is_evaluable(node):
+            return self._evaluated(node, values, statics)
+        return statics
+
+    def _evaluated(self, node: Node, values: Sequence[Array], expected: list[Static]) -> list[Static]:
+        if node.node_class is NodeClass.IDENTITY:
+            return expected
+        results = evaluate(node, values) if self.evaluator.affords(node, values, expected) else None
+        if results is None:
+            # A value from the rule alone would let folding drop a check that fails.
+            return [Static(static.shape) for static in expected] if _is_check(values, expected) else expected
+        return [Static(result.shape, result) for result in results]
+
+
+def _is_check(inputs: Sequence[Array], outputs: Sequence[Static]) -> bool:
+    """Whether the op hands on an input as it is, as CheckNumerics does."""
+    return any(output.value is value for output in outputs for value in inputs)
+
+
+def _merged(merge: Node) -> list[Static]:
+    """Inputs that have not been reached yet are left out. The result only ever widens, so loops settle."""
+    reached = [static_of(port) for port in merge.inputs if port.node.statics is not None] + (merge.statics or [])[:1]
+    shape, element = (reached[0].shape, reached[0].element) if reached else (None, None)
+    for static in reached[1:]:
+        shape, element = either(shape, static.shape), either(element, static.element)
+    return [Static(shape, element=element), Static(())]
+
+
+def _same(a: Static, b: Static) -> bool:
+    if (a.shape, a.known_items, a.element) != (b.shape, b.known_items, b.element):
+        return False
+    if a.value is None or b.value is None or a.value is b.value:
+        return a.value is b.value
+    return attr_key(a.value) == attr_key(b.value)
