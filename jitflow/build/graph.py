@@ -1,0 +1,132 @@
+"""The graph that users build: a `DataflowGraph` with tensors, variables and scopes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from jitflow.build.context import enter_graph, leave_graph
+from jitflow.build.shapes import Provisional
+from jitflow.build.tensor import Tensor
+from jitflow.build.variables import Variable
+from jitflow.graph.functions import Library
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.importer import import_nodes
+from jitflow.graph.node import Node
+from jitflow.graph.scopes import Scope
+from jitflow.ops.attrs import Attrs
+
+
+class Graph(DataflowGraph):
+    """`with graph:` makes it the graph that new ops go into, for this task or thread. It can be entered again."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lock = threading.RLock()  # held while an op or a whole loop is added; hold it to read a consistent graph
+        self.outermost = Scope(self)
+        self.scope = self.outermost  # the loop or branch being built, by the thread that holds the lock
+        self.provisional = Provisional()
+        self.variable_objects: dict[Node, Variable] = {}
+        self._tensors: dict[tuple[Node, int], Tensor] = {}
+        self._scope_names: dict[str, int] = {}
+
+    def __enter__(self) -> Self:
+        enter_graph(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        leave_graph()
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The resource variables, imported ones included, in the order in which they were added."""
+        return [Variable.of_node(node) for node in self.nodes if node.op == "VarHandleOp"]
+
+    def output(self, node: Node, slot: int) -> Tensor:
+        tensor = self._tensors.get((node, slot))
+        return self._tensors.setdefault((node, slot), Tensor(self, node, slot)) if tensor is None else tensor
+
+    def to_graph_def(self) -> Any:
+        """The graph as a GraphDef, which TensorFlow can run unless it has user ops."""
+        from jitflow.formats.graph_def import to_graph_def
+
+        with self.lock:
+            return to_graph_def(self)
+
+    def add_node(
+        self,
+        op: Any,
+        inputs: Sequence[Any] | None = None,
+        attrs: Attrs | None = None,
+        *,
+        name: str | None = None,
+        control_inputs: Iterable[Node] = (),
+        device: str = "",
+    ) -> Node:
+        """Add a node as it is, with no scope applied. `op` is an op type, or a NodeDef that says all the rest."""
+        if isinstance(op, str):
+            return super().add_node(op, inputs, attrs, name=name, control_inputs=control_inputs, device=device)
+        from jitflow.formats.nodes import decode_node
+
+        return import_nodes(self, [decode_node(op)], Library())[0]
+
+    def remove_node(self, node: Node) -> None:
+        super().remove_node(node)
+        self.variable_objects.pop(node, None)
+        for slot in range(len(node.output_types)):
+            self._tensors.pop((node, slot), None)
+
+    def unique_scope_name(self, name: str) -> str:
+        """`name`, with a suffix if a node or an earlier scope has it."""
+        candidate = name
+        with self.lock:
+            while candidate in self._scope_names or candidate in self:
+                self._scope_names[name] = count = self._scope_names.get(name, 0) + 1
+                candidate = f"{name}_{count}"
+            self._scope_names[candidate] = 0
+        return candidate
+
+    @contextmanager
+    def building_in(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    def transaction(self) -> _Transaction:
+        """A context in which this thread alone builds. If it raises, the nodes added in it are removed."""
+        return _Transaction(self)
+
+    def _roll_back(self, node_count: int, name_count: int) -> None:
+        while len(self._nodes) > node_count:
+            self.remove_node(next(reversed(self._nodes.values())))
+        while len(self._scope_names) > name_count:
+            self._scope_names.popitem()
+        self._name_counts.clear()
+
+    def __repr__(self) -> str:
+        return f"<Graph of {len(self._nodes)} nodes>"
+
+
+class _Transaction:
+    __slots__ = ("_graph", "_mark", "_name_count", "_node_count")
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def __enter__(self) -> None:
+        graph = self._graph
+        graph.lock.acquire()
+        self._node_count, self._name_count, self._mark = len(graph._nodes), len(graph._scope_names), graph.scope.mark()
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        graph = self._graph
+        try:
+            if kind is not None:
+                graph.scope.rewind(self._mark)
+                graph._roll_back(self._node_count, self._name_count)
+        finally:
+            graph.lock.release()

@@ -1,0 +1,135 @@
+"""Static shapes while a graph is being built.
+
+A loop's body is built once, with the shapes that its variables have on entry. Those are provisional: when the back
+edges exist, whatever they contradict is relaxed and the change is spread through the body.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from jitflow.errors import InvalidArgumentError, OpError
+from jitflow.graph.node import UNCONNECTED, Node, NodeClass, Port
+from jitflow.graph.scopes import is_present
+from jitflow.ops.static import UNKNOWN, Static, either
+
+
+def static_of(port: Port) -> Static:
+    """What is known about an output. Nodes that were imported or copied are inferred here, when first asked about."""
+    if port.node.statics is None:
+        _infer_missing(port.node)
+    statics = port.node.statics or ()
+    return statics[port.slot] if port.slot < len(statics) else UNKNOWN
+
+
+def infer(node: Node) -> list[Static]:
+    """What follows about a node's outputs from its inputs. Raises an error that names it if no run could succeed."""
+    if node.definition is None:
+        return []
+    try:
+        return node.definition.infer([static_of(port) for port in node.inputs], node.attrs)
+    except OpError as error:
+        raise node.error(error.message) from None
+
+
+def spread(changed: Iterable[Node]) -> None:
+    """Infer `changed` again, and then all that the difference reaches, until nothing changes."""
+    waiting = {node.id: node for node in changed}
+    ids = sorted(waiting)  # close to the order of the edges, so that few nodes are visited twice
+    while ids:
+        node = waiting.pop(heapq.heappop(ids))
+        before = node.statics
+        if before is None:
+            continue
+        after = _infer_leniently(node)
+        if _back_edges(node):
+            after[0] = Static(
+                either(before[0].shape, after[0].shape), element=either(before[0].element, after[0].element)
+            )
+        node.statics = after
+        if all(map(_same, before, after)):
+            continue
+        for edge in node.out_edges:
+            if not edge.is_control and edge.dst.id not in waiting:
+                waiting[edge.dst.id] = edge.dst
+                heapq.heappush(ids, edge.dst.id)
+
+
+class Provisional:
+    """What rests on the shapes in the loops that are still being built."""
+
+    def __init__(self) -> None:
+        self._updates: list[tuple[Node, Callable[[], bool]]] = []
+        self._checks: list[tuple[Node, Callable[[], object]]] = []
+
+    def keep_updated(self, node: Node, update: Callable[[], bool]) -> None:
+        """`update` brings `node`'s attrs into line with the shapes as they now are, and says if it changed any."""
+        self._updates.append((node, update))
+
+    def check_later(self, node: Node, check: Callable[[], object]) -> None:
+        """Call `check` when shapes are final, if `node` is still there."""
+        self._checks.append((node, check))
+
+    def relax(self, merges: list[Node]) -> None:
+        """Take in the back edges of a loop that has just been closed."""
+        for merge in merges:
+            for port in merge.inputs:
+                static_of(port)
+        changed = merges
+        while changed:
+            spread(changed)
+            changed = [node for node, update in self._updates if is_present(node) and update()]
+
+    def settle(self) -> None:
+        """The outermost loop has been closed."""
+        checks, self._updates, self._checks = self._checks, [], []
+        for node, check in checks:
+            if is_present(node):
+                check()
+
+
+def _back_edges(node: Node) -> list[Node]:
+    if node.node_class is not NodeClass.MERGE:
+        return []
+    return [src for src, _ in node.inputs if src and src.node_class is NodeClass.NEXT_ITERATION]
+
+
+def _infer_leniently(node: Node) -> list[Static]:
+    """As `infer`, but it takes only what is already known of the inputs, and a node that cannot run says nothing."""
+    inputs = [port for port in node.inputs if port is not UNCONNECTED and port.node.statics is not None]
+    if node.definition and inputs and _back_edges(node):
+        inputs += [inputs[0]] * (len(node.inputs) - len(inputs))
+    if node.definition and len(inputs) == len(node.inputs):
+        with suppress(InvalidArgumentError):
+            return node.definition.infer([static_of(port) for port in inputs], node.attrs)
+    return [UNKNOWN] * len(node.output_types)
+
+
+def _infer_missing(last: Node) -> None:
+    merges: list[Node] = []
+    ends, stack, seen = [last], [], set()
+    while ends:
+        stack.append(ends.pop())
+        while stack:
+            node = stack[-1]
+            if node.statics is not None:
+                stack.pop()
+            elif node in seen:
+                node.statics = _infer_leniently(stack.pop())
+            else:
+                seen.add(node)
+                back = _back_edges(node)
+                stack += [src for src, _ in node.inputs if src and src not in seen and src not in back]
+                ends += back
+                merges += [node] if back else []
+    spread(merges)
+
+
+def _same(a: Static, b: Static) -> bool:
+    if (a.shape, a.known_items, a.element) != (b.shape, b.known_items, b.element):
+        return False
+    if a.value is None or b.value is None or a.value is b.value:
+        return a.value is b.value
+    return a.value.tobytes() == b.value.tobytes()

@@ -1,0 +1,197 @@
+"""Tensors, with Python's operators and NumPy's indexing."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
+
+from jitflow import dtypes
+from jitflow.build import indexing, maths
+from jitflow.build.core import Symbol, TensorLike, call, is_provisional, static_shape, user_line
+from jitflow.errors import InvalidArgumentError
+from jitflow.graph.node import Node, Port
+from jitflow.ops.attrs import Shape
+
+if TYPE_CHECKING:
+    from jitflow.build.graph import Graph
+
+Operator = Callable[["Operand", TensorLike], "Tensor"]
+
+
+def _both_ways(function: Callable[[Any, Any], Tensor]) -> tuple[Operator, Operator]:
+    return (lambda self, other: function(self, other)), (lambda self, other: function(other, self))
+
+
+def _logical_or_bitwise(logical: str, bitwise: str) -> tuple[Operator, Operator]:
+    def operate(x: Any, y: Any) -> Tensor:
+        return call(logical if (x if isinstance(x, Symbol) else y).dtype is dtypes.bool_ else bitwise, x, y)
+
+    return _both_ways(operate)
+
+
+class Operand(Symbol):
+    """What tensors and variables share."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # makes NumPy hand `array + tensor` over to the tensor
+    __hash__ = object.__hash__
+
+    __add__, __radd__ = _both_ways(maths.add)
+    __sub__, __rsub__ = _both_ways(partial(call, "Sub"))
+    __mul__, __rmul__ = _both_ways(partial(call, "Mul"))
+    __floordiv__, __rfloordiv__ = _both_ways(partial(call, "FloorDiv"))
+    __mod__, __rmod__ = _both_ways(partial(call, "FloorMod"))
+    __pow__, __rpow__ = _both_ways(partial(call, "Pow"))
+    __lshift__, __rlshift__ = _both_ways(partial(call, "LeftShift"))
+    __rshift__, __rrshift__ = _both_ways(partial(call, "RightShift"))
+    __and__, __rand__ = _logical_or_bitwise("LogicalAnd", "BitwiseAnd")
+    __or__, __ror__ = _logical_or_bitwise("LogicalOr", "BitwiseOr")
+    __xor__, __rxor__ = _logical_or_bitwise("NotEqual", "BitwiseXor")
+
+    @property
+    def shape(self) -> Shape:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    def __truediv__(self, other: TensorLike) -> Tensor:
+        return maths.divide(self, other)
+
+    def __rtruediv__(self, other: TensorLike) -> Tensor:
+        return maths.divide(other, self)
+
+    def __matmul__(self, other: TensorLike) -> Tensor:
+        return maths.matmul(self, other)
+
+    def __rmatmul__(self, other: TensorLike) -> Tensor:
+        return maths.matmul(other, self)
+
+    def __lt__(self, other: TensorLike) -> Tensor:
+        return maths.less(self, other)
+
+    def __le__(self, other: TensorLike) -> Tensor:
+        return maths.less_equal(self, other)
+
+    def __gt__(self, other: TensorLike) -> Tensor:
+        return maths.greater(self, other)
+
+    def __ge__(self, other: TensorLike) -> Tensor:
+        return maths.greater_equal(self, other)
+
+    def __eq__(self, other: object) -> Any:
+        return maths.equal(self, other) if self._can_compare(other) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return maths.not_equal(self, other) if self._can_compare(other) else NotImplemented
+
+    def _can_compare(self, other: object) -> bool:
+        if isinstance(other, str | bytes):
+            return self.dtype is dtypes.string
+        return isinstance(other, Symbol | int | float | complex | list | tuple) or hasattr(other, "__array__")
+
+    def __neg__(self) -> Tensor:
+        return maths.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return self._read()
+
+    def __abs__(self) -> Tensor:
+        return maths.abs(self)
+
+    def __invert__(self) -> Tensor:
+        return call("LogicalNot" if self.dtype is dtypes.bool_ else "Invert", self)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return indexing.get_item(self, key)
+
+    def __len__(self) -> int:
+        shape = self.shape
+        if not shape or shape[0] is None:
+            raise TypeError(f"the length of {self!r} is not known; use jf.shape, or jf.map_fn to go over its rows")
+        return shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter([self[row] for row in range(len(self))])
+
+    def __bool__(self) -> NoReturn:
+        raise _NoValueError(
+            f"{self!r} has no value until the graph runs, so it cannot be a Python condition; "
+            "use jf.cond or jf.where, and & | ~ in place of and, or, not"
+        )
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise _NoValueError(f"{self!r} has no value until the graph runs; use jitflow's ops on it, or session.run")
+
+
+class _NoValueError(InvalidArgumentError, TypeError):
+    """Python's protocols expect a TypeError here, as TensorFlow raises."""
+
+
+class Tensor(Operand):
+    """One output of a node. A graph has one `Tensor` for each, so they can be compared with `is`."""
+
+    __slots__ = ("dtype", "graph", "node", "port", "slot")
+
+    def __init__(self, graph: Graph, node: Node, slot: int) -> None:
+        self.graph = graph
+        self.node = node
+        self.slot = slot
+        self.port = Port(node, slot)
+        self.dtype = self.port.dtype  # type: ignore[assignment]  # None if jitflow lacks the node's op
+
+    @property
+    def name(self) -> str:
+        return self.port.name
+
+    @property
+    def op(self) -> Node:
+        """TensorFlow's name for `node`."""
+        return self.node
+
+    @property
+    def device(self) -> str:
+        return self.node.device
+
+    @property
+    def shape(self) -> Shape:
+        """A size or None for each axis, or None if the rank is unknown."""
+        shape = static_shape(self)
+        return _ProvisionalShape(self, shape) if shape and is_provisional(self) else shape
+
+    def _read(self) -> Tensor:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.name!r} shape={static_shape(self)} dtype={self.dtype}>"
+
+
+class _ProvisionalShape(tuple[Any, ...]):
+    """A shape inside a loop that is being built. It warns if a size is taken from it that the loop then changes."""
+
+    _tensor: Tensor
+
+    def __new__(cls, tensor: Tensor, sizes: tuple[int | None, ...]) -> _ProvisionalShape:
+        self = super().__new__(cls, sizes)
+        self._tensor = tensor
+        return self
+
+    def __getitem__(self, axes: SupportsIndex | slice) -> Any:
+        sizes = super().__getitem__(axes)
+        self._tensor.graph.provisional.check_later(self._tensor.node, partial(self._check, axes, sizes, user_line()))
+        return sizes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (self[:],)
+
+    def _check(self, axes: SupportsIndex | slice, taken: Any, line: tuple[str, int]) -> None:
+        final = static_shape(self._tensor)
+        if final is None or final[axes] != taken:
+            message = (
+                f"the size {taken} was taken from the static shape of '{self._tensor.name}', "
+                "but it may hold only for the loop's first iteration; use jf.shape"
+            )
+            warnings.warn_explicit(message, UserWarning, *line)

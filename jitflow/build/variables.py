@@ -1,0 +1,179 @@
+"""Variables: state that lasts from run to run."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from jitflow.build.context import CURRENT, changed
+from jitflow.build.core import (
+    TensorLike,
+    apply_op,
+    call,
+    convert_to_tensor,
+    graph_of,
+    is_provisional,
+    outermost,
+    shape_attr,
+    static_shape,
+    user_line,
+)
+from jitflow.build.shapes import static_of
+from jitflow.build.tensor import Operand, Tensor
+from jitflow.errors import InvalidArgumentError
+from jitflow.graph.node import Node
+from jitflow.ops.attrs import Shape
+from jitflow.ops.static import compatible, shape_text
+
+INITIALIZER_ATTR = "_jitflow_init"
+_FROZEN_ATTR = "_jitflow_frozen"
+_LIKE_THE_VALUE: Any = object()
+
+
+class Variable(Operand):
+    """A value that a `Session` keeps between runs. It starts at `value`: an array, a tensor, or a function for one.
+
+    Each op that takes the variable reads it anew. One that is made inside a loop or a branch is built outside it.
+    """
+
+    handle: Tensor
+
+    def __init__(
+        self,
+        value: TensorLike,
+        dtype: Any = None,
+        name: str | None = None,
+        trainable: bool = True,
+        *,
+        shape: Any = _LIKE_THE_VALUE,
+    ) -> None:
+        graph = graph_of([value])
+        value = _lifted(value) if isinstance(value, Tensor) else value
+        with outermost(graph):
+            full_name = graph.unique_scope_name(CURRENT.get().prefix + (name or "Variable"))
+            with changed(prefix=f"{full_name}/"):
+                initial = convert_to_tensor(value() if callable(value) else value, dtype, "initial_value")
+            declared = shape_attr(static_shape(initial) if shape is _LIKE_THE_VALUE else shape)
+            attrs = {"dtype": initial.dtype, "shape": declared, "shared_name": full_name}
+            with changed(prefix=""):
+                self._wrap(apply_op("VarHandleOp", [], attrs | ({} if trainable else {_FROZEN_ATTR: True}), full_name))
+                self._update("AssignVariableOp", initial, f"{full_name}/Assign", **{INITIALIZER_ATTR: True})
+            self._fetched()
+            warn_if_renamed("variable", name, self.handle.node)
+
+    @classmethod
+    def of_node(cls, node: Node) -> Variable:
+        """The variable that a VarHandleOp stands for."""
+        known = graph_of([node]).variable_objects
+        return known[node] if node in known else cls.__new__(cls)._wrap(node)
+
+    def _wrap(self, node: Node) -> Variable:
+        self.graph = graph_of([node])
+        self.handle = self.graph.output(node, 0)
+        self.dtype = node.attrs["dtype"]
+        self.graph.variable_objects[node] = self
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.handle.name
+
+    @property
+    def shape(self) -> Shape:
+        return self.handle.node.attrs["shape"].dims
+
+    @property
+    def trainable(self) -> bool:
+        return not self.handle.node.attrs.get(_FROZEN_ATTR)
+
+    @property
+    def device(self) -> str:
+        return self.handle.device
+
+    @property
+    def initializer(self) -> Node:
+        """The node that sets the initial value. A `Session` runs it unasked; run it again to start over."""
+        return self.graph.node(f"{self.handle.node.name}/Assign")
+
+    @property
+    def fetch_name(self) -> str:
+        """The name of the tensor that is fetched for this variable."""
+        return self._fetched().name
+
+    def read_value(self, name: str | None = None) -> Tensor:
+        """The value at this point among the uses of the variable."""
+        with self._beside():
+            return call("ReadVariableOp", self.handle, dtype=self.dtype, name=name)
+
+    def assign(self, value: TensorLike, *, name: str | None = None, read_value: bool = True) -> Any:
+        """Set the variable. Gives its new value or, without `read_value`, just the node that sets it."""
+        return self._change("AssignVariableOp", value, name, read_value)
+
+    def assign_add(self, delta: TensorLike, *, name: str | None = None, read_value: bool = True) -> Any:
+        """Add to the variable in one step. Gives what `assign` does."""
+        return self._change("AssignAddVariableOp", delta, name, read_value)
+
+    def assign_sub(self, delta: TensorLike, *, name: str | None = None, read_value: bool = True) -> Any:
+        """Subtract from the variable in one step. Gives what `assign` does."""
+        return self._change("AssignSubVariableOp", delta, name, read_value)
+
+    def sparse_read(self, indices: TensorLike, name: str | None = None) -> Tensor:
+        """Some rows of the variable, with no read of the others."""
+        with self._beside():
+            return call("ResourceGather", self.handle, indices, dtype=self.dtype, name=name)
+
+    def _read(self) -> Tensor:
+        return self.read_value()
+
+    def _fetched(self) -> Tensor:
+        name = f"{self.handle.node.name}/Read/ReadVariableOp"
+        if name in self.graph:
+            return self.graph[f"{name}:0"]
+        with outermost(self.graph), changed(prefix=""):
+            return self.read_value(name)
+
+    @contextmanager
+    def _beside(self) -> Iterator[None]:
+        """An op on the variable runs where the variable is, whatever device is current."""
+        with self.graph.transaction(), self.graph, changed(device=self.device, colocated=()):
+            yield
+
+    def _update(self, op: str, value: TensorLike, name: str | None, **attrs: Any) -> Node:
+        tensor = convert_to_tensor(value, self.dtype)
+        if not compatible(static_shape(tensor), self.shape) and not self.graph.scope.is_conditional:
+            given, own = shape_text(static_shape(tensor)), shape_text(self.shape)
+            raise self.handle.node.error(f"a value of shape {given} does not fit a variable of shape {own}")
+        return apply_op(op, [self.handle, tensor], attrs, name)
+
+    def _change(self, op: str, value: TensorLike, name: str | None, read_value: bool) -> Any:
+        with self._beside():
+            node = self._update(op, value, None if read_value else name)
+            with changed(controls=(node,)):
+                return self.read_value(name) if read_value else node
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.name!r} shape={self.shape} dtype={self.dtype}>"
+
+
+def warn_if_renamed(kind: str, name: str | None, node: Node) -> None:
+    """Re-running a notebook cell reuses names, after which the old name no longer means the new node."""
+    if name and not f"/{node.name}".endswith(f"/{name}"):
+        message = f"the graph already has something named '{name}', so this {kind} is named '{node.name}'"
+        warnings.warn_explicit(message, UserWarning, *user_line())
+
+
+def _lifted(value: Tensor) -> Any:
+    """An initial value in a form that can be used outside the loop or branch that it was built in."""
+    home = value.graph.scope.home(value.port)
+    if home is None:
+        return value
+    known = static_of(value.port).value
+    if known is None or (is_provisional(value) and value.node.op != "Const"):
+        raise InvalidArgumentError(
+            f"a variable's initial value cannot be '{value.name}', which is computed in {home.description}; "
+            "make the variable outside it, or pass a function that builds the value",
+            value.node.name,
+        )
+    return known

@@ -1,0 +1,74 @@
+"""Side effects inside a loop or branch: which nodes have them, and the edges that keep them in their written order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from jitflow import dtypes
+from jitflow.graph.node import Node, NodeClass, Port
+
+Resource = Port | None  # the handle that a use goes back to; None for an effect that waits for no other
+
+_READERS = frozenset(
+    """ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp QueueSizeV2 QueueIsClosedV2
+    LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2""".split()  # noqa: SIM905
+)
+# A TensorArray's flow already orders its uses, and an unused random number is not missed.
+_NEED_NO_ORDER = ("TensorArray", "Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
+_PASS_HANDLES = (NodeClass.IDENTITY, NodeClass.ENTER, NodeClass.EXIT, NodeClass.SWITCH)
+
+
+class Use(NamedTuple):
+    """A node, or a whole loop or cond, that reads or changes some state."""
+
+    writes: bool
+    gates: Sequence[Node]  # holding these back holds the use back
+    finish: Callable[[], Node]  # gives a node that is done only when the use is; it may have to build one
+
+
+def resource_of(handle: Port) -> Port:
+    """The output that `handle` is a copy of."""
+    while True:
+        node = handle.node
+        is_loop_variable = node.node_class is NodeClass.MERGE and node.inputs[0].node.node_class is NodeClass.ENTER
+        if not is_loop_variable and node.node_class not in _PASS_HANDLES:
+            return handle
+        handle = node.inputs[0]
+
+
+def uses_of(node: Node) -> dict[Resource, Use]:
+    """The state that `node` reads or changes."""
+    if not node.is_stateful or (node.definition and node.definition.source):
+        return {}
+    if node.op.startswith(_NEED_NO_ORDER) and node.op not in node.graph.custom_ops:
+        return {}
+    resources: list[Resource] = [resource_of(port) for port in node.inputs if port.dtype is dtypes.resource]
+    return dict.fromkeys(resources or [None], Use(node.op not in _READERS, [node], lambda: node))
+
+
+def keep_order(resource: Resource, uses: Sequence[Use]) -> tuple[list[Use], list[Use]]:
+    """Make each use wait for the earlier ones that it conflicts with. Gives the uses that come first and last."""
+    if resource is None:
+        return [], list(uses)
+    stages: list[list[Use]] = []  # a write alone, or a run of reads
+    for use in uses:
+        if stages and not use.writes and not stages[-1][0].writes:
+            stages[-1].append(use)
+        else:
+            stages.append([use])
+    for earlier, later in pairwise(stages):
+        hold_back(later, finished(earlier))
+    return (stages[0], stages[-1]) if stages else ([], [])
+
+
+def finished(uses: Sequence[Use]) -> list[Node]:
+    return [use.finish() for use in uses]
+
+
+def hold_back(uses: Sequence[Use], until: Sequence[Node]) -> None:
+    for use in uses:
+        for gate in use.gates:
+            for node in until:
+                gate.graph.add_control_edge(node, gate)
