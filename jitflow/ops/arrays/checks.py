@@ -10,7 +10,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, UnimplementedError
-from jitflow.ops.arrays.arguments import scalar, shaped, single
+from jitflow.ops.arrays.arguments import scalar, shaped
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.static import Static, same_shape
@@ -30,7 +30,7 @@ def _summary(data: list[Array], most: int) -> str:
 
 
 def _check_condition(condition: Static, *_: object) -> None:
-    single(condition, "condition")
+    scalar(condition, "condition")
 
 
 @op("Assert", "condition: bool, data: *T ->", shape=_check_condition, stateful=True)

@@ -15,11 +15,13 @@ from jitflow.ops.arrays.arguments import (
     check_indices,
     exact,
     scalar,
+    scalar_or_vector,
     shaped,
     unknown_sizes,
     valid_shape,
     valued,
     with_least_rank,
+    with_rank,
     zeros,
 )
 from jitflow.ops.attrs import Shape
@@ -167,3 +169,19 @@ def dynamic_partition(data: Array, partitions: Array, *, num_partitions: int) ->
     rows = data.reshape(partitions.size, *data.shape[partitions.ndim :])
     ends = np.bincount(partitions.ravel(), minlength=num_partitions).cumsum()
     return np.split(rows[np.argsort(partitions, axis=None, kind="stable")], ends[:-1])
+
+
+def _unravelled_shape(indices: Static, dims: Static) -> Shape:
+    scalar_or_vector(indices, "indices")
+    count = with_rank(dims, 1, "dims")
+    return None if indices.shape is None else (*count, *indices.shape)
+
+
+@op("UnravelIndex", "indices: Tidx, dims: Tidx -> output: Tidx", "Tidx: index = int32", shape=_unravelled_shape)
+def unravel_index(indices: Array, dims: Array) -> Array:
+    _unravelled_shape(shaped(indices), shaped(dims))
+    sizes = exact(valid_shape(dims.tolist(), "dims"))
+    if not (sizes and all(sizes)):
+        raise InvalidArgumentError(f"dims must hold positive sizes, but is {list(sizes)}")
+    check_indices(indices, math.prod(sizes))
+    return np.array(np.unravel_index(indices, sizes))

@@ -43,8 +43,6 @@ def _scattered_shape(target: Static, indices: Static, updates: Static) -> Shape:
 
 def scatter_into(target: Array, indices: Array, updates: Array, combine: np.ufunc | None, policy: str = "") -> Array:
     """Combine `updates` with the slices of the C-ordered `target` that `indices` name, or else overwrite them."""
-    if indices.ndim and not indices.size and not updates.size:
-        return target
     _scattered_shape(shaped(target), shaped(indices), shaped(updates))
     points = indices if indices.ndim > 1 else indices[:, None]
     rows, inside = flat_rows(points, target.shape, policy)
@@ -56,14 +54,8 @@ def scatter_into(target: Array, indices: Array, updates: Array, combine: np.ufun
     return target
 
 
-def _static_scattered(target: Static, indices: Static, updates: Static) -> Shape:
-    """Empty updates are not checked, so a shape with an unknown size may still be right."""
-    could_be_empty = all(x.shape is None or 0 in x.shape or None in x.shape for x in (indices, updates))
-    return target.shape if could_be_empty else _scattered_shape(target, indices, updates)
-
-
 def _new_scattered_shape(indices: Static, updates: Static, shape: Static) -> Shape:
-    return _static_scattered(Static(valid_shape(vector(shape, "shape"), "shape")), indices, updates)
+    return _scattered_shape(Static(valid_shape(vector(shape, "shape"), "shape")), indices, updates)
 
 
 @op(
@@ -95,7 +87,7 @@ for _name, _combine, _types in [
         f"TensorScatter{_name}",
         "tensor: T, indices: Tindices, updates: T -> output: T",
         _types,
-        shape=_static_scattered,
+        shape=_scattered_shape,
     )(_tensor_scatter(_combine))
 
 
