@@ -12,6 +12,14 @@ from functools import cache
 import jitflow.kernels
 from jitflow.graph.node import Node
 from jitflow.native.unit import Unit
+from jitflow.ops.environment import Environment
+
+
+@dataclass(frozen=True)
+class SessionWord:
+    """A param that differs between sessions, such as the address of a node's random stream."""
+
+    find: Callable[[Environment], int]
 
 
 @dataclass(frozen=True)
@@ -19,14 +27,21 @@ class Choice:
     """A kernel, and the words that it finds at `Call.params`: ints, floats as 64 bits, and units as their addresses."""
 
     unit: Unit
-    params: tuple[int | float | Unit, ...] = ()
+    params: tuple[int | float | Unit | SessionWord, ...] = ()
 
     @property
     def units(self) -> list[Unit]:
         return [self.unit, *(param for param in self.params if isinstance(param, Unit))]
 
-    def pack_params(self, addresses: Mapping[Unit, int]) -> bytes:
-        resolved = [addresses[param] if isinstance(param, Unit) else param for param in self.params]
+    def pack_params(self, addresses: Mapping[Unit, int], env: Environment) -> bytes:
+        resolved = [
+            addresses[param]
+            if isinstance(param, Unit)
+            else param.find(env)
+            if isinstance(param, SessionWord)
+            else param
+            for param in self.params
+        ]
         return struct.pack("".join("d" if isinstance(word, float) else "q" for word in resolved), *resolved)
 
 

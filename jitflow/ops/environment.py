@@ -16,6 +16,11 @@ class Resources:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._by_key: dict[Hashable, Any] = {}
+        self.shape_changes = 0  # how often a variable has gained, lost or changed its shape
+
+    def count_shape_change(self) -> None:
+        with self._lock:
+            self.shape_changes += 1
 
     def get_or_create(self, key: Hashable, create: Callable[[], T]) -> T:
         with self._lock:

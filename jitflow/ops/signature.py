@@ -2,6 +2,7 @@
 
 An argument's type is a dtype's name or a type attr. `N*T` is a list as long as the attr `N` says, `*Ts` is a list
 with one tensor for each dtype in the attr `Ts`, and `&T` is a reference to a TF1 variable.
+An input marked `@T` reaches the kernel as a `Held`, so that it can be stored or passed on without a copy.
 Type attrs are limited and given defaults by text such as `T: float|int32, Tidx: index = int32`.
 """
 
@@ -43,6 +44,7 @@ class Arg:
     count_attr: str | None = None
     list_attr: str | None = None
     is_ref: bool = False
+    is_held: bool = False
 
     @property
     def is_list(self) -> bool:
@@ -70,6 +72,7 @@ class Ports(NamedTuple):
     output_types: tuple[DType, ...]
     ref_inputs: frozenset[int]
     ref_outputs: frozenset[int]
+    held_inputs: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -97,8 +100,9 @@ class Signature:
                 if limit.allowed and dtype not in limit.allowed and dtype.kind != "V":
                     allowed = ", ".join(sorted(map(str, limit.allowed)))
                     raise InvalidArgumentError(f"attr '{name}' cannot be {dtype}; it may be {allowed}")
-        (inputs, ref_inputs), (outputs, ref_outputs) = _expand(self.inputs, attrs), _expand(self.outputs, attrs)
-        return Ports(inputs, outputs, ref_inputs, ref_outputs)
+        inputs, ref_inputs, held_inputs = _expand(self.inputs, attrs)
+        outputs, ref_outputs, _ = _expand(self.outputs, attrs)
+        return Ports(inputs, outputs, ref_inputs, ref_outputs, held_inputs)
 
     def implied_attrs(self, input_types: Sequence[DType | None], attrs: Attrs) -> dict[str, Any]:
         """The type and length attrs that follow from the inputs. At most one list's length may be left open."""
@@ -124,15 +128,18 @@ def _length(arg: Arg, attrs: Attrs) -> int | None:
     return attrs.get(arg.count_attr) if arg.count_attr else 1
 
 
-def _expand(args: tuple[Arg, ...], attrs: Attrs) -> tuple[tuple[DType, ...], frozenset[int]]:
+def _expand(args: tuple[Arg, ...], attrs: Attrs) -> tuple[tuple[DType, ...], frozenset[int], frozenset[int]]:
     types: list[DType] = []
     refs: list[int] = []
+    held: list[int] = []
     for arg in args:
         start = len(types)
         types += arg.types(attrs)
         if arg.is_ref:
             refs += range(start, len(types))
-    return tuple(types), frozenset(refs)
+        if arg.is_held:
+            held += range(start, len(types))
+    return tuple(types), frozenset(refs), frozenset(held)
 
 
 def _entries(text: str) -> list[tuple[str, str]]:
@@ -143,12 +150,13 @@ def _entries(text: str) -> list[tuple[str, str]]:
 def _parse_args(text: str) -> tuple[Arg, ...]:
     args = []
     for name, spec in _entries(text):
-        is_ref = spec.startswith("&")
-        count, star, kind = spec.removeprefix("&").rpartition("*")
+        is_ref, is_held = spec.startswith("&"), spec.startswith("@")
+        count, star, kind = spec.lstrip("&@").rpartition("*")
         if star and not count:
-            args.append(Arg(name, list_attr=kind, is_ref=is_ref))
+            args.append(Arg(name, list_attr=kind, is_ref=is_ref, is_held=is_held))
         else:
-            args.append(Arg(name, _DTYPES.get(kind), None if kind in _DTYPES else kind, count or None, None, is_ref))
+            type_attr = None if kind in _DTYPES else kind
+            args.append(Arg(name, _DTYPES.get(kind), type_attr, count or None, None, is_ref, is_held))
     return tuple(args)
 
 

@@ -13,6 +13,7 @@ from jitflow.native.arrays import borrow, from_python, view_of
 from jitflow.native.loader import LOADER
 from jitflow.native.primitives import call_address
 from jitflow.native.values import release_any
+from jitflow.ops.environment import Environment, Resources
 
 _POOL = storage.ThreadPool(2)
 CONTEXT = storage.open_context(storage.allocate_zeros(calls.Context.BYTES), _POOL)
@@ -33,9 +34,10 @@ def run_numpy(node, inputs):
 class NativeCall:
     """A Call of a Choice on handles. `kernel` and `address` serve to time it from machine code."""
 
-    def __init__(self, choice, handles, output_count):
+    def __init__(self, choice, handles, output_count, env=None):
         addresses = {unit: LOADER.request(unit).result() for unit in choice.units}
-        self._params = ctypes.create_string_buffer(choice.pack_params(addresses))
+        self._env = env or Environment(Resources(), "node", "")
+        self._params = ctypes.create_string_buffer(choice.pack_params(addresses, self._env))
         self._inputs = (ctypes.c_int64 * len(handles))(*handles)
         self.outputs = (ctypes.c_int64 * output_count)()
         self._call = ctypes.create_string_buffer(calls.Call.BYTES)
