@@ -8,7 +8,8 @@ from typing import Any
 
 from jitflow import protos
 from jitflow.errors import InvalidArgumentError
-from jitflow.formats.files import PathLike, parse_message, read_bytes, write_message
+from jitflow.formats.files import PathLike, read_model_message, write_message
+from jitflow.formats.kinds import Kind
 from jitflow.formats.library import decode_library, encode_library
 from jitflow.formats.nodes import decode_node, encode_node
 from jitflow.graph.collector import collector_paused
@@ -25,7 +26,10 @@ _FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS = 22
 def read_graph_def(path: PathLike) -> Message:
     """Read a GraphDef file. Whether it is binary or text goes by its content, not by its name."""
     path = Path(path)
-    return parse_message(read_bytes(path), protos.GraphDef, path)
+    kind, message = read_model_message(path)
+    if kind is not Kind.GRAPH_DEF:
+        raise InvalidArgumentError(f"{path} holds a {kind.value}, not a GraphDef; open it with jf.load_model")
+    return message
 
 
 def write_graph_def(graph_def: Message, path: PathLike, *, as_text: bool | None = None) -> None:

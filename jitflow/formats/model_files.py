@@ -1,0 +1,139 @@
+"""A SavedModel, a checkpoint with its meta graph, or a bare GraphDef, read into one form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+
+from jitflow import protos
+from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError
+from jitflow.formats.checkpoint import Checkpoint, checkpoint_exists, open_checkpoint
+from jitflow.formats.checkpoint.table import blaming
+from jitflow.formats.files import PathLike, parse_binary, read_model_message
+from jitflow.formats.kinds import Kind
+from jitflow.formats.locate import Location, check_inside, locate
+from jitflow.protos import Message
+
+_SERVING_TAGS = frozenset(["serve"])
+_INIT_SIGNATURE = "__saved_model_init_op"
+_INTERNAL_SIGNATURES = (_INIT_SIGNATURE, "__saved_model_train_op")
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Tensor names by key. A sparse or ragged tensor has a key for each part, such as "ids/values"."""
+
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    graph_file: Path
+    kind: Kind
+    tags: tuple[str, ...] = ()
+    all_tags: tuple[tuple[str, ...], ...] = ()  # of each meta graph in the file
+    signatures: Mapping[str, Signature] = field(default_factory=dict)
+    checkpoint_prefix: Path | None = None
+    restore_op: str = ""  # the node that the model's own saver would run
+    init_ops: tuple[str, ...] = ()
+    assets: Mapping[str, Path] = field(default_factory=dict)  # by the tensor that is to hold the path
+
+    def open_checkpoint(self) -> Checkpoint | None:
+        if self.checkpoint_prefix is None or not checkpoint_exists(self.checkpoint_prefix):
+            return None
+        folder, name = self.checkpoint_prefix.parent, self.checkpoint_prefix.name
+        for path in folder.iterdir():
+            if path.name.startswith(name):
+                check_inside(path, self.graph_file)
+        return open_checkpoint(self.checkpoint_prefix)
+
+
+def read_model_files(path: PathLike, tags: Iterable[str] | str | None = None) -> tuple[ModelFiles, Message]:
+    """The model at `path`, and its GraphDef. That comes apart, because it keeps the whole file in memory."""
+    location = locate(Path(path).expanduser())
+    file = location.graph_file
+    kind, message = read_model_message(file, location.kind)
+    if kind is Kind.GRAPH_DEF:
+        if not message.node:
+            raise DataLossError(f"{file} holds no nodes")
+        return ModelFiles(file, kind), message
+    metas = list(message.meta_graphs) if kind is Kind.SAVED_MODEL else [message]
+    meta = _chosen(metas, tags if kind is Kind.SAVED_MODEL else None, file)
+    if not meta.graph_def.node:
+        raise DataLossError(f"{file} holds no nodes")
+    files = ModelFiles(
+        graph_file=file,
+        kind=kind,
+        tags=_tags(meta),
+        all_tags=tuple(map(_tags, metas)),
+        signatures={
+            key: Signature(dict(_tensor_names(signature.inputs)), dict(_tensor_names(signature.outputs)))
+            for key, signature in sorted(meta.signature_def.items())
+            if key not in _INTERNAL_SIGNATURES
+        },
+        checkpoint_prefix=_checkpoint_prefix(location, kind),
+        restore_op=meta.saver_def.restore_op_name,
+        init_ops=_init_ops(meta, kind),
+        assets={asset.tensor_info.name: _asset_path(asset.filename, file) for asset in _assets(meta, file)},
+    )
+    return files, meta.graph_def
+
+
+def _tags(meta: Message) -> tuple[str, ...]:
+    return tuple(meta.meta_info_def.tags)
+
+
+def _chosen(metas: list[Message], tags: Iterable[str] | str | None, file: Path) -> Message:
+    if not metas:
+        raise DataLossError(f"{file} holds no graph")
+    if tags is None and len(metas) == 1:
+        return metas[0]
+    wanted = _SERVING_TAGS if tags is None else frozenset(tags.split(",") if isinstance(tags, str) else tags)
+    for meta in metas:
+        if frozenset(_tags(meta)) == wanted:
+            return meta
+    known = ", ".join(str(list(_tags(meta))) for meta in metas)
+    raise NotFoundError(f"{file} has no graph with the tags {sorted(wanted)}; give tags= one of {known}")
+
+
+def _checkpoint_prefix(location: Location, kind: Kind) -> Path:
+    if kind is Kind.SAVED_MODEL:
+        return location.graph_file.parent / "variables" / "variables"
+    return location.checkpoint or location.graph_file.with_suffix("")
+
+
+def _tensor_names(infos: Mapping[str, Message]) -> Iterator[tuple[str, str]]:
+    for key, info in sorted(infos.items()):
+        if info.HasField("coo_sparse"):
+            for part in ("indices", "values", "dense_shape"):
+                yield f"{key}/{part}", getattr(info.coo_sparse, f"{part}_tensor_name")
+        elif info.HasField("composite_tensor"):
+            yield from _tensor_names({f"{key}/{n}": part for n, part in enumerate(info.composite_tensor.components)})
+        elif info.name:
+            yield key, info.name
+
+
+def _init_ops(meta: Message, kind: Kind) -> tuple[str, ...]:
+    if _INIT_SIGNATURE in meta.signature_def:
+        return tuple(info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values())
+    # A checkpoint's program runs its table initialisers itself.
+    keys = _INIT_COLLECTIONS if kind is Kind.SAVED_MODEL else (*_INIT_COLLECTIONS, "table_initializer")
+    return next((tuple(meta.collection_def[key].node_list.value) for key in keys if key in meta.collection_def), ())
+
+
+def _assets(meta: Message, file: Path) -> list[Message]:
+    if meta.asset_file_def or "saved_model_assets" not in meta.collection_def:
+        return list(meta.asset_file_def)
+    packed = meta.collection_def["saved_model_assets"].any_list.value
+    with blaming(file):
+        return [parse_binary(item.value, protos.AssetFileDef) if item.value else item.AssetFileDef for item in packed]
+
+
+def _asset_path(name: str, file: Path) -> Path:
+    parts = PureWindowsPath(name)  # takes both kinds of slash
+    if parts.anchor or ".." in parts.parts:
+        raise InvalidArgumentError(f"{file} names the asset '{name}', which is outside the model's folder")
+    return check_inside(file.parent.joinpath("assets", *parts.parts), file)
