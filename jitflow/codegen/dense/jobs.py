@@ -1,0 +1,53 @@
+"""What the drivers hand to the inner loops. Addresses, steps and widths are all in bytes."""
+
+from __future__ import annotations
+
+from jitflow.native.language import Struct, Words, inline_words
+
+STRIP_ROWS = 6
+PANEL_BYTES = 64  # a packed matrix is a row of panels, each one cache line wide
+PACKED_DEPTH_MULTIPLE = 8  # packing a transposed matrix writes this many of a panel's rows at a time
+
+
+class Strip(Struct):
+    """A few rows of `c = clamp(start + a @ b)`.
+
+    A row of `a` is `segments` runs of `depth` elements each. That describes a convolution's patch where it lies.
+    """
+
+    rows: int
+    width: int  # of the rows of b and c
+    a_rows: Words = inline_words(STRIP_ROWS)
+    a_step: int
+    segments: int
+    segment_offsets: int  # the address of a word for each
+    depth: int
+    b: int
+    b_step: int  # from one row to the next
+    b_panel_step: int  # PANEL_BYTES unless b is packed; for dot products, from one column to the next
+    start: int  # 0 for zeros
+    start_step: int  # 0 for a bias
+    c: int
+    c_step: int
+    low: float
+    high: float
+
+
+class PixelRun(Struct):
+    """Neighbouring output pixels whose windows all meet the image in the same way."""
+
+    pixels: int
+    width: int  # of one pixel's channels
+    source: int  # the first pixel that the first window meets
+    source_step: int  # from one window to the next
+    target: int
+    tap_rows: int
+    tap_columns: int
+    tap_row_step: int
+    tap_column_step: int
+    weights: int  # those of the first tap that meets the image
+    weights_row_step: int
+    start: int  # a bias, or 0
+    centre: int  # what is taken from each pixel before it is weighted, in batch norm
+    low: float
+    high: float

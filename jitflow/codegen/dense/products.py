@@ -1,0 +1,180 @@
+"""The micro-kernels of matrix products.
+
+A tile of the result stays in registers while the whole depth is summed. Every element is summed in the same order,
+wherever it lies and however the work is divided.
+"""
+
+from __future__ import annotations
+
+from itertools import product
+
+from llvmlite import ir
+
+from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.codegen.dense.registers import Registers, Values
+from jitflow.codegen.memory import I64, begin_entry, word_pointer
+from jitflow.native.target import host
+
+_DOTS_AT_ONCE = 8
+_TRANSPOSED_BYTES = 32
+
+
+def tiles(itemsize: int) -> ir.Module:
+    """`entry(strip)`, for a `b` whose rows are contiguous within each panel."""
+    r = Registers(itemsize)
+    r.cases(r.field(Strip, "rows"), range(1, STRIP_ROWS + 1), lambda rows: _row_of_tiles(r, rows))
+    return r.finish()
+
+
+def _widest_tile(rows: int) -> int:
+    """In vectors. Two multiply-add units need eight independent sums, and the operands need a few registers too."""
+    return max(host().vector_registers // 8, {1: 8, 2: 4}.get(rows, 0))
+
+
+def _row_of_tiles(r: Registers, rows: int) -> None:
+    builder, width, widest = r.builder, r.field(Strip, "width"), _widest_tile(rows)
+    whole = builder.and_(width, I64(-widest * r.bytes))
+    r.loop(0, whole, widest * r.bytes, lambda offset: _tile(r, rows, offset, [None] * widest))
+    rest = builder.sub(width, whole)
+
+    def last_tile(vectors: int) -> None:
+        mask = r.mask(builder.sub(rest, I64((vectors - 1) * r.bytes)))
+        _tile(r, rows, whole, [None] * (vectors - 1) + [mask])
+
+    r.cases(builder.udiv(builder.add(rest, I64(r.bytes - 1)), I64(r.bytes)), range(1, widest + 1), last_tile)
+
+
+def _tile(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None]) -> None:
+    """The columns from byte `offset` on, one vector for each mask."""
+    places = list(product(range(rows), range(len(masks))))
+
+    def place(pointer: ir.Value, step: str, row: int, vector: int) -> ir.Value:
+        return r.at(r.at(r.at(pointer, offset), row, r.field(Strip, step)), vector * r.bytes)
+
+    sums = r.loaded_or_zeros(
+        r.field(Strip, "start"),
+        len(places),
+        lambda start: [r.load(place(start, "start_step", row, vector), masks[vector]) for row, vector in places],
+    )
+    sums = _summed(r, rows, offset, masks, sums)
+    c, low, high = r.pointer(r.field(Strip, "c")), r.field(Strip, "low"), r.field(Strip, "high")
+    targets = [place(c, "c_step", row, vector) for row, vector in places]
+    for total, target, (_, vector) in zip(sums, targets, places, strict=True):
+        r.store(r.clamp(total, low, high), target, masks[vector])
+
+
+def _summed(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None], sums: Values) -> Values:
+    builder = r.builder
+    a_step, b_step, panel_step, depth = (r.field(Strip, name) for name in ("a_step", "b_step", "b_panel_step", "depth"))
+    a_rows = [_a_row(r, row) for row in range(rows)]
+    first = r.at(r.pointer(r.field(Strip, "b")), builder.udiv(offset, I64(PANEL_BYTES)), panel_step)
+    first = r.at(first, builder.urem(offset, I64(PANEL_BYTES)))
+    panels_and_bytes = [divmod(vector * r.bytes, PANEL_BYTES) for vector in range(len(masks))]
+
+    def step(_: ir.Value, a_offset: ir.Value, b_row: ir.Value, *sums: ir.Value) -> Values:
+        pointers = [r.at(r.at(b_row, panel, panel_step), within) for panel, within in panels_and_bytes]
+        b_vectors = [r.load(pointer, mask) for pointer, mask in zip(pointers, masks, strict=True)]
+        totals, added = iter(sums), []
+        for a_row in a_rows:
+            a_vector = r.splat(r.load_element(r.at(a_row, a_offset)))
+            added += [r.multiply_add(a_vector, b_vector, next(totals)) for b_vector in b_vectors]
+        return [builder.add(a_offset, a_step), r.at(b_row, b_step), *added]
+
+    def segment(index: ir.Value, *carried: ir.Value) -> Values:
+        a_offset = builder.load(word_pointer(builder, r.field(Strip, "segment_offsets"), index))
+        return r.loop(0, depth, 1, step, [a_offset, *carried])[1:]
+
+    return r.loop(0, r.field(Strip, "segments"), 1, segment, [first, *sums])[1:]
+
+
+def _a_row(r: Registers, row: int) -> ir.Value:
+    return r.pointer(r.builder.load(word_pointer(r.builder, r.field(Strip, "a_rows"), row)))
+
+
+def dots(itemsize: int) -> ir.Module:
+    """`entry(strip)`, for one contiguous row of `a` and a `b` whose columns are contiguous. Nothing is packed."""
+    r = Registers(itemsize)
+    out = Registers(itemsize, r.builder, _DOTS_AT_ONCE)
+    builder, width, a = r.builder, r.field(Strip, "width"), _a_row(r, 0)
+    b, column_step = r.pointer(r.field(Strip, "b")), r.field(Strip, "b_panel_step")
+    length = builder.mul(r.field(Strip, "depth"), I64(itemsize))
+    whole = builder.and_(length, I64(-r.bytes))
+    last_column = builder.sub(builder.udiv(width, I64(itemsize)), I64(1))
+
+    def group(first: ir.Value) -> None:
+        indices = [r.least(builder.add(first, I64(index)), last_column) for index in range(_DOTS_AT_ONCE)]
+        columns = [r.at(b, index, column_step) for index in indices]
+
+        def step(offset: ir.Value, *sums: ir.Value, mask: ir.Value | None = None) -> Values:
+            a_vector = r.load(r.at(a, offset), mask)
+            b_vectors = [r.load(r.at(column, offset), mask) for column in columns]
+            return [r.multiply_add(a_vector, vector, total) for vector, total in zip(b_vectors, sums, strict=True)]
+
+        sums = r.loop(0, whole, r.bytes, step, [r.zero] * _DOTS_AT_ONCE)
+        rest = r.mask(builder.sub(length, whole))
+        sums = r.loop(whole, length, r.bytes, lambda *args: step(*args, mask=rest), sums)
+        offset = builder.mul(first, I64(itemsize))
+        mask = out.mask(builder.sub(width, offset))
+        (start,) = out.loaded_or_zeros(r.field(Strip, "start"), 1, lambda at: [out.load(r.at(at, offset), mask)])
+        total = out.clamp(builder.fadd(start, _lane_sums(r, sums)), out.field(Strip, "low"), out.field(Strip, "high"))
+        out.store(total, r.at(r.pointer(r.field(Strip, "c")), offset), mask)
+
+    r.loop(0, builder.add(last_column, I64(1)), _DOTS_AT_ONCE, group)
+    return r.finish()
+
+
+def _lane_sums(r: Registers, vectors: Values) -> ir.Value:
+    """A vector with the sum of each of `vectors`."""
+    count = len(vectors)
+    while len(vectors) > 1:
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        lanes = 2 * vectors[0].type.count
+        if len(vectors) * vectors[0].type.count == count:  # each lane is one whole sum already
+            vectors = [r.shuffle(*pair, range(lanes)) for pair in pairs]
+        else:
+            vectors = [_neighbour_sums(r, *pair, lanes) for pair in pairs]
+    (vector,) = vectors
+    while vector.type.count > count:
+        vector = _neighbour_sums(r, vector, vector, vector.type.count)
+    return vector
+
+
+def _neighbour_sums(r: Registers, a: ir.Value, b: ir.Value, lanes: int) -> ir.Value:
+    return r.builder.fadd(r.shuffle(a, b, range(0, lanes, 2)), r.shuffle(a, b, range(1, lanes, 2)))
+
+
+def transposed_panel(itemsize: int) -> ir.Module:
+    """`entry(panel, source, column_step, columns, depth)` packs a panel from contiguous columns."""
+    r = Registers(itemsize, begin_entry(5), _TRANSPOSED_BYTES // itemsize)
+    builder = r.builder
+    panel, source, column_step, columns, depth = r.args
+    last_column, length = builder.sub(columns, I64(1)), builder.mul(depth, I64(itemsize))
+
+    def part(first: ir.Value) -> None:
+        indices = [r.least(builder.add(first, I64(lane)), last_column) for lane in range(r.lanes)]
+        starts = [r.at(r.pointer(source), index, column_step) for index in indices]
+        target = r.at(r.pointer(panel), first, itemsize)
+
+        def square(offset: ir.Value) -> None:
+            mask = r.mask(builder.sub(length, offset))
+            rows = _transposed(r, [r.load(r.at(start, offset), mask) for start in starts])
+            for index, row in enumerate(rows):
+                r.store(row, r.at(r.at(target, offset, PANEL_BYTES // itemsize), index * PANEL_BYTES))
+
+        r.loop(0, length, r.bytes, square)
+
+    r.loop(0, columns, r.lanes, part)
+    return r.finish()
+
+
+def _transposed(r: Registers, rows: Values) -> Values:
+    """Swaps the off-diagonal blocks of a square, for blocks of each size in turn."""
+    size = len(rows)
+    rows = list(rows)
+    for block in (1 << power for power in range(size.bit_length() - 1)):
+        upper = [size + lane - block if lane & block else lane for lane in range(size)]
+        lower = [size + lane if lane & block else lane + block for lane in range(size)]
+        for top in (index for index in range(size) if not index & block):
+            pair = rows[top], rows[top + block]
+            rows[top], rows[top + block] = r.shuffle(*pair, upper), r.shuffle(*pair, lower)
+    return rows

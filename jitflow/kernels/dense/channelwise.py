@@ -1,0 +1,159 @@
+"""Depthwise convolution, pooling and inference-time batch norm, in which no channel depends on another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jitflow.codegen.dense.jobs import PixelRun
+from jitflow.kernels.dense.geometry import (
+    MOVEMENT_WORDS,
+    Geometry,
+    across_of,
+    down_of,
+    measure_image,
+    new_output,
+    output_pixels,
+    taps_within,
+)
+from jitflow.kernels.dense.results import finish_or_release, is_bias
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context, claim_work, input_of, is_stopping
+from jitflow.native.language import Struct, Words, inline_words, inlined, routine
+from jitflow.native.pool import parallel_for
+from jitflow.native.primitives import address_of, call_address, on_stack, typed, words
+from jitflow.native.values import Value, new_buffer, new_scalar, release_any, retain
+
+_READ_IN_A_NANOSECOND = 64  # bytes
+_LEAST_PIXEL_BYTES = 64  # a narrower pixel takes as long
+
+
+class Params(Struct):
+    loop: int  # see codegen.dense.windows
+    low: float
+    high: float
+    movement: Words = inline_words(MOVEMENT_WORDS)
+    window_height: int
+    window_width: int
+    epsilon: float
+
+
+class Job(Struct):
+    context: int
+    params: int
+    geometry: int
+    source: int
+    target: int
+    weights: int
+    start: int
+    centre: int
+    parts: int
+
+
+@routine
+def _slide(call: int, geometry: int, weights: int, start: int, centre: int) -> int:
+    """Gives the call its first output, from its first input."""
+    context, image = Call(call).context, Value(input_of(call, 0))
+    down, across, channels = down_of(geometry), across_of(geometry), Geometry(geometry).channels
+    reads = output_pixels(geometry) * (min(down.window, down.size) * min(across.window, across.size) + 2)
+    work = int(min(reads * max(channels * image.itemsize, _LEAST_PIXEL_BYTES) / _READ_IN_A_NANOSECOND, 1e18))
+    if not claim_work(context, work):
+        return SUSPENDED
+    result = new_output(context, geometry, image.dtype, channels)
+    if not result:
+        return DECLINED
+    job = Job(on_stack(Job))
+    job.context, job.params, job.geometry = context, Call(call).params, geometry
+    job.source, job.target = image.data, Value(result).data
+    job.weights, job.start, job.centre = weights, start, centre
+    job.parts = Context(context).threads * (1 if work < 100_000 else 4)
+    parallel_for(context, address_of(_slide_part), address_of(job), job.parts, work)
+    return finish_or_release(call, result, SUSPENDED if is_stopping(context) else DONE)
+
+
+@routine
+def _slide_part(address: int, part: int, worker: int) -> None:
+    job = Job(address)
+    params, whole, run = Params(job.params), Geometry(job.geometry), PixelRun(on_stack(PixelRun))
+    down, across = down_of(job.geometry), across_of(job.geometry)
+    width = run.width = whole.channels * whole.itemsize
+    run.source_step, run.tap_column_step = across.stride * width, across.dilation * width
+    run.tap_row_step, run.weights_row_step = down.dilation * across.size * width, across.window * width
+    run.start, run.centre, run.low, run.high = job.start, job.centre, params.low, params.high
+    inner_end = (across.before + across.size - 1 - (across.window - 1) * across.dilation) // across.stride + 1
+
+    pixels = whole.images * down.places * across.places
+    pixel, end = pixels * part // job.parts, pixels * (part + 1) // job.parts
+    line, column = divmod(pixel, across.places)
+    image, row = divmod(line, down.places)
+    while pixel < end and not is_stopping(job.context):
+        first_row, run.tap_rows, y = taps_within(down, row)
+        first_column, run.tap_columns, x = taps_within(across, column)
+        run.pixels = min(inner_end - column, end - pixel) if run.tap_columns == across.window else 1
+        run.source = job.source + ((image * down.size + y) * across.size + x) * width
+        run.weights = job.weights + (first_row * across.window + first_column) * width
+        run.target = job.target + pixel * width
+        call_address(params.loop, address_of(run))
+        pixel, column = pixel + run.pixels, column + run.pixels
+        if column == across.places:
+            row, column = row + 1, 0
+            if row == down.places:
+                image, row = image + 1, 0
+
+
+@inlined
+def _measure(call: int, geometry: int, window_height: int, window_width: int) -> bool:
+    movement = address_of(Params(Call(call).params).movement)
+    return measure_image(geometry, movement, input_of(call, 0), window_height, window_width)
+
+
+@routine
+def pool(call: int) -> int:
+    params, geometry = Params(Call(call).params), on_stack(Geometry)
+    if not _measure(call, geometry, params.window_height, params.window_width):
+        return DECLINED
+    return _slide(call, geometry, 0, 0, 0)
+
+
+@routine
+def depthwise(call: int) -> int:
+    """For one output to a channel. A third input is a bias."""
+    weights, geometry, biased = Value(input_of(call, 1)), on_stack(Geometry), Call(call).input_count == 3
+    if weights.rank != 4 or weights.dims[3] != 1 or not _measure(call, geometry, weights.dims[0], weights.dims[1]):
+        return DECLINED
+    channels = Geometry(geometry).channels
+    if weights.dims[2] != channels or (biased and not is_bias(call, 2, channels)):
+        return DECLINED
+    return _slide(call, geometry, weights.data, Value(input_of(call, 2)).data if biased else 0, 0)
+
+
+@inlined
+def _floats(call: int, index: int) -> Any:
+    return typed(Value(input_of(call, index)).data, np.float32)
+
+
+@routine
+def batch_norm(call: int) -> int:
+    context, geometry, outputs = Call(call).context, on_stack(Geometry), words(Call(call).outputs)
+    if not _measure(call, geometry, 1, 1):
+        return DECLINED
+    channels = Geometry(geometry).channels
+    for index in range(1, 5):
+        if not is_bias(call, index, channels):
+            return DECLINED
+    factors = new_buffer(context, channels * 4)
+    spare = new_scalar(context, Value(input_of(call, 0)).dtype, 4)
+    status = DECLINED
+    if factors and spare:
+        typed(Value(spare).data, np.float32)[0] = 0
+        for channel in range(channels):
+            deviation = np.sqrt(_floats(call, 4)[channel] + np.float32(Params(Call(call).params).epsilon))
+            typed(Value(factors).data, np.float32)[channel] = _floats(call, 1)[channel] / deviation
+        status = _slide(
+            call, geometry, Value(factors).data, Value(input_of(call, 2)).data, Value(input_of(call, 3)).data
+        )
+    for index in range(1, Call(call).output_count if status == DONE else 0):
+        outputs[index] = retain(spare if index == 5 else input_of(call, 4 - index % 2))
+    release_any(context, factors)
+    release_any(context, spare)
+    return status

@@ -1,0 +1,113 @@
+"""Which kernel serves each product, convolution and pooling node."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from jitflow import dtypes
+from jitflow.errors import OpError
+from jitflow.graph.node import Node
+from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.dense import channelwise, convolution, matmul, product
+from jitflow.kernels.dense.geometry import LARGEST, SAME
+from jitflow.native.language import WORD
+from jitflow.native.unit import Unit
+from jitflow.ops.pooling import Pooling
+from jitflow.ops.windows import Sliding
+
+_FLOATS = (dtypes.float32, dtypes.float64)
+_NO_CLAMP = (-math.inf, math.inf)
+_STILL = (1, 1, 0, 0) * 2
+
+
+def _attrs(node: Node, names: str) -> list[Any]:
+    return [node.attrs[name] for name in names.split()]
+
+
+def _clamp(node: Node) -> tuple[float, float]:
+    return (float(node.attrs["low"]), float(node.attrs["high"])) if node.op.startswith("_Biased") else _NO_CLAMP
+
+
+def _loops(node: Node) -> tuple[Unit | float, ...]:
+    itemsize = node.output_types[0].itemsize
+    loops = [Unit(f"jitflow.codegen.dense.products:{name}", itemsize) for name in ("tiles", "dots", "transposed_panel")]
+    return Unit(product.multiply_in_blocks), *loops, *_clamp(node)
+
+
+def _window_loop(node: Node, kind: str) -> tuple[Unit | float, ...]:
+    return Unit("jitflow.codegen.dense.windows:pixel_run", node.output_types[0].itemsize, kind), *_clamp(node)
+
+
+def _movement(node: Node, sliding: Sliding) -> tuple[int, ...] | None:
+    """None unless the native kernels handle this layout, type and movement."""
+    pads = sliding.pads or ((SAME, SAME),) * 2
+    axes = zip(sliding.strides, sliding.dilations, pads, strict=True)
+    movement = tuple(word for stride, dilation, pad in axes for word in (stride, dilation, *pad))
+    usual = node.output_types[0] in _FLOATS and not sliding.layout.channels_first and max(movement) <= LARGEST
+    return movement if usual else None
+
+
+def _convolution_movement(node: Node) -> tuple[int, ...] | None:
+    try:
+        return _movement(node, Sliding.of(4, *_attrs(node, "data_format strides padding explicit_paddings dilations")))
+    except OpError:
+        return None
+
+
+@serves("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul")
+def _choose_matmul(node: Node) -> Choice | None:
+    dtype = node.output_types[0]
+    if set(node.input_types) != {dtype}:
+        return None
+    batched = node.op.startswith("Batch")
+    flips = map(int, _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b"))
+    form = (*flips, matmul.MOST_AXES if batched else 2, int(node.op != "BatchMatMul"))
+    if dtype in _FLOATS:
+        return Choice(Unit(matmul.matmul), (*_loops(node), *form))
+    if dtype in (dtypes.int32, dtypes.int64):
+        return Choice(Unit(matmul.integer_matmul, dtype.name), (0,) * (product.Loops.BYTES // WORD) + form)
+    return None
+
+
+@serves("Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput")
+def _choose_convolution(node: Node) -> Choice | None:
+    if node.op == "Conv2DBackpropInput":
+        unit = Unit(convolution.input_gradient, node.output_types[0].name)
+    else:
+        unit = Unit(convolution.filter_gradient if node.op == "Conv2DBackpropFilter" else convolution.convolve)
+    movement = _convolution_movement(node)
+    return None if movement is None else Choice(unit, (*_loops(node), *movement, 0))
+
+
+@serves("DepthwiseConv2dNative _BiasedDepthwiseConv2dNative")
+def _choose_depthwise(node: Node) -> Choice | None:
+    movement = _convolution_movement(node)
+    if movement is None:
+        return None
+    source, slot = node.inputs[1]
+    shape = source.statics[slot].shape if source.statics else None
+    if shape and (shape[-1] or 1) > 1:  # each channel is a group with several outputs
+        return Choice(Unit(convolution.convolve), (*_loops(node), *movement, 1))
+    return Choice(Unit(channelwise.depthwise), (*_window_loop(node, "weighted"), *movement))
+
+
+@serves("MaxPool AvgPool")
+def _choose_pooling(node: Node) -> Choice | None:
+    try:
+        pooling = Pooling.of(4, *_attrs(node, "data_format ksize strides padding explicit_paddings"))
+    except OpError:
+        return None
+    movement = _movement(node, pooling.sliding)
+    if movement is None or pooling.depth > 1:
+        return None
+    loop = _window_loop(node, "maximum" if node.op == "MaxPool" else "average")
+    return Choice(Unit(channelwise.pool), (*loop, *movement, *pooling.window))
+
+
+@serves("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+def _choose_batch_norm(node: Node) -> Choice | None:
+    if node.attrs["is_training"] or node.attrs["data_format"] != "NHWC" or set(node.input_types) != {dtypes.float32}:
+        return None
+    params = (*_window_loop(node, "centred"), *_STILL, 1, 1, float(node.attrs["epsilon"]))
+    return Choice(Unit(channelwise.batch_norm), params)

@@ -1,0 +1,273 @@
+"""Conv2D and its gradients, as matrix products whose rows are patches of the image, read where they lie."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jitflow.kernels.dense.geometry import (
+    MOVEMENT_WORDS,
+    Geometry,
+    across_of,
+    down_of,
+    measure,
+    measure_image,
+    new_output,
+    output_pixels,
+    taps_within,
+)
+from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product
+from jitflow.kernels.dense.results import finish_or_release, is_bias
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
+from jitflow.native.pool import parallel_for
+from jitflow.native.primitives import address_of, copy_bytes, on_stack, stack_words, typed, words, zero_bytes
+from jitflow.native.values import Value, new_buffer, new_tensor, release_any, retain
+
+_COPIED_IN_A_NANOSECOND = 16  # bytes
+_SPARE_PADDING = 1 << 22  # the elements that padding may add beyond a few times the image's own
+_MOST_PATCH_BYTES = 1 << 30
+
+
+class Params(Struct):
+    loops: Words = inline_words(Loops.BYTES // WORD)
+    movement: Words = inline_words(MOVEMENT_WORDS)
+    depthwise: int
+
+
+class Transfer(Struct):
+    geometry: int
+    source: int
+    target: int
+    parts: int  # into which the lines are divided
+
+
+@inlined
+def _is_padded(geometry: int) -> bool:
+    down, across = down_of(geometry), across_of(geometry)
+    return down.before + down.after + across.before + across.after > 0
+
+
+@routine
+def _padded(context: int, geometry: int, image: int) -> int:
+    """A reference to the images with their padding written out, or 0."""
+    if not _is_padded(geometry):
+        return retain(image)
+    whole, down, across = Geometry(geometry), down_of(geometry), across_of(geometry)
+    lines = whole.images * (down.before + down.size + down.after)
+    size = float(lines) * (across.before + across.size + across.after) * whole.channels
+    padded = new_buffer(context, int(size) * whole.itemsize) if size <= 9 * Value(image).size + _SPARE_PADDING else 0
+    if padded:
+        job = Transfer(on_stack(Transfer))
+        job.geometry, job.source, job.target, job.parts = geometry, Value(image).data, Value(padded).data, 2
+        parallel_for(context, address_of(_pad_lines), address_of(job), 2, Value(padded).size // _COPIED_IN_A_NANOSECOND)
+    return padded
+
+
+@routine
+def _pad_lines(address: int, part: int, worker: int) -> None:
+    job = Transfer(address)
+    whole, down, across = Geometry(job.geometry), down_of(job.geometry), across_of(job.geometry)
+    pixel, height = whole.channels * whole.itemsize, down.before + down.size + down.after
+    before, inside, after = across.before * pixel, across.size * pixel, across.after * pixel
+    lines = whole.images * height
+    for line in range(lines * part // job.parts, lines * (part + 1) // job.parts):
+        image, y = divmod(line, height)
+        target = job.target + line * (before + inside + after)
+        if down.before <= y < down.before + down.size:
+            zero_bytes(target, before)
+            copy_bytes(target + before, job.source + (image * down.size + y - down.before) * inside, inside)
+            zero_bytes(target + before + inside, after)
+        else:
+            zero_bytes(target, before + inside + after)
+
+
+@inlined
+def _padded_steps(geometry: int) -> tuple[int, int, int]:
+    """The bytes in a pixel, a line and an image, padding included."""
+    down, across = down_of(geometry), across_of(geometry)
+    pixel = Geometry(geometry).channels * Geometry(geometry).itemsize
+    line = pixel * (across.before + across.size + across.after)
+    return pixel, line, line * (down.before + down.size + down.after)
+
+
+@inlined
+def _grid(context: int, rows: int, row_step: int, columns: int, column_step: int) -> int:
+    """A buffer of offsets, or 0."""
+    table = new_buffer(context, rows * columns * WORD)
+    for row in range(rows if table else 0):
+        for column in range(columns):
+            words(Value(table).data)[row * columns + column] = row * row_step + column * column_step
+    return table
+
+
+@inlined
+def _claim(call: int, geometry: int, weight_count: int) -> bool:
+    rows = int(min(output_pixels(geometry), 1e15))
+    return claim_work(Call(call).context, nanoseconds_for(rows, weight_count, Geometry(geometry).itemsize))
+
+
+@routine
+def convolve(call: int) -> int:
+    """A third input is a bias."""
+    context, params, geometry = Call(call).context, Params(Call(call).params), on_stack(Geometry)
+    image, weights = input_of(call, 0), Value(input_of(call, 1))
+    if weights.rank != 4 or not weights.size:
+        return DECLINED
+    if not measure_image(geometry, address_of(params.movement), image, weights.dims[0], weights.dims[1]):
+        return DECLINED
+    channels, depth, count = Geometry(geometry).channels, weights.dims[2], weights.dims[3]
+    if params.depthwise:
+        if depth != channels:
+            return DECLINED
+        depth, count = 1, depth * count
+    groups = channels // depth
+    if groups * depth != channels or count % groups or (Call(call).input_count == 3 and not is_bias(call, 2, count)):
+        return DECLINED
+    if not _claim(call, geometry, weights.size):
+        return SUSPENDED
+
+    down, across, itemsize = down_of(geometry), across_of(geometry), weights.itemsize
+    result, padded = new_output(context, geometry, weights.dtype, count), _padded(context, geometry, image)
+    pixel, line, image_step = _padded_steps(geometry)
+    run = across.window if groups == 1 and across.dilation == 1 else 1  # taps whose pixels are one run in memory
+    table = _grid(context, down.window, down.dilation * line, across.window // run, across.dilation * pixel)
+    status = DONE if result and padded and table else DECLINED
+    for group in range(groups):
+        if status != DONE:
+            break
+        product = new_product(on_stack(Product), context, Call(call).params, itemsize)
+        product.rows, product.width = Value(result).size // count, count // groups * itemsize
+        product.a = Value(padded).data + group * depth * itemsize
+        product.row_step, product.line_length = across.stride * pixel, across.places
+        product.line_step, product.image_lines, product.image_step = down.stride * line, down.places, image_step
+        product.depth, product.segments = run * depth, Value(table).size // WORD
+        product.segment_offsets = Value(table).data
+        product.b, product.b_step = weights.data + group * product.width, count * itemsize
+        product.b_value = address_of(weights) if groups == 1 else 0
+        product.c, product.c_step = Value(result).data + group * product.width, count * itemsize
+        if Call(call).input_count == 3:
+            product.start = Value(input_of(call, 2)).data + group * product.width
+        status = multiply(product)
+    release_any(context, padded)
+    release_any(context, table)
+    return finish_or_release(call, result, status)
+
+
+@inlined
+def _read_sizes(sizes: int, dims: int) -> bool:
+    if Value(sizes).rank != 1 or Value(sizes).size != 4:
+        return False
+    for axis in range(4):
+        words(dims)[axis] = typed(Value(sizes).data, np.int32)[axis]
+    return True
+
+
+@inlined
+def _measure_gradient(call: int, geometry: int, image_dims: int, filter_dims: int) -> bool:
+    """False for a convolution in groups too."""
+    weights, gradient, movement = words(filter_dims), Value(input_of(call, 2)), Params(Call(call).params).movement
+    return (
+        gradient.rank == 4
+        and measure(geometry, address_of(movement), image_dims, gradient.itemsize, weights[0], weights[1])
+        and weights[2] == Geometry(geometry).channels
+        and gradient.dims[0] == Geometry(geometry).images
+        and gradient.dims[1] == down_of(geometry).places
+        and gradient.dims[2] == across_of(geometry).places
+        and gradient.dims[3] == weights[3] > 0
+    )
+
+
+@routine
+def filter_gradient(call: int) -> int:
+    """The product of the transposed patches and the gradient: a row for each weight, summed over the pixels."""
+    context, geometry, dims = Call(call).context, on_stack(Geometry), stack_words(4)
+    image, gradient = Value(input_of(call, 0)), Value(input_of(call, 2))
+    if image.rank != 4 or not _read_sizes(input_of(call, 1), dims):
+        return DECLINED
+    if not _measure_gradient(call, geometry, address_of(image.dims), dims):
+        return DECLINED
+    result = new_tensor(context, image.dtype, image.itemsize, 4, dims)
+    if not result or not _claim(call, geometry, Value(result).size):
+        return finish_or_release(call, result, SUSPENDED if result else DECLINED)
+    down, across, padded = down_of(geometry), across_of(geometry), _padded(context, geometry, address_of(image))
+    pixel, line, image_step = _padded_steps(geometry)
+    table = _grid(context, image.dims[0], image_step, down.places, down.stride * line)
+    status = DECLINED
+    if padded and table:
+        product = new_product(on_stack(Product), context, Call(call).params, image.itemsize)
+        product.rows, product.width = Value(result).size // gradient.dims[3], gradient.dims[3] * image.itemsize
+        product.a, product.a_step = Value(padded).data, across.stride * pixel
+        product.row_step, product.line_length = image.itemsize, image.dims[3]
+        product.line_step, product.image_lines = across.dilation * pixel, across.window
+        product.image_step = down.dilation * line
+        product.depth, product.segments = across.places, Value(table).size // WORD
+        product.segment_offsets = Value(table).data
+        product.b, product.b_step = gradient.data, product.width
+        product.c, product.c_step = Value(result).data, product.width
+        status = multiply(product)
+    release_any(context, padded)
+    release_any(context, table)
+    return finish_or_release(call, result, status)
+
+
+def input_gradient(dtype: str) -> Callable[[int], int]:
+    """A product gives each patch's gradient, and then each line of the image collects those that overlap it."""
+    element = np.dtype(dtype).type
+
+    @routine
+    def collect_lines(address: int, part: int, worker: int) -> None:
+        job = Transfer(address)
+        whole, down, across = Geometry(job.geometry), down_of(job.geometry), across_of(job.geometry)
+        channels, pixel = whole.channels, whole.channels * whole.itemsize
+        for y in range(down.size * part // job.parts, down.size * (part + 1) // job.parts):
+            line = job.target + y * across.size * pixel
+            zero_bytes(line, across.size * pixel)
+            for tap_row in range(down.window):
+                place, between = divmod(y + down.before - tap_row * down.dilation, down.stride)
+                for column in range(across.places if 0 <= place < down.places and not between else 0):
+                    first, count, x = taps_within(across, column)
+                    taps = ((place * across.places + column) * down.window + tap_row) * across.window + first
+                    for tap in range(count):
+                        source = typed(job.source + (taps + tap) * pixel, element)
+                        target = typed(line + (x + tap * across.dilation) * pixel, element)
+                        for channel in range(channels):
+                            target[channel] += source[channel]
+
+    @routine
+    def kernel(call: int) -> int:
+        context, geometry, dims = Call(call).context, on_stack(Geometry), stack_words(4)
+        weights, gradient = Value(input_of(call, 1)), Value(input_of(call, 2))
+        if weights.rank != 4 or not _read_sizes(input_of(call, 0), dims):
+            return DECLINED
+        if not _measure_gradient(call, geometry, dims, address_of(weights.dims)):
+            return DECLINED
+        images, count, itemsize = gradient.dims[0], gradient.dims[3], gradient.itemsize
+        rows, width = gradient.dims[1] * gradient.dims[2], weights.size // count * itemsize
+        if float(rows) * width > _MOST_PATCH_BYTES:
+            return DECLINED
+        if not _claim(call, geometry, weights.size):
+            return SUSPENDED
+        result, patches = new_tensor(context, weights.dtype, itemsize, 4, dims), new_buffer(context, rows * width)
+        status = DONE if result and patches else DECLINED
+        for image in range(images):
+            if status != DONE:
+                break
+            product = new_product(on_stack(Product), context, Call(call).params, itemsize)
+            product.rows = product.line_length = rows
+            product.a, product.row_step = gradient.data + image * rows * count * itemsize, count * itemsize
+            product.depth, product.width = count, width
+            product.b, product.b_value = weights.data, address_of(weights)
+            product.b_step, product.b_column_step = itemsize, count * itemsize
+            product.c, product.c_step = Value(patches).data, width
+            status = multiply(product)
+            job = Transfer(on_stack(Transfer))
+            job.geometry, job.source, job.parts = geometry, product.c, min(words(dims)[1], 8)
+            job.target = Value(result).data + image * (Value(result).size // images) * itemsize
+            work = rows * width // _COPIED_IN_A_NANOSECOND
+            parallel_for(context, address_of(collect_lines), address_of(job), job.parts, work)
+        release_any(context, patches)
+        return finish_or_release(call, result, status)
+
+    return kernel

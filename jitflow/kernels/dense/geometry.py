@@ -1,0 +1,105 @@
+"""Where a sliding window meets a batch of NHWC images. It is `ops.windows`, for two axes, as compiled code needs it."""
+
+from __future__ import annotations
+
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
+from jitflow.native.primitives import address_of, size_of, stack_words, words
+from jitflow.native.values import Value, new_tensor
+
+LARGEST = 1 << 30  # no size or step is larger, so products of two cannot overflow
+SAME = -1
+
+
+class Axis(Struct):
+    # The first four are a kernel's params.
+    stride: int
+    dilation: int
+    before: int  # or SAME
+    after: int
+    size: int
+    window: int
+    places: int
+
+
+MOVEMENT_WORDS = 8
+
+
+class Geometry(Struct):
+    down: Words = inline_words(Axis.BYTES // WORD)
+    across: Words = inline_words(Axis.BYTES // WORD)
+    images: int
+    channels: int
+    itemsize: int
+
+
+@inlined
+def down_of(geometry: int) -> Axis:
+    return Axis(geometry)
+
+
+@inlined
+def across_of(geometry: int) -> Axis:
+    return Axis(geometry + size_of(Axis))
+
+
+@routine
+def measure(geometry: int, movement: int, dims: int, itemsize: int, window_height: int, window_width: int) -> bool:
+    """Fills in a Geometry for images whose four sizes are at `dims`. False if they, or the result, would be empty."""
+    whole, sizes = Geometry(geometry), words(dims)
+    whole.images, whole.channels, whole.itemsize = sizes[0], sizes[3], itemsize
+    if not (0 < whole.images <= LARGEST and 0 < whole.channels <= LARGEST):
+        return False
+    for index in range(2):
+        axis, given = Axis(geometry + index * size_of(Axis)), Axis(movement + index * (MOVEMENT_WORDS // 2) * WORD)
+        size, window = sizes[1 + index], window_width if index else window_height
+        if not (0 < size <= LARGEST and 0 < window <= LARGEST):
+            return False
+        reach = (window - 1) * given.dilation + 1
+        padding = given.before + given.after
+        if given.before == SAME:
+            padding = max((size - 1) // given.stride * given.stride + reach - size, 0)
+        if size + padding < reach or padding > LARGEST:
+            return False
+        axis.stride, axis.dilation, axis.size, axis.window = given.stride, given.dilation, size, window
+        axis.before = padding // 2 if given.before == SAME else given.before
+        axis.after, axis.places = padding - axis.before, (size + padding - reach) // given.stride + 1
+    return True
+
+
+@inlined
+def measure_image(geometry: int, movement: int, image: int, window_height: int, window_width: int) -> bool:
+    value = Value(image)
+    return value.rank == 4 and measure(
+        geometry, movement, address_of(value.dims), value.itemsize, window_height, window_width
+    )
+
+
+@inlined
+def output_pixels(geometry: int) -> float:
+    """A float, since it may be more than any memory holds."""
+    return float(Geometry(geometry).images) * down_of(geometry).places * across_of(geometry).places
+
+
+@routine
+def new_output(context: int, geometry: int, dtype: int, channels: int) -> int:
+    whole, dims = Geometry(geometry), stack_words(4)
+    sizes = words(dims)
+    sizes[0], sizes[1], sizes[2], sizes[3] = (
+        whole.images,
+        down_of(geometry).places,
+        across_of(geometry).places,
+        channels,
+    )
+    return new_tensor(context, dtype, whole.itemsize, 4, dims)
+
+
+@inlined
+def taps_within(axis: Axis, place: int) -> tuple[int, int, int]:
+    """At one place of the window: the first tap that meets the image, how many do, and the first pixel met."""
+    start = place * axis.stride - axis.before
+    first, end = 0, axis.window
+    if start < 0:
+        first = (axis.dilation - 1 - start) // axis.dilation
+    if start + (end - 1) * axis.dilation >= axis.size:
+        end = (axis.size - start + axis.dilation - 1) // axis.dilation
+    return first, max(end - first, 0), start + first * axis.dilation

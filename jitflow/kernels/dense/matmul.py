@@ -1,0 +1,175 @@
+"""MatMul and BatchMatMul."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product
+from jitflow.kernels.dense.results import finish_or_release
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
+from jitflow.native.primitives import address_of, copy_bytes, on_stack, stack_words, typed, words, zero_bytes
+from jitflow.native.values import Value, new_buffer, new_tensor, release_any
+
+MOST_AXES = 8
+_LONGEST_INTEGER_PRODUCT = 50_000_000  # multiplications, since that kernel cannot be stopped
+
+
+class Params(Struct):
+    loops: Words = inline_words(Loops.BYTES // WORD)
+    flip_a: int
+    flip_b: int
+    most_axes: int
+    broadcasts: int
+
+
+@inlined
+def _size(handle: int, from_end: int) -> int:
+    """The size of an axis, counted from 1 at the end. Missing axes have size 1."""
+    value = Value(handle)
+    return value.dims[value.rank - from_end] if from_end <= value.rank else 1
+
+
+@inlined
+def _result_rank(call: int, dims: int) -> int:
+    """Fills in the result's sizes. Returns 0 if the operands do not fit each other."""
+    params, a, b = Params(Call(call).params), input_of(call, 0), input_of(call, 1)
+    rank = max(Value(a).rank, Value(b).rank)
+    if min(Value(a).rank, Value(b).rank) < (2 if params.broadcasts else max(rank, 2)) or rank > params.most_axes:
+        return 0
+    if _size(a, 1 + params.flip_a) != _size(b, 2 - params.flip_b):
+        return 0
+    words(dims)[rank - 2], words(dims)[rank - 1] = _size(a, 2 - params.flip_a), _size(b, 1 + params.flip_b)
+    for from_end in range(3, rank + 1):
+        of_a, of_b = _size(a, from_end), _size(b, from_end)
+        if of_a != of_b and not (params.broadcasts and (of_a == 1 or of_b == 1)):
+            return 0
+        words(dims)[rank - from_end] = of_b if of_a == 1 else of_a
+    return rank
+
+
+@routine
+def _item_offset(operand: int, result: int, item: int) -> int:
+    """Where, in bytes, the operand's matrix for one item of the result begins."""
+    offset, step = 0, _size(operand, 1) * _size(operand, 2) * Value(operand).itemsize
+    for from_end in range(3, Value(operand).rank + 1):
+        item, index = divmod(item, _size(result, from_end))
+        size = _size(operand, from_end)
+        offset, step = offset + min(index, size - 1) * step, step * size
+    return offset
+
+
+@routine
+def matmul(call: int) -> int:
+    """A third input is added to the product: a row, or a tensor of the product's shape."""
+    context, a, dims = Call(call).context, Value(input_of(call, 0)), stack_words(MOST_AXES)
+    rank = _result_rank(call, dims)
+    result = new_tensor(context, a.dtype, a.itemsize, rank, dims) if rank else 0
+    if not result:
+        return DECLINED
+    depth, status = _size(address_of(a), 1 + Params(Call(call).params).flip_a), DONE
+    if Call(call).input_count == 3 and not (depth and _is_addend(input_of(call, 2), result)):
+        status = DECLINED
+    elif depth and Value(result).size:
+        status = _fill(call, result, depth)
+    else:
+        zero_bytes(Value(result).data, Value(result).size * a.itemsize)
+    return finish_or_release(call, result, status)
+
+
+@inlined
+def _is_addend(addend: int, result: int) -> bool:
+    rank = Value(addend).rank
+    if rank == 1:
+        return _size(addend, 1) == _size(result, 1)
+    return (
+        rank == Value(result).rank == 2
+        and _size(addend, 1) == _size(result, 1)
+        and _size(addend, 2) == _size(result, 2)
+    )
+
+
+@inlined
+def _fill(call: int, result: int, depth: int) -> int:
+    context, params = Call(call).context, Params(Call(call).params)
+    a, b, c = input_of(call, 0), input_of(call, 1), Value(result)
+    flip_a, flip_b, itemsize = params.flip_a, params.flip_b, c.itemsize
+    rows, columns, items = _size(result, 2), _size(result, 1), 1
+    for axis in range(c.rank - 2):
+        items *= c.dims[axis]
+    if not claim_work(context, nanoseconds_for(items * rows, depth, columns * itemsize)):
+        return SUSPENDED
+    if Value(b).size == depth * columns and not flip_a:  # one b for all the items
+        rows, items = rows * items, 1
+
+    product = new_product(on_stack(Product), context, Call(call).params, itemsize)
+    if Call(call).input_count == 3:
+        addend = Value(input_of(call, 2))
+        product.start, product.start_step = addend.data, columns * itemsize if addend.rank == 2 else 0
+    if columns == 1 and rows > 1:  # a column lies in memory as a row does, and a row fills the vectors
+        if product.start and not product.start_step:
+            _repeat(c.data, product.start, itemsize, rows * items)
+            product.start = c.data
+        a, b, flip_a, flip_b, rows, columns = b, a, 0, 1 - flip_a, 1, rows
+        product.start_step = 0
+    product.rows = product.line_length = rows
+    product.depth, product.width, product.items = depth, columns * itemsize, items
+    product.a, product.b, product.c, product.c_step = Value(a).data, Value(b).data, c.data, product.width
+    product.row_step, product.a_step = (itemsize, rows * itemsize) if flip_a else (depth * itemsize, itemsize)
+    product.b_step, product.b_column_step = (itemsize, depth * itemsize) if flip_b else (product.width, itemsize)
+    if items == 1:
+        product.b_value = b
+        return multiply(product)
+    table = new_buffer(context, 2 * WORD * items)
+    if not table:
+        return DECLINED
+    product.item_offsets = Value(table).data
+    for item in range(items):
+        offsets = words(product.item_offsets + 2 * WORD * item)
+        offsets[0], offsets[1] = _item_offset(a, result, item), _item_offset(b, result, item)
+    status = multiply(product)
+    release_any(context, table)
+    return status
+
+
+@routine
+def _repeat(target: int, source: int, size: int, count: int) -> None:
+    copy_bytes(target, source, size)
+    done, total = size, size * count
+    while done < total:
+        copy_bytes(target + done, target, min(done, total - done))
+        done *= 2
+
+
+def integer_matmul(dtype: str) -> Callable[[int], int]:
+    element = np.dtype(dtype).type
+
+    @routine
+    def kernel(call: int) -> int:
+        context, params, dims = Call(call).context, Params(Call(call).params), stack_words(MOST_AXES)
+        a, b, rank = input_of(call, 0), input_of(call, 1), _result_rank(call, dims)
+        result = new_tensor(context, Value(a).dtype, Value(a).itemsize, rank, dims) if rank else 0
+        if not result:
+            return DECLINED
+        size, rows, columns, depth = Value(result).size, _size(result, 2), _size(result, 1), _size(a, 1 + params.flip_a)
+        if float(size) * depth > _LONGEST_INTEGER_PRODUCT:
+            return finish_or_release(call, result, DECLINED)
+        if not claim_work(context, size * depth):
+            return finish_or_release(call, result, SUSPENDED)
+        row_step, a_step = (1, rows) if params.flip_a else (depth, 1)
+        b_step, column_step = (1, depth) if params.flip_b else (columns, 1)
+        zero_bytes(Value(result).data, size * Value(a).itemsize)
+        for line in range(size // max(columns, 1)):
+            item, row = divmod(line, rows)
+            left = typed(Value(a).data + _item_offset(a, result, item), element)
+            right = typed(Value(b).data + _item_offset(b, result, item), element)
+            sums = typed(Value(result).data + line * columns * Value(a).itemsize, element)
+            for k in range(depth):
+                factor = left[row * row_step + k * a_step]
+                for column in range(columns):
+                    sums[column] += factor * right[k * b_step + column * column_step]
+        return finish(call, result)
+
+    return kernel

@@ -1,0 +1,317 @@
+"""Divides `c = clamp(start + a @ b)` into blocks that fit a core's cache, and shares them among the threads.
+
+Matrix products and convolutions all come here. Everything is counted in bytes, so one copy serves both float types.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jitflow.codegen.dense.jobs import PACKED_DEPTH_MULTIPLE, PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
+from jitflow.native.derived import find_derived, keep_derived, stamp_of
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
+from jitflow.native.pool import LEAST_WORK_TO_SPLIT, parallel_for
+from jitflow.native.primitives import address_of, call_address, copy_bytes, on_stack, size_of, words, zero_bytes
+from jitflow.native.values import Value, is_reusable, new_buffer, release_any
+
+_BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
+_WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
+_BLOCK_DEPTH = _BLOCK_BYTES // _WIDEST_TILE
+_UNPACKED_BLOCK_DEPTH = 32  # few enough rows of b for the prefetcher to follow them all
+_MOST_BLOCK_ROWS = 256 * STRIP_ROWS
+_SMALL_BYTES = 8 << 10  # a b of this size is read as quickly where it lies
+_FEW_ROWS = 2 * STRIP_ROWS  # too few to repay packing a b that is used once
+_MOST_DOT_ROWS = 3
+_LEAST_DOT_BYTES = 64
+_TASK_NANOSECONDS = 25_000
+_TASKS_FOR_A_THREAD = 8
+
+_SEEN, _PACKED, _PACKED_TRANSPOSED = 1, 2, 3  # what a value may have derived from it
+
+
+class Loops(Struct):
+    """The first params of a kernel that multiplies."""
+
+    multiply_in_blocks: int  # a unit of its own, so that it is compiled once
+    tiles: int
+    dots: int
+    transposed_panel: int
+    low: float
+    high: float
+
+
+class Product(Struct):
+    """`new_product` gives the usual settings. No count may be 0."""
+
+    context: int
+    loops: int
+    itemsize: int
+    rows: int
+    width: int
+    a: int
+    # The rows of a are the pixels of some images; a plain matrix is one long line.
+    row_step: int
+    line_length: int
+    line_step: int
+    image_lines: int
+    image_step: int
+    a_step: int
+    depth: int  # of one segment; see Strip
+    segments: int
+    segment_offsets: int
+    b: int
+    b_step: int
+    b_column_step: int  # this or b_step is the itemsize
+    b_value: int  # a value that is exactly b, and so can keep it packed; or 0
+    start: int
+    start_step: int
+    c: int
+    c_step: int
+    items: int  # a batch of products, whose results follow one another
+    item_offsets: int  # the address of two words for each item: where its a and its b begin
+    zeros: Words = inline_words(2)  # the offsets when there is one segment or one item
+    # The rest is worked out here.
+    by_dots: int
+    packed: int  # the address of all of b, packed; or 0
+    scratch: int  # or the address of room for each worker to pack a block in; or 0
+    panel_step: int
+    block_rows: int
+    block_width: int
+    block_depth: int
+    row_blocks: int
+    column_blocks: int
+
+
+@inlined
+def new_product(room: int, context: int, loops: int, itemsize: int) -> Product:
+    zero_bytes(room, size_of(Product))
+    product = Product(room)
+    product.context, product.loops, product.itemsize = context, loops, itemsize
+    product.a_step = product.b_column_step = itemsize
+    product.image_lines = product.segments = product.items = 1
+    product.segment_offsets = product.item_offsets = address_of(product.zeros)
+    return product
+
+
+@inlined
+def nanoseconds_for(rows: int, depth: int, width: int) -> int:
+    """Reading b takes about as long as multiplying two rows by it."""
+    return int(min((rows + 2.0) * depth * width / 200, 1e18))
+
+
+@inlined
+def _ceil_div(a: int, b: int) -> int:
+    return np.int64(np.uint64(a + b - 1) // np.uint64(b))  # type: ignore[return-value]
+
+
+@inlined
+def multiply(product: Product) -> int:
+    """Returns a kernel's status."""
+    return call_address(Loops(product.loops).multiply_in_blocks, address_of(product))
+
+
+@routine
+def multiply_in_blocks(address: int) -> int:
+    product = Product(address)
+    context, depth = product.context, product.depth * product.segments
+    transposed = product.b_column_step != product.itemsize
+    product.by_dots = (
+        transposed
+        and product.rows <= _MOST_DOT_ROWS
+        and product.a_step == product.itemsize
+        and depth * product.itemsize >= _LEAST_DOT_BYTES
+    )
+    in_place = product.by_dots or depth == 1 or (not transposed and depth * product.width <= _SMALL_BYTES)
+    work = nanoseconds_for(product.rows * product.items, depth, product.width)
+    if in_place and work < LEAST_WORK_TO_SPLIT and product.items == 1:
+        _multiply_rows(address, _whole_strip(address, on_stack(Strip)), product.a, 0, product.rows)
+        return DONE
+    room = 0 if in_place else _kept_packing(address)
+    product.packed = Value(room).data if room else 0
+    product.scratch = 0
+    packs_blocks = not in_place and not room and (transposed or product.rows > _FEW_ROWS)
+    _plan_blocks(address, work, in_place or room != 0 or packs_blocks)
+    if packs_blocks:
+        product.panel_step = _panel_step(min(product.block_depth, depth))
+        room = new_buffer(context, Context(context).threads * _scratch_bytes(address))
+        if not room:
+            return DECLINED
+        product.scratch = Value(room).data
+    tasks = product.items * product.row_blocks * product.column_blocks
+    parallel_for(context, address_of(_multiply_block), address, tasks, work)
+    release_any(context, room)
+    return SUSPENDED if is_stopping(context) else DONE
+
+
+@routine
+def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
+    product = Product(address)
+    threads = Context(product.context).threads if work >= LEAST_WORK_TO_SPLIT else 1
+    depth, strips = product.depth * product.segments, _ceil_div(product.rows, STRIP_ROWS)
+    tiles = _ceil_div(product.width, _WIDEST_TILE)
+    if product.by_dots or (strips == 1 and product.packed):  # b is read only once, so no cache helps
+        product.block_depth, column_blocks = depth, 1
+    else:
+        product.block_depth = _ceil_div(
+            depth, _ceil_div(depth, _BLOCK_DEPTH if reads_deeply else _UNPACKED_BLOCK_DEPTH)
+        )
+        column_blocks = _ceil_div(tiles, _BLOCK_DEPTH // product.block_depth)
+    wanted = _ceil_div(threads * max(1, min(work // (threads * _TASK_NANOSECONDS), _TASKS_FOR_A_THREAD)), product.items)
+    if product.rows * product.itemsize < product.width:
+        # Each thread takes its own part of the larger operand, and finds it in its cache the next time.
+        shares = min(threads, wanted)
+        column_blocks = _ceil_div(column_blocks, shares) * shares
+    unit = _WIDEST_TILE if tiles >= 4 * column_blocks or tiles % column_blocks == 0 else PANEL_BYTES
+    product.block_width = _ceil_div(product.width, column_blocks * unit) * unit
+    product.column_blocks = _ceil_div(product.width, product.block_width)
+    if not product.packed and product.column_blocks >= threads:
+        wanted = 1  # each block of rows would pack the same block of b again
+    product.block_rows = min(_ceil_div(strips, _ceil_div(wanted, product.column_blocks)) * STRIP_ROWS, _MOST_BLOCK_ROWS)
+    product.row_blocks = _ceil_div(product.rows, product.block_rows)
+
+
+@inlined
+def _whole_strip(address: int, room: int) -> int:
+    product, strip, loops = Product(address), Strip(room), Loops(Product(address).loops)
+    strip.width, strip.depth, strip.a_step = product.width, product.depth, product.a_step
+    strip.segments, strip.segment_offsets = product.segments, product.segment_offsets
+    strip.b, strip.b_step = product.b, product.b_step
+    strip.b_panel_step = product.b_column_step if product.by_dots else PANEL_BYTES
+    strip.start, strip.start_step, strip.c, strip.c_step = product.start, product.start_step, product.c, product.c_step
+    strip.low, strip.high = loops.low, loops.high
+    return room
+
+
+@routine
+def _multiply_block(address: int, task: int, worker: int) -> None:
+    product = Product(address)
+    task, column_block = divmod(task, product.column_blocks)
+    item, row_block = divmod(task, product.row_blocks)
+    first_row, offset = row_block * product.block_rows, column_block * product.block_width
+    rows = min(product.block_rows, product.rows - first_row)
+    offsets = words(product.item_offsets + 2 * WORD * item)
+    b = product.b + offsets[1] + offset // product.itemsize * product.b_column_step
+    c = product.c + (item * product.rows + first_row) * product.c_step + offset
+    start = product.start + first_row * product.start_step + offset if product.start else 0
+
+    strip = Strip(_whole_strip(address, on_stack(Strip)))
+    strip.width = min(product.block_width, product.width - offset)
+    if product.packed or product.scratch:
+        strip.b_step, strip.b_panel_step = PANEL_BYTES, product.panel_step
+    done, depth, segment, within = 0, product.depth * product.segments, 0, 0
+    while done < depth and not is_stopping(product.context):
+        # A block of depth is some whole segments, or part of one.
+        strip.segment_offsets = product.segment_offsets + segment * WORD
+        strip.segments = max(1, min(product.block_depth // product.depth, product.segments - segment))
+        strip.depth = min(product.block_depth, product.depth - within)
+        length = strip.segments * strip.depth
+        strip.b = b + done * product.b_step
+        if product.packed:
+            strip.b = product.packed + offset // PANEL_BYTES * product.panel_step + done * PANEL_BYTES
+        elif product.scratch:
+            source, strip.b = strip.b, product.scratch + worker * _scratch_bytes(address)
+            _pack(address, strip.b, source, strip.width, length)
+        strip.c, strip.start = c, c if done else start
+        strip.start_step = product.c_step if done else product.start_step
+        done += length
+        strip.low = Loops(product.loops).low if done == depth else -np.inf
+        strip.high = Loops(product.loops).high if done == depth else np.inf
+        _multiply_rows(address, address_of(strip), product.a + offsets[0] + within * product.a_step, first_row, rows)
+        within += strip.depth
+        if within == product.depth:
+            segment, within = segment + strip.segments, 0
+
+
+@routine
+def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, rows: int) -> None:
+    product, strip, loops = Product(address), Strip(strip_address), Loops(Product(address).loops)
+    image, line, pixel = 0, 0, first_row
+    if pixel >= product.line_length:
+        line, pixel = divmod(pixel, product.line_length)
+        image, line = divmod(line, product.image_lines)
+    line_start = a + image * product.image_step + line * product.line_step
+    while rows:
+        count = 1 if product.by_dots else 4 if STRIP_ROWS < rows < 9 else min(rows, STRIP_ROWS)
+        for row in range(count):
+            strip.a_rows[row] = line_start + pixel * product.row_step
+            pixel += 1
+            if pixel == product.line_length:
+                line, pixel = line + 1, 0
+                if line == product.image_lines:
+                    image, line = image + 1, 0
+                line_start = a + image * product.image_step + line * product.line_step
+        strip.rows = count
+        call_address(loops.dots if product.by_dots else loops.tiles, strip_address)
+        strip.c += count * strip.c_step
+        strip.start += count * strip.start_step
+        rows -= count
+
+
+@inlined
+def _panel_step(depth: int) -> int:
+    """An odd number of lines, so that neighbouring panels fall in different sets of the cache."""
+    return (((depth + PACKED_DEPTH_MULTIPLE - 1) & -PACKED_DEPTH_MULTIPLE) + 1) * PANEL_BYTES
+
+
+@inlined
+def _scratch_bytes(address: int) -> int:
+    return Product(address).block_width // PANEL_BYTES * Product(address).panel_step
+
+
+@routine
+def _pack(address: int, target: int, source: int, width: int, depth: int) -> None:
+    product = Product(address)
+    panel_step, row_step, column_step = product.panel_step, product.b_step, product.b_column_step
+    if column_step != product.itemsize:
+        for offset in range(0, width, PANEL_BYTES):
+            columns = min(width - offset, PANEL_BYTES) // product.itemsize
+            call_address(Loops(product.loops).transposed_panel, target, source, column_step, columns, depth)
+            target, source = target + panel_step, source + columns * column_step
+        return
+    panels, rest = divmod(width, PANEL_BYTES)
+    for _ in range(depth):
+        for panel in range(panels):
+            copy_bytes(target + panel * panel_step, source + panel * PANEL_BYTES, PANEL_BYTES)
+        if rest:
+            copy_bytes(target + panels * panel_step, source + panels * PANEL_BYTES, rest)
+        target, source = target + PANEL_BYTES, source + row_step
+
+
+@routine
+def _kept_packing(address: int) -> int:
+    """A reference to all of b, packed, or 0. A value is packed when it is used for the second time unchanged.
+
+    One that is used both plain and transposed stays packed in one way.
+    """
+    product = Product(address)
+    context, source, depth = product.context, product.b_value, product.depth * product.segments
+    if not source or is_reusable(source):
+        return 0
+    tag = _PACKED if product.b_column_step == product.itemsize else _PACKED_TRANSPOSED
+    stamp = stamp_of(source, 0)
+    product.panel_step = _panel_step(depth)
+    packed = find_derived(source, stamp | tag)
+    if packed:
+        return packed
+    seen, other = (
+        find_derived(source, stamp | _SEEN),
+        find_derived(source, stamp | (tag ^ _PACKED ^ _PACKED_TRANSPOSED)),
+    )
+    release_any(context, seen)
+    release_any(context, other)
+    made = (
+        0 if other else new_buffer(context, _ceil_div(product.width, PANEL_BYTES) * product.panel_step if seen else 0)
+    )
+    if not made:
+        return 0
+    if seen:
+        for offset in range(0, product.width, _WIDEST_TILE):
+            target = Value(made).data + offset // PANEL_BYTES * product.panel_step
+            columns = product.b + offset // product.itemsize * product.b_column_step
+            _pack(address, target, columns, min(product.width - offset, _WIDEST_TILE), depth)
+    keep_derived(context, source, stamp | (tag if seen else _SEEN), made)
+    if seen:
+        return made
+    release_any(context, made)
+    return 0

@@ -1,0 +1,210 @@
+"""Native products, convolutions and pooling against the NumPy kernels."""
+
+import numpy as np
+import pytest
+
+from jitflow.kernels.choice import choose
+from jitflow.native import calls
+from jitflow.native.arrays import from_python, view_of
+from jitflow.native.derived import mark_overwritten
+from jitflow.native.values import DERIVES, Value, release_any, retain
+from jitflow.ops.static import Static
+from tests.support.kernels import CONTEXT, NativeCall, node_for, run_native, run_numpy
+
+FLOATS = ["float32", "float64"]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+def whole(rng, dtype, *shape):
+    """Small whole numbers, whose sums are exact in any order."""
+    return rng.integers(-4, 5, shape).astype(dtype)
+
+
+def matrix(rng, dtype, batch, rows, columns, flipped):
+    return whole(rng, dtype, *batch, *((columns, rows) if flipped else (rows, columns)))
+
+
+def prepared(op, inputs, **attrs):
+    node = node_for(op, inputs, **attrs)
+    for port, x in zip(node.inputs, inputs, strict=True):
+        port.node.statics = [Static(x.shape)]
+    return node
+
+
+def repeated(node, inputs, between=lambda handles: None):
+    """The results of three calls on the same values: weights are seen, then packed, then found packed."""
+    handles = [retain(from_python(CONTEXT, x, dtype)) for x, dtype in zip(inputs, node.input_types, strict=True)]
+    call = NativeCall(choose(node), handles, len(node.output_types))
+    results = []
+    for _ in range(3):
+        assert call() == calls.DONE
+        results.append(view_of(call.outputs[0]).copy())
+        for handle in call.outputs:
+            release_any(CONTEXT, handle)
+        between(handles)
+    for handle in handles * 2:
+        release_any(CONTEXT, handle)
+    return results
+
+
+def check(op, *inputs, rtol=0, **attrs):
+    node = prepared(op, inputs, **attrs)
+    expected = run_numpy(node, inputs)
+    got = run_native(node, inputs)
+    assert got is not None, f"declined {[x.shape for x in inputs]} {attrs}"
+    for actual, wanted in zip(got + repeated(node, inputs), expected + expected[:1] * 3, strict=True):
+        np.testing.assert_allclose(
+            actual, wanted, rtol, rtol, err_msg=f"{[x.shape for x in inputs]} {attrs}", strict=True
+        )
+    return expected[0]
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, "int32"])
+def test_matmul_of_any_size(rng, dtype):
+    for _ in range(150):
+        rows, depth, columns = (int(rng.integers(0, rng.choice([3, 9, 40, 200]))) for _ in range(3))
+        flip_a, flip_b = map(bool, rng.integers(2, size=2))
+        a, b = matrix(rng, dtype, (), rows, depth, flip_a), matrix(rng, dtype, (), depth, columns, flip_b)
+        check("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(1, 2500, 300), (5, 1100, 131), (31, 2100, 70), (1600, 9, 33), (700, 300, 1), (128, 64, 96)],
+)
+def test_matmul_in_blocks(rng, dtype, rows, depth, columns):
+    for flip_a, flip_b in np.ndindex(2, 2):
+        a, b = matrix(rng, dtype, (), rows, depth, flip_a), matrix(rng, dtype, (), depth, columns, flip_b)
+        check("MatMul", a, b, transpose_a=bool(flip_a), transpose_b=bool(flip_b))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_batches_broadcast(rng, dtype):
+    for _ in range(100):
+        batch = rng.integers(0, 4, rng.integers(4)) + (rng.random() < 0.9)
+        left, right = (np.where(rng.random(len(batch)) < 0.3, 1, batch)[rng.integers(2) :] for _ in range(2))
+        rows, depth, columns = (int(rng.integers(1, rng.choice([2, 8, 70]))) for _ in range(3))
+        flip_a, flip_b = map(bool, rng.integers(2, size=2))
+        a, b = matrix(rng, dtype, left, rows, depth, flip_a), matrix(rng, dtype, right, depth, columns, flip_b)
+        check("BatchMatMulV2", a, b, adj_x=flip_a, adj_y=flip_b)
+
+
+@pytest.mark.parametrize("rows", [1, 5, 40])
+def test_packing_does_not_change_a_bit(rng, rows):
+    inputs = [rng.standard_normal(shape, np.float32) for shape in [(rows, 300), (300, 100)]]
+    first, *later = repeated(node_for("MatMul", inputs), inputs)
+    np.testing.assert_array_equal(later, [first, first])
+
+
+def test_weights_that_change_in_place_are_packed_again(rng):
+    a, b = whole(rng, "float32", 2, 100), whole(rng, "float32", 100, 90)
+    steps = iter([1, 2, 1])
+
+    def scale_weights(handles):
+        assert Value(handles[1]).flags & DERIVES
+        if (factor := next(steps)) != 1:
+            view_of(handles[1], writable=True)[...] *= factor
+            mark_overwritten(handles[1])
+
+    np.testing.assert_array_equal(
+        repeated(node_for("MatMul", [a, b]), [a, b], scale_weights), [a @ b, a @ b, 2 * a @ b]
+    )
+
+
+def test_special_values_stay_in_their_rows_and_columns(rng):
+    a, b = whole(rng, "float32", 7, 19), whole(rng, "float32", 19, 21)
+    a[2, 18], b[0, 20] = np.nan, np.inf
+    check("MatMul", a, b)
+    check("MatMul", a[:3], b.T, transpose_b=True)
+
+
+def movement(rng, dilated):
+    attrs = {
+        "strides": (1, *rng.integers(1, 4, 2).tolist(), 1),
+        "padding": str(rng.choice(["SAME", "VALID", "EXPLICIT"])),
+    }
+    if attrs["padding"] == "EXPLICIT":
+        attrs["explicit_paddings"] = (0, 0, *rng.integers(0, 5 if dilated else 2, 4).tolist(), 0, 0)
+    return attrs | ({"dilations": (1, *rng.integers(1, 4, 2).tolist(), 1)} if dilated else {})
+
+
+def images(rng, dtype, channels):
+    return whole(rng, dtype, rng.integers(1, 3), *rng.integers(7, 15, 2), channels)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_convolution_and_its_gradients(rng, dtype):
+    for _ in range(60):
+        groups, depth, count = rng.choice([1, 1, 3]), rng.choice([1, 3, 20, 150]), rng.integers(1, 40)
+        x, w = images(rng, dtype, groups * depth), whole(rng, dtype, *rng.integers(1, 4, 2), depth, groups * count)
+        attrs = movement(rng, dilated=True)
+        gradient = whole(rng, dtype, *check("Conv2D", x, w, **attrs).shape)
+        if groups == 1:
+            check("Conv2DBackpropInput", np.int32(x.shape), w, gradient, **attrs)
+            check("Conv2DBackpropFilter", x, np.int32(w.shape), gradient, **attrs)
+
+
+def test_convolution_whose_lines_are_deeper_than_a_block(rng):
+    x, w = whole(rng, "float32", 1, 6, 7, 500), whole(rng, "float32", 2, 3, 500, 20)
+    check("Conv2D", x, w, strides=(1, 1, 1, 1), padding="SAME")
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_depthwise_convolution(rng, dtype):
+    for _ in range(60):
+        channels = rng.integers(1, rng.choice([10, 250]))
+        w = whole(rng, dtype, *rng.integers(1, 4, 2), channels, rng.choice([1, 1, 2]))
+        check("DepthwiseConv2dNative", images(rng, dtype, channels), w, **movement(rng, dilated=True))
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AvgPool"])
+def test_pooling(rng, op):
+    for _ in range(60):
+        x, attrs = images(rng, "float32", rng.integers(1, 120)), movement(rng, dilated=False)
+        x.flat[rng.integers(x.size, size=3)] = np.nan, -np.inf, np.inf
+        check(op, x, ksize=(1, *rng.integers(2, 30 if attrs["padding"] == "SAME" else 7, 2).tolist(), 1), **attrs)
+
+
+@pytest.mark.parametrize("op", ["FusedBatchNorm", "FusedBatchNormV3"])
+def test_batch_norm_keeps_its_precision_far_from_zero(rng, op):
+    scale, offset, mean, variance = rng.random((4, 43), np.float32)
+    check(op, images(rng, "float32", 43) + 1e5, scale, offset, mean + 1e5, variance, is_training=False, rtol=1e-5)
+
+
+VALID = {"strides": (1, 1, 1, 1), "padding": "VALID"}
+HUGE = {"strides": (1, 1, 1, 1), "padding": "EXPLICIT", "explicit_paddings": (0, 0, 2**29, 0, 2**29, 0, 0, 0)}
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "attrs"),
+    [
+        ("MatMul", [(2, 3), (4, 2)], {}),
+        ("MatMul", [(3,), (3, 2)], {}),
+        ("MatMul", [(1, 2, 3), (3, 2)], {}),
+        ("MatMul", [(2**30, 0), (0, 2**30)], {}),
+        ("BatchMatMul", [(1, 2, 2), (3, 2, 2)], {}),
+        ("BatchMatMulV2", [(2, 2, 2), (3, 2, 2)], {}),
+        ("Conv2D", [(1, 4, 4, 3), (1, 1, 2, 2)], VALID),
+        ("Conv2D", [(1, 4, 4, 2), (1, 1, 3, 2)], VALID),
+        ("Conv2D", [(4, 4, 3), (1, 1, 3, 2)], VALID),
+        ("Conv2D", [(1, 2, 2, 1), (4, 4, 1, 1)], VALID),
+        ("Conv2D", [(1, 2, 2, 1), (1, 1, 1, 1)], HUGE),
+        ("DepthwiseConv2dNative", [(1, 4, 4, 3), (1, 1, 2, 1)], VALID),
+        ("MaxPool", [(2, 2, 1)], VALID | {"ksize": (1, 1, 1, 1)}),
+        ("FusedBatchNorm", [(1, 2, 2, 3), (3,), (3,), (2,), (3,)], {"is_training": False}),
+    ],
+)
+def test_wrong_shapes_are_declined(op, shapes, attrs):
+    inputs = [np.ones(shape, np.float32) for shape in shapes]
+    assert run_native(node_for(op, inputs, **attrs), inputs) is None
+
+
+@pytest.mark.parametrize("sizes", [(1, 5, 4, 2), (2, 4, 4, 2), (1, 4, 4, -2), (4, 4)])
+def test_a_gradient_that_does_not_fit_is_declined(sizes):
+    inputs = [np.int32(sizes), np.ones((1, 1, 2, 3), np.float32), np.ones((1, 4, 4, 3), np.float32)]
+    assert run_native(node_for("Conv2DBackpropInput", inputs, **VALID), inputs) is None
