@@ -35,8 +35,8 @@ def digests_behind(*modules: str) -> dict[str, str]:
 
 def _file_of(module: str) -> list[str]:
     package, _, rest = module.partition(".")
-    path = rest.replace(".", "/") + ".py"
-    return [path] if package == PACKAGE.name and (PACKAGE / path).is_file() else []
+    paths = [rest.replace(".", "/") + suffix for suffix in (".py", "/__init__.py")]
+    return [path for path in paths if package == PACKAGE.name and rest and (PACKAGE / path).is_file()]
 
 
 @cache

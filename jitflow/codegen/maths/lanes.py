@@ -126,7 +126,7 @@ class Vectors:
     def load(self, address: ir.Value, dtype: Any) -> Lanes:
         """Consecutive elements from a pointer. Lanes that the mask leaves out are zero."""
         stored, size = self.type(dtype, in_memory=True), np.dtype(dtype).itemsize
-        address = self._pointer(address)
+        address = self.pointer(address)
         if self.mask is None:
             value = self.builder.load(address, typ=stored, align=size)
         else:
@@ -140,7 +140,7 @@ class Vectors:
 
     def store(self, x: Lanes, address: ir.Value) -> None:
         value = (convert(x, np.uint8) if x.dtype.kind == "b" else x).value
-        address = self._pointer(address)
+        address = self.pointer(address)
         if self.mask is None:
             self.builder.store(value, address, align=x.dtype.itemsize)
         else:
@@ -153,7 +153,8 @@ class Vectors:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(module.globals.get(name) or ir.Function(module, signature, name), arguments)
 
-    def _pointer(self, address: ir.Value) -> ir.Value:
+    def pointer(self, address: ir.Value) -> ir.Value:
+        """An opaque pointer, from a pointer of any type or an i64."""
         if isinstance(address.type, ir.IntType):
             return self.builder.inttoptr(address, ir.PointerType())
         return address if address.type.is_opaque else self.builder.bitcast(address, ir.PointerType())

@@ -1,0 +1,124 @@
+"""Which kernel, with which emitted loop, serves each elementwise op, reduction and fused region."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+from jitflow import dtypes
+from jitflow.dtypes import DType
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.maths import reducing
+from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, elementwise_kernel
+from jitflow.kernels.maths.programs import program_kernel
+from jitflow.kernels.maths.rowwise import cross_entropy_kernel, position_kernel, softmax_kernel
+from jitflow.native.unit import Unit
+from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, find_elementwise, is_native
+from jitflow.ops.maths.fused import FUSED_OP
+from jitflow.ops.maths.layout import Layout
+from jitflow.ops.maths.program import REDUCERS, Apply, Formula, Literal, Program, Read, Step, cost_of_steps, may_fault
+from jitflow.ops.registry import all_ops
+
+_FLOATS = (dtypes.float32, dtypes.float64)
+_SAME_CODE = {"Add": "AddV2", "BiasAdd": "AddV2", "BiasAddV1": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
+_COMMON_EXPONENTS = (-0.5, 0.5, 2, 3)
+
+
+@serves(" ".join(name for name, definition in all_ops().items() if isinstance(definition, ElementwiseDef)))
+def _choose_elementwise(node: Node) -> Choice | None:
+    if not is_native(node.definition, node.attrs) or len(node.inputs) > MOST_OPERANDS:
+        return None
+    steps: list[Step] = [Read(index) for index in range(len(node.inputs))]
+    if node.op == "Pow":
+        steps[1] = _common_exponent(node.inputs[1]) or steps[1]
+    steps.append(Apply.of(find_elementwise(_SAME_CODE.get(node.op, node.op)), node.attrs, range(len(steps))))
+    layout = find_elementwise(node.op).layout_for(node.attrs)
+    return _formula_choice(Formula(node.input_types, tuple(steps)), layout, node.output_types[0])
+
+
+def _common_exponent(port: Port) -> Literal | None:
+    """Squares and roots are far quicker than powers in general, and few enough to have code of their own."""
+    value = port.node.attrs["value"] if port.node.node_class is NodeClass.CONSTANT else None
+    if value is None or value.size != 1 or value.item() not in _COMMON_EXPONENTS or port.dtype is None:
+        return None
+    return Literal.of(value, port.dtype)
+
+
+@lru_cache(1024)
+def _formula_choice(formula: Formula, layout: Layout, result: DType) -> Choice:
+    span = Unit("jitflow.codegen.maths.spans:span", formula)
+    params = span, int(layout), result.code, result.itemsize, cost_of_steps(formula.steps), may_fault(formula.steps)
+    return Choice(Unit(elementwise_kernel), params)
+
+
+def program_choice(program: Program) -> Choice:
+    params: list[int | Unit] = [Unit("jitflow.codegen.maths.programs:program_unit", program), program.nanoseconds]
+    params += [-1 if buffer.shape is None else math.prod(buffer.shape) for buffer in program.inputs]
+    overwritable = program.overwritable_inputs()
+    for index, (dtype, shape) in enumerate(program.outputs):
+        params += [dtype.code, dtype.itemsize, overwritable.get(index, -1), len(shape or ()), *(shape or ())]
+    return Choice(Unit(program_kernel), tuple(params))
+
+
+@serves(FUSED_OP)
+def _choose_fused(node: Node) -> Choice:
+    code = node.attrs["region"].code
+    if isinstance(code, Program):
+        return program_choice(code)
+    return _formula_choice(code, Layout.BROADCAST, node.output_types[0])
+
+
+def _reduction_choice(node: Node, reducer: str, axes: int, divisor: int = 1, squares: bool = False) -> Choice | None:
+    dtype = node.output_types[0]
+    if dtype not in NATIVE_TYPES:
+        return None
+    first, later = (
+        Unit("jitflow.codegen.maths.rows:reduction", reducer, dtype, divisor != 1, s) for s in (squares, False)
+    )
+    has_partials = divisor == 1 or dtype.is_floating
+    params = first, later if has_partials else 0, axes, node.attrs.get("keep_dims", False), divisor
+    return Choice(Unit(reducing.reduction_kernel), params)
+
+
+@serves(" ".join(REDUCERS))
+def _choose_reduction(node: Node) -> Choice | None:
+    divisor = reducing.MEAN if node.op == "Mean" else 1
+    return _reduction_choice(node, REDUCERS[node.op], reducing.AXES_FROM_INPUT, divisor)
+
+
+@serves("L2Loss")
+def _choose_l2_loss(node: Node) -> Choice | None:
+    return _reduction_choice(node, "Sum", reducing.ALL_AXES, divisor=2, squares=True)
+
+
+@serves("BiasAddGrad")
+def _choose_bias_gradient(node: Node) -> Choice | None:
+    axes = {"NHWC": reducing.ALL_BUT_LAST, "NCHW": reducing.ALL_BUT_SECOND}.get(node.attrs["data_format"])
+    return None if axes is None else _reduction_choice(node, "Sum", axes)
+
+
+def _softmax_loop(node: Node) -> Unit:
+    return Unit("jitflow.codegen.maths.rows:softmax", node.input_types[0], node.op == "LogSoftmax")
+
+
+@serves("Softmax LogSoftmax")
+def _choose_softmax(node: Node) -> Choice | None:
+    return Choice(Unit(softmax_kernel), (_softmax_loop(node),)) if node.input_types[0] in _FLOATS else None
+
+
+@serves("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
+def _choose_cross_entropy(node: Node) -> Choice | None:
+    logits, labels = node.input_types
+    if logits not in _FLOATS:
+        return None
+    return Choice(Unit(cross_entropy_kernel, logits.dtype.type, labels.is_integer), (_softmax_loop(node),))
+
+
+@serves("ArgMax ArgMin")
+def _choose_position(node: Node) -> Choice | None:
+    (x, axis), (result,) = node.input_types, node.output_types
+    if x not in NATIVE_TYPES or min(axis.itemsize, result.itemsize) < 4:
+        return None
+    element = dtypes.uint8 if x is dtypes.bool_ else x
+    return Choice(Unit(position_kernel, element.dtype.type, node.op == "ArgMax"), (result.code, result.itemsize))
