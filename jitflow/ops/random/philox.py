@@ -1,0 +1,59 @@
+"""The Philox 4x32-10 generator, which turns a key and a counter into a block of four random 32-bit words."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitflow.dtypes import Array
+
+LOW_HALF = 0xFFFFFFFF
+WHOLE_WORD = (1 << 64) - 1
+BLOCKS_RESERVED_PER_SAMPLE = 256  # how far a stream moves on for each number that an op draws from it
+
+_ROUNDS = 10
+_MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
+_KEY_STEPS = 0x9E3779B9, 0xBB67AE85
+_SEED_MIXING_KEY = 0x02461E29_3EC8F720
+
+
+def scramble(counter: list[Any], key: list[Any]) -> list[Any]:
+    """One block from four words and two. Each word is the low half of a uint64: an int, an array or a vector."""
+    a, b, c, d = counter
+    for step in range(_ROUNDS):
+        low_key, high_key = ((word + step * stride) & LOW_HALF for word, stride in zip(key, _KEY_STEPS, strict=True))
+        first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
+        a, b, c, d = (second >> 32) ^ b ^ low_key, second & LOW_HALF, (first >> 32) ^ d ^ high_key, first & LOW_HALF
+    return [a, b, c, d]
+
+
+def halves(word: Any) -> list[Any]:
+    return [word & LOW_HALF, word >> 32]
+
+
+class Philox(NamedTuple):
+    """A place in a stream, as unsigned 64-bit words."""
+
+    key: int
+    low: int  # the counter
+    high: int
+
+    @staticmethod
+    def from_stateless_seed(first: int, second: int) -> Philox:
+        counter = halves(first & WHOLE_WORD) + halves(second & WHOLE_WORD)
+        a, b, c, d = scramble(counter, halves(_SEED_MIXING_KEY))
+        return Philox(a | b << 32, 0, c | d << 32)
+
+    def blocks_at(self, offsets: Array) -> Array:
+        """The blocks this far ahead, with their words along a new last axis."""
+        low = offsets.astype(np.uint64) + np.uint64(self.low)
+        high = (low < np.uint64(self.low)) + np.uint64(self.high)
+        return np.stack(scramble(halves(low) + halves(high), halves(self.key)), -1).astype(np.uint32)
+
+    def words(self, count: int) -> Array:
+        return self.blocks_at(np.arange(-(-count // 4))).ravel()[:count]
+
+    def as_generator(self) -> np.random.Generator:
+        """NumPy's samplers, seeded from here, for distributions whose numbers need not be TensorFlow's."""
+        return np.random.default_rng(self)

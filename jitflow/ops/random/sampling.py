@@ -1,0 +1,174 @@
+"""The random ops: those that draw from their node's stream, and the stateless ones that are given a seed or a key."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from jitflow.dtypes import Array, DType
+from jitflow.errors import InvalidArgumentError, UnimplementedError
+from jitflow.ops.arrays.arguments import exact, scalar, shaped, valid_shape, valued, vector, with_rank
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.environment import Environment
+from jitflow.ops.random import distributions
+from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, Philox
+from jitflow.ops.random.streams import stream_for
+from jitflow.ops.static import Static, same_shape, scalar_shape
+
+PHILOX, AUTO_SELECT = 1, 3  # TensorFlow's numbers for algorithms
+
+_Distribution = Callable[[Philox, int, DType], Array]
+_KEYED = "key: uint64, counter: uint64, alg: int32"
+
+
+def _requested_shape(shape: Static, *_: Static) -> Shape:
+    return valid_shape(vector(shape, "shape"), "shape")
+
+
+def _fill(shape: Array, draw: Callable[[int], Array]) -> Array:
+    sizes = exact(_requested_shape(valued(shape)))
+    return draw(math.prod(sizes)).reshape(sizes)
+
+
+def _streamed(env: Environment, seed: int, seed2: int, count: int) -> Philox:
+    return stream_for(env, seed, seed2).reserve(count * BLOCKS_RESERVED_PER_SAMPLE)
+
+
+def _seeded(seed: Array) -> Philox:
+    return Philox.from_stateless_seed(*exact(vector(valued(seed), "seed", 2)))
+
+
+def _keyed(key: Array, counter: Array, algorithm: Array) -> Philox:
+    if scalar(valued(algorithm), "alg") not in (PHILOX, AUTO_SELECT):
+        raise UnimplementedError(f"random algorithm {algorithm} is not supported; use Philox")
+    return Philox(*exact(vector(valued(key), "key", 1)), *exact(vector(valued(counter[:2]), "counter", 2)))
+
+
+def _define_stateful(name: str, distribution: _Distribution) -> None:
+    @op(name, "shape: T -> output: dtype", "T: index, dtype: float", shape=_requested_shape, stateful=True)
+    def kernel(shape: Array, *, env: Environment, dtype: DType, seed: int = 0, seed2: int = 0) -> Array:
+        return _fill(shape, lambda count: distribution(_streamed(env, seed, seed2, count), count, dtype))
+
+
+def _define_stateless(name: str, distribution: _Distribution, types: str = "float = float32") -> None:
+    seed_types = f"T: index = int32, Tseed: int = int64, dtype: {types}"
+    key_types = f"Tshape: index = int32, dtype: {types}"
+
+    @op(f"Stateless{name}", "shape: T, seed: Tseed -> output: dtype", seed_types, shape=_requested_shape)
+    def seeded(shape: Array, seed: Array, *, dtype: DType) -> Array:
+        return _fill(shape, lambda count: distribution(_seeded(seed), count, dtype))
+
+    @op(f"Stateless{name}V2", f"shape: Tshape, {_KEYED} -> output: dtype", key_types, shape=_requested_shape)
+    def keyed(shape: Array, key: Array, counter: Array, algorithm: Array, *, dtype: DType) -> Array:
+        return _fill(shape, lambda count: distribution(_keyed(key, counter, algorithm), count, dtype))
+
+
+_define_stateful("RandomUniform", distributions.uniform)
+_define_stateful("RandomStandardNormal", distributions.normal)
+_define_stateful("TruncatedNormal", distributions.truncated_normal)
+_define_stateless("RandomUniform", distributions.uniform)
+_define_stateless("RandomNormal", distributions.normal)
+_define_stateless("TruncatedNormal", distributions.truncated_normal)
+_define_stateless("RandomUniformFullInt", distributions.random_bits, "index|uint32|uint64 = uint64")
+
+
+@op(
+    "RandomUniformInt",
+    "shape: T, minval: Tout, maxval: Tout -> output: Tout",
+    "T: index, Tout: index",
+    shape=_requested_shape,
+    stateful=True,
+)
+def integers(shape: Array, least: Array, limit: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
+    return _fill(shape, lambda n: distributions.uniform_integers(_streamed(env, seed, seed2, n), n, least, limit))
+
+
+@op(
+    "StatelessRandomUniformInt",
+    "shape: T, seed: Tseed, minval: dtype, maxval: dtype -> output: dtype",
+    "T: index, Tseed: index = int64, dtype: index",
+    shape=_requested_shape,
+)
+def seeded_integers(shape: Array, seed: Array, least: Array, limit: Array) -> Array:
+    return _fill(shape, lambda n: distributions.uniform_integers(_seeded(seed), n, least, limit))
+
+
+@op(
+    "StatelessRandomUniformIntV2",
+    f"shape: Tshape, {_KEYED}, minval: dtype, maxval: dtype -> output: dtype",
+    "Tshape: index = int32, dtype: index|uint32|uint64",
+    shape=_requested_shape,
+)
+def keyed_integers(shape: Array, key: Array, counter: Array, algorithm: Array, least: Array, limit: Array) -> Array:
+    return _fill(shape, lambda n: distributions.uniform_integers(_keyed(key, counter, algorithm), n, least, limit))
+
+
+@op(
+    "StatelessRandomGetKeyCounter",
+    "seed: Tseed -> key: uint64, counter: uint64",
+    "Tseed: index = int64",
+    shape=lambda seed: ((1,), (2,)),
+)
+def key_and_counter(seed: Array) -> tuple[Array, Array]:
+    words = np.array(_seeded(seed), np.uint64)
+    return words[:1], words[1:]
+
+
+@op("StatelessRandomGetAlg", "-> alg: int32", shape=scalar_shape)
+def default_algorithm() -> int:
+    return PHILOX
+
+
+@op(
+    "StatelessRandomGetKeyCounterAlg",
+    f"seed: Tseed -> {_KEYED}",
+    "Tseed: index = int64",
+    shape=lambda seed: ((1,), (2,), ()),
+)
+def key_counter_and_algorithm(seed: Array) -> tuple[Array, Array, int]:
+    return *key_and_counter(seed), PHILOX
+
+
+def _categories_shape(logits: Static, num_samples: Static, *_: Static) -> Shape:
+    rows, classes = with_rank(logits, 2, "logits")
+    if classes == 0:
+        raise InvalidArgumentError("logits must have at least one class")
+    return valid_shape((rows, scalar(num_samples, "num_samples")))
+
+
+@op(
+    "Multinomial",
+    "logits: T, num_samples: int32 -> output: output_dtype",
+    "T: real, output_dtype: index = int64",
+    shape=_categories_shape,
+    stateful=True,
+)
+def multinomial(logits: Array, num_samples: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
+    rows, count = exact(_categories_shape(shaped(logits), valued(num_samples)))
+    words = 2 * rows * (count + -count % 4)
+    return distributions.categories(_streamed(env, seed, seed2, words), logits, count)
+
+
+@op(
+    "StatelessMultinomial",
+    "logits: T, num_samples: int32, seed: Tseed -> output: output_dtype",
+    "T: real, Tseed: index = int64, output_dtype: index = int64",
+    shape=_categories_shape,
+)
+def seeded_multinomial(logits: Array, num_samples: Array, seed: Array) -> Array:
+    _, count = exact(_categories_shape(shaped(logits), valued(num_samples)))
+    return distributions.categories(_seeded(seed), logits, count)
+
+
+@op("RandomShuffle", "value: T -> output: T", shape=same_shape, stateful=True)
+def shuffle(value: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
+    swaps = max(len(value) - 1, 0) if value.ndim else 0
+    return distributions.shuffled(stream_for(env, seed, seed2).reserve(-(-swaps // 4)), value)
+
+
+@op("StatelessShuffle", f"value: T, {_KEYED} -> output: T", shape=same_shape)
+def keyed_shuffle(value: Array, key: Array, counter: Array, algorithm: Array) -> Array:
+    return distributions.shuffled(_keyed(key, counter, algorithm), value)

@@ -1,0 +1,61 @@
+"""The stream of random numbers that a session keeps for each random node."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import weakref
+from collections.abc import Iterator
+
+from jitflow.native.language import Atomic, Struct
+from jitflow.native.primitives import atomic_add
+from jitflow.ops.environment import Environment
+from jitflow.ops.random.philox import WHOLE_WORD, Philox
+
+_BLOCKS_AT_A_TIME = 64
+
+
+class StreamState(Struct):
+    key: int
+    high: int
+    blocks_used: Atomic
+
+
+class Stream:
+    """Native and NumPy kernels draw from the same state, so a seeded node's numbers do not depend on the tier."""
+
+    def __init__(self, seed: int, seed2: int) -> None:
+        self._memory = ctypes.create_string_buffer(StreamState.BYTES)
+        self.address = ctypes.addressof(self._memory)
+        self._state = StreamState(self.address)
+        self._state.key, self._state.high = seed, seed2
+        if not seed and not seed2:
+            self.seed_by_chance()
+            _unseeded.add(self)
+
+    def seed_by_chance(self) -> None:
+        self._state.key, self._state.high = (int.from_bytes(os.urandom(8), signed=True) for _ in range(2))
+
+    def reserve(self, blocks: int) -> Philox:
+        start = atomic_add(self._state.blocks_used, blocks) - blocks
+        return Philox(self._state.key & WHOLE_WORD, start & WHOLE_WORD, self._state.high & WHOLE_WORD)
+
+    def single_words(self) -> Iterator[int]:
+        while True:
+            yield from self.reserve(_BLOCKS_AT_A_TIME).words(4 * _BLOCKS_AT_A_TIME).tolist()
+
+
+_unseeded: weakref.WeakSet[Stream] = weakref.WeakSet()
+
+
+def stream_for(env: Environment, seed: int, seed2: int) -> Stream:
+    return env.resources.get_or_create((Stream, env.node_name, seed, seed2), lambda: Stream(seed, seed2))
+
+
+def _reseed() -> None:
+    """The workers of a forking server must not all draw the same numbers."""
+    for stream in _unseeded:
+        stream.seed_by_chance()
+
+
+os.register_at_fork(after_in_child=_reseed)

@@ -1,0 +1,1 @@
+"""Ops on lists, queues and the other things that outlast one node."""

@@ -1,0 +1,140 @@
+"""A bounded buffer that tasks on any threads and event loops share, each side served in order of arrival."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jitflow.errors import CancelledError, OutOfRangeError
+
+
+def _resolve(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+class _Waiter:
+    """A place in a line. The task is only woken, and moves elements itself, so a cancelled one has moved none."""
+
+    def __init__(self, wanted: int = 0) -> None:
+        self.wanted = wanted
+        self.woken: asyncio.Future[None] | None = None
+
+    def wake(self) -> bool:
+        """False if the task will never run again."""
+        woken, self.woken = self.woken, None
+        if woken is not None:
+            try:
+                woken.get_loop().call_soon_threadsafe(_resolve, woken)
+            except RuntimeError:
+                return False
+        return True
+
+
+class Channel:
+    def __init__(self, capacity: int, reserve: int = 0, random_words: Iterator[int] | None = None) -> None:
+        """`reserve` elements are held back until it is closed. With `random_words`, elements leave in random order."""
+        self.capacity = sys.maxsize if capacity < 0 else capacity
+        self.is_closed = False
+        self._reserve, self._random_words = reserve, random_words
+        self._refuses_waiting_puts = False
+        self._lock = threading.RLock()  # a collected task leaves its line from wherever the collector runs
+        self._elements: deque[Any] = deque()
+        self._putters: deque[_Waiter] = deque()
+        self._takers: deque[_Waiter] = deque()
+
+    @property
+    def size(self) -> int:
+        return len(self._elements)
+
+    async def put(self, elements: list[Any]) -> None:
+        """Add the elements as room appears. If cancelled, withdraws those that nobody has taken."""
+        waiting = deque(elements)
+
+        def add() -> bool:
+            for _ in range(min(len(waiting), self._room())):
+                self._elements.append(waiting.popleft())
+            return not waiting
+
+        def withdraw() -> None:
+            if len(waiting) < len(elements):
+                own = set(map(id, elements))
+                self._elements = deque(element for element in self._elements if id(element) not in own)
+
+        if self.is_closed:
+            raise CancelledError("the queue is closed")
+        await self._in_turn(self._putters, _Waiter(), add, withdraw)
+
+    async def take(self, count: int, *, or_fewer: bool = False) -> list[Any]:
+        """Remove `count` elements at once. `or_fewer` accepts the last few of a closed channel."""
+        taken: list[Any] = []
+
+        def remove() -> bool:
+            is_final = self.is_closed and not self._putters
+            if self.size < count + (0 if self.is_closed else self._reserve) and not is_final:
+                return False
+            if self.size < (1 if or_fewer else count):
+                raise OutOfRangeError(f"the queue is closed, and holds {self.size} of the {count} elements wanted")
+            taken.extend(self._pop() for _ in range(min(count, self.size)))
+            return True
+
+        await self._in_turn(self._takers, _Waiter(count), remove, lambda: None)
+        return taken
+
+    def close(self, refuse_waiting_puts: bool) -> None:
+        with self._lock:
+            self.is_closed = True
+            self._refuses_waiting_puts |= refuse_waiting_puts
+            self._wake(self._putters)
+            self._wake(self._takers)
+
+    def _room(self) -> int:
+        if self._refuses_waiting_puts:
+            raise CancelledError("the queue was closed while this waited for room in it")
+        # A batch that is larger than the capacity gathers here, where a cancelled wait leaves it in order.
+        wanted = self._takers[0].wanted + self._reserve if self._takers else 0
+        return max(self.capacity, wanted) - self.size
+
+    def _pop(self) -> Any:
+        if self._random_words is None:
+            return self._elements.popleft()
+        index = next(self._random_words) % self.size
+        self._elements[index], self._elements[-1] = self._elements[-1], self._elements[index]
+        return self._elements.pop()
+
+    async def _in_turn(
+        self, line: deque[_Waiter], waiter: _Waiter, attempt: Callable[[], bool], undo: Callable[[], None]
+    ) -> None:
+        other_line = self._takers if line is self._putters else self._putters
+        with self._lock:
+            line.append(waiter)
+        try:
+            while True:
+                with self._lock:
+                    size, is_first = self.size, line[0] is waiter
+                    if is_first and attempt():
+                        return
+                    woken = waiter.woken = asyncio.get_running_loop().create_future()
+                    # A putter may have added some of its elements, and a taker may have raised the limit.
+                    if is_first and (self.size != size or line is self._takers):
+                        self._wake(other_line)
+                await woken
+        except asyncio.CancelledError:
+            with self._lock:
+                undo()
+            raise
+        finally:
+            with self._lock:
+                if waiter in line:
+                    line.remove(waiter)
+                self._wake(line)
+                self._wake(other_line)
+
+    @staticmethod
+    def _wake(line: deque[_Waiter]) -> None:
+        while line and not line[0].wake():
+            line.popleft()

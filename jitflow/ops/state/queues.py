@@ -1,0 +1,170 @@
+"""Queues, through which runs and the nodes of one run hand tensors to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitflow.dtypes import Array, DType
+from jitflow.errors import InvalidArgumentError
+from jitflow.native.arrays import Held
+from jitflow.ops.arrays.arguments import box, exact, scalar, valued, with_least_rank, zeros
+from jitflow.ops.attrs import Shape, ShapeAttr
+from jitflow.ops.definition import op
+from jitflow.ops.environment import Environment
+from jitflow.ops.random.streams import stream_for
+from jitflow.ops.state.channel import Channel
+from jitflow.ops.state.holding import lasting_copy, reference_to, referent
+from jitflow.ops.state.versions import handle_versions
+from jitflow.ops.static import Static, compatible, is_known, scalar_shape, shape_text
+from jitflow.ops.variables import resource_key
+
+_versions = handle_versions("Queue", {"V2": "resource", "": "&string"})
+
+
+class Queue:
+    """A channel whose elements are tuples of tensors, with the types and perhaps the shapes that its node declared."""
+
+    def __init__(self, types: tuple[DType, ...], shapes: tuple[ShapeAttr, ...], channel: Channel, pads: bool) -> None:
+        if not types or len(shapes) not in (0, len(types)):
+            raise InvalidArgumentError("a queue needs component types, and either no shapes or one for each type")
+        self.types, self.channel = types, channel
+        self.shapes: list[Shape] = [shape.dims for shape in shapes] or [None] * len(types)
+        self._can_batch = all(shape is not None and (pads or is_known(shape)) for shape in self.shapes)
+
+    def check_types(self, types: tuple[DType, ...]) -> None:
+        if types != self.types:
+            raise InvalidArgumentError(f"the queue holds components of types {self.types}, not {types}")
+
+    def check_shapes(self, shapes: list[tuple[int, ...]]) -> None:
+        for index, (declared, shape) in enumerate(zip(self.shapes, shapes, strict=True)):
+            if not compatible(declared, shape):
+                raise InvalidArgumentError(
+                    f"component {index} of the queue has shape {shape_text(declared)}, not {shape_text(shape)}"
+                )
+
+    async def take_batch(self, n: Array, *, or_fewer: bool) -> list[Array]:
+        count = scalar(valued(n), "n")
+        if count < 0:
+            raise InvalidArgumentError(f"cannot dequeue {count} elements")
+        if not self._can_batch or any(dtype.kind == "O" for dtype in self.types):
+            raise InvalidArgumentError("to dequeue several elements at once, give the queue its components' shapes")
+        elements = await self.channel.take(count, or_fewer=or_fewer) if count else []
+        return [
+            _padded_batch([element[index] for element in elements], shape or (), dtype)
+            for index, (shape, dtype) in enumerate(zip(self.shapes, self.types, strict=True))
+        ]
+
+
+def _padded_batch(rows: list[Array], declared: tuple[int | None, ...], dtype: DType) -> Array:
+    largest = [max((row.shape[axis] for row in rows), default=size or 0) for axis, size in enumerate(declared)]
+    batch = zeros((len(rows), *largest), dtype.dtype)
+    for index, row in enumerate(rows):
+        batch[index, ...][box([0] * row.ndim, row.shape)] = row
+    return batch
+
+
+def _queue_of(handle: Any, types: tuple[DType, ...] | None = None) -> Queue:
+    queue = referent(handle)
+    if not isinstance(queue, Queue):
+        raise InvalidArgumentError("this op needs a queue, but was given something else")
+    if types is not None:
+        queue.check_types(types)
+    return queue
+
+
+def _creation(name: str, as_handle: Callable[[Queue], Any]) -> Callable[..., Any]:
+    def kernel(
+        *,
+        env: Environment,
+        component_types: tuple[DType, ...],
+        shapes: tuple[ShapeAttr, ...] = (),
+        capacity: int = -1,
+        container: str = "",
+        shared_name: str = "",
+    ) -> Any:
+        queue = Queue(component_types, shapes, Channel(capacity), pads=name == "PaddingFIFOQueue")
+        return as_handle(_kept(queue, resource_key(name, env, container, shared_name), env))
+
+    def shuffling_kernel(
+        *,
+        env: Environment,
+        component_types: tuple[DType, ...],
+        shapes: tuple[ShapeAttr, ...] = (),
+        capacity: int = -1,
+        min_after_dequeue: int = 0,
+        seed: int = 0,
+        seed2: int = 0,
+        container: str = "",
+        shared_name: str = "",
+    ) -> Any:
+        if min_after_dequeue < 0 or 0 <= capacity <= min_after_dequeue:
+            raise InvalidArgumentError(f"min_after_dequeue is {min_after_dequeue}, but must lie below the capacity")
+        channel = Channel(capacity, min_after_dequeue, stream_for(env, seed, seed2).single_words())
+        queue = Queue(component_types, shapes, channel, pads=False)
+        return as_handle(_kept(queue, resource_key(name, env, container, shared_name), env))
+
+    return shuffling_kernel if name == "RandomShuffleQueue" else kernel
+
+
+def _kept(new: Queue, key: Any, env: Environment) -> Queue:
+    queue = env.resources.get_or_create(key, lambda: new)
+    if (queue.types, queue.shapes, queue.channel.capacity) != (new.types, new.shapes, new.channel.capacity):
+        raise InvalidArgumentError("a queue of this name exists, with other types, shapes or capacity")
+    return queue
+
+
+for _name in ["FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue"]:
+    op(f"{_name}V2", "-> handle: resource", shape=scalar_shape, source=True)(_creation(_name, lambda queue: queue))
+    op(_name, "-> handle: &string", source=True)(_creation(_name, reference_to))
+
+
+@_versions("Enqueue", "components: *Tcomponents ->")
+async def enqueue(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> None:
+    queue = _queue_of(handle, Tcomponents)
+    queue.check_shapes([np.shape(component) for component in components])
+    await queue.channel.put([[lasting_copy(x) if isinstance(x, Held) else x for x in components]])
+
+
+@_versions("EnqueueMany", "components: *Tcomponents ->")
+async def enqueue_many(handle: Any, batches: list[Array], *, Tcomponents: tuple[DType, ...]) -> None:
+    queue = _queue_of(handle, Tcomponents)
+    shapes = [exact(with_least_rank(Static(np.shape(batch)), 1, "each component")) for batch in batches]
+    if len({shape[0] for shape in shapes}) > 1:
+        raise InvalidArgumentError(f"the components differ in their first sizes: {[shape[0] for shape in shapes]}")
+    queue.check_shapes([shape[1:] for shape in shapes])
+    await queue.channel.put([[batch[row, ...] for batch in batches] for row in range(shapes[0][0])])
+
+
+@_versions("Dequeue", "-> components: *component_types")
+async def dequeue(handle: Any, *, component_types: tuple[DType, ...]) -> list[Any]:
+    (element,) = await _queue_of(handle, component_types).channel.take(1)
+    return element
+
+
+@_versions("DequeueMany", "n: int32 -> components: *component_types")
+async def dequeue_many(handle: Any, n: Array, *, component_types: tuple[DType, ...]) -> list[Array]:
+    return await _queue_of(handle, component_types).take_batch(n, or_fewer=False)
+
+
+@_versions("DequeueUpTo", "n: int32 -> components: *component_types")
+async def dequeue_up_to(handle: Any, n: Array, *, component_types: tuple[DType, ...]) -> list[Array]:
+    return await _queue_of(handle, component_types).take_batch(n, or_fewer=True)
+
+
+@_versions("Close", "->")
+async def close(handle: Any, *, cancel_pending_enqueues: bool = False) -> None:
+    """Async so that it comes after the enqueues that its run has already started."""
+    _queue_of(handle).channel.close(cancel_pending_enqueues)
+
+
+@_versions("Size", "-> size: int32", scalar_shape)
+def size(handle: Any) -> int:
+    return _queue_of(handle).channel.size
+
+
+@_versions("IsClosed", "-> is_closed: bool", scalar_shape)
+def is_closed(handle: Any) -> bool:
+    return _queue_of(handle).channel.is_closed

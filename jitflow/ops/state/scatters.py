@@ -1,0 +1,135 @@
+"""Reading and updating parts of a variable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.dtypes import Array, DType
+from jitflow.errors import InvalidArgumentError
+from jitflow.native.arrays import Held
+from jitflow.ops.arrays.arguments import check_indices, shaped, with_least_rank
+from jitflow.ops.arrays.gathering import gather_nd, gathered_shape, take
+from jitflow.ops.arrays.scattering import scatter_into
+from jitflow.ops.arrays.slicing import Masks, assign_strided
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.state.holding import array_of
+from jitflow.ops.static import Static, same_shape, shape_text
+from jitflow.ops.variables import read_variable, updating
+
+_GATHER_ARGS = "resource: resource, indices: Tindices -> output: dtype"
+
+
+def _gathered_shape(handle: Static, indices: Static, *, batch_dims: int) -> Shape:
+    return gathered_shape(handle.element, indices.shape, batch_dims if batch_dims >= 0 else None, batch_dims)
+
+
+@op("ResourceGather", _GATHER_ARGS, "Tindices: index", shape=_gathered_shape, stateful=True)
+def gather(cell: Held, indices: Array, *, dtype: DType, batch_dims: int = 0, validate_indices: bool = True) -> Array:
+    value = read_variable(cell, dtype)
+    return take(array_of(value), indices, batch_dims + indices.ndim * (batch_dims < 0), batch_dims)
+
+
+@op("ResourceGatherNd", _GATHER_ARGS, "Tindices: index", stateful=True)
+def gather_points(cell: Held, indices: Array, *, dtype: DType) -> Array:
+    value = read_variable(cell, dtype)
+    return gather_nd(array_of(value), indices)
+
+
+def _overwrite(target: Array, indices: Array, updates: Array) -> None:
+    target[indices] = updates
+
+
+def _divide(target: Array, indices: Array, updates: Array) -> None:
+    if target.dtype.kind not in "iu":
+        return np.divide.at(target, indices, updates)
+    if not updates.all():
+        raise InvalidArgumentError("integer division by zero")
+    signs = np.sign(target)  # the division rounds towards zero
+    np.multiply.at(signs, indices, np.sign(updates))
+    np.floor_divide.at(np.abs(target, out=target), indices, np.abs(updates))
+    target *= signs
+
+
+def _scatter_rows(combine: Callable[[Array, Array, Array], None]) -> Callable[..., Held]:
+    def kernel(cell: Held, indices: Array, updates: Array) -> Held:
+        with updating([cell], dtypes.as_dtype(updates.dtype)) as (target,):
+            with_least_rank(shaped(target), 1, "the variable")
+            if updates.ndim and updates.shape != indices.shape + target.shape[1:]:
+                raise InvalidArgumentError(
+                    f"updates of shape {shape_text(updates.shape)} do not match indices of shape"
+                    f" {shape_text(indices.shape)} into shape {shape_text(target.shape)}"
+                )
+            check_indices(indices, len(target))
+            combine(
+                target, indices.ravel(), updates.reshape(indices.size, *target.shape[1:]) if updates.ndim else updates
+            )
+        return cell
+
+    return kernel
+
+
+def _scatter_points(combine: np.ufunc | None) -> Callable[..., Held]:
+    def kernel(cell: Held, indices: Array, updates: Array, *, bad_indices_policy: str = "") -> Held:
+        with updating([cell], dtypes.as_dtype(updates.dtype)) as (target,):
+            scatter_into(target, indices, updates, combine, bad_indices_policy)
+        return cell
+
+    return kernel
+
+
+def _define(name: str, kernel: Callable[..., Held], allowed: str, resource_args: str, resource_type: str) -> None:
+    ref_args = "ref: &T, indices: Tindices, updates: T -> output_ref: &T"
+    op(name, ref_args, f"T: {allowed}, Tindices: index", shape=same_shape, stateful=True)(kernel)
+    op(f"Resource{name}", resource_args, f"{resource_type}: {allowed}, Tindices: index", stateful=True)(kernel)
+
+
+for _name, _combine, _allowed in [
+    ("Update", _overwrite, "any"),
+    ("Add", np.add.at, "number"),
+    ("Sub", np.subtract.at, "number"),
+    ("Mul", np.multiply.at, "number"),
+    ("Div", _divide, "number"),
+    ("Min", np.minimum.at, "real"),
+    ("Max", np.maximum.at, "real"),
+]:
+    _args = "resource: resource, indices: Tindices, updates: dtype ->"
+    _define(f"Scatter{_name}", _scatter_rows(_combine), _allowed, _args, "dtype")
+
+for _name, _ufunc, _allowed in [
+    ("Update", None, "any"),
+    ("Add", np.add, "number"),
+    ("Sub", np.subtract, "number"),
+    ("Min", np.minimum, "real"),
+    ("Max", np.maximum, "real"),
+]:
+    _define(
+        f"ScatterNd{_name}", _scatter_points(_ufunc), _allowed, "ref: resource, indices: Tindices, updates: T ->", "T"
+    )
+
+_SLICE_ARGS = "begin: Index, end: Index, strides: Index, value: T"
+
+
+@op("StridedSliceAssign", f"ref: &T, {_SLICE_ARGS} -> output_ref: &T", "Index: index", shape=same_shape, stateful=True)
+@op("ResourceStridedSliceAssign", f"ref: resource, {_SLICE_ARGS} ->", "Index: index", stateful=True)
+def assign_slice(
+    cell: Held,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    value: Array,
+    *,
+    T: DType,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Held:
+    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    with updating([cell], T) as (target,):
+        assign_strided(target, begin, end, strides, value, masks)
+    return cell
