@@ -35,11 +35,17 @@ _PACKAGE = os.path.dirname(jitflow.__file__) + os.sep
 _NOT_USERS = (_PACKAGE, contextmanager.__code__.co_filename)
 
 
-class Symbol:
-    """Something in a graph that stands for a value: a tensor or a variable."""
+class GraphBound:
+    """Something from which an op can tell which graph it is for."""
 
     __slots__ = ()
     graph: Graph
+
+
+class Symbol(GraphBound):
+    """Something in a graph that stands for a value: a tensor or a variable."""
+
+    __slots__ = ()
     dtype: DType
 
     def _read(self) -> Tensor:
@@ -195,7 +201,7 @@ def _find_graph(values: Iterable[Any]) -> Any:
         if isinstance(value, list | tuple | dict):
             if graph := _find_graph(value.values() if isinstance(value, dict) else value):
                 return graph
-        elif isinstance(value, Symbol | Node) or hasattr(value, "_in_graph"):
+        elif isinstance(value, GraphBound | Node):
             return value.graph
     return None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, Self
 
 from jitflow.build.context import enter_graph, leave_graph
@@ -78,6 +79,10 @@ class Graph(DataflowGraph):
         for slot in range(len(node.output_types)):
             self._tensors.pop((node, slot), None)
 
+    def nodes_since(self, node_count: int) -> list[Node]:
+        """The nodes that were added after the graph had `node_count`, newest first."""
+        return list(islice(reversed(self._nodes.values()), max(len(self._nodes) - node_count, 0)))
+
     def unique_scope_name(self, name: str) -> str:
         """`name`, with a suffix if a node or an earlier scope has it."""
         candidate = name
@@ -101,11 +106,12 @@ class Graph(DataflowGraph):
         return _Transaction(self)
 
     def _roll_back(self, node_count: int, name_count: int) -> None:
-        while len(self._nodes) > node_count:
-            self.remove_node(next(reversed(self._nodes.values())))
+        for node in self.nodes_since(node_count):
+            self.remove_node(node)
         while len(self._scope_names) > name_count:
             self._scope_names.popitem()
         self._name_counts.clear()
+        self.provisional.roll_back(self.scope.in_loop)
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self._nodes)} nodes>"

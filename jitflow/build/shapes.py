@@ -13,7 +13,11 @@ from contextlib import suppress
 from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.graph.node import UNCONNECTED, Node, NodeClass, Port
 from jitflow.graph.scopes import is_present
-from jitflow.ops.static import UNKNOWN, Static, either
+from jitflow.ops.static import UNKNOWN, Static, either, element_count
+from jitflow.graph.evaluation import evaluate, is_evaluable
+from jitflow.graph.inference import same_facts
+
+_SMALL = 64  # elements
 
 
 def static_of(port: Port) -> Static:
@@ -26,10 +30,8 @@ def static_of(port: Port) -> Static:
 
 def infer(node: Node) -> list[Static]:
     """What follows about a node's outputs from its inputs. Raises an error that names it if no run could succeed."""
-    if node.definition is None:
-        return []
     try:
-        return node.definition.infer([static_of(port) for port in node.inputs], node.attrs)
+        return _apply_rule(node, [static_of(port) for port in node.inputs])
     except OpError as error:
         raise node.error(error.message) from None
 
@@ -49,7 +51,7 @@ def spread(changed: Iterable[Node]) -> None:
                 either(before[0].shape, after[0].shape), element=either(before[0].element, after[0].element)
             )
         node.statics = after
-        if all(map(_same, before, after)):
+        if all(map(same_facts, before, after)):
             continue
         for edge in node.out_edges:
             if not edge.is_control and edge.dst.id not in waiting:
@@ -61,12 +63,12 @@ class Provisional:
     """What rests on the shapes in the loops that are still being built."""
 
     def __init__(self) -> None:
-        self._updates: list[tuple[Node, Callable[[], bool]]] = []
+        self._updates: dict[Callable[[], list[Node]], None] = {}
         self._checks: list[tuple[Node, Callable[[], object]]] = []
 
-    def keep_updated(self, node: Node, update: Callable[[], bool]) -> None:
-        """`update` brings `node`'s attrs into line with the shapes as they now are, and says if it changed any."""
-        self._updates.append((node, update))
+    def keep_updated(self, update: Callable[[], list[Node]]) -> None:
+        """`update` brings attrs into line with the shapes as they then are, and gives the nodes whose attrs it changed."""
+        self._updates[update] = None
 
     def check_later(self, node: Node, check: Callable[[], object]) -> None:
         """Call `check` when shapes are final, if `node` is still there."""
@@ -80,14 +82,35 @@ class Provisional:
         changed = merges
         while changed:
             spread(changed)
-            changed = [node for node, update in self._updates if is_present(node) and update()]
+            changed = self._update()
+
+    def roll_back(self, in_loop: bool) -> None:
+        """Nodes have been removed, so what they showed no longer counts."""
+        spread(self._update())
+        if not in_loop:
+            self._updates, self._checks = {}, []
+
+    def _update(self) -> list[Node]:
+        return [node for update in self._updates for node in update()]
 
     def settle(self) -> None:
         """The outermost loop has been closed."""
-        checks, self._updates, self._checks = self._checks, [], []
+        checks, self._updates, self._checks = self._checks, {}, []
         for node, check in checks:
             if is_present(node):
                 check()
+
+
+def _apply_rule(node: Node, inputs: list[Static]) -> list[Static]:
+    statics = node.definition.infer(inputs, node.attrs) if node.definition else []
+    if len(statics) != 1 or statics[0].value is not None or not inputs or inputs[0].value is None:
+        return statics
+    # Arithmetic on shapes and axes is done now, since other shapes depend on it.
+    values = [static.value for static in inputs if static.value is not None]
+    is_small = (element_count(statics[0].shape) or _SMALL) < _SMALL and node.output_types[0].is_integer
+    if is_small and len(values) == len(inputs) and is_evaluable(node) and (results := evaluate(node, values)):
+        return [Static(results[0].shape, results[0])]
+    return statics
 
 
 def _back_edges(node: Node) -> list[Node]:
@@ -99,11 +122,11 @@ def _back_edges(node: Node) -> list[Node]:
 def _infer_leniently(node: Node) -> list[Static]:
     """As `infer`, but it takes only what is already known of the inputs, and a node that cannot run says nothing."""
     inputs = [port for port in node.inputs if port is not UNCONNECTED and port.node.statics is not None]
-    if node.definition and inputs and _back_edges(node):
+    if inputs and _back_edges(node):
         inputs += [inputs[0]] * (len(node.inputs) - len(inputs))
-    if node.definition and len(inputs) == len(node.inputs):
+    if len(inputs) == len(node.inputs):
         with suppress(InvalidArgumentError):
-            return node.definition.infer([static_of(port) for port in inputs], node.attrs)
+            return _apply_rule(node, [static_of(port) for port in inputs])
     return [UNKNOWN] * len(node.output_types)
 
 
@@ -125,11 +148,3 @@ def _infer_missing(last: Node) -> None:
                 ends += back
                 merges += [node] if back else []
     spread(merges)
-
-
-def _same(a: Static, b: Static) -> bool:
-    if (a.shape, a.known_items, a.element) != (b.shape, b.known_items, b.element):
-        return False
-    if a.value is None or b.value is None or a.value is b.value:
-        return a.value is b.value
-    return a.value.tobytes() == b.value.tobytes()

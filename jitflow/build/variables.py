@@ -25,7 +25,7 @@ from jitflow.build.tensor import Operand, Tensor
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Shape
-from jitflow.ops.static import compatible, shape_text
+from jitflow.ops.static import compatible, is_known, shape_text
 
 INITIALIZER_ATTR = "_jitflow_init"
 _FROZEN_ATTR = "_jitflow_frozen"
@@ -145,6 +145,11 @@ class Variable(Operand):
         if not compatible(static_shape(tensor), self.shape) and not self.graph.scope.is_conditional:
             given, own = shape_text(static_shape(tensor)), shape_text(self.shape)
             raise self.handle.node.error(f"a value of shape {given} does not fit a variable of shape {own}")
+        # Static shapes rest on the declared one, so an assignment must not get round it.
+        if op == "AssignVariableOp" and is_known(self.shape):
+            attrs["validate_shape"] = INITIALIZER_ATTR not in attrs
+        elif op == "AssignVariableOp" and self.shape is not None:
+            tensor = call("EnsureShape", tensor, shape=shape_attr(self.shape))
         return apply_op(op, [self.handle, tensor], attrs, name)
 
     def _change(self, op: str, value: TensorLike, name: str | None, read_value: bool) -> Any:

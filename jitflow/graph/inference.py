@@ -57,7 +57,7 @@ def _settle_loops(order: list[Node], rules: _Rules) -> None:
         while sweep:
             node = order[index := heapq.heappop(sweep)]
             before, node.statics = node.statics or [], rules.apply(node)
-            if all(map(_same, before, node.statics)):
+            if all(map(same_facts, before, node.statics)):
                 continue
             for reader in node.out_nodes:
                 if position[reader] <= index:
@@ -122,7 +122,7 @@ def _merged(merge: Node) -> list[Static]:
     return [Static(shape, element=element), Static(())]
 
 
-def _same(a: Static, b: Static) -> bool:
+def same_facts(a: Static, b: Static) -> bool:
     if (a.shape, a.known_items, a.element) != (b.shape, b.known_items, b.element):
         return False
     if a.value is None or b.value is None or a.value is b.value:

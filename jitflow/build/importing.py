@@ -1,0 +1,105 @@
+"""Importing a GraphDef into the graph being built, inside a loop or a branch too."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jitflow.build.context import CURRENT
+from jitflow.build.core import composite, control_node, convert_to_tensor, graph_of, static_shape, user_line
+from jitflow.build.graph import Graph
+from jitflow.build.scoping import refined_device
+from jitflow.build.tensor import Tensor
+from jitflow.build.variables import INITIALIZER_ATTR
+from jitflow.errors import InvalidArgumentError
+from jitflow.graph.graph import split_tensor_name
+from jitflow.graph.node import CONTROL_SLOT, Edge, Node, NodeClass
+from jitflow.graph.order import ancestors
+from jitflow.ops.static import compatible, shape_text
+
+
+@composite
+def import_graph_def(
+    graph_def: Any,
+    prefix: str = "",
+    input_map: Mapping[str, Any] | None = None,
+    *,
+    return_elements: Sequence[str] | None = None,
+) -> Any:
+    """Add the nodes and functions of `graph_def` to the current graph, with `prefix/` before their names.
+
+    `input_map` gives, by a tensor's name in `graph_def`, what is read in its place. Gives the tensors and nodes that
+    `return_elements` names in that way. Only name scopes entered outside every loop and branch add to `prefix`.
+    """
+    from jitflow.formats.graph_def import add_graph_def, checked_graph_def
+
+    graph, context = graph_of([]), CURRENT.get()
+    prefix = (context.prefix if graph.scope is graph.outermost else "") + prefix
+    prefix += "/" if prefix and not prefix.endswith("/") else ""
+    dtypes = _placeholder_dtypes(checked_graph_def(graph_def))
+    mapped = {
+        key: control_node(value) if key.startswith("^") else _input(value, dtypes.get(split_tensor_name(key)[0]))
+        for key, value in (input_map or {}).items()
+    }
+    library, versions = graph.library, graph.versions
+    try:
+        nodes = add_graph_def(graph, graph_def, prefix, mapped)
+        for key, value in mapped.items():
+            if isinstance(value, Tensor):
+                _check_stands_for(graph.output(*graph.port(prefix + key)), value)
+        _apply_scopes(graph, nodes)
+        return None if return_elements is None else [graph[prefix + name] for name in return_elements]
+    except BaseException:
+        graph.library, graph.versions = library, versions
+        raise
+
+
+def _placeholder_dtypes(graph_def: Any) -> dict[str, Any]:
+    from jitflow.formats.nodes import decode_node
+
+    return {node.name: decode_node(node).attrs.get("dtype") for node in graph_def.node if node.op == "Placeholder"}
+
+
+def _input(value: Any, dtype: Any) -> Tensor:
+    return value if isinstance(value, Tensor) else convert_to_tensor(value, dtype)
+
+
+def _check_stands_for(original: Tensor, value: Tensor) -> None:
+    declared = original.node.op == "Placeholder" and not value.graph.scope.is_conditional
+    if declared and not compatible(static_shape(original), static_shape(value)):
+        given, wanted = shape_text(static_shape(value)), shape_text(static_shape(original))
+        raise InvalidArgumentError(f"input_map gives shape {given} for '{original.name}', which has shape {wanted}")
+
+
+def _apply_scopes(graph: Graph, nodes: list[Node]) -> None:
+    """Bring imported nodes under the current device, control dependencies and loop or branch."""
+    context, scope, line, imported = CURRENT.get(), graph.scope, user_line(), set(nodes)
+    outside = ancestors(filter(_lasts_across_runs, nodes), lambda node: [n for n in node.in_nodes if n in imported])
+    inside = imported - outside
+    for node in nodes:
+        node.origin = line
+        if context.device:
+            node.device = refined_device(context.device, node.device)
+        home, inner = (graph.outermost, outside) if node in outside else (scope, inside)
+        is_first = not any(source in inner for source in node.in_nodes)
+        for slot, port in enumerate(node.inputs):
+            if port.node not in inner and (captured := home.capture(port)) != port:
+                graph.set_input(node, slot, captured)
+        for source in [source for source in node.control_inputs if source not in inner]:
+            graph.remove_edge(Edge(source, CONTROL_SLOT, node, CONTROL_SLOT))
+            graph.add_control_edge(home.capture_control(source), node)
+        if node in outside:
+            continue
+        if is_first:
+            scope.adopt(node)
+            for control in context.controls:
+                graph.add_control_edge(scope.capture_control(control), node)
+        elif scope.parent:
+            scope.homes[node] = scope
+
+
+def _lasts_across_runs(node: Node) -> bool:
+    """State, what initialises it, and what is fed, none of which can be inside a loop or a branch."""
+    if node.node_class is NodeClass.VARIABLE or node.op == "Placeholder" or node.attrs.get(INITIALIZER_ATTR):
+        return True
+    return node.definition is not None and node.definition.source
