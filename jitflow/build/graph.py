@@ -29,6 +29,7 @@ class Graph(DataflowGraph):
         self.outermost = Scope(self)
         self.scope = self.outermost  # the loop or branch being built, by the thread that holds the lock
         self.provisional = Provisional()
+        self.seed: int | None = None  # for the random ops that are added from now on
         self.variable_objects: dict[Node, Variable] = {}
         self._tensors: dict[tuple[Node, int], Tensor] = {}
         self._scope_names: dict[str, int] = {}

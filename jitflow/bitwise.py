@@ -1,0 +1,8 @@
+"""Ops on the bits of integers."""
+
+from jitflow.build.families import binary, unary
+
+ALL
+
+bitwise_and, bitwise_or, bitwise_xor = binary("BitwiseAnd"), binary("BitwiseOr"), binary("BitwiseXor")
+left_shift, right_shift, invert = binary("LeftShift"), binary("RightShift"), unary("Invert")

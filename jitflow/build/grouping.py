@@ -1,0 +1,152 @@
+"""Sorting, searching, counting and sums over segments."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from jitflow import dtypes
+from jitflow.build.arrays import gather, reshape, shape, transpose
+from jitflow.build.core import TensorLike, apply_op, call, composite, convert_to_tensor, need_rank
+from jitflow.build.families import all_axes, described
+from jitflow.build.maths import cast, maximum, minimum, realdiv
+from jitflow.build.tensor import Tensor
+from jitflow.dtypes import as_dtype
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.static import normal_axis
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+class Unique(NamedTuple):
+    y: Tensor
+    idx: Tensor
+
+
+class UniqueWithCounts(NamedTuple):
+    y: Tensor
+    idx: Tensor
+    count: Tensor  # type: ignore[assignment]  # TensorFlow's name, though tuples have a method of it
+
+
+def top_k(
+    input: TensorLike, k: TensorLike = 1, sorted: bool = True, index_type: Any = dtypes.int32, name: str | None = None
+) -> TopK:
+    """The `k` largest elements along the last axis, and their positions."""
+    return TopK(*apply_op("TopKV2", [input, k], {"sorted": sorted, "index_type": as_dtype(index_type)}, name).outputs)
+
+
+def in_top_k(targets: TensorLike, predictions: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
+    """For each row, whether its target is among its `k` highest predictions."""
+    return call("InTopKV2", predictions, targets, k, name=name)
+
+
+@composite
+def argsort(
+    values: TensorLike, axis: int = -1, direction: str = "ASCENDING", stable: bool = False, name: str | None = None
+) -> Tensor:
+    """The positions that would sort `values` along `axis`. Equal elements always keep their order."""
+    return _sorted(convert_to_tensor(values), axis, direction, 1, name)
+
+
+@composite
+def sort(values: TensorLike, axis: int = -1, direction: str = "ASCENDING", name: str | None = None) -> Tensor:
+    """`values` in order along `axis`."""
+    return _sorted(convert_to_tensor(values), axis, direction, 0, name)
+
+
+def _sorted(x: Tensor, axis: int, direction: str, output: int, name: str | None) -> Tensor:
+    if direction not in ("ASCENDING", "DESCENDING"):
+        raise InvalidArgumentError(f"direction must be 'ASCENDING' or 'DESCENDING', not {direction!r}")
+    if axis != -1:
+        order = list(range(need_rank(x, "sorting along another axis than -1")))
+        axis = normal_axis(axis, len(order))
+        order[axis], order[-1] = order[-1], order[axis]
+        return transpose(_sorted(transpose(x, order), -1, direction, output, None), order, name=name)
+    if direction == "DESCENDING":
+        return top_k(x, shape(x)[-1], name=name)[output]
+    flip = "Invert" if x.dtype.is_integer else "Neg"  # negating the lowest integer would overflow
+    result = top_k(call(flip, x), shape(x)[-1], name=name if output else None)[output]
+    return result if output else call(flip, result, name=name)
+
+
+@composite
+def searchsorted(
+    sorted_sequence: TensorLike,
+    values: TensorLike,
+    side: str = "left",
+    out_type: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """Where along the last axis each value would go to keep the order."""
+    if side not in ("left", "right"):
+        raise InvalidArgumentError(f"side must be 'left' or 'right', not {side!r}")
+    sequence = convert_to_tensor(sorted_sequence)
+    values = convert_to_tensor(values, sequence.dtype)
+    rows = [reshape(x, [call("Prod", shape(x)[:-1], 0), shape(x)[-1]]) for x in (sequence, values)]
+    found = call("LowerBound" if side == "left" else "UpperBound", *rows, out_type=as_dtype(out_type))
+    return reshape(found, shape(values), name)
+
+
+def unique(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
+    """The distinct elements of a vector in order of appearance, and where in those each element is."""
+    return Unique(*apply_op("Unique", [x], {"out_idx": as_dtype(out_idx)}, name).outputs)
+
+
+def unique_with_counts(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
+    """As `unique`, with how often each occurs."""
+    return UniqueWithCounts(*apply_op("UniqueWithCounts", [x], {"out_idx": as_dtype(out_idx)}, name).outputs)
+
+
+@composite
+def bincount(
+    arr: TensorLike,
+    weights: TensorLike = None,
+    minlength: TensorLike = None,
+    maxlength: TensorLike = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """How often each number from 0 up occurs in `arr`, or the sum of its `weights`."""
+    numbers = cast(arr, dtypes.int32)
+    count = maximum(call("Max", numbers, all_axes(numbers)) + 1, 0 if minlength is None else minlength)
+    weights = convert_to_tensor([], dtype) if weights is None else weights
+    return call("Bincount", numbers, count if maxlength is None else minimum(count, maxlength), weights, name=name)
+
+
+def unravel_index(indices: TensorLike, dims: TensorLike, name: str | None = None) -> Tensor:
+    """Flat positions as coordinates in the shape `dims`."""
+    return call("UnravelIndex", indices, dims, name=name)
+
+
+def _segments(op: str) -> Any:
+    def build(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+        return call(op, data, segment_ids, name=name)
+
+    return described(build, op, f"TensorFlow's {op}: a row for each segment of `data`'s rows. The ids are sorted.")
+
+
+def _unsorted_segments(op: str) -> Any:
+    def build(data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None) -> Tensor:
+        return call(op, data, segment_ids, num_segments, name=name)
+
+    return described(build, op, f"TensorFlow's {op}: a row for each segment of `data`'s rows.")
+
+
+segment_sum, segment_prod, segment_mean = _segments("SegmentSum"), _segments("SegmentProd"), _segments("SegmentMean")
+segment_min, segment_max = _segments("SegmentMin"), _segments("SegmentMax")
+unsorted_segment_sum = _unsorted_segments("UnsortedSegmentSum")
+unsorted_segment_prod = _unsorted_segments("UnsortedSegmentProd")
+unsorted_segment_min = _unsorted_segments("UnsortedSegmentMin")
+unsorted_segment_max = _unsorted_segments("UnsortedSegmentMax")
+
+
+@composite
+def unsorted_segment_mean(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """The mean of each segment of `data`'s rows, or 0 for an empty one."""
+    counts = unsorted_segment_sum(call("OnesLike", data), segment_ids, num_segments)
+    return realdiv(unsorted_segment_sum(data, segment_ids, num_segments), maximum(counts, 1), name)

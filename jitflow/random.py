@@ -1,0 +1,129 @@
+"""Random tensors. An op with a `seed` gives the same sequence of draws in every `Session`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jitflow import dtypes
+from jitflow.build import maths
+from jitflow.build.context import current_graph
+from jitflow.build.core import TensorLike, call, composite, convert_to_tensor
+from jitflow.build.families import described
+from jitflow.build.sources import as_shape
+from jitflow.build.tensor import Tensor
+from jitflow.dtypes import as_dtype
+from jitflow.errors import InvalidArgumentError
+
+ALL
+
+_DEFAULT_GRAPH_SEED = 87654321  # TensorFlow's, so that an op seed means the same there
+_LARGEST_SEED = 2**31 - 1
+
+
+def set_seed(seed: int | None) -> None:
+    """Give a seed to every random op that is added to the current graph from now on."""
+    current_graph().seed = seed
+
+
+@composite
+def uniform(
+    shape: TensorLike,
+    minval: TensorLike = 0,
+    maxval: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Numbers from `minval` up to but not including `maxval`, which for floats is 1 by default."""
+    return _uniform("RandomUniform", [as_shape(shape)], _seeds(seed), minval, maxval, dtype, name)
+
+
+def _bell(op: str, doc: str) -> Any:
+    def build(
+        shape: TensorLike,
+        mean: TensorLike = 0.0,
+        stddev: TensorLike = 1.0,
+        dtype: Any = dtypes.float32,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        return _scaled(call(op, as_shape(shape), dtype=as_dtype(dtype), **_seeds(seed)), stddev, mean, name)
+
+    return described(composite(build), op, doc)
+
+
+def _stateless_bell(op: str, doc: str) -> Any:
+    def build(
+        shape: TensorLike,
+        seed: TensorLike,
+        mean: TensorLike = 0.0,
+        stddev: TensorLike = 1.0,
+        dtype: Any = dtypes.float32,
+        name: str | None = None,
+    ) -> Tensor:
+        return _scaled(call(op, as_shape(shape), seed, dtype=as_dtype(dtype)), stddev, mean, name)
+
+    return described(composite(build), op, doc)
+
+
+normal = _bell("RandomStandardNormal", "Normally distributed numbers.")
+truncated_normal = _bell("TruncatedNormal", "As `normal`, but within two standard deviations of the mean.")
+stateless_normal = _stateless_bell("StatelessRandomNormal", "As `normal`, fixed by a `seed` of two integers.")
+stateless_truncated_normal = _stateless_bell("StatelessTruncatedNormal", "As `truncated_normal`, fixed by a `seed`.")
+
+
+@composite
+def stateless_uniform(
+    shape: TensorLike,
+    seed: TensorLike,
+    minval: TensorLike = 0,
+    maxval: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """As `uniform`, fixed by a `seed` of two integers."""
+    return _uniform("StatelessRandomUniform", [as_shape(shape), seed], {}, minval, maxval, dtype, name)
+
+
+@composite
+def categorical(
+    logits: TensorLike, num_samples: TensorLike, dtype: Any = None, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """For each row of `logits`, `num_samples` class numbers drawn by its probabilities."""
+    output_dtype = dtypes.int64 if dtype is None else as_dtype(dtype)
+    return call("Multinomial", logits, num_samples, output_dtype=output_dtype, name=name, **_seeds(seed))
+
+
+@composite
+def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
+    """The rows of `value` in a random order."""
+    return call("RandomShuffle", value, name=name, **_seeds(seed))
+
+
+def _uniform(
+    op: str, inputs: list[Any], attrs: dict[str, Any], low: Any, high: Any, dtype: Any, name: str | None
+) -> Tensor:
+    dtype = as_dtype(dtype)
+    if dtype.is_integer:
+        if high is None:
+            raise InvalidArgumentError("random integers need a maxval")
+        bounds = convert_to_tensor(low, dtype), convert_to_tensor(high, dtype)
+        return call(f"{op}Int", *inputs, *bounds, name=name, **attrs)
+    if high is None and type(low) is int and not low:
+        return call(op, *inputs, dtype=dtype, name=name, **attrs)
+    low = convert_to_tensor(low, dtype)
+    return _scaled(call(op, *inputs, dtype=dtype, **attrs), (1 if high is None else high) - low, low, name)
+
+
+def _scaled(draws: Tensor, scale: TensorLike, shift: TensorLike, name: str | None) -> Tensor:
+    return maths.add(draws * scale, shift, name)
+
+
+def _seeds(seed: int | None) -> dict[str, Any]:
+    """The two seed attrs. To the kernels, two zeros mean no seed."""
+    graph = current_graph()
+    if seed is None and graph.seed is None:
+        return {}
+    first = (_DEFAULT_GRAPH_SEED if graph.seed is None else int(graph.seed)) % _LARGEST_SEED
+    second = (graph.node_count if seed is None else int(seed)) % _LARGEST_SEED
+    return {"seed": first, "seed2": second if first or second else _LARGEST_SEED}
