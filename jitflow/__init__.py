@@ -1,8 +1,98 @@
 """Run TensorFlow dataflow graphs on a compiled executor under asyncio."""
 
-from jitflow import errors
-from jitflow.build.graph import Graph
-from jitflow.build.tensor import Tensor
-from jitflow.build.variables import Variable
+# ruff: noqa: I001
+import importlib as _importlib
+import typing as _typing
 
-__all__ = ["Graph", "Tensor", "Variable", "errors"]
+from jitflow import errors
+from jitflow.build.arrays import (
+    batch_to_space, bitcast, boolean_mask, broadcast_dynamic_shape, broadcast_to, concat, dynamic_partition,
+    dynamic_stitch, ensure_shape, expand_dims, gather, gather_nd, identity, meshgrid, pad, rank, repeat, reshape,
+    reverse, reverse_sequence, roll, scatter_nd, sequence_mask, shape, size, slice, space_to_batch, split, squeeze,
+    stack, stop_gradient, strided_slice, tensor_scatter_nd_add, tensor_scatter_nd_max, tensor_scatter_nd_min,
+    tensor_scatter_nd_sub, tensor_scatter_nd_update, tile, transpose, unstack, where,
+)  # fmt: skip
+from jitflow.build.control_flow import cond, switch_case, while_loop
+from jitflow.build.core import convert_to_tensor
+from jitflow.build.functional import foldl, foldr, map_fn, scan
+from jitflow.build.graph import Graph
+from jitflow.build.grouping import argsort, searchsorted, sort, unique, unique_with_counts, unravel_index
+from jitflow.build.importing import import_graph_def
+from jitflow.build.maths import (
+    abs, acos, acosh, add, add_n, asin, asinh, atan, atan2, atanh, cast, ceil, clip_by_value, complex, conj, cos, cosh,
+    divide, equal, erf, exp, expm1, floor, floordiv, floormod, greater, greater_equal, imag, is_finite, is_inf, is_nan,
+    less, less_equal, log, log1p, logical_and, logical_not, logical_or, logical_xor, matmul, maximum, minimum, mod,
+    multiply, negative, not_equal, pow, real, realdiv, reciprocal, round, rsqrt, sigmoid, sign, sin, sinh, softplus,
+    sqrt, square, squared_difference, subtract, tan, tanh, truediv, truncatediv, truncatemod,
+)  # fmt: skip
+from jitflow.build.queues import FIFOQueue
+from jitflow.build.reductions import (
+    argmax, argmin, clip_by_global_norm, clip_by_norm, count_nonzero, cumprod, cumsum, einsum, global_norm, norm,
+    reduce_all, reduce_any, reduce_logsumexp, reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_std, reduce_sum,
+    reduce_variance, tensordot,
+)  # fmt: skip
+from jitflow.build.scoping import colocate_with, control_dependencies, device, group, name_scope, no_op
+from jitflow.build.sources import (
+    constant, eye, fill, linspace, one_hot, ones, ones_like, placeholder, placeholder_with_default, range, zeros,
+    zeros_like,
+)  # fmt: skip
+from jitflow.build.tensor import Tensor
+from jitflow.build.tensor_array import TensorArray
+from jitflow.build.utilities import Assert, delete_session_tensor, get_session_handle, get_session_tensor
+from jitflow.build.variables import Variable
+from jitflow.dtypes import (
+    DType, as_dtype, bfloat16, complex64, complex128, float16, float32, float64, int8, int16, int32, int64, resource,
+    string, uint8, uint16, uint32, uint64, variant,
+)  # fmt: skip
+from jitflow.graph.node import Node
+from jitflow.dtypes import bool_ as bool
+
+if _typing.TYPE_CHECKING:
+    from jitflow import bitwise, debugging, linalg, math, nn, random, raw_ops
+    from jitflow.formats.graph_def import read_graph_def, write_graph_def
+
+newaxis = None
+
+__all__ = [
+    "Assert", "DType", "FIFOQueue", "Graph", "Node", "Tensor", "TensorArray", "Variable", "abs", "acos", "acosh", "add",
+    "add_n", "argmax", "argmin", "argsort", "as_dtype", "asin", "asinh", "atan", "atan2", "atanh", "batch_to_space",
+    "bfloat16", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape", "broadcast_to", "cast", "ceil",
+    "clip_by_global_norm", "clip_by_norm", "clip_by_value", "colocate_with", "complex", "complex64", "complex128",
+    "concat", "cond", "conj", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh", "count_nonzero",
+    "cumprod", "cumsum", "debugging", "delete_session_tensor", "device", "divide", "dynamic_partition",
+    "dynamic_stitch", "einsum", "ensure_shape", "equal", "erf", "errors", "exp", "expand_dims", "expm1", "eye", "fill",
+    "float16", "float32", "float64", "floor", "floordiv", "floormod", "foldl", "foldr", "gather", "gather_nd",
+    "get_session_handle", "get_session_tensor", "global_norm", "greater", "greater_equal", "group", "identity", "imag",
+    "import_graph_def", "int8", "int16", "int32", "int64", "is_finite", "is_inf", "is_nan", "less", "less_equal",
+    "linalg", "linspace", "log", "log1p", "logical_and", "logical_not", "logical_or", "logical_xor", "map_fn", "math",
+    "matmul", "maximum", "meshgrid", "minimum", "mod", "multiply", "name_scope", "negative", "newaxis", "nn", "no_op",
+    "norm", "not_equal", "one_hot", "ones", "ones_like", "pad", "placeholder", "placeholder_with_default", "pow",
+    "random", "range", "rank", "raw_ops", "read_graph_def", "real", "realdiv", "reciprocal", "reduce_all", "reduce_any",
+    "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
+    "reduce_variance", "repeat", "reshape", "resource", "reverse", "reverse_sequence", "roll", "round", "rsqrt", "scan",
+    "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "sin", "sinh", "size", "slice",
+    "softplus", "sort", "space_to_batch", "split", "sqrt", "square", "squared_difference", "squeeze", "stack",
+    "stop_gradient", "strided_slice", "string", "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot",
+    "tile", "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
+    "unique_with_counts", "unravel_index", "unstack", "variant", "where", "while_loop", "write_graph_def", "zeros",
+    "zeros_like",
+]  # fmt: skip
+
+# The other names in `__all__` load on first use, to keep `import jitflow` quick. Those not listed here are modules.
+_LAZY_HOMES = {
+    "read_graph_def": "formats.graph_def",
+    "write_graph_def": "formats.graph_def",
+}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'jitflow' has no attribute '{name}'")
+    module = _importlib.import_module(f"jitflow.{_LAZY_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _LAZY_HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

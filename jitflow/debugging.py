@@ -10,7 +10,10 @@ from jitflow.build.reductions import reduce_all
 from jitflow.build.utilities import Assert, check_numerics
 from jitflow.graph.node import Node
 
-ALL
+__all__ = [
+    "Assert", "assert_equal", "assert_greater", "assert_greater_equal", "assert_less", "assert_less_equal",
+    "assert_none_equal", "check_numerics",
+]  # fmt: skip
 
 
 def _comparing(op: str, relation: str) -> Any:

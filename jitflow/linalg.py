@@ -9,11 +9,16 @@ from jitflow.build.reductions import einsum, global_norm, l2_normalize, norm, re
 from jitflow.build.sources import eye
 from jitflow.build.tensor import Tensor
 
-ALL
+__all__ = [
+    "adjoint", "band_part", "diag", "diag_part", "einsum", "eye", "global_norm", "l2_normalize", "matmul",
+    "matrix_transpose", "matvec", "norm", "set_diag", "tensordot", "trace",
+]  # fmt: skip
 
 
 @composite
-def matvec(a: TensorLike, b: TensorLike, transpose_a: bool = False, adjoint_a: bool = False, name: str | None = None) -> Tensor:
+def matvec(
+    a: TensorLike, b: TensorLike, transpose_a: bool = False, adjoint_a: bool = False, name: str | None = None
+) -> Tensor:
     """A matrix times a vector."""
     a, b = convert_alike(a, b)
     return squeeze(matmul(a, b[..., None], transpose_a, adjoint_a=adjoint_a), -1, name)
@@ -46,7 +51,11 @@ def diag(
 
 
 def diag_part(
-    input: TensorLike, name: str | None = None, k: TensorLike = 0, padding_value: TensorLike = 0, align: str = "RIGHT_LEFT"
+    input: TensorLike,
+    name: str | None = None,
+    k: TensorLike = 0,
+    padding_value: TensorLike = 0,
+    align: str = "RIGHT_LEFT",
 ) -> Tensor:
     """The diagonal that is `k` places above the main one."""
     return call("MatrixDiagPartV3", input, k, padding_value, align=align, name=name)

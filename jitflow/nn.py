@@ -8,17 +8,50 @@ from typing import Any
 from jitflow import random
 from jitflow.build import maths
 from jitflow.build.arrays import gather, reshape, shape, stop_gradient, transpose, where
-from jitflow.build.core import Symbol, TensorLike, apply_op, assume_rank, call, composite, convert_alike, convert_to_tensor, need_rank
+from jitflow.build.core import (
+    Symbol,
+    TensorLike,
+    assume_rank,
+    call,
+    composite,
+    convert_alike,
+    convert_to_tensor,
+    need_rank,
+)
 from jitflow.build.families import unary
 from jitflow.build.grouping import in_top_k, top_k
 from jitflow.build.maths import sigmoid, softplus, softsign, tanh
 from jitflow.build.reductions import clip_by_norm, l2_normalize, reduce_mean
 from jitflow.build.tensor import Tensor
-from jitflow.build.windows import (avg_pool, avg_pool1d, avg_pool2d, avg_pool3d, conv1d, conv2d, conv2d_transpose, conv3d, depth_to_space, depthwise_conv2d, max_pool, max_pool1d, max_pool2d, max_pool3d, separable_conv2d, space_to_depth)
+from jitflow.build.windows import (
+    avg_pool,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    conv1d,
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    depth_to_space,
+    depthwise_conv2d,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    separable_conv2d,
+    space_to_depth,
+)
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.static import normal_axis
 
-ALL
+__all__ = [
+    "avg_pool", "avg_pool1d", "avg_pool2d", "avg_pool3d", "batch_normalization", "bias_add", "conv1d", "conv2d",
+    "conv2d_transpose", "conv3d", "depth_to_space", "depthwise_conv2d", "dropout", "elu", "embedding_lookup", "gelu",
+    "in_top_k", "l2_loss", "l2_normalize", "leaky_relu", "local_response_normalization", "log_softmax", "max_pool",
+    "max_pool1d", "max_pool2d", "max_pool3d", "moments", "relu", "relu6", "selu", "separable_conv2d", "sigmoid",
+    "sigmoid_cross_entropy_with_logits", "silu", "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign",
+    "space_to_depth", "sparse_softmax_cross_entropy_with_logits", "swish", "tanh", "top_k",
+]  # fmt: skip
 
 relu, relu6, elu, selu, l2_loss = unary("Relu"), unary("Relu6"), unary("Elu"), unary("Selu"), unary("L2Loss")
 
@@ -62,7 +95,9 @@ def _along(function: Callable[[Any, str | None], Tensor], x: Tensor, axis: int |
     order = _moving_last(x, axis)
     if order is None:
         return function(x, name)
-    return transpose(function(transpose(x, order), None), [order.index(place) for place in range(len(order))], name=name)
+    return transpose(
+        function(transpose(x, order), None), [order.index(place) for place in range(len(order))], name=name
+    )
 
 
 def _moving_last(x: Tensor, axis: int | None) -> list[int] | None:
@@ -108,7 +143,12 @@ def batch_normalization(
 
 
 def local_response_normalization(
-    input: TensorLike, depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5, name: str | None = None
+    input: TensorLike,
+    depth_radius: int = 5,
+    bias: float = 1,
+    alpha: float = 1,
+    beta: float = 0.5,
+    name: str | None = None,
 ) -> Tensor:
     """Each element, divided by a power of the sum of squares of the channels near it."""
     return call("LRN", input, depth_radius=depth_radius, bias=bias, alpha=alpha, beta=beta, name=name)
@@ -129,11 +169,15 @@ def dropout(
 
 
 @composite
-def embedding_lookup(params: TensorLike, ids: TensorLike, max_norm: TensorLike = None, name: str | None = None) -> Tensor:
+def embedding_lookup(
+    params: TensorLike, ids: TensorLike, max_norm: TensorLike = None, name: str | None = None
+) -> Tensor:
     """The rows of `params` at `ids`, each scaled down if it is longer than `max_norm`."""
     if max_norm is None:
         return gather(params, ids, name=name)
-    return clip_by_norm(gather(params, ids), max_norm, list(range(1 - need_rank(convert_to_tensor(params), "max_norm"), 0)), name)
+    return clip_by_norm(
+        gather(params, ids), max_norm, list(range(1 - need_rank(convert_to_tensor(params), "max_norm"), 0)), name
+    )
 
 
 @composite

@@ -14,7 +14,10 @@ from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
 
-ALL
+__all__ = [
+    "categorical", "normal", "set_seed", "shuffle", "stateless_normal", "stateless_truncated_normal",
+    "stateless_uniform", "truncated_normal", "uniform",
+]  # fmt: skip
 
 _DEFAULT_GRAPH_SEED = 87654321  # TensorFlow's, so that an op seed means the same there
 _LARGEST_SEED = 2**31 - 1

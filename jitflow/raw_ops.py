@@ -1,4 +1,4 @@
-"""Every op type that jitflow has, as a function of its inputs and attrs by name: `raw_ops.Tile(input=x, multiples=[2])`."""
+"""Each op type as a function of its inputs and attrs by name: `raw_ops.Tile(input=x, multiples=[2])`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,9 @@ def __getattr__(name: str) -> Callable[..., Any]:
 
 def _build(definition: OpDef, /, name: str | None = None, **arguments: Any) -> Any:
     """Gives the node if the op has no output, and else a tensor or a list of them for each output."""
-    signature, inputs, attrs = definition.signature, [], {}
+    signature = definition.signature
+    inputs: list[Any] = []
+    attrs: dict[str, Any] = {}
     names = [arg.name for arg in signature.inputs]
     if set(names) - arguments.keys() or arguments.keys() - {*names, *definition.attr_kinds}:
         raise InvalidArgumentError(f"{definition.name} takes the inputs {names} and attrs {[*definition.attr_kinds]}")
@@ -44,7 +46,9 @@ def _build(definition: OpDef, /, name: str | None = None, **arguments: Any) -> A
     attrs |= {key: _attr(value, definition.attr_kinds[key]) for key, value in arguments.items() if value is not None}
     node = apply_op(definition.name, inputs, attrs, name)
     tensors = iter(node.outputs)
-    results = [[next(tensors) for _ in arg.types(node.attrs)] if arg.is_list else next(tensors) for arg in signature.outputs]
+    results = [
+        [next(tensors) for _ in arg.types(node.attrs)] if arg.is_list else next(tensors) for arg in signature.outputs
+    ]
     return tuple(results) if len(results) > 1 else results[0] if results else node
 
 

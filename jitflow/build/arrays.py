@@ -12,14 +12,12 @@ from jitflow.build.core import (
     Symbol,
     TensorLike,
     apply_op,
-    assume_rank,
     call,
     composite,
     convert_alike,
     convert_to_tensor,
     need_rank,
     shape_attr,
-    static_shape,
 )
 from jitflow.build.families import all_axes, unary
 from jitflow.build.sources import as_shape
@@ -153,7 +151,7 @@ def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> T
 
 @composite
 def repeat(input: TensorLike, repeats: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
-    """`input` with each slice along `axis` repeated, all alike or each by its own count. With no axis it is flattened."""
+    """`input` with each slice along `axis` repeated, all alike or each by its own count. No axis flattens it."""
     x, axis = (reshape(input, [-1]), 0) if axis is None else (convert_to_tensor(input), axis)
     counts = broadcast_to(repeats, [shape(x)[axis]])
     longest = call("Maximum", call("Max", counts, 0), 0)
@@ -296,7 +294,9 @@ def space_to_batch(input: TensorLike, block_shape: TensorLike, paddings: TensorL
 
 def batch_to_space(input: TensorLike, block_shape: TensorLike, crops: TensorLike, name: str | None = None) -> Tensor:
     """The reverse of `space_to_batch`."""
-    return call("BatchToSpaceND", input, [block_shape] * 2 if type(block_shape) is int else block_shape, crops, name=name)
+    return call(
+        "BatchToSpaceND", input, [block_shape] * 2 if type(block_shape) is int else block_shape, crops, name=name
+    )
 
 
 def integers(values: Any) -> tuple[int, ...]:

@@ -53,14 +53,16 @@ def switch_case(
 ) -> Any:
     """The result of the function numbered `branch_index`; if there is none, of `default` or else the last one."""
     is_list = not isinstance(branch_fns, Mapping) and all(map(callable, branch_fns))
-    numbered = dict(enumerate(branch_fns)) if is_list else dict(branch_fns)
+    numbered: dict[Any, Any] = dict(enumerate(branch_fns)) if is_list else dict(branch_fns)
     if not numbered or sorted(numbered) != list(range(len(branch_fns))):
         raise InvalidArgumentError(f"the branches must be numbered from 0 with no gaps, not {sorted(numbered)}")
     functions = [numbered[number] for number in sorted(numbered)] + ([] if default is None else [default])
     index = _scalar(as_int32(branch_index), "the index of a switch_case")
     with _construct(index.graph, name or "switch_case") as placing:
         branches = _Branches(index.graph)
-        return branches.results(lower_case(index.graph.scope, index.port, [*map(branches.builder, functions)], **placing))
+        return branches.results(
+            lower_case(index.graph.scope, index.port, [*map(branches.builder, functions)], **placing)
+        )
 
 
 @composite
@@ -158,7 +160,7 @@ class _LoopVariables:
             # A lone variable may come back with or without a list around it.
             if self._is_sequence and len(model) != 1:
                 raise
-            leaves = nest.flatten_like(*((model[0], result) if self._is_sequence else ([model], result)), problem)
+            leaves = nest.flatten_like(model[0] if self._is_sequence else [model], result, problem)
         pairs = zip(nest.flatten(model), leaves, strict=True)
         return self._stated([_carry(leaf, like) for like, leaf in pairs if like is not None])
 
@@ -166,7 +168,7 @@ class _LoopVariables:
         """`ports`, with exactly the invariant shapes as their static shapes."""
         if self._shapes is None:
             return ports
-        stated = []
+        stated: list[Port] = []
         for port, shape in zip(ports, self._shapes, strict=True):
             tensor = self._graph.output(*port)
             if static_shape(tensor) != shape.dims and not isinstance(self._leaves[len(stated)], TensorArray):
@@ -193,7 +195,7 @@ def _carry(value: Any, like: Any) -> Port:
     if isinstance(like, TensorArray) or isinstance(value, TensorArray):
         if getattr(like, "handle", None) is not getattr(value, "handle", None):
             raise InvalidArgumentError(
-                f"{value!r} cannot take the place of {like!r}: make a TensorArray before the loop or cond that carries it"
+                f"{value!r} cannot take the place of {like!r}: make the array before the loop or cond that carries it"
             )
         return value.flow.port
     if isinstance(value, Node):

@@ -7,13 +7,11 @@ from typing import Any
 
 from jitflow.build import nest
 from jitflow.build.control_flow import while_loop
-from jitflow.build.core import Symbol, call, composite, convert_to_tensor, is_provisional, static_shape
+from jitflow.build.core import Symbol, call, composite, convert_to_tensor, static_shape
 from jitflow.build.scoping import name_scope
 from jitflow.build.tensor import Tensor
 from jitflow.build.tensor_array import TensorArray
-from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.static import is_known
 
 
 @composite

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Self
@@ -15,13 +15,15 @@ from jitflow.build.variables import Variable
 from jitflow.graph.functions import Library
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.importer import import_nodes
-from jitflow.graph.node import Node
+from jitflow.graph.node import Edge, Node, Port
 from jitflow.graph.scopes import Scope
 from jitflow.ops.attrs import Attrs
 
 
 class Graph(DataflowGraph):
     """`with graph:` makes it the graph that new ops go into, for this task or thread. It can be entered again."""
+
+    tensor_class = Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,6 +33,7 @@ class Graph(DataflowGraph):
         self.provisional = Provisional()
         self.seed: int | None = None  # for the random ops that are added from now on
         self.variable_objects: dict[Node, Variable] = {}
+        self.precedents: dict[Hashable, Node] = {}  # a checked node for each kind of op, outside the graph
         self._tensors: dict[tuple[Node, int], Tensor] = {}
         self._scope_names: dict[str, int] = {}
 
@@ -48,7 +51,10 @@ class Graph(DataflowGraph):
 
     def output(self, node: Node, slot: int) -> Tensor:
         tensor = self._tensors.get((node, slot))
-        return self._tensors.setdefault((node, slot), Tensor(self, node, slot)) if tensor is None else tensor
+        if tensor is None:
+            tensor = Tensor(self, node, slot)
+            tensor = self._tensors.setdefault(tensor.port, tensor)
+        return tensor
 
     def to_graph_def(self) -> Any:
         """The graph as a GraphDef, which TensorFlow can run unless it has user ops."""
@@ -73,6 +79,26 @@ class Graph(DataflowGraph):
         from jitflow.formats.nodes import decode_node
 
         return import_nodes(self, [decode_node(op)], Library())[0]
+
+    def detached_twin(self, node: Node) -> Node:
+        """A node outside the graph that keeps `node`'s attrs and static shapes as they are now."""
+        twin = self._twin(node, node.id, node.name)
+        twin.statics = node.statics
+        return twin
+
+    def add_twin(self, model: Node, inputs: list[Port], name: str) -> Node:
+        """Add a node like `model`, with no checks: `inputs` must be like those that it had."""
+        for port in inputs:
+            self._check_member(port.node)
+        node = Node(
+            self, self._next_id, self.unique_name(name), model.op, model.attrs.copy(), model.definition, model.ports
+        )
+        self._check_name(node)
+        self._insert(node)
+        node.inputs, node.statics = inputs, model.statics
+        for slot, (source, output) in enumerate(inputs):
+            source.out_edges[Edge(source, output, node, slot)] = None
+        return node
 
     def remove_node(self, node: Node) -> None:
         super().remove_node(node)

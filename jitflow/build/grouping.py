@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from jitflow import dtypes
-from jitflow.build.arrays import gather, reshape, shape, transpose
+from jitflow.build.arrays import reshape, shape, transpose
 from jitflow.build.core import TensorLike, apply_op, call, composite, convert_to_tensor, need_rank
 from jitflow.build.families import all_axes, described
 from jitflow.build.maths import cast, maximum, minimum, realdiv

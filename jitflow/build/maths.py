@@ -41,7 +41,7 @@ mod = floormod
 
 def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x + y`. Strings are joined."""
-    is_text = any(getattr(value, "dtype", None) is dtypes.string or isinstance(value, str | bytes) for value in (x, y))
+    is_text = getattr(x, "dtype", None) is dtypes.string or getattr(y, "dtype", None) is dtypes.string or type(x) is str
     return call("Add" if is_text else "AddV2", x, y, name=name)
 
 

@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from jitflow.build.context import CURRENT, changed, current_graph
-from jitflow.build.core import GraphBound, TensorLike, apply_op, call, composite, convert_to_tensor, outermost, shape_attr, static_shape
+from jitflow.build.context import current_graph
+from jitflow.build.core import (
+    GraphBound,
+    TensorLike,
+    apply_op,
+    call,
+    composite,
+    convert_to_tensor,
+    outermost,
+    shape_attr,
+    static_shape,
+)
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError

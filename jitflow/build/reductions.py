@@ -8,7 +8,7 @@ from typing import Any
 
 from jitflow import dtypes
 from jitflow.build import maths
-from jitflow.build.arrays import identity, integers, stop_gradient, where
+from jitflow.build.arrays import integers, stop_gradient, where
 from jitflow.build.core import TensorLike, call, composite, convert_alike, convert_to_tensor, need_rank
 from jitflow.build.families import reduction
 from jitflow.build.tensor import Tensor
@@ -55,7 +55,11 @@ def reduce_logsumexp(
 
 @composite
 def count_nonzero(
-    input: TensorLike, axis: TensorLike = None, keepdims: bool = False, dtype: Any = dtypes.int64, name: str | None = None
+    input: TensorLike,
+    axis: TensorLike = None,
+    keepdims: bool = False,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
 ) -> Tensor:
     """The number of elements that are not zero, false or empty."""
     x = convert_to_tensor(input)
@@ -110,12 +114,16 @@ def clip_by_global_norm(
     return [None if t is None else maths.multiply(t, scale, name) for t in t_list], length
 
 
-def argmax(input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
+def argmax(
+    input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
     """The position of the first largest element along `axis`, by default 0."""
     return call("ArgMax", input, 0 if axis is None else axis, output_type=as_dtype(output_type), name=name)
 
 
-def argmin(input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
+def argmin(
+    input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
     """The position of the first smallest element along `axis`, by default 0."""
     return call("ArgMin", input, 0 if axis is None else axis, output_type=as_dtype(output_type), name=name)
 

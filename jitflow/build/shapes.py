@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from jitflow.errors import InvalidArgumentError, OpError
+from jitflow.graph.evaluation import evaluate, is_evaluable
+from jitflow.graph.inference import same_facts
 from jitflow.graph.node import UNCONNECTED, Node, NodeClass, Port
 from jitflow.graph.scopes import is_present
 from jitflow.ops.static import UNKNOWN, Static, either, element_count
-from jitflow.graph.evaluation import evaluate, is_evaluable
-from jitflow.graph.inference import same_facts
 
 _SMALL = 64  # elements
 
@@ -67,7 +67,7 @@ class Provisional:
         self._checks: list[tuple[Node, Callable[[], object]]] = []
 
     def keep_updated(self, update: Callable[[], list[Node]]) -> None:
-        """`update` brings attrs into line with the shapes as they then are, and gives the nodes whose attrs it changed."""
+        """`update` brings attrs into line with the shapes as they then are, and gives the nodes that it changed."""
         self._updates[update] = None
 
     def check_later(self, node: Node, check: Callable[[], object]) -> None:

@@ -44,7 +44,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
     array = constant_array(value, None if dtype is None else as_dtype(dtype))
     if shape is not None:
         sizes: Any = shape_attr(shape).dims
-        if array.size != 1 and array.size != element_count(sizes) or None in sizes:
+        if (array.size != 1 and array.size != element_count(sizes)) or None in sizes:
             raise InvalidArgumentError(f"{array.size} values do not make a constant of shape {shape}")
         if array.size != element_count(sizes):
             return fill(sizes, array.reshape(()), name)

@@ -122,7 +122,9 @@ class TensorArray(GraphBound):
         """All the elements, joined along their first axis."""
         shape = None if self.graph.scope.in_loop else self.element_shape
         rest = ShapeAttr(shape[1:] if shape else None)
-        return call("TensorArrayConcatV3", self.handle, self.flow, dtype=self.dtype, element_shape_except0=rest, name=name)
+        return call(
+            "TensorArrayConcatV3", self.handle, self.flow, dtype=self.dtype, element_shape_except0=rest, name=name
+        )
 
     @composite
     def split(self, value: TensorLike, lengths: TensorLike, name: str | None = None) -> TensorArray:

@@ -11,7 +11,9 @@ from jitflow.dtypes import as_dtype
 from jitflow.graph.node import Node
 
 
-def Assert(condition: TensorLike, data: Sequence[TensorLike], summarize: int | None = None, name: str | None = None) -> Node:
+def Assert(
+    condition: TensorLike, data: Sequence[TensorLike], summarize: int | None = None, name: str | None = None
+) -> Node:
     """A node that fails the run, showing `data`, unless `condition` holds."""
     return apply_op("Assert", [condition, *data], {"summarize": 3 if summarize is None else summarize}, name)
 

@@ -1,4 +1,4 @@
-"""Convolution and pooling. Windows, strides and dilations are one number, one for each spatial axis, or one for each axis."""
+"""Convolution and pooling. Sizes and strides are one number, one for each spatial axis, or one for each axis."""
 
 from __future__ import annotations
 
@@ -131,7 +131,13 @@ def space_to_depth(input: TensorLike, block_size: int, data_format: str = "NHWC"
 
 
 def _along_one_axis(
-    op: str, x: Tensor, others: list[Tensor], data_format: str | None, padding: Padding, name: str | None, **sizes: Sizes
+    op: str,
+    x: Tensor,
+    others: list[Tensor],
+    data_format: str | None,
+    padding: Padding,
+    name: str | None,
+    **sizes: Sizes,
 ) -> Tensor:
     """A two-dimensional op on images of height 1."""
     attrs = _window_attrs(1, data_format, padding, **sizes)
@@ -148,7 +154,10 @@ def _window_attrs(spatial: int, data_format: str | None, padding: Padding, **siz
     layout = data_format or "".join(layouts[:1])
     if layout not in layouts:
         raise InvalidArgumentError(f"data_format {data_format!r} does not suit an input with {spatial} spatial axes")
-    attrs: dict[str, Any] = {"data_format": layout, "padding": padding.upper() if isinstance(padding, str) else "EXPLICIT"}
+    attrs: dict[str, Any] = {
+        "data_format": layout,
+        "padding": padding.upper() if isinstance(padding, str) else "EXPLICIT",
+    }
     if not isinstance(padding, str):
         attrs["explicit_paddings"] = integers(padding)
     for key, given in sizes.items():
