@@ -47,7 +47,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_model_message(path: Path, expected: Kind | None = None) -> tuple[Kind, Message]:
-    """The GraphDef, meta graph or SavedModel in a file. Unless `expected`, its kind goes by content, as its form does."""
+    """The GraphDef, meta graph or SavedModel in a file. Unless `expected`, the kind goes by content."""
     data = read_bytes(path)
     refuse_foreign(data, path)
     if data.endswith(TABLE_MAGIC):

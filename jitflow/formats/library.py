@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from jitflow import dtypes, protos
 from jitflow.errors import InvalidArgumentError
-from jitflow.formats.nodes import decode_attr, decode_attrs, decode_node, encode_attr, encode_attrs, encode_node
+from jitflow.formats.nodes import Decoder, encode_attr, encode_attrs, encode_node
 from jitflow.graph.functions import Function, Library
 from jitflow.ops.signature import Arg
 from jitflow.protos import Message
@@ -15,9 +15,10 @@ from jitflow.protos import Message
 
 def decode_library(proto: Message) -> Library:
     loaders: dict[str, Callable[[], Function]] = {}
+    decoder = Decoder()
     for function in proto.function:
         # Bytes, because a message would keep the whole file alive, and its owner could change it.
-        name, loader = function.signature.name, cache(partial(_decode_function, function.SerializeToString()))
+        name, loader = function.signature.name, cache(partial(_decode_function, decoder, function.SerializeToString()))
         if loaders.setdefault(name, loader) is not loader and loaders[name]().content_key() != loader().content_key():
             raise InvalidArgumentError(f"two different functions are named '{name}'")
     gradients: dict[str, str] = {}
@@ -27,19 +28,19 @@ def decode_library(proto: Message) -> Library:
     return Library(loaders, gradients)
 
 
-def _decode_function(serialized: bytes) -> Function:
+def _decode_function(decoder: Decoder, serialized: bytes) -> Function:
     proto = protos.FunctionDef.FromString(serialized)
     signature = proto.signature
     return Function(
         name=signature.name,
         inputs=tuple(map(_decode_arg, signature.input_arg)),
         outputs=tuple(map(_decode_arg, signature.output_arg)),
-        nodes=tuple(map(decode_node, proto.node_def)),
+        nodes=tuple(map(decoder.node, proto.node_def)),
         returns=dict(proto.ret),
         control_returns=dict(proto.control_ret),
         attr_types={attr.name: attr.type for attr in signature.attr},
-        attr_defaults={a.name: decode_attr(a.default_value) for a in signature.attr if a.HasField("default_value")},
-        attrs=decode_attrs(proto.attr),
+        attr_defaults={a.name: decoder.attr(a.default_value) for a in signature.attr if a.HasField("default_value")},
+        attrs=decoder.attrs(proto.attr),
         is_stateful=signature.is_stateful,
     )
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
-from jitflow.formats.tensors import decode_shape, decode_tensor, encode_shape, encode_tensor
+from jitflow.formats.tensors import Allowance, decode_shape, decode_tensor, encode_shape, encode_tensor
 from jitflow.graph.spec import AttrPlaceholder, NodeSpec
 from jitflow.ops.attrs import Attrs, FunctionAttr, ShapeAttr
 from jitflow.protos import Message
@@ -17,39 +18,43 @@ from jitflow.protos import Message
 _RECORDED_SHAPES = "_output_shapes"  # often stale, and slow to decode; shapes are inferred instead
 
 
+class Decoder:
+    """Decodes the nodes of one graph, or of one library."""
+
+    def __init__(self) -> None:
+        self._by_kind: dict[str, Callable[[Any], Any]] = {
+            "b": bool,
+            "i": int,
+            "f": float,
+            "s": lambda text: text.decode("utf-8", "surrogateescape"),
+            "type": dtypes.from_code,
+            "shape": lambda proto: ShapeAttr(decode_shape(proto)),
+            "tensor": partial(decode_tensor, allowance=Allowance()),
+            "func": lambda proto: FunctionAttr(proto.name, self.attrs(proto.attr)),
+            "placeholder": AttrPlaceholder,
+            "list": self._list,
+        }
+
+    def node(self, proto: Message) -> NodeSpec:
+        try:
+            attrs = self.attrs(proto.attr)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"node '{proto.name}' ({proto.op}): {error.message}", proto.name) from None
+        return NodeSpec(proto.name, proto.op, tuple(proto.input), attrs, proto.device)
+
+    def attrs(self, protos: Message) -> dict[str, Any]:
+        return {name: self.attr(protos[name]) for name in protos if name != _RECORDED_SHAPES}
+
+    def attr(self, proto: Message) -> Any:
+        kind = proto.WhichOneof("value")
+        return self._by_kind[kind](getattr(proto, kind)) if kind else ()
+
+    def _list(self, proto: Message) -> tuple[Any, ...]:
+        return tuple([item for field, items in proto.ListFields() for item in map(self._by_kind[field.name], items)])
+
+
 def decode_node(proto: Message) -> NodeSpec:
-    try:
-        attrs = decode_attrs(proto.attr)
-    except InvalidArgumentError as error:
-        raise InvalidArgumentError(f"node '{proto.name}' ({proto.op}): {error.message}", proto.name) from None
-    return NodeSpec(proto.name, proto.op, tuple(proto.input), attrs, proto.device)
-
-
-def decode_attrs(protos: Message) -> dict[str, Any]:
-    return {name: decode_attr(protos[name]) for name in protos if name != _RECORDED_SHAPES}
-
-
-def decode_attr(proto: Message) -> Any:
-    kind = proto.WhichOneof("value")
-    return _DECODERS[kind](getattr(proto, kind)) if kind else ()
-
-
-def _decode_list(proto: Message) -> tuple[Any, ...]:
-    return tuple([item for field, items in proto.ListFields() for item in map(_DECODERS[field.name], items)])
-
-
-_DECODERS: dict[str, Callable[[Any], Any]] = {
-    "b": bool,
-    "i": int,
-    "f": float,
-    "s": lambda text: text.decode("utf-8", "surrogateescape"),
-    "type": dtypes.from_code,
-    "shape": lambda proto: ShapeAttr(decode_shape(proto)),
-    "tensor": decode_tensor,
-    "func": lambda proto: FunctionAttr(proto.name, decode_attrs(proto.attr)),
-    "placeholder": AttrPlaceholder,
-    "list": _decode_list,
-}
+    return Decoder().node(proto)
 
 
 def encode_node(spec: NodeSpec, proto: Message) -> None:

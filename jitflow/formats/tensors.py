@@ -14,7 +14,9 @@ from jitflow.ops.attrs import Shape
 from jitflow.protos import Message
 
 MOST_DIMENSIONS = 64  # NumPy's limit
-MOST_CONSTANT_BYTES = 2 << 30  # a few bytes of a file can declare a constant of any size
+MOST_CONSTANT_BYTES = 2 << 30
+MOST_FILLED_BYTES = 2 << 30
+_UNTOUCHED_DISCOUNT = 8  # zeros take no memory until they are read, and old graphs start big variables with them
 _STRING_BYTES = np.dtype(object).itemsize
 
 # For each dtype: the list that holds its elements, and the type whose bits those numbers are.
@@ -37,6 +39,20 @@ class _Undecoded:
     """The one element of a constant whose dtype jitflow cannot compute with. It is kept for export."""
 
     serialized: bytes
+
+
+class Allowance:
+    """A few bytes can declare a constant of any size, filled with one value. This bounds a graph's total of those."""
+
+    def __init__(self) -> None:
+        self._left = MOST_FILLED_BYTES
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise InvalidArgumentError(
+                f"constants filled with one value exceed the limit of {MOST_FILLED_BYTES:,} bytes"
+            )
 
 
 def decode_shape(proto: Message) -> Shape:
@@ -66,28 +82,32 @@ def checked_shape(proto: Message, dtype: DType, most_bytes: int) -> tuple[int, .
     return shape
 
 
-def decode_tensor(proto: Message) -> Array:
+def decode_tensor(proto: Message, allowance: Allowance) -> Array:
     """A read-only, C-ordered and aligned array. Strings are objects of type bytes."""
     dtype = dtypes.from_code(proto.dtype)
     if dtype.itemsize or dtype is dtypes.string:
         shape = checked_shape(proto.tensor_shape, dtype, MOST_CONSTANT_BYTES)
-        array = decode_elements(proto, dtype, math.prod(shape)).reshape(shape)
+        array = _elements(proto, dtype, math.prod(shape), allowance).reshape(shape)
     else:
         array = np.array(_Undecoded(proto.SerializeToString()), object)
     array.flags.writeable = False
     return array
 
 
-def decode_elements(proto: Message, dtype: DType, count: int) -> Array:
+def _elements(proto: Message, dtype: DType, count: int, allowance: Allowance) -> Array:
     """A vector of `count` elements. A short list of values is filled up with its last one, or with zeros."""
     if content := proto.tensor_content:
         return _split_strings(content, count) if dtype is dtypes.string else numbers_from_bytes(content, dtype, count)
     listed = listed_elements(proto, dtype)[:count]
     if len(listed) == count:
         return listed
-    if len(listed) == 0:
-        return np.full(count, b"", object) if dtype is dtypes.string else np.zeros(count, dtype.dtype)
-    return np.concatenate([listed, np.broadcast_to(listed[-1:], count - len(listed))])
+    if dtype.itemsize and not any(listed.tobytes()):
+        allowance.spend(count * dtype.itemsize // _UNTOUCHED_DISCOUNT)
+        return np.zeros(count, dtype.dtype)
+    allowance.spend(count * listed.itemsize)
+    filled = np.full(count, listed[-1:] if len(listed) else np.array([b""], object), dtype.dtype)
+    filled[: len(listed)] = listed
+    return filled
 
 
 def listed_elements(proto: Message, dtype: DType) -> Array:

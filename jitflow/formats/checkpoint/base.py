@@ -62,7 +62,6 @@ def size_of(region: Region) -> int:
 class Checkpoint:
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
-        self.files: list[Path] = []
         self.tensors: dict[str, StoredTensor] = {}
 
     def __contains__(self, name: str) -> bool:

@@ -91,7 +91,6 @@ class Bundle(Checkpoint):
                 raise DataLossError("a tensor lies in a shard that does not exist")
         numbers = sorted({entry.shard_id for _, _, entry in stored})
         shards = {number: _Shard(_data_file(prefix, number, header.num_shards)) for number in numbers}
-        self.files = [index, *(shard.path for shard in shards.values())]
         for name, region, entry in stored:
             tensor, shard = self.tensors[name], shards[entry.shard_id]
             shard.claim(entry.offset, entry.size)

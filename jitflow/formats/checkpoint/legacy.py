@@ -25,7 +25,6 @@ def legacy_files(prefix: Path) -> list[Path]:
 class LegacyCheckpoint(Checkpoint):
     def __init__(self, prefix: Path, files: list[Path]) -> None:
         super().__init__(prefix)
-        self.files = files
         for path in files:
             table = read_table(path)
             with blaming(path):
