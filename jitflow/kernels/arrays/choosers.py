@@ -1,0 +1,268 @@
+"""Which kernel serves a node of an array op, and with what params."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.dtypes import DType
+from jitflow.graph.node import Node
+from jitflow.kernels.arrays import (
+    combining,
+    copier,
+    filling,
+    gathering,
+    joining,
+    padding,
+    ranking,
+    reordering,
+    shapes,
+    slicing,
+)
+from jitflow.kernels.choice import Choice, Chooser, serves
+from jitflow.native.unit import Unit
+
+_INDEX_TYPES = (dtypes.int32, dtypes.int64)
+_ARITHMETIC_TYPES = (dtypes.float32, dtypes.float64, *_INDEX_TYPES)
+_DATA_ATTRS = ("T", "Tparams")
+_OPERATIONS = {"Sum": "Add", "Mean": "Add", "SqrtN": "Add", "Prod": "Mul", "Min": "Min", "Max": "Max"}
+
+_unit: Callable[..., Unit] = cache(Unit)
+
+
+def _choice(kernel: Callable[..., Any], *params: int) -> Choice:
+    return Choice(_unit(kernel), params)
+
+
+def _copying(kernel: Callable[..., Any], *params: int) -> Choice:
+    return Choice(_unit(kernel), (_unit(copier.copy), *params))
+
+
+def _is_plain(node: Node) -> bool:
+    """Whether a node's data is numbers, and its sizes and indices are int32 or int64, and no list is empty."""
+    assert node.definition
+    for arg in node.definition.signature.inputs:
+        dtype = arg.dtype or node.attrs[arg.type_attr or ""]
+        if not (dtype.itemsize if arg.type_attr in _DATA_ATTRS else dtype in _INDEX_TYPES):
+            return False
+    return node.attrs.get("N") != 0 and bool(node.output_types)
+
+
+def _serves_if(applies: Callable[[Node], bool]) -> Callable[[str], Callable[[Chooser], Chooser]]:
+    return lambda ops: lambda chooser: serves(ops)(lambda node: chooser(node) if applies(node) else None)
+
+
+_serves_plain = _serves_if(_is_plain)
+_serves_arithmetic = _serves_if(lambda node: _is_plain(node) and node.output_types[0] in _ARITHMETIC_TYPES)
+_serves_tensors = _serves_if(lambda node: node.input_types[0].kind not in "OV")
+
+
+def _element(node: Node) -> type[np.generic]:
+    return node.output_types[0].dtype.type
+
+
+def _words_of(item: int, dtype: DType) -> list[int]:
+    """One element's bytes, as two words."""
+    return np.frombuffer(np.array(item, dtype).tobytes().ljust(16, b"\0"), np.int64).tolist()
+
+
+_INTEGER_MAKERS = {
+    "Shape": shapes.shapes,
+    "ShapeN": shapes.shapes,
+    "Size": shapes.size_or_rank,
+    "Rank": shapes.size_or_rank,
+    "BroadcastArgs": shapes.broadcast_args,
+    "BroadcastGradientArgs": shapes.broadcast_gradient_args,
+    "ConcatOffset": shapes.concat_offset,
+}
+
+
+@serves(" ".join(_INTEGER_MAKERS))
+def _make_integers(node: Node) -> Choice | None:
+    if not node.output_types:
+        return None
+    dtype = node.output_types[0]
+    return _choice(_INTEGER_MAKERS[node.op], dtype.code, dtype.itemsize, node.op == "Rank")
+
+
+@_serves_tensors("Reshape ExpandDims")
+def _reshape(node: Node) -> Choice:
+    return _choice(shapes.reshape if node.op == "Reshape" else shapes.expand_dims)
+
+
+@_serves_tensors("Squeeze")
+def _squeeze(node: Node) -> Choice:
+    return _choice(shapes.squeeze, len(node.attrs["squeeze_dims"]), *node.attrs["squeeze_dims"])
+
+
+@_serves_tensors("EnsureShape")
+def _ensure_shape(node: Node) -> Choice:
+    dims = node.attrs["shape"].dims
+    sizes = [None] if dims is None else [len(dims), *dims]
+    return _choice(shapes.ensure_shape, *(shapes.ANY_SIZE if size is None else size for size in sizes))
+
+
+@_serves_plain("Snapshot DeepCopy GuaranteeConst Bitcast")
+def _copy(node: Node) -> Choice | None:
+    (old,), (new,) = node.input_types, node.output_types
+    return _choice(shapes.copy_as, new.code) if old.itemsize == new.itemsize else None
+
+
+@serves("Assert")
+def _assert(node: Node) -> Choice:
+    return _choice(shapes.assert_true)
+
+
+# These have no params but the attrs named here.
+_COPYING: dict[str, tuple[Any, ...]] = {
+    "Fill": (filling.fill,),
+    "BroadcastTo": (filling.broadcast_to,),
+    "Tile": (filling.tile,),
+    "OneHot": (filling.one_hot, "axis"),
+    "Pack": (joining.pack, "axis"),
+    "Unpack": (joining.unpack, "axis"),
+    "Split": (joining.split,),
+    "SplitV": (joining.split_sizes,),
+    "Slice": (slicing.slice_box,),
+    "Transpose": (reordering.transpose,),
+    "ReverseV2": (reordering.reverse,),
+}
+
+
+@_serves_plain(" ".join(_COPYING))
+def _copy_with_attrs(node: Node) -> Choice:
+    kernel, *names = _COPYING[node.op]
+    return _copying(kernel, *(node.attrs[name] for name in names))
+
+
+@_serves_plain("ZerosLike OnesLike")
+def _fill_like(node: Node) -> Choice:
+    return _copying(filling.fill_like, *_words_of(node.op == "OnesLike", node.output_types[0]))
+
+
+@serves("Range")
+def _range(node: Node) -> Choice | None:
+    return Choice(_unit(filling.arange, _element(node))) if node.output_types[0] in _ARITHMETIC_TYPES else None
+
+
+@_serves_plain("Concat ConcatV2")
+def _concat(node: Node) -> Choice:
+    return _copying(joining.concat, node.op == "Concat")
+
+
+_STRIDED = {
+    "StridedSlice": slicing.strided_slice,
+    "StridedSliceGrad": slicing.strided_slice_grad,
+    "TensorStridedSliceUpdate": slicing.strided_slice_update,
+}
+
+
+@_serves_plain(" ".join(_STRIDED))
+def _strided_slice(node: Node) -> Choice | None:
+    if node.attrs["ellipsis_mask"] & (node.attrs["ellipsis_mask"] - 1):
+        return None
+    return _copying(_STRIDED[node.op], *(node.attrs[name] for name in slicing.MASKS))
+
+
+@_serves_plain("Pad PadV2 MirrorPad")
+def _pad(node: Node) -> Choice | None:
+    mirrors = {"SYMMETRIC": padding.SYMMETRIC, "REFLECT": padding.REFLECT}
+    mode = mirrors.get(node.attrs["mode"]) if node.op == "MirrorPad" else padding.CONSTANT
+    return None if mode is None else _copying(padding.pad, mode, 0, 0)
+
+
+@_serves_plain("ReverseSequence")
+def _reverse_sequence(node: Node) -> Choice | None:
+    axes = node.attrs["seq_dim"], node.attrs["batch_dim"]
+    return _copying(reordering.reverse_sequence, *axes) if 0 <= min(axes) < max(axes) else None
+
+
+@_serves_plain("DepthToSpace SpaceToDepth")
+def _swap_depth_and_space(node: Node) -> Choice | None:
+    if node.attrs["data_format"] != "NHWC" or node.attrs["block_size"] < 2:
+        return None
+    return _copying(reordering.swap_depth_and_space, node.attrs["block_size"], node.op == "DepthToSpace")
+
+
+@_serves_plain("SpaceToBatchND BatchToSpaceND")
+def _swap_batch_and_space(node: Node) -> Choice:
+    return _copying(reordering.swap_batch_and_space, node.op == "SpaceToBatchND")
+
+
+@_serves_plain("Gather GatherV2")
+def _gather(node: Node) -> Choice:
+    batch_dims = node.attrs["batch_dims"] if node.op == "GatherV2" else 0
+    return Choice(_unit(gathering.gather, node.attrs["Tindices"].dtype.type), (batch_dims,))
+
+
+_WITHOUT_PARAMS = {
+    "GatherNd": gathering.gather_nd,
+    "MatrixBandPart": gathering.band_part,
+    "DynamicStitch": combining.dynamic_stitch,
+    "ParallelDynamicStitch": combining.dynamic_stitch,
+}
+
+
+@_serves_plain(" ".join(_WITHOUT_PARAMS))
+def _without_params(node: Node) -> Choice:
+    return _choice(_WITHOUT_PARAMS[node.op])
+
+
+@serves("Where")
+def _where(node: Node) -> Choice | None:
+    (dtype,) = node.input_types
+    if dtype.itemsize != 1 and dtype not in _ARITHMETIC_TYPES:
+        return None
+    return Choice(_unit(gathering.where, np.uint8 if dtype.itemsize == 1 else dtype.dtype.type))
+
+
+@_serves_plain("TensorScatterUpdate")
+def _scatter_update(node: Node) -> Choice:
+    return Choice(_unit(combining.tensor_scatter, None, "Update"), (_unit(copier.copy),))
+
+
+@_serves_arithmetic("TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
+def _tensor_scatter(node: Node) -> Choice:
+    operation = node.op.removeprefix("TensorScatter")
+    return Choice(_unit(combining.tensor_scatter, _element(node), operation), (_unit(copier.copy),))
+
+
+@_serves_arithmetic("ScatterNd")
+def _scatter_nd(node: Node) -> Choice:
+    return Choice(_unit(combining.scatter_nd, _element(node)))
+
+
+@_serves_arithmetic("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMin UnsortedSegmentMax")
+def _unsorted_segments(node: Node) -> Choice:
+    operation = _OPERATIONS[node.op.removeprefix("UnsortedSegment")]
+    return Choice(_unit(combining.unsorted_segments, _element(node), operation))
+
+
+@_serves_arithmetic(
+    "SegmentSum SegmentProd SegmentMean SegmentMin SegmentMax SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN"
+    " SparseSegmentSumWithNumSegments SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments"
+)
+def _sorted_segments(node: Node) -> Choice | None:
+    kind = node.op.removeprefix("Sparse").removeprefix("Segment").removesuffix("WithNumSegments")
+    scaling = kind if kind in ("Mean", "SqrtN") else ""
+    if scaling and not node.output_types[0].is_floating:
+        return None
+    inputs = {2: (0, 1, 0), 3: (1, 2, 0), 4: (1, 2, 3)}[len(node.inputs)]
+    return Choice(_unit(combining.sorted_segments, _element(node), _OPERATIONS[kind], scaling), inputs)
+
+
+@_serves_arithmetic("Cumsum Cumprod")
+def _scan(node: Node) -> Choice:
+    unit = _unit(combining.scan, _element(node), "Add" if node.op == "Cumsum" else "Mul")
+    return Choice(unit, (node.attrs["exclusive"], node.attrs["reverse"]))
+
+
+@_serves_arithmetic("TopK TopKV2")
+def _top_k(node: Node) -> Choice | None:
+    if node.output_types[1] is not dtypes.int32:
+        return None
+    return Choice(_unit(ranking.top_k, _element(node)), (node.attrs["k"] if node.op == "TopK" else 0,))

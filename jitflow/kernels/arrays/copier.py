@@ -1,0 +1,199 @@
+"""The one strided copy, behind slicing, joining, transposing, tiling, padding and filling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitflow.kernels.arrays.basics import BYTES_A_NANOSECOND, move, task_count
+from jitflow.kernels.arrays.boxes import Box
+from jitflow.native.calls import Context
+from jitflow.native.language import Struct, inlined, routine
+from jitflow.native.pool import parallel_for
+from jitflow.native.primitives import address_of, copy_bytes, on_stack, size_of, typed
+
+_CACHE_LINE = 64
+_SHORT_ROW = 8
+_TILE = 16
+_LONG_TILE = 256
+
+
+class _Plane(Struct):
+    """The two innermost axes of a box."""
+
+    rows: int
+    columns: int
+    source_row_step: int
+    target_row_step: int
+    source_step: int
+    target_step: int
+
+
+def _plane_copier(element: Any) -> Callable[[int, int, int, int], None]:
+    width = np.dtype(element).itemsize
+
+    @routine
+    def copy_plane(address: int, target: int, source: int, columns: int) -> None:
+        plane = _Plane(address)
+        target_step, source_step = plane.target_step, plane.source_step
+        target_row_step, source_row_step = plane.target_row_step, plane.source_row_step
+        for _ in range(plane.rows):
+            if source_step == 0 and target_step == width:
+                item = typed(source, element)[0]
+                for column in range(columns):
+                    typed(target, element)[column] = item
+            else:
+                for column in range(columns):
+                    copy_bytes(target + column * target_step, source + column * source_step, width)
+            target += target_row_step
+            source += source_row_step
+
+    return copy_plane
+
+
+_copy_plane_1, _copy_plane_2, _copy_plane_4, _copy_plane_8 = map(
+    _plane_copier, (np.uint8, np.uint16, np.uint32, np.uint64)
+)
+
+
+@inlined
+def _copy_plane(address: int, target: int, source: int, columns: int, width: int) -> None:
+    if width == 4:
+        _copy_plane_4(address, target, source, columns)
+    elif width == 8:
+        _copy_plane_8(address, target, source, columns)
+    elif width == 1:
+        _copy_plane_1(address, target, source, columns)
+    elif width == 2:
+        _copy_plane_2(address, target, source, columns)
+    else:
+        plane = _Plane(address)
+        target_step, source_step = plane.target_step, plane.source_step
+        for _ in range(plane.rows):
+            for column in range(columns):
+                move(target + column * target_step, source + column * source_step, width)
+            target += plane.target_row_step
+            source += plane.source_row_step
+
+
+@inlined
+def _take_axis(address: int, axis: int) -> tuple[int, int, int]:
+    """Remove an axis from a box, if it has any left. Returns its count, target step and source step."""
+    box = Box(address)
+    if axis < 0:
+        return 1, 0, 0
+    taken = box.counts[axis], box.target_steps[axis], box.source_steps[axis]
+    box.rank -= 1
+    for later in range(axis, box.rank):
+        box.counts[later] = box.counts[later + 1]
+        box.target_steps[later], box.source_steps[later] = box.target_steps[later + 1], box.source_steps[later + 1]
+    return taken
+
+
+@inlined
+def _has_runs(address: int) -> bool:
+    """Whether the elements along the innermost axis lie together on both sides."""
+    box = Box(address)
+    return box.rank > 0 and box.source_steps[box.rank - 1] == box.target_steps[box.rank - 1] == box.width
+
+
+@inlined
+def _take_plane(address: int, plane_address: int) -> int:
+    """Move two axes from a box to a plane. Returns how many columns to copy down all rows before the next ones."""
+    box, plane = Box(address), _Plane(plane_address)
+    columns = _take_axis(address, box.rank - 1)
+    tile, row_axis = columns[0], box.rank - 1
+    if box.width < _CACHE_LINE <= abs(columns[2]):
+        # A transpose: go down the axis along which the source is dense, so that its cache lines are read once.
+        for axis in range(box.rank):
+            if box.source_steps[axis] == box.width:
+                tile, row_axis = _TILE, axis
+    rows = _take_axis(address, row_axis)
+    if columns[0] < _SHORT_ROW <= rows[0] and box.width < _CACHE_LINE:
+        rows, columns, tile = columns, rows, _LONG_TILE if rows[1] < _CACHE_LINE else _TILE
+    plane.rows, plane.target_row_step, plane.source_row_step = rows
+    plane.columns, plane.target_step, plane.source_step = columns
+    return tile
+
+
+@routine
+def _copy_here(address: int) -> None:
+    box = Box(address)
+    if _has_runs(address):
+        box.rank -= 1
+        box.width *= box.counts[box.rank]
+    plane = _Plane(on_stack(_Plane))
+    tile = _take_plane(address, address_of(plane))
+    planes = 1
+    for axis in range(box.rank):
+        planes *= box.counts[axis]
+    for number in range(planes):
+        target, source = box.target, box.source
+        for axis in range(box.rank - 1, -1, -1):
+            number, index = divmod(number, box.counts[axis]) if axis else (0, number)
+            target += index * box.target_steps[axis]
+            source += index * box.source_steps[axis]
+        first = 0
+        while first < plane.columns:
+            columns = min(tile, plane.columns - first)
+            _copy_plane(
+                address_of(plane),
+                target + first * plane.target_step,
+                source + first * plane.source_step,
+                columns,
+                box.width,
+            )
+            first += tile
+
+
+class _Job(Struct):
+    box: int
+    axis: int  # the one that is shared out
+    tasks: int
+
+
+@routine
+def _copy_share(address: int, task: int, worker: int) -> None:
+    job, share = _Job(address), Box(on_stack(Box))
+    copy_bytes(address_of(share), job.box, size_of(Box))
+    count = share.counts[job.axis]
+    first = count * task // job.tasks
+    share.counts[job.axis] = count * (task + 1) // job.tasks - first
+    share.source += first * share.source_steps[job.axis]
+    share.target += first * share.target_steps[job.axis]
+    _copy_here(address_of(share))
+
+
+@inlined
+def _axis_to_share(address: int, threads: int) -> int:
+    """The outermost axis that divides evenly enough among the threads, or else the longest."""
+    box, longest = Box(address), 0
+    for axis in range(box.rank):
+        if box.counts[axis] >= 4 * threads or box.counts[axis] % threads == 0:
+            return axis
+        if box.counts[axis] > box.counts[longest]:
+            longest = axis
+    return longest
+
+
+@routine
+def copy(context: int, address: int) -> None:
+    box = Box(address)
+    count = 1
+    for axis in range(box.rank):
+        count *= box.counts[axis]
+    if count == 0:
+        return
+    work = count * box.width // BYTES_A_NANOSECOND // 2
+    if box.rank and box.source_steps[box.rank - 1]:
+        work += count // box.counts[box.rank - 1] if _has_runs(address) else count // 4
+    tasks = task_count(context, work, count)
+    if tasks < 2:
+        _copy_here(address)
+        return
+    job = _Job(on_stack(_Job))
+    job.box, job.axis = address, _axis_to_share(address, Context(context).threads)
+    job.tasks = min(tasks, box.counts[job.axis])
+    parallel_for(context, address_of(_copy_share), address_of(job), job.tasks, work)

@@ -1,0 +1,73 @@
+"""The kernel that pads with a constant or a mirror image."""
+
+from __future__ import annotations
+
+from jitflow.kernels.arrays.basics import MOST_RANK, are_pairs, deliver, find_steps, new_of_type, read_margin
+from jitflow.kernels.arrays.boxes import Box, add_axis, begin_box, copy_box
+from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of, param_of
+from jitflow.native.language import WORD, routine
+from jitflow.native.primitives import on_stack, stack_words, words
+from jitflow.native.values import Value, retain
+
+CONSTANT, SYMMETRIC, REFLECT = -1, 0, 1  # for a mirror, how many elements at the edge are not shown again
+
+
+@routine
+def _write_margin(call: int, result: int, steps: int, axis: int, target: int, count: int, source: int) -> None:
+    """Write `count` layers on one side of an axis: whole along the later axes, and unpadded along the earlier ones."""
+    x, is_mirror = Value(input_of(call, 0)), param_of(call, 1) != CONSTANT
+    box = begin_box(on_stack(Box), target, source, x.itemsize)
+    for each in range(x.rank):
+        step = words(steps)[each]
+        if each == axis:
+            add_axis(box, count, step, -step * is_mirror)
+        else:
+            add_axis(box, x.dims[each] if each < axis else Value(result).dims[each], step, step * is_mirror)
+    copy_box(call, box)
+
+
+@routine
+def _write_padded(call: int, result: int, constant: int) -> None:
+    x, paddings, mode = Value(input_of(call, 0)), input_of(call, 1), param_of(call, 1)
+    steps, source_steps = stack_words(MOST_RANK), stack_words(MOST_RANK)
+    find_steps(result, steps)
+    find_steps(input_of(call, 0), source_steps)
+    box = begin_box(on_stack(Box), Value(result).data, x.data, x.itemsize)
+    for axis in range(x.rank):
+        Box(box).target += read_margin(paddings, 2 * axis) * words(steps)[axis]
+        add_axis(box, x.dims[axis], words(steps)[axis], words(source_steps)[axis])
+    start = Box(box).target
+    copy_box(call, box)
+    for axis in range(x.rank - 1, -1, -1):
+        before, after, step = read_margin(paddings, 2 * axis), read_margin(paddings, 2 * axis + 1), words(steps)[axis]
+        end = start + x.dims[axis] * step
+        if after:
+            source = constant if mode == CONSTANT else end - (1 + mode) * step
+            _write_margin(call, result, steps, axis, end, after, source)
+        if before:
+            source = constant if mode == CONSTANT else start + (before - 1 + mode) * step
+            start -= before * step
+            _write_margin(call, result, steps, axis, start, before, source)
+
+
+@routine
+def pad(call: int) -> int:
+    """The second param is the mode. Then come two words of zeros, which are the constant unless an input is."""
+    x, paddings, mode = Value(input_of(call, 0)), input_of(call, 1), param_of(call, 1)
+    has_constant, dims = Call(call).input_count > 2, stack_words(MOST_RANK)
+    if x.rank > MOST_RANK or not are_pairs(paddings, x.rank) or (has_constant and Value(input_of(call, 2)).rank):
+        return DECLINED
+    margins = 0
+    for axis in range(x.rank):
+        before, after = read_margin(paddings, 2 * axis), read_margin(paddings, 2 * axis + 1)
+        if mode != CONSTANT and max(before, after) > x.dims[axis] - mode:
+            return DECLINED
+        words(dims)[axis] = before + x.dims[axis] + after
+        margins |= before | after
+    if margins <= 0:
+        return DECLINED if margins else finish(call, retain(input_of(call, 0)))
+    result = new_of_type(call, input_of(call, 0), x.rank, dims)
+    status = deliver(call, result, 0)
+    if status == DONE:
+        _write_padded(call, result, Value(input_of(call, 2)).data if has_constant else Call(call).params + 2 * WORD)
+    return status

@@ -1,0 +1,193 @@
+"""Kernels that reorder an array's axes, the elements along them, or blocks of an image."""
+
+from __future__ import annotations
+
+from jitflow.kernels.arrays.basics import (
+    MOST_RANK,
+    abandon,
+    are_pairs,
+    copy_dims,
+    deliver,
+    find_steps,
+    from_front,
+    integer_at,
+    is_below,
+    is_vector,
+    new_of_type,
+    read_margin,
+    read_sizes,
+    size_product,
+)
+from jitflow.kernels.arrays.boxes import (
+    Box,
+    add_axis,
+    begin_box,
+    begin_reading,
+    copy_box,
+    extract,
+    read_along,
+    turn_round,
+)
+from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
+from jitflow.native.language import inlined, routine
+from jitflow.native.primitives import on_stack, stack_words, words, zero_bytes
+from jitflow.native.values import Value, new_like
+
+
+@routine
+def transpose(call: int) -> int:
+    x, perm = input_of(call, 0), input_of(call, 1)
+    rank, dims, steps = Value(x).rank, stack_words(MOST_RANK), stack_words(MOST_RANK)
+    if rank > MOST_RANK or not is_vector(perm, rank):
+        return DECLINED
+    find_steps(x, steps)
+    box, named = begin_reading(on_stack(Box), x), 0
+    for place in range(rank):
+        axis = from_front(integer_at(perm, place), rank)
+        if axis < 0 or named >> axis & 1:
+            return DECLINED
+        named |= 1 << axis
+        words(dims)[place] = Value(x).dims[axis]
+        read_along(box, Value(x).dims[axis], words(steps)[axis])
+    return extract(call, x, box, rank, dims)
+
+
+@routine
+def reverse(call: int) -> int:
+    x, axes = input_of(call, 0), input_of(call, 1)
+    rank, dims, steps = Value(x).rank, stack_words(MOST_RANK), stack_words(MOST_RANK)
+    if rank > MOST_RANK or Value(axes).rank != 1:
+        return DECLINED
+    find_steps(x, steps)
+    box, named = begin_reading(on_stack(Box), x), 0
+    for place in range(Value(axes).size):
+        axis = from_front(integer_at(axes, place), rank)
+        if axis < 0 or named >> axis & 1:
+            return DECLINED
+        named |= 1 << axis
+        Box(box).source += (Value(x).dims[axis] - 1) * words(steps)[axis]
+        words(steps)[axis] = -words(steps)[axis]
+    for axis in range(rank):
+        read_along(box, Value(x).dims[axis], words(steps)[axis])
+    return extract(call, x, box, copy_dims(dims, 0, x, 0, rank), dims)
+
+
+@routine
+def _copy_steps(call: int, target: int, source: int, steps: int, count: int, direction: int) -> None:
+    """Copy `count` steps of one sequence, reading forwards or backwards."""
+    x = Value(input_of(call, 0))
+    box = begin_box(on_stack(Box), target, source, x.itemsize)
+    for axis in range(x.rank):
+        step = words(steps)[axis]
+        if axis == param_of(call, 1):
+            add_axis(box, count, step, step * direction)
+        elif axis != param_of(call, 2):
+            add_axis(box, x.dims[axis], step, step)
+    copy_box(call, box)
+
+
+@routine
+def reverse_sequence(call: int) -> int:
+    """The second and third params are the axes of the sequences and of the batch; they differ."""
+    x, lengths, steps = Value(input_of(call, 0)), input_of(call, 1), stack_words(MOST_RANK)
+    along, batch = param_of(call, 1), param_of(call, 2)
+    if not max(along, batch) < x.rank <= MOST_RANK or not is_vector(lengths, x.dims[batch]):
+        return DECLINED
+    result = new_like(Call(call).context, input_of(call, 0), x.dtype, x.itemsize)
+    status = deliver(call, result, x.size // 4)
+    find_steps(input_of(call, 0), steps)
+    for index in range(x.dims[batch] if status == DONE else 0):
+        length, start = integer_at(lengths, index), index * words(steps)[batch]
+        if not is_below(length, x.dims[along] + 1):
+            return abandon(call, 1)
+        end = start + length * words(steps)[along]
+        _copy_steps(call, Value(result).data + start, x.data + end - words(steps)[along], steps, length, -1)
+        _copy_steps(call, Value(result).data + end, x.data + end, steps, x.dims[along] - length, 1)
+    return status
+
+
+@routine
+def swap_depth_and_space(call: int) -> int:
+    """For NHWC. The second param is the block's size, and the third is set to move from depth to space."""
+    handle, block, dims = input_of(call, 0), param_of(call, 1), stack_words(4)
+    x, sizes = Value(handle), words(dims)
+    if x.rank != 4 or not x.size:
+        return DECLINED
+    batch, height, width, depth = x.dims[0], x.dims[1], x.dims[2], x.dims[3]
+    # Either way, the two middle axes of a view with four are swapped.
+    if param_of(call, 2):
+        if depth % block or depth // block % block:
+            return DECLINED
+        sizes[0], sizes[1], sizes[2], sizes[3] = batch, height * block, width * block, depth // block // block
+        outer, inner, run = width, block, depth // block
+    else:
+        if height % block or width % block:
+            return DECLINED
+        sizes[0], sizes[1], sizes[2], sizes[3] = batch, height // block, width // block, depth * block * block
+        outer, inner, run = block, width // block, depth * block
+    box = begin_reading(on_stack(Box), handle)
+    read_along(box, x.size // (outer * inner * run), outer * inner * run * x.itemsize)
+    read_along(box, inner, run * x.itemsize)
+    read_along(box, outer, inner * run * x.itemsize)
+    read_along(box, run, x.itemsize)
+    return extract(call, handle, box, 4, dims)
+
+
+@inlined
+def _copy_blocks(call: int, space: int, batched: int, blocks: int, block_rank: int, is_to_batch: bool) -> None:
+    """Copy between a tensor and its batched form, with one box for each place within a block."""
+    x, y, margins = Value(space), Value(batched), input_of(call, 2)
+    steps, batched_steps, picks = stack_words(MOST_RANK), stack_words(MOST_RANK), stack_words(MOST_RANK)
+    find_steps(space, steps)
+    find_steps(batched, batched_steps)
+    for place in range(y.dims[0] // x.dims[0]):
+        box = begin_box(on_stack(Box), y.data + place * x.dims[0] * words(batched_steps)[0], x.data, x.itemsize)
+        for axis in range(block_rank, 0, -1):
+            block = words(blocks)[axis - 1]
+            place, within = divmod(place, block)
+            shift = read_margin(margins, 2 * axis - 2) - within
+            first = -(-shift // block)
+            words(picks)[axis] = -(-(x.dims[axis] + shift) // block) - first
+            Box(box).target += first * words(batched_steps)[axis]
+            Box(box).source += (first * block - shift) * words(steps)[axis]
+        for axis in range(x.rank):
+            if 0 < axis <= block_rank:
+                step = words(steps)[axis] * words(blocks)[axis - 1]
+                add_axis(box, words(picks)[axis], words(batched_steps)[axis], step)
+            else:
+                add_axis(box, x.dims[axis], words(batched_steps)[axis], words(steps)[axis])
+        if not is_to_batch:
+            turn_round(box)
+        copy_box(call, box)
+
+
+@routine
+def swap_batch_and_space(call: int) -> int:
+    """The second param is set to move from space to the batch."""
+    handle, margins, is_to_batch = input_of(call, 0), input_of(call, 2), param_of(call, 1) != 0
+    x, blocks, dims = Value(handle), stack_words(MOST_RANK), stack_words(MOST_RANK)
+    block_rank = read_sizes(input_of(call, 1), blocks)
+    if not 0 <= block_rank < x.rank <= MOST_RANK or not are_pairs(margins, block_rank) or not x.size:
+        return DECLINED
+    copy_dims(dims, 0, handle, 0, x.rank)
+    places = 1
+    for axis in range(block_rank):
+        block, size = words(blocks)[axis], x.dims[1 + axis]
+        before, after = read_margin(margins, 2 * axis), read_margin(margins, 2 * axis + 1)
+        places = size_product(places, block)
+        if places < 1 or min(before, after) < 0 or (is_to_batch and (before + size + after) % block):
+            return DECLINED
+        words(dims)[1 + axis] = (
+            (before + size + after) // block if is_to_batch else size_product(size, block) - before - after
+        )
+    if not is_to_batch and x.dims[0] % places:
+        return DECLINED
+    words(dims)[0] = size_product(x.dims[0], places) if is_to_batch else x.dims[0] // places
+    result = new_of_type(call, handle, x.rank, dims)
+    status = deliver(call, result, x.size // 4)
+    if status == DONE:
+        if Value(result).size > x.size:
+            zero_bytes(Value(result).data, Value(result).size * x.itemsize)
+        space, batched = (handle, result) if is_to_batch else (result, handle)
+        _copy_blocks(call, space, batched, blocks, block_rank, is_to_batch)
+    return status

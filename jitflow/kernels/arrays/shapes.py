@@ -1,0 +1,209 @@
+"""Kernels that read or change shapes, and touch no element.
+
+Those that make integers have the dtype's code and item size as their params.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jitflow.kernels.arrays.basics import (
+    INT32_LIMIT,
+    MOST_RANK,
+    abandon,
+    copy_dims,
+    deliver,
+    from_front,
+    integer_at,
+    new_vector,
+    read_axis,
+    read_sizes,
+    reshaped,
+    set_integer,
+)
+from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of, param_of
+from jitflow.native.language import inlined, routine
+from jitflow.native.primitives import copy_bytes, stack_words, typed, words
+from jitflow.native.values import Value, count_elements, new_like, new_scalar, retain
+
+ANY_SIZE = -1
+
+
+@inlined
+def _new_integers(call: int, length: int) -> int:
+    return new_vector(call, param_of(call, 0), param_of(call, 1), length)
+
+
+@inlined
+def _fits(call: int, size: int) -> bool:
+    return size < INT32_LIMIT or param_of(call, 1) == 8
+
+
+@routine
+def shapes(call: int) -> int:
+    for index in range(Call(call).input_count):
+        x = Value(input_of(call, index))
+        result = words(Call(call).outputs)[index] = _new_integers(call, x.rank)
+        if not result:
+            return abandon(call, index)
+        for axis in range(x.rank):
+            if not _fits(call, x.dims[axis]):
+                return abandon(call, index + 1)
+            set_integer(result, axis, x.dims[axis])
+    return DONE
+
+
+@routine
+def size_or_rank(call: int) -> int:
+    """The third param is set for the rank."""
+    x = Value(input_of(call, 0))
+    count = x.rank if param_of(call, 2) else x.size
+    result = new_scalar(Call(call).context, param_of(call, 0), param_of(call, 1)) if _fits(call, count) else 0
+    if result:
+        set_integer(result, 0, count)
+    return finish(call, result)
+
+
+@routine
+def reshape(call: int) -> int:
+    x, dims = input_of(call, 0), stack_words(MOST_RANK)
+    rank, size = read_sizes(input_of(call, 1), dims), Value(x).size
+    for axis in range(rank):
+        if words(dims)[axis] == ANY_SIZE:
+            words(dims)[axis] = 1
+            others = count_elements(rank, dims)
+            words(dims)[axis] = size // others if others > 0 else ANY_SIZE
+            break
+    if rank < 0 or count_elements(rank, dims) != size:
+        return DECLINED
+    return finish(call, reshaped(call, x, rank, dims))
+
+
+@routine
+def expand_dims(call: int) -> int:
+    x, dims = input_of(call, 0), stack_words(MOST_RANK)
+    rank = Value(x).rank
+    axis = from_front(integer_at(input_of(call, 1), 0), rank + 1) if Value(input_of(call, 1)).size == 1 else -1
+    if axis < 0 or rank >= MOST_RANK:
+        return DECLINED
+    words(dims)[copy_dims(dims, 0, x, 0, axis)] = 1
+    return finish(call, reshaped(call, x, copy_dims(dims, axis + 1, x, axis, rank), dims))
+
+
+@routine
+def squeeze(call: int) -> int:
+    """The params are the number of axes to drop, and then those axes."""
+    x, dims = Value(input_of(call, 0)), stack_words(MOST_RANK)
+    if x.rank > MOST_RANK:
+        return DECLINED
+    named = 0
+    for index in range(param_of(call, 0)):
+        axis = from_front(param_of(call, 1 + index), x.rank)
+        if axis < 0 or x.dims[axis] != 1:
+            return DECLINED
+        named |= 1 << axis
+    rank = 0
+    for axis in range(x.rank):
+        if x.dims[axis] != 1 or (named and not named >> axis & 1):
+            words(dims)[rank] = x.dims[axis]
+            rank += 1
+    return finish(call, reshaped(call, input_of(call, 0), rank, dims))
+
+
+@routine
+def ensure_shape(call: int) -> int:
+    """The params are the rank and then the sizes, any of which may be ANY_SIZE."""
+    x, rank = Value(input_of(call, 0)), param_of(call, 0)
+    if rank != ANY_SIZE and rank != x.rank:
+        return DECLINED
+    for axis in range(rank):
+        if param_of(call, 1 + axis) != ANY_SIZE and param_of(call, 1 + axis) != x.dims[axis]:
+            return DECLINED
+    return finish(call, retain(input_of(call, 0)))
+
+
+@routine
+def copy_as(call: int) -> int:
+    """A copy of the input's bytes, as a dtype of the same item size."""
+    x = Value(input_of(call, 0))
+    result = new_like(Call(call).context, input_of(call, 0), param_of(call, 0), x.itemsize)
+    status = deliver(call, result, 0)
+    if status == DONE:
+        copy_bytes(Value(result).data, x.data, x.size * x.itemsize)
+    return status
+
+
+@routine
+def assert_true(call: int) -> int:
+    condition = Value(input_of(call, 0))
+    return DONE if condition.rank == 0 and typed(condition.data, np.uint8)[0] else DECLINED
+
+
+@inlined
+def _aligned_size(shape: int, axis: int, rank: int) -> int:
+    """A size in a shape vector that is widened to `rank` with leading ones."""
+    place = axis - rank + Value(shape).size
+    return integer_at(shape, place) if place >= 0 else 1
+
+
+@inlined
+def _broadcast_rank(a: int, b: int) -> int:
+    """-1 unless the two shape vectors broadcast together."""
+    rank = max(Value(a).size, Value(b).size)
+    if Value(a).rank != 1 or Value(b).rank != 1:
+        return -1
+    for axis in range(rank):
+        m, n = _aligned_size(a, axis, rank), _aligned_size(b, axis, rank)
+        if m != n and m != 1 and n != 1:
+            return -1
+    return rank
+
+
+@routine
+def broadcast_args(call: int) -> int:
+    a, b = input_of(call, 0), input_of(call, 1)
+    rank = _broadcast_rank(a, b)
+    result = _new_integers(call, rank)
+    for axis in range(rank if result else 0):
+        size = _aligned_size(a, axis, rank)
+        set_integer(result, axis, _aligned_size(b, axis, rank) if size == 1 else size)
+    return finish(call, result)
+
+
+@routine
+def broadcast_gradient_args(call: int) -> int:
+    a, b = input_of(call, 0), input_of(call, 1)
+    rank = _broadcast_rank(a, b)
+    differ = Value(a).size != Value(b).size
+    for axis in range(rank):
+        differ |= _aligned_size(a, axis, rank) != _aligned_size(b, axis, rank)
+    for side in range(2):
+        result = words(Call(call).outputs)[side] = _new_integers(call, rank)
+        if not result:
+            return abandon(call, side)
+        count = 0
+        for axis in range(rank):
+            if differ and _aligned_size(input_of(call, side), axis, rank) == 1:
+                set_integer(result, count, axis)
+                count += 1
+        Value(result).size = Value(result).dims[0] = count
+    return DONE
+
+
+@routine
+def concat_offset(call: int) -> int:
+    first = input_of(call, 1)
+    rank = Value(first).size
+    along, start = read_axis(input_of(call, 0), rank), 0
+    for index in range(Call(call).output_count):
+        shape = input_of(call, 1 + index)
+        is_valid = along >= 0 and Value(shape).rank == 1 and Value(shape).size == rank
+        result = words(Call(call).outputs)[index] = _new_integers(call, rank) if is_valid else 0
+        if not result:
+            return abandon(call, index)
+        for axis in range(rank):
+            if axis != along and integer_at(shape, axis) != integer_at(first, axis):
+                return abandon(call, index + 1)
+            set_integer(result, axis, start if axis == along else 0)
+        start += integer_at(shape, along)
+    return DONE
