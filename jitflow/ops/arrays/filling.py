@@ -9,6 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
+from jitflow.native.arrays import Held
 from jitflow.ops.arrays.arguments import (
     MOST_CARRIED_ITEMS,
     carried,
@@ -26,6 +27,7 @@ from jitflow.ops.arrays.arguments import (
 )
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.state.variants import zeros_like_variant
 from jitflow.ops.static import Static, same_shape, shape_text
 
 
@@ -50,8 +52,8 @@ def empty(shape: Array, *, dtype: DType, init: bool = False) -> Array:
 
 
 @op("ZerosLike", "x: T -> y: T", shape=lambda x: Static(x.shape, element=x.element))
-def zeros_like(x: Array) -> Array:
-    return zeros(x.shape, x.dtype)
+def zeros_like(x: Array | Held) -> Array | Held:
+    return zeros_like_variant(x) if isinstance(x, Held) else zeros(x.shape, x.dtype)
 
 
 @op("OnesLike", "x: T -> y: T", "T: number|bool", shape=same_shape)

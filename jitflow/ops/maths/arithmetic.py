@@ -8,10 +8,12 @@ from functools import reduce
 import numpy as np
 
 from jitflow.errors import InvalidArgumentError
+from jitflow.native.arrays import Held
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.maths.elementwise import binary, elementwise, unary
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.primitives import Scalar, fail_if, is_complex, is_integer, truncate_divide
+from jitflow.ops.state.variants import add_variants
 
 
 def _nonzero(divisor: Scalar) -> Scalar:
@@ -30,7 +32,7 @@ def add(x: Scalar, y: Scalar) -> Scalar:
 def add_n(inputs: list[Scalar]) -> Scalar:
     if not inputs:
         raise InvalidArgumentError("there must be at least one input")
-    return reduce(operator.add, inputs)
+    return reduce(add_variants if isinstance(inputs[0], Held) else operator.add, inputs)
 
 
 @elementwise("AccumulateNV2", "inputs: N*T -> sum: T", "T: number", layout=Layout.SAME)

@@ -21,49 +21,53 @@ from jitflow.ops.static import Static, same_shape, scalar_shape
 PHILOX, AUTO_SELECT = 1, 3  # TensorFlow's numbers for algorithms
 
 _Distribution = Callable[[Philox, int, DType], Array]
-_KEYED = "key: uint64, counter: uint64, alg: int32"
+KEYED = "key: uint64, counter: uint64, alg: int32"
 
 
-def _requested_shape(shape: Static, *_: Static) -> Shape:
+def requested_shape(shape: Static, *_: Static) -> Shape:
     return valid_shape(vector(shape, "shape"), "shape")
 
 
-def _fill(shape: Array, draw: Callable[[int], Array]) -> Array:
-    sizes = exact(_requested_shape(valued(shape)))
+def fill(shape: Array, draw: Callable[[int], Array]) -> Array:
+    sizes = exact(requested_shape(valued(shape)))
     return draw(math.prod(sizes)).reshape(sizes)
 
 
-def _streamed(env: Environment, seed: int, seed2: int, count: int) -> Philox:
+def streamed_source(env: Environment, seed: int, seed2: int, count: int) -> Philox:
     return stream_for(env, seed, seed2).reserve(count * BLOCKS_RESERVED_PER_SAMPLE)
 
 
-def _seeded(seed: Array) -> Philox:
+def seeded_source(seed: Array) -> Philox:
     return Philox.from_stateless_seed(*exact(vector(valued(seed), "seed", 2)))
 
 
-def _keyed(key: Array, counter: Array, algorithm: Array) -> Philox:
+def check_algorithm(algorithm: Array) -> None:
     if scalar(valued(algorithm), "alg") not in (PHILOX, AUTO_SELECT):
         raise UnimplementedError(f"random algorithm {algorithm} is not supported; use Philox")
-    return Philox(*exact(vector(valued(key), "key", 1)), *exact(vector(valued(counter[:2]), "counter", 2)))
+
+
+def keyed_source(key: Array, counter: Array, algorithm: Array) -> Philox:
+    check_algorithm(algorithm)
+    return Philox(*exact(vector(valued(key), "key", 1)), *exact(vector(valued(counter.ravel()[:2]), "counter", 2)))
 
 
 def _define_stateful(name: str, distribution: _Distribution) -> None:
-    @op(name, "shape: T -> output: dtype", "T: index, dtype: float", shape=_requested_shape, stateful=True)
+    @op(name, "shape: T -> output: dtype", "T: index, dtype: float", shape=requested_shape, stateful=True)
     def kernel(shape: Array, *, env: Environment, dtype: DType, seed: int = 0, seed2: int = 0) -> Array:
-        return _fill(shape, lambda count: distribution(_streamed(env, seed, seed2, count), count, dtype))
+        return fill(shape, lambda count: distribution(streamed_source(env, seed, seed2, count), count, dtype))
 
 
 def _define_stateless(name: str, distribution: _Distribution, types: str = "float = float32") -> None:
     seed_types = f"T: index = int32, Tseed: int = int64, dtype: {types}"
     key_types = f"Tshape: index = int32, dtype: {types}"
 
-    @op(f"Stateless{name}", "shape: T, seed: Tseed -> output: dtype", seed_types, shape=_requested_shape)
+    @op(f"Stateless{name}", "shape: T, seed: Tseed -> output: dtype", seed_types, shape=requested_shape)
     def seeded(shape: Array, seed: Array, *, dtype: DType) -> Array:
-        return _fill(shape, lambda count: distribution(_seeded(seed), count, dtype))
+        return fill(shape, lambda count: distribution(seeded_source(seed), count, dtype))
 
-    @op(f"Stateless{name}V2", f"shape: Tshape, {_KEYED} -> output: dtype", key_types, shape=_requested_shape)
+    @op(f"Stateless{name}V2", f"shape: Tshape, {KEYED} -> output: dtype", key_types, shape=requested_shape)
     def keyed(shape: Array, key: Array, counter: Array, algorithm: Array, *, dtype: DType) -> Array:
-        return _fill(shape, lambda count: distribution(_keyed(key, counter, algorithm), count, dtype))
+        return fill(shape, lambda count: distribution(keyed_source(key, counter, algorithm), count, dtype))
 
 
 _define_stateful("RandomUniform", distributions.uniform)
@@ -79,31 +83,31 @@ _define_stateless("RandomUniformFullInt", distributions.random_bits, "index|uint
     "RandomUniformInt",
     "shape: T, minval: Tout, maxval: Tout -> output: Tout",
     "T: index, Tout: index",
-    shape=_requested_shape,
+    shape=requested_shape,
     stateful=True,
 )
 def integers(shape: Array, least: Array, limit: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
-    return _fill(shape, lambda n: distributions.uniform_integers(_streamed(env, seed, seed2, n), n, least, limit))
+    return fill(shape, lambda n: distributions.uniform_integers(streamed_source(env, seed, seed2, n), n, least, limit))
 
 
 @op(
     "StatelessRandomUniformInt",
     "shape: T, seed: Tseed, minval: dtype, maxval: dtype -> output: dtype",
     "T: index, Tseed: index = int64, dtype: index",
-    shape=_requested_shape,
+    shape=requested_shape,
 )
 def seeded_integers(shape: Array, seed: Array, least: Array, limit: Array) -> Array:
-    return _fill(shape, lambda n: distributions.uniform_integers(_seeded(seed), n, least, limit))
+    return fill(shape, lambda n: distributions.uniform_integers(seeded_source(seed), n, least, limit))
 
 
 @op(
     "StatelessRandomUniformIntV2",
-    f"shape: Tshape, {_KEYED}, minval: dtype, maxval: dtype -> output: dtype",
+    f"shape: Tshape, {KEYED}, minval: dtype, maxval: dtype -> output: dtype",
     "Tshape: index = int32, dtype: index|uint32|uint64",
-    shape=_requested_shape,
+    shape=requested_shape,
 )
 def keyed_integers(shape: Array, key: Array, counter: Array, algorithm: Array, least: Array, limit: Array) -> Array:
-    return _fill(shape, lambda n: distributions.uniform_integers(_keyed(key, counter, algorithm), n, least, limit))
+    return fill(shape, lambda n: distributions.uniform_integers(keyed_source(key, counter, algorithm), n, least, limit))
 
 
 @op(
@@ -113,7 +117,7 @@ def keyed_integers(shape: Array, key: Array, counter: Array, algorithm: Array, l
     shape=lambda seed: ((1,), (2,)),
 )
 def key_and_counter(seed: Array) -> tuple[Array, Array]:
-    words = np.array(_seeded(seed), np.uint64)
+    words = np.array(seeded_source(seed), np.uint64)
     return words[:1], words[1:]
 
 
@@ -124,7 +128,7 @@ def default_algorithm() -> int:
 
 @op(
     "StatelessRandomGetKeyCounterAlg",
-    f"seed: Tseed -> {_KEYED}",
+    f"seed: Tseed -> {KEYED}",
     "Tseed: index = int64",
     shape=lambda seed: ((1,), (2,), ()),
 )
@@ -149,7 +153,7 @@ def _categories_shape(logits: Static, num_samples: Static, *_: Static) -> Shape:
 def multinomial(logits: Array, num_samples: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
     rows, count = exact(_categories_shape(shaped(logits), valued(num_samples)))
     words = 2 * rows * (count + -count % 4)
-    return distributions.categories(_streamed(env, seed, seed2, words), logits, count)
+    return distributions.categories(streamed_source(env, seed, seed2, words), logits, count)
 
 
 @op(
@@ -160,7 +164,7 @@ def multinomial(logits: Array, num_samples: Array, *, env: Environment, seed: in
 )
 def seeded_multinomial(logits: Array, num_samples: Array, seed: Array) -> Array:
     _, count = exact(_categories_shape(shaped(logits), valued(num_samples)))
-    return distributions.categories(_seeded(seed), logits, count)
+    return distributions.categories(seeded_source(seed), logits, count)
 
 
 @op("RandomShuffle", "value: T -> output: T", shape=same_shape, stateful=True)
@@ -169,6 +173,6 @@ def shuffle(value: Array, *, env: Environment, seed: int = 0, seed2: int = 0) ->
     return distributions.shuffled(stream_for(env, seed, seed2).reserve(-(-swaps // 4)), value)
 
 
-@op("StatelessShuffle", f"value: T, {_KEYED} -> output: T", shape=same_shape)
+@op("StatelessShuffle", f"value: T, {KEYED} -> output: T", shape=same_shape)
 def keyed_shuffle(value: Array, key: Array, counter: Array, algorithm: Array) -> Array:
-    return distributions.shuffled(_keyed(key, counter, algorithm), value)
+    return distributions.shuffled(keyed_source(key, counter, algorithm), value)

@@ -18,6 +18,7 @@ ELEMENT_SHAPE, GRADIENTS, FIRST = range(3)
 
 # A TensorArray's options.
 GROWS, CLEARS, SAME_SHAPES, ACCUMULATES = 1, 2, 4, 8
+HAS_VALUE = 1  # an Optional's only option
 
 # An outline is a descriptor with no elements, in which a size of -1 is unknown. Its dtype is one of these.
 SHAPE_ONLY, CLEARED = -1, -2
@@ -122,6 +123,7 @@ def copy_sequence(context: int, source: int) -> int:
     copy = new_sequence(context, Value(source).dtype, old.kind, old.dtype, length_of(source))
     if copy:
         tags_of(copy).limit = old.limit
+        tags_of(copy).options = old.options
         for slot in range(Container(source).count):
             item = items_of(source)[slot]
             items_of(copy)[slot] = retain(item) if item else 0
