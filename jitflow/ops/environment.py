@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ class Resources:
     def count_shape_change(self) -> None:
         with self._lock:
             self.shape_changes += 1
+        self.readable_folder: Path | None = None  # a loaded model's ops read no file outside it
 
     def get_or_create(self, key: Hashable, create: Callable[[], T]) -> T:
         with self._lock:
