@@ -50,11 +50,13 @@ from jitflow.dtypes import bool_ as bool
 if _typing.TYPE_CHECKING:
     from jitflow import bitwise, debugging, linalg, math, nn, random, raw_ops
     from jitflow.formats.graph_def import read_graph_def, write_graph_def
+    from jitflow.session.session import Session
 
 newaxis = None
 
 __all__ = [
-    "Assert", "DType", "FIFOQueue", "Graph", "Node", "Tensor", "TensorArray", "Variable", "abs", "acos", "acosh", "add",
+    "Assert", "DType", "FIFOQueue", "Graph", "Node",
+    "Session", "Tensor", "TensorArray", "Variable", "abs", "acos", "acosh", "add",
     "add_n", "argmax", "argmin", "argsort", "as_dtype", "asin", "asinh", "atan", "atan2", "atanh", "batch_to_space",
     "bfloat16", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape", "broadcast_to", "cast", "ceil",
     "clip_by_global_norm", "clip_by_norm", "clip_by_value", "colocate_with", "complex", "complex64", "complex128",
@@ -81,6 +83,7 @@ __all__ = [
 
 # The other names in `__all__` load on first use, to keep `import jitflow` quick. Those not listed here are modules.
 _LAZY_HOMES = {
+    "Session": "session.session",
     "read_graph_def": "formats.graph_def",
     "write_graph_def": "formats.graph_def",
 }

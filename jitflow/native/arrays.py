@@ -14,6 +14,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import NotFoundError
+from jitflow.native.containers import share
 from jitflow.native.language import WORD
 from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import (
@@ -22,6 +23,7 @@ from jitflow.native.values import (
     CONTAINER,
     OBJECT,
     Value,
+    is_reusable,
     new_descriptor,
     release_any,
     retain,
@@ -32,6 +34,7 @@ _FIRST_ADDRESS = 64
 _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_FIRST_ADDRESS))
 _READ_ONLY_MEMORY = _MEMORY.toreadonly()
 _DATA_FIELD = object.__basicsize__  # an array object's first field after Python's own is its data pointer
+_LEAST_BYTES_TO_LEND = 1 << 17
 _word_at = ctypes.c_int64.from_address
 
 _objects: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -68,6 +71,23 @@ def view_of(handle: int, *, writable: bool = False) -> Array:
     if not value.itemsize:
         return _read_strings(value.data, value.size).reshape(shape_of(handle))
     return array_at(value.data, shape_of(handle), dtypes.from_code(value.dtype).dtype, writable=writable)
+
+
+def take_array(handle: int) -> Array:
+    """A tensor as an array that belongs to the caller. A large one that nothing else holds is not copied."""
+    view = view_of(handle, writable=True)
+    if view.nbytes < _LEAST_BYTES_TO_LEND or view.dtype.kind not in "biufc" or not is_reusable(handle):
+        return view.copy()
+    share(handle)  # the array may be dropped on another thread before the run lets go
+    return np.asarray(_Lender(retain(handle), view.__array_interface__))
+
+
+class _Lender(Held):
+    __slots__ = ("__array_interface__",)
+
+    def __init__(self, handle: int, interface: dict[str, Any]) -> None:
+        super().__init__(handle)
+        self.__array_interface__ = interface
 
 
 def to_python(handle: int) -> Any:

@@ -15,9 +15,6 @@ DECLINED = 1
 SUSPENDED = 2  # call again later, with the same inputs and the `state` left in the call
 WAITING = 3  # like SUSPENDED, once Python has answered the inner call in `Context.request`
 
-ON_WORKER, ON_LOOP, LEAVING_LOOP = 0, 1, 2
-LONGEST_ON_LOOP = 5_000_000  # nanoseconds of one thread's work that a kernel may start on the event loop
-
 LOCAL_CLASSES = 41  # a context keeps its own free blocks of the sizes below this class
 
 
@@ -28,7 +25,9 @@ class Context(Struct):
     pool: int
     threads: int  # the most that `parallel_for` uses
     fuel: int  # estimated nanoseconds of work until the executor next looks at the clock
-    place: int  # ON_WORKER, ON_LOOP or LEAVING_LOOP
+    longest: int  # the most work that a kernel may start here, as on the event loop; 0 if there is no limit
+    refused: int  # the work of a kernel that was therefore not started
+    split_work: int  # grows by the work that `parallel_for` shares out
     stop: int  # the address of a word that is set when the run is to end
     request: int
     spare_bytes: int  # room left in the free lists
@@ -67,8 +66,8 @@ def finish(call: int, result: int) -> int:
 def claim_work(context: int, nanoseconds: int) -> bool:
     """Account for work before starting it. If this is false, return SUSPENDED: the call is repeated on a thread."""
     state = Context(context)
-    if nanoseconds > LONGEST_ON_LOOP and state.place != ON_WORKER:
-        state.place = LEAVING_LOOP
+    if 0 < state.longest < nanoseconds:
+        state.refused = nanoseconds
         state.fuel = -1
         return False
     state.fuel -= nanoseconds

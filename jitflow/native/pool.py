@@ -75,6 +75,7 @@ def parallel_for(context: int, task: int, argument: int, count: int, nanoseconds
         for index in range(count):
             call_address(task, argument, index, 0)
         return
+    local.split_work += nanoseconds
     pool.task, pool.argument = task, argument
     atomic_store(pool.unfinished, count)
     atomic_store(pool.unclaimed, count << _HALF)

@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -44,9 +45,14 @@ def words(address: int) -> Words:
     return _word_pointer(address)
 
 
-def typed(address: int, element: type[np.generic]) -> Any:
+def typed(address: int, element: Any) -> Any:
     """A pointer to elements of a NumPy scalar type, such as `np.float32`."""
-    return (np.ctypeslib.as_ctypes_type(np.dtype(element)) * UNBOUNDED).from_address(address)
+    return _array_type(element).from_address(address)
+
+
+@cache
+def _array_type(element: Any) -> Any:
+    return np.ctypeslib.as_ctypes_type(element) * UNBOUNDED
 
 
 def address_of(target: Any) -> int:

@@ -18,11 +18,14 @@ class Resources:
         self._lock = threading.RLock()
         self._by_key: dict[Hashable, Any] = {}
         self.shape_changes = 0  # how often a variable has gained, lost or changed its shape
+        self.readable_folder: Path | None = None  # a loaded model's ops read no file outside it
+        self.shape_watchers: list[Callable[[], object]] = []
 
     def count_shape_change(self) -> None:
         with self._lock:
             self.shape_changes += 1
-        self.readable_folder: Path | None = None  # a loaded model's ops read no file outside it
+            for watcher in self.shape_watchers:
+                watcher()
 
     def get_or_create(self, key: Hashable, create: Callable[[], T]) -> T:
         with self._lock:

@@ -81,7 +81,7 @@ class BaseGraph:
     graph: DataflowGraph
     frames: Frames
     options: Options
-    _given: DataflowGraph  # as it was before users' passes, which is what an extension adds to
+    given: DataflowGraph  # as it was before users' passes, which is what an extension adds to
     _placer: _Placer
 
     @staticmethod
@@ -97,11 +97,11 @@ class BaseGraph:
     def extended(self, graph_def: Message) -> BaseGraph:
         """A base with the nodes and functions of `graph_def` added. Stateful nodes keep their devices."""
         self._check_not_static()
-        ours, theirs = self._given.versions.producer, checked_graph_def(graph_def).versions.producer
-        if ours and theirs and ours != theirs and self._given.node_count:
+        ours, theirs = self.given.versions.producer, checked_graph_def(graph_def).versions.producer
+        if ours and theirs and ours != theirs and self.given.node_count:
             raise InvalidArgumentError(f"a graph of producer version {ours} cannot be extended by one of {theirs}")
         with collector_paused():
-            graph = self._given.copy()
+            graph = self.given.copy()
         add_graph_def(graph, graph_def)
         graph.versions = replace(graph.versions, producer=theirs or ours)
         return self.replaced(graph)

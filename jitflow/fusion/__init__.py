@@ -1,0 +1,1 @@
+"""Passes that join nodes into larger kernels."""

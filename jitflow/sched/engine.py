@@ -1,0 +1,86 @@
+"""The executor's routines as Python calls them: interpreted at once, and compiled when that is ready."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from jitflow.native.language import WORD
+from jitflow.native.primitives import call_address, words
+from jitflow.native.storage import allocate_zeros
+from jitflow.native.unit import Unit
+from jitflow.sched import entry, lifecycle
+from jitflow.sched.drain import drain
+
+EXECUTOR = Unit(entry.export)
+
+_FASTCALL = 0x80
+_NEW_FROM_DESCR = 94  # its place in NumPy's table of C functions
+_INTERPRETED_FUEL = 1_000  # interpreting is some hundreds of times slower than the estimates of work assume
+
+QuickEntry = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Engine:
+    open_run: Callable[[int], int]
+    advance: Callable[[int, int, int, int], int]
+    close_run: Callable[[int], object]
+    take_results: Callable[[int], Any]
+    entry_for: Callable[[int], QuickEntry]
+
+
+def take_no_arguments(*_: object) -> int:
+    return 0
+
+
+def _advance_interpreted(run: int, fuel: int, time_slice: int, longest: int) -> int:
+    lifecycle.set_limits(run, _INTERPRETED_FUEL, -1, longest)
+    return drain(run)
+
+
+INTERPRETED = Engine(
+    lambda plan: lifecycle.start_run(lifecycle.new_run(plan)),
+    _advance_interpreted,
+    lifecycle.free_run,
+    lambda run: run,
+    lambda _: take_no_arguments,
+)
+
+
+@cache
+def compiled_engine(executor_address: int) -> Engine:
+    exports = entry.Exports(allocate_zeros(entry.Exports.BYTES))
+    call_address(executor_address, ctypes.addressof(exports))  # type: ignore[arg-type]
+    word = ctypes.c_int64
+    holding_gil = ctypes.PYFUNCTYPE(word, word)
+    return Engine(
+        holding_gil(exports.open_run),
+        ctypes.CFUNCTYPE(word, word, word, word, word)(exports.advance),
+        holding_gil(exports.close_run),
+        ctypes.PYFUNCTYPE(ctypes.py_object, word)(exports.take_results),
+        _built_in_maker(exports.call_from_python),
+    )
+
+
+def _built_in_maker(function: int) -> Callable[[int], QuickEntry]:
+    """Makes built-in functions that pass `function` a plan's address as their `self`."""
+    method = allocate_zeros(5 * WORD)  # a PyMethodDef, and then its name
+    name = method + 4 * WORD
+    ctypes.memmove(name, b"enter", 5)
+    words(method)[0], words(method)[1], words(method)[2] = name, function, _FASTCALL
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_int64, ctypes.py_object, ctypes.c_int64)
+    new_function = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    return lambda plan: new_function(method, plan, 0)
+
+
+@cache
+def numpy_new_array() -> int:
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_char_p)
+    return words(prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None))[_NEW_FROM_DESCR]

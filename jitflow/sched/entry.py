@@ -1,0 +1,167 @@
+"""The quick way in: a built-in function that takes NumPy arrays, drains a run and returns NumPy arrays.
+
+Going through ctypes and Python would cost more than a small graph does. It takes only the usual cases, and leaves
+all else, errors included, to the driver.
+"""
+
+from __future__ import annotations
+
+from jitflow.native.calls import Context
+from jitflow.native.language import Struct, inlined, routine
+from jitflow.native.primitives import address_of, c_function, call_address, copy_bytes, size_of, words
+from jitflow.native.values import BORROWED, Value, new_descriptor
+from jitflow.sched.drain import FUEL
+from jitflow.sched.layout import FINISHED, PAUSED, FeedInfo, PlanInfo, RunState
+from jitflow.sched.lifecycle import advance, close_run, open_run
+
+# All in nanoseconds. Handing the GIL over may mean a long wait to get it back, so the shortest runs keep it.
+WORK_WITH_GIL = 40_000
+SLICE_ON_LOOP = 3_000_000
+LONGEST_ON_LOOP = 5_000_000
+
+LARGEST_COPIED_RESULT = 1 << 17
+
+_PLAIN_LAYOUT = 0x101  # NumPy's flags for C order and alignment
+_INT_MASK = 0xFFFFFFFF
+
+_new_reference = c_function("Py_IncRef", 1)
+_drop_reference = c_function("Py_DecRef", 1)
+_clear_error = c_function("PyErr_Clear", 0)
+_new_list = c_function("PyList_New", 1, returns_word=True)
+_set_item = c_function("PyList_SetItem", 3)
+_to_int = c_function("PyLong_FromLongLong", 1, returns_word=True)
+_from_int = c_function("PyLong_AsLongLong", 1, returns_word=True)
+_release_gil = c_function("PyEval_SaveThread", 0, returns_word=True)
+_take_gil = c_function("PyEval_RestoreThread", 1)
+
+
+class ArrayObject(Struct):
+    """The start of NumPy's PyArrayObject, which its ABI fixes. A NumPy scalar has its value where `data` is."""
+
+    references: int
+    type: int
+    data: int
+    rank: int  # a C int, as `flags` is
+    dims: int
+    strides: int
+    base: int
+    descriptor: int
+    flags: int
+
+
+_SCALAR_VALUE = ArrayObject.LAYOUT["data"].offset
+
+
+@routine
+def call_from_python(plan_object: int, arguments: int, count: int) -> int:
+    """Returns a list of results; else, as an int, the run to go on with, or 0 if the arguments were not taken."""
+    plan = PlanInfo(_from_int(plan_object))
+    if count != plan.feed_count:
+        return _to_int(0)
+    for index in range(count):
+        if not _fits(plan, _feed_info(plan, index), ArrayObject(words(arguments)[index])):
+            return _to_int(0)
+    address = open_run(address_of(plan))
+    if not address:
+        return _to_int(0)
+    run = RunState(address)
+    for index in range(count):
+        handle = _borrow(plan, run.context, _feed_info(plan, index), ArrayObject(words(arguments)[index]))
+        words(run.arguments)[index] = handle
+        if not handle:
+            close_run(address)
+            return _to_int(0)
+    status = advance(address, WORK_WITH_GIL, -1, WORK_WITH_GIL)
+    if status == PAUSED and Context(run.context).refused <= LONGEST_ON_LOOP and not run.first_request:
+        thread = _release_gil()
+        status = advance(address, FUEL, SLICE_ON_LOOP, LONGEST_ON_LOOP)
+        _take_gil(thread)
+    run.status = status
+    return take_results(address) if status == FINISHED else _to_int(address)
+
+
+@routine
+def take_results(address: int) -> int:
+    """Returns a finished run's results as a list and closes it; or the run as an int, if Python must fetch them."""
+    run = RunState(address)
+    plan = PlanInfo(run.plan)
+    for index in range(plan.result_count):
+        handle = words(run.results)[index]
+        if not handle or not 0 < Value(handle).itemsize * max(Value(handle).size, 1) <= LARGEST_COPIED_RESULT:
+            return _to_int(address)
+    results = _new_list(plan.result_count)
+    for index in range(plan.result_count if results else 0):
+        array = _copy_to_array(plan, words(plan.result_descriptors)[index], Value(words(run.results)[index]))
+        if not array:
+            _drop_reference(results)
+            results = 0
+            break
+        _set_item(results, index, array)
+    if not results:
+        _clear_error()
+        return _to_int(address)
+    close_run(address)
+    return results
+
+
+@inlined
+def _feed_info(plan: PlanInfo, index: int) -> FeedInfo:
+    return FeedInfo(plan.feeds + index * size_of(FeedInfo))
+
+
+@inlined
+def _fits(plan: PlanInfo, feed: FeedInfo, array: ArrayObject) -> bool:
+    if array.type != plan.array_type:
+        return array.type == feed.scalar_type and feed.rank <= 0
+    if array.descriptor != feed.descriptor or array.flags & _PLAIN_LAYOUT != _PLAIN_LAYOUT:
+        return False
+    if feed.rank >= 0 and feed.rank != array.rank & _INT_MASK:
+        return False
+    mismatches = 0
+    for axis in range(feed.rank):
+        wanted = words(feed.dims)[axis]
+        mismatches += wanted >= 0 and wanted != words(array.dims)[axis]
+    return mismatches == 0
+
+
+@inlined
+def _borrow(plan: PlanInfo, context: int, feed: FeedInfo, array: ArrayObject) -> int:
+    is_array = array.type == plan.array_type
+    rank = array.rank & _INT_MASK if is_array else 0
+    handle = new_descriptor(context, feed.dtype, feed.itemsize, rank, 0)
+    if handle:
+        value = Value(handle)
+        value.flags, value.size = BORROWED, 1
+        value.data = array.data if is_array else address_of(array) + _SCALAR_VALUE
+        for axis in range(rank):
+            value.dims[axis] = words(array.dims)[axis]
+            value.size *= value.dims[axis]
+    return handle
+
+
+@inlined
+def _copy_to_array(plan: PlanInfo, descriptor: int, value: Value) -> int:
+    _new_reference(descriptor)
+    array = call_address(plan.new_array, plan.array_type, descriptor, value.rank, address_of(value.dims), 0, 0, 0, 0)
+    if array:
+        copy_bytes(ArrayObject(array).data, value.data, value.size * value.itemsize)
+    return array
+
+
+class Exports(Struct):
+    call_from_python: int
+    take_results: int
+    open_run: int
+    advance: int
+    close_run: int
+
+
+@routine
+def export(address: int) -> None:
+    """The executor is one unit; this is its entry, which gives the addresses of the rest."""
+    exports = Exports(address)
+    exports.call_from_python = address_of(call_from_python)
+    exports.take_results = address_of(take_results)
+    exports.open_run = address_of(open_run)
+    exports.advance = address_of(advance)
+    exports.close_run = address_of(close_run)

@@ -1,0 +1,186 @@
+"""A plan's graph in the form that runs: its tables, with kernels entered as they are compiled."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future
+
+import numpy as np
+
+from jitflow.graph.collector import collector_paused
+from jitflow.graph.frames import find_frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass
+from jitflow.kernels.choice import Choice, choose
+from jitflow.native.arrays import Constant, Held, from_python
+from jitflow.native.containers import share
+from jitflow.native.loader import LOADER
+from jitflow.native.primitives import free
+from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
+from jitflow.native.unit import Unit
+from jitflow.ops.attrs import Shape
+from jitflow.ops.environment import Environment, Resources
+from jitflow.ops.variables import variable_shape
+from jitflow.sched import layout
+from jitflow.sched.engine import EXECUTOR, INTERPRETED, compiled_engine, numpy_new_array, take_no_arguments
+from jitflow.sched.layout import FeedInfo, NodeInfo, PlanInfo
+from jitflow.sched.lifecycle import free_idle_runs
+from jitflow.sched.numpy_kernel import NumpyKernel
+from jitflow.sched.tables import Rows, Tables, kind_of, members_of
+
+OnCompiled = Callable[[BaseException | None], None]
+
+
+class Executable:
+    """Runs at once, interpreted. `compile` then puts machine code in, and runs in flight pick it up."""
+
+    def __init__(self, graph: DataflowGraph, resources: Resources, pool: ThreadPool) -> None:
+        self.graph = graph
+        self.engine = INTERPRETED
+        self.enter = take_no_arguments  # the quick way in; see `entry`
+        self._resources, self._pool = resources, pool
+        self._values: dict[Node, Constant | Held] = {}
+        self._numpy_kernels: dict[int, NumpyKernel] = {}
+        self._choices: dict[Choice, list[int]] | None = None
+        with collector_paused():
+            self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
+        self.feeds, self.fetches = (_ends(graph, op) for op in ("_Arg", "_Retval"))
+        self.address = self._describe_plan()
+        weakref.finalize(self, _free_plan, self.address).atexit = False
+
+    def numpy_kernel(self, index: int) -> NumpyKernel:
+        if index not in self._numpy_kernels:
+            node = self.tables.nodes[index]
+            self._numpy_kernels[index] = NumpyKernel(node, self._environment(node))
+        return self._numpy_kernels[index]
+
+    def choices(self) -> dict[Choice, list[int]]:
+        """The native kernels that the plan uses, each with the indices of its nodes."""
+        if self._choices is None:
+            choices: dict[Choice, list[int]] = {}
+            for index, node in enumerate(self.tables.nodes):
+                if kind_of(node) == layout.KERNEL and (choice := choose(node)):
+                    choices.setdefault(choice, []).append(index)
+            self._choices = choices
+        return self._choices
+
+    def compile(self, on_done: OnCompiled) -> None:
+        """Ask for the machine code, without waiting for it. `on_done` gets the first failure, on some other thread."""
+        waiting: dict[Unit, list[Choice]] = {EXECUTOR: []}
+        for choice in self.choices():
+            for unit in choice.units:
+                waiting.setdefault(unit, []).append(choice)
+        arrived = _Arrivals(self, waiting, on_done)
+        for unit in list(waiting):
+            LOADER.request(unit).add_done_callback(arrived.callback_for(unit))
+
+    def install_executor(self, address: int) -> None:
+        self.engine = compiled_engine(address)
+        self.enter = self.engine.entry_for(self.address)
+
+    def install_kernel(self, choice: Choice, addresses: dict[Unit, int]) -> None:
+        tables, indices = self.tables, self.choices()[choice]
+        params = 0
+        for index in indices:
+            node = tables.nodes[index]
+            if members := members_of(node):
+                params = tables.node_rows.address(tables.index_of[members[0]])
+            elif not params or node.is_stateful:
+                params = tables.keep(memoryview(choice.pack_params(addresses, self._environment(node))).cast("q"))
+            info = NodeInfo(tables.node_rows.address(index))
+            info.params = params
+            info.kernel = addresses[choice.unit]
+
+    def variable_shapes(self) -> dict[str, Shape]:
+        """Of the variables that the plan uses, by node name, as they are now."""
+        cells = ((node, held) for node, held in self._values.items() if is_variable(node))
+        return {node.name: variable_shape(held) for node, held in cells if isinstance(held, Held)}
+
+    def _environment(self, node: Node) -> Environment:
+        return Environment(self._resources, node.name, node.assigned_device)
+
+    def _handle_of(self, node: Node) -> int:
+        """The value of a constant, or of a node that names a resource."""
+        if node not in self._values:
+            (dtype,) = node.output_types
+            if node.node_class is NodeClass.CONSTANT:
+                self._values[node] = Constant(node.attrs["value"], dtype)
+            else:
+                (resource,) = NumpyKernel(node, self._environment(node)).evaluate([])
+                self._values[node] = Held(from_python(ANY_THREAD, resource, dtype))
+                share(self._values[node].handle)
+        return self._values[node].handle
+
+    def _describe_plan(self) -> int:
+        tables = self.tables
+        self._feed_rows = Rows(FeedInfo, len(self.feeds))
+        for index, node in enumerate(self.feeds):
+            feed, dtype, shape = (
+                FeedInfo(self._feed_rows.address(index)),
+                node.output_types[0],
+                node.attrs["shape"].dims,
+            )
+            feed.dtype, feed.itemsize, feed.rank = dtype.code, dtype.itemsize, -1 if shape is None else len(shape)
+            feed.dims = tables.keep(-1 if size is None else size for size in shape or ())
+            if dtype.itemsize:
+                feed.descriptor = id(dtype.dtype)
+                feed.scalar_type = id(dtype.dtype.type)
+        plan = PlanInfo(address := allocate_zeros(PlanInfo.BYTES))
+        plan.root = tables.frame_rows.address()
+        plan.first_ready, plan.ready_count = tables.keep(tables.first_ready), len(tables.first_ready)
+        plan.feeds, plan.feed_count = self._feed_rows.address(), len(self.feeds)
+        plan.result_descriptors = tables.keep(id(node.input_types[0].dtype) for node in self.fetches)
+        plan.result_count = len(self.fetches)
+        plan.most_outputs = int(tables.node_rows["output_count"].max(initial=2))
+        plan.heap, plan.pool, plan.threads = HEAP, self._pool.address, self._pool.threads
+        plan.array_type, plan.new_array = id(np.ndarray), numpy_new_array()
+        return address
+
+
+class _Arrivals:
+    """Enters units into an executable as the loader finishes them, without keeping the executable alive."""
+
+    def __init__(self, executable: Executable, waiting: dict[Unit, list[Choice]], on_done: OnCompiled) -> None:
+        self._executable, self._on_done = weakref.ref(executable), on_done
+        self._waiting = dict(waiting)
+        self._addresses: dict[Unit, int] = {}
+        self._failure: BaseException | None = None
+        self._lock = threading.Lock()
+
+    def callback_for(self, unit: Unit) -> Callable[[Future[int]], None]:
+        return lambda future: self._arrive(unit, future)
+
+    def _arrive(self, unit: Unit, future: Future[int]) -> None:
+        with self._lock:
+            choices, executable = self._waiting.pop(unit), self._executable()
+            try:
+                self._addresses[unit] = future.result()
+                if executable:
+                    self._install(executable, unit, choices)
+            except Exception as error:
+                self._failure = self._failure or error
+            is_last = not self._waiting
+        if is_last:
+            self._on_done(self._failure)
+
+    def _install(self, executable: Executable, unit: Unit, choices: list[Choice]) -> None:
+        if unit == EXECUTOR:
+            executable.install_executor(self._addresses[unit])
+        for choice in choices:
+            if all(each in self._addresses for each in choice.units):
+                executable.install_kernel(choice, self._addresses)
+
+
+def is_variable(node: Node) -> bool:
+    return node.node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"
+
+
+def _ends(graph: DataflowGraph, op: str) -> list[Node]:
+    return sorted((node for node in graph.nodes if node.op == op), key=lambda node: node.attrs["index"])
+
+
+def _free_plan(plan: int) -> None:
+    free_idle_runs(plan)
+    free(plan)

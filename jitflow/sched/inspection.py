@@ -1,0 +1,103 @@
+"""Puts a run's native state into words. The run must not be executing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from jitflow import dtypes
+from jitflow.graph.node import Node, NodeClass
+from jitflow.native.arrays import shape_of
+from jitflow.native.language import WORD
+from jitflow.native.values import CONSTANT, CONTAINER, OBJECT, Value, byte_count
+from jitflow.sched import layout
+from jitflow.sched.layout import Activation, Frame, FrameInfo, Iteration, NodeInfo, RunState
+from jitflow.sched.tables import Tables
+
+_MOST_LINES = 12
+
+
+def iteration_of(activation: int) -> int:
+    return activation - NodeInfo(Activation(activation).node).offset
+
+
+def position(tables: Tables, iteration: int) -> list[tuple[str, int]]:
+    """The name of each loop around an iteration and its count there, innermost first."""
+    loops = []
+    while (frame := Frame(Iteration(iteration).frame)).parent:
+        loops.append((tables.frames[FrameInfo(frame.info).index].name, Iteration(iteration).number))
+        iteration = frame.parent
+    return loops
+
+
+def position_text(loops: list[tuple[str, int]]) -> str:
+    return ", ".join(f"in iteration {number} of loop '{name}'" for name, number in loops)
+
+
+def describe_run(tables: Tables, run: int, *, in_full: bool) -> list[str]:
+    """A line for each live iteration, and under it one for each node that holds inputs or is under way."""
+    lines = []
+    for iteration in _iterations(RunState(run).root):
+        lines.append(f"{position_text(position(tables, iteration)) or 'at the top level'}:")
+        lines += (f"  {line}" for line in _describe_iteration(tables, iteration, None if in_full else _MOST_LINES))
+    if in_full or len(lines) <= 4 * _MOST_LINES:
+        return lines
+    return [*lines[: 4 * _MOST_LINES], f"and {len(lines) - 4 * _MOST_LINES} more lines"]
+
+
+def _iterations(root: int) -> Iterator[int]:
+    frames = [root] if root else []
+    for address in frames:
+        frame = Frame(address)
+        iteration = frame.oldest
+        while iteration:
+            yield iteration
+            frames += filter(None, (Iteration(iteration).children[i] for i in range(FrameInfo(frame.info).child_count)))
+            iteration = Iteration(iteration).next
+
+
+def _describe_iteration(tables: Tables, iteration: int, most: int | None) -> list[str]:
+    frame = Frame(Iteration(iteration).frame)
+    info = FrameInfo(frame.info)
+    lines = []
+    if frame.pending_enters and iteration == frame.oldest:
+        lines.append(f"the loop waits for {frame.pending_enters} of its inputs: {_late_enters(tables, frame)}")
+    if frame.has_deferred and iteration == frame.newest:
+        lines.append(f"the next iteration is held back, as parallel_iterations is {info.parallel_iterations}")
+    for row in range(info.first_node, info.first_node + info.node_count * NodeInfo.BYTES, NodeInfo.BYTES):
+        node_info = NodeInfo(row)
+        if len(lines) == most:
+            break
+        if line := _describe_node(tables.nodes[node_info.index], node_info, Activation(iteration + node_info.offset)):
+            lines.append(line)
+    return lines
+
+
+def _late_enters(tables: Tables, frame: Frame) -> str:
+    def is_late(enter: Node) -> bool:
+        info = NodeInfo(tables.node_rows.address(tables.index_of[enter]))
+        return bool(Activation(frame.parent + info.offset).count & layout.PENDING_MASK)
+
+    enters = tables.frames[FrameInfo(frame.info).index].enters
+    return ", ".join(f"'{enter.inputs[0].name}'" for enter in enters if is_late(enter))
+
+
+def _describe_node(node: Node, info: NodeInfo, activation: Activation) -> str:
+    slots = [activation.slots[slot] for slot in range(info.input_count)]
+    held = [describe_value(handle) for handle in slots if handle and not Value(handle).flags & CONSTANT]
+    if not held and not activation.state:
+        return ""
+    if not activation.count & layout.PENDING_MASK:
+        doing = "is under way" if activation.state else "is ready"
+    elif missing := [port.name for port, handle in zip(node.inputs, slots, strict=False) if not handle]:
+        doing = "waits for " + ", ".join(f"'{name}'" for name in missing)
+    else:
+        kind = "its other inputs" if node.node_class is NodeClass.MERGE else "its control inputs"
+        doing = f"waits for {kind}, among " + ", ".join(f"'{source.name}'" for source in node.control_inputs)
+    return f"'{node.name}' ({node.op}) {doing}" + (f"; holds {', '.join(held)}" if held else "")
+
+
+def describe_value(handle: int) -> str:
+    value = Value(handle)
+    if value.flags & (CONTAINER | OBJECT):
+        return f"a handle ({WORD} bytes)"
+    return f"{dtypes.from_code(value.dtype)}{list(shape_of(handle))} ({byte_count(handle)} bytes)"

@@ -1,0 +1,144 @@
+"""A run's native state from start to end.
+
+A plan keeps a few idle runs for their memory. Only compiled code, with the GIL held, opens and closes those:
+interpreted code could lose the GIL halfway.
+"""
+
+from __future__ import annotations
+
+from jitflow.native.calls import Call, Context
+from jitflow.native.language import WORD, routine
+from jitflow.native.memory import ALIGNMENT, CONTEXT_SPARE_BYTES, empty_free_lists
+from jitflow.native.primitives import (
+    aligned_alloc,
+    flush_denormals,
+    free,
+    restore_float_mode,
+    size_of,
+    words,
+    zero_bytes,
+)
+from jitflow.native.values import release_any
+from jitflow.sched.activation import push_ready
+from jitflow.sched.drain import drain
+from jitflow.sched.frames import discard_frames, new_frame, retire_iterations
+from jitflow.sched.layout import Frame, Iteration, PlanInfo, RunState
+from jitflow.sched.side_by_side import free_helpers
+
+MOST_IDLE_RUNS = 4
+
+
+@routine
+def open_run(plan_address: int) -> int:
+    """A run that is ready to be given its arguments and drained, or 0 if memory has run out."""
+    plan = PlanInfo(plan_address)
+    address = plan.idle_runs
+    if not address:
+        return start_run(new_run(plan_address))
+    plan.idle_runs = RunState(address).next_idle
+    plan.idle_count -= 1
+    return start_run(address)
+
+
+@routine
+def start_run(address: int) -> int:
+    if not address:
+        return 0
+    run = RunState(address)
+    plan = PlanInfo(run.plan)
+    run.first_ready = run.heavy = run.first_request = run.shuffle = run.out_of_memory = 0
+    words(run.stop)[0] = words(run.attention)[0] = 0
+    run.root = new_frame(run, plan.root, 0)
+    if not run.root:
+        free_run(address)
+        return 0
+    iteration = Frame(run.root).oldest
+    Iteration(iteration).outstanding = plan.ready_count
+    for index in range(plan.ready_count):
+        push_ready(run, iteration + words(plan.first_ready)[index])
+    if not plan.ready_count:
+        retire_iterations(run, run.root)
+    return address
+
+
+@routine
+def new_run(plan_address: int) -> int:
+    plan = PlanInfo(plan_address)
+    arrays = (2 * plan.most_outputs + plan.feed_count + plan.result_count) * WORD
+    size = (size_of(RunState) + size_of(Context) + size_of(Call) + arrays + ALIGNMENT) & -ALIGNMENT
+    address = aligned_alloc(ALIGNMENT, size)
+    if not address:
+        return 0
+    zero_bytes(address, size)
+    run = RunState(address)
+    run.plan = plan_address
+    run.context = address + size_of(RunState)
+    run.call = run.context + size_of(Context)
+    run.outputs = run.call + size_of(Call)
+    run.no_outputs = run.outputs + plan.most_outputs * WORD
+    run.arguments = run.no_outputs + plan.most_outputs * WORD
+    run.results = run.arguments + plan.feed_count * WORD
+    context, call = Context(run.context), Call(run.call)
+    context.heap, context.pool, context.threads = plan.heap, plan.pool, plan.threads
+    context.stop, context.spare_bytes = run.stop, CONTEXT_SPARE_BYTES
+    call.context, call.outputs = run.context, run.outputs
+    return address
+
+
+@routine
+def set_limits(address: int, fuel: int, time_slice: int, longest: int) -> None:
+    run = RunState(address)
+    context = Context(run.context)
+    run.slice, run.deadline = time_slice, 0
+    context.fuel, context.longest, context.refused = fuel, longest, 0
+
+
+@routine
+def advance(address: int, fuel: int, time_slice: int, longest: int) -> int:
+    """The drain as compiled code enters it."""
+    set_limits(address, fuel, time_slice, longest)
+    float_mode = flush_denormals()
+    status = drain(address)
+    restore_float_mode(float_mode)
+    return status
+
+
+@routine
+def close_run(address: int) -> None:
+    """Release all that a run holds, finished or not, and keep its memory for the next."""
+    run = RunState(address)
+    plan = PlanInfo(run.plan)
+    if plan.idle_count >= MOST_IDLE_RUNS:
+        free_run(address)
+        return
+    _release_values(run)
+    run.next_idle, plan.idle_runs = plan.idle_runs, address
+    plan.idle_count += 1
+
+
+@routine
+def _release_values(run: RunState) -> None:
+    if run.root:
+        discard_frames(run)
+    held = words(run.arguments)
+    for index in range(PlanInfo(run.plan).feed_count + PlanInfo(run.plan).result_count):
+        if held[index]:
+            release_any(run.context, held[index])
+            held[index] = 0
+
+
+@routine
+def free_run(address: int) -> None:
+    run = RunState(address)
+    _release_values(run)
+    free_helpers(run)
+    empty_free_lists(run.context)
+    free(address)
+
+
+def free_idle_runs(plan_address: int) -> None:
+    plan = PlanInfo(plan_address)
+    address, plan.idle_runs, plan.idle_count = plan.idle_runs, 0, 0  # with no call, so that no other thread gets in
+    while address:
+        run, address = address, RunState(address).next_idle
+        free_run(run)

@@ -1,0 +1,107 @@
+"""Runs a node's Python kernel on native values, and words its failures."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jitflow import errors
+from jitflow.graph.node import Node
+from jitflow.native.arrays import Held, from_python, to_python
+from jitflow.native.language import Words
+from jitflow.native.values import CONTAINER, Value, retain
+from jitflow.ops.environment import Environment
+from jitflow.ops.variables import uninitialised_error
+from jitflow.sched.tables import deref_slots
+
+_LARGE_INPUT = 1 << 15  # elements
+_ERROR_KINDS: dict[type[Exception], type[errors.OpError]] = {
+    MemoryError: errors.ResourceExhaustedError,
+    ValueError: errors.InvalidArgumentError,
+    IndexError: errors.InvalidArgumentError,
+    OverflowError: errors.InvalidArgumentError,
+}
+
+
+class NumpyKernel:
+    def __init__(self, node: Node, env: Environment) -> None:
+        assert node.definition and node.ports
+        self.node = node
+        self.is_async = node.definition.is_async
+        self.is_users = node.op in node.graph.custom_ops  # what it raises reaches the caller as itself
+        self.is_slow = False  # it has been seen to take too long for the event loop
+        self._function = node.definition.bind(node.attrs, env)
+        self._flatten = node.definition.flatten
+        self._held_inputs = node.ports.held_inputs
+        self._derefs = deref_slots(node)
+
+    def may_be_long(self, handles: Sequence[int]) -> bool:
+        return self.is_slow or any(Value(handle).size > _LARGE_INPUT for handle in handles)
+
+    def evaluate(self, inputs: Sequence[Any]) -> list[Any]:
+        try:
+            return self._flatten(self._function(inputs))
+        except Exception as error:
+            failure = self.blame(error)
+        raise failure
+
+    def run(self, context: int, handles: Sequence[int], outputs: Words) -> None:
+        """Raises an error that names the node."""
+        try:
+            self._store(context, self._flatten(self._function(self._inputs(handles))), outputs)
+            return
+        except Exception as error:
+            failure = self.blame(error)
+        # Raised out here so that it has no way back to the kernel's frames, whose arrays show memory about to be freed.
+        raise failure
+
+    def copied_inputs(self, handles: Sequence[int]) -> list[Any]:
+        """For an async kernel, which may keep them."""
+        try:
+            return [x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(handles)]
+        except Exception as error:
+            failure = self.blame(error)
+        raise failure
+
+    async def evaluate_async(self, inputs: Sequence[Any]) -> list[Any]:
+        try:
+            return self._flatten(await self._function(inputs))
+        except Exception as error:
+            if self.is_users:
+                raise
+            raise self.blame(error) from None
+
+    def store(self, context: int, results: Sequence[Any], outputs: Words) -> None:
+        try:
+            self._store(context, results, outputs)
+        except Exception as error:
+            raise self.blame(error) from None
+
+    def blame(self, error: Exception) -> errors.OpError:
+        """A new error that names the node, unless the old one names a node that was fused into it."""
+        if isinstance(error, errors.OpError):
+            if error.node is None:
+                return self.node.error(error.message, type(error))
+            named = type(error)(error.message, error.node)
+            named.__notes__ = list(getattr(error, "__notes__", ()))
+            return named
+        for python_kind, kind in _ERROR_KINDS.items():
+            if isinstance(error, python_kind):
+                return self.node.error(str(error) or "out of memory", kind)
+        failure = self.node.error(f"its kernel failed: {error!r}", errors.InternalError)
+        failure.add_note("".join(traceback.format_exception(error)))
+        return failure
+
+    def _inputs(self, handles: Sequence[int]) -> list[Any]:
+        for slot in self._derefs:
+            if Value(handles[slot]).flags & CONTAINER:
+                raise uninitialised_error(handles[slot])
+        held = self._held_inputs
+        return [Held(retain(h)) if slot in held else to_python(h) for slot, h in enumerate(handles)]
+
+    def _store(self, context: int, results: Sequence[Any], outputs: Words) -> None:
+        for index, (result, dtype) in enumerate(zip(results, self.node.output_types, strict=True)):
+            outputs[index] = from_python(context, result, dtype)

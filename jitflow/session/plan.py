@@ -1,0 +1,212 @@
+"""A plan: the graph for one kind of run, and the ever faster executables that are made from it."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jitflow.errors import FallbackWarning
+from jitflow.fusion.pipeline import fused_graph
+from jitflow.graph.graph import DataflowGraph
+from jitflow.native.loader import LOADER
+from jitflow.ops.attrs import Shape
+from jitflow.ops.environment import Resources
+from jitflow.ops.static import is_known
+from jitflow.sched.engine import take_no_arguments
+from jitflow.sched.executable import Executable
+from jitflow.sched.runner import Runner
+from jitflow.sched.workers import weakly
+
+JIT_MODES = ("auto", "fused", "unfused", "off")
+MOST_SPECIALISATIONS = 8
+
+_MOST_SHAPES_COUNTED = 1024
+_HEAD_START_SECONDS = 0.05  # for a first, interpreted answer, before loading and compiling compete for the GIL
+_UNFUSED, _GENERIC = "unfused", "generic"
+
+FeedShapes = tuple[tuple[int, ...], ...]
+
+
+class _Specialisation(NamedTuple):
+    feeds: FeedShapes
+    variables: tuple[tuple[str, Shape], ...]
+
+
+class _Closed:
+    """Stands where there is no executable that may be entered unasked."""
+
+    enter = staticmethod(take_no_arguments)
+
+
+@dataclass(eq=False)
+class Tiering:
+    """What all of a session's plans share."""
+
+    jit: str
+    runner: Runner
+    resources: Resources
+    plans: weakref.WeakSet[Plan] = field(default_factory=weakref.WeakSet)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    _has_warned: bool = False
+
+    def __post_init__(self) -> None:
+        self.resources.shape_watchers.append(weakly(self.close_quick_ways))
+
+    def close_quick_ways(self) -> None:
+        with self.lock:
+            for plan in self.plans:
+                plan.quick = _Closed
+
+    def warn_once(self, failure: BaseException) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            message = f"compiling failed, so runs are slower than they could be: {type(failure).__name__}: {failure}"
+            warnings.warn(message, FallbackWarning, stacklevel=2)
+
+
+class _Tier:
+    """An executable that is being prepared in the background. `done` is set when that has ended, well or not."""
+
+    def __init__(self) -> None:
+        self.executable: Executable | None = None
+        self.failure: BaseException | None = None
+        self.is_wanted = threading.Event()  # a run is waiting for it
+        self.done: Future[None] = Future()
+
+    def finish(self, failure: BaseException | None) -> None:
+        self.failure = failure
+        self.done.set_result(None)
+
+
+class Plan:
+    """Shapes that repeat get a fused executable of their own, up to a bound; one generic one serves the rest."""
+
+    def __init__(self, graph: DataflowGraph, tiering: Tiering) -> None:
+        self.graph = graph
+        self.unfused = Executable(graph, tiering.resources, tiering.runner.pool)
+        self.quick: Executable | type[_Closed] = _Closed  # the last one used, unless a better one may yet come
+        self.is_initialised = False  # its variables have had their initial values
+        self._tiering = tiering
+        self._tiers: dict[Hashable, _Tier] = {}
+        self._seen: set[_Specialisation] = set()
+        self._variables: tuple[int, tuple[tuple[str, Shape], ...]] = -1, ()
+        self._process = os.getpid()
+        self._calls = 0
+        self._has_loops = len(self.unfused.tables.frames) > 1
+        self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
+        with tiering.lock:
+            tiering.plans.add(self)
+
+    @property
+    def executables(self) -> list[Executable]:
+        return [self.unfused, *(tier.executable for tier in list(self._tiers.values()) if tier.executable)]
+
+    def select(self, shapes: FeedShapes, *, insist: bool = False) -> Executable | Future[None]:
+        """The best executable that is ready, or else a future after which to ask again.
+
+        Only a run that must have compiled code, by the session's `jit` or by `insist`, gets a future.
+        """
+        tiering = self._tiering
+        if tiering.jit == "off":
+            return self.unfused
+        with tiering.lock:
+            self._forget_parents_work()
+            chosen = self._select(shapes, insist or tiering.jit != "auto")
+            failures = [tier.failure for tier in self._tiers.values() if tier.failure]
+        LOADER.warn_of_cache_trouble()
+        if failures:
+            tiering.warn_once(failures[0])
+        return chosen
+
+    def _select(self, shapes: FeedShapes, must_wait: bool) -> Executable | Future[None]:
+        self._calls += 1
+        self.quick = _Closed
+        wanted, is_final = self._wanted(shapes, must_wait)
+        if wanted is not _UNFUSED and not must_wait:
+            self._tier(_UNFUSED)  # runs in flight, and those until the fused code is there, gain from it
+        tier = self._tier(wanted)
+        if tier.failure and wanted is not _UNFUSED:
+            wanted, tier = _UNFUSED, self._tier(_UNFUSED)
+        if must_wait:
+            # The unfused code is waited for too if it was asked for, so that compiling is really over.
+            for needed in (tier, self._tiers.get(_UNFUSED, tier)):
+                if not needed.done.done():
+                    needed.is_wanted.set()
+                    return needed.done
+        if tier.done.done() and tier.executable:
+            if is_final and not self._tiering.runner.is_closed:
+                self.quick = tier.executable
+            return tier.executable
+        generic = self._tiers.get(_GENERIC)
+        is_usable = generic and generic.done.done() and not generic.failure
+        return generic.executable if is_usable and generic and generic.executable else self.unfused
+
+    def _wanted(self, shapes: FeedShapes, must_wait: bool) -> tuple[Hashable, bool]:
+        """The tier for these shapes, and whether it is the best for all that its executable accepts."""
+        if self._tiering.jit == "unfused":
+            return _UNFUSED, True
+        key = _Specialisation(shapes, self._variable_shapes())
+        if key in self._tiers:
+            return key, True
+        if not must_wait and self._calls == 1 and not self._has_loops:
+            self._seen.add(key)
+            return _UNFUSED, False  # it may well be the only run
+        has_room = sum(isinstance(each, _Specialisation) for each in self._tiers) < MOST_SPECIALISATIONS
+        if has_room and (must_wait or key in self._seen or self._calls == 1):
+            return key, True
+        if len(self._seen) >= _MOST_SHAPES_COUNTED:
+            self._seen.clear()
+        self._seen.add(key)
+        return _GENERIC, self._has_fixed_feeds and not has_room
+
+    def _variable_shapes(self) -> tuple[tuple[str, Shape], ...]:
+        changes = self._tiering.resources.shape_changes
+        if self._variables[0] != changes:
+            self._variables = changes, tuple(self.unfused.variable_shapes().items())
+        return self._variables[1]
+
+    def _tier(self, key: Hashable) -> _Tier:
+        if key not in self._tiers:
+            tier = self._tiers[key] = _Tier()
+            this = weakref.ref(self)
+            start = time.monotonic() + _HEAD_START_SECONDS
+            self._tiering.runner.background.submit(lambda: _prepare(this, key, tier, start))
+        return self._tiers[key]
+
+    def _build(self, key: Hashable) -> Executable:
+        if key is _UNFUSED:
+            return self.unfused
+        feeds, variables = key if isinstance(key, _Specialisation) else (None, ())
+        graph = fused_graph(self.graph, feeds, dict(variables))
+        return Executable(graph, self._tiering.resources, self._tiering.runner.pool)
+
+    def _forget_parents_work(self) -> None:
+        """After a fork, nothing is working on the tiers that were under way."""
+        if self._process != os.getpid():
+            self._process = os.getpid()
+            self._tiers = {key: tier for key, tier in self._tiers.items() if tier.done.done()}
+
+    def hurry(self) -> None:
+        for tier in list(self._tiers.values()):
+            tier.is_wanted.set()
+
+
+def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, start: float) -> None:
+    """In the background."""
+    tier.is_wanted.wait(max(start - time.monotonic(), 0))
+    plan = plan_of()
+    if plan is None or plan._tiering.runner.has_ended:
+        tier.finish(None)
+        return
+    try:
+        tier.executable = plan._build(key)
+        tier.executable.compile(tier.finish)
+    except Exception as error:
+        tier.finish(error)

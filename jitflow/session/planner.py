@@ -1,0 +1,60 @@
+"""A session's plans, one for each kind of run."""
+
+from __future__ import annotations
+
+import threading
+from concurrent.futures import Future
+
+from jitflow import dtypes
+from jitflow.errors import InvalidArgumentError
+from jitflow.passes.pipeline import BaseGraph, Request
+from jitflow.session.plan import Plan, Tiering
+from jitflow.session.source import GraphSource
+from jitflow.session.variables import Initialiser
+
+_MOST_PLANS = 256
+_MOST_NODES_ON_LOOP = 150  # a plan from a larger graph is made on a thread
+
+
+class Planner:
+    def __init__(self, source: GraphSource, tiering: Tiering) -> None:
+        self.source, self.tiering = source, tiering
+        self.initialiser = Initialiser(tiering.runner, tiering.resources)
+        self._plans: dict[Request, Future[tuple[BaseGraph, Plan]]] = {}
+        self._planned_from: BaseGraph | None = None
+        self._lock = threading.Lock()
+
+    def plan(self, request: Request, *, may_block: bool) -> Future[tuple[BaseGraph, Plan]]:
+        """The plan for the graph as it now is. One that could not be made is tried again when next asked for."""
+        base = self.source.current()
+        with self._lock:
+            if base is not self._planned_from:
+                self._planned_from, self._plans = base, {}
+            future = known = self._plans.pop(request, None)
+            if future is None or (future.done() and future.exception()):
+                future = Future()
+            self._plans[request] = future  # last, as the most recently used
+            if len(self._plans) > _MOST_PLANS:
+                del self._plans[next(iter(self._plans))]
+        if future is not known:
+            if may_block or base.graph.node_count <= _MOST_NODES_ON_LOOP:
+                self._make(base, request, future)
+            else:
+                self.tiering.runner.chores.submit(lambda: self._make(base, request, future))
+        return future
+
+    def forget_plans(self) -> None:
+        with self._lock:
+            self._plans = {}
+
+    def _make(self, base: BaseGraph, request: Request, future: Future[tuple[BaseGraph, Plan]]) -> None:
+        try:
+            graph = base.plan_graph(request)
+            for node in graph.nodes:
+                if node.op == "_Retval" and node.attrs["T"] in (dtypes.resource, dtypes.variant):
+                    name = node.attrs["_tensor"]
+                    message = f"'{name}' is a {node.attrs['T']} handle, which cannot be fetched; fetch what it holds"
+                    raise InvalidArgumentError(message, name.rpartition(":")[0])
+            future.set_result((base, Plan(graph, self.tiering)))
+        except BaseException as error:
+            future.set_exception(error)

@@ -1,0 +1,199 @@
+"""The Session."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from time import monotonic
+from typing import Any, Self
+
+from jitflow.build.graph import Graph
+from jitflow.build.variables import Variable
+from jitflow.errors import InvalidArgumentError
+from jitflow.graph.devices import local_cpus
+from jitflow.graph.graph import split_tensor_name
+from jitflow.native.memory import trim_heap
+from jitflow.native.storage import HEAP
+from jitflow.ops.environment import Resources
+from jitflow.passes.pipeline import BaseGraph, Options, Request
+from jitflow.sched.lifecycle import free_idle_runs
+from jitflow.sched.runner import Runner
+from jitflow.sched.stepper import Stepper
+from jitflow.session import execution
+from jitflow.session.callable import GraphCallable
+from jitflow.session.names import Arrange, Names
+from jitflow.session.plan import JIT_MODES, Plan, Tiering
+from jitflow.session.planner import Planner
+from jitflow.session.source import GraphSource
+from jitflow.session.variables import assign_all
+
+_MOST_THREADS = 1024
+
+
+class Session:
+    """Runs a `Graph` or a GraphDef, and keeps its variables and queues. Any number of runs may be in flight.
+
+    Opening validates and places the graph, and compiles nothing. `jit` is "auto" (answer at once and compile in the
+    background), "fused" or "unfused" (wait for compiled code) or "off". `threads` is how many one kernel may use.
+    """
+
+    def __init__(
+        self,
+        graph_or_graph_def: Any,
+        *,
+        jit: str = "auto",
+        threads: int | None = None,
+        cpu_devices: int = 1,
+        allow_soft_placement: bool = True,
+        place_pruned_graph: bool = False,
+        static_graph: bool = False,
+        passes: Mapping[str, Sequence[Callable[[Graph], Graph]]] | None = None,
+    ) -> None:
+        if jit not in JIT_MODES:
+            raise InvalidArgumentError(f"jit must be one of {', '.join(map(repr, JIT_MODES))}, not {jit!r}")
+        if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
+            raise InvalidArgumentError(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
+        options = Options(cpu_devices, allow_soft_placement, place_pruned_graph, static_graph, passes)
+        self._source = GraphSource(graph_or_graph_def, options)
+        self._resources = Resources()
+        self._runner = Runner(threads or _usable_cores())
+        self._planner = Planner(self._source, Tiering(jit, self._runner, self._resources))
+
+    @property
+    def graph(self) -> Graph:
+        """All of the session's nodes. Those added to it later are picked up by the next run."""
+        return self._source.graph()
+
+    def extend(self, graph_def: Any) -> None:
+        """Add nodes and functions, all or none. State, and runs in flight, are kept."""
+        self._runner.check_open()
+        self._source.extend(graph_def)
+
+    async def run(
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        *,
+        targets: Any = (),
+        timeout: float | None = None,
+    ) -> Any:
+        """The values of `fetches`, in their structure; a node gives None. `targets` are run for their effects."""
+        timeout = execution.checked_timeout(timeout)
+        planned, arrange, values, results = self._begin(fetches, feed_dict, targets, may_block=False)
+        if not isinstance(results, list):
+            results = await execution.finish(self._planner, planned, values, results, timeout)
+        if monotonic() > execution.Pacing.next_yield:
+            await execution.let_others_run()
+        return arrange(results)
+
+    def run_sync(
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        *,
+        targets: Any = (),
+        timeout: float | None = None,
+    ) -> Any:
+        """`run`, for code that has no event loop or cannot await. Async ops run on a loop of the session's own."""
+        timeout = execution.checked_timeout(timeout)
+        planned, arrange, values, begun = self._begin(fetches, feed_dict, targets, may_block=True)
+        if isinstance(begun, list):
+            return arrange(begun)
+        return arrange(self._runner.block_on(lambda: execution.finish(self._planner, planned, values, begun, timeout)))
+
+    def make_callable(
+        self, fetches: Any, feeds: Any = (), *, targets: Any = (), connections: Mapping[Any, Any] | None = None
+    ) -> GraphCallable:
+        """The fastest way to run the same fetches often. `connections` maps a tensor to the one that replaces it."""
+        self._runner.check_open()
+        keywords = list(feeds) if isinstance(feeds, Mapping) else None
+        request, arrange = self._request(fetches, _listed(feeds), targets, connections or {})
+        return GraphCallable(self._planner, self._planner.plan(request, may_block=True), arrange, keywords)
+
+    async def assign(self, values: Mapping[Variable | str, Any]) -> None:
+        """Set variables, given as such or by name. If any value is refused, none is set."""
+        names = Names(self._source.own_graphs)
+        handles = [key.handle if isinstance(key, Variable) else key for key in values]
+        nodes = [split_tensor_name(names.tensor(handle, "assigned"))[0] for handle in handles]
+        run = self._runner.admit(None)
+        try:
+            base = self._source.current()
+            await run.wait_for(self._planner.initialiser.start(base), "the variables' initial values")
+            by_node = dict(zip(nodes, values.values(), strict=True))
+            await run.wait_for(self._runner.chores.call(assign_all, base.graph, self._resources, by_node), "copying")
+        finally:
+            self._runner.dismiss(run)
+
+    def list_devices(self) -> list[str]:
+        return [str(device) for device in local_cpus(self._source.current().options.cpu_devices)]
+
+    def dump_state(self) -> str:
+        """For each run in flight: its frames and iterations, the nodes that wait and for what, and the tensors held."""
+        runs = self._runner.runs
+        states = (f"run {number}:\n{run.describe(in_full=True)}" for number, run in enumerate(runs, 1))
+        return "\n".join([f"{len(runs)} {'run' if len(runs) == 1 else 'runs'} in flight", *states])
+
+    async def close(self, grace: float = 0) -> None:
+        """Refuse new runs, give those in flight `grace` seconds and then fail them, and free threads and memory."""
+        self._runner.refuse_new_runs()
+        self._planner.tiering.close_quick_ways()
+        await self._runner.close(grace, self._free_memory)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # On a thread, since this one may be running an event loop, as a notebook's does.
+        closing = threading.Thread(target=lambda: asyncio.run(self.close()), name="jitflow-close")
+        self._runner.abandon_runs_on_this_loop()
+        closing.start()
+        closing.join()
+
+    def _begin(
+        self, fetches: Any, feed_dict: Mapping[Any, Any] | None, targets: Any, *, may_block: bool
+    ) -> tuple[Future[tuple[BaseGraph, Plan]], Arrange, list[Any], list[Any] | Stepper | None]:
+        self._runner.check_open()
+        if feed_dict is not None and not isinstance(feed_dict, Mapping):
+            raise InvalidArgumentError(f"feed_dict must map tensors to values; it is a {type(feed_dict).__name__}")
+        request, arrange = self._request(fetches, list(feed_dict or ()), targets, {})
+        planned, values = self._planner.plan(request, may_block=may_block), list((feed_dict or {}).values())
+        begun = execution.begin_converted(planned.result()[1], values) if planned.done() else None
+        return planned, arrange, values, begun
+
+    def _request(
+        self, fetches: Any, feeds: list[Any], targets: Any, connections: Mapping[Any, Any]
+    ) -> tuple[Request, Arrange]:
+        names = Names(self._source.own_graphs)
+        arrange = names.add_fetches(fetches)
+        names.add_targets(targets)
+        fed = tuple([names.tensor(feed, "fed") for feed in feeds])
+        pairs = tuple([(names.tensor(old, "fed"), names.tensor(new, "connected")) for old, new in connections.items()])
+        return Request(fed, tuple(names.fetches), tuple(names.targets), pairs), arrange
+
+    def _free_memory(self) -> None:
+        for plan in list(self._planner.tiering.plans):
+            plan.hurry()
+            for executable in plan.executables:
+                free_idle_runs(executable.address)
+        self._planner.forget_plans()
+        self._resources.clear()
+        trim_heap(HEAP)
+
+
+def _listed(feeds: Any) -> list[Any]:
+    if isinstance(feeds, Mapping):
+        return list(feeds.values())
+    return list(feeds) if isinstance(feeds, list | tuple) else [feeds]
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,78 @@
+"""Keeps a session's immutable base graph in step with the `Graph` that users may go on building."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitflow.build.graph import Graph
+from jitflow.formats.graph_def import add_graph_def
+from jitflow.graph.collector import collector_paused
+from jitflow.graph.graph import DataflowGraph
+from jitflow.passes.pipeline import BaseGraph, Options
+
+
+@dataclass
+class _Followed:
+    graph: Graph
+    revision: int
+    extensions: list[Any] = field(default_factory=list)  # those that the base has, but this graph lacks
+
+
+class GraphSource:
+    def __init__(self, graph: Any, options: Options) -> None:
+        self._lock = threading.RLock()
+        self._followed: list[_Followed] = []
+        if isinstance(graph, Graph):
+            private, revision = _snapshot(graph)
+            self._followed.append(_Followed(graph, revision))
+        else:
+            add_graph_def(private := Graph(), graph)
+        self._is_from_graph = bool(self._followed)
+        self._base = BaseGraph.open(private, options)
+
+    @property
+    def own_graphs(self) -> list[DataflowGraph]:
+        """Where fetched tensors must come from. A GraphDef may have come from any graph, so then there is no rule."""
+        return [each.graph for each in self._followed] if self._is_from_graph else []
+
+    def is_current(self) -> bool:
+        return self._base.options.static_graph or all(each.graph.revision == each.revision for each in self._followed)
+
+    def current(self) -> BaseGraph:
+        if not self.is_current():
+            with self._lock:
+                for followed in self._followed:
+                    if followed.graph.revision != followed.revision:
+                        self._catch_up(followed)
+        return self._base
+
+    def graph(self) -> Graph:
+        """A graph with all of the session's nodes, on which users may build."""
+        with self._lock:
+            if not self._followed or self._followed[-1].extensions:
+                view = self.current().given.copy()
+                assert isinstance(view, Graph)
+                self._followed.append(_Followed(view, view.revision))
+            return self._followed[-1].graph
+
+    def extend(self, graph_def: Any) -> None:
+        with self._lock:
+            self._base = self.current().extended(graph_def)
+            if self._followed:
+                kept = type(graph_def).FromString(graph_def.SerializeToString())
+                for followed in self._followed:
+                    followed.extensions.append(kept)
+
+    def _catch_up(self, followed: _Followed) -> None:
+        private, revision = _snapshot(followed.graph)
+        for extension in followed.extensions:
+            add_graph_def(private, extension)
+        self._base = self._base.replaced(private)
+        followed.revision = revision
+
+
+def _snapshot(graph: Graph) -> tuple[Graph, int]:
+    with graph.lock, collector_paused():
+        return graph.copy(), graph.revision
