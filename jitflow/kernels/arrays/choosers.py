@@ -32,6 +32,7 @@ _DATA_ATTRS = ("T", "Tparams")
 _OPERATIONS = {"Sum": "Add", "Mean": "Add", "SqrtN": "Add", "Prod": "Mul", "Min": "Min", "Max": "Max"}
 
 _unit: Callable[..., Unit] = cache(Unit)
+_COPIER = Unit(copier.copier)
 
 
 def _choice(kernel: Callable[..., Any], *params: int) -> Choice:
@@ -39,7 +40,7 @@ def _choice(kernel: Callable[..., Any], *params: int) -> Choice:
 
 
 def _copying(kernel: Callable[..., Any], *params: int) -> Choice:
-    return Choice(_unit(kernel), (_unit(copier.copy), *params))
+    return Choice(_unit(kernel), (_COPIER, *params))
 
 
 def _is_plain(node: Node) -> bool:
@@ -222,13 +223,13 @@ def _where(node: Node) -> Choice | None:
 
 @_serves_plain("TensorScatterUpdate")
 def _scatter_update(node: Node) -> Choice:
-    return Choice(_unit(combining.tensor_scatter, None, "Update"), (_unit(copier.copy),))
+    return Choice(_unit(combining.tensor_scatter, None, "Update"), (_COPIER,))
 
 
 @_serves_arithmetic("TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
 def _tensor_scatter(node: Node) -> Choice:
     operation = node.op.removeprefix("TensorScatter")
-    return Choice(_unit(combining.tensor_scatter, _element(node), operation), (_unit(copier.copy),))
+    return Choice(_unit(combining.tensor_scatter, _element(node), operation), (_COPIER,))
 
 
 @_serves_arithmetic("ScatterNd")

@@ -18,6 +18,8 @@ _CACHE_LINE = 64
 _SHORT_ROW = 8
 _TILE = 16
 _LONG_TILE = 256
+_SIDE = 8  # of the squares that are transposed in registers
+_STRIP = 64
 
 
 class _Plane(Struct):
@@ -56,6 +58,30 @@ def _plane_copier(element: Any) -> Callable[[int, int, int, int], None]:
 _copy_plane_1, _copy_plane_2, _copy_plane_4, _copy_plane_8 = map(
     _plane_copier, (np.uint8, np.uint16, np.uint32, np.uint64)
 )
+
+
+def _transpose_square(target: int, target_step: int, source: int, source_step: int) -> None:
+    raise NotImplementedError("this exists only in compiled code")
+
+
+@inlined
+def _is_transpose(address: int, width: int) -> bool:
+    plane = _Plane(address)
+    return width == plane.target_step == plane.source_row_step == 4 and min(plane.rows, plane.columns) >= _SIDE
+
+
+@inlined
+def _transpose_plane(address: int, target: int, source: int) -> None:
+    """Squares at the edges overlap their neighbours. Two side by side use all of each cache line that they read."""
+    plane = _Plane(address)
+    rows, columns, target_step, source_step = plane.rows, plane.columns, plane.target_row_step, plane.source_step
+    for first_column in range(0, columns, _STRIP):
+        for first_row in range(0, rows, 2 * _SIDE):
+            for next_column in range(first_column, min(first_column + _STRIP, columns), _SIDE):
+                for next_row in (first_row, first_row + _SIDE):
+                    row, column = min(next_row, rows - _SIDE), min(next_column, columns - _SIDE)
+                    corner = target + row * target_step + 4 * column
+                    _transpose_square(corner, target_step, source + column * source_step + 4 * row, source_step)
 
 
 @inlined
@@ -105,7 +131,7 @@ def _take_plane(address: int, plane_address: int) -> int:
     box, plane = Box(address), _Plane(plane_address)
     columns = _take_axis(address, box.rank - 1)
     tile, row_axis = columns[0], box.rank - 1
-    if box.width < _CACHE_LINE <= abs(columns[2]):
+    if box.width < _CACHE_LINE and abs(columns[2]) >= _SIDE * box.width:
         # A transpose: go down the axis along which the source is dense, so that its cache lines are read once.
         for axis in range(box.rank):
             if box.source_steps[axis] == box.width:
@@ -135,6 +161,9 @@ def _copy_here(address: int) -> None:
             number, index = divmod(number, box.counts[axis]) if axis else (0, number)
             target += index * box.target_steps[axis]
             source += index * box.source_steps[axis]
+        if _is_transpose(address_of(plane), box.width):
+            _transpose_plane(address_of(plane), target, source)
+            continue
         first = 0
         while first < plane.columns:
             columns = min(tile, plane.columns - first)
@@ -179,7 +208,7 @@ def _axis_to_share(address: int, threads: int) -> int:
 
 
 @routine
-def copy(context: int, address: int) -> None:
+def _copy(context: int, address: int) -> None:
     box = Box(address)
     count = 1
     for axis in range(box.rank):
@@ -194,6 +223,15 @@ def copy(context: int, address: int) -> None:
         _copy_here(address)
         return
     job = _Job(on_stack(_Job))
-    job.box, job.axis = address, _axis_to_share(address, Context(context).threads)
-    job.tasks = min(tasks, box.counts[job.axis])
+    threads = Context(context).threads
+    job.box, job.axis = address, _axis_to_share(address, threads)
+    job.tasks = min(tasks, box.counts[job.axis], max(threads, box.counts[job.axis] // _TILE))
     parallel_for(context, address_of(_copy_share), address_of(job), job.tasks, work)
+
+
+def copier() -> Callable[[int, int], None]:
+    """Makes the unit, which takes a context and a box."""
+    from jitflow.codegen.shuffles import teach_transpose
+
+    teach_transpose(_transpose_square, _SIDE)
+    return _copy
