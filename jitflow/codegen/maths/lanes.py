@@ -157,7 +157,11 @@ class Vectors:
         """An opaque pointer, from a pointer of any type or an i64."""
         if isinstance(address.type, ir.IntType):
             return self.builder.inttoptr(address, ir.PointerType())
-        return address if address.type.is_opaque else self.builder.bitcast(address, ir.PointerType())
+        if not address.type.is_opaque:
+            # llvmlite takes the two kinds of pointer to be equal, so it would skip a cast from one to the other.
+            address = self.builder.gep(address, [_I32(0)], source_etype=ir.IntType(8))
+            address.type = ir.PointerType()
+        return address
 
 
 def _suffix(type_: ir.Type) -> str:

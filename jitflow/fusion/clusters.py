@@ -1,0 +1,107 @@
+"""The pass that replaces clusters of elementwise ops by single nodes.
+
+A cluster takes in the scalar constants, slices and reshapes that feed it, and may end in reductions or a concatenation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from jitflow.fusion.candidates import Role, role_of
+from jitflow.fusion.grouping import find_groups
+from jitflow.fusion.regions import ProgramWriter, write_formula
+from jitflow.fusion.views import View, find_views
+from jitflow.graph.collector import collector_paused
+from jitflow.graph.frames import find_frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.maths.fused import FUSED_OP, Member, Region
+from jitflow.ops.maths.program import Buffer, Formula, Program
+from jitflow.passes.rewrite import add_in_place_of, move_edge, remove_with_inputs
+
+
+class _Cluster(NamedTuple):
+    replaced: list[Node]
+    region: Region
+    inputs: list[Port]
+    controls: list[Node]
+    results: list[Port]
+
+
+def fuse_elementwise(graph: DataflowGraph) -> DataflowGraph:
+    """Changes the graph in place. Its nodes' `statics` must be set, and still are afterwards."""
+    with collector_paused():
+        frames = find_frames(graph)
+        views = find_views(frames.of)
+        clusters = [cluster for group in find_groups(frames) if (cluster := _cluster_of(group, views))]
+        # Every new node first reads the old ones, so that it is rewired with all their other readers.
+        fused = [_add_node(cluster) for cluster in clusters]
+        for cluster, node in zip(clusters, fused, strict=True):
+            _hand_over(cluster, node)
+        remove_with_inputs(graph, [node for cluster in clusters for node in cluster.replaced])
+    return graph
+
+
+def _cluster_of(group: list[Node], views: Mapping[Port, View]) -> _Cluster | None:
+    """None where the one node's ordinary kernel, whose code is shared, does as well."""
+    if len(group) == 1 and not any(views[port].saves_a_copy for port in group[0].inputs if port in views):
+        return None
+    inside = set(group)
+    results = [Port(node, 0) for node in group if _is_result(node, inside)]
+    code: Program | Formula
+    viewing: list[Node] = []
+    if role_of(group[0]) is Role.FREE_MAP:
+        if len(group) == 1:
+            return None
+        code, inputs = write_formula(group)
+    else:
+        writer = ProgramWriter(views)
+        code, inputs = writer.write(group, results), writer.inputs
+        viewing = list(dict.fromkeys(node for view in writer.views_used for node in view.path))
+
+    # Known values have been written into the code. A constant joins the members; anything else is still waited for.
+    made, read = inside.union(viewing), set(inputs)
+    known = dict.fromkeys(p for node in viewing + group for p in node.inputs if p.node not in made and p not in read)
+    constants = [port.node for port in known if port.node.node_class is NodeClass.CONSTANT]
+    unread = [port for port in known if port.node.node_class is not NodeClass.CONSTANT]
+    if isinstance(code, Program):
+        code = code._replace(inputs=code.inputs + tuple(Buffer(port.dtype, None) for port in unread if port.dtype))
+    else:
+        code = code._replace(input_types=code.input_types + tuple(port.dtype for port in unread if port.dtype))
+    members = constants + viewing + group
+    controls = list(dict.fromkeys(control for node in members for control in node.control_inputs))
+    return _Cluster(group, _region(code, members, inputs + unread, results), inputs + unread, controls, results)
+
+
+def _is_result(node: Node, inside: set[Node]) -> bool:
+    readers = [edge.dst for edge in node.out_edges if not edge.is_control]
+    return not readers or not inside.issuperset(readers)
+
+
+def _region(code: Program | Formula, nodes: list[Node], inputs: list[Port], results: list[Port]) -> Region:
+    numbers, count = {port: index for index, port in enumerate(inputs)}, len(inputs)
+    members = []
+    for node in nodes:
+        assert node.definition
+        operands = tuple([numbers[port] for port in node.inputs])
+        members.append(Member(node.name, node.definition, node.attrs, operands, node.error))
+        for slot in range(len(node.output_types)):
+            numbers[Port(node, slot)], count = count, count + 1
+    return Region(code, tuple(members), tuple(numbers[port] for port in results), tuple(map(static_of, results)))
+
+
+def _add_node(cluster: _Cluster) -> Node:
+    attrs = {"region": cluster.region, "Tin": tuple(port.dtype for port in cluster.inputs)}
+    attrs["Tout"] = tuple(port.dtype for port in cluster.results)
+    node = add_in_place_of(cluster.replaced[-1], FUSED_OP, cluster.inputs, attrs, cluster.controls)
+    node.statics = list(cluster.region.statics)
+    return node
+
+
+def _hand_over(cluster: _Cluster, fused: Node) -> None:
+    inside, slots = set(cluster.replaced), {port.node: slot for slot, port in enumerate(cluster.results)}
+    for node in cluster.replaced:
+        for edge in [edge for edge in node.out_edges if edge.dst not in inside]:
+            move_edge(edge, Port(fused, slots.get(node, 0)))

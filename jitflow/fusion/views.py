@@ -1,0 +1,87 @@
+"""Slices and reshapes with known arguments, as strides over the tensor that they come from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Node, Port
+from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.layout import Dims
+
+_SLICES = {"Slice": 0, "StridedSlice": 0, "Split": 1, "SplitV": 0, "Unpack": 0, "BroadcastTo": 0}  # the input sliced
+_VIEWING = _SLICES | dict.fromkeys(["Reshape", "Squeeze", "ExpandDims", "Identity"], 0)
+_LONGEST_PATH = 8
+_MOST_ELEMENTS = 1 << 28
+_MOST_PIECES = 256
+
+
+def known_shape(port: Port) -> Dims | None:
+    """None too for a tensor with no elements, which is not worth code of its own."""
+    shape = static_of(port).shape
+    return shape if shape is not None and all(shape) else None  # type: ignore[return-value]
+
+
+def dense_strides(shape: Dims) -> Dims:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class View(NamedTuple):
+    source: Port
+    shape: Dims
+    offset: int  # in elements, as the strides are
+    strides: Dims
+    path: tuple[Node, ...] = ()  # the nodes that lead from the source to the view
+
+    @staticmethod
+    def whole(port: Port) -> View:
+        shape = known_shape(port) or ()
+        return View(port, shape, 0, dense_strides(shape))
+
+    @property
+    def saves_a_copy(self) -> bool:
+        return any(node.op in _SLICES for node in self.path)
+
+
+def find_views(order: Iterable[Node]) -> dict[Port, View]:
+    """A view for each output that can be one. `order` is topological."""
+    views: dict[Port, View] = {}
+    for node in order:
+        if node.op in _VIEWING and _has_known_arguments(node):
+            port = node.inputs[_VIEWING[node.op]]
+            upstream = views.get(port)
+            found = _seen_through(node, upstream) if upstream and len(upstream.path) < _LONGEST_PATH else {}
+            views |= found or _seen_through(node, View.whole(port))
+    return views
+
+
+def _has_known_arguments(node: Node) -> bool:
+    others = list(node.inputs)
+    port = others.pop(_VIEWING[node.op])
+    shape = known_shape(port)
+    if shape is None or math.prod(shape) > _MOST_ELEMENTS or port.dtype not in NATIVE_TYPES:
+        return False
+    if len(node.output_types) > _MOST_PIECES or any(port.is_ref for port in node.inputs):
+        return False
+    has_shapes = all(known_shape(Port(node, slot)) is not None for slot in range(len(node.output_types)))
+    return has_shapes and all(static_of(other).value is not None for other in others)
+
+
+def _seen_through(node: Node, view: View) -> dict[Port, View]:
+    """Run the op's NumPy kernel on untouched memory, and see where its results lie. Empty if it made a copy."""
+    assert node.definition
+    memory = np.empty(math.prod(known_shape(view.source) or ()), np.uint8)
+    arguments = [static_of(port).value for port in node.inputs]
+    arguments[_VIEWING[node.op]] = np.ndarray(view.shape, np.uint8, memory, view.offset, view.strides)
+    results: list[Array] = node.definition.flatten(node.definition.bind(node.attrs)(arguments))
+    if not all(np.may_share_memory(result, memory) for result in results):
+        return {}
+    return {
+        Port(node, slot): View(view.source, x.shape, x.ctypes.data - memory.ctypes.data, x.strides, (*view.path, node))
+        for slot, x in enumerate(results)
+    }
