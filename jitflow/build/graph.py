@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any, Self
 
 from jitflow.build.context import enter_graph, leave_graph
@@ -105,10 +104,6 @@ class Graph(DataflowGraph):
         self.variable_objects.pop(node, None)
         for slot in range(len(node.output_types)):
             self._tensors.pop((node, slot), None)
-
-    def nodes_since(self, node_count: int) -> list[Node]:
-        """The nodes that were added after the graph had `node_count`, newest first."""
-        return list(islice(reversed(self._nodes.values()), max(len(self._nodes) - node_count, 0)))
 
     def unique_scope_name(self, name: str) -> str:
         """`name`, with a suffix if a node or an earlier scope has it."""

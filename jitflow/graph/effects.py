@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from jitflow import dtypes
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.definition import DEFINED, OpDef
 
 Resource = Port | None  # the handle that a use goes back to; None for an effect that waits for no other
 
-_READERS = frozenset(
+READERS = frozenset(
     """ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp QueueSizeV2 QueueIsClosedV2
     LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2""".split()  # noqa: SIM905
 )
@@ -38,14 +39,20 @@ def resource_of(handle: Port) -> Port:
         handle = node.inputs[0]
 
 
+def is_effect(definition: OpDef) -> bool:
+    """Whether an op does something that would be missed if nothing read its outputs."""
+    if definition.source or not (definition.stateful or any(arg.is_ref for arg in definition.signature.inputs)):
+        return False
+    name = definition.name
+    return definition is not DEFINED.get(name) or not (name in READERS or name.startswith(_NEED_NO_ORDER))
+
+
 def uses_of(node: Node) -> dict[Resource, Use]:
     """The state that `node` reads or changes."""
-    if not node.is_stateful or (node.definition and node.definition.source):
-        return {}
-    if node.op.startswith(_NEED_NO_ORDER) and node.op not in node.graph.custom_ops:
+    if node.definition and node.op not in READERS and not is_effect(node.definition):
         return {}
     resources: list[Resource] = [resource_of(port) for port in node.inputs if port.dtype is dtypes.resource]
-    return dict.fromkeys(resources or [None], Use(node.op not in _READERS, [node], lambda: node))
+    return dict.fromkeys(resources or [None], Use(node.op not in READERS, [node], lambda: node))
 
 
 def keep_order(resource: Resource, uses: Sequence[Use]) -> tuple[list[Use], list[Use]]:

@@ -4,11 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.graph.spec import NodeSpec, attr_key
-from jitflow.ops.attrs import Attrs
-from jitflow.ops.signature import Arg
+from jitflow.ops.attrs import Attrs, FunctionAttr
+from jitflow.ops.definition import DEFINED, OpDef
+from jitflow.ops.functional import never_reached
+from jitflow.ops.signature import Arg, Signature
+
+# The ops that are inlined, with the attrs that name their functions.
+CALL_ATTRS = {
+    op: attrs
+    for ops, attrs in {
+        "PartitionedCall StatefulPartitionedCall": ("f",),
+        "If StatelessIf": ("then_branch", "else_branch"),
+        "Case StatelessCase": ("branches",),
+        "While StatelessWhile": ("cond", "body"),
+    }.items()
+    for op in ops.split()
+}
+
+
+class DirectCall(OpDef):
+    """The op type of a node whose op is a function's name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +42,14 @@ class Function:
     attr_defaults: Attrs
     attrs: Attrs  # hints such as `_noinline`
     is_stateful: bool
+
+    @cached_property
+    def definition(self) -> DirectCall:
+        definition = DirectCall(
+            self.name, Signature(self.inputs, self.outputs, {}), "", never_reached, None, self.is_stateful
+        )
+        definition.defaults = dict(self.attr_defaults)
+        return definition
 
     def content_key(self) -> Hashable:
         nodes = frozenset((node.name, node.op, node.inputs, attr_key(node.attrs)) for node in self.nodes)
@@ -45,6 +72,9 @@ class Library:
             raise NotFoundError(f"the graph has no function named '{name}'")
         return self.loaders[name]()
 
+    def definition(self, name: str) -> DirectCall | None:
+        return self.function(name).definition if name in self.loaders else None
+
     def merged(self, other: Library) -> Library:
         """Both libraries. A name may be in both only if it means the same."""
         for name in self.loaders.keys() & other.loaders.keys():
@@ -54,3 +84,16 @@ class Library:
             if self.gradients[name] != other.gradients[name]:
                 raise InvalidArgumentError(f"function '{name}' already has the gradient '{self.gradients[name]}'")
         return Library({**other.loaders, **self.loaders}, {**other.gradients, **self.gradients})
+
+
+def called_functions(op: str, attrs: Attrs, definition: OpDef | None) -> list[FunctionAttr]:
+    """The functions that a node calls, in the order of `CALL_ATTRS`."""
+    if isinstance(definition, DirectCall):
+        return [FunctionAttr(op, attrs)]
+    if op not in CALL_ATTRS or definition is not DEFINED.get(op):
+        return []
+    values = [attrs.get(name) for name in CALL_ATTRS[op]]
+    functions = [item for value in values for item in (value if isinstance(value, tuple) else [value])]
+    if not functions or not all(isinstance(function, FunctionAttr) for function in functions):
+        raise InvalidArgumentError(f"{op} needs a function in {' and '.join(CALL_ATTRS[op])}")
+    return [function for function in functions if function is not None]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
@@ -80,6 +81,10 @@ class DataflowGraph:
     def node_count(self) -> int:
         return len(self._nodes)
 
+    def nodes_since(self, node_count: int) -> list[Node]:
+        """The nodes that were added after the graph had `node_count`, newest first."""
+        return list(islice(reversed(self._nodes.values()), max(len(self._nodes) - node_count, 0)))
+
     def __contains__(self, name: str) -> bool:
         return name in self._nodes
 
@@ -104,7 +109,7 @@ class DataflowGraph:
         return port
 
     def find_op(self, op: str) -> OpDef | None:
-        return self.custom_ops.get(op) or find_op(op)
+        return self.custom_ops.get(op) or find_op(op) or self.library.definition(op)
 
     def unique_name(self, name: str) -> str:
         """`name`, or `name_1`, `name_2` and so on if it is taken."""

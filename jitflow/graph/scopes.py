@@ -11,7 +11,7 @@ from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.effects import Resource, Use, uses_of
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import CONTROL_SLOT, Node, Port
 from jitflow.ops.attrs import Attrs
 
 if TYPE_CHECKING:
@@ -77,7 +77,11 @@ class Scope:
         """Take in a node whose inputs are already captured."""
         if self.parent:
             self.homes[node] = self
-        if not any(map(self.ties, node.inputs)) and (pivot := self.pivot()):
+        if any(map(self.ties, node.inputs)) or any(
+            self.ties(Port(source, CONTROL_SLOT)) for source in node.control_inputs
+        ):
+            return
+        if pivot := self.pivot():
             self.graph.add_control_edge(pivot, node)
 
     def constant(self, value: Any, name: str, controls: Iterable[Node] = ()) -> Port:
@@ -148,7 +152,7 @@ class Frame(_Inner):
         return self.capture(self.parent.constant(True, f"{self.construct.name}/after", [node])).node
 
     def ties(self, port: Port) -> bool:
-        return self.home(port) is self and port.node.node_class is not NodeClass.ENTER
+        return self.home(port) is self and port.node.attrs.get("frame_name") != self.construct.name
 
     def _make_pivot(self) -> Node:
         return self.merges[0]

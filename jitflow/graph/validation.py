@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from jitflow import dtypes
+from jitflow.errors import NotFoundError, OpError
 from jitflow.graph.frames import Frames, find_frames
+from jitflow.graph.functions import CALL_ATTRS, called_functions
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import UNCONNECTED, Node, NodeClass
 
@@ -17,7 +19,19 @@ def validate(graph: DataflowGraph) -> Frames:
             _check_constant(node)
         elif node.node_class is NodeClass.MERGE and not node.inputs:
             raise node.error("it needs at least one input")
+        elif node.op in CALL_ATTRS:
+            _check_call(node)
     return find_frames(graph)
+
+
+def _check_call(node: Node) -> None:
+    try:
+        functions = called_functions(node.op, node.attrs, node.definition)
+    except OpError as error:
+        raise node.error(error.message) from None
+    for function in functions:
+        if function.name not in node.graph.library:
+            raise node.error(f"the graph has no function named '{function.name}'", NotFoundError)
 
 
 def _check_constant(node: Node) -> None:

@@ -19,6 +19,7 @@ class Resources:
         self._by_key: dict[Hashable, Any] = {}
         self.shape_changes = 0  # how often a variable has gained, lost or changed its shape
         self.readable_folder: Path | None = None  # a loaded model's ops read no file outside it
+        self.call_function: Any = None  # an async function of a FunctionAttr and its inputs, set by the session
         self.shape_watchers: list[Callable[[], object]] = []
 
     def count_shape_change(self) -> None:

@@ -17,8 +17,10 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.graph.order import topological_order
 from jitflow.graph.validation import validate
+from jitflow.ops.attrs import FunctionAttr
 from jitflow.passes.folding import fold_constants
 from jitflow.passes.identities import remove_identities
+from jitflow.passes.inlining import graph_of_call, inline_functions
 from jitflow.passes.lacks import check_runnable
 from jitflow.passes.placement import place, requested_device
 from jitflow.passes.prune import Request, prune
@@ -116,11 +118,19 @@ class BaseGraph:
             spare = graph.copy() if self.options.passes else None
             return _optimised(graph, spare.copy if spare else lambda: self.needed_graph(request), observe)
 
+    def call_graph(self, function: FunctionAttr) -> DataflowGraph:
+        """As `plan_graph`, for a run that feeds a function's inputs and fetches its outputs."""
+        graph = graph_of_call(self.graph, function, str(local_cpus(1)[0]))
+        check_runnable(graph)
+        return _optimised(graph.copy(), graph.copy, _ignore)
+
     def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
         """All that a run needs, placed but not optimised, and whether or not it can run."""
         observe = observe or _ignore
         graph = prune(self.graph, self.frames, request)
         observe("prune", graph)
+        if inline_functions(graph):
+            observe("inline_functions", graph)
         if self.options.place_pruned_graph:
             self._placer.place(graph)
             observe("place", graph)

@@ -15,11 +15,12 @@ import numpy as np
 
 from jitflow import errors
 from jitflow.dtypes import Array
-from jitflow.native.arrays import borrow, take_array
+from jitflow.native.arrays import Held, borrow, from_python, take_array
 from jitflow.native.calls import Call, Context
 from jitflow.native.language import Words
 from jitflow.native.primitives import address_of, words
-from jitflow.native.values import Value
+from jitflow.native.values import Value, retain
+from jitflow.ops.state.holding import lasting_copy
 from jitflow.sched import layout
 from jitflow.sched.activation import push_ready
 from jitflow.sched.drain import FUEL
@@ -75,7 +76,8 @@ class Stepper:
         if seed is not None:
             run.shuffle = (seed * 7919 + 12345) % (_SHUFFLE_MODULUS - 1) + 1
         for index, (node, array) in enumerate(zip(self.executable.feeds, feeds, strict=True)):
-            words(run.arguments)[index] = borrow(run.context, array, node.output_types[0])
+            make = borrow if isinstance(array, np.ndarray) else from_python  # a recursive call may pass a handle
+            words(run.arguments)[index] = make(run.context, array, node.output_types[0])
 
     @property
     def has_answers(self) -> bool:
@@ -192,7 +194,8 @@ class Stepper:
         if type(taken) is list:
             self._address = 0
             return taken
-        results, handles = [], words(self._run.results)
+        results: list[Any] = []
+        handles = words(self._run.results)
         for index, node in enumerate(self.executable.fetches):
             name = node.attrs["_tensor"]
             if not handles[index]:
@@ -200,7 +203,8 @@ class Stepper:
                     f"'{name}' has no value: it is in a branch that was not taken. Fetch the cond's result instead"
                 )
                 raise errors.InvalidArgumentError(message, name.rpartition(":")[0])
-            results.append(take_array(handles[index]))
+            is_handle = node.attrs["T"].kind == "O"  # only a recursive call gives one
+            results.append(lasting_copy(Held(retain(handles[index]))) if is_handle else take_array(handles[index]))
         return results
 
     def describe(self, *, in_full: bool) -> str:

@@ -27,6 +27,7 @@ from jitflow.session.callable import GraphCallable
 from jitflow.session.names import Arrange, Names
 from jitflow.session.plan import JIT_MODES, Plan, Tiering
 from jitflow.session.planner import Planner
+from jitflow.session.recursion import FunctionCaller
 from jitflow.session.source import GraphSource
 from jitflow.session.variables import assign_all
 
@@ -61,6 +62,7 @@ class Session:
         self._resources = Resources()
         self._runner = Runner(threads or _usable_cores())
         self._planner = Planner(self._source, Tiering(jit, self._runner, self._resources))
+        self._resources.call_function = FunctionCaller(self._planner)
 
     @property
     def graph(self) -> Graph:

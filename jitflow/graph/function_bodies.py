@@ -1,0 +1,266 @@
+"""Functions made ready to inline: attrs filled in, names resolved, and the functions that they call found."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from jitflow import dtypes
+from jitflow.dtypes import DType
+from jitflow.errors import InvalidArgumentError, OpError, ResourceExhaustedError
+from jitflow.graph.effects import is_effect
+from jitflow.graph.functions import CALL_ATTRS, Function, called_functions
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.prefixing import COLOCATION_ATTR
+from jitflow.graph.spec import AttrPlaceholder, attr_key
+from jitflow.ops.attrs import Attrs, FunctionAttr
+from jitflow.ops.definition import OpDef
+from jitflow.ops.signature import Arg
+
+MOST_NESTED_CALLS = 40  # a deeper call is left to start a run of its own, as a recursive one is
+MOST_INLINED_NODES = 2_000_000
+LOWERING_ATTR = "_lower_using_switch_merge"
+
+_TF1_FLOW_OPS = frozenset(["Switch", "RefSwitch", "Enter", "RefEnter"])
+
+
+class Form(Enum):
+    PLAIN = auto()
+    CALL = auto()
+    IF = auto()
+    CASE = auto()
+    WHILE = auto()
+
+
+_FORMS = {"If": Form.IF, "Case": Form.CASE, "While": Form.WHILE}
+
+
+class Value(NamedTuple):
+    step: Step | None  # None for one of the function's arguments
+    slot: int
+
+
+@dataclass(eq=False)
+class Step:
+    """A node in a function's body."""
+
+    name: str
+    op: str
+    attrs: dict[str, Any]
+    device: str = ""
+    form: Form = Form.PLAIN
+    callees: tuple[Body, ...] = ()  # then and else; the branches; or condition and body
+    acts: bool = False  # it has an effect besides its outputs
+    writes: bool = False  # it may change a variable or another resource
+    inputs: list[Value] = field(default_factory=list)
+    controls: list[Step] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Body:
+    name: str
+    input_types: tuple[DType, ...]
+    output_types: tuple[DType, ...]
+    steps: list[Step]  # each after those that it reads, back edges aside
+    results: list[Value]
+    effects: list[Step]  # what a call must run even if no result needs it
+
+    def __post_init__(self) -> None:
+        callees = [callee for step in self.steps for callee in step.callees]
+        self.writes = any(step.writes for step in self.steps)
+        self.has_tf1_flow = any(step.op in _TF1_FLOW_OPS for step in self.steps)
+        self.depth: int = 1 + max((callee.depth for callee in callees), default=0)
+        self.size: int = len(self.steps) + sum(callee.size for callee in callees)
+        if self.size > MOST_INLINED_NODES:
+            raise ResourceExhaustedError(f"with its calls inlined it has more than {MOST_INLINED_NODES} nodes")
+
+
+class Bodies:
+    """Makes a `Body` of each function in a graph's library when it is first asked for."""
+
+    def __init__(self, graph: DataflowGraph) -> None:
+        self._graph = graph
+        self._made: dict[Hashable, Body] = {}
+        self._open: list[str] = []
+
+    def step(self, name: str, op: str, attrs: Attrs, device: str = "") -> Step:
+        """A step with no inputs yet."""
+        step, definition = Step(name, op, dict(attrs), device), self._graph.find_op(op)
+        if functions := called_functions(op, attrs, definition):
+            step.form = _FORMS.get(op.removeprefix("Stateless"), Form.CALL) if op in CALL_ATTRS else Form.CALL
+            # TensorFlow prunes what it lowers, but runs all the stateful nodes of a function that it really calls.
+            runs_all = not attrs.get(LOWERING_ATTR)
+            step.callees = tuple(self._body(function, runs_all) for function in functions)
+            step.acts = any(callee.effects for callee in step.callees)
+            step.writes = any(callee.writes for callee in step.callees)
+        elif definition is None:
+            step.writes = True
+        else:
+            step.acts = is_effect(definition)
+            step.writes = step.acts and any(
+                arg.dtype is dtypes.resource or arg.is_ref for arg in definition.signature.inputs
+            )
+        return step
+
+    def _body(self, called: FunctionAttr, runs_all: bool) -> Body:
+        function = self._graph.library.function(called.name)
+        given = {name: called.attrs[name] for name in function.attr_types if name in called.attrs}
+        attrs, key = {**function.attr_defaults, **given}, (called.name, attr_key(given), runs_all)
+        self._open.append(called.name)
+        try:
+            if called.name in self._open[:-1] or len(self._open) > MOST_NESTED_CALLS:
+                return _left_as_call(function, attrs)
+            if key not in self._made:
+                self._made[key] = self._make(function, attrs, runs_all)
+            is_too_deep = len(self._open) > 1 and self._made[key].depth >= MOST_NESTED_CALLS
+            return _left_as_call(function, attrs) if is_too_deep else self._made[key]
+        except OpError as error:
+            raise type(error)(f"in function '{called.name}': {error.message}") from None
+        finally:
+            self._open.pop()
+
+    def _make(self, function: Function, attrs: Attrs, runs_all: bool) -> Body:
+        names = _Names(function, attrs)
+        for spec in function.nodes:
+            own = {key: _filled(value, attrs) for key, value in spec.attrs.items() if key != COLOCATION_ATTR}
+            names.declare(self.step(spec.name, spec.op, own, spec.device), self._graph.find_op(spec.op))
+        for spec in function.nodes:
+            step = names.step(spec.name)
+            step.controls = [
+                names.step(text[1:]) for text in spec.inputs if text.startswith("^") and text[1:] not in names.arguments
+            ]
+            step.inputs = [value for text in spec.inputs if not text.startswith("^") for value in names.values(text)]
+            check_arity(step, len(step.inputs))
+        if missing := [arg.name for arg in function.outputs if arg.name not in function.returns]:
+            raise InvalidArgumentError(f"nothing is returned for the output '{missing[0]}'")
+        results = [value for arg in function.outputs for value in names.values(function.returns[arg.name])]
+        output_types = arg_types(function.outputs, attrs)
+        if len(results) != len(output_types):
+            raise InvalidArgumentError(f"it returns {len(results)} tensors, but declares {len(output_types)}")
+        steps = _in_order(list(names.steps.values()))
+        effects = [names.step(name) for name in function.control_returns.values()]
+        effects = list(dict.fromkeys(effects + [step for step in steps if step.acts and runs_all]))
+        return Body(function.name, arg_types(function.inputs, attrs), output_types, steps, results, effects)
+
+
+def check_arity(step: Step, input_count: int) -> None:
+    """Raise unless a step's functions take and give as many tensors as it does."""
+    for callee in step.callees:
+        arguments = input_count - (step.form in (Form.IF, Form.CASE))
+        results = _result_count(step, callee, input_count)
+        if (len(callee.input_types), len(callee.output_types)) != (arguments, results):
+            raise InvalidArgumentError(
+                f"'{step.name}' needs a function from {arguments} tensors to {results}, but '{callee.name}' "
+                f"goes from {len(callee.input_types)} to {len(callee.output_types)}"
+            )
+
+
+def _result_count(step: Step, callee: Body, input_count: int) -> int:
+    if step.form is Form.WHILE:
+        return 1 if callee is step.callees[0] and callee is not step.callees[1] else input_count
+    declared = step.attrs.get("Tout") if step.op in CALL_ATTRS else None
+    return len(declared if isinstance(declared, tuple) else step.callees[0].output_types)
+
+
+class _Names:
+    """What `argument`, `argument:1`, `node:output` and `node:output:1` mean in one function."""
+
+    def __init__(self, function: Function, attrs: Attrs) -> None:
+        self.arguments = _slots(function.inputs, attrs)
+        self.steps: dict[str, Step] = {}
+        self._definitions: dict[Step, OpDef | None] = {}
+
+    def declare(self, step: Step, definition: OpDef | None) -> None:
+        if self.steps.setdefault(step.name, step) is not step:
+            raise InvalidArgumentError(f"two nodes are named '{step.name}'")
+        self._definitions[step] = definition
+
+    def step(self, name: str) -> Step:
+        if name not in self.steps:
+            raise InvalidArgumentError(f"there is no node named '{name}'")
+        return self.steps[name]
+
+    def values(self, text: str) -> list[Value]:
+        name, *rest = text.split(":")
+        number = int(rest.pop()) if rest and rest[-1].isdecimal() and len(rest[-1]) < 10 else None
+        step = None if name in self.arguments and not rest else self.step(name)
+        slots = self.arguments[name] if step is None else self._output_slots(step, "".join(rest), number)
+        if number is not None and number >= len(slots):
+            raise InvalidArgumentError(f"there is no tensor '{text}'")
+        return [Value(step, slot) for slot in (slots if number is None else [slots[number]])]
+
+    def _output_slots(self, step: Step, output: str, number: int | None) -> range:
+        definition = self._definitions[step]
+        if definition is None:  # the run will be refused, so any slot will do
+            return range((number or 0) + 1)
+        outputs = definition.signature.outputs
+        slots = _slots(outputs, {**definition.defaults, **step.attrs})
+        if output in slots:
+            return slots[output]
+        if len(outputs) != 1:
+            raise InvalidArgumentError(f"node '{step.name}' ({step.op}) has no output named '{output}'")
+        return slots[outputs[0].name]  # a user's op does not know what the file calls its output
+
+
+def _slots(args: Sequence[Arg], attrs: Attrs) -> dict[str, range]:
+    slots, start = {}, 0
+    for arg in args:
+        end = start + (len(arg_types([arg], attrs)) if arg.is_list else 1)
+        slots[arg.name], start = range(start, end), end
+    return slots
+
+
+def arg_types(args: Sequence[Arg], attrs: Attrs) -> tuple[DType, ...]:
+    try:
+        types = tuple(dtype for arg in args for dtype in arg.types(attrs))
+    except (KeyError, TypeError) as error:
+        raise InvalidArgumentError(f"an attr that gives a type or a length is missing or wrong: {error}") from None
+    if not all(isinstance(dtype, DType) for dtype in types):
+        raise InvalidArgumentError("an input or an output has no type")
+    return types
+
+
+def _filled(value: Any, attrs: Attrs) -> Any:
+    if isinstance(value, AttrPlaceholder):
+        if value.name not in attrs:
+            raise InvalidArgumentError(f"the call gives no value for the attr '{value.name}'")
+        return attrs[value.name]
+    if isinstance(value, FunctionAttr):
+        return FunctionAttr(value.name, {key: _filled(item, attrs) for key, item in value.attrs.items()})
+    return tuple(_filled(item, attrs) for item in value) if isinstance(value, tuple) else value
+
+
+def _left_as_call(function: Function, attrs: Attrs) -> Body:
+    inputs, outputs = arg_types(function.inputs, attrs), arg_types(function.outputs, attrs)
+    call_attrs = {"f": FunctionAttr(function.name, attrs), "Tin": inputs, "Tout": outputs}
+    call = Step("call", "StatefulPartitionedCall", call_attrs, acts=function.is_stateful, writes=function.is_stateful)
+    call.inputs = [Value(None, slot) for slot in range(len(inputs))]
+    results = [Value(call, slot) for slot in range(len(outputs))]
+    return Body(function.name, inputs, outputs, [call], results, [call] if call.acts else [])
+
+
+def is_back_edge(source: Step | None, reader: Step) -> bool:
+    return source is not None and source.op.endswith("NextIteration") and reader.op.endswith("Merge")
+
+
+def _sources(step: Step) -> Iterator[Step]:
+    yield from (source for source, _ in step.inputs if source and not is_back_edge(source, step))
+    yield from step.controls
+
+
+def _in_order(steps: list[Step]) -> list[Step]:
+    order: dict[Step, None] = {}
+    for root in steps:
+        path = {} if root in order else {root: _sources(root)}
+        while path:
+            step, remaining = next(reversed(path.items()))
+            source = next((source for source in remaining if source not in order), None)
+            if source is None:
+                order[path.popitem()[0]] = None
+            elif source in path:
+                raise InvalidArgumentError(f"node '{step.name}' depends on itself")
+            else:
+                path[source] = _sources(source)
+    return list(order)

@@ -1,0 +1,135 @@
+"""Replaces each call, `If`, `Case` and `While` in a pruned graph by the nodes of its functions that the run needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+
+from jitflow import dtypes
+from jitflow.errors import OpError
+from jitflow.graph.function_bodies import Bodies, Step, arg_types, check_arity
+from jitflow.graph.function_needs import Needs
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import infer_statics, static_of
+from jitflow.graph.inlining import Site
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import ancestors, topological_order
+from jitflow.graph.scopes import Scope, is_present
+from jitflow.ops.attrs import FunctionAttr
+from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, remove_with_inputs
+
+
+def inline_functions(graph: DataflowGraph) -> bool:
+    """Returns whether there was anything to inline."""
+    if not graph.library.loaders:
+        return False
+    bodies, order = Bodies(graph), topological_order(graph.nodes)
+    steps = {node: _step(bodies, node) for node in order}
+    calls = [node for node in order if steps[node].callees]
+    needs = Needs(is_read_only=not any(step.writes for step in steps.values()))
+    controlled = ancestors([node for node in order if node.is_control_flow], attrgetter("out_nodes"))
+    # Readers first, so that each call knows which of its outputs are still read.
+    added = [
+        node
+        for call in reversed(calls)
+        if is_present(call)
+        for node in _inline(call, steps[call], needs, call in controlled)
+    ]
+    _remove_needless_tests([node for node in added if node.op == "ToBool"])
+    remove_with_inputs(
+        graph, [node for node in added if node.node_class is NodeClass.EXIT and not node.out_edges and is_present(node)]
+    )
+    return bool(calls)
+
+
+def graph_of_call(base: DataflowGraph, function: FunctionAttr, device: str) -> DataflowGraph:
+    """A placed graph of one call of a function of `base`, with its inputs fed and its outputs fetched."""
+    graph, called = base.copy([]), base.library.function(function.name)
+    inputs, outputs = arg_types(called.inputs, function.attrs), arg_types(called.outputs, function.attrs)
+    feeds = [
+        graph.add_node("_Arg", [], {"index": k, "T": dtype, "_tensor": f"input_{k}:0"})
+        for k, dtype in enumerate(inputs)
+    ]
+    attrs = {"f": function, "Tout": outputs, TARGET_ATTR: True}
+    call = graph.add_node(
+        "StatefulPartitionedCall",
+        [Port(feed, 0) for feed in feeds],
+        attrs,
+        name=re.sub(r"\W", "_", f"call_{function.name}", flags=re.ASCII),
+    )
+    for slot in range(len(outputs)):
+        graph.add_node("_Retval", [Port(call, slot)], {"index": slot, "_tensor": Port(call, slot).name})
+    for node in graph.nodes:
+        node.assigned_device = device
+    inline_functions(graph)
+    return graph
+
+
+def _step(bodies: Bodies, node: Node) -> Step:
+    try:
+        step = bodies.step(node.name, node.op, node.attrs)
+        check_arity(step, len(node.inputs))
+    except OpError as error:
+        raise node.error(error.message, type(error)) from None
+    if step.callees and step.callees[-1].output_types != node.output_types:
+        given = ", ".join(map(str, step.callees[-1].output_types))
+        raise node.error(f"its outputs differ from those of function '{step.callees[-1].name}', which are ({given})")
+    return step
+
+
+class _CallScope(Scope):
+    """Makes all the nodes of a call wait for `gate`, if there is one."""
+
+    def __init__(self, graph: DataflowGraph, gate: Node | None) -> None:
+        super().__init__(graph)
+        self._gate = gate
+
+    def pivot(self) -> Node | None:
+        return self._gate
+
+    def ties(self, port: Port) -> bool:
+        return self._gate is None or port.node.id >= self._gate.id
+
+
+def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[Node]:
+    """Gives the new nodes. A call under TF1 control flow stays in its frame, and is dead if any input is."""
+    graph, first = call.graph, call.graph.node_count
+    is_awaited = TARGET_ATTR in call.attrs or any(edge.is_control for edge in call.out_edges)
+    read = range(len(call.output_types)) if is_awaited else {edge.src_output for edge in call.out_edges}
+    waits = [*call.control_inputs, *map(liveness_of, call.inputs if is_controlled else ())]
+    gates = [add_in_place_of(call, "NoOp", [], {}, waits)] if waits else []
+    site = Site(needs, _CallScope(graph, gates[0] if gates else None), call.name, call.device)
+    outputs, effects = site.inline(step, {slot: call.inputs[slot] for slot in needs.inputs(step, read)}, read)
+    outputs = {
+        slot: site.after(port, effects if site.scope.ties(port) else [*effects, *gates])
+        for slot, port in outputs.items()
+    }
+    done = _finish(call, [*effects, *gates], outputs.values()) if is_awaited else None
+    for edge in list(call.out_edges):
+        move_edge(edge, Port(done, 0) if done and edge.is_control else outputs[edge.src_output])
+    added = graph.nodes_since(first)
+    for node in added:
+        node.assigned_device, node.origin = call.assigned_device, call.origin
+    remove_with_inputs(graph, [call])
+    return added
+
+
+def _finish(call: Node, effects: Sequence[Node], outputs: Iterable[Port]) -> Node:
+    attrs = {TARGET_ATTR: True} if TARGET_ATTR in call.attrs else {}
+    return add_in_place_of(call, "NoOp", [], attrs, [*effects, *map(liveness_of, outputs)])
+
+
+def _remove_needless_tests(tests: list[Node]) -> None:
+    """`If` and `While` take any tensor as a predicate, but nearly always get a boolean scalar."""
+    tests = [node for node in tests if is_present(node) and node.input_types[0] is dtypes.bool_]
+    if tests:
+        infer_statics(tests[0].graph)
+    for test in tests:
+        if static_of(test.inputs[0]).shape == ():
+            same = add_in_place_of(test, "Identity", test.inputs, {}, test.control_inputs)
+            same.statics = test.statics
+            for edge in list(test.out_edges):
+                move_edge(edge, Port(same, 0))
+            test.graph.remove_node(test)
