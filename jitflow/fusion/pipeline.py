@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -13,7 +14,7 @@ from jitflow.ops.static import is_known
 from jitflow.passes.pipeline import OPTIMISING_PASSES, PassObserver
 
 # Each changes a graph in place, and finds `statics` up to date.
-PASSES: list[Callable[[DataflowGraph], object]] = []
+PASSES: list[Callable[[DataflowGraph], object]] = [fuse_elementwise]
 
 
 def fused_graph(

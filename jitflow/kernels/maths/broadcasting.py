@@ -1,44 +1,45 @@
-"""The kernel of every elementwise op and region whose shapes are known only at run time.
+"""What every elementwise op and region does with arrays whose shapes are known only at run time.
 
-It lines the operands up, and hands runs of elements to an emitted span (see `codegen.maths.spans`).
+It lines the operands up, and hands runs of elements to the span of the emitted kernel (see `codegen.maths.spans`).
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from jitflow.kernels.maths.reducing import task_count
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, call_address, copy_bytes, on_stack, stack_words, typed, words
-from jitflow.native.values import Value, count_elements, is_reusable, new_like, new_tensor, release, retain, same_shape
+from jitflow.native.values import Value, count_elements, is_reusable, new_like, new_tensor, release_any, retain, same_shape
 from jitflow.ops.maths.layout import Layout
-from jitflow.ops.maths.program import COSTS_PER_NANOSECOND, LEAST_WORK_TO_SHARE
+from jitflow.ops.maths.program import COSTS_PER_NANOSECOND
 
 MOST_OPERANDS = 32
 _MOST_AXES = 8
 _OPERAND_WORDS = 2 * MOST_OPERANDS
 _SHORT_ROW = 48
 _EXPANSION_WORDS = 2048
-_MOST_TASKS = 64
-_QUICK_COST = LEAST_WORK_TO_SHARE * COSTS_PER_NANOSECOND
-_BROADCAST, _SAME, _BOUNDS = int(Layout.BROADCAST), int(Layout.SAME), int(Layout.BOUNDS)
+_BROADCAST, _BOUNDS = int(Layout.BROADCAST), int(Layout.BOUNDS)
 _CHANNELS_FIRST, _ROWS = int(Layout.CHANNELS_FIRST), int(Layout.ROWS)
 
 
 class Params(Struct):
-    span: int
+    run_on_arrays: int  # for the emitted kernel to call
     layout: int
     dtype: int  # of the result, as is the itemsize
     itemsize: int
     cost: int
     may_fault: int
+    quick_size: int  # fewer elements than this are not worth sharing among threads
 
 
 class _Walk(Struct):
     """Axes are numbered from the innermost. An operand's stride along one, in bytes, is at `axis * MOST_OPERANDS`."""
 
     call: int
+    span: int
     result: int
     share: int  # elements for each task
     faulted: int
@@ -48,34 +49,41 @@ class _Walk(Struct):
 
 
 @routine
-def elementwise_kernel(call: int) -> int:
-    """Small operands that are scalars or have one shape need no more than this."""
+def run_on_arrays(call: int, span: int) -> int:
+    """Small operands, each of which has one element or all of them, take a single span."""
     frame, params = Call(call), Params(Call(call).params)
-    operands = words(stack_words(_OPERAND_WORDS))
-    model, scalars, result = input_of(call, 0), 0, 0
+    model = Value(input_of(call, 0))
+    for index in range(1, frame.input_count):
+        x = Value(input_of(call, index))
+        if x.rank > model.rank or (x.rank == model.rank and x.size > model.size):
+            model = x
+    size, operands = model.size, words(stack_words(_OPERAND_WORDS))
+    if params.layout != _BROADCAST and not _fits_layout(call):
+        return DECLINED
+    is_simple = 0 < size < params.quick_size
     for index in range(frame.input_count):
-        handle = input_of(call, index)
-        x = Value(handle)
-        operands[2 * index], operands[2 * index + 1] = x.data, x.rank != 0
-        if x.rank == 0:
-            scalars += 1
-        elif Value(model).rank == 0:
-            model = handle
-        elif handle != model and not same_shape(handle, model):
-            return _run_general(call)
-    size = Value(model).size
-    is_uniform = scalars == 0 or scalars == frame.input_count
-    is_valid = params.layout == _BROADCAST or (is_uniform and params.layout in (_SAME, _BOUNDS, _ROWS))
-    if not is_valid or size == 0 or size * params.cost >= _QUICK_COST:
-        return _run_general(call)
+        x = Value(input_of(call, index))
+        operands[2 * index], operands[2 * index + 1] = x.data, x.size != 1
+        is_simple = is_simple and (x.size == 1 or (x.size == size and _ends_alike(address_of(x), address_of(model))))
+    if not is_simple:
+        return _run_general(call, span)
     claim_work(frame.context, size * params.cost // COSTS_PER_NANOSECOND)
-    result = _overwritable(call, Value(model).rank, size)
+    result = _overwritable(call, model.rank, size)
     if not result:
-        result = new_like(frame.context, model, params.dtype, params.itemsize)
-    if result and call_address(params.span, address_of(operands), Value(result).data, size):
-        release(frame.context, result)
+        result = new_like(frame.context, address_of(model), params.dtype, params.itemsize)
+    if result and call_address(span, address_of(operands), Value(result).data, size):
+        release_any(frame.context, result)
         return DECLINED
     return finish(call, result)
+
+
+@inlined
+def _ends_alike(handle: int, longer: int) -> bool:
+    x, y = Value(handle), Value(longer)
+    axis = x.rank - 1
+    while axis >= 0 and x.dims[axis] == y.dims[axis + y.rank - x.rank]:
+        axis -= 1
+    return axis < 0
 
 
 @inlined
@@ -92,10 +100,10 @@ def _overwritable(call: int, rank: int, size: int) -> int:
 
 
 @routine
-def _run_general(call: int) -> int:
+def _run_general(call: int, span: int) -> int:
     context, params = Call(call).context, Params(Call(call).params)
-    dims = stack_words(_MOST_AXES)
-    rank = _broadcast_shape(call, dims) if _fits_layout(call) else -1
+    dims, varying = stack_words(_MOST_AXES), stack_words(_MOST_AXES)
+    rank = _broadcast_shape(call, dims, varying)
     size = count_elements(rank, dims) if rank >= 0 else -1
     if size < 0 or (size == 0 and params.may_fault):
         return DECLINED
@@ -107,24 +115,22 @@ def _run_general(call: int) -> int:
         result = new_tensor(context, params.dtype, params.itemsize, rank, dims)
     if result and size:
         walk = _Walk(on_stack(_Walk))
-        walk.call, walk.result, walk.faulted = call, result, 0
-        _find_strides(address_of(walk))
-        tasks = max(1, min(2 * work // LEAST_WORK_TO_SHARE, _MOST_TASKS) & -2)
+        walk.call, walk.span, walk.result, walk.faulted = call, span, result, 0
+        _find_strides(address_of(walk), varying)
+        tasks = task_count(work)
         grain = walk.dims[0] if walk.dims[0] * tasks * 4 <= size else 64
         walk.share = -(-size // (tasks * grain)) * grain
         parallel_for(context, address_of(_run_share), address_of(walk), -(-size // walk.share), work)
         if walk.faulted:
-            release(context, result)
+            release_any(context, result)
             return DECLINED
     return finish(call, result)
 
 
-@inlined
+@routine
 def _fits_layout(call: int) -> bool:
     layout, count, first = Params(Call(call).params).layout, Call(call).input_count, input_of(call, 0)
-    if layout == _BROADCAST:
-        return True
-    if layout in (_SAME, _BOUNDS):
+    if layout <= _BOUNDS:
         fitting = 1
         for index in range(1, count):
             other = input_of(call, index)
@@ -137,61 +143,53 @@ def _fits_layout(call: int) -> bool:
     return x.rank >= 2 and y.rank == 1 and y.dims[0] == x.dims[1 if layout == _CHANNELS_FIRST else x.rank - 1]
 
 
-@routine
-def _size_along(call: int, index: int, axis: int, rank: int) -> int:
-    """An operand's size along one of the result's axes."""
-    layout, x = Params(Call(call).params).layout, Value(input_of(call, index))
-    if layout == _CHANNELS_FIRST and index == 1:
-        axis -= 1
-    elif layout != _ROWS:
-        axis -= rank - x.rank
-    return x.dims[axis] if 0 <= axis < x.rank else 1
-
-
 @inlined
-def _broadcast_shape(call: int, dims: int) -> int:
-    """Fills in `dims` and returns the rank; -1 if the shapes clash or have too many axes."""
+def _broadcast_shape(call: int, dims: int, varying: int) -> int:
+    """Returns the rank, or -1 if the shapes clash or have too many axes.
+
+    For each axis, `varying` gets a bit for each operand that does not repeat along it.
+    """
+    layout, sizes, bits = Params(Call(call).params).layout, words(dims), words(varying)
     rank = 0
     for index in range(Call(call).input_count):
         rank = max(rank, Value(input_of(call, index)).rank)
     if rank > _MOST_AXES:
         return -1
-    for axis in range(rank):
-        size = 1
-        for index in range(Call(call).input_count):
-            own = _size_along(call, index, axis, rank)
-            if own != 1 and size != 1 and own != size:
-                return -1
-            size = size if own == 1 else own
-        words(dims)[axis] = size
+    for axis in range(_MOST_AXES):
+        sizes[axis], bits[axis] = 1, 0
+    for index in range(Call(call).input_count):
+        x = Value(input_of(call, index))
+        first = 0 if layout == _ROWS else 1 if layout == _CHANNELS_FIRST and index == 1 else rank - x.rank
+        for axis in range(first, first + x.rank):
+            size = x.dims[axis - first]
+            if size != 1:
+                if bits[axis] and sizes[axis] != size:
+                    return -1
+                sizes[axis], bits[axis] = size, bits[axis] | 1 << index
     return rank
 
 
 @inlined
-def _find_strides(address: int) -> None:
+def _find_strides(address: int, varying: int) -> None:
     """Neighbouring axes along which the same operands repeat become one. At least two axes are left."""
     walk = _Walk(address)
     call, result = walk.call, Value(walk.result)
-    count, extents = Call(call).input_count, words(stack_words(MOST_OPERANDS))
-    for index in range(count):
-        extents[index] = Value(input_of(call, index)).itemsize
-        walk.strides[index] = walk.strides[MOST_OPERANDS + index] = 0
     walk.dims[0] = walk.dims[1] = 1
-    rank, last_varying = 0, 0
+    rank, bits = 0, words(stack_words(_MOST_AXES))
+    bits[0] = bits[1] = 0
     for axis in range(result.rank - 1, -1, -1):
-        varying = 0
-        for index in range(count):
-            varying |= int(_size_along(call, index, axis, result.rank) != 1) << index
-        if varying and varying != last_varying:
-            for index in range(count):
-                walk.strides[rank * MOST_OPERANDS + index] = extents[index] * (varying >> index & 1)
-            walk.dims[rank] = 1
-            rank, last_varying = rank + 1, varying
-        if varying:
+        if words(varying)[axis]:
+            if rank == 0 or bits[rank - 1] != words(varying)[axis]:
+                walk.dims[rank], bits[rank] = 1, words(varying)[axis]
+                rank += 1
             walk.dims[rank - 1] *= result.dims[axis]
-            for index in range(count):
-                extents[index] *= result.dims[axis] if varying >> index & 1 else 1
     walk.rank = max(rank, 2)
+    for index in range(Call(call).input_count):
+        stride = Value(input_of(call, index)).itemsize
+        for axis in range(walk.rank):
+            varies = bits[axis] >> index & 1
+            walk.strides[axis * MOST_OPERANDS + index] = stride * varies
+            stride *= walk.dims[axis] if varies else 1
 
 
 @routine
@@ -217,7 +215,7 @@ def _run_share(address: int, task: int, worker: int) -> None:
                     address, index, rows, address_of(operands), address_of(expanded), room + index * room_size * WORD
                 )
         for _ in range(calls):
-            if call_address(params.span, address_of(operands), result.data + start * params.itemsize, length):
+            if call_address(walk.span, address_of(operands), result.data + start * params.itemsize, length):
                 walk.faulted = 1
             start += length
             for index in range(count):

@@ -10,18 +10,18 @@ from jitflow.dtypes import DType
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.maths import reducing
-from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, elementwise_kernel
+from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, run_on_arrays
 from jitflow.kernels.maths.programs import program_kernel
 from jitflow.kernels.maths.rowwise import cross_entropy_kernel, position_kernel, softmax_kernel
 from jitflow.native.unit import Unit
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, find_elementwise, is_native
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Layout
-from jitflow.ops.maths.program import REDUCERS, Apply, Formula, Literal, Program, Read, Step, cost_of_steps, may_fault
+from jitflow.ops.maths.program import COSTS_PER_NANOSECOND, LEAST_WORK_TO_SHARE, REDUCERS, Apply, Formula, Literal, Program, Read, Step, cost_of_steps, may_fault
 from jitflow.ops.registry import all_ops
 
 _FLOATS = (dtypes.float32, dtypes.float64)
-_SAME_CODE = {"Add": "AddV2", "BiasAdd": "AddV2", "BiasAddV1": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
+_SAME_CODE = {"Add": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
 _COMMON_EXPONENTS = (-0.5, 0.5, 2, 3)
 
 
@@ -47,9 +47,11 @@ def _common_exponent(port: Port) -> Literal | None:
 
 @lru_cache(1024)
 def _formula_choice(formula: Formula, layout: Layout, result: DType) -> Choice:
-    span = Unit("jitflow.codegen.maths.spans:span", formula)
-    params = span, int(layout), result.code, result.itemsize, cost_of_steps(formula.steps), may_fault(formula.steps)
-    return Choice(Unit(elementwise_kernel), params)
+    takes_scalars = layout not in (Layout.CHANNELS_FIRST, Layout.CHANNELS_LAST)
+    cost, faults = cost_of_steps(formula.steps), may_fault(formula.steps)
+    quick_size = LEAST_WORK_TO_SHARE * COSTS_PER_NANOSECOND // cost
+    params = Unit(run_on_arrays), int(layout), result.code, result.itemsize, cost, faults, quick_size
+    return Choice(Unit("jitflow.codegen.maths.spans:formula_kernel", formula, takes_scalars), params)
 
 
 def program_choice(program: Program) -> Choice:

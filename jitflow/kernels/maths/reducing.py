@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from jitflow.kernels.arrays.basics import from_front, integer_at
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -46,13 +47,6 @@ class _Pass(Struct):
 
 
 @inlined
-def integer_at(handle: int, index: int) -> int:
-    """An element of an int32 or int64 tensor."""
-    x = Value(handle)
-    return typed(x.data, np.int32)[index] if x.itemsize == 4 else words(x.data)[index]
-
-
-@inlined
 def task_count(nanoseconds: int) -> int:
     return max(1, min(2 * nanoseconds // LEAST_WORK_TO_SHARE, _MOST_TASKS) & -2)
 
@@ -67,9 +61,8 @@ def _reduced_axes(call: int, rank: int) -> int:
         return -1 if rank < 2 else everything ^ (1 << (rank - 1 if rule == ALL_BUT_LAST else 1))
     axes = 0
     for index in range(Value(input_of(call, 1)).size):
-        axis = integer_at(input_of(call, 1), index)
-        axis += rank if axis < 0 else 0
-        if not 0 <= axis < rank or axes >> axis & 1:
+        axis = from_front(integer_at(input_of(call, 1), index), rank)
+        if axis < 0 or axes >> axis & 1:
             return -1
         axes |= 1 << axis
     return axes

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitflow.kernels.maths.reducing import integer_at, task_count
+from jitflow.kernels.arrays.basics import integer_at, read_axis, set_integer
+from jitflow.kernels.maths.reducing import task_count
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -138,7 +139,7 @@ def position_kernel(element: type[np.generic], finds_greatest: bool) -> Callable
     @routine
     def run_share(address: int, task: int, worker: int) -> None:
         job = _Rows(address)
-        x, result, inner = typed(Value(input_of(job.call, 0)).data, element), Value(job.result), job.inner
+        x, inner = typed(Value(input_of(job.call, 0)).data, element), job.inner
         for row in range(task * job.share, min((task + 1) * job.share, job.rows)):
             first = row // inner * job.length * inner + row % inner
             best, position = worst if is_float else x[first], 0
@@ -146,19 +147,13 @@ def position_kernel(element: type[np.generic], finds_greatest: bool) -> Callable
                 item = x[first + index * inner]
                 if item > best if finds_greatest else item < best:
                     best, position = item, index
-            if result.itemsize == 4:
-                typed(result.data, np.int32)[row] = position
-            else:
-                words(result.data)[row] = position
+            set_integer(job.result, row, position)
 
     @routine
     def kernel(call: int) -> int:
         context, x = Call(call).context, Value(input_of(call, 0))
-        if Value(input_of(call, 1)).rank or x.size == 0 or x.rank > _MOST_AXES:
-            return DECLINED
-        axis = integer_at(input_of(call, 1), 0)
-        axis += x.rank if axis < 0 else 0
-        if not 0 <= axis < x.rank:
+        axis = read_axis(input_of(call, 1), x.rank)
+        if axis < 0 or x.size == 0 or x.rank > _MOST_AXES:
             return DECLINED
         if not claim_work(context, x.size):
             return SUSPENDED
