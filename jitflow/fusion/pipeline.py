@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from jitflow.fusion.clusters import fuse_elementwise
+from jitflow.fusion.dilation import restore_dilations
+from jitflow.fusion.epilogues import fold_epilogues
+from jitflow.fusion.recurrence import hoist_input_products
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -14,7 +17,12 @@ from jitflow.ops.static import is_known
 from jitflow.passes.pipeline import OPTIMISING_PASSES, PassObserver
 
 # Each changes a graph in place, and finds `statics` up to date.
-PASSES: list[Callable[[DataflowGraph], object]] = [fuse_elementwise]
+PASSES: list[Callable[[DataflowGraph], object]] = [
+    restore_dilations,
+    fold_epilogues,
+    hoist_input_products,
+    fuse_elementwise,
+]
 
 
 def fused_graph(

@@ -170,6 +170,14 @@ class DataflowGraph:
         self._insert(twin)
         return twin
 
+    def rename(self, node: Node, name: str) -> None:
+        self._check_member(node)
+        if name in self._nodes:
+            raise node.error(f"the graph already has a node named '{name}'")
+        self._nodes[name] = self._nodes.pop(node.name)
+        node.name = name
+        self.revision += 1
+
     def remove_node(self, node: Node) -> None:
         """Remove `node` with all its edges."""
         self._check_member(node)

@@ -18,6 +18,7 @@ from jitflow.graph.node import Node
 from jitflow.graph.order import topological_order
 from jitflow.graph.validation import validate
 from jitflow.ops.attrs import FunctionAttr
+from jitflow.passes.channels import put_channels_last
 from jitflow.passes.folding import fold_constants
 from jitflow.passes.identities import remove_identities
 from jitflow.passes.inlining import graph_of_call, inline_functions
@@ -33,7 +34,7 @@ UserPass = Callable[[Any], Any]
 PassObserver = Callable[[str, DataflowGraph], None]
 
 STAGES = ("pre_placement", "post_placement", "post_pruning")
-OPTIMISING_PASSES = (fold_constants, remove_identities, merge_twins)
+OPTIMISING_PASSES = (put_channels_last, fold_constants, remove_identities, merge_twins)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from jitflow.dtypes import float32
 from jitflow.kernels.choice import choose
 from jitflow.native import calls
 from jitflow.native.arrays import from_python, view_of
@@ -92,6 +93,31 @@ def test_batches_broadcast(rng, dtype):
         flip_a, flip_b = map(bool, rng.integers(2, size=2))
         a, b = matrix(rng, dtype, left, rows, depth, flip_a), matrix(rng, dtype, right, depth, columns, flip_b)
         check("BatchMatMulV2", a, b, adj_x=flip_a, adj_y=flip_b)
+
+
+def test_einsum_with_axes_in_any_order(rng):
+    for _ in range(150):
+        sizes = dict(zip("abcdef", rng.choice([1, 2, 3, 17], 6), strict=True))
+        homes = {label: rng.choice(["012", "01", "02", "12", ""]) for label in sizes}
+        a, b, out = ("".join(label for label in rng.permutation(list(sizes)) if part in homes[label]) for part in "012")
+        x, y = (whole(rng, "float32", *map(sizes.get, labels)) for labels in (a, b))
+        check("Einsum", x, y, equation=f"{a},{b}->{out}")
+    check("Einsum", whole(rng, "float64", 2, 3, 4, 5), whole(rng, "float64", 3, 6, 5), equation="...ij,...kj->...ki")
+
+
+def test_one_value_read_as_matrices_of_two_shapes(rng):
+    weights = whole(rng, "float32", 20, 30, 40)
+    handle = retain(from_python(CONTEXT, weights, float32))
+    for equation, shape in [("ab,bcd->acd", (5, 20))] * 2 + [("abc,bcd->ad", (5, 20, 30))]:
+        x = whole(rng, "float32", *shape)
+        operand = from_python(CONTEXT, x, float32)
+        call = NativeCall(choose(node_for("Einsum", [x, weights], equation=equation)), [operand, handle], 1)
+        assert call() == calls.DONE
+        np.testing.assert_array_equal(view_of(call.outputs[0]), np.einsum(equation, x, weights))
+        release_any(CONTEXT, call.outputs[0])
+        release_any(CONTEXT, operand)
+    release_any(CONTEXT, handle)
+    release_any(CONTEXT, handle)
 
 
 @pytest.mark.parametrize("rows", [1, 5, 40])
@@ -187,6 +213,8 @@ HUGE = {"strides": (1, 1, 1, 1), "padding": "EXPLICIT", "explicit_paddings": (0,
         ("MatMul", [(3,), (3, 2)], {}),
         ("MatMul", [(1, 2, 3), (3, 2)], {}),
         ("MatMul", [(2**30, 0), (0, 2**30)], {}),
+        ("Einsum", [(2, 3), (4, 2)], {"equation": "ij,jk->ik"}),
+        ("Einsum", [(2, 3, 1), (3, 2)], {"equation": "ij,jk->ik"}),
         ("BatchMatMul", [(1, 2, 2), (3, 2, 2)], {}),
         ("BatchMatMulV2", [(2, 2, 2), (3, 2, 2)], {}),
         ("Conv2D", [(1, 4, 4, 3), (1, 1, 2, 2)], VALID),

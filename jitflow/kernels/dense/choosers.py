@@ -7,12 +7,16 @@ from typing import Any
 
 from jitflow import dtypes
 from jitflow.errors import OpError
+from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node
+from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, serves
-from jitflow.kernels.dense import channelwise, convolution, matmul, product
+from jitflow.kernels.dense import channelwise, convolution, einsum, matmul, product
+from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
+from jitflow.ops.biased import PREFIX
 from jitflow.ops.pooling import Pooling
 from jitflow.ops.windows import Sliding
 
@@ -26,7 +30,7 @@ def _attrs(node: Node, names: str) -> list[Any]:
 
 
 def _clamp(node: Node) -> tuple[float, float]:
-    return (float(node.attrs["low"]), float(node.attrs["high"])) if node.op.startswith("_Biased") else _NO_CLAMP
+    return (float(node.attrs["low"]), float(node.attrs["high"])) if node.op.startswith(PREFIX) else _NO_CLAMP
 
 
 def _loops(node: Node) -> tuple[Unit | float, ...]:
@@ -55,12 +59,12 @@ def _convolution_movement(node: Node) -> tuple[int, ...] | None:
         return None
 
 
-@serves("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul")
+@serves("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
 def _choose_matmul(node: Node) -> Choice | None:
     dtype = node.output_types[0]
     if set(node.input_types) != {dtype}:
         return None
-    batched = node.op.startswith("Batch")
+    batched = "Batch" in node.op
     flips = map(int, _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b"))
     form = (*flips, matmul.MOST_AXES if batched else 2, int(node.op != "BatchMatMul"))
     if dtype in _FLOATS:
@@ -68,6 +72,17 @@ def _choose_matmul(node: Node) -> Choice | None:
     if dtype in (dtypes.int32, dtypes.int64):
         return Choice(Unit(matmul.integer_matmul, dtype.name), (0,) * (product.Loops.BYTES // WORD) + form)
     return None
+
+
+@serves("Einsum")
+def _choose_einsum(node: Node) -> Choice | None:
+    try:
+        params = contraction_params(node.attrs["equation"], [static_of(port).rank for port in node.inputs])
+    except OpError:
+        return None
+    if params is None or node.output_types[0] not in _FLOATS:
+        return None
+    return Choice(Unit(einsum.einsum), (*_loops(node), Unit(copier.copier), *params))
 
 
 @serves("Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput")
@@ -85,8 +100,7 @@ def _choose_depthwise(node: Node) -> Choice | None:
     movement = _convolution_movement(node)
     if movement is None:
         return None
-    source, slot = node.inputs[1]
-    shape = source.statics[slot].shape if source.statics else None
+    shape = static_of(node.inputs[1]).shape
     if shape and (shape[-1] or 1) > 1:  # each channel is a group with several outputs
         return Choice(Unit(convolution.convolve), (*_loops(node), *movement, 1))
     return Choice(Unit(channelwise.depthwise), (*_window_loop(node, "weighted"), *movement))

@@ -17,7 +17,7 @@ from jitflow.kernels.dense.geometry import (
     output_pixels,
     taps_within,
 )
-from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product
+from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
 from jitflow.kernels.dense.results import finish_or_release, is_bias
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
@@ -255,12 +255,11 @@ def input_gradient(dtype: str) -> Callable[[int], int]:
             if status != DONE:
                 break
             product = new_product(on_stack(Product), context, Call(call).params, itemsize)
-            product.rows = product.line_length = rows
-            product.a, product.row_step = gradient.data + image * rows * count * itemsize, count * itemsize
-            product.depth, product.width = count, width
-            product.b, product.b_value = weights.data, address_of(weights)
-            product.b_step, product.b_column_step = itemsize, count * itemsize
-            product.c, product.c_step = Value(patches).data, width
+            set_matrices(
+                product, address_of(gradient), address_of(weights), patches, rows, count, width // itemsize, 0, 1
+            )
+            product.a += image * rows * count * itemsize
+            product.b_value = address_of(weights)
             status = multiply(product)
             job = Transfer(on_stack(Transfer))
             job.geometry, job.source, job.parts = geometry, product.c, min(words(dims)[1], 8)

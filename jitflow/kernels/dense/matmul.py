@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product
+from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
 from jitflow.kernels.dense.results import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
@@ -114,11 +114,8 @@ def _fill(call: int, result: int, depth: int) -> int:
             product.start = c.data
         a, b, flip_a, flip_b, rows, columns = b, a, 0, 1 - flip_a, 1, rows
         product.start_step = 0
-    product.rows = product.line_length = rows
-    product.depth, product.width, product.items = depth, columns * itemsize, items
-    product.a, product.b, product.c, product.c_step = Value(a).data, Value(b).data, c.data, product.width
-    product.row_step, product.a_step = (itemsize, rows * itemsize) if flip_a else (depth * itemsize, itemsize)
-    product.b_step, product.b_column_step = (itemsize, depth * itemsize) if flip_b else (product.width, itemsize)
+    set_matrices(product, a, b, result, rows, depth, columns, flip_a, flip_b)
+    product.items = items
     if items == 1:
         product.b_value = b
         return multiply(product)

@@ -95,6 +95,20 @@ def new_product(room: int, context: int, loops: int, itemsize: int) -> Product:
 
 
 @inlined
+def set_matrices(
+    product: Product, a: int, b: int, c: int, rows: int, depth: int, columns: int, flip_a: int, flip_b: int
+) -> None:
+    """For values that hold dense matrices."""
+    itemsize = product.itemsize
+    product.a, product.b, product.c = Value(a).data, Value(b).data, Value(c).data
+    product.rows = product.line_length = rows
+    product.width = product.c_step = columns * itemsize
+    product.depth = depth
+    product.row_step, product.a_step = (itemsize, rows * itemsize) if flip_a else (depth * itemsize, itemsize)
+    product.b_step, product.b_column_step = (itemsize, depth * itemsize) if flip_b else (product.width, itemsize)
+
+
+@inlined
 def nanoseconds_for(rows: int, depth: int, width: int) -> int:
     """Reading b takes about as long as multiplying two rows by it."""
     return int(min((rows + 2.0) * depth * width / 200, 1e18))
@@ -122,7 +136,7 @@ def multiply_in_blocks(address: int) -> int:
         and product.a_step == product.itemsize
         and depth * product.itemsize >= _LEAST_DOT_BYTES
     )
-    in_place = product.by_dots or depth == 1 or (not transposed and depth * product.width <= _SMALL_BYTES)
+    in_place = product.by_dots or (not transposed and depth * product.width <= _SMALL_BYTES)
     work = nanoseconds_for(product.rows * product.items, depth, product.width)
     if in_place and work < LEAST_WORK_TO_SPLIT and product.items == 1:
         _multiply_rows(address, _whole_strip(address, on_stack(Strip)), product.a, 0, product.rows)
@@ -292,8 +306,11 @@ def _kept_packing(address: int) -> int:
     stamp = stamp_of(source, 0)
     product.panel_step = _panel_step(depth)
     packed = find_derived(source, stamp | tag)
-    if packed:
+    if packed and Value(packed).dims[0] == depth:
         return packed
+    if packed:  # the same elements, read as a matrix of another shape
+        release_any(context, packed)
+        return 0
     seen, other = (
         find_derived(source, stamp | _SEEN),
         find_derived(source, stamp | (tag ^ _PACKED ^ _PACKED_TRANSPOSED)),
@@ -306,6 +323,7 @@ def _kept_packing(address: int) -> int:
     if not made:
         return 0
     if seen:
+        Value(made).dims[0] = depth
         for offset in range(0, product.width, _WIDEST_TILE):
             target = Value(made).data + offset // PANEL_BYTES * product.panel_step
             columns = product.b + offset // product.itemsize * product.b_column_step

@@ -1,0 +1,88 @@
+"""Recognises a loop's invariants, and the counter of a loop that runs for a set number of iterations."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Node, NodeClass, Port
+
+_MOST_TESTS = 4
+
+
+class Counter(NamedTuple):
+    port: Port  # 0, 1, 2 and so on, in the loop's body
+    enter: Node
+    limits: list[Port]  # the loop ends when the counter reaches the least of them, and no sooner
+
+
+class _Variable(NamedTuple):
+    enter: Node
+    merge: Node
+    updated: Port
+
+
+def outside_of(port: Port) -> Port | None:
+    """The tensor outside the loop that `port` equals in every iteration, if there is one."""
+    port = _past_identities(port)
+    if port.node.node_class is NodeClass.ENTER:
+        enter = port.node if port.node.attrs["is_constant"] else None
+    else:
+        variable = _variable_at(port)
+        enter = variable.enter if variable and _variable_at(variable.updated) == variable else None
+    return enter.inputs[0] if enter and not enter.inputs[0].is_ref and not enter.control_inputs else None
+
+
+def counter_at(port: Port) -> Counter | None:
+    """None unless `port` counts the iterations of a loop whose condition only compares such counts with limits."""
+    variable, switch = _variable_at(port), _past_identities(port).node
+    if variable is None or not _counts(variable) or switch.node_class is not NodeClass.SWITCH:
+        return None
+    limits: list[Port] = []
+    tests = list(switch.inputs[1].node.inputs)
+    while tests and len(limits) + len(tests) <= _MOST_TESTS:
+        test = _past_identities(tests.pop()).node
+        if test.op == "LogicalAnd":
+            tests += test.inputs
+            continue
+        count = _variable_at(test.inputs[0]) if test.op == "Less" else None
+        if count is None or not _counts(count):
+            return None
+        limit = test.inputs[1] if static_of(test.inputs[1]).value is not None else outside_of(test.inputs[1])
+        if limit is None or static_of(limit).shape != () or limit.dtype is not port.dtype:
+            return None
+        limits.append(limit)
+    return None if tests else Counter(port, variable.enter, limits)
+
+
+def _past_identities(port: Port) -> Port:
+    while port.node.node_class is NodeClass.IDENTITY:
+        port = port.node.inputs[0]
+    return port
+
+
+def _variable_at(port: Port) -> _Variable | None:
+    """The loop variable that `port` is, in the condition or in the body."""
+    port = _past_identities(port)
+    if port.node.node_class is NodeClass.SWITCH and port.slot == 1:
+        if port.node.inputs[1].node.node_class is not NodeClass.LOOP_COND:
+            return None
+        port = port.node.inputs[0]
+    if port.node.node_class is not NodeClass.MERGE or port.slot or len(port.node.inputs) != 2:
+        return None
+    enter, back = (source.node for source in port.node.inputs)
+    if (enter.node_class, back.node_class) != (NodeClass.ENTER, NodeClass.NEXT_ITERATION) or enter.attrs["is_constant"]:
+        return None
+    return _Variable(enter, port.node, back.inputs[0])
+
+
+def _counts(variable: _Variable) -> bool:
+    step = _past_identities(variable.updated).node
+    if step.op not in ("Add", "AddV2") or not _is_scalar(variable.enter.inputs[0], 0):
+        return False
+    return any(_variable_at(a) == variable and _is_scalar(b, 1) for a, b in (step.inputs, step.inputs[::-1]))
+
+
+def _is_scalar(port: Port, number: int) -> bool:
+    value = static_of(port).value
+    return value is not None and value.shape == () and value.dtype.kind == "i" and value.item() == number

@@ -1,0 +1,216 @@
+"""Moves the input's share of a recurrent layer's product out of its loop.
+
+At a small batch, a product's time goes on reading the weights. A loop that multiplies `concat([xs[t], state])`, or
+`xs[t]` alone, by fixed weights reads them in every iteration; one product of all of `xs` reads them once.
+The loop still reads `xs[t]`, so an index out of range fails as it did. Nothing that is added can fail.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.fusion.chains import guards_of, refresh_statics, replace_chain
+from jitflow.fusion.counting import Counter, counter_at, outside_of
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.biased import PREFIX
+from jitflow.ops.static import is_known
+from jitflow.passes.rewrite import add_in_place_of, must_run
+
+_MOST_ROWS = 16  # with more, a product is bound by arithmetic, and moving it only costs memory
+_LEAST_WEIGHTS = 4096  # reading fewer takes less time than the node that replaces them
+_MOST_ELEMENTS = 1 << 24  # of the moved product, if the sequence's length is known
+_MOST_GROWTH = 16  # over the sequence itself, if it is not
+_READS = ("TensorArrayReadV3", "TensorListGetItem", "Gather", "GatherV2", "StridedSlice")
+_NO_CLAMP = {"low": -math.inf, "high": math.inf}
+
+
+def hoist_input_products(graph: DataflowGraph) -> None:
+    products = [node for node in graph.nodes if node.op in ("MatMul", PREFIX + "MatMul") and not must_run(node)]
+    if not products or not any(node.node_class is NodeClass.LOOP_COND for node in graph.nodes):
+        return
+    # A tensor that is read from a TF1 variable may change in place while the loop runs.
+    fixed = not any(node.ports and node.ports.ref_inputs for node in graph.nodes)
+    for node in products:
+        if found := _InputProduct.match(node, fixed):
+            found.hoist()
+
+
+def _sequence_and_counter(read: Node) -> tuple[Port, Counter] | None:
+    """If `read` gives `xs[t]`, or else fails: `xs` as it is outside the loop, and `t`."""
+    counter = counter_at(_index_of(read)) if read.op in _READS else None
+    source = counter and outside_of(read.inputs[0])
+    if counter is None or source is None:
+        return None
+    if read.op == "TensorArrayReadV3":
+        source = _unstacked(source.node, outside_of(read.inputs[2]))
+    elif read.op == "TensorListGetItem":
+        source = source.node.inputs[0] if source.node.op == "TensorListFromTensor" else None
+    elif (read.op == "GatherV2" and (static_of(read.inputs[2]).items != (0,) or read.attrs["batch_dims"])) or (
+        read.op == "StridedSlice" and not _takes_one_row(read)
+    ):
+        return None
+    return source and (source, counter)
+
+
+def _index_of(read: Node) -> Port:
+    index = read.inputs[1]
+    return index.node.inputs[0] if read.op == "StridedSlice" and index.node.op == "Pack" else index
+
+
+def _takes_one_row(read: Node) -> bool:
+    """Whether a StridedSlice is `xs[t]`, `xs[t, :]` or `xs[t, :, :]`."""
+    strides, attrs = static_of(read.inputs[3]).items, read.attrs
+    if not strides or set(strides) != {1} or attrs["ellipsis_mask"] or attrs["new_axis_mask"]:
+        return False
+    whole = (1 << len(strides)) - 2
+    masks = attrs["shrink_axis_mask"], attrs["begin_mask"], attrs["end_mask"]
+    return read.inputs[1].node.op == "Pack" and masks == (1, whole, whole)
+
+
+def _unstacked(array: Node, flow: Port | None) -> Port | None:
+    """The tensor whose rows are all that a TensorArray ever holds."""
+    if flow is None or array.op != "TensorArrayV3" or flow.node.op != "TensorArrayScatterV3":
+        return None
+    scatter = flow.node
+    handle, indices, rows, _ = scatter.inputs
+    if handle != Port(array, 0) or not _counts_up_to(indices, array.inputs[0]):
+        return None
+    users = [edge.dst for edge in array.out_edges if edge.src_output == 0 and edge.dst is not scatter]
+    while users:
+        user = users.pop()
+        if user.node_class is NodeClass.ENTER:
+            users += [edge.dst for edge in user.out_edges if not edge.is_control]
+        elif user.op not in ("TensorArrayReadV3", "TensorArraySizeV3"):
+            return None
+    return rows
+
+
+def _counts_up_to(indices: Port, size: Port) -> bool:
+    known, count = static_of(indices).value, static_of(size).value
+    if known is not None and count is not None:
+        return known.shape == (count.item(),) and bool((known == np.arange(known.size)).all())
+    if indices.node.op != "Range":
+        return False
+    start, limit, step = indices.node.inputs
+    return limit == size and (static_of(start).items, static_of(step).items) == ((0,), (1,))
+
+
+@dataclass
+class _InputProduct:
+    product: Node
+    row: Port
+    concat: Node | None
+    sequence: Port
+    counter: Counter
+    weights: Port  # outside the loop, as the bias is
+    bias: list[Port]
+    depth: int  # of the row
+
+    @staticmethod
+    def match(product: Node, fixed: bool) -> _InputProduct | None:
+        row, *constants = product.inputs
+        concat = row.node if row.node.op == "ConcatV2" else None
+        if concat:
+            row = concat.inputs[0]
+            shapes = [static_of(port).shape for port in [*concat.inputs[:-1], Port(concat, 0)]]
+            if static_of(concat.inputs[-1]).items not in ((1,), (-1,)) or not all(map(is_known, shapes)):
+                return None
+        found = _sequence_and_counter(row.node)
+        outer = [
+            port if static_of(port).value is not None else outside_of(port) if fixed else None for port in constants
+        ]
+        if found is None or None in outer or product.attrs["transpose_a"] or product.attrs["transpose_b"]:
+            return None
+        sequence, counter = found
+        if not _pays(product, sequence):
+            return None
+        weights, *bias = (port for port in outer if port)
+        depth = (static_of(sequence).shape or ())[-1] or 0
+        return _InputProduct(product, row, concat, sequence, counter, weights, bias, depth)
+
+    def hoist(self) -> None:
+        product, concat = self.product, self.concat
+        steps = reduce(lambda a, b: self._outside("Minimum", [a, b]), map(self._moved, self.counter.limits))
+        steps = self._outside("Maximum", [steps, self._constant(0, steps)])
+        sequence = self._rows(self.sequence, self._constant(0, steps), steps)
+        operands = [sequence, self._weight_rows(0, self.depth), *map(self._moved, self.bias)]
+        clamp = {name: product.attrs.get(name, bound) for name, bound in _NO_CLAMP.items()}
+        attrs = {"adj_x": False, "adj_y": False} | (_NO_CLAMP if concat else clamp)
+        ahead = self._enter(self._outside(PREFIX + "BatchMatMulV2", operands, attrs))
+        row = [ahead, self.counter.port]
+        if concat is None:
+            replace_chain(product, product, "Gather", row, {}, [self.row.node])
+            return
+        *parts, axis = concat.inputs[1:]
+        state = parts[0] if len(parts) == 1 else _add(concat, "ConcatV2", [*parts, axis])
+        weights = self._enter(self._weight_rows(self.depth, _shape(self.weights)[0] or 0))
+        operands = [state, weights, _add(product, "Gather", row, {}, [self.row.node])]
+        attrs = product.attrs | clamp | {"N": 1}
+        replace_chain(product, product, PREFIX + "MatMul", operands, attrs, concat.control_inputs)
+
+    def _weight_rows(self, start: int, end: int) -> Port:
+        value = static_of(self.weights).value
+        if value is not None:
+            return self._constant(value[start:end], self.weights)
+        if end - start == _shape(self.weights)[0]:
+            return self.weights
+        return self._rows(self.weights, *(self._constant(bound, self.counter.port) for bound in (start, end)))
+
+    def _rows(self, x: Port, start: Port, end: Port) -> Port:
+        bounds = [self._outside("Pack", [bound]) for bound in (start, end, self._constant(1, end))]
+        return self._outside("StridedSlice", [x, *bounds])
+
+    def _moved(self, port: Port) -> Port:
+        value = static_of(port).value
+        return port if value is None else self._constant(value, port)
+
+    def _constant(self, value: Any, like: Port) -> Port:
+        assert like.dtype is not None
+        return self._outside("Const", [], {"dtype": like.dtype, "value": np.asarray(value, like.dtype.dtype)})
+
+    def _outside(self, op: str, inputs: Sequence[Port], attrs: dict[str, Any] | None = None) -> Port:
+        """Add a node before the loop. The constants, and so all these nodes, are live only if the loop is."""
+        enter = self.counter.enter
+        guards = [] if inputs else [*enter.control_inputs, *guards_of(enter.inputs)]
+        return _add(self.product, op, inputs, attrs, guards)
+
+    def _enter(self, port: Port) -> Port:
+        attrs = {name: self.counter.enter.attrs[name] for name in ("frame_name", "parallel_iterations")}
+        return _add(self.product, "Enter", [port], attrs | {"is_constant": True})
+
+
+def _add(
+    near: Node, op: str, inputs: Sequence[Port], attrs: dict[str, Any] | None = None, waits_for: Sequence[Node] = ()
+) -> Port:
+    node = add_in_place_of(near, op, inputs, attrs or {}, waits_for)
+    refresh_statics(node)
+    return Port(node, 0)
+
+
+def _shape(port: Port) -> tuple[int | None, ...]:
+    return static_of(port).shape or ()
+
+
+def _pays(product: Node, sequence: Port) -> bool:
+    """It also checks that the shapes are known, and fit."""
+    sizes, operand, weights = _shape(sequence), _shape(product.inputs[0]), _shape(product.inputs[1])
+    if len(sizes) != 3 or len(operand) != 2 or len(weights) != 2 or None in (*sizes[1:], *weights):
+        return False
+    steps, rows, depth, columns = sizes[0], sizes[1] or 0, sizes[2] or 0, weights[1] or 0
+    width = operand[1] if product.inputs[0].node.op == "ConcatV2" else depth
+    if width != weights[0] or any(_shape(bias) != (columns,) for bias in product.inputs[2:]):
+        return False
+    affordable = (
+        columns <= _MOST_GROWTH * depth if steps is None else 1 < steps <= _MOST_ELEMENTS // max(rows * columns, 1)
+    )
+    usual = product.output_types[0] in (dtypes.float32, dtypes.float64)
+    return usual and affordable and 0 < rows <= _MOST_ROWS and depth * columns >= _LEAST_WEIGHTS

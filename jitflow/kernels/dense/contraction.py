@@ -1,0 +1,57 @@
+"""Reads an Einsum's equation as a batch of matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitflow.kernels.dense.einsum import MOST_AXES
+from jitflow.ops.matmul import parse_equation
+
+_ELLIPSIS_LABELS = "0123456789"
+
+
+def contraction_params(equation: str, ranks: Sequence[int | None]) -> tuple[int, ...] | None:
+    """The end of `einsum.Params`, or None for an equation that is no plain product, as one with a trace is not."""
+    labels = _spelled_out(equation, ranks)
+    if labels is None or len(ranks) != 2:
+        return None
+    *operands, result = labels
+    if any(len(set(each)) != len(each) or len(each) > MOST_AXES for each in labels):
+        return None
+    if not set(operands[0]) ^ set(operands[1]) <= set(result):
+        return None
+    # The operand that has the result's last free axis gives the columns, so that the result needs the least reordering.
+    free = [label for label in result if (label in operands[0]) != (label in operands[1])]
+    inputs = (1, 0) if free and free[-1] in operands[0] else (0, 1)
+    a, b = (operands[index] for index in inputs)
+    batch = [label for label in result if label not in free]
+    rows, columns = ([label for label in free if label in operand] for operand in (a, b))
+    depth = [label for label in b if label not in result]
+    numbered = batch + rows + columns + depth
+
+    def describe(index: int, outer: list[str], inner: list[str]) -> tuple[int, ...]:
+        operand = operands[index]
+        flipped = bool(outer) and operand[-1] in outer and bool(inner)
+        order = batch + (inner + outer if flipped else outer + inner)
+        return index, int(flipped), len(operand), *_positions(operand, numbered), *_positions(order, operand)
+
+    ends = len(batch), len(batch + rows), len(result), len(numbered)
+    return *describe(inputs[0], rows, depth), *describe(inputs[1], depth, columns), *ends, *_positions(result, numbered)
+
+
+def _positions(labels: Sequence[str], among: Sequence[str]) -> list[int]:
+    return [among.index(label) for label in labels] + [0] * (MOST_AXES - len(labels))
+
+
+def _spelled_out(equation: str, ranks: Sequence[int | None]) -> list[str] | None:
+    """The labels of the operands and the result, with one for each axis that an ellipsis stands for."""
+    operands, result = parse_equation(equation, len(ranks))
+    counts = []
+    for labels, rank in zip(operands, ranks, strict=True):
+        if "." in labels and (rank is None or not len(labels) - 1 <= rank <= MOST_AXES):
+            return None
+        counts.append(rank + 1 - len(labels) if "." in labels and rank else 0)
+    if max(counts) and "." not in result:
+        return None
+    pairs = zip([*operands, result], [*counts, max(counts)], strict=True)
+    return [labels.replace(".", _ELLIPSIS_LABELS[:count][::-1]) for labels, count in pairs]

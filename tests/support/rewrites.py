@@ -1,0 +1,48 @@
+"""Checks that rewriting a graph keeps its answer, and shows what the products in it became."""
+
+from collections import Counter
+
+import numpy as np
+
+import jitflow as jf
+from jitflow.fusion.dilation import restore_dilations
+from jitflow.fusion.epilogues import fold_epilogues
+from jitflow.fusion.recurrence import hoist_input_products
+from jitflow.graph.inference import infer_statics
+from jitflow.graph.validation import validate
+from jitflow.passes.pipeline import OPTIMISING_PASSES
+
+PASSES = (*OPTIMISING_PASSES, restore_dilations, fold_epilogues, hoist_input_products)
+
+
+def normal(*shape, scale=1.0):
+    return (np.random.default_rng(shape).standard_normal(shape) * scale).astype(np.float32)
+
+
+class Rewritten:
+    """`build(*placeholders)`, run as written or after the passes. No code is compiled."""
+
+    def __init__(self, build, *shapes):
+        with jf.Graph() as self._graph:
+            self._feeds = [jf.placeholder(jf.int32 if shape == () else jf.float32, shape) for shape in shapes]
+            self._fetch = build(*self._feeds)
+        self.ops = Counter()
+
+    def _rewrite(self, graph):
+        for rewrite in PASSES:
+            infer_statics(graph)
+            rewrite(graph)
+        validate(graph)
+        self.ops = Counter(node.op for node in graph.nodes)
+        return graph
+
+    async def run(self, *values, rewrite=True):
+        passes = {"post_pruning": [self._rewrite] if rewrite else []}
+        async with jf.Session(self._graph, jit="off", passes=passes) as session:
+            return await session.run(self._fetch, dict(zip(self._feeds, values, strict=True)))
+
+    async def check(self, *values):
+        """Returns how many nodes of each op there were after the passes."""
+        expected, got = await self.run(*values, rewrite=False), await self.run(*values)
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4, strict=True)
+        return self.ops
