@@ -180,7 +180,7 @@ def crop_and_resize(
     extrapolation_value: float = 0.0,
 ) -> Array:
     check_choice(method, "method", "bilinear", "nearest")
-    crops = np.full(exact(_crops_shape(*map(shaped, (images, boxes, owners)), valued(size))), extrapolation_value, "f")
+    crops = np.full(exact(_crops_shape(*map(valued, (images, boxes, owners, size)))), extrapolation_value, "f")
     _check_pixels(images.shape[:3])
     if not np.isfinite(boxes).all():
         raise InvalidArgumentError("the boxes hold a coordinate that is not finite")
@@ -223,5 +223,5 @@ def extract_image_patches(
     patches = np.zeros((*shape[:3], *ksizes[1:3], images.shape[3]), images.dtype)
     spans = Sliding.of(4, "NHWC", strides, padding, dilations=rates).spans(images.shape[1:3], ksizes[1:3])
     for tap, written, read in taps(spans):
-        patches[(*written, *tap)] = images[read]
+        patches[:, :, :, tap[0], tap[1]][written] = images[read]
     return patches.reshape(shape)

@@ -1,0 +1,1 @@
+"""Input features: parsing Examples, look-up tables, and the files that fill them."""

@@ -1,0 +1,198 @@
+"""The ops of look-up tables. The first version of each takes a `&string` handle, and V2 a resource."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitflow.dtypes import Array, DType
+from jitflow.errors import InvalidArgumentError, UnimplementedError
+from jitflow.native.arrays import Held
+from jitflow.ops.arrays.arguments import exact, shaped, valid_shape, with_rank
+from jitflow.ops.attrs import Shape, ShapeAttr
+from jitflow.ops.definition import Kernel, op
+from jitflow.ops.environment import Environment
+from jitflow.ops.features.files import file_contents
+from jitflow.ops.features.tables import DenseTable, Schema, StaticTable, Table
+from jitflow.ops.state.holding import referent
+from jitflow.ops.static import Static, is_known, scalar_shape
+from jitflow.ops.strings.conversion import from_text
+from jitflow.ops.strings.elements import encoded, quoted, vector_of
+from jitflow.ops.variables import resource_key
+
+_SCHEMA = "key_dtype: int|string, value_dtype: real|bool|string"
+_SCALARS = ShapeAttr(())
+_WHOLE_LINE, _LINE_NUMBER = -2, -1
+
+
+def _versions(name: str, args: str, types: str = "", **options: Any) -> Callable[[Kernel], Kernel]:
+    def define(kernel: Kernel) -> Kernel:
+        for suffix, handle_type in ("", "&string"), ("V2", "resource"):
+            op(name + suffix, args.format(f"table_handle: {handle_type}"), types, stateful=True, **options)(kernel)
+        return kernel
+
+    return define
+
+
+def _open(kind: type[Table], schema: Schema, env: Environment, container: str, shared_name: str, *extra: Any) -> Held:
+    key = resource_key(Table, env, container, shared_name)
+    table = env.resources.get_or_create(key, lambda: kind(key[-1], schema, *extra))
+    if type(table) is not kind or table.schema != schema:
+        raise InvalidArgumentError(f"the table '{table.name}' already exists in another form, {table.schema}")
+    return table.handle
+
+
+def _value_shape(attr: ShapeAttr) -> tuple[int, ...]:
+    if not is_known(attr.dims):
+        raise InvalidArgumentError("value_shape must be fully known")
+    return exact(valid_shape(attr.dims))
+
+
+@_versions("HashTable", "-> {}", _SCHEMA, source=True)
+def hash_table(
+    *,
+    env: Environment,
+    key_dtype: DType,
+    value_dtype: DType,
+    container: str = "",
+    shared_name: str = "",
+    use_node_name_sharing: bool = False,
+) -> Held:
+    return _open(StaticTable, Schema(key_dtype, value_dtype), env, container, shared_name)
+
+
+@_versions("MutableHashTable", "-> {}", _SCHEMA, source=True)
+@_versions("MutableHashTableOfTensors", "-> {}", _SCHEMA, source=True)
+def mutable_hash_table(
+    *,
+    env: Environment,
+    key_dtype: DType,
+    value_dtype: DType,
+    container: str = "",
+    shared_name: str = "",
+    use_node_name_sharing: bool = False,
+    value_shape: ShapeAttr = _SCALARS,
+) -> Held:
+    return _open(Table, Schema(key_dtype, value_dtype, _value_shape(value_shape)), env, container, shared_name)
+
+
+@op("MutableDenseHashTable", "empty_key: key_dtype -> table_handle: &string", _SCHEMA, stateful=True)
+@op(
+    "MutableDenseHashTableV2",
+    "empty_key: key_dtype, deleted_key: key_dtype -> table_handle: resource",
+    _SCHEMA,
+    stateful=True,
+)
+def mutable_dense_hash_table(
+    *reserved_keys: Array,
+    env: Environment,
+    key_dtype: DType,
+    value_dtype: DType,
+    container: str = "",
+    shared_name: str = "",
+    use_node_name_sharing: bool = False,
+    value_shape: ShapeAttr = _SCALARS,
+    initial_num_buckets: int = 131072,
+    max_load_factor: float = 0.8,
+) -> Held:
+    if any(key.ndim for key in reserved_keys):
+        raise UnimplementedError("tables whose keys are vectors are not supported")
+    schema = Schema(key_dtype, value_dtype, _value_shape(value_shape))
+    return _open(DenseTable, schema, env, container, shared_name, tuple(key.item() for key in reserved_keys))
+
+
+def _table(handle: Any, *types: DType) -> Table:
+    table = referent(handle)
+    if not isinstance(table, Table):
+        raise InvalidArgumentError("the handle is not a table's")
+    if types:
+        table.check_types(*types)
+    return table
+
+
+def _found_shape(handle: Static, keys: Static, default: Static) -> Shape:
+    """A scalar default is accepted only by a table of scalars."""
+    return keys.shape if default.shape == () else None
+
+
+@_versions("LookupTableFind", "{}, keys: Tin, default_value: Tout -> values: Tout", shape=_found_shape)
+def find(handle: Any, keys: Array, default: Array, *, Tin: DType, Tout: DType) -> Array:
+    return _table(handle, Tin, Tout).find(keys, default)
+
+
+@_versions("LookupTableInsert", "{}, keys: Tin, values: Tout ->")
+def insert(handle: Any, keys: Array, values: Array, *, Tin: DType, Tout: DType) -> None:
+    _table(handle, Tin, Tout).insert(keys, values)
+
+
+@op("LookupTableRemoveV2", "table_handle: resource, keys: Tin ->", stateful=True)
+def remove(handle: Any, keys: Array, *, Tin: DType) -> None:
+    _table(handle, Tin).remove(keys)
+
+
+@_versions("LookupTableSize", "{} -> size: int64", shape=scalar_shape)
+def size(handle: Any) -> int:
+    return len(_table(handle))
+
+
+@_versions("LookupTableExport", "{} -> keys: Tkeys, values: Tvalues")
+def export(handle: Any, *, Tkeys: DType, Tvalues: DType) -> tuple[Array, Array]:
+    return _table(handle, Tkeys, Tvalues).export()
+
+
+@_versions("LookupTableImport", "{}, keys: Tin, values: Tout ->")
+def load(handle: Any, keys: Array, values: Array, *, Tin: DType, Tout: DType) -> None:
+    _table(handle, Tin, Tout).load(keys, values)
+
+
+def _static_table(handle: Any, *types: DType) -> StaticTable:
+    table = _table(handle, *types)
+    if not isinstance(table, StaticTable):
+        raise InvalidArgumentError(f"the table '{table.name}' is mutable, and so has no initializer")
+    return table
+
+
+@_versions("InitializeTable", "{}, keys: Tkey, values: Tval ->")
+def initialise(handle: Any, keys: Array, values: Array, *, Tkey: DType, Tval: DType) -> None:
+    with_rank(shaped(keys), 1, "keys")
+    _static_table(handle, Tkey, Tval).load(keys, values)
+
+
+def _column(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, first_number: int) -> Array:
+    if index == _LINE_NUMBER and dtype.is_integer:
+        return np.arange(len(lines)) + first_number
+    if index == _WHOLE_LINE:
+        return from_text(vector_of(lines), dtype)
+    if index < 0 or len(delimiter) != 1:
+        raise InvalidArgumentError(f"column {index}, split at {delimiter!r}, cannot give values of type {dtype}")
+    rows = [line.split(delimiter) for line in lines]
+    for number, row in enumerate(rows, 1):
+        if len(row) <= index:
+            raise InvalidArgumentError(f"line {number} of the table's file has no column {index}")
+    return from_text(vector_of(row[index] for row in rows), dtype)
+
+
+@_versions("InitializeTableFromTextFile", "{}, filename: string ->")
+def initialise_from_text_file(
+    handle: Any,
+    filename: Array,
+    *,
+    env: Environment,
+    key_index: int,
+    value_index: int,
+    vocab_size: int = -1,
+    delimiter: str = "\t",
+    offset: int = 0,
+) -> None:
+    table = _static_table(handle)
+    if table.is_initialised:
+        return
+    lines = file_contents(filename, env).replace(b"\r", b"").splitlines()[: vocab_size if vocab_size >= 0 else None]
+    if len(lines) < vocab_size:
+        raise InvalidArgumentError(f"vocab_size is {vocab_size}, but {quoted(filename.item())} has {len(lines)} lines")
+    if b"" in lines:
+        raise InvalidArgumentError(f"line {lines.index(b'') + 1} of {quoted(filename.item())} is empty")
+    keys = _column(lines, key_index, table.schema.key_type, encoded(delimiter), offset)
+    table.load(keys, _column(lines, value_index, table.schema.value_type, encoded(delimiter), offset))

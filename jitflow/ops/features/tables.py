@@ -1,0 +1,156 @@
+"""Look-up tables, as the objects that a session keeps."""
+
+from __future__ import annotations
+
+import math
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitflow.dtypes import Array, DType
+from jitflow.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from jitflow.native.containers import resize_container
+from jitflow.native.storage import ANY_THREAD
+from jitflow.ops.features.table_layout import KEYS, TABLE_ITEMS, VALUES
+from jitflow.ops.state.holding import hold, locked, reference_to, store
+from jitflow.ops.static import shape_text
+
+
+class Schema(NamedTuple):
+    key_type: DType
+    value_type: DType
+    value_shape: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return f"from {self.key_type} to {self.value_type}{list(self.value_shape) or ''}"
+
+
+class Table:
+    """A table that can change. Values with a shape are kept as nested lists."""
+
+    def __init__(self, name: str, schema: Schema) -> None:
+        self.name, self.schema = name, schema
+        self.handle = reference_to(self)
+        self._entries: dict[Any, Any] = {}
+        self._lock = threading.RLock()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def check_types(self, key_type: DType, value_type: DType | None = None) -> None:
+        if key_type is not self.schema.key_type or value_type not in (None, self.schema.value_type):
+            given = Schema(key_type, value_type or self.schema.value_type)
+            raise InvalidArgumentError(f"the table '{self.name}' maps {self.schema}, not {given}")
+
+    def find(self, keys: Array, default: Array) -> Array:
+        value_shape = self.schema.value_shape
+        shape = keys.shape + value_shape
+        if default.shape not in (value_shape, shape):
+            raise InvalidArgumentError(
+                f"the default must have shape {shape_text(value_shape)}, not {shape_text(default.shape)}"
+            )
+        defaults = np.broadcast_to(default, shape).reshape(keys.size, *value_shape).tolist()
+        with self._lock:
+            found = list(map(self._entries.get, self._listed(keys), defaults))
+        return np.array(found, default.dtype).reshape(shape)
+
+    def insert(self, keys: Array, values: Array) -> None:
+        entries = self._paired(keys, values)
+        with self._lock:
+            self._entries.update(entries)
+
+    def remove(self, keys: Array) -> None:
+        with self._lock:
+            for key in self._listed(keys):
+                self._entries.pop(key, None)
+
+    def load(self, keys: Array, values: Array) -> None:
+        entries = dict(self._paired(keys, values))
+        with self._lock:
+            self._entries = entries
+
+    def export(self) -> tuple[Array, Array]:
+        with self._lock:
+            keys, values = list(self._entries), list(self._entries.values())
+        key_type, value_type, value_shape = self.schema
+        return np.array(keys, key_type.dtype), np.array(values, value_type.dtype).reshape(len(keys), *value_shape)
+
+    def _listed(self, keys: Array) -> list[Any]:
+        return keys.ravel().tolist()
+
+    def _paired(self, keys: Array, values: Array) -> list[tuple[Any, Any]]:
+        shape = keys.shape + self.schema.value_shape
+        if values.shape != shape:
+            raise InvalidArgumentError(
+                f"the values must have shape {shape_text(shape)}, not {shape_text(values.shape)}"
+            )
+        return list(zip(self._listed(keys), values.reshape(keys.size, *self.schema.value_shape).tolist(), strict=True))
+
+
+class StaticTable(Table):
+    """A table that is filled once."""
+
+    is_initialised = False
+
+    def find(self, keys: Array, default: Array) -> Array:
+        self._check_initialised()
+        return super().find(keys, default)
+
+    def export(self) -> tuple[Array, Array]:
+        self._check_initialised()
+        return super().export()
+
+    def insert(self, keys: Array, values: Array) -> None:
+        raise UnimplementedError(f"the table '{self.name}' is static; only a mutable table takes new entries")
+
+    def remove(self, keys: Array) -> None:
+        raise UnimplementedError(f"the table '{self.name}' is static; only a mutable table gives up entries")
+
+    def load(self, keys: Array, values: Array) -> None:
+        entries: dict[Any, Any] = {}
+        for key, value in self._paired(keys, values):
+            if (first := entries.setdefault(key, value)) is not value and first != value:
+                raise FailedPreconditionError(f"the key {key!r} is given two values, {first!r} and {value!r}")
+        with self._lock:
+            if not self.is_initialised:
+                self._publish(keys, values)
+                self._entries, self.is_initialised = entries, True
+            elif entries != self._entries:
+                raise FailedPreconditionError(f"the table '{self.name}' is already initialised, with other entries")
+
+    def _publish(self, keys: Array, values: Array) -> None:
+        cell = self.handle.handle
+        held_keys, held_values = hold(keys.ravel(), self.schema.key_type), hold(values.ravel(), self.schema.value_type)
+        with locked(cell):
+            resize_container(ANY_THREAD, cell, TABLE_ITEMS)
+            store(cell, KEYS, held_keys)
+            store(cell, VALUES, held_values)
+
+    def _check_initialised(self) -> None:
+        if not self.is_initialised:
+            raise FailedPreconditionError(f"the table '{self.name}' is not initialised; run its initializer first")
+
+
+class DenseTable(Table):
+    """TensorFlow's open-addressing table, whose checkpoints hold every bucket, with special keys in the free ones."""
+
+    def __init__(self, name: str, schema: Schema, reserved_keys: tuple[Any, Any]) -> None:
+        super().__init__(name, schema)
+        self._reserved_keys = reserved_keys
+
+    def load(self, keys: Array, values: Array) -> None:
+        if values.size != keys.size * math.prod(self.schema.value_shape):
+            raise InvalidArgumentError(f"{values.size} values do not fit {keys.size} buckets")
+        used = np.array([key not in self._reserved_keys for key in keys.flat], bool)
+        super().load(keys.ravel()[used], values.reshape(keys.size, *self.schema.value_shape)[used])
+
+    def export(self) -> tuple[Array, Array]:
+        keys, values = super().export()
+        return keys[:, None], values.reshape(len(keys), math.prod(self.schema.value_shape))
+
+    def _listed(self, keys: Array) -> list[Any]:
+        listed = super()._listed(keys)
+        if any(key in listed for key in self._reserved_keys):
+            raise InvalidArgumentError(f"the table '{self.name}' cannot use its empty or deleted key as a key")
+        return listed

@@ -1,0 +1,101 @@
+"""Factorisations, inverses and linear systems, for batches of matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arrays.arguments import exact, shaped, with_least_rank
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.static import Static, broadcast, shape_text, unify
+
+_TYPES = "T: float|complex"
+_UNARY = "input: T -> output: T"
+_SYSTEM = "matrix: T, rhs: T -> output: T"
+
+
+def _square_shape(x: Static) -> Shape:
+    shape = with_least_rank(x, 2, "the matrix")
+    if shape and None not in shape[-2:] and shape[-2] != shape[-1]:
+        raise InvalidArgumentError(f"the matrices must be square, but have shape {shape_text(shape)}")
+    return shape
+
+
+def _matrices(x: Array, adjoint: bool = False) -> Array:
+    _square_shape(shaped(x))
+    wide = x.astype(np.float32) if x.itemsize == 2 else x
+    return wide.conj().mT if adjoint else wide
+
+
+@op("Cholesky", _UNARY, _TYPES, shape=_square_shape)
+def cholesky(x: Array) -> Array:
+    """As in TensorFlow, a matrix that is not positive definite gives NaNs."""
+    matrices = _matrices(x)
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return np.tril(np.full_like(x, np.nan)) if x.ndim == 2 else np.stack(list(map(cholesky, matrices)))
+
+
+def _if_invertible(function: Callable[..., Array], *arrays: Array) -> Array:
+    try:
+        return function(*arrays)
+    except np.linalg.LinAlgError:
+        raise InvalidArgumentError("the matrix is not invertible") from None
+
+
+@op("MatrixInverse", _UNARY, _TYPES, shape=_square_shape)
+def matrix_inverse(x: Array, *, adjoint: bool = False) -> Array:
+    return _if_invertible(np.linalg.inv, _matrices(x, adjoint))
+
+
+def _solution_shape(matrix: Static, rhs: Static, join_batches: Callable[[Shape, Shape], Shape] = unify) -> Shape:
+    a, b = _square_shape(matrix), with_least_rank(rhs, 2, "rhs")
+    if a is None or b is None:
+        return None
+    return (*exact(join_batches(a[:-2], b[:-2])), *exact(unify((a[-1], None), b[-2:])))
+
+
+@op("MatrixSolve", _SYSTEM, _TYPES, shape=_solution_shape)
+def matrix_solve(matrix: Array, rhs: Array, *, adjoint: bool = False) -> Array:
+    _solution_shape(shaped(matrix), shaped(rhs))
+    matrices = _matrices(matrix, adjoint)
+    return _if_invertible(np.linalg.solve, matrices, rhs.astype(matrices.dtype))
+
+
+def _broadcast_solution_shape(matrix: Static, rhs: Static) -> Shape:
+    return _solution_shape(matrix, rhs, broadcast)
+
+
+@op("MatrixTriangularSolve", _SYSTEM, _TYPES, shape=_broadcast_solution_shape)
+def matrix_triangular_solve(matrix: Array, rhs: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
+    """By substitution, since NumPy has no triangular solver, and a general one would refuse a zero on the diagonal."""
+    shape = exact(_broadcast_solution_shape(shaped(matrix), shaped(rhs)))
+    matrices = _matrices(matrix, adjoint)
+    solution = np.broadcast_to(rhs, shape).astype(matrices.dtype)
+    a, x = (matrices, solution) if lower != adjoint else (matrices[..., ::-1, ::-1], solution[..., ::-1, :])
+    for row in range(shape[-2]):
+        known = (a[..., row, None, :row] @ x[..., :row, :])[..., 0, :]
+        x[..., row, :] = (x[..., row, :] - known) / a[..., row, row, None]
+    return solution
+
+
+def _batch_shape(x: Static) -> Shape:
+    shape = _square_shape(x)
+    return shape and shape[:-2]
+
+
+@op("MatrixDeterminant", _UNARY, _TYPES, shape=_batch_shape)
+def matrix_determinant(x: Array) -> Array:
+    return np.linalg.det(_matrices(x))
+
+
+@op(
+    "LogMatrixDeterminant", "input: T -> sign: T, log_abs_determinant: T", _TYPES, shape=lambda x: [_batch_shape(x)] * 2
+)
+def log_matrix_determinant(x: Array) -> tuple[Array, Array]:
+    return np.linalg.slogdet(_matrices(x))

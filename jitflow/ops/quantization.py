@@ -1,0 +1,96 @@
+"""Fake quantisation: floats rounded to the levels that a few bits could hold, and its straight-through gradients."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arrays.arguments import shaped, with_least_rank, with_rank
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.static import Static, same_shape, unify
+
+_VARS = "inputs: float32, min: float32, max: float32"
+_VARS_GRADIENT = (
+    f"gradients: float32, {_VARS} -> backprops_wrt_input: float32, backprop_wrt_min: float32, backprop_wrt_max: float32"
+)
+
+
+class Levels(NamedTuple):
+    """A range, nudged so that zero is one of its levels."""
+
+    low: Array
+    high: Array
+    step: Array
+    density: Array  # levels in one unit
+
+    @staticmethod
+    def of(low: Array, high: Array, bits: int, narrow: bool) -> Levels:
+        if not 2 <= bits <= 16:
+            raise InvalidArgumentError(f"num_bits must be from 2 to 16, not {bits}")
+        first, last = np.float32(narrow), np.float32((1 << bits) - 1)
+        step = (high - low) / (last - first)
+        zero = np.floor(np.clip(first - low / step, first, last) + 0.5)
+        return Levels((first - zero) * step, (last - zero) * step, step, (last - first) / (high - low))
+
+    @staticmethod
+    def of_attrs(low: float, high: float, bits: int, narrow: bool) -> Levels:
+        if not low < high:
+            raise InvalidArgumentError(f"min must be below max, but they are {low} and {high}")
+        return Levels.of(np.array(low, np.float32), np.array(high, np.float32), bits, narrow)
+
+    def round(self, x: Array) -> Array:
+        zero = np.floor(0.5 - self.low * self.density)
+        return np.floor((x.clip(self.low, self.high) - self.low) * self.density - zero + 0.5) * self.step
+
+
+@op("FakeQuantWithMinMaxArgs", "inputs: float32 -> outputs: float32", shape=same_shape)
+def fake_quant(
+    x: Array, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
+) -> Array:
+    return Levels.of_attrs(min, max, num_bits, narrow_range).round(x)
+
+
+@op("FakeQuantWithMinMaxArgsGradient", "gradients: float32, inputs: float32 -> backprops: float32", shape=same_shape)
+def fake_quant_gradient(
+    dy: Array, x: Array, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
+) -> Array:
+    unify(dy.shape, x.shape)
+    levels = Levels.of_attrs(min, max, num_bits, narrow_range)
+    return dy * ((x >= levels.low) & (x <= levels.high))
+
+
+def _define_with_variables(name: str, bound_rank: int) -> None:
+    def bounds_shape(x: Static, low: Static, high: Static) -> Shape:
+        shape = with_least_rank(x, bound_rank, "inputs")
+        bounds = unify(with_rank(low, bound_rank, "min"), high.shape)
+        return unify(bounds, shape[-1:]) if shape and bound_rank else bounds
+
+    def result_shape(x: Static, low: Static, high: Static) -> Shape:
+        bounds_shape(x, low, high)
+        return x.shape
+
+    def gradient_shapes(dy: Static, x: Static, low: Static, high: Static) -> tuple[Shape, Shape, Shape]:
+        bounds = bounds_shape(x, low, high)
+        return unify(dy.shape, x.shape), bounds, bounds
+
+    @op(name, f"{_VARS} -> outputs: float32", shape=result_shape)
+    def kernel(x: Array, low: Array, high: Array, *, num_bits: int = 8, narrow_range: bool = False) -> Array:
+        bounds_shape(*map(shaped, (x, low, high)))
+        return np.where((low == 0) & (high == 0), 0, Levels.of(low, high, num_bits, narrow_range).round(x))
+
+    @op(f"{name}Gradient", _VARS_GRADIENT, shape=gradient_shapes)
+    def gradient(
+        dy: Array, x: Array, low: Array, high: Array, *, num_bits: int = 8, narrow_range: bool = False
+    ) -> tuple[Array, Array, Array]:
+        gradient_shapes(*map(shaped, (dy, x, low, high)))
+        levels, axes = Levels.of(low, high, num_bits, narrow_range), tuple(range(x.ndim - bound_rank))
+        below, above = x < levels.low, x > levels.high  # neither, where a range of 0 to 0 has made the levels NaN
+        return dy * ~(below | above), (dy * below).sum(axes), (dy * above).sum(axes)
+
+
+_define_with_variables("FakeQuantWithMinMaxVars", 0)
+_define_with_variables("FakeQuantWithMinMaxVarsPerChannel", 1)

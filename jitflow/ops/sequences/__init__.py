@@ -1,0 +1,1 @@
+"""Recurrent cells as single ops, and the decoding of sequences."""

@@ -1,0 +1,124 @@
+"""TensorFlow's block LSTM and GRU cells. Each gives its gates too, which gradient ops would read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arrays.arguments import Size, exact, product, shaped, total, with_rank
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.static import Static, compatible, shape_text, unify
+
+_LSTM_ARGS = (
+    "x: T, cs_prev: T, h_prev: T, w: T, wci: T, wcf: T, wco: T, b: T -> i: T, cs: T, f: T, o: T, ci: T, co: T, h: T"
+)
+_LSTM_TYPES = "T: float16|float32"
+_LSTM_OUTPUTS = 7
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def _check_shape(name: str, x: Static, *sizes: Size) -> None:
+    if not compatible(x.shape, sizes):
+        raise InvalidArgumentError(f"{name} must have shape {shape_text(sizes)}, not {shape_text(x.shape)}")
+
+
+def _lstm_shapes(x: Static, *rest: Static) -> list[Shape]:
+    state, hidden, weights, *peepholes, bias = rest
+    batch, width = with_rank(x, 2, "a step of x")
+    batch, units = exact(unify(unify((batch, None), state.shape), hidden.shape))
+    _check_shape("w", weights, total(width, units), product(4, units))
+    _check_shape("b", bias, product(4, units))
+    for peephole in peepholes:
+        _check_shape("each of wci, wcf and wco", peephole, units)
+    return [(batch, units)] * _LSTM_OUTPUTS
+
+
+def _lstm_steps(
+    xs: Array,
+    rest: Sequence[Array],
+    count: int,
+    gate_order: str,
+    forget_bias: float,
+    cell_clip: float,
+    has_peepholes: bool,
+) -> Array:
+    """All the outputs for `count` steps, and zeros for the steps after."""
+    state, hidden, weights, peep_in, peep_forget, peep_out, bias = (x.astype(np.float32, copy=False) for x in rest)
+    width = xs.shape[2]
+    outputs = np.zeros((_LSTM_OUTPUTS, len(xs), *state.shape), np.float32)
+    for step, from_input in enumerate(xs[:count].astype(np.float32, copy=False) @ weights[:width] + bias):
+        sums = dict(zip(gate_order, np.split(from_input + hidden @ weights[width:], 4, 1), strict=True))
+        admit = _sigmoid(sums["i"] + state * peep_in if has_peepholes else sums["i"])
+        forget = _sigmoid((sums["f"] + state * peep_forget if has_peepholes else sums["f"]) + forget_bias)
+        candidate = np.tanh(sums["c"])
+        state = admit * candidate + forget * state
+        if cell_clip > 0:
+            state = state.clip(-cell_clip, cell_clip)
+        emit = _sigmoid(sums["o"] + state * peep_out if has_peepholes else sums["o"])
+        squashed = np.tanh(state)
+        hidden = squashed * emit
+        outputs[:, step] = admit, state, forget, emit, candidate, squashed, hidden
+    return outputs
+
+
+@op("LSTMBlockCell", _LSTM_ARGS, _LSTM_TYPES, shape=_lstm_shapes)
+def lstm_block_cell(
+    x: Array, *rest: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
+) -> Array:
+    _lstm_shapes(shaped(x), *map(shaped, rest))
+    return _lstm_steps(x[None], rest, 1, "icfo", forget_bias, cell_clip, use_peephole)[:, 0]
+
+
+def _block_shapes(count: Static, xs: Static, *rest: Static) -> list[Shape]:
+    with_rank(count, 0, "seq_len_max")
+    steps, *step_shape = with_rank(xs, 3, "x")
+    return [(steps, *exact(shape)) for shape in _lstm_shapes(Static(tuple(step_shape)), *rest)]
+
+
+def _step_count(count: Array, xs: Array, rest: Sequence[Array]) -> int:
+    _block_shapes(shaped(count), shaped(xs), *map(shaped, rest))
+    if not 0 <= count <= len(xs):
+        raise InvalidArgumentError(f"seq_len_max is {count}, but x has {len(xs)} steps")
+    return int(count)
+
+
+@op("BlockLSTM", f"seq_len_max: int64, {_LSTM_ARGS}", _LSTM_TYPES, shape=_block_shapes)
+def block_lstm(
+    count: Array, xs: Array, *rest: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
+) -> Array:
+    return _lstm_steps(xs, rest, _step_count(count, xs, rest), "icfo", forget_bias, cell_clip, use_peephole)
+
+
+@op("BlockLSTMV2", f"seq_len_max: int64, {_LSTM_ARGS}", _LSTM_TYPES, shape=_block_shapes)
+def block_lstm_v2(count: Array, xs: Array, *rest: Array, cell_clip: float = 0.0, use_peephole: bool = False) -> Array:
+    return _lstm_steps(xs, rest, _step_count(count, xs, rest), "ifco", 0.0, cell_clip, use_peephole)
+
+
+def _gru_shapes(x: Static, hidden: Static, w_ru: Static, w_c: Static, b_ru: Static, b_c: Static) -> list[Shape]:
+    batch, width = with_rank(x, 2, "x")
+    batch, units = exact(unify((batch, None), hidden.shape))
+    _check_shape("w_ru", w_ru, total(width, units), product(2, units))
+    _check_shape("w_c", w_c, total(width, units), units)
+    _check_shape("b_ru", b_ru, product(2, units))
+    _check_shape("b_c", b_c, units)
+    return [(batch, units)] * 4
+
+
+@op(
+    "GRUBlockCell",
+    "x: T, h_prev: T, w_ru: T, w_c: T, b_ru: T, b_c: T -> r: T, u: T, c: T, h: T",
+    "T: float32",
+    shape=_gru_shapes,
+)
+def gru_block_cell(x: Array, hidden: Array, w_ru: Array, w_c: Array, b_ru: Array, b_c: Array) -> tuple[Array, ...]:
+    _gru_shapes(*map(shaped, (x, hidden, w_ru, w_c, b_ru, b_c)))
+    reset, update = np.split(_sigmoid(np.hstack([x, hidden]) @ w_ru + b_ru), 2, 1)
+    candidate = np.tanh(np.hstack([x, hidden * reset]) @ w_c + b_c)
+    return reset, update, candidate, update * (hidden - candidate) + candidate

@@ -1,0 +1,134 @@
+"""Products, sums and counts of sparse tensors, with dense results."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arrays.arguments import exact, scalar, shaped, valid_shape, valued, vector, with_rank
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.sparse.layouts import check_splits, check_within, places_in_rows, sparse_sizes
+from jitflow.ops.static import Static, normal_axis, unify
+
+_WITH_DENSE = "a_indices: Tindices, a_values: T, a_shape: {}, b: T"
+_COUNT_TYPES = "Tidx: index, T: index|float32|float64"
+
+
+def _product_shape(
+    indices: Static, values: Static, dense_shape: Static, b: Static, *, adjoint_a: bool, adjoint_b: bool
+) -> Shape:
+    sparse_sizes(indices, values, dense_shape)
+    rows, depth = (vector(dense_shape, "a_shape", 2) or ())[:: -1 if adjoint_a else 1]
+    b_depth, columns = with_rank(b, 2, "b")[:: -1 if adjoint_b else 1]
+    if None not in (depth, b_depth) and depth != b_depth:
+        raise InvalidArgumentError(f"a {rows} by {depth} matrix cannot be multiplied by a {b_depth} by {columns} one")
+    return valid_shape((rows, columns))
+
+
+@op(
+    "SparseTensorDenseMatMul",
+    f"{_WITH_DENSE.format('int64')} -> product: T",
+    "T: number, Tindices: index = int64",
+    shape=_product_shape,
+)
+def sparse_dense_matmul(
+    indices: Array, values: Array, dense_shape: Array, b: Array, *, adjoint_a: bool = False, adjoint_b: bool = False
+) -> Array:
+    inputs = shaped(indices), shaped(values), valued(dense_shape), shaped(b)
+    wide = np.promote_types(b.dtype, np.float32) if b.itemsize == 2 else b.dtype
+    product = np.zeros(exact(_product_shape(*inputs, adjoint_a=adjoint_a, adjoint_b=adjoint_b)), wide)
+    check_within(indices, dense_shape)
+    rows, columns = indices.T[:: -1 if adjoint_a else 1]
+    factors = (values.conj() if adjoint_a else values).astype(wide)
+    np.add.at(product, rows, factors[:, None] * (b.T.conj() if adjoint_b else b)[columns])
+    return product
+
+
+def _sum_shape(indices: Static, values: Static, dense_shape: Static, b: Static) -> Shape:
+    sparse_sizes(indices, values, dense_shape)
+    return unify(dense_shape.items, b.shape)
+
+
+@op(
+    "SparseTensorDenseAdd",
+    f"{_WITH_DENSE.format('Tindices')} -> output: T",
+    "T: number, Tindices: index",
+    shape=_sum_shape,
+)
+def sparse_dense_add(indices: Array, values: Array, dense_shape: Array, b: Array) -> Array:
+    _sum_shape(shaped(indices), shaped(values), valued(dense_shape), shaped(b))
+    return _added_to(b.copy(), indices, values)
+
+
+def _added_to(dense: Array, indices: Array, values: Array) -> Array:
+    check_within(indices, np.array(dense.shape, np.int64))
+    np.add.at(dense[None], (np.zeros(len(values), np.intp), *indices.T), values)
+    return dense
+
+
+@op(
+    "SparseReduceSum",
+    "input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32 -> output: T",
+    "T: number",
+)
+def sparse_reduce_sum(
+    indices: Array, values: Array, dense_shape: Array, axes: Array, *, keep_dims: bool = False
+) -> Array:
+    sparse_sizes(shaped(indices), shaped(values), shaped(dense_shape))
+    check_within(indices, dense_shape)
+    is_kept = np.ones(len(dense_shape), bool)
+    is_kept[[normal_axis(axis, len(dense_shape)) for axis in axes.ravel().tolist()]] = False
+    shape = exact(valid_shape(np.where(is_kept, dense_shape, 1).tolist()))
+    sums = _added_to(np.zeros(shape, values.dtype), indices * is_kept, values)
+    return sums if keep_dims else sums.reshape(dense_shape[is_kept])
+
+
+def _count(shape: Shape, rows: Array, values: Array, weights: Array, binary: bool) -> Array:
+    """Counts in the bins of each row. `rows` has a column for each axis of the result but the last."""
+    if weights.size not in (0, values.size) or (values < 0).any():
+        raise InvalidArgumentError("the values must not be negative, and there must be a weight for each or none")
+    bins = np.zeros(exact(valid_shape(shape)), weights.dtype)
+    amounts = weights.ravel() if weights.size and not binary else np.ones(len(values), weights.dtype)
+    kept = values < bins.shape[-1]
+    _added_to(bins, np.column_stack([rows, values])[kept], amounts[kept])
+    return bins > 0 if binary else bins
+
+
+def _sparse_bins_shape(indices: Static, values: Static, dense_shape: Static, size: Static, weights: Static) -> Shape:
+    rank, _ = sparse_sizes(indices, values, dense_shape)
+    if rank not in (None, 1, 2):
+        raise InvalidArgumentError(f"the sparse tensor must have rank 1 or 2, not {rank}")
+    count = scalar(size, "size")
+    return None if dense_shape.items is None else valid_shape((*dense_shape.items[:-1], count))
+
+
+@op(
+    "SparseBincount",
+    "indices: int64, values: Tidx, dense_shape: int64, size: Tidx, weights: T -> output: T",
+    _COUNT_TYPES,
+    shape=_sparse_bins_shape,
+)
+def sparse_bincount(
+    indices: Array, values: Array, dense_shape: Array, size: Array, weights: Array, *, binary_output: bool = False
+) -> Array:
+    shape = _sparse_bins_shape(*map(valued, (indices, values, dense_shape, size, weights)))
+    return _count(shape, indices[:, :-1], values, weights, binary_output)
+
+
+def _ragged_bins_shape(splits: Static, values: Static, size: Static, weights: Static) -> Shape:
+    (count,) = with_rank(splits, 1, "splits")
+    return valid_shape((count - 1 if count else None, scalar(size, "size")))
+
+
+@op(
+    "RaggedBincount",
+    "splits: int64, values: Tidx, size: Tidx, weights: T -> output: T",
+    _COUNT_TYPES,
+    shape=_ragged_bins_shape,
+)
+def ragged_bincount(splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
+    shape = _ragged_bins_shape(*map(valued, (splits, values, size, weights)))
+    check_splits(splits, values.size, "splits")
+    return _count(shape, places_in_rows(np.diff(splits))[0], values.ravel(), weights, binary_output)

@@ -1,0 +1,145 @@
+"""Feature crosses: for each row, every way to take one value from each of several columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from jitflow.dtypes import Array, DType
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arrays.arguments import check_indices, shaped, vector, with_rank
+from jitflow.ops.definition import op
+from jitflow.ops.sparse.layouts import Sparse, SparseShapes, all_shaped, from_lengths, sparse_shapes, sparse_sizes
+from jitflow.ops.static import Static
+from jitflow.ops.strings.elements import each
+from jitflow.ops.strings.hashing import MURMUR_FACTOR, WORD_MASK, fingerprint, hash_each, keyed_hasher
+
+_COLUMNS = "indices: N*int64, values: *sparse_types, shapes: N*int64, dense_inputs: *dense_types"
+_OUTPUT = "output_indices: int64, output_values: {}, output_shape: int64"
+_TYPES = "sparse_types: int64|string, dense_types: int64|string"
+_MOST_CROSSES = 1 << 40
+
+
+def _crossed_shapes(
+    indices: list[Static], values: list[Static], shapes: list[Static], dense: list[Static], *_: Static
+) -> SparseShapes:
+    if len(values) != len(indices) or not values + dense:
+        raise InvalidArgumentError("there must be a column to cross, and values for each sparse one")
+    for part in zip(indices, values, shapes, strict=True):
+        sparse_sizes(*part)
+        vector(part[2], "the dense shape", 2)
+    for column in dense:
+        with_rank(column, 2, "a dense input")
+    return sparse_shapes(2)
+
+
+def _cross(
+    indices: list[Array],
+    values: list[Array],
+    shapes: list[Array],
+    dense: list[Array],
+    prepare: Callable[[Array], Array],
+    combine: Callable[[list[Array]], Array],
+) -> Sparse:
+    """`prepare` converts a column's values, and `combine` makes the crosses from those chosen in each column."""
+    _crossed_shapes(all_shaped(indices), all_shaped(values), all_shaped(shapes), all_shaped(dense))
+    batches = {int(shape[0]) for shape in shapes} | set(map(len, dense))
+    if len(batches) > 1 or min(batches) < 0:
+        raise InvalidArgumentError(f"the columns must have one batch size, but have {sorted(batches)}")
+    (batch,) = batches
+    counts, columns = [], []
+    for places, items in zip(indices, values, strict=True):
+        check_indices(places[:, 0], batch, "the row of indices")
+        counts.append(np.bincount(places[:, 0], minlength=batch))
+        columns.append(items[places[:, 0].argsort(kind="stable")])
+    counts += [np.full(batch, column.shape[1]) for column in dense]
+    columns += [column.ravel() for column in dense]
+    if np.prod(counts, 0, np.float64).sum() > _MOST_CROSSES:
+        raise InvalidArgumentError(f"the columns have more than {_MOST_CROSSES} crosses")
+    places, _, dense_shape = from_lengths(np.prod(counts, 0), np.zeros(0))
+    rows, remainder = places.T
+    chosen = []
+    for count, column in zip(counts[::-1], columns[::-1], strict=True):
+        remainder, choice = np.divmod(remainder, count[rows])
+        chosen.append(prepare(column)[(np.cumsum(count) - count)[rows] + choice])
+    return places, combine(chosen[::-1]), dense_shape
+
+
+def _as_text(column: Array) -> Array:
+    return column if column.dtype == object else each(b"%d".__mod__, column)
+
+
+def _joiner(separator: bytes) -> Callable[[list[Array]], Array]:
+    return lambda columns: each(lambda *parts: separator.join(parts), *columns)
+
+
+def _as_hashes(column: Array) -> Array:
+    return hash_each(fingerprint, column) if column.dtype == object else column.astype(np.uint64)
+
+
+def _concatenate_hashes(first: Array, second: Array) -> Array:
+    def scramble(x: Array) -> Array:
+        x = x * np.uint64(MURMUR_FACTOR)
+        return x ^ x >> 47
+
+    return scramble(scramble(first ^ MURMUR_FACTOR ^ scramble(second) * MURMUR_FACTOR))
+
+
+def _bucketer(count: int, *seed: int) -> Callable[[list[Array]], Array]:
+    if count < 0:
+        raise InvalidArgumentError(f"num_buckets must not be negative, but is {count}")
+    start = [np.array([word & WORD_MASK], np.uint64) for word in seed]
+    return lambda columns: reduce(_concatenate_hashes, start + columns) % (count or np.iinfo(np.int64).max)
+
+
+@op(
+    "SparseCross",
+    f"{_COLUMNS} -> {_OUTPUT.format('out_type')}",
+    f"{_TYPES}, out_type: int64|string, internal_type: int64|string",
+    shape=_crossed_shapes,
+)
+def sparse_cross(
+    *columns: list[Array], out_type: DType, hashed_output: bool, num_buckets: int, hash_key: int
+) -> Sparse:
+    indices, values, shapes, dense = columns
+    if out_type.is_integer:
+        return _cross(indices, values, shapes, dense, _as_hashes, _bucketer(num_buckets, hash_key))
+    return _cross(indices, values, shapes, dense, _as_text, _joiner(b"_X_"))
+
+
+@op("SparseCrossV2", f"{_COLUMNS}, sep: string -> {_OUTPUT.format('string')}", _TYPES, shape=_crossed_shapes)
+def sparse_cross_v2(
+    indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array], separator: Array
+) -> Sparse:
+    with_rank(shaped(separator), 0, "sep")
+    return _cross(indices, values, shapes, dense, _as_text, _joiner(separator.item()))
+
+
+@op(
+    "SparseCrossHashed",
+    f"{_COLUMNS}, num_buckets: int64, strong_hash: bool, salt: int64 -> {_OUTPUT.format('int64')}",
+    _TYPES,
+    shape=_crossed_shapes,
+)
+def sparse_cross_hashed(
+    indices: list[Array],
+    values: list[Array],
+    shapes: list[Array],
+    dense: list[Array],
+    count: Array,
+    strong: Array,
+    salt: Array,
+) -> Sparse:
+    with_rank(shaped(count), 0, "num_buckets")
+    with_rank(shaped(strong), 0, "strong_hash")
+    hasher = keyed_hasher(salt.ravel().tolist()) if strong else fingerprint
+
+    def hashes(column: Array, hashes_integers: bool) -> Array:
+        if column.dtype != object and hashes_integers:  # TensorFlow hashes only their low four bytes
+            column = each(lambda number: (number & 0xFFFFFFFF).to_bytes(4, "little"), column)
+        return hash_each(hasher, column) if column.dtype == object else column
+
+    values, dense = [hashes(x, True) for x in values], [hashes(x, bool(strong)) for x in dense]
+    return _cross(indices, values, shapes, dense, _as_hashes, _bucketer(int(count)))

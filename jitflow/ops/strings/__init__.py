@@ -1,0 +1,1 @@
+"""Ops on strings, which NumPy kernels see as object arrays of `bytes`."""
