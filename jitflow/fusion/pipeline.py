@@ -8,6 +8,7 @@ from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
 from jitflow.fusion.recurrence import hoist_input_products
+from jitflow.fusion.sequences import declare_row_shapes
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -18,6 +19,7 @@ from jitflow.passes.pipeline import OPTIMISING_PASSES, PassObserver
 
 # Each changes a graph in place, and finds `statics` up to date.
 PASSES: list[Callable[[DataflowGraph], object]] = [
+    declare_row_shapes,
     restore_dilations,
     fold_epilogues,
     hoist_input_products,

@@ -17,7 +17,8 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.fusion.chains import guards_of, refresh_statics, replace_chain
-from jitflow.fusion.counting import Counter, counter_at, outside_of
+from jitflow.fusion.counting import Counter, outside_of
+from jitflow.fusion.sequences import sequence_and_counter
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
@@ -29,7 +30,6 @@ _MOST_ROWS = 16  # with more, a product is bound by arithmetic, and moving it on
 _LEAST_WEIGHTS = 4096  # reading fewer takes less time than the node that replaces them
 _MOST_ELEMENTS = 1 << 24  # of the moved product, if the sequence's length is known
 _MOST_GROWTH = 16  # over the sequence itself, if it is not
-_READS = ("TensorArrayReadV3", "TensorListGetItem", "Gather", "GatherV2", "StridedSlice")
 _NO_CLAMP = {"low": -math.inf, "high": math.inf}
 
 
@@ -42,66 +42,6 @@ def hoist_input_products(graph: DataflowGraph) -> None:
     for node in products:
         if found := _InputProduct.match(node, fixed):
             found.hoist()
-
-
-def _sequence_and_counter(read: Node) -> tuple[Port, Counter] | None:
-    """If `read` gives `xs[t]`, or else fails: `xs` as it is outside the loop, and `t`."""
-    counter = counter_at(_index_of(read)) if read.op in _READS else None
-    source = counter and outside_of(read.inputs[0])
-    if counter is None or source is None:
-        return None
-    if read.op == "TensorArrayReadV3":
-        source = _unstacked(source.node, outside_of(read.inputs[2]))
-    elif read.op == "TensorListGetItem":
-        source = source.node.inputs[0] if source.node.op == "TensorListFromTensor" else None
-    elif (read.op == "GatherV2" and (static_of(read.inputs[2]).items != (0,) or read.attrs["batch_dims"])) or (
-        read.op == "StridedSlice" and not _takes_one_row(read)
-    ):
-        return None
-    return source and (source, counter)
-
-
-def _index_of(read: Node) -> Port:
-    index = read.inputs[1]
-    return index.node.inputs[0] if read.op == "StridedSlice" and index.node.op == "Pack" else index
-
-
-def _takes_one_row(read: Node) -> bool:
-    """Whether a StridedSlice is `xs[t]`, `xs[t, :]` or `xs[t, :, :]`."""
-    strides, attrs = static_of(read.inputs[3]).items, read.attrs
-    if not strides or set(strides) != {1} or attrs["ellipsis_mask"] or attrs["new_axis_mask"]:
-        return False
-    whole = (1 << len(strides)) - 2
-    masks = attrs["shrink_axis_mask"], attrs["begin_mask"], attrs["end_mask"]
-    return read.inputs[1].node.op == "Pack" and masks == (1, whole, whole)
-
-
-def _unstacked(array: Node, flow: Port | None) -> Port | None:
-    """The tensor whose rows are all that a TensorArray ever holds."""
-    if flow is None or array.op != "TensorArrayV3" or flow.node.op != "TensorArrayScatterV3":
-        return None
-    scatter = flow.node
-    handle, indices, rows, _ = scatter.inputs
-    if handle != Port(array, 0) or not _counts_up_to(indices, array.inputs[0]):
-        return None
-    users = [edge.dst for edge in array.out_edges if edge.src_output == 0 and edge.dst is not scatter]
-    while users:
-        user = users.pop()
-        if user.node_class is NodeClass.ENTER:
-            users += [edge.dst for edge in user.out_edges if not edge.is_control]
-        elif user.op not in ("TensorArrayReadV3", "TensorArraySizeV3"):
-            return None
-    return rows
-
-
-def _counts_up_to(indices: Port, size: Port) -> bool:
-    known, count = static_of(indices).value, static_of(size).value
-    if known is not None and count is not None:
-        return known.shape == (count.item(),) and bool((known == np.arange(known.size)).all())
-    if indices.node.op != "Range":
-        return False
-    start, limit, step = indices.node.inputs
-    return limit == size and (static_of(start).items, static_of(step).items) == ((0,), (1,))
 
 
 @dataclass
@@ -124,7 +64,7 @@ class _InputProduct:
             shapes = [static_of(port).shape for port in [*concat.inputs[:-1], Port(concat, 0)]]
             if static_of(concat.inputs[-1]).items not in ((1,), (-1,)) or not all(map(is_known, shapes)):
                 return None
-        found = _sequence_and_counter(row.node)
+        found = sequence_and_counter(row.node)
         outer = [
             port if static_of(port).value is not None else outside_of(port) if fixed else None for port in constants
         ]

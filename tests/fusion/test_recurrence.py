@@ -14,6 +14,12 @@ def from_array(xs):
     return jf.TensorArray(jf.float32, jf.shape(xs)[0], element_shape=(ROWS, DEPTH)).unstack(xs).read
 
 
+def from_array_of_any_shape(xs):
+    handle, flow = jf.raw_ops.TensorArrayV3(size=jf.shape(xs)[0], dtype=jf.float32)
+    flow = jf.raw_ops.TensorArrayScatterV3(handle=handle, indices=jf.range(jf.shape(xs)[0]), value=xs, flow_in=flow)
+    return lambda t: jf.raw_ops.TensorArrayReadV3(handle=handle, index=t, flow_in=flow, dtype=jf.float32)
+
+
 def from_list(xs):
     items = jf.raw_ops.TensorListFromTensor(tensor=xs, element_shape=[ROWS, DEPTH])
     shape = [ROWS, DEPTH]
@@ -45,6 +51,7 @@ def recurrent(reader=from_array, cell=joined, fed=False, goes_on=None, first=0, 
     [
         recurrent(),
         recurrent(fed=True),
+        recurrent(from_array_of_any_shape),
         recurrent(from_list),
         recurrent(lambda xs: lambda t: xs[t]),
         recurrent(lambda xs: lambda t: jf.gather(xs, t)),
