@@ -12,10 +12,12 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.graph.node import Node
 from jitflow.kernels.arrays import (
+    checks,
     combining,
     copier,
     filling,
     gathering,
+    indexing,
     joining,
     padding,
     ranking,
@@ -115,7 +117,12 @@ def _copy(node: Node) -> Choice | None:
 
 @serves("Assert")
 def _assert(node: Node) -> Choice:
-    return _choice(shapes.assert_true)
+    return _choice(checks.assert_true)
+
+
+@_serves_arithmetic("CheckNumerics CheckNumericsV2")
+def _check_numerics(node: Node) -> Choice:
+    return Choice(_unit(checks.check_numerics, _element(node)))
 
 
 # These have no params but the attrs named here.
@@ -131,6 +138,8 @@ _COPYING: dict[str, tuple[Any, ...]] = {
     "Slice": (slicing.slice_box,),
     "Transpose": (reordering.transpose,),
     "ReverseV2": (reordering.reverse,),
+    "Roll": (reordering.roll,),
+    "SparseToDense": (indexing.sparse_to_dense, "validate_indices"),
 }
 
 
@@ -203,8 +212,10 @@ def _gather(node: Node) -> Choice:
 _WITHOUT_PARAMS = {
     "GatherNd": gathering.gather_nd,
     "MatrixBandPart": gathering.band_part,
-    "DynamicStitch": combining.dynamic_stitch,
-    "ParallelDynamicStitch": combining.dynamic_stitch,
+    "InvertPermutation": indexing.invert_permutation,
+    "DynamicPartition": indexing.dynamic_partition,
+    "DynamicStitch": indexing.dynamic_stitch,
+    "ParallelDynamicStitch": indexing.dynamic_stitch,
 }
 
 
@@ -267,3 +278,23 @@ def _top_k(node: Node) -> Choice | None:
     if node.output_types[1] is not dtypes.int32:
         return None
     return Choice(_unit(ranking.top_k, _element(node)), (node.attrs["k"] if node.op == "TopK" else 0,))
+
+
+@serves("InTopK InTopKV2")
+def _in_top_k(node: Node) -> Choice:
+    return _choice(ranking.in_top_k, node.attrs["k"] if node.op == "InTopK" else 0)
+
+
+@serves("Bucketize")
+def _bucketize(node: Node) -> Choice | None:
+    with np.errstate(over="ignore"):
+        edges = np.array(node.attrs["boundaries"], np.float32)
+    if node.input_types[0] not in _ARITHMETIC_TYPES or not (edges[1:] >= edges[:-1]).all():
+        return None
+    return Choice(_unit(ranking.bucketize, node.input_types[0].dtype.type), (len(edges), *edges.tolist()))
+
+
+@serves("Unique")
+def _unique(node: Node) -> Choice | None:
+    dtype, index_type = node.output_types
+    return _choice(indexing.unique, index_type.code, index_type.itemsize) if dtype in _INDEX_TYPES else None

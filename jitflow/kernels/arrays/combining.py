@@ -26,7 +26,7 @@ from jitflow.kernels.arrays.basics import (
 )
 from jitflow.kernels.arrays.boxes import writable_copy
 from jitflow.kernels.arrays.gathering import row_at
-from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import address_of, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value
@@ -260,36 +260,3 @@ def scan(element: Any, operation: str) -> Kernel:
         return status
 
     return kernel
-
-
-@routine
-def dynamic_stitch(call: int) -> int:
-    count, dims = Call(call).input_count // 2, stack_words(MOST_RANK)
-    first, first_rank = input_of(call, count), Value(input_of(call, 0)).rank
-    row_rank, rows, work = Value(first).rank - first_rank, 0, 0
-    if not is_below(row_rank, MOST_RANK):
-        return DECLINED
-    for index in range(count):
-        ids, data = input_of(call, index), input_of(call, count + index)
-        id_rank = Value(ids).rank
-        if Value(data).rank != id_rank + row_rank or not same_dims(data, 0, ids, 0, id_rank):
-            return DECLINED
-        if not same_dims(data, id_rank, first, first_rank, row_rank):
-            return DECLINED
-        work += Value(ids).size
-        for place in range(Value(ids).size):
-            rows = max(rows, integer_at(ids, place) + 1)
-    words(dims)[0] = rows
-    result = new_of_type(call, first, copy_dims(dims, 1, first, first_rank, Value(first).rank), dims)
-    status = deliver(call, result, work)
-    if status != DONE:
-        return status
-    length = span(result, 1, 1 + row_rank) * Value(result).itemsize
-    zero_bytes(Value(result).data, rows * length)
-    for index in range(count):
-        for place in range(Value(input_of(call, index)).size):
-            row = integer_at(input_of(call, index), place)
-            if not is_below(row, rows):
-                return abandon(call, 1)
-            move(Value(result).data + row * length, Value(input_of(call, count + index)).data + place * length, length)
-    return DONE

@@ -1,4 +1,4 @@
-"""The kernel that finds the largest elements of each row."""
+"""Kernels that compare elements by size: the largest of each row, and places in a sorted list."""
 
 from __future__ import annotations
 
@@ -15,16 +15,19 @@ from jitflow.kernels.arrays.basics import (
     copy_dims,
     deliver,
     integer_at,
+    is_below,
+    is_vector,
     new_of_type,
     task_count,
 )
+from jitflow.kernels.arrays.checks import are_finite
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
-from jitflow.native.language import Struct, inlined, routine
+from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, bit_length, on_stack, stack_words, typed, words
-from jitflow.native.values import Value, new_tensor
+from jitflow.native.values import Value, new_like, new_tensor
 
-_INT32 = dtypes.int32.code
+_BOOL, _INT32 = dtypes.bool_.code, dtypes.int32.code
 _RUN = 32  # elements that are passed over together if none of them is large enough
 
 
@@ -117,5 +120,43 @@ def top_k(element: Any) -> Callable[[int], int]:
         job.tasks = max(task_count(context, work, job.rows), 1)
         parallel_for(context, address_of(rank_share), address_of(job), job.tasks, work)
         return abandon(call, 2) if job.has_nan else DONE
+
+    return kernel
+
+
+@routine
+def in_top_k(call: int) -> int:
+    """With no third input, `k` is the param."""
+    x, targets, has_input = Value(input_of(call, 0)), input_of(call, 1), Call(call).input_count > 2
+    if x.rank != 2 or not is_vector(targets, x.dims[0]) or (has_input and Value(input_of(call, 2)).rank):
+        return DECLINED
+    k, columns = integer_at(input_of(call, 2), 0) if has_input else param_of(call, 0), x.dims[1]
+    result = new_like(Call(call).context, targets, _BOOL, 1)
+    status = deliver(call, result, x.size // 2)
+    for row in range(x.dims[0] if status == DONE else 0):
+        scores, target, better = typed(x.data + row * columns * 4, np.float32), integer_at(targets, row), 0
+        is_valid = is_below(target, columns) and are_finite(scores, columns)
+        for column in range(columns if is_valid else 0):
+            better += scores[column] > scores[target]
+        typed(Value(result).data, np.uint8)[row] = is_valid and better < k
+    return status
+
+
+def bucketize(element: Any) -> Callable[[int], int]:
+    """The params are the number of boundaries, and then those, which are sorted and rounded to float32."""
+    compared_as = np.float64 if element is np.float64 else np.float32
+
+    @routine
+    def kernel(call: int) -> int:
+        x, count, edges = Value(input_of(call, 0)), param_of(call, 0), typed(Call(call).params + WORD, np.float64)
+        result = new_like(Call(call).context, input_of(call, 0), _INT32, 4)
+        status = deliver(call, result, 2 * x.size * bit_length(count))
+        for place in range(x.size if status == DONE else 0):
+            item, low, high = compared_as(typed(x.data, element)[place]), 0, count
+            while low < high:
+                middle = low + high >> 1
+                low, high = (low, middle) if item < edges[middle] else (middle + 1, high)
+            typed(Value(result).data, np.int32)[place] = low
+        return status
 
     return kernel

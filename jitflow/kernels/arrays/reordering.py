@@ -31,7 +31,7 @@ from jitflow.kernels.arrays.boxes import (
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import on_stack, stack_words, words, zero_bytes
-from jitflow.native.values import Value, new_like
+from jitflow.native.values import Value, new_like, same_shape
 
 
 @routine
@@ -103,6 +103,39 @@ def reverse_sequence(call: int) -> int:
         end = start + length * words(steps)[along]
         _copy_steps(call, Value(result).data + start, x.data + end - words(steps)[along], steps, length, -1)
         _copy_steps(call, Value(result).data + end, x.data + end, steps, x.dims[along] - length, 1)
+    return status
+
+
+@routine
+def roll(call: int) -> int:
+    """Each rolled axis has two parts, so there is a box for each choice of parts."""
+    handle, shifts, axes = input_of(call, 0), input_of(call, 1), input_of(call, 2)
+    x, amounts, steps, rolled = Value(handle), words(stack_words(MOST_RANK)), stack_words(MOST_RANK), 0
+    if not 0 < x.rank <= MOST_RANK or not x.size or Value(axes).rank > 1 or not same_shape(shifts, axes):
+        return DECLINED
+    for place in range(Value(axes).size):
+        axis = from_front(integer_at(axes, place), x.rank)
+        if axis < 0 or rolled >> axis & 1:
+            return DECLINED
+        rolled |= 1 << axis
+        amounts[axis] = integer_at(shifts, place) % x.dims[axis]
+    result = new_like(Call(call).context, handle, x.dtype, x.itemsize)
+    status, wrapped = deliver(call, result, 0), rolled
+    find_steps(handle, steps)
+    while status == DONE:
+        box = begin_box(on_stack(Box), Value(result).data, x.data, x.itemsize)
+        for axis in range(x.rank):
+            step, amount = words(steps)[axis], amounts[axis] if rolled >> axis & 1 else 0
+            if wrapped >> axis & 1:
+                Box(box).source += (x.dims[axis] - amount) * step
+                add_axis(box, amount, step, step)
+            else:
+                Box(box).target += amount * step
+                add_axis(box, x.dims[axis] - amount, step, step)
+        copy_box(call, box)
+        if not wrapped:
+            break
+        wrapped = wrapped - 1 & rolled
     return status
 
 

@@ -5,8 +5,6 @@ Those that make integers have the dtype's code and item size as their params.
 
 from __future__ import annotations
 
-import numpy as np
-
 from jitflow.kernels.arrays.basics import (
     INT32_LIMIT,
     MOST_RANK,
@@ -23,7 +21,7 @@ from jitflow.kernels.arrays.basics import (
 )
 from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of, param_of
 from jitflow.native.language import inlined, routine
-from jitflow.native.primitives import copy_bytes, stack_words, typed, words
+from jitflow.native.primitives import copy_bytes, stack_words, words
 from jitflow.native.values import Value, count_elements, new_like, new_scalar, retain
 
 ANY_SIZE = -1
@@ -131,12 +129,6 @@ def copy_as(call: int) -> int:
     if status == DONE:
         copy_bytes(Value(result).data, x.data, x.size * x.itemsize)
     return status
-
-
-@routine
-def assert_true(call: int) -> int:
-    condition = Value(input_of(call, 0))
-    return DONE if condition.rank == 0 and typed(condition.data, np.uint8)[0] else DECLINED
 
 
 @inlined

@@ -410,6 +410,13 @@ def _(draw, op):
     return [x, draw.index(draw.axis(x))], {"exclusive": draw.flag(), "reverse": draw.flag()}
 
 
+@calls_of("CheckNumerics")
+def _(draw, op):
+    x = draw.data(types=NUMBERS[:2])
+    x[x == 9] = draw.choice(np.nan, np.inf, -np.inf)
+    return [x], {"message": "x"}
+
+
 @calls_of("Assert")
 def _(draw, op):
     return [draw.flag(), draw.data()], {}
