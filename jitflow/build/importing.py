@@ -47,7 +47,7 @@ def import_graph_def(
         for key, value in mapped.items():
             if isinstance(value, Tensor):
                 _check_stands_for(graph.output(*graph.port(prefix + key)), value)
-        _apply_scopes(graph, nodes)
+        apply_scopes(graph, nodes)
         return None if return_elements is None else [graph[prefix + name] for name in return_elements]
     except BaseException:
         graph.library, graph.versions = library, versions
@@ -71,7 +71,7 @@ def _check_stands_for(original: Tensor, value: Tensor) -> None:
         raise InvalidArgumentError(f"input_map gives shape {given} for '{original.name}', which has shape {wanted}")
 
 
-def _apply_scopes(graph: Graph, nodes: list[Node]) -> None:
+def apply_scopes(graph: Graph, nodes: list[Node]) -> None:
     """Bring imported nodes under the current device, control dependencies and loop or branch."""
     context, scope, line, imported = CURRENT.get(), graph.scope, user_line(), set(nodes)
     outside = ancestors(filter(_lasts_across_runs, nodes), lambda node: [n for n in node.in_nodes if n in imported])

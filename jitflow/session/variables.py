@@ -52,7 +52,9 @@ class Initialiser:
         earlier.result()
         for wave in _waves(nodes):
             if self._attempt(base, wave):
-                self.failures |= {_variable_of(node): error for node in wave if (error := self._attempt(base, [node]))}
+                for node in wave:
+                    if error := self._attempt(base, [node]):
+                        self.failures |= dict.fromkeys(_state_set_by(node), error)
 
     def _attempt(self, base: BaseGraph, nodes: list[Node]) -> errors.OpError | None:
         async def run() -> None:
@@ -73,8 +75,11 @@ def _done() -> Future[None]:
     return future
 
 
-def _variable_of(initialiser: Node) -> str:
-    return initialiser.inputs[0].node.name
+def _state_set_by(initialiser: Node) -> list[str]:
+    """An initialiser is an assignment, or a NoOp that waits for all that sets up an applied model."""
+    if initialiser.inputs:
+        return [initialiser.inputs[0].node.name]
+    return [node.name for node in ancestors([initialiser]) if node.definition and node.definition.source]
 
 
 def _waves(initialisers: list[Node]) -> list[list[Node]]:
@@ -82,11 +87,11 @@ def _waves(initialisers: list[Node]) -> list[list[Node]]:
     waves: list[list[Node]] = [[]]
     being_set: set[str] = set()
     for node in initialisers:
-        if any(source.name in being_set for source in ancestors([node.inputs[1].node])):
+        if any(source.name in being_set for source in ancestors([node.inputs[1].node if node.inputs else node])):
             waves.append([])
             being_set.clear()
         waves[-1].append(node)
-        being_set.add(_variable_of(node))
+        being_set.update(_state_set_by(node))
     return waves
 
 

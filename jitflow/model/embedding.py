@@ -1,0 +1,154 @@
+"""Builds a loaded model into another graph: its state once, and its computation for each use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from os import fsencode
+from typing import Any
+
+from jitflow.build.context import changed
+from jitflow.build.core import convert_to_tensor, outermost, static_shape
+from jitflow.build.graph import Graph
+from jitflow.build.importing import apply_scopes
+from jitflow.build.tensor import Tensor
+from jitflow.build.variables import INITIALIZER_ATTR
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError, OpError
+from jitflow.formats.model_files import Signature
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, Port
+from jitflow.graph.prefixing import COLOCATION_ATTR
+from jitflow.model.restoring import add_constant, add_table_import, read_state, shared_name
+from jitflow.model.stored import StoredModel
+from jitflow.ops.attrs import FunctionAttr
+from jitflow.ops.static import compatible, shape_text
+from jitflow.passes.lacks import find_lacks
+from jitflow.passes.prune import TARGET_ATTR, Request
+
+_LEFT_BEHIND = (COLOCATION_ATTR, TARGET_ATTR, INITIALIZER_ATTR)
+
+
+class Embedding:
+    """One model's state in one graph. It holds names, not nodes, so that it does not keep the graph alive."""
+
+    def __init__(self, model: StoredModel, graph: Graph) -> None:
+        self._model = model
+        self._prefix = graph.unique_scope_name("model") + "/"
+        with outermost(graph), changed(prefix=""):
+            self._ready_id = self._add_state(graph).id
+
+    def is_in(self, graph: Graph) -> bool:
+        """False if the state was added within a step that then failed, and was removed with it."""
+        name = f"{self._prefix}ready"
+        return name in graph and graph.node(name).id == self._ready_id
+
+    def apply(self, graph: Graph, signature: Signature, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+        feeds = tuple(signature.inputs[key] for key in inputs)
+        flat = self._model.flattened(Request(feeds, tuple(signature.outputs.values())))
+        if unfed := find_lacks(flat).feeds:
+            keys = {name: key for key, name in signature.inputs.items()}
+            names = ", ".join(keys.get(f"{node.name}:0", node.name) for node in unfed)
+            raise InvalidArgumentError(f"the model also needs these inputs: {names}")
+        arguments = zip(inputs.items(), _by_index(flat, "_Arg"), strict=True)
+        tensors = [_argument(key, value, node) for (key, value), node in arguments]
+        ports = self._copy(graph, flat, tensors, graph.unique_scope_name(f"{self._prefix}call") + "/")
+        results = [ports.of(node.inputs[0]) for node in _by_index(flat, "_Retval")]
+        return {
+            key: graph.output(*graph.scope.capture(port)) for key, port in zip(signature.outputs, results, strict=True)
+        }
+
+    def _add_state(self, graph: Graph) -> Node:
+        """Returns a node that sets the loaded values and then runs the model's init ops."""
+        files, state = self._model.files, read_state(self._model)
+        steps = [_add_initializer(self._holder(graph, node), value) for node, value in state.variables.items()]
+        steps += [add_table_import(self._holder(graph, node), *items) for node, items in state.tables.items()]
+        restored = graph.add_node("NoOp", name=f"{self._prefix}restored", control_inputs=steps)
+        # A graph that jitflow wrote has initial values of its own, which count if it has no checkpoint.
+        own = [node.name for node in self._model.graph.nodes if node.attrs.get(INITIALIZER_ATTR) and not steps]
+        flat = self._model.flattened(Request(tuple(files.assets), targets=(*own, *files.init_ops)))
+        paths = [convert_to_tensor(fsencode(path), name=f"{self._prefix}asset") for path in files.assets.values()]
+        with changed(graph=graph, controls=(restored,)):
+            twins = self._copy(graph, flat, paths, f"{self._prefix}init/")
+        ends = [restored, *(twin for node, twin in twins.nodes.items() if TARGET_ATTR in node.attrs)]
+        return graph.add_node("NoOp", [], {INITIALIZER_ATTR: True}, name=f"{self._prefix}ready", control_inputs=ends)
+
+    def _copy(self, graph: Graph, flat: DataflowGraph, arguments: Sequence[Tensor], prefix: str) -> _Twins:
+        """Copy the model's nodes into the current loop or branch. They read `arguments` in place of their feeds."""
+        twins = _Twins(dict(zip(_by_index(flat, "_Arg"), arguments, strict=True)))
+        added = []
+        for node in flat.nodes:
+            if _holds_state(node) and not node.control_inputs:
+                twins.nodes[node] = self._holder(graph, node)
+            elif node.op not in ("_Arg", "_Retval"):
+                twins.nodes[node] = self._twin(graph, node, prefix)
+                added.append(node)
+        if any(_calls_function(node) for node in added):  # only recursive calls are left
+            graph.library = graph.library.merged(flat.library)
+        for node in added:
+            for slot, port in enumerate(node.inputs):
+                graph.set_input(twins.nodes[node], slot, twins.of(port))
+            for source in node.control_inputs:
+                graph.add_control_edge(twins.nodes.get(source) or twins.of(Port(source, 0)).node, twins.nodes[node])
+        apply_scopes(graph, [twins.nodes[node] for node in added])
+        return twins
+
+    def _holder(self, graph: Graph, node: Node) -> Node:
+        """The one node in `graph` for a variable, table or queue of the model's. Each use may add those it needs."""
+        name = self._prefix + node.name
+        if name not in graph:
+            with outermost(graph):
+                apply_scopes(graph, [self._twin(graph, node, self._prefix)])
+        return graph.node(name)
+
+    def _twin(self, graph: Graph, node: Node, prefix: str) -> Node:
+        twin = graph.copy_node(node, graph.unique_name(prefix + node.name))
+        twin.device = twin.assigned_device = ""
+        twin.attrs = {name: value for name, value in twin.attrs.items() if name not in _LEFT_BEHIND}
+        if _holds_state(node):
+            twin.attrs["shared_name"] = self._prefix + shared_name(node)
+        elif "frame_name" in twin.attrs:
+            twin.attrs["frame_name"] = prefix + twin.attrs["frame_name"]
+        return twin
+
+
+class _Twins:
+    def __init__(self, arguments: dict[Node, Tensor]) -> None:
+        self.nodes: dict[Node, Node] = {}
+        self._arguments = arguments
+
+    def of(self, port: Port) -> Port:
+        return (
+            self._arguments[port.node].port if port.node in self._arguments else Port(self.nodes[port.node], port.slot)
+        )
+
+
+def _holds_state(node: Node) -> bool:
+    return node.definition is not None and node.definition.source
+
+
+def _calls_function(node: Node) -> bool:
+    return node.op in node.graph.library or any(isinstance(value, FunctionAttr) for value in node.attrs.values())
+
+
+def _by_index(flat: DataflowGraph, op: str) -> list[Node]:
+    return sorted((node for node in flat.nodes if node.op == op), key=lambda node: node.attrs["index"])
+
+
+def _argument(key: str, value: Any, argument: Node) -> Tensor:
+    try:
+        tensor = convert_to_tensor(value, argument.attrs["T"])
+    except OpError as error:
+        raise InvalidArgumentError(f"the model's input '{key}': {error.message}") from None
+    given, declared = static_shape(tensor), argument.attrs["shape"].dims
+    if not compatible(given, declared) and not tensor.graph.scope.is_conditional:
+        raise InvalidArgumentError(
+            f"the model's input '{key}' has shape {shape_text(declared)}, not {shape_text(given)}"
+        )
+    return tensor
+
+
+def _add_initializer(variable: Node, value: Array) -> Node:
+    op = "AssignVariableOp" if variable.op == "VarHandleOp" else "Assign"
+    inputs = [Port(variable, 0), add_constant(variable, "initial_value", value)]
+    attrs = {"validate_shape": False, INITIALIZER_ATTR: True}
+    return variable.graph.add_node(op, inputs, attrs, name=variable.graph.unique_name(f"{variable.name}/Assign"))

@@ -1,0 +1,58 @@
+"""Picks the likely inputs and outputs of a graph that has no signature."""
+
+from __future__ import annotations
+
+import re
+
+from jitflow.formats.model_files import ModelFiles, Signature
+from jitflow.graph.frames import Frames
+from jitflow.graph.graph import DataflowGraph, split_tensor_name
+from jitflow.graph.node import Node, NodeClass
+from jitflow.passes.prune import PLACEHOLDER_OPS
+
+_HOUSEKEEPING_NAME = re.compile(r"(^|/)(save|gradients|gradient_tape|Initializer)(_\d+)?/|^saver_filename$")
+_HOUSEKEEPING_OP = re.compile(r"Summary|IsVariableInitialized|VarIsInitializedOp|^Save|^Restore")
+_PLAIN_READS = ("Const", "Identity", "ReadVariableOp")
+
+
+def guess_signature(graph: DataflowGraph, frames: Frames, files: ModelFiles) -> Signature:
+    """The placeholders, and the results that nothing but saving, initialising and training consumes."""
+    assets = {split_tensor_name(name)[0] for name in files.assets}
+    useful: set[Node] = set()
+    fed: set[Node] = set()  # those that depend on a placeholder
+    chores: set[Node] = set()
+    for node in frames.of:
+        sources = [port.node for port in node.inputs]
+        is_chore = node.name in assets or _HOUSEKEEPING_NAME.search(node.name) or _HOUSEKEEPING_OP.search(node.op)
+        (chores if is_chore or not chores.isdisjoint(sources) else useful).add(node)
+        if node.op in PLACEHOLDER_OPS or not fed.isdisjoint(sources):
+            fed.add(node)
+    nodes = [node for node in graph.nodes if node in useful]
+    consumed = {port.node for node in nodes if not _only_updates(node) for port in node.inputs}
+    ends = [node for node in nodes if node not in consumed and _is_result(node, frames)]
+    outputs = [node for node in ends if node in fed or not (node.out_edges or node.op in _PLAIN_READS)] or ends
+    return Signature(
+        {node.name: f"{node.name}:0" for node in nodes if node.op in PLACEHOLDER_OPS},
+        dict(pair for node in outputs for pair in _keyed_outputs(node)),
+    )
+
+
+def _only_updates(node: Node) -> bool:
+    return node.ports is not None and not node.is_control_flow and bool(node.ports.ref_inputs or not node.output_types)
+
+
+def _is_result(node: Node, frames: Frames) -> bool:
+    if node.op.startswith("Placeholder") or _only_updates(node) or frames.of_outputs(node).parent:
+        return False
+    if node.ports and (node.ports.ref_outputs or any(dtype.kind == "O" for dtype in node.output_types)):
+        return False
+    # Conds and loops leave loose ends: the pivots of branches, and the loop variables that nobody wanted.
+    if node.node_class is NodeClass.EXIT:
+        return not any(sibling.out_edges for sibling in frames.of[node].exits)
+    is_pivot = node.node_class is NodeClass.IDENTITY and node.inputs[0].node.node_class is NodeClass.SWITCH
+    return not is_pivot and node.node_class is not NodeClass.SWITCH and not node.name.endswith("/pred_id")
+
+
+def _keyed_outputs(node: Node) -> list[tuple[str, str]]:
+    count = 1 if node.node_class is NodeClass.MERGE else len(node.output_types) or 1
+    return [(node.name if count == 1 else f"{node.name}:{slot}", f"{node.name}:{slot}") for slot in range(count)]

@@ -1,0 +1,156 @@
+"""Reads a model's state from its checkpoint.
+
+The model's own restore op says which tensor goes into which variable or table. It is traced here rather than run:
+that is quicker than compiling it, and the paths that it names are never opened.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from jitflow.dtypes import Array, as_dtype
+from jitflow.errors import InvalidArgumentError, NotFoundError
+from jitflow.formats.checkpoint import Checkpoint
+from jitflow.graph.evaluation import evaluate, is_evaluable
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import topological_order
+from jitflow.model.stored import StoredModel
+from jitflow.ops.environment import Environment, Resources
+from jitflow.ops.static import compatible, shape_text
+from jitflow.ops.variables import resource_key
+from jitflow.passes.prune import Request
+
+VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+_READ_OPS = ("Restore", "RestoreSlice", "RestoreV2")
+_ASSIGN_OPS = ("Assign", "AssignVariableOp")
+_IMPORT_OPS = ("LookupTableImport", "LookupTableImportV2")
+_MOST_NAMES_SHOWN = 20
+
+
+@dataclass
+class SavedState:
+    """Keyed by the nodes that make the variables and tables, which may come from a function's body."""
+
+    variables: dict[Node, Array] = field(default_factory=dict)
+    tables: dict[Node, tuple[Array, Array]] = field(default_factory=dict)  # keys and values
+
+
+def read_state(model: StoredModel) -> SavedState:
+    if not model.files.restore_op:
+        return _by_variable_name(model)
+    flat = model.flattened(Request(targets=(model.files.restore_op,)))
+    tracer = _Tracer(model.checkpoint)
+    for node in topological_order(flat.nodes):
+        tracer.visit(node)
+    if tracer.missing:
+        raise _missing_error(model, tracer.missing)
+    return tracer.state
+
+
+def _by_variable_name(model: StoredModel) -> SavedState:
+    """A meta graph may be exported with no saver. Its variables are then stored under their own names."""
+    checkpoint = model.checkpoint
+    if checkpoint is None:
+        return SavedState()
+    nodes = [node for node in model.graph.nodes if node.op in VARIABLE_OPS and node.name in checkpoint]
+    return SavedState({node: _fitted(node, checkpoint.read(node.name), checkpoint) for node in nodes})
+
+
+def _missing_error(model: StoredModel, names: list[str]) -> NotFoundError:
+    listed = ", ".join(f"'{name}'" for name in names[:_MOST_NAMES_SHOWN])
+    listed += f" and {len(names) - _MOST_NAMES_SHOWN} more" if len(names) > _MOST_NAMES_SHOWN else ""
+    prefix = model.files.checkpoint_prefix
+    if model.checkpoint is None:
+        return NotFoundError(f"there is no checkpoint {prefix}.index, so these variables have no values: {listed}")
+    return NotFoundError(f"the checkpoint {prefix} lacks these variables: {listed}", names[0])
+
+
+class _Tracer:
+    def __init__(self, checkpoint: Checkpoint | None) -> None:
+        self.state = SavedState()
+        self.missing: list[str] = []
+        self._checkpoint = checkpoint
+        self._values: dict[Port, Array] = {}
+        self._absent: set[Node | Port] = set()  # what the checkpoint lacks, and what is computed from that
+        self._restored: set[Node] = set()  # what depends on the checkpoint
+
+    def visit(self, node: Node) -> None:
+        values = [self._values[port] for port in node.inputs if port in self._values]
+        is_restored = any(port.node in self._restored for port in node.inputs)
+        if node.node_class is NodeClass.CONSTANT:
+            self._values[Port(node, 0)] = node.attrs["value"]
+        elif node.op in _READ_OPS:
+            self._read(node)
+        elif node.op in _ASSIGN_OPS + _IMPORT_OPS:
+            self._store(node, values)
+        elif any(port in self._absent or port.node in self._absent for port in node.inputs):
+            self._absent.add(node)
+        elif len(values) == len(node.inputs) and is_evaluable(node) and (is_restored or node.op == "Identity"):
+            # Some savers reshape, cast or join what they read.
+            results = evaluate(node, values) or []
+            self._values.update((Port(node, slot), result) for slot, result in enumerate(results))
+            self._restored.update([node] * is_restored)
+
+    def _read(self, node: Node) -> None:
+        self._restored.add(node)
+        for slot, (name, part) in enumerate(self._wanted(node)):
+            if self._checkpoint is None or name not in self._checkpoint:
+                self._absent.add(Port(node, slot))
+            elif self._checkpoint.tensors[name].dtype.kind not in "OV":  # an iterator's state, say
+                self._values[Port(node, slot)] = self._checkpoint.read(name, part)
+
+    def _wanted(self, node: Node) -> Iterator[tuple[str, str]]:
+        """The name and the slice of each tensor. The first input, a path, is ignored."""
+        known = [self._values.get(port) for port in node.inputs[1:3]]
+        lists = [value.ravel().tolist() for value in known if value is not None and value.dtype == object]
+        if not lists or len(lists) < len(known) or len(lists[0]) != len(lists[-1]):
+            raise node.error("the names of the tensors to restore must be constant strings, each with a slice")
+        for name, part in zip(lists[0], lists[1] if len(lists) > 1 else [b""] * len(lists[0]), strict=True):
+            yield name.decode("utf-8", "surrogateescape"), part.decode("utf-8", "replace")
+
+    def _store(self, node: Node, values: list[Array]) -> None:
+        holder = node.inputs[0].node
+        while holder.node_class is NodeClass.IDENTITY:
+            holder = holder.inputs[0].node
+        if any(port in self._absent or port.node in self._absent for port in node.inputs[1:]):
+            self.missing.append(holder.name)
+        elif self._checkpoint is None or len(values) != len(node.inputs) - 1:
+            return  # it is computed by an op that jitflow lacks, as a cuDNN layer's weights are
+        elif holder.op in VARIABLE_OPS:
+            is_checked = node.attrs.get("validate_shape", False) or holder.op == "VarHandleOp"
+            self.state.variables[holder] = _fitted(holder, values[0], self._checkpoint, is_checked)
+        elif node.op in _IMPORT_OPS and holder.definition and not holder.inputs:
+            self.state.tables[holder] = values[0], values[1]
+
+
+def _fitted(variable: Node, value: Array, checkpoint: Checkpoint, check_shape: bool = True) -> Array:
+    dtype, shape = variable.attrs["dtype"], variable.attrs["shape"].dims
+    if variable.op == "Variable":
+        shape = shape or None  # this version writes an unknown shape as it does a scalar's
+    if value.dtype != dtype.dtype or (check_shape and not compatible(value.shape, shape)):
+        raise InvalidArgumentError(
+            f"variable '{variable.name}' is {dtype} of shape {shape_text(shape)}, "
+            f"but the checkpoint {checkpoint.prefix} has {value.dtype} of shape {list(value.shape)} for it",
+            variable.name,
+        )
+    return value
+
+
+def shared_name(holder: Node) -> str:
+    """What a session knows the variable or table by."""
+    environment = Environment(Resources(), holder.name, "")
+    return resource_key(holder.op, environment, "", holder.attrs.get("shared_name", ""))[-1]
+
+
+def add_constant(owner: Node, label: str, value: Array) -> Port:
+    value.flags.writeable = False
+    graph, attrs = owner.graph, {"value": value, "dtype": as_dtype(value.dtype)}
+    return Port(graph.add_node("Const", [], attrs, name=graph.unique_name(f"{owner.name}/{label}")), 0)
+
+
+def add_table_import(table: Node, keys: Array, values: Array) -> Node:
+    """Add, to the table's graph, a node that fills it."""
+    inputs = [Port(table, 0), add_constant(table, "keys", keys), add_constant(table, "values", values)]
+    op = "LookupTableImport" if inputs[0].is_ref else "LookupTableImportV2"
+    return table.graph.add_node(op, inputs, name=table.graph.unique_name(f"{table.name}/restore"))
