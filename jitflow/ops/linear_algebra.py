@@ -38,7 +38,7 @@ def cholesky(x: Array) -> Array:
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
-        return np.tril(np.full_like(x, np.nan)) if x.ndim == 2 else np.stack(list(map(cholesky, matrices)))
+        return np.full_like(x, np.nan) if x.ndim == 2 else np.stack(list(map(cholesky, matrices)))
 
 
 def _if_invertible(function: Callable[..., Array], *arrays: Array) -> Array:

@@ -42,9 +42,10 @@ class Levels(NamedTuple):
             raise InvalidArgumentError(f"min must be below max, but they are {low} and {high}")
         return Levels.of(np.array(low, np.float32), np.array(high, np.float32), bits, narrow)
 
-    def round(self, x: Array) -> Array:
-        zero = np.floor(0.5 - self.low * self.density)
-        return np.floor((x.clip(self.low, self.high) - self.low) * self.density - zero + 0.5) * self.step
+    def round(self, x: Array, divides: bool = False) -> Array:
+        """TensorFlow's ops differ in how they count steps, which decides where a value halfway between levels goes."""
+        above_low, zero = x.clip(self.low, self.high) - self.low, np.floor(0.5 - self.low * self.density)
+        return np.floor((above_low / self.step if divides else above_low * self.density) - zero + 0.5) * self.step
 
 
 @op("FakeQuantWithMinMaxArgs", "inputs: float32 -> outputs: float32", shape=same_shape)
@@ -80,7 +81,9 @@ def _define_with_variables(name: str, bound_rank: int) -> None:
     @op(name, f"{_VARS} -> outputs: float32", shape=result_shape)
     def kernel(x: Array, low: Array, high: Array, *, num_bits: int = 8, narrow_range: bool = False) -> Array:
         bounds_shape(*map(shaped, (x, low, high)))
-        return np.where((low == 0) & (high == 0), 0, Levels.of(low, high, num_bits, narrow_range).round(x))
+        return np.where(
+            (low == 0) & (high == 0), 0, Levels.of(low, high, num_bits, narrow_range).round(x, divides=not bound_rank)
+        )
 
     @op(f"{name}Gradient", _VARS_GRADIENT, shape=gradient_shapes)
     def gradient(

@@ -64,8 +64,20 @@ def hash_table(
 
 
 @_versions("MutableHashTable", "-> {}", _SCHEMA, source=True)
-@_versions("MutableHashTableOfTensors", "-> {}", _SCHEMA, source=True)
 def mutable_hash_table(
+    *,
+    env: Environment,
+    key_dtype: DType,
+    value_dtype: DType,
+    container: str = "",
+    shared_name: str = "",
+    use_node_name_sharing: bool = False,
+) -> Held:
+    return _open(Table, Schema(key_dtype, value_dtype), env, container, shared_name)
+
+
+@_versions("MutableHashTableOfTensors", "-> {}", _SCHEMA, source=True)
+def mutable_hash_table_of_tensors(
     *,
     env: Environment,
     key_dtype: DType,
