@@ -52,6 +52,7 @@ _CHOOSERS: dict[str, Chooser] = {}
 def serves(ops: str) -> Callable[[Chooser], Chooser]:
     """Register the chooser for some ops, separated by spaces. It returns None to leave a node to NumPy.
 
+    `OP:DTYPE` takes over the op's nodes whose attr `T` is that dtype.
     It runs in the application for each node of each plan, so it must be quick and must not load LLVM.
     """
 
@@ -70,5 +71,6 @@ def all_choosers() -> dict[str, Chooser]:
 
 
 def choose(node: Node) -> Choice | None:
-    chooser = all_choosers().get(node.op)
+    choosers = all_choosers()
+    chooser = choosers.get(f"{node.op}:{node.attrs.get('T')}") or choosers.get(node.op)
     return chooser(node) if chooser else None

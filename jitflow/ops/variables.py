@@ -42,6 +42,7 @@ from jitflow.ops.state.layout import (
     REF_VARIABLE,
     RESOURCE_VARIABLE,
     VALUE,
+    is_writable,
     kind_of,
     tags_of,
 )
@@ -95,7 +96,7 @@ def updating(cells: Sequence[Held], dtype: DType) -> Iterator[list[Array]]:
                 raise uninitialised_error(cell)
             if dtype.kind == "O":
                 raise InvalidArgumentError(f"variable '{variable_name(cell)}' holds a {dtype}, which has no elements")
-            if not _is_writable(cell):
+            if not is_writable(cell):
                 store(cell, VALUE, Held(copy_of(ANY_THREAD, value)))
         arrays = [view_of(items_of(cell)[VALUE], writable=True) for cell in handles]
         yield arrays
@@ -120,10 +121,6 @@ def _value_of(cell: Held, dtype: DType | None = None) -> Held | None:
         return item_of(cell.handle, VALUE)
 
 
-def _is_writable(cell: int) -> bool:
-    return kind_of(cell) == REF_VARIABLE or Value(items_of(cell)[VALUE]).refs == 1
-
-
 def _count_shape_change(cell: int) -> None:
     to_python(items_of(cell)[OWNER]).count_shape_change()
 
@@ -139,7 +136,7 @@ def _assign(variable: Held, value: Held, validate_shape: bool) -> None:
                 f"variable '{variable_name(cell)}' has shape {shape_text(wanted)},"
                 f" and cannot be assigned a value of shape {shape_text(shape)}"
             )
-        if old_shape == shape and Value(old).itemsize and _is_writable(cell):
+        if old_shape == shape and Value(old).itemsize and is_writable(cell):
             view_of(old, writable=True)[...] = array_of(value)
             mark_overwritten(old)
         else:

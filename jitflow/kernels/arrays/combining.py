@@ -42,7 +42,7 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _row_combiner(element: Any, operation: str) -> Callable[[int, int, int], None]:
+def row_combiner(element: Any, operation: str) -> Callable[[int, int, int], None]:
     """A routine that combines `length` bytes of a source into a target."""
     if operation == "Update":
         return move
@@ -87,7 +87,7 @@ def _point_count(handle: int, indices: int, updates: int) -> int:
 
 
 def _scatterer(element: Any, operation: str) -> Callable[[int, int, int], int]:
-    combine_row = _row_combiner(element, operation)
+    combine_row = row_combiner(element, operation)
 
     @inlined
     def scatter_into_output(call: int, indices: int, updates: int) -> int:
@@ -146,7 +146,7 @@ def _deliver_segments(call: int, data: int, id_rank: int, count: int, work: int)
 def unsorted_segments(element: Any, operation: str) -> Kernel:
     limits = np.iinfo(element) if issubclass(element, np.integer) else np.finfo(element)
     fill_row = _row_filler(element, {"Add": 0, "Mul": 1, "Min": limits.max, "Max": limits.min}[operation])
-    combine_row = _row_combiner(element, operation)
+    combine_row = row_combiner(element, operation)
 
     @routine
     def kernel(call: int) -> int:
@@ -175,7 +175,7 @@ def sorted_segments(element: Any, operation: str, scaling: str) -> Kernel:
     """`scaling` is "Mean", "SqrtN" or empty. The params are the inputs that hold the picked rows' indices, the ids and
     the number of segments, with 0 for one that the op lacks.
     """
-    fill_row, combine_row = _row_filler(element, operation == "Mul"), _row_combiner(element, operation)
+    fill_row, combine_row = _row_filler(element, operation == "Mul"), row_combiner(element, operation)
     is_scaled, takes_root = bool(scaling), scaling == "SqrtN"
 
     @inlined

@@ -7,10 +7,10 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.maths.primitives import Scalar, convert
 from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, Philox
 
-LEAST_UNIFORM = 1e-7  # keeps the logarithm in the Box-Muller transform finite
-
+_LEAST_UNIFORM = 1e-7  # keeps the logarithm in the Box-Muller transform finite
 _MANTISSA_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
 _TRUNCATION = 2
 
@@ -27,12 +27,17 @@ def _fractions(words: Array, dtype: DType) -> Array:
     return (words & (scale - 1)).astype(np.promote_types(f"f{dtype.itemsize}", np.float32)) / scale
 
 
-def _box_muller(words: Array, dtype: DType) -> Array:
+def box_muller(first: Scalar, second: Scalar) -> tuple[Scalar, Scalar]:
+    """Two normal numbers from two uniform ones, as arrays or in emitted code."""
+    radius = np.sqrt(-2 * np.log(np.maximum(first, _LEAST_UNIFORM)))
+    angle = convert(2 * np.pi * convert(second, np.float64), second.dtype)
+    return np.sin(angle) * radius, np.cos(angle) * radius
+
+
+def _normal_numbers(words: Array, dtype: DType) -> Array:
     """Half precision is drawn in single precision and then rounded."""
     fractions = _fractions(words, dtype if dtype is dtypes.float64 else dtypes.float32)
-    radius = np.sqrt(-2 * np.log(np.maximum(fractions[..., ::2], LEAST_UNIFORM)))
-    angle = (2 * np.pi * fractions[..., 1::2].astype(np.float64)).astype(fractions.dtype)
-    return np.stack([np.sin(angle) * radius, np.cos(angle) * radius], -1).reshape(fractions.shape)
+    return np.stack(box_muller(fractions[..., ::2], fractions[..., 1::2]), -1).reshape(fractions.shape)
 
 
 def uniform(source: Philox, count: int, dtype: DType) -> Array:
@@ -40,7 +45,7 @@ def uniform(source: Philox, count: int, dtype: DType) -> Array:
 
 
 def normal(source: Philox, count: int, dtype: DType) -> Array:
-    return _box_muller(source.words((count + count % 2) * _words_per_number(dtype)), dtype)[:count]
+    return _normal_numbers(source.words((count + count % 2) * _words_per_number(dtype)), dtype)[:count]
 
 
 def truncated_normal(source: Philox, count: int, dtype: DType) -> Array:
@@ -50,7 +55,7 @@ def truncated_normal(source: Philox, count: int, dtype: DType) -> Array:
     unfilled, blocks = np.arange(len(groups)), 1
     while unfilled.size:
         offsets = unfilled[:, None] * (width * BLOCKS_RESERVED_PER_SAMPLE // 4) + np.arange(blocks)
-        draws = _box_muller(source.blocks_at(offsets).reshape(len(unfilled), -1), dtype)
+        draws = _normal_numbers(source.blocks_at(offsets).reshape(len(unfilled), -1), dtype)
         fit = np.abs(draws) < _TRUNCATION
         places = fit.cumsum(axis=1)
         filled = places[:, -1] >= width

@@ -78,7 +78,6 @@ def _seeded(sampler: _Sampler) -> Callable[..., Array]:
     return kernel
 
 
-_sampler: _Sampler
 for _name, _args, _types, _sampler in [
     ("RandomGamma", "alpha: T -> output: T", "T: float", _gamma),
     ("RandomPoisson", "rate: dtype -> output: dtype", "dtype: float", _poisson),
@@ -88,7 +87,7 @@ for _name, _args, _types, _sampler in [
         _samples_for_each(_sampler)
     )
 
-for _name, _shape_type, _args, _types, _sampler in [
+_SEEDED_OPS: list[tuple[str, str, str, str, _Sampler]] = [
     ("RandomGammaV2", "T", "alpha: dtype", "dtype: float", _gamma),
     ("RandomPoisson", "T", "lam: Rtype", "Rtype: real, dtype: real", _poisson),
     ("RandomBinomial", "S", "counts: T, probs: T", "T: real = float64, dtype: real = int64", _binomial),
@@ -99,13 +98,14 @@ for _name, _shape_type, _args, _types, _sampler in [
         "dtype: float",
         _truncated_normal,
     ),
-]:
+]
+for _name, _shape_type, _args, _types, _seeded_sampler in _SEEDED_OPS:
     op(
         f"Stateless{_name}",
         f"shape: {_shape_type}, seed: Tseed, {_args} -> output: dtype",
         f"{_shape_type}: index, Tseed: index = int64, {_types}",
         shape=requested_shape,
-    )(_seeded(_sampler))
+    )(_seeded(_seeded_sampler))
 
 
 @op(

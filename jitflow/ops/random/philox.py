@@ -8,6 +8,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 
+PHILOX, AUTO_SELECT = 1, 3  # TensorFlow's numbers for algorithms
 LOW_HALF = 0xFFFFFFFF
 WHOLE_WORD = (1 << 64) - 1
 BLOCKS_RESERVED_PER_SAMPLE = 256  # how far a stream moves on for each number that an op draws from it

@@ -14,11 +14,9 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.random import distributions
-from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, Philox
+from jitflow.ops.random.philox import AUTO_SELECT, BLOCKS_RESERVED_PER_SAMPLE, PHILOX, Philox
 from jitflow.ops.random.streams import stream_for
 from jitflow.ops.static import Static, same_shape, scalar_shape
-
-PHILOX, AUTO_SELECT = 1, 3  # TensorFlow's numbers for algorithms
 
 _Distribution = Callable[[Philox, int, DType], Array]
 KEYED = "key: uint64, counter: uint64, alg: int32"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from jitflow.native.containers import Container, items_of, new_container, resize_container, share
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.primitives import address_of, words
-from jitflow.native.values import CONTAINER, SHARED, Value, new_descriptor, release_any, retain
+from jitflow.native.values import CONTAINER, SHARED, Value, copy_of, new_descriptor, owner_of, release_any, retain
 
 # What a container is. A REFERENCE is the `&string` through which old graphs reach a stack, a queue or a table.
 REF_VARIABLE, RESOURCE_VARIABLE, REFERENCE, TENSOR_ARRAY, STACK, TENSOR_LIST, OPTIONAL, CLOSED = range(1, 9)
@@ -61,6 +61,18 @@ def put_item(context: int, container: int, slot: int, item: int) -> None:
         release_any(context, old)
 
 
+@inlined
+def is_writable(cell: int) -> bool:
+    """Whether a locked variable's value may be changed in place."""
+    return tags_of(cell).kind == REF_VARIABLE or Value(items_of(cell)[VALUE]).refs == 1
+
+
+@inlined
+def steady(context: int, tensor: int) -> int:
+    """A reference to a tensor that no update will change, to take views of: a copy, if it may be a ref variable's."""
+    return copy_of(context, tensor) if Value(owner_of(tensor)).flags & SHARED else retain(tensor)
+
+
 @routine
 def new_outline(context: int, meaning: int, rank: int, dims: int) -> int:
     handle = new_descriptor(context, meaning, 1, rank, 0)
@@ -74,20 +86,6 @@ def new_outline(context: int, meaning: int, rank: int, dims: int) -> int:
 @inlined
 def outline_of(context: int, meaning: int, model: int) -> int:
     return new_outline(context, meaning, Value(model).rank, address_of(Value(model).dims))
-
-
-@inlined
-def fits(outline: int, rank: int, dims: int) -> bool:
-    """Whether a shape is one that the outline allows. The outline 0 allows all."""
-    if not outline:
-        return True
-    allowed = Value(outline)
-    if allowed.rank != rank:
-        return False
-    misfits = 0
-    for axis in range(rank):
-        misfits += allowed.dims[axis] >= 0 and allowed.dims[axis] != words(dims)[axis]
-    return misfits == 0
 
 
 @inlined

@@ -32,7 +32,7 @@ from jitflow.ops.state.holding import (
     store,
 )
 from jitflow.ops.state.layout import ELEMENT_SHAPE, FIRST
-from jitflow.ops.static import compatible, is_known, shape_text, unify
+from jitflow.ops.static import Static, compatible, is_known, shape_text, unify
 
 _NAMES = {
     layout.TENSOR_ARRAY: "TensorArray",
@@ -188,17 +188,21 @@ def index_list(indices: Array, name: str = "indices") -> list[int]:
     return indices.tolist()
 
 
+def _to_cut(value: Held) -> tuple[Held, Array]:
+    with_least_rank(Static(shape_of(value.handle)), 1, "the value")
+    steady = Held(layout.steady(ANY_THREAD, value.handle))
+    return steady, array_of(steady)
+
+
 def rows_of(value: Held, count: int | None = None) -> list[Held]:
-    array = array_of(value)
-    with_least_rank(shaped(array), 1, "the value")
+    value, array = _to_cut(value)
     if count is not None and count != len(array):
         raise InvalidArgumentError(f"there are {count} indices for the {len(array)} rows of the value")
     return [part_of(value, array, row) for row in range(len(array))]
 
 
 def pieces_of(value: Held, lengths: Array) -> list[Held]:
-    array, sizes = array_of(value), index_list(lengths, "lengths")
-    with_least_rank(shaped(array), 1, "the value")
+    (value, array), sizes = _to_cut(value), index_list(lengths, "lengths")
     if sum(sizes) != len(array) or min(sizes, default=0) < 0:
         raise InvalidArgumentError(f"lengths {sizes!s:.80} do not divide the {len(array)} rows of the value")
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))

@@ -20,8 +20,8 @@ Updated = tuple[S, ...]
 class Rule(NamedTuple):
     update: Callable[..., Updated]
     variables: int
-    has_sparse_form: bool
-    has_ref_form: bool
+    has_sparse_form: bool = False
+    has_ref_form: bool = True
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -54,6 +54,17 @@ def _shrunk(x: S, amount: S) -> S:
 
 def _moved(average: S, towards: S, decay: S) -> S:
     return average + (towards - average) * (1 - decay)
+
+
+def increment(var: S, delta: S) -> Updated:
+    return (var + delta,)
+
+
+def decrement(var: S, delta: S) -> Updated:
+    return (var - delta,)
+
+
+INCREMENT, DECREMENT = Rule(increment, 1), Rule(decrement, 1)
 
 
 @_rule("GradientDescent", 1, sparse=False)

@@ -1,0 +1,1 @@
+"""Emitted loops for the kernels that update variables and draw random numbers."""

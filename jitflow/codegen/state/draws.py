@@ -1,0 +1,51 @@
+"""The loop that fills a float32 tensor with random numbers, from one Philox block in each lane."""
+
+from __future__ import annotations
+
+import numpy as np
+from llvmlite import ir
+
+from jitflow.codegen.maths import Lanes, Vectors
+from jitflow.codegen.maths.loops import Elements, counted, index_of, register_lanes
+from jitflow.codegen.memory import I64, begin_entry
+from jitflow.ops.maths.primitives import Scalar, convert
+from jitflow.ops.random.distributions import box_muller
+from jitflow.ops.random.philox import halves, scramble
+
+_I32 = ir.IntType(32)
+_MANTISSA = 1 << 23
+
+
+def draw_loop(is_normal: bool) -> ir.Module:
+    """`entry(source, target, first, end)` writes the numbers from `first`, a multiple of 4, up to `end`.
+
+    `source` is the address of the three words of a `Philox`.
+    """
+    builder = begin_entry(4)
+    source, target, first, end = builder.function.args
+    blocks = Vectors(builder, register_lanes(np.float32))
+    key, low, high = (Elements.at(builder, source, np.uint64).item(word) for word in range(3))
+    key, low, high = (blocks.splat(word.value, np.uint64) for word in (key, low, high))
+    with counted(builder, index_of(builder, first), index_of(builder, end), 4 * blocks.count) as index:
+        counter = low + blocks.splat((index >> 2).value, np.uint64) + _lane_numbers(blocks, np.uint64)
+        words = scramble(halves(counter) + halves(high + convert(counter < low, np.uint64)), halves(key))
+        a, b, c, d = (convert(convert(word, np.int32) & (_MANTISSA - 1), np.float32) / _MANTISSA for word in words)
+        if is_normal:
+            (a, b), (c, d) = box_muller(a, b), box_muller(c, d)
+        numbers = _interleaved(_interleaved(a, c), _interleaved(b, d))
+        left = convert(np.minimum(index_of(builder, end) - index, numbers.vectors.count), np.int32)
+        wanted = _lane_numbers(numbers.vectors, np.int32) < numbers.vectors.splat(left.value, np.int32)
+        place = Elements.at(builder, target, np.float32).after(index)
+        Vectors(builder, numbers.vectors.count, wanted.value).store(numbers, place.pointer)
+    builder.ret(I64(0))
+    return builder.module
+
+
+def _lane_numbers(vectors: Vectors, dtype: type) -> Scalar:
+    return Lanes(vectors, vectors.type(dtype)(list(range(vectors.count))), dtype)
+
+
+def _interleaved(x: Lanes, y: Lanes) -> Lanes:
+    builder, count = x.vectors.builder, x.vectors.count
+    order = ir.VectorType(_I32, 2 * count)([lane // 2 + lane % 2 * count for lane in range(2 * count)])
+    return Lanes(Vectors(builder, 2 * count), builder.shuffle_vector(x.value, y.value, order), x.dtype)

@@ -1,0 +1,1 @@
+"""Native kernels for variables, lists and random numbers."""

@@ -1,0 +1,196 @@
+"""Which kernel serves a node of a stateful op or a list op, and with what params."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from jitflow import dtypes
+from jitflow.dtypes import DType
+from jitflow.graph.node import Node
+from jitflow.kernels.choice import Choice, SessionWord, serves
+from jitflow.kernels.state import draws, tensor_arrays, tensor_lists, variables, variant_sums
+from jitflow.native.unit import Unit
+from jitflow.ops.attrs import Shape
+from jitflow.ops.random.streams import stream_for
+from jitflow.ops.registry import all_ops
+from jitflow.ops.state.layout import HAS_VALUE, STACK, TENSOR_ARRAY
+from jitflow.ops.state.optimisers import OptimiserDef
+from jitflow.ops.state.tensor_arrays import HANDLE_TYPES, options_of, source_number
+from jitflow.ops.state.update_rules import DECREMENT, INCREMENT, Rule
+
+_FLOATS = (dtypes.float32, dtypes.float64)
+_NUMBERS = (*_FLOATS, dtypes.int32, dtypes.int64)
+
+_unit: Callable[..., Unit] = cache(Unit)
+
+
+@serves("ReadVariableOp")
+def _read(node: Node) -> Choice:
+    return Choice(_unit(variables.read), (node.attrs["dtype"].code,))
+
+
+@serves("ResourceGather")
+def _gather(node: Node) -> Choice | None:
+    dtype, unit = node.attrs["dtype"], _unit(variables.gather, node.attrs["Tindices"].dtype.type)
+    return Choice(unit, (dtype.code, node.attrs["batch_dims"])) if dtype.itemsize else None
+
+
+@serves("Assign AssignVariableOp")
+def _assign(node: Node) -> Choice | None:
+    return Choice(_unit(variables.assign)) if node.input_types[1].itemsize else None
+
+
+def _update(node: Node, rule: Rule, allowed: tuple[DType, ...]) -> Choice | None:
+    dtype = node.input_types[rule.gradient]
+    if dtype not in allowed or set(node.input_types[rule.variables :]) != {dtype}:
+        return None
+    options = {name: node.attrs[name] for name in rule.options}
+    loop = Unit("jitflow.codegen.state.updates:update_loop", rule, dtype.dtype.type, options)
+    return Choice(_unit(variables.update), (loop, rule.variables, rule.gradient))
+
+
+@serves("AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp")
+def _increment(node: Node) -> Choice | None:
+    return _update(node, INCREMENT if node.op.startswith("AssignAdd") else DECREMENT, _NUMBERS)
+
+
+_DENSE_RULES = {name: op.rule for name, op in all_ops().items() if isinstance(op, OptimiserDef) and not op.is_sparse}
+
+
+@serves(" ".join(_DENSE_RULES))
+def _optimise(node: Node) -> Choice | None:
+    return _update(node, _DENSE_RULES[node.op], _FLOATS)
+
+
+@serves(
+    " ".join(f"{kind}Scatter{name}" for kind in ("", "Resource") for name in ("Update", "Add", "Sub", "Min", "Max"))
+)
+def _scatter(node: Node) -> Choice | None:
+    dtype, operation = node.input_types[2], node.op.partition("Scatter")[2]
+    if operation == "Update":
+        return Choice(_unit(variables.scatter, None, operation)) if dtype.itemsize else None
+    return Choice(_unit(variables.scatter, dtype.dtype.type, operation)) if dtype in _NUMBERS else None
+
+
+def _shape_words(shape: Shape) -> tuple[int, ...]:
+    return (-1,) if shape is None else (len(shape), *(-1 if size is None else size for size in shape))
+
+
+def _list_params(dtype: DType | None, own_word: int = 0, shape: Shape = None) -> tuple[int, ...]:
+    return (*((dtype.code, dtype.itemsize) if dtype else (0, 0)), own_word, *_shape_words(shape))
+
+
+def _on_list(operation: Callable[..., Any], kind: int, *params: Any) -> Choice:
+    return Choice(_unit(tensor_arrays.on_list, operation, kind), _list_params(*params))
+
+
+def _versions(name: str) -> str:
+    return " ".join(f"TensorArray{name}{version}" for version in HANDLE_TYPES)
+
+
+@serves("TensorArrayV2 TensorArrayV3")
+def _create_array(node: Node) -> Choice:
+    attrs = node.attrs
+    has_same_shapes = node.op == "TensorArrayV3" and attrs["identical_element_shapes"]
+    options = options_of(attrs["dynamic_size"], attrs["clear_after_read"], has_same_shapes)
+    return Choice(_unit(tensor_arrays.create_array), _list_params(attrs["dtype"], options, attrs["element_shape"].dims))
+
+
+@serves("TensorArrayGradV2 TensorArrayGradV3")
+def _gradient_array(node: Node) -> Choice:
+    return _on_list(tensor_arrays.gradient, TENSOR_ARRAY, None, source_number(node.attrs["source"]))
+
+
+@serves(_versions("Size"))
+def _array_size(node: Node) -> Choice:
+    return _on_list(tensor_arrays.size, TENSOR_ARRAY, None)
+
+
+@serves(_versions("Read"))
+def _read_array(node: Node) -> Choice:
+    return _on_list(tensor_arrays.read, TENSOR_ARRAY, node.attrs["dtype"])
+
+
+@serves(_versions("Write"))
+def _write_array(node: Node) -> Choice:
+    return _on_list(tensor_arrays.write, TENSOR_ARRAY, node.attrs["T"])
+
+
+@serves(_versions("Scatter"))
+def _scatter_array(node: Node) -> Choice | None:
+    return _on_list(tensor_arrays.scatter, TENSOR_ARRAY, node.attrs["T"]) if node.attrs["T"].itemsize else None
+
+
+@serves(_versions("Gather"))
+def _gather_array(node: Node) -> Choice | None:
+    dtype, shape = node.attrs["dtype"], node.attrs["element_shape"].dims
+    return _on_list(tensor_arrays.gather, TENSOR_ARRAY, dtype, 0, shape) if dtype.itemsize else None
+
+
+@serves("StackV2")
+def _create_stack(node: Node) -> Choice:
+    return Choice(_unit(tensor_arrays.create_stack), _list_params(node.attrs["elem_type"]))
+
+
+@serves("StackPush StackPushV2 StackPop StackPopV2")
+def _use_stack(node: Node) -> Choice:
+    return _on_list(tensor_arrays.push if "Push" in node.op else tensor_arrays.pop, STACK, node.output_types[0])
+
+
+# Each op's kernel, its own word or the attr that gives it, and whether it moves the elements' bytes.
+_LIST_KERNELS: dict[str, tuple[Callable[[int], int], int | str, bool]] = {
+    "EmptyTensorList": (tensor_lists.create, 0, False),
+    "TensorListReserve": (tensor_lists.create, 1, False),
+    "TensorListFromTensor": (tensor_lists.from_tensor, 0, True),
+    "TensorListGetItem": (tensor_lists.get_item, 0, False),
+    "TensorListSetItem": (tensor_lists.set_item, "resize_if_index_out_of_bounds", False),
+    "TensorListPushBack": (tensor_lists.push_back, 0, False),
+    "TensorListPopBack": (tensor_lists.pop_back, 0, False),
+    "TensorListStack": (tensor_lists.stack, "num_elements", True),
+    "TensorListGather": (tensor_lists.stack, -1, True),
+}
+
+
+@serves(" ".join(_LIST_KERNELS))
+def _use_list(node: Node) -> Choice | None:
+    (kernel, own_word, moves_bytes), dtype = _LIST_KERNELS[node.op], node.attrs["element_dtype"]
+    if moves_bytes and not dtype.itemsize:
+        return None
+    return Choice(_unit(kernel), _list_params(dtype, node.attrs[own_word] if isinstance(own_word, str) else own_word))
+
+
+@serves("TensorListLength TensorListElementShape")
+def _measure_list(node: Node) -> Choice:
+    return Choice(_unit(tensor_lists.measure), _list_params(node.output_types[0], node.op != "TensorListLength"))
+
+
+@serves("OptionalNone OptionalFromValue")
+def _make_optional(node: Node) -> Choice:
+    return Choice(_unit(tensor_lists.make_optional), (0 if node.op == "OptionalNone" else HAS_VALUE,))
+
+
+@serves("OptionalGetValue")
+def _open_optional(node: Node) -> Choice | None:
+    types, shapes = node.output_types, node.attrs["output_shapes"]
+    if len(types) != len(shapes):
+        return None
+    params = [word for t, shape in zip(types, shapes, strict=True) for word in (t.code, *_shape_words(shape.dims))]
+    return Choice(_unit(tensor_lists.open_optional), tuple(params))
+
+
+@serves("AddN:variant ZerosLike:variant")
+def _combine_variants(node: Node) -> Choice:
+    return Choice(_unit(variant_sums.add_lists if node.op == "AddN" else variant_sums.zeros_like_list))
+
+
+@serves("RandomUniform RandomStandardNormal StatelessRandomUniformV2 StatelessRandomNormalV2")
+def _draw(node: Node) -> Choice | None:
+    if node.attrs["dtype"] is not dtypes.float32:
+        return None
+    loop = _unit("jitflow.codegen.state.draws:draw_loop", "Normal" in node.op)
+    if not node.is_stateful:
+        return Choice(_unit(draws.draw), (loop, 0))
+    seeds = node.attrs["seed"], node.attrs["seed2"]
+    return Choice(_unit(draws.draw), (loop, SessionWord(lambda env: stream_for(env, *seeds).address)))

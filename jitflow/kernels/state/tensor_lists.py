@@ -1,0 +1,225 @@
+"""Kernels for TensorLists and Optionals. The first two params of those for lists are the elements' dtype and size."""
+
+from __future__ import annotations
+
+from jitflow import dtypes
+from jitflow.kernels.arrays.basics import MOST_RANK, integer_at, is_below, new_vector, read_sizes, set_integer
+from jitflow.kernels.state.elements import (
+    NANOSECONDS_AN_ELEMENT,
+    allows,
+    append,
+    cut_into_rows,
+    has_shape,
+    index_in,
+    new_shaped_sequence,
+    new_zeros,
+    remove_last,
+    row_dims,
+    stack_elements,
+    takes,
+)
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context, claim_work, finish, input_of, param_of
+from jitflow.native.containers import items_of
+from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.primitives import stack_words, words
+from jitflow.native.values import Value, new_scalar, release_any, retain
+from jitflow.ops.state.layout import (
+    ELEMENT_SHAPE,
+    FIRST,
+    HAS_VALUE,
+    OPTIONAL,
+    TENSOR_LIST,
+    copy_sequence,
+    kind_of,
+    length_of,
+    new_sequence,
+    put_item,
+    set_length,
+    tags_of,
+)
+
+_DTYPE, _ITEMSIZE, _OWN = range(3)
+_VARIANT = dtypes.variant.code
+_INVALID_RANK = -2
+
+
+@routine
+def _read_shape(element_shape: int, dims: int) -> int:
+    """Copy an `element_shape` input to `MOST_RANK` words. Returns its rank: -1 if unknown, or `_INVALID_RANK`."""
+    if not Value(element_shape).rank:
+        return -1 if integer_at(element_shape, 0) == -1 else _INVALID_RANK
+    rank = read_sizes(element_shape, dims)
+    for axis in range(rank):
+        if words(dims)[axis] < -1:
+            return _INVALID_RANK
+    return rank if rank >= 0 else _INVALID_RANK
+
+
+@inlined
+def _given_list(call: int) -> int:
+    """The first input, or 0 unless it is a list of the op's dtype."""
+    tensors = input_of(call, 0)
+    return tensors if kind_of(tensors) == TENSOR_LIST and tags_of(tensors).dtype == param_of(call, _DTYPE) else 0
+
+
+@inlined
+def _own(call: int, tensors: int) -> int:
+    """A reference to the list if nothing else holds it, and otherwise a copy, or 0."""
+    if Value(tensors).refs == 1:
+        return retain(tensors)
+    Context(Call(call).context).fuel -= length_of(tensors)
+    return copy_sequence(Call(call).context, tensors)
+
+
+@inlined
+def _new_list(call: int, length: int, rank: int, dims: int) -> int:
+    return new_shaped_sequence(Call(call).context, _VARIANT, TENSOR_LIST, param_of(call, _DTYPE), length, rank, dims)
+
+
+@inlined
+def _finish_if(call: int, has_succeeded: bool, result: int) -> int:
+    if has_succeeded:
+        return finish(call, result)
+    release_any(Call(call).context, result)
+    return DECLINED
+
+
+@routine
+def create(call: int) -> int:
+    """The op's own word says whether the second input is a length to reserve, or a limit."""
+    number, dims = input_of(call, 1), stack_words(MOST_RANK)
+    length = index_in(number) if param_of(call, _OWN) else 0
+    if Value(number).rank:
+        return DECLINED
+    if not claim_work(Call(call).context, length):
+        return SUSPENDED
+    tensors = _new_list(call, length, _read_shape(input_of(call, 0), dims), dims)
+    if tensors and not param_of(call, _OWN):
+        tags_of(tensors).limit = integer_at(number, 0)
+    return finish(call, tensors)
+
+
+@routine
+def from_tensor(call: int) -> int:
+    tensor, dims = input_of(call, 0), stack_words(MOST_RANK)
+    rank, length = _read_shape(input_of(call, 1), dims), Value(tensor).dims[0] if Value(tensor).rank else 0
+    if not length or not allows(rank, dims, Value(tensor).rank - 1, row_dims(tensor)):
+        return DECLINED
+    if not claim_work(Call(call).context, length * NANOSECONDS_AN_ELEMENT):
+        return SUSPENDED
+    tensors = _new_list(call, length, rank, dims)
+    return _finish_if(call, tensors != 0 and cut_into_rows(call, tensor, Value(tensors).data + FIRST * WORD), tensors)
+
+
+@routine
+def _element_at(call: int, tensors: int, index: int, element_shape: int) -> int:
+    """A new reference to an element of the wanted shape, or to zeros in place of one that was never set; else 0."""
+    dims = stack_words(MOST_RANK)
+    item = items_of(tensors)[FIRST + index]
+    model = item if item else items_of(tensors)[ELEMENT_SHAPE]
+    if not model or not has_shape(model, _read_shape(element_shape, dims), dims):
+        return 0
+    if item:
+        return retain(item)
+    return new_zeros(Call(call).context, param_of(call, _DTYPE), param_of(call, _ITEMSIZE), model)
+
+
+@routine
+def get_item(call: int) -> int:
+    tensors, index = _given_list(call), index_in(input_of(call, 1))
+    if not tensors or not is_below(index, length_of(tensors)):
+        return DECLINED
+    return finish(call, _element_at(call, tensors, index, input_of(call, 2)))
+
+
+@routine
+def set_item(call: int) -> int:
+    """The op's own word is `resize_if_index_out_of_bounds`."""
+    context, tensors, index = Call(call).context, _given_list(call), index_in(input_of(call, 1))
+    if not tensors or not takes(tensors, input_of(call, 2)) or index < 0:
+        return DECLINED
+    grows = index >= length_of(tensors)
+    result = _own(call, tensors) if not grows or param_of(call, _OWN) else 0
+    has_room = result != 0 and (not grows or set_length(context, result, index + 1))
+    if has_room:
+        put_item(context, result, FIRST + index, retain(input_of(call, 2)))
+    return _finish_if(call, has_room, result)
+
+
+@routine
+def push_back(call: int) -> int:
+    tensors, element = _given_list(call), input_of(call, 1)
+    result = _own(call, tensors) if tensors and takes(tensors, element) else 0
+    return _finish_if(call, result != 0 and append(Call(call).context, result, element), result)
+
+
+@routine
+def pop_back(call: int) -> int:
+    context, tensors = Call(call).context, _given_list(call)
+    if not tensors or not length_of(tensors):
+        return DECLINED
+    element = _element_at(call, tensors, length_of(tensors) - 1, input_of(call, 1))
+    result = _own(call, tensors) if element else 0
+    if not result:
+        return _finish_if(call, False, element)
+    release_any(context, remove_last(context, result))
+    words(Call(call).outputs)[1] = element
+    return finish(call, result)
+
+
+@routine
+def stack(call: int) -> int:
+    """Also serves a gather, whose second input is the indices. The op's own word is the length it expects, or -1."""
+    tensors, dims = _given_list(call), stack_words(MOST_RANK)
+    indices = input_of(call, 1) if Call(call).input_count > 2 else 0
+    if not tensors or param_of(call, _OWN) not in (-1, length_of(tensors)) or (indices and Value(indices).rank != 1):
+        return DECLINED
+    rank = _read_shape(input_of(call, Call(call).input_count - 1), dims)
+    return stack_elements(call, tensors, indices, param_of(call, _ITEMSIZE), rank, dims)
+
+
+@routine
+def measure(call: int) -> int:
+    """The list's length, or its element shape if the op's own word is set. The dtype is the result's."""
+    tensors, dtype, itemsize = input_of(call, 0), param_of(call, _DTYPE), param_of(call, _ITEMSIZE)
+    if kind_of(tensors) != TENSOR_LIST:
+        return DECLINED
+    outline = items_of(tensors)[ELEMENT_SHAPE]
+    if param_of(call, _OWN) and outline:
+        result = new_vector(call, dtype, itemsize, Value(outline).rank)
+        for axis in range(Value(outline).rank if result else 0):
+            set_integer(result, axis, Value(outline).dims[axis])
+    else:
+        result = new_scalar(Call(call).context, dtype, itemsize)
+        if result:
+            set_integer(result, 0, -1 if param_of(call, _OWN) else length_of(tensors))
+    return finish(call, result)
+
+
+@routine
+def make_optional(call: int) -> int:
+    """The param is the Optional's options."""
+    optional = new_sequence(Call(call).context, _VARIANT, OPTIONAL, _VARIANT, Call(call).input_count)
+    if optional:
+        tags_of(optional).options = param_of(call, 0)
+        for place in range(Call(call).input_count):
+            items_of(optional)[FIRST + place] = retain(input_of(call, place))
+    return finish(call, optional)
+
+
+@routine
+def open_optional(call: int) -> int:
+    """For each component, the params have its dtype and the shape it must have: a rank, and as many sizes."""
+    optional, count, param = input_of(call, 0), Call(call).output_count, 0
+    if kind_of(optional) != OPTIONAL or tags_of(optional).options != HAS_VALUE or length_of(optional) != count:
+        return DECLINED
+    for place in range(count):
+        component, rank = items_of(optional)[FIRST + place], param_of(call, param + 1)
+        if Value(component).dtype != param_of(call, param):
+            return DECLINED
+        if not has_shape(component, rank, Call(call).params + (param + 2) * WORD):
+            return DECLINED
+        param += 2 + max(rank, 0)
+    for place in range(count):
+        words(Call(call).outputs)[place] = retain(items_of(optional)[FIRST + place])
+    return DONE
