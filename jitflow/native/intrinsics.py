@@ -167,7 +167,8 @@ def _describe_address_of(target):
 
 def _allocate(count: int) -> tuple[Any, Emit]:
     def emit(builder, _):
-        room = cgutils.alloca_once(builder, ir.ArrayType(I64, count))
+        with builder.goto_entry_block():  # `cgutils.alloca_once` would also fill the room with zeros, on every call
+            room = builder.alloca(ir.ArrayType(I64, count))
         room.align = 64
         return builder.ptrtoint(room, I64)
 

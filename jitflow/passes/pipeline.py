@@ -25,6 +25,7 @@ from jitflow.passes.inlining import graph_of_call, inline_functions
 from jitflow.passes.lacks import check_runnable
 from jitflow.passes.placement import place, requested_device
 from jitflow.passes.prune import Request, prune
+from jitflow.passes.scalar_functions import resolve_scalar_functions
 from jitflow.passes.twins import merge_twins
 from jitflow.protos import Message
 
@@ -132,6 +133,7 @@ class BaseGraph:
         observe("prune", graph)
         if inline_functions(graph):
             observe("inline_functions", graph)
+        resolve_scalar_functions(graph)
         if self.options.place_pruned_graph:
             self._placer.place(graph)
             observe("place", graph)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from jitflow.codegen.maths import functions, integers  # noqa: F401  (they register their lowerings)
+from jitflow.codegen.maths import functions, integers, user_functions  # noqa: F401  (they register their lowerings)
 from jitflow.codegen.maths.lanes import Lanes, Vectors, element_type
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.maths.elementwise import find_elementwise

@@ -39,8 +39,10 @@ def on_stack(builder: ir.IRBuilder, type_: ir.Type) -> ir.Value:
 
 
 @contextmanager
-def counted(builder: ir.IRBuilder, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:
-    """`for index in range(start, stop, step)`."""
+def counted(
+    builder: ir.IRBuilder, start: Index, stop: Index, step: int = 1, *, is_final: bool = True
+) -> Iterator[Index]:
+    """`for index in range(start, stop, step)`. Unless the loop `is_final`, LLVM may vectorise and unroll it."""
     before = builder.block
     test, body, after = (builder.append_basic_block(name) for name in ("for", "do", "done"))
     builder.branch(test)
@@ -51,7 +53,9 @@ def counted(builder: ir.IRBuilder, start: Index, stop: Index, step: int = 1) -> 
     yield index
     index.value.add_incoming(index_of(builder, start).value, before)
     index.value.add_incoming((index + step).value, builder.block)
-    builder.branch(test).set_metadata("llvm.loop", _as_written(builder.module))
+    repeat = builder.branch(test)
+    if is_final:
+        repeat.set_metadata("llvm.loop", _as_written(builder.module))
     builder.position_at_end(after)
 
 

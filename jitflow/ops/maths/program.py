@@ -13,6 +13,7 @@ from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef
 from jitflow.ops.maths.layout import Dims
 
+USER_OP = "_UserElementwise"
 COSTS_PER_NANOSECOND = 48  # a cost of 1 is one vector instruction's share for one element
 LEAST_WORK_TO_SHARE = 8_000  # nanoseconds: below this, moving the data between cores costs more than a thread saves
 REDUCERS = {"Sum": "Sum", "Mean": "Sum", "Prod": "Prod", "Max": "Max", "Any": "Max", "Min": "Min", "All": "Min"}
@@ -25,8 +26,8 @@ _COSTS = {
     for cost, names in {
         8: f"{' '.join(_DIVISIONS)} DivNoNan Xdivy Reciprocal Inv Sqrt Rsqrt Softsign SoftsignGrad SqrtGrad",
         20: "Exp Expm1 Log Log1p Tanh Sigmoid Elu Selu Xlogy Xlog1py SoftplusGrad",
-        50: "Erf Erfc Softplus Sin Cos Tan Pow",
-        500: "Asin Acos Atan Atan2 Sinh Cosh Asinh Acosh Atanh _UserElementwise",
+        50: f"Erf Erfc Softplus Sin Cos Tan Pow {USER_OP}",
+        500: "Asin Acos Atan Atan2 Sinh Cosh Asinh Acosh Atanh",
     }.items()
     for name in names.split()
 }
@@ -83,7 +84,7 @@ def cost_of_steps(steps: Iterable[Step]) -> int:
 
 def may_fault(steps: Iterable[Step]) -> bool:
     return any(
-        step.op == "_UserElementwise" or (step.op in _MAY_FAULT_ON_INTEGERS and dict(step.attrs)["T"].is_integer)
+        step.op == USER_OP or (step.op in _MAY_FAULT_ON_INTEGERS and dict(step.attrs)["T"].is_integer)
         for step in steps
         if isinstance(step, Apply)
     )

@@ -1,0 +1,13 @@
+"""Turns the ops of `jf.elementwise`, which a graph knows by name, into the one op that kernels and fusion know."""
+
+from __future__ import annotations
+
+from jitflow.graph.graph import DataflowGraph
+from jitflow.ops.maths.user_functions import RESOLVED, NamedFunctionDef
+
+
+def resolve_scalar_functions(graph: DataflowGraph) -> None:
+    for node in graph.nodes if graph.custom_ops else ():
+        if isinstance(node.definition, NamedFunctionDef) and node.definition.function.snapshot:
+            node.attrs["function"] = node.definition.function
+            node.op, node.definition = RESOLVED.name, RESOLVED
