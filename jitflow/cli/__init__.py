@@ -26,7 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         module.add_arguments(subparser)
         subparser.set_defaults(main=module.main)
-    arguments = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    # Only a parser without subcommands lets positional arguments follow options.
+    chosen = subparsers.choices.get(words[0]) if words else None
+    arguments = chosen.parse_intermixed_args(words[1:]) if chosen else parser.parse_args(words)
     try:
         arguments.main(arguments)
         sys.stdout.flush()

@@ -41,6 +41,13 @@ class ModelFiles:
     init_ops: tuple[str, ...] = ()
     assets: Mapping[str, Path] = field(default_factory=dict)  # by the tensor that is to hold the path
 
+    @property
+    def readable_folder(self) -> Path:
+        """Where the model's ops may read: its folder, or the store that a cache has linked its files into."""
+        folder = self.graph_file.parent.resolve()
+        is_linked = any(not asset.resolve().is_relative_to(folder) for asset in self.assets.values())
+        return self.graph_file.resolve().parent if is_linked else folder
+
     def open_checkpoint(self) -> Checkpoint | None:
         if self.checkpoint_prefix is None or not checkpoint_exists(self.checkpoint_prefix):
             return None

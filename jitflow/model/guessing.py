@@ -10,7 +10,7 @@ from jitflow.graph.graph import DataflowGraph, split_tensor_name
 from jitflow.graph.node import Node, NodeClass
 from jitflow.passes.prune import PLACEHOLDER_OPS
 
-_HOUSEKEEPING_NAME = re.compile(r"(^|/)(save|gradients|gradient_tape|Initializer)(_\d+)?/|^saver_filename$")
+_HOUSEKEEPING_NAME = re.compile(r"(^|/)(save|gradients|gradient_tape|Initializer|assert_\w+)(_\d+)?/|^saver_filename$")
 _HOUSEKEEPING_OP = re.compile(r"Summary|IsVariableInitialized|VarIsInitializedOp|^Save|^Restore")
 _PLAIN_READS = ("Const", "Identity", "ReadVariableOp")
 
@@ -28,7 +28,7 @@ def guess_signature(graph: DataflowGraph, frames: Frames, files: ModelFiles) -> 
         if node.op in PLACEHOLDER_OPS or not fed.isdisjoint(sources):
             fed.add(node)
     nodes = [node for node in graph.nodes if node in useful]
-    consumed = {port.node for node in nodes if not _only_updates(node) for port in node.inputs}
+    consumed = {port.node for node in nodes if node.op == "Assert" or not _only_updates(node) for port in node.inputs}
     ends = [node for node in nodes if node not in consumed and _is_result(node, frames)]
     outputs = [node for node in ends if node in fed or not (node.out_edges or node.op in _PLAIN_READS)] or ends
     return Signature(
@@ -42,7 +42,7 @@ def _only_updates(node: Node) -> bool:
 
 
 def _is_result(node: Node, frames: Frames) -> bool:
-    if node.op.startswith("Placeholder") or _only_updates(node) or frames.of_outputs(node).parent:
+    if re.search("^Placeholder|Iterator|Dataset", node.op) or _only_updates(node) or frames.of_outputs(node).parent:
         return False
     if node.ports and (node.ports.ref_outputs or any(dtype.kind == "O" for dtype in node.output_types)):
         return False

@@ -55,7 +55,7 @@ def _open(stored: StoredModel, session_options: dict[str, Any]) -> tuple[Session
     variables = {_outer_node(graph, node).name: value for node, value in state.variables.items()}
     table_imports = [add_table_import(_outer_node(graph, node), *items) for node, items in state.tables.items()]
     session = Session(graph, **session_options)
-    session._resources.readable_folder = stored.files.graph_file.parent.absolute()
+    session._resources.readable_folder = stored.files.readable_folder
     return session, variables, table_imports
 
 

@@ -88,7 +88,7 @@ class _Tracer:
             self._absent.add(node)
         elif len(values) == len(node.inputs) and is_evaluable(node) and (is_restored or node.op == "Identity"):
             # Some savers reshape, cast or join what they read.
-            results = evaluate(node, values) or []
+            results = values if node.op == "Identity" else evaluate(node, values) or []
             self._values.update((Port(node, slot), result) for slot, result in enumerate(results))
             self._restored.update([node] * is_restored)
 

@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pytest
+
+import jitflow as jf
+from jitflow.cli import main
+from tests.support.models import affine_graph, meta_graph, write_saved_model
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    graph = affine_graph()
+    graph.feed("extra")
+    graph.add("odd", "Oddity", "y", "extra")
+    write_saved_model(tmp_path / "model", meta_graph(graph))
+    np.save("x.npy", [1.0, 2.0])
+    np.savez("x.npz", value=[1, 2])
+    np.save("pickled.npy", np.array([None]))
+    (tmp_path / "x.json").write_text('{"value": [1, 2]}', encoding="utf-8-sig")
+
+    def command(line):
+        status = main(line.split() + ["--jit", "off"] * line.startswith("run"))
+        printed = capsys.readouterr()
+        assert status == bool(printed.err) and printed.err.count("\n") <= 1
+        return printed.err or printed.out
+
+    return command
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "value=x.npy",
+        "x.npy",
+        "x.npz",
+        "x=x.npz",
+        "x.json",
+        "x:0=[1,2]",
+        "--feed value=[1,2]",
+        "-s serving_default x.npy",
+    ],
+)
+def test_every_way_to_give_an_input(command, inputs):
+    assert json.loads(command(f"run model {inputs}")) == {"result": [3, 5]}
+
+
+def test_tensors_by_name_and_results_to_files(command):
+    assert json.loads(command("run model scaled=[0.1] --fetch y --fetch read:0")) == {"y": [1.1], "read:0": 2}
+    assert command("run model x.npy -o y.npz") == command("run model x.npy -o y.npy") == ""
+    with np.load("y.npz") as saved:
+        assert saved["result"].tolist() == np.load("y.npy").tolist() == [3, 5]
+
+
+def test_strings_files_and_examples_into_a_graph_def(command, tmp_path):
+    with jf.Graph() as graph:
+        jf.identity(jf.placeholder(jf.string, name="text"), name="echo")
+    jf.write_graph_def(graph.to_graph_def(), "graph.pb")
+    (tmp_path / "note").write_text("é", encoding="utf-8")
+    assert json.loads(command("run graph.pb text=@note")) == json.loads(command('run graph.pb "é"')) == {"echo": "é"}
+    assert json.loads(command('run graph.pb text=[{"n":1}]')) == {"echo": [jf.encode_example({"n": 1}).decode()]}
+
+
+@pytest.mark.parametrize(
+    "line, cause",
+    [
+        ("run nowhere", "no model at nowhere"),
+        ("run model", "placeholder 'x'"),
+        ("run model valeu=[1]", "its inputs are value"),
+        ("run model value=[[1]]", "shape"),
+        ("run model value=oops", "double quotes"),
+        ("run model absent.npy", "no file absent.npy"),
+        ("run model pickled.npy", "pickled.npy"),
+        ("run model x.npy -s other", "it has serving_default"),
+        ("run model x.npy -o y.csv", ".npz"),
+    ],
+)
+def test_an_error_is_one_line_that_names_the_cause(command, line, cause):
+    message = command(line)
+    assert message.startswith("jitflow: ") and cause in message
+
+
+def test_show_describes_a_model(command):
+    lines = [" ".join(line.split()) for line in command("show model").splitlines()]
+    expected = ["tags: serve", "input value float32 [None] x:0", "output result float32 [None] y:0", "scale float32 []"]
+    assert set(expected) < set(lines)
+
+
+def test_show_lists_all_that_a_run_lacks(command):
+    lacks = [line for line in command("show model --feed value --fetch odd").splitlines() if "lacks" in line]
+    assert len(lacks) == 2 and "Oddity" in lacks[0] and "'extra'" in lacks[1]
