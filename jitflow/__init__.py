@@ -49,7 +49,8 @@ from jitflow.graph.node import Node
 from jitflow.dtypes import bool_ as bool
 
 if _typing.TYPE_CHECKING:
-    from jitflow import bitwise, debugging, linalg, math, nn, random, raw_ops
+    from jitflow import bitwise, debugging, linalg, math, nn, random, raw_ops, testing
+    from jitflow.build.user_ops import op
     from jitflow.formats.example import encode_example
     from jitflow.formats.graph_def import read_graph_def, write_graph_def
     from jitflow.model import Model, load_model
@@ -71,20 +72,22 @@ __all__ = [
     "is_finite", "is_inf", "is_nan", "less", "less_equal", "linalg", "linspace", "load_model", "log", "log1p",
     "logical_and", "logical_not", "logical_or", "logical_xor", "map_fn", "math", "matmul", "maximum", "meshgrid",
     "minimum", "mod", "multiply", "name_scope", "negative", "newaxis", "nn", "no_op", "norm", "not_equal", "one_hot",
-    "ones", "ones_like", "pad", "placeholder", "placeholder_with_default", "pow", "random", "range", "rank", "raw_ops",
-    "read_graph_def", "real", "realdiv", "reciprocal", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max",
-    "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "repeat", "reshape",
-    "resource", "reverse", "reverse_sequence", "roll", "round", "rsqrt", "scan", "scatter_nd", "searchsorted",
-    "sequence_mask", "shape", "sigmoid", "sign", "sin", "sinh", "size", "slice", "softplus", "sort", "space_to_batch",
-    "split", "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient", "strided_slice", "string",
-    "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
-    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "tile", "transpose", "truediv", "truncatediv",
-    "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts", "unravel_index", "unstack",
-    "variant", "where", "while_loop", "write_graph_def", "zeros", "zeros_like",
+    "ones", "ones_like", "op", "pad", "placeholder", "placeholder_with_default", "pow", "random", "range", "rank",
+    "raw_ops", "read_graph_def", "real", "realdiv", "reciprocal", "reduce_all", "reduce_any", "reduce_logsumexp",
+    "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "repeat",
+    "reshape", "resource", "reverse", "reverse_sequence", "roll", "round", "rsqrt", "scan", "scatter_nd",
+    "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "sin", "sinh", "size", "slice", "softplus", "sort",
+    "space_to_batch", "split", "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient",
+    "strided_slice", "string", "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot",
+    "testing", "tile", "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64",
+    "unique", "unique_with_counts", "unravel_index", "unstack", "variant", "where", "while_loop", "write_graph_def",
+    "zeros", "zeros_like",
 ]  # fmt: skip
 
 # The other names in `__all__` load on first use, to keep `import jitflow` quick. Those not listed here are modules.
 _LAZY_HOMES = {
+    "op": "build.user_ops",
     "Model": "model",
     "encode_example": "formats.example",
     "load_model": "model",

@@ -26,6 +26,7 @@ from jitflow.passes.lacks import check_runnable
 from jitflow.passes.placement import place, requested_device
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.scalar_functions import resolve_scalar_functions
+from jitflow.passes.supplied_ops import SuppliedOps
 from jitflow.passes.twins import merge_twins
 from jitflow.protos import Message
 
@@ -45,6 +46,7 @@ class Options:
     place_pruned_graph: bool = False
     static_graph: bool = False
     passes: Mapping[str, Sequence[UserPass]] | None = None
+    ops: SuppliedOps = field(default_factory=SuppliedOps)
 
     def __post_init__(self) -> None:
         if not isinstance(self.cpu_devices, int) or self.cpu_devices < 1:
@@ -133,6 +135,7 @@ class BaseGraph:
         observe("prune", graph)
         if inline_functions(graph):
             observe("inline_functions", graph)
+        self.options.ops.apply(graph)
         resolve_scalar_functions(graph)
         if self.options.place_pruned_graph:
             self._placer.place(graph)
@@ -147,6 +150,7 @@ class BaseGraph:
 
 def _prepare(given: DataflowGraph, options: Options, placer: _Placer) -> BaseGraph:
     with collector_paused():
+        options.ops.define_unknown(given)
         frames = validate(given)
         graph = _run_user_passes(given, options, "pre_placement", _ignore)
         if options.place_pruned_graph:

@@ -24,7 +24,7 @@ def merge_twins(graph: DataflowGraph) -> None:
     for node in topological_order(graph.nodes):
         if not _is_mergeable(node):
             continue
-        key = node.op, node.assigned_device, frozenset(node.control_inputs) or None, *node.inputs
+        key = node.definition, node.assigned_device, frozenset(node.control_inputs) or None, *node.inputs
         first = first_by_inputs.setdefault(key, node)
         if first is node:
             continue

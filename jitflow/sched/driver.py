@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from jitflow import errors
-from jitflow.sched.stepper import Outcome, Request, Stepper, add_position
+from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.workers import Workers, weakly
 
 T = TypeVar("T")
@@ -23,8 +23,8 @@ class Run:
 
     _stepper: Stepper
 
-    def __init__(self, workers: Workers, timeout: float | None) -> None:
-        self._workers = workers
+    def __init__(self, workers: Workers, op_threads: Workers, timeout: float | None) -> None:
+        self._workers, self._op_threads = workers, op_threads
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
         self._context = contextvars.copy_context()
@@ -178,25 +178,15 @@ class Run:
 
     async def _run_kernel(self, request: Request, inputs: list[Any]) -> None:
         try:
-            results = await request.kernel.evaluate_async(inputs)
+            results = await request.kernel.evaluate_async(inputs, self._op_threads)
         except Exception as error:
-            self._end(self._located(error, request))
+            self._end(request.kernel.locate(error, self._stepper.where(request)))
             return
         if not self._is_ending:
             self._stepper.answer(request, results)
             if not self._is_on_worker:
                 self._tasks.discard(asyncio.current_task())
                 self._step()
-
-    def _located(self, error: Exception, request: Request) -> Exception:
-        node, where = request.kernel.node, self._stepper.where(request)
-        if request.kernel.is_users:
-            blame = node.error(f"raised this {where}".rstrip())
-            for note in (blame.message, *getattr(blame, "__notes__", ())):
-                error.add_note(note)
-        elif isinstance(error, errors.OpError):
-            add_position(error, where)
-        return error
 
     def _work(self) -> None:
         """On a worker. Runs that have had the least time go first, so that long ones do not starve the rest."""

@@ -22,6 +22,7 @@ from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Environment, Resources
+from jitflow.ops.user import UserOpDef
 from jitflow.ops.variables import variable_shape
 from jitflow.sched import layout
 from jitflow.sched.engine import EXECUTOR, INTERPRETED, compiled_engine, numpy_new_array, take_no_arguments
@@ -29,6 +30,7 @@ from jitflow.sched.layout import FeedInfo, NodeInfo, PlanInfo
 from jitflow.sched.lifecycle import free_idle_runs
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.tables import Rows, Tables, kind_of, members_of
+from jitflow.sched.user_kernel import UserKernel
 
 OnCompiled = Callable[[BaseException | None], None]
 
@@ -53,7 +55,8 @@ class Executable:
     def numpy_kernel(self, index: int) -> NumpyKernel:
         if index not in self._numpy_kernels:
             node = self.tables.nodes[index]
-            self._numpy_kernels[index] = NumpyKernel(node, self._environment(node))
+            kind = UserKernel if isinstance(node.definition, UserOpDef) else NumpyKernel
+            self._numpy_kernels[index] = kind(node, self._environment(node))
         return self._numpy_kernels[index]
 
     def choices(self) -> dict[Choice, list[int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from jitflow.native.values import CONTAINER, Value, retain
 from jitflow.ops.environment import Environment
 from jitflow.ops.variables import uninitialised_error
 from jitflow.sched.tables import deref_slots
+from jitflow.sched.workers import Workers
 
 _LARGE_INPUT = 1 << 15  # elements
 _ERROR_KINDS: dict[type[Exception], type[errors.OpError]] = {
@@ -31,12 +32,14 @@ class NumpyKernel:
         assert node.definition and node.ports
         self.node = node
         self.is_async = node.definition.is_async
-        self.is_users = node.op in node.graph.custom_ops  # what it raises reaches the caller as itself
         self.is_slow = False  # it has been seen to take too long for the event loop
-        self._function = node.definition.bind(node.attrs, env)
+        self._function = self._bind(node.definition, env)
         self._flatten = node.definition.flatten
         self._held_inputs = node.ports.held_inputs
         self._derefs = deref_slots(node)
+
+    def _bind(self, definition: Any, env: Environment) -> Callable[[Sequence[Any]], Any]:
+        return definition.bind(self.node.attrs, env)
 
     def may_be_long(self, handles: Sequence[int]) -> bool:
         return self.is_slow or any(Value(handle).size > _LARGE_INPUT for handle in handles)
@@ -66,13 +69,19 @@ class NumpyKernel:
             failure = self.blame(error)
         raise failure
 
-    async def evaluate_async(self, inputs: Sequence[Any]) -> list[Any]:
+    async def evaluate_async(self, inputs: Sequence[Any], threads: Workers) -> list[Any]:
+        """`threads` are for a kernel that blocks."""
         try:
             return self._flatten(await self._function(inputs))
         except Exception as error:
-            if self.is_users:
-                raise
             raise self.blame(error) from None
+
+    def locate(self, error: BaseException, where: str) -> BaseException:
+        """The kernel's error, with the loop iterations in which it failed."""
+        if where and isinstance(error, errors.OpError):
+            error.message = f"{error.message} ({where})"
+            error.args = (error.message,)
+        return error
 
     def store(self, context: int, results: Sequence[Any], outputs: Words) -> None:
         try:

@@ -48,7 +48,7 @@ class Runner:
 
     def admit(self, timeout: float | None) -> Run:
         """A new run on the current event loop, which must be passed to `dismiss`."""
-        run = Run(self.workers, timeout)
+        run = Run(self.workers, self.chores, timeout)
         with self._lock:
             self.check_open()
             self._runs[run] = None

@@ -181,7 +181,7 @@ class Stepper:
         try:
             return function(*args)
         except errors.OpError as error:
-            add_position(error, self.where(request))
+            request.kernel.locate(error, self.where(request))
             raise
 
     def where(self, request: Request) -> str:
@@ -232,9 +232,3 @@ class Stepper:
     def __del__(self, is_exiting: Any = sys.is_finalizing) -> None:
         if getattr(self, "_address", 0) and not is_exiting():
             self.close()
-
-
-def add_position(error: errors.OpError, where: str) -> None:
-    if where:
-        error.message = f"{error.message} ({where})"
-        error.args = (error.message,)

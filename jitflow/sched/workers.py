@@ -48,18 +48,18 @@ class Workers:
         return bool(self._jobs)
 
     def submit(self, job: Callable[[], object], rank: float = 0.0) -> None:
-        """Jobs of lower rank go first. A job must not raise."""
+        """Jobs of lower rank go first, and those below 0 never wait for a thread. A job must not raise."""
         if self._process != os.getpid():
             self._start_afresh()
         with self._changed:
             heapq.heappush(self._jobs, (rank, next(self._order), job))
             self._changed.notify()
-            if len(self._jobs) > self._idle and len(self._threads) < self._most:
+            if len(self._jobs) > self._idle and (len(self._threads) < self._most or rank < 0):
                 thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
                 thread.start()
                 self._threads.add(thread)
 
-    def call(self, function: Callable[..., T], *args: Any) -> Future[T]:
+    def call(self, function: Callable[..., T], *args: Any, rank: float = 0.0) -> Future[T]:
         future: Future[T] = Future()
 
         def job() -> None:
@@ -69,7 +69,7 @@ class Workers:
                 except BaseException as error:
                     future.set_exception(error)
 
-        self.submit(job)
+        self.submit(job, rank)
         return future
 
     def close(self) -> list[threading.Thread]:

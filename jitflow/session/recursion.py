@@ -41,7 +41,7 @@ class FunctionCaller:
         runner, key = planner.tiering.runner, attr_key(function)
         if key not in self._plans:
             self._plans[key] = runner.chores.call(_plan_of_call, planner, function)
-        run = Run(runner.workers, None)
+        run = Run(runner.workers, runner.chores, None)
         plan = await run.wait_for(self._plans[key], "its plan")
         shapes = tuple([value.shape if isinstance(value, np.ndarray) else () for value in values])
         while isinstance(chosen := plan.select(shapes), Future):

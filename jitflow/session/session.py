@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from time import monotonic
 from typing import Any, Self
 
 from jitflow.build.graph import Graph
+from jitflow.build.user_ops import UserOp
 from jitflow.build.variables import Variable
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.devices import local_cpus
@@ -29,6 +30,7 @@ from jitflow.session.plan import JIT_MODES, Plan, Tiering
 from jitflow.session.planner import Planner
 from jitflow.session.recursion import FunctionCaller
 from jitflow.session.source import GraphSource
+from jitflow.session.supplies import check_matches, supplied_ops
 from jitflow.session.variables import assign_all
 
 _MOST_THREADS = 1024
@@ -39,6 +41,7 @@ class Session:
 
     Opening validates and places the graph, and compiles nothing. `jit` is "auto" (answer at once and compile in the
     background), "fused" or "unfused" (wait for compiled code) or "off". `threads` is how many one kernel may use.
+    `ops` is a list of user ops that a loaded graph names, or a dict that replaces ops' functions, as fakes do.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Session:
         *,
         jit: str = "auto",
         threads: int | None = None,
+        ops: Iterable[UserOp] | Mapping[Any, Callable[..., Any]] = (),
         cpu_devices: int = 1,
         allow_soft_placement: bool = True,
         place_pruned_graph: bool = False,
@@ -57,8 +61,11 @@ class Session:
             raise InvalidArgumentError(f"jit must be one of {', '.join(map(repr, JIT_MODES))}, not {jit!r}")
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
             raise InvalidArgumentError(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
-        options = Options(cpu_devices, allow_soft_placement, place_pruned_graph, static_graph, passes)
+        supplied = supplied_ops(ops, graph_or_graph_def)
+        options = Options(cpu_devices, allow_soft_placement, place_pruned_graph, static_graph, passes, supplied)
         self._source = GraphSource(graph_or_graph_def, options)
+        if isinstance(ops, Mapping):
+            check_matches(ops, self._source.current().given)
         self._resources = Resources()
         self._runner = Runner(threads or _usable_cores())
         self._planner = Planner(self._source, Tiering(jit, self._runner, self._resources))

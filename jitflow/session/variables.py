@@ -60,7 +60,7 @@ class Initialiser:
         async def run() -> None:
             graph = base.plan_graph(Request(targets=tuple(node.name for node in nodes)))
             stepper = Stepper(Executable(graph, self._resources, self._runner.pool), [])
-            await Run(self._runner.workers, None).complete(stepper)
+            await Run(self._runner.workers, self._runner.chores, None).complete(stepper)
 
         try:
             asyncio.run(run())

@@ -1,0 +1,25 @@
+"""Reaching an event loop from any thread, when the loop may have been closed since."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+
+def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> bool:
+    """False if the loop is closed."""
+    try:
+        loop.call_soon_threadsafe(callback, *args)
+    except RuntimeError:
+        return False
+    return True
+
+
+def wake(waiter: asyncio.Future[None]) -> bool:
+    """False if the waiter's loop is closed. One that is done or cancelled is left alone."""
+    if asyncio._get_running_loop() is not waiter.get_loop():
+        return call_on(waiter.get_loop(), wake, waiter)
+    if not waiter.done():
+        waiter.set_result(None)
+    return True

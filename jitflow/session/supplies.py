@@ -1,0 +1,55 @@
+"""Reads a Session's `ops` argument."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jitflow.build.user_ops import UserOp
+from jitflow.errors import InvalidArgumentError, NotFoundError
+from jitflow.graph.graph import DataflowGraph
+from jitflow.ops.definition import OpDef
+from jitflow.ops.user import UserOpDef
+from jitflow.passes.supplied_ops import SuppliedOps, Supply
+
+
+def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
+    if not isinstance(ops, Iterable | None) or isinstance(ops, str):
+        raise InvalidArgumentError(f"ops must be a list of ops or a dict from ops to functions, not {ops!r:.60}")
+    if not ops:
+        return SuppliedOps()
+    nodes = graph_or_graph_def.nodes if isinstance(graph_or_graph_def, DataflowGraph) else []
+    built_with = {node.definition for node in nodes}
+    if isinstance(ops, Mapping):
+        return SuppliedOps(dict(_replacement(key, function, built_with) for key, function in ops.items()))
+    by_name: dict[str | OpDef, Supply] = {}
+    for op in ops:
+        if not isinstance(op, UserOp):
+            raise InvalidArgumentError(f"{op!r:.60} is not an op; make it one with @jf.op")
+        if op.definition not in built_with and by_name.setdefault(op.name, op.definition) is not op.definition:
+            raise InvalidArgumentError(f"ops holds two ops named '{op.name}'")
+    return SuppliedOps(by_name)
+
+
+def check_matches(keys: Iterable[str | UserOp], graph: DataflowGraph) -> None:
+    """A fake that replaced nothing would let a test call the real thing."""
+    missing = {key if isinstance(key, str) else key.name for key in keys} - {node.op for node in graph.nodes}
+    for name in graph.library.loaders:
+        if missing:
+            missing -= {node.op for node in graph.library.function(name).nodes}
+    if missing:
+        users = sorted({node.op for node in graph.nodes if isinstance(node.definition, UserOpDef | None)})
+        raise NotFoundError(f"ops names {sorted(missing)}, but the graph has no such op; its user ops are {users}")
+
+
+def _replacement(key: Any, function: Any, built_with: set[OpDef | None]) -> tuple[str | OpDef, Supply]:
+    if not isinstance(key, str | UserOp):
+        raise InvalidArgumentError(f"a key of ops must be an op or an op's name, not {key!r:.60}")
+    if not callable(function):
+        raise InvalidArgumentError(f"ops must map {key!r} to a function, not to {function!r:.60}")
+    supply = function.definition if isinstance(function, UserOp) else function
+    if isinstance(key, str):
+        return key, supply
+    if not isinstance(supply, UserOpDef):
+        supply = UserOpDef(key.name, function, key.definition.declared)
+    return key.definition if key.definition in built_with else key.name, supply
