@@ -87,28 +87,26 @@ def exp(x: Scalar) -> Scalar:
     x = _clamp(x, (info.minexp - 0.5) * _LN2, (info.maxexp + 0.5) * _LN2)
     n = np.floor(x * (1 / _LN2))
     r = _less_multiple_of_ln2(x, n)
-    return multiply_add(multiply_add(_EXP_TAIL_ABOVE_ZERO(r), r, 1), r, 1) * _two_to_the(n + _rounder(x))
-
-
-def _split_expm1(x: Scalar) -> tuple[Scalar, Scalar]:
-    """`n + _rounder` and `q` such that `exp(x) = 2**n * (1 + q)`."""
-    rounded = multiply_add(x, 1 / _LN2, _rounder(x))
-    r = _less_multiple_of_ln2(x, rounded - _rounder(x))
-    return rounded, r * multiply_add(_EXP_TAIL_AROUND_ZERO(r), r, 1)
+    return _EXP_TAIL_ABOVE_ZERO(r, (1, 1)) * _two_to_the(n + _rounder(x))
 
 
 @lowering("expm1")
 def expm1(x: Scalar) -> Scalar:
-    rounded, q = _split_expm1(_clamp(x, -40, (np.finfo(x.dtype).maxexp + 0.25) * _LN2))
+    x = _clamp(x, -40, (np.finfo(x.dtype).maxexp + 0.25) * _LN2)
+    rounded = multiply_add(x, 1 / _LN2, _rounder(x))
+    r = _less_multiple_of_ln2(x, rounded - _rounder(x))
     half_scale = _two_to_the(rounded - 1)  # the whole scale can overflow where the result does not
-    return multiply_add(half_scale, q, -(0.5 - half_scale)) * 2
+    return multiply_add(half_scale, r * _EXP_TAIL_AROUND_ZERO(r, (1,)), -(0.5 - half_scale)) * 2
 
 
 @lowering("tanh")
 def tanh(x: Scalar) -> Scalar:
-    rounded, q = _split_expm1(_clamp(x + x, -40, 40))
+    """`expm1(2x) / (expm1(2x) + 2)`. A rough reduction does, since tanh flattens out as the error grows."""
+    x = _clamp(x, -20, 20)
+    rounded = multiply_add(x, 2 / _LN2, _rounder(x))
+    r = multiply_add(rounded - _rounder(x), -_LN2, x + x)
     scale = _two_to_the(rounded)
-    grown = multiply_add(scale, q, -(1 - scale))
+    grown = multiply_add(scale * r, _EXP_TAIL_AROUND_ZERO(r, (1,)), -(1 - scale))
     return grown / (grown + 2)
 
 

@@ -20,6 +20,7 @@ from jitflow.codegen.maths.accumulators import Accumulator
 from jitflow.codegen.maths.loops import Elements, Faults, Index, counted, register_lanes, run_steps, shuffled
 from jitflow.ops.maths.program import Nest, Read, Write, cost_of_steps
 
+_INTERLEAVED = 4  # registers in a tile
 _MOST_COST_TO_INTERLEAVE = 400
 _WIDEST_WINDOW = 4  # times the lanes: elements spread more thinly than this are loaded one by one
 
@@ -48,7 +49,7 @@ def tile_extents(nest: Nest, inputs: Sequence[Elements], outputs: Sequence[Eleme
         return []
     read = [inputs[step.input].dtype for step in nest.steps if isinstance(step, Read)]
     lanes = register_lanes(np.int16, *read, *(outputs[write.output].dtype for write in nest.writes))
-    lanes *= 4 if cost_of_steps(nest.steps) <= _MOST_COST_TO_INTERLEAVE else 1
+    lanes *= _INTERLEAVED if cost_of_steps(nest.steps) <= _MOST_COST_TO_INTERLEAVE else 1
     width = nest.dims[-1]
     extents = [1] * (len(nest.dims) - 1) + [width if 2 * width <= 3 * lanes else lanes]
     if len(extents) > 1 and all(write.strides[-2:] == (width, 1) for write in nest.writes):

@@ -33,10 +33,16 @@ class Approximation(NamedTuple):
     single_degree: int
     double_degree: int = 0
 
-    def __call__(self, x: Scalar) -> Scalar:
-        *rest, total = _coefficients(self, self.single_degree if x.dtype.itemsize == 4 else self.double_degree)
-        for coefficient in reversed(rest):
-            total = multiply_add(total, x, coefficient)
+    def __call__(self, x: Scalar, leading: tuple[float, ...] = ()) -> Scalar:
+        """With `leading` coefficients, the polynomial is the tail of a longer one that starts with those.
+
+        Terms are taken in pairs, which halves the chain of operations that must wait for one another.
+        """
+        terms = [*leading, *_coefficients(self, self.single_degree if x.dtype.itemsize == 4 else self.double_degree)]
+        pairs = [terms[k] if k + 1 == len(terms) else multiply_add(x, terms[k + 1], terms[k]) for k in range(0, len(terms), 2)]
+        square, total = x * x, pairs.pop()
+        for pair in reversed(pairs):
+            total = multiply_add(total, square, pair)
         return total
 
 
