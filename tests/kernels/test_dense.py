@@ -76,7 +76,7 @@ def test_matmul_of_any_size(rng, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
     ("rows", "depth", "columns"),
-    [(1, 2500, 300), (5, 1100, 131), (31, 2100, 70), (1600, 9, 33), (700, 300, 1), (128, 64, 96)],
+    [(1, 2500, 300), (5, 1100, 131), (31, 2100, 70), (1600, 9, 33), (700, 300, 1), (128, 64, 96), (256, 1100, 70)],
 )
 def test_matmul_in_blocks(rng, dtype, rows, depth, columns):
     for flip_a, flip_b in np.ndindex(2, 2):
@@ -173,6 +173,28 @@ def test_convolution_and_its_gradients(rng, dtype):
         if groups == 1:
             check("Conv2DBackpropInput", np.int32(x.shape), w, gradient, **attrs)
             check("Conv2DBackpropFilter", x, np.int32(w.shape), gradient, **attrs)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_winograd_convolution(rng, dtype):
+    for _ in range(25):
+        depth, count = rng.integers(16, rng.choice([20, 300]), 2)
+        x, w = whole(rng, dtype, 2, *rng.integers(9, 16, 2), depth), whole(rng, dtype, 3, 3, depth, count)
+        check("Conv2D", x, w, **movement(rng, dilated=False) | {"strides": (1, 1, 1, 1)})
+
+
+def test_winograd_convolution_is_as_precise_as_the_plain_sum(rng):
+    x, w = rng.standard_normal((1, 12, 12, 64)) + 3, rng.standard_normal((3, 3, 64, 32))
+    inputs = [x.astype("float32"), w.astype("float32")]
+    node = prepared("Conv2D", inputs, **VALID)
+    (exact,) = run_numpy(prepared("Conv2D", [x, w], **VALID), [x, w])
+    assert np.abs(run_native(node, inputs)[0] - exact).max() < 1e-6 * np.abs(exact).max()
+
+
+def test_infinities_do_not_cancel_in_a_convolution(rng):
+    x, w = whole(rng, "float32", 1, 12, 12, 16), np.abs(whole(rng, "float32", 3, 3, 16, 16)) + 1
+    x[0, 5, 5, 3] = np.inf
+    assert np.isposinf(check("Conv2D", x, w, **VALID)).sum() == 9 * 16
 
 
 def test_convolution_whose_lines_are_deeper_than_a_block(rng):

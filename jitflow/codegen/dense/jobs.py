@@ -51,3 +51,14 @@ class PixelRun(Struct):
     centre: int  # what is taken from each pixel before it is weighted, in batch norm
     low: float
     high: float
+
+
+class Patch(Struct):
+    """A square of pixels and the square that a Winograd transform makes of it, each in row-major order."""
+
+    width: int  # of one pixel's channels
+    sources: Words = inline_words(16)
+    targets: Words = inline_words(16)
+    start: int  # these three apply to the transform that gives the result
+    low: float
+    high: float

@@ -11,7 +11,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node
 from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, serves
-from jitflow.kernels.dense import channelwise, convolution, einsum, matmul, product
+from jitflow.kernels.dense import channelwise, convolution, einsum, matmul, product, winograd
 from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.native.language import WORD
@@ -59,6 +59,15 @@ def _convolution_movement(node: Node) -> tuple[int, ...] | None:
         return None
 
 
+def _transforms(node: Node) -> tuple[Unit | int, ...]:
+    steps = {*node.attrs["strides"], *node.attrs["dilations"]}
+    window = (static_of(node.inputs[1]).shape or (None, None))[:2]
+    if not node.op.endswith("Conv2D") or steps != {1} or not {*window} <= {3, None}:
+        return (0,) * (winograd.Transforms.BYTES // WORD)
+    maker, itemsize = "jitflow.codegen.dense.winograd:transform", node.output_types[0].itemsize
+    return Unit(winograd.convolve), *(Unit(maker, itemsize, kind) for kind in ("image", "filter", "result"))
+
+
 @serves("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
 def _choose_matmul(node: Node) -> Choice | None:
     dtype = node.output_types[0]
@@ -92,7 +101,7 @@ def _choose_convolution(node: Node) -> Choice | None:
     else:
         unit = Unit(convolution.filter_gradient if node.op == "Conv2DBackpropFilter" else convolution.convolve)
     movement = _convolution_movement(node)
-    return None if movement is None else Choice(unit, (*_loops(node), *movement, 0))
+    return None if movement is None else Choice(unit, (*_loops(node), *movement, 0, *_transforms(node)))
 
 
 @serves("DepthwiseConv2dNative _BiasedDepthwiseConv2dNative")
@@ -102,7 +111,7 @@ def _choose_depthwise(node: Node) -> Choice | None:
         return None
     shape = static_of(node.inputs[1]).shape
     if shape and (shape[-1] or 1) > 1:  # each channel is a group with several outputs
-        return Choice(Unit(convolution.convolve), (*_loops(node), *movement, 1))
+        return Choice(Unit(convolution.convolve), (*_loops(node), *movement, 1, *_transforms(node)))
     return Choice(Unit(channelwise.depthwise), (*_window_loop(node, "weighted"), *movement))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jitflow.kernels.dense import winograd
 from jitflow.kernels.dense.geometry import (
     MOVEMENT_WORDS,
     Geometry,
@@ -22,7 +23,16 @@ from jitflow.kernels.dense.results import finish_or_release, is_bias
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, copy_bytes, on_stack, stack_words, typed, words, zero_bytes
+from jitflow.native.primitives import (
+    address_of,
+    call_address,
+    copy_bytes,
+    on_stack,
+    stack_words,
+    typed,
+    words,
+    zero_bytes,
+)
 from jitflow.native.values import Value, new_buffer, new_tensor, release_any, retain
 
 _COPIED_IN_A_NANOSECOND = 16  # bytes
@@ -34,6 +44,7 @@ class Params(Struct):
     loops: Words = inline_words(Loops.BYTES // WORD)
     movement: Words = inline_words(MOVEMENT_WORDS)
     depthwise: int
+    transforms: Words = inline_words(winograd.Transforms.BYTES // WORD)
 
 
 class Transfer(Struct):
@@ -128,12 +139,42 @@ def convolve(call: int) -> int:
     if not _claim(call, geometry, weights.size):
         return SUSPENDED
 
+    result = new_output(context, geometry, weights.dtype, count)
+    if not result:
+        return DECLINED
+    status = _by_winograd(call, geometry, result)
+    return finish_or_release(
+        call, result, _by_patches(call, geometry, result, groups) if status == DECLINED else status
+    )
+
+
+@inlined
+def _bias_of(call: int) -> int:
+    return Value(input_of(call, 2)).data if Call(call).input_count == 3 else 0
+
+
+@inlined
+def _by_winograd(call: int, geometry: int, result: int) -> int:
+    loops, transforms = Loops(Call(call).params), address_of(Params(Call(call).params).transforms)
+    if not winograd.Transforms(transforms).convolve or not winograd.suits(geometry, input_of(call, 1)):
+        return DECLINED
+    job = winograd.Job(on_stack(winograd.Job))
+    job.context, job.transforms, job.tiles_loop, job.geometry = Call(call).context, transforms, loops.tiles, geometry
+    job.image, job.weights, job.result = input_of(call, 0), input_of(call, 1), result
+    job.start, job.low, job.high = _bias_of(call), loops.low, loops.high
+    return call_address(winograd.Transforms(transforms).convolve, address_of(job))
+
+
+@inlined
+def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
+    context, weights = Call(call).context, Value(input_of(call, 1))
     down, across, itemsize = down_of(geometry), across_of(geometry), weights.itemsize
-    result, padded = new_output(context, geometry, weights.dtype, count), _padded(context, geometry, image)
+    depth, count = Geometry(geometry).channels // groups, Value(result).dims[3]
+    padded = _padded(context, geometry, input_of(call, 0))
     pixel, line, image_step = _padded_steps(geometry)
     run = across.window if groups == 1 and across.dilation == 1 else 1  # taps whose pixels are one run in memory
     table = _grid(context, down.window, down.dilation * line, across.window // run, across.dilation * pixel)
-    status = DONE if result and padded and table else DECLINED
+    status = DONE if padded and table else DECLINED
     for group in range(groups):
         if status != DONE:
             break
@@ -147,12 +188,12 @@ def convolve(call: int) -> int:
         product.b, product.b_step = weights.data + group * product.width, count * itemsize
         product.b_value = address_of(weights) if groups == 1 else 0
         product.c, product.c_step = Value(result).data + group * product.width, count * itemsize
-        if Call(call).input_count == 3:
-            product.start = Value(input_of(call, 2)).data + group * product.width
+        if _bias_of(call):
+            product.start = _bias_of(call) + group * product.width
         status = multiply(product)
     release_any(context, padded)
     release_any(context, table)
-    return finish_or_release(call, result, status)
+    return status
 
 
 @inlined

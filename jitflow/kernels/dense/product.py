@@ -12,22 +12,33 @@ from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import LEAST_WORK_TO_SPLIT, parallel_for
-from jitflow.native.primitives import address_of, call_address, copy_bytes, on_stack, size_of, words, zero_bytes
+from jitflow.native.primitives import (
+    address_of,
+    call_address,
+    copy_bytes,
+    on_stack,
+    size_of,
+    stack_words,
+    words,
+    zero_bytes,
+)
 from jitflow.native.values import Value, is_reusable, new_buffer, release_any
 
-_BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
-_WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
-_BLOCK_DEPTH = _BLOCK_BYTES // _WIDEST_TILE
+BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
+WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
+_BLOCK_DEPTH = BLOCK_BYTES // WIDEST_TILE
 _UNPACKED_BLOCK_DEPTH = 32  # few enough rows of b for the prefetcher to follow them all
 _MOST_BLOCK_ROWS = 256 * STRIP_ROWS
 _SMALL_BYTES = 8 << 10  # a b of this size is read as quickly where it lies
 _FEW_ROWS = 2 * STRIP_ROWS  # too few to repay packing a b that is used once
+_CONFLICTING_STEP = 512  # lines this far apart, or a multiple of it, fall in few sets of the L1 cache
+_GATHERED_WORDS = _BLOCK_DEPTH * STRIP_ROWS
 _MOST_DOT_ROWS = 3
 _LEAST_DOT_BYTES = 64
 _TASK_NANOSECONDS = 25_000
 _TASKS_FOR_A_THREAD = 8
 
-_SEEN, _PACKED, _PACKED_TRANSPOSED = 1, 2, 3  # what a value may have derived from it
+_SEEN, _PACKED, _PACKED_TRANSPOSED, WINOGRAD = 1, 2, 3, 4  # what a value may have derived from it
 
 
 class Loops(Struct):
@@ -115,7 +126,7 @@ def nanoseconds_for(rows: int, depth: int, width: int) -> int:
 
 
 @inlined
-def _ceil_div(a: int, b: int) -> int:
+def ceil_div(a: int, b: int) -> int:
     return np.int64(np.uint64(a + b - 1) // np.uint64(b))  # type: ignore[return-value]
 
 
@@ -147,7 +158,7 @@ def multiply_in_blocks(address: int) -> int:
     packs_blocks = not in_place and not room and (transposed or product.rows > _FEW_ROWS)
     _plan_blocks(address, work, in_place or room != 0 or packs_blocks)
     if packs_blocks:
-        product.panel_step = _panel_step(min(product.block_depth, depth))
+        product.panel_step = panel_step(min(product.block_depth, depth))
         room = new_buffer(context, Context(context).threads * _scratch_bytes(address))
         if not room:
             return DECLINED
@@ -162,27 +173,25 @@ def multiply_in_blocks(address: int) -> int:
 def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
     product = Product(address)
     threads = Context(product.context).threads if work >= LEAST_WORK_TO_SPLIT else 1
-    depth, strips = product.depth * product.segments, _ceil_div(product.rows, STRIP_ROWS)
-    tiles = _ceil_div(product.width, _WIDEST_TILE)
+    depth, strips = product.depth * product.segments, ceil_div(product.rows, STRIP_ROWS)
+    tiles = ceil_div(product.width, WIDEST_TILE)
     if product.by_dots or (strips == 1 and product.packed):  # b is read only once, so no cache helps
         product.block_depth, column_blocks = depth, 1
     else:
-        product.block_depth = _ceil_div(
-            depth, _ceil_div(depth, _BLOCK_DEPTH if reads_deeply else _UNPACKED_BLOCK_DEPTH)
-        )
-        column_blocks = _ceil_div(tiles, _BLOCK_DEPTH // product.block_depth)
-    wanted = _ceil_div(threads * max(1, min(work // (threads * _TASK_NANOSECONDS), _TASKS_FOR_A_THREAD)), product.items)
+        product.block_depth = ceil_div(depth, ceil_div(depth, _BLOCK_DEPTH if reads_deeply else _UNPACKED_BLOCK_DEPTH))
+        column_blocks = ceil_div(tiles, _BLOCK_DEPTH // product.block_depth)
+    wanted = ceil_div(threads * max(1, min(work // (threads * _TASK_NANOSECONDS), _TASKS_FOR_A_THREAD)), product.items)
     if product.rows * product.itemsize < product.width:
         # Each thread takes its own part of the larger operand, and finds it in its cache the next time.
         shares = min(threads, wanted)
-        column_blocks = _ceil_div(column_blocks, shares) * shares
-    unit = _WIDEST_TILE if tiles >= 4 * column_blocks or tiles % column_blocks == 0 else PANEL_BYTES
-    product.block_width = _ceil_div(product.width, column_blocks * unit) * unit
-    product.column_blocks = _ceil_div(product.width, product.block_width)
+        column_blocks = ceil_div(column_blocks, shares) * shares
+    unit = WIDEST_TILE if tiles >= 4 * column_blocks or tiles % column_blocks == 0 else PANEL_BYTES
+    product.block_width = ceil_div(product.width, column_blocks * unit) * unit
+    product.column_blocks = ceil_div(product.width, product.block_width)
     if not product.packed and product.column_blocks >= threads:
         wanted = 1  # each block of rows would pack the same block of b again
-    product.block_rows = min(_ceil_div(strips, _ceil_div(wanted, product.column_blocks)) * STRIP_ROWS, _MOST_BLOCK_ROWS)
-    product.row_blocks = _ceil_div(product.rows, product.block_rows)
+    product.block_rows = min(ceil_div(strips, ceil_div(wanted, product.column_blocks)) * STRIP_ROWS, _MOST_BLOCK_ROWS)
+    product.row_blocks = ceil_div(product.rows, product.block_rows)
 
 
 @inlined
@@ -245,6 +254,14 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
         line, pixel = divmod(pixel, product.line_length)
         image, line = divmod(line, product.image_lines)
     line_start = a + image * product.image_step + line * product.line_step
+    is_transposed_matrix = product.row_step == product.itemsize and product.line_length == product.rows
+    gathers = (
+        is_transposed_matrix
+        and product.a_step % _CONFLICTING_STEP == 0
+        and product.segments == 1
+        and strip.depth <= _BLOCK_DEPTH
+        and strip.width >= WIDEST_TILE
+    )
     while rows:
         count = 1 if product.by_dots else 4 if STRIP_ROWS < rows < 9 else min(rows, STRIP_ROWS)
         for row in range(count):
@@ -256,14 +273,34 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
                     image, line = image + 1, 0
                 line_start = a + image * product.image_step + line * product.line_step
         strip.rows = count
-        call_address(loops.dots if product.by_dots else loops.tiles, strip_address)
+        if gathers and count == STRIP_ROWS:
+            _multiply_gathered(address, strip_address)
+        else:
+            call_address(loops.dots if product.by_dots else loops.tiles, strip_address)
         strip.c += count * strip.c_step
         strip.start += count * strip.start_step
         rows -= count
 
 
+@routine
+def _multiply_gathered(address: int, strip_address: int) -> None:
+    """Copies a strip of a transposed `a` first, since its lines would keep evicting each other."""
+    product, strip, gathered = Product(address), Strip(strip_address), stack_words(_GATHERED_WORDS)
+    source = strip.a_rows[0]
+    for index in range(strip.depth):
+        if product.itemsize == 4:  # a constant length is copied without a call
+            copy_bytes(gathered + index * STRIP_ROWS * 4, source + index * product.a_step, STRIP_ROWS * 4)
+        else:
+            copy_bytes(gathered + index * STRIP_ROWS * 8, source + index * product.a_step, STRIP_ROWS * 8)
+    for row in range(STRIP_ROWS):
+        strip.a_rows[row] = gathered + row * product.itemsize
+    strip.a_step = STRIP_ROWS * product.itemsize
+    call_address(Loops(product.loops).tiles, strip_address)
+    strip.a_step = product.a_step
+
+
 @inlined
-def _panel_step(depth: int) -> int:
+def panel_step(depth: int) -> int:
     """An odd number of lines, so that neighbouring panels fall in different sets of the cache."""
     return (((depth + PACKED_DEPTH_MULTIPLE - 1) & -PACKED_DEPTH_MULTIPLE) + 1) * PANEL_BYTES
 
@@ -276,19 +313,19 @@ def _scratch_bytes(address: int) -> int:
 @routine
 def _pack(address: int, target: int, source: int, width: int, depth: int) -> None:
     product = Product(address)
-    panel_step, row_step, column_step = product.panel_step, product.b_step, product.b_column_step
+    step, row_step, column_step = product.panel_step, product.b_step, product.b_column_step
     if column_step != product.itemsize:
         for offset in range(0, width, PANEL_BYTES):
             columns = min(width - offset, PANEL_BYTES) // product.itemsize
             call_address(Loops(product.loops).transposed_panel, target, source, column_step, columns, depth)
-            target, source = target + panel_step, source + columns * column_step
+            target, source = target + step, source + columns * column_step
         return
     panels, rest = divmod(width, PANEL_BYTES)
     for _ in range(depth):
         for panel in range(panels):
-            copy_bytes(target + panel * panel_step, source + panel * PANEL_BYTES, PANEL_BYTES)
+            copy_bytes(target + panel * step, source + panel * PANEL_BYTES, PANEL_BYTES)
         if rest:
-            copy_bytes(target + panels * panel_step, source + panels * PANEL_BYTES, rest)
+            copy_bytes(target + panels * step, source + panels * PANEL_BYTES, rest)
         target, source = target + PANEL_BYTES, source + row_step
 
 
@@ -304,7 +341,7 @@ def _kept_packing(address: int) -> int:
         return 0
     tag = _PACKED if product.b_column_step == product.itemsize else _PACKED_TRANSPOSED
     stamp = stamp_of(source, 0)
-    product.panel_step = _panel_step(depth)
+    product.panel_step = panel_step(depth)
     packed = find_derived(source, stamp | tag)
     if packed and Value(packed).dims[0] == depth:
         return packed
@@ -317,17 +354,15 @@ def _kept_packing(address: int) -> int:
     )
     release_any(context, seen)
     release_any(context, other)
-    made = (
-        0 if other else new_buffer(context, _ceil_div(product.width, PANEL_BYTES) * product.panel_step if seen else 0)
-    )
+    made = 0 if other else new_buffer(context, ceil_div(product.width, PANEL_BYTES) * product.panel_step if seen else 0)
     if not made:
         return 0
     if seen:
         Value(made).dims[0] = depth
-        for offset in range(0, product.width, _WIDEST_TILE):
+        for offset in range(0, product.width, WIDEST_TILE):
             target = Value(made).data + offset // PANEL_BYTES * product.panel_step
             columns = product.b + offset // product.itemsize * product.b_column_step
-            _pack(address, target, columns, min(product.width - offset, _WIDEST_TILE), depth)
+            _pack(address, target, columns, min(product.width - offset, WIDEST_TILE), depth)
     keep_derived(context, source, stamp | (tag if seen else _SEEN), made)
     if seen:
         return made

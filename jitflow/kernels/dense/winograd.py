@@ -1,0 +1,225 @@
+"""3x3 convolution by Winograd's F(2x2, 3x3), which needs 16 multiplications where the plain sum needs 36.
+
+The result is cut into 2x2 tiles. The 4x4 patch of the image behind each is transformed, as the filter is; there is one
+matrix product for each of the 16 positions; and a last transform gives the tile. The factors are only 1 and 1/2, so the
+rounding errors are about those of the plain sum. Infinities would cancel, so a result that has any is declined.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Patch, Strip
+from jitflow.kernels.dense.geometry import Geometry, across_of, down_of
+from jitflow.kernels.dense.product import BLOCK_BYTES, WIDEST_TILE, WINOGRAD, ceil_div, nanoseconds_for, panel_step
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
+from jitflow.native.derived import find_derived, keep_derived, stamp_of
+from jitflow.native.language import Struct, inlined, routine
+from jitflow.native.pool import parallel_for
+from jitflow.native.primitives import address_of, call_address, on_stack, stack_words, words, zero_bytes
+from jitflow.native.values import Value, is_reusable, new_buffer, release_any
+
+_POSITIONS = 16
+_LEAST_CHANNELS = 16  # with fewer, the transforms take more time than they save
+_LEAST_TILES = 4 * STRIP_ROWS  # in a block; fewer do not repay reading a filter that is 16/9 as large
+_SCRATCH_BYTES = 192 << 10
+
+
+class Transforms(Struct):
+    """Part of a convolution kernel's params. All are 0 if the convolution does not move one pixel at a time."""
+
+    convolve: int
+    image: int
+    filter: int
+    result: int
+
+
+class Job(Struct):
+    context: int
+    transforms: int
+    tiles_loop: int
+    geometry: int
+    image: int  # these three are values
+    weights: int
+    result: int
+    start: int
+    low: float
+    high: float
+    # The rest is worked out here.
+    filter: int
+    scratch: int
+    block_tiles: int
+    tiles: int
+    poisoned: int
+
+
+@inlined
+def suits(geometry: int, weights: int) -> bool:
+    down, across, whole = down_of(geometry), across_of(geometry), Geometry(geometry)
+    depth, count = Value(weights).dims[2], Value(weights).dims[3]
+    return (
+        down.window == across.window == 3
+        and depth == whole.channels <= BLOCK_BYTES // WIDEST_TILE
+        and min(depth, count) >= _LEAST_CHANNELS
+        and min(down.places, across.places) >= 4
+        and whole.images * down.places * across.places >= 4 * _LEAST_TILES
+    )
+
+
+@inlined
+def _widths(job: Job) -> tuple[int, int]:
+    """The bytes in a pixel of the image, and of the result."""
+    weights = Value(job.weights)
+    return weights.dims[2] * weights.itemsize, weights.dims[3] * weights.itemsize
+
+
+@inlined
+def _filter_steps(job: Job) -> tuple[int, int]:
+    """From panel to panel, and from position to position."""
+    step = panel_step(Value(job.weights).dims[2])
+    return step, step * ceil_div(_widths(job)[1], PANEL_BYTES)
+
+
+@inlined
+def _plane_bytes(job: Job, width: int) -> int:
+    """The room for one position of a block's tiles: an odd number of lines, so that positions share no cache set."""
+    return (ceil_div(job.block_tiles * width, PANEL_BYTES) | 1) * PANEL_BYTES
+
+
+@inlined
+def _worker_bytes(job: Job) -> int:
+    """16 planes before the products, one of zeros for the padding, 16 after, and one for what lies past the result."""
+    return (_POSITIONS + 1) * (_plane_bytes(job, _widths(job)[0]) + _plane_bytes(job, _widths(job)[1]))
+
+
+@routine
+def convolve(address: int) -> int:
+    """Fills in the job's result, and returns a kernel's status."""
+    job = Job(address)
+    context, threads, (depth, width) = job.context, Context(job.context).threads, _widths(job)
+    down, across = down_of(job.geometry), across_of(job.geometry)
+    job.tiles = Geometry(job.geometry).images * ceil_div(down.places, 2) * ceil_div(across.places, 2)
+    blocks = (
+        ceil_div(job.tiles, threads * max(_SCRATCH_BYTES // (_POSITIONS * (depth + width)), _LEAST_TILES)) * threads
+    )
+    job.block_tiles = ceil_div(job.tiles, blocks * STRIP_ROWS) * STRIP_ROWS
+    transformed, scratch = _transformed_filter(address), new_buffer(context, threads * _worker_bytes(job))
+    job.poisoned = not (transformed and scratch)
+    if not job.poisoned:
+        job.filter, job.scratch = Value(transformed).data, Value(scratch).data
+        work = nanoseconds_for(job.tiles * _POSITIONS, Value(job.weights).dims[2], width)
+        parallel_for(context, address_of(_convolve_block), address, ceil_div(job.tiles, job.block_tiles), work)
+    release_any(context, transformed)
+    release_any(context, scratch)
+    return SUSPENDED if is_stopping(context) else DECLINED if job.poisoned else DONE
+
+
+@routine
+def _transformed_filter(address: int) -> int:
+    """A reference to 16 packed matrices, or 0."""
+    job, patch = Job(address), Patch(on_stack(Patch))
+    weights, stamp, width = Value(job.weights), stamp_of(job.weights, WINOGRAD), _widths(job)[1]
+    made = find_derived(job.weights, stamp)
+    if made:
+        return made
+    step, position_step = _filter_steps(job)
+    made = new_buffer(job.context, _POSITIONS * position_step)
+    if not made:
+        return 0
+    for channel in range(weights.dims[2]):
+        for panel in range(ceil_div(width, PANEL_BYTES)):
+            patch.width = min(width - panel * PANEL_BYTES, PANEL_BYTES)
+            for tap in range(9):
+                patch.sources[tap] = weights.data + (tap * weights.dims[2] + channel) * width + panel * PANEL_BYTES
+            _set_planes(
+                address_of(patch.targets), Value(made).data + panel * step + channel * PANEL_BYTES, position_step
+            )
+            call_address(Transforms(job.transforms).filter, address_of(patch))
+    if not is_reusable(job.weights):
+        keep_derived(job.context, job.weights, stamp, made)
+    return made
+
+
+@inlined
+def _set_planes(pixels: int, first: int, step: int) -> None:
+    for position in range(_POSITIONS):
+        words(pixels)[position] = first + position * step
+
+
+@inlined
+def _set_square(pixels: int, side: int, images: Value, image: int, top: int, left: int, outside: int) -> None:
+    height, length, width = images.dims[1], images.dims[2], images.dims[3] * images.itemsize
+    corner = images.data + ((image * height + top) * length + left) * width
+    for y in range(side):
+        for x in range(side):
+            is_inside = (top + y >= 0) & (top + y < height) & (left + x >= 0) & (left + x < length)
+            words(pixels)[y * side + x] = corner + (y * length + x) * width if is_inside else outside
+
+
+@routine
+def _convolve_block(address: int, block: int, worker: int) -> None:
+    job, patch = Job(address), Patch(on_stack(Patch))
+    if job.poisoned or is_stopping(job.context):
+        return
+    down, across, (depth, width) = down_of(job.geometry), across_of(job.geometry), _widths(job)
+    before_step, after_step = _plane_bytes(job, depth), _plane_bytes(job, width)
+    before = job.scratch + worker * _worker_bytes(job)
+    zeros, after = before + _POSITIONS * before_step, before + (_POSITIONS + 1) * before_step
+    first = block * job.block_tiles
+    count = min(job.block_tiles, job.tiles - first)
+    sources, targets = address_of(patch.sources), address_of(patch.targets)
+
+    zero_bytes(zeros, depth)
+    patch.width = depth
+    image, y, x = _place_of(job, first)
+    for tile in range(count):
+        _set_square(sources, 4, Value(job.image), image, y - down.before, x - across.before, zeros)
+        _set_planes(targets, before + tile * depth, before_step)
+        call_address(Transforms(job.transforms).image, address_of(patch))
+        image, y, x = _next_place(job, image, y, x)
+
+    for position in range(_POSITIONS):
+        b = job.filter + position * _filter_steps(job)[1]
+        _multiply(address, before + position * before_step, b, after + position * after_step, count)
+
+    patch.width, patch.start, patch.low, patch.high = width, job.start, job.low, job.high
+    image, y, x = _place_of(job, first)
+    for tile in range(count):
+        _set_planes(sources, after + tile * width, after_step)
+        _set_square(targets, 2, Value(job.result), image, y, x, after + _POSITIONS * after_step)
+        if call_address(Transforms(job.transforms).result, address_of(patch)):
+            job.poisoned = 1
+        image, y, x = _next_place(job, image, y, x)
+
+
+@inlined
+def _place_of(job: Job, tile: int) -> tuple[int, int, int]:
+    """The image, line and column of a tile's first pixel."""
+    line, column = divmod(tile, ceil_div(across_of(job.geometry).places, 2))
+    image, line = divmod(line, ceil_div(down_of(job.geometry).places, 2))
+    return image, 2 * line, 2 * column
+
+
+@inlined
+def _next_place(job: Job, image: int, y: int, x: int) -> tuple[int, int, int]:
+    if x + 2 < across_of(job.geometry).places:
+        return image, y, x + 2
+    return (image, y + 2, 0) if y + 2 < down_of(job.geometry).places else (image + 1, 0, 0)
+
+
+@inlined
+def _multiply(address: int, a: int, b: int, c: int, rows: int) -> None:
+    job, strip, no_offset = Job(address), Strip(on_stack(Strip)), stack_words(1)
+    weights, (row_step, width) = Value(job.weights), _widths(job)
+    words(no_offset)[0] = strip.start = 0
+    strip.a_step, strip.depth, strip.segments, strip.segment_offsets = weights.itemsize, weights.dims[2], 1, no_offset
+    strip.b_step, strip.b_panel_step, strip.c_step = PANEL_BYTES, _filter_steps(job)[0], width
+    strip.low, strip.high = -np.inf, np.inf
+    block_width = BLOCK_BYTES // WIDEST_TILE // strip.depth * WIDEST_TILE
+    for offset in range(0, width, block_width):
+        strip.width, strip.b = min(block_width, width - offset), b + offset // PANEL_BYTES * strip.b_panel_step
+        for first in range(0, rows, STRIP_ROWS):
+            strip.rows, strip.c = min(STRIP_ROWS, rows - first), c + first * width + offset
+            for row in range(STRIP_ROWS):
+                strip.a_rows[row] = a + (first + row) * row_step
+            call_address(job.tiles_loop, address_of(strip))
