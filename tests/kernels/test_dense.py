@@ -11,6 +11,7 @@ from jitflow.native.derived import mark_overwritten
 from jitflow.native.values import DERIVES, Value, release_any, retain
 from jitflow.ops.static import Static
 from tests.support.kernels import CONTEXT, NativeCall, node_for, run_native, run_numpy
+from tests.support.sketch import Sketch
 
 FLOATS = ["float32", "float64"]
 
@@ -142,6 +143,20 @@ def test_weights_that_change_in_place_are_packed_again(rng):
     )
 
 
+def test_a_growing_operand_keeps_no_packing(rng):
+    graph = Sketch()
+    graph.feed("query"), graph.feed("cache"), graph.const("axis", 0)
+    graph.add("grown", "ConcatV2", "cache", "cache", "axis")
+
+    def check_unmarked(handles):
+        assert not Value(handles[1]).flags & DERIVES
+
+    a, b = whole(rng, "float32", 1, 100), whole(rng, "float32", 100, 90)
+    for operand in ("cache", "grown"):
+        product = graph.add(f"{operand}/product", "MatMul", "query", operand)
+        np.testing.assert_array_equal(repeated(product, [a, b], check_unmarked), [a @ b] * 3)
+
+
 def test_special_values_stay_in_their_rows_and_columns(rng):
     a, b = whole(rng, "float32", 7, 19), whole(rng, "float32", 19, 21)
     a[2, 18], b[0, 20] = np.nan, np.inf
@@ -178,7 +193,7 @@ def test_convolution_and_its_gradients(rng, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_winograd_convolution(rng, dtype):
     for _ in range(25):
-        depth, count = rng.integers(16, rng.choice([20, 300]), 2)
+        depth, count = rng.integers(32, rng.choice([40, 300]), 2)
         x, w = whole(rng, dtype, 2, *rng.integers(9, 16, 2), depth), whole(rng, dtype, 3, 3, depth, count)
         check("Conv2D", x, w, **movement(rng, dilated=False) | {"strides": (1, 1, 1, 1)})
 
@@ -192,9 +207,9 @@ def test_winograd_convolution_is_as_precise_as_the_plain_sum(rng):
 
 
 def test_infinities_do_not_cancel_in_a_convolution(rng):
-    x, w = whole(rng, "float32", 1, 12, 12, 16), np.abs(whole(rng, "float32", 3, 3, 16, 16)) + 1
+    x, w = whole(rng, "float32", 1, 12, 12, 32), np.abs(whole(rng, "float32", 3, 3, 32, 32)) + 1
     x[0, 5, 5, 3] = np.inf
-    assert np.isposinf(check("Conv2D", x, w, **VALID)).sum() == 9 * 16
+    assert np.isposinf(check("Conv2D", x, w, **VALID)).sum() == 9 * 32
 
 
 def test_convolution_whose_lines_are_deeper_than_a_block(rng):

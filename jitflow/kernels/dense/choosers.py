@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from itertools import islice
 from typing import Any
 
 from jitflow import dtypes
 from jitflow.errors import OpError
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node
+from jitflow.graph.node import Node, Port
 from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.dense import channelwise, convolution, einsum, matmul, product, winograd
@@ -22,6 +23,8 @@ from jitflow.ops.windows import Sliding
 
 _FLOATS = (dtypes.float32, dtypes.float64)
 _NO_CLAMP = (-math.inf, math.inf)
+_UPDATES_IN_PLACE = ("ConcatV2", "TensorScatterUpdate", "TensorScatterAdd")
+_MOST_READERS = 8  # that are looked at, since an unrolled network has very many
 _STILL = (1, 1, 0, 0) * 2
 
 
@@ -59,6 +62,12 @@ def _convolution_movement(node: Node) -> tuple[int, ...] | None:
         return None
 
 
+def _may_keep_packing(port: Port) -> int:
+    """A value that keeps one cannot be changed in place, as the cache of an attention layer wants to be."""
+    readers = [edge.dst for edge in islice(port.node.out_edges, _MOST_READERS)]
+    return int(not any(node.op in _UPDATES_IN_PLACE for node in [port.node, *readers]))
+
+
 def _transforms(node: Node) -> tuple[Unit | int, ...]:
     steps = {*node.attrs["strides"], *node.attrs["dilations"]}
     window = (static_of(node.inputs[1]).shape or (None, None))[:2]
@@ -75,7 +84,12 @@ def _choose_matmul(node: Node) -> Choice | None:
         return None
     batched = "Batch" in node.op
     flips = map(int, _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b"))
-    form = (*flips, matmul.MOST_AXES if batched else 2, int(node.op != "BatchMatMul"))
+    form = (
+        *flips,
+        *map(_may_keep_packing, node.inputs[:2]),
+        matmul.MOST_AXES if batched else 2,
+        int(node.op != "BatchMatMul"),
+    )
     if dtype in _FLOATS:
         return Choice(Unit(matmul.matmul), (*_loops(node), *form))
     if dtype in (dtypes.int32, dtypes.int64):

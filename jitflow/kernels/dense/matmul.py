@@ -21,6 +21,8 @@ class Params(Struct):
     loops: Words = inline_words(Loops.BYTES // WORD)
     flip_a: int
     flip_b: int
+    keeps_a: int  # whether the operand may keep its packing
+    keeps_b: int
     most_axes: int
     broadcasts: int
 
@@ -95,7 +97,7 @@ def _is_addend(addend: int, result: int) -> bool:
 def _fill(call: int, result: int, depth: int) -> int:
     context, params = Call(call).context, Params(Call(call).params)
     a, b, c = input_of(call, 0), input_of(call, 1), Value(result)
-    flip_a, flip_b, itemsize = params.flip_a, params.flip_b, c.itemsize
+    flip_a, flip_b, keeps, itemsize = params.flip_a, params.flip_b, params.keeps_b, c.itemsize
     rows, columns, items = _size(result, 2), _size(result, 1), 1
     for axis in range(c.rank - 2):
         items *= c.dims[axis]
@@ -113,11 +115,11 @@ def _fill(call: int, result: int, depth: int) -> int:
             _repeat(c.data, product.start, itemsize, rows * items)
             product.start = c.data
         a, b, flip_a, flip_b, rows, columns = b, a, 0, 1 - flip_a, 1, rows
-        product.start_step = 0
+        product.start_step, keeps = 0, params.keeps_a
     set_matrices(product, a, b, result, rows, depth, columns, flip_a, flip_b)
     product.items = items
     if items == 1:
-        product.b_value = b
+        product.b_value = b if keeps else 0
         return multiply(product)
     table = new_buffer(context, 2 * WORD * items)
     if not table:

@@ -20,7 +20,7 @@ from jitflow.native.primitives import address_of, call_address, on_stack, stack_
 from jitflow.native.values import Value, is_reusable, new_buffer, release_any
 
 _POSITIONS = 16
-_LEAST_CHANNELS = 16  # with fewer, the transforms take more time than they save
+_TRANSFORM_COST = 16  # of one channel of one pixel, in the multiplications that a convolution must have to repay it
 _LEAST_TILES = 4 * STRIP_ROWS  # in a block; fewer do not repay reading a filter that is 16/9 as large
 _SCRATCH_BYTES = 192 << 10
 
@@ -60,7 +60,7 @@ def suits(geometry: int, weights: int) -> bool:
     return (
         down.window == across.window == 3
         and depth == whole.channels <= BLOCK_BYTES // WIDEST_TILE
-        and min(depth, count) >= _LEAST_CHANNELS
+        and depth * count >= _TRANSFORM_COST * (depth + count)
         and min(down.places, across.places) >= 4
         and whole.images * down.places * across.places >= 4 * _LEAST_TILES
     )
@@ -150,10 +150,12 @@ def _set_planes(pixels: int, first: int, step: int) -> None:
 def _set_square(pixels: int, side: int, images: Value, image: int, top: int, left: int, outside: int) -> None:
     height, length, width = images.dims[1], images.dims[2], images.dims[3] * images.itemsize
     corner = images.data + ((image * height + top) * length + left) * width
-    for y in range(side):
-        for x in range(side):
-            is_inside = (top + y >= 0) & (top + y < height) & (left + x >= 0) & (left + x < length)
-            words(pixels)[y * side + x] = corner + (y * length + x) * width if is_inside else outside
+    for index in range(side * side):
+        words(pixels)[index] = corner + (index // side * length + index % side) * width
+    if min(top, left) < 0 or top + side > height or left + side > length:
+        for index in range(side * side):
+            if not (0 <= top + index // side < height and 0 <= left + index % side < length):
+                words(pixels)[index] = outside
 
 
 @routine
