@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.dtypes import DType
 from jitflow.graph.node import Node
 from jitflow.kernels.arrays import (
     checks,
@@ -24,6 +24,7 @@ from jitflow.kernels.arrays import (
     reordering,
     shapes,
     slicing,
+    strings,
 )
 from jitflow.kernels.choice import Choice, Chooser, serves
 from jitflow.native.unit import Unit
@@ -46,11 +47,11 @@ def _copying(kernel: Callable[..., Any], *params: int) -> Choice:
 
 
 def _is_plain(node: Node) -> bool:
-    """Whether a node's data is numbers, and its sizes and indices are int32 or int64, and no list is empty."""
+    """Whether a node has numbers or strings for data, int32 or int64 for sizes and indices, and no empty list."""
     assert node.definition
     for arg in node.definition.signature.inputs:
         dtype = arg.dtype or node.attrs[arg.type_attr or ""]
-        if not (dtype.itemsize if arg.type_attr in _DATA_ATTRS else dtype in _INDEX_TYPES):
+        if not (dtype.kind not in "OV" if arg.type_attr in _DATA_ATTRS else dtype in _INDEX_TYPES):
             return False
     return node.attrs.get("N") != 0 and bool(node.output_types)
 
@@ -59,18 +60,24 @@ def _serves_if(applies: Callable[[Node], bool]) -> Callable[[str], Callable[[Cho
     return lambda ops: lambda chooser: serves(ops)(lambda node: chooser(node) if applies(node) else None)
 
 
-_serves_plain = _serves_if(_is_plain)
+def _serves_moves(ops: str) -> Callable[[Chooser], Chooser]:
+    """For kernels that only move elements, and so can move strings too."""
+
+    def choose(chooser: Chooser, node: Node) -> Choice | None:
+        choice = chooser(node)
+        if choice and node.output_types[0] is dtypes.string:
+            return Choice(_unit(strings.with_strings), (choice.unit, *choice.params))
+        return choice
+
+    return lambda chooser: _serves_if(_is_plain)(ops)(partial(choose, chooser))
+
+
 _serves_arithmetic = _serves_if(lambda node: _is_plain(node) and node.output_types[0] in _ARITHMETIC_TYPES)
 _serves_tensors = _serves_if(lambda node: node.input_types[0].kind not in "OV")
 
 
 def _element(node: Node) -> type[np.generic]:
     return node.output_types[0].dtype.type
-
-
-def _words_of(item: int, dtype: DType) -> list[int]:
-    """One element's bytes, as two words."""
-    return np.frombuffer(np.array(item, dtype).tobytes().ljust(16, b"\0"), np.int64).tolist()
 
 
 _INTEGER_MAKERS = {
@@ -109,7 +116,7 @@ def _ensure_shape(node: Node) -> Choice:
     return _choice(shapes.ensure_shape, *(shapes.ANY_SIZE if size is None else size for size in sizes))
 
 
-@_serves_plain("Snapshot DeepCopy GuaranteeConst Bitcast")
+@_serves_moves("Snapshot DeepCopy GuaranteeConst Bitcast")
 def _copy(node: Node) -> Choice | None:
     (old,), (new,) = node.input_types, node.output_types
     return _choice(shapes.copy_as, new.code) if old.itemsize == new.itemsize else None
@@ -143,15 +150,16 @@ _COPYING: dict[str, tuple[Any, ...]] = {
 }
 
 
-@_serves_plain(" ".join(_COPYING))
+@_serves_moves(" ".join(_COPYING))
 def _copy_with_attrs(node: Node) -> Choice:
     kernel, *names = _COPYING[node.op]
     return _copying(kernel, *(node.attrs[name] for name in names))
 
 
-@_serves_plain("ZerosLike OnesLike")
+@_serves_moves("ZerosLike OnesLike")
 def _fill_like(node: Node) -> Choice:
-    return _copying(filling.fill_like, *_words_of(node.op == "OnesLike", node.output_types[0]))
+    item = np.ones((), node.output_types[0]).tobytes() if node.op == "OnesLike" else b""
+    return _copying(filling.fill_like, *struct.unpack("2q", item.ljust(16, b"\0")))
 
 
 @serves("Range")
@@ -159,7 +167,7 @@ def _range(node: Node) -> Choice | None:
     return Choice(_unit(filling.arange, _element(node))) if node.output_types[0] in _ARITHMETIC_TYPES else None
 
 
-@_serves_plain("Concat ConcatV2")
+@_serves_moves("Concat ConcatV2")
 def _concat(node: Node) -> Choice:
     return _copying(joining.concat, node.op == "Concat")
 
@@ -171,39 +179,39 @@ _STRIDED = {
 }
 
 
-@_serves_plain(" ".join(_STRIDED))
+@_serves_moves(" ".join(_STRIDED))
 def _strided_slice(node: Node) -> Choice | None:
     if node.attrs["ellipsis_mask"] & (node.attrs["ellipsis_mask"] - 1):
         return None
     return _copying(_STRIDED[node.op], *(node.attrs[name] for name in slicing.MASKS))
 
 
-@_serves_plain("Pad PadV2 MirrorPad")
+@_serves_moves("Pad PadV2 MirrorPad")
 def _pad(node: Node) -> Choice | None:
     mirrors = {"SYMMETRIC": padding.SYMMETRIC, "REFLECT": padding.REFLECT}
     mode = mirrors.get(node.attrs["mode"]) if node.op == "MirrorPad" else padding.CONSTANT
     return None if mode is None else _copying(padding.pad, mode, 0, 0)
 
 
-@_serves_plain("ReverseSequence")
+@_serves_moves("ReverseSequence")
 def _reverse_sequence(node: Node) -> Choice | None:
     axes = node.attrs["seq_dim"], node.attrs["batch_dim"]
     return _copying(reordering.reverse_sequence, *axes) if 0 <= min(axes) < max(axes) else None
 
 
-@_serves_plain("DepthToSpace SpaceToDepth")
+@_serves_moves("DepthToSpace SpaceToDepth")
 def _swap_depth_and_space(node: Node) -> Choice | None:
     if node.attrs["data_format"] != "NHWC" or node.attrs["block_size"] < 2:
         return None
     return _copying(reordering.swap_depth_and_space, node.attrs["block_size"], node.op == "DepthToSpace")
 
 
-@_serves_plain("SpaceToBatchND BatchToSpaceND")
+@_serves_moves("SpaceToBatchND BatchToSpaceND")
 def _swap_batch_and_space(node: Node) -> Choice:
     return _copying(reordering.swap_batch_and_space, node.op == "SpaceToBatchND")
 
 
-@_serves_plain("Gather GatherV2")
+@_serves_moves("Gather GatherV2")
 def _gather(node: Node) -> Choice:
     batch_dims = node.attrs["batch_dims"] if node.op == "GatherV2" else 0
     return Choice(_unit(gathering.gather, node.attrs["Tindices"].dtype.type), (batch_dims,))
@@ -219,7 +227,7 @@ _WITHOUT_PARAMS = {
 }
 
 
-@_serves_plain(" ".join(_WITHOUT_PARAMS))
+@_serves_moves(" ".join(_WITHOUT_PARAMS))
 def _without_params(node: Node) -> Choice:
     return _choice(_WITHOUT_PARAMS[node.op])
 
@@ -232,7 +240,7 @@ def _where(node: Node) -> Choice | None:
     return Choice(_unit(gathering.where, np.uint8 if dtype.itemsize == 1 else dtype.dtype.type))
 
 
-@_serves_plain("TensorScatterUpdate")
+@_serves_moves("TensorScatterUpdate")
 def _scatter_update(node: Node) -> Choice:
     return Choice(_unit(combining.tensor_scatter, None, "Update"), (_COPIER,))
 
@@ -292,6 +300,19 @@ def _bucketize(node: Node) -> Choice | None:
     if node.input_types[0] not in _ARITHMETIC_TYPES or not (edges[1:] >= edges[:-1]).all():
         return None
     return Choice(_unit(ranking.bucketize, node.input_types[0].dtype.type), (len(edges), *edges.tolist()))
+
+
+@serves("LowerBound UpperBound")
+def _bounds(node: Node) -> Choice | None:
+    (dtype, _), (out_type,) = node.input_types, node.output_types
+    if dtype not in _ARITHMETIC_TYPES:
+        return None
+    return Choice(_unit(ranking.bounds, dtype.dtype.type), (out_type.code, out_type.itemsize, node.op == "UpperBound"))
+
+
+@_serves_arithmetic("Bincount")
+def _bincount(node: Node) -> Choice:
+    return Choice(_unit(combining.bincount, _element(node)))
 
 
 @serves("Unique")

@@ -18,6 +18,7 @@ from jitflow.kernels.arrays.basics import (
     is_below,
     is_vector,
     new_of_type,
+    set_integer,
     task_count,
 )
 from jitflow.kernels.arrays.checks import are_finite
@@ -142,6 +143,36 @@ def in_top_k(call: int) -> int:
     return status
 
 
+@inlined
+def _search(edges: Any, count: int, item: Any, goes_after_equals: int) -> int:
+    """Where `item` would go among sorted edges."""
+    low, high = 0, count
+    while low < high:
+        middle = low + high >> 1
+        is_later = not item < edges[middle] if goes_after_equals else edges[middle] < item
+        low, high = (middle + 1, high) if is_later else (low, middle)
+    return low
+
+
+def bounds(element: Any) -> Callable[[int], int]:
+    """The params are the code and item size of the result's dtype, and whether the bound is the upper one."""
+
+    @routine
+    def kernel(call: int) -> int:
+        edges, x = Value(input_of(call, 0)), Value(input_of(call, 1))
+        if edges.rank != 2 or x.rank != 2 or edges.dims[0] != x.dims[0] or edges.dims[1] >= INT32_LIMIT:
+            return DECLINED
+        count, columns = edges.dims[1], x.dims[1]
+        result = new_like(Call(call).context, input_of(call, 1), param_of(call, 0), param_of(call, 1))
+        status = deliver(call, result, 2 * x.size * bit_length(count))
+        for place in range(x.size if status == DONE else 0):
+            row = typed(edges.data + place // columns * count * x.itemsize, element)
+            set_integer(result, place, _search(row, count, typed(x.data, element)[place], param_of(call, 2)))
+        return status
+
+    return kernel
+
+
 def bucketize(element: Any) -> Callable[[int], int]:
     """The params are the number of boundaries, and then those, which are sorted and rounded to float32."""
     compared_as = np.float64 if element is np.float64 else np.float32
@@ -152,11 +183,7 @@ def bucketize(element: Any) -> Callable[[int], int]:
         result = new_like(Call(call).context, input_of(call, 0), _INT32, 4)
         status = deliver(call, result, 2 * x.size * bit_length(count))
         for place in range(x.size if status == DONE else 0):
-            item, low, high = compared_as(typed(x.data, element)[place]), 0, count
-            while low < high:
-                middle = low + high >> 1
-                low, high = (low, middle) if item < edges[middle] else (middle + 1, high)
-            typed(Value(result).data, np.int32)[place] = low
+            set_integer(result, place, _search(edges, count, compared_as(typed(x.data, element)[place]), 1))
         return status
 
     return kernel

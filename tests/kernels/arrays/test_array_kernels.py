@@ -32,12 +32,11 @@ def is_served(made, *, reusable=False):
 
 @pytest.mark.parametrize("op", [op for op in MAKERS if op in all_choosers()])
 def test_random_calls(op):
-    served, first_unit = 0, None
+    served, units = 0, {}
     for number, made in enumerate(random_calls(op, 160)):
         choice = choose(node_for(op, made.inputs, **made.attrs))
-        first_unit = first_unit or (choice and choice.unit)
         # Where there is a kernel for each dtype, compiling one of them is enough.
-        if choice and choice.unit == first_unit:
+        if choice and all(units.setdefault(unit.maker, unit) == unit for unit in choice.units):
             served += is_served(made, reusable=number % 4 > 1)
     assert served >= 10
 
@@ -98,6 +97,13 @@ def test_sizes_and_indices_far_out_of_range_are_declined(made):
 @pytest.mark.parametrize("stride", [HUGE, -HUGE - 1])
 def test_extreme_strides(stride):
     assert is_served(call("StridedSlice", ROW, wide([2]), wide([stride]), wide([stride])))
+
+
+def test_strings_of_any_length_are_moved():
+    words = np.array([b"", b"\0", b"x" * 70, "é".encode()], object)
+    assert is_served(call("Pad", words, [[1, 2]]))
+    assert is_served(call("Unpack", words, num=4), reusable=True)
+    assert is_served(call("ConcatV2", words, words, 0), reusable=True)
 
 
 def test_top_k_leaves_nan_to_numpy():
