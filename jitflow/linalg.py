@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from jitflow.build.arrays import squeeze, transpose
-from jitflow.build.core import TensorLike, call, composite, convert_alike, convert_to_tensor, need_rank
+from jitflow.build.core import TensorLike, apply_op, call, composite, convert_alike, convert_to_tensor, need_rank
+from jitflow.build.families import unary
 from jitflow.build.maths import matmul
 from jitflow.build.reductions import einsum, global_norm, l2_normalize, norm, reduce_sum, tensordot
 from jitflow.build.sources import eye
 from jitflow.build.tensor import Tensor
 
 __all__ = [
-    "adjoint", "band_part", "diag", "diag_part", "einsum", "eye", "global_norm", "l2_normalize", "matmul",
-    "matrix_transpose", "matvec", "norm", "set_diag", "tensordot", "trace",
+    "adjoint", "band_part", "cholesky", "det", "diag", "diag_part", "einsum", "eye", "global_norm", "inv",
+    "l2_normalize", "matmul", "matrix_transpose", "matvec", "norm", "set_diag", "slogdet", "solve", "tensordot",
+    "trace", "triangular_solve",
 ]  # fmt: skip
+
+cholesky, det = unary("Cholesky"), unary("MatrixDeterminant")
 
 
 @composite
@@ -77,3 +81,26 @@ def band_part(input: TensorLike, num_lower: TensorLike, num_upper: TensorLike, n
 def trace(x: TensorLike, name: str | None = None) -> Tensor:
     """The sum of the main diagonal."""
     return reduce_sum(diag_part(x), -1, name=name)
+
+
+def inv(input: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
+    """The inverse."""
+    return call("MatrixInverse", input, adjoint=adjoint, name=name)
+
+
+def solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
+    """The `x` for which `matrix @ x` is `rhs`."""
+    return call("MatrixSolve", matrix, rhs, adjoint=adjoint, name=name)
+
+
+def triangular_solve(
+    matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, name: str | None = None
+) -> Tensor:
+    """As `solve`, reading only one triangle of `matrix`."""
+    return call("MatrixTriangularSolve", matrix, rhs, lower=lower, adjoint=adjoint, name=name)
+
+
+def slogdet(input: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """The determinant's sign, and the logarithm of its size."""
+    sign, logarithm = apply_op("LogMatrixDeterminant", [input], name=name).outputs
+    return sign, logarithm

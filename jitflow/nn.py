@@ -11,6 +11,7 @@ from jitflow.build.arrays import gather, reshape, shape, stop_gradient, transpos
 from jitflow.build.core import (
     Symbol,
     TensorLike,
+    apply_op,
     assume_rank,
     call,
     composite,
@@ -43,14 +44,16 @@ from jitflow.build.windows import (
 )
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.static import normal_axis
+from jitflow.sparse import SparseTensor
 
 __all__ = [
     "avg_pool", "avg_pool1d", "avg_pool2d", "avg_pool3d", "batch_normalization", "bias_add", "conv1d", "conv2d",
-    "conv2d_transpose", "conv3d", "depth_to_space", "depthwise_conv2d", "dropout", "elu", "embedding_lookup", "gelu",
-    "in_top_k", "l2_loss", "l2_normalize", "leaky_relu", "local_response_normalization", "log_softmax", "max_pool",
-    "max_pool1d", "max_pool2d", "max_pool3d", "moments", "relu", "relu6", "selu", "separable_conv2d", "sigmoid",
-    "sigmoid_cross_entropy_with_logits", "silu", "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign",
-    "space_to_depth", "sparse_softmax_cross_entropy_with_logits", "swish", "tanh", "top_k",
+    "conv2d_transpose", "conv3d", "ctc_beam_search_decoder", "ctc_greedy_decoder", "depth_to_space", "depthwise_conv2d",
+    "dropout", "elu", "embedding_lookup", "gelu", "in_top_k", "l2_loss", "l2_normalize", "leaky_relu",
+    "local_response_normalization", "log_softmax", "max_pool", "max_pool1d", "max_pool2d", "max_pool3d", "moments",
+    "relu", "relu6", "selu", "separable_conv2d", "sigmoid", "sigmoid_cross_entropy_with_logits", "silu", "softmax",
+    "softmax_cross_entropy_with_logits", "softplus", "softsign", "space_to_depth",
+    "sparse_softmax_cross_entropy_with_logits", "swish", "tanh", "top_k",
 ]  # fmt: skip
 
 relu, relu6, elu, selu, l2_loss = unary("Relu"), unary("Relu6"), unary("Elu"), unary("Selu"), unary("L2Loss")
@@ -212,3 +215,21 @@ def _loss_of_rows(op: str, logits: Tensor, labels: Any, label_shape: Callable[[]
         return call(op, logits, labels, name=name)
     loss = call(op, reshape(logits, [-1, shape(logits)[-1]]), reshape(labels, label_shape()))
     return reshape(loss, shape(logits)[:-1], name)
+
+
+def ctc_greedy_decoder(
+    inputs: TensorLike, sequence_length: TensorLike, merge_repeated: bool = True, blank_index: int | None = None
+) -> tuple[list[SparseTensor], Tensor]:
+    """The likeliest class at each step of `[time, batch, classes]` logits, less blanks; and minus their sum."""
+    attrs = {"merge_repeated": merge_repeated, "blank_index": -1 if blank_index is None else blank_index}
+    *path, scores = apply_op("CTCGreedyDecoder", [inputs, sequence_length], attrs).outputs
+    return [SparseTensor(*path)], scores
+
+
+def ctc_beam_search_decoder(
+    inputs: TensorLike, sequence_length: TensorLike, beam_width: int = 100, top_paths: int = 1
+) -> tuple[list[SparseTensor], Tensor]:
+    """The likeliest labellings of `[time, batch, classes]` logits, and their log probabilities."""
+    attrs = {"beam_width": beam_width, "top_paths": top_paths, "merge_repeated": False}
+    *parts, scores = apply_op("CTCBeamSearchDecoder", [inputs, sequence_length], attrs).outputs
+    return [SparseTensor(*parts[path::top_paths]) for path in range(top_paths)], scores

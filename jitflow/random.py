@@ -15,8 +15,8 @@ from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
 
 __all__ = [
-    "categorical", "normal", "set_seed", "shuffle", "stateless_normal", "stateless_truncated_normal",
-    "stateless_uniform", "truncated_normal", "uniform",
+    "categorical", "gamma", "normal", "poisson", "set_seed", "shuffle", "stateless_normal",
+    "stateless_truncated_normal", "stateless_uniform", "truncated_normal", "uniform",
 ]  # fmt: skip
 
 _DEFAULT_GRAPH_SEED = 87654321  # TensorFlow's, so that an op seed means the same there
@@ -101,6 +101,29 @@ def categorical(
 def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
     """The rows of `value` in a random order."""
     return call("RandomShuffle", value, name=name, **_seeds(seed))
+
+
+@composite
+def gamma(
+    shape: TensorLike,
+    alpha: TensorLike,
+    beta: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`shape` draws from each gamma distribution of concentration `alpha` and rate `beta`."""
+    alpha, beta = convert_to_tensor(alpha, dtype), convert_to_tensor(1 if beta is None else beta, dtype)
+    draws = call("RandomGamma", as_shape(shape), alpha + call("ZerosLike", beta), **_seeds(seed))
+    return maths.divide(draws, beta, name)
+
+
+@composite
+def poisson(
+    shape: TensorLike, lam: TensorLike, dtype: Any = dtypes.float32, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """`shape` draws from each Poisson distribution of mean `lam`."""
+    return call("RandomPoissonV2", as_shape(shape), lam, dtype=as_dtype(dtype), name=name, **_seeds(seed))
 
 
 def _uniform(

@@ -153,6 +153,8 @@ def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> T
 def repeat(input: TensorLike, repeats: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
     """`input` with each slice along `axis` repeated, all alike or each by its own count. No axis flattens it."""
     x, axis = (reshape(input, [-1]), 0) if axis is None else (convert_to_tensor(input), axis)
+    if type(repeats) is int and repeats > 0:
+        return gather(x, call("Range", 0, shape(x)[axis] * repeats, 1) // repeats, axis=axis, name=name)
     counts = broadcast_to(repeats, [shape(x)[axis]])
     longest = call("Maximum", call("Max", counts, 0), 0)
     return gather(x, where(call("Range", 0, longest, 1) < counts[:, None])[:, 0], axis=axis, name=name)

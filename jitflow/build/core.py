@@ -17,7 +17,9 @@ from jitflow.build.shapes import infer, static_of
 from jitflow.convert import natural_dtype, to_array
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError, UnimplementedError
+from jitflow.graph.lowering import is_open_variable
 from jitflow.graph.node import Node, Port
+from jitflow.graph.order import ancestors
 from jitflow.ops.attrs import Attrs, Shape, ShapeAttr
 from jitflow.ops.static import UNKNOWN
 
@@ -142,6 +144,14 @@ def is_provisional(tensor: Tensor) -> bool:
     return home is not None and home.in_loop and tensor.graph.scope.in_loop
 
 
+def may_yet_fit(graph: Graph, ports: Sequence[Port]) -> bool:
+    """Whether shapes that look wrong here may be only those of a first iteration, in which this branch is not taken."""
+    if not graph.scope.is_conditional:
+        return False
+    sources = ancestors([port.node for port in ports], lambda node: [port.node for port in node.inputs if port.node])
+    return any(map(is_open_variable, sources))
+
+
 def assume_rank(tensor: Tensor) -> int | None:
     """The rank, for a builder whose ops depend on it. It is an error if a loop then turns out to change it."""
     shape = static_shape(tensor)
@@ -224,9 +234,8 @@ def _add(graph: Graph, op: str, inputs: list[Port], attrs: Attrs | None, name: s
     try:
         node.statics = infer(node)
     except InvalidArgumentError:
-        if not scope.is_conditional:
+        if not may_yet_fit(graph, inputs):
             raise
-        # The shapes are those of the first iteration, in which a branch that holds this op may not be taken.
         node.statics = [UNKNOWN] * len(node.output_types)
         graph.provisional.check_later(node, partial(infer, node))
     if scope.parent:

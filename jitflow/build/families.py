@@ -51,6 +51,8 @@ def reduction(op: str) -> Reduction:
         input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
     ) -> Tensor:
         x = convert_to_tensor(input_tensor)
+        if axis is None and not keepdims and static_shape(x) is None:  # so that the result is known to be a scalar
+            return call("Reshape", call(op, x, all_axes(x)), [], name=name)
         return call(op, x, all_axes(x) if axis is None else axis, keep_dims=bool(keepdims), name=name)
 
     return described(composite(build), op, f"TensorFlow's {op} over `axis`: one, several, or by default all.")

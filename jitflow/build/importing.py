@@ -6,8 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitflow.build.context import CURRENT
-from jitflow.build.core import composite, control_node, convert_to_tensor, graph_of, static_shape, user_line
+from jitflow.build.core import (
+    composite,
+    control_node,
+    convert_to_tensor,
+    graph_of,
+    may_yet_fit,
+    static_shape,
+    user_line,
+)
 from jitflow.build.graph import Graph
+from jitflow.build.renaming import new_names, renamed, with_names
 from jitflow.build.scoping import refined_device
 from jitflow.build.tensor import Tensor
 from jitflow.build.variables import INITIALIZER_ATTR
@@ -30,6 +39,7 @@ def import_graph_def(
 
     `input_map` gives, by a tensor's name in `graph_def`, what is read in its place. Gives the tensors and nodes that
     `return_elements` names in that way. Only name scopes entered outside every loop and branch add to `prefix`.
+    A name that is taken is an error, unless it is just an op's type, such as `Const_1`; that gets a suffix.
     """
     from jitflow.formats.graph_def import add_graph_def, checked_graph_def
 
@@ -41,14 +51,16 @@ def import_graph_def(
         key: control_node(value) if key.startswith("^") else _input(value, dtypes.get(split_tensor_name(key)[0]))
         for key, value in (input_map or {}).items()
     }
+    names = new_names(graph, graph_def, prefix)
+    mapped = {renamed(key, names): value for key, value in mapped.items()}
     library, versions = graph.library, graph.versions
     try:
-        nodes = add_graph_def(graph, graph_def, prefix, mapped)
+        nodes = add_graph_def(graph, with_names(graph_def, names), prefix, mapped)
         for key, value in mapped.items():
             if isinstance(value, Tensor):
                 _check_stands_for(graph.output(*graph.port(prefix + key)), value)
         apply_scopes(graph, nodes)
-        return None if return_elements is None else [graph[prefix + name] for name in return_elements]
+        return None if return_elements is None else [graph[prefix + renamed(name, names)] for name in return_elements]
     except BaseException:
         graph.library, graph.versions = library, versions
         raise
@@ -65,7 +77,7 @@ def _input(value: Any, dtype: Any) -> Tensor:
 
 
 def _check_stands_for(original: Tensor, value: Tensor) -> None:
-    declared = original.node.op == "Placeholder" and not value.graph.scope.is_conditional
+    declared = original.node.op == "Placeholder" and not may_yet_fit(value.graph, [value.port])
     if declared and not compatible(static_shape(original), static_shape(value)):
         given, wanted = shape_text(static_shape(value)), shape_text(static_shape(original))
         raise InvalidArgumentError(f"input_map gives shape {given} for '{original.name}', which has shape {wanted}")

@@ -13,6 +13,7 @@ from jitflow.build.core import (
     call,
     composite,
     convert_to_tensor,
+    may_yet_fit,
     outermost,
     shape_attr,
     static_shape,
@@ -103,7 +104,7 @@ class FIFOQueue(GraphBound):
             raise InvalidArgumentError(f"an item of this queue is a list of {len(self.dtypes)} values")
         tensors = list(map(convert_to_tensor, item, self.dtypes))
         for tensor, shape in zip(tensors, self._shapes(leading), strict=True):
-            if not compatible(static_shape(tensor), shape) and not self.graph.scope.is_conditional:
+            if not compatible(static_shape(tensor), shape) and not may_yet_fit(self.graph, [tensor.port]):
                 raise self.handle.node.error(f"expected shape {shape_text(shape)}, got {shape_text(tensor.shape)}")
         return tensors
 

@@ -15,6 +15,7 @@ from jitflow.build.core import (
     composite,
     convert_to_tensor,
     graph_of,
+    may_yet_fit,
     shape_attr,
     static_shape,
 )
@@ -149,7 +150,7 @@ class _ElementShape:
     def learn(self, write: Node, value: Tensor, leading_axes: int) -> None:
         graph, shape = value.graph, _without(static_shape(value), leading_axes)
         if not compatible(shape, self._declared):
-            if graph.scope.is_conditional:
+            if may_yet_fit(graph, [value.port]):
                 return
             raise write.error(
                 f"an element of shape {shape_text(shape)} does not fit an array of shape {shape_text(self._declared)}; "

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
-from jitflow.build.core import TensorLike, apply_op, call
+from jitflow.build.core import Symbol, TensorLike, apply_op, call
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 from jitflow.graph.node import Node
@@ -16,6 +17,30 @@ def Assert(
 ) -> Node:
     """A node that fails the run, showing `data`, unless `condition` holds."""
     return apply_op("Assert", [condition, *data], {"summarize": 3 if summarize is None else summarize}, name)
+
+
+def print(
+    *inputs: Any,
+    output_stream: Any = "stderr",
+    summarize: int = 3,
+    sep: str = " ",
+    end: str = "\n",
+    name: str | None = None,
+) -> Node:
+    """A node that prints its tensors' values, and its other arguments as they are now, to "stderr" or "stdout"."""
+    mark = "\0"
+    template = sep.join(mark if isinstance(value, Symbol) else str(value).replace(mark, "") for value in inputs)
+    tensors = [value for value in inputs if isinstance(value, Symbol)]
+    text = call(
+        "StringFormat",
+        *tensors,
+        T=tuple(x.dtype for x in tensors),
+        template=template,
+        placeholder=mark,
+        summarize=summarize,
+    )
+    stream = {sys.stdout: "stdout", sys.stderr: "stderr"}.get(output_stream, output_stream)
+    return apply_op("PrintV2", [text], {"output_stream": stream, "end": end}, name)
 
 
 def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:

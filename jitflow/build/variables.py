@@ -15,6 +15,7 @@ from jitflow.build.core import (
     convert_to_tensor,
     graph_of,
     is_provisional,
+    may_yet_fit,
     outermost,
     shape_attr,
     static_shape,
@@ -119,6 +120,18 @@ class Variable(Operand):
         """Subtract from the variable in one step. Gives what `assign` does."""
         return self._change("AssignSubVariableOp", delta, name, read_value)
 
+    def scatter_nd_update(self, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
+        """Set the slices at the points along the last axis of `indices`. Gives the new value."""
+        return self._scatter("ResourceScatterNdUpdate", indices, updates, name)
+
+    def scatter_nd_add(self, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
+        """As `scatter_nd_update`, but adds."""
+        return self._scatter("ResourceScatterNdAdd", indices, updates, name)
+
+    def scatter_nd_sub(self, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
+        """As `scatter_nd_update`, but subtracts."""
+        return self._scatter("ResourceScatterNdSub", indices, updates, name)
+
     def sparse_read(self, indices: TensorLike, name: str | None = None) -> Tensor:
         """Some rows of the variable, with no read of the others."""
         with self._beside():
@@ -142,7 +155,7 @@ class Variable(Operand):
 
     def _update(self, op: str, value: TensorLike, name: str | None, **attrs: Any) -> Node:
         tensor = convert_to_tensor(value, self.dtype)
-        if not compatible(static_shape(tensor), self.shape) and not self.graph.scope.is_conditional:
+        if not compatible(static_shape(tensor), self.shape) and not may_yet_fit(self.graph, [tensor.port]):
             given, own = shape_text(static_shape(tensor)), shape_text(self.shape)
             raise self.handle.node.error(f"a value of shape {given} does not fit a variable of shape {own}")
         # Static shapes rest on the declared one, so an assignment must not get round it.
@@ -155,8 +168,15 @@ class Variable(Operand):
     def _change(self, op: str, value: TensorLike, name: str | None, read_value: bool) -> Any:
         with self._beside():
             node = self._update(op, value, None if read_value else name)
-            with changed(controls=(node,)):
-                return self.read_value(name) if read_value else node
+            return self._read_after(node, name) if read_value else node
+
+    def _scatter(self, op: str, indices: TensorLike, updates: TensorLike, name: str | None) -> Tensor:
+        with self._beside():
+            return self._read_after(apply_op(op, [self.handle, indices, convert_to_tensor(updates, self.dtype)]), name)
+
+    def _read_after(self, update: Node, name: str | None) -> Tensor:
+        with changed(controls=(update,)):
+            return self.read_value(name)
 
     def __repr__(self) -> str:
         return f"<Variable {self.name!r} shape={self.shape} dtype={self.dtype}>"

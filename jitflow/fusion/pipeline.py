@@ -15,11 +15,13 @@ from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import is_known
+from jitflow.passes.inlining import remove_needless_tests
 from jitflow.passes.pipeline import OPTIMISING_PASSES, PassObserver
 
 # Each changes a graph in place, and finds `statics` up to date.
 PASSES: list[Callable[[DataflowGraph], object]] = [
     declare_row_shapes,
+    remove_needless_tests,
     restore_dilations,
     fold_epilogues,
     hoist_input_products,

@@ -114,7 +114,7 @@ class Bodies:
                 return _left_as_call(function, attrs)
             if key not in self._made:
                 self._made[key] = self._make(function, attrs, runs_all)
-            is_too_deep = len(self._open) > 1 and self._made[key].depth >= MOST_NESTED_CALLS
+            is_too_deep = len(self._open) + self._made[key].depth > MOST_NESTED_CALLS + 2  # made for a shallower call
             return _left_as_call(function, attrs) if is_too_deep else self._made[key]
         except OpError as error:
             raise type(error)(f"in function '{called.name}': {error.message}") from None

@@ -225,6 +225,11 @@ class Loop(Construct):
         return self._feed_back(switch, token, finished(last_steps)).exit
 
 
+def is_open_variable(node: Node) -> bool:
+    """Whether `node` is the Merge of a loop variable whose back edge is yet to be added."""
+    return node.op == "Merge" and all(port.node.op == "Enter" for port in node.inputs)
+
+
 def lower_case(
     outer: Scope,
     index: Port,

@@ -37,7 +37,9 @@ def inline_functions(graph: DataflowGraph) -> bool:
         if is_present(call)
         for node in _inline(call, steps[call], needs, call in controlled)
     ]
-    _remove_needless_tests([node for node in added if node.op == "ToBool"])
+    if any(node.op == "ToBool" for node in added):
+        infer_statics(graph)
+        remove_needless_tests(graph)
     remove_with_inputs(
         graph, [node for node in added if node.node_class is NodeClass.EXIT and not node.out_edges and is_present(node)]
     )
@@ -121,13 +123,10 @@ def _finish(call: Node, effects: Sequence[Node], outputs: Iterable[Port]) -> Nod
     return add_in_place_of(call, "NoOp", [], attrs, [*effects, *map(liveness_of, outputs)])
 
 
-def _remove_needless_tests(tests: list[Node]) -> None:
-    """`If` and `While` take any tensor as a predicate, but nearly always get a boolean scalar."""
-    tests = [node for node in tests if is_present(node) and node.input_types[0] is dtypes.bool_]
-    if tests:
-        infer_statics(tests[0].graph)
-    for test in tests:
-        if static_of(test.inputs[0]).shape == ():
+def remove_needless_tests(graph: DataflowGraph) -> None:
+    """`If` and `While` take any tensor as a predicate, but nearly always get a boolean scalar. Needs the statics."""
+    for test in [node for node in graph.nodes if node.op == "ToBool"]:
+        if test.input_types[0] is dtypes.bool_ and static_of(test.inputs[0]).shape == ():
             same = add_in_place_of(test, "Identity", test.inputs, {}, test.control_inputs)
             same.statics = test.statics
             for edge in list(test.out_edges):
