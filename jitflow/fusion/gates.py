@@ -6,6 +6,7 @@ Both answers are sets. Equal sets mean equal behaviour; unequal ones may still b
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.node import Node, NodeClass, Port
@@ -16,7 +17,7 @@ Gates = frozenset[Hashable]
 _NONE: Gates = frozenset()
 _MOST_GATES = 48
 _GUESSES = 3
-_OWN_LIVENESS = (NodeClass.CONTROL_TRIGGER, NodeClass.RECV, NodeClass.HOST_RECV)
+_OWN_LIVENESS = (NodeClass.RECV, NodeClass.HOST_RECV)
 
 
 def _all_of(node: Node, parts: Iterable[Gates]) -> Gates:
@@ -98,6 +99,8 @@ class _Conditions:
     def _of_node(self, node: Node, regular_loop: Frame | None) -> Gates:
         if node.node_class is NodeClass.MERGE:
             return self._of_merge(node, regular_loop)
+        if node.node_class is NodeClass.CONTROL_TRIGGER:
+            return _NONE
         if node.node_class in _OWN_LIVENESS:
             return frozenset([node])
         gates = _all_of(node, [*map(self._of_port, node.inputs), *(self.of[other] for other in node.control_inputs)])
@@ -116,12 +119,22 @@ class _Conditions:
         if _is_loop_variable(merge):
             is_plain = regular_loop and len(merge.inputs) == 2 and len(reached) == 1 and not merge.control_inputs
             return (reached[0] - {NodeClass.ENTER}) | {regular_loop} if is_plain else frozenset([merge])
-        shared = frozenset.intersection(*reached) if reached else _NONE
-        return shared if _are_both_branches([gates - shared for gates in reached]) else shared | {merge}
+        exact = in_any_case(reached)
+        return (frozenset.intersection(*reached) if reached else _NONE) | {merge} if exact is None else exact
 
 
-def _are_both_branches(differences: list[Gates]) -> bool:
-    if [len(gates) for gates in differences] != [1, 1]:
-        return False
-    (a,), (b,) = differences
-    return isinstance(a, tuple) and isinstance(b, tuple) and a[0] == b[0]
+def in_any_case(branches: list[frozenset[Any]]) -> frozenset[Any] | None:
+    """The condition under which one of these holds, if they are all the branches of a tree of conds."""
+    cases = set(branches)
+    if len(cases) != len(branches):
+        return None
+    for case in (waiting := list(cases)):
+        for gate in case if case in cases else ():
+            if isinstance(gate, tuple) and (other := case - {gate} | {(gate[0], 1 - gate[1])}) in cases:
+                if (joined := case - {gate}) in cases:
+                    return None
+                cases -= {case, other}
+                cases.add(joined)
+                waiting.append(joined)
+                break
+    return cases.pop() if len(cases) == 1 else None

@@ -6,6 +6,7 @@ of `fork` and of the interpreter's exit.
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import pickle
@@ -28,6 +29,7 @@ _BACK_END = ("jitflow.native.worker", "jitflow.native.runtime")
 
 
 def serve() -> None:
+    gc.set_threshold(200_000)  # compilers make many objects and few cycles
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not corrupt a reply
     while select.select([sys.stdin], [], [], IDLE_SECONDS)[0]:

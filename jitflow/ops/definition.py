@@ -162,7 +162,8 @@ def _is_of_kind(value: Any, kind: str) -> bool:
     if kind.startswith("tuple["):
         item_kind = kind.removeprefix("tuple[").removesuffix(", ...]")
         return isinstance(value, tuple) and all(_is_of_kind(item, item_kind) for item in value)
-    return isinstance(value, _ATTR_CLASSES[kind])
+    # Ops that only passes make have attrs of their own classes.
+    return isinstance(value, _ATTR_CLASSES[kind]) if kind in _ATTR_CLASSES else type(value).__name__ == kind
 
 
 def _grouper(args: tuple[Arg, ...], attrs: Attrs) -> Callable[[Sequence[Any]], Sequence[Any]]:

@@ -11,7 +11,8 @@ from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context
 from jitflow.native.containers import items_of, new_container, read_cell
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import address_of, atomic_load, atomic_store, call_address, clock, typed, words
-from jitflow.native.values import CONTAINER, Value, release, release_any, retain
+from jitflow.native.values import Value, release, release_any, retain
+from jitflow.ops.state.layout import is_reference
 from jitflow.sched.activation import activate, pop_ready, push_ready, shuffle_ready
 from jitflow.sched.frames import enter, go_round, leave, retire_iterations
 from jitflow.sched.layout import (
@@ -206,7 +207,7 @@ def _read_variables(run: RunState, node: NodeInfo, activation: Activation) -> bo
     for index in range(derefs[0]):
         slot = derefs[index + 1]
         cell = activation.slots[slot]
-        if not Value(cell).flags & CONTAINER:
+        if not is_reference(cell):
             continue
         value = read_cell(cell)
         if value < 0:

@@ -63,8 +63,9 @@ class Executable:
         """The native kernels that the plan uses, each with the indices of its nodes."""
         if self._choices is None:
             choices: dict[Choice, list[int]] = {}
+            inline = {member for node in self.tables.nodes if members_of(node) for member in node.attrs["loop"].inline}
             for index, node in enumerate(self.tables.nodes):
-                if kind_of(node) == layout.KERNEL and (choice := choose(node)):
+                if kind_of(node) == layout.KERNEL and node not in inline and (choice := choose(node)):
                     choices.setdefault(choice, []).append(index)
             self._choices = choices
         return self._choices
@@ -88,10 +89,10 @@ class Executable:
         params = 0
         for index in indices:
             node = tables.nodes[index]
-            if members := members_of(node):
-                params = tables.node_rows.address(tables.index_of[members[0]])
-            elif not params or node.is_stateful:
-                params = tables.keep(memoryview(choice.pack_params(addresses, self._environment(node))).cast("q"))
+            members = [tables.node_rows.address(tables.index_of[first]) for first in members_of(node)[:1]]
+            if not params or node.is_stateful or members:
+                packed = memoryview(choice.pack_params(addresses, self._environment(node))).cast("q")
+                params = tables.keep([*packed, *(members or [0])])
             info = NodeInfo(tables.node_rows.address(index))
             info.params = params
             info.kernel = addresses[choice.unit]

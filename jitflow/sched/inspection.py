@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jitflow import dtypes
+from jitflow.codegen.looping.state import LoopState
 from jitflow.graph.node import Node, NodeClass
 from jitflow.native.arrays import shape_of
+from jitflow.native.calls import Call
 from jitflow.native.language import WORD
 from jitflow.native.values import CONSTANT, CONTAINER, OBJECT, Value, byte_count
 from jitflow.sched import layout
@@ -27,6 +29,16 @@ def position(tables: Tables, iteration: int) -> list[tuple[str, int]]:
         loops.append((tables.frames[FrameInfo(frame.info).index].name, Iteration(iteration).number))
         iteration = frame.parent
     return loops
+
+
+def position_of_request(tables: Tables, address: int) -> list[tuple[str, int]]:
+    """Like `position`, and also within the compiled loop, if it is one of its members that Python is to run."""
+    activation, outer = Activation(address), position(tables, iteration_of(address))
+    if activation.request == layout.ANSWERED_BY_DRIVER:
+        return outer
+    loop, member = tables.nodes[NodeInfo(activation.node).index], tables.nodes[Call(activation.request).node]
+    counters = LoopState(activation.request).registers
+    return [(name, counters[value]) for name, value in loop.attrs["loop"].positions[member]] + outer
 
 
 def position_text(loops: list[tuple[str, int]]) -> str:

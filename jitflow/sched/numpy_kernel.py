@@ -12,8 +12,9 @@ from jitflow import errors
 from jitflow.graph.node import Node
 from jitflow.native.arrays import Held, from_python, to_python
 from jitflow.native.language import Words
-from jitflow.native.values import CONTAINER, Value, retain
+from jitflow.native.values import Value, retain
 from jitflow.ops.environment import Environment
+from jitflow.ops.state.layout import is_reference
 from jitflow.ops.variables import uninitialised_error
 from jitflow.sched.tables import deref_slots
 from jitflow.sched.workers import Workers
@@ -106,7 +107,7 @@ class NumpyKernel:
 
     def _inputs(self, handles: Sequence[int]) -> list[Any]:
         for slot in self._derefs:
-            if Value(handles[slot]).flags & CONTAINER:
+            if is_reference(handles[slot]):
                 raise uninitialised_error(handles[slot])
         held = self._held_inputs
         return [Held(retain(h)) if slot in held else to_python(h) for slot, h in enumerate(handles)]

@@ -26,7 +26,7 @@ from jitflow.sched.activation import push_ready
 from jitflow.sched.drain import FUEL
 from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP
 from jitflow.sched.executable import Executable
-from jitflow.sched.inspection import describe_run, iteration_of, position, position_text
+from jitflow.sched.inspection import describe_run, position_of_request, position_text
 from jitflow.sched.layout import Activation, NodeInfo, RunState
 from jitflow.sched.numpy_kernel import NumpyKernel
 
@@ -186,7 +186,7 @@ class Stepper:
 
     def where(self, request: Request) -> str:
         """The loop iterations in which a request was made."""
-        return position_text(position(self.executable.tables, iteration_of(request.activation)))
+        return position_text(position_of_request(self.executable.tables, request.activation))
 
     def results(self) -> list[Any]:
         """Of a finished run."""

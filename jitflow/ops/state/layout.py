@@ -46,6 +46,12 @@ def kind_of(handle: int) -> int:
 
 
 @inlined
+def is_reference(handle: int) -> bool:
+    """Whether a value has to be read before it goes to an input that does not take references."""
+    return kind_of(handle) == REF_VARIABLE or kind_of(handle) == REFERENCE
+
+
+@inlined
 def referred_to(handle: int) -> int:
     return items_of(handle)[VALUE] if kind_of(handle) == REFERENCE else handle
 

@@ -1,0 +1,246 @@
+"""A loop program as one function, `entry(call, state) -> status`, that can stop and later go on where it was."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from llvmlite import ir
+
+from jitflow.codegen.looping.lifetimes import Lifetimes, computed_once
+from jitflow.codegen.looping.state import LoopState
+from jitflow.codegen.looping.values import Values
+from jitflow.codegen.maths.programs import emit_program
+from jitflow.codegen.memory import I64, begin_entry, field_pointer, load_field, store_field, word_pointer
+from jitflow.native.calls import DONE, SUSPENDED, Call, Context
+from jitflow.ops.loop_program import Choose, Compute, Guard, Loop, LoopProgram, Step
+from jitflow.ops.maths.program import cost_of_steps
+
+_CALL_WORK = 30  # nanoseconds, beside what the kernel claims
+_MOST_SPECULATED_COST = 48  # of the scalar steps under one guard; doing them anyway beats a mispredicted branch
+
+
+def loop_unit(program: LoopProgram) -> ir.Module:
+    return _Emitter(program).module
+
+
+class _Emitter:
+    def __init__(self, program: LoopProgram) -> None:
+        self._builder = builder = begin_entry(2)
+        self.module = builder.module
+        call, self._state = builder.function.args
+        self._infos = program.values
+        self._lifetimes = Lifetimes(program.loop)
+        self._values = values = Values(builder, program, self._state)
+        self._spent = builder.alloca(I64)  # fuel not yet taken from the context, so that a tight loop stores nothing
+        builder.store(I64(0), self._spent)
+        start = builder.append_basic_block("start")
+        self._resumption = builder.switch(load_field(builder, LoopState, self._state, "resume_point"), start)
+
+        builder.position_at_end(start)
+        inputs = load_field(builder, Call, call, "inputs")
+        for index, value in enumerate(program.inputs):
+            builder.store(values.retain(builder.load(word_pointer(builder, inputs, index))), values.slot(value))
+            values.accept(value)
+        self._loop(program.loop)
+        for value in program.loop.results:
+            builder.store(values.reference(value, move=True), values.slot(value))
+        outputs = load_field(builder, Call, call, "outputs")
+        for index, value in enumerate(program.loop.results):
+            builder.store(values.handle(value), word_pointer(builder, outputs, index))
+            builder.store(I64(0), values.slot(value))
+        self._return(I64(DONE))
+
+    def _steps(self, steps: Sequence[Step]) -> None:
+        speculated = self._speculated(steps)
+        for guard, run in groupby(steps, lambda step: () if id(step) in speculated else step.guard):
+            group = list(run)
+            with self._only_if(guard):
+                for step in group:
+                    self._step(step, step.guard if id(step) in speculated else ())
+                    self._values.release(self._lifetimes.at(step).ending if step is not group[-1] else ())
+            # What a branch did not run to release is released here.
+            ending = group if guard else group[-1:]
+            self._values.release(value for step in ending for value in self._lifetimes.at(step).ending)
+
+    def _speculated(self, steps: Sequence[Step]) -> set[int]:
+        """Steps on registers alone that are cheap enough to run whether or not their guard holds."""
+        costs = {id(step): cost for step in steps if step.guard and (cost := self._scalar_cost(step)) is not None}
+        totals: Counter[Guard] = Counter()
+        for step in steps:
+            totals[step.guard] += costs.get(id(step), 0)
+        return {id(step) for step in steps if id(step) in costs and totals[step.guard] <= _MOST_SPECULATED_COST}
+
+    def _scalar_cost(self, step: Step) -> int | None:
+        if isinstance(step, Choose):
+            return 1 if self._infos[step.result].is_scalar else None
+        if isinstance(step, Loop) or step.program is None or step.done_flag is not None:
+            return None
+        if not all(self._infos[value].is_scalar for value in step.operands + step.results):
+            return None
+        return sum(cost_of_steps(nest.steps) for nest in step.program.nests)
+
+    @contextlib.contextmanager
+    def _only_if(self, guard: Guard) -> Iterator[None]:
+        with self._builder.if_then(self._values.holds(guard)) if guard else contextlib.nullcontext():
+            yield
+
+    def _step(self, step: Step, unchecked: Guard) -> None:
+        """`unchecked` is the guard of a step that is run speculatively."""
+        if isinstance(step, Loop):
+            self._loop(step)
+        elif isinstance(step, Choose):
+            self._choose(step)
+        elif step.done_flag is None:
+            self._compute(step, unchecked)
+        else:
+            with self._only_if(((step.done_flag, False),)):
+                self._compute(step, unchecked)
+                self._values.store(step.done_flag, 1)
+
+    def _compute(self, step: Compute, unchecked: Guard) -> None:
+        builder, values = self._builder, self._values
+        if step.program is None:
+            self._call(step)
+            return
+        used = [buffer.shape is not None for buffer in step.program.inputs]
+        sources = [
+            values.elements(value) if is_used else None for value, is_used in zip(step.operands, used, strict=True)
+        ]
+        overwritable = step.program.overwritable_inputs()
+        for index, value in enumerate(step.results):
+            if self._infos[value].has_handle:
+                self._make_room(step, value, step.operands[overwritable[index]] if index in overwritable else None)
+        fault = emit_program(builder, step.program, sources, [values.elements(value) for value in step.results])
+        if fault is not None:
+            with builder.if_then(builder.and_(fault, values.holds(unchecked)), likely=False):
+                values.release(step.results)
+                self._call(step)
+
+    def _make_room(self, step: Compute, result: int, spare: int | None) -> None:
+        builder, values = self._builder, self._values
+        if spare is None or spare not in self._lifetimes.at(step).movable or step.operands.count(spare) > 1:
+            builder.store(values.allocate(result), values.slot(result))
+            return
+        with builder.if_else(values.is_reusable(values.handle(spare)), likely=True) as (reuse, allocate):
+            with reuse:
+                builder.store(values.reference(spare, move=True), values.slot(result))
+            with allocate:
+                builder.store(values.allocate(result), values.slot(result))
+
+    def _call(self, step: Compute) -> None:
+        builder, values, lifetimes = self._builder, self._values, self._lifetimes.at(step)
+        for index, value in enumerate(step.operands):
+            move = value in lifetimes.movable and value not in step.operands[index + 1 :]
+            builder.store(values.reference(value, move=move), values.argument_slot(index))
+        address = load_field(builder, LoopState, self._state, "call_member")
+        call_member = builder.inttoptr(address, ir.FunctionType(I64, [I64] * 3).as_pointer())
+        results = builder.ptrtoint(values.slot(step.results[0]), I64) if step.results else I64(0)
+        status = builder.call(call_member, [self._state, I64(step.member), results])
+        live = [value for value in lifetimes.live if value not in step.results]
+        self._pause_if(builder.icmp_signed("!=", status, I64(DONE)), status, live)
+        for value in step.results:
+            values.accept(value)
+
+    def _choose(self, step: Choose) -> None:
+        builder, values = self._builder, self._values
+        if self._infos[step.result].is_scalar:
+            chosen = values.load(step.operands[-1])
+            for guard, value in zip(step.options[:-1], step.operands, strict=False):
+                chosen = builder.select(values.holds(guard), values.load(value), chosen)
+                chosen.set_metadata("unpredictable", self.module.add_metadata([]))
+            values.store(step.result, chosen)
+            return
+        for guard, value in zip(step.options, step.operands, strict=True):
+            with self._only_if(guard):
+                move = value in self._lifetimes.at(step).movable and step.operands.count(value) == 1
+                builder.store(values.reference(value, move=move), values.slot(step.result))
+        values.accept(step.result)
+
+    def _loop(self, loop: Loop) -> None:
+        builder, values, lifetimes = self._builder, self._values, self._lifetimes.inside(loop)
+        self._assign(loop.variables, loop.operands, self._lifetimes.at(loop).movable)
+        for value in [loop.counter, *computed_once(loop)]:
+            if self._infos[value].is_scalar:
+                values.store(value, 0)
+        top, body, end = (builder.append_basic_block(name) for name in ("top", "body", "end"))
+        builder.branch(top)
+
+        builder.position_at_end(top)
+        values.release(lifetimes.unused)
+        self._steps(loop.head)
+        builder.cbranch(values.holds(((loop.predicate, True),)), body, end).set_weights([100, 1])
+
+        builder.position_at_end(body)
+        values.release(lifetimes.unused_by_body)
+        self._steps(loop.body)
+        self._assign(loop.variables, loop.nexts, frozenset(loop.nexts) - lifetimes.kept, release=True)
+        values.store(loop.counter, builder.add(values.load(loop.counter), I64(1)))
+        spent = builder.add(builder.load(self._spent), I64(_work_of(loop)))
+        builder.store(spent, self._spent)
+        fuel = load_field(builder, Context, values.context, "fuel")
+        self._pause_if(builder.icmp_signed(">", spent, fuel), I64(SUSPENDED), lifetimes.at_top)
+        builder.branch(top)
+
+        builder.position_at_end(end)
+        self._assign(loop.results, loop.exits, frozenset(loop.exits) - lifetimes.kept, release=True)
+        values.release([*lifetimes.unused_by_exits, *computed_once(loop)])
+
+    def _assign(
+        self, targets: Sequence[int], sources: Sequence[int], movable: frozenset[int], *, release: bool = False
+    ) -> None:
+        """All at once, since loop variables may swap. With `release`, the movable sources end here."""
+        builder, values = self._builder, self._values
+        by_handle = [source for target, source in zip(targets, sources, strict=True) if self._infos[target].has_handle]
+        taken = []
+        for target, source in zip(targets, sources, strict=True):
+            if self._infos[target].has_handle:
+                by_handle.remove(source)
+                taken.append(values.reference(source, move=source in movable and source not in by_handle))
+            else:
+                taken.append(values.load(source))
+        if release:
+            values.release(sorted(source for source in movable if self._infos[source].is_scalar))
+        for target, item in zip(targets, taken, strict=True):
+            if self._infos[target].has_handle:
+                builder.store(item, values.slot(target))
+            else:
+                values.store(target, item)
+        for target, source in zip(targets, sources, strict=True):
+            if self._infos[target].shape != self._infos[source].shape and self._infos[target].has_handle:
+                values.accept(target)
+
+    def _pause_if(self, condition: ir.Value, status: ir.Value, live: Sequence[int]) -> None:
+        builder, values = self._builder, self._values
+        pause, resume, onward = (builder.append_basic_block(name) for name in ("pause", "resume", "onward"))
+        builder.cbranch(condition, pause, onward).set_weights([1, 1 << 12])
+        point = len(self._resumption.cases) + 1
+        self._resumption.add_case(I64(point), resume)
+
+        builder.position_at_end(pause)
+        values.save(live)
+        store_field(builder, LoopState, self._state, "resume_point", point)
+        self._return(status)
+
+        builder.position_at_end(resume)
+        values.restore(live)
+        builder.branch(onward)
+        builder.position_at_end(onward)
+
+    def _return(self, status: ir.Value) -> None:
+        builder = self._builder
+        fuel = field_pointer(builder, Context, self._values.context, "fuel")
+        builder.store(builder.sub(builder.load(fuel), builder.load(self._spent)), fuel)
+        builder.ret(status)
+
+
+def _work_of(loop: Loop) -> int:
+    """Of one iteration, in nanoseconds, without what inner loops and kernels account for themselves."""
+    steps = [step for step in (*loop.head, *loop.body) if isinstance(step, Compute) and step.done_flag is None]
+    return 1 + sum(step.program.nanoseconds + _latency_of(step) if step.program else _CALL_WORK for step in steps)
+
+
+def _latency_of(step: Compute) -> int:
+    return 1 + sum(cost_of_steps(nest.steps) for nest in step.program.nests) // 8 if step.program else 0

@@ -1,0 +1,156 @@
+"""A compiled loop's values as emitted code holds them: scalars in registers, and handles in the state's slots."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+
+from llvmlite import ir
+
+from jitflow.codegen.looping.state import FIRST_ARGUMENT, LoopState
+from jitflow.codegen.maths import element_type
+from jitflow.codegen.memory import I64, call_service, field_pointer, load_field, word_pointer
+from jitflow.native.calls import DECLINED, Call
+from jitflow.native.values import CONSTANT, SHARED, Value, new_scalar, new_tensor, release_any
+from jitflow.ops.loop_program import Guard, LoopProgram
+
+TRUE = ir.IntType(1)(1)
+
+
+class Values:
+    """A slot holds a reference or 0, so releasing a value that was moved, or never made, is harmless."""
+
+    def __init__(self, builder: ir.IRBuilder, program: LoopProgram, state: ir.Value) -> None:
+        self._builder, self._infos = builder, program.values
+        self.context = load_field(builder, Call, state, "context")
+        self._items = load_field(builder, LoopState, state, "items")
+        self._saved = load_field(builder, LoopState, state, "registers")
+        self._first_slot = FIRST_ARGUMENT + program.most_operands
+        self._registers = {value: self._new_register(value) for value, info in enumerate(self._infos) if info.is_scalar}
+        self._give_up = builder.append_basic_block("give_up")
+        ir.IRBuilder(self._give_up).ret(I64(DECLINED))
+
+    def _new_register(self, value: int) -> ir.Value:
+        info = self._infos[value]
+        element = element_type(info.dtype, in_memory=True)
+        register = self._builder.alloca(element)
+        bits = ir.IntType(8 * info.dtype.itemsize)(int.from_bytes(info.literal.data, "little") if info.literal else 0)
+        self._builder.store(self._builder.bitcast(bits, element), register)
+        return register
+
+    def require(self, condition: ir.Value) -> None:
+        going_on = self._builder.append_basic_block()
+        self._builder.cbranch(condition, going_on, self._give_up).set_weights([1 << 20, 1])
+        self._builder.position_at_end(going_on)
+
+    def is_set(self, word: ir.Value) -> ir.Value:
+        return self._builder.icmp_unsigned("!=", word, word.type(0))
+
+    def holds(self, guard: Guard) -> ir.Value:
+        builder = self._builder
+        tests = [(self.is_set(self.load(value)), truth) for value, truth in guard]
+        return reduce(builder.and_, [test if truth else builder.not_(test) for test, truth in tests], TRUE)
+
+    def load(self, value: int) -> ir.Value:
+        return self._builder.load(self._registers[value])
+
+    def store(self, value: int, scalar: ir.Value | int) -> None:
+        register = self._registers[value]
+        self._builder.store(register.allocated_type(scalar) if isinstance(scalar, int) else scalar, register)
+
+    def slot(self, value: int) -> ir.Value:
+        return word_pointer(self._builder, self._items, self._first_slot + value)
+
+    def argument_slot(self, index: int) -> ir.Value:
+        return word_pointer(self._builder, self._items, FIRST_ARGUMENT + index)
+
+    def handle(self, value: int) -> ir.Value:
+        return self._builder.load(self.slot(value))
+
+    def elements(self, value: int) -> ir.Value:
+        """Where inline code reads or writes a value."""
+        if value in self._registers:
+            return self._registers[value]
+        return load_field(self._builder, Value, self.handle(value), "data")
+
+    def reference(self, value: int, *, move: bool) -> ir.Value:
+        """A reference for the caller to store in a slot at once."""
+        builder, info = self._builder, self._infos[value]
+        if not info.has_handle:
+            handle = call_service(builder, new_scalar, self.context, info.dtype.code, info.dtype.itemsize)
+            self.require(self.is_set(handle))
+            builder.store(self.load(value), self._scalar_in(handle, value))
+            return handle
+        handle = self.handle(value)
+        if move:
+            builder.store(I64(0), self.slot(value))
+            return handle
+        return self.retain(handle)
+
+    def retain(self, handle: ir.Value) -> ir.Value:
+        builder = self._builder
+        flags, count = load_field(builder, Value, handle, "flags"), field_pointer(builder, Value, handle, "refs")
+        with builder.if_else(self.is_set(builder.and_(flags, I64(SHARED | CONSTANT)))) as (special, local):
+            with special, builder.if_then(builder.not_(self.is_set(builder.and_(flags, I64(CONSTANT))))):
+                builder.atomic_rmw("add", count, I64(1), "seq_cst")
+            with local:
+                builder.store(builder.add(builder.load(count), I64(1)), count)
+        return handle
+
+    def release(self, values: Iterable[int]) -> None:
+        builder = self._builder
+        for value in values:
+            if self._infos[value].has_handle:
+                handle = self.handle(value)
+                with builder.if_then(self.is_set(handle)):
+                    builder.store(I64(0), self.slot(value))
+                    call_service(builder, release_any, self.context, handle)
+
+    def accept(self, value: int) -> None:
+        """Check a kernel's result against the shape that inline code assumes, and read it if it is a scalar."""
+        info = self._infos[value]
+        if info.shape is None or info.literal:
+            return
+        builder, handle = self._builder, self.handle(value)
+        self.require(builder.icmp_signed("==", load_field(builder, Value, handle, "size"), I64(math.prod(info.shape))))
+        if info.is_scalar:
+            self.store(value, builder.load(self._scalar_in(handle, value)))
+        if not info.has_handle:
+            builder.store(I64(0), self.slot(value))
+            call_service(builder, release_any, self.context, handle)
+
+    def allocate(self, value: int) -> ir.Value:
+        """A new tensor of the value's shape."""
+        builder, info = self._builder, self._infos[value]
+        shape = info.shape or ()
+        dims = ir.GlobalVariable(builder.module, ir.ArrayType(I64, len(shape)), builder.module.get_unique_name("dims"))
+        dims.initializer, dims.global_constant = dims.value_type(list(shape)), True
+        dtype = info.dtype.code, info.dtype.itemsize
+        handle = call_service(builder, new_tensor, self.context, *dtype, len(shape), builder.ptrtoint(dims, I64))
+        self.require(self.is_set(handle))
+        return handle
+
+    def is_reusable(self, handle: ir.Value) -> ir.Value:
+        builder = self._builder
+        others = builder.sub(load_field(builder, Value, handle, "refs"), I64(1))
+        return builder.not_(self.is_set(builder.or_(load_field(builder, Value, handle, "flags"), others)))
+
+    def save(self, values: Iterable[int]) -> None:
+        for value in self._changing_scalars(values):
+            self._builder.store(self.load(value), self._saved_copy(value))
+
+    def restore(self, values: Iterable[int]) -> None:
+        for value in self._changing_scalars(values):
+            self.store(value, self._builder.load(self._saved_copy(value)))
+
+    def _changing_scalars(self, values: Iterable[int]) -> list[int]:
+        return [value for value in values if value in self._registers and not self._infos[value].literal]
+
+    def _saved_copy(self, value: int) -> ir.Value:
+        pointer = word_pointer(self._builder, self._saved, value)
+        return self._builder.bitcast(pointer, self._registers[value].allocated_type.as_pointer())
+
+    def _scalar_in(self, handle: ir.Value, value: int) -> ir.Value:
+        data = load_field(self._builder, Value, handle, "data")
+        return self._builder.inttoptr(data, self._registers[value].allocated_type.as_pointer())

@@ -1,0 +1,294 @@
+"""A loop's frame, with those inside it, as a `LoopProgram`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from jitflow import dtypes
+from jitflow.dtypes import DType
+from jitflow.fusion.gates import in_any_case
+from jitflow.fusion.loop_order import Item, order_with_loops
+from jitflow.fusion.regions import program_of
+from jitflow.fusion.views import known_shape
+from jitflow.graph.frames import Frame, Frames
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import forward_sources
+from jitflow.ops.loop_program import Choose, Compute, FusedLoop, Guard, Loop, LoopProgram, LoopValue, Step
+from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.program import Apply, Literal, Program
+
+_MOST_INLINE_WORK = 2_000  # nanoseconds; a larger node gains nothing inline, and its kernel can use threads
+_MOST_INLINE_COPY = 512  # elements; beyond that a kernel's view is cheaper than a copy
+_ALIAS_OPS = ("Identity", "LoopCond", "StopGradient", "PreventGradient", "IdentityN", "Snapshot")
+
+Condition = frozenset[tuple[int, bool]]
+_ALWAYS: Condition = frozenset()
+
+
+class IrregularError(Exception):
+    """Says why a loop stays on the drain."""
+
+
+@dataclass
+class _Level:
+    """One loop while it is written. Conditions are relative to its iteration having begun."""
+
+    frame: Frame
+    position: tuple[tuple[str, int], ...]
+    first_own: int  # the values from here on are made inside it
+    invariant: set[int] = field(default_factory=set)
+    of_node: dict[Node, Condition] = field(default_factory=dict)
+    of_port: dict[Port, Condition] = field(default_factory=dict)
+
+
+class LoopWriter:
+    """`inputs` are the ports that the loop reads: outside it, or of constants that stand inside it."""
+
+    def __init__(self, frames: Frames) -> None:
+        self.inputs: dict[Port, int] = {}
+        self._frames = frames
+        self._values: list[LoopValue] = []
+        self._numbers: dict[Port, int] = {}
+        self._fixed: set[int] = set()
+        self._members: list[Node] = []
+        self._inline: set[Node] = set()
+        self._positions: dict[Node, tuple[tuple[str, int], ...]] = {}
+        self._node_count = 0
+
+    def write(self, frame: Frame) -> FusedLoop:
+        for enter in frame.enters:
+            self._numbers[enter.inputs[0]] = self._input(enter.inputs[0])
+        loop = self._loop(frame, _ALWAYS, ())
+        program = LoopProgram(tuple(self._values), tuple(self.inputs.values()), loop)
+        statics = tuple(static_of(Port(node, 0)) for node in frame.exits)
+        members = tuple(self._members)
+        return FusedLoop(program, members, frozenset(self._inline), self._positions, statics, self._node_count)
+
+    def _loop(self, frame: Frame, condition: Condition, around: tuple[tuple[str, int], ...]) -> Loop:
+        counter = self._register(dtypes.int64)
+        level = _Level(frame, ((frame.name, counter), *around), counter)
+        self._node_count += len(frame.nodes)
+        merges = [_merge_of(enter) for enter in frame.enters if not enter.attrs["is_constant"]]
+        for enter in frame.enters:
+            if enter.attrs["is_constant"]:
+                self._define(level, enter, _ALWAYS, [self._numbers[enter.inputs[0]]])
+        for merge in merges:
+            self._define(level, merge, _ALWAYS, [self._new_value(Port(merge, 0), from_kernel=False)])
+        order, cyclic = order_with_loops(self._frames, frame)
+        if cyclic:
+            raise IrregularError("an inner loop waits for its own result")
+        steps = {item: step for item in order if item not in level.of_node and (step := self._item(level, item))}
+
+        nexts = [_source_of(merge, NodeClass.NEXT_ITERATION) for merge in merges]
+        predicate = _predicate_of(level, nexts)
+        head, body = _split(level, order, steps, (predicate, True))
+        results = tuple(self._new_value(Port(node, 0), from_kernel=False) for node in frame.exits)
+        self._numbers |= {Port(node, 0): result for node, result in zip(frame.exits, results, strict=True)}
+        return Loop(
+            _guard(condition),
+            counter,
+            tuple(self._numbers[Port(merge, 0)] for merge in merges),
+            tuple(self._first_input(_source_of(merge, NodeClass.ENTER)) for merge in merges),
+            head,
+            predicate,
+            body,
+            tuple(map(self._first_input, nexts)),
+            tuple(map(self._first_input, frame.exits)),
+            results,
+        )
+
+    def _item(self, level: _Level, item: Node | Frame) -> Step | None:
+        if isinstance(item, Frame):
+            return self._inner_loop(level, item)
+        node = item
+        assert node.definition and node.ports
+        if node.ports.ref_inputs or node.ports.ref_outputs:
+            raise IrregularError(f"'{node.name}' uses a TF1 reference variable")
+        if node.node_class is NodeClass.MERGE:
+            return self._merge(level, node)
+        condition = _ALWAYS if node.node_class is NodeClass.CONTROL_TRIGGER else _condition_of(level, node)
+        operands = [self._numbers[port] for port in node.inputs]
+        if node.node_class is NodeClass.SWITCH:
+            if not self._values[operands[1]].is_scalar:
+                raise IrregularError(f"the predicate of '{node.name}' is not known to be a scalar")
+            self._define(level, node, condition, operands[:1] * 2)
+            level.of_port |= {Port(node, slot): condition | {(operands[1], bool(slot))} for slot in range(2)}
+        elif node.node_class in (NodeClass.EXIT, NodeClass.NEXT_ITERATION) or node.op in ("NoOp", "ControlTrigger"):
+            level.of_node[node] = condition
+        elif node.definition.source:
+            raise IrregularError(f"'{node.name}' names a resource from inside the loop")
+        elif node.node_class is NodeClass.CONSTANT:
+            self._define(level, node, condition, [self._input(Port(node, 0))])
+        elif node.op in _ALIAS_OPS:
+            self._define(level, node, condition, operands)
+        else:
+            return self._compute(level, node, condition, operands)
+        return None
+
+    def _inner_loop(self, level: _Level, frame: Frame) -> Loop:
+        conditions = {enter: _condition_of(level, enter) for enter in frame.enters}
+        condition = shared_condition(conditions)
+        loop = self._loop(frame, condition, level.position)
+        level.of_node |= conditions
+        for node, result in zip(frame.exits, loop.results, strict=True):
+            self._define(level, node, condition, [result])
+        return loop
+
+    def _merge(self, level: _Level, node: Node) -> Choose:
+        if not all(port in level.of_port for port in node.inputs) or _is_index_read(node):
+            raise IrregularError(f"the Merge '{node.name}' is not that of a plain branch or loop variable")
+        options = [level.of_port[port] for port in node.inputs]
+        condition = in_any_case(options)
+        if condition is None:
+            raise IrregularError(f"the inputs of the Merge '{node.name}' are not the branches of a cond")
+        operands = tuple(self._numbers[port] for port in node.inputs)
+        result = self._new_value(Port(node, 0), from_kernel=False)
+        if self._values[result].is_scalar and not all(self._values[value].is_scalar for value in operands):
+            raise IrregularError(f"the shapes that reach the Merge '{node.name}' are not known")
+        self._define(level, node, condition, [result])
+        return Choose(_guard(condition), tuple(map(_guard, options)), operands, result)
+
+    def _compute(self, level: _Level, node: Node, condition: Condition, operands: list[int]) -> Compute:
+        assert node.definition
+        if node.definition.is_async and node.op != "_Emit":
+            raise IrregularError(f"'{node.name}' ({node.op}) is async, and its iterations must be able to overlap")
+        is_invariant = all(
+            value < level.first_own or value in self._fixed or value in level.invariant for value in operands
+        )
+        program = self._inline_program(node, operands)
+        ports = [Port(node, slot) for slot in range(len(node.output_types))]
+        results = [self._new_value(port, from_kernel=program is None) for port in ports]
+        self._define(level, node, condition, results)
+        done_flag = None
+        if is_invariant and not node.is_stateful:
+            level.invariant.update(results)
+            if program is None or not all(self._values[value].is_scalar for value in operands + results):
+                done_flag = self._register(dtypes.bool_)
+        self._members.append(node)
+        self._positions[node] = level.position
+        self._inline.update([node] if program else [])
+        return Compute(_guard(condition), tuple(operands), tuple(results), len(self._members) - 1, program, done_flag)
+
+    def _inline_program(self, node: Node, operands: list[int]) -> Program | None:
+        program = program_of(node)
+        if program is None or not program.nests or program.nanoseconds > _MOST_INLINE_WORK:
+            return None
+        read = zip(program.inputs, operands, strict=True)
+        if any(buffer.shape not in (None, self._values[value].shape) for buffer, value in read):
+            return None
+        if any(buffer.dtype not in NATIVE_TYPES for buffer in program.outputs):
+            return None
+        only_copies = not any(isinstance(step, Apply) for nest in program.nests for step in nest.steps)
+        is_view = only_copies and not any(nest.reduced_axes for nest in program.nests)
+        size = sum(math.prod(buffer.shape or ()) for buffer in program.outputs)
+        return None if is_view and size > _MOST_INLINE_COPY else program
+
+    def _define(self, level: _Level, node: Node, condition: Condition, values: Iterable[int]) -> None:
+        level.of_node[node] = condition
+        for slot, value in enumerate(values):
+            self._numbers[Port(node, slot)], level.of_port[Port(node, slot)] = value, condition
+
+    def _first_input(self, node: Node) -> int:
+        return self._numbers[node.inputs[0]]
+
+    def _input(self, port: Port) -> int:
+        if port not in self.inputs:
+            self.inputs[port] = value = self._new_value(port, from_kernel=True)
+            self._fixed.add(value)
+            known = static_of(port).value
+            if known is not None and self._values[value].is_scalar and port.dtype:
+                self._values[value] = self._values[value]._replace(literal=Literal.of(known, port.dtype))
+        return self.inputs[port]
+
+    def _new_value(self, port: Port, *, from_kernel: bool) -> int:
+        assert port.dtype
+        shape = known_shape(port) if port.dtype in NATIVE_TYPES else None
+        self._values.append(LoopValue(port.dtype, shape, has_handle=from_kernel or shape != ()))
+        return len(self._values) - 1
+
+    def _register(self, dtype: DType) -> int:
+        self._values.append(LoopValue(dtype, (), has_handle=False))
+        return len(self._values) - 1
+
+
+def shared_condition(conditions: dict[Node, frozenset]) -> frozenset:
+    """That of a loop with these Enters. One node cannot stand for a loop of which only a part may be dead."""
+    of_variables = {condition for enter, condition in conditions.items() if not enter.attrs["is_constant"]}
+    if len(of_variables) != 1 or not all(condition <= min(of_variables) for condition in conditions.values()):
+        raise IrregularError("some of its inputs may be dead while others are live")
+    return min(of_variables)
+
+
+def _condition_of(level: _Level, node: Node) -> Condition:
+    parts = [level.of_port.get(port) for port in node.inputs] + [level.of_node.get(n) for n in node.control_inputs]
+    if None in parts:
+        raise IrregularError(f"'{node.name}' reads a loop variable's Enter or NextIteration, or a Merge's index")
+    return _ALWAYS.union(*filter(None, parts))
+
+
+def _predicate_of(level: _Level, nexts: list[Node]) -> int:
+    conditions = {level.of_node[node] for node in nexts}
+    literals = [literal for condition in conditions for literal in condition]
+    next_count = sum(node.node_class is NodeClass.NEXT_ITERATION for node in level.frame.nodes)
+    if len(conditions) != 1 or len(literals) != 1 or not literals[0][1] or len(set(nexts)) != next_count:
+        raise IrregularError("its variables do not all go round on one condition")
+    predicate = literals[0][0]
+    if any(level.of_node[node] != {(predicate, False)} for node in level.frame.exits):
+        raise IrregularError("it does not give all its results when its condition fails")
+    return predicate
+
+
+def _split(
+    level: _Level, order: list[Item], steps: dict[Item, Step], going_on: tuple[int, bool]
+) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
+    """The steps before the loop's test, and those that run only if it holds."""
+    after_test: set[Node] = set()
+    head, body = [], []
+    for item in order:
+        starts, ends = (item.enters, item.exits) if isinstance(item, Frame) else ([item], [item])
+        waits_for_body = any(not after_test.isdisjoint(forward_sources(node)) for node in starts)
+        if waits_for_body or any(going_on in level.of_node[node] for node in starts):
+            after_test.update(ends)
+        if item not in steps:
+            continue
+        if going_on in steps[item].guard:
+            body.append(_without(steps[item], going_on))
+        elif waits_for_body or (isinstance(step := steps[item], Choose) and any(going_on in o for o in step.options)):
+            raise IrregularError("a node waits for the body, but runs after the last test as well")
+        else:
+            head.append(steps[item])
+    return tuple(head), tuple(body)
+
+
+def _merge_of(enter: Node) -> Node:
+    """The Merge of the loop variable that an Enter starts."""
+    merge = next(iter(enter.out_nodes), enter)
+    sources = sorted(port.node.node_class.name for port in merge.inputs)
+    is_plain = len(enter.out_edges) == 1 and merge.op == "Merge" and sources == ["ENTER", "NEXT_ITERATION"]
+    if not is_plain or merge.control_inputs or _is_index_read(merge):
+        raise IrregularError(f"'{enter.name}' does not start a plain loop variable")
+    return merge
+
+
+def _source_of(merge: Node, node_class: NodeClass) -> Node:
+    return next(port.node for port in merge.inputs if port.node.node_class is node_class)
+
+
+def _is_index_read(merge: Node) -> bool:
+    return any(edge.src_output == 1 for edge in merge.out_edges)
+
+
+def _guard(condition: Condition) -> Guard:
+    return tuple(sorted(condition))
+
+
+def _without(step: Step, literal: tuple[int, bool]) -> Step:
+    def rest(guard: Guard) -> Guard:
+        return tuple(other for other in guard if other != literal)
+
+    if isinstance(step, Choose):
+        step = step._replace(options=tuple(map(rest, step.options)))
+    return step._replace(guard=rest(step.guard))

@@ -1,0 +1,92 @@
+"""The pass that replaces each regular loop, with all that is inside it, by one compiled node."""
+
+from __future__ import annotations
+
+from jitflow.fusion.gates import Gates, find_conditions
+from jitflow.fusion.loop_order import order_with_loops
+from jitflow.fusion.loop_writer import IrregularError, LoopWriter, shared_condition
+from jitflow.graph.frames import Frame, Frames, find_frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.loop_program import PURE_LOOP, STATEFUL_LOOP, FusedLoop
+from jitflow.passes.rewrite import move_edge
+
+UNFUSED_ATTR = "_unfused"  # on the first Enter of a loop that stays on the drain: why
+
+_MOST_NODES = 20_000  # compiling more would take longer than it is likely to save
+
+
+def fuse_loops(graph: DataflowGraph) -> None:
+    """Where a loop cannot be fused, those inside it still may be."""
+    if not any(node.node_class is NodeClass.ENTER for node in graph.nodes):
+        return
+    # The members go on living in a copy, where their kernels' choosers can see their inputs.
+    original = graph.copy()
+    for node in graph.nodes:
+        original.node(node.name).statics = node.statics
+    frames = find_frames(original)
+    conditions = find_conditions(frames)
+    fused: list[tuple[Frame, FusedLoop, list[Port]]] = []
+    parents = [frames.root]
+    for parent in parents:
+        cyclic = order_with_loops(frames, parent)[1] if parent.children else set()
+        for frame in parent.children:
+            try:
+                if frame in cyclic:
+                    raise IrregularError("one of its inputs waits for one of its results")
+                fused.append((frame, *_written(frames, frame, conditions)))
+            except IrregularError as reason:
+                graph.node(frame.enters[0].name).attrs[UNFUSED_ATTR] = str(reason)
+                parents.append(frame)
+    # Every new node first reads the old ones, so that it is rewired with all their other readers.
+    nodes = [_add_node(graph, frames, *each) for each in fused]
+    for (frame, _, _), node in zip(fused, nodes, strict=True):
+        for slot, exit_node in enumerate(frame.exits):
+            for edge in list(graph.node(exit_node.name).out_edges):
+                move_edge(edge, Port(node, slot))
+    for frame, _, _ in fused:
+        for old in frame.enters + _nodes_within(frame):
+            graph.remove_node(graph.node(old.name))
+
+
+def _written(frames: Frames, frame: Frame, conditions: dict[Node, Gates]) -> tuple[FusedLoop, list[Port]]:
+    shared_condition({enter: conditions[enter] - {NodeClass.ENTER} for enter in frame.enters})
+    if len(_nodes_within(frame)) > _MOST_NODES:
+        raise IrregularError(f"it has more than {_MOST_NODES} nodes")
+    if any(enter.ports and enter.ports.ref_inputs for enter in frame.enters):
+        raise IrregularError("a TF1 reference variable enters it")
+    writer = LoopWriter(frames)
+    return writer.write(frame), list(writer.inputs)
+
+
+def _nodes_within(frame: Frame) -> list[Node]:
+    frames = [frame]
+    for each in frames:
+        frames += each.children
+    return [node for each in frames for node in each.nodes]
+
+
+def _add_node(graph: DataflowGraph, frames: Frames, frame: Frame, loop: FusedLoop, inputs: list[Port]) -> Node:
+    first = graph.node(frame.enters[0].name)
+    entering = {enter.inputs[0] for enter in frame.enters}
+
+    def outside(port: Port) -> Port:
+        """A constant that stands inside the loop gets a twin, which runs when the loop's inputs arrive."""
+        if port in entering:
+            return Port(graph.node(port.node.name), port.slot)
+        twin = graph.copy_node(port.node)
+        if frame.parent is not frames.root:
+            graph.add_control_edge(first.in_nodes[0], twin)
+        return Port(twin, 0)
+
+    ports = [outside(port) for port in inputs]
+    attrs = {"loop": loop, "Tout": tuple(node.output_types[0] for node in frame.exits)}
+    node = graph.add_node(
+        STATEFUL_LOOP if any(member.is_stateful for member in loop.members) else PURE_LOOP,
+        ports,
+        attrs,
+        name=graph.unique_name(first.name.rpartition("/")[0] or "loop"),
+        control_inputs=[graph.node(other.name) for enter in frame.enters for other in enter.control_inputs],
+    )
+    node.assigned_device, node.origin = first.assigned_device, first.origin
+    return node

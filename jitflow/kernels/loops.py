@@ -1,0 +1,107 @@
+"""The kernel of a compiled loop: it keeps the loop's state, and calls its members through the plan's table."""
+
+from __future__ import annotations
+
+from jitflow.codegen.looping.state import FIRST_ARGUMENT, LoopState
+from jitflow.graph.node import Node
+from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.table import NodeInfo
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, WAITING, Call, Context
+from jitflow.native.containers import items_of, new_container
+from jitflow.native.language import WORD, Struct, inlined, routine
+from jitflow.native.primitives import address_of, call_address, size_of, words
+from jitflow.native.unit import Unit
+from jitflow.native.values import Value, new_buffer, release, release_any
+
+
+class LoopParams(Struct):
+    body: int
+    value_count: int
+    most_operands: int
+    members: int  # the executable adds this one
+
+
+@serves("_Loop _StatefulLoop")
+def choose_loop(node: Node) -> Choice:
+    program = node.attrs["loop"].program
+    body = Unit("jitflow.codegen.looping.emitter:loop_unit", program)
+    return Choice(Unit(run_loop), (body, len(program.values), program.most_operands))
+
+
+@routine
+def run_loop(address: int) -> int:
+    call = Call(address)
+    params = LoopParams(call.params)
+    held = call.state if call.state else _new_state(call.context, params)
+    if not held:
+        return DECLINED
+    state = LoopState(Value(items_of(held)[0]).data)
+    inner = Call(address_of(state))
+    inner.context = call.context
+    # A member's own state is kept in the last item while the loop is stopped, so that it is freed with the rest.
+    last = FIRST_ARGUMENT + params.most_operands + params.value_count
+    inner.state, items_of(held)[last] = items_of(held)[last], 0
+    status = state.member_status
+    if status == WAITING:
+        status = _settle(state, DONE)
+    elif status == SUSPENDED:
+        status = _call_kernel(state, NodeInfo(state.member))
+    if status == DONE:
+        status = call_address(params.body, address, address_of(state))
+    if status == SUSPENDED or status == WAITING:  # noqa: SIM109
+        items_of(held)[last] = inner.state
+        call.state = held
+    else:
+        release_any(call.context, held)
+        call.state = 0
+    return status
+
+
+@inlined
+def _new_state(context: int, params: LoopParams) -> int:
+    held = new_container(context, 0, FIRST_ARGUMENT + params.most_operands + params.value_count + 1)
+    room = new_buffer(context, size_of(LoopState) + params.value_count * WORD)
+    if not held or not room:
+        release_any(context, held)
+        release_any(context, room)
+        return 0
+    items_of(held)[0] = room
+    state = LoopState(Value(room).data)
+    state.items, state.members, state.call_member = Value(held).data, params.members, address_of(_call_member)
+    state.resume_point, state.member_status = 0, DONE
+    Call(address_of(state)).inputs = state.items + FIRST_ARGUMENT * WORD
+    return held
+
+
+@routine
+def _call_member(address: int, index: int, results: int) -> int:
+    state, call = LoopState(address), Call(address)
+    state.member = state.members + index * size_of(NodeInfo)
+    member = NodeInfo(state.member)
+    call.params, call.node, call.state = member.params, member.index, 0
+    call.input_count, call.outputs, call.output_count = member.input_count, results, member.output_count
+    return _call_kernel(state, member)
+
+
+@inlined
+def _call_kernel(state: LoopState, member: NodeInfo) -> int:
+    return _settle(state, call_address(member.kernel, address_of(state)) if member.kernel else DECLINED)
+
+
+@inlined
+def _settle(state: LoopState, status: int) -> int:
+    """A member that is done gives its arguments up. One that declines is left to Python."""
+    call = Call(address_of(state))
+    if status == DONE:
+        arguments = words(call.inputs)
+        for index in range(call.input_count):
+            release(call.context, arguments[index])
+            arguments[index] = 0
+        call.state = 0
+    else:
+        for index in range(call.output_count):
+            words(call.outputs)[index] = 0  # the slots own what they hold, and a kernel may have left anything there
+        if status == DECLINED:
+            Context(call.context).request, status = address_of(call), WAITING
+    state.member_status = status
+    return status

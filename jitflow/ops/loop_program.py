@@ -1,0 +1,111 @@
+"""A whole loop as the code generator takes it, and the op that stands for one in a fused plan.
+
+Values are numbered. Switch, Enter and Identity leave no trace: their outputs are their inputs' values. In place of dead
+tensors, each step has a guard: the predicates, with their truth, under which it runs. Nothing here names a node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jitflow.dtypes import Array, DType
+from jitflow.errors import AbortedError
+from jitflow.ops.definition import op
+from jitflow.ops.maths.layout import Dims
+from jitflow.ops.maths.program import Literal, Program
+from jitflow.ops.static import Static
+
+PURE_LOOP, STATEFUL_LOOP = "_Loop", "_StatefulLoop"
+
+Guard = tuple[tuple[int, bool], ...]
+
+
+class LoopValue(NamedTuple):
+    """Inline code keeps scalars in registers, and kernels take handles; a value may be in both."""
+
+    dtype: DType
+    shape: Dims | None  # given only where inline code can read the elements
+    has_handle: bool
+    literal: Literal | None = None
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.shape == ()
+
+
+class Compute(NamedTuple):
+    """One node: inline if it has a program, and otherwise, or on a fault, through the kernel table."""
+
+    guard: Guard
+    operands: tuple[int, ...]
+    results: tuple[int, ...]  # consecutive
+    member: int
+    program: Program | None
+    done_flag: int | None  # set once a step whose operands are loop invariants has run, so that it runs only once
+
+
+class Choose(NamedTuple):
+    """A Merge. Within its guard, exactly one of the options' guards holds."""
+
+    guard: Guard
+    options: tuple[Guard, ...]
+    operands: tuple[int, ...]
+    result: int
+
+
+class Loop(NamedTuple):
+    """Each iteration runs `head`. If `predicate` holds, `body` runs and `nexts` become the variables; else it ends."""
+
+    guard: Guard
+    counter: int
+    variables: tuple[int, ...]
+    operands: tuple[int, ...]  # the variables' first values
+    head: tuple[Step, ...]
+    predicate: int
+    body: tuple[Step, ...]
+    nexts: tuple[int, ...]
+    exits: tuple[int, ...]
+    results: tuple[int, ...]  # what the exits' values are outside the loop
+
+
+Step = Compute | Choose | Loop
+
+
+class LoopProgram(NamedTuple):
+    values: tuple[LoopValue, ...]
+    inputs: tuple[int, ...]
+    loop: Loop
+
+    @property
+    def most_operands(self) -> int:
+        return max((len(step.operands) for step in all_steps([self.loop]) if isinstance(step, Compute)), default=0)
+
+
+def all_steps(steps: Sequence[Step]) -> list[Step]:
+    found = list(steps)
+    for step in found:
+        found += (*step.head, *step.body) if isinstance(step, Loop) else ()
+    return found
+
+
+class FusedLoop(NamedTuple):
+    """The program with what the executor needs beside it."""
+
+    program: LoopProgram
+    members: tuple[Any, ...]  # the node for each `Compute.member`
+    inline: frozenset[Any]  # the members that need no native kernel of their own
+    positions: dict[Any, tuple[tuple[str, int], ...]]  # the loops around a member, innermost first, with their counters
+    statics: tuple[Static, ...]
+    node_count: int
+
+
+def _loop_statics(_: list[Static], *, loop: FusedLoop) -> tuple[Static, ...]:
+    return loop.statics
+
+
+@op(PURE_LOOP, "inputs: *Tin -> outputs: *Tout", shape=_loop_statics)
+@op(STATEFUL_LOOP, "inputs: *Tin -> outputs: *Tout", shape=_loop_statics, stateful=True)
+def compiled_loop(inputs: list[Array], *, loop: FusedLoop) -> list[Array]:
+    """Only compiled code can run the loop. This is reached when that has had to give up."""
+    raise AbortedError("the compiled loop stopped: memory ran out, or another run changed the shape of a variable")
