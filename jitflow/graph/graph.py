@@ -148,6 +148,8 @@ class DataflowGraph:
                 node.ports = definition.ports(node.attrs)
             except OpError as error:
                 raise node.error(error.message) from None
+            except TypeError:
+                raise node.error("an attr that gives a list's length or dtypes is of the wrong kind") from None
             node.inputs = [UNCONNECTED] * len(node.input_types)
             if inputs is not None and len(ports) != len(node.inputs):
                 raise node.error(f"takes {len(node.inputs)} inputs, but was given {len(ports)}")

@@ -201,3 +201,9 @@ def test_input_map():
     assert graph["in/y"].inputs == [graph.port("mine")]
     with pytest.raises(InvalidArgumentError, match="ghost"):
         add_graph_def(graph, graph_def(TEXT), "again", {"ghost": graph.port("mine")})
+
+
+@pytest.mark.parametrize("op, attrs", [("IdentityN", {"T": 1}), ("AddN", {"N": "one"})])
+def test_a_list_attr_of_the_wrong_kind_is_refused(op, attrs):
+    with pytest.raises(InvalidArgumentError, match=r"'bad'.*kind"):
+        imported(TEXT).add("bad", op, "x", **attrs)
