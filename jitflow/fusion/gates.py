@@ -40,7 +40,7 @@ def find_waits(frames: Frames) -> dict[Node, Gates]:
     A fused node gives no output until it has every input. If one of its members waited for more than another did, it
     could be waiting for something that needs the other's result, by way of a queue or of a later iteration.
     """
-    waiting = {node for node in frames.of if _may_block(node)}
+    waiting = {node for node in frames.of if node.definition is None or node.definition.is_async}
     waiting_frames: set[Frame] = set()
     for node in waiting:
         frame: Frame | None = frames.of[node]
@@ -58,10 +58,6 @@ def find_waits(frames: Frames) -> dict[Node, Gates]:
             parts.append(frozenset([node]))
         waits[node] = _all_of(node, parts)
     return waits
-
-
-def _may_block(node: Node) -> bool:
-    return node.definition is None or node.definition.is_async or node.op in node.graph.custom_ops
 
 
 def find_conditions(frames: Frames) -> dict[Node, Gates]:

@@ -10,7 +10,9 @@ from jitflow import dtypes
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
 from jitflow.ops.definition import OpDef
+from jitflow.ops.maths.user_functions import NamedFunctionDef
 from jitflow.ops.user import INPUT_TYPES, OUTPUT_TYPES, Declaration, UserOpDef
+from jitflow.passes.scalar_functions import supply_scalar_functions
 
 Supply = UserOpDef | Callable[..., Any]  # a bare function takes over the declaration of what it replaces
 
@@ -18,14 +20,17 @@ Supply = UserOpDef | Callable[..., Any]  # a bare function takes over the declar
 @dataclass
 class SuppliedOps:
     by_op: dict[str | OpDef, Supply] = field(default_factory=dict)  # by op type, or by the definition to replace
+    scalar_functions: dict[str, NamedFunctionDef] = field(default_factory=dict)
     _declared: dict[Any, UserOpDef] = field(default_factory=dict)  # shared by all plans, as is max_concurrency
 
     def define_unknown(self, graph: DataflowGraph) -> None:
         """For a base graph, whose other nodes stay as they are."""
+        supply_scalar_functions(graph, self.scalar_functions)
         if self.by_op:
             self._define([node for node in graph.nodes if node.definition is None])
 
     def apply(self, graph: DataflowGraph) -> None:
+        supply_scalar_functions(graph, self.scalar_functions)
         if self.by_op:
             self._define(graph.nodes)
 

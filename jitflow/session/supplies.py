@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from jitflow.build.scalar_functions import ElementwiseOp
 from jitflow.build.user_ops import UserOp
 from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.graph.graph import DataflowGraph
@@ -23,12 +24,16 @@ def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
     if isinstance(ops, Mapping):
         return SuppliedOps(dict(_replacement(key, function, built_with) for key, function in ops.items()))
     by_name: dict[str | OpDef, Supply] = {}
+    scalar_functions = {}
     for op in ops:
+        if isinstance(op, ElementwiseOp):
+            scalar_functions[op.name] = op.definition
+            continue
         if not isinstance(op, UserOp):
             raise InvalidArgumentError(f"{op!r:.60} is not an op; make it one with @jf.op")
         if op.definition not in built_with and by_name.setdefault(op.name, op.definition) is not op.definition:
             raise InvalidArgumentError(f"ops holds two ops named '{op.name}'")
-    return SuppliedOps(by_name)
+    return SuppliedOps(by_name, scalar_functions)
 
 
 def check_matches(keys: Iterable[str | UserOp], graph: DataflowGraph) -> None:

@@ -116,11 +116,16 @@ def test_a_function_that_cannot_be_copied_still_runs():
     assert run(jf.elementwise(lambda x: x + lock.locked()), np.int32(5)) == 5
 
 
-def test_an_export_holds_only_the_name():
+def test_an_export_holds_only_the_name_and_a_session_supplies_the_function():
     with jf.Graph() as graph:
-        huber(jf.placeholder(jf.float32))
-    node = graph.to_graph_def().node[-1]
-    assert (node.op, sorted(node.attr)) == ("huber", ["Tin", "Tout"])
+        huber(jf.placeholder(jf.float32, name="x"))
+    exported = graph.to_graph_def()
+    assert (exported.node[-1].op, sorted(exported.node[-1].attr)) == ("huber", ["Tin", "Tout"])
+    with jf.Session(exported, jit="off", ops=[huber]) as session:
+        assert session.run_sync("huber:0", {"x:0": 3.0}) == 2.5
+    exported.node[-1].attr["Tin"].list.type[0] = jf.float64.code
+    with pytest.raises(jf.errors.InvalidArgumentError, match="must be float64"):
+        jf.Session(exported, ops=[huber])
 
 
 def test_a_file_cannot_supply_a_function():
