@@ -7,6 +7,8 @@ from typing import Any
 
 from jitflow.native.language import inlined, routine
 
+MURMUR_FACTOR = 0xC6A4A7935BD1E995  # also what joins two fingerprints into one
+
 
 def fingerprinter(word: Callable[[int], Any], read: Callable[[Any, int, int], Any]) -> Callable[[Any, int], Any]:
     """Make `fingerprint(text, length)`.

@@ -72,9 +72,12 @@ class Table:
 
     def export(self) -> tuple[Array, Array]:
         with self._lock:
-            keys, values = list(self._entries), list(self._entries.values())
+            return self._as_arrays(self._entries)
+
+    def _as_arrays(self, entries: dict[Any, Any]) -> tuple[Array, Array]:
         key_type, value_type, value_shape = self.schema
-        return np.array(keys, key_type.dtype), np.array(values, value_type.dtype).reshape(len(keys), *value_shape)
+        values = np.array(list(entries.values()), value_type.dtype).reshape(len(entries), *value_shape)
+        return np.array(list(entries), key_type.dtype), values
 
     def _listed(self, keys: Array) -> list[Any]:
         return keys.ravel().tolist()
@@ -114,14 +117,14 @@ class StaticTable(Table):
                 raise FailedPreconditionError(f"the key {key!r} is given two values, {first!r} and {value!r}")
         with self._lock:
             if not self.is_initialised:
-                self._publish(keys, values)
+                self._publish(*self._as_arrays(entries))
                 self._entries, self.is_initialised = entries, True
             elif entries != self._entries:
                 raise FailedPreconditionError(f"the table '{self.name}' is already initialised, with other entries")
 
     def _publish(self, keys: Array, values: Array) -> None:
         cell = self.handle.handle
-        held_keys, held_values = hold(keys.ravel(), self.schema.key_type), hold(values.ravel(), self.schema.value_type)
+        held_keys, held_values = hold(keys, self.schema.key_type), hold(values, self.schema.value_type)
         with locked(cell):
             resize_container(ANY_THREAD, cell, TABLE_ITEMS)
             store(cell, KEYS, held_keys)

@@ -9,12 +9,13 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
+from jitflow.native.farmhash import MURMUR_FACTOR
 from jitflow.ops.arrays.arguments import check_indices, shaped, vector, with_rank
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import Sparse, SparseShapes, all_shaped, from_lengths, sparse_shapes, sparse_sizes
 from jitflow.ops.static import Static
 from jitflow.ops.strings.elements import each
-from jitflow.ops.strings.hashing import MURMUR_FACTOR, WORD_MASK, fingerprint, hash_each, keyed_hasher
+from jitflow.ops.strings.hashing import WORD_MASK, fingerprint, hash_each, keyed_hasher
 
 _COLUMNS = "indices: N*int64, values: *sparse_types, shapes: N*int64, dense_inputs: *dense_types"
 _OUTPUT = "output_indices: int64, output_values: {}, output_shape: int64"

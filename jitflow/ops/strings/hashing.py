@@ -9,13 +9,12 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.native.farmhash import fingerprinter
+from jitflow.native.farmhash import MURMUR_FACTOR, fingerprinter
 from jitflow.ops.definition import op
 from jitflow.ops.static import same_shape
 from jitflow.ops.strings.elements import each
 
 WORD_MASK = (1 << 64) - 1
-MURMUR_FACTOR = 0xC6A4A7935BD1E995
 _MURMUR_SEED = 0xDECAFCAFFE
 
 _fingerprint = fingerprinter(int, lambda text, offset, width: int.from_bytes(text[offset : offset + width], "little"))

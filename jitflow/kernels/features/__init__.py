@@ -1,0 +1,1 @@
+"""Native kernels for input features: tables, sparse tensors and Examples."""

@@ -1,0 +1,76 @@
+"""Which kernel serves a table, sparse or parsing node, and with what params."""
+
+from __future__ import annotations
+
+from jitflow import dtypes
+from jitflow.graph.node import Node
+from jitflow.kernels.arrays.basics import MOST_RANK
+from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.features import crossing, examples, lookup, sparse, wire
+from jitflow.native.unit import Unit
+from jitflow.ops.static import is_known
+
+_LIST_KINDS = {dtypes.string: wire.BYTES_LIST, dtypes.float32: wire.FLOAT_LIST, dtypes.int64: wire.INT64_LIST}
+_ROW_PARTITIONS = [("ROW_SPLITS",), ("FIRST_DIM_SIZE", "VALUE_ROWIDS")]
+_LARGEST_INT64 = (1 << 63) - 1
+
+
+@serves("LookupTableFind LookupTableFindV2")
+def _find(node: Node) -> Choice | None:
+    return Choice(Unit(lookup.find)) if node.attrs["Tin"] in (dtypes.string, dtypes.int32, dtypes.int64) else None
+
+
+@serves("LookupTableSize LookupTableSizeV2")
+def _size(node: Node) -> Choice:
+    return Choice(Unit(lookup.size))
+
+
+@serves("SparseReshape")
+def _reshape(node: Node) -> Choice:
+    return Choice(Unit(sparse.reshape))
+
+
+@serves("SparseFillEmptyRows")
+def _fill_empty_rows(node: Node) -> Choice | None:
+    return Choice(Unit(sparse.fill_empty_rows)) if node.attrs["T"].itemsize else None
+
+
+@serves("RaggedTensorToTensor")
+def _ragged_to_dense(node: Node) -> Choice | None:
+    kinds = node.attrs["row_partition_types"]
+    if (
+        not node.attrs["T"].itemsize
+        or kinds not in _ROW_PARTITIONS
+        or len(kinds) != node.attrs["num_row_partition_tensors"]
+    ):
+        return None
+    return Choice(Unit(sparse.ragged_to_matrix), (_ROW_PARTITIONS.index(kinds),))
+
+
+@serves("SparseCross")
+def _cross(node: Node) -> Choice | None:
+    sparse_count, buckets = node.attrs["N"], node.attrs["num_buckets"]
+    count = sparse_count + len(node.attrs["dense_types"])
+    is_served = node.attrs["out_type"] is dtypes.int64 and buckets >= 0 and 0 < count <= crossing.MOST_COLUMNS
+    if not is_served or sparse_count != len(node.attrs["sparse_types"]):
+        return None
+    return Choice(Unit(crossing.hashed_cross), (sparse_count, count, node.attrs["hash_key"], buckets or _LARGEST_INT64))
+
+
+@serves("ParseExample ParseExampleV2")
+def _parse(node: Node) -> Choice | None:
+    sparse_types, dense_types = node.attrs["sparse_types"], node.attrs["Tdense"]
+    types, shapes = sparse_types + dense_types, [shape.dims for shape in node.attrs["dense_shapes"]]
+    is_first_version = node.op == "ParseExample"
+    if (
+        not types
+        or not set(types) <= set(_LIST_KINDS)
+        or len(node.output_types) != 3 * len(sparse_types) + len(dense_types)
+    ):
+        return None
+    if len(shapes) != len(dense_types) or not all(is_known(shape) and len(shape) < MOST_RANK for shape in shapes):
+        return None
+    params = [len(sparse_types), len(types), len(node.inputs) - len(dense_types), is_first_version]
+    for dtype, shape in zip(types, [()] * len(sparse_types) + shapes, strict=True):
+        params += [_LIST_KINDS[dtype], len(shape), *shape, *[0] * (MOST_RANK - 1 - len(shape))]
+    return Choice(Unit(examples.parse), tuple(params))

@@ -1,0 +1,81 @@
+"""A hash index over a vector of integers or strings: open addressing, with each slot holding a place plus one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jitflow.kernels.arrays.basics import INT32_LIMIT, integer_at
+from jitflow.kernels.strings.spans import byte_at, length_at, same_bytes, text_at
+from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.primitives import bit_length, copy_bytes, stack_words, typed, words, zero_bytes
+from jitflow.native.values import Value, new_buffer
+
+_SLOT_BYTES = 4
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def _mix(state: Any, word: int) -> Any:
+    state = (state ^ np.uint64(word)) * _GOLDEN_RATIO
+    return state ^ state >> 32
+
+
+@inlined
+def _hash_text(text: int, length: int) -> Any:
+    state, room, tail = _mix(_GOLDEN_RATIO, length), stack_words(1), 0
+    for offset in range(0, length - WORD + 1, WORD):
+        copy_bytes(room, text + offset, WORD)
+        state = _mix(state, words(room)[0])
+    for offset in range(length & -WORD, length):
+        tail = tail << 8 | byte_at(text + offset)
+    return _mix(state, tail)
+
+
+@routine
+def _find_slot(index: int, keys: int, key: int, length: int) -> int:
+    """The slot that holds a key, or the free one where it belongs."""
+    slots, last = typed(Value(index).data, np.int32), Value(index).size // _SLOT_BYTES - 1
+    is_text = Value(keys).itemsize == 0
+    slot = np.int64(_mix(_hash_text(key, length) if is_text else _mix(_GOLDEN_RATIO, key), 0)) & last
+    while slots[slot]:
+        place = slots[slot] - 1
+        if is_text:
+            if length_at(keys, place) == length and same_bytes(text_at(keys, place), key, length):
+                break
+        elif integer_at(keys, place) == key:
+            break
+        slot = slot + 1 & last
+    return slot  # type: ignore[return-value]
+
+
+@inlined
+def place_of_text(index: int, keys: int, text: int, length: int) -> int:
+    """-1 if it is not among the keys."""
+    return typed(Value(index).data, np.int32)[_find_slot(index, keys, text, length)] - 1
+
+
+@inlined
+def _slot_of_element(index: int, keys: int, tensor: int, place: int) -> int:
+    if Value(tensor).itemsize:
+        return _find_slot(index, keys, integer_at(tensor, place), 0)
+    return _find_slot(index, keys, text_at(tensor, place), length_at(tensor, place))
+
+
+@inlined
+def place_of_element(index: int, keys: int, tensor: int, place: int) -> int:
+    """Like `place_of_text`, for an element of a tensor of the keys' dtype."""
+    return typed(Value(index).data, np.int32)[_slot_of_element(index, keys, tensor, place)] - 1
+
+
+@routine
+def new_index(context: int, keys: int) -> int:
+    """0 if memory has run out. Of equal keys, the last is found."""
+    count = Value(keys).size
+    index = new_buffer(context, 2 * _SLOT_BYTES << bit_length(count)) if count < INT32_LIMIT - 1 else 0
+    if index:
+        zero_bytes(Value(index).data, Value(index).size)
+        for place in range(count):
+            typed(Value(index).data, np.int32)[_slot_of_element(index, keys, keys, place)] = place + 1
+    return index

@@ -1,0 +1,1 @@
+"""Native kernels for resizing images and choosing among boxes."""

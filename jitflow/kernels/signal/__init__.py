@@ -1,0 +1,1 @@
+"""Native kernels for sound and spectra."""

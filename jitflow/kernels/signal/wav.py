@@ -1,0 +1,66 @@
+"""DecodeWav, for files with the plain 44-byte header."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jitflow.kernels.arrays.basics import INT32_LIMIT, abandon, deliver
+from jitflow.kernels.outputs import FLOAT32, INT32, data_of, give, new_small_rank
+from jitflow.kernels.strings.spans import length_at, text_at
+from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
+from jitflow.native.language import inlined, routine
+from jitflow.native.primitives import typed, zero_bytes
+from jitflow.native.values import Value, new_scalar
+
+_RIFF, _WAVE, _FORMAT, _DATA = (int.from_bytes(name, "little") for name in (b"RIFF", b"WAVE", b"fmt ", b"data"))
+_HEADER_BYTES, _FORMAT_BYTES = 44, 16
+_PCM, _BITS = 1, 16
+_signed: Any = np.int64
+_UNIT = np.float32(2**-15)
+
+
+@inlined
+def _to_floats(target: int, source: int, count: int, target_step: int, source_step: int) -> None:
+    for sample in range(count):
+        typed(target, np.float32)[sample * target_step] = (
+            np.float32(typed(source, np.int16)[sample * source_step]) * _UNIT
+        )
+
+
+@routine
+def decode(call: int) -> int:
+    """The params are the desired numbers of samples and channels."""
+    context, contents = Call(call).context, input_of(call, 0)
+    if Value(contents).rank or length_at(contents, 0) < _HEADER_BYTES:
+        return DECLINED
+    start = text_at(contents, 0)
+    longs, shorts = typed(start, np.uint32), typed(start, np.uint16)
+    channels, rate, size = _signed(shorts[11]), _signed(longs[6]), _signed(longs[10])
+    has_chunks = longs[0] == _RIFF and longs[2] == _WAVE and longs[3] == _FORMAT and longs[4] == _FORMAT_BYTES
+    is_pcm = (
+        shorts[10] == _PCM and shorts[17] == _BITS and shorts[16] == 2 * channels and longs[7] == 2 * channels * rate
+    )
+    if not (has_chunks and is_pcm and longs[9] == _DATA and size == length_at(contents, 0) - _HEADER_BYTES):
+        return DECLINED
+    if channels < 1 or rate >= INT32_LIMIT:
+        return DECLINED
+    stored = size // (2 * channels)
+    rows = stored if param_of(call, 0) == -1 else param_of(call, 0)
+    columns = channels if param_of(call, 1) == -1 else param_of(call, 1)
+    audio = new_small_rank(context, FLOAT32, 4, 2, rows, columns, 0)
+    status = deliver(call, audio, 0)
+    if status != DONE:
+        return status
+    if not (sample_rate := give(call, 1, new_scalar(context, INT32, 4))):
+        return abandon(call, 1)
+    typed(data_of(sample_rate), np.int32)[0] = rate
+    count, sound = min(rows, stored), start + _HEADER_BYTES
+    if columns == channels:
+        _to_floats(data_of(audio), sound, count * channels, 1, 1)
+    else:
+        for column in range(columns):
+            _to_floats(data_of(audio) + 4 * column, sound + 2 * min(column, channels - 1), count, columns, channels)
+    zero_bytes(data_of(audio) + 4 * count * columns, 4 * (rows - count) * columns)
+    return DONE

@@ -1,0 +1,102 @@
+"""Which kernel serves a node that works on strings, and with what params."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.graph.node import Node
+from jitflow.kernels.choice import Choice, choose, serves
+from jitflow.kernels.strings import elementwise, moving, tokens
+from jitflow.native.language import WORD
+from jitflow.native.unit import Unit
+from jitflow.ops.strings.elements import encoded
+from jitflow.ops.strings.tokens import MOST_NGRAM_WIDTH
+
+
+def _text_params(attr: str) -> list[int]:
+    text = encoded(attr)
+    return [len(text), *np.frombuffer(text + bytes(-len(text) % WORD), np.int64).tolist()]
+
+
+def _with_spans_for_strings(node: Node) -> Node:
+    assert node.definition
+    twin = copy.copy(node)
+    twin.attrs = {name: dtypes.int64 if value is dtypes.string else value for name, value in node.attrs.items()}
+    twin.ports = node.definition.ports(twin.attrs)
+    return twin
+
+
+@serves(
+    "Fill ZerosLike BroadcastTo Tile Pack Unpack Concat ConcatV2 Split SplitV Slice StridedSlice Transpose ReverseV2"
+    " Pad PadV2 Gather GatherV2 GatherNd DynamicPartition SparseToDense SparseFillEmptyRows RaggedTensorToTensor"
+    " TensorListFromTensor TensorListStack TensorListGather"
+)
+def _move_strings(node: Node) -> Choice | None:
+    has_strings = any(value is dtypes.string for value in node.attrs.values())
+    inner = choose(_with_spans_for_strings(node)) if has_strings else None
+    if inner is None:
+        return None
+    output = 1 if node.op == "SparseFillEmptyRows" else moving.EVERY_OUTPUT
+    return Choice(Unit(moving.through_spans), (inner.unit, output, *inner.params))
+
+
+@serves("Equal NotEqual")
+def _compare(node: Node) -> Choice | None:
+    return Choice(Unit(elementwise.compare), (node.op == "NotEqual",)) if node.attrs["T"] is dtypes.string else None
+
+
+@serves("StringToHashBucketFast")
+def _hash(node: Node) -> Choice | None:
+    count = node.attrs["num_buckets"]
+    return Choice(Unit(elementwise.hash_buckets), (count,)) if count > 0 else None
+
+
+@serves("StringLower StringUpper")
+def _change_case(node: Node) -> Choice | None:
+    encoding, first = node.attrs["encoding"], ord("A" if node.op == "StringLower" else "a")
+    return Choice(Unit(elementwise.change_case), (first, bool(encoding))) if encoding in ("", "utf-8") else None
+
+
+@serves("AsString")
+def _as_string(node: Node) -> Choice | None:
+    assert node.definition
+    is_plain = all(node.attrs[name] == default for name, default in node.definition.defaults.items())
+    return (
+        Choice(Unit(elementwise.integers_as_text))
+        if is_plain and node.attrs["T"] in (dtypes.int32, dtypes.int64)
+        else None
+    )
+
+
+@serves("StringSplit")
+def _split_at_bytes(node: Node) -> Choice:
+    return Choice(Unit(tokens.split), (tokens.AT_ANY_BYTE, not node.attrs["skip_empty"]))
+
+
+@serves("StringSplitV2")
+def _split_at_separator(node: Node) -> Choice | None:
+    return Choice(Unit(tokens.split), (tokens.AT_SEPARATOR, True)) if node.attrs["maxsplit"] < 0 else None
+
+
+@serves("StringJoin")
+def _join(node: Node) -> Choice | None:
+    return Choice(Unit(tokens.join), tuple(_text_params(node.attrs["separator"]))) if node.inputs else None
+
+
+@serves("ReduceJoin")
+def _reduce_join(node: Node) -> Choice:
+    return Choice(Unit(tokens.reduce_join), (node.attrs["keep_dims"], *_text_params(node.attrs["separator"])))
+
+
+@serves("StringNGrams")
+def _ngrams(node: Node) -> Choice | None:
+    widths, pad_width = node.attrs["ngram_widths"], node.attrs["pad_width"]
+    if min(widths, default=0) < 1 or max(*widths, pad_width) > MOST_NGRAM_WIDTH:
+        return None
+    texts = [word for name in ("separator", "left_pad", "right_pad") for word in _text_params(node.attrs[name])]
+    return Choice(
+        Unit(tokens.ngrams), (pad_width, node.attrs["preserve_short_sequences"], len(widths), *widths, *texts)
+    )
