@@ -55,7 +55,7 @@ def is_served(made, tolerance=0.0):
 
 
 def check_native(op, *inputs, tolerance=0.0, **attrs):
-    """The native kernel must serve this call, and serve or decline it rightly with each of many changes to its inputs."""
+    """The native kernel must serve this call, and rightly serve or decline many spoilt versions of it."""
     made = call(op, *inputs, **attrs)
     assert is_served(made, tolerance), f"{op} declined"
     for seed in range(30):

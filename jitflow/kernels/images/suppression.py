@@ -31,7 +31,8 @@ def _setting(call: int, index: int, default: Any) -> Any:
 def _sift_down(heap: int, count: int, place: int) -> None:
     keys = words(heap)
     key = keys[place]
-    while (child := 2 * place + 1) < count:
+    while 2 * place + 1 < count:
+        child = 2 * place + 1
         child += child + 1 < count and keys[child + 1] > keys[child]
         if keys[child] < key:
             break
@@ -92,7 +93,8 @@ def _give_results(call: int, chosen: int, count: int) -> int:
     indices, scores = give(call, 0, new_small_rank(context, INT32, 4, 1, length, 0, 0)), 0
     if outputs == 3:
         scores = give(call, 1, new_small_rank(context, FLOAT32, 4, 1, length, 0, 0))
-    if outputs > 1 and (total := give(call, outputs - 1, new_scalar(context, INT32, 4))):
+    total = give(call, outputs - 1, new_scalar(context, INT32, 4)) if outputs > 1 else 0
+    if total:
         typed(data_of(total), np.int32)[0] = count
     if not has_all_outputs(call):
         return abandon(call, outputs)

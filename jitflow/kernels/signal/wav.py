@@ -53,7 +53,8 @@ def decode(call: int) -> int:
     status = deliver(call, audio, 0)
     if status != DONE:
         return status
-    if not (sample_rate := give(call, 1, new_scalar(context, INT32, 4))):
+    sample_rate = give(call, 1, new_scalar(context, INT32, 4))
+    if not sample_rate:
         return abandon(call, 1)
     typed(data_of(sample_rate), np.int32)[0] = rate
     count, sound = min(rows, stored), start + _HEADER_BYTES

@@ -22,7 +22,8 @@ def _converted_list(context: int, tensors: int, dtype: int) -> int:
     """A TensorList of strings as one of spans, or the other way round; 0 if that fails."""
     converted, missing = copy_sequence(context, tensors), 0
     for slot in range(FIRST, Container(tensors).count if converted else 0):
-        if item := items_of(tensors)[slot]:
+        item = items_of(tensors)[slot]
+        if item:
             new = from_spans(context, retain(item)) if dtype == STRING else to_spans(context, item)
             put_item(context, converted, slot, new)
             missing += new == 0

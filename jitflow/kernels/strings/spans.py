@@ -123,7 +123,8 @@ def from_spans(context: int, spans: int) -> int:
         data = Value(strings).data
         end = words(data)[0]
         for index in range(size):
-            if count := items[index] >> _ADDRESS_BITS:
+            count = items[index] >> _ADDRESS_BITS
+            if count:
                 move(data + end, items[index] & _ADDRESS_MASK, count)
                 end += count
             words(data)[index + 1] = end
