@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 from jitflow.errors import OpError
 
-_SUBCOMMANDS = ("show", "run")
+_SUBCOMMANDS = ("show", "run", "compile", "cache")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

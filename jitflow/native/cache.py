@@ -18,6 +18,8 @@ _SUFFIX = ".jitflow"
 _DIGEST_BYTES = 32
 _DEFAULT_MEGABYTES = 256
 
+_unchecked: dict[Path, int] = {}  # the bytes written to a folder since its size was last checked
+
 
 class Code(NamedTuple):
     image: bytes  # an object file
@@ -74,7 +76,13 @@ def write(unit: Unit, code: Code) -> None:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
-    evict(size_limit())
+    # Looking at every entry after each write would take quadratic time, so some room is kept for those in between.
+    margin = size_limit() // 16
+    if _unchecked.setdefault(path.parent, margin) + len(body) >= margin:
+        _unchecked[path.parent] = 0
+        evict(size_limit() - margin)
+    else:
+        _unchecked[path.parent] += len(body)
 
 
 def entries() -> list[Entry]:

@@ -12,7 +12,7 @@ from jitflow.native.cache import Code
 from jitflow.native.sources import PACKAGE
 from jitflow.native.unit import Unit
 
-_SERVE = "import sys; sys.path[:] = sys.argv[1:]; from jitflow.native.worker import serve; serve()"
+_SERVE = "import os, sys; os.nice(10); sys.path[:] = sys.argv[1:]; from jitflow.native.worker import serve; serve()"
 
 
 class CompileError(Exception):
@@ -81,7 +81,7 @@ def _start() -> subprocess.Popen[bytes]:
         stdout=subprocess.PIPE,
         bufsize=0,  # buffered pipes have locks, which a fork or the interpreter's exit may find held
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-        start_new_session=True,  # Ctrl-C is for the application
+        process_group=0,  # Ctrl-C is for the application
     )
 
 

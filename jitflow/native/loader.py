@@ -18,32 +18,34 @@ from jitflow.native.unit import ENTRY, Unit
 
 RUNTIME = Unit(runtime.services)
 
+_MOST_COMPILERS = 2  # each takes some 300 MB once it has imported Numba
+
 
 class _Lane:
-    """A queue of units with a thread that lives only while there is work."""
+    """A queue of units, with threads that live only while there is work."""
 
-    def __init__(self, name: str, work: Callable[[Unit], None]) -> None:
-        self._name, self._work = name, work
+    def __init__(self, name: str, work: Callable[[Unit], None], most_threads: int) -> None:
+        self._name, self._work, self._most_threads = name, work, most_threads
         self.reset()
 
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._waiting: deque[Unit] = deque()
-        self._busy = False
+        self._threads = 0
 
     def put(self, unit: Unit) -> None:
         with self._lock:
             self._waiting.append(unit)
-            if self._busy:
+            if self._threads == self._most_threads:
                 return
-            self._busy = True
+            self._threads += 1
         threading.Thread(target=self._serve, name=self._name, daemon=True).start()
 
     def _serve(self) -> None:
         while True:
             with self._lock:
                 if not self._waiting:
-                    self._busy = False
+                    self._threads -= 1
                     return
                 unit = self._waiting.popleft()
             self._work(unit)
@@ -55,9 +57,10 @@ class Loader:
         self._services: dict[str, int] = {}
         self._unlinked: list[tuple[Unit, bytes]] = []  # these wait for the runtime
         self._llvm = threading.RLock()  # also taken to fork and to exit, neither of which may happen inside LLVM
-        self._compiler = Compiler()
-        self._cache_lane = _Lane("jitflow-load", self._guarded(self._from_cache))
-        self._compile_lane = _Lane("jitflow-compile", self._guarded(self._from_source))
+        self._compilers = [Compiler() for _ in range(min(_MOST_COMPILERS, os.cpu_count() or 1))]
+        self._idle_compilers = list(self._compilers)
+        self._cache_lane = _Lane("jitflow-load", self._guarded(self._from_cache), 1)
+        self._compile_lane = _Lane("jitflow-compile", self._guarded(self._from_source), len(self._compilers))
         self._cache_trouble: OSError | None = None
         self._warned_of_cache = False
         self._exiting = False
@@ -114,7 +117,11 @@ class Loader:
 
     def _from_source(self, unit: Unit) -> None:
         self._check_runtime()
-        code = self._compiler.compile(unit)
+        compiler = self._idle_compilers.pop()
+        try:
+            code = compiler.compile(unit)
+        finally:
+            self._idle_compilers.append(compiler)
         try:
             cache.write(unit, code)
         except OSError as error:
@@ -146,14 +153,17 @@ class Loader:
 
     def _at_exit(self) -> None:
         self._exiting = True
-        self._compiler.stop()
+        for compiler in self._compilers:
+            compiler.stop()
         with self._llvm:
             pass
 
     def _in_forked_child(self) -> None:
         """The threads are gone, so whatever was under way must be requested again."""
         self._llvm = threading.RLock()
-        self._compiler.disown()
+        for compiler in self._compilers:
+            compiler.disown()
+        self._idle_compilers = list(self._compilers)
         self._cache_lane.reset()
         self._compile_lane.reset()
         self._unlinked.clear()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -67,6 +68,10 @@ class GraphCallable:
             await execution.prepare(self._planner, run, self._planned, self._in_order(values, named), insist=True)
         finally:
             runner.dismiss(run)
+
+    async def _warm_up_for_any_shape(self) -> None:
+        while compiling := self._plan.compile_for_any_shape():
+            await asyncio.shield(asyncio.wrap_future(compiling))
 
     def with_options(self, timeout: float | None = None) -> Self:
         """A copy whose calls have these options."""

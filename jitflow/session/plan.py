@@ -119,11 +119,24 @@ class Plan:
         with tiering.lock:
             self._forget_parents_work()
             chosen = self._select(shapes, insist or tiering.jit != "auto")
-            failures = [tier.failure for tier in self._tiers.values() if tier.failure]
-        LOADER.warn_of_cache_trouble()
-        if failures:
-            tiering.warn_once(failures[0])
+        self._warn_of_failures()
         return chosen
+
+    def compile_for_any_shape(self) -> Future[None] | None:
+        """Start on the code for shapes that have none of their own. Returns a future after which to ask again."""
+        keys = {"off": [], "unfused": [_UNFUSED]}.get(self._tiering.jit, [_UNFUSED, _GENERIC])
+        with self._tiering.lock:
+            self._forget_parents_work()
+            tiers = [self._tier(key) for key in keys]
+        self.hurry()
+        self._warn_of_failures()
+        return next((tier.done for tier in tiers if not tier.done.done()), None)
+
+    def _warn_of_failures(self) -> None:
+        LOADER.warn_of_cache_trouble()
+        for tier in list(self._tiers.values()):
+            if tier.failure:
+                self._tiering.warn_once(tier.failure)
 
     def _select(self, shapes: FeedShapes, must_wait: bool) -> Executable | Future[None]:
         self._calls += 1

@@ -139,6 +139,15 @@ class Session:
     def list_devices(self) -> list[str]:
         return [str(device) for device in local_cpus(self._source.current().options.cpu_devices)]
 
+    def explain(self, fetches: Any, feeds: Any = (), *, targets: Any = ()) -> str:
+        """The plan for such a run. Given a dict of values as `feeds`, it is the one specialised to their shapes."""
+        from jitflow.session.explanation import explain
+
+        request, _ = self._request(fetches, list(feeds) if isinstance(feeds, Mapping) else _listed(feeds), targets, {})
+        base, plan = self._planner.plan(request, may_block=True).result()
+        arrays = execution.feed_arrays(plan, list(feeds.values())) if isinstance(feeds, Mapping) else None
+        return explain(base, plan, request, self._planner.tiering.jit, arrays)
+
     def dump_state(self) -> str:
         """For each run in flight: its frames and iterations, the nodes that wait and for what, and the tensors held."""
         runs = self._runner.runs

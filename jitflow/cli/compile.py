@@ -1,0 +1,78 @@
+"""Fill the cache with a model's compiled code, so that its first runs are fast. Nothing is run.
+
+Give example INPUTs, as to `jitflow run`, or their shapes with --shape, to compile code that is specialised to them.
+Without either, each signature is compiled for the shapes that it declares, and for any others. The code suits only
+CPUs with this one's features, so compile on the kind of machine that will serve.
+"""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jitflow.cli.arrays import read_inputs
+from jitflow.cli.cache import summary
+from jitflow.cli.selection import add_model_arguments, chosen_signature, select
+from jitflow.errors import FailedPreconditionError, FallbackWarning
+from jitflow.formats.model_files import Signature
+from jitflow.model.model import start_model
+from jitflow.model.stored import StoredModel
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="example inputs; see `jitflow run --help`")
+    parser.add_argument("--feed", metavar="INPUT", action="append", default=[], help="an INPUT, as an option")
+    parser.add_argument(
+        "--shape", metavar="NAME=8,28,28", type=_named_shape, action="append", default=[], help="an input's shape"
+    )
+
+
+def main(arguments: argparse.Namespace) -> None:
+    with warnings.catch_warnings(action="error", category=FallbackWarning):
+        try:
+            asyncio.run(_compile(arguments))
+        except FallbackWarning as warning:
+            raise FailedPreconditionError(str(warning)) from None
+    print(summary())
+
+
+def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    parts = sizes.replace(",", " ").split()
+    if not name or not all(part.isdecimal() for part in parts):
+        raise argparse.ArgumentTypeError(f"expected a name and sizes, such as x=8,28,28, not {text!r}")
+    return name, tuple(map(int, parts))
+
+
+async def _compile(arguments: argparse.Namespace) -> None:
+    stored = StoredModel(arguments.model, arguments.tags)
+    is_chosen = arguments.inputs or arguments.feed or arguments.shape or arguments.fetch or arguments.signature
+    values: dict[str, Any] = {}
+    signatures = list(stored.signatures.values()) or [stored.guessed]
+    if is_chosen:
+        declared = chosen_signature(stored, arguments).inputs
+        values = read_inputs(arguments.inputs + arguments.feed, declared)
+        signatures = [select(stored, arguments, [*values, *dict(arguments.shape)] or declared)]
+    async with await start_model(stored) as model:
+        for signature in signatures:
+            await _compile_signature(model.session, signature, values, dict(arguments.shape))
+
+
+async def _compile_signature(
+    session: Any, signature: Signature, values: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]]
+) -> None:
+    function = session.make_callable(dict(signature.outputs), dict(signature.inputs))
+    examples = dict(values)
+    for key, spec in function.inputs.items():
+        shape = shapes.get(key, spec.shape)
+        if key not in examples and shape is not None and None not in shape:
+            examples[key] = np.full(shape, 0 if spec.dtype.itemsize else b"", spec.dtype)
+    await function._warm_up_for_any_shape()
+    if len(examples) == len(signature.inputs):
+        await function.warm_up(**examples)
