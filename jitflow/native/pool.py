@@ -82,10 +82,19 @@ def parallel_for(context: int, task: int, argument: int, count: int, nanoseconds
     if not pool.started or atomic_load(pool.parked):
         _call_workers(local.pool, local.threads, nanoseconds)
     _work(local.pool, 0)
-    spins = 0
-    while atomic_load(pool.unfinished):
-        spins = _spin(spins)
+    if atomic_load(pool.unfinished):
+        _await_workers(local.pool)
     atomic_store(pool.busy, 0)
+
+
+@routine
+def _await_workers(address: int) -> None:
+    """On a busy machine a yield costs a whole time slice, so it comes only once a worker seems to be held up."""
+    started = clock()
+    while atomic_load(Pool(address).unfinished):
+        pause()
+        if clock() - started > _SPIN_NANOSECONDS:
+            sched_yield()
 
 
 @inlined

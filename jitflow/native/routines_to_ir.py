@@ -1,32 +1,47 @@
-"""Routines to LLVM modules, through Numba. Only the compiling process imports this."""
+"""Routines to LLVM modules, through Numba. Only the compiling process imports this.
+
+Numba would make machine code for each routine on its own, with all that it calls linked in. Here each is only lowered,
+once for each list of argument types, and a unit's routines are linked and optimised together.
+"""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-import numba
 from llvmlite import binding
-from numba.extending import register_jitable
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import AOTCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global
+from numba.extending import lower_builtin
 
 from jitflow.native import intrinsics, primitives
 from jitflow.native.language import ROUTINES, SERVICES, STRUCTS
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _taught: set[Any] = set()
+_libraries: dict[str, Any] = {}  # by the symbol of the routine that each defines
 
 
+@global_compiler_lock
 def module_of(entries: Mapping[str, Callable[..., Any]]) -> binding.ModuleRef:
     """One unoptimised module that has each routine, under its symbol, as a C function of 64-bit ints."""
     _teach_new_definitions()
     module = binding.parse_assembly("")
-    waiting = dict(entries)
+    waiting, linked = list(entries), set(entries)
     while waiting:
-        symbol, function = waiting.popitem()
-        module.link_in(_with_c_entry(function, symbol))
-        declared = [function.name for function in module.functions if function.is_declaration]
-        waiting |= {name: intrinsics.ADDRESS_TAKEN[name] for name in declared if name in intrinsics.ADDRESS_TAKEN}
+        symbol = waiting.pop()
+        function = entries.get(symbol) or intrinsics.ADDRESS_TAKEN.get(symbol)
+        part = binding.parse_assembly(_c_entry(function, symbol) if function else _text_of(symbol))
+        declared = {each.name for each in part.functions if each.is_declaration}
+        needed = declared & (_libraries.keys() | intrinsics.ADDRESS_TAKEN.keys()) - linked
+        waiting += sorted(needed)
+        linked |= needed
+        module.link_in(part)
     return module
 
 
@@ -37,40 +52,71 @@ def _teach_new_definitions() -> None:
     for struct in filter(is_new, STRUCTS):
         intrinsics.teach_struct(struct)
     for function in filter(is_new, ROUTINES):
-        register_jitable(forceinline=ROUTINES[function], **_OPTIONS)(function)
+        _teach_routine(function)
     for symbol, function in SERVICES.items():
         if is_new(function):
             intrinsics.teach_service(function, symbol)
     for function, (symbol, returns_word) in primitives.c_functions().items():
         if is_new(function):
             intrinsics.teach_c_function(function, symbol, returns_word)
+    cpu_target.target_context.refresh()
+
+
+def _teach_routine(function: Callable[..., Any]) -> None:
+    @infer
+    class Typing(AbstractTemplate):
+        key = function
+
+        def generic(self, args: Any, keywords: Any) -> Any:
+            parameters = inspect.signature(function)
+            ordered = parameters.bind(*args, **keywords).args
+            return _lowered(function, ordered).signature.replace(pysig=parameters)
+
+    infer_global(function, types.Function(Typing))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.call_internal(builder, _lowered(function, signature.args).fndesc, signature, args)
 
 
 @cache
-def _compiled(function: Callable[..., Any]) -> tuple[str, str]:
-    signature = (numba.int64,) * function.__code__.co_argcount
-    result = numba.njit(signature, **_OPTIONS)(function).overloads[signature]
-    returned = result.signature.return_type
-    if returned not in (numba.int64, numba.boolean, numba.none) and not isinstance(returned, numba.types.Literal):
+def _lowered(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", ROUTINES.get(function, False)
+    library = _codegen().create_library(function.__name__)
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    result = compiler.compile_extra(*contexts, function, argument_types, None, flags, {}, library)
+    _libraries[result.fndesc.mangled_name] = library
+    return result
+
+
+@cache
+def _codegen() -> Any:
+    return AOTCPUCodegen("jitflow")
+
+
+@cache
+def _text_of(symbol: str) -> str:
+    _libraries[symbol].finalize()
+    return _libraries[symbol].get_llvm_str()
+
+
+def _c_entry(function: Callable[..., Any], symbol: str) -> str:
+    result = _lowered(function, (types.int64,) * function.__code__.co_argcount)
+    returned, name = result.signature.return_type, result.fndesc.mangled_name
+    if types.unliteral(returned) not in (types.int64, types.boolean, types.none):
         raise TypeError(f"{function.__name__} must return an int, a bool or nothing, not {returned}")
-    return result.library.get_llvm_str(), result.fndesc.mangled_name
-
-
-def _with_c_entry(function: Callable[..., Any], symbol: str) -> binding.ModuleRef:
-    text, name = _compiled(function)
     params = [f"i64 %a{index}" for index in range(function.__code__.co_argcount)]
     # Numba's own convention returns a status, and the result and any exception through pointers.
-    entry = f"""
+    arguments = ", ".join(["ptr %result", "ptr %exception", *params])
+    return f"""
+        declare i32 @"{name}"({arguments})
         define i64 @"{symbol}"({", ".join(params)}) {{
           %result = alloca i64
           %exception = alloca ptr
           store i64 0, ptr %result
-          call i32 @"{name}"({", ".join(["ptr %result", "ptr %exception", *params])}) alwaysinline
+          call i32 @"{name}"({arguments}) alwaysinline
           %value = load i64, ptr %result
           ret i64 %value
         }}"""
-    module = binding.parse_assembly(text + entry)
-    for defined in module.functions:
-        if not defined.is_declaration and defined.name != symbol:
-            defined.linkage = "internal"
-    return module

@@ -193,13 +193,12 @@ def retain(handle: int) -> int:
 def release(context: int, handle: int) -> None:
     """Drop one reference to a value, which must not be 0."""
     value = Value(handle)
-    if value.flags:
-        if not value.flags & CONSTANT:
-            release_any(context, handle)
-    elif value.refs == 1:
-        give_block(context, handle, value.size_class)
-    else:
+    if value.refs > 1 and not value.flags & (SHARED | CONSTANT):
         value.refs -= 1
+    elif not value.flags:
+        give_block(context, handle, value.size_class)
+    elif not value.flags & CONSTANT:
+        release_any(context, handle)
 
 
 @service

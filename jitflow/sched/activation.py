@@ -50,7 +50,7 @@ def shuffle_ready(run: RunState) -> None:
         push_ready(run, pop_ready(run))
 
 
-@routine
+@inlined
 def activate(run: RunState, node: NodeInfo, iteration: int, outputs: int, is_dead: bool) -> None:
     """Hand a node's outputs, and the references to them, to its successors in `iteration`."""
     values = words(outputs)

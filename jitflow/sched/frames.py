@@ -74,7 +74,7 @@ def _add_iteration(run: RunState, frame: Frame, number: int) -> int:
     return address
 
 
-@inlined
+@routine
 def _deliver(run: RunState, node: NodeInfo, iteration: int, value: int) -> None:
     words(run.outputs)[0] = value
     activate(run, node, iteration, run.outputs, value == 0)
