@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 from jitflow.fusion.candidates import Role, axes_of_reduction, operands_of, role_of, without_ones
 from jitflow.fusion.gates import find_conditions, find_waits
@@ -17,6 +18,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import forward_sources
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS
+from jitflow.ops.attrs import Shape
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.maths.program import cost_of_op
 from jitflow.passes.rewrite import must_run
@@ -46,6 +48,7 @@ class _Grouping:
         self._roles = {node: role for node in frames.of if (role := self._role(node))}
         self._conditions = find_conditions(frames) if self._roles else {}
         self._waits = find_waits(frames) if self._roles else {}
+        self._domains = {node: _domain(node, role) for node, role in self._roles.items()}
         self._levels: dict[Node, int] = {}
         self._leaders: dict[Node, Node] = {}
         self._group_of: dict[Node, _Group] = {}
@@ -79,14 +82,11 @@ class _Grouping:
             return False
         if source in node.control_inputs or source.assigned_device != node.assigned_device:
             return False
-        given, made = Port(source, 0), Port(node, 0)
         if self._conditions[source] != self._conditions[node]:
             return False
-        if taking is Role.FREE_MAP:
-            return static_of(given).shape == static_of(made).shape
-        if taking is Role.MAP:
-            return without_ones(known_shape(given) or ()) == without_ones(known_shape(made) or ())
-        return node.inputs.count(given) == operands_of(node).count(given)
+        if taking is Role.JOIN:
+            return Port(source, 0) in operands_of(node)
+        return self._domains[source] == self._domains[node] and (taking is giving or node.inputs[0].node is source)
 
     def _place(self, node: Node) -> None:
         """Give the node its level, and join it to the nodes of that level that can feed it."""
@@ -125,9 +125,7 @@ class _Grouping:
                 yield group
 
     def _most_code(self, node: Node) -> int:
-        shapes = [known_shape(port) for port in (*operands_of(node), Port(node, 0))]
-        is_scalar = all(shape is not None and not without_ones(shape) for shape in shapes)
-        return _MOST_SCALAR_CODE if is_scalar else _MOST_VECTOR_CODE
+        return _MOST_SCALAR_CODE if self._domains[node] == () else _MOST_VECTOR_CODE
 
     def _join_only_consumer(self, group: _Group) -> None:
         leaving = [
@@ -144,6 +142,12 @@ class _Grouping:
         if target.code + group.code <= self._most_code(group.nodes[0]) and len(operands) <= MOST_OPERANDS:
             target.code, target.operands = target.code + group.code, operands
             self._group_of.update(dict.fromkeys(group.nodes, target))
+
+
+def _domain(node: Node, role: Role) -> Shape:
+    """The sizes of the loops that the node runs in."""
+    shape = static_of(node.inputs[0] if role is Role.REDUCE else Port(node, 0)).shape
+    return shape if role is Role.FREE_MAP else without_ones(cast(Dims, shape))
 
 
 def _reduced_among_loops(node: Node) -> Dims:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from jitflow.fusion.batch_norm import expand_batch_norms
 from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
@@ -26,6 +27,7 @@ PASSES: list[Callable[[DataflowGraph], object]] = [
     restore_dilations,
     fold_epilogues,
     hoist_input_products,
+    expand_batch_norms,
     fuse_elementwise,
     fuse_loops,
 ]

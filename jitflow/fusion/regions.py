@@ -59,6 +59,7 @@ class ProgramWriter:
         self._read: set[int] = set()
         self._nests: dict[Dims, _Steps] = {}
         self._computed: dict[Port, int] = {}
+        self._fetched: dict[tuple[Port, Dims, Dims], int] = {}
 
     def write(self, members: Sequence[Node], results: Sequence[Port]) -> Program:
         """`members` are in topological order. One reads another only at the same index, and never a reduced result."""
@@ -92,8 +93,11 @@ class ProgramWriter:
         """The step that gives `port`, taken to have the shape `own` and broadcast to `shape`."""
         if port in self._computed:
             return self._computed[port]
-        if literal := literal_of(port):
-            return self._nest(shape).add(literal)
+        if (key := (port, own, shape)) not in self._fetched:
+            self._fetched[key] = self._nest(shape).add(literal_of(port) or self._read_of(port, own, shape))
+        return self._fetched[key]
+
+    def _read_of(self, port: Port, own: Dims, shape: Dims) -> Read:
         view = self._views.get(port) or View.whole(port)
         if view.path:
             self.views_used.append(view)
@@ -102,7 +106,7 @@ class ProgramWriter:
         self._read.add(index)
         moving = iter(_without_unit_axes(view.strides, view.shape))
         strides = (0,) * (len(shape) - len(own)) + tuple([0 if size == 1 else next(moving) for size in own])
-        return self._nest(shape).add(Read(index, view.offset, _without_unit_axes(strides, shape)))
+        return Read(index, view.offset, _without_unit_axes(strides, shape))
 
     def _put(self, port: Port, output: int, offset: int, strides: Dims, reducer: str = "", divisor: int = 1) -> None:
         shape = _shape(port)

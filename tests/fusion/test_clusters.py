@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import jitflow as jf
+from jitflow.fusion.batch_norm import expand_batch_norms
 from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.fusion.regions import program_of
 from jitflow.graph.inference import infer_statics
+from jitflow.graph.node import Port
 from jitflow.graph.order import topological_order
 from jitflow.ops.maths.fused import FUSED_OP
 from tests.support.kernels import run_native, run_numpy
@@ -50,6 +52,7 @@ def working_ops(graph):
 def fused_and_checked(build, *arrays, known_shapes=True, atol=1e-5):
     graph = plan(build, *arrays, known_shapes=known_shapes)
     expected = evaluate(graph, arrays)
+    expand_batch_norms(graph)
     fuse_elementwise(graph)
     for run in (run_numpy, run_native, lambda node, inputs: run_native(node, inputs, reusable=True)):
         for actual, wanted in zip(evaluate(graph, arrays, run), expected, strict=True):
@@ -96,6 +99,14 @@ def test_strided_reads_and_writes():
         return jf.stack([x[::-1, ::2] * 2.0, x[:, 1::2] + x[:, 3:4], x[:, :5]], -1), x[:, 0] - x[:, 7]
 
     assert fused_and_checked(build, normal(70, 10)) == [FUSED_OP] * 2
+
+
+def test_inference_batch_norm_joins_its_activation():
+    def build(x):
+        vectors = {name: np.abs(normal(5, seed=k)) for k, name in enumerate(["scale", "offset", "mean", "variance"])}
+        return jf.tanh(jf.raw_ops.FusedBatchNormV3(x=x, is_training=False, **vectors)[0])
+
+    assert fused_and_checked(build, normal(2, 3, 4, 5)) == [FUSED_OP]
 
 
 def test_a_small_operand_is_computed_on_its_own():
@@ -201,6 +212,20 @@ def test_a_loop_body_is_one_region_and_its_scalars_stay_apart():
 
     graph = plan(lambda x: jf.while_loop(lambda i, x, v: i * 2 < 9, step, (0, x, x))[1], normal(4))
     assert members_of(fuse_elementwise(graph)) == [["AddV2", "Mul", "Sub", "Tanh"]]
+
+
+def test_loop_variables_that_do_not_go_round_together_stay_apart():
+    def build(x):
+        return jf.while_loop(lambda i, a, b: i < 3, lambda i, a, b: (i + 1, (y := jf.exp(-a)), y * b), (0, x, x))[2]
+
+    assert members_of(fuse_elementwise(plan(build, normal(4)))) == [["Exp", "Mul", "Neg"]]
+    graph = plan(build, normal(4))
+    product = next(node for node in graph.nodes if node.op == "Mul")
+    (carry,) = product.out_nodes
+    goes_on = next(node for node in graph.nodes if node.op == "Less")
+    graph.set_input(carry, 0, Port(graph.add_node("Switch", [Port(product, 0), Port(goes_on, 0)]), 1))
+    infer_statics(graph)
+    assert members_of(fuse_elementwise(graph)) == [["Exp", "Neg"]]
 
 
 def random_graph(rng, *inputs):
