@@ -61,8 +61,10 @@ def encode_library(library: Library, proto: Message) -> None:
 def _encode_function(function: Function, proto: Message) -> None:
     signature = proto.signature
     signature.name, signature.is_stateful = function.name, function.is_stateful
-    signature.input_arg.extend(map(_encode_arg, function.inputs))
-    signature.output_arg.extend(map(_encode_arg, function.outputs))
+    for arg in function.inputs:
+        _add_arg(arg, signature.input_arg)
+    for arg in function.outputs:
+        _add_arg(arg, signature.output_arg)
     signature.control_output.extend(function.control_returns)
     for name, kind in function.attr_types.items():
         attr = signature.attr.add(name=name, type=kind)
@@ -75,8 +77,8 @@ def _encode_function(function: Function, proto: Message) -> None:
     encode_attrs(function.attrs, proto.attr)
 
 
-def _encode_arg(arg: Arg) -> Message:
-    return protos.OpDef.ArgDef(
+def _add_arg(arg: Arg, args: Message) -> None:
+    args.add(
         name=arg.name,
         type=arg.dtype and arg.dtype.code,
         type_attr=arg.type_attr,
