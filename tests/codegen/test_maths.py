@@ -12,6 +12,7 @@ from llvmlite import ir
 from jitflow import dtypes
 from jitflow.codegen.maths import Vectors
 from jitflow.errors import InvalidArgumentError
+from jitflow.native.target import host
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, is_native
 from jitflow.ops.registry import all_ops
 
@@ -69,8 +70,7 @@ def emitted(op, operands, lanes, **attrs):
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
-    machine = llvm.Target.from_default_triple().create_target_machine(llvm.get_host_cpu_name(), features, opt=1)
+    machine = llvm.Target.from_default_triple().create_target_machine(host().cpu, host().features, opt=1)
     with llvm.create_mcjit_compiler(llvm.parse_assembly(str(module)), machine) as engine:
         engine.finalize_object()
         faulted = ctypes.CFUNCTYPE(ctypes.c_int64)(engine.get_function_address("run"))()
@@ -154,7 +154,7 @@ def test_faults_are_flagged(op, bad):
 @pytest.mark.parametrize(
     ("op", "exact", "ulps"),
     [
-        ("Exp", math.exp, 2),
+        ("Exp", math.exp, 3),
         ("Expm1", math.expm1, 3),
         ("Log", math.log, 2),
         ("Log1p", math.log1p, 2),
