@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from jitflow.build.graph import Graph
@@ -63,6 +64,6 @@ class StoredModel:
     def flattened(self, request: Request) -> DataflowGraph:
         """What a run needs, with the bodies of functions in place of their calls."""
         with collector_paused():
-            flat = prune(self.graph, self.frames, request)
+            flat = prune(self.graph, self.frames, replace(request, last_feed_wins=True))
             inline_functions(flat)
         return flat

@@ -25,6 +25,7 @@ class Request:
     fetches: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     connections: tuple[tuple[str, str], ...] = ()  # each (replaced, replacement)
+    last_feed_wins: bool = False  # else feeding a tensor twice is an error; some signatures give one two keys
 
 
 def prune(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:
@@ -35,9 +36,10 @@ def prune(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGra
 class _Pruner:
     def __init__(self, graph: DataflowGraph, frames: Frames, request: Request) -> None:
         self._graph, self._frames = graph, frames
-        self._feeds: dict[Port, int] = {}
-        for index, name in enumerate(request.feeds):
-            if self._feeds.setdefault(port := self._outer_port(name, "fed"), index) != index:
+        self._feed_list = [self._outer_port(name, "fed") for name in request.feeds]
+        self._feeds = {port: index for index, port in enumerate(self._feed_list)}
+        for index, port in enumerate(self._feed_list):
+            if self._feeds[port] != index and not request.last_feed_wins:
                 raise port.node.error(f"'{port.name}' is fed twice")
         self._replacements: dict[Port, Port] = {}
         for replaced, replacement in request.connections:
@@ -57,7 +59,7 @@ class _Pruner:
         needed = ancestors(self._targets + self._computing(self._fetches), self._sources)
         kept = [node for node in self._graph.nodes if node in needed]
         pruned = self._graph.copy(kept)
-        arguments = {port: self._add_argument(pruned, port, index) for port, index in self._feeds.items()}
+        arguments = {port: self._add_argument(pruned, port, index) for index, port in enumerate(self._feed_list)}
 
         def twin_of(port: Port) -> Port:
             port = self._resolved(port)

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from time import monotonic
 from typing import Any, Self
 
@@ -120,6 +121,7 @@ class Session:
         self._runner.check_open()
         keywords = list(feeds) if isinstance(feeds, Mapping) else None
         request, arrange = self._request(fetches, _listed(feeds), targets, connections or {})
+        request = replace(request, last_feed_wins=keywords is not None)
         return GraphCallable(self._planner, self._planner.plan(request, may_block=True), arrange, keywords)
 
     async def assign(self, values: Mapping[Variable | str, Any]) -> None:

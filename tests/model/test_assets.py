@@ -31,7 +31,7 @@ def write_lookup_model(folder, asset="words.txt", fixed_path=None):
     meta = meta_graph(
         graph,
         signature_def={"look": signature({"words": "words:0"}, {"line": "in_listed:0", "count": "in_learnt:0"})},
-        collection_def={"legacy_init_op": {"node_list": {"value": ["init"]}}},
+        collection_def={"legacy_init_op": protos.CollectionDef(node_list={"value": ["init"]})},
         asset_file_def=[] if fixed_path else [{"tensor_info": {"name": "path:0"}, "filename": asset}],
     )
     write_saved_model(folder, meta)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import jitflow as jf
-from jitflow import protos
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError, UnimplementedError
 from jitflow.formats.checkpoint import write_checkpoint
 from tests.support.models import affine_graph, meta_graph, signature, write_saved_model, write_training_checkpoint
@@ -68,6 +67,12 @@ async def test_the_checkpoint_file_picks_among_those_in_its_own_folder(tmp_path)
     assert await answer(tmp_path / "run") == await answer(tmp_path / "run" / "checkpoint") == 91
 
 
+async def test_a_signature_may_give_one_tensor_two_keys(tmp_path):
+    meta = meta_graph(signature_def={"twice": signature({"a": "x:0", "b": "x:0"}, {"y": "y:0"})})
+    async with await jf.load_model(write_saved_model(tmp_path, meta), jit="off") as model:
+        assert (await model(a=[1], b=[2]))["y"] == 5
+
+
 async def test_tags(tmp_path):
     scaled = {"only": signature({"value": "x:0"}, {"result": "scaled:0"})}
     write_saved_model(tmp_path, meta_graph(tags=("train", "gpu"), signature_def=scaled), meta_graph())
@@ -80,7 +85,7 @@ async def test_a_signature_that_cannot_run_hinders_no_other(tmp_path):
     graph = affine_graph()
     graph.add("odd", "Oddity", "x")
     meta = meta_graph(graph)
-    meta.signature_def["odd"].MergeFrom(protos.SignatureDef(**signature({"x": "x:0"}, {"y": "odd:0"})))
+    meta.signature_def["odd"].MergeFrom(signature({"x": "x:0"}, {"y": "odd:0"}))
     async with await jf.load_model(write_saved_model(tmp_path, meta), jit="off") as model:
         assert (await model(value=[1]))["result"] == 3
         with pytest.raises(UnimplementedError, match="Oddity"):

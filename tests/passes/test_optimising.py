@@ -1,6 +1,10 @@
+import random
+from functools import reduce
+
 import numpy as np
 import pytest
 
+import jitflow as jf
 from jitflow import dtypes
 from jitflow.graph.order import ancestors
 from jitflow.graph.validation import validate
@@ -131,3 +135,35 @@ def test_identities_that_mean_something_stay(graph):
     graph.add("y", "Neg", "read", "^pivot")
     graph.add("ordered", "Identity", "x", "^y")
     assert ops_of(plan_of(graph, "ordered")).count("Identity") == 3
+
+
+def random_program(rng, values, depth):
+    """A random nest of conds and loops over a list of `values` numbers: a builder of it, and the same in Python."""
+    kind = rng.choice(["cond", "loop", "sum"]) if depth else "value"
+    if kind == "value":
+        index = rng.randrange(values)
+        return (lambda xs: xs[index],) * 2
+    (a, plain_a), (b, plain_b), (c, plain_c) = [random_program(rng, values, depth - 1) for _ in range(3)]
+    if kind == "sum":
+        return lambda xs: a(xs) + b(xs) - 1, lambda xs: plain_a(xs) + plain_b(xs) - 1
+    if kind == "cond":
+        return (
+            lambda xs: jf.cond(a(xs) % 2 == 0, lambda: b(xs), lambda: c(xs)),
+            lambda xs: plain_b(xs) if plain_a(xs) % 2 == 0 else plain_c(xs),
+        )
+
+    def loop(xs):
+        trips = a(xs) % 3
+        return jf.while_loop(lambda i, _: i < trips, lambda i, x: (i + 1, b([x, *xs[1:]])), [0, c(xs)])[1]
+
+    return loop, lambda xs: reduce(lambda x, _: plain_b([x, *xs[1:]]), range(plain_a(xs) % 3), plain_c(xs))
+
+
+@pytest.mark.parametrize("seed", range(25))
+async def test_programs_that_are_partly_constant_keep_their_meaning(seed):
+    built, plain = random_program(random.Random(seed), values=3, depth=3)
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.int32, [])
+        y = built([jf.constant(4), jf.constant(7), x])
+    async with jf.Session(graph, jit="off") as session:
+        assert [await session.run(y, {x: value}) for value in range(3)] == [plain([4, 7, value]) for value in range(3)]

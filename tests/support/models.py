@@ -32,10 +32,10 @@ def affine_graph():
 
 
 def signature(inputs, outputs):
-    return {
-        "inputs": {key: {"name": name} for key, name in inputs.items()},
-        "outputs": {key: {"name": name} for key, name in outputs.items()},
-    }
+    def infos(names):
+        return {key: protos.TensorInfo(name=name) for key, name in names.items()}
+
+    return protos.SignatureDef(inputs=infos(inputs), outputs=infos(outputs))
 
 
 def meta_graph(graph=None, tags=("serve",), **fields):
