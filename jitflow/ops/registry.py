@@ -1,10 +1,11 @@
-"""Look-up of op definitions by name. Every module in this package is imported on the first look-up."""
+"""Look-up of op definitions by name. `index.txt` says where each is, so that only the families in use are imported."""
 
 from __future__ import annotations
 
 import importlib
 import pkgutil
 from functools import cache
+from pathlib import Path
 
 import jitflow.ops
 from jitflow.ops.definition import DEFINED, OpDef
@@ -18,4 +19,12 @@ def all_ops() -> dict[str, OpDef]:
 
 
 def find_op(name: str) -> OpDef | None:
-    return all_ops().get(name)
+    if name not in DEFINED and name in _homes():
+        importlib.import_module(f"jitflow.ops.{_homes()[name]}")
+    return DEFINED.get(name) or all_ops().get(name)
+
+
+@cache
+def _homes() -> dict[str, str]:
+    lines = (line.split() for line in Path(__file__).with_name("index.txt").read_text().splitlines())
+    return {name: module for module, *names in lines for name in names}

@@ -14,7 +14,6 @@ from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass
 from jitflow.native.arrays import Constant
 from jitflow.native.language import WORD, Struct
-from jitflow.ops.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.sched import layout
 from jitflow.sched.layout import Activation, EdgeInfo, FrameInfo, Iteration, NodeInfo
 
@@ -49,7 +48,7 @@ def kind_of(node: Node) -> int:
 
 def members_of(node: Node) -> Sequence[Node]:
     """The nodes that a compiled loop calls through the tables."""
-    return node.attrs["loop"].members if node.op in (PURE_LOOP, STATEFUL_LOOP) else ()
+    return node.attrs["loop"].members if node.op in ("_Loop", "_StatefulLoop") else ()
 
 
 class Rows:

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jitflow.errors import FallbackWarning
-from jitflow.fusion.pipeline import fused_graph
 from jitflow.graph.graph import DataflowGraph
 from jitflow.native.loader import LOADER
 from jitflow.ops.attrs import Shape
@@ -196,6 +195,8 @@ class Plan:
     def _build(self, key: Hashable) -> Executable:
         if key is _UNFUSED:
             return self.unfused
+        from jitflow.fusion.pipeline import fused_graph  # here, in the background: a first answer does not need it
+
         feeds, variables = key if isinstance(key, _Specialisation) else (None, ())
         graph = fused_graph(self.graph, feeds, dict(variables))
         return Executable(graph, self._tiering.resources, self._tiering.runner.pool)
