@@ -19,7 +19,7 @@ from jitflow.build.core import (
     convert_to_tensor,
     need_rank,
 )
-from jitflow.build.families import unary
+from jitflow.build.families import activation, unary
 from jitflow.build.grouping import in_top_k, top_k
 from jitflow.build.maths import sigmoid, softplus, softsign, tanh
 from jitflow.build.reductions import clip_by_norm, l2_normalize, reduce_mean
@@ -56,7 +56,8 @@ __all__ = [
     "sparse_softmax_cross_entropy_with_logits", "swish", "tanh", "top_k",
 ]  # fmt: skip
 
-relu, relu6, elu, selu, l2_loss = unary("Relu"), unary("Relu6"), unary("Elu"), unary("Selu"), unary("L2Loss")
+relu, relu6, elu, selu = activation("Relu"), activation("Relu6"), activation("Elu"), activation("Selu")
+l2_loss = unary("L2Loss")
 
 
 def leaky_relu(features: TensorLike, alpha: float = 0.2, name: str | None = None) -> Tensor:

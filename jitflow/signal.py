@@ -11,7 +11,7 @@ from jitflow import dtypes
 from jitflow.build import maths, sources
 from jitflow.build.arrays import gather, shape, where
 from jitflow.build.core import TensorLike, call, composite, convert_to_tensor
-from jitflow.build.families import described, unary
+from jitflow.build.families import described, of_input
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
@@ -21,8 +21,8 @@ __all__ = [
     "irfft3d", "linear_to_mel_weight_matrix", "rfft", "rfft2d", "rfft3d", "stft",
 ]  # fmt: skip
 
-fft, fft2d, fft3d = unary("FFT"), unary("FFT2D"), unary("FFT3D")
-ifft, ifft2d, ifft3d = unary("IFFT"), unary("IFFT2D"), unary("IFFT3D")
+fft, fft2d, fft3d = of_input("FFT"), of_input("FFT2D"), of_input("FFT3D")
+ifft, ifft2d, ifft3d = of_input("IFFT"), of_input("IFFT2D"), of_input("IFFT3D")
 
 
 def _real_transform(op: str, rank: int) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from jitflow import dtypes
 from jitflow.build.core import TensorLike, call, composite, convert_to_tensor
-from jitflow.build.families import all_axes, unary
+from jitflow.build.families import all_axes, of_input
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 
@@ -16,7 +16,7 @@ __all__ = [
     "substr", "to_hash_bucket_fast", "to_hash_bucket_strong", "to_number", "upper",
 ]  # fmt: skip
 
-strip = unary("StringStrip")
+strip = of_input("StringStrip")
 
 
 def lower(input: TensorLike, encoding: str = "", name: str | None = None) -> Tensor:

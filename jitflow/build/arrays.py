@@ -19,13 +19,13 @@ from jitflow.build.core import (
     need_rank,
     shape_attr,
 )
-from jitflow.build.families import all_axes, unary
+from jitflow.build.families import all_axes, of_input, unary
 from jitflow.build.sources import as_shape
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
 
-identity, stop_gradient, rank = unary("Identity"), unary("StopGradient"), unary("Rank")
+identity, stop_gradient, rank = of_input("Identity"), of_input("StopGradient"), of_input("Rank")
 invert_permutation = unary("InvertPermutation")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -67,16 +67,16 @@ def apply_op(op: str, inputs: Sequence[TensorLike] = (), attrs: Attrs | None = N
     A list argument's items go into `inputs` one by one. Python values take the dtype that the op needs of them.
     """
     graph = graph_of(inputs)
-    kind = None if attrs or name else _kind_of_op(graph, op, inputs)
-    if kind in graph.precedents and (node := _repeat(graph, graph.precedents[kind], inputs)):
+    kind = None if attrs or name else graph.precedents.kind(op, inputs)
+    if kind and (node := graph.precedents.repeat(kind, inputs, user_line())):
         return node
     with graph.transaction():
         if graph.find_op(op) is None:
             raise UnimplementedError(f"jitflow has no op of type {op}")
         tensors = _convert_inputs(graph, op, inputs, attrs or {})
         node = _add(graph, op, [tensor.port for tensor in tensors], attrs, name)
-        if kind and op not in graph.custom_ops and not node.is_stateful and not graph.scope.parent:
-            graph.precedents[kind] = graph.detached_twin(node)
+        if kind:
+            graph.precedents.remember(kind, node, inputs)
         return node
 
 
@@ -190,36 +190,6 @@ def user_line() -> tuple[str, int]:
     while frame.f_back and frame.f_code.co_filename.startswith(_NOT_USERS):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
-
-
-def _kind_of_op(graph: Graph, op: str, inputs: Sequence[Any]) -> Hashable:
-    """All that decides an op's attrs and shapes, if it is as plain as most in a long graph are; else None."""
-    context = CURRENT.get()
-    if context.graph is not graph or context.controls or context.colocated:
-        return None
-    kind: list[Any] = [op]
-    for value in inputs:
-        statics = value.node.statics if isinstance(value, graph.tensor_class) else None
-        if not statics or value.graph is not graph:
-            return None
-        static = statics[value.slot]
-        if static.value is not None or static.known_items is not None:
-            return None
-        kind += value.dtype, static.shape, static.element
-    return tuple(kind)
-
-
-def _repeat(graph: Graph, precedent: Node, inputs: Sequence[Tensor]) -> Node | None:
-    """Add an op like one that has been checked before, which takes a fraction of the time."""
-    context, ports = CURRENT.get(), [tensor.port for tensor in inputs]
-    with graph.lock:
-        if graph.scope.parent:
-            return None
-        if graph.scope.homes:
-            ports = [graph.scope.capture(port) for port in ports]
-        node = graph.add_twin(precedent, ports, context.prefix + precedent.op)
-    node.device, node.origin = context.device, user_line()
-    return node
 
 
 def _add(graph: Graph, op: str, inputs: list[Port], attrs: Attrs | None, name: str | None) -> Node:

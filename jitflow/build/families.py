@@ -16,6 +16,14 @@ class Unary(Protocol):
     def __call__(self, x: TensorLike, name: str | None = None) -> Tensor: ...
 
 
+class OfInput(Protocol):
+    def __call__(self, input: TensorLike, name: str | None = None) -> Tensor: ...
+
+
+class Activation(Protocol):
+    def __call__(self, features: TensorLike, name: str | None = None) -> Tensor: ...
+
+
 class Binary(Protocol):
     def __call__(self, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor: ...
 
@@ -37,6 +45,20 @@ def unary(op: str) -> Unary:
         return call(op, x, name=name)
 
     return described(build, op, f"TensorFlow's {op} of `x`.")
+
+
+def of_input(op: str) -> OfInput:
+    def build(input: TensorLike, name: str | None = None) -> Tensor:
+        return call(op, input, name=name)
+
+    return described(build, op, f"TensorFlow's {op} of `input`.")
+
+
+def activation(op: str) -> Activation:
+    def build(features: TensorLike, name: str | None = None) -> Tensor:
+        return call(op, features, name=name)
+
+    return described(build, op, f"TensorFlow's {op} of `features`.")
 
 
 def binary(op: str) -> Binary:

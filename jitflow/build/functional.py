@@ -122,7 +122,7 @@ def _accumulate(
     """The last state or, with `keep_all`, a TensorArray of all the values for each part of the state."""
     problem = "the function must give the structure and dtypes of its first argument"
     step, start = (-1, rows.count - 1) if reverse else (1, convert_to_tensor(0))
-    state = rows.read(start) if initializer is None else _tensors(initializer)
+    state = rows.read(start) if initializer is None else nest.map_leaves(convert_to_tensor, initializer)
     history = [TensorArray(tensor.dtype, rows.count) for tensor in nest.flatten(state) if keep_all]
     if initializer is None:
         history = _write(history, start, nest.flatten(state), problem) if keep_all else []

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 from jitflow.build.context import enter_graph, leave_graph
+from jitflow.build.precedents import Precedents
 from jitflow.build.shapes import Provisional
 from jitflow.build.tensor import Tensor
 from jitflow.build.variables import Variable
@@ -22,8 +23,6 @@ from jitflow.ops.attrs import Attrs
 class Graph(DataflowGraph):
     """`with graph:` makes it the graph that new ops go into, for this task or thread. It can be entered again."""
 
-    tensor_class = Tensor
-
     def __init__(self) -> None:
         super().__init__()
         self.lock = threading.RLock()  # held while an op or a whole loop is added; hold it to read a consistent graph
@@ -32,7 +31,7 @@ class Graph(DataflowGraph):
         self.provisional = Provisional()
         self.seed: int | None = None  # for the random ops that are added from now on
         self.variable_objects: dict[Node, Variable] = {}
-        self.precedents: dict[Hashable, Node] = {}  # a checked node for each kind of op, outside the graph
+        self.precedents = Precedents(self, Tensor)
         self._tensors: dict[tuple[Node, int], Tensor] = {}
         self._scope_names: dict[str, int] = {}
 
@@ -98,6 +97,9 @@ class Graph(DataflowGraph):
         for slot, (source, output) in enumerate(inputs):
             source.out_edges[Edge(source, output, node, slot)] = None
         return node
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self.copy()
 
     def remove_node(self, node: Node) -> None:
         super().remove_node(node)

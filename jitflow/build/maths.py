@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitflow import dtypes
 from jitflow.build.core import TensorLike, assume_rank, call, composite, convert_alike, convert_to_tensor
-from jitflow.build.families import binary, unary
+from jitflow.build.families import activation, binary, unary
 from jitflow.dtypes import DType, as_dtype
 
 if TYPE_CHECKING:
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 negative, sign, square, reciprocal = unary("Neg"), unary("Sign"), unary("Square"), unary("Reciprocal")
 sqrt, rsqrt, exp, expm1 = unary("Sqrt"), unary("Rsqrt"), unary("Exp"), unary("Expm1")
-log, log1p, sigmoid, softplus = unary("Log"), unary("Log1p"), unary("Sigmoid"), unary("Softplus")
+log, log1p, sigmoid, softplus = unary("Log"), unary("Log1p"), unary("Sigmoid"), activation("Softplus")
 floor, ceil, round, rint = unary("Floor"), unary("Ceil"), unary("Round"), unary("Rint")
 sin, cos, tan = unary("Sin"), unary("Cos"), unary("Tan")
 asin, acos, atan = unary("Asin"), unary("Acos"), unary("Atan")
 sinh, cosh, tanh = unary("Sinh"), unary("Cosh"), unary("Tanh")
 asinh, acosh, atanh = unary("Asinh"), unary("Acosh"), unary("Atanh")
 erf, erfc, erfinv, ndtri = unary("Erf"), unary("Erfc"), unary("Erfinv"), unary("Ndtri")
-lgamma, digamma, softsign = unary("Lgamma"), unary("Digamma"), unary("Softsign")
+lgamma, digamma, softsign = unary("Lgamma"), unary("Digamma"), activation("Softsign")
 is_nan, is_inf, is_finite = unary("IsNan"), unary("IsInf"), unary("IsFinite")
 
 subtract, multiply, pow, realdiv = binary("Sub"), binary("Mul"), binary("Pow"), binary("RealDiv")

@@ -22,6 +22,7 @@ from jitflow.ops.signature import Arg
 MOST_NESTED_CALLS = 40  # a deeper call is left to start a run of its own, as a recursive one is
 MOST_INLINED_NODES = 2_000_000
 LOWERING_ATTR = "_lower_using_switch_merge"
+RUNS_ALL_ATTR = "_jitflow_runs_all"
 
 _TF1_FLOW_OPS = frozenset(["Switch", "RefSwitch", "Enter", "RefEnter"])
 
@@ -90,8 +91,9 @@ class Bodies:
         step, definition = Step(name, op, dict(attrs), device), self._graph.find_op(op)
         if functions := called_functions(op, attrs, definition):
             step.form = _FORMS.get(op.removeprefix("Stateless"), Form.CALL) if op in CALL_ATTRS else Form.CALL
-            # TensorFlow prunes what it lowers, but runs all the stateful nodes of a function that it really calls.
-            runs_all = not attrs.get(LOWERING_ATTR)
+            # TensorFlow prunes what it lowers or partitions, but runs every stateful node of a function it just calls.
+            is_pruned = attrs.get(LOWERING_ATTR) or op.endswith("PartitionedCall")
+            runs_all = bool(attrs.get(RUNS_ALL_ATTR)) or not is_pruned
             step.callees = tuple(self._body(function, runs_all) for function in functions)
             step.acts = any(callee.effects for callee in step.callees)
             step.writes = any(callee.writes for callee in step.callees)

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from jitflow import dtypes
 from jitflow.errors import OpError
-from jitflow.graph.function_bodies import Bodies, Step, arg_types, check_arity
+from jitflow.graph.function_bodies import RUNS_ALL_ATTR, Bodies, Step, arg_types, check_arity
 from jitflow.graph.function_needs import Needs
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -54,7 +54,7 @@ def graph_of_call(base: DataflowGraph, function: FunctionAttr, device: str) -> D
         graph.add_node("_Arg", [], {"index": k, "T": dtype, "_tensor": f"input_{k}:0"})
         for k, dtype in enumerate(inputs)
     ]
-    attrs = {"f": function, "Tout": outputs, TARGET_ATTR: True}
+    attrs = {"f": function, "Tout": outputs, TARGET_ATTR: True, RUNS_ALL_ATTR: True}
     call = graph.add_node(
         "StatefulPartitionedCall",
         [Port(feed, 0) for feed in feeds],

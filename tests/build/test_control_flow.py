@@ -180,6 +180,10 @@ def test_map_fn_scan_and_folds(graph):
     ]
 
 
+def test_a_list_as_the_initial_state_is_a_structure(graph):
+    assert run(jf.foldl(lambda state, x: [state[1], state[0] + x], [1, 2, 3], [10, 20])) == [22, 14]
+
+
 def test_no_rows_give_an_empty_result_of_the_right_shape(graph):
     x = jf.placeholder(jf.float32, [None, 2])
     results = [jf.map_fn(lambda row: jf.tile(row, [2]), x), jf.scan(lambda a, row: a + row, x, jf.zeros([2]))]

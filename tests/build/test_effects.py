@@ -6,7 +6,7 @@ import random
 import pytest
 
 import jitflow as jf
-from jitflow.sched.stepper import SHUFFLE_SEED
+from jitflow.testing import shuffled_schedule
 from tests.support.building import run
 
 MODULUS = 10007
@@ -58,7 +58,7 @@ def _statement(api, kind, which, parts, variables, x):
         variable.assign((variables[which - 1].read_value() * 7 + (x if which else 1)) % MODULUS)
         return x
     if kind == "cond":
-        return api.cond(x % 2 == 0, *[lambda part=part: perform(api, part, variables, x) for part in parts])
+        return api.cond(x % 2 < 1, *[lambda part=part: perform(api, part, variables, x) for part in parts])
 
     def holds(i, _):
         if kind != "loop":
@@ -77,11 +77,8 @@ def test_random_programs_agree_with_python_under_shuffled_schedules(graph, seed)
     result = perform(jf, program, variables, x)
     with jf.control_dependencies([result]):
         fetches = [result, *(variable.read_value() for variable in variables)]
-    token = SHUFFLE_SEED.set(seed)
-    try:
+    with shuffled_schedule(seed):
         assert run(fetches, {x: seed}) == expected
-    finally:
-        SHUFFLE_SEED.reset(token)
 
 
 def test_an_unused_assertion_in_a_branch_still_fails(graph):

@@ -103,6 +103,12 @@ def test_a_repeated_kind_of_op_still_gets_its_scopes(graph):
     assert run(third, {x: [2, 3]}).tolist() == [4, 9]
 
 
+def test_repeated_ops_keep_their_own_numbers(graph):
+    x = jf.placeholder(jf.float32, [])
+    results = [1 / (x * number) for number in (0.0, -0.0, 2, 0.0, -0.0, 2)]
+    assert run(results, {x: 1}) == [np.inf, -np.inf, 0.5] * 2
+
+
 def test_devices_nest_and_colocation_is_recorded(graph):
     with jf.device("/job:worker"), jf.device("/cpu:1"):
         x = jf.constant(1)

@@ -68,6 +68,22 @@ def test_only_the_outputs_that_are_read_are_inlined(graph):
         run(z)
 
 
+def test_only_a_direct_call_runs_effects_that_are_not_declared(graph):
+    v = jf.Variable(0)
+    define(graph, "f", "x: int32, v: resource -> y: int32", [node("add = AssignAddVariableOp v x", dtype=INT)], "x")
+    direct = add(graph, "f", jf.constant(1), v.handle)
+    partitioned = add(graph, "StatefulPartitionedCall", jf.constant(10), v.handle, f="f", Tout=(INT,))
+    with jf.control_dependencies([direct, partitioned]):
+        assert run(v + 0) == 1
+
+
+def test_a_supplied_op_may_be_inside_a_function(graph):
+    define(graph, "f", "x: int32 -> y: int32", [node("y = Triple x")], "y:tripled:0")
+    (y,) = add(graph, "f", jf.constant(5)).outputs
+    with jf.Session(graph.to_graph_def(), jit="off", ops=[jf.op(INT, name="Triple")(lambda x: x * 3)]) as session:
+        assert session.run_sync(y.name) == 15
+
+
 def counting_loop(graph, limit, handle, extra_nodes=(), effects=()):
     """Counts to `limit` in steps of a variable's value, beside a counter that nothing reads."""
     args = "spare: int32, i: int32, limit: int32, v: resource ->"
