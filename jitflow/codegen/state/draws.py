@@ -28,17 +28,33 @@ def draw_loop(is_normal: bool) -> ir.Module:
     key, low, high = (blocks.splat(word.value, np.uint64) for word in (key, low, high))
     with counted(builder, index_of(builder, first), index_of(builder, end), 4 * blocks.count) as index:
         counter = low + blocks.splat((index >> 2).value, np.uint64) + _lane_numbers(blocks, np.uint64)
-        words = scramble(halves(counter) + halves(high + convert(counter < low, np.uint64)), halves(key))
+        words = scramble(_split(counter) + _split(high + convert(counter < low, np.uint64)), _split(key), _multiply)
         a, b, c, d = (convert(convert(word, np.int32) & (_MANTISSA - 1), np.float32) / _MANTISSA for word in words)
         if is_normal:
             (a, b), (c, d) = box_muller(a, b), box_muller(c, d)
         numbers = _interleaved(_interleaved(a, c), _interleaved(b, d))
-        left = convert(np.minimum(index_of(builder, end) - index, numbers.vectors.count), np.int32)
-        wanted = _lane_numbers(numbers.vectors, np.int32) < numbers.vectors.splat(left.value, np.int32)
-        place = Elements.at(builder, target, np.float32).after(index)
-        Vectors(builder, numbers.vectors.count, wanted.value).store(numbers, place.pointer)
+        _store_first(numbers, index_of(builder, end) - index, Elements.at(builder, target, np.float32).after(index))
     builder.ret(I64(0))
     return builder.module
+
+
+def _split(word: Scalar) -> list[Scalar]:
+    return [convert(half, np.uint32) for half in halves(word)]
+
+
+def _multiply(word: Scalar, multiplier: int) -> list[Scalar]:
+    """From 32-bit lanes, so that LLVM sees that it needs no 64-bit multiplication."""
+    return _split(convert(word, np.uint64) * multiplier)
+
+
+def _store_first(numbers: Lanes, count: Scalar, place: Elements) -> None:
+    vectors = numbers.vectors
+    with vectors.builder.if_else((count >= vectors.count).value) as (all_lanes, some_lanes):
+        with all_lanes:
+            place.store(numbers)
+        with some_lanes:
+            wanted = _lane_numbers(vectors, np.int32) < vectors.splat(convert(count, np.int32).value, np.int32)
+            Vectors(vectors.builder, vectors.count, wanted.value).store(numbers, place.pointer)
 
 
 def _lane_numbers(vectors: Vectors, dtype: type) -> Scalar:

@@ -102,9 +102,10 @@ def create(call: int) -> int:
 @routine
 def from_tensor(call: int) -> int:
     tensor, dims = input_of(call, 0), stack_words(MOST_RANK)
-    rank, length = _read_shape(input_of(call, 1), dims), Value(tensor).dims[0] if Value(tensor).rank else 0
-    if not length or not allows(rank, dims, Value(tensor).rank - 1, row_dims(tensor)):
+    rank = _read_shape(input_of(call, 1), dims)
+    if not Value(tensor).rank or not allows(rank, dims, Value(tensor).rank - 1, row_dims(tensor)):
         return DECLINED
+    length = Value(tensor).dims[0]
     if not claim_work(Call(call).context, length * NANOSECONDS_AN_ELEMENT):
         return SUSPENDED
     tensors = _new_list(call, length, rank, dims)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,18 +20,22 @@ _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _SEED_MIXING_KEY = 0x02461E29_3EC8F720
 
 
-def scramble(counter: list[Any], key: list[Any]) -> list[Any]:
-    """One block from four words and two. Each word is the low half of a uint64: an int, an array or a vector."""
+def halves(word: Any) -> list[Any]:
+    return [word & LOW_HALF, word >> 32]
+
+
+def _product_halves(word: Any, multiplier: int) -> list[Any]:
+    return halves(word * multiplier)
+
+
+def scramble(counter: list[Any], key: list[Any], multiply: Callable[..., list[Any]] = _product_halves) -> list[Any]:
+    """One block from four words and two. The default `multiply` takes words that are ints or arrays of uint64."""
     a, b, c, d = counter
     for step in range(_ROUNDS):
         low_key, high_key = ((word + step * stride) & LOW_HALF for word, stride in zip(key, _KEY_STEPS, strict=True))
-        first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
-        a, b, c, d = (second >> 32) ^ b ^ low_key, second & LOW_HALF, (first >> 32) ^ d ^ high_key, first & LOW_HALF
+        (a_low, a_high), (c_low, c_high) = multiply(a, _MULTIPLIERS[0]), multiply(c, _MULTIPLIERS[1])
+        a, b, c, d = c_high ^ b ^ low_key, c_low, a_high ^ d ^ high_key, a_low
     return [a, b, c, d]
-
-
-def halves(word: Any) -> list[Any]:
-    return [word & LOW_HALF, word >> 32]
 
 
 class Philox(NamedTuple):

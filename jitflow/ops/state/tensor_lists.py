@@ -109,9 +109,7 @@ def _list_of_rows(tensor: Static, element_shape: Static) -> Static:
 )
 def from_tensor(tensor: Held, element_shape: Array, *, element_dtype: DType) -> Held:
     rows, tensors = rows_of(tensor), Sequence.new(TENSOR_LIST, element_dtype, 0, _shape_in(element_shape))
-    row_shape = tensors.narrowed(shape_of(tensor.handle)[1:])
-    if not rows:
-        tensors.element_shape = row_shape
+    tensors.narrowed(shape_of(tensor.handle)[1:])
     tensors.extend(rows)
     return tensors.held
 
@@ -157,8 +155,7 @@ def scatter_into(handle: Held, tensor: Held, indices: Array, *, element_dtype: D
     shape=scalar_shape,
 )
 def split(tensor: Held, element_shape: Array, lengths: Array, *, element_dtype: DType) -> Held:
-    pieces, declared = pieces_of(tensor, lengths), _shape_in(element_shape)
-    tensors = Sequence.new(TENSOR_LIST, element_dtype, 0, declared and (None, *declared[1:]))
+    pieces, tensors = pieces_of(tensor, lengths), Sequence.new(TENSOR_LIST, element_dtype, 0, _shape_in(element_shape))
     return _placed(tensors, list(range(len(pieces))), pieces)
 
 

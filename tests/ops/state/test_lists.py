@@ -89,6 +89,13 @@ def test_a_list_is_changed_in_place_only_if_nothing_else_holds_it(ops):
     assert not (ops.native and ops.by_numpy)
 
 
+def test_a_list_keeps_the_element_shape_that_it_was_given(ops):
+    empty = ops.TensorListFromTensor(np.zeros((0, 2), np.float32), [-1])
+    assert ops.TensorListStack(ops.TensorListPushBack(empty, [1.0]), -1, **OF_FLOATS).tolist() == [[1]]
+    halves = ops.TensorListSplit([1.0, 2.0], [1], np.array([1, 1]))
+    assert ops.TensorListElementShape(halves, shape_type=dtypes.int32).tolist() == [1]
+
+
 def test_lists_and_optionals_add_up(ops):
     a = ops.TensorListSetItem(ops.TensorListReserve(-1, 2, **OF_FLOATS), 0, 1.0)
     b = ops.TensorListFromTensor([10.0, 20.0], -1)
