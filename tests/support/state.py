@@ -11,11 +11,12 @@ from jitflow.graph.node import Port
 from jitflow.kernels.choice import choose
 from jitflow.native import calls
 from jitflow.native.arrays import Held, from_python, to_python
+from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import retain
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.environment import Environment, Resources
 from jitflow.ops.variables import read_variable
-from tests.support.kernels import CONTEXT, NativeCall
+from tests.support.kernels import NativeCall
 
 
 class Result(NamedTuple):
@@ -41,7 +42,7 @@ def given(x):
     if not isinstance(x, np.ndarray | np.generic):
         array = array.astype({"i": np.int32, "f": np.float32, "S": object}.get(array.dtype.kind, array.dtype))
     dtype = dtypes.as_dtype(array.dtype)
-    return Result(Held(from_python(CONTEXT, array, dtype)), dtype)
+    return Result(Held(from_python(ANY_THREAD, array, dtype)), dtype)
 
 
 class Ops:
@@ -90,7 +91,7 @@ class Ops:
 
 def _stored(returned, node):
     outputs = zip(node.definition.flatten(returned), node.output_types, strict=True)
-    return _results([from_python(CONTEXT, x, dtype) for x, dtype in outputs], node)
+    return _results([from_python(ANY_THREAD, x, dtype) for x, dtype in outputs], node)
 
 
 def _results(handles, node):
