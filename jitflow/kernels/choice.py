@@ -46,7 +46,7 @@ class Choice:
 
 
 Chooser = Callable[[Node], Choice | None]
-_CHOOSERS: dict[str, list[Chooser]] = {}
+_CHOOSERS: dict[str, Chooser] = {}
 
 
 def serves(ops: str) -> Callable[[Chooser], Chooser]:
@@ -57,15 +57,14 @@ def serves(ops: str) -> Callable[[Chooser], Chooser]:
     """
 
     def register(chooser: Chooser) -> Chooser:
-        for op in ops.split():
-            _CHOOSERS.setdefault(op, []).append(chooser)
+        _CHOOSERS.update(dict.fromkeys(ops.split(), chooser))
         return chooser
 
     return register
 
 
 @cache
-def all_choosers() -> dict[str, list[Chooser]]:
+def all_choosers() -> dict[str, Chooser]:
     for module in pkgutil.walk_packages(jitflow.kernels.__path__, "jitflow.kernels."):
         importlib.import_module(module.name)
     return _CHOOSERS
@@ -73,5 +72,5 @@ def all_choosers() -> dict[str, list[Chooser]]:
 
 def choose(node: Node) -> Choice | None:
     choosers = all_choosers()
-    candidates = choosers.get(f"{node.op}:{node.attrs.get('T')}") or choosers.get(node.op, [])
-    return next(filter(None, (chooser(node) for chooser in candidates)), None)
+    chooser = choosers.get(f"{node.op}:{node.attrs.get('T')}") or choosers.get(node.op)
+    return chooser(node) if chooser else None

@@ -57,11 +57,6 @@ def test_ngrams(widths, pad_width):
     check_native("StringNGrams", WORDS, longs([0, 6, 6, 7, 9]), ngram_widths=widths, pad_width=pad_width, **attrs)
 
 
-def test_strings_too_long_for_a_span_are_left_to_python():
-    assert is_served(call("Pack", text(b"x" * 32767), text("y")))
-    assert not is_served(call("Pack", text(b"x" * 32768), text("y")))
-
-
 def test_lists_of_strings():
     ops = Ops(native=True)
     tensors = ops.TensorListFromTensor(GRID, -1)

@@ -24,9 +24,9 @@ from jitflow.kernels.arrays import (
     reordering,
     shapes,
     slicing,
-    strings,
 )
 from jitflow.kernels.choice import Choice, Chooser, serves
+from jitflow.kernels.strings.choosers import moving_strings
 from jitflow.native.unit import Unit
 
 _INDEX_TYPES = (dtypes.int32, dtypes.int64)
@@ -66,7 +66,7 @@ def _serves_moves(ops: str) -> Callable[[Chooser], Chooser]:
     def choose(chooser: Chooser, node: Node) -> Choice | None:
         choice = chooser(node)
         if choice and node.output_types[0] is dtypes.string:
-            return Choice(_unit(strings.with_strings), (choice.unit, *choice.params))
+            return moving_strings(choice)
         return choice
 
     return lambda chooser: _serves_if(_is_plain)(ops)(partial(choose, chooser))

@@ -7,6 +7,7 @@ from jitflow.graph.node import Node
 from jitflow.kernels.arrays.basics import MOST_RANK
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.features import crossing, examples, lookup, sparse, wire
+from jitflow.kernels.strings.choosers import moving_strings
 from jitflow.native.unit import Unit
 from jitflow.ops.static import is_known
 
@@ -30,21 +31,23 @@ def _reshape(node: Node) -> Choice:
     return Choice(Unit(sparse.reshape))
 
 
+def _moving(node: Node, choice: Choice) -> Choice | None:
+    if node.attrs["T"] is dtypes.string:
+        return moving_strings(choice)
+    return choice if node.attrs["T"].itemsize else None
+
+
 @serves("SparseFillEmptyRows")
 def _fill_empty_rows(node: Node) -> Choice | None:
-    return Choice(Unit(sparse.fill_empty_rows)) if node.attrs["T"].itemsize else None
+    return _moving(node, Choice(Unit(sparse.fill_empty_rows)))
 
 
 @serves("RaggedTensorToTensor")
 def _ragged_to_dense(node: Node) -> Choice | None:
     kinds = node.attrs["row_partition_types"]
-    if (
-        not node.attrs["T"].itemsize
-        or kinds not in _ROW_PARTITIONS
-        or len(kinds) != node.attrs["num_row_partition_tensors"]
-    ):
+    if kinds not in _ROW_PARTITIONS or len(kinds) != node.attrs["num_row_partition_tensors"]:
         return None
-    return Choice(Unit(sparse.ragged_to_matrix), (_ROW_PARTITIONS.index(kinds),))
+    return _moving(node, Choice(Unit(sparse.ragged_to_matrix), (_ROW_PARTITIONS.index(kinds),)))
 
 
 @serves("SparseCross")

@@ -6,7 +6,16 @@ from jitflow.kernels.arrays.basics import MOST_RANK, abandon, copy_dims, same_di
 from jitflow.kernels.features.indexing import new_index, place_of_element
 from jitflow.kernels.features.wire import BYTES_LIST, FLOAT_LIST, locate_features, read_feature
 from jitflow.kernels.outputs import FLOAT32, INT64, data_of, give, has_all_outputs, new_word_matrix, new_words
-from jitflow.kernels.strings.spans import from_spans, length_at, span_at, text_at, text_bytes
+from jitflow.kernels.strings.spans import (
+    SPAN_BYTES,
+    STRING,
+    copy_span,
+    from_spans,
+    length_at,
+    new_spans,
+    text_at,
+    text_bytes,
+)
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import address_of, copy_bytes, size_of, stack_words, words, zero_bytes
@@ -21,7 +30,7 @@ class Parsing(Struct):
     sparse_count: int
     count: int
     first_default: int  # the inputs before it hold the keys
-    least_rank: int  # of the Examples
+    is_first_version: int  # which takes scalar keys, and only a vector of Examples
 
 
 class Feature(Struct):
@@ -45,15 +54,15 @@ def _bounds(call: int, found: int, row: int, number: int) -> Words:
 def _all_keys(call: int) -> int:
     """The keys as one vector, or 0 unless each input holds as many as it should."""
     context, parsing = Call(call).context, Parsing(Call(call).params)
-    spans, count = new_words(context, parsing.count), 0
+    spans, count = new_spans(context, parsing.count), 0
     for slot in range(_FIRST_KEY, parsing.first_default if spans else 0):
         keys = input_of(call, slot)
         end = count + Value(keys).size
-        if end > parsing.count or count < parsing.sparse_count < end:
+        if end > parsing.count or count < parsing.sparse_count < end or (parsing.is_first_version and Value(keys).rank):
             count = -1
             break
         for place in range(count, end):
-            words(data_of(spans))[place] = span_at(keys, place - count)
+            copy_span(data_of(spans), place, keys, place - count)
         count = end
     if count == parsing.count:
         return from_spans(context, spans)
@@ -79,6 +88,8 @@ def _locate_all(call: int, found: int) -> bool:
 
 @inlined
 def _new_values(context: int, kind: int, rank: int, dims: int) -> int:
+    if kind == BYTES_LIST:
+        return new_tensor(context, STRING, SPAN_BYTES, rank, dims)
     return new_tensor(context, FLOAT32 if kind == FLOAT_LIST else INT64, 4 if kind == FLOAT_LIST else WORD, rank, dims)
 
 
@@ -134,7 +145,7 @@ def _read_dense(call: int, found: int, number: int) -> int:
             is_fine = False
         elif feature.kind == BYTES_LIST:
             for place in range(size):
-                words(target)[place] = span_at(default, place)
+                copy_span(target, place, default, place)
         else:
             copy_bytes(target, data_of(default), stride)
     if is_fine:
@@ -147,7 +158,7 @@ def _read_dense(call: int, found: int, number: int) -> int:
 def parse(call: int) -> int:
     context, examples, parsing = Call(call).context, input_of(call, 0), Parsing(Call(call).params)
     cells = size_product(Value(examples).size, 2 * parsing.count)
-    if not parsing.least_rank <= Value(examples).rank <= 1 or cells < 0:
+    if not parsing.is_first_version <= Value(examples).rank <= 1 or cells < 0:
         return DECLINED
     if not claim_work(context, 20 * cells + 2 * text_bytes(examples)):
         return SUSPENDED

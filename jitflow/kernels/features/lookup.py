@@ -5,7 +5,7 @@ from __future__ import annotations
 from jitflow.kernels.arrays.basics import move
 from jitflow.kernels.features.indexing import new_index, place_of_element
 from jitflow.kernels.outputs import INT64, data_of
-from jitflow.kernels.strings.spans import from_spans, span_at
+from jitflow.kernels.strings.spans import SPAN_BYTES, copy_span, from_spans
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.containers import Container, items_of, try_lock, unlock
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
@@ -33,14 +33,14 @@ def _has_entries(table: int) -> bool:
 def _values_for(context: int, table: int, index: int, wanted: int, default: int) -> int:
     keys, values = items_of(table)[KEYS], items_of(table)[VALUES]
     itemsize = Value(values).itemsize
-    found = new_like(context, wanted, Value(values).dtype if itemsize else INT64, itemsize or WORD)
+    found = new_like(context, wanted, Value(values).dtype, itemsize or SPAN_BYTES)
     for number in range(Value(wanted).size if found else 0):
         place = place_of_element(index, keys, wanted, number)
         source, place = (values, place) if place >= 0 else (default, 0)
         if itemsize:
             move(data_of(found) + number * itemsize, data_of(source) + place * itemsize, itemsize)
         else:
-            words(data_of(found))[number] = span_at(source, place)
+            copy_span(data_of(found), number, source, place)
     return found if itemsize else from_spans(context, found)
 
 

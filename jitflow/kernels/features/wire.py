@@ -6,7 +6,7 @@ Anything else, such as an unknown field or a list of numbers that is not packed,
 from __future__ import annotations
 
 from jitflow.kernels.features.indexing import place_of_text
-from jitflow.kernels.strings.spans import byte_at, span_of
+from jitflow.kernels.strings.spans import byte_at, set_span
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.primitives import copy_bytes, words
 
@@ -71,7 +71,7 @@ def read_feature(at: int, end: int, kind: int, target: int) -> int:
             return -1
         if kind == BYTES_LIST:
             if target:
-                words(target)[count] = span_of(start, at - start)
+                set_span(target, count, start, at - start)
             count += 1
         elif kind == FLOAT_LIST:
             if target:

@@ -11,6 +11,8 @@ from jitflow.dtypes import DType
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, SessionWord, serves
 from jitflow.kernels.state import draws, tensor_arrays, tensor_lists, variables, variant_sums
+from jitflow.kernels.strings.choosers import moving_strings
+from jitflow.kernels.strings.spans import SPAN_BYTES
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
 from jitflow.ops.random.streams import stream_for
@@ -156,9 +158,12 @@ _LIST_KERNELS: dict[str, tuple[Callable[[int], int], int | str, bool]] = {
 @serves(" ".join(_LIST_KERNELS))
 def _use_list(node: Node) -> Choice | None:
     (kernel, own_word, moves_bytes), dtype = _LIST_KERNELS[node.op], node.attrs["element_dtype"]
-    if moves_bytes and not dtype.itemsize:
-        return None
-    return Choice(_unit(kernel), _list_params(dtype, node.attrs[own_word] if isinstance(own_word, str) else own_word))
+    params = _list_params(dtype, node.attrs[own_word] if isinstance(own_word, str) else own_word)
+    if not moves_bytes or dtype.itemsize:
+        return Choice(_unit(kernel), params)
+    if dtype is dtypes.string:
+        return moving_strings(Choice(_unit(kernel), (dtype.code, SPAN_BYTES, *params[2:])))
+    return None
 
 
 @serves("TensorListLength TensorListElementShape")

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import copy
-
 import numpy as np
 
 from jitflow import dtypes
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import Choice, choose, serves
+from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.strings import elementwise, moving, tokens
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
@@ -21,31 +19,14 @@ def _text_params(attr: str) -> list[int]:
     return [len(text), *np.frombuffer(text + bytes(-len(text) % WORD), np.int64).tolist()]
 
 
-def _with_spans_for_strings(node: Node) -> Node:
-    assert node.definition
-    twin = copy.copy(node)
-    twin.attrs = {name: dtypes.int64 if value is dtypes.string else value for name, value in node.attrs.items()}
-    twin.ports = node.definition.ports(twin.attrs)
-    return twin
+def moving_strings(choice: Choice) -> Choice:
+    """A kernel that only moves elements, made to move strings."""
+    return Choice(Unit(moving.with_strings), (choice.unit, *choice.params))
 
 
-@serves(
-    "Fill ZerosLike BroadcastTo Tile Pack Unpack Concat ConcatV2 Split SplitV Slice StridedSlice Transpose ReverseV2"
-    " Pad PadV2 Gather GatherV2 GatherNd DynamicPartition SparseToDense SparseFillEmptyRows RaggedTensorToTensor"
-    " TensorListFromTensor TensorListStack TensorListGather"
-)
-def _move_strings(node: Node) -> Choice | None:
-    has_strings = any(value is dtypes.string for value in node.attrs.values())
-    inner = choose(_with_spans_for_strings(node)) if has_strings else None
-    if inner is None:
-        return None
-    output = 1 if node.op == "SparseFillEmptyRows" else moving.EVERY_OUTPUT
-    return Choice(Unit(moving.through_spans), (inner.unit, output, *inner.params))
-
-
-@serves("Equal NotEqual")
-def _compare(node: Node) -> Choice | None:
-    return Choice(Unit(elementwise.compare), (node.op == "NotEqual",)) if node.attrs["T"] is dtypes.string else None
+@serves("Equal:string NotEqual:string")
+def _compare(node: Node) -> Choice:
+    return Choice(Unit(elementwise.compare), (node.op == "NotEqual",))
 
 
 @serves("StringToHashBucketFast")

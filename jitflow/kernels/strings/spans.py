@@ -1,7 +1,8 @@
 """Reading and making string tensors.
 
-A span is one word that stands for a string that lies elsewhere: its address, and above that its length. A kernel that
-only chooses among existing strings makes an int64 tensor of spans, and `from_spans` then copies the bytes once.
+A span stands for a string that lies elsewhere: its address and its length, or zeros for the empty string. A kernel that
+only chooses among existing strings makes a tensor of spans, and `from_spans` then copies the bytes once. Such a tensor
+has the string dtype and an item size, and never leaves the kernel that made it.
 """
 
 from __future__ import annotations
@@ -10,16 +11,14 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.kernels.arrays.basics import move
-from jitflow.kernels.outputs import INT64
+from jitflow.kernels.outputs import new_small_rank
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.memory import LARGEST_BLOCK
 from jitflow.native.primitives import address_of, typed, words
 from jitflow.native.values import Value, count_elements, new_descriptor, new_like, release_any
 
 STRING = dtypes.string.code
-_ADDRESS_BITS = 48
-_ADDRESS_MASK = (1 << _ADDRESS_BITS) - 1
-_LONGEST = (1 << 15) - 1
+SPAN_BYTES = 2 * WORD
 
 
 @inlined
@@ -53,14 +52,19 @@ def same_bytes(a: int, b: int, length: int) -> bool:
 
 
 @inlined
-def span_of(text: int, length: int) -> int:
-    """Negative if the string is too long for a span. `from_spans` then fails, and the kernel declines."""
-    return text | length << _ADDRESS_BITS if length <= _LONGEST and text <= _ADDRESS_MASK else -1
+def set_span(spans: int, index: int, text: int, length: int) -> None:
+    """`spans` is the address of the first."""
+    words(spans)[2 * index], words(spans)[2 * index + 1] = text, length
 
 
 @inlined
-def span_at(strings: int, index: int) -> int:
-    return span_of(text_at(strings, index), length_at(strings, index))
+def copy_span(spans: int, index: int, strings: int, place: int) -> None:
+    set_span(spans, index, text_at(strings, place), length_at(strings, place))
+
+
+@inlined
+def new_spans(context: int, count: int) -> int:
+    return new_small_rank(context, STRING, SPAN_BYTES, 1, count, 0, 0)
 
 
 @routine
@@ -98,35 +102,38 @@ def end_string(strings: int, index: int, end: int) -> None:
 
 @routine
 def to_spans(context: int, strings: int) -> int:
-    """An int64 tensor of the same shape, valid while `strings` is held; or 0."""
-    spans = new_like(context, strings, INT64, WORD)
+    """A tensor of the same shape, valid while `strings` is held; or 0."""
+    spans = new_like(context, strings, STRING, SPAN_BYTES)
     if spans:
-        data, target = Value(strings).data, words(Value(spans).data)
+        data, target = Value(strings).data, Value(spans).data
         offsets = words(data)
         for index in range(Value(strings).size):
-            target[index] = span_of(data + offsets[index], offsets[index + 1] - offsets[index])
+            set_span(target, index, data + offsets[index], offsets[index + 1] - offsets[index])
     return spans
+
+
+@inlined
+def spanned_bytes(spans: int) -> int:
+    """More than any memory holds if the sum could overflow."""
+    items, length, bits = words(Value(spans).data), 0, 0
+    for index in range(Value(spans).size):
+        length += items[2 * index + 1]
+        bits |= items[2 * index + 1]
+    return length if float(bits) * Value(spans).size < 2.0**62 else LARGEST_BLOCK
 
 
 @routine
 def from_spans(context: int, spans: int) -> int:
     """The strings that a tensor of spans stands for, or 0. Takes over the reference to `spans`, which may be 0."""
-    if not spans:
-        return 0
-    items, size = words(Value(spans).data), Value(spans).size
-    length = signs = 0
-    for index in range(size):
-        length += items[index] >> _ADDRESS_BITS
-        signs |= items[index]
-    strings = new_strings_like(context, spans, length) if signs >= 0 else 0
+    strings = new_strings_like(context, spans, spanned_bytes(spans)) if spans else 0
     if strings:
-        data = Value(strings).data
+        items, data = words(Value(spans).data), Value(strings).data
         end = words(data)[0]
-        for index in range(size):
-            count = items[index] >> _ADDRESS_BITS
-            if count:
-                move(data + end, items[index] & _ADDRESS_MASK, count)
-                end += count
+        for index in range(Value(spans).size):
+            length = items[2 * index + 1]
+            if length:
+                move(data + end, items[2 * index], length)
+                end += length
             words(data)[index + 1] = end
     release_any(context, spans)
     return strings

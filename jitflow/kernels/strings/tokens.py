@@ -22,10 +22,11 @@ from jitflow.kernels.strings.spans import (
     end_string,
     from_spans,
     length_at,
+    new_spans,
     new_strings,
     new_strings_like,
     same_bytes,
-    span_of,
+    set_span,
     text_at,
     text_bytes,
 )
@@ -57,7 +58,7 @@ def _add_token(splitter: Splitter, row: int, column: int, start: int, end: int) 
         return column
     if splitter.indices:
         words(splitter.indices)[2 * splitter.count], words(splitter.indices)[2 * splitter.count + 1] = row, column
-        words(splitter.spans)[splitter.count] = span_of(start, end - start)
+        set_span(splitter.spans, splitter.count, start, end - start)
     splitter.count += 1
     return column + 1
 
@@ -108,7 +109,7 @@ def split(call: int) -> int:
     widest = _split_all(job, strings)
     indices, spans = (
         give(call, 0, new_word_matrix(context, splitter.count, 2)),
-        give(call, 1, new_words(context, splitter.count)),
+        give(call, 1, new_spans(context, splitter.count)),
     )
     shape = give(call, 2, new_words(context, 2))
     if not has_all_outputs(call):
