@@ -14,6 +14,7 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import Kernel, op
 from jitflow.ops.maths.activations import has_channels_first
 from jitflow.ops.maths.primitives import is_integer, truncate_divide
+from jitflow.ops.matmul import widened
 from jitflow.ops.static import Static, element_count, normal_axis, scalar_shape, shape_text
 
 
@@ -61,14 +62,9 @@ def _axes(x: Array, indices: Array) -> tuple[int, ...]:
     return reduced_axes(indices.ravel().tolist(), x.ndim)
 
 
-def widened(x: Array) -> Any:
-    """Floats of 16 bits in 32, in which sums and exponentials are computed."""
-    return x.astype(np.float32) if x.itemsize == 2 and not is_integer(x) else x
-
-
 def _total(x: Array, axes: tuple[int, ...], keep_dims: bool = False) -> Array:
     """Integers are summed in 64 bits."""
-    wide = widened(x)
+    wide: Any = widened(x)
     # NumPy sums pairwise only along the last axes; elsewhere the error would grow with the length.
     is_pairwise = not axes or axes[0] == x.ndim - len(axes)
     return wide.sum(axes, None if is_pairwise or wide.dtype != np.float32 else np.float64, keepdims=keep_dims)

@@ -8,7 +8,7 @@ from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.maths.reductions import widened
+from jitflow.ops.matmul import widened
 from jitflow.ops.static import Static, broadcast, shape_text, unify
 
 
