@@ -16,7 +16,7 @@ from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_sources
-from jitflow.ops.loop_program import Choose, Compute, FusedLoop, Guard, Loop, LoopProgram, LoopValue, Step
+from jitflow.ops.loop_program import PICK, Choose, Compute, FusedLoop, Guard, Loop, LoopProgram, LoopValue, Pick, Step
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.program import Apply, Literal, Program
 
@@ -172,7 +172,12 @@ class LoopWriter:
         self._inline.update([node] if program else [])
         return Compute(_guard(condition), tuple(operands), tuple(results), len(self._members) - 1, program, done_flag)
 
-    def _inline_program(self, node: Node, operands: list[int]) -> Program | None:
+    def _inline_program(self, node: Node, operands: list[int]) -> Program | Pick | None:
+        if node.op == PICK:
+            shape = known_shape(Port(node, 0))
+            is_small = shape is not None and math.prod(shape) <= _MOST_INLINE_COPY
+            has_scalars = all(self._values[index].is_scalar for index in operands[1:])
+            return Pick(node.attrs["wraps"]) if is_small and has_scalars else None
         program = program_of(node)
         if program is None or not program.nests or program.nanoseconds > _MOST_INLINE_WORK:
             return None

@@ -9,6 +9,7 @@ from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
 from jitflow.fusion.loops import fuse_loops
+from jitflow.fusion.picks import simplify_indexing
 from jitflow.fusion.recurrence import hoist_input_products
 from jitflow.fusion.sequences import declare_row_shapes
 from jitflow.graph.collector import collector_paused
@@ -28,6 +29,7 @@ PASSES: list[Callable[[DataflowGraph], object]] = [
     fold_epilogues,
     hoist_input_products,
     expand_batch_norms,
+    simplify_indexing,
     fuse_elementwise,
     fuse_loops,
 ]

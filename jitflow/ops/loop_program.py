@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jitflow.dtypes import Array, DType
-from jitflow.errors import AbortedError
+from jitflow.errors import AbortedError, InvalidArgumentError
+from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.maths.program import Literal, Program
 from jitflow.ops.static import Static
 
-PURE_LOOP, STATEFUL_LOOP = "_Loop", "_StatefulLoop"
+PURE_LOOP, STATEFUL_LOOP, PICK = "_Loop", "_StatefulLoop", "_Pick"
 
 Guard = tuple[tuple[int, bool], ...]
 
@@ -34,6 +35,14 @@ class LoopValue(NamedTuple):
         return self.shape == ()
 
 
+class Pick(NamedTuple):
+    """Stands in place of a program for a `_Pick` node, whose source need not have a known shape."""
+
+    wraps: bool
+    nanoseconds: int = 2
+    nests: tuple[()] = ()
+
+
 class Compute(NamedTuple):
     """One node: inline if it has a program, and otherwise, or on a fault, through the kernel table."""
 
@@ -41,7 +50,7 @@ class Compute(NamedTuple):
     operands: tuple[int, ...]
     results: tuple[int, ...]  # consecutive
     member: int
-    program: Program | None
+    program: Program | Pick | None
     done_flag: int | None  # set once a step whose operands are loop invariants has run, so that it runs only once
 
 
@@ -109,3 +118,16 @@ def _loop_statics(_: list[Static], *, loop: FusedLoop) -> tuple[Static, ...]:
 def compiled_loop(inputs: list[Array], *, loop: FusedLoop) -> list[Array]:
     """Only compiled code can run the loop. This is reached when that has had to give up."""
     raise AbortedError("the compiled loop stopped: memory ran out, or another run changed the shape of a variable")
+
+
+def _picked_shape(x: Static, indices: list[Static]) -> Shape:
+    return None if x.shape is None else x.shape[len(indices) :]
+
+
+@op(PICK, "input: T, indices: N*Index -> output: T", "Index: index", shape=_picked_shape)
+def pick(x: Array, indices: list[Array], *, wraps: bool) -> Array:
+    """`x[i, j]` for scalar indices into the first axes. With `wraps`, a negative one counts from the end."""
+    for axis, (index, size) in enumerate(zip(indices, x.shape, strict=False)):
+        if not (-size if wraps else 0) <= index < size:
+            raise InvalidArgumentError(f"index {index} is out of range for axis {axis}, which has size {size}")
+    return x[tuple(map(int, indices))]

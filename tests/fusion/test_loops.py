@@ -116,3 +116,21 @@ async def test_the_loops_inside_one_that_awaits_are_still_fused():
     assert text.count("a whole loop") == 1
     assert "fetch) is async" in text
     np.testing.assert_array_equal(await assert_tiers_agree(graph, result, {x: [0, 2, 6]}, tiers=TIERS), [64, 96, 56])
+
+
+@pytest.mark.parametrize("declared", [[3, 4], [None, 4]])
+async def test_indexing_by_scalars_wraps_and_is_checked(declared):
+    with jf.Graph() as graph:
+        table, n = jf.placeholder(jf.int32, declared), jf.placeholder(jf.int32, [])
+
+        def step(i, total):
+            return i + 1, total + table[i] * table[i, -1] + jf.gather(table, i + 3, name="lookup")
+
+        total = jf.while_loop(lambda i, _: i < n, step, (-3, jf.zeros([4], jf.int32)))[1]
+    values = np.arange(12).reshape(3, 4)
+    assert "StridedSlice" not in explained(graph, total, [table, n])
+    expected = (values * values[:, -1:] + values).sum(0)
+    np.testing.assert_array_equal(await check_fused(graph, total, {table: values, n: 0}), expected)
+    async with jf.Session(graph, jit="fused") as session:
+        with pytest.raises(jf.errors.InvalidArgumentError, match=r"lookup.*index 3 .*iteration 3"):
+            await session.run(total, {table: values, n: 1})

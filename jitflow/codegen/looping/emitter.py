@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -15,8 +16,9 @@ from jitflow.codegen.looping.values import Values
 from jitflow.codegen.maths.programs import emit_program
 from jitflow.codegen.memory import I64, begin_entry, field_pointer, load_field, store_field, word_pointer
 from jitflow.native.calls import DONE, SUSPENDED, Call, Context
-from jitflow.ops.loop_program import Choose, Compute, Guard, Loop, LoopProgram, Step
-from jitflow.ops.maths.program import cost_of_steps
+from jitflow.native.values import Value
+from jitflow.ops.loop_program import Choose, Compute, Guard, Loop, LoopProgram, Pick, Step
+from jitflow.ops.maths.program import Program, cost_of_steps
 
 _CALL_WORK = 30  # nanoseconds, beside what the kernel claims
 _MOST_SPECULATED_COST = 48  # of the scalar steps under one guard; doing them anyway beats a mispredicted branch
@@ -105,19 +107,43 @@ class _Emitter:
         if step.program is None:
             self._call(step)
             return
-        used = [buffer.shape is not None for buffer in step.program.inputs]
-        sources = [
-            values.elements(value) if is_used else None for value, is_used in zip(step.operands, used, strict=True)
-        ]
-        overwritable = step.program.overwritable_inputs()
-        for index, value in enumerate(step.results):
-            if self._infos[value].has_handle:
-                self._make_room(step, value, step.operands[overwritable[index]] if index in overwritable else None)
-        fault = emit_program(builder, step.program, sources, [values.elements(value) for value in step.results])
+        fault = self._pick(step, step.program) if isinstance(step.program, Pick) else self._inline(step, step.program)
         if fault is not None:
             with builder.if_then(builder.and_(fault, values.holds(unchecked)), likely=False):
                 values.release(step.results)
                 self._call(step)
+
+    def _inline(self, step: Compute, program: Program) -> ir.Value | None:
+        values = self._values
+        read = zip(step.operands, program.inputs, strict=True)
+        sources = [None if buffer.shape is None else values.elements(value) for value, buffer in read]
+        overwritable = program.overwritable_inputs()
+        for index, value in enumerate(step.results):
+            if self._infos[value].has_handle:
+                self._make_room(step, value, step.operands[overwritable[index]] if index in overwritable else None)
+        return emit_program(self._builder, program, sources, [values.elements(value) for value in step.results])
+
+    def _pick(self, step: Compute, pick: Pick) -> ir.Value:
+        builder, values, (result,) = self._builder, self._values, step.results
+        source, info = values.handle(step.operands[0]), self._infos[result]
+        dims, length = load_field(builder, Value, source, "dims"), math.prod(info.shape or ())
+        fits = builder.icmp_signed(">=", load_field(builder, Value, source, "rank"), I64(len(step.operands) - 1))
+        values.require(fits)
+        row, rows = I64(0), I64(1)
+        for axis, operand in enumerate(step.operands[1:]):
+            index, size = builder.sext(values.load(operand), I64), builder.load(word_pointer(builder, dims, axis))
+            if pick.wraps:
+                index = builder.add(index, builder.and_(builder.ashr(index, I64(63)), size))
+            fits = builder.and_(fits, builder.icmp_unsigned("<", index, size))
+            row, rows = builder.add(builder.mul(row, size), index), builder.mul(rows, size)
+        size = load_field(builder, Value, source, "size")
+        values.require(builder.icmp_signed("==", builder.mul(rows, I64(length)), size))
+        with builder.if_then(fits, likely=True):
+            if info.has_handle:
+                self._make_room(step, result, None)
+            start = builder.mul(row, I64(length * info.dtype.itemsize))
+            values.fill(result, builder.add(load_field(builder, Value, source, "data"), start))
+        return builder.not_(fits)
 
     def _make_room(self, step: Compute, result: int, spare: int | None) -> None:
         builder, values = self._builder, self._values
@@ -157,7 +183,6 @@ class _Emitter:
             with self._only_if(guard):
                 move = value in self._lifetimes.at(step).movable and step.operands.count(value) == 1
                 builder.store(values.reference(value, move=move), values.slot(step.result))
-        values.accept(step.result)
 
     def _loop(self, loop: Loop) -> None:
         builder, values, lifetimes = self._builder, self._values, self._lifetimes.inside(loop)
@@ -208,9 +233,6 @@ class _Emitter:
                 builder.store(item, values.slot(target))
             else:
                 values.store(target, item)
-        for target, source in zip(targets, sources, strict=True):
-            if self._infos[target].shape != self._infos[source].shape and self._infos[target].has_handle:
-                values.accept(target)
 
     def _pause_if(self, condition: ir.Value, status: ir.Value, live: Sequence[int]) -> None:
         builder, values = self._builder, self._values

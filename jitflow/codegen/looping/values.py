@@ -16,6 +16,7 @@ from jitflow.native.values import CONSTANT, SHARED, Value, new_scalar, new_tenso
 from jitflow.ops.loop_program import Guard, LoopProgram
 
 TRUE = ir.IntType(1)(1)
+_BYTES = ir.IntType(8).as_pointer()
 
 
 class Values:
@@ -130,6 +131,18 @@ class Values:
         handle = call_service(builder, new_tensor, self.context, *dtype, len(shape), builder.ptrtoint(dims, I64))
         self.require(self.is_set(handle))
         return handle
+
+    def fill(self, value: int, address: ir.Value) -> None:
+        """Copy a value's elements from an address."""
+        builder, info = self._builder, self._infos[value]
+        if info.is_scalar:
+            self.store(
+                value, builder.load(builder.inttoptr(address, self._registers[value].allocated_type.as_pointer()))
+            )
+            return
+        target, source = (builder.inttoptr(each, _BYTES) for each in (self.elements(value), address))
+        copy = builder.module.declare_intrinsic("llvm.memcpy", [_BYTES, _BYTES, I64])
+        builder.call(copy, [target, source, I64(math.prod(info.shape or ()) * info.dtype.itemsize), TRUE.type(0)])
 
     def is_reusable(self, handle: ir.Value) -> ir.Value:
         builder = self._builder
