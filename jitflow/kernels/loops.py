@@ -7,7 +7,7 @@ from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.table import NodeInfo
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, WAITING, Call, Context
-from jitflow.native.containers import items_of, new_container
+from jitflow.native.containers import Container, items_of, new_container
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import address_of, call_address, size_of, words
 from jitflow.native.unit import Unit
@@ -39,7 +39,7 @@ def run_loop(address: int) -> int:
     inner = Call(address_of(state))
     inner.context = call.context
     # A member's own state is kept in the last item while the loop is stopped, so that it is freed with the rest.
-    last = FIRST_ARGUMENT + params.most_operands + params.value_count
+    last = Container(held).count - 1
     inner.state, items_of(held)[last] = items_of(held)[last], 0
     status = state.member_status
     if status == WAITING:
@@ -59,7 +59,7 @@ def run_loop(address: int) -> int:
 
 @inlined
 def _new_state(context: int, params: LoopParams) -> int:
-    held = new_container(context, 0, FIRST_ARGUMENT + params.most_operands + params.value_count + 1)
+    held = new_container(context, 0, FIRST_ARGUMENT + params.most_operands + 2 * params.value_count + 1)
     room = new_buffer(context, size_of(LoopState) + params.value_count * WORD)
     if not held or not room:
         release_any(context, held)

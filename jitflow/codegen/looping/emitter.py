@@ -10,6 +10,7 @@ from itertools import groupby
 
 from llvmlite import ir
 
+from jitflow.codegen.looping.buffers import Buffers
 from jitflow.codegen.looping.lifetimes import Lifetimes, computed_once
 from jitflow.codegen.looping.state import LoopState
 from jitflow.codegen.looping.values import Values
@@ -35,7 +36,7 @@ class _Emitter:
         call, self._state = builder.function.args
         self._infos = program.values
         self._lifetimes = Lifetimes(program.loop)
-        self._values = values = Values(builder, program, self._state)
+        self._values = values = Values(builder, program, Buffers(program, self._lifetimes), self._state)
         self._spent = builder.alloca(I64)  # fuel not yet taken from the context, so that a tight loop stores nothing
         builder.store(I64(0), self._spent)
         start = builder.append_basic_block("start")
@@ -117,10 +118,8 @@ class _Emitter:
         values = self._values
         read = zip(step.operands, program.inputs, strict=True)
         sources = [None if buffer.shape is None else values.elements(value) for value, buffer in read]
-        overwritable = program.overwritable_inputs()
-        for index, value in enumerate(step.results):
-            if self._infos[value].has_handle:
-                self._make_room(step, value, step.operands[overwritable[index]] if index in overwritable else None)
+        for value in step.results:
+            values.make_room(value)
         return emit_program(self._builder, program, sources, [values.elements(value) for value in step.results])
 
     def _pick(self, step: Compute, pick: Pick) -> ir.Value:
@@ -139,22 +138,10 @@ class _Emitter:
         size = load_field(builder, Value, source, "size")
         values.require(builder.icmp_signed("==", builder.mul(rows, I64(length)), size))
         with builder.if_then(fits, likely=True):
-            if info.has_handle:
-                self._make_room(step, result, None)
+            values.make_room(result)
             start = builder.mul(row, I64(length * info.dtype.itemsize))
             values.fill(result, builder.add(load_field(builder, Value, source, "data"), start))
         return builder.not_(fits)
-
-    def _make_room(self, step: Compute, result: int, spare: int | None) -> None:
-        builder, values = self._builder, self._values
-        if spare is None or spare not in self._lifetimes.at(step).movable or step.operands.count(spare) > 1:
-            builder.store(values.allocate(result), values.slot(result))
-            return
-        with builder.if_else(values.is_reusable(values.handle(spare)), likely=True) as (reuse, allocate):
-            with reuse:
-                builder.store(values.reference(spare, move=True), values.slot(result))
-            with allocate:
-                builder.store(values.allocate(result), values.slot(result))
 
     def _call(self, step: Compute) -> None:
         builder, values, lifetimes = self._builder, self._values, self._lifetimes.at(step)

@@ -1,7 +1,8 @@
 """What a compiled loop keeps between calls, so that it can stop at any kernel or iteration and go on from there.
 
 Its state is a container. Item 0 is a buffer with a `LoopState`; then come the arguments of the member being called,
-and then a slot for each value's handle. The container owns them all, so a run that is abandoned frees them.
+a slot for each value's handle, one for each value's spare buffer, and the state of a member that has suspended.
+The container owns them all, so a run that is abandoned frees them.
 """
 
 from __future__ import annotations

@@ -8,6 +8,7 @@ from functools import reduce
 
 from llvmlite import ir
 
+from jitflow.codegen.looping.buffers import Buffers
 from jitflow.codegen.looping.state import FIRST_ARGUMENT, LoopState
 from jitflow.codegen.maths import element_type
 from jitflow.codegen.memory import I64, call_service, field_pointer, load_field, word_pointer
@@ -22,8 +23,8 @@ _BYTES = ir.IntType(8).as_pointer()
 class Values:
     """A slot holds a reference or 0, so releasing a value that was moved, or never made, is harmless."""
 
-    def __init__(self, builder: ir.IRBuilder, program: LoopProgram, state: ir.Value) -> None:
-        self._builder, self._infos = builder, program.values
+    def __init__(self, builder: ir.IRBuilder, program: LoopProgram, buffers: Buffers, state: ir.Value) -> None:
+        self._builder, self._infos, self._buffers = builder, program.values, buffers
         self.context = load_field(builder, Call, state, "context")
         self._items = load_field(builder, LoopState, state, "items")
         self._saved = load_field(builder, LoopState, state, "registers")
@@ -106,7 +107,23 @@ class Values:
                 handle = self.handle(value)
                 with builder.if_then(self.is_set(handle)):
                     builder.store(I64(0), self.slot(value))
-                    call_service(builder, release_any, self.context, handle)
+                    self._let_go(handle, self._spare_slot(value))
+
+    def _let_go(self, handle: ir.Value, spare: ir.Value | None) -> None:
+        builder = self._builder
+        if spare is None:
+            call_service(builder, release_any, self.context, handle)
+            return
+        can_keep = builder.and_(self._is_reusable(handle), builder.not_(self.is_set(builder.load(spare))))
+        with builder.if_else(can_keep, likely=True) as (keep, drop):
+            with keep:
+                builder.store(handle, spare)
+            with drop:
+                call_service(builder, release_any, self.context, handle)
+
+    def _spare_slot(self, value: int) -> ir.Value | None:
+        family = self._buffers.family_of(value)
+        return None if family is None else self.slot(len(self._infos) + family)
 
     def accept(self, value: int) -> None:
         """Check a kernel's result against the shape that inline code assumes, and read it if it is a scalar."""
@@ -121,8 +138,22 @@ class Values:
             builder.store(I64(0), self.slot(value))
             call_service(builder, release_any, self.context, handle)
 
-    def allocate(self, value: int) -> ir.Value:
-        """A new tensor of the value's shape."""
+    def make_room(self, value: int) -> None:
+        """Give the result of an inline step a tensor: an operand's, its family's spare, or else a new one."""
+        builder, spare = self._builder, self._spare_slot(value)
+        if not self._infos[value].has_handle:
+            return
+        builder.store(I64(0), self.slot(value))
+        if (operand := self._buffers.overwritten.get(value)) is not None:
+            with builder.if_then(self._is_reusable(self.handle(operand)), likely=True):
+                builder.store(self.reference(operand, move=True), self.slot(value))
+        with builder.if_then(builder.not_(self.is_set(self.handle(value)))):
+            builder.store(builder.load(spare), self.slot(value))
+            builder.store(I64(0), spare)
+            with builder.if_then(builder.not_(self.is_set(self.handle(value))), likely=False):
+                builder.store(self._allocate(value), self.slot(value))
+
+    def _allocate(self, value: int) -> ir.Value:
         builder, info = self._builder, self._infos[value]
         shape = info.shape or ()
         dims = ir.GlobalVariable(builder.module, ir.ArrayType(I64, len(shape)), builder.module.get_unique_name("dims"))
@@ -136,15 +167,13 @@ class Values:
         """Copy a value's elements from an address."""
         builder, info = self._builder, self._infos[value]
         if info.is_scalar:
-            self.store(
-                value, builder.load(builder.inttoptr(address, self._registers[value].allocated_type.as_pointer()))
-            )
+            self.store(value, builder.load(self._scalar_at(address, value)))
             return
         target, source = (builder.inttoptr(each, _BYTES) for each in (self.elements(value), address))
         copy = builder.module.declare_intrinsic("llvm.memcpy", [_BYTES, _BYTES, I64])
         builder.call(copy, [target, source, I64(math.prod(info.shape or ()) * info.dtype.itemsize), TRUE.type(0)])
 
-    def is_reusable(self, handle: ir.Value) -> ir.Value:
+    def _is_reusable(self, handle: ir.Value) -> ir.Value:
         builder = self._builder
         others = builder.sub(load_field(builder, Value, handle, "refs"), I64(1))
         return builder.not_(self.is_set(builder.or_(load_field(builder, Value, handle, "flags"), others)))
@@ -165,5 +194,7 @@ class Values:
         return self._builder.bitcast(pointer, self._registers[value].allocated_type.as_pointer())
 
     def _scalar_in(self, handle: ir.Value, value: int) -> ir.Value:
-        data = load_field(self._builder, Value, handle, "data")
-        return self._builder.inttoptr(data, self._registers[value].allocated_type.as_pointer())
+        return self._scalar_at(load_field(self._builder, Value, handle, "data"), value)
+
+    def _scalar_at(self, address: ir.Value, value: int) -> ir.Value:
+        return self._builder.inttoptr(address, self._registers[value].allocated_type.as_pointer())
