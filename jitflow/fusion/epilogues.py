@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +14,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.biased import EXTENDED_OPS, PREFIX
 
-_CLAMPS = {"Relu": (0.0, math.inf), "Relu6": (0.0, 6.0)}
+_CLAMPS = {"Relu": {"low": 0.0}, "Relu6": {"low": 0.0, "high": 6.0}}
 _BIAS_ADDS = ("BiasAdd", "BiasAddV1")
 _ADDS = ("Add", "AddV2", *_BIAS_ADDS)
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
@@ -51,7 +50,7 @@ class _Epilogue:
     affine: Affine | None = None
     constants: list[Port] = field(default_factory=list)  # those that went into `affine`
     bias: Port | None = None  # one that is known only in the run
-    clamp: tuple[float, float] | None = None
+    clamp: dict[str, float] | None = None
 
     @property
     def shape(self) -> tuple[int | None, ...]:
@@ -139,8 +138,7 @@ class _Epilogue:
             first, term = self.constants[0], np.broadcast_to(term, self.shape[-1] or 0)
             given = static_of(first).value
             bias = [first if given is not None and np.array_equal(given, term) else constant_like(first, term)]
-        low, high = self.clamp or (-math.inf, math.inf)
-        attrs = product.attrs | {"low": low, "high": high}
+        attrs = product.attrs | (self.clamp or {})
         replace_chain(
             product, self.last, PREFIX + product.op, [x, weights, *bias], attrs, guards_of(self.constants[1:])
         )

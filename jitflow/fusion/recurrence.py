@@ -7,7 +7,6 @@ The loop still reads `xs[t]`, so an index out of range fails as it did. Nothing 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -30,7 +29,6 @@ _MOST_ROWS = 16  # with more, a product is bound by arithmetic, and moving it on
 _LEAST_WEIGHTS = 4096  # reading fewer takes less time than the node that replaces them
 _MOST_ELEMENTS = 1 << 24  # of the moved product, if the sequence's length is known
 _MOST_GROWTH = 16  # over the sequence itself, if it is not
-_NO_CLAMP = {"low": -math.inf, "high": math.inf}
 
 
 def hoist_input_products(graph: DataflowGraph) -> None:
@@ -83,9 +81,8 @@ class _InputProduct:
         steps = self._outside("Maximum", [steps, self._constant(0, steps)])
         sequence = self._rows(self.sequence, self._constant(0, steps), steps)
         operands = [sequence, self._weight_rows(0, self.depth), *map(self._moved, self.bias)]
-        clamp = {name: product.attrs.get(name, bound) for name, bound in _NO_CLAMP.items()}
-        attrs = {"adj_x": False, "adj_y": False} | (_NO_CLAMP if concat else clamp)
-        ahead = self._enter(self._outside(PREFIX + "BatchMatMulV2", operands, attrs))
+        clamp = {name: product.attrs[name] for name in ("low", "high") if name in product.attrs}
+        ahead = self._enter(self._outside(PREFIX + "BatchMatMulV2", operands, {} if concat else clamp))
         row = [ahead, self.counter.port]
         if concat is None:
             replace_chain(product, product, "Gather", row, {}, [self.row.node])
@@ -94,8 +91,7 @@ class _InputProduct:
         state = parts[0] if len(parts) == 1 else _add(concat, "ConcatV2", [*parts, axis])
         weights = self._enter(self._weight_rows(self.depth, _shape(self.weights)[0] or 0))
         operands = [state, weights, _add(product, "Gather", row, {}, [self.row.node])]
-        attrs = product.attrs | clamp | {"N": 1}
-        replace_chain(product, product, PREFIX + "MatMul", operands, attrs, concat.control_inputs)
+        replace_chain(product, product, PREFIX + "MatMul", operands, clamp, concat.control_inputs)
 
     def _weight_rows(self, start: int, end: int) -> Port:
         value = static_of(self.weights).value

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,14 @@ class _BiasedDef(OpDef):
     """Has the attrs of the op that it extends, and the bounds `low` and `high`. There is one bias or none."""
 
     plain: OpDef = field(kw_only=True)
+
+    @cached_property
+    def attr_kinds(self) -> dict[str, str]:
+        return self.plain.attr_kinds | {"N": "int", "low": "float", "high": "float"}
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return self.plain.defaults | {"low": -np.inf, "high": np.inf}
 
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
         product = self.plain.bind(attrs)

@@ -198,6 +198,21 @@ def test_winograd_convolution(rng, dtype):
         check("Conv2D", x, w, **movement(rng, dilated=False) | {"strides": (1, 1, 1, 1)})
 
 
+@pytest.mark.parametrize("count", [1, 5, 40])
+def test_bias_and_clamp(rng, count):
+    clamp, bias = {"low": -20.0, "high": 30.0}, whole(rng, "float32", count)
+    for depth in (1, 3, 8, 35, 70):
+        x, w = images(rng, "float32", depth), whole(rng, "float32", 3, 3, depth, count)
+        check("_BiasedConv2D", x, w, bias, **movement(rng, dilated=True), **clamp)
+        check("_BiasedConv2D", x, w, bias, strides=(1, 1, 1, 1), padding="SAME", **clamp)
+        check("_BiasedDepthwiseConv2dNative", x, w[..., :1], whole(rng, "float32", depth), **VALID, **clamp)
+        check("_BiasedBatchMatMulV2", x, w[0, 0], bias, **clamp)
+    for rows, flip_b in [(1, False), (2, True), (13, False)]:
+        a, b = whole(rng, "float32", rows, 1100), matrix(rng, "float32", (), 1100, count, flip_b)
+        for addend in (bias, whole(rng, "float32", rows, count)):
+            check("_BiasedMatMul", a, b, addend, transpose_b=flip_b, **clamp)
+
+
 def test_winograd_convolution_is_as_precise_as_the_plain_sum(rng):
     x, w = rng.standard_normal((1, 12, 12, 64)) + 3, rng.standard_normal((3, 3, 64, 32))
     inputs = [x.astype("float32"), w.astype("float32")]

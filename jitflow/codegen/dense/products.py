@@ -6,6 +6,7 @@ wherever it lies and however the work is divided.
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import product
 
 from llvmlite import ir
@@ -81,10 +82,13 @@ def _summed(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | No
         return [builder.add(a_offset, a_step), r.at(b_row, b_step), *added]
 
     def segment(index: ir.Value, *carried: ir.Value) -> Values:
-        a_offset = builder.load(word_pointer(builder, r.field(Strip, "segment_offsets"), index))
-        return r.loop(0, depth, 1, step, [a_offset, *carried])[1:]
+        return r.loop(0, depth, 1, step, [_segment_offset(r, index), *carried])[1:]
 
     return r.loop(0, r.field(Strip, "segments"), 1, segment, [first, *sums])[1:]
+
+
+def _segment_offset(r: Registers, index: ir.Value) -> ir.Value:
+    return r.builder.load(word_pointer(r.builder, r.field(Strip, "segment_offsets"), index))
 
 
 def _a_row(r: Registers, row: int) -> ir.Value:
@@ -92,27 +96,32 @@ def _a_row(r: Registers, row: int) -> ir.Value:
 
 
 def dots(itemsize: int) -> ir.Module:
-    """`entry(strip)`, for one contiguous row of `a` and a `b` whose columns are contiguous. Nothing is packed."""
+    """`entry(strip)`, for one contiguous row of `a` and a `b` whose columns are contiguous within each segment."""
     r = Registers(itemsize)
     out = Registers(itemsize, r.builder, _DOTS_AT_ONCE)
     builder, width, a = r.builder, r.field(Strip, "width"), _a_row(r, 0)
     b, column_step = r.pointer(r.field(Strip, "b")), r.field(Strip, "b_panel_step")
     length = builder.mul(r.field(Strip, "depth"), I64(itemsize))
     whole = builder.and_(length, I64(-r.bytes))
+    rest = r.mask(builder.sub(length, whole))
     last_column = builder.sub(builder.udiv(width, I64(itemsize)), I64(1))
 
     def group(first: ir.Value) -> None:
         indices = [r.least(builder.add(first, I64(index)), last_column) for index in range(_DOTS_AT_ONCE)]
         columns = [r.at(b, index, column_step) for index in indices]
 
-        def step(offset: ir.Value, *sums: ir.Value, mask: ir.Value | None = None) -> Values:
-            a_vector = r.load(r.at(a, offset), mask)
-            b_vectors = [r.load(r.at(column, offset), mask) for column in columns]
-            return [r.multiply_add(a_vector, vector, total) for vector, total in zip(b_vectors, sums, strict=True)]
+        def segment(index: ir.Value, *sums: ir.Value) -> Values:
+            a_part, shift = r.at(a, index, length), _segment_offset(r, index)
 
-        sums = r.loop(0, whole, r.bytes, step, [r.zero] * _DOTS_AT_ONCE)
-        rest = r.mask(builder.sub(length, whole))
-        sums = r.loop(whole, length, r.bytes, lambda *args: step(*args, mask=rest), sums)
+            def step(offset: ir.Value, *sums: ir.Value, mask: ir.Value | None = None) -> Values:
+                a_vector, b_offset = r.load(r.at(a_part, offset), mask), builder.add(shift, offset)
+                b_vectors = [r.load(r.at(column, b_offset), mask) for column in columns]
+                return [r.multiply_add(a_vector, vector, total) for vector, total in zip(b_vectors, sums, strict=True)]
+
+            before_rest = r.loop(0, whole, r.bytes, step, sums)
+            return r.loop(whole, length, r.bytes, partial(step, mask=rest), before_rest)
+
+        sums = r.loop(0, r.field(Strip, "segments"), 1, segment, [r.zero] * _DOTS_AT_ONCE)
         offset = builder.mul(first, I64(itemsize))
         mask = out.mask(builder.sub(width, offset))
         (start,) = out.loaded_or_zeros(r.field(Strip, "start"), 1, lambda at: [out.load(r.at(at, offset), mask)])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitflow.kernels.dense import winograd
+from jitflow.kernels.dense import column, winograd
 from jitflow.kernels.dense.geometry import (
     MOVEMENT_WORDS,
     Geometry,
@@ -108,8 +108,8 @@ def _grid(context: int, rows: int, row_step: int, columns: int, column_step: int
     """A buffer of offsets, or 0."""
     table = new_buffer(context, rows * columns * WORD)
     for row in range(rows if table else 0):
-        for column in range(columns):
-            words(Value(table).data)[row * columns + column] = row * row_step + column * column_step
+        for index in range(columns):
+            words(Value(table).data)[row * columns + index] = row * row_step + index * column_step
     return table
 
 
@@ -190,7 +190,7 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
         product.c, product.c_step = Value(result).data + group * product.width, count * itemsize
         if _bias_of(call):
             product.start = _bias_of(call) + group * product.width
-        status = multiply(product)
+        status = column.multiply_by_column(product) if column.suits(product) else multiply(product)
     release_any(context, padded)
     release_any(context, table)
     return status
@@ -267,9 +267,9 @@ def input_gradient(dtype: str) -> Callable[[int], int]:
             zero_bytes(line, across.size * pixel)
             for tap_row in range(down.window):
                 place, between = divmod(y + down.before - tap_row * down.dilation, down.stride)
-                for column in range(across.places if 0 <= place < down.places and not between else 0):
-                    first, count, x = taps_within(across, column)
-                    taps = ((place * across.places + column) * down.window + tap_row) * across.window + first
+                for spot in range(across.places if 0 <= place < down.places and not between else 0):
+                    first, count, x = taps_within(across, spot)
+                    taps = ((place * across.places + spot) * down.window + tap_row) * across.window + first
                     for tap in range(count):
                         source = typed(job.source + (taps + tap) * pixel, element)
                         target = typed(line + (x + tap * across.dilation) * pixel, element)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
-from jitflow.kernels.dense.results import finish_or_release
+from jitflow.kernels.dense.results import finish_or_release, repeat
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
-from jitflow.native.primitives import address_of, copy_bytes, on_stack, stack_words, typed, words, zero_bytes
+from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, new_buffer, new_tensor, release_any
 
 MOST_AXES = 8
@@ -112,7 +112,7 @@ def _fill(call: int, result: int, depth: int) -> int:
         product.start, product.start_step = addend.data, columns * itemsize if addend.rank == 2 else 0
     if columns == 1 and rows > 1:  # a column lies in memory as a row does, and a row fills the vectors
         if product.start and not product.start_step:
-            _repeat(c.data, product.start, itemsize, rows * items)
+            repeat(c.data, product.start, itemsize, rows * items)
             product.start = c.data
         a, b, flip_a, flip_b, rows, columns = b, a, 0, 1 - flip_a, 1, rows
         product.start_step, keeps = 0, params.keeps_a
@@ -131,15 +131,6 @@ def _fill(call: int, result: int, depth: int) -> int:
     status = multiply(product)
     release_any(context, table)
     return status
-
-
-@routine
-def _repeat(target: int, source: int, size: int, count: int) -> None:
-    copy_bytes(target, source, size)
-    done, total = size, size * count
-    while done < total:
-        copy_bytes(target + done, target, min(done, total - done))
-        done *= 2
 
 
 def integer_matmul(dtype: str) -> Callable[[int], int]:
