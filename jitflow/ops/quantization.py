@@ -11,7 +11,10 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arrays.arguments import shaped, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.static import Static, same_shape, unify
+from jitflow.ops.maths.elementwise import elementwise
+from jitflow.ops.maths.layout import Layout
+from jitflow.ops.maths.primitives import Scalar
+from jitflow.ops.static import Static, unify
 
 _VARS = "inputs: float32, min: float32, max: float32"
 _VARS_GRADIENT = (
@@ -22,68 +25,61 @@ _VARS_GRADIENT = (
 class Levels(NamedTuple):
     """A range, nudged so that zero is one of its levels."""
 
-    low: Array
-    high: Array
-    step: Array
-    density: Array  # levels in one unit
+    low: Scalar
+    high: Scalar
+    step: Scalar
+    density: Scalar  # levels in one unit
 
     @staticmethod
-    def of(low: Array, high: Array, bits: int, narrow: bool) -> Levels:
+    def of(low: Scalar, high: Scalar, bits: int, narrow: bool) -> Levels:
         if not 2 <= bits <= 16:
             raise InvalidArgumentError(f"num_bits must be from 2 to 16, not {bits}")
-        first, last = np.float32(narrow), np.float32((1 << bits) - 1)
+        first, last = float(narrow), float((1 << bits) - 1)
         step = (high - low) / (last - first)
-        zero = np.floor(np.clip(first - low / step, first, last) + 0.5)
+        zero = np.floor(np.minimum(np.maximum(first - low / step, first), last) + 0.5)
         return Levels((first - zero) * step, (last - zero) * step, step, (last - first) / (high - low))
 
     @staticmethod
     def of_attrs(low: float, high: float, bits: int, narrow: bool) -> Levels:
         if not low < high:
             raise InvalidArgumentError(f"min must be below max, but they are {low} and {high}")
-        return Levels.of(np.array(low, np.float32), np.array(high, np.float32), bits, narrow)
+        return Levels.of(np.float32(low), np.float32(high), bits, narrow)
 
-    def round(self, x: Array, divides: bool = False) -> Array:
+    def round(self, x: Scalar, divides: bool = False) -> Scalar:
         """TensorFlow's ops differ in how they count steps, which decides where a value halfway between levels goes."""
-        above_low, zero = x.clip(self.low, self.high) - self.low, np.floor(0.5 - self.low * self.density)
+        above_low = np.minimum(np.maximum(x, self.low), self.high) - self.low
+        zero = np.floor(0.5 - self.low * self.density)
         return np.floor((above_low / self.step if divides else above_low * self.density) - zero + 0.5) * self.step
 
 
-@op("FakeQuantWithMinMaxArgs", "inputs: float32 -> outputs: float32", shape=same_shape)
+@elementwise("FakeQuantWithMinMaxArgs", "inputs: float32 -> outputs: float32")
 def fake_quant(
-    x: Array, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
-) -> Array:
+    x: Scalar, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
+) -> Scalar:
     return Levels.of_attrs(min, max, num_bits, narrow_range).round(x)
 
 
-@op("FakeQuantWithMinMaxArgsGradient", "gradients: float32, inputs: float32 -> backprops: float32", shape=same_shape)
+@elementwise(
+    "FakeQuantWithMinMaxArgsGradient", "gradients: float32, inputs: float32 -> backprops: float32", layout=Layout.SAME
+)
 def fake_quant_gradient(
-    dy: Array, x: Array, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
-) -> Array:
-    unify(dy.shape, x.shape)
+    dy: Scalar, x: Scalar, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
+) -> Scalar:
     levels = Levels.of_attrs(min, max, num_bits, narrow_range)
-    return dy * ((x >= levels.low) & (x <= levels.high))
+    return np.where((x >= levels.low) & (x <= levels.high), dy, 0.0)
 
 
 def _define_with_variables(name: str, bound_rank: int) -> None:
-    def bounds_shape(x: Static, low: Static, high: Static) -> Shape:
-        shape = with_least_rank(x, bound_rank, "inputs")
-        bounds = unify(with_rank(low, bound_rank, "min"), high.shape)
-        return unify(bounds, shape[-1:]) if shape and bound_rank else bounds
-
-    def result_shape(x: Static, low: Static, high: Static) -> Shape:
-        bounds_shape(x, low, high)
-        return x.shape
+    @elementwise(name, f"{_VARS} -> outputs: float32", layout=Layout.BROADCAST if bound_rank else Layout.BOUNDS)
+    def rounded(x: Scalar, low: Scalar, high: Scalar, *, num_bits: int = 8, narrow_range: bool = False) -> Scalar:
+        levels = Levels.of(low, high, num_bits, narrow_range)
+        return np.where((low == 0) & (high == 0), 0.0, levels.round(x, divides=not bound_rank))
 
     def gradient_shapes(dy: Static, x: Static, low: Static, high: Static) -> tuple[Shape, Shape, Shape]:
-        bounds = bounds_shape(x, low, high)
-        return unify(dy.shape, x.shape), bounds, bounds
-
-    @op(name, f"{_VARS} -> outputs: float32", shape=result_shape)
-    def kernel(x: Array, low: Array, high: Array, *, num_bits: int = 8, narrow_range: bool = False) -> Array:
-        bounds_shape(*map(shaped, (x, low, high)))
-        return np.where(
-            (low == 0) & (high == 0), 0, Levels.of(low, high, num_bits, narrow_range).round(x, divides=not bound_rank)
-        )
+        shape = unify(dy.shape, with_least_rank(x, bound_rank, "inputs"))
+        bounds = unify(with_rank(low, bound_rank, "min"), high.shape)
+        bounds = unify(bounds, shape[-1:]) if shape and bound_rank else bounds
+        return shape, bounds, bounds
 
     @op(f"{name}Gradient", _VARS_GRADIENT, shape=gradient_shapes)
     def gradient(

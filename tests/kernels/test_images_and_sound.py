@@ -48,6 +48,12 @@ def test_suppression(count, threshold):
     assert not is_served(call("NonMaxSuppressionV5", *inputs, 0.0, 0.5))
 
 
+@pytest.mark.parametrize(("box_sets", "in_all", "flag"), [(1, 5, True), (3, 40, True), (3, 40, False)])
+def test_suppression_in_each_class(box_sets, in_all, flag):
+    inputs = normal(2, 30, box_sets, 4), normal(2, 30, 3).round(1), 4, in_all, 0.3, 0.2
+    check_native("CombinedNonMaxSuppression", *inputs, pad_per_class=flag, clip_boxes=flag)
+
+
 @pytest.mark.parametrize(
     "wanted", [{}, {"desired_channels": 1, "desired_samples": 7}, {"desired_channels": 3, "desired_samples": 70}]
 )

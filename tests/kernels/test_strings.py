@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from jitflow import dtypes
+from jitflow.kernels.choice import choose
 from tests.ops.arrays.calls import call
 from tests.support.calls import check_native, is_served, longs, text
+from tests.support.kernels import node_for
 from tests.support.state import Ops
 
 WORDS = text(["", " a  b ", "Hello, Wörld", "a,b;;c,", ",", "\t x\n", b"\xff\0", "a<>b<><>c<", "@AZ[`az{"])
@@ -30,6 +32,17 @@ def test_case_changes_leave_other_alphabets_to_python(op):
     check_native(op, WORDS)
     check_native(op, WORDS[-2:], encoding="utf-8")
     assert not is_served(call(op, WORDS, encoding="utf-8"))
+
+
+@pytest.mark.parametrize("pattern", [r'[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']', "[[:punct:]]", r"[a-c\s]"])
+@pytest.mark.parametrize("rewrite", ["", " "])
+def test_replacing_a_class_of_characters(pattern, rewrite):
+    check_native("StaticRegexReplace", WORDS, pattern=pattern, rewrite=rewrite)
+
+
+@pytest.mark.parametrize("pattern", ["[^a]", r"[\W]", "[[:^alpha:]]", "[a][b]", "[a]+", "[ö]", r"[\xf6]", "[z-a]"])
+def test_other_patterns_are_left_to_re2(pattern):
+    assert not choose(node_for("StaticRegexReplace", [WORDS], pattern=pattern, rewrite=""))
 
 
 def test_integers_as_text():

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jitflow.errors import InvalidArgumentError
-from tests.support.calls import answer, listed, longs, normal
+from tests.ops.arrays.calls import call
+from tests.support.calls import answer, is_served, listed, longs, normal
 
 
 def sigmoid(x):
@@ -73,6 +74,14 @@ def test_fake_quantisation_keeps_zero_and_clips():
     assert listed("FakeQuantWithMinMaxArgs", x, min=-0.9, max=2.1, num_bits=2) == [-1, 0, 0, 1, 2]
     assert listed("FakeQuantWithMinMaxVarsPerChannel", [[0.6, 0.6]], [0.0, 0.0], [3.0, 0.0], num_bits=2) == [[1, 0]]
     assert listed("FakeQuantWithMinMaxVarsGradient", x, x, -1.0, 2.0, num_bits=2)[1:] == [-2, 9]
+
+
+def test_fake_quantisation_in_machine_code():
+    x, bounds = normal(40, 2).round(1), np.array([[-1, 0], [2, 0]], np.float32)
+    assert is_served(call("FakeQuantWithMinMaxArgs", x, min=-0.9, max=2.1, num_bits=4))
+    assert is_served(call("FakeQuantWithMinMaxArgsGradient", x, x, min=-0.9))
+    assert is_served(call("FakeQuantWithMinMaxVars", x, -6.0, 6.0, num_bits=4))
+    assert is_served(call("FakeQuantWithMinMaxVarsPerChannel", x, *bounds, narrow_range=True))
 
 
 def test_linear_systems():

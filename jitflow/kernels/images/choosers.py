@@ -39,3 +39,8 @@ def _suppress(node: Node) -> Choice | None:
         return None
     pads = len(node.output_types) > 1 and node.attrs["pad_to_max_output_size"]
     return Choice(Unit(suppression.suppress), (pads,))
+
+
+@serves("CombinedNonMaxSuppression")
+def _suppress_in_each_class(node: Node) -> Choice:
+    return Choice(Unit(suppression.suppress_in_each_class), (node.attrs["pad_per_class"], node.attrs["clip_boxes"]))

@@ -1,4 +1,4 @@
-"""Non-max suppression, V2 to V5, without the soft form."""
+"""Non-max suppression, V2 to V5, without the soft form, and its combined form for batches and classes."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import INT32_LIMIT, abandon, integer_at
+from jitflow.kernels.arrays.basics import INT32_LIMIT, abandon, integer_at, is_vector
 from jitflow.kernels.outputs import FLOAT32, INT32, data_of, give, has_all_outputs, new_small_rank, new_words
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, is_stopping, param_of
-from jitflow.native.language import WORD, inlined, routine
-from jitflow.native.primitives import typed, words
+from jitflow.native.language import WORD, Struct, inlined, routine
+from jitflow.native.primitives import on_stack, typed, words, zero_bytes
 from jitflow.native.values import Value, new_scalar, release_any
 
 _BOXES, _SCORES, _MOST, _THRESHOLD, _LEAST_SCORE, _SIGMA = range(6)
@@ -20,11 +20,35 @@ _SIDES = 5  # a kept box's top, left, bottom, right and area each lie in a row o
 _BLOCK = 64  # kept boxes are compared with a candidate this many at a time, in a loop that is vectorised
 
 
+class Search(Struct):
+    context: int
+    boxes: int
+    box_step: int  # in bytes
+    scores: int
+    score_step: int  # in elements
+    size: int
+    most: int
+    threshold: float
+    least_score: float
+    room: int  # `_room_words` of them; the chosen boxes are left at the start
+
+
+@inlined
+def _room_words(search: Search) -> int:
+    return search.size + (1 + _SIDES) * search.most
+
+
 @inlined
 def _setting(call: int, index: int, default: Any) -> Any:
-    return (
-        typed(data_of(input_of(call, index)), np.float32)[0] if index < Call(call).input_count else np.float32(default)
-    )
+    is_given = index < Call(call).input_count
+    return typed(data_of(input_of(call, index)), np.float32)[0] if is_given else np.float32(default)
+
+
+@inlined
+def _ranked(score: int, number: int) -> int:
+    """A word that is greater for a higher float32 at the address `score`, and then for a lower number."""
+    bits = typed(score, np.int32)[0]
+    return (bits if bits >= 0 else -(bits & INT32_LIMIT - 1)) << 32 | _LOW_HALF - number
 
 
 @routine
@@ -41,17 +65,18 @@ def _sift_down(heap: int, count: int, place: int) -> None:
 
 
 @routine
-def _rank_candidates(call: int, heap: int) -> int:
-    """Make a heap of words that order the boxes by score, and then by index. Returns their number."""
-    scores, least, count = input_of(call, _SCORES), _setting(call, _LEAST_SCORE, _ANY_SCORE), 0
-    for box in range(Value(scores).size):
-        if typed(data_of(scores), np.float32)[box] > least:
-            bits = np.int64(typed(data_of(scores), np.int32)[box])
-            words(heap)[count] = (bits if bits >= 0 else -(bits & INT32_LIMIT - 1)) << 32 | _LOW_HALF - box  # type: ignore[assignment]
-            count += 1
+def _make_heap(heap: int, count: int) -> None:
     for place in range(count // 2 - 1, -1, -1):
         _sift_down(heap, count, place)
-    return count
+
+
+@routine
+def _take_best(heap: int, count: int) -> int:
+    """The number in the greatest of `count` ranked words, which leaves the heap."""
+    number = _LOW_HALF - (words(heap)[0] & _LOW_HALF)
+    words(heap)[0] = words(heap)[count - 1]
+    _sift_down(heap, count - 1, 0)
+    return number
 
 
 @routine
@@ -73,16 +98,35 @@ def _keep_unless_covered(corners: Any, kept: int, room: int, count: int, thresho
 
 
 @routine
-def _are_valid(call: int) -> bool:
-    boxes, scores = Value(input_of(call, _BOXES)), Value(input_of(call, _SCORES))
-    faults = scores.rank != 1 or boxes.rank != 2 or boxes.dims[1] != 4 or boxes.size != 4 * scores.size
+def _choose(search: Search) -> int:
+    """Returns how many boxes it chose. That is too few if the run is stopping."""
+    kept, heap = search.room + search.most * WORD, search.room + (1 + _SIDES) * search.most * WORD
+    scores, left, count = typed(search.scores, np.float32), 0, 0
+    for box in range(search.size):
+        if scores[box * search.score_step] > search.least_score:
+            words(heap)[left] = _ranked(search.scores + 4 * box * search.score_step, box)
+            left += 1
+    _make_heap(heap, left)
+    while left and count < search.most and not is_stopping(search.context):
+        box = _take_best(heap, left)
+        left -= 1
+        corners = typed(search.boxes + box * search.box_step, np.float32)
+        if _keep_unless_covered(corners, kept, search.most, count, np.float32(search.threshold)):
+            words(search.room)[count] = box
+            count += 1
+    return count
+
+
+@routine
+def _are_plain(call: int) -> bool:
+    """Whether the settings are scalars, and the boxes have four numbers each and are not too many."""
+    boxes = Value(input_of(call, _BOXES))
+    faults = boxes.rank < 2 or boxes.dims[boxes.rank - 1] != 4 or boxes.size >= INT32_LIMIT
     for index in range(_MOST, Call(call).input_count):
         faults |= Value(input_of(call, index)).rank != 0
-    if faults or scores.size >= INT32_LIMIT or integer_at(input_of(call, _MOST), 0) < 0:
-        return False
     for place in range(boxes.size):
         faults |= np.isnan(typed(boxes.data, np.float32)[place])
-    return not faults and 0 <= _setting(call, _THRESHOLD, 0) <= 1 and _setting(call, _SIGMA, 0) == 0
+    return not faults
 
 
 @routine
@@ -109,26 +153,92 @@ def _give_results(call: int, chosen: int, count: int) -> int:
 @routine
 def suppress(call: int) -> int:
     """The param is whether the results are padded to `max_output_size`."""
-    if not _are_valid(call):
+    context, boxes, scores = Call(call).context, Value(input_of(call, _BOXES)), Value(input_of(call, _SCORES))
+    if not _are_plain(call) or boxes.rank != 2 or not is_vector(input_of(call, _SCORES), boxes.dims[0]):
         return DECLINED
-    context, size = Call(call).context, Value(input_of(call, _SCORES)).size
-    most = min(integer_at(input_of(call, _MOST), 0), size)
-    if not claim_work(context, size * (20 + most // 8)):
+    search = Search(on_stack(Search))
+    search.context, search.boxes, search.box_step, search.scores, search.score_step = (
+        context,
+        boxes.data,
+        16,
+        scores.data,
+        1,
+    )
+    search.size, search.most = scores.size, min(integer_at(input_of(call, _MOST), 0), scores.size)
+    search.threshold, search.least_score = _setting(call, _THRESHOLD, 0), _setting(call, _LEAST_SCORE, _ANY_SCORE)
+    if search.most < 0 or not 0 <= search.threshold <= 1 or _setting(call, _SIGMA, 0) != 0:
+        return DECLINED
+    if not claim_work(context, search.size * (20 + search.most // 8)):
         return SUSPENDED
-    room = new_words(context, size + (1 + _SIDES) * most)
+    room = new_words(context, _room_words(search))
     if not room:
         return DECLINED
-    heap, chosen, kept = data_of(room), data_of(room) + size * WORD, data_of(room) + (size + most) * WORD
-    left, count, threshold = _rank_candidates(call, heap), 0, _setting(call, _THRESHOLD, 0)
-    while left and count < most and not is_stopping(context):
-        box, left = _LOW_HALF - (words(heap)[0] & _LOW_HALF), left - 1
-        words(heap)[0] = words(heap)[left]
-        _sift_down(heap, left, 0)
-        if _keep_unless_covered(
-            typed(data_of(input_of(call, _BOXES)) + 16 * box, np.float32), kept, most, count, threshold
-        ):
-            words(chosen)[count] = box
-            count += 1
-    status = SUSPENDED if left and count < most else _give_results(call, chosen, count)
+    search.room = data_of(room)
+    count = _choose(search)
+    status = SUSPENDED if is_stopping(context) else _give_results(call, search.room, count)
     release_any(context, room)
     return status
+
+
+@routine
+def _detect_in_image(call: int, search: Search, image: int) -> None:
+    """Fill one image's rows of the outputs. A detection's number is the place of its score, class by class."""
+    boxes, scores, outputs = Value(input_of(call, _BOXES)), Value(input_of(call, _SCORES)), words(Call(call).outputs)
+    size, box_sets, classes = search.size, boxes.dims[2], scores.dims[2]
+    its_boxes, its_scores = boxes.data + image * size * search.box_step, scores.data + 4 * image * size * classes
+    heap, found, width = search.room + _room_words(search) * WORD, 0, Value(outputs[1]).dims[1]
+    for kind in range(classes):
+        search.boxes, search.scores = its_boxes + 16 * (kind % box_sets), its_scores + 4 * kind
+        for place in range(_choose(search)):
+            box = words(search.room)[place]
+            words(heap)[found] = _ranked(search.scores + 4 * box * classes, kind * size + box)
+            found += 1
+    _make_heap(heap, found)
+    typed(data_of(outputs[3]), np.int32)[image] = min(found, width)
+    for place in range(min(found, width)):
+        kind, box = divmod(_take_best(heap, found - place), size)
+        row, corners = (
+            image * width + place,
+            typed(its_boxes + box * search.box_step + 16 * (kind % box_sets), np.float32),
+        )
+        for side in range(4):
+            corner = min(max(corners[side], 0), 1) if param_of(call, 1) else corners[side]
+            typed(data_of(outputs[0]), np.float32)[4 * row + side] = corner
+        typed(data_of(outputs[1]), np.float32)[row] = typed(its_scores, np.float32)[box * classes + kind]
+        typed(data_of(outputs[2]), np.float32)[row] = kind
+
+
+@routine
+def suppress_in_each_class(call: int) -> int:
+    """The params are `pad_per_class` and `clip_boxes`."""
+    context, boxes, scores = Call(call).context, Value(input_of(call, _BOXES)), Value(input_of(call, _SCORES))
+    if not _are_plain(call) or boxes.rank != 4 or scores.rank != 3 or not 0 < scores.size < INT32_LIMIT:
+        return DECLINED
+    batch, size, classes = scores.dims[0], scores.dims[1], scores.dims[2]
+    per_class, in_all = integer_at(input_of(call, _MOST), 0), integer_at(input_of(call, _MOST + 1), 0)
+    search = Search(on_stack(Search))
+    search.context, search.box_step, search.score_step = context, 16 * boxes.dims[2], classes
+    search.size, search.most = size, min(per_class, size)
+    search.threshold, search.least_score = _setting(call, _THRESHOLD + 1, 0), _setting(call, _LEAST_SCORE + 1, 0)
+    fits = boxes.dims[0] == batch and boxes.dims[1] == size and boxes.dims[2] in (1, classes)
+    if not fits or min(per_class, in_all) < 1 or not 0 <= search.threshold <= 1:
+        return DECLINED
+    if not claim_work(context, scores.size * (20 + search.most // 8)):
+        return SUSPENDED
+    width = min(in_all, per_class * classes) if param_of(call, 0) else in_all
+    for index in range(3):
+        result = give(call, index, new_small_rank(context, FLOAT32, 4, 2 if index else 3, batch, width, 4))
+        if result:
+            zero_bytes(data_of(result), 4 * Value(result).size)
+    give(call, 3, new_small_rank(context, INT32, 4, 1, batch, 0, 0))
+    room = new_words(context, _room_words(search) + classes * search.most) if has_all_outputs(call) else 0
+    if not room:
+        return abandon(call, 4)
+    search.room = data_of(room)
+    for image in range(batch):
+        _detect_in_image(call, search, image)
+    release_any(context, room)
+    if is_stopping(context):
+        abandon(call, 4)
+        return SUSPENDED
+    return DONE

@@ -22,10 +22,12 @@ def _decode_wav(node: Node) -> Choice:
     return Choice(Unit(wav.decode), (node.attrs["desired_samples"], node.attrs["desired_channels"]))
 
 
-def _transform_params(window: Array, stride: int, form: int) -> tuple[int | float, ...]:
+def _transform_params(window: Array, stride: int, form: str) -> tuple[int | float | Unit, ...]:
     length = spectra.fft_length(len(window))
     turns = np.exp(-2j * np.pi * np.arange(length // 2 + 1) / length)
-    return length, len(window), stride, form, *np.concatenate([window, turns.real, turns.imag]).tolist()
+    emitted = Unit("jitflow.codegen.fourier:transform_frames", length, fourier.LANES, form)
+    width = len(turns) * (2 if form == "complex" else 1)
+    return emitted, length, len(window), stride, width, *window.tolist(), *turns.view(np.float64).tolist()
 
 
 @serves("AudioSpectrogram")
@@ -33,7 +35,7 @@ def _spectrogram(node: Node) -> Choice | None:
     size, stride = node.attrs["window_size"], node.attrs["stride"]
     if not 2 <= size <= _LONGEST_FRAME or stride < 1:
         return None
-    form = fourier.POWERS if node.attrs["magnitude_squared"] else fourier.MAGNITUDES
+    form = "power" if node.attrs["magnitude_squared"] else "magnitude"
     return Choice(Unit(fourier.spectrogram), _transform_params(spectra.hann_window(size), stride, form))
 
 
@@ -46,7 +48,7 @@ def _real_fft(node: Node) -> Choice | None:
         return None
     if not 2 <= length <= _LONGEST_FRAME or length != spectra.fft_length(length):
         return None
-    return Choice(Unit(fourier.real_fft), _transform_params(np.ones(length), 0, fourier.COMPLEX))
+    return Choice(Unit(fourier.real_fft), _transform_params(np.ones(length), 0, "complex"))
 
 
 @serves("Mfcc")

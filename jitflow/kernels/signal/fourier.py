@@ -1,12 +1,9 @@
 """Transforms of real frames whose length is a power of two: AudioSpectrogram and RFFT.
 
-A frame's even and odd samples are the two parts of a complex sequence of half its length, which is transformed by
-Stockham's method in float64. A task takes `LANES` frames side by side, so that every inner loop is vectorised.
+A task lays `LANES` frames side by side, and has the code from `codegen.fourier` transform them.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
@@ -16,21 +13,21 @@ from jitflow.kernels.outputs import FLOAT32, data_of, new_small_rank
 from jitflow.native.calls import DECLINED, DONE, Call, Context, input_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, bit_length, on_stack, size_of, stack_words, typed, words, zero_bytes
+from jitflow.native.primitives import address_of, call_address, on_stack, size_of, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, new_buffer, new_tensor, release_any
 
-LANES = 16
-MAGNITUDES, POWERS, COMPLEX = range(3)
+LANES = 8
 _COMPLEX64 = dtypes.complex64.code
 
 
 class Transform(Struct):
-    """The params, which are followed by the window, and by the cosines and the sines of half a turn backwards."""
+    """The params, which are followed by the window, and then by the twiddles."""
 
+    emitted: int
     length: int
     window_size: int
     stride: int
-    form: int  # of the result
+    width: int  # floats in a spectrum
 
 
 class Job(Struct):
@@ -44,92 +41,29 @@ class Job(Struct):
 
 
 @inlined
-def _doubles(address: int, skipped: int) -> Any:
-    return typed(address + skipped * WORD, np.float64)
-
-
-@routine
-def _load_frames(job: Job, first: int, count: int, target: int) -> None:
-    """Real parts fill the first half of `target`, and imaginary parts the second."""
-    transform = Transform(job.params)
-    window, plane = _doubles(job.params + size_of(Transform), 0), transform.length // 2 * LANES
-    zero_bytes(target, 2 * plane * WORD)
-    for lane in range(count):
-        channel, frame = divmod(first + lane, job.frames)
-        samples, channels = (
-            typed(job.source + 4 * (frame * job.step * job.channels + channel), np.float32),
-            job.channels,
-        )
-        for place in range(transform.window_size):
-            _doubles(target, lane)[(place & 1) * plane + (place >> 1) * LANES] = (
-                samples[place * channels] * window[place]
-            )
-
-
-@inlined
-def _twiddle(job: Job, turn: int) -> tuple[float, float]:
-    transform = Transform(job.params)
-    cosines = _doubles(job.params + size_of(Transform), transform.window_size)
-    return cosines[turn], cosines[transform.length // 2 + 1 + turn]
-
-
-@routine
-def _butterflies(job: Job, source: int, target: int, stride: int) -> None:
-    half = Transform(job.params).length // 2
-    plane, run = half * LANES, stride * LANES
-    for group in range(half // stride // 2):
-        cosine, sine = _twiddle(job, 2 * group * stride)
-        a, b = _doubles(source, group * run), _doubles(source, group * run + plane // 2)
-        sums, differences = _doubles(target, 2 * group * run), _doubles(target, (2 * group + 1) * run)
-        for place in range(run):
-            a_real, a_imag, b_real, b_imag = a[place], a[plane + place], b[place], b[plane + place]
-            sums[place], sums[plane + place] = a_real + b_real, a_imag + b_imag
-            real, imag = a_real - b_real, a_imag - b_imag
-            differences[place], differences[plane + place] = real * cosine - imag * sine, real * sine + imag * cosine
-
-
-@routine
-def _untangle(job: Job, source: int, target: int, count: int) -> None:
-    """The real frames' spectra, from the transform of their even and odd samples: float32 parts, bin by bin."""
-    transform = Transform(job.params)
-    half, form = transform.length // 2, transform.form
-    plane, parts = half * LANES, typed(target, np.float32)
-    for bin_ in range(half + 1):
-        cosine, sine = _twiddle(job, bin_)
-        a, b = _doubles(source, (bin_ & half - 1) * LANES), _doubles(source, (-bin_ & half - 1) * LANES)
-        for lane in range(count):
-            odd_real, odd_imag = a[plane + lane] + b[plane + lane], b[lane] - a[lane]
-            real = 0.5 * (a[lane] + b[lane] + odd_real * cosine - odd_imag * sine)
-            imag = 0.5 * (a[plane + lane] - b[plane + lane] + odd_real * sine + odd_imag * cosine)
-            parts[2 * bin_ * LANES + lane] = real if form == COMPLEX else real * real + imag * imag
-            parts[(2 * bin_ + 1) * LANES + lane] = imag
+def _room_bytes(transform: Transform) -> int:
+    return LANES * (transform.length + transform.width) * WORD
 
 
 @routine
 def _transform_frames(address: int, task: int, worker: int) -> None:
     job = Job(address)
-    transform, first = Transform(job.params), task * LANES
-    half, count = transform.length // 2, min(LANES, job.frames * job.channels - first)
-    source = job.room + 2 * worker * _buffer_bytes(transform)
-    target = source + _buffer_bytes(transform)
-    _load_frames(job, first, count, source)
-    for stage in range(bit_length(half) - 1):
-        _butterflies(job, source, target, 1 << stage)
-        source, target = target, source
-    _untangle(job, source, target, count)
-    parts, width = typed(target, np.float32), (half + 1) * (2 if transform.form == COMPLEX else 1)
-    step = LANES if transform.form == COMPLEX else 2 * LANES
+    transform, channels, first = Transform(job.params), job.channels, task * LANES
+    count, window = min(LANES, job.frames * channels - first), job.params + size_of(Transform)
+    room = job.room + worker * _room_bytes(transform)
+    spectra, filled = room + LANES * transform.length * WORD, transform.window_size if count == LANES else 0
+    frames, weights, width = typed(room, np.float64), typed(window, np.float64), transform.width
+    zero_bytes(room + LANES * filled * WORD, LANES * (transform.length - filled) * WORD)
+    for lane in range(count):
+        channel, frame = divmod(first + lane, job.frames)
+        samples = typed(job.source + 4 * (frame * job.step * channels + channel), np.float32)
+        for place in range(transform.window_size):
+            frames[place * LANES + lane] = samples[place * channels] * weights[place]
+    call_address(transform.emitted, room, window + transform.window_size * WORD, spectra)
     for lane in range(count):
         row = typed(job.result + 4 * (first + lane) * width, np.float32)
         for place in range(width):
-            row[place] = parts[place * step + lane]
-        for place in range(width if transform.form == MAGNITUDES else 0):
-            row[place] = np.sqrt(row[place])
-
-
-@inlined
-def _buffer_bytes(transform: Transform) -> int:
-    return (transform.length + 2) * LANES * WORD
+            row[place] = typed(spectra, np.float32)[place * LANES + lane]
 
 
 @routine
@@ -139,7 +73,7 @@ def _transform_all(call: int, result: int, channels: int, frames: int, step: int
     status = deliver(call, result, work)
     if status != DONE or work == 0:
         return status
-    room = new_buffer(context, 2 * Context(context).threads * _buffer_bytes(transform))
+    room = new_buffer(context, Context(context).threads * _room_bytes(transform))
     if not room:
         release_any(context, result)
         return DECLINED

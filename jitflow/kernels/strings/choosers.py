@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from jitflow import dtypes
+from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.strings import elementwise, moving, tokens
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
-from jitflow.ops.strings.elements import encoded
+from jitflow.ops.strings.editing import static_regex_full_match
+from jitflow.ops.strings.elements import encoded, vector_of
 from jitflow.ops.strings.tokens import MOST_NGRAM_WIDTH
+
+# Brackets that are not negated, around named classes, escapes that stay within ASCII, and plain characters.
+_ASCII_CLASS = r"\[(?!\^)(?:\[:[a-z]+:\]|\\[\W_dswtnr]|(?!\[:)[^\\\]])++\]"
 
 
 def _text_params(attr: str) -> list[int]:
@@ -39,6 +46,22 @@ def _hash(node: Node) -> Choice | None:
 def _change_case(node: Node) -> Choice | None:
     encoding, first = node.attrs["encoding"], ord("A" if node.op == "StringLower" else "a")
     return Choice(Unit(elementwise.change_case), (first, bool(encoding))) if encoding in ("", "utf-8") else None
+
+
+@serves("StaticRegexReplace")
+def _replace(node: Node) -> Choice | None:
+    """Serves a class of ASCII characters with a rewrite of at most one byte, as text layers strip punctuation."""
+    pattern, rewrite = node.attrs["pattern"], encoded(node.attrs["rewrite"])
+    if not node.attrs["replace_global"] or len(rewrite) > 1 or rewrite == b"\\":
+        return None
+    if not pattern.isascii() or not re.fullmatch(_ASCII_CLASS, pattern):
+        return None
+    marks = np.zeros(256, np.uint8)
+    try:
+        marks[:128] = static_regex_full_match(vector_of(bytes([byte]) for byte in range(128)), pattern=pattern)
+    except InvalidArgumentError:
+        return None
+    return Choice(Unit(elementwise.replace_bytes), (*marks.view(np.int64).tolist(), len(rewrite), sum(rewrite)))
 
 
 @serves("AsString")

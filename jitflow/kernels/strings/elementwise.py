@@ -99,6 +99,24 @@ def change_case(call: int) -> int:
 
 
 @routine
+def replace_bytes(call: int) -> int:
+    """The params are 256 bytes, set for those to replace, and then the length (0 or 1) and the byte of the rewrite."""
+    context, strings, marks = Call(call).context, input_of(call, 0), typed(Call(call).params, np.uint8)
+    if not claim_work(context, 4 * Value(strings).size + 2 * text_bytes(strings)):
+        return SUSPENDED
+    result = new_strings_like(context, strings, text_bytes(strings) + 1)
+    width, rewrite = param_of(call, 256 // WORD), param_of(call, 256 // WORD + 1)
+    for index in range(Value(strings).size if result else 0):
+        end = text_at(result, index)
+        for at in range(text_at(strings, index), text_at(strings, index + 1)):
+            byte = byte_at(at)
+            typed(end, np.uint8)[0] = rewrite if marks[byte] else byte
+            end += width if marks[byte] else 1
+        end_string(result, index, end)
+    return finish(call, result)
+
+
+@routine
 def integers_as_text(call: int) -> int:
     context, numbers = Call(call).context, input_of(call, 0)
     if not claim_work(context, 20 * Value(numbers).size):
