@@ -26,6 +26,7 @@ from jitflow.passes.lacks import check_runnable
 from jitflow.passes.placement import place, requested_device
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.scalar_functions import resolve_scalar_functions
+from jitflow.passes.streaming import emit_in_order, prune_for_stream
 from jitflow.passes.supplied_ops import SuppliedOps
 from jitflow.passes.twins import merge_twins
 from jitflow.protos import Message
@@ -125,18 +126,23 @@ class BaseGraph:
     def call_graph(self, function: FunctionAttr) -> DataflowGraph:
         """As `plan_graph`, for a run that feeds a function's inputs and fetches its outputs."""
         graph = graph_of_call(self.graph, function, str(local_cpus(1)[0]))
+        self.options.ops.apply(graph)
+        resolve_scalar_functions(graph)
         check_runnable(graph)
         return _optimised(graph.copy(), graph.copy, _ignore)
 
     def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
         """All that a run needs, placed but not optimised, and whether or not it can run."""
         observe = observe or _ignore
-        graph = prune(self.graph, self.frames, request)
+        graph = (prune_for_stream if request.streamed else prune)(self.graph, self.frames, request)
         observe("prune", graph)
         if inline_functions(graph):
             observe("inline_functions", graph)
         self.options.ops.apply(graph)
         resolve_scalar_functions(graph)
+        if request.streamed:
+            emit_in_order(graph)
+            observe("emit_in_order", graph)
         if self.options.place_pruned_graph:
             self._placer.place(graph)
             observe("place", graph)

@@ -26,6 +26,7 @@ class Request:
     targets: tuple[str, ...] = ()
     connections: tuple[tuple[str, str], ...] = ()  # each (replaced, replacement)
     last_feed_wins: bool = False  # else feeding a tensor twice is an error; some signatures give one two keys
+    streamed: tuple[str, ...] = ()  # inside one loop, or its results
 
 
 def prune(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:

@@ -2,19 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from jitflow.errors import OpError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.ops.maths.user_functions import RESOLVED, NamedFunctionDef
-
-
-def supply_scalar_functions(graph: DataflowGraph, by_name: Mapping[str, NamedFunctionDef]) -> None:
-    """Define the nodes of a loaded graph that name one of these functions."""
-    for node in graph.nodes if by_name else ():
-        if node.definition is None and node.op in by_name:
-            _define(node, by_name[node.op])
 
 
 def _define(node: Node, definition: NamedFunctionDef) -> None:

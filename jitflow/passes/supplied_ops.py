@@ -7,30 +7,27 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jitflow import dtypes
+from jitflow.errors import OpError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
-from jitflow.ops.definition import OpDef
-from jitflow.ops.maths.user_functions import NamedFunctionDef
+from jitflow.ops.definition import DEFINED, OpDef
+from jitflow.ops.signature import Ports
 from jitflow.ops.user import INPUT_TYPES, OUTPUT_TYPES, Declaration, UserOpDef
-from jitflow.passes.scalar_functions import supply_scalar_functions
 
-Supply = UserOpDef | Callable[..., Any]  # a bare function takes over the declaration of what it replaces
+Supply = OpDef | Callable[..., Any]  # a bare function takes over the declaration of what it replaces
 
 
 @dataclass
 class SuppliedOps:
     by_op: dict[str | OpDef, Supply] = field(default_factory=dict)  # by op type, or by the definition to replace
-    scalar_functions: dict[str, NamedFunctionDef] = field(default_factory=dict)
     _declared: dict[Any, UserOpDef] = field(default_factory=dict)  # shared by all plans, as is max_concurrency
 
     def define_unknown(self, graph: DataflowGraph) -> None:
         """For a base graph, whose other nodes stay as they are."""
-        supply_scalar_functions(graph, self.scalar_functions)
         if self.by_op:
             self._define([node for node in graph.nodes if node.definition is None])
 
     def apply(self, graph: DataflowGraph) -> None:
-        supply_scalar_functions(graph, self.scalar_functions)
         if self.by_op:
             self._define(graph.nodes)
 
@@ -38,20 +35,20 @@ class SuppliedOps:
         chosen = {node: new for node in nodes if (new := self._definition_for(node))}
         # Outputs first, since one of these nodes may read another.
         for node, definition in chosen.items():
-            _check_fits(node, definition)
-            if node.definition and not isinstance(node.definition, UserOpDef):
+            ports = _ports(node, definition, node.input_types)
+            _check_fits(node, ports.output_types)
+            if node.op in DEFINED:
                 node.op += "ByUser"  # passes and native kernels know jitflow's own ops by name
-            node.definition, node.ports = definition, definition.ports({INPUT_TYPES: node.input_types})
+            node.definition, node.ports = definition, ports
         for node, definition in chosen.items():
-            stated = dict(enumerate(node.attrs.get(INPUT_TYPES, ())))
-            types = tuple(port.dtype or stated.get(slot, dtypes.variant) for slot, port in enumerate(node.inputs))
+            types = _input_types(node)
+            node.ports = _ports(node, definition, types)
             node.attrs |= {INPUT_TYPES: types, **definition.defaults}
-            node.ports = definition.ports(node.attrs)
 
-    def _definition_for(self, node: Node) -> UserOpDef | None:
+    def _definition_for(self, node: Node) -> OpDef | None:
         old = node.definition
         supply = self.by_op.get(old or node.op, self.by_op.get(node.op))
-        if supply is None or isinstance(supply, UserOpDef):
+        if supply is None or isinstance(supply, OpDef):
             return supply
         if old and old.kernel is supply:
             return None
@@ -60,10 +57,30 @@ class SuppliedOps:
         return self._declared.setdefault(key, UserOpDef(node.op, supply, declared))
 
 
+def _ports(node: Node, definition: OpDef, input_types: tuple[dtypes.DType, ...]) -> Ports:
+    try:
+        return definition.ports(definition.complete_attrs({**node.attrs, INPUT_TYPES: input_types}))
+    except OpError as error:
+        raise node.error(f"the supplied op does not fit it: {error}") from None
+
+
+def _input_types(node: Node) -> tuple[dtypes.DType, ...]:
+    """An input from an op that jitflow lacks may have no known dtype. Any will do, as such a run is refused."""
+    types = _stated(node, INPUT_TYPES) or tuple(port.dtype or dtypes.variant for port in node.inputs)
+    if len(types) != len(node.inputs):
+        raise node.error(f"takes {len(types)} inputs, but was given {len(node.inputs)}")
+    for slot, (port, dtype) in enumerate(zip(node.inputs, types, strict=True)):
+        if port.dtype not in (None, dtype):
+            raise node.error(f"input {slot} must be {dtype}, but '{port.name}' is {port.dtype}")
+    return types
+
+
 def _output_types(node: Node) -> tuple[dtypes.DType, ...] | None:
-    if node.ports:
-        return node.output_types
-    stated = node.attrs.get(OUTPUT_TYPES)
+    return node.output_types if node.ports else _stated(node, OUTPUT_TYPES)
+
+
+def _stated(node: Node, attr: str) -> tuple[dtypes.DType, ...] | None:
+    stated = node.attrs.get(attr)
     return stated if isinstance(stated, tuple) and all(isinstance(each, dtypes.DType) for each in stated) else None
 
 
@@ -74,12 +91,12 @@ def _declaration(node: Node) -> Declaration:
     return Declaration(types, (None,) * len(types), gives_list=len(types) != 1)
 
 
-def _check_fits(node: Node, definition: UserOpDef) -> None:
+def _check_fits(node: Node, given: tuple[dtypes.DType, ...]) -> None:
     types = [port.dtype for port in node.inputs if port.dtype] + list(node.output_types)
     takes_variable = node.ports is not None and bool(node.ports.ref_inputs)
     if node.node_class is not NodeClass.OTHER or takes_variable or {dtypes.resource, dtypes.variant} & set(types):
         raise node.error("a function cannot stand for it, as it does not just compute arrays from arrays")
-    given, stated = definition.declared.dtypes, _output_types(node)
+    stated = _output_types(node)
     gives = f"the supplied op gives [{', '.join(map(str, given))}]"
     if stated is not None and stated != given:
         raise node.error(f"{gives}, but the node [{', '.join(map(str, stated))}]")

@@ -3,215 +3,265 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import contextvars
-import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
 from jitflow.sched.stepper import Outcome, Request, Stepper
-from jitflow.sched.workers import Workers, weakly
+from jitflow.sched.waits import describe_waits
+from jitflow.sched.waking import call_on
+from jitflow.sched.workers import weakly
+
+if TYPE_CHECKING:
+    from jitflow.sched.runner import Runner
 
 T = TypeVar("T")
 
+_CURRENT: contextvars.ContextVar[Run | None] = contextvars.ContextVar("jitflow_run", default=None)
+_NO_CONTEXT = contextvars.Context()
+
+
+def enclosing_runs() -> Iterator[Run]:
+    """The run whose op the caller is part of, then the run whose op started that one, and so on."""
+    run = _CURRENT.get()
+    while run:
+        yield run
+        run = run.parent
+
 
 class Run:
-    """Its state belongs to the event loop, except that a worker has the stepper while `_is_on_worker`."""
+    """A context manager, from `Runner.admit`. However a wait on it ends, its tasks and its worker have ended first.
 
-    _stepper: Stepper
+    Its state belongs to its event loop, except that a worker has the stepper while `_is_on_worker`.
+    """
 
-    def __init__(self, workers: Workers, op_threads: Workers, timeout: float | None) -> None:
-        self._workers, self._op_threads = workers, op_threads
-        self._loop = asyncio.get_running_loop()
-        self._thread = threading.get_ident()
-        self._context = contextvars.copy_context()
-        self._timeout, self._started = timeout, time.monotonic()
-        self._timer: asyncio.TimerHandle | None = None
-        self._waiting_for = ""
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._is_on_worker = False
-        self._seconds_on_worker = 0.0
-        self._is_ending = False
-        self._has_timed_out = False
-        self._failure: BaseException | None = None
-        self._wakeup: asyncio.Future[None] | None = None
+    # As defaults, since most runs leave most of these alone.
+    _stepper: Any = None
+    _timer: asyncio.TimerHandle | None = None
+    _wakeup: asyncio.Future[None] | None = None
+    _failure: BaseException | None = None
+    _waits_at_deadline: dict[Request, str] | None = None
+    _waiting_for = "its turn"
+    _seconds_on_worker = 0.0
+    _is_on_worker = False
+    _is_ending = False
+    _is_aborted = False
+
+    def __init__(self, runner: Runner, timeout: float | None) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.context = contextvars.copy_context()  # each kernel's task gets a copy
+        self.parent = _CURRENT.get()
+        self._runner, self._timeout = runner, timeout
+        self._tasks: dict[asyncio.Task[Any], Request | None] = {}
+        if timeout is not None:
+            self._timer = self.loop.call_later(timeout, self._time_out)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Free its memory and leave the session. Something of it is still under way only if its loop was lost."""
+        self._is_ending = True
+        if self._timer:
+            self._timer.cancel()
+        if self._is_on_worker:
+            self._stepper.stop()  # it is closed when the worker drops it
+        elif self._stepper:
+            self._stepper.close()
+            self._stepper = None
+        self._failure = self.parent = None
+        self.context = _NO_CONTEXT  # which may lead back to the run
+        self._runner.dismiss(self)
+
+    async def wait_until(self, condition: Callable[[], bool], what: str) -> None:
+        """Before the run has begun. Whoever makes the condition hold calls `wake`."""
+        self._waiting_for = what
+        await self._until(lambda: self._is_settled() if self._is_ending else condition())
 
     async def wait_for(self, future: Future[T], what: str) -> T:
         """Await work that the run needs first, and that goes on whatever becomes of the run."""
         if not future.done():
-            self._waiting_for = what
             future.add_done_callback(weakly(self._wake_from_afar))
-            await self._until(lambda: future.done() or self._is_ending)
-            self._raise_if_failed()
+            await self.wait_until(future.done, what)
         return future.result()
 
-    async def complete(self, stepper: Stepper) -> list[Any]:
-        """The results. However this ends, the run's kernels have ended before it, and its memory is freed."""
-        self._stepper, self._waiting_for = stepper, ""
-        try:
+    async def supervise(self, work: Coroutine[Any, Any, None], what: str) -> None:
+        """Await work that the run needs first, and that is cancelled with it."""
+        task = self._spawn(work, None)
+        if self._is_ending:
+            task.cancel()
+        await self.wait_until(lambda: task not in self._tasks, what)
+
+    def begin(self, stepper: Stepper) -> None:
+        """Takes the stepper over, and has its first step."""
+        self._stepper = stepper
+        if not self._is_ending:
             self._step()
-            if not self._is_settled():
-                await self._until(self._is_settled)
-            self._raise_if_failed()
-            return stepper.results()
-        finally:
-            self._is_ending = True
+
+    async def results(self) -> list[Any]:
+        await self._until(self._is_settled)
+        return self._stepper.results()
+
+    def wake(self) -> None:
+        if self._wakeup and not self._wakeup.done():
+            self._wakeup.set_result(None)
+
+    def end(self, failure: BaseException | None) -> None:
+        """The first reason to end is the one that counts."""
+        if not self._is_ending:
+            self._is_ending, self._failure = True, failure
             if self._is_on_worker:
-                stepper.stop()  # the loop was torn down around the run; dropping the stepper closes it
-            else:
-                stepper.close()
-
-    def dispose(self) -> None:
-        self._failure = None
-        if self._timer:
-            self._timer.cancel()
-
-    def describe(self, *, in_full: bool) -> str:
-        """From any thread."""
-        if self._waiting_for or not hasattr(self, "_stepper"):
-            return f"waiting for {self._waiting_for or 'its turn'}"
-        return self._stepper.describe(in_full=in_full)
+                self._stepper.stop()
+            # Only once, as in a TaskGroup: another cancellation would cut the ops' clean-up short.
+            for task in self._tasks:
+                task.cancel()
+        if self._is_settled():
+            self.wake()
 
     def abort(self, error: BaseException) -> None:
-        """Fail the run, from any thread."""
-        self._on_loop(self._end, error)
+        """Fail the run, from any thread. It stops computing even if its loop is not running."""
+        call_on(self.loop, self.end, error)
+        self._is_aborted = True
+        if stepper := self._stepper:
+            stepper.stop()
 
-    def is_on_this_thread(self) -> bool:
-        return self._thread == threading.get_ident()
+    def describe(self) -> str:
+        """From any thread."""
+        return self._describe(describe_waits(self._tasks.copy(), in_full=True), in_full=True)
 
-    def can_progress(self) -> bool:
-        """Whether the run can go on while the caller waits: not if its loop is stopped, or the caller is its op."""
-        return self._loop.is_running() and asyncio.current_task() not in self._tasks
-
-    def _raise_if_failed(self) -> None:
-        if self._has_timed_out:
-            state = self.describe(in_full=False)
-            raise errors.DeadlineExceededError(f"the run did not finish in {self._timeout:g} s:\n{state}")
-        if self._failure:
-            raise self._failure
+    def _describe(self, waits: dict[Request, str], *, in_full: bool) -> str:
+        stepper = self._stepper
+        return stepper.describe(waits, in_full=in_full) if stepper else f"waiting for {self._waiting_for}"
 
     def _is_settled(self) -> bool:
         return self._is_ending and not self._is_on_worker and not self._tasks
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         """A cancellation ends the run, but is passed on only once the condition holds."""
-        if self._timeout is not None and not self._timer:
-            self._timer = self._loop.call_later(self._started + self._timeout - time.monotonic(), self._time_out)
-        cancellation = None
         while not condition():
-            self._wakeup = self._loop.create_future()
+            self._wakeup = self.loop.create_future()
             try:
                 await self._wakeup
-            except asyncio.CancelledError as error:
-                if cancellation:
-                    self._cancel_tasks()  # asked again: do not wait for slow clean-up either
-                cancellation = error
-                self._end(None)
-        if cancellation:
-            try:
-                raise cancellation
-            finally:
-                del cancellation
+            except GeneratorExit:
+                raise
+            except BaseException as cancellation:
+                self.end(None)
+                self._failure, self._waits_at_deadline = cancellation, None
+        if self._waits_at_deadline is not None:
+            state = self._describe(self._waits_at_deadline, in_full=False)
+            node = next((request.kernel.node.name for request in self._waits_at_deadline), None)
+            raise errors.DeadlineExceededError(f"the run did not finish in {self._timeout:g} s:\n{state}", node)
+        if self._failure:
+            raise self._failure
 
     def _time_out(self) -> None:
-        self._has_timed_out = not self._is_ending
-        self._end(None)
-
-    def _end(self, failure: BaseException | None) -> None:
-        """The first reason to end is the one that counts."""
         if not self._is_ending:
-            self._is_ending, self._failure = True, failure
-            if self._is_on_worker:
-                self._stepper.stop()
-            self._cancel_tasks()
-        self._wake_if_settled()
-
-    def _cancel_tasks(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-
-    def _wake_if_settled(self) -> None:
-        if self._is_settled():
-            self._wake()
-
-    def _wake(self) -> None:
-        if self._wakeup and not self._wakeup.done():
-            self._wakeup.set_result(None)
+            self._waits_at_deadline = describe_waits(self._tasks, in_full=False)
+            self.end(None)
 
     def _wake_from_afar(self, _: object) -> None:
-        self._on_loop(self._wake)
+        call_on(self.loop, self.wake)
 
     def _step(self) -> None:
+        weight = self._stepper.executable.weight
         try:
+            if weight.must_leave_loop():
+                self._go_on(Outcome.BUSY)
+                return
+            started = monotonic()
             outcome = self._stepper.step(on_loop=True)
-        except Exception as error:
-            self._end(error)
-        else:
+            weight.note_step(monotonic() - started)
             self._go_on(outcome)
+        except BaseException as error:  # Ctrl-C too: it reaches the caller once the run's ops have cleaned up
+            self.end(error)
 
     def _go_on(self, outcome: Outcome) -> None:
-        self._start_kernels()
+        if self._stepper.to_start:
+            self._start_kernels()
         if outcome is Outcome.FINISHED:
-            self._end(None)
+            self.end(None)
         elif outcome is Outcome.BUSY:
-            self._is_on_worker = True
-            self._workers.submit(self._work, self._seconds_on_worker)
-        elif self._stepper.has_answers:
-            self._step()
+            try:
+                self._runner.workers.submit(self._work, self._seconds_on_worker)
+                self._is_on_worker = True
+            except errors.ResourceExhaustedError as error:
+                self.end(error)
 
     def _start_kernels(self) -> None:
-        while self._stepper.to_start and not self._is_ending:
-            kernel = self._run_kernel(*self._stepper.to_start.popleft())
-            # Not through the loop's task factory: an eager task would re-enter the driver.
-            task = asyncio.Task(kernel, loop=self._loop, context=self._context.copy())
-            self._tasks.add(task)
-            task.add_done_callback(self._forget_task)
+        while not self._is_ending and self._stepper.to_start:
+            request, inputs = self._stepper.to_start.pop(0)
+            self._spawn(self._run_kernel(request, inputs), request)
+
+    def _spawn(self, work: Coroutine[Any, Any, None], request: Request | None) -> asyncio.Task[None]:
+        context = self.context.copy()
+        context.run(_CURRENT.set, self)
+        # Not through the loop's task factory: an eager task would re-enter the driver.
+        task = asyncio.Task(work, loop=self.loop, context=context)
+        self._tasks[task] = request
+        task.add_done_callback(self._forget_task, context=context)
+        return task
 
     def _forget_task(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        if task.cancelled() and not self._is_ending:
-            self._end(errors.CancelledError("an async op was cancelled, though its run was not"))
-        self._wake_if_settled()
+        request = self._tasks.pop(task)
+        if task.cancelled():
+            message = "it was cancelled, though its run was not"
+            kind = errors.CancelledError
+            self.end(request.kernel.node.error(message, kind) if request else kind(f"{self._waiting_for}: {message}"))
+        elif task.exception() or self._is_ending:
+            self.end(task.exception())
+        else:
+            self.wake()
 
     async def _run_kernel(self, request: Request, inputs: list[Any]) -> None:
         try:
-            results = await request.kernel.evaluate_async(inputs, self._op_threads)
-        except Exception as error:
-            self._end(request.kernel.locate(error, self._stepper.where(request)))
+            results = await request.kernel.evaluate_async(inputs, self._runner.blocking)
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:
+            if not self._is_ending:
+                self.end(request.kernel.locate(error, self._stepper.where(request)))
             return
-        if not self._is_ending:
-            self._stepper.answer(request, results)
-            if not self._is_on_worker:
-                self._tasks.discard(asyncio.current_task())
-                self._step()
+        if self._is_ending:
+            return
+        # Forgotten here and now, which saves a turn of the loop.
+        task: Any = asyncio.current_task(self.loop)
+        task.remove_done_callback(self._forget_task)
+        del self._tasks[task]
+        self._stepper.answer(request, results, interrupt=self._is_on_worker)
+        if not self._is_on_worker:
+            self._step()
 
     def _work(self) -> None:
         """On a worker. Runs that have had the least time go first, so that long ones do not starve the rest."""
-        outcome: Outcome | Exception = Outcome.BUSY
-        while outcome is Outcome.BUSY and not self._is_ending and not self._loop.is_closed():
-            started = time.monotonic()
+        workers = self._runner.workers
+        outcome: Outcome | BaseException = Outcome.BUSY
+        while outcome is Outcome.BUSY and not (self._is_ending or self._is_aborted or self.loop.is_closed()):
+            started = monotonic()
             try:
                 outcome = self._stepper.step(on_loop=False)
-            except Exception as error:
+            except BaseException as error:
                 outcome = error
-            self._seconds_on_worker += time.monotonic() - started
+            self._seconds_on_worker += monotonic() - started
             if outcome is Outcome.BUSY and self._stepper.to_start:
-                self._on_loop(self._start_kernels)
-            if outcome is Outcome.BUSY and self._workers.has_queue:
-                self._workers.submit(self._work, self._seconds_on_worker)
+                call_on(self.loop, self._start_kernels)
+            if outcome is Outcome.BUSY and workers.has_queue:
+                workers.submit(self._work, self._seconds_on_worker)
                 return
-        self._on_loop(self._come_back, outcome)
+        call_on(self.loop, self._come_back, outcome)
 
-    def _on_loop(self, callback: Callable[..., None], *args: Any) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop is closed
-            self._loop.call_soon_threadsafe(callback, *args)
-
-    def _come_back(self, outcome: Outcome | Exception) -> None:
+    def _come_back(self, outcome: Outcome | BaseException) -> None:
         self._is_on_worker = False
-        if isinstance(outcome, Exception) or self._is_ending:
-            self._end(outcome if isinstance(outcome, Exception) else None)
-        else:
+        if isinstance(outcome, BaseException):
+            self.end(outcome)
+        elif self._is_ending:
+            self.end(None)
+        elif outcome is Outcome.FINISHED or not self._stepper.has_answers:
             self._go_on(outcome)
+        else:
+            self._step()

@@ -15,7 +15,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
 from jitflow.kernels.choice import Choice, choose
 from jitflow.native.arrays import Constant, Held, from_python
-from jitflow.native.containers import share
+from jitflow.native.containers import share, unlock
 from jitflow.native.loader import LOADER
 from jitflow.native.primitives import free
 from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
@@ -29,6 +29,7 @@ from jitflow.sched.engine import EXECUTOR, INTERPRETED, compiled_engine, numpy_n
 from jitflow.sched.layout import FeedInfo, NodeInfo, PlanInfo
 from jitflow.sched.lifecycle import free_idle_runs
 from jitflow.sched.numpy_kernel import NumpyKernel
+from jitflow.sched.pacing import Weight
 from jitflow.sched.tables import Rows, Tables, kind_of, members_of
 from jitflow.sched.user_kernel import UserKernel
 
@@ -42,6 +43,7 @@ class Executable:
         self.graph = graph
         self.engine = INTERPRETED
         self.enter = take_no_arguments  # the quick way in; see `entry`
+        self.weight = Weight()
         self._resources, self._pool = resources, pool
         self._values: dict[Node, Constant | Held] = {}
         self._numpy_kernels: dict[int, NumpyKernel] = {}
@@ -101,6 +103,12 @@ class Executable:
         """Of the variables that the plan uses, by node name, as they are now."""
         cells = ((node, held) for node, held in self._values.items() if is_variable(node))
         return {node.name: variable_shape(held) for node, held in cells if isinstance(held, Held)}
+
+    def unlock_variables(self) -> None:
+        """In a forked child: a run on another of the parent's threads may have been using one."""
+        for held in self._values.values():
+            if isinstance(held, Held):
+                unlock(held.handle)
 
     def _environment(self, node: Node) -> Environment:
         return Environment(self._resources, node.name, node.assigned_device)

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from jitflow import dtypes
-from jitflow.codegen.looping.state import LoopState
+from jitflow.codegen.looping.state import FIRST_ARGUMENT, LoopState
 from jitflow.graph.node import Node, NodeClass
 from jitflow.native.arrays import shape_of
 from jitflow.native.calls import Call
-from jitflow.native.language import WORD
+from jitflow.native.containers import Container, items_of
 from jitflow.native.values import CONSTANT, CONTAINER, OBJECT, Value, byte_count
+from jitflow.ops.state.layout import FIRST, STACK, TENSOR_ARRAY, TENSOR_LIST, kind_of
 from jitflow.sched import layout
 from jitflow.sched.layout import Activation, Frame, FrameInfo, Iteration, NodeInfo, RunState
-from jitflow.sched.tables import Tables
+from jitflow.sched.tables import Tables, members_of
 
 _MOST_LINES = 12
+_SEQUENCES = (TENSOR_ARRAY, TENSOR_LIST, STACK)
+
+Waits = Mapping[int, tuple[Node, str]]  # by activation: the node whose async kernel is under way, and what it awaits
 
 
 def iteration_of(activation: int) -> int:
@@ -45,15 +49,32 @@ def position_text(loops: list[tuple[str, int]]) -> str:
     return ", ".join(f"in iteration {number} of loop '{name}'" for name, number in loops)
 
 
-def describe_run(tables: Tables, run: int, *, in_full: bool) -> list[str]:
-    """A line for each live iteration, and under it one for each node that holds inputs or is under way."""
-    lines = []
+def describe_run(tables: Tables, run: int, waits: Waits, *, in_full: bool) -> list[str]:
+    """What async kernels wait for; then a line for each live iteration, and one for each node that holds inputs."""
+    lines: list[str] = []
+    awaiting: list[str] = []
     for iteration in _iterations(RunState(run).root):
         lines.append(f"{position_text(position(tables, iteration)) or 'at the top level'}:")
         lines += (f"  {line}" for line in _describe_iteration(tables, iteration, None if in_full else _MOST_LINES))
+        awaiting += _describe_waits(tables, iteration, waits)
     if in_full or len(lines) <= 4 * _MOST_LINES:
-        return lines
-    return [*lines[: 4 * _MOST_LINES], f"and {len(lines) - 4 * _MOST_LINES} more lines"]
+        return awaiting + lines
+    return [*awaiting, *lines[: 4 * _MOST_LINES], f"and {len(lines) - 4 * _MOST_LINES} more lines"]
+
+
+def _describe_waits(tables: Tables, iteration: int, waits: Waits) -> Iterator[str]:
+    """A run that another thread drives may have moved on since `waits` was made, so only live requests count."""
+    for node, address in _activations(tables, iteration) if waits else ():
+        if address in waits and Activation(address).state and Activation(address).request:
+            node, reason = waits[address]
+            where = position_text(position_of_request(tables, address))
+            yield " ".join(filter(None, [f"'{node.name}' ({node.op})", where, f"waits for {reason}"]))
+
+
+def _activations(tables: Tables, iteration: int) -> Iterator[tuple[Node, int]]:
+    info = FrameInfo(Frame(Iteration(iteration).frame).info)
+    for row in range(info.first_node, info.first_node + info.node_count * NodeInfo.BYTES, NodeInfo.BYTES):
+        yield tables.nodes[NodeInfo(row).index], iteration + NodeInfo(row).offset
 
 
 def _iterations(root: int) -> Iterator[int]:
@@ -75,11 +96,10 @@ def _describe_iteration(tables: Tables, iteration: int, most: int | None) -> lis
         lines.append(f"the loop waits for {frame.pending_enters} of its inputs: {_late_enters(tables, frame)}")
     if frame.has_deferred and iteration == frame.newest:
         lines.append(f"the next iteration is held back, as parallel_iterations is {info.parallel_iterations}")
-    for row in range(info.first_node, info.first_node + info.node_count * NodeInfo.BYTES, NodeInfo.BYTES):
-        node_info = NodeInfo(row)
+    for node, address in _activations(tables, iteration):
         if len(lines) == most:
             break
-        if line := _describe_node(tables.nodes[node_info.index], node_info, Activation(iteration + node_info.offset)):
+        if line := _describe_node(node, Activation(address)):
             lines.append(line)
     return lines
 
@@ -93,12 +113,17 @@ def _late_enters(tables: Tables, frame: Frame) -> str:
     return ", ".join(f"'{enter.inputs[0].name}'" for enter in enters if is_late(enter))
 
 
-def _describe_node(node: Node, info: NodeInfo, activation: Activation) -> str:
-    slots = [activation.slots[slot] for slot in range(info.input_count)]
-    held = [describe_value(handle) for handle in slots if handle and not Value(handle).flags & CONSTANT]
+def _describe_node(node: Node, activation: Activation) -> str:
+    slots = [activation.slots[slot] for slot in range(NodeInfo(activation.node).input_count)]
+    is_in_loop = members_of(node) and activation.state and activation.request != layout.ANSWERED_BY_DRIVER
+    handles = dict.fromkeys(slots + _items(activation.state)[FIRST_ARGUMENT:]) if is_in_loop else slots
+    held = [describe_value(handle) for handle in handles if handle and not Value(handle).flags & CONSTANT]
     if not held and not activation.state:
         return ""
-    if not activation.count & layout.PENDING_MASK:
+    if is_in_loop:
+        registers = LoopState(Value(_items(activation.state)[0]).data).registers
+        doing = f"is a compiled loop, in iteration {registers[node.attrs['loop'].program.loop.counter]}"
+    elif not activation.count & layout.PENDING_MASK:
         doing = "is under way" if activation.state else "is ready"
     elif missing := [port.name for port, handle in zip(node.inputs, slots, strict=False) if not handle]:
         doing = "waits for " + ", ".join(f"'{name}'" for name in missing)
@@ -108,8 +133,16 @@ def _describe_node(node: Node, info: NodeInfo, activation: Activation) -> str:
     return f"'{node.name}' ({node.op}) {doing}" + (f"; holds {', '.join(held)}" if held else "")
 
 
+def _items(container: int) -> list[int]:
+    return [items_of(container)[index] for index in range(Container(container).count)]
+
+
 def describe_value(handle: int) -> str:
     value = Value(handle)
+    if kind_of(handle) in _SEQUENCES:
+        # The lock is not taken: a shared list is never changed in place, and the run's own are not being changed.
+        tensors = [item for item in _items(handle)[FIRST:] if item > 0 and not Value(item).flags & (CONTAINER | OBJECT)]
+        return f"a list of {len(tensors)} tensors ({sum(map(byte_count, tensors))} bytes)"
     if value.flags & (CONTAINER | OBJECT):
-        return f"a handle ({WORD} bytes)"
+        return "a handle"
     return f"{dtypes.from_code(value.dtype)}{list(shape_of(handle))} ({byte_count(handle)} bytes)"

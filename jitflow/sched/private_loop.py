@@ -3,72 +3,111 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, TypeVar
 
 from jitflow import errors
+from jitflow.sched.forking import survive_forks
+from jitflow.sched.waking import call_on
 
 T = TypeVar("T")
+
+_POLL_SECONDS = 0.05  # a signal that another thread receives does not end a wait
 
 
 class PrivateLoop:
     """Starts on first use."""
 
     def __init__(self) -> None:
-        self._start_afresh()
+        self._is_closed = False
+        self.after_fork()
+        survive_forks(self)
 
-    def _start_afresh(self) -> None:
-        self._process = os.getpid()
-        self._lock = threading.Lock()
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
-    def block_on(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def block_on(self, work: Callable[[], Awaitable[T]]) -> T:
         """Run `work` with the caller's context variables. Ctrl-C cancels it, and waits for it to clean up."""
         loop, thread = self._started()
         if thread is threading.current_thread():
             raise errors.FailedPreconditionError("an async op cannot call run_sync; use `await session.run(...)`")
-        tasks: list[asyncio.Task[T]] = []
-        ended = threading.Event()
-
-        def begin() -> None:
-            tasks.append(loop.create_task(work()))
-            tasks[0].add_done_callback(lambda _: ended.set())
-
-        loop.call_soon_threadsafe(begin)
+        errand = _Errand(work, thread)
         try:
-            _wait(ended, thread)
+            call_on(loop, errand.begin)
+            errand.wait()
         except BaseException:
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-            _wait(ended, thread)
+            call_on(loop, errand.cancel)
+            errand.wait()
             raise
-        if not ended.is_set() or tasks[0].cancelled():
-            raise errors.UnavailableError("the session was closed while the run was in flight")
-        return tasks.pop().result()
+        return errand.outcome()
 
     def close(self) -> list[threading.Thread]:
         """Have the thread end, and return it if there is one."""
-        running, self._running = self._running, None
-        if not running or self._process != os.getpid():
+        with self._lock:
+            running, self._running, self._is_closed = self._running, None, True
+        if not running:
             return []
-        running[0].call_soon_threadsafe(running[0].stop)
+        call_on(running[0], running[0].stop)
         return [running[1]]
 
     def _started(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
-        if self._process != os.getpid():
-            self._start_afresh()
         with self._lock:
+            if self._is_closed:
+                raise errors.UnavailableError("the session is closed")
             if not self._running:
                 loop = asyncio.new_event_loop()
-                self._running = loop, threading.Thread(target=_serve, args=(loop,), name="jitflow-loop", daemon=True)
-                self._running[1].start()
+                thread = threading.Thread(target=_serve, args=(loop,), name="jitflow-loop", daemon=True)
+                thread.start()
+                self._running = loop, thread
             return self._running
 
 
-def _wait(ended: threading.Event, thread: threading.Thread) -> None:
-    while not ended.wait(0.1) and thread.is_alive():
-        pass
+class _Errand(Generic[T]):
+    """One piece of work for the loop on `thread`. Whatever it raises, SystemExit included, goes to the caller."""
+
+    def __init__(self, work: Callable[[], Awaitable[T]], thread: threading.Thread) -> None:
+        self._work, self._thread = work, thread
+        self._task: asyncio.Task[None] | None = None
+        self._results: list[T] = []
+        self._failures: list[BaseException] = []
+        self._has_ended = False
+        self._ending = threading.Lock()  # unlike an Event's, a wait for it is safe to interrupt
+        self._ending.acquire()
+
+    def begin(self) -> None:
+        self._task = asyncio.Task(self._run())
+        self._task.add_done_callback(self._end)
+
+    def cancel(self) -> None:
+        if self._task:
+            self._task.cancel()
+        else:
+            self._end(None)
+
+    def wait(self) -> None:
+        while not self._has_ended and self._thread.is_alive():
+            self._ending.acquire(timeout=_POLL_SECONDS)
+
+    def outcome(self) -> T:
+        if self._failures:
+            raise self._failures.pop()
+        if not self._results:
+            raise errors.UnavailableError("the session was closed while the run was in flight")
+        return self._results.pop()
+
+    async def _run(self) -> None:
+        try:
+            self._results.append(await self._work())
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:
+            self._failures.append(error)
+
+    def _end(self, _: Any) -> None:
+        self._has_ended = True
+        self._ending.release()
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import asyncio
-import os
+import atexit
 import threading
 import time
 import weakref
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from typing import Protocol, TypeVar
 
 from jitflow import errors
 from jitflow.native.storage import ThreadPool
-from jitflow.sched.driver import Run
+from jitflow.sched.driver import Run, enclosing_runs
+from jitflow.sched.forking import survive_forks
 from jitflow.sched.private_loop import PrivateLoop
 from jitflow.sched.workers import Workers
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 0.001
-_THREAD_PATIENCE_SECONDS = 0.5
-_MOST_CHORES = 512
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0002, 0.01
+_THREAD_PATIENCE_SECONDS = 1.0
+_MOST_CHORES = 8
+_MOST_BLOCKED_THREADS = 512
 
 
 class Runner:
@@ -28,89 +30,121 @@ class Runner:
         self.pool = ThreadPool(threads)
         # More workers than cores, since a long kernel cannot be paused to let a short run by.
         self.workers = Workers("jitflow-run", max(8, 2 * threads))
-        self.chores = Workers("jitflow-chore", _MOST_CHORES)  # for work that may block
-        self.background = Workers("jitflow-plan", 1)
+        self.blocking = Workers("jitflow-op", _MOST_BLOCKED_THREADS)  # for users' functions, and all else that waits
+        self.chores = Workers("jitflow-chore", _MOST_CHORES, delays_fork=True)
+        self.background = Workers("jitflow-plan", 1, delays_fork=True)
         self.is_closed = False  # to new runs
         self.has_ended = False  # and those in flight have ended too
+        self.closing_watchers: weakref.WeakSet[ClosingWatcher] = weakref.WeakSet()
+        self._is_aborting = False
         self._runs: dict[Run, None] = {}
+        self._inherited: list[Run] = []
         self._private_loop = PrivateLoop()
-        self._lock = threading.Lock()
-        weakref.finalize(self, _end_threads, self._private_loop, self.workers, self.chores, self.background)
+        self._thread_owners = self._private_loop, self.workers, self.blocking, self.chores, self.background
+        weakref.finalize(self, _end_threads, *self._thread_owners).atexit = False
         _runners.add(self)
+        survive_forks(self)
 
     @property
     def runs(self) -> list[Run]:
         return list(self._runs)
 
     def check_open(self) -> None:
-        if self.is_closed:
+        """During the grace period, the ops of the runs in flight may still start runs."""
+        if self.is_closed and (self._is_aborting or not any(run in self._runs for run in enclosing_runs())):
             raise errors.UnavailableError("the session is closed")
 
-    def admit(self, timeout: float | None) -> Run:
-        """A new run on the current event loop, which must be passed to `dismiss`."""
-        run = Run(self.workers, self.chores, timeout)
-        with self._lock:
-            self.check_open()
-            self._runs[run] = None
+    def admit(self, timeout: float | None = None, *, for_others: bool = False) -> Run:
+        """A new run on the current event loop. One `for_others` does work that runs in flight are waiting for."""
+        run = Run(self, timeout)
+        self._runs[run] = None  # before the check, so that `closing` either finds the run or has it refused
+        if self.is_closed and (self._is_aborting or not for_others):
+            try:
+                self.check_open()
+            except errors.UnavailableError:
+                run.release()
+                raise
         return run
 
     def dismiss(self, run: Run) -> None:
-        run.dispose()
         self._runs.pop(run, None)
 
-    def block_on(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def block_on(self, work: Callable[[], Awaitable[T]]) -> T:
         self.check_open()
         return self._private_loop.block_on(work)
 
     def refuse_new_runs(self) -> None:
-        with self._lock:
-            self.is_closed = True
+        self.is_closed = True
+        for watcher in list(self.closing_watchers):
+            watcher.on_closing()
 
-    def abandon_runs_on_this_loop(self) -> None:
-        """For a caller that is about to block this thread's event loop: fail its runs, which cannot be waited for."""
-        for run in self.runs:
-            if run.is_on_this_thread():
-                run.abort(_closed_in_flight())
-                self._runs.pop(run, None)
+    def closing(
+        self, grace: float, free_memory: Callable[[], None], *, blocks_loop: bool
+    ) -> Generator[float, None, None]:
+        """Yields the pauses that closing takes. It polls, as runs may be on any event loop, or on a stopped one.
 
-    async def close(self, grace: float, on_ended: Callable[[], None]) -> None:
-        """Runs may be on any event loop, or on none that is running, so this polls."""
-        self.refuse_new_runs()
+        If it is dropped halfway, it fails the runs and frees the rest without waiting.
+        """
+        own = set(enclosing_runs())
+        blocked = asyncio._get_running_loop() if blocks_loop else None
+
+        def others_have_ended() -> bool:
+            return all(run in own or run.loop is blocked or not run.loop.is_running() for run in self.runs)
+
         try:
-            await _poll(lambda: not self._runs, grace)
+            yield from _pauses(lambda: self._runs.keys() <= own or all(r.loop.is_closed() for r in self.runs), grace)
+            self._abort()
+            yield from _pauses(others_have_ended, float("inf"))
         finally:
+            self._abort()
+            self.has_ended = True
             for run in self.runs:
-                run.abort(_closed_in_flight())
-        await _poll(lambda: not any(run.can_progress() for run in self.runs), None)
-        self.has_ended = True
-        on_ended()
-        threads = _end_threads(self._private_loop, self.workers, self.chores, self.background)
-        self.pool.close()
-        await _poll(lambda: not any(thread.is_alive() for thread in threads), _THREAD_PATIENCE_SECONDS)
+                if run.loop.is_closed():
+                    run.release()
+            free_memory()
+            threads = _end_threads(*self._thread_owners)
+            self.pool.close()
+        yield from _pauses(lambda: not any(thread.is_alive() for thread in threads), _THREAD_PATIENCE_SECONDS)
 
-    def _forget_parents_runs(self) -> None:
-        self._lock, self._runs = threading.Lock(), {}
+    def after_fork(self) -> None:
+        # They are kept, since freeing them would run the parent's clean-up a second time.
+        self._inherited, self._runs = self._inherited + self.runs, {}
 
+    def _abort(self) -> None:
+        if not self._is_aborting:
+            self._is_aborting = True
+            for run in self.runs:
+                run.abort(errors.UnavailableError("the session was closed while the run was in flight"))
 
-def _closed_in_flight() -> errors.UnavailableError:
-    return errors.UnavailableError("the session was closed while the run was in flight")
-
-
-async def _poll(condition: Callable[[], bool], seconds: float | None) -> None:
-    started = time.monotonic()
-    while not condition() and (seconds is None or time.monotonic() - started < seconds):  # noqa: ASYNC110
-        await asyncio.sleep(_POLL_SECONDS)
-
-
-def _end_threads(private_loop: PrivateLoop, *workers: Workers) -> list[threading.Thread]:
-    threads = private_loop.close() + [thread for each in workers for thread in each.close()]
-    return [thread for thread in threads if thread is not threading.current_thread()]
+    def _stop_computing(self) -> None:
+        """At exit: machine code must not be running when the interpreter frees it."""
+        self.is_closed = self.has_ended = True
+        self._abort()
+        for thread in _end_threads(self.workers, self.background):
+            thread.join(_THREAD_PATIENCE_SECONDS)
 
 
-def _after_fork() -> None:
-    for runner in _runners:
-        runner._forget_parents_runs()
+class ClosingWatcher(Protocol):
+    def on_closing(self) -> None:
+        """On any thread: the session has begun to refuse new runs."""
+
+
+def _pauses(condition: Callable[[], bool], seconds: float) -> Iterator[float]:
+    deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+    while not condition() and (left := deadline - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+
+def _end_threads(*owners: PrivateLoop | Workers) -> list[threading.Thread]:
+    return [thread for owner in owners for thread in owner.close() if thread is not threading.current_thread()]
+
+
+@atexit.register
+def _at_exit() -> None:
+    for runner in list(_runners):
+        if runner.runs:
+            runner._stop_computing()
 
 
 _runners: weakref.WeakSet[Runner] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_after_fork)

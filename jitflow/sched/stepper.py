@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from jitflow.sched.activation import push_ready
 from jitflow.sched.drain import FUEL
 from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP
 from jitflow.sched.executable import Executable
+from jitflow.sched.forking import undisturbed
 from jitflow.sched.inspection import describe_run, position_of_request, position_text
 from jitflow.sched.layout import Activation, NodeInfo, RunState
 from jitflow.sched.numpy_kernel import NumpyKernel
@@ -33,6 +34,7 @@ from jitflow.sched.numpy_kernel import NumpyKernel
 SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", default=None)
 
 _SLICE_ON_WORKER = 20_000_000
+_ONLOOKER_SECONDS = 0.0005
 _SHUFFLE_MODULUS = 2147483647
 
 
@@ -42,7 +44,8 @@ class Outcome(Enum):
     BUSY = auto()  # there is more to do
 
 
-class Request(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Request:
     """A node that the drain has left to Python."""
 
     activation: int
@@ -54,19 +57,24 @@ class Request(NamedTuple):
 class Stepper:
     """Owns a run's native state until `close`. One thread at a time may step it."""
 
+    _address = 0
+    _onlookers = 0
+
     def __init__(self, executable: Executable, feeds: Sequence[Any], address: int = 0) -> None:
         """Given an `address`, it goes on with a run that the quick way in began."""
         self.executable = executable
-        self.to_start: deque[tuple[Request, list[Any]]] = deque()  # async kernels with their inputs, for the driver
-        self.awaited: dict[int, Request] = {}
+        # Lists, as a deque takes some 600 bytes even when it is empty, and runs may be many.
+        self.to_start: list[tuple[Request, list[Any]]] = []  # async kernels with their inputs, for the driver
+        self._answers: list[tuple[Request, list[Any]]] = []
+        self._requests: list[Request] = []
+        self._awaited = 0
         self._feeds = feeds  # the run borrows their memory
-        self._answers: deque[tuple[Request, list[Any]]] = deque()
-        self._requests: deque[Request] = deque()
-        self._lock = threading.Lock()
+        self._stepping = threading.Lock()
+        self._flagging = threading.RLock()  # keeps the run open while another thread sets one of its flags
         self._address = address or executable.engine.open_run(executable.address)
         if not self._address:
             raise errors.ResourceExhaustedError("there is not enough memory to start a run")
-        self._run = RunState(self._address)
+        self._run: Any = RunState(self._address)
         self._status = self._run.status if address else 0
         if not address:
             self._begin(feeds)
@@ -83,36 +91,47 @@ class Stepper:
     def has_answers(self) -> bool:
         return bool(self._answers)
 
-    def answer(self, request: Request, results: list[Any]) -> None:
-        """From any thread."""
+    def answer(self, request: Request, results: list[Any], *, interrupt: bool) -> None:
+        """`interrupt` has another thread that is stepping the run take the answer soon."""
         self._answers.append((request, results))
-        words(self._run.attention)[0] = 1
+        if interrupt:
+            self._set_flag(self._run.attention)
 
     def stop(self) -> None:
-        """From any thread that knows the run not to be closed."""
-        words(self._run.stop)[0] = 1
+        """From any thread."""
+        self._set_flag(self._run.stop)
+
+    def _set_flag(self, flag: int) -> None:
+        with self._flagging:
+            if self._address:
+                words(flag)[0] = 1
 
     def step(self, *, on_loop: bool) -> Outcome:
         """Work for one slice of time at most, and on the event loop start nothing that may be long."""
-        with self._lock:
+        while self._onlookers and not on_loop:
+            time.sleep(_ONLOOKER_SECONDS)  # locks are not fair
+        with undisturbed, self._stepping:
             deadline = time.monotonic_ns() + (SLICE_ON_LOOP if on_loop else _SLICE_ON_WORKER)
             status, self._status = self._status, 0
             if status == layout.PAUSED and not self._run.first_request and on_loop:
                 return Outcome.BUSY  # the quick way in has had the slice
-            while True:
-                status = status or self._drain(deadline, on_loop)
-                outcome = self._judge(status, deadline, on_loop)
-                if outcome:
-                    return outcome
-                status = 0
+            try:
+                while not (outcome := self._judge(status or self._drain(deadline, on_loop), deadline, on_loop)):
+                    status = 0
+            except Exception:
+                raise
+            except BaseException:
+                self._address = 0  # Ctrl-C may have left the counts half updated: better to leak than to free twice
+                raise
+            return outcome
 
     def _drain(self, deadline: int, on_loop: bool) -> int:
         run = self._run
-        words(run.attention)[0] = 0
+        run._attention = 0
         while self._answers:
-            request, results = self._answers.popleft()
+            request, results = self._answers.pop(0)
             self._located(request, request.kernel.store, run.context, results, request.outputs)
-            del self.awaited[request.activation]
+            self._awaited -= 1
             push_ready(run, request.activation)
         time_left = max(deadline - time.monotonic_ns(), 1)
         return self.executable.engine.advance(self._address, FUEL, time_left, LONGEST_ON_LOOP if on_loop else 0)
@@ -124,18 +143,19 @@ class Stepper:
             return Outcome.FINISHED
         if run.out_of_memory:
             raise errors.ResourceExhaustedError("memory ran out during the run")
-        if words(run.stop)[0]:
+        if run._stop:
             return Outcome.BUSY
-        unstarted = len(self.to_start)
+        awaited = self._awaited
         self._collect_requests()
-        has_work = status == layout.PAUSED or bool(self._requests or self._answers)
+        if status != layout.PAUSED and not self._requests and not self._answers:
+            if not self._awaited:
+                raise errors.FailedPreconditionError(f"the run can never finish:\n{self._describe({}, in_full=False)}")
+            return Outcome.BLOCKED
+        if not on_loop and self._awaited > awaited:
+            return Outcome.BUSY  # so that the new async kernels start before more is computed
         if self._requests and not self._serve_requests(deadline, on_loop):
             return Outcome.BUSY
-        if not has_work:
-            if not self.awaited:
-                raise errors.FailedPreconditionError(f"the run can never finish:\n{self._describe(in_full=False)}")
-            return Outcome.BLOCKED
-        must_leave = Context(run.context).refused if on_loop else len(self.to_start) > unstarted
+        must_leave = Context(run.context).refused if on_loop else self._onlookers
         return Outcome.BUSY if must_leave or time.monotonic_ns() > deadline else None
 
     def _collect_requests(self) -> None:
@@ -146,7 +166,7 @@ class Stepper:
             request = self._request_of(address, activation)
             if request.kernel.is_async:
                 self.to_start.append((request, self._located(request, request.kernel.copied_inputs, request.inputs)))
-                self.awaited[address] = request
+                self._awaited += 1
             else:
                 self._requests.append(request)
             address = activation.next
@@ -168,9 +188,9 @@ class Stepper:
         with np.errstate(all="ignore"):
             while self._requests:
                 request = self._requests[0]
-                if now > deadline or (on_loop and request.kernel.may_be_long(request.inputs)):
+                if now > deadline or run._stop or (on_loop and request.kernel.may_be_long(request.inputs)):
                     return False
-                self._requests.popleft()
+                del self._requests[0]
                 self._located(request, request.kernel.run, run.context, request.inputs, request.outputs)
                 push_ready(run, request.activation)
                 started, now = now, time.monotonic_ns()
@@ -190,10 +210,11 @@ class Stepper:
 
     def results(self) -> list[Any]:
         """Of a finished run."""
-        taken = self.executable.engine.take_results(self._address)
-        if type(taken) is list:
-            self._address = 0
-            return taken
+        with self._stepping, self._flagging:
+            taken = self.executable.engine.take_results(self._address)
+            if type(taken) is list:
+                self._address = 0
+                return taken
         results: list[Any] = []
         handles = words(self._run.results)
         for index, node in enumerate(self.executable.fetches):
@@ -207,28 +228,31 @@ class Stepper:
             results.append(lasting_copy(Held(retain(handles[index]))) if is_handle else take_array(handles[index]))
         return results
 
-    def describe(self, *, in_full: bool) -> str:
-        """From any thread."""
-        if not self._lock.acquire(timeout=4 * _SLICE_ON_WORKER / 1e9):
-            return "a long kernel is running"
+    def describe(self, waits: Mapping[Request, str], *, in_full: bool) -> str:
+        """From any thread. `waits` says what each async kernel is waiting for."""
+        self._onlookers += 1
         try:
-            return self._describe(in_full=in_full) if self._address else "it has ended"
+            self._set_flag(self._run.attention)
+            if not self._stepping.acquire(timeout=4 * _SLICE_ON_WORKER / 1e9):
+                return "a long kernel is running"
         finally:
-            self._lock.release()
+            self._onlookers -= 1
+        try:
+            return self._describe(waits, in_full=in_full) if self._address else "it has ended"
+        finally:
+            self._stepping.release()
 
-    def _describe(self, *, in_full: bool) -> str:
-        awaited = [
-            f"awaiting '{request.kernel.node.name}' ({request.kernel.node.op}) {self.where(request)}".rstrip()
-            for request in list(self.awaited.values())[: None if in_full else 8]
-        ]
-        return "\n".join(awaited + describe_run(self.executable.tables, self._address, in_full=in_full))
+    def _describe(self, waits: Mapping[Request, str], *, in_full: bool) -> str:
+        reasons = {request.activation: (request.kernel.node, reason) for request, reason in waits.items()}
+        return "\n".join(describe_run(self.executable.tables, self._address, reasons, in_full=in_full))
 
     def close(self) -> None:
-        with self._lock:
-            address, self._address = self._address, 0
-            if address:
-                self.executable.engine.close_run(address)
+        if self._address:
+            with self._stepping, self._flagging:
+                address, self._address = self._address, 0
+                if address:
+                    self.executable.engine.close_run(address)
 
     def __del__(self, is_exiting: Any = sys.is_finalizing) -> None:
-        if getattr(self, "_address", 0) and not is_exiting():
+        if self._address and not is_exiting():
             self.close()

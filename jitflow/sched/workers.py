@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import itertools
-import os
 import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
+
+from jitflow.errors import ResourceExhaustedError
+from jitflow.sched.forking import survive_forks, undisturbed
 
 T = TypeVar("T")
 
@@ -30,34 +33,33 @@ def weakly(method: Callable[..., object]) -> Callable[..., None]:
 class Workers:
     """Threads start on demand and end when idle. They are daemons, so an endless run cannot hold up the exit."""
 
-    def __init__(self, name: str, most: int) -> None:
+    def __init__(self, name: str, most: int, *, delays_fork: bool = False) -> None:
+        """`delays_fork` is for jobs that end by themselves, and wait for no other thread."""
         self._name, self._most = name, most
+        self._around_job = undisturbed if delays_fork else contextlib.nullcontext()
         self._order = itertools.count()
-        self._start_afresh()
+        self._is_closed = False
+        self.after_fork()
+        survive_forks(self)
 
-    def _start_afresh(self) -> None:
-        self._process = os.getpid()
+    def after_fork(self) -> None:
         self._changed = threading.Condition()
         self._jobs: list[tuple[float, int, Callable[[], object]]] = []
         self._threads: set[threading.Thread] = set()
         self._idle = 0
-        self._is_closed = False
 
     @property
     def has_queue(self) -> bool:
-        return bool(self._jobs)
+        """Whether a job waits because all threads are busy."""
+        return len(self._jobs) > self._idle
 
     def submit(self, job: Callable[[], object], rank: float = 0.0) -> None:
         """Jobs of lower rank go first, and those below 0 never wait for a thread. A job must not raise."""
-        if self._process != os.getpid():
-            self._start_afresh()
         with self._changed:
+            if len(self._jobs) >= self._idle and (len(self._threads) < self._most or rank < 0):
+                self._add_thread()
             heapq.heappush(self._jobs, (rank, next(self._order), job))
             self._changed.notify()
-            if len(self._jobs) > self._idle and (len(self._threads) < self._most or rank < 0):
-                thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
-                thread.start()
-                self._threads.add(thread)
 
     def call(self, function: Callable[..., T], *args: Any, rank: float = 0.0) -> Future[T]:
         future: Future[T] = Future()
@@ -74,21 +76,32 @@ class Workers:
 
     def close(self) -> list[threading.Thread]:
         """Have the threads end as soon as they are out of work, and return them."""
-        if self._process != os.getpid():
-            self._start_afresh()
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
             return list(self._threads)
 
+    def _add_thread(self) -> None:
+        thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
+        try:
+            thread.start()
+        except RuntimeError as error:
+            if not self._threads:
+                raise ResourceExhaustedError(f"a thread could not be started: {error}") from None
+        else:
+            self._threads.add(thread)
+            self._idle += 1
+
     def _serve(self) -> None:
         while job := self._next_job():
-            job()
+            with self._around_job:
+                job()
             del job  # it may hold a session
+            with self._changed:
+                self._idle += 1
 
     def _next_job(self) -> Callable[[], object] | None:
         with self._changed:
-            self._idle += 1
             self._changed.wait_for(lambda: self._jobs or self._is_closed, _IDLE_SECONDS)
             self._idle -= 1
             if self._jobs:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 from collections.abc import Sequence
-from concurrent.futures import Future
 from time import monotonic
 from typing import Any, NamedTuple, Self
 
@@ -13,13 +11,13 @@ from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.ops.attrs import Shape
-from jitflow.passes.pipeline import BaseGraph
+from jitflow.sched.engine import take_no_arguments
+from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
 from jitflow.session import execution
-from jitflow.session.execution import Pacing
+from jitflow.session.batching import Batcher
 from jitflow.session.names import Arrange
-from jitflow.session.plan import Plan
-from jitflow.session.planner import Planner
+from jitflow.session.planner import Planned, Planner
 
 
 class TensorSpec(NamedTuple):
@@ -28,55 +26,76 @@ class TensorSpec(NamedTuple):
     shape: Shape
 
 
+class _NoQuickWay:
+    """Stands for the plan of a batched callable, whose calls must all go through its queue."""
+
+    class quick:
+        enter = staticmethod(take_no_arguments)
+
+
 class GraphCallable:
     """`await f(*arrays)` runs a fixed set of fetches. Made with a dict of feeds, it takes them by keyword as well."""
 
-    def __init__(
-        self,
-        planner: Planner,
-        planned: Future[tuple[BaseGraph, Plan]],
-        arrange: Arrange,
-        keywords: Sequence[str] | None,
-    ) -> None:
+    def __init__(self, planner: Planner, planned: Planned, arrange: Arrange, keywords: Sequence[str] | None) -> None:
         self._planner, self._planned, self._plan = planner, planned, planned.result()[1]
         self._arrange, self._keywords = arrange, keywords
+        self._entrance: Any = self._plan
         self._timeout: float | None = None
+        self._batcher: Batcher | None = None
 
     async def __call__(self, /, *values: Any, **named: Any) -> Any:
         if named:
             values = self._in_order(values, named)
         # The usual case is written out here, since every call in between would show in the time of a small graph.
-        executable: Any = self._plan.quick
-        results = executable.enter(*values) if SHUFFLE_SEED.get() is None else 0
+        executable = self._entrance.quick
+        results = 0 if Pacing.is_crowded or SHUFFLE_SEED.get() is not None else executable.enter(*values)
         if type(results) is not list:
-            results = await self._finish(values, Stepper(executable, values, results) if results else None)
+            results = self._go_on(values, Stepper(executable, values, results) if results else None)
+            if type(results) is not list:
+                results = await results
         if monotonic() > Pacing.next_yield:
-            await execution.let_others_run()
+            await let_others_run()
         return self._arrange(results)
 
-    async def _finish(self, values: Sequence[Any], stepper: Stepper | None) -> list[Any]:
+    def _go_on(self, values: Sequence[Any], stepper: Stepper | None) -> Any:
+        """The results, or a coroutine that gives them."""
+        if self._batcher:
+            return self._batcher.call(self._in_order(values, {}), self._timeout)
         begun = stepper or execution.begin_converted(self._plan, self._in_order(values, {}))
         if isinstance(begun, list):
             return begun
-        return await execution.finish(self._planner, self._planned, values, begun, self._timeout)
+        return execution.finish(self._planner, self._planner.runner.admit(self._timeout), self._planned, values, begun)
 
     async def warm_up(self, /, *values: Any, **named: Any) -> None:
-        """Return when all compilation for such arguments is in place. Nothing is run."""
-        runner = self._planner.tiering.runner
-        run = runner.admit(None)
-        try:
-            await execution.prepare(self._planner, run, self._planned, self._in_order(values, named), insist=True)
-        finally:
-            runner.dismiss(run)
+        """Return when all compilation for such arguments, and for any batch of them, is in place. Nothing is run."""
+        values = self._in_order(values, named)
+        with self._planner.runner.admit() as run:
+            for feeds in [values, self._batcher.full_batch(values)] if self._batcher else [values]:
+                await execution.prepare(self._planner, run, self._planned, feeds, warming_up=True)
+        if self._batcher:
+            await self._warm_up_for_any_shape()
 
     async def _warm_up_for_any_shape(self) -> None:
-        while compiling := self._plan.compile_for_any_shape():
-            await asyncio.shield(asyncio.wrap_future(compiling))
+        with self._planner.runner.admit() as run:
+            while compiling := self._plan.compile_for_any_shape():
+                await run.wait_for(compiling, "its code to be compiled")
 
     def with_options(self, timeout: float | None = None) -> Self:
-        """A copy whose calls have these options."""
+        """A copy whose calls have these options. A batched one shares its queue with the copy."""
         twin = copy.copy(self)
         twin._timeout = execution.checked_timeout(timeout)
+        return twin
+
+    def batched(self, max_batch_size: int, max_delay: float, max_queue: int = 1024) -> Self:
+        """A copy that joins concurrent calls along axis 0, where their other dimensions and scalar inputs match.
+
+        A batch runs when it has `max_batch_size` rows, or `max_delay` seconds after its first call. Nothing is padded,
+        and a larger call runs alone. With `max_queue` calls waiting, the next raises ResourceExhaustedError. If a batch
+        fails, its calls run again one by one, so side effects may happen twice.
+        """
+        twin = copy.copy(self)
+        twin._entrance = _NoQuickWay
+        twin._batcher = Batcher(self._planner, self._planned, max_batch_size, max_delay, max_queue)
         return twin
 
     @property

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 import numbers
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from time import monotonic
 from typing import Any
 
 from jitflow import errors
@@ -15,54 +14,47 @@ from jitflow.convert import to_array
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.ops.static import compatible, shape_text
-from jitflow.passes.pipeline import BaseGraph
 from jitflow.sched.driver import Run
 from jitflow.sched.executable import Executable
+from jitflow.sched.forking import undisturbed
+from jitflow.sched.pacing import Pacing
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
-from jitflow.session.plan import Plan
-from jitflow.session.planner import Planner
+from jitflow.session.plan import FeedShapes, Plan
+from jitflow.session.planner import Planned, Planner
 
-_SECONDS_BETWEEN_YIELDS = 0.002
-
-
-class Pacing:
-    """A run that finishes inline never lets the event loop turn, so one yields every so often."""
-
-    next_yield = 0.0
+Begun = list[Any] | Stepper | None  # the results, or the run to go on with, or None if the values were not taken
 
 
-async def let_others_run() -> None:
-    await asyncio.sleep(0)
-    Pacing.next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
-
-
-def begin(executable: Any, values: Sequence[Any]) -> list[Any] | Stepper | None:
-    """Try the quick way in: the results, or the run to go on with, or None if it did not take these values."""
-    taken = executable.enter(*values) if SHUFFLE_SEED.get() is None else 0
+def begin(executable: Executable, values: Sequence[Any], *, on_loop: bool = True) -> Begun:
+    """Try the quick way in."""
+    if SHUFFLE_SEED.get() is not None:
+        return None
+    if not (on_loop and Pacing.is_crowded):
+        taken = executable.enter(*values)
+    elif executable.weight.must_leave_loop():
+        return None
+    else:
+        started, taken = monotonic(), executable.enter(*values)
+        if taken != 0:
+            executable.weight.note_step(monotonic() - started)
     if type(taken) is list:
         return taken
     return Stepper(executable, values, taken) if taken else None
 
 
-def begin_converted(plan: Plan, values: Sequence[Any]) -> list[Any] | Stepper | None:
+def begin_converted(plan: Plan, values: Sequence[Any], *, on_loop: bool = True) -> Begun:
     """Like `begin`, for values such as Python's numbers, which only need converting."""
     quick = plan.quick
     if not isinstance(quick, Executable):
         return None
-    begun = begin(quick, values)
-    return begin(quick, feed_arrays(plan, values)) if begun is None else begun
+    begun = begin(quick, values, on_loop=on_loop)
+    return begin(quick, feed_arrays(plan, values), on_loop=on_loop) if begun is None else begun
 
 
 async def finish(
-    planner: Planner,
-    planned: Future[tuple[BaseGraph, Plan]],
-    values: Sequence[Any],
-    begun: Stepper | None,
-    timeout: float | None,
+    planner: Planner, run: Run, planned: Planned, values: Sequence[Any], begun: Stepper | None = None
 ) -> list[Any]:
-    """Whatever the quick way in left to do."""
-    runner = planner.tiering.runner
-    run = runner.admit(timeout)
+    """Whatever the quick way in left to do. It releases the run."""
     try:
         if begun is None:
             executable, arrays = await prepare(planner, run, planned, values)
@@ -70,30 +62,32 @@ async def finish(
             if isinstance(started, list):
                 return started
             begun = started or Stepper(executable, arrays)
-        return await run.complete(begun)
+        run.begin(begun)
+        return await run.results()
     except errors.FailedPreconditionError as error:
-        for variable, failure in planner.initialiser.failures.items():
-            if f"'{variable}'" in error.message:
-                raise errors.FailedPreconditionError(
-                    f"{error}. Its initialiser failed: {failure}", error.node
-                ) from None
+        planner.initialiser.explain(error)
         raise
     finally:
-        runner.dismiss(run)
+        run.release()
 
 
 async def prepare(
-    planner: Planner, run: Run, planned: Future[tuple[BaseGraph, Plan]], values: Sequence[Any], *, insist: bool = False
+    planner: Planner, run: Run, planned: Planned, values: Sequence[Any], *, warming_up: bool = False
 ) -> tuple[Executable, list[Array]]:
     base, plan = await run.wait_for(planned, "its plan")
     arrays = feed_arrays(plan, values)
     if not plan.is_initialised:
-        await run.wait_for(planner.initialiser.start(base), "the variables' initial values")
-        plan.is_initialised = True
-    shapes = tuple([array.shape for array in arrays])
-    while isinstance(chosen := plan.select(shapes, insist=insist), Future):
+        plan.is_initialised = await planner.initialiser.ensure(run, base, may_call_users=not warming_up)
+    return await select(run, plan, tuple([array.shape for array in arrays]), insist=warming_up), arrays
+
+
+async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = False) -> Executable:
+    while True:
+        with undisturbed:
+            chosen = plan.select(shapes, insist=insist)
+        if not isinstance(chosen, Future):
+            return chosen
         await run.wait_for(chosen, "its code to be compiled")
-    return chosen, arrays
 
 
 def feed_arrays(plan: Plan, values: Sequence[Any]) -> list[Array]:
@@ -113,7 +107,17 @@ def _feed_array(feed: Node, value: Any) -> Array:
     return array
 
 
+def checked_seconds(seconds: Any, name: str) -> float:
+    if not isinstance(seconds, numbers.Real) or math.isnan(seconds):
+        raise errors.InvalidArgumentError(f"{name} must be a number of seconds, not {seconds!r}")
+    return float(seconds)
+
+
 def checked_timeout(timeout: Any) -> float | None:
-    if timeout is not None and not (isinstance(timeout, numbers.Real) and not math.isnan(timeout)):
-        raise errors.InvalidArgumentError(f"timeout must be a number of seconds or None, not {timeout!r}")
-    return None if timeout is None else float(timeout)
+    return None if timeout is None else checked_seconds(timeout, "timeout")
+
+
+def checked_count(count: Any, name: str, least: int) -> int:
+    if not isinstance(count, numbers.Integral) or count < least:
+        raise errors.InvalidArgumentError(f"{name} must be a whole number of at least {least}, not {count!r}")
+    return int(count)

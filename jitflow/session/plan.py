@@ -153,7 +153,7 @@ class Plan:
                     needed.is_wanted.set()
                     return needed.done
         if tier.done.done() and tier.executable:
-            if is_final and not self._tiering.runner.is_closed:
+            if is_final and self.is_initialised and not self._tiering.runner.is_closed:
                 self.quick = tier.executable
             return tier.executable
         generic = self._tiers.get(_GENERIC)

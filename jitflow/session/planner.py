@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.passes.pipeline import BaseGraph, Request
+from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.session.plan import Plan, Tiering
 from jitflow.session.source import GraphSource
 from jitflow.session.variables import Initialiser
@@ -15,19 +16,22 @@ from jitflow.session.variables import Initialiser
 _MOST_PLANS = 256
 _MOST_NODES_ON_LOOP = 150  # a plan from a larger graph is made on a thread
 
+Planned = Future[tuple[BaseGraph, Plan]]
+
 
 class Planner:
     def __init__(self, source: GraphSource, tiering: Tiering) -> None:
-        self.source, self.tiering = source, tiering
+        self.source, self.tiering, self.runner = source, tiering, tiering.runner
         self.initialiser = Initialiser(tiering.runner, tiering.resources)
-        self._plans: dict[Request, Future[tuple[BaseGraph, Plan]]] = {}
+        self._plans: dict[Request, Planned] = {}
         self._planned_from: BaseGraph | None = None
         self._lock = threading.Lock()
+        survive_forks(self)
 
-    def plan(self, request: Request, *, may_block: bool) -> Future[tuple[BaseGraph, Plan]]:
+    def plan(self, request: Request, *, may_block: bool) -> Planned:
         """The plan for the graph as it now is. One that could not be made is tried again when next asked for."""
         base = self.source.current()
-        with self._lock:
+        with undisturbed, self._lock:
             if base is not self._planned_from:
                 self._planned_from, self._plans = base, {}
             future = known = self._plans.pop(request, None)
@@ -38,16 +42,21 @@ class Planner:
                 del self._plans[next(iter(self._plans))]
         if future is not known:
             if may_block or base.graph.node_count <= _MOST_NODES_ON_LOOP:
-                self._make(base, request, future)
+                with undisturbed:
+                    self._make(base, request, future)
             else:
-                self.tiering.runner.chores.submit(lambda: self._make(base, request, future))
+                self.runner.chores.submit(lambda: self._make(base, request, future))
         return future
 
     def forget_plans(self) -> None:
-        with self._lock:
-            self._plans = {}
+        self._plans = {}
 
-    def _make(self, base: BaseGraph, request: Request, future: Future[tuple[BaseGraph, Plan]]) -> None:
+    def after_fork(self) -> None:
+        self._plans = {request: future for request, future in self._plans.items() if future.done()}
+        for plan in self.tiering.plans:
+            plan.unfused.unlock_variables()
+
+    def _make(self, base: BaseGraph, request: Request, future: Planned) -> None:
         try:
             graph = base.plan_graph(request)
             for node in graph.nodes:

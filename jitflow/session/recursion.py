@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
@@ -15,8 +16,8 @@ from jitflow.graph.spec import attr_key
 from jitflow.native.arrays import Held
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.ops.state.holding import lasting_copy
-from jitflow.sched.driver import Run
 from jitflow.sched.stepper import Stepper
+from jitflow.session.execution import select
 from jitflow.session.plan import Plan
 from jitflow.session.planner import Planner
 
@@ -38,15 +39,17 @@ class FunctionCaller:
             raise ResourceExhaustedError(f"function '{function.name}' recursed more than {MOST_RECURSION} calls deep")
         _DEPTH.set(_DEPTH.get() + 1)  # for this kernel's task, and so for those of the run below
         values = [_fit_for_another_run(value) for value in inputs]
-        runner, key = planner.tiering.runner, attr_key(function)
-        if key not in self._plans:
-            self._plans[key] = runner.chores.call(_plan_of_call, planner, function)
-        run = Run(runner.workers, runner.chores, None)
-        plan = await run.wait_for(self._plans[key], "its plan")
-        shapes = tuple([value.shape if isinstance(value, np.ndarray) else () for value in values])
-        while isinstance(chosen := plan.select(shapes), Future):
-            await run.wait_for(chosen, "its code to be compiled")
-        return await run.complete(Stepper(chosen, values))
+        key = attr_key(function), os.getpid()  # one that was being made at a fork never will be, in the child
+        with planner.runner.admit() as run:
+            if key not in self._plans:
+                self._plans[key] = planner.runner.chores.call(_plan_of_call, planner, function)
+            plan = await run.wait_for(self._plans[key], "its plan")
+            shapes = tuple([value.shape if isinstance(value, np.ndarray) else () for value in values])
+            run.begin(Stepper(await select(run, plan, shapes), values))
+            return await run.results()
+
+    def forget_plans(self) -> None:
+        self._plans = {}
 
 
 def _plan_of_call(planner: Planner, function: FunctionAttr) -> Plan:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import os
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, Self
 
 from jitflow.build.graph import Graph
-from jitflow.build.user_ops import UserOp
 from jitflow.build.variables import Variable
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.devices import local_cpus
@@ -20,18 +18,19 @@ from jitflow.graph.graph import split_tensor_name
 from jitflow.native.memory import trim_heap
 from jitflow.native.storage import HEAP
 from jitflow.ops.environment import Resources
-from jitflow.passes.pipeline import BaseGraph, Options, Request
+from jitflow.passes.pipeline import Options, Request
 from jitflow.sched.lifecycle import free_idle_runs
+from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.runner import Runner
-from jitflow.sched.stepper import Stepper
 from jitflow.session import execution
 from jitflow.session.callable import GraphCallable
 from jitflow.session.names import Arrange, Names
-from jitflow.session.plan import JIT_MODES, Plan, Tiering
-from jitflow.session.planner import Planner
+from jitflow.session.plan import JIT_MODES, Tiering
+from jitflow.session.planner import Planned, Planner
 from jitflow.session.recursion import FunctionCaller
 from jitflow.session.source import GraphSource
-from jitflow.session.supplies import check_matches, supplied_ops
+from jitflow.session.stream import Stream
+from jitflow.session.supplies import AnyOp, check_matches, supplied_ops
 from jitflow.session.variables import assign_all
 
 _MOST_THREADS = 1024
@@ -51,7 +50,7 @@ class Session:
         *,
         jit: str = "auto",
         threads: int | None = None,
-        ops: Iterable[UserOp] | Mapping[Any, Callable[..., Any]] = (),
+        ops: Iterable[AnyOp] | Mapping[Any, Callable[..., Any]] = (),
         cpu_devices: int = 1,
         allow_soft_placement: bool = True,
         place_pruned_graph: bool = False,
@@ -94,9 +93,9 @@ class Session:
         timeout = execution.checked_timeout(timeout)
         planned, arrange, values, results = self._begin(fetches, feed_dict, targets, may_block=False)
         if not isinstance(results, list):
-            results = await execution.finish(self._planner, planned, values, results, timeout)
-        if monotonic() > execution.Pacing.next_yield:
-            await execution.let_others_run()
+            results = await execution.finish(self._planner, self._runner.admit(timeout), planned, values, results)
+        if monotonic() > Pacing.next_yield:
+            await let_others_run()
         return arrange(results)
 
     def run_sync(
@@ -112,7 +111,39 @@ class Session:
         planned, arrange, values, begun = self._begin(fetches, feed_dict, targets, may_block=True)
         if isinstance(begun, list):
             return arrange(begun)
-        return arrange(self._runner.block_on(lambda: execution.finish(self._planner, planned, values, begun, timeout)))
+
+        def finish() -> Awaitable[list[Any]]:
+            return execution.finish(self._planner, self._runner.admit(timeout), planned, values, begun)
+
+        return arrange(self._runner.block_on(finish))
+
+    def stream(
+        self,
+        tensors: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        *,
+        fetches: Any = None,
+        timeout: float | None = None,
+        buffer: int = 1,
+    ) -> Stream:
+        """`async with` it, and `async for` the values that `tensors` take in a loop, in order, while the loop runs.
+
+        A loop's result stands for its value after each iteration. The loop waits while `buffer` values are unread.
+        Leaving the block cancels the run. `await stream.result()` gives `fetches`.
+        """
+        self._runner.check_open()
+        timeout, buffer = execution.checked_timeout(timeout), execution.checked_count(buffer, "buffer", 0)
+        names, feed_dict = Names(self._source.own_graphs), _checked_feeds(feed_dict)
+        arrange_values = names.add_fetches(tensors)
+        if names.targets or not names.fetches:
+            raise InvalidArgumentError(f"only tensors can be streamed, such as 'name:0', not {tensors!r:.80}")
+        request, arrange = self._request([] if fetches is None else [fetches], list(feed_dict), (), {})
+        planned = self._planner.plan(replace(request, streamed=tuple(names.fetches)), may_block=False)
+
+        def arrange_results(results: list[Any]) -> Any:
+            return None if fetches is None else arrange(results)[0]
+
+        return Stream(self._planner, planned, [*feed_dict.values()], arrange_values, arrange_results, timeout, buffer)
 
     def make_callable(
         self, fetches: Any, feeds: Any = (), *, targets: Any = (), connections: Mapping[Any, Any] | None = None
@@ -129,14 +160,11 @@ class Session:
         names = Names(self._source.own_graphs)
         handles = [key.handle if isinstance(key, Variable) else key for key in values]
         nodes = [split_tensor_name(names.tensor(handle, "assigned"))[0] for handle in handles]
-        run = self._runner.admit(None)
-        try:
+        by_node = dict(zip(nodes, values.values(), strict=True))
+        with self._runner.admit() as run:
             base = self._source.current()
-            await run.wait_for(self._planner.initialiser.start(base), "the variables' initial values")
-            by_node = dict(zip(nodes, values.values(), strict=True))
+            await self._planner.initialiser.ensure(run, base)
             await run.wait_for(self._runner.chores.call(assign_all, base.graph, self._resources, by_node), "copying")
-        finally:
-            self._runner.dismiss(run)
 
     def list_devices(self) -> list[str]:
         return [str(device) for device in local_cpus(self._source.current().options.cpu_devices)]
@@ -153,14 +181,14 @@ class Session:
     def dump_state(self) -> str:
         """For each run in flight: its frames and iterations, the nodes that wait and for what, and the tensors held."""
         runs = self._runner.runs
-        states = (f"run {number}:\n{run.describe(in_full=True)}" for number, run in enumerate(runs, 1))
+        states = (f"run {number}:\n{run.describe()}" for number, run in enumerate(runs, 1))
         return "\n".join([f"{len(runs)} {'run' if len(runs) == 1 else 'runs'} in flight", *states])
 
     async def close(self, grace: float = 0) -> None:
         """Refuse new runs, give those in flight `grace` seconds and then fail them, and free threads and memory."""
-        self._runner.refuse_new_runs()
-        self._planner.tiering.close_quick_ways()
-        await self._runner.close(grace, self._free_memory)
+        with closing(self._closing(execution.checked_seconds(grace, "grace"), blocks_loop=False)) as pauses:
+            for pause in pauses:
+                await asyncio.sleep(pause)
 
     async def __aenter__(self) -> Self:
         return self
@@ -172,22 +200,25 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # On a thread, since this one may be running an event loop, as a notebook's does.
-        closing = threading.Thread(target=lambda: asyncio.run(self.close()), name="jitflow-close")
-        self._runner.abandon_runs_on_this_loop()
-        closing.start()
-        closing.join()
+        with closing(self._closing(0, blocks_loop=True)) as pauses:
+            for pause in pauses:
+                sleep(pause)
+
+    def _closing(self, grace: float, *, blocks_loop: bool) -> Generator[float, None, None]:
+        self._runner.refuse_new_runs()
+        self._planner.tiering.close_quick_ways()
+        return self._runner.closing(grace, self._free_memory, blocks_loop=blocks_loop)
 
     def _begin(
         self, fetches: Any, feed_dict: Mapping[Any, Any] | None, targets: Any, *, may_block: bool
-    ) -> tuple[Future[tuple[BaseGraph, Plan]], Arrange, list[Any], list[Any] | Stepper | None]:
+    ) -> tuple[Planned, Arrange, list[Any], execution.Begun]:
         self._runner.check_open()
-        if feed_dict is not None and not isinstance(feed_dict, Mapping):
-            raise InvalidArgumentError(f"feed_dict must map tensors to values; it is a {type(feed_dict).__name__}")
-        request, arrange = self._request(fetches, list(feed_dict or ()), targets, {})
-        planned, values = self._planner.plan(request, may_block=may_block), list((feed_dict or {}).values())
-        begun = execution.begin_converted(planned.result()[1], values) if planned.done() else None
-        return planned, arrange, values, begun
+        feed_dict = _checked_feeds(feed_dict)
+        request, arrange = self._request(fetches, list(feed_dict), targets, {})
+        planned, values = self._planner.plan(request, may_block=may_block), list(feed_dict.values())
+        if not planned.done():
+            return planned, arrange, values, None
+        return planned, arrange, values, execution.begin_converted(planned.result()[1], values, on_loop=not may_block)
 
     def _request(
         self, fetches: Any, feeds: list[Any], targets: Any, connections: Mapping[Any, Any]
@@ -205,8 +236,15 @@ class Session:
             for executable in plan.executables:
                 free_idle_runs(executable.address)
         self._planner.forget_plans()
+        self._resources.call_function.forget_plans()
         self._resources.clear()
         trim_heap(HEAP)
+
+
+def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:
+    if feed_dict is not None and not isinstance(feed_dict, Mapping):
+        raise InvalidArgumentError(f"feed_dict must map tensors to values; it is a {type(feed_dict).__name__}")
+    return feed_dict or {}
 
 
 def _listed(feeds: Any) -> list[Any]:

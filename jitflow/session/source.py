@@ -11,6 +11,7 @@ from jitflow.formats.graph_def import add_graph_def
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.passes.pipeline import BaseGraph, Options
+from jitflow.sched.forking import undisturbed
 
 
 @dataclass
@@ -42,7 +43,7 @@ class GraphSource:
 
     def current(self) -> BaseGraph:
         if not self.is_current():
-            with self._lock:
+            with undisturbed, self._lock:
                 for followed in self._followed:
                     if followed.graph.revision != followed.revision:
                         self._catch_up(followed)
@@ -50,7 +51,7 @@ class GraphSource:
 
     def graph(self) -> Graph:
         """A graph with all of the session's nodes, on which users may build."""
-        with self._lock:
+        with undisturbed, self._lock:
             if not self._followed or self._followed[-1].extensions:
                 view = self.current().given.copy()
                 assert isinstance(view, Graph)
@@ -58,7 +59,7 @@ class GraphSource:
             return self._followed[-1].graph
 
     def extend(self, graph_def: Any) -> None:
-        with self._lock:
+        with undisturbed, self._lock:
             self._base = self.current().extended(graph_def)
             if self._followed:
                 kept = type(graph_def).FromString(graph_def.SerializeToString())

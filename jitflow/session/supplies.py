@@ -13,6 +13,8 @@ from jitflow.ops.definition import OpDef
 from jitflow.ops.user import UserOpDef
 from jitflow.passes.supplied_ops import SuppliedOps, Supply
 
+AnyOp = UserOp | ElementwiseOp
+
 
 def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
     if not isinstance(ops, Iterable | None) or isinstance(ops, str):
@@ -24,37 +26,38 @@ def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
     if isinstance(ops, Mapping):
         return SuppliedOps(dict(_replacement(key, function, built_with) for key, function in ops.items()))
     by_name: dict[str | OpDef, Supply] = {}
-    scalar_functions = {}
-    for op in ops:
-        if isinstance(op, ElementwiseOp):
-            scalar_functions[op.name] = op.definition
-            continue
-        if not isinstance(op, UserOp):
+    for op in dict.fromkeys(ops):
+        if not isinstance(op, AnyOp):
             raise InvalidArgumentError(f"{op!r:.60} is not an op; make it one with @jf.op")
-        if op.definition not in built_with and by_name.setdefault(op.name, op.definition) is not op.definition:
+        definition = op.definition
+        if definition not in built_with and by_name.setdefault(op.name, definition) is not definition:
             raise InvalidArgumentError(f"ops holds two ops named '{op.name}'")
-    return SuppliedOps(by_name, scalar_functions)
+    return SuppliedOps(by_name)
 
 
-def check_matches(keys: Iterable[str | UserOp], graph: DataflowGraph) -> None:
+def check_matches(keys: Iterable[str | AnyOp], graph: DataflowGraph) -> None:
     """A fake that replaced nothing would let a test call the real thing."""
     missing = {key if isinstance(key, str) else key.name for key in keys} - {node.op for node in graph.nodes}
     for name in graph.library.loaders:
         if missing:
             missing -= {node.op for node in graph.library.function(name).nodes}
     if missing:
-        users = sorted({node.op for node in graph.nodes if isinstance(node.definition, UserOpDef | None)})
+        users = sorted(
+            {node.op for node in graph.nodes if isinstance(node.definition, UserOpDef | None)} | {*graph.custom_ops}
+        )
         raise NotFoundError(f"ops names {sorted(missing)}, but the graph has no such op; its user ops are {users}")
 
 
 def _replacement(key: Any, function: Any, built_with: set[OpDef | None]) -> tuple[str | OpDef, Supply]:
-    if not isinstance(key, str | UserOp):
+    if not isinstance(key, str | AnyOp):
         raise InvalidArgumentError(f"a key of ops must be an op or an op's name, not {key!r:.60}")
     if not callable(function):
         raise InvalidArgumentError(f"ops must map {key!r} to a function, not to {function!r:.60}")
-    supply = function.definition if isinstance(function, UserOp) else function
+    supply = function.definition if isinstance(function, AnyOp) else function
     if isinstance(key, str):
         return key, supply
-    if not isinstance(supply, UserOpDef):
+    if isinstance(key, ElementwiseOp):
+        return key.name, supply if isinstance(supply, OpDef) else ElementwiseOp(function, name=key.name).definition
+    if not isinstance(supply, OpDef):
         supply = UserOpDef(key.name, function, key.definition.declared)
     return key.definition if key.definition in built_with else key.name, supply

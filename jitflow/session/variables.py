@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any
@@ -16,63 +17,106 @@ from jitflow.graph.node import Node
 from jitflow.graph.order import ancestors
 from jitflow.ops.environment import Environment, Resources
 from jitflow.ops.static import compatible, shape_text
+from jitflow.ops.user import UserOpDef
 from jitflow.ops.variables import assign_variable
 from jitflow.passes.pipeline import BaseGraph, Request
-from jitflow.sched.driver import Run
+from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.executable import Executable, is_variable
+from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.runner import Runner
 from jitflow.sched.stepper import Stepper
 
+_WAIT = "the variables' initial values"
+
 
 class Initialiser:
-    """Gives each `jf.Variable` its initial value, once, before the first run that could use it."""
+    """Gives each `jf.Variable` its initial value, once, before the first run that could use it.
+
+    That is done in the background, so that it gets done even if every run is cancelled. But where users' ops are
+    needed, the first run does it on its own event loop, and the next takes over if that one is cancelled.
+    """
 
     def __init__(self, runner: Runner, resources: Resources) -> None:
-        self.failures: dict[str, errors.OpError] = {}  # by variable; they matter only to runs that use it
         self._runner, self._resources = runner, resources
-        self._started: set[str] = set()
-        self._latest: tuple[BaseGraph, Future[None]] | None = None
+        self._failures: dict[str, Exception] = {}  # by variable; they matter only to runs that use it
+        self._finished: set[str] = set()
+        self._ready: BaseGraph | None = None
         self._lock = threading.Lock()
+        self.after_fork()
+        survive_forks(self)
 
-    def start(self, base: BaseGraph) -> Future[None]:
-        """Done when all of the graph's variables have had their turn."""
-        with self._lock:
-            if self._latest is None or self._latest[0] is not base:
-                nodes = [n for n in base.graph.nodes if n.attrs.get(INITIALIZER_ATTR) and n.name not in self._started]
-                self._started.update(node.name for node in nodes)
-                earlier = self._latest[1] if self._latest else _done()
-                self._latest = (
-                    base,
-                    self._runner.chores.call(self._initialise, base, nodes, earlier) if nodes else earlier,
-                )
-            return self._latest[1]
+    def after_fork(self) -> None:
+        self._job: Future[None] | None = None
+        self._worker: Run | None = None
 
-    def _initialise(self, base: BaseGraph, nodes: list[Node], earlier: Future[None]) -> None:
-        earlier.result()
-        for wave in _waves(nodes):
-            if self._attempt(base, wave):
-                for node in wave:
-                    if error := self._attempt(base, [node]):
-                        self.failures |= dict.fromkeys(_state_set_by(node), error)
+    async def ensure(self, run: Run, base: BaseGraph, *, may_call_users: bool = True) -> bool:
+        """Whether all of the graph's variables have now had their turn."""
+        while self._ready is not base:
+            with undisturbed, self._lock:
+                job, is_new = self._job, self._job is None or self._job.done()
+                nodes = self._unfinished(base) if is_new else []
+                calls_users = any(isinstance(node.definition, UserOpDef) for node in ancestors(nodes))
+                if is_new and not nodes:
+                    self._ready = base
+                    break
+                if (calls_users and not may_call_users) or (not is_new and self._worker in list(enclosing_runs())):
+                    return False
+                if calls_users:
+                    job = self._job = Future()
+                    self._worker = run
+                elif is_new:
+                    job = self._job = self._runner.blocking.call(self._in_background, base, nodes, rank=-1)
+            assert job
+            if not calls_users:
+                await run.wait_for(job, _WAIT)
+                continue
+            try:
+                await run.supervise(self._initialise(base, [[node] for node in nodes]), _WAIT)
+            finally:
+                self._worker = None
+                job.set_result(None)
+        return True
 
-    def _attempt(self, base: BaseGraph, nodes: list[Node]) -> errors.OpError | None:
-        async def run() -> None:
+    def explain(self, error: BaseException) -> None:
+        """Add the reason to the error of a run that found a variable without a value."""
+        if isinstance(error, errors.FailedPreconditionError):
+            for variable, failure in list(self._failures.items()):
+                if f"'{variable}'" in error.message:
+                    reason = failure if isinstance(failure, errors.OpError) else type(failure).__name__
+                    error.message = f"{error.message}. Its initialiser failed: {reason}"
+                    error.args, error.__cause__ = (error.message,), failure
+                    return
+
+    def _unfinished(self, base: BaseGraph) -> list[Node]:
+        return [n for n in base.graph.nodes if n.attrs.get(INITIALIZER_ATTR) and n.name not in self._finished]
+
+    def _in_background(self, base: BaseGraph, nodes: list[Node]) -> None:
+        asyncio.run(self._initialise(base, _waves(nodes)))
+
+    async def _initialise(self, base: BaseGraph, waves: list[list[Node]]) -> None:
+        waiting = deque(waves)
+        while waiting:
+            wave = waiting.popleft()
+            try:
+                await self._attempt(base, wave)
+            except Exception as error:
+                if self._runner.is_closed and isinstance(error, errors.UnavailableError):
+                    raise
+                if len(wave) > 1:
+                    waiting.extendleft([node] for node in reversed(wave))  # to find those at fault
+                    continue
+                self._failures |= dict.fromkeys(_state_set_by(wave[0]), error)
+            self._finished.update(node.name for node in wave)
+
+    async def _attempt(self, base: BaseGraph, nodes: list[Node]) -> None:
+        def plan() -> Executable:
             graph = base.plan_graph(Request(targets=tuple(node.name for node in nodes)))
-            stepper = Stepper(Executable(graph, self._resources, self._runner.pool), [])
-            await Run(self._runner.workers, self._runner.chores, None).complete(stepper)
+            return Executable(graph, self._resources, self._runner.pool)
 
-        try:
-            asyncio.run(run())
-        except errors.OpError as error:
-            return error
-        return None
-
-
-def _done() -> Future[None]:
-    future: Future[None] = Future()
-    future.set_result(None)
-    return future
+        with self._runner.admit(for_others=True) as run:
+            run.begin(Stepper(await run.wait_for(self._runner.chores.call(plan), "its plan"), []))
+            await run.results()
 
 
 def _state_set_by(initialiser: Node) -> list[str]:

@@ -255,6 +255,16 @@ async def test_an_op_type_that_jitflow_lacks_can_be_supplied():
         Session(graph, ops={"Shift": abs})
 
 
+async def test_an_elementwise_op_can_be_supplied_and_replaced():
+    @jf.elementwise
+    def cube(x):
+        return x * x * x
+
+    graph = applied(cube)
+    assert await value_of(graph.to_graph_def(), 2, ops=[cube]) == 8
+    assert await value_of(graph, 2, ops={cube: lambda x: x + 1}) == 3
+
+
 async def test_fakes_replace_functions_for_one_session():
     graph = applied(double)
     assert await value_of(graph, 3, ops={double: lambda x: 100}) == 100

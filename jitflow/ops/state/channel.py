@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import sys
 import threading
 from collections import deque
@@ -42,8 +43,12 @@ class Channel:
         self.is_closed = False
         self._reserve, self._random_words = reserve, random_words
         self._refuses_waiting_puts = False
-        self._lock = threading.RLock()  # a collected task leaves its line from wherever the collector runs
         self._elements: deque[Any] = deque()
+        self._start_lines()
+
+    def _start_lines(self) -> None:
+        self._process = os.getpid()
+        self._lock = threading.RLock()  # a collected task leaves its line from wherever the collector runs
         self._putters: deque[_Waiter] = deque()
         self._takers: deque[_Waiter] = deque()
 
@@ -67,6 +72,7 @@ class Channel:
 
         if self.is_closed:
             raise CancelledError("the queue is closed")
+        self._forget_parents_waiters()
         await self._in_turn(self._putters, _Waiter(), add, withdraw)
 
     async def take(self, count: int, *, or_fewer: bool = False) -> list[Any]:
@@ -82,6 +88,7 @@ class Channel:
             taken.extend(self._pop() for _ in range(min(count, self.size)))
             return True
 
+        self._forget_parents_waiters()
         await self._in_turn(self._takers, _Waiter(count), remove, lambda: None)
         return taken
 
@@ -91,6 +98,11 @@ class Channel:
             self._refuses_waiting_puts |= refuse_waiting_puts
             self._wake(self._putters)
             self._wake(self._takers)
+
+    def _forget_parents_waiters(self) -> None:
+        """After a fork they would stand first in line for ever."""
+        if self._process != os.getpid():
+            self._start_lines()
 
     def _room(self) -> int:
         if self._refuses_waiting_puts:

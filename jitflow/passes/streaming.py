@@ -1,0 +1,152 @@
+"""Makes a loop hand some of its tensors to a stream, in the order of its iterations.
+
+A new loop variable, the token, goes round only once the `_Emit` node has run, and that node waits for the token. So
+values leave in order, and a slow reader holds the loop back. In nested loops the token passes through every level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.errors import InvalidArgumentError, UnimplementedError
+from jitflow.graph.frames import Frame, Frames, find_frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import ancestors, forward_sources
+from jitflow.ops.emit import EMIT
+from jitflow.passes.lacks import find_lacks
+from jitflow.passes.prune import TARGET_ATTR, Request, prune
+from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of
+
+
+def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:
+    """As `prune`. Each streamed tensor gets an `_Emit` of its own, which marks it until functions are inlined."""
+    ports = [graph.port(name) for name in request.streamed]
+    loops = {loop for port in ports for loop in _nest(frames.of_outputs(port.node))}
+    # A loop runs as it was written: with its test, and with its side effects, which others wait for by control edges.
+    tests = [node for loop in loops for node in loop.nodes if node.node_class is NodeClass.LOOP_COND]
+    effects = [node for loop in loops for node in loop.exits if any(edge.is_control for edge in node.out_edges)]
+    needed = [node.name for node in [port.node for port in ports] + tests + effects]
+    pruned = prune(graph, frames, replace(request, targets=(*request.targets, *needed)))
+    for name in set(needed) - set(request.targets):
+        if name in pruned:
+            del pruned.node(name).attrs[TARGET_ATTR]
+    for index, port in enumerate(ports):
+        if port.node.name not in pruned:
+            raise _not_in_loop(port.name)
+        twin, attrs = pruned.node(port.node.name), {"T": (port.dtype or dtypes.variant,), "index": index}
+        add_in_place_of(twin, EMIT, [Port(twin, port.slot)], {**attrs, "_tensor": port.name})
+    return pruned
+
+
+def emit_in_order(graph: DataflowGraph) -> None:
+    """Replace the marks by one `_Emit` of all the streamed tensors."""
+    if find_lacks(graph).ops:
+        return  # the run is about to be refused
+    marks = sorted((node for node in graph.nodes if node.op == EMIT), key=lambda node: node.attrs["index"])
+    frames = find_frames(graph)
+    values, loops = zip(*(_source(mark, frames) for mark in marks), strict=True)
+    for mark, loop in zip(marks, loops, strict=True):
+        if loop is not loops[0]:
+            names = marks[0].attrs["_tensor"], mark.attrs["_tensor"]
+            message = f"'{names[0]}' is in {loops[0]} and '{names[1]}' in {loop}, but a stream follows one loop"
+            raise InvalidArgumentError(message, names[1].rpartition(":")[0])
+    has_result = any(frames.of[mark] is frames.root for mark in marks)
+    for mark in marks:
+        graph.remove_node(mark)
+    levels: list[_Token] = []
+    for loop in _nest(loops[0]):
+        is_innermost = loop is loops[0]
+        inner = [port.node for port in values] if is_innermost else _variable_enters(_nest(loops[0])[len(levels) + 1])
+        levels.append(_Token(loop, levels[-1].arrived if levels else None, inner, is_innermost and has_result))
+    done = add_in_place_of(values[0].node, EMIT, values, {}, [levels[-1].arrived.node])
+    for token in reversed(levels):
+        done = token.go_round_after(done)
+
+
+class _Token:
+    """The token in one loop. `arrived` is live in each iteration, once the one before has emitted its values."""
+
+    def __init__(self, loop: Frame, outer: Port | None, awaited: Sequence[Node], is_in_body: bool) -> None:
+        tests = [node for node in loop.nodes if node.node_class is NodeClass.LOOP_COND]
+        if len(tests) != 1 or not _variable_enters(loop):
+            message = f"{loop} cannot be streamed: it needs a variable and just one LoopCond"
+            raise UnimplementedError(message, loop.enters[0].name)
+        self._test, model = tests[0], _variable_enters(loop)[0]
+        # It enters only if the loop's own variables do, since the loop may be in a branch.
+        gates = [liveness_of(model.inputs[0]), *model.control_inputs]
+        first = self._add("Identity", [outer], gates) if outer else self._constant(gates)
+        attrs = {"frame_name": loop.name, "is_constant": False, "parallel_iterations": loop.parallel_iterations}
+        enter = Port(add_in_place_of(self._test, "Enter", [first], attrs), 0)
+        self._merge = self._add("Merge", [enter, enter])
+        # The loop's test, and what it reads, run once more than the body does.
+        self._switch = None
+        self.arrived = self._merge
+        if is_in_body or self._test in ancestors(awaited, forward_sources):
+            self._switch = self._switch_on(self._merge)
+            self.arrived = self._add("Identity", [Port(self._switch, 1)])
+
+    def go_round_after(self, done: Node) -> Node:
+        """Gives the token's Exit."""
+        # A Merge waits for a control input but, unlike other nodes, is live even if that is dead.
+        passed = self._add("Merge", [self.arrived], [done])
+        switch = self._switch or self._switch_on(passed)
+        next_iteration = self._add("NextIteration", [passed if self._switch else Port(switch, 1)])
+        done.graph.set_input(self._merge.node, 1, next_iteration)
+        return self._add("Exit", [Port(switch, 0)]).node
+
+    def _switch_on(self, token: Port) -> Node:
+        return self._add("Switch", [token, Port(self._test, 0)]).node
+
+    def _constant(self, gates: Iterable[Node]) -> Port:
+        return add_constant(self._test, np.array(True), dtypes.bool_, gates)
+
+    def _add(self, op: str, inputs: Sequence[Port], waits_for: Iterable[Node] = ()) -> Port:
+        return Port(add_in_place_of(self._test, op, inputs, {}, waits_for), 0)
+
+
+def _nest(frame: Frame) -> list[Frame]:
+    """The loops from the outermost to this one."""
+    loops = []
+    while frame.parent:
+        loops.append(frame)
+        frame = frame.parent
+    return loops[::-1]
+
+
+def _variable_enters(loop: Frame) -> list[Node]:
+    return [enter for enter in loop.enters if not enter.attrs["is_constant"]]
+
+
+def _source(mark: Node, frames: Frames) -> tuple[Port, Frame]:
+    """The tensor to emit and its loop. For a result, that is its variable's value at the end of the body."""
+    port, name = mark.inputs[0], mark.attrs["_tensor"]
+    if port.dtype in (dtypes.resource, dtypes.variant):
+        raise InvalidArgumentError(f"'{name}' is a {port.dtype} handle, which cannot be streamed", port.node.name)
+    if frames.of[mark] is not frames.root:
+        return port, frames.of[mark]
+    exit_node = _behind_identities(port)
+    switch = _behind_identities(exit_node.inputs[0]) if exit_node.node_class is NodeClass.EXIT else None
+    if switch and switch.node_class is NodeClass.SWITCH:
+        for source, _ in _behind_identities(switch.inputs[0]).inputs:
+            if source.node_class is NodeClass.NEXT_ITERATION:
+                return source.inputs[0], frames.of[source]
+    raise _not_in_loop(name)
+
+
+def _behind_identities(port: Port) -> Node:
+    while port.node.node_class is NodeClass.IDENTITY or port.node.op == "IdentityN":
+        port = port.node.inputs[port.slot]
+    return port.node
+
+
+def _not_in_loop(name: str) -> InvalidArgumentError:
+    message = (
+        f"'{name}' cannot be streamed: it is neither inside a loop nor a while_loop's result. "
+        "Stream a tensor that the loop's body makes, and pass this one as fetches="
+    )
+    return InvalidArgumentError(message, name.rpartition(":")[0])

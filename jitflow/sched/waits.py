@@ -1,0 +1,47 @@
+"""Says what a run's async kernels are waiting for."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+from jitflow import errors
+from jitflow.graph.effects import resource_of
+from jitflow.ops.emit import EMIT
+from jitflow.sched.limits import Limit
+from jitflow.sched.stepper import Request
+from jitflow.sched.user_kernel import UserKernel
+
+_MOST_SHOWN = 8
+_NOT_USERS = tuple(os.path.dirname(str(module.__file__)) + os.sep for module in (errors, asyncio))
+
+
+def describe_waits(tasks: Mapping[asyncio.Task[Any], Request | None], *, in_full: bool) -> dict[Request, str]:
+    """Users' files and lines are named only `in_full`, since an error's message may be shown to a client."""
+    kernels = ((task, request) for task, request in tasks.items() if request)
+    shown = itertools.islice(kernels, None if in_full else _MOST_SHOWN)
+    return {request: _reason(task, request, in_full) for task, request in shown}
+
+
+def _reason(task: asyncio.Task[Any], request: Request, in_full: bool) -> str:
+    node = request.kernel.node
+    if node.op == EMIT:
+        return "the stream's reader"
+    if not isinstance(request.kernel, UserKernel):
+        return f"'{resource_of(node.inputs[0]).node.name}'" if node.inputs else "its kernel"
+    frames = list(_frames(task.get_coro()))
+    if any(frame.f_code is Limit.acquire.__code__ for frame in frames):
+        return "a place within the op's max_concurrency"
+    users = [frame for frame in frames if not frame.f_code.co_filename.startswith(_NOT_USERS)]
+    place = f", at {users[-1].f_code.co_filename}:{users[-1].f_lineno}" if users and in_full else ""
+    return f"its function to return{place}"
+
+
+def _frames(coroutine: Any) -> Iterator[FrameType]:
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield frame
+        coroutine = coroutine.cr_await
