@@ -81,7 +81,7 @@ class _InputProduct:
         steps = self._outside("Maximum", [steps, self._constant(0, steps)])
         sequence = self._rows(self.sequence, self._constant(0, steps), steps)
         operands = [sequence, self._weight_rows(0, self.depth), *map(self._moved, self.bias)]
-        clamp = {name: product.attrs[name] for name in ("low", "high") if name in product.attrs}
+        clamp: dict[str, Any] = {name: product.attrs[name] for name in ("low", "high") if name in product.attrs}
         ahead = self._enter(self._outside(PREFIX + "BatchMatMulV2", operands, {} if concat else clamp))
         row = [ahead, self.counter.port]
         if concat is None:
