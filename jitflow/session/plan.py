@@ -221,6 +221,6 @@ def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, sta
         return
     try:
         tier.executable = plan._build(key)
-        tier.executable.compile(tier.finish)
+        tier.executable.compile(weakly(tier.finish))  # the loader's futures keep their callbacks for ever
     except Exception as error:
         tier.finish(error)
