@@ -11,6 +11,7 @@ from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.graph.node import Node, NodeClass
 from jitflow.ops.definition import DEFINED
+from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.static import Static, element_count
 
 # No rule can tell the size of these ops' results, but it is bounded by that of their inputs.
@@ -56,7 +57,7 @@ def evaluate(node: Node, inputs: Sequence[Array]) -> list[Array] | None:
     """The node's results, or None if it fails. That failure is for a run to report, if it gets to the node."""
     assert node.definition is not None
     try:
-        with np.errstate(all="ignore"):
+        with kernel_arithmetic():
             results = node.definition.flatten(node.definition.bind(node.attrs)(inputs))
             return [_constant(result, dtype) for result, dtype in zip(results, node.output_types, strict=True)]
     except Exception:

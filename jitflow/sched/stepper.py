@@ -20,6 +20,7 @@ from jitflow.native.calls import Call, Context
 from jitflow.native.language import Words
 from jitflow.native.primitives import address_of, words
 from jitflow.native.values import Value, retain
+from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.state.holding import lasting_copy
 from jitflow.sched import layout
 from jitflow.sched.activation import push_ready
@@ -185,7 +186,7 @@ class Stepper:
     def _serve_requests(self, deadline: int, on_loop: bool) -> bool:
         """False if some are left for a worker."""
         run, now = self._run, time.monotonic_ns()
-        with np.errstate(all="ignore"):
+        with kernel_arithmetic():
             while self._requests:
                 request = self._requests[0]
                 if now > deadline or run._stop or (on_loop and request.kernel.may_be_long(request.inputs)):

@@ -154,3 +154,11 @@ async def test_a_large_result_is_the_callers_own(jit):
     np.testing.assert_array_equal(twin, 2 * np.arange(100_000))
     np.testing.assert_array_equal(only, 2 * given)
     assert only.flags.writeable
+
+
+async def test_denormals_count_as_zero_inside_a_run_only(jit):
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [2])
+        tiny = x * 1e-20
+    assert list(await run(graph, jit, tiny, {x: [1e-20, 1.0]})) == [0, np.float32(1e-20)]
+    assert np.float32(1e-20) * np.float32(1e-20) > 0
