@@ -157,6 +157,9 @@ def test_sparse_algebra():
     assert listed("SparseTensorDenseMatMul", *SPARSE, other, adjoint_a=True) == (dense.T @ other).tolist()
     assert listed("SparseTensorDenseAdd", *SPARSE, other) == (dense + other).tolist()
     assert listed("SparseReduceSum", *SPARSE, -1) == [5, 0, 13]
+    assert listed("SparseReduceMax", SPARSE[0], -SPARSE[1], SPARSE[2], 1) == [-5, 0, -6]
+    assert listed("SparseDenseCwiseMul", *SPARSE, longs([[1], [2], [3]])) == [5, 18, 21]
+    assert listed("SparseAdd", *SPARSE, longs([[1, 1], [2, 0]]), longs([0, -6]), SPARSE[2], longs(1))[1] == [5, 0, 7]
     with pytest.raises(errors.InvalidArgumentError, match=r"indices\[1\] = \[2, 0\]"):
         answer("SparseTensorDenseMatMul", *SPARSE[:2], longs([2, 3]), other)
 

@@ -1,16 +1,26 @@
-"""Products, sums and counts of sparse tensors, with dense results."""
+"""Products, sums and counts of sparse tensors."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from jitflow.dtypes import Array
+from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arrays.arguments import exact, scalar, shaped, valid_shape, valued, vector, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.sparse.layouts import check_splits, check_within, places_in_rows, sparse_sizes
-from jitflow.ops.static import Static, normal_axis, unify
+from jitflow.ops.maths.elementwise import find_elementwise
+from jitflow.ops.sparse.layouts import (
+    Sparse,
+    SparseShapes,
+    check_sparse,
+    check_splits,
+    check_within,
+    places_in_rows,
+    sparse_shapes,
+    sparse_sizes,
+)
+from jitflow.ops.static import Static, broadcast, normal_axis, shape_text, unify
 
 _WITH_DENSE = "a_indices: Tindices, a_values: T, a_shape: {}, b: T"
 _COUNT_TYPES = "Tidx: index, T: index|float32|float64"
@@ -68,21 +78,79 @@ def _added_to(dense: Array, indices: Array, values: Array) -> Array:
     return dense
 
 
+def _sparse_sum_shapes(*parts: Static) -> SparseShapes:
+    with_rank(parts[6], 0, "thresh")
+    (rank,) = exact(unify(sparse_sizes(*parts[:3])[:1], sparse_sizes(*parts[3:6])[:1]))
+    return sparse_shapes(rank)
+
+
 @op(
-    "SparseReduceSum",
-    "input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32 -> output: T",
-    "T: number",
+    "SparseAdd",
+    "a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, b_shape: int64, thresh: Treal"
+    " -> sum_indices: int64, sum_values: T, sum_shape: int64",
+    "T: number, Treal: real",
+    shape=_sparse_sum_shapes,
 )
-def sparse_reduce_sum(
-    indices: Array, values: Array, dense_shape: Array, axes: Array, *, keep_dims: bool = False
-) -> Array:
-    sparse_sizes(shaped(indices), shaped(values), shaped(dense_shape))
-    check_within(indices, dense_shape)
-    is_kept = np.ones(len(dense_shape), bool)
-    is_kept[[normal_axis(axis, len(dense_shape)) for axis in axes.ravel().tolist()]] = False
-    shape = exact(valid_shape(np.where(is_kept, dense_shape, 1).tolist()))
-    sums = _added_to(np.zeros(shape, values.dtype), indices * is_kept, values)
-    return sums if keep_dims else sums.reshape(dense_shape[is_kept])
+def sparse_add(*parts: Array) -> Sparse:
+    """Where both have an entry, a sum that is smaller in magnitude than the threshold is left out."""
+    _sparse_sum_shapes(*map(shaped, parts))
+    a_indices, a_values, dense_shape, b_indices, b_values, b_shape, threshold = parts
+    unify(tuple(dense_shape.tolist()), tuple(b_shape.tolist()))
+    indices, places, counts = np.unique(
+        np.vstack([a_indices, b_indices]), axis=0, return_inverse=True, return_counts=True
+    )
+    sums = np.zeros(len(indices), a_values.dtype)
+    np.add.at(sums, places.ravel(), np.concatenate([a_values, b_values]))
+    kept = (counts == 1) | (np.abs(sums) >= threshold)
+    return indices[kept], sums[kept], dense_shape
+
+
+def _entries_shape(indices: Static, values: Static, dense_shape: Static, dense: Static) -> Shape:
+    return sparse_sizes(indices, values, dense_shape)[1:]
+
+
+def _define_with_dense(name: str, elementwise_op: str) -> None:
+    @op(
+        name,
+        "sp_indices: int64, sp_values: T, sp_shape: int64, dense: T -> output: T",
+        "T: number",
+        shape=_entries_shape,
+    )
+    def combine(indices: Array, values: Array, dense_shape: Array, dense: Array, *, T: DType) -> Array:
+        check_sparse(indices, values, dense_shape)
+        check_within(indices, dense_shape)
+        shape = tuple(dense_shape.tolist())
+        if broadcast(shape, dense.shape) != shape:
+            raise InvalidArgumentError(
+                f"a tensor of shape {shape_text(dense.shape)} cannot be broadcast to {list(shape)}"
+            )
+        places = indices[:, len(shape) - dense.ndim :] * np.not_equal(dense.shape, 1)
+        return find_elementwise(elementwise_op).bind({"T": T})([values, dense[tuple(places.T)]])
+
+
+_define_with_dense("SparseDenseCwiseAdd", "AddV2")
+_define_with_dense("SparseDenseCwiseMul", "Mul")
+_define_with_dense("SparseDenseCwiseDiv", "Div")
+
+
+def _define_reduction(name: str, types: str, combine: np.ufunc) -> None:
+    @op(name, "input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32 -> output: T", types)
+    def reduce(indices: Array, values: Array, dense_shape: Array, axes: Array, *, keep_dims: bool = False) -> Array:
+        """Only the entries that are present count. Where there are none, the result is 0."""
+        check_sparse(indices, values, dense_shape)
+        check_within(indices, dense_shape)
+        is_kept = np.ones(len(dense_shape), bool)
+        is_kept[[normal_axis(axis, len(dense_shape)) for axis in axes.ravel().tolist()]] = False
+        reduced = np.zeros(exact(valid_shape(np.where(is_kept, dense_shape, 1).tolist())), values.dtype)
+        places = (indices * is_kept) @ (np.array(reduced.strides, np.int64) // reduced.itemsize)
+        order = places.argsort(kind="stable")
+        filled, starts = np.unique(places[order], return_index=True)
+        reduced.reshape(-1)[filled] = combine.reduceat(values[order], starts)
+        return reduced if keep_dims else reduced.reshape(dense_shape[is_kept])
+
+
+_define_reduction("SparseReduceSum", "T: number", np.add)
+_define_reduction("SparseReduceMax", "T: real", np.maximum)
 
 
 def _count(shape: Shape, rows: Array, values: Array, weights: Array, binary: bool) -> Array:
