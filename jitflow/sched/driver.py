@@ -48,7 +48,7 @@ class Run:
     _seconds_on_worker = 0.0
     _is_on_worker = False
     _is_ending = False
-    _is_aborted = False
+    _is_halted = False
 
     def __init__(self, runner: Runner, timeout: float | None) -> None:
         self.loop = asyncio.get_running_loop()
@@ -127,7 +127,11 @@ class Run:
     def abort(self, error: BaseException) -> None:
         """Fail the run, from any thread. It stops computing even if its loop is not running."""
         call_on(self.loop, self.end, error)
-        self._is_aborted = True
+        self.halt()
+
+    def halt(self) -> None:
+        """Stop computing for good, from any thread."""
+        self._is_halted = True
         if stepper := self._stepper:
             stepper.stop()
 
@@ -186,7 +190,7 @@ class Run:
             self._start_kernels()
         if outcome is Outcome.FINISHED:
             self.end(None)
-        elif outcome is Outcome.BUSY:
+        elif outcome is Outcome.BUSY and not self._is_halted:
             try:
                 self._runner.workers.submit(self._work, self._seconds_on_worker)
                 self._is_on_worker = True
@@ -241,7 +245,7 @@ class Run:
         """On a worker. Runs that have had the least time go first, so that long ones do not starve the rest."""
         workers = self._runner.workers
         outcome: Outcome | BaseException = Outcome.BUSY
-        while outcome is Outcome.BUSY and not (self._is_ending or self._is_aborted or self.loop.is_closed()):
+        while outcome is Outcome.BUSY and not (self._is_ending or self._is_halted or self.loop.is_closed()):
             started = monotonic()
             try:
                 outcome = self._stepper.step(on_loop=False)

@@ -117,10 +117,10 @@ class Runner:
                 run.abort(errors.UnavailableError("the session was closed while the run was in flight"))
 
     def _stop_computing(self) -> None:
-        """At exit: machine code must not be running when the interpreter frees it."""
-        self.is_closed = self.has_ended = True
-        self._abort()
-        for thread in _end_threads(self.workers, self.background):
+        """At exit: machine code must not be running when the interpreter frees it. Callers are not told."""
+        for run in self.runs:
+            run.halt()
+        for thread in _end_threads(self.workers):
             thread.join(_THREAD_PATIENCE_SECONDS)
 
 

@@ -136,6 +136,7 @@ class Tables:
             self._fill_frame(index, frame)
         self._fill_edges(scheduled)
         self.first_ready = [self._offsets[n] for n in self._running[frames.root] if not self._wiring.waits_for[n]]
+        del self._handle_of  # a cycle with its owner would keep the variables of a dropped session alive
 
     def keep(self, words: Iterable[int]) -> int:
         """The address of these words, which last as long as the tables."""

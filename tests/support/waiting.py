@@ -10,7 +10,7 @@ import jitflow as jf
 from jitflow.native.storage import blocks_in_use
 
 FOR_EVER = 2**62
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 30
 
 
 def counting_loop():
