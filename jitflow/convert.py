@@ -13,6 +13,8 @@ from jitflow.errors import InvalidArgumentError
 
 def to_array(value: Any, dtype: DType) -> Array:
     """`value` as a C-ordered, aligned array of `dtype`. It is not copied if it is one already."""
+    if type(value) is np.ndarray and value.dtype is dtype.dtype and value.flags.carray and dtype.itemsize:
+        return value
     if dtype is dtypes.string:
         return _to_strings(value)
     if not dtype.itemsize:

@@ -43,12 +43,14 @@ def begin(executable: Executable, values: Sequence[Any], *, on_loop: bool = True
 
 
 def begin_converted(plan: Plan, values: Sequence[Any], *, on_loop: bool = True) -> Begun:
-    """Like `begin`, for values such as Python's numbers, which only need converting."""
+    """Like `begin`, for values that need converting, or whose shapes have been seen but are not the last ones used."""
     quick = plan.quick
-    if not isinstance(quick, Executable):
-        return None
-    begun = begin(quick, values, on_loop=on_loop)
-    return begin(quick, feed_arrays(plan, values), on_loop=on_loop) if begun is None else begun
+    begun = begin(quick, values, on_loop=on_loop) if isinstance(quick, Executable) else None
+    if begun is not None or not plan.settled:
+        return begun
+    arrays = feed_arrays(plan, values)
+    executable = plan.settled.get(tuple([array.shape for array in arrays]), quick)
+    return begin(executable, arrays, on_loop=on_loop) if isinstance(executable, Executable) else None
 
 
 async def finish(

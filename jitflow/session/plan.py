@@ -61,7 +61,7 @@ class Tiering:
     def close_quick_ways(self) -> None:
         with self.lock:
             for plan in self.plans:
-                plan.quick = _Closed
+                plan.quick, plan.settled = _Closed, {}
 
     def warn_once(self, failure: BaseException) -> None:
         if not self._has_warned:
@@ -91,6 +91,7 @@ class Plan:
         self.graph = graph
         self.unfused = Executable(graph, tiering.resources, tiering.runner.pool)
         self.quick: Executable | type[_Closed] = _Closed  # the last one used, unless a better one may yet come
+        self.settled: dict[FeedShapes, Executable] = {}  # for the shapes that will never get a better one
         self.is_initialised = False  # its variables have had their initial values
         self._tiering = tiering
         self._tiers: dict[Hashable, _Tier] = {}
@@ -154,14 +155,21 @@ class Plan:
                     return needed.done
         if tier.done.done() and tier.executable:
             if is_final and self.is_initialised and not self._tiering.runner.is_closed:
-                self.quick = tier.executable
+                self._settle(shapes, tier.executable, hides_better=wanted is _GENERIC and not self._has_fixed_feeds)
             return tier.executable
         generic = self._tiers.get(_GENERIC)
         is_usable = generic and generic.done.done() and not generic.failure
         return generic.executable if is_usable and generic and generic.executable else self.unfused
 
+    def _settle(self, shapes: FeedShapes, executable: Executable, *, hides_better: bool) -> None:
+        if len(self.settled) >= _MOST_SHAPES_COUNTED:
+            self.settled = {}
+        self.settled[shapes] = executable
+        if not hides_better:  # the generic one would also take the shapes that have code of their own
+            self.quick = executable
+
     def _wanted(self, shapes: FeedShapes, must_wait: bool) -> tuple[Hashable, bool]:
-        """The tier for these shapes, and whether it is the best for all that its executable accepts."""
+        """The tier for these shapes, and whether it will always be."""
         if self._tiering.jit == "unfused":
             return _UNFUSED, True
         key = _Specialisation(shapes, self._variable_shapes())
@@ -176,7 +184,7 @@ class Plan:
         if len(self._seen) >= _MOST_SHAPES_COUNTED:
             self._seen.clear()
         self._seen.add(key)
-        return _GENERIC, self._has_fixed_feeds and not has_room
+        return _GENERIC, not has_room
 
     def _variable_shapes(self) -> tuple[tuple[str, Shape], ...]:
         changes = self._tiering.resources.shape_changes
