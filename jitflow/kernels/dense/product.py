@@ -11,7 +11,7 @@ from jitflow.codegen.dense.jobs import PACKED_DEPTH_MULTIPLE, PANEL_BYTES, STRIP
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
-from jitflow.native.pool import LEAST_WORK_TO_SPLIT, parallel_for
+from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import (
     address_of,
     call_address,
@@ -35,6 +35,7 @@ _CONFLICTING_STEP = 512  # lines this far apart, or a multiple of it, fall in fe
 _GATHERED_WORDS = _BLOCK_DEPTH * STRIP_ROWS
 _MOST_DOT_ROWS = 3
 _LEAST_DOT_BYTES = 64
+_LEAST_WORK_TO_SPLIT = 7_000  # nanoseconds; operands and results take about two thousand to pass between cores
 _TASK_NANOSECONDS = 25_000
 _TASKS_FOR_A_THREAD = 8
 
@@ -149,7 +150,7 @@ def multiply_in_blocks(address: int) -> int:
     )
     in_place = product.by_dots or (not transposed and depth * product.width <= _SMALL_BYTES)
     work = nanoseconds_for(product.rows * product.items, depth, product.width)
-    if in_place and work < LEAST_WORK_TO_SPLIT and product.items == 1:
+    if in_place and work < _LEAST_WORK_TO_SPLIT and product.items == 1:
         _multiply_rows(address, _whole_strip(address, on_stack(Strip)), product.a, 0, product.rows)
         return DONE
     room = 0 if in_place else _kept_packing(address)
@@ -164,7 +165,7 @@ def multiply_in_blocks(address: int) -> int:
             return DECLINED
         product.scratch = Value(room).data
     tasks = product.items * product.row_blocks * product.column_blocks
-    parallel_for(context, address_of(_multiply_block), address, tasks, work)
+    parallel_for(context, address_of(_multiply_block), address, tasks, work if work >= _LEAST_WORK_TO_SPLIT else 0)
     release_any(context, room)
     return SUSPENDED if is_stopping(context) else DONE
 
@@ -172,7 +173,7 @@ def multiply_in_blocks(address: int) -> int:
 @routine
 def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
     product = Product(address)
-    threads = Context(product.context).threads if work >= LEAST_WORK_TO_SPLIT else 1
+    threads = Context(product.context).threads if work >= _LEAST_WORK_TO_SPLIT else 1
     depth, strips = product.depth * product.segments, ceil_div(product.rows, STRIP_ROWS)
     tiles = ceil_div(product.width, WIDEST_TILE)
     if product.by_dots or (strips == 1 and product.packed):  # b is read only once, so no cache helps
