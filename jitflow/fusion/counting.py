@@ -16,10 +16,21 @@ class Counter(NamedTuple):
     limits: list[Port]  # the loop ends when the counter reaches the least of them, and no sooner
 
 
-class _Variable(NamedTuple):
+class LoopVariable(NamedTuple):
     enter: Node
     merge: Node
     updated: Port
+
+    @property
+    def initial(self) -> Port:
+        return _past_identities(self.enter.inputs[0])
+
+    @property
+    def update(self) -> Port:
+        return _past_identities(self.updated)
+
+    def is_at(self, port: Port) -> bool:
+        return _variable_at(port) == self
 
 
 def outside_of(port: Port) -> Port | None:
@@ -38,8 +49,15 @@ def counter_at(port: Port) -> Counter | None:
     variable, switch = _variable_at(port), _past_identities(port).node
     if variable is None or not _counts(variable) or switch.node_class is not NodeClass.SWITCH:
         return None
+    limits = _limits_of(switch.inputs[1].node)
+    if limits is None or any(limit.dtype is not port.dtype for limit in limits):
+        return None
+    return Counter(port, variable.enter, limits)
+
+
+def _limits_of(condition: Node) -> list[Port] | None:
     limits: list[Port] = []
-    tests = list(switch.inputs[1].node.inputs)
+    tests = list(condition.inputs)
     while tests and len(limits) + len(tests) <= _MOST_TESTS:
         test = _past_identities(tests.pop()).node
         if test.op == "LogicalAnd":
@@ -49,10 +67,31 @@ def counter_at(port: Port) -> Counter | None:
         if count is None or not _counts(count):
             return None
         limit = test.inputs[1] if static_of(test.inputs[1]).value is not None else outside_of(test.inputs[1])
-        if limit is None or static_of(limit).shape != () or limit.dtype is not port.dtype:
+        if limit is None or static_of(limit).shape != ():
             return None
         limits.append(limit)
-    return None if tests else Counter(port, variable.enter, limits)
+    return None if tests else limits
+
+
+def loop_variable_leaving_by(port: Port) -> LoopVariable | None:
+    """The loop variable whose last value `port` is."""
+    end = _past_identities(port).node
+    if end.node_class is not NodeClass.EXIT or end.inputs[0].node.node_class is not NodeClass.SWITCH:
+        return None
+    switch, slot = end.inputs[0]
+    return _variable_at(Port(switch, 1)) if slot == 0 else None
+
+
+def runs_at_least_once(variable: LoopVariable) -> bool:
+    """Whether the variable's loop has a condition that compares counts with limits, and surely holds at first."""
+    switches = [node for node in variable.merge.out_nodes if node.node_class is NodeClass.SWITCH]
+    limits = _limits_of(switches[0].inputs[1].node) if len(switches) == 1 else None
+    return limits is not None and all(map(_is_positive, limits))
+
+
+def _is_positive(port: Port) -> bool:
+    value = static_of(port).value
+    return value is not None and value.item() > 0
 
 
 def _past_identities(port: Port) -> Port:
@@ -61,7 +100,7 @@ def _past_identities(port: Port) -> Port:
     return port
 
 
-def _variable_at(port: Port) -> _Variable | None:
+def _variable_at(port: Port) -> LoopVariable | None:
     """The loop variable that `port` is, in the condition or in the body."""
     port = _past_identities(port)
     if port.node.node_class is NodeClass.SWITCH and port.slot == 1:
@@ -73,10 +112,10 @@ def _variable_at(port: Port) -> _Variable | None:
     enter, back = (source.node for source in port.node.inputs)
     if (enter.node_class, back.node_class) != (NodeClass.ENTER, NodeClass.NEXT_ITERATION) or enter.attrs["is_constant"]:
         return None
-    return _Variable(enter, port.node, back.inputs[0])
+    return LoopVariable(enter, port.node, back.inputs[0])
 
 
-def _counts(variable: _Variable) -> bool:
+def _counts(variable: LoopVariable) -> bool:
     step = _past_identities(variable.updated).node
     if step.op not in ("Add", "AddV2") or not _is_scalar(variable.enter.inputs[0], 0):
         return False

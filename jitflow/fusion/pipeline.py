@@ -3,32 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 
-from jitflow.fusion.batch_norm import expand_batch_norms
+from jitflow.dtypes import Array
+from jitflow.fusion.batch_norm import expand_batch_norms, expand_layer_norms
 from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
+from jitflow.fusion.freezing import freeze_variables
+from jitflow.fusion.lists import declare_collected_shapes
 from jitflow.fusion.loops import fuse_loops
 from jitflow.fusion.picks import simplify_indexing
 from jitflow.fusion.recurrence import hoist_input_products
 from jitflow.fusion.sequences import declare_row_shapes
+from jitflow.fusion.waits import loosen_waits, split_identities
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import is_known
+from jitflow.passes.channels import put_channels_last
+from jitflow.passes.folding import fold_constants
+from jitflow.passes.identities import remove_identities
 from jitflow.passes.inlining import remove_needless_tests
-from jitflow.passes.pipeline import OPTIMISING_PASSES, PassObserver
+from jitflow.passes.pipeline import PassObserver
+from jitflow.passes.twins import merge_twins
+
+_MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the one before
 
 # Each changes a graph in place, and finds `statics` up to date.
 PASSES: list[Callable[[DataflowGraph], object]] = [
-    declare_row_shapes,
-    remove_needless_tests,
     restore_dilations,
     fold_epilogues,
     hoist_input_products,
     expand_batch_norms,
+    expand_layer_norms,
     simplify_indexing,
     fuse_elementwise,
     fuse_loops,
@@ -40,17 +50,19 @@ def fused_graph(
     feed_shapes: Sequence[Shape] | None,
     variable_shapes: Mapping[str, Shape],
     observe: PassObserver = lambda name, graph: None,
+    frozen: Mapping[str, Array] = MappingProxyType({}),
 ) -> DataflowGraph:
-    """A new graph that serves only feeds and variables of the shapes given."""
+    """A new graph that serves only feeds and variables of the shapes given, and those in `frozen` at these values."""
     with collector_paused():
         graph = plan_graph.copy()
-        if feed_shapes is not None and _declare_feeds(graph, feed_shapes):
-            for optimise in OPTIMISING_PASSES:
-                optimise(graph)
-            observe("specialise", graph)
+        is_narrower = feed_shapes is not None and _declare_feeds(graph, feed_shapes)
+        freeze_variables(graph, frozen)
+        split_identities(graph)
         if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
             variable_shapes = {}
             infer_statics(graph)
+        _specialise(graph, variable_shapes, has_news=is_narrower or bool(variable_shapes))
+        observe("specialise", graph)
         for fusion_pass in PASSES:
             revision = graph.revision
             fusion_pass(graph)
@@ -58,6 +70,22 @@ def fused_graph(
                 infer_statics(graph, variable_shapes)
             observe(fusion_pass.__name__, graph)
     return graph
+
+
+def _specialise(graph: DataflowGraph, variable_shapes: Mapping[str, Shape], *, has_news: bool) -> None:
+    """Fold all that follows from the shapes. It finds `statics` up to date, and leaves them so."""
+    for _ in range(_MOST_ROUNDS):
+        revision = graph.revision
+        for sharpen in (declare_row_shapes, remove_needless_tests, declare_collected_shapes, loosen_waits):
+            sharpen(graph)
+        if graph.revision == revision and not has_news:
+            return
+        put_channels_last(graph)
+        fold_constants(graph, variable_shapes)
+        for tidy in (loosen_waits, remove_identities, merge_twins):
+            tidy(graph)
+        infer_statics(graph, variable_shapes)
+        has_news = False
 
 
 def _declare_feeds(graph: DataflowGraph, shapes: Sequence[Shape]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ READERS = frozenset(
 )
 # A TensorArray's flow already orders its uses, and an unused random number is not missed.
 _NEED_NO_ORDER = ("TensorArray", "Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
+_UNSEEN = ("_Arg", "_Retval", "Assert")
 _PASS_HANDLES = (NodeClass.IDENTITY, NodeClass.ENTER, NodeClass.EXIT, NodeClass.SWITCH)
 
 
@@ -45,6 +46,14 @@ def is_effect(definition: OpDef) -> bool:
         return False
     name = definition.name
     return definition is not DEFINED.get(name) or not (name in READERS or name.startswith(_NEED_NO_ORDER))
+
+
+def only_reads(nodes: Iterable[Node]) -> bool:
+    """Whether a run of these nodes changes no variable, and neither waits for anything nor is seen from outside."""
+    return not any(
+        node.definition is None or node.definition.is_async or (is_effect(node.definition) and node.op not in _UNSEEN)
+        for node in nodes
+    )
 
 
 def uses_of(node: Node) -> dict[Resource, Use]:

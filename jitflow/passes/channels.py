@@ -49,7 +49,7 @@ def put_channels_last(graph: DataflowGraph) -> None:
 
 
 def _wants_change(node: Node) -> bool:
-    return node.op in _WINDOWED and node.attrs["data_format"] == "NCHW"
+    return node.op in _WINDOWED and node.attrs["data_format"] == "NCHW" and not node.attrs.get("is_training")
 
 
 def _changed_attrs(node: Node) -> dict[str, object]:

@@ -6,10 +6,14 @@ is dead on the same branches, and comes after the same side effects and checks.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
 from jitflow.graph.evaluation import Evaluator, is_evaluable
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.attrs import Shape
 from jitflow.passes.branches import remove_untaken_branches
 from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, must_run, remove_with_inputs
 
@@ -19,10 +23,10 @@ _MOST_GUARDS = 8  # more are joined by one node, or long chains would take quadr
 _MOST_ROUNDS = 4  # what leaves a settled cond may settle the next one
 
 
-def fold_constants(graph: DataflowGraph) -> None:
+def fold_constants(graph: DataflowGraph, variable_shapes: Mapping[str, Shape] = MappingProxyType({})) -> None:
     evaluator = Evaluator(small=1 << 16, most_read=1 << 25, budget=1 << 27)
     for _ in range(_MOST_ROUNDS):
-        _Folder(graph).fold(infer_statics(graph, evaluator=evaluator))
+        _Folder(graph).fold(infer_statics(graph, variable_shapes, evaluator))
         if not remove_untaken_branches(graph):
             return
 

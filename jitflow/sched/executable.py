@@ -101,8 +101,10 @@ class Executable:
 
     def variable_shapes(self) -> dict[str, Shape]:
         """Of the variables that the plan uses, by node name, as they are now."""
-        cells = ((node, held) for node, held in self._values.items() if is_variable(node))
-        return {node.name: variable_shape(held) for node, held in cells if isinstance(held, Held)}
+        return {node.name: variable_shape(cell) for node, cell in self.variable_cells().items()}
+
+    def variable_cells(self) -> dict[Node, Held]:
+        return {node: held for node, held in self._values.items() if is_variable(node) and isinstance(held, Held)}
 
     def unlock_variables(self) -> None:
         """In a forked child: a run on another of the parent's threads may have been using one."""

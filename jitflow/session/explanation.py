@@ -42,7 +42,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
     graph = base.plan_graph(request, observe)
     if jit in ("auto", "fused"):
         shapes = None if feeds is None else [array.shape for array in feeds]
-        graph = fused_graph(graph, shapes, plan.unfused.variable_shapes(), observe)
+        graph = fused_graph(graph, shapes, plan.unfused.variable_shapes(), observe, plan.frozen_values())
     else:
         infer_statics(graph)
     nodes = graph.nodes

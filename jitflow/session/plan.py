@@ -12,7 +12,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jitflow.dtypes import Array
 from jitflow.errors import FallbackWarning
+from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
 from jitflow.native.loader import LOADER
 from jitflow.ops.attrs import Shape
@@ -22,6 +24,7 @@ from jitflow.sched.engine import take_no_arguments
 from jitflow.sched.executable import Executable
 from jitflow.sched.runner import Runner
 from jitflow.sched.workers import weakly
+from jitflow.session.weights import FrozenWeights
 
 JIT_MODES = ("auto", "fused", "unfused", "off")
 MOST_SPECIALISATIONS = 8
@@ -36,6 +39,7 @@ FeedShapes = tuple[tuple[int, ...], ...]
 class _Specialisation(NamedTuple):
     feeds: FeedShapes
     variables: tuple[tuple[str, Shape], ...]
+    is_frozen: bool  # the variables' values are built in
 
 
 class _Closed:
@@ -53,6 +57,7 @@ class Tiering:
     resources: Resources
     plans: weakref.WeakSet[Plan] = field(default_factory=weakref.WeakSet)
     lock: threading.RLock = field(default_factory=threading.RLock)
+    weights: FrozenWeights = field(default_factory=FrozenWeights)
     _has_warned: bool = False
 
     def __post_init__(self) -> None:
@@ -62,6 +67,19 @@ class Tiering:
         with self.lock:
             for plan in self.plans:
                 plan.quick, plan.settled = _Closed, {}
+
+    def thaw(self) -> None:
+        """Drop the code that has variables' values built in, and make no more of it."""
+        with self.lock:
+            self.weights.give_up()
+            for plan in self.plans:
+                plan.drop_frozen_tiers()
+
+    def note_assignment(self) -> None:
+        """Values that are set before any run has relied on them, as a loaded model's are, can still be built in."""
+        with self.lock:
+            if self.weights.are_in_use:
+                self.thaw()
 
     def warn_once(self, failure: BaseException) -> None:
         if not self._has_warned:
@@ -101,7 +119,10 @@ class Plan:
         self._calls = 0
         self._has_loops = len(self.unfused.tables.frames) > 1
         self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
+        self._has_variables = bool(self.unfused.variable_cells())
         with tiering.lock:
+            if self._has_variables and not only_reads(graph.nodes):
+                tiering.thaw()
             tiering.plans.add(self)
 
     @property
@@ -131,6 +152,14 @@ class Plan:
         self.hurry()
         self._warn_of_failures()
         return next((tier.done for tier in tiers if not tier.done.done()), None)
+
+    def frozen_values(self) -> dict[str, Array]:
+        return self._tiering.weights.values(self.unfused.variable_cells())
+
+    def drop_frozen_tiers(self) -> None:
+        for key in [key for key in self._tiers if isinstance(key, _Specialisation) and key.is_frozen]:
+            self.quick = _Closed
+            del self._tiers[key]
 
     def _warn_of_failures(self) -> None:
         LOADER.warn_of_cache_trouble()
@@ -172,7 +201,8 @@ class Plan:
         """The tier for these shapes, and whether it will always be."""
         if self._tiering.jit == "unfused":
             return _UNFUSED, True
-        key = _Specialisation(shapes, self._variable_shapes())
+        weights = self._tiering.weights
+        key = _Specialisation(shapes, self._variable_shapes(), self._has_variables and weights.are_usable)
         if key in self._tiers:
             return key, True
         if not must_wait and self._calls == 1 and not self._has_loops:
@@ -195,6 +225,7 @@ class Plan:
     def _tier(self, key: Hashable) -> _Tier:
         if key not in self._tiers:
             tier = self._tiers[key] = _Tier()
+            self._tiering.weights.are_in_use |= isinstance(key, _Specialisation) and key.is_frozen
             this = weakref.ref(self)
             start = time.monotonic() + _HEAD_START_SECONDS
             self._tiering.runner.background.submit(lambda: _prepare(this, key, tier, start))
@@ -205,8 +236,8 @@ class Plan:
             return self.unfused
         from jitflow.fusion.pipeline import fused_graph  # here, in the background: a first answer does not need it
 
-        feeds, variables = key if isinstance(key, _Specialisation) else (None, ())
-        graph = fused_graph(self.graph, feeds, dict(variables))
+        feeds, variables, is_frozen = key if isinstance(key, _Specialisation) else (None, (), False)
+        graph = fused_graph(self.graph, feeds, dict(variables), frozen=self.frozen_values() if is_frozen else {})
         return Executable(graph, self._tiering.resources, self._tiering.runner.pool)
 
     def _forget_parents_work(self) -> None:

@@ -164,7 +164,9 @@ class Session:
         with self._runner.admit() as run:
             base = self._source.current()
             await self._planner.initialiser.ensure(run, base)
-            await run.wait_for(self._runner.chores.call(assign_all, base.graph, self._resources, by_node), "copying")
+            await run.wait_for(
+                self._runner.chores.call(assign_all, base.graph, self._planner.tiering, by_node), "copying"
+            )
 
     def list_devices(self) -> list[str]:
         return [str(device) for device in local_cpus(self._source.current().options.cpu_devices)]

@@ -26,6 +26,7 @@ from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.runner import Runner
 from jitflow.sched.stepper import Stepper
+from jitflow.session.plan import Tiering
 
 _WAIT = "the variables' initial values"
 
@@ -139,11 +140,12 @@ def _waves(initialisers: list[Node]) -> list[list[Node]]:
     return waves
 
 
-def assign_all(graph: DataflowGraph, resources: Resources, values: Mapping[str, Any]) -> None:
+def assign_all(graph: DataflowGraph, tiering: Tiering, values: Mapping[str, Any]) -> None:
     """`values` is by node name. Nothing is changed unless all of it is acceptable."""
-    checked = [_checked(graph.node(name), resources, value) for name, value in values.items()]
+    checked = [_checked(graph.node(name), tiering.resources, value) for name, value in values.items()]
     for cell, array in checked:
         assign_variable(cell, array)
+    tiering.note_assignment()
 
 
 def _checked(node: Node, resources: Resources, value: Any) -> tuple[Any, Any]:

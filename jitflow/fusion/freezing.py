@@ -1,0 +1,63 @@
+"""Puts constants in the place of variables that will not change, so that weights fold as a frozen graph's do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from jitflow.dtypes import Array
+from jitflow.fusion.counting import outside_of
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import ancestors
+from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.rewrite import add_constant, liveness_of, move_edge, remove_with_inputs
+
+
+def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
+    """`values` is by node name. The graph must only read its variables."""
+    if not values:
+        return
+    polled = _polled(graph)
+    replaced = []
+    for node in graph.nodes:
+        is_read = node.op == "ReadVariableOp"
+        variable = _variable_behind(node.inputs[0]) if is_read else node
+        if variable.name not in values or node.op == "VarHandleOp" or node in polled:
+            continue
+        (dtype,) = node.output_types
+        if dtype is variable.attrs["dtype"]:
+            guards = [*node.control_inputs, *(liveness_of(port) for port in node.inputs if port.node.in_nodes)]
+            constant = add_constant(node, values[variable.name], dtype, guards)
+            for edge in list(node.out_edges):
+                move_edge(edge, constant)
+            replaced.append(node)
+    remove_with_inputs(graph, replaced)
+    for node in graph.nodes:
+        if node.name in values and not node.out_edges and TARGET_ATTR not in node.attrs:
+            remove_with_inputs(graph, [node])
+
+
+def _polled(graph: DataflowGraph) -> set[Node]:
+    """What loops compute their conditions from. Such a loop may be waiting for another run to change a variable."""
+    conditions = [node for node in graph.nodes if node.node_class is NodeClass.LOOP_COND]
+    return set(ancestors(conditions, _sources_within_loop))
+
+
+def _sources_within_loop(node: Node) -> list[Node]:
+    sources = [port.node for port in node.inputs]
+    if node.node_class is NodeClass.ENTER:
+        return [source for source in sources if source.node_class in (NodeClass.VARIABLE, NodeClass.IDENTITY)]
+    return sources
+
+
+def _variable_behind(handle: Port) -> Node:
+    """The node that surely made the handle."""
+    while True:
+        node = handle.node
+        is_branch = node.node_class is NodeClass.SWITCH and node.inputs[1].node.node_class is not NodeClass.LOOP_COND
+        if is_branch or node.node_class is NodeClass.IDENTITY:
+            handle = node.inputs[0]
+        elif outer := outside_of(handle):
+            handle = outer
+        else:
+            return node

@@ -1,0 +1,48 @@
+"""Copies of the variables that a session only reads, for fused code to treat as constants."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Mapping
+
+from jitflow.dtypes import Array
+from jitflow.graph.node import Node
+from jitflow.native.arrays import Held, view_of
+from jitflow.ops.variables import read_variable, variable_shape
+
+_MOST_BYTES = 32 << 20  # each specialisation packs its own; and the larger a weight, the less there is to gain
+
+
+class FrozenWeights:
+    """Once a variable may have changed, they are given up for good, so that nothing is compiled again and again."""
+
+    def __init__(self) -> None:
+        self.are_usable = True
+        self.are_in_use = False
+        self._copies: dict[int, Array] = {}  # by cell
+        self._lock = threading.Lock()
+
+    def give_up(self) -> None:
+        self.are_usable, self._copies = False, {}
+
+    def values(self, cells: Mapping[Node, Held]) -> dict[str, Array]:
+        """By node name, for as many of the float arrays among these variables as there is room for."""
+        sizes = {node: math.prod(variable_shape(cell) or ()) for node, cell in cells.items()}
+        weights = [node for node in cells if node.attrs["dtype"].kind == "f" and sizes[node] > 1]
+        values, room = {}, _MOST_BYTES
+        for node in sorted(weights, key=sizes.__getitem__):
+            room -= sizes[node] * node.attrs["dtype"].itemsize
+            if room >= 0 and self.are_usable:
+                values[node.name] = self._copy_of(cells[node])
+        return values
+
+    def _copy_of(self, cell: Held) -> Array:
+        with self._lock:
+            self.are_in_use = True
+            copies = self._copies
+            if cell.handle not in copies:
+                value = read_variable(cell)
+                copies[cell.handle] = view_of(value.handle).copy()
+                copies[cell.handle].flags.writeable = False
+            return copies[cell.handle]
