@@ -21,7 +21,7 @@ def all_ops() -> dict[str, OpDef]:
 def find_op(name: str) -> OpDef | None:
     if name not in DEFINED and name in _homes():
         importlib.import_module(f"jitflow.ops.{_homes()[name]}")
-    return DEFINED.get(name) or all_ops().get(name)
+    return DEFINED.get(name)
 
 
 @cache

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from collections.abc import Mapping
 
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.native.arrays import Held, view_of
+from jitflow.ops.static import element_count
 from jitflow.ops.variables import read_variable, variable_shape
 
 _MOST_BYTES = 32 << 20  # each specialisation packs its own; and the larger a weight, the less there is to gain
@@ -28,7 +28,7 @@ class FrozenWeights:
 
     def values(self, cells: Mapping[Node, Held]) -> dict[str, Array]:
         """By node name, for as many of the float arrays among these variables as there is room for."""
-        sizes = {node: math.prod(variable_shape(cell) or ()) for node, cell in cells.items()}
+        sizes = {node: element_count(variable_shape(cell)) or 0 for node, cell in cells.items()}
         weights = [node for node in cells if node.attrs["dtype"].kind == "f" and sizes[node] > 1]
         values, room = {}, _MOST_BYTES
         for node in sorted(weights, key=sizes.__getitem__):
