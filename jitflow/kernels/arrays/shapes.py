@@ -62,17 +62,23 @@ def size_or_rank(call: int) -> int:
     return finish(call, result)
 
 
-@routine
-def reshape(call: int) -> int:
-    x, dims = input_of(call, 0), stack_words(MOST_RANK)
-    rank, size = read_sizes(input_of(call, 1), dims), Value(x).size
+@inlined
+def complete_sizes(rank: int, dims: int, size: int) -> bool:
+    """Fill in the size that is left open, if any. Returns whether the sizes then have `size` elements."""
     for axis in range(rank):
         if words(dims)[axis] == ANY_SIZE:
             words(dims)[axis] = 1
             others = count_elements(rank, dims)
             words(dims)[axis] = size // others if others > 0 else ANY_SIZE
             break
-    if rank < 0 or count_elements(rank, dims) != size:
+    return rank >= 0 and size >= 0 and count_elements(rank, dims) == size
+
+
+@routine
+def reshape(call: int) -> int:
+    x, dims = input_of(call, 0), stack_words(MOST_RANK)
+    rank = read_sizes(input_of(call, 1), dims)
+    if not complete_sizes(rank, dims, Value(x).size):
         return DECLINED
     return finish(call, reshaped(call, x, rank, dims))
 

@@ -14,14 +14,13 @@ from jitflow.kernels.arrays.basics import (
     move,
     read_sizes,
 )
+from jitflow.kernels.arrays.shapes import ANY_SIZE, complete_sizes
 from jitflow.kernels.outputs import BOOL, data_of, give, has_all_outputs, new_small_rank, new_word_matrix, new_words
 from jitflow.kernels.strings.tokens import are_splits
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, param_of
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.primitives import copy_bytes, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, count_elements, release_any, retain
-
-_INFERRED = -1
 
 
 @inlined
@@ -32,24 +31,13 @@ def has_parts(indices: int, values: int, dense_shape: int) -> bool:
 
 
 @routine
-def _complete_sizes(rank: int, dims: int, size: int) -> bool:
-    for axis in range(rank):
-        if words(dims)[axis] == _INFERRED:
-            words(dims)[axis] = 1
-            others = count_elements(rank, dims)
-            words(dims)[axis] = size // others if others > 0 else _INFERRED
-            break
-    return size >= 0 and count_elements(rank, dims) == size
-
-
-@routine
 def reshape(call: int) -> int:
     context, indices, old_shape = Call(call).context, input_of(call, 0), input_of(call, 1)
     if Value(indices).rank != 2 or not is_vector(old_shape, Value(indices).dims[1]):
         return DECLINED
     count, old_rank, dims = Value(indices).dims[0], Value(old_shape).size, stack_words(MOST_RANK)
     old, new, rank = words(data_of(old_shape)), words(dims), read_sizes(input_of(call, 2), dims)
-    if rank < 1 or not _complete_sizes(rank, dims, count_elements(old_rank, data_of(old_shape))):
+    if rank < 1 or not complete_sizes(rank, dims, count_elements(old_rank, data_of(old_shape))):
         return DECLINED
     differences = rank ^ old_rank
     for axis in range(min(rank, old_rank)):
@@ -168,8 +156,8 @@ def _pad_rows(call: int, splits: int) -> int:
     height, width, itemsize = Value(splits).size - 1, 0, Value(values).itemsize
     for row in range(height):
         width = max(width, integer_at(splits, row + 1) - integer_at(splits, row))
-    rows = height if is_open or integer_at(shape, 0) == _INFERRED else integer_at(shape, 0)
-    columns = width if is_open or integer_at(shape, 1) == _INFERRED else integer_at(shape, 1)
+    rows = height if is_open or integer_at(shape, 0) == ANY_SIZE else integer_at(shape, 0)
+    columns = width if is_open or integer_at(shape, 1) == ANY_SIZE else integer_at(shape, 1)
     dense = new_small_rank(Call(call).context, Value(values).dtype, itemsize, 2, rows, columns, 0)
     status = deliver(call, dense, 2 * Value(dense).size if dense else 0)
     for row in range(rows if status == DONE and columns else 0):
