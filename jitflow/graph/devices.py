@@ -50,5 +50,10 @@ def parse_device(name: str) -> DeviceSpec:
     return DeviceSpec(**parts)  # type: ignore[arg-type]
 
 
+def is_remote(name: str) -> bool:
+    """Whether a device is in another process."""
+    return parse_device(name).job not in (None, "localhost")
+
+
 def local_cpus(count: int) -> list[DeviceSpec]:
     return [DeviceSpec("localhost", 0, 0, "CPU", number) for number in range(count)]

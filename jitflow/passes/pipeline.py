@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jitflow.errors import FailedPreconditionError, FallbackWarning, InvalidArgumentError
 from jitflow.formats.graph_def import add_graph_def, checked_graph_def
 from jitflow.graph.collector import collector_paused
-from jitflow.graph.devices import local_cpus
+from jitflow.graph.devices import DeviceSpec, local_cpus
 from jitflow.graph.frames import Frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
@@ -19,6 +19,8 @@ from jitflow.graph.order import topological_order
 from jitflow.graph.validation import validate
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.passes.channels import put_channels_last
+from jitflow.passes.collectives import has_collectives, lower_collectives
+from jitflow.passes.device_kinds import local_devices
 from jitflow.passes.folding import fold_constants
 from jitflow.passes.identities import remove_identities
 from jitflow.passes.inlining import graph_of_call, inline_functions
@@ -48,6 +50,7 @@ class Options:
     static_graph: bool = False
     passes: Mapping[str, Sequence[UserPass]] | None = None
     ops: SuppliedOps = field(default_factory=SuppliedOps)
+    remote_devices: tuple[DeviceSpec, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.cpu_devices, int) or self.cpu_devices < 1:
@@ -57,6 +60,10 @@ class Options:
                 raise InvalidArgumentError(f"there is no stage {stage!r} for passes; there are {', '.join(STAGES)}")
             if not isinstance(passes, Sequence) or not all(map(callable, passes)):
                 raise InvalidArgumentError(f"passes[{stage!r}] must be a list of functions from Graph to Graph")
+
+    def devices(self, kinds: Collection[str | None]) -> list[DeviceSpec]:
+        """The CPUs, and the devices of the other `kinds`."""
+        return [*local_cpus(self.cpu_devices), *local_devices(kinds), *self.remote_devices]
 
     def passes_at(self, stage: str) -> Sequence[UserPass]:
         return (self.passes or {}).get(stage, ())
@@ -73,7 +80,8 @@ class _Placer:
     def place(self, graph: DataflowGraph, frames: Frames | None = None) -> None:
         order = frames.of if frames else topological_order(graph.nodes)
         with self.lock:
-            place(order, local_cpus(self.options.cpu_devices), self.options.allow_soft_placement, self.settled)
+            devices = self.options.devices({requested_device(node).kind for node in order if node.device})
+            place(order, devices, self.options.allow_soft_placement, self.settled)
             self.settled |= {node.name: node.assigned_device for node in order if _holds_state(node)}
 
 
@@ -147,6 +155,8 @@ class BaseGraph:
             self._placer.place(graph)
             observe("place", graph)
             graph = _run_user_passes(graph, self.options, "post_placement", observe)
+        if has_collectives(graph):
+            lower_collectives(graph, must_lower_all=True)
         return _run_user_passes(graph, self.options, "post_pruning", observe)
 
     def _check_not_static(self) -> None:
@@ -165,6 +175,9 @@ def _prepare(given: DataflowGraph, options: Options, placer: _Placer) -> BaseGra
         else:
             placer.place(graph, frames if graph is given else None)
             graph = _run_user_passes(graph, options, "post_placement", _ignore)
+        if has_collectives(graph):
+            # Before pruning, so that a run that needs one member's result takes in the others' inputs.
+            lower_collectives(graph := graph.copy(), must_lower_all=False)
         return BaseGraph(graph, frames if graph is given else validate(graph), options, given, placer)
 
 

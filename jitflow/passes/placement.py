@@ -87,6 +87,7 @@ def _fitting_devices(group: list[Node], devices: Sequence[DeviceSpec], soft: boo
             wanted, asker = merged, node
         elif not soft and not _state_sources(node):
             raise node.error(f"it asks for '{node.device}', but must be with '{asker.name}', which asks for '{wanted}'")
+    devices = [device for device in devices if device.kind in ("CPU", wanted.kind)]  # no accelerator unasked
     if wanted == _ANYWHERE:
         return devices
     fallbacks = [wanted._replace(kind=None, number=None), wanted._replace(job=None, replica=None, task=None), _ANYWHERE]

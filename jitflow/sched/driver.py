@@ -10,6 +10,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
+from jitflow.ops.transfers import RUN_PARTITIONS, TRANSFER_OPS
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits
 from jitflow.sched.waking import call_on
@@ -44,6 +45,7 @@ class Run:
     _wakeup: asyncio.Future[None] | None = None
     _failure: BaseException | None = None
     _waits_at_deadline: dict[Request, str] | None = None
+    _partitions_at_deadline: tuple[str, ...] = ()
     _waiting_for = "its turn"
     _seconds_on_worker = 0.0
     _is_on_worker = False
@@ -91,7 +93,7 @@ class Run:
             await self.wait_until(future.done, what)
         return future.result()
 
-    async def supervise(self, work: Coroutine[Any, Any, None], what: str) -> None:
+    async def supervise(self, work: Coroutine[Any, Any, object], what: str) -> None:
         """Await work that the run needs first, and that is cancelled with it."""
         task = self._spawn(work, None)
         if self._is_ending:
@@ -158,7 +160,7 @@ class Run:
                 self.end(None)
                 self._failure, self._waits_at_deadline = cancellation, None
         if self._waits_at_deadline is not None:
-            state = self._describe(self._waits_at_deadline, in_full=False)
+            state = "\n".join(self._partitions_at_deadline) or self._describe(self._waits_at_deadline, in_full=False)
             node = next((request.kernel.node.name for request in self._waits_at_deadline), None)
             raise errors.DeadlineExceededError(f"the run did not finish in {self._timeout:g} s:\n{state}", node)
         if self._failure:
@@ -167,7 +169,16 @@ class Run:
     def _time_out(self) -> None:
         if not self._is_ending:
             self._waits_at_deadline = describe_waits(self._tasks, in_full=False)
+            if any(request.kernel.node.op == RUN_PARTITIONS for request in self._waits_at_deadline):
+                self._look_into_partitions()
             self.end(None)
+
+    def _look_into_partitions(self) -> None:
+        waits = {run: describe_waits(run._tasks, in_full=False) for run in self._runner.runs if run.parent is self}
+        self._partitions_at_deadline = tuple(run._describe(waits[run], in_full=False) for run in waits)
+        if waits:
+            inner = [request for each in waits.values() for request in each]
+            self._waits_at_deadline = {request: "" for request in inner if request.kernel.node.op not in TRANSFER_OPS}
 
     def _wake_from_afar(self, _: object) -> None:
         call_on(self.loop, self.wake)
@@ -202,7 +213,7 @@ class Run:
             request, inputs = self._stepper.to_start.pop(0)
             self._spawn(self._run_kernel(request, inputs), request)
 
-    def _spawn(self, work: Coroutine[Any, Any, None], request: Request | None) -> asyncio.Task[None]:
+    def _spawn(self, work: Coroutine[Any, Any, object], request: Request | None) -> asyncio.Task[Any]:
         context = self.context.copy()
         context.run(_CURRENT.set, self)
         # Not through the loop's task factory: an eager task would re-enter the driver.

@@ -12,6 +12,7 @@ from typing import Any
 from jitflow import errors
 from jitflow.graph.effects import resource_of
 from jitflow.ops.emit import EMIT
+from jitflow.ops.transfers import RECEIVES, RUN_PARTITIONS, SENDS
 from jitflow.sched.limits import Limit
 from jitflow.sched.stepper import Request
 from jitflow.sched.user_kernel import UserKernel
@@ -31,6 +32,10 @@ def _reason(task: asyncio.Task[Any], request: Request, in_full: bool) -> str:
     node = request.kernel.node
     if node.op == EMIT:
         return "the stream's reader"
+    if node.op in SENDS + RECEIVES:
+        return node.attrs["peer"]
+    if node.op == RUN_PARTITIONS:
+        return "its partitions"
     if not isinstance(request.kernel, UserKernel):
         return f"'{resource_of(node.inputs[0]).node.name}'" if node.inputs else "its kernel"
     frames = list(_frames(task.get_coro()))

@@ -17,6 +17,7 @@ from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
 from jitflow.session import execution
 from jitflow.session.batching import Batcher
 from jitflow.session.names import Arrange
+from jitflow.session.partitions import Task, partitions_of
 from jitflow.session.planner import Planned, Planner
 
 
@@ -77,6 +78,8 @@ class GraphCallable:
 
     async def _warm_up_for_any_shape(self) -> None:
         with self._planner.runner.admit() as run:
+            if partitions := partitions_of(self._plan):
+                await run.supervise(partitions.perform(Task.COMPILE_FOR_ANY_SHAPE, []), "its code to be compiled")
             while compiling := self._plan.compile_for_any_shape():
                 await run.wait_for(compiling, "its code to be compiled")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from concurrent.futures import Future
 from time import monotonic
 from typing import Any
 
@@ -16,10 +15,10 @@ from jitflow.graph.node import Node
 from jitflow.ops.static import compatible, shape_text
 from jitflow.sched.driver import Run
 from jitflow.sched.executable import Executable
-from jitflow.sched.forking import undisturbed
 from jitflow.sched.pacing import Pacing
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
-from jitflow.session.plan import FeedShapes, Plan
+from jitflow.session.partitions import Task, partitions_of
+from jitflow.session.plan import Plan, select
 from jitflow.session.planner import Planned, Planner
 
 Begun = list[Any] | Stepper | None  # the results, or the run to go on with, or None if the values were not taken
@@ -80,16 +79,9 @@ async def prepare(
     arrays = feed_arrays(plan, values)
     if not plan.is_initialised:
         plan.is_initialised = await planner.initialiser.ensure(run, base, may_call_users=not warming_up)
+    if warming_up and (partitions := partitions_of(plan)):
+        await run.supervise(partitions.perform(Task.COMPILE, arrays), "its code to be compiled")
     return await select(run, plan, tuple([array.shape for array in arrays]), insist=warming_up), arrays
-
-
-async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = False) -> Executable:
-    while True:
-        with undisturbed:
-            chosen = plan.select(shapes, insist=insist)
-        if not isinstance(chosen, Future):
-            return chosen
-        await run.wait_for(chosen, "its code to be compiled")
 
 
 def feed_arrays(plan: Plan, values: Sequence[Any]) -> list[Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from jitflow.dtypes import Array
 from jitflow.fusion.loops import UNFUSED_ATTR
@@ -13,9 +14,12 @@ from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.kernels.choice import choose
 from jitflow.ops.maths.fused import FUSED_OP
+from jitflow.ops.transfers import RECEIVES, SENDS
+from jitflow.passes.partitioning import Partition
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched import layout
 from jitflow.sched.tables import kind_of, members_of
+from jitflow.session.partitions import partitions_of
 from jitflow.session.plan import Plan
 
 _MOST_LINES = 200
@@ -35,21 +39,32 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
     after: dict[str, str] = {}
     counts: list[str] = []
 
-    def observe(name: str, graph: DataflowGraph) -> None:
+    def observe(name: str, graph: DataflowGraph, device: str = "") -> None:
+        name = f"{name} on {device}" if device else name
         after[name] = "\n".join(_node_line(node) for node in graph.nodes)
         counts.append(f"{name}: {graph.node_count} nodes")
 
-    graph = base.plan_graph(request, observe)
-    if jit in ("auto", "fused"):
-        shapes = None if feeds is None else [array.shape for array in feeds]
-        graph = fused_graph(graph, shapes, plan.unfused.variable_shapes(), observe, plan.frozen_values())
+    def final_nodes(graph: DataflowGraph, own: Plan | None, fed: Iterable[int], device: str) -> list[Node]:
+        """A partition in another process has no plan here, so the shapes of its variables are not known."""
+        if jit not in ("auto", "fused"):
+            infer_statics(graph := graph.copy())
+            return graph.nodes
+        shapes = None if feeds is None else [feeds[index].shape for index in fed]
+        variables, frozen = (own.unfused.variable_shapes(), own.frozen_values()) if own else ({}, {})
+        return fused_graph(graph, shapes, variables, partial(observe, device=device), frozen).nodes
+
+    base.plan_graph(request, observe)
+    partitions, nodes = partitions_of(plan), []
+    if partitions:
+        for part in partitions.parts:
+            nodes += final_nodes(part.graph, partitions.plans.get(part.device), part.feeds, part.device)
     else:
-        infer_statics(graph)
-    nodes = graph.nodes
+        nodes = final_nodes(plan.graph, plan, range(len(request.feeds)), "")
     devices = Counter(node.assigned_device for node in nodes)
     sections = {
         "Passes": counts,
         "Devices": [f"{device}: {count} nodes" for device, count in sorted(devices.items())],
+        "Partitions": [line for part in partitions.parts for line in _partition_lines(part)] if partitions else [],
         "Fused regions": [line for node in nodes for line in _region_lines(node)],
         "Not fused": _unfused_lines(nodes) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],
         "Run by Python": _python_lines(nodes) if jit != "off" else ["every kernel, as jit is 'off'"],
@@ -63,6 +78,17 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
 def _section(title: str, lines: list[str]) -> str:
     shown = lines[:_MOST_LINES] + [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
     return "\n  ".join([f"{title}:", *shown])
+
+
+def _partition_lines(part: Partition) -> list[str]:
+    lines = [f"{part.device}: {part.graph.node_count} nodes"]
+    for ops, verb, way in ((SENDS, "sends", "to"), (RECEIVES, "receives", "from")):
+        by_peer: dict[str, list[str]] = {}
+        for node in part.graph.nodes:
+            if node.op in ops:
+                by_peer.setdefault(node.attrs["peer"], []).append(node.attrs["key"].partition("#")[0])
+        lines += [f"  {verb} {_listed(names)} {way} {peer}" for peer, names in by_peer.items()]
+    return lines
 
 
 def _node_line(node: Node, *, with_shapes: bool = False) -> str:

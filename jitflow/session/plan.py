@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jitflow.dtypes import Array
 from jitflow.errors import FallbackWarning
@@ -20,8 +20,10 @@ from jitflow.native.loader import LOADER
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
 from jitflow.ops.static import is_known
+from jitflow.sched.driver import Run
 from jitflow.sched.engine import take_no_arguments
 from jitflow.sched.executable import Executable
+from jitflow.sched.forking import undisturbed
 from jitflow.sched.runner import Runner
 from jitflow.sched.workers import weakly
 from jitflow.session.weights import FrozenWeights
@@ -55,6 +57,7 @@ class Tiering:
     jit: str
     runner: Runner
     resources: Resources
+    cluster: Any = None  # a `Cluster`, whose module needs Dask
     plans: weakref.WeakSet[Plan] = field(default_factory=weakref.WeakSet)
     lock: threading.RLock = field(default_factory=threading.RLock)
     weights: FrozenWeights = field(default_factory=FrozenWeights)
@@ -249,6 +252,15 @@ class Plan:
     def hurry(self) -> None:
         for tier in list(self._tiers.values()):
             tier.is_wanted.set()
+
+
+async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = False) -> Executable:
+    while True:
+        with undisturbed:
+            chosen = plan.select(shapes, insist=insist)
+        if not isinstance(chosen, Future):
+            return chosen
+        await run.wait_for(chosen, "its code to be compiled")
 
 
 def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, start: float) -> None:

@@ -9,6 +9,7 @@ from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched.forking import survive_forks, undisturbed
+from jitflow.session.partitions import on_devices
 from jitflow.session.plan import Plan, Tiering
 from jitflow.session.source import GraphSource
 from jitflow.session.variables import Initialiser
@@ -22,7 +23,7 @@ Planned = Future[tuple[BaseGraph, Plan]]
 class Planner:
     def __init__(self, source: GraphSource, tiering: Tiering) -> None:
         self.source, self.tiering, self.runner = source, tiering, tiering.runner
-        self.initialiser = Initialiser(tiering.runner, tiering.resources)
+        self.initialiser = Initialiser(tiering)
         self._plans: dict[Request, Planned] = {}
         self._planned_from: BaseGraph | None = None
         self._lock = threading.Lock()
@@ -64,6 +65,6 @@ class Planner:
                     name = node.attrs["_tensor"]
                     message = f"'{name}' is a {node.attrs['T']} handle, which cannot be fetched; fetch what it holds"
                     raise InvalidArgumentError(message, name.rpartition(":")[0])
-            future.set_result((base, Plan(graph, self.tiering)))
+            future.set_result((base, Plan(on_devices(graph, self.tiering), self.tiering)))
         except BaseException as error:
             future.set_exception(error)

@@ -17,8 +17,7 @@ from jitflow.native.arrays import Held
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.ops.state.holding import lasting_copy
 from jitflow.sched.stepper import Stepper
-from jitflow.session.execution import select
-from jitflow.session.plan import Plan
+from jitflow.session.plan import Plan, select
 from jitflow.session.planner import Planner
 
 MOST_RECURSION = 10_000

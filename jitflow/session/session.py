@@ -13,11 +13,11 @@ from typing import Any, Self
 from jitflow.build.graph import Graph
 from jitflow.build.variables import Variable
 from jitflow.errors import InvalidArgumentError
-from jitflow.graph.devices import local_cpus
 from jitflow.graph.graph import split_tensor_name
 from jitflow.native.memory import trim_heap
 from jitflow.native.storage import HEAP
 from jitflow.ops.environment import Resources
+from jitflow.passes.device_kinds import KIND_MODULES
 from jitflow.passes.pipeline import Options, Request
 from jitflow.sched.lifecycle import free_idle_runs
 from jitflow.sched.pacing import Pacing, let_others_run
@@ -169,7 +169,7 @@ class Session:
             )
 
     def list_devices(self) -> list[str]:
-        return [str(device) for device in local_cpus(self._source.current().options.cpu_devices)]
+        return [str(device) for device in self._source.current().options.devices(KIND_MODULES)]
 
     def explain(self, fetches: Any, feeds: Any = (), *, targets: Any = ()) -> str:
         """The plan for such a run. Given a dict of values as `feeds`, it is the one specialised to their shapes."""

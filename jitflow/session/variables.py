@@ -24,8 +24,8 @@ from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.executable import Executable, is_variable
 from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.numpy_kernel import NumpyKernel
-from jitflow.sched.runner import Runner
 from jitflow.sched.stepper import Stepper
+from jitflow.session.partitions import Task, on_devices
 from jitflow.session.plan import Tiering
 
 _WAIT = "the variables' initial values"
@@ -38,8 +38,8 @@ class Initialiser:
     needed, the first run does it on its own event loop, and the next takes over if that one is cancelled.
     """
 
-    def __init__(self, runner: Runner, resources: Resources) -> None:
-        self._runner, self._resources = runner, resources
+    def __init__(self, tiering: Tiering) -> None:
+        self._tiering, self._runner = tiering, tiering.runner
         self._failures: dict[str, Exception] = {}  # by variable; they matter only to runs that use it
         self._finished: set[str] = set()
         self._ready: BaseGraph | None = None
@@ -113,7 +113,9 @@ class Initialiser:
     async def _attempt(self, base: BaseGraph, nodes: list[Node]) -> None:
         def plan() -> Executable:
             graph = base.plan_graph(Request(targets=tuple(node.name for node in nodes)))
-            return Executable(graph, self._resources, self._runner.pool)
+            return Executable(
+                on_devices(graph, self._tiering, Task.RUN_ONCE), self._tiering.resources, self._runner.pool
+            )
 
         with self._runner.admit(for_others=True) as run:
             run.begin(Stepper(await run.wait_for(self._runner.chores.call(plan), "its plan"), []))

@@ -1,0 +1,110 @@
+"""Splits a plan's graph into one graph for each device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jitflow import dtypes
+from jitflow.dtypes import Array
+from jitflow.graph.collector import collector_paused
+from jitflow.graph.devices import is_remote, local_cpus
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.emit import EMIT
+from jitflow.passes.crossings import cut_crossings
+from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.rewrite import add_in_place_of, move_edge
+
+CALLERS_DEVICE = str(local_cpus(1)[0])
+
+
+class Partition(NamedTuple):
+    device: str
+    graph: DataflowGraph
+    feeds: tuple[int, ...]  # for each of its `_Arg` nodes, which of the whole graph's feeds it is
+    fetches: tuple[int, ...]  # and so for its `_Retval` nodes
+
+    def share_of(self, feeds: Sequence[Array]) -> list[Array]:
+        """Compiling for any shape takes no feeds at all."""
+        return [feeds[index] for index in self.feeds] if feeds else []
+
+
+def partition(whole: DataflowGraph) -> list[Partition]:
+    """`whole` is left as it is. Only devices that have something to compute get a partition."""
+    with collector_paused():
+        graph = whole.copy()
+        for node in graph.nodes:
+            if node.op == "_Retval":
+                node.assigned_device = node.inputs[0].node.assigned_device
+            elif node.op == EMIT and is_remote(node.assigned_device):
+                node.assigned_device = CALLERS_DEVICE
+        _read_references_in_time(graph)
+        _copy_to_readers(graph)
+        cut_crossings(graph)
+        by_device: dict[str, list[Node]] = {}
+        for node in graph.nodes:
+            by_device.setdefault(node.assigned_device, []).append(node)
+        parts = {device: graph.copy(nodes) for device, nodes in sorted(by_device.items())}
+    return [
+        Partition(device, part, _renumber(part, "_Arg"), _renumber(part, "_Retval")) for device, part in parts.items()
+    ]
+
+
+def _read_references_in_time(graph: DataflowGraph) -> None:
+    """A node reads a TF1 variable after its control inputs, so one on another device must not get it any sooner."""
+    for node in graph.nodes:
+        if node.control_inputs and node.node_class is not NodeClass.MERGE:
+            for slot, port in enumerate(node.inputs):
+                if port.is_ref and port.node.assigned_device != node.assigned_device:
+                    read = add_in_place_of(port.node, "Identity", [port], {}, node.control_inputs)
+                    graph.set_input(node, slot, Port(read, 0))
+
+
+def _copy_to_readers(graph: DataflowGraph) -> None:
+    """Give each device its own copy of the constants, feeds and loop borders that it reads."""
+    originals = {node: node for node in graph.nodes if _is_copied(node)}
+    copies = {(node, node.assigned_device): node for node in originals}
+    waiting = [edge for node in originals for edge in node.out_edges]
+    while waiting:
+        edge = waiting.pop()
+        original, device = originals[edge.src], edge.dst.assigned_device
+        if device == edge.src.assigned_device:
+            continue
+        if (original, device) not in copies:
+            copy = copies[original, device] = _copy_on(original, device)
+            originals[copy] = original
+            waiting += [edge for edge in copy.in_edges if edge.src in originals]
+        move_edge(edge, Port(copies[original, device], 0))
+    unread = list(originals)
+    while unread:
+        node = unread.pop()
+        if node in originals and not node.out_edges and TARGET_ATTR not in node.attrs:
+            unread += node.in_nodes
+            graph.remove_node(node)
+            del originals[node]
+
+
+def _is_copied(node: Node) -> bool:
+    """A variable's Enter and NextIteration give a value only in some iterations, so no Recv could stand for them."""
+    if node.node_class is NodeClass.ENTER and node.attrs["is_constant"]:
+        return not Port(node, 0).is_ref and node.output_types[0] is not dtypes.resource
+    return node.op == "_Arg" or node.node_class in (NodeClass.CONSTANT, NodeClass.ENTER, NodeClass.NEXT_ITERATION)
+
+
+def _copy_on(original: Node, device: str) -> Node:
+    attrs = {name: value for name, value in original.attrs.items() if name != TARGET_ATTR}
+    graph, op = original.graph, original.op.removeprefix("Ref")
+    copy = graph.add_node(
+        op, original.inputs, attrs, name=graph.unique_name(original.name), control_inputs=original.control_inputs
+    )
+    copy.assigned_device, copy.origin = device, original.origin
+    return copy
+
+
+def _renumber(graph: DataflowGraph, op: str) -> tuple[int, ...]:
+    ends = sorted((node for node in graph.nodes if node.op == op), key=lambda node: node.attrs["index"])
+    indices = tuple(node.attrs["index"] for node in ends)
+    for index, node in enumerate(ends):
+        node.attrs["index"] = index
+    return indices
