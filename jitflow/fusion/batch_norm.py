@@ -1,20 +1,16 @@
-"""Spells out batch norm as elementwise ops and reductions, which can then be fused with their neighbours."""
+"""Spells out inference batch norm as elementwise ops, where those can then be fused with a neighbour."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.dtypes import DType
 from jitflow.fusion.candidates import Role, role_of
 from jitflow.fusion.chains import constant_like, guards_of, refresh_statics, replace_chain
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
-from jitflow.ops.static import Static, is_known
-from jitflow.passes.rewrite import add_constant, add_in_place_of, must_run
+from jitflow.passes.rewrite import add_in_place_of, must_run
 
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 
@@ -53,44 +49,3 @@ def _expand(node: Node) -> None:
         refresh_statics(step)
         x = Port(step, 0)
     replace_chain(node, node, "AddV2", [x, offset], {})
-
-
-def expand_layer_norms(graph: DataflowGraph) -> None:
-    """Keras 2 writes layer norm as a batch norm in training whose statistics nothing reads."""
-    for node in graph.nodes:
-        if node.op in _BATCH_NORMS and node.attrs["is_training"] and _only_normalises(node):
-            _expand_with_moments(node)
-
-
-def _only_normalises(node: Node) -> bool:
-    if must_run(node) or set(node.input_types) != {dtypes.float32} or any(port.is_ref for port in node.inputs):
-        return False
-    shapes = [static_of(port).shape for port in [*node.inputs, Port(node, 0)]]
-    return all(map(is_known, shapes)) and not any(edge.src_output > 0 for edge in node.out_edges)
-
-
-def _expand_with_moments(node: Node) -> None:
-    x, scale, offset, *unread = node.inputs
-    shape, channel = static_of(x).shape or (), node.attrs["data_format"].index("C")
-    guards = [*node.control_inputs, *guards_of(unread)]
-
-    def add(op: str, *inputs: Port, **attrs: Any) -> Port:
-        step = add_in_place_of(node, op, inputs, attrs, guards)
-        refresh_statics(step)
-        return Port(step, 0)
-
-    def constant(value: Any, dtype: DType) -> Port:
-        array = np.array(value, dtype.dtype)
-        port = add_constant(node, array, dtype, guards or guards_of([scale]))
-        port.node.statics = [Static(array.shape, array)]
-        return port
-
-    def by_channel(vector: Port) -> Port:
-        return add("Reshape", vector, constant([shape[channel]] + [1] * (len(shape) - 1 - channel), dtypes.int32))
-
-    axes = constant([axis for axis in range(len(shape)) if axis != channel], dtypes.int32)
-    centred = add("Sub", x, add("Mean", x, axes, keep_dims=True))
-    variance = add("Mean", add("Square", centred), axes, keep_dims=True)
-    inverse = add("Rsqrt", add("AddV2", variance, constant(node.attrs["epsilon"], dtypes.float32)))
-    scaled = add("Mul", centred, add("Mul", inverse, by_channel(scale)))
-    replace_chain(node, node, "AddV2", [scaled, by_channel(offset)], {})

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
 from jitflow.dtypes import Array
-from jitflow.fusion.batch_norm import expand_batch_norms, expand_layer_norms
+from jitflow.fusion.batch_norm import expand_batch_norms
 from jitflow.fusion.clusters import fuse_elementwise
+from jitflow.fusion.compositions import spell_out_compositions
 from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
 from jitflow.fusion.freezing import freeze_variables
@@ -32,13 +33,20 @@ from jitflow.passes.twins import merge_twins
 
 _MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the one before
 
+_SHARPENING_PASSES = (
+    declare_row_shapes,
+    remove_needless_tests,
+    declare_collected_shapes,
+    spell_out_compositions,
+    loosen_waits,
+)
+
 # Each changes a graph in place, and finds `statics` up to date.
 PASSES: list[Callable[[DataflowGraph], object]] = [
     restore_dilations,
     fold_epilogues,
     hoist_input_products,
     expand_batch_norms,
-    expand_layer_norms,
     simplify_indexing,
     fuse_elementwise,
     fuse_loops,
@@ -76,7 +84,7 @@ def _specialise(graph: DataflowGraph, variable_shapes: Mapping[str, Shape], *, h
     """Fold all that follows from the shapes. It finds `statics` up to date, and leaves them so."""
     for _ in range(_MOST_ROUNDS):
         revision = graph.revision
-        for sharpen in (declare_row_shapes, remove_needless_tests, declare_collected_shapes, loosen_waits):
+        for sharpen in _SHARPENING_PASSES:
             sharpen(graph)
         if graph.revision == revision and not has_news:
             return

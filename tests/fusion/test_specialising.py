@@ -108,17 +108,46 @@ async def test_shapes_are_known_through_stacked_recurrent_layers(layer):
     assert (shape, ops["Shape"], ops["ReadVariableOp"]) == ((4, 3, 6), 0, 0)
 
 
-@pytest.mark.parametrize(("layout", "shape"), [("NCHW", (2, 6, 5, 1)), ("NHWC", (2, 3, 5, 6))])
-async def test_layer_norm_written_as_batch_norm_is_spelled_out(layout, shape):
-    def build(x, w, scale):
-        empty = jf.zeros([0])
-        inputs = {"x": x, "scale": scale, "offset": w[0], "mean": empty, "variance": empty}
-        return raw.FusedBatchNormV3(**inputs, data_format=layout, is_training=True)[0]
-
-    ops, _ = await specialised(build, normal(*shape))
-    assert not ops["FusedBatchNormV3"]
-
-
 async def test_a_custom_gradients_marker_does_not_split_a_cluster():
     ops, _ = await specialised(lambda x, w, scale: jf.exp(raw.IdentityN(input=[x * scale, x])[0]), normal(3, 6))
     assert set(ops) == {"_Arg", "_Retval", "Const", "_FusedElementwise"}
+
+
+def flat(tensors):
+    return jf.concat([jf.reshape(tensor, [-1]) for tensor in tensors], 0)
+
+
+@pytest.mark.parametrize("factor", [1.0, 0.25])
+@pytest.mark.parametrize(("layout", "shape"), [("NCHW", (2, 6, 5, 1)), ("NHWC", (2, 3, 5, 6))])
+async def test_batch_norm_in_training_is_spelled_out_with_its_gradient(layout, shape, factor):
+    def build(x, w, scale):
+        mean, variance = (jf.zeros([0]),) * 2 if factor == 1 else (w[1], w[2])
+        inputs = {"x": x, "scale": scale, "data_format": layout}
+        y = raw.FusedBatchNormV3(**inputs, offset=w[0], mean=mean, variance=variance, exponential_avg_factor=factor)
+        reserves = {f"reserve_space_{number}": y[2 + number] for number in (1, 2, 3)}
+        gradients = [
+            raw.FusedBatchNormGradV3(y_backprop=jf.sin(x), **inputs, **reserves, is_training=is_training)
+            for is_training in (True, False)
+        ]
+        return flat([*y, *gradients[0], *gradients[1]])
+
+    ops, _ = await specialised(build, normal(*shape))
+    assert not any("BatchNorm" in op for op in ops)
+
+
+@pytest.mark.parametrize("beta", [0.5, 0.75, 1.3])
+async def test_local_response_norm_is_spelled_out(beta):
+    ops, _ = await specialised(lambda x, *_: raw.LRN(input=x, depth_radius=2, alpha=0.3, beta=beta), normal(2, 3, 2, 7))
+    assert not ops["LRN"]
+
+
+@pytest.mark.parametrize("options", [{}, {"use_peephole": True, "cell_clip": 0.5, "forget_bias": 0.2}])
+async def test_block_cells_are_spelled_out(options):
+    def build(x, w, scale):
+        weights = {"w": normal(12, 24), "wci": w[0], "wcf": w[1], "wco": w[2], "b": normal(24)}
+        lstm = raw.LSTMBlockCell(x=x, cs_prev=x * 2, h_prev=jf.sin(x), **weights, **options)
+        gru = raw.GRUBlockCell(x=x, h_prev=lstm[6], w_ru=normal(12, 12), w_c=normal(12, 6), b_ru=normal(12), b_c=scale)
+        return flat([*lstm, *gru])
+
+    ops, _ = await specialised(build, normal(3, 6))
+    assert not any("Cell" in op for op in ops)

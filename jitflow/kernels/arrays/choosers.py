@@ -15,6 +15,7 @@ from jitflow.kernels.arrays import (
     checks,
     combining,
     copier,
+    counting,
     filling,
     gathering,
     indexing,
@@ -109,7 +110,7 @@ def _squeeze(node: Node) -> Choice:
     return _choice(shapes.squeeze, len(node.attrs["squeeze_dims"]), *node.attrs["squeeze_dims"])
 
 
-@_serves_tensors("EnsureShape")
+@_serves_tensors("EnsureShape PlaceholderWithDefault")
 def _ensure_shape(node: Node) -> Choice:
     dims = node.attrs["shape"].dims
     sizes = [None] if dims is None else [len(dims), *dims]
@@ -310,9 +311,13 @@ def _bounds(node: Node) -> Choice | None:
     return Choice(_unit(ranking.bounds, dtype.dtype.type), (out_type.code, out_type.itemsize, node.op == "UpperBound"))
 
 
-@_serves_arithmetic("Bincount")
+_COUNTED_ROWS = {"Bincount": counting.FLAT, "DenseBincount": counting.DENSE, "RaggedBincount": counting.RAGGED}
+
+
+@_serves_arithmetic(" ".join(_COUNTED_ROWS))
 def _bincount(node: Node) -> Choice:
-    return Choice(_unit(combining.bincount, _element(node)))
+    params = _COUNTED_ROWS[node.op], node.op != "Bincount" and node.attrs["binary_output"]
+    return Choice(_unit(counting.bincount, _element(node)), params)
 
 
 @serves("Unique")

@@ -18,7 +18,6 @@ from jitflow.kernels.arrays.basics import (
     is_vector,
     move,
     new_of_type,
-    new_vector,
     output_of,
     read_axis,
     read_sizes,
@@ -222,29 +221,6 @@ def sorted_segments(element: Any, operation: str, scaling: str) -> Kernel:
             return status
         fill_row(Value(output_of(call)).data, Value(output_of(call)).size)
         return DONE if reduce(output_of(call), data, indices, ids) else abandon(call, 1)
-
-    return kernel
-
-
-def bincount(element: Any) -> Kernel:
-    @routine
-    def kernel(call: int) -> int:
-        values, size, weights = input_of(call, 0), input_of(call, 1), Value(input_of(call, 2))
-        if Value(size).rank or (weights.size and weights.size != Value(values).size):
-            return DECLINED
-        count = integer_at(size, 0)
-        result = new_vector(call, weights.dtype, weights.itemsize, count)
-        status = deliver(call, result, Value(values).size)
-        if status == DONE:
-            zero_bytes(Value(result).data, count * weights.itemsize)
-            bins = typed(Value(result).data, element)
-            for place in range(Value(values).size):
-                item = integer_at(values, place)
-                if item < 0:
-                    return abandon(call, 1)
-                if item < count:
-                    bins[item] += typed(weights.data, element)[place] if weights.size else element(1)
-        return status
 
     return kernel
 

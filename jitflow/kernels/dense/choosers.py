@@ -12,7 +12,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, serves
-from jitflow.kernels.dense import channelwise, convolution, einsum, matmul, product, winograd
+from jitflow.kernels.dense import channelwise, convolution, einsum, matmul, pool_gradients, product, winograd
 from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.native.language import WORD
@@ -129,7 +129,7 @@ def _choose_depthwise(node: Node) -> Choice | None:
     return Choice(Unit(channelwise.depthwise), (*_window_loop(node, "weighted"), *movement))
 
 
-@serves("MaxPool AvgPool")
+@serves("MaxPool AvgPool MaxPoolGrad AvgPoolGrad")
 def _choose_pooling(node: Node) -> Choice | None:
     try:
         pooling = Pooling.of(4, *_attrs(node, "data_format ksize strides padding explicit_paddings"))
@@ -138,6 +138,9 @@ def _choose_pooling(node: Node) -> Choice | None:
     movement = _movement(node, pooling.sliding)
     if movement is None or pooling.depth > 1:
         return None
+    if node.op.endswith("Grad"):
+        is_usual = node.output_types[0] is dtypes.float32
+        return Choice(Unit(pool_gradients.pool_gradient), (*movement, *pooling.window)) if is_usual else None
     loop = _window_loop(node, "maximum" if node.op == "MaxPool" else "average")
     return Choice(Unit(channelwise.pool), (*loop, *movement, *pooling.window))
 

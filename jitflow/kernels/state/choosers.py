@@ -10,7 +10,7 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, SessionWord, serves
-from jitflow.kernels.state import draws, tensor_arrays, tensor_lists, variables, variant_sums
+from jitflow.kernels.state import categories, draws, tensor_arrays, tensor_lists, variables, variant_sums
 from jitflow.kernels.strings.choosers import moving_strings
 from jitflow.kernels.strings.spans import SPAN_BYTES
 from jitflow.native.unit import Unit
@@ -197,5 +197,15 @@ def _draw(node: Node) -> Choice | None:
     loop = _unit("jitflow.codegen.state.draws:draw_loop", "Normal" in node.op)
     if not node.is_stateful:
         return Choice(_unit(draws.draw), (loop, 0))
+    return Choice(_unit(draws.draw), (loop, _stream_of(node)))
+
+
+@serves("Multinomial:float32")
+def _multinomial(node: Node) -> Choice:
+    (dtype,) = node.output_types
+    return Choice(_unit(categories.multinomial), (_stream_of(node), dtype.code, dtype.itemsize))
+
+
+def _stream_of(node: Node) -> SessionWord:
     seeds = node.attrs["seed"], node.attrs["seed2"]
-    return Choice(_unit(draws.draw), (loop, SessionWord(lambda env: stream_for(env, *seeds).address)))
+    return SessionWord(lambda env: stream_for(env, *seeds).address)

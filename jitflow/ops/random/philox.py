@@ -14,9 +14,9 @@ LOW_HALF = 0xFFFFFFFF
 WHOLE_WORD = (1 << 64) - 1
 BLOCKS_RESERVED_PER_SAMPLE = 256  # how far a stream moves on for each number that an op draws from it
 
-_ROUNDS = 10
-_MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
-_KEY_STEPS = 0x9E3779B9, 0xBB67AE85
+ROUNDS = 10
+MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
+KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _SEED_MIXING_KEY = 0x02461E29_3EC8F720
 
 
@@ -31,9 +31,9 @@ def _product_halves(word: Any, multiplier: int) -> list[Any]:
 def scramble(counter: list[Any], key: list[Any], multiply: Callable[..., list[Any]] = _product_halves) -> list[Any]:
     """One block from four words and two. The default `multiply` takes words that are ints or arrays of uint64."""
     a, b, c, d = counter
-    for step in range(_ROUNDS):
-        low_key, high_key = ((word + step * stride) & LOW_HALF for word, stride in zip(key, _KEY_STEPS, strict=True))
-        (a_low, a_high), (c_low, c_high) = multiply(a, _MULTIPLIERS[0]), multiply(c, _MULTIPLIERS[1])
+    for step in range(ROUNDS):
+        low_key, high_key = ((word + step * stride) & LOW_HALF for word, stride in zip(key, KEY_STEPS, strict=True))
+        (a_low, a_high), (c_low, c_high) = multiply(a, MULTIPLIERS[0]), multiply(c, MULTIPLIERS[1])
         a, b, c, d = c_high ^ b ^ low_key, c_low, a_high ^ d ^ high_key, a_low
     return [a, b, c, d]
 

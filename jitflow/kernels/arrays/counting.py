@@ -1,0 +1,66 @@
+"""The kernel that counts the values in each row of a dense or a ragged tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from jitflow.kernels.arrays.basics import abandon, deliver, integer_at, new_of_type
+from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
+from jitflow.native.language import inlined, routine
+from jitflow.native.primitives import stack_words, typed, words, zero_bytes
+from jitflow.native.values import Value
+
+FLAT, DENSE, RAGGED = range(3)  # what a row is: all the values, one of a matrix's, or what lies between two splits
+
+
+@inlined
+def _row_count(call: int, values: int) -> int:
+    """-1 if the inputs are not valid."""
+    if param_of(call, 0) != RAGGED:
+        rank = Value(values).rank if param_of(call, 0) == DENSE else 1
+        return Value(values).dims[0] if rank == 2 else 1 if rank == 1 else -1
+    splits = Value(input_of(call, 0))
+    if splits.rank != 1 or not splits.size or Value(values).rank != 1:
+        return -1
+    ends = words(splits.data)
+    is_valid = ends[0] == 0 and ends[splits.size - 1] == Value(values).size
+    for row in range(1, splits.size):
+        is_valid &= ends[row - 1] <= ends[row]
+    return splits.size - 1 if is_valid else -1
+
+
+def bincount(element: Any) -> Callable[[int], int]:
+    """The params are what a row is, and whether the result only says which values there are."""
+
+    @routine
+    def kernel(call: int) -> int:
+        last, is_ragged, dims = Call(call).input_count - 1, param_of(call, 0) == RAGGED, stack_words(2)
+        values, size, weights = input_of(call, last - 2), input_of(call, last - 1), Value(input_of(call, last))
+        rows = _row_count(call, values)
+        if rows < 0 or Value(size).rank or (weights.size and weights.size != Value(values).size):
+            return DECLINED
+        count, rank = integer_at(size, 0), 2 if is_ragged or (param_of(call, 0) and Value(values).rank == 2) else 1
+        words(dims)[0] = rows
+        words(dims)[rank - 1] = count
+        result = new_of_type(call, input_of(call, last), rank, dims)
+        status = deliver(call, result, Value(values).size)
+        if status != DONE:
+            return status
+        zero_bytes(Value(result).data, Value(result).size * weights.itemsize)
+        start = 0
+        for row in range(rows):
+            bins = typed(Value(result).data + row * count * weights.itemsize, element)
+            end = integer_at(input_of(call, 0), row + 1) if is_ragged else start + Value(values).size // rows
+            for place in range(start, min(end, Value(values).size)):
+                item = integer_at(values, place)
+                if item < 0:
+                    return abandon(call, 1)
+                if item < count and param_of(call, 1):
+                    bins[item] = element(1)
+                elif item < count:
+                    bins[item] += typed(weights.data, element)[place] if weights.size else element(1)
+            start = max(end, start)
+        return DONE
+
+    return kernel

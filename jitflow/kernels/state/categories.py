@@ -1,0 +1,79 @@
+"""The kernel that draws classes by their float32 logits, as a policy or a sampling decoder does."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from jitflow.kernels.arrays.basics import abandon, deliver, integer_at, set_integer
+from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
+from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.primitives import atomic_add, stack_words, typed, words
+from jitflow.native.values import Value, new_buffer, new_tensor, release
+from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, KEY_STEPS, LOW_HALF, MULTIPLIERS, ROUNDS
+from jitflow.ops.random.streams import StreamState
+
+_NANOSECONDS_A_CLASS, _NANOSECONDS_A_DRAW = 8, 40
+_MANTISSA_BITS = 52
+
+
+@inlined
+def _high_half(word: int) -> int:
+    return word >> 32 & LOW_HALF
+
+
+@inlined
+def _uniform(state: StreamState, first_block: int, number: int) -> float:
+    """`philox.scramble` on signed words. A block gives two numbers."""
+    counter = first_block + number // 2
+    a, b, c, d = counter & LOW_HALF, _high_half(counter), state.high & LOW_HALF, _high_half(state.high)
+    for step in range(ROUNDS):
+        low_key, high_key = state.key + step * KEY_STEPS[0], (state.key >> 32) + step * KEY_STEPS[1]
+        first, second = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
+        a, b = (_high_half(second) ^ b ^ low_key) & LOW_HALF, second & LOW_HALF
+        c, d = (_high_half(first) ^ d ^ high_key) & LOW_HALF, first & LOW_HALF
+    bits = c << 32 | d if number % 2 else a << 32 | b
+    return (bits & (1 << _MANTISSA_BITS) - 1) / (1 << _MANTISSA_BITS)
+
+
+@inlined
+def _accumulate(logits: int, classes: int, target: int) -> None:
+    scores, totals, peak, total = typed(logits, np.float32), typed(target, np.float64), -math.inf, 0.0
+    for index in range(classes):
+        if math.isfinite(scores[index]):
+            peak = max(peak, np.float64(scores[index]))
+    for index in range(classes):
+        if math.isfinite(scores[index]):
+            total += math.exp(scores[index] - peak)
+        totals[index] = total
+
+
+@routine
+def multinomial(call: int) -> int:
+    """The params are the node's stream, and the code and item size of the result's dtype."""
+    context, logits, dims = Call(call).context, Value(input_of(call, 0)), stack_words(2)
+    if logits.rank != 2 or not logits.size or Value(input_of(call, 1)).rank:
+        return DECLINED
+    rows, classes, count = logits.dims[0], logits.dims[1], integer_at(input_of(call, 1), 0)
+    words(dims)[0], words(dims)[1] = rows, count
+    result = new_tensor(context, param_of(call, 1), param_of(call, 2), 2, dims)
+    status = deliver(call, result, logits.size * _NANOSECONDS_A_CLASS + rows * count * _NANOSECONDS_A_DRAW)
+    if status != DONE:
+        return status
+    sums = new_buffer(context, classes * WORD)
+    if not sums:
+        return abandon(call, 1)
+    state, totals = StreamState(param_of(call, 0)), typed(Value(sums).data, np.float64)
+    blocks = 2 * rows * (count + -count % 4) * BLOCKS_RESERVED_PER_SAMPLE
+    first_block = atomic_add(state.blocks_used, blocks) - blocks
+    for row in range(rows):
+        _accumulate(logits.data + row * classes * 4, classes, Value(sums).data)
+        for number in range(row * count, (row + 1) * count):
+            drawn, low, high = _uniform(state, first_block, number) * totals[classes - 1], 0, classes
+            while low < high:
+                middle = low + high >> 1
+                low, high = (low, middle) if drawn < totals[middle] else (middle + 1, high)
+            set_integer(result, number, low)
+    release(context, sums)
+    return DONE

@@ -1,0 +1,19 @@
+import numpy as np
+
+import jitflow as jf
+from tests.support.rewrites import normal
+
+
+async def test_a_seeded_node_draws_the_same_classes_in_every_tier():
+    logits = normal(3, 9)
+    logits[0, ::2], logits[1, 3] = -np.inf, np.nan
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [None, None])
+        drawn = jf.raw_ops.Multinomial(logits=x, num_samples=51, seed=-7, seed2=2**40 + 5)
+    results = []
+    for jit in ("off", "unfused"):
+        async with jf.Session(graph, jit=jit) as session:
+            results.append([await session.run(drawn, {x: logits}) for _ in range(2)])
+            assert jit == "off" or "Run by Python" not in session.explain(drawn, [x])
+    np.testing.assert_array_equal(*results, strict=True)
+    assert set(results[0][0][0]) == {1, 3, 5, 7}
