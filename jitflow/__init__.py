@@ -59,12 +59,14 @@ if _typing.TYPE_CHECKING:
     from jitflow.formats.graph_def import read_graph_def, write_graph_def
     from jitflow.model import Model, load_model
     from jitflow.session.session import Session
+    from jitflow.session.trace import Trace
     from jitflow.sparse import SparseTensor
 
 newaxis = None
 
 __all__ = [
     "Assert", "DType", "FIFOQueue", "Graph", "Model", "Node", "Session", "SparseTensor", "Tensor", "TensorArray",
+    "Trace",
     "Variable", "abs", "acos", "acosh", "add", "add_n", "all_gather", "all_reduce", "argmax", "argmin", "argsort",
     "as_dtype", "asin", "asinh", "atan", "atan2", "atanh", "audio", "batch_to_space", "bfloat16", "bitcast", "bitwise",
     "bool", "boolean_mask", "broadcast", "broadcast_dynamic_shape", "broadcast_to", "cast", "ceil",
@@ -99,6 +101,7 @@ _LAZY_HOMES = {
     "load_model": "model",
     "SparseTensor": "sparse",
     "Session": "session.session",
+    "Trace": "session.trace",
     "read_graph_def": "formats.graph_def",
     "write_graph_def": "formats.graph_def",
 }

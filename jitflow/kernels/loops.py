@@ -8,6 +8,7 @@ from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.table import NodeInfo
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, WAITING, Call, Context
 from jitflow.native.containers import Container, items_of, new_container
+from jitflow.native.events import call_kernel
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import address_of, call_address, size_of, words
 from jitflow.native.unit import Unit
@@ -85,7 +86,9 @@ def _call_member(address: int, index: int, results: int) -> int:
 
 @inlined
 def _call_kernel(state: LoopState, member: NodeInfo) -> int:
-    return _settle(state, call_address(member.kernel, address_of(state)) if member.kernel else DECLINED)
+    if not member.kernel:
+        return _settle(state, DECLINED)
+    return _settle(state, call_kernel(member.kernel, address_of(state), state.iteration))
 
 
 @inlined

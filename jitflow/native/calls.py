@@ -27,9 +27,11 @@ class Context(Struct):
     fuel: int  # estimated nanoseconds of work until the executor next looks at the clock
     longest: int  # the most work that a kernel may start here, as on the event loop; 0 if there is no limit
     refused: int  # the work of a kernel that was therefore not started
-    split_work: int  # grows by the work that `parallel_for` shares out
+    split_work: int  # grows by the work that `parallel_for` shares out, or would if the pool were free
     stop: int  # the address of a word that is set when the run is to end
     request: int
+    events: int  # the EventLog of a run that is being traced, or 0
+    heap_bytes: int  # taken from the heap, less what was given back
     spare_bytes: int  # room left in the free lists
     free_blocks: Words = inline_words(LOCAL_CLASSES)
 

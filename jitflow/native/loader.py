@@ -77,9 +77,10 @@ class Loader:
             self._cache_lane.put(unit)
         return self._futures[unit]
 
-    def service_address(self, function: Callable[..., object]) -> int:
-        """0 until the runtime is loaded."""
-        return self._services.get(symbol_of(function), 0)
+    def call_service(self, function: Callable[..., object], *args: int) -> object:
+        """Call a service's machine code if the runtime is loaded, and else interpret it."""
+        address = self._services.get(symbol_of(function))
+        return primitives.call_address(address, *args) if address else function(*args)
 
     def warn_of_cache_trouble(self) -> None:
         """Called on the application's threads, where its warning filters and handlers apply."""

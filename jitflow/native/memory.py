@@ -1,6 +1,6 @@
 """Blocks of memory in size classes.
 
-A context keeps small free blocks for itself, with no lock. The process's heap keeps large ones, since memory fresh from
+A context keeps small free blocks for itself, with no lock. The process's heap keeps the rest, since memory fresh from
 the system costs a page fault for each page. Its lock is only ever tried, so no finaliser or fork can deadlock.
 """
 
@@ -57,6 +57,7 @@ def take_block(context: int, size_class: int) -> int:
             local.free_blocks[size_class] = words(block)[0]
             local.spare_bytes += bytes_of_class(size_class)
             return block
+    local.heap_bytes += bytes_of_class(size_class)
     return take_from_heap(local.heap, size_class)
 
 
@@ -69,6 +70,7 @@ def give_block(context: int, block: int, size_class: int) -> None:
         local.free_blocks[size_class] = block
         local.spare_bytes -= size
     else:
+        local.heap_bytes -= size
         give_to_heap(local.heap, block, size_class)
 
 
@@ -76,7 +78,7 @@ def give_block(context: int, block: int, size_class: int) -> None:
 def take_from_heap(heap: int, size_class: int) -> int:
     shared = Heap(heap)
     block = 0
-    if size_class >= LOCAL_CLASSES and compare_swap(shared.lock, 0, 1):
+    if shared.free_blocks[size_class] and compare_swap(shared.lock, 0, 1):
         block = shared.free_blocks[size_class]
         if block:
             shared.free_blocks[size_class] = words(block)[0]
@@ -94,7 +96,7 @@ def give_to_heap(heap: int, block: int, size_class: int) -> None:
     shared = Heap(heap)
     size = bytes_of_class(size_class)
     atomic_add(shared.blocks_out, -1)
-    if size_class < LOCAL_CLASSES or size > HEAP_SPARE_BYTES // 2 or not compare_swap(shared.lock, 0, 1):
+    if size > HEAP_SPARE_BYTES // 2 or not compare_swap(shared.lock, 0, 1):
         free(block)
         return
     if shared.kept_bytes + size > HEAP_SPARE_BYTES:
@@ -108,7 +110,7 @@ def give_to_heap(heap: int, block: int, size_class: int) -> None:
 @routine
 def _free_kept_blocks(heap: int) -> None:
     shared = Heap(heap)
-    for size_class in range(LOCAL_CLASSES, _CLASSES):
+    for size_class in range(_CLASSES):
         while shared.free_blocks[size_class]:
             block = shared.free_blocks[size_class]
             shared.free_blocks[size_class] = words(block)[0]
@@ -116,6 +118,7 @@ def _free_kept_blocks(heap: int) -> None:
     shared.kept_bytes = 0
 
 
+@service
 def trim_heap(heap: int) -> None:
     """Return the heap's free blocks to the system."""
     if compare_swap(Heap(heap).lock, 0, 1):

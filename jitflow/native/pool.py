@@ -71,11 +71,11 @@ def parallel_for(context: int, task: int, argument: int, count: int, nanoseconds
     local = Context(context)
     pool = Pool(local.pool)
     worthwhile = local.threads > 1 and 1 < count <= _LOW_HALF >> 1 and nanoseconds >= LEAST_WORK_TO_SPLIT
+    local.split_work += nanoseconds if worthwhile else 0
     if not worthwhile or not compare_swap(pool.busy, 0, 1):
         for index in range(count):
             call_address(task, argument, index, 0)
         return
-    local.split_work += nanoseconds
     pool.task, pool.argument = task, argument
     atomic_store(pool.unfinished, count)
     atomic_store(pool.unclaimed, count << _HALF)

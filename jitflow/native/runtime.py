@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from jitflow.native import containers, derived, memory, pool, values
+from jitflow.native import containers, derived, events, memory, pool, values
 from jitflow.native.language import SERVICES, service
 from jitflow.native.primitives import compare_swap
 
-_MODULES = {module.__name__ for module in (containers, derived, memory, pool, values)} | {__name__}
+_MODULES = {module.__name__ for module in (containers, derived, events, memory, pool, values)} | {__name__}
 
 
 @service

@@ -41,7 +41,7 @@ def close_context(address: int) -> None:
     empty_free_lists(address)
 
 
-# With no room for free blocks it is never written to, so any thread may use it.
+# With no room for free blocks it has no lists to corrupt, so any thread may use it.
 ANY_THREAD = open_context(allocate_zeros(Context.BYTES))
 Context(ANY_THREAD).spare_bytes = 0
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context
 from jitflow.native.containers import items_of, new_container, read_cell
+from jitflow.native.events import call_kernel
 from jitflow.native.language import inlined, routine
-from jitflow.native.primitives import address_of, atomic_load, atomic_store, call_address, clock, typed, words
+from jitflow.native.primitives import address_of, atomic_load, atomic_store, clock, typed, words
 from jitflow.native.values import Value, release, release_any, retain
 from jitflow.ops.state.layout import is_reference
 from jitflow.sched.activation import activate, pop_ready, push_ready, shuffle_ready
@@ -37,7 +38,7 @@ from jitflow.sched.layout import (
     NodeInfo,
     RunState,
 )
-from jitflow.sched.side_by_side import LEAST_SOLO_WORK, helper_at, prepare_call, run_side_by_side
+from jitflow.sched.side_by_side import LEAST_SOLO_WORK, helper_at, iteration_number, prepare_call, run_side_by_side
 
 FUEL = 100_000  # estimated nanoseconds between looks at the clock and at the driver's flags
 NODE_WORK = 25
@@ -104,7 +105,7 @@ def _call_kernel(run: RunState, node: NodeInfo, activation: Activation) -> None:
         context = Context(run.context)
         budget = context.fuel + context.split_work
         prepare_call(Call(run.call), node, activation)
-        status = call_address(kernel, run.call)
+        status = call_kernel(kernel, run.call, iteration_number(activation))
         solo_work = budget - context.fuel - context.split_work
         # The tables are shared among threads, so they are written only when it matters.
         if node.solo_work >= 0 and max(solo_work, node.solo_work) >= LEAST_SOLO_WORK and not context.refused:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -30,6 +31,7 @@ from jitflow.sched.layout import FeedInfo, NodeInfo, PlanInfo
 from jitflow.sched.lifecycle import free_idle_runs
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.pacing import Weight
+from jitflow.sched.sites import Site, sites_of
 from jitflow.sched.tables import Rows, Tables, kind_of, members_of
 from jitflow.sched.user_kernel import UserKernel
 
@@ -44,6 +46,10 @@ class Executable:
         self.engine = INTERPRETED
         self.enter = take_no_arguments  # the quick way in; see `entry`
         self.weight = Weight()
+        self.preparation: list[
+            tuple[str, int, int]
+        ] = []  # each stage of making it, with its start and end, for a trace
+        self._sites: list[Site] | None = None
         self._resources, self._pool = resources, pool
         self._values: dict[Node, Constant | Held] = {}
         self._numpy_kernels: dict[int, NumpyKernel] = {}
@@ -60,6 +66,10 @@ class Executable:
             kind = UserKernel if isinstance(node.definition, UserOpDef) else NumpyKernel
             self._numpy_kernels[index] = kind(node, self._environment(node))
         return self._numpy_kernels[index]
+
+    def sites(self) -> list[Site]:
+        self._sites = self._sites or sites_of(self.tables)
+        return self._sites
 
     def choices(self) -> dict[Choice, list[int]]:
         """The native kernels that the plan uses, each with the indices of its nodes."""
@@ -158,7 +168,7 @@ class _Arrivals:
 
     def __init__(self, executable: Executable, waiting: dict[Unit, list[Choice]], on_done: OnCompiled) -> None:
         self._executable, self._on_done = weakref.ref(executable), on_done
-        self._waiting = dict(waiting)
+        self._waiting, self._started = dict(waiting), time.monotonic_ns()
         self._addresses: dict[Unit, int] = {}
         self._failure: BaseException | None = None
         self._lock = threading.Lock()
@@ -177,6 +187,8 @@ class _Arrivals:
                 self._failure = self._failure or error
             is_last = not self._waiting
         if is_last:
+            if executable:
+                executable.preparation.append(("compiling", self._started, time.monotonic_ns()))
             self._on_done(self._failure)
 
     def _install(self, executable: Executable, unit: Unit, choices: list[Choice]) -> None:

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from jitflow.native.calls import Call, Context
 from jitflow.native.containers import share
+from jitflow.native.events import call_kernel
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.memory import CONTEXT_SPARE_BYTES, empty_free_lists
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, call_address, size_of, zero_bytes
+from jitflow.native.primitives import address_of, size_of, zero_bytes
 from jitflow.native.values import Value, is_reusable, new_buffer, release_any
-from jitflow.sched.layout import Activation, NodeInfo, PlanInfo, RunState
+from jitflow.sched.layout import Activation, Iteration, NodeInfo, PlanInfo, RunState
 
 LEAST_SOLO_WORK = 30_000
 _FUEL = 500_000  # enough that handing the work out costs little
@@ -32,6 +33,11 @@ def prepare_call(call: Call, node: NodeInfo, activation: Activation) -> None:
     call.params, call.node = node.params, node.index
     call.inputs, call.input_count, call.output_count = address_of(activation.slots), node.input_count, node.output_count
     call.state, activation.state = activation.state, 0
+
+
+@inlined
+def iteration_number(activation: Activation) -> int:
+    return Iteration(address_of(activation) - NodeInfo(activation.node).offset).number
 
 
 @inlined
@@ -71,14 +77,15 @@ def _prepare_helper(run: RunState, helper: Helper, activation: Activation) -> No
         if not is_reusable(activation.slots[slot]):
             share(activation.slots[slot])
     prepare_call(Call(address_of(helper.call)), node, activation)
-    helper.activation = address_of(activation)
+    helper.activation, context.events = address_of(activation), Context(run.context).events
     context.fuel, context.longest, context.refused = _FUEL, Context(run.context).longest, 0
 
 
 @routine
 def _call_helper(run: int, index: int, worker: int) -> None:
     helper = helper_at(RunState(run), index)
-    helper.status = call_address(NodeInfo(Activation(helper.activation).node).kernel, address_of(helper.call))
+    activation = Activation(helper.activation)
+    helper.status = call_kernel(NodeInfo(activation.node).kernel, address_of(helper.call), iteration_number(activation))
 
 
 @routine

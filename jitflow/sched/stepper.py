@@ -17,6 +17,7 @@ from jitflow import errors
 from jitflow.dtypes import Array
 from jitflow.native.arrays import Held, borrow, from_python, take_array
 from jitflow.native.calls import Call, Context
+from jitflow.native.events import record_event
 from jitflow.native.language import Words
 from jitflow.native.primitives import address_of, words
 from jitflow.native.values import Value, retain
@@ -31,6 +32,7 @@ from jitflow.sched.forking import undisturbed
 from jitflow.sched.inspection import describe_run, position_of_request, position_text
 from jitflow.sched.layout import Activation, NodeInfo, RunState
 from jitflow.sched.numpy_kernel import NumpyKernel
+from jitflow.sched.recording import RECORDER, Recording
 
 SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", default=None)
 
@@ -53,6 +55,7 @@ class Request:
     kernel: NumpyKernel
     inputs: list[int]
     outputs: Words
+    made: int = 0  # when, if the run is traced
 
 
 class Stepper:
@@ -60,6 +63,7 @@ class Stepper:
 
     _address = 0
     _onlookers = 0
+    _recording: Recording | None = None
 
     def __init__(self, executable: Executable, feeds: Sequence[Any], address: int = 0) -> None:
         """Given an `address`, it goes on with a run that the quick way in began."""
@@ -82,6 +86,8 @@ class Stepper:
 
     def _begin(self, feeds: Sequence[Array]) -> None:
         run, seed = self._run, SHUFFLE_SEED.get()
+        if recorder := RECORDER.get():
+            self._recording = Recording(recorder, self.executable, run.context)
         if seed is not None:
             run.shuffle = (seed * 7919 + 12345) % (_SHUFFLE_MODULUS - 1) + 1
         for index, (node, array) in enumerate(zip(self.executable.feeds, feeds, strict=True)):
@@ -133,6 +139,8 @@ class Stepper:
             request, results = self._answers.pop(0)
             self._located(request, request.kernel.store, run.context, results, request.outputs)
             self._awaited -= 1
+            if self._recording:
+                self._record(request, request.made)
             push_ready(run, request.activation)
         time_left = max(deadline - time.monotonic_ns(), 1)
         return self.executable.engine.advance(self._address, FUEL, time_left, LONGEST_ON_LOOP if on_loop else 0)
@@ -168,6 +176,7 @@ class Stepper:
             if request.kernel.is_async:
                 self.to_start.append((request, self._located(request, request.kernel.copied_inputs, request.inputs)))
                 self._awaited += 1
+                request.made = time.monotonic_ns() if self._recording else 0
             else:
                 self._requests.append(request)
             address = activation.next
@@ -193,10 +202,22 @@ class Stepper:
                     return False
                 del self._requests[0]
                 self._located(request, request.kernel.run, run.context, request.inputs, request.outputs)
+                if self._recording:
+                    self._record(request, now)
                 push_ready(run, request.activation)
                 started, now = now, time.monotonic_ns()
                 request.kernel.is_slow = now - started > SLICE_ON_LOOP
         return True
+
+    def _record(self, request: Request, start: int) -> None:
+        tables = self.executable.tables
+        iteration = next((number for _, number in position_of_request(tables, request.activation)), 0)
+        record_event(self._run.context, tables.index_of[request.kernel.node], iteration, start)
+
+    def _end_recording(self) -> None:
+        recording, self._recording = self._recording, None
+        if recording:
+            recording.finish()
 
     def _located(self, request: Request, function: Any, *args: Any) -> Any:
         try:
@@ -212,6 +233,7 @@ class Stepper:
     def results(self) -> list[Any]:
         """Of a finished run."""
         with self._stepping, self._flagging:
+            self._end_recording()
             taken = self.executable.engine.take_results(self._address)
             if type(taken) is list:
                 self._address = 0
@@ -252,6 +274,7 @@ class Stepper:
             with self._stepping, self._flagging:
                 address, self._address = self._address, 0
                 if address:
+                    self._end_recording()
                     self.executable.engine.close_run(address)
 
     def __del__(self, is_exiting: Any = sys.is_finalizing) -> None:

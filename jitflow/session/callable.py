@@ -19,6 +19,7 @@ from jitflow.session.batching import Batcher
 from jitflow.session.names import Arrange
 from jitflow.session.partitions import Task, partitions_of
 from jitflow.session.planner import Planned, Planner
+from jitflow.session.trace import Trace, checked_trace, recording_into
 
 
 class TensorSpec(NamedTuple):
@@ -28,7 +29,7 @@ class TensorSpec(NamedTuple):
 
 
 class _NoQuickWay:
-    """Stands for the plan of a batched callable, whose calls must all go through its queue."""
+    """Stands for the plan of a callable that is batched or traced, whose calls must all go the long way."""
 
     class quick:
         enter = staticmethod(take_no_arguments)
@@ -42,6 +43,7 @@ class GraphCallable:
         self._arrange, self._keywords = arrange, keywords
         self._entrance: Any = self._plan
         self._timeout: float | None = None
+        self._trace: Trace | None = None
         self._batcher: Batcher | None = None
 
     async def __call__(self, /, *values: Any, **named: Any) -> Any:
@@ -60,6 +62,13 @@ class GraphCallable:
 
     def _go_on(self, values: Sequence[Any], stepper: Stepper | None) -> Any:
         """The results, or a coroutine that gives them."""
+        return self._traced(values) if self._trace else self._start(values, stepper)
+
+    async def _traced(self, values: Sequence[Any]) -> list[Any]:
+        with recording_into(self._trace):
+            return await self._start(values, None)
+
+    def _start(self, values: Sequence[Any], stepper: Stepper | None) -> Any:
         if self._batcher:
             return self._batcher.call(self._in_order(values, {}), self._timeout)
         begun = stepper or execution.begin_converted(self._plan, self._in_order(values, {}))
@@ -83,10 +92,11 @@ class GraphCallable:
             while compiling := self._plan.compile_for_any_shape():
                 await run.wait_for(compiling, "its code to be compiled")
 
-    def with_options(self, timeout: float | None = None) -> Self:
+    def with_options(self, timeout: float | None = None, trace: Trace | None = None) -> Self:
         """A copy whose calls have these options. A batched one shares its queue with the copy."""
         twin = copy.copy(self)
-        twin._timeout = execution.checked_timeout(timeout)
+        twin._timeout, twin._trace = execution.checked_timeout(timeout), checked_trace(trace)
+        twin._entrance = _NoQuickWay if twin._trace or twin._batcher else self._plan
         return twin
 
     def batched(self, max_batch_size: int, max_delay: float, max_queue: int = 1024) -> Self:

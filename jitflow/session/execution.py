@@ -16,6 +16,7 @@ from jitflow.ops.static import compatible, shape_text
 from jitflow.sched.driver import Run
 from jitflow.sched.executable import Executable
 from jitflow.sched.pacing import Pacing
+from jitflow.sched.recording import RECORDER
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
 from jitflow.session.partitions import Task, partitions_of
 from jitflow.session.plan import Plan, select
@@ -26,7 +27,7 @@ Begun = list[Any] | Stepper | None  # the results, or the run to go on with, or 
 
 def begin(executable: Executable, values: Sequence[Any], *, on_loop: bool = True) -> Begun:
     """Try the quick way in."""
-    if SHUFFLE_SEED.get() is not None:
+    if SHUFFLE_SEED.get() is not None or RECORDER.get():
         return None
     if not (on_loop and Pacing.is_crowded):
         taken = executable.enter(*values)

@@ -239,9 +239,13 @@ class Plan:
             return self.unfused
         from jitflow.fusion.pipeline import fused_graph  # here, in the background: a first answer does not need it
 
+        started = time.monotonic_ns()
         feeds, variables, is_frozen = key if isinstance(key, _Specialisation) else (None, (), False)
         graph = fused_graph(self.graph, feeds, dict(variables), frozen=self.frozen_values() if is_frozen else {})
-        return Executable(graph, self._tiering.resources, self._tiering.runner.pool)
+        executable = Executable(graph, self._tiering.resources, self._tiering.runner.pool)
+        planning = [span for span in self.unfused.preparation if span[0] == "planning"]
+        executable.preparation += [*planning, ("fusing", started, time.monotonic_ns())]
+        return executable
 
     def _forget_parents_work(self) -> None:
         """After a fork, nothing is working on the tiers that were under way."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from concurrent.futures import Future
 
 from jitflow import dtypes
@@ -59,12 +60,15 @@ class Planner:
 
     def _make(self, base: BaseGraph, request: Request, future: Planned) -> None:
         try:
+            started = time.monotonic_ns()
             graph = base.plan_graph(request)
             for node in graph.nodes:
                 if node.op == "_Retval" and node.attrs["T"] in (dtypes.resource, dtypes.variant):
                     name = node.attrs["_tensor"]
                     message = f"'{name}' is a {node.attrs['T']} handle, which cannot be fetched; fetch what it holds"
                     raise InvalidArgumentError(message, name.rpartition(":")[0])
-            future.set_result((base, Plan(on_devices(graph, self.tiering), self.tiering)))
+            plan = Plan(on_devices(graph, self.tiering), self.tiering)
+            plan.unfused.preparation.append(("planning", started, time.monotonic_ns()))
+            future.set_result((base, plan))
         except BaseException as error:
             future.set_exception(error)

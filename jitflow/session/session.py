@@ -14,6 +14,7 @@ from jitflow.build.graph import Graph
 from jitflow.build.variables import Variable
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.graph import split_tensor_name
+from jitflow.native.loader import LOADER
 from jitflow.native.memory import trim_heap
 from jitflow.native.storage import HEAP
 from jitflow.ops.environment import Resources
@@ -31,6 +32,7 @@ from jitflow.session.recursion import FunctionCaller
 from jitflow.session.source import GraphSource
 from jitflow.session.stream import Stream
 from jitflow.session.supplies import AnyOp, check_matches, supplied_ops
+from jitflow.session.trace import Trace, recording_into
 from jitflow.session.variables import assign_all
 
 _MOST_THREADS = 1024
@@ -88,8 +90,12 @@ class Session:
         *,
         targets: Any = (),
         timeout: float | None = None,
+        trace: Trace | None = None,
     ) -> Any:
         """The values of `fetches`, in their structure; a node gives None. `targets` are run for their effects."""
+        if trace is not None:
+            with recording_into(trace):
+                return await self.run(fetches, feed_dict, targets=targets, timeout=timeout)
         timeout = execution.checked_timeout(timeout)
         planned, arrange, values, results = self._begin(fetches, feed_dict, targets, may_block=False)
         if not isinstance(results, list):
@@ -105,8 +111,12 @@ class Session:
         *,
         targets: Any = (),
         timeout: float | None = None,
+        trace: Trace | None = None,
     ) -> Any:
         """`run`, for code that has no event loop or cannot await. Async ops run on a loop of the session's own."""
+        if trace is not None:
+            with recording_into(trace):
+                return self.run_sync(fetches, feed_dict, targets=targets, timeout=timeout)
         timeout = execution.checked_timeout(timeout)
         planned, arrange, values, begun = self._begin(fetches, feed_dict, targets, may_block=True)
         if isinstance(begun, list):
@@ -240,7 +250,7 @@ class Session:
         self._planner.forget_plans()
         self._resources.call_function.forget_plans()
         self._resources.clear()
-        trim_heap(HEAP)
+        LOADER.call_service(trim_heap, HEAP)
 
 
 def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:

@@ -35,6 +35,7 @@ class _Emitter:
         self.module = builder.module
         call, self._state = builder.function.args
         self._infos = program.values
+        self._counters: list[int] = []  # of the loops being emitted
         self._lifetimes = Lifetimes(program.loop)
         self._values = values = Values(builder, program, Buffers(program, self._lifetimes), self._state)
         self._spent = builder.alloca(I64)  # fuel not yet taken from the context, so that a tight loop stores nothing
@@ -148,6 +149,7 @@ class _Emitter:
         for index, value in enumerate(step.operands):
             move = value in lifetimes.movable and value not in step.operands[index + 1 :]
             builder.store(values.reference(value, move=move), values.argument_slot(index))
+        store_field(builder, LoopState, self._state, "iteration", values.load(self._counters[-1]))
         address = load_field(builder, LoopState, self._state, "call_member")
         call_member = builder.inttoptr(address, ir.FunctionType(I64, [I64] * 3).as_pointer())
         results = builder.ptrtoint(values.slot(step.results[0]), I64) if step.results else I64(0)
@@ -181,6 +183,7 @@ class _Emitter:
         builder.branch(top)
 
         builder.position_at_end(top)
+        self._counters.append(loop.counter)
         values.release(lifetimes.unused)
         self._steps(loop.head)
         builder.cbranch(values.holds(((loop.predicate, True),)), body, end).set_weights([100, 1])
@@ -197,6 +200,7 @@ class _Emitter:
         builder.branch(top)
 
         builder.position_at_end(end)
+        self._counters.pop()
         self._assign(loop.results, loop.exits, frozenset(loop.exits) - lifetimes.kept, release=True)
         values.release([*lifetimes.unused_by_exits, *computed_once(loop)])
 

@@ -19,6 +19,7 @@ class LoopState(Struct):
     members: int  # the first member's NodeInfo
     member: int  # that of the one being called
     call_member: int  # (state, member, the slot of its first result) -> status
+    iteration: int  # of the innermost loop around that member, for a trace
     resume_point: int  # 0 at the start
     member_status: int  # DONE unless the loop has stopped for a member
     registers: Words = inline_words()  # by value; those that are live are saved here when the loop stops

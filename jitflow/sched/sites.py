@@ -1,0 +1,32 @@
+"""The nodes of a plan as a trace names them. A trace keeps these, and so keeps no graph or weights alive."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jitflow.graph.node import Node
+from jitflow.sched.tables import Tables, members_of
+
+
+class Site(NamedTuple):
+    name: str
+    op: str
+    device: str
+    frame: str  # the innermost loop's name, or empty
+    is_async: bool
+    within: str  # the compiled loop that calls it, or empty
+    fused: tuple[str, ...]  # the nodes that an elementwise region stands for
+
+
+def sites_of(tables: Tables) -> list[Site]:
+    places = {node: (frame.name, "") for frame in tables.frames for node in frame.nodes}
+    for loop in tables.nodes:
+        places |= {member: (loop.attrs["loop"].positions[member][0][0], loop.name) for member in members_of(loop)}
+    return [_site(node, *places[node]) for node in tables.nodes]
+
+
+def _site(node: Node, frame: str, within: str) -> Site:
+    region = node.attrs.get("region") if node.op.startswith("_") else None
+    fused = tuple(member.name for member in region.members) if region else ()
+    is_async = bool(node.definition and node.definition.is_async)
+    return Site(node.name, node.op, node.assigned_device, frame, is_async, within, fused)

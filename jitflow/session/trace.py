@@ -1,0 +1,189 @@
+"""`jf.Trace`: where the time of some runs went."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jitflow.errors import InvalidArgumentError
+from jitflow.native.events import Event
+from jitflow.sched.recording import RECORDER, Recording
+from jitflow.sched.sites import Site
+
+_MOST_EVENTS_A_RUN = 1 << 19
+
+
+class TraceEvent(NamedTuple):
+    """One call of a kernel, or one wait for an async op. Times are in seconds from the start of the first run."""
+
+    name: str
+    op: str
+    run: int
+    start: float
+    duration: float
+    thread: int
+    device: str
+    frame: str  # the innermost loop's name, or empty
+    iteration: int
+    is_wait: bool
+    within: str  # the compiled loop whose own time includes this, or empty
+    fused: tuple[str, ...]  # the nodes that a fused region stands for
+
+
+class Table(str):
+    """Text that a notebook shows as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Trace:
+    """Pass one as `trace=` to any number of runs. It keeps about the first `max_events` events, and counts the rest."""
+
+    def __init__(self, max_events: int = 1_000_000) -> None:
+        if not isinstance(max_events, int) or max_events < 0:
+            raise InvalidArgumentError(f"max_events must be a whole number, not {max_events!r}")
+        self.runs = 0
+        self.dropped = 0
+        self._room = max_events
+        self._recordings: list[Recording] = []
+
+    def room(self) -> int:
+        return max(min(self._room, _MOST_EVENTS_A_RUN), 0)
+
+    def add(self, recording: Recording) -> None:
+        self.runs += 1
+        if self._room <= 0:
+            self.dropped += recording.dropped + len(recording.events)
+            return
+        self.dropped += recording.dropped
+        self._room -= max(len(recording.events), 1)
+        self._recordings.append(recording)
+
+    @property
+    def events(self) -> list[TraceEvent]:
+        origin, events = self._origin(), []
+        for run, recording in enumerate(list(self._recordings)):
+            for node, iteration, start, end, thread, _ in recording.events.tolist():
+                site: Site = recording.sites[node]
+                times = (start - origin) / 1e9, (end - start) / 1e9
+                place = thread, site.device, site.frame, iteration
+                events.append(
+                    TraceEvent(site.name, site.op, run, *times, *place, site.is_async, site.within, site.fused)
+                )
+        return sorted(events, key=lambda event: event.start)
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most memory that one run held after any of its kernels, without its feeds, constants and variables."""
+        column = list(Event.LAYOUT).index("bytes_held")
+        held = (
+            each.events[:, column].max(initial=each.baseline_bytes) - each.baseline_bytes for each in self._recordings
+        )
+        return int(max(held, default=0))
+
+    @property
+    def preparation(self) -> dict[str, float]:
+        """The seconds spent on planning, fusing and compiling what the runs used, whenever that was."""
+        totals: dict[str, float] = defaultdict(float)
+        for stage, start, end in self._preparations():
+            totals[stage] += (end - start) / 1e9
+        return dict(totals)
+
+    def summary(self, rows: int = 30) -> str:
+        """A table of the nodes that took longest."""
+        durations: dict[tuple[str, ...], list[float]] = defaultdict(list)
+        for event in self.events:
+            note = "waits" if event.is_wait else f"inside {event.within}" if event.within else _abridged(event.fused)
+            durations[event.name, event.op, event.device.rpartition("device:")[2], event.frame, note].append(
+                event.duration
+            )
+        ranked = sorted(durations.items(), key=lambda item: -sum(item[1]))
+        table = [["node", "op", "device", "loop", "calls", "total ms", "mean µs", ""]]
+        for (*names, note), times in ranked[:rows]:
+            table.append(
+                [*names, str(len(times)), f"{sum(times) * 1e3:.3f}", f"{sum(times) / len(times) * 1e6:.1f}", note]
+            )
+        seconds = sum(each.end - each.start for each in self._recordings) / 1e9
+        facts = [f"{self.runs} runs" if self.runs != 1 else "1 run", f"{seconds * 1e3:.3f} ms"]
+        facts.append(f"peak memory {self.peak_bytes / 2**20:.2f} MB")
+        facts += [f"{stage} {taken * 1e3:.1f} ms" for stage, taken in self.preparation.items()]
+        ends = [f"and {len(ranked) - rows} more nodes"] if len(ranked) > rows else []
+        ends += [f"{self.dropped} events did not fit, and are not counted"] if self.dropped else []
+        return Table("\n".join([", ".join(facts), *_aligned(table, numbers=range(4, 7)), *ends]))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write Chrome's trace JSON, which Perfetto opens. Each run is a process there."""
+        entries: list[dict[str, Any]] = [_naming(0, "preparation")]
+        origin = self._origin()
+        earliest = min([origin, *(start for _, start, _ in self._preparations())])
+        for lane, (stage, start, end) in enumerate(self._preparations()):
+            entries.append(_span(stage, "preparation", (start - earliest) / 1e3, (end - start) / 1e3, 0, lane))
+        entries += [_naming(run + 1, f"run {run}") for run in range(len(self._recordings))]
+        threads: dict[int, int] = {}
+        for number, event in enumerate(self.events):
+            start, thread = (
+                event.start * 1e6 + (origin - earliest) / 1e3,
+                threads.setdefault(event.thread, len(threads)),
+            )
+            entry = _span(event.name, event.op, start, event.duration * 1e6, event.run + 1, thread)
+            entry["args"] = {name: getattr(event, name) for name in ("op", "device", "frame", "iteration", "fused")}
+            if event.is_wait:  # waits overlap without nesting, which only async entries may do
+                end = start + entry.pop("dur")
+                entries += [entry | {"ph": "b", "id": number}, entry | {"ph": "e", "id": number, "ts": end}]
+            else:
+                entries.append(entry)
+        other = {"peak_bytes": self.peak_bytes, "dropped_events": self.dropped}
+        Path(path).write_text(json.dumps({"traceEvents": entries, "otherData": other}))
+
+    def _origin(self) -> int:
+        return min((recording.start for recording in self._recordings), default=0)
+
+    def _preparations(self) -> list[tuple[str, int, int]]:
+        return sorted({span for each in self._recordings for span in each.preparation}, key=lambda span: span[1])
+
+    def __repr__(self) -> str:
+        return self.summary(10)
+
+
+def checked_trace(trace: Any) -> Trace | None:
+    if trace is not None and not isinstance(trace, Trace):
+        raise InvalidArgumentError(f"trace must be a jf.Trace or None, not {trace!r:.60}")
+    return trace
+
+
+@contextmanager
+def recording_into(trace: Trace | None) -> Iterator[None]:
+    """Runs that start in the block are recorded, with those of their partitions and their ops."""
+    token = RECORDER.set(checked_trace(trace))
+    try:
+        yield
+    finally:
+        RECORDER.reset(token)
+
+
+def _abridged(names: tuple[str, ...]) -> str:
+    return f"fuses {', '.join(names[:6])}" + (f" and {len(names) - 6} more" if names[6:] else "") if names else ""
+
+
+def _aligned(table: list[list[str]], numbers: range) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        "  ".join(
+            f"{cell:{'>' if index in numbers else '<'}{widths[index]}}" for index, cell in enumerate(row)
+        ).rstrip()
+        for row in table
+    ]
+
+
+def _span(name: str, category: str, start: float, duration: float, process: int, thread: int) -> dict[str, Any]:
+    return {"name": name, "cat": category, "ph": "X", "ts": start, "dur": duration, "pid": process, "tid": thread}
+
+
+def _naming(process: int, name: str) -> dict[str, Any]:
+    return {"name": "process_name", "ph": "M", "pid": process, "args": {"name": name}}
