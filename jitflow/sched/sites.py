@@ -13,7 +13,7 @@ class Site(NamedTuple):
     op: str
     device: str
     frame: str  # the innermost loop's name, or empty
-    is_async: bool
+    is_wait: bool
     within: str  # the compiled loop that calls it, or empty
     fused: tuple[str, ...]  # the nodes that an elementwise region stands for
 

@@ -71,11 +71,8 @@ class Trace:
         for run, recording in enumerate(list(self._recordings)):
             for node, iteration, start, end, thread, _ in recording.events.tolist():
                 site: Site = recording.sites[node]
-                times = (start - origin) / 1e9, (end - start) / 1e9
-                place = thread, site.device, site.frame, iteration
-                events.append(
-                    TraceEvent(site.name, site.op, run, *times, *place, site.is_async, site.within, site.fused)
-                )
+                facts = {"run": run, "thread": thread, "iteration": iteration, **site._asdict()}
+                events.append(TraceEvent(start=(start - origin) / 1e9, duration=(end - start) / 1e9, **facts))
         return sorted(events, key=lambda event: event.start)
 
     @property
@@ -122,8 +119,8 @@ class Trace:
         entries: list[dict[str, Any]] = [_naming(0, "preparation")]
         origin = self._origin()
         earliest = min([origin, *(start for _, start, _ in self._preparations())])
-        for lane, (stage, start, end) in enumerate(self._preparations()):
-            entries.append(_span(stage, "preparation", (start - earliest) / 1e3, (end - start) / 1e3, 0, lane))
+        for lane, (stage, began, ended) in enumerate(self._preparations()):
+            entries.append(_span(stage, "preparation", (began - earliest) / 1e3, (ended - began) / 1e3, 0, lane))
         entries += [_naming(run + 1, f"run {run}") for run in range(len(self._recordings))]
         threads: dict[int, int] = {}
         for number, event in enumerate(self.events):

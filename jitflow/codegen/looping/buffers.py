@@ -16,7 +16,7 @@ class Buffers:
         ] = {}  # for a result, the operand whose buffer it takes if nothing else holds it
         self._heirs: dict[int, int] = {}
         steps, infos = all_steps([program.loop]), program.values
-        made = set()
+        made: set[int] = set()
         for step in steps:
             if isinstance(step, Compute) and step.program:
                 made.update(value for value in step.results if infos[value].has_handle)
