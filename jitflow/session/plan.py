@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import time
 import warnings
 import weakref
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -102,7 +103,8 @@ class _Tier:
 
     def finish(self, failure: BaseException | None) -> None:
         self.failure = failure
-        self.done.set_result(None)
+        with contextlib.suppress(InvalidStateError):  # it was dropped while under way
+            self.done.set_result(None)
 
 
 class Plan:
@@ -161,8 +163,8 @@ class Plan:
 
     def drop_frozen_tiers(self) -> None:
         for key in [key for key in self._tiers if isinstance(key, _Specialisation) and key.is_frozen]:
-            self.quick = _Closed
-            del self._tiers[key]
+            self.quick, self.settled = _Closed, {}
+            self._tiers.pop(key).finish(None)  # a run may be waiting for it, and must ask again
 
     def _warn_of_failures(self) -> None:
         LOADER.warn_of_cache_trouble()

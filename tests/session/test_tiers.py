@@ -129,3 +129,17 @@ async def test_explain_lists_passes_regions_and_devices():
     assert "device:CPU:0" in explanation
     assert "Mul(" in explanation.after["prune"]
     assert "Mul(" not in explanation.after["fuse_elementwise"]
+
+
+async def test_an_assignment_reaches_code_that_has_the_weights_built_in():
+    with jf.Graph() as graph:
+        x, weights = jf.placeholder(jf.float32, [None]), jf.Variable([1.0, 2.0])
+        y = jf.reduce_sum(x) * weights
+    async with jf.Session(graph, jit="fused") as session:
+        function = session.make_callable(y, [x])
+        assert [(await function([1.0] * size)).tolist() for size in (1, 2, 1)] == [[1, 2], [2, 4], [1, 2]]
+        compiling = asyncio.create_task(function([1.0] * 3))
+        await asyncio.sleep(0)
+        await session.assign({weights: [5.0, 6.0]})
+        assert [(await function([1.0] * size)).tolist() for size in (2, 1)] == [[10, 12], [5, 6]]
+        assert (await compiling).tolist() in ([3, 6], [15, 18])
