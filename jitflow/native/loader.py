@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
+import functools
 import os
 import threading
 import warnings
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import Any
 
 from jitflow.errors import FallbackWarning
 from jitflow.native import cache, linker, primitives, runtime
@@ -77,10 +80,10 @@ class Loader:
             self._cache_lane.put(unit)
         return self._futures[unit]
 
-    def call_service(self, function: Callable[..., object], *args: int) -> object:
+    def call_service(self, function: Callable[..., object], *args: int) -> Any:
         """Call a service's machine code if the runtime is loaded, and else interpret it."""
         address = self._services.get(symbol_of(function))
-        return primitives.call_address(address, *args) if address else function(*args)
+        return _machine_code(address, len(args))(*args) if address else function(*args)
 
     def warn_of_cache_trouble(self) -> None:
         """Called on the application's threads, where its warning filters and handlers apply."""
@@ -169,6 +172,11 @@ class Loader:
         self._compile_lane.reset()
         self._unlinked.clear()
         self._futures = {unit: future for unit, future in self._futures.items() if future.done()}
+
+
+@functools.cache
+def _machine_code(address: int, arity: int) -> Callable[..., int]:
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(address)
 
 
 LOADER = Loader()

@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from jitflow.native.arrays import Held, array_at
 from jitflow.native.calls import Context
 from jitflow.native.events import Event, EventLog, bytes_held
 from jitflow.native.language import WORD
-from jitflow.native.primitives import atomic_load
+from jitflow.native.loader import LOADER
+from jitflow.native.primitives import atomic_load, zero_bytes
+from jitflow.native.storage import ANY_THREAD
+from jitflow.native.values import Value, new_buffer
 
 if TYPE_CHECKING:
     from jitflow.sched.executable import Executable
@@ -35,18 +39,19 @@ class Recording:
         self.sites, self.preparation = executable.sites(), executable.preparation
         self.dropped = 0
         self.baseline_bytes = bytes_held(context)
-        self.events = np.empty((recorder.room(), _EVENT_WORDS), np.int64)  # pages that stay untouched cost nothing
-        self._recorder, self._context = recorder, context
-        self._header = np.zeros(EventLog.BYTES // WORD, np.int64)
-        Context(context).events = self._header.ctypes.data
-        self._log = EventLog(Context(context).events)
-        self._log.capacity, self._log.events = len(self.events), self.events.ctypes.data
+        self._recorder, self._context, capacity = recorder, context, recorder.room()
+        # The heap keeps this block for the next run, and the pages that are never reached cost nothing.
+        self._room = Held(LOADER.call_service(new_buffer, ANY_THREAD, EventLog.BYTES + capacity * Event.BYTES))
+        Context(context).events = address = Value(self._room.handle).data
+        zero_bytes(address, EventLog.BYTES)
+        EventLog(address).capacity, EventLog(address).events = capacity, address + EventLog.BYTES
 
     def finish(self) -> None:
         """Before the run's memory is freed."""
-        Context(self._context).events = 0
-        count = atomic_load(self._log.count)
-        self.end, self.dropped = time.monotonic_ns(), max(count - len(self.events), 0)
-        self.events = self.events[:count].copy()
+        context = Context(self._context)
+        log, context.events = EventLog(context.events), 0
+        count = min(atomic_load(log.count), log.capacity)
+        self.end, self.dropped = time.monotonic_ns(), atomic_load(log.count) - count
+        self.events = array_at(log.events, (count, _EVENT_WORDS), np.dtype(np.int64)).copy()
         self._recorder.add(self)
-        del self._recorder
+        del self._recorder, self._room
