@@ -39,7 +39,10 @@ class Approximation(NamedTuple):
         Terms are taken in pairs, which halves the chain of operations that must wait for one another.
         """
         terms = [*leading, *_coefficients(self, self.single_degree if x.dtype.itemsize == 4 else self.double_degree)]
-        pairs = [terms[k] if k + 1 == len(terms) else multiply_add(x, terms[k + 1], terms[k]) for k in range(0, len(terms), 2)]
+        pairs = [
+            terms[k] if k + 1 == len(terms) else multiply_add(x, terms[k + 1], terms[k])
+            for k in range(0, len(terms), 2)
+        ]
         square, total = x * x, pairs.pop()
         for pair in reversed(pairs):
             total = multiply_add(total, square, pair)

@@ -12,7 +12,16 @@ from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, 
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, call_address, copy_bytes, on_stack, stack_words, typed, words
-from jitflow.native.values import Value, count_elements, is_reusable, new_like, new_tensor, release_any, retain, same_shape
+from jitflow.native.values import (
+    Value,
+    count_elements,
+    is_reusable,
+    new_like,
+    new_tensor,
+    release_any,
+    retain,
+    same_shape,
+)
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.program import COSTS_PER_NANOSECOND
 

@@ -17,7 +17,19 @@ from jitflow.native.unit import Unit
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, find_elementwise, is_native
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Layout
-from jitflow.ops.maths.program import COSTS_PER_NANOSECOND, LEAST_WORK_TO_SHARE, REDUCERS, Apply, Formula, Literal, Program, Read, Step, cost_of_steps, may_fault
+from jitflow.ops.maths.program import (
+    COSTS_PER_NANOSECOND,
+    LEAST_WORK_TO_SHARE,
+    REDUCERS,
+    Apply,
+    Formula,
+    Literal,
+    Program,
+    Read,
+    Step,
+    cost_of_steps,
+    may_fault,
+)
 from jitflow.ops.registry import all_ops
 
 _FLOATS = (dtypes.float32, dtypes.float64)

@@ -5,13 +5,11 @@ Each run of neighbouring reduced axes is one pass of an emitted loop (see `codeg
 
 from __future__ import annotations
 
-import numpy as np
-
 from jitflow.kernels.arrays.basics import from_front, integer_at
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, call_address, on_stack, stack_words, typed, words
+from jitflow.native.primitives import address_of, call_address, on_stack, stack_words, words
 from jitflow.native.values import Value, new_buffer, new_tensor, release_any
 from jitflow.ops.maths.program import LEAST_WORK_TO_SHARE
 
