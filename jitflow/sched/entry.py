@@ -11,6 +11,7 @@ from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.primitives import address_of, c_function, call_address, copy_bytes, size_of, words
 from jitflow.native.values import BORROWED, Value, new_descriptor
 from jitflow.sched.drain import FUEL
+from jitflow.sched.entry_strings import STRING, clear_error, drop_reference, pack_strings, unpack_strings
 from jitflow.sched.layout import FINISHED, PAUSED, FeedInfo, PlanInfo, RunState
 from jitflow.sched.lifecycle import advance, close_run, open_run
 
@@ -25,8 +26,6 @@ _PLAIN_LAYOUT = 0x101  # NumPy's flags for C order and alignment
 _INT_MASK = 0xFFFFFFFF
 
 _new_reference = c_function("Py_IncRef", 1)
-_drop_reference = c_function("Py_DecRef", 1)
-_clear_error = c_function("PyErr_Clear", 0)
 _new_list = c_function("PyList_New", 1, returns_word=True)
 _set_item = c_function("PyList_SetItem", 3)
 _to_int = c_function("PyLong_FromLongLong", 1, returns_word=True)
@@ -87,21 +86,26 @@ def take_results(address: int) -> int:
     plan = PlanInfo(run.plan)
     for index in range(plan.result_count):
         handle = words(run.results)[index]
-        if not handle or not 0 < Value(handle).itemsize * max(Value(handle).size, 1) <= LARGEST_COPIED_RESULT:
+        if not handle or not _is_copied(Value(handle)):
             return _to_int(address)
     results = _new_list(plan.result_count)
     for index in range(plan.result_count if results else 0):
         array = _copy_to_array(plan, words(plan.result_descriptors)[index], Value(words(run.results)[index]))
         if not array:
-            _drop_reference(results)
+            drop_reference(results)
             results = 0
             break
         _set_item(results, index, array)
     if not results:
-        _clear_error()
+        clear_error()
         return _to_int(address)
     close_run(address)
     return results
+
+
+@inlined
+def _is_copied(result: Value) -> bool:
+    return result.dtype == STRING or 0 < result.itemsize * max(result.size, 1) <= LARGEST_COPIED_RESULT
 
 
 @inlined
@@ -128,14 +132,20 @@ def _fits(plan: PlanInfo, feed: FeedInfo, array: ArrayObject) -> bool:
 def _borrow(plan: PlanInfo, context: int, feed: FeedInfo, array: ArrayObject) -> int:
     is_array = array.type == plan.array_type
     rank = array.rank & _INT_MASK if is_array else 0
-    handle = new_descriptor(context, feed.dtype, feed.itemsize, rank, 0)
+    size = 1
+    for axis in range(rank):
+        size *= words(array.dims)[axis]
+    if feed.dtype == STRING:
+        handle = pack_strings(context, array.data, size, rank)
+    else:
+        handle = new_descriptor(context, feed.dtype, feed.itemsize, rank, 0)
     if handle:
         value = Value(handle)
-        value.flags, value.size = BORROWED, 1
-        value.data = array.data if is_array else address_of(array) + _SCALAR_VALUE
+        value.size = size
         for axis in range(rank):
             value.dims[axis] = words(array.dims)[axis]
-            value.size *= value.dims[axis]
+        if feed.dtype != STRING:
+            value.flags, value.data = BORROWED, array.data if is_array else address_of(array) + _SCALAR_VALUE
     return handle
 
 
@@ -143,6 +153,9 @@ def _borrow(plan: PlanInfo, context: int, feed: FeedInfo, array: ArrayObject) ->
 def _copy_to_array(plan: PlanInfo, descriptor: int, value: Value) -> int:
     _new_reference(descriptor)
     array = call_address(plan.new_array, plan.array_type, descriptor, value.rank, address_of(value.dims), 0, 0, 0, 0)
+    if array and value.dtype == STRING and not unpack_strings(value, ArrayObject(array).data):
+        drop_reference(array)
+        return 0
     if array:
         copy_bytes(ArrayObject(array).data, value.data, value.size * value.itemsize)
     return array

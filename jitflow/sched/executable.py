@@ -10,6 +10,7 @@ from concurrent.futures import Future
 
 import numpy as np
 
+from jitflow.dtypes import string
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
@@ -148,9 +149,8 @@ class Executable:
             )
             feed.dtype, feed.itemsize, feed.rank = dtype.code, dtype.itemsize, -1 if shape is None else len(shape)
             feed.dims = tables.keep(-1 if size is None else size for size in shape or ())
-            if dtype.itemsize:
-                feed.descriptor = id(dtype.dtype)
-                feed.scalar_type = id(dtype.dtype.type)
+            feed.descriptor = id(dtype.dtype) if dtype.itemsize or dtype is string else 0
+            feed.scalar_type = id(dtype.dtype.type) if dtype.itemsize else 0
         plan = PlanInfo(address := allocate_zeros(PlanInfo.BYTES))
         plan.root = tables.frame_rows.address()
         plan.first_ready, plan.ready_count = tables.keep(tables.first_ready), len(tables.first_ready)

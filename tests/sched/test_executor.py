@@ -162,3 +162,15 @@ async def test_denormals_count_as_zero_inside_a_run_only(jit):
         tiny = x * 1e-20
     assert list(await run(graph, jit, tiny, {x: [1e-20, 1.0]})) == [0, np.float32(1e-20)]
     assert np.float32(1e-20) * np.float32(1e-20) > 0
+
+
+async def test_strings_of_every_kind_go_in_and_come_back_as_bytes(jit):
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.string)
+    given = [np.array([[b"a\0", b""], [b"\xff" * 300, b"d"]], object), np.array([b"b", "é"], object), "c", []]
+    expected = [[[b"a\0", b""], [b"\xff" * 300, b"d"]], [b"b", "é".encode()], b"c", []]
+    async with jf.Session(graph, jit=jit) as session:
+        echo = session.make_callable(x, [x])
+        assert [(await echo(value)).tolist() for value in given * 2] == expected * 2
+        with pytest.raises(errors.InvalidArgumentError, match="expected str or bytes, got int"):
+            await echo(np.array([b"b", 5], object))
