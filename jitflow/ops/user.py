@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jitflow.convert import to_array
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
@@ -16,6 +18,8 @@ from jitflow.ops.signature import Arg, Signature
 from jitflow.ops.static import Static, compatible, shape_text
 
 INPUT_TYPES, OUTPUT_TYPES = "Tin", "Tout"  # the attrs by which a file tells a user op's dtypes
+
+_NUMPY_TYPES = frozenset([np.ndarray, *np.sctypeDict.values()])
 
 
 class Declaration(NamedTuple):
@@ -39,6 +43,8 @@ class UserOpDef(OpDef):
         self.declared = declared
         self.is_async = True  # a plain function is awaited too, as it runs on a thread
         self.attr_kinds = signature.attr_kinds()
+        is_plain = len(declared.dtypes) == 1 and declared.dtypes[0].itemsize
+        self._usual_result = (declared.dtypes[0].dtype, declared.shapes[0]) if is_plain else None
         self.defaults = {OUTPUT_TYPES: declared.dtypes}
 
     def infer(self, inputs: Sequence[Static], attrs: Attrs) -> list[Static]:
@@ -63,6 +69,8 @@ class UserOpDef(OpDef):
 
     def arrays(self, returned: Any) -> list[Array]:
         """What the function returned, as one array for each output. They are copies, as it may reuse its own."""
+        if type(returned) in _NUMPY_TYPES and (returned.dtype, returned.shape) == self._usual_result:
+            return [np.array(returned, order="C")]
         count = len(self.declared.dtypes)
         if count == 1 and not (self.declared.gives_list and isinstance(returned, list | tuple) and len(returned) == 1):
             return [self._array(returned, 0)]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
 from jitflow.ops.transfers import RUN_PARTITIONS, TRANSFER_OPS
+from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits
 from jitflow.sched.waking import call_on
@@ -31,6 +32,10 @@ def enclosing_runs() -> Iterator[Run]:
     while run:
         yield run
         run = run.parent
+
+
+def _on_task_done(task: asyncio.Task[Any]) -> None:
+    next(enclosing_runs())._forget_task(task)
 
 
 class Run:
@@ -56,6 +61,7 @@ class Run:
         self.loop = asyncio.get_running_loop()
         self.context = contextvars.copy_context()  # each kernel's task gets a copy
         self.parent = _CURRENT.get()
+        self.context.run(_CURRENT.set, self)
         self._runner, self._timeout = runner, timeout
         self._tasks: dict[asyncio.Task[Any], Request | None] = {}
         if timeout is not None:
@@ -78,13 +84,19 @@ class Run:
             self._stepper.close()
             self._stepper = None
         self._failure = self.parent = None
-        self.context = _NO_CONTEXT  # which may lead back to the run
+        self.context = _NO_CONTEXT  # its own leads back to the run
         self._runner.dismiss(self)
 
     async def wait_until(self, condition: Callable[[], bool], what: str) -> None:
         """Before the run has begun. Whoever makes the condition hold calls `wake`."""
         self._waiting_for = what
-        await self._until(lambda: self._is_settled() if self._is_ending else condition())
+        while not (self._is_settled() if self._is_ending else condition()):
+            self._wakeup = self.loop.create_future()
+            try:
+                await self._wakeup
+            except asyncio.CancelledError as cancellation:
+                self._cancel(cancellation)
+        self._raise_if_failed()
 
     async def wait_for(self, future: Future[T], what: str) -> T:
         """Await work that the run needs first, and that goes on whatever becomes of the run."""
@@ -106,9 +118,25 @@ class Run:
         if not self._is_ending:
             self._step()
 
-    async def results(self) -> list[Any]:
-        await self._until(self._is_settled)
-        return self._stepper.results()
+    async def results(self, stepper: Stepper | None = None) -> list[Any]:
+        """Given the stepper, it first begins the run. It releases the run in the end."""
+        try:
+            if stepper:
+                self.begin(stepper)
+            has_waited = False
+            while not self._is_settled():
+                self._wakeup, has_waited = self.loop.create_future(), True
+                try:
+                    await self._wakeup
+                except asyncio.CancelledError as cancellation:
+                    self._cancel(cancellation)
+            self._raise_if_failed()
+            results = self._stepper.results()
+        finally:
+            self.release()
+        if not has_waited and monotonic() > Pacing.next_yield:
+            await let_others_run()
+        return results
 
     def wake(self) -> None:
         if self._wakeup and not self._wakeup.done():
@@ -148,22 +176,18 @@ class Run:
     def _is_settled(self) -> bool:
         return self._is_ending and not self._is_on_worker and not self._tasks
 
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        """A cancellation ends the run, but is passed on only once the condition holds."""
-        while not condition():
-            self._wakeup = self.loop.create_future()
-            try:
-                await self._wakeup
-            except GeneratorExit:
-                raise
-            except BaseException as cancellation:
-                self.end(None)
-                self._failure, self._waits_at_deadline = cancellation, None
+    def _cancel(self, cancellation: asyncio.CancelledError) -> None:
+        """It ends the run at once, but is passed on only when that has settled."""
+        self.end(None)
+        self._failure, self._waits_at_deadline = cancellation, None
+
+    def _raise_if_failed(self) -> None:
         if self._waits_at_deadline is not None:
             state = "\n".join(self._partitions_at_deadline) or self._describe(self._waits_at_deadline, in_full=False)
             node = next((request.kernel.node.name for request in self._waits_at_deadline), None)
             raise errors.DeadlineExceededError(f"the run did not finish in {self._timeout:g} s:\n{state}", node)
         if self._failure:
+            self._runner.explain(self._failure)
             raise self._failure
 
     def _time_out(self) -> None:
@@ -186,7 +210,7 @@ class Run:
     def _step(self) -> None:
         weight = self._stepper.executable.weight
         try:
-            if weight.must_leave_loop():
+            if Pacing.is_crowded and weight.must_leave_loop():
                 self._go_on(Outcome.BUSY)
                 return
             started = monotonic()
@@ -198,7 +222,7 @@ class Run:
 
     def _go_on(self, outcome: Outcome) -> None:
         if self._stepper.to_start:
-            self._start_kernels()
+            self._start_kernels(self._stepper.take_to_start())
         if outcome is Outcome.FINISHED:
             self.end(None)
         elif outcome is Outcome.BUSY and not self._is_halted:
@@ -208,18 +232,16 @@ class Run:
             except errors.ResourceExhaustedError as error:
                 self.end(error)
 
-    def _start_kernels(self) -> None:
-        while not self._is_ending and self._stepper.to_start:
-            request, inputs = self._stepper.to_start.pop(0)
-            self._spawn(self._run_kernel(request, inputs), request)
+    def _start_kernels(self, requests: Sequence[Request]) -> None:
+        for request in () if self._is_ending else requests:
+            self._spawn(self._run_kernel(request), request)
 
     def _spawn(self, work: Coroutine[Any, Any, object], request: Request | None) -> asyncio.Task[Any]:
         context = self.context.copy()
-        context.run(_CURRENT.set, self)
         # Not through the loop's task factory: an eager task would re-enter the driver.
         task = asyncio.Task(work, loop=self.loop, context=context)
         self._tasks[task] = request
-        task.add_done_callback(self._forget_task, context=context)
+        task.add_done_callback(_on_task_done, context=context)
         return task
 
     def _forget_task(self, task: asyncio.Task[None]) -> None:
@@ -233,20 +255,22 @@ class Run:
         else:
             self.wake()
 
-    async def _run_kernel(self, request: Request, inputs: list[Any]) -> None:
+    async def _run_kernel(self, request: Request) -> None:
+        kernel = request.kernel
         try:
-            results = await request.kernel.evaluate_async(inputs, self._runner.blocking)
+            call, request.values = kernel.start(request.values, self._runner.blocking), None
+            results = kernel.results_of(await call)
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:
             if not self._is_ending:
-                self.end(request.kernel.locate(error, self._stepper.where(request)))
+                self.end(kernel.async_failure(error, self._stepper.where(request)))
             return
         if self._is_ending:
             return
         # Forgotten here and now, which saves a turn of the loop.
         task: Any = asyncio.current_task(self.loop)
-        task.remove_done_callback(self._forget_task)
+        task.remove_done_callback(_on_task_done)
         del self._tasks[task]
         self._stepper.answer(request, results, interrupt=self._is_on_worker)
         if not self._is_on_worker:
@@ -264,7 +288,7 @@ class Run:
                 outcome = error
             self._seconds_on_worker += monotonic() - started
             if outcome is Outcome.BUSY and self._stepper.to_start:
-                call_on(self.loop, self._start_kernels)
+                call_on(self.loop, self._start_kernels, self._stepper.take_to_start())
             if outcome is Outcome.BUSY and workers.has_queue:
                 workers.submit(self._work, self._seconds_on_worker)
                 return

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from jitflow import errors
 from jitflow.graph.node import Node
-from jitflow.native.arrays import Held, from_python, to_python
-from jitflow.native.language import Words
+from jitflow.native.arrays import Held, to_python
+from jitflow.native.primitives import words
 from jitflow.native.values import Value, retain
 from jitflow.ops.environment import Environment
 from jitflow.ops.state.layout import is_reference
 from jitflow.ops.variables import uninitialised_error
+from jitflow.sched.exchange import copy_in, copy_out
 from jitflow.sched.tables import deref_slots
 from jitflow.sched.workers import Workers
 
@@ -38,6 +39,9 @@ class NumpyKernel:
         self._flatten = node.definition.flatten
         self._held_inputs = node.ports.held_inputs
         self._derefs = deref_slots(node)
+        is_plain = all(dtype.itemsize for dtype in node.input_types) and not any(port.is_ref for port in node.inputs)
+        self._plain_dtypes = [each.dtype for each in node.input_types] if is_plain and not self._held_inputs else None
+        self._output_types = node.output_types
 
     def _bind(self, definition: Any, env: Environment) -> Callable[[Sequence[Any]], Any]:
         return definition.bind(self.node.attrs, env)
@@ -52,7 +56,7 @@ class NumpyKernel:
             failure = self.blame(error)
         raise failure
 
-    def run(self, context: int, handles: Sequence[int], outputs: Words) -> None:
+    def run(self, context: int, handles: Sequence[int], outputs: int) -> None:
         """Raises an error that names the node."""
         try:
             self._store(context, self._flatten(self._function(self._inputs(handles))), outputs)
@@ -62,29 +66,39 @@ class NumpyKernel:
         # Raised out here so that it has no way back to the kernel's frames, whose arrays show memory about to be freed.
         raise failure
 
-    def copied_inputs(self, handles: Sequence[int]) -> list[Any]:
-        """For an async kernel, which may keep them."""
+    def copied_inputs(self, address: int) -> list[Any]:
+        """For an async kernel, which may keep them. Their handles are at `address`."""
         try:
-            return [x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(handles)]
+            if self._plain_dtypes is not None:
+                return copy_out(address, self._plain_dtypes)
+            return [x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(self.handles_at(address))]
         except Exception as error:
             failure = self.blame(error)
         raise failure
 
-    async def evaluate_async(self, inputs: Sequence[Any], threads: Workers) -> list[Any]:
-        """`threads` are for a kernel that blocks."""
-        try:
-            return self._flatten(await self._function(inputs))
-        except Exception as error:
-            raise self.blame(error) from None
+    def handles_at(self, address: int) -> list[int]:
+        handles: Any = words(address)
+        return handles[: len(self.node.inputs)]
 
-    def locate(self, error: BaseException, where: str) -> BaseException:
+    def start(self, inputs: Sequence[Any], threads: Workers) -> Awaitable[Any]:
+        """Of an async kernel. `threads` are for one that blocks."""
+        return self._function(inputs)
+
+    def results_of(self, returned: Any) -> list[Any]:
+        return self._flatten(returned)
+
+    def async_failure(self, error: BaseException, where: str) -> BaseException:
+        """What the caller gets for an error of `start`, of awaiting that, or of `results_of`."""
+        return self.locate(self.blame(error), where) if isinstance(error, Exception) else error
+
+    def locate(self, error: errors.OpError, where: str) -> errors.OpError:
         """The kernel's error, with the loop iterations in which it failed."""
-        if where and isinstance(error, errors.OpError):
+        if where:
             error.message = f"{error.message} ({where})"
             error.args = (error.message,)
         return error
 
-    def store(self, context: int, results: Sequence[Any], outputs: Words) -> None:
+    def store(self, context: int, results: Sequence[Any], outputs: int) -> None:
         try:
             self._store(context, results, outputs)
         except Exception as error:
@@ -112,6 +126,9 @@ class NumpyKernel:
         held = self._held_inputs
         return [Held(retain(h)) if slot in held else to_python(h) for slot, h in enumerate(handles)]
 
-    def _store(self, context: int, results: Sequence[Any], outputs: Words) -> None:
-        for index, (result, dtype) in enumerate(zip(results, self.node.output_types, strict=True)):
-            outputs[index] = from_python(context, result, dtype)
+    def _store(self, context: int, results: Sequence[Any], outputs: int) -> None:
+        if len(results) != len(self._output_types):
+            raise ValueError(f"it gave {len(results)} results in place of {len(self._output_types)}")
+        slots = words(outputs)
+        for index, dtype in enumerate(self._output_types):
+            slots[index] = copy_in(context, results[index], dtype)

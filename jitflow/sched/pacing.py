@@ -12,6 +12,7 @@ from time import monotonic
 _SECONDS_BETWEEN_YIELDS = 0.002
 _HEAVY_SECONDS = 0.0002  # for less than this, a hop to a worker costs the loop as much as the work does
 _HEAVY_IN_A_ROW = 2  # one may be the garbage collector's doing
+_MOST_HEAVY_STEPS = 10
 
 
 class Pacing:
@@ -41,16 +42,21 @@ class Weight:
     """Whether one plan's steps on the event loop have lately been long."""
 
     def __init__(self) -> None:
-        self._heavy_steps = 0
+        self._heavy_steps = 0  # in a row
+        self._trusted_for = 0  # steps; then one is timed again, as the machine may only have been busy
 
     def must_leave_loop(self) -> bool:
-        return Pacing.is_crowded and self._heavy_steps >= _HEAVY_IN_A_ROW
+        """For a crowded turn."""
+        self._trusted_for -= 1
+        return self._trusted_for > 0
 
     def note_step(self, seconds: float) -> None:
         if seconds < _HEAVY_SECONDS:
-            self._heavy_steps = 0
+            self._heavy_steps = self._trusted_for = 0
             return
         self._heavy_steps += 1
-        Pacing.heavy_seconds += seconds
-        Pacing.is_crowded |= Pacing.heavy_seconds > _SECONDS_BETWEEN_YIELDS
-        asyncio.get_running_loop().call_soon(_end_turn)
+        if self._heavy_steps >= _HEAVY_IN_A_ROW:
+            self._trusted_for = min(self._heavy_steps, _MOST_HEAVY_STEPS) ** 3
+            Pacing.heavy_seconds += seconds
+            Pacing.is_crowded |= Pacing.heavy_seconds > _SECONDS_BETWEEN_YIELDS
+            asyncio.get_running_loop().call_soon(_end_turn)

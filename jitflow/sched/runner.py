@@ -36,6 +36,7 @@ class Runner:
         self.is_closed = False  # to new runs
         self.has_ended = False  # and those in flight have ended too
         self.closing_watchers: weakref.WeakSet[ClosingWatcher] = weakref.WeakSet()
+        self.explain: Callable[[BaseException], None] = lambda _: None  # may add to a run's error
         self._is_aborting = False
         self._runs: dict[Run, None] = {}
         self._inherited: list[Run] = []

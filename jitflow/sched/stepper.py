@@ -18,8 +18,8 @@ from jitflow.dtypes import Array
 from jitflow.native.arrays import Held, borrow, from_python, take_array
 from jitflow.native.calls import Call, Context
 from jitflow.native.events import record_event
-from jitflow.native.language import Words
-from jitflow.native.primitives import address_of, words
+from jitflow.native.primitives import words
+from jitflow.native.storage import allocate_zeros
 from jitflow.native.values import Value, retain
 from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.state.holding import lasting_copy
@@ -39,6 +39,8 @@ SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", defaul
 _SLICE_ON_WORKER = 20_000_000
 _ONLOOKER_SECONDS = 0.0005
 _SHUFFLE_MODULUS = 2147483647
+_SLOTS = Activation.LAYOUT["slots"].offset
+_NO_RUN = RunState(allocate_zeros(RunState.BYTES))  # takes the flags that other threads set too late
 
 
 class Outcome(Enum):
@@ -53,8 +55,8 @@ class Request:
 
     activation: int
     kernel: NumpyKernel
-    inputs: list[int]
-    outputs: Words
+    outputs: int  # the address for their handles
+    values: Any  # the inputs' handles. For an async kernel, copies of the inputs until it starts, and then its results.
     made: int = 0  # when, if the run is traced
 
 
@@ -68,14 +70,13 @@ class Stepper:
     def __init__(self, executable: Executable, feeds: Sequence[Any], address: int = 0) -> None:
         """Given an `address`, it goes on with a run that the quick way in began."""
         self.executable = executable
-        # Lists, as a deque takes some 600 bytes even when it is empty, and runs may be many.
-        self.to_start: list[tuple[Request, list[Any]]] = []  # async kernels with their inputs, for the driver
-        self._answers: list[tuple[Request, list[Any]]] = []
-        self._requests: list[Request] = []
+        # These become lists when needed: with many runs in flight, every object adds to the garbage collector's work.
+        self.to_start: Any = ()  # async kernels, for the driver
+        self._answers: Any = ()
+        self._requests: Any = ()
         self._awaited = 0
         self._feeds = feeds  # the run borrows their memory
         self._stepping = threading.Lock()
-        self._flagging = threading.RLock()  # keeps the run open while another thread sets one of its flags
         self._address = address or executable.engine.open_run(executable.address)
         if not self._address:
             raise errors.ResourceExhaustedError("there is not enough memory to start a run")
@@ -98,20 +99,23 @@ class Stepper:
     def has_answers(self) -> bool:
         return bool(self._answers)
 
+    def take_to_start(self) -> Sequence[Request]:
+        """On the thread that has the stepper."""
+        requests, self.to_start = self.to_start, ()
+        return requests
+
     def answer(self, request: Request, results: list[Any], *, interrupt: bool) -> None:
-        """`interrupt` has another thread that is stepping the run take the answer soon."""
-        self._answers.append((request, results))
+        """On the event loop. `interrupt` has another thread that is stepping the run take the answer soon."""
+        request.values = results
+        if self._answers == ():
+            self._answers = []
+        self._answers.append(request)
         if interrupt:
-            self._set_flag(self._run.attention)
+            self._run._attention = 1
 
     def stop(self) -> None:
-        """From any thread."""
-        self._set_flag(self._run.stop)
-
-    def _set_flag(self, flag: int) -> None:
-        with self._flagging:
-            if self._address:
-                words(flag)[0] = 1
+        """From any thread. No other thread can get in halfway through this store, and so close the run."""
+        self._run._stop = 1
 
     def step(self, *, on_loop: bool) -> Outcome:
         """Work for one slice of time at most, and on the event loop start nothing that may be long."""
@@ -136,8 +140,11 @@ class Stepper:
         run = self._run
         run._attention = 0
         while self._answers:
-            request, results = self._answers.pop(0)
-            self._located(request, request.kernel.store, run.context, results, request.outputs)
+            request = self._answers.pop(0)
+            try:
+                request.kernel.store(run.context, request.values, request.outputs)
+            except errors.OpError as error:
+                raise request.kernel.locate(error, self.where(request)) from None
             self._awaited -= 1
             if self._recording:
                 self._record(request, request.made)
@@ -172,25 +179,27 @@ class Stepper:
         address, run.first_request = run.first_request, 0
         while address:
             activation = Activation(address)
-            request = self._request_of(address, activation)
-            if request.kernel.is_async:
-                self.to_start.append((request, self._located(request, request.kernel.copied_inputs, request.inputs)))
+            if activation.request == layout.ANSWERED_BY_DRIVER:
+                index, inputs, outputs = NodeInfo(activation.node).index, address + _SLOTS, Value(activation.state).data
+            else:
+                call = Call(activation.request)
+                index, inputs, outputs = call.node, call.inputs, call.outputs
+            kernel = self.executable.numpy_kernel(index)
+            request = Request(address, kernel, outputs, None)
+            if kernel.is_async:
+                try:
+                    request.values = kernel.copied_inputs(inputs)
+                except errors.OpError as error:
+                    raise kernel.locate(error, self.where(request)) from None
                 self._awaited += 1
                 request.made = time.monotonic_ns() if self._recording else 0
+                self.to_start = self.to_start or []
+                self.to_start.append(request)
             else:
+                request.values = kernel.handles_at(inputs)
+                self._requests = self._requests or []
                 self._requests.append(request)
             address = activation.next
-
-    def _request_of(self, address: int, activation: Activation) -> Request:
-        if activation.request == layout.ANSWERED_BY_DRIVER:
-            node = NodeInfo(activation.node)
-            index, count = node.index, node.input_count
-            inputs, outputs = address_of(activation.slots), Value(activation.state).data
-        else:
-            call = Call(activation.request)
-            index, count, inputs, outputs = call.node, call.input_count, call.inputs, call.outputs
-        handles: Any = words(inputs)
-        return Request(address, self.executable.numpy_kernel(index), handles[:count], words(outputs))
 
     def _serve_requests(self, deadline: int, on_loop: bool) -> bool:
         """False if some are left for a worker."""
@@ -198,10 +207,13 @@ class Stepper:
         with kernel_arithmetic():
             while self._requests:
                 request = self._requests[0]
-                if now > deadline or run._stop or (on_loop and request.kernel.may_be_long(request.inputs)):
+                if now > deadline or run._stop or (on_loop and request.kernel.may_be_long(request.values)):
                     return False
                 del self._requests[0]
-                self._located(request, request.kernel.run, run.context, request.inputs, request.outputs)
+                try:
+                    request.kernel.run(run.context, request.values, request.outputs)
+                except errors.OpError as error:
+                    raise request.kernel.locate(error, self.where(request)) from None
                 if self._recording:
                     self._record(request, now)
                 push_ready(run, request.activation)
@@ -219,27 +231,21 @@ class Stepper:
         if recording:
             recording.finish()
 
-    def _located(self, request: Request, function: Any, *args: Any) -> Any:
-        try:
-            return function(*args)
-        except errors.OpError as error:
-            request.kernel.locate(error, self.where(request))
-            raise
-
     def where(self, request: Request) -> str:
         """The loop iterations in which a request was made."""
         return position_text(position_of_request(self.executable.tables, request.activation))
 
     def results(self) -> list[Any]:
         """Of a finished run."""
-        with self._stepping, self._flagging:
+        with self._stepping:
             self._end_recording()
+            self._run = _NO_RUN
             taken = self.executable.engine.take_results(self._address)
             if type(taken) is list:
                 self._address = 0
                 return taken
         results: list[Any] = []
-        handles = words(self._run.results)
+        handles = words(RunState(self._address).results)
         for index, node in enumerate(self.executable.fetches):
             name = node.attrs["_tensor"]
             if not handles[index]:
@@ -255,7 +261,7 @@ class Stepper:
         """From any thread. `waits` says what each async kernel is waiting for."""
         self._onlookers += 1
         try:
-            self._set_flag(self._run.attention)
+            self._run._attention = 1
             if not self._stepping.acquire(timeout=4 * _SLICE_ON_WORKER / 1e9):
                 return "a long kernel is running"
         finally:
@@ -271,8 +277,8 @@ class Stepper:
 
     def close(self) -> None:
         if self._address:
-            with self._stepping, self._flagging:
-                address, self._address = self._address, 0
+            with self._stepping:
+                address, self._address, self._run = self._address, 0, _NO_RUN
                 if address:
                     self._end_recording()
                     self.executable.engine.close_run(address)

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import contextvars
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -32,23 +32,28 @@ class UserKernel(NumpyKernel):
         self._is_coroutine = any(map(asyncio.iscoroutinefunction, (function, type(function).__call__)))
         most = definition.declared.max_concurrency
         self._limit = env.resources.get_or_create(definition, lambda: Limit(most)) if most else None
+        self._is_direct = self._is_coroutine and not most
         return lambda inputs: function(*inputs, **keywords)
 
-    async def evaluate_async(self, inputs: Sequence[Any], threads: Workers) -> list[Any]:
+    def start(self, inputs: Sequence[Any], threads: Workers) -> Awaitable[Any]:
+        return self._function(inputs) if self._is_direct else self._call_with_care(inputs, threads)
+
+    def results_of(self, returned: Any) -> list[Any]:
+        return self._arrays(returned) if self._is_direct else returned
+
+    async def _call_with_care(self, inputs: Sequence[Any], threads: Workers) -> list[Any]:
         permit = await self._limit.acquire() if self._limit else None
         try:
-            if self._is_coroutine:
-                return self._arrays(await self._function(inputs))
-            result = await self._on_thread(inputs, threads)
+            result = self._function(inputs) if self._is_coroutine else await self._on_thread(inputs, threads)
             return result if isinstance(result, list) else self._arrays(await result)
         finally:
             if permit:
                 permit.release()
 
-    def locate(self, error: BaseException, where: str) -> BaseException:
+    def async_failure(self, error: BaseException, where: str) -> BaseException:
         """What the op raised reaches the caller as itself, with the facts in notes."""
         if isinstance(error, _BadResult):
-            return super().locate(self.node.error(error.message), where)
+            return self.locate(self.node.error(error.message), where)
         blame = self.node.error(f"raised this {where}".rstrip())
         for note in (blame.message, *getattr(blame, "__notes__", ())):
             if note not in getattr(error, "__notes__", ()):

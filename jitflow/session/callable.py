@@ -55,13 +55,13 @@ class GraphCallable:
         if type(results) is not list:
             results = self._go_on(values, Stepper(executable, values, results) if results else None)
             if type(results) is not list:
-                results = await results
+                return self._arrange(await results)
         if monotonic() > Pacing.next_yield:
             await let_others_run()
         return self._arrange(results)
 
     def _go_on(self, values: Sequence[Any], stepper: Stepper | None) -> Any:
-        """The results, or a coroutine that gives them."""
+        """The results, or an awaitable that gives them."""
         return self._traced(values) if self._trace else self._start(values, stepper)
 
     async def _traced(self, values: Sequence[Any]) -> list[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from time import monotonic
 from typing import Any
 
@@ -15,7 +15,7 @@ from jitflow.graph.node import Node
 from jitflow.ops.static import compatible, shape_text
 from jitflow.sched.driver import Run
 from jitflow.sched.executable import Executable
-from jitflow.sched.pacing import Pacing
+from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.recording import RECORDER
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
 from jitflow.session.partitions import Task, partitions_of
@@ -53,24 +53,22 @@ def begin_converted(plan: Plan, values: Sequence[Any], *, on_loop: bool = True) 
     return begin(executable, arrays, on_loop=on_loop) if isinstance(executable, Executable) else None
 
 
-async def finish(
+def finish(
     planner: Planner, run: Run, planned: Planned, values: Sequence[Any], begun: Stepper | None = None
-) -> list[Any]:
+) -> Awaitable[list[Any]]:
     """Whatever the quick way in left to do. It releases the run."""
-    try:
-        if begun is None:
-            executable, arrays = await prepare(planner, run, planned, values)
-            started = begin(executable, arrays)
-            if isinstance(started, list):
-                return started
-            begun = started or Stepper(executable, arrays)
-        run.begin(begun)
-        return await run.results()
-    except errors.FailedPreconditionError as error:
-        planner.initialiser.explain(error)
-        raise
-    finally:
-        run.release()
+    return run.results(begun) if begun else _run_from_start(planner, run, planned, values)
+
+
+async def _run_from_start(planner: Planner, run: Run, planned: Planned, values: Sequence[Any]) -> list[Any]:
+    with run:
+        executable, arrays = await prepare(planner, run, planned, values)
+        begun = begin(executable, arrays)
+        if not isinstance(begun, list):
+            return await run.results(begun or Stepper(executable, arrays))
+    if monotonic() > Pacing.next_yield:
+        await let_others_run()
+    return begun
 
 
 async def prepare(

@@ -100,7 +100,7 @@ class Session:
         planned, arrange, values, results = self._begin(fetches, feed_dict, targets, may_block=False)
         if not isinstance(results, list):
             results = await execution.finish(self._planner, self._runner.admit(timeout), planned, values, results)
-        if monotonic() > Pacing.next_yield:
+        elif monotonic() > Pacing.next_yield:
             await let_others_run()
         return arrange(results)
 

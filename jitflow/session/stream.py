@@ -108,7 +108,6 @@ class Stream:
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:
-            self._planner.initialiser.explain(error)
             self._failure = error
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:

@@ -25,6 +25,7 @@ from jitflow.sched.executable import Executable, is_variable
 from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.stepper import Stepper
+from jitflow.sched.workers import weakly
 from jitflow.session.partitions import Task, on_devices
 from jitflow.session.plan import Tiering
 
@@ -46,6 +47,7 @@ class Initialiser:
         self._lock = threading.Lock()
         self.after_fork()
         survive_forks(self)
+        self._runner.explain = weakly(self._explain)
 
     def after_fork(self) -> None:
         self._job: Future[None] | None = None
@@ -79,11 +81,11 @@ class Initialiser:
                 job.set_result(None)
         return True
 
-    def explain(self, error: BaseException) -> None:
+    def _explain(self, error: BaseException) -> None:
         """Add the reason to the error of a run that found a variable without a value."""
         if isinstance(error, errors.FailedPreconditionError):
             for variable, failure in list(self._failures.items()):
-                if f"'{variable}'" in error.message:
+                if f"'{variable}'" in error.message and not error.__cause__:
                     reason = failure if isinstance(failure, errors.OpError) else type(failure).__name__
                     error.message = f"{error.message}. Its initialiser failed: {reason}"
                     error.args, error.__cause__ = (error.message,), failure

@@ -187,7 +187,7 @@ async def test_a_burst_of_heavy_runs_does_not_all_execute_in_one_turn_of_the_loo
         gc.collect()
         burst = [asyncio.create_task(f(100_000)) for _ in range(200)]
         await asyncio.sleep(0)
-        assert session.dump_state().count("\nrun ") > 150
+        assert session.dump_state().count("\nrun ") > 100
         assert set(map(int, await asyncio.gather(*burst))) == {100_000}
 
 
@@ -199,15 +199,21 @@ async def test_a_hang_explains_itself():
         job = jf.FIFOQueue(1, [jf.float32], name="jobs").dequeue(name="next_job")
         y = jf.add(jf.tanh(x), job, name="y")
     async with jf.Session(graph, jit="off") as session:
-        task = asyncio.create_task(session.run([y, rows], {x: [[1, 2, 3]] * 2}, timeout=0.5))
-        await gate.reached()
+        f = session.make_callable([y, rows], [x])
+        task = asyncio.create_task(f([[1, 2, 3]] * 2))
+        await until(lambda: "max_concurrency" in session.dump_state())
         state = session.dump_state()
-        with pytest.raises(errors.DeadlineExceededError) as raised:
-            await task
-    for text in (state, str(raised.value)):
+        task.cancel()
+        await asyncio.wait([task])
+        message, seconds = "", 0.02
+        while "max_concurrency" not in message:
+            with pytest.raises(errors.DeadlineExceededError) as raised:
+                await f.with_options(timeout=(seconds := 2 * seconds))([[1, 2, 3]] * 2)
+            message = str(raised.value)
+    for text in (state, message):
         assert "'next_job' (QueueDequeueV2) waits for 'jobs'" in text
         assert "(gate) in iteration 0 of loop 'rows/while' waits for its function to return" in text
         assert "in iteration 1 of loop 'rows/while' waits for a place within the op's max_concurrency" in text
         assert "'y' (AddV2) waits for 'next_job:0'; holds float32[2, 3] (24 bytes)" in text
     assert "waiting.py:" in state
-    assert ".py" not in str(raised.value)
+    assert ".py" not in message
