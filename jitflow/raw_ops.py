@@ -6,19 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from jitflow.build.core import apply_op, constant_array, shape_attr
-from jitflow.dtypes import as_dtype
+import numpy as np
+
+from jitflow.build.attrs import typed_attrs
+from jitflow.build.core import apply_op, constant_array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.definition import OpDef
 from jitflow.ops.registry import all_ops
-
-_ATTR_MAKERS: dict[str, Callable[[Any], Any]] = {
-    "int": int,
-    "float": float,
-    "DType": as_dtype,
-    "ShapeAttr": shape_attr,
-    "Array": partial(constant_array, dtype=None),
-}
 
 
 def __dir__() -> list[str]:
@@ -43,7 +37,7 @@ def _build(definition: OpDef, /, name: str | None = None, **arguments: Any) -> A
         value = arguments.pop(arg.name)
         inputs += value if arg.is_list else [value]
         attrs |= {arg.count_attr: len(value)} if arg.count_attr else {}
-    attrs |= {key: _attr(value, definition.attr_kinds[key]) for key, value in arguments.items() if value is not None}
+    attrs |= typed_attrs(definition, {key: _own(value) for key, value in arguments.items() if value is not None})
     node = apply_op(definition.name, inputs, attrs, name)
     tensors = iter(node.outputs)
     results = [
@@ -52,7 +46,6 @@ def _build(definition: OpDef, /, name: str | None = None, **arguments: Any) -> A
     return tuple(results) if len(results) > 1 else results[0] if results else node
 
 
-def _attr(value: Any, kind: str) -> Any:
-    if kind.startswith("tuple["):
-        return tuple(_attr(item, kind.removeprefix("tuple[").removesuffix(", ...]")) for item in value)
-    return _ATTR_MAKERS[kind](value) if kind in _ATTR_MAKERS else value
+def _own(value: Any) -> Any:
+    """A later change to the user's array must not reach the graph."""
+    return constant_array(value, None) if isinstance(value, np.ndarray) else value

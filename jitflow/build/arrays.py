@@ -41,6 +41,8 @@ def size(input: TensorLike, out_type: Any = dtypes.int32, name: str | None = Non
 
 def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     """`x`, with `shape` added to its static shape and checked in each run."""
+    if shape is None:  # TensorFlow refuses an EnsureShape of unknown rank
+        return identity(x, name)
     return call("EnsureShape", x, shape=shape_attr(shape), name=name)
 
 

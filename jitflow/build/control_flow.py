@@ -9,6 +9,7 @@ from typing import Any
 
 from jitflow import dtypes
 from jitflow.build import nest
+from jitflow.build.arrays import ensure_shape
 from jitflow.build.context import CURRENT, changed
 from jitflow.build.core import (
     Symbol,
@@ -172,7 +173,7 @@ class _LoopVariables:
         for port, shape in zip(ports, self._shapes, strict=True):
             tensor = self._graph.output(*port)
             if static_shape(tensor) != shape.dims and not isinstance(self._leaves[len(stated)], TensorArray):
-                tensor = call("PlaceholderWithDefault", call("EnsureShape", tensor, shape=shape), shape=shape)
+                tensor = call("PlaceholderWithDefault", ensure_shape(tensor, shape.dims), shape=shape)
             stated.append(tensor.port)
         return stated
 

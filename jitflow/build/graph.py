@@ -7,17 +7,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
+from jitflow.build.attrs import typed_attrs
 from jitflow.build.context import enter_graph, leave_graph
 from jitflow.build.precedents import Precedents
-from jitflow.build.shapes import Provisional
+from jitflow.build.shapes import Provisional, forget_shapes
 from jitflow.build.tensor import Tensor
 from jitflow.build.variables import Variable
+from jitflow.errors import InvalidArgumentError
 from jitflow.graph.functions import Library
-from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.graph import DataflowGraph, split_tensor_name
 from jitflow.graph.importer import import_nodes
 from jitflow.graph.node import Edge, Node, Port
 from jitflow.graph.scopes import Scope
 from jitflow.ops.attrs import Attrs
+
+NodeLike = Node | Tensor | str  # a node, one of its outputs, or the name of either
 
 
 class Graph(DataflowGraph):
@@ -47,6 +51,15 @@ class Graph(DataflowGraph):
         """The resource variables, imported ones included, in the order in which they were added."""
         return [Variable.of_node(node) for node in self.nodes if node.op == "VarHandleOp"]
 
+    def __getitem__(self, name: str) -> Any:
+        """The node `"a"`, or its output `"a:0"`. What is imported into a loop or a branch runs once it is looked up."""
+        found = super().__getitem__(name)
+        node = found if isinstance(found, Node) else found.node
+        if home := self.outermost.home(node):
+            with self.lock:
+                home.record_imported_effects(node)
+        return found
+
     def output(self, node: Node, slot: int) -> Tensor:
         tensor = self._tensors.get((node, slot))
         if tensor is None:
@@ -72,11 +85,49 @@ class Graph(DataflowGraph):
         device: str = "",
     ) -> Node:
         """Add a node as it is, with no scope applied. `op` is an op type, or a NodeDef that says all the rest."""
-        if isinstance(op, str):
-            return super().add_node(op, inputs, attrs, name=name, control_inputs=control_inputs, device=device)
-        from jitflow.formats.nodes import decode_node
+        if not isinstance(op, str):
+            from jitflow.formats.nodes import decode_node
 
-        return import_nodes(self, [decode_node(op)], Library())[0]
+            return import_nodes(self, [decode_node(op)], Library())[0]
+        ports = inputs and [value if type(value) is Port else self._as_port(value) for value in inputs]
+        controls = [self._as_node(value) for value in control_inputs]
+        if attrs and (definition := self.find_op(op)):
+            attrs = typed_attrs(definition, attrs)
+        return super().add_node(op, ports, attrs, name=name, control_inputs=controls, device=device)
+
+    def copy_node(self, node: NodeLike, name: str | None = None) -> Node:
+        return super().copy_node(self._as_node(node), name)
+
+    def add_edge(self, src: NodeLike, src_output: int, dst: NodeLike, dst_input: int) -> Edge:
+        edge = super().add_edge(self._as_node(src), src_output, self._as_node(dst), dst_input)
+        if edge.dst.statics is not None:
+            forget_shapes(edge.dst)
+        return edge
+
+    def add_control_edge(self, src: NodeLike, dst: NodeLike) -> Edge:
+        return super().add_control_edge(self._as_node(src), self._as_node(dst))
+
+    def set_input(self, node: Node, slot: int, port: Port) -> None:
+        """Unlike `add_edge`, it keeps the static shapes, so `port` must be like what it replaces."""
+        statics, node.statics = node.statics, None
+        try:
+            super().set_input(node, slot, port)
+        finally:
+            node.statics = statics
+
+    def _as_node(self, value: NodeLike) -> Node:
+        if isinstance(value, Node):
+            return value
+        return self.node(split_tensor_name(value)[0]) if isinstance(value, str) else self._as_port(value).node
+
+    def _as_port(self, value: Any) -> Port:
+        if isinstance(value, str):
+            return self.port(value)
+        if isinstance(value, Node):
+            return Port(value, 0)
+        if not isinstance(value, Tensor | Port):
+            raise InvalidArgumentError(f"expected a tensor, a node or the name of one, got {value!r:.60}")
+        return Port(value.node, value.slot)
 
     def detached_twin(self, node: Node) -> Node:
         """A node outside the graph that keeps `node`'s attrs and static shapes as they are now."""
@@ -101,7 +152,8 @@ class Graph(DataflowGraph):
     def __deepcopy__(self, _: object) -> Self:
         return self.copy()
 
-    def remove_node(self, node: Node) -> None:
+    def remove_node(self, node: NodeLike) -> None:
+        node = self._as_node(node)
         super().remove_node(node)
         self.variable_objects.pop(node, None)
         for slot in range(len(node.output_types)):

@@ -24,7 +24,9 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.graph.graph import split_tensor_name
 from jitflow.graph.node import CONTROL_SLOT, Edge, Node, NodeClass
 from jitflow.graph.order import ancestors
+from jitflow.ops.signature import Ports
 from jitflow.ops.static import compatible, shape_text
+from jitflow.ops.user import INPUT_TYPES, OUTPUT_TYPES, stated_dtypes
 
 
 @composite
@@ -59,6 +61,9 @@ def import_graph_def(
         for key, value in mapped.items():
             if isinstance(value, Tensor):
                 _check_stands_for(graph.output(*graph.port(prefix + key)), value)
+        for node in nodes:
+            if node.definition is None:
+                _take_stated_dtypes(node)
         apply_scopes(graph, nodes)
         return None if return_elements is None else [graph[prefix + renamed(name, names)] for name in return_elements]
     except BaseException:
@@ -70,6 +75,15 @@ def _placeholder_dtypes(graph_def: Any) -> dict[str, Any]:
     from jitflow.formats.nodes import decode_node
 
     return {node.name: decode_node(node).attrs.get("dtype") for node in graph_def.node if node.op == "Placeholder"}
+
+
+def _take_stated_dtypes(node: Node) -> None:
+    """A user op is supplied only to the Session, but its node tells enough for other ops to be built on it."""
+    takes, gives = stated_dtypes(node.attrs, INPUT_TYPES), stated_dtypes(node.attrs, OUTPUT_TYPES)
+    if takes is None or gives is None or len(takes) != len(node.inputs):
+        return
+    if all(edge.src_output < len(gives) for edge in node.out_edges):
+        node.ports = Ports(takes, gives, frozenset(), frozenset())
 
 
 def _input(value: Any, dtype: Any) -> Tensor:
@@ -102,6 +116,8 @@ def apply_scopes(graph: Graph, nodes: list[Node]) -> None:
             graph.add_control_edge(home.capture_control(source), node)
         if node in outside:
             continue
+        if scope.parent:
+            scope.imported[node] = False
         if is_first:
             scope.adopt(node)
             for control in context.controls:

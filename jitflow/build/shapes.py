@@ -14,6 +14,7 @@ from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.graph.evaluation import evaluate, is_evaluable
 from jitflow.graph.inference import same_facts
 from jitflow.graph.node import UNCONNECTED, Node, NodeClass, Port
+from jitflow.graph.order import ancestors
 from jitflow.graph.scopes import is_present
 from jitflow.ops.static import UNKNOWN, Static, either, element_count
 
@@ -34,6 +35,12 @@ def infer(node: Node) -> list[Static]:
         return _apply_rule(node, [static_of(port) for port in node.inputs])
     except OpError as error:
         raise node.error(error.message) from None
+
+
+def forget_shapes(changed: Node) -> None:
+    """Have `changed`, and all that reads it, inferred again when next asked about."""
+    for node in ancestors([changed], lambda node: [reader for reader in node.out_nodes if reader.statics is not None]):
+        node.statics = None
 
 
 def spread(changed: Iterable[Node]) -> None:

@@ -43,13 +43,17 @@ class Variable(Operand):
 
     def __init__(
         self,
-        value: TensorLike,
+        value: TensorLike = None,
         dtype: Any = None,
         name: str | None = None,
         trainable: bool = True,
         *,
         shape: Any = _LIKE_THE_VALUE,
+        initial_value: TensorLike = None,
     ) -> None:
+        if (value is None) == (initial_value is None):
+            raise InvalidArgumentError("a variable needs one initial value, given as value or as initial_value")
+        value = initial_value if value is None else value
         graph = graph_of([value])
         value = _lifted(value) if isinstance(value, Tensor) else value
         with outermost(graph):
@@ -142,6 +146,8 @@ class Variable(Operand):
 
     def _fetched(self) -> Tensor:
         name = f"{self.handle.node.name}/Read/ReadVariableOp"
+        if name in self.graph and self.graph.outermost.home(self.graph.node(name)):  # it was imported into a loop
+            name += "/outermost"
         if name in self.graph:
             return self.graph[f"{name}:0"]
         with outermost(self.graph), changed(prefix=""):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -62,6 +62,29 @@ def uses_of(node: Node) -> dict[Resource, Use]:
         return {}
     resources: list[Resource] = [resource_of(port) for port in node.inputs if port.dtype is dtypes.resource]
     return dict.fromkeys(resources or [None], Use(node.op not in READERS, [node], lambda: node))
+
+
+def uses_behind(result: Node, nodes: Sequence[Node], imported: Container[Node]) -> dict[Resource, Use]:
+    """The state that `nodes` read or change on the way to `result`, as one use of each resource.
+
+    They are among the `imported` nodes, which may hold loops and conds, so only edges into and out of those can be
+    waited on: the gates are the nodes at which a handle or a reference comes in.
+    """
+    gates: dict[Resource, list[Node]] = {}
+    written: set[Resource] = set()
+    for node in nodes:
+        ports = [port for port in node.inputs if is_state(port)]
+        for port in ports:
+            if port.node not in imported:
+                gates.setdefault(resource_of(port), []).append(node)
+        if any(use.writes for use in uses_of(node).values()) and node.node_class not in _PASS_HANDLES:
+            written |= {resource_of(port) for port in ports if resource_of(port).node not in imported} or {None}
+    resources = [*gates, *(resource for resource in written if resource not in gates)]
+    return {resource: Use(resource in written, gates.get(resource, ()), lambda: result) for resource in resources}
+
+
+def is_state(port: Port) -> bool:
+    return port.dtype is dtypes.resource or port.is_ref
 
 
 def keep_order(resource: Resource, uses: Sequence[Use]) -> tuple[list[Use], list[Use]]:

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
-from jitflow.graph.effects import Resource, Use, finished, hold_back, keep_order, resource_of
+from jitflow.graph.effects import Resource, Use, finished, hold_back, is_state, keep_order, resource_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.scopes import Body, Branch, Frame, Scope, is_present
 from jitflow.ops.attrs import Attrs
@@ -59,7 +58,7 @@ class Construct:
     def _add_gate(self, op: str, inputs: Sequence[Port], attrs: Attrs | None, controls: Sequence[Node] = ()) -> Node:
         """Add a node through which `inputs[0]` comes in. Holding it back holds back the uses of that handle."""
         node = self._add(self.outer, op, inputs, attrs, controls)
-        if inputs[0].dtype is dtypes.resource:
+        if is_state(inputs[0]):
             self._gates.setdefault(resource_of(inputs[0]), []).append(node)
         return node
 

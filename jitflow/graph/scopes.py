@@ -9,9 +9,10 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
-from jitflow.graph.effects import Resource, Use, uses_of
+from jitflow.graph.effects import Resource, Use, uses_behind, uses_of
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import CONTROL_SLOT, Node, Port
+from jitflow.graph.order import ancestors
 from jitflow.ops.attrs import Attrs
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Scope:
         self.is_conditional: bool = parent.is_conditional if parent else False  # inside a branch inside a loop
         self.constructs: list[Construct] = []  # the loops and conds directly inside, in the order built
         self.uses: list[tuple[Resource, Use]] = []  # in written order
+        self.imported: dict[Node, bool] = {}  # for each node imported here, whether its effects are among `uses`
         self.description = "the graph"
 
     def home(self, value: Port | Node) -> Scope | None:
@@ -92,6 +94,13 @@ class Scope:
     def record_effects(self, node: Node) -> None:
         """Have `node`'s side effects, if any, happen in written order, and even if nothing uses its results."""
         self.uses += uses_of(node).items()
+
+    def record_imported_effects(self, result: Node) -> None:
+        """As `record_effects`, for an imported node and those that it needs. Others, such as a saver, never run."""
+        if self.imported.get(result) is False:
+            found = ancestors([result], lambda node: [n for n in node.in_nodes if self.imported.get(n) is False])
+            self.imported |= dict.fromkeys(found, True)
+            self.uses += uses_behind(result, sorted(found, key=lambda node: node.id), self.imported).items()
 
     def mark(self) -> tuple[int, int, int]:
         return len(self.constructs), len(self.uses), len(self.homes)

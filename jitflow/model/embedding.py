@@ -53,6 +53,8 @@ class Embedding:
         tensors = [_argument(key, value, node) for (key, value), node in arguments]
         ports = self._copy(graph, flat, tensors, graph.unique_scope_name(f"{self._prefix}call") + "/")
         results = [ports.of(node.inputs[0]) for node in _by_index(flat, "_Retval")]
+        for port in results:
+            graph.scope.record_imported_effects(port.node)
         return {
             key: graph.output(*graph.scope.capture(port)) for key, port in zip(signature.outputs, results, strict=True)
         }

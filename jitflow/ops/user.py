@@ -22,6 +22,11 @@ INPUT_TYPES, OUTPUT_TYPES = "Tin", "Tout"  # the attrs by which a file tells a u
 _NUMPY_TYPES = frozenset([np.ndarray, *np.sctypeDict.values()])
 
 
+def stated_dtypes(attrs: Attrs, name: str) -> tuple[DType, ...] | None:
+    stated = attrs.get(name)
+    return stated if isinstance(stated, tuple) and all(isinstance(each, DType) for each in stated) else None
+
+
 class Declaration(NamedTuple):
     """The arguments of `@jf.op`."""
 

@@ -71,7 +71,7 @@ class _Pruner:
                 if port in self._feeds or port in self._replacements:
                     pruned.set_input(pruned.node(node.name), slot, twin_of(port))
         for index, port in enumerate(self._fetches):
-            source = twin_of(port)
+            source = _readable(pruned, twin_of(port))
             # An unknown op's output has no dtype. Any will do: the op is reported later, with all else that is lacking.
             attrs = {"index": index, "T": source.dtype or dtypes.variant, "_tensor": port.name}
             result = pruned.add_node("_Retval", [source], attrs, name=pruned.unique_name(f"_retval_{index}"))
@@ -133,6 +133,17 @@ class _Pruner:
         """The dtype that its readers expect of an unknown op's output."""
         readers = (edge for edge in port.node.out_edges if edge.src_output == port.slot and edge.dst.ports)
         return next((edge.dst.input_types[edge.dst_input] for edge in readers), None)
+
+
+def _readable(graph: DataflowGraph, port: Port) -> Port:
+    """A variable's name is that of its handle, and to fetch it means to fetch the value."""
+    handle = port.node
+    if handle.op != "VarHandleOp":
+        return port
+    name = graph.unique_name(f"{handle.name}/fetched")
+    read = graph.add_node("ReadVariableOp", [port], {"dtype": handle.attrs["dtype"]}, name=name, device=handle.device)
+    read.assigned_device, read.origin = handle.assigned_device, handle.origin
+    return Port(read, 0)
 
 
 def _connection_cycle(replaced: Port, replacement: Port) -> InvalidArgumentError:

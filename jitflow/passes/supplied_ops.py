@@ -12,7 +12,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
 from jitflow.ops.definition import DEFINED, OpDef
 from jitflow.ops.signature import Ports
-from jitflow.ops.user import INPUT_TYPES, OUTPUT_TYPES, Declaration, UserOpDef
+from jitflow.ops.user import INPUT_TYPES, OUTPUT_TYPES, Declaration, UserOpDef, stated_dtypes
 
 Supply = OpDef | Callable[..., Any]  # a bare function takes over the declaration of what it replaces
 
@@ -66,7 +66,7 @@ def _ports(node: Node, definition: OpDef, input_types: tuple[dtypes.DType, ...])
 
 def _input_types(node: Node) -> tuple[dtypes.DType, ...]:
     """An input from an op that jitflow lacks may have no known dtype. Any will do, as such a run is refused."""
-    types = _stated(node, INPUT_TYPES) or tuple(port.dtype or dtypes.variant for port in node.inputs)
+    types = stated_dtypes(node.attrs, INPUT_TYPES) or tuple(port.dtype or dtypes.variant for port in node.inputs)
     if len(types) != len(node.inputs):
         raise node.error(f"takes {len(types)} inputs, but was given {len(node.inputs)}")
     for slot, (port, dtype) in enumerate(zip(node.inputs, types, strict=True)):
@@ -76,12 +76,7 @@ def _input_types(node: Node) -> tuple[dtypes.DType, ...]:
 
 
 def _output_types(node: Node) -> tuple[dtypes.DType, ...] | None:
-    return node.output_types if node.ports else _stated(node, OUTPUT_TYPES)
-
-
-def _stated(node: Node, attr: str) -> tuple[dtypes.DType, ...] | None:
-    stated = node.attrs.get(attr)
-    return stated if isinstance(stated, tuple) and all(isinstance(each, dtypes.DType) for each in stated) else None
+    return node.output_types if node.ports else stated_dtypes(node.attrs, OUTPUT_TYPES)
 
 
 def _declaration(node: Node) -> Declaration:

@@ -207,3 +207,9 @@ def test_a_failed_loop_leaves_an_arrays_element_shape_open(graph):
     assert run(written.stack()).tolist() == [[1]]
     with refused(graph, "infer_shape=False"):
         written.write(0, [1.0, 2.0])
+
+
+def test_an_invariant_of_any_rank_adds_no_check_that_tensorflow_refuses(graph):
+    [y] = jf.while_loop(lambda x: jf.rank(x) < 2, lambda x: [x[None]], [1.0], shape_invariants=[None])
+    assert run(y).tolist() == [[1]]
+    assert "EnsureShape" not in {node.op for node in graph.nodes}

@@ -45,3 +45,55 @@ def test_a_failed_import_adds_nothing(graph, doubler):
     assert run(apply(doubler, "", 1)) == 9  # though both graphs have a node named Const
     with refused(graph, "already has"):
         apply(doubler, "", 1)
+
+
+@pytest.fixture(scope="module")
+def accumulator():
+    """`step` sets total = total * 2 + x, in a cond. Nothing needs `reset`."""
+    with jf.Graph() as source:
+        x, total = jf.placeholder(jf.float32, [], name="x"), jf.Variable(1.0, name="total")
+        jf.identity(jf.cond(x >= 0, lambda: total.assign(total * 2 + x), lambda: x), name="step")
+        total.assign(0.0, name="reset")
+    return source.to_graph_def()
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_imported_assignments_keep_their_order_across_iterations(graph, accumulator, is_used):
+    def body(i, last):
+        jf.import_graph_def(accumulator, "m", {"x": jf.cast(i, jf.float32)})
+        step = graph["m/step:0"]
+        return i + 1, step if is_used else last
+
+    _, last = jf.while_loop(lambda i, _: i < 5, body, (0, 0.0))
+    with jf.Session(graph, jit="off") as session:
+        assert session.run_sync(last) == (58 if is_used else 0)
+        assert session.run_sync(graph.variables[0]) == 58
+
+
+def test_an_imported_reference_variable_is_ordered_too(graph):
+    with jf.Graph() as source:
+        total = source.add_node("VariableV2", [], {"dtype": jf.float32, "shape": []}, name="total")
+        source.add_node("Assign", [total, jf.constant(1.0)], {"_jitflow_init": True})
+        value = jf.identity(source["total:0"]) * 2 + 1
+        source.add_node("Assign", [total, value], name="step")
+
+    def body(i):
+        jf.import_graph_def(source.to_graph_def(), "m", return_elements=["step"])
+        return i + 1
+
+    count = jf.while_loop(lambda i: i < 5, body, [0])
+    with jf.Session(graph, jit="off") as session:
+        session.run_sync(count)
+        assert session.run_sync("m/total:0") == 63
+
+
+def test_ops_can_be_built_on_an_imported_user_op(graph):
+    @jf.op(jf.float32)
+    def triple(x):
+        return x * 3
+
+    with jf.Graph() as source:
+        triple(jf.constant(2.0), name="y")
+    jf.import_graph_def(source.to_graph_def(), "m")
+    with jf.Session(graph, jit="off", ops=[triple]) as session:
+        assert session.run_sync(graph["m/y:0"] + 1) == 7

@@ -69,3 +69,9 @@ def test_a_session_keeps_a_tensor_by_its_handle(graph):
     again = jf.get_session_tensor(name, jf.int32)
     with jf.Session(graph, jit="off") as session:
         assert session.run_sync(again, {name: session.run_sync(kept)}).tolist() == [0, 1, 2]
+
+
+def test_a_variable_is_fetched_by_its_name(graph):
+    variable = jf.Variable(initial_value=[1.0, 2.0], name="w")
+    with jf.Session(graph.to_graph_def(), jit="off") as session:
+        assert session.run_sync(variable.name).tolist() == [1, 2]
