@@ -52,12 +52,14 @@ from jitflow.dtypes import bool_ as bool
 if _typing.TYPE_CHECKING:
     from jitflow import (
         audio, bitwise, debugging, image, io, linalg, lookup, math, nn, random, raw_ops, signal, sparse, strings,
-        testing,
+        testing, train,
     )  # fmt: skip
+    from jitflow.autodiff.gradients import gradients
     from jitflow.build.user_ops import op
     from jitflow.formats.example import encode_example
     from jitflow.formats.graph_def import read_graph_def, write_graph_def
     from jitflow.model import Model, load_model
+    from jitflow.model.exporting import save_model
     from jitflow.session.session import Session
     from jitflow.session.trace import Trace
     from jitflow.sparse import SparseTensor
@@ -66,16 +68,15 @@ newaxis = None
 
 __all__ = [
     "Assert", "DType", "FIFOQueue", "Graph", "Model", "Node", "Session", "SparseTensor", "Tensor", "TensorArray",
-    "Trace",
-    "Variable", "abs", "acos", "acosh", "add", "add_n", "all_gather", "all_reduce", "argmax", "argmin", "argsort",
-    "as_dtype", "asin", "asinh", "atan", "atan2", "atanh", "audio", "batch_to_space", "bfloat16", "bitcast", "bitwise",
-    "bool", "boolean_mask", "broadcast", "broadcast_dynamic_shape", "broadcast_to", "cast", "ceil",
+    "Trace", "Variable", "abs", "acos", "acosh", "add", "add_n", "all_gather", "all_reduce", "argmax", "argmin",
+    "argsort", "as_dtype", "asin", "asinh", "atan", "atan2", "atanh", "audio", "batch_to_space", "bfloat16", "bitcast",
+    "bitwise", "bool", "boolean_mask", "broadcast", "broadcast_dynamic_shape", "broadcast_to", "cast", "ceil",
     "clip_by_global_norm", "clip_by_norm", "clip_by_value", "colocate_with", "complex", "complex64", "complex128",
     "concat", "cond", "conj", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh", "count_nonzero",
     "cumprod", "cumsum", "debugging", "delete_session_tensor", "device", "divide", "dynamic_partition",
     "dynamic_stitch", "einsum", "elementwise", "encode_example", "ensure_shape", "equal", "erf", "errors", "exp",
     "expand_dims", "expm1", "eye", "fill", "float16", "float32", "float64", "floor", "floordiv", "floormod", "foldl",
-    "foldr", "gather", "gather_nd", "get_session_handle", "get_session_tensor", "global_norm", "greater",
+    "foldr", "gather", "gather_nd", "get_session_handle", "get_session_tensor", "global_norm", "gradients", "greater",
     "greater_equal", "group", "identity", "imag", "image", "import_graph_def", "int8", "int16", "int32", "int64", "io",
     "is_finite", "is_inf", "is_nan", "less", "less_equal", "linalg", "linspace", "load_model", "log", "log1p",
     "logical_and", "logical_not", "logical_or", "logical_xor", "lookup", "map_fn", "math", "matmul", "maximum",
@@ -83,18 +84,20 @@ __all__ = [
     "one_hot", "ones", "ones_like", "op", "pad", "placeholder", "placeholder_with_default", "pow", "print", "random",
     "range", "rank", "raw_ops", "read_graph_def", "real", "realdiv", "reciprocal", "reduce_all", "reduce_any",
     "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
-    "reduce_variance", "repeat", "reshape", "resource", "reverse", "reverse_sequence", "roll", "round", "rsqrt", "scan",
-    "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin", "sinh", "size", "slice",
-    "softplus", "sort", "space_to_batch", "sparse", "split", "sqrt", "square", "squared_difference", "squeeze", "stack",
-    "stop_gradient", "strided_slice", "string", "strings", "subtract", "switch_case", "tan", "tanh",
-    "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub",
-    "tensor_scatter_nd_update", "tensordot", "testing", "tile", "transpose", "truediv", "truncatediv", "truncatemod",
-    "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts", "unravel_index", "unstack", "variant",
-    "where", "while_loop", "write_graph_def", "zeros", "zeros_like",
+    "reduce_variance", "repeat", "reshape", "resource", "reverse", "reverse_sequence", "roll", "round", "rsqrt",
+    "save_model", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",
+    "sinh", "size", "slice", "softplus", "sort", "space_to_batch", "sparse", "split", "sqrt", "square",
+    "squared_difference", "squeeze", "stack", "stop_gradient", "strided_slice", "string", "strings", "subtract",
+    "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
+    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "testing", "tile", "train", "transpose",
+    "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts",
+    "unravel_index", "unstack", "variant", "where", "while_loop", "write_graph_def", "zeros", "zeros_like",
 ]  # fmt: skip
 
 # The other names in `__all__` load on first use, to keep `import jitflow` quick. Those not listed here are modules.
 _LAZY_HOMES = {
+    "gradients": "autodiff.gradients",
+    "save_model": "model.exporting",
     "op": "build.user_ops",
     "Model": "model",
     "encode_example": "formats.example",

@@ -11,10 +11,11 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.build import nest
 from jitflow.errors import InvalidArgumentError, OpError
+from jitflow.finite_differences import check_gradients
 from jitflow.sched.stepper import SHUFFLE_SEED
 from jitflow.session.session import Session
 
-__all__ = ["assert_tiers_agree", "shuffled_schedule"]
+__all__ = ["assert_tiers_agree", "check_gradients", "shuffled_schedule"]
 
 _TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 1e-5, "complex64": 1e-5}
 _DOUBLE_TOLERANCE = 1e-11

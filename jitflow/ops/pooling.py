@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -72,13 +72,30 @@ class Pooling:
         """Each window's gradient goes to the first of its largest elements."""
         check_gradient(gradient, output.shape)
         check_gradient(gradient, self.shape(image.shape))
-        x, largest, gradient = self._last(image), self._last(self.maximum(image)), self._last(gradient)
-        result, waiting = np.zeros(x.shape, gradient.dtype), np.ones(gradient.shape, bool)
+        gradient = self._last(gradient)
+        result = np.zeros(self._last(image).shape, gradient.dtype)
+        for written, read, found in self._first_largest(image):
+            result[read] += np.where(found, gradient[written], 0)
+        return self._restored(result)
+
+    def maximum_second_gradient(self, image: Array, output: Array, gradient: Array) -> Array:
+        """For each window, the element of `gradient` that is where the first of its largest elements is."""
+        check_gradient(gradient, image.shape)
+        check_gradient(output, self.shape(image.shape))
+        gradient = self._last(gradient)
+        result = np.zeros(self._last(output).shape, gradient.dtype)
+        for written, read, found in self._first_largest(image):
+            result[written] += np.where(found, gradient[read], 0)
+        return self._restored(result)
+
+    def _first_largest(self, image: Array) -> Iterator[tuple[Any, Any, Array]]:
+        """For each tap: the windows, the pixels that it reads, and which of those are their window's choice."""
+        x, largest = self._last(image), self._last(self.maximum(image))
+        waiting = np.ones(largest.shape, bool)
         for _, written, read in taps(self._pixel_spans(x.shape)):
             found = waiting[written] & (x[read] == largest[written])
-            result[read] += np.where(found, gradient[written], 0)
             waiting[written] &= ~found
-        return self._restored(result)
+            yield written, read, found
 
     def average_gradient(self, sizes: Array, gradient: Array) -> Array:
         shape = given_sizes(sizes, self.sliding.layout.rank, "orig_input_shape")
@@ -144,12 +161,12 @@ def _define(
     op(name, args + " -> output: T", types, shape=with_attrs(shape))(with_attrs(kernel))
 
 
-def _pooled_shape(pooling: Pooling, image: Static) -> Shape:
-    return pooling.shape(image.shape)
-
-
 def _image_shape(pooling: Pooling, image: Static, *_: Static) -> Shape:
     return of_rank(image.shape, pooling.sliding.layout.rank, "the input")
+
+
+def _pooled_shape(pooling: Pooling, image: Static, *_: Static) -> Shape:
+    return pooling.shape(image.shape)
 
 
 def _declared_shape(pooling: Pooling, sizes: Static, _: Static) -> Shape:
@@ -173,6 +190,8 @@ _define(
     Pooling.maximum_gradient,
     _image_shape,
 )
+_define("MaxPoolGradGrad", 4, _MAX_GRADIENT, "T: real", Pooling.maximum_second_gradient, _pooled_shape)
+_define("MaxPool3DGradGrad", 5, _MAX_GRADIENT, "T: real", Pooling.maximum_second_gradient, _pooled_shape)
 _define("AvgPoolGrad", 4, _AVERAGE_GRADIENT, "T: float", Pooling.average_gradient, _declared_shape)
 _define("AvgPool3DGrad", 5, _AVERAGE_GRADIENT, "T: float", Pooling.average_gradient, _declared_shape)
 

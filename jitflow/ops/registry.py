@@ -14,7 +14,8 @@ from jitflow.ops.definition import DEFINED, OpDef
 @cache
 def all_ops() -> dict[str, OpDef]:
     for module in pkgutil.walk_packages(jitflow.ops.__path__, "jitflow.ops."):
-        importlib.import_module(module.name)
+        if not module.name.startswith("jitflow.ops.gradients."):
+            importlib.import_module(module.name)
     return DEFINED
 
 

@@ -81,7 +81,7 @@ def _step(bodies: Bodies, node: Node) -> Step:
     return step
 
 
-class _CallScope(Scope):
+class CallScope(Scope):
     """Makes all the nodes of a call wait for `gate`, if there is one."""
 
     def __init__(self, graph: DataflowGraph, gate: Node | None) -> None:
@@ -102,7 +102,7 @@ def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[N
     read = range(len(call.output_types)) if is_awaited else {edge.src_output for edge in call.out_edges}
     waits = [*call.control_inputs, *map(liveness_of, call.inputs if is_controlled else ())]
     gates = [add_in_place_of(call, "NoOp", [], {}, waits)] if waits else []
-    site = Site(needs, _CallScope(graph, gates[0] if gates else None), call.name, call.device)
+    site = Site(needs, CallScope(graph, gates[0] if gates else None), call.name, call.device)
     outputs, effects = site.inline(step, {slot: call.inputs[slot] for slot in needs.inputs(step, read)}, read)
     outputs = {
         slot: site.after(port, effects if site.scope.ties(port) else [*effects, *gates])

@@ -67,6 +67,16 @@ class Run:
         if timeout is not None:
             self._timer = self.loop.call_later(timeout, self._time_out)
 
+    @property
+    def executable(self) -> Any:
+        """None until the run has begun."""
+        return stepper.executable if (stepper := self._stepper) else None
+
+    @property
+    def is_parked(self) -> bool:
+        """Whether only async kernels are left, so that nothing is computed until one of them answers."""
+        return not self._is_on_worker and bool(self._tasks)
+
     def __enter__(self) -> Self:
         return self
 

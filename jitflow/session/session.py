@@ -7,8 +7,9 @@ import os
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 from time import monotonic, sleep
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from jitflow.build.graph import Graph
 from jitflow.build.variables import Variable
@@ -34,6 +35,10 @@ from jitflow.session.stream import Stream
 from jitflow.session.supplies import AnyOp, check_matches, supplied_ops
 from jitflow.session.trace import Trace, recording_into
 from jitflow.session.variables import assign_all
+
+if TYPE_CHECKING:
+    from jitflow.formats.files import PathLike
+    from jitflow.session.checkpoints import Checkpoints
 
 _MOST_THREADS = 1024
 
@@ -177,6 +182,20 @@ class Session:
             await run.wait_for(
                 self._runner.chores.call(assign_all, base.graph, self._planner.tiering, by_node), "copying"
             )
+
+    async def save(self, prefix: PathLike, *, timeout: float | None = None) -> None:
+        """Write all the variables as a TensorFlow checkpoint, as they are between the updates of other runs."""
+        await self._checkpoints.save_all(prefix, execution.checked_timeout(timeout))
+
+    async def restore(self, prefix: PathLike, *, timeout: float | None = None) -> None:
+        """Set all the variables from a checkpoint that has them under their names. If that fails, none is set."""
+        await self._checkpoints.restore(prefix, execution.checked_timeout(timeout))
+
+    @cached_property
+    def _checkpoints(self) -> Checkpoints:
+        from jitflow.session.checkpoints import Checkpoints
+
+        return Checkpoints(self._source, self._planner)
 
     def list_devices(self) -> list[str]:
         return [str(device) for device in self._source.current().options.devices(KIND_MODULES)]

@@ -146,13 +146,13 @@ def _waves(initialisers: list[Node]) -> list[list[Node]]:
 
 def assign_all(graph: DataflowGraph, tiering: Tiering, values: Mapping[str, Any]) -> None:
     """`values` is by node name. Nothing is changed unless all of it is acceptable."""
-    checked = [_checked(graph.node(name), tiering.resources, value) for name, value in values.items()]
+    checked = [checked_value(graph.node(name), tiering.resources, value) for name, value in values.items()]
     for cell, array in checked:
         assign_variable(cell, array)
     tiering.note_assignment()
 
 
-def _checked(node: Node, resources: Resources, value: Any) -> tuple[Any, Any]:
+def checked_value(node: Node, resources: Resources, value: Any) -> tuple[Any, Any]:
     if not is_variable(node):
         raise node.error("it is not a variable")
     try:
@@ -163,5 +163,8 @@ def _checked(node: Node, resources: Resources, value: Any) -> tuple[Any, Any]:
     is_legacy_unknown = node.op == "Variable" and not declared  # the first op could not tell that from a scalar
     if not compatible(declared, array.shape) and not is_legacy_unknown:
         raise node.error(f"the variable has shape {shape_text(declared)}, but the value {shape_text(array.shape)}")
-    (cell,) = NumpyKernel(node, Environment(resources, node.name, node.assigned_device)).evaluate([])
-    return cell, array
+    return cell_of(node, resources), array
+
+
+def cell_of(variable: Node, resources: Resources) -> Any:
+    return NumpyKernel(variable, Environment(resources, variable.name, variable.assigned_device)).evaluate([])[0]

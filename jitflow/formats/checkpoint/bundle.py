@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import errno
+import glob
+import itertools
 import os
+import shutil
+import threading
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jitflow import dtypes, protos
 from jitflow.dtypes import Array, DType
-from jitflow.errors import DataLossError, UnimplementedError
+from jitflow.errors import DataLossError, FailedPreconditionError, PermissionDeniedError, ResourceExhaustedError, UnimplementedError
 from jitflow.formats.checkpoint.base import Checkpoint, Piece, Region, StoredTensor, extents_of, size_of
 from jitflow.formats.checkpoint.table import blaming, checksum, read_table, table_bytes, varint
 from jitflow.formats.files import PathLike, parse_binary, reading
@@ -23,6 +30,11 @@ from jitflow.protos import Message
 
 _FORMAT_VERSION = 1
 _SLICE_MARK = b"\0"  # the first byte of the key of a partitioned variable's piece
+_RENAMING = threading.Lock()
+_WRITE_ERRORS: dict[int | None, Any] = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], ResourceExhaustedError),
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], PermissionDeniedError),
+}
 
 
 def index_file(prefix: Path) -> Path:
@@ -143,27 +155,73 @@ def _fixed_width(lengths: list[int]) -> bytes:
 
 
 def write_checkpoint(prefix: PathLike, tensors: Mapping[str, Array]) -> None:
-    """Write `tensors` as one shard. Each file appears whole or not at all, the index last."""
-    prefix = Path(prefix)
-    prefix.parent.mkdir(parents=True, exist_ok=True)
+    """Write `tensors` as one shard. Whenever this fails or is killed, the prefix holds the old ones or the new ones."""
+    prefix = Path(prefix).expanduser()
     draft = Path(f"{prefix}.{uuid.uuid4().hex}")
-    header = protos.BundleHeaderProto(num_shards=1, version={"producer": _FORMAT_VERSION})
-    table = {b"": header.SerializeToString()}
+    data, spare, index, interim = (Path(f"{draft}.{part}") for part in ("data", "spare", "index", "interim"))
+    entries: dict[bytes, bytes] = {}
+
+    def pieces() -> Iterator[Any]:
+        offset = 0
+        for name, array in sorted(tensors.items()):
+            stored, crc = _stored_form(np.asarray(array, order="C"))
+            dtype = dtypes.as_dtype(array.dtype)
+            entry = protos.BundleEntryProto(dtype=dtype.code, offset=offset, size=len(stored), crc32c=crc)
+            encode_shape(array.shape, entry.shape)
+            entries[name.encode("utf-8", "surrogateescape")] = entry.SerializeToString()
+            offset += len(stored)
+            yield stored
+
+    def write_index(path: Path, shards: int) -> None:
+        header = protos.BundleHeaderProto(num_shards=shards, version={"producer": _FORMAT_VERSION})
+        write_durably(path, [table_bytes({b"": header.SerializeToString(), **entries})])
+
+    with writing(prefix.parent, data, spare, index, interim):
+        write_durably(data, pieces())
+        write_index(index, 1)
+        with _RENAMING:
+            # Two files cannot be replaced at once. So an interim index names the new data under a count of shards that
+            # the old one does not use, and stands while the data takes its usual name.
+            stale = list(prefix.parent.glob(f"{glob.escape(prefix.name)}.data-?????-of-?????"))
+            if stale:
+                shards = next(n for n in itertools.count(2) if not any(p.name.endswith(f"{n:05d}") for p in stale))
+                write_index(interim, shards)
+                _duplicate(data, spare)
+                stale.append(spare.replace(_data_file(prefix, 0, shards)))
+                interim.replace(index_file(prefix))
+            data.replace(_data_file(prefix, 0, 1))
+            index.replace(index_file(prefix))
+            for path in set(stale) - {_data_file(prefix, 0, 1)}:
+                path.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(folder: Path, *drafts: Path) -> Iterator[None]:
+    """Makes the folder, words the system's errors as jitflow's, and removes the drafts that are left."""
     try:
-        with _data_file(draft, 0, 1).open("wb") as file:
-            for name, array in sorted(tensors.items()):
-                data, crc = _stored_form(np.asarray(array, order="C"))
-                dtype = dtypes.as_dtype(array.dtype)
-                entry = protos.BundleEntryProto(dtype=dtype.code, offset=file.tell(), size=len(data), crc32c=crc)
-                encode_shape(array.shape, entry.shape)
-                table[name.encode("utf-8", "surrogateescape")] = entry.SerializeToString()
-                file.write(memoryview(data))  # type: ignore[arg-type]
-        index_file(draft).write_bytes(table_bytes(table))
-        _data_file(draft, 0, 1).replace(_data_file(prefix, 0, 1))
-        index_file(draft).replace(index_file(prefix))
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise _WRITE_ERRORS.get(error.errno, FailedPreconditionError)(f"cannot write in {folder}: {error}") from None
     finally:
-        _data_file(draft, 0, 1).unlink(missing_ok=True)
-        index_file(draft).unlink(missing_ok=True)
+        for draft in drafts:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def write_durably(path: Path, pieces: Iterable[Any]) -> None:
+    with path.open("wb") as file:
+        for piece in pieces:
+            file.write(memoryview(piece))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _duplicate(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # a file system without hard links
+        shutil.copyfile(source, target)
 
 
 def _stored_form(array: Array) -> tuple[bytes | Array, int]:

@@ -1,0 +1,50 @@
+"""Which tensors lie on a differentiable path from the xs to the ys."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from jitflow import dtypes
+from jitflow.graph.lowering import is_open_variable
+from jitflow.graph.node import UNCONNECTED, Node, Port
+from jitflow.ops.gradients.table import passes_no_gradient
+
+
+def active_ports(ys: Iterable[Port], xs: Iterable[Port], stops: Collection[Port]) -> set[Port]:
+    needed = {y for y in ys if _can_carry(y)}
+    readers: dict[Port, list[Port]] = {}
+    waiting = list(needed)
+    while waiting:
+        port = waiting.pop()
+        for source in () if port in stops else filter(_can_carry, _sources(port)):
+            readers.setdefault(source, []).append(port)
+            if source not in needed:
+                needed.add(source)
+                waiting.append(source)
+    active = needed.intersection(xs)
+    waiting = list(active)
+    while waiting:
+        fresh = [port for port in readers.get(waiting.pop(), ()) if port not in active]
+        active.update(fresh)
+        waiting += fresh
+    return active
+
+
+def active_nodes(active: set[Port], stops: Collection[Port]) -> list[Node]:
+    """Those that a gradient goes through, in the order in which they were added."""
+    nodes = {port.node for port in active if port not in stops and not active.isdisjoint(_sources(port))}
+    return sorted(nodes, key=lambda node: node.id)
+
+
+def _can_carry(port: Port) -> bool:
+    if port is UNCONNECTED:
+        return False
+    return port.dtype is None or port.dtype in (dtypes.resource, dtypes.variant) or port.dtype.kind in "fc"
+
+
+def _sources(port: Port) -> list[Port]:
+    """Within a loop that is being built, gradients are those of one iteration, so they end at its variables."""
+    node = port.node
+    if passes_no_gradient(node.op) or is_open_variable(node):
+        return []
+    return [node.inputs[port.slot]] if node.op == "IdentityN" else node.inputs

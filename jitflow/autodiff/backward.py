@@ -1,0 +1,170 @@
+"""The sweep from the ys back to the xs. A loop is swept as a whole, into a loop that runs its iterations in reverse."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+
+from jitflow import dtypes
+from jitflow.autodiff.activity import active_nodes
+from jitflow.autodiff.building import Builder, Built
+from jitflow.autodiff.calls import library_rule
+from jitflow.autodiff.custom import user_rule
+from jitflow.autodiff.regions import Cycle, Regions, construct_of, is_loop_switch, merge_source
+from jitflow.autodiff.sums import Sums
+from jitflow.autodiff.tape import Tape
+from jitflow.build.context import changed
+from jitflow.errors import OpError, UnimplementedError
+from jitflow.graph.effects import resource_of
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.scopes import Frame, Scope
+from jitflow.ops.gradients.table import COPIES, find_rule
+from jitflow.ops.gradients.terms import Applied, Rule, Zeros
+from jitflow.ops.user import UserOpDef
+
+_WAY_OUT = "Put jf.stop_gradient on its result, or use an op of your own with @jf.op(gradient=...)"
+
+
+class Backward:
+    def __init__(self, regions: Regions, active: set[Port], name: str, stops: Collection[Port]) -> None:
+        self._regions, self._graph, self._active, self._name = regions, regions.graph, active, name
+        self._nodes = dict.fromkeys(active_nodes(active, stops))
+        self._stops = stops
+        self.tape = Tape(regions)
+        self.builder = Builder(self._graph, self.tape)
+        self.sums = Sums(self.tape, self.builder)
+        # A TensorArray's gradient is a second array, sized when it is first used. That has to be after the last write.
+        self.uses_arrays = any(node.op.startswith("TensorArray") for node in self._nodes)
+        for node in filter(regions.irregular.__contains__, self._nodes):
+            raise node.error("it cannot be differentiated, as it is not part of a plain cond", UnimplementedError)
+
+    def sweep(self, ends: Iterable[Port], within: Cycle | None = None) -> None:
+        """Carry the gradients of `ends` back, to the xs or to the start of a loop's body."""
+        for item in self._reverse_order(ends, within):
+            if isinstance(item, Cycle):
+                self._through_loop(item)
+            else:
+                self._through_node(item)
+
+    def _reverse_order(self, ends: Iterable[Port], within: Cycle | None) -> list[Node | Cycle]:
+        def items(ports: Iterable[Port]) -> list[Node | Cycle]:
+            nodes = [node for node, _ in filter(self._active.__contains__, ports) if node in self._nodes]
+            inner = [node for node in nodes if not (within and self._regions.home(node) is within.frame)]
+            return [self._loop_left_by(node) if node.node_class is NodeClass.EXIT else node for node in inner]
+
+        sources: dict[Node | Cycle, list[Node | Cycle]] = {}
+        for item in (waiting := items(ends)):
+            if item not in sources:
+                readers = item.own_enters if isinstance(item, Cycle) else [item]
+                sources[item] = items(port for reader in readers if reader in self._nodes for port in reader.inputs)
+                waiting += sources[item]
+        try:
+            return list(TopologicalSorter(sources).static_order())[::-1]
+        except CycleError as error:
+            loop = next(item for item in error.args[1] if isinstance(item, Cycle))
+            raise _irregular(loop.own_enters[0], "one of its inputs comes from one of its results") from None
+
+    def _loop_left_by(self, exit_node: Node) -> Cycle:
+        switch, slot = exit_node.inputs[0]
+        loop = construct_of(self._regions.home(switch))
+        if not (isinstance(loop, Cycle) and is_loop_switch(switch) and switch.inputs[0].node in loop.own_merges):
+            raise _irregular(exit_node, "this is not the last value of one of its variables")
+        if slot != 0:
+            raise _irregular(exit_node, "a value leaves it while its condition holds")
+        return loop
+
+    def _through_loop(self, loop: Cycle) -> None:
+        merges = [merge for merge in loop.own_merges if merge in self._nodes]
+        exits = {merge: [Port(node, 0) for node in _exits(merge) if node in self._nodes] for merge in merges}
+        if not any(self.sums.has(port) for ports in exits.values() for port in ports):
+            return
+        updates = [_end_of(merge, NodeClass.NEXT_ITERATION) for merge in merges]
+        flows = [port for port in updates if port.dtype is dtypes.float32 and not self.tape.dims(port)]
+        writes = [self.tape.add(loop.body, "Identity", port).node for port in flows if self.uses_arrays]
+        backward = self.tape.reverse(loop, self._graph.unique_scope_name(f"{self._name}/{loop.name}"), writes)
+        carried = [backward.begin(self._last_gradient(loop, merge, exits[merge], backward.outer)) for merge in merges]
+        for update, gradient in zip(updates, carried, strict=True):
+            self.sums.add(update, backward.body, Built(gradient))
+        self.sweep(updates, loop)
+        for merge, gradient in zip(merges, carried, strict=True):
+            first = backward.end(gradient, self.builder.port(backward.body, self.sums.total(Port(merge, 0))))
+            self.sums.add(_end_of(merge, NodeClass.ENTER), backward.outer, Built(first))
+        for enter in loop.own_enters:
+            if enter.attrs["is_constant"] and self.sums.has(Port(enter, 0)):
+                self.sums.accumulate(Port(enter, 0), backward)
+
+    def _last_gradient(self, loop: Cycle, merge: Node, exits: list[Port], scope: Scope) -> Port:
+        last, *others = exits or [loop.last_value(merge)]
+        for other in others:
+            self.sums.hand_on(other, last)
+        return self.builder.port(scope, self.sums.total(last))
+
+    def _through_node(self, node: Node) -> None:
+        outputs = [Port(node, slot) for slot in range(len(node.output_types))]
+        if node.definition is None:
+            raise node.error(f"jitflow lacks this op, so it has no gradient. {_WAY_OUT}", UnimplementedError)
+        if not (reached := [port for port in outputs if self.sums.has(port) and port not in self._stops]):
+            return
+        if node.node_class is NodeClass.MERGE:
+            total = self.sums.total(outputs[0])
+            for port in filter(self._active.__contains__, node.inputs):
+                scope = self.tape.mirror_of(port)
+                self.sums.add(port, scope, *self.builder.build(scope, total))
+        elif node.op in COPIES and not str(node.attrs.get("_gradient_op_type")).startswith("CustomGradient"):
+            for port in reached:
+                self.sums.hand_on(port, node.inputs[port.slot if node.op == "IdentityN" else 0])
+        else:
+            self._apply_rule(node, outputs, reached)
+
+    def _apply_rule(self, node: Node, outputs: list[Port], reached: list[Port]) -> None:
+        scope, forward = self.tape.mirror_of(node), self.builder.forward
+        rule = self._rule(node, scope)
+        is_repeated = self._regions.cycle_around(self._regions.home(node)) is not None
+        inputs, results = list(map(forward, node.inputs)), list(map(forward, outputs))
+        applied = Applied(node.op, node.attrs, inputs, results, is_repeated, self._name)
+        try:
+            with changed(prefix=f"{self._name}/{node.name}/", device=node.device), self._graph.building_in(scope):
+                dys = [self.sums.total(y.port) if y.port in reached else Zeros(y) for y in results]
+                pairs = zip(node.inputs, rule(applied, *dys), strict=False)
+                wanted = [(port, dx) for port, dx in pairs if dx is not None and port in self._active]
+                built = self.builder.build(scope, *(dx for _, dx in wanted))
+        except OpError as error:
+            raise node.error(error.message, type(error)) from None
+        for (port, _), dx in zip(wanted, built, strict=True):
+            self.sums.add(port, scope, dx)
+
+    def _rule(self, node: Node, scope: Scope) -> Rule:
+        if isinstance(node.definition, UserOpDef):
+            if function := node.definition.declared.gradient:
+                return user_rule(function, partial(self.builder.tensor, scope))
+            raise node.error("it has no gradient. Give it one with @jf.op(gradient=...)", UnimplementedError)
+        if node.op.startswith("TensorArray") and self._is_outside_open_loop(resource_of(node.inputs[0])):
+            problem = "a gradient taken inside a loop cannot go through a TensorArray that was made outside it"
+            raise node.error(f"{problem}; index a tensor instead", UnimplementedError)
+        if rule := library_rule(self._graph, node.op, node.attrs) or find_rule(node.op):
+            return rule
+        raise node.error(f"there is no gradient rule for {node.op}. {_WAY_OUT}", UnimplementedError)
+
+    def _is_outside_open_loop(self, port: Port) -> bool:
+        home: Scope = self._regions.home(port)
+        while home not in self._regions.open and home.parent:
+            home = home.parent
+        return any(isinstance(scope, Frame) for scope in self._regions.open[self._regions.open.index(home) + 1 :])
+
+
+def _exits(merge: Node) -> list[Node]:
+    switches = filter(is_loop_switch, merge.out_nodes)
+    return [node for switch in switches for node in switch.out_nodes if node.node_class is NodeClass.EXIT]
+
+
+def _end_of(merge: Node, node_class: NodeClass) -> Port:
+    """A loop variable's initial or next value."""
+    source = merge_source(merge, node_class)
+    if source is None or len(merge.inputs) != 2:
+        raise _irregular(merge, "this is not a plain loop variable")
+    return source.inputs[0]
+
+
+def _irregular(node: Node, reason: str) -> OpError:
+    return node.error(f"its loop cannot be differentiated: {reason}", UnimplementedError)

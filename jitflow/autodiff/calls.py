@@ -1,0 +1,92 @@
+"""Opens up function calls, `If`, `Case` and `While`, so that the values inside them can be reached."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from jitflow.graph.effects import READERS
+from jitflow.graph.function_bodies import Bodies, Step
+from jitflow.graph.function_needs import Needs
+from jitflow.graph.functions import DirectCall, called_functions
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inlining import Site
+from jitflow.graph.node import Node, Port
+from jitflow.ops.attrs import Attrs
+from jitflow.ops.gradients.terms import Applied, Call, Gradients, Rule, Term
+from jitflow.ops.registry import find_op
+from jitflow.passes.inlining import CallScope
+from jitflow.passes.rewrite import add_in_place_of, liveness_of
+
+
+def library_rule(graph: DataflowGraph, op: str, attrs: Attrs) -> Rule | None:
+    """For a call of a function whose gradient the library defines. That takes the inputs and then the gradients."""
+    is_call = op.endswith("PartitionedCall") or isinstance(graph.find_op(op), DirectCall)
+    function = called_functions(op, attrs, graph.find_op(op))[0] if is_call else None
+    if function is None or function.name not in graph.library.gradients:
+        return None
+    name = graph.library.gradients[function.name]
+    wanted = graph.library.function(name).attr_types
+
+    def rule(node: Applied, *dys: Term) -> Gradients:
+        given = {key: value for key, value in function.attrs.items() if key in wanted}
+        return Call(name, [*node.inputs, *dys], given).outputs(len(node.inputs))
+
+    return rule
+
+
+class _Bodies(Bodies):
+    """Leaves the calls that have a gradient of their own."""
+
+    def step(self, name: str, op: str, attrs: Attrs, device: str = "") -> Step:
+        if library_rule(self._graph, op, attrs):
+            return Step(name, op, dict(attrs), device)
+        return super().step(name, op, attrs, device)
+
+
+@contextmanager
+def opened_calls(graph: DataflowGraph, nodes: Iterable[Node]) -> Iterator[None]:
+    """Within the block, each call among `nodes` only hands on the results of a copy of its functions' nodes.
+
+    It stays so if running both would differ from running one, as with random numbers or assignments.
+    """
+    bodies, before, lasting = _Bodies(graph), {}, set()
+    try:
+        for node in nodes:
+            if called_functions(node.op, node.attrs, node.definition) and not library_rule(graph, node.op, node.attrs):
+                count = graph.node_count
+                outputs = _inlined(node, bodies.step(node.name, node.op, node.attrs))
+                lasting |= {node} if any(map(_is_unrepeatable, graph.nodes_since(count))) else set()
+                before[node] = node.op, node.definition, node.attrs, list(node.inputs)
+                _become(node, "IdentityN", find_op("IdentityN"), {"T": node.output_types}, outputs)
+        yield
+    except BaseException:
+        lasting.clear()
+        raise
+    finally:
+        for node in before.keys() - lasting:
+            _become(node, *before[node])
+
+
+def _inlined(call: Node, step: Step) -> list[Port]:
+    # The gate keeps the copy in the call's loop and branch.
+    gate = add_in_place_of(call, "NoOp", [], {}, [*call.control_inputs, *map(liveness_of, call.inputs)])
+    site = Site(Needs(is_read_only=False), CallScope(call.graph, gate), f"{gate.name}/opened", call.device)
+    slots = range(len(call.output_types))
+    outputs, effects = site.inline(step, dict(enumerate(call.inputs)), slots)
+    return [site.after(outputs[slot], [*effects, gate]) for slot in slots]
+
+
+def _is_unrepeatable(node: Node) -> bool:
+    return node.is_stateful and node.op not in READERS
+
+
+def _become(node: Node, op: str, definition: Any, attrs: dict[str, Any], inputs: list[Port]) -> None:
+    """In place, since users hold the node and its tensors."""
+    for edge in node.in_edges:
+        if not edge.is_control:
+            node.graph.remove_edge(edge)
+    node.op, node.definition, node.attrs, node.ports, node.inputs = op, definition, attrs, definition.ports(attrs), []
+    for slot, port in enumerate(inputs):
+        node.graph.add_edge(*port, node, slot)

@@ -1,0 +1,220 @@
+"""Recovers the loops and conds of a graph from their Switch and Merge form, as scopes that nodes can be added to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+from jitflow.build.graph import Graph
+from jitflow.graph import frames
+from jitflow.graph.lowering import Cond, Construct, Loop
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.scopes import Body, Branch, Frame, Scope
+
+
+class Fork(Cond):
+    """A cond whose branches stay open."""
+
+    def __init__(self, outer: Scope, predicate: Port, name: str) -> None:
+        Construct.__init__(self, outer, name, "")
+        self.predicate = predicate
+        self.branches = Branch(outer, self, 0), Branch(outer, self, 1)
+
+    def join(self, ports: Sequence[Port]) -> Port:
+        """The one of `ports`, false first, whose branch is taken."""
+        inputs = [branch.capture(port) for branch, port in zip(self.branches, ports, strict=True)]
+        return Port(self._join(self.outer, "Merge", inputs), 0)
+
+
+class Cycle(Loop):
+    """A loop that can be given more variables."""
+
+    def __init__(self, outer: Scope, name: str, parallel_iterations: int) -> None:
+        Construct.__init__(self, outer, name, "")
+        self.parallel_iterations = parallel_iterations
+        self.variables = []
+        self.frame = Frame(outer, self)
+        self.body = Body(self.frame, self)
+        self.own_enters: list[Node] = []  # those that it was found with
+        self.own_merges: list[Node] = []
+
+    def count_down(self, count: Port) -> None:
+        """Make a new loop run `count` times."""
+        merge, zero = self._open(count), self.outer.constant(0, f"{self.name}/zero")
+        test = self._add(self.frame, "Greater", [Port(merge, 0), zero])
+        self.predicate = Port(self._add(self.frame, "LoopCond", [Port(test, 0)]), 0)
+        self._step(Port(self._switch(merge), 1), -1)
+
+    def count_up(self, after: Sequence[Node]) -> Port:
+        """The number of iterations, once `after` is done in each of them."""
+        return self._step(self.begin(self.outer.constant(0, f"{self.name}/zero")), 1, after)
+
+    def _step(self, counter: Port, by: int, after: Sequence[Node] = ()) -> Port:
+        step = self.body.constant(by, f"{self.name}/step")
+        return self.end(counter, Port(self._add(self.body, "AddV2", [counter, step], controls=after), 0))
+
+    def begin(self, initial: Port) -> Port:
+        """A new variable, as the body reads it."""
+        return Port(self._switch(self._open(initial)), 1)
+
+    def end(self, current: Port, updated: Port) -> Port:
+        """Close a variable that `begin` gave, and give its last value."""
+        variable = self._feed_back(current.node, updated)
+        assert isinstance(self.graph, Graph)
+        self.graph.provisional.relax([variable.merge])
+        return Port(variable.exit, 0)
+
+    def last_value(self, merge: Node) -> Port:
+        """Of a variable that has no Exit."""
+        switch = next((node for node in merge.out_nodes if is_loop_switch(node)), None) or self._switch(merge)
+        return Port(self._join(self.outer, "Exit", [Port(switch, 0)]), 0)
+
+
+def carry(path: Sequence[Scope], port: Port, step: Callable[[Port], Port]) -> Port:
+    """`port` once `step` has been applied to it each time that the last of these nested scopes runs."""
+    if not path:
+        return step(port)
+    construct = construct_of(path[0])
+    if isinstance(construct, Cycle):
+        current = construct.begin(port)
+        return construct.end(current, carry(path[1:], current, step))
+    assert isinstance(construct, Fork)
+    changed = carry(path[1:], path[0].capture(port), step)
+    return construct.join([changed if branch is path[0] else port for branch in construct.branches])
+
+
+def construct_of(scope: Scope) -> Construct | None:
+    return getattr(scope, "construct", None)
+
+
+def lineage(scope: Scope) -> list[Scope]:
+    """The scopes from the outermost one to this."""
+    scopes = [scope]
+    while scopes[-1].parent:
+        scopes.append(scopes[-1].parent)
+    return scopes[::-1]
+
+
+def is_loop_switch(node: Node) -> bool:
+    return node.node_class is NodeClass.SWITCH and node.inputs[1].node.node_class is NodeClass.LOOP_COND
+
+
+def merge_source(merge: Node, node_class: NodeClass) -> Node | None:
+    """The Enter or the NextIteration of a loop variable."""
+    return next((port.node for port in merge.inputs if port.node.node_class is node_class), None)
+
+
+class Regions:
+    """The scope of each node. The open scopes, in which the builder now stands, are the builder's own."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.open = lineage(graph.scope)
+        self.irregular: set[Node] = set()  # they lie in no one branch, or join what is not a cond
+        self._homes = graph.outermost.homes
+        self._displaced: dict[Node | Port, Scope | None] = {}
+        self._cycles: dict[frames.Frame, Cycle] = {}
+        self._forks: dict[tuple[Scope, Port], Fork] = {}
+
+    @contextmanager
+    def recovered(self, nodes: Collection[Node]) -> Iterator[None]:
+        """Within the block, `nodes` are at home in the scopes that their edges show. They include their ancestors."""
+        found = frames.find_frames(self.graph)
+        try:
+            for node in filter(nodes.__contains__, found.of):
+                self._place(node, found)
+            yield
+        finally:
+            for key, home in self._displaced.items():
+                self._set(key, home)
+
+    def home(self, value: Port | Node) -> Scope:
+        return self.graph.outermost.home(value) or self.graph.outermost
+
+    def inner_home(self, value: Port | Node) -> Scope:
+        """As `home`, but a recovered loop's frame counts as its body."""
+        construct = construct_of(home := self.home(value))
+        return construct.body if isinstance(construct, Cycle) else home
+
+    def cycle_around(self, scope: Scope) -> Cycle | None:
+        constructs = (construct_of(each) for each in reversed(lineage(scope)) if each not in self.open)
+        return next((construct for construct in constructs if isinstance(construct, Cycle)), None)
+
+    def fork(self, outer: Scope, predicate: Port) -> Fork:
+        source = predicate
+        while source.node.node_class in (NodeClass.IDENTITY, NodeClass.SWITCH):
+            source = source.node.inputs[0]
+        if (outer, source) not in self._forks:
+            self._forks[outer, source] = Fork(outer, predicate, f"{predicate.node.name}/fork")
+        return self._forks[outer, source]
+
+    def is_open_entrance(self, node: Node) -> bool:
+        """Whether a value comes into one of the open scopes through `node`."""
+        if node.node_class is NodeClass.SWITCH:
+            return any(self._homes.get(Port(node, slot)) in self.open for slot in range(2))
+        names = [scope.construct.name for scope in self.open if isinstance(scope, Frame)]
+        return node.node_class is NodeClass.ENTER and node.attrs["frame_name"] in names
+
+    def _place(self, node: Node, found: frames.Frames) -> None:
+        kind = node.node_class
+        if self.is_open_entrance(node) or any(node in scope.merges for scope in self.open if isinstance(scope, Frame)):
+            return
+        cycle = self._cycles.get(found.of[node])
+        if kind is NodeClass.ENTER:
+            cycle = self._entered(found.entered[node], self._deepest(node))
+            self._move(node, cycle.frame)
+            cycle.own_enters.append(node)
+        elif cycle and kind is NodeClass.EXIT:
+            self._move(node, cycle.outer)
+        elif cycle and kind is NodeClass.MERGE and merge_source(node, NodeClass.NEXT_ITERATION):
+            self._move(node, cycle.frame)
+            cycle.own_merges.append(node)
+        elif cycle and kind is NodeClass.LOOP_COND:
+            self._move(node, cycle.frame)
+            cycle.predicate = Port(node, 0)
+        elif cycle and is_loop_switch(node):
+            self._move(node, cycle.body)
+            cycle.body.switches.append(node)
+        elif kind is NodeClass.MERGE:
+            self._move(node, self._joined(node))
+        else:
+            self._move(node, self._deepest(node))
+            for branch in self.fork(self.home(node), node.inputs[1]).branches if kind is NodeClass.SWITCH else ():
+                self._move(Port(node, branch.side), branch)
+
+    def _entered(self, frame: frames.Frame, outer: Scope) -> Cycle:
+        if frame not in self._cycles:
+            self._cycles[frame] = Cycle(outer, frame.name, frame.parallel_iterations)
+        cycle = self._cycles[frame]
+        if cycle.outer in lineage(outer):
+            cycle.outer = cycle.frame.parent = outer
+        return cycle
+
+    def _deepest(self, node: Node) -> Scope:
+        """A node runs only where all of its inputs are live."""
+        deepest = next(scope for scope in reversed(lineage(self.home(node))) if scope in self.open)
+        for scope in {self.inner_home(source): None for source in [*node.inputs, *node.control_inputs]}:
+            if deepest in lineage(scope):
+                deepest = scope
+            elif scope not in lineage(deepest):
+                self.irregular.add(node)
+        return deepest
+
+    def _joined(self, merge: Node) -> Scope:
+        homes = [self.inner_home(port) for port in merge.inputs]
+        lineages = [lineage(home) for home in homes]
+        if sum(home in each for home in homes for each in lineages) > len(homes):
+            self.irregular.add(merge)
+        return [scopes[0] for scopes in zip(*lineages, strict=False) if len(set(scopes)) == 1][-1]
+
+    def _move(self, key: Node | Port, home: Scope) -> None:
+        self._displaced.setdefault(key, self._homes.get(key))
+        self._set(key, home if home.parent else None)
+        if isinstance(key, Node) and is_loop_switch(key):
+            self._move(Port(key, 1), home)
+
+    def _set(self, key: Node | Port, home: Scope | None) -> None:
+        if home:
+            self._homes[key] = home
+        else:
+            self._homes.pop(key, None)

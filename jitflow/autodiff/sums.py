@@ -1,0 +1,113 @@
+"""Adds up the gradients that reach a tensor from its readers, out of branches and over iterations."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from jitflow.autodiff.building import Builder, Built, value_dtype
+from jitflow.autodiff.regions import Cycle, Fork, construct_of, lineage
+from jitflow.autodiff.tape import Tape
+from jitflow.graph.node import Port
+from jitflow.graph.scopes import Scope
+from jitflow.ops.gradients.terms import Item, Rows, Term, Zeros, joined, ops
+
+ROWS_ATTR = "_jitflow_rows"  # marks the node that spreads `Rows` out, so that an optimiser can read its inputs instead
+
+Part = Term | Rows | Item
+
+_MOST_HANDED_ON = 16
+
+
+class Sums:
+    def __init__(self, tape: Tape, builder: Builder) -> None:
+        self._tape, self._builder = tape, builder
+        self._parts: defaultdict[Port, list[tuple[Scope, Part]]] = defaultdict(list)
+
+    def has(self, port: Port) -> bool:
+        return bool(self._parts.get(port))
+
+    def add(self, port: Port, scope: Scope, part: Part) -> None:
+        self._parts[port].append((scope, part))
+
+    def hand_on(self, port: Port, source: Port) -> None:
+        """`port` is a copy of `source`. A long list of parts is summed first, so that a chain takes linear time."""
+        if len(self._parts[port]) > _MOST_HANDED_ON:
+            scope, parts = self._tape.mirror_of(port), self._gathered(port)
+            merged = _stacked(parts) if _are_rows(parts) else self._dense(port, parts)
+            self._parts[port] = [(scope, *self._builder.build(scope, merged))]
+        self._parts[source] += self._parts[port]
+
+    def total(self, port: Port) -> Term:
+        """The whole gradient, in the mirror of the port's scope."""
+        if not self.has(port):
+            return Zeros(self._builder.forward(port))
+        scope = self._tape.mirror_of(port)
+        (total,) = self._builder.build(scope, self._dense(port, self._gathered(port)))
+        self._parts[port] = [(scope, total)]
+        return total
+
+    def accumulate(self, invariant: Port, backward: Cycle) -> None:
+        """Sum a loop invariant's gradient over the iterations, and hand that to the value that enters."""
+        parts, source, build = self._gathered(invariant), invariant.node.inputs[0], self._builder.port
+        if _are_rows(parts):
+            totals = []
+            for empty, more in zip(self._no_rows(source), _stacked(parts), strict=True):
+                so_far = backward.begin(build(backward.outer, empty))
+                totals.append(Built(backward.end(so_far, build(backward.body, joined(Built(so_far), more)))))
+            self.add(source, backward.outer, Rows(*totals))
+        else:
+            so_far = backward.begin(build(backward.outer, Zeros(self._builder.forward(source))))
+            updated = build(backward.body, self._dense(invariant, [Built(so_far), *parts]))
+            self.add(source, backward.outer, Built(backward.end(so_far, updated)))
+
+    def _gathered(self, port: Port) -> list[Part]:
+        """The parts, with those from deeper branches merged into the port's own scope."""
+        own = self._tape.mirror_of(port)
+        by_scope: dict[Scope, list[Part]] = {}
+        for scope, part in self._parts[port]:
+            by_scope.setdefault(scope, []).append(part)
+        while (deepest := max(by_scope, key=lambda scope: len(lineage(scope)))) is not own:
+            fork = construct_of(deepest)
+            assert isinstance(fork, Fork)
+            sides = [by_scope.pop(branch, []) for branch in fork.branches]
+            by_scope.setdefault(fork.outer, []).append(self._merged(port, fork, sides))
+        return by_scope[own]
+
+    def _merged(self, port: Port, fork: Fork, sides: list[list[Part]]) -> Part:
+        def either(terms: Sequence[Term]) -> Term:
+            return Built(fork.join(list(map(self._builder.port, fork.branches, terms))))
+
+        if all(map(_are_rows, sides)):
+            rows = [_stacked(parts) if parts else self._no_rows(port) for parts in sides]
+            return Rows(*map(either, zip(*rows, strict=True)))
+        return either([self._dense(port, parts) for parts in sides])
+
+    def _dense(self, port: Port, parts: Sequence[Part]) -> Term:
+        like = self._builder.forward(port)
+        terms = [part for part in parts if isinstance(part, Term)]
+        total = (terms[0] if len(terms) == 1 else ops.AddN(*terms)) if terms else Zeros(like)
+        if rows := [part for part in parts if isinstance(part, Rows)]:
+            indices, values = _stacked(rows)
+            if terms:
+                total = ops.TensorScatterAdd(total, ops.ExpandDims(indices, 1), values)
+            else:
+                total = ops.UnsortedSegmentSum(values, indices, like.shape[0], **{ROWS_ATTR: True})
+        for position, value in (part for part in parts if isinstance(part, Item)):
+            before = ops.TensorListGetItem(total, position, ops.Shape(value), element_dtype=value.port.dtype)
+            total = ops.TensorListSetItem(total, position, ops.AddN(before, value))
+        return total
+
+    def _no_rows(self, port: Port) -> Rows:
+        shape = joined([0], self._builder.forward(port).shape[1:])
+        return Rows(np.zeros(0, np.int64), ops.Fill(shape, np.zeros((), value_dtype(port))))
+
+
+def _are_rows(parts: Sequence[Part]) -> bool:
+    return all(isinstance(part, Rows) for part in parts)
+
+
+def _stacked(rows: Sequence) -> Rows:
+    return rows[0] if len(rows) == 1 else Rows(*(joined(*pieces) for pieces in zip(*rows, strict=True)))

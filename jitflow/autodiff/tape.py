@@ -1,0 +1,149 @@
+"""Brings forward values to the backward pass.
+
+Each forward scope has a mirror, in which its gradients are built. A value that changes from one iteration to the next
+goes on a TensorList of its own. That is carried through the loops and conds around the value, and emptied through
+their mirrors. Lists are values, so all this can be differentiated again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.autodiff.regions import Cycle, Fork, Regions, carry, construct_of, lineage
+from jitflow.build.core import apply_op, assume_rank
+from jitflow.build.shapes import static_of
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import ancestors
+from jitflow.graph.scopes import Branch, Frame, Scope
+from jitflow.ops.attrs import Shape
+from jitflow.ops.static import is_known
+
+_MOST_RECOMPUTED = 12  # nodes behind one invariant value
+
+
+class Tape:
+    def __init__(self, regions: Regions) -> None:
+        self._regions, self._graph = regions, regions.graph
+        self._mirrors: dict[Scope, Scope] = dict.fromkeys(regions.open, self._graph.scope)
+        self._values: dict[Port, Port] = {}
+        self._measures: dict[tuple[Port, str], Port] = {}
+        self._unsettled = self._find_unsettled()
+
+    def mirror(self, scope: Scope) -> Scope:
+        if scope not in self._mirrors:
+            assert isinstance(scope, Branch)
+            outer, predicate = self.mirror(scope.parent), scope.construct.predicate
+            if outer is scope.parent:
+                return scope
+            fork = self._regions.fork(outer, self.value(predicate))
+            self._mirrors[scope] = fork.branches[scope.side]
+        return self._mirrors[scope]
+
+    def mirror_of(self, value: Port | Node) -> Scope:
+        return self.mirror(self._regions.home(value))
+
+    def reverse(self, forward: Cycle, name: str, after: Sequence[Node]) -> Cycle:
+        """A loop that runs as often as `forward` did, and starts when `after` is done in every iteration of that."""
+        backward = Cycle(self.mirror(forward.outer), name, forward.parallel_iterations)
+        backward.count_down(self.value(forward.count_up(after)))
+        self._mirrors[forward.frame] = self._mirrors[forward.body] = backward.body
+        return backward
+
+    def dims(self, port: Port) -> Shape:
+        """The shape of a tensor, or of a variable's value, as far as it is sure to hold."""
+        static = static_of(port)
+        if port.dtype is dtypes.resource:
+            return static.element
+        if port.node not in self._unsettled:
+            return static.shape
+        rank = assume_rank(self._graph.output(*port))
+        return None if rank is None else (None,) * rank
+
+    def known(self, port: Port) -> Any:
+        is_sure = port.dtype and port.dtype.is_integer and port.node not in self._unsettled
+        return static_of(port).value if is_sure else None
+
+    def measure(self, port: Port, op: str) -> Port | np.ndarray:
+        """A shape, or a list's length."""
+        if op != "TensorListLength" and is_known(dims := self.dims(port)):
+            return np.array(dims, np.int32)
+        port = self._original(port)
+        if (port, op) not in self._measures:
+            self._measures[port, op] = self.add(self._regions.inner_home(port), op, port)
+        return self.value(self._measures[port, op])
+
+    def value(self, port: Port) -> Port:
+        """What stands for `port` in the mirror of its scope."""
+        if self._is_at_hand(self._regions.home(port)):
+            return port
+        port = self._original(port)
+        if self._is_at_hand(self._regions.home(port)):
+            return port
+        if port not in self._values:
+            self._values[port] = self._recomputed(port) if self._is_invariant(port.node) else self._saved(port)
+        return self._values[port]
+
+    def add(self, scope: Scope, op: str, *inputs: Any, **attrs: Any) -> Port:
+        tensors = [self._graph.output(*value) if isinstance(value, Port) else value for value in inputs]
+        with self._graph.building_in(scope):
+            return Port(apply_op(op, tensors, attrs, op), 0)
+
+    def _is_at_hand(self, scope: Scope) -> bool:
+        if isinstance(fork := construct_of(scope), Fork):
+            return self._is_at_hand(fork.outer) and self.mirror(scope) is scope
+        return scope in self._regions.open
+
+    def _original(self, port: Port) -> Port:
+        """The port that this one only hands on."""
+        while self._regions.home(port) not in self._regions.open:
+            node, kind = port.node, port.node.node_class
+            is_copy = kind is NodeClass.SWITCH or (kind is NodeClass.IDENTITY and not node.inputs[0].is_ref)
+            if not (is_copy or (kind is NodeClass.ENTER and node.attrs["is_constant"])):
+                break
+            port = node.inputs[0]
+        return port
+
+    def _is_invariant(self, node: Node) -> bool:
+        """Whether a few pure ops make the node's outputs from what is outside its loop."""
+        cycle, nodes = self._regions.cycle_around(self._regions.home(node)), [node]
+        for each in nodes:
+            if each.is_stateful or each.is_control_flow or len(nodes) > _MOST_RECOMPUTED:
+                return False
+            sources = map(self._original, each.inputs)
+            nodes += [port.node for port in sources if self._regions.cycle_around(self._regions.home(port)) is cycle]
+        return True
+
+    def _recomputed(self, port: Port) -> Port:
+        node = port.node
+        twin = self.add(self.mirror_of(node), node.op, *map(self.value, node.inputs), **node.attrs).node
+        self._values |= {Port(node, slot): Port(twin, slot) for slot in range(len(node.output_types))}
+        return Port(twin, port.slot)
+
+    def _saved(self, port: Port) -> Port:
+        scopes = [scope for scope in lineage(self._regions.inner_home(port)) if not isinstance(scope, Frame)]
+        path = [scope for scope in scopes if not self._is_at_hand(scope)]
+        mirrors, outer = [self.mirror(scope) for scope in path], construct_of(path[0])
+        assert outer and port.dtype
+        dims = self.dims(port) if port.dtype.itemsize else None
+        shape = np.array(-1 if dims is None else [-1 if size is None else size for size in dims], np.int32)
+        popped = []
+
+        def pop(values: Port) -> Port:
+            popped.append(self.add(mirrors[-1], "TensorListPopBack", values, shape, element_dtype=port.dtype))
+            return popped[0]
+
+        empty = self.add(outer.outer, "EmptyTensorList", shape, -1, element_dtype=port.dtype)
+        carry(mirrors, carry(path, empty, lambda values: self.add(path[-1], "TensorListPushBack", values, port)), pop)
+        return Port(popped[0].node, 1)
+
+    def _find_unsettled(self) -> Collection[Node]:
+        """The nodes whose sizes may yet be relaxed, since a loop around them is still being built."""
+        merges = [merge for scope in self._regions.open if isinstance(scope, Frame) for merge in scope.merges]
+        return ancestors(
+            [merge for merge in merges if assume_rank(self._graph.output(merge, 0)) != 0],
+            lambda node: [edge.dst for edge in node.out_edges if not edge.is_control],
+        )

@@ -1,0 +1,122 @@
+"""Gradients of matrix products and linear algebra."""
+
+from __future__ import annotations
+
+import re
+from string import ascii_letters
+from typing import Any
+
+from jitflow.errors import UnimplementedError
+from jitflow.ops.gradients.terms import Applied, Call, Forward, Gradients, Term, cast, conj, joined, ops, rule
+
+
+@rule("MatMul")
+def _matmul(node: Applied, dy: Term) -> Gradients:
+    a, b = (conj(x, x) for x in node.inputs)
+
+    def product(x: Term, flip_x: bool, y: Term, flip_y: bool) -> Term:
+        return ops.MatMul(x, y, transpose_a=flip_x, transpose_b=flip_y)
+
+    return _both_factors(product, a, node.attrs["transpose_a"], b, node.attrs["transpose_b"], dy)
+
+
+def _both_factors(product: Any, a: Term, flip_a: bool, b: Term, flip_b: bool, dy: Term) -> list[Term]:
+    return [
+        product(b, flip_b, dy, True) if flip_a else product(dy, False, b, not flip_b),
+        product(dy, True, a, flip_a) if flip_b else product(a, not flip_a, dy, False),
+    ]
+
+
+def _times(x: Term, adjoint_x: bool, y: Term, adjoint_y: bool) -> Term:
+    return ops.BatchMatMulV2(x, y, adj_x=adjoint_x, adj_y=adjoint_y)
+
+
+def _summed_to(dx: Term, x: Forward, y: Forward) -> Term:
+    """Undo the broadcasting of batch axes."""
+    if x.dims is not None and y.dims is not None and x.dims[:-2] == y.dims[:-2] and None not in x.dims[:-2]:
+        return dx
+    return ops.Reshape(ops.Sum(dx, ops.BroadcastGradientArgs(x.shape[:-2], y.shape[:-2])), x.shape)
+
+
+@rule("BatchMatMul BatchMatMulV2 BatchMatMulV3")
+def _batch_matmul(node: Applied, dy: Term) -> Gradients:
+    a, b = (cast(x, node.y.dtype) for x in node.inputs)
+    parts = _both_factors(_times, a, node.attrs["adj_x"], b, node.attrs["adj_y"], dy)
+    return [cast(_summed_to(part, x, node.y), x.dtype) for part, x in zip(parts, node.inputs, strict=True)]
+
+
+@rule("Einsum")
+def _einsum(node: Applied, dy: Term) -> Gradients:
+    given, result = node.attrs["equation"].replace(" ", "").split("->")
+    labels = given.split(",")
+    return [_einsum_operand(node, labels, result, place, dy) for place in range(len(labels))]
+
+
+def _einsum_operand(node: Applied, labels: list[str], result: str, place: int, dy: Term) -> Term:
+    x, own = node.inputs[place], labels[place]
+    others = [(labels[k], conj(node.inputs[k], x)) for k in range(len(labels)) if k != place]
+    seen = "".join([result, *(text for text, _ in others)])
+    axes = re.findall(r"\.\.\.|\w", own)
+    # An operand without an ellipsis meets all of the others' batch axes, which are kept here and then summed.
+    batch = "..." if "..." in seen and "..." not in own else ""
+    kept = batch + "".join(dict.fromkeys(axis for axis in axes if axis in seen))
+    equation = f"{','.join([result, *(text for text, _ in others)])}->{kept}"
+    dx = ops.Einsum(dy, *(value for _, value in others), equation=equation)
+    spare = (letter for letter in ascii_letters if letter not in seen + own)
+    for position, axis in enumerate(axes):
+        is_repeat = axis in axes[:position]
+        if axis == "..." or (axis in seen and not is_repeat):
+            continue
+        # An axis that was summed away gets the same gradient all along it, and a repeated one only on the diagonal.
+        size = x.shape[position - len(axes) if "..." in axes[:position] else position]
+        ones = cast(ops.Fill([size], 1), x.dtype)
+        new = axes[position] = next(spare) if is_repeat else axis
+        factor, names = (ops.Diag(ones), axis + new) if is_repeat else (ones, axis)
+        dx, kept = ops.Einsum(dx, factor, equation=f"{kept},{names}->{kept}{new}"), kept + new
+    if kept != batch + "".join(axes):
+        dx = ops.Einsum(dx, equation=f"{kept}->{batch}{''.join(axes)}")
+    if "..." not in seen:
+        return dx
+    return ops.Reshape(ops.Sum(dx, ops.BroadcastGradientArgs(x.shape, ops.Shape(dx))), x.shape)
+
+
+@rule("MatrixInverse")
+def _inverse(node: Applied, dy: Term) -> Gradients:
+    flips = node.attrs["adjoint"]
+    return [-_times(node.y, not flips, _times(dy, flips, node.y, not flips), False)]
+
+
+def _by_inverse(node: Applied, weights: Term) -> Term:
+    return ops.Reshape(weights, joined(node.y.shape, [1, 1])) * ops.MatrixInverse(node.x, adjoint=True)
+
+
+@rule("MatrixDeterminant")
+def _determinant(node: Applied, dy: Term) -> Gradients:
+    return [_by_inverse(node, dy * conj(node.y, node.x))]
+
+
+@rule("LogMatrixDeterminant")
+def _log_determinant(node: Applied, _: Term, dlog: Term) -> Gradients:
+    if node.x.dtype.is_complex:
+        raise UnimplementedError("it can be differentiated only for real matrices")
+    return [_by_inverse(node, dlog)]
+
+
+@rule("MatrixSolve MatrixTriangularSolve")
+def _solve(node: Applied, dy: Term) -> Gradients:
+    (matrix, rhs), flips = node.inputs, node.attrs["adjoint"]
+    drhs = Call(node.op, [matrix, dy], {"adjoint": not flips, **node.settings("lower")})
+    dmatrix = -(_times(node.y, False, drhs, True) if flips else _times(drhs, False, node.y, True))
+    if "lower" in node.attrs:
+        dmatrix = ops.MatrixBandPart(dmatrix, *((-1, 0) if node.attrs["lower"] else (0, -1)))
+    return [_summed_to(dmatrix, matrix, node.y), _summed_to(drhs, rhs, node.y)]
+
+
+@rule("Cholesky")
+def _cholesky(node: Applied, dy: Term) -> Gradients:
+    """The gradient among symmetric matrices."""
+    identity = ops.MatrixDiag(cast(ops.Fill(node.x.shape[:-1], 1), node.x.dtype))
+    inverse = ops.MatrixTriangularSolve(node.y, identity)
+    middle = ops.MatrixBandPart(_times(node.y, True, dy, False), -1, 0) * (1 - identity / 2)
+    dx = _times(_times(inverse, True, middle, False), False, inverse, False)
+    return [(dx + _times(dx, True, identity, False)) / 2]

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import jitflow as jf
+from jitflow.ops.gradients.table import COPIES, NO_GRADIENT
+from jitflow.ops.gradients.terms import RULES
+from jitflow.ops.registry import find_op
+from jitflow.testing import check_gradients
+from tests.autodiff.rule_cases import CASES
+
+# They share the rules of GatherV2 and GatherNd, and take a variable; see test_gradients.py.
+ON_VARIABLES = {"ResourceGather", "ResourceGatherNd"}
+
+
+@pytest.mark.parametrize("name", CASES)
+async def test_rule_matches_finite_differences(name):
+    function, inputs, options = CASES[name]
+    await check_gradients(function, *inputs, **{"order": 2, **options})
+    await check_gradients(function, *inputs, **{**options, "order": 1}, static_shapes=False)
+
+
+def test_every_rule_has_a_case():
+    covered = set()
+    for function, inputs, options in CASES.values():
+        with jf.Graph() as graph:
+            xs = [jf.placeholder(x.dtype, x.shape) for x in inputs]
+            ys = [y for y in jf.build.nest.flatten(function(*xs)) if y.dtype.kind in "fc"]
+            for _ in range(options.get("order", 2) - 1):
+                ys = jf.gradients(ys, xs, unconnected_gradients="zero")
+        covered |= {node.op for node in graph.nodes}
+    assert RULES.keys() - covered == ON_VARIABLES
+
+
+def test_the_tables_name_real_ops_once():
+    names = [*RULES, *COPIES, *NO_GRADIENT]
+    assert len(set(names)) == len(names)
+    assert [name for name in names if find_op(name) is None] == []
+
+
+async def test_a_wrong_gradient_is_caught():
+    @jf.op(jf.float64, shape=[2], stateful=False, gradient=lambda op, dy: dy * op.inputs[0])
+    def square(x):
+        return x * x
+
+    with pytest.raises(AssertionError, match="order 1 for input 0"):
+        await check_gradients(square, np.array([1.0, 2.0]))

@@ -1,0 +1,91 @@
+import asyncio
+import errno
+import itertools
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jitflow as jf
+from jitflow import errors
+from jitflow.formats.checkpoint import open_checkpoint, write_checkpoint
+
+
+def stored(prefix):
+    checkpoint = open_checkpoint(prefix)
+    return {name: checkpoint.read(name).tolist() for name in checkpoint.tensors}
+
+
+async def test_training_goes_on_from_a_checkpoint(tmp_path):
+    with jf.Graph() as graph:
+        w, label = jf.Variable([1.0, 2.0], name="w"), jf.Variable("first", name="label")
+        step = jf.train.Adam(0.1).minimize(jf.reduce_sum(w * w))
+    async with jf.Session(graph, jit="off") as first, jf.Session(graph, jit="off") as second:
+        await first.run([step, label.assign("second")])
+        await first.save(tmp_path / "model")
+        await second.restore(tmp_path / "model")
+        await asyncio.gather(first.run(step), second.run(step))
+        assert (await second.run(w)).tolist() == (await first.run(w)).tolist()
+        assert await second.run(label) == b"second"
+
+
+@pytest.mark.parametrize(
+    ("b", "error"),
+    [(None, errors.NotFoundError), (np.int32(1), errors.InvalidArgumentError), (np.float32([1]), errors.OpError)],
+)
+async def test_a_failed_restore_changes_nothing(tmp_path, b, error):
+    with jf.Graph() as graph:
+        variables = [jf.Variable(0.0, name=name) for name in "ab"]
+    write_checkpoint(tmp_path / "model", {"a": np.float32(1)} | ({} if b is None else {"b": b}))
+    async with jf.Session(graph, jit="off") as session:
+        with pytest.raises(error, match="b"):
+            await session.restore(tmp_path / "model")
+        assert await session.run(variables) == [0, 0]
+
+
+async def test_a_save_falls_between_the_updates_of_overlapping_runs(tmp_path):
+    @jf.op(jf.int32, shape=[])
+    async def slowly(x):
+        await asyncio.sleep(0.002)
+        return 1
+
+    with jf.Graph() as graph:
+        a, b = jf.Variable(0, name="a"), jf.Variable(0, name="b")
+        step = b.assign_add(slowly(a.assign_add(1)))
+
+    async def train():
+        while not stop.is_set():
+            await session.run(step)
+
+    async with jf.Session(graph, jit="off") as session, asyncio.TaskGroup() as tasks:
+        stop = asyncio.Event()
+        for _ in range(3):
+            tasks.create_task(train())
+        for _ in range(3):
+            await session.run(step)
+            await session.save(tmp_path / "model")
+            assert stored(tmp_path / "model")["a"] == stored(tmp_path / "model")["b"] > 0
+        stop.set()
+
+
+@pytest.mark.parametrize("target", [(os, "fsync"), (Path, "replace")], ids=["full disk", "stopped while renaming"])
+def test_a_save_that_stops_at_any_point_leaves_a_whole_checkpoint(tmp_path, monkeypatch, target):
+    prefix, real = tmp_path / "model", getattr(*target)
+    write_checkpoint(prefix, {"w": np.arange(1)})
+    for allowed in itertools.count():
+        before, calls = stored(prefix), itertools.count()
+
+        def failing(*arguments, calls=calls, allowed=allowed):
+            if next(calls) == allowed:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return real(*arguments)
+
+        monkeypatch.setattr(*target, failing)
+        try:
+            write_checkpoint(prefix, {"w": np.arange(allowed + 2)})
+            break
+        except errors.ResourceExhaustedError:
+            assert stored(prefix) in (before, {"w": list(range(allowed + 2))})
+    assert allowed >= 3 and stored(prefix) == {"w": list(range(allowed + 2))}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.data-00000-of-00001", "model.index"]
