@@ -67,7 +67,9 @@ async def test_the_loss_is_from_before_a_step_that_does_not_need_it(seed):
         w = jf.Variable(1.0)
         loss = jf.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, y + w), (0, 0.0))[1]
         optimiser = jf.train.SGD(1.0)
-        step = optimiser.apply_gradients([(jf.clip_by_value(g, -2, 2), v) for g, v in optimiser.compute_gradients(loss)])
+        step = optimiser.apply_gradients(
+            [(jf.clip_by_value(g, -2, 2), v) for g, v in optimiser.compute_gradients(loss)]
+        )
     async with jf.Session(graph, jit="off") as session:
         with shuffled_schedule(seed):
             assert [(await session.run([loss, step]))[0] for _ in range(2)] == [3, -3]

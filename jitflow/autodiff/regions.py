@@ -193,7 +193,7 @@ class Regions:
     def _deepest(self, node: Node) -> Scope:
         """A node runs only where all of its inputs are live."""
         deepest = next(scope for scope in reversed(lineage(self.home(node))) if scope in self.open)
-        for scope in {self.inner_home(source): None for source in [*node.inputs, *node.control_inputs]}:
+        for scope in dict.fromkeys([*map(self.inner_home, node.inputs), *map(self.inner_home, node.control_inputs)]):
             if deepest in lineage(scope):
                 deepest = scope
             elif scope not in lineage(deepest):

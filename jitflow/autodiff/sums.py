@@ -37,7 +37,7 @@ class Sums:
         if len(self._parts[port]) > _MOST_HANDED_ON:
             scope, parts = self._tape.mirror_of(port), self._gathered(port)
             merged = _stacked(parts) if _are_rows(parts) else self._dense(port, parts)
-            self._parts[port] = [(scope, *self._builder.build(scope, merged))]
+            self._parts[port] = [(scope, self._builder.build(scope, merged)[0])]
         self._parts[source] += self._parts[port]
 
     def total(self, port: Port) -> Term:

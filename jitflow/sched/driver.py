@@ -249,7 +249,7 @@ class Run:
     def _spawn(self, work: Coroutine[Any, Any, object], request: Request | None) -> asyncio.Task[Any]:
         context = self.context.copy()
         # Not through the loop's task factory: an eager task would re-enter the driver.
-        task = asyncio.Task(work, loop=self.loop, context=context)
+        task: asyncio.Task[Any] = asyncio.Task(work, loop=self.loop, context=context)
         self._tasks[task] = request
         task.add_done_callback(_on_task_done, context=context)
         return task

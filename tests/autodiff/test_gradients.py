@@ -49,7 +49,9 @@ def test_a_variable_that_a_loop_changes_counts_as_it_was_read():
 
 def test_gathers_from_a_variable():
     table = jf.Variable(np.ones((3, 2)))
-    y = jf.reduce_sum(jf.gather(table, [2, 2])) + jf.raw_ops.ResourceGatherNd(resource=table.handle, indices=[0, 1], dtype=jf.float64)
+    y = jf.reduce_sum(jf.gather(table, [2, 2])) + jf.raw_ops.ResourceGatherNd(
+        resource=table.handle, indices=[0, 1], dtype=jf.float64
+    )
     assert run(jf.gradients(y, table))[0].tolist() == [[0, 1], [0, 0], [2, 2]]
 
 
@@ -103,7 +105,9 @@ async def test_a_users_gradient_in_a_loop():
     async def grow(x, rate):
         return np.exp(rate * x)
 
-    await check_gradients(lambda x: jf.foldl(lambda y, row: grow(y * row, rate=0.5), x), np.array([0.3, 0.2, -1]), order=2)
+    await check_gradients(
+        lambda x: jf.foldl(lambda y, row: grow(y * row, rate=0.5), x), np.array([0.3, 0.2, -1]), order=2
+    )
     x = jf.constant(1.0)
     with pytest.raises(UnimplementedError, match="gradient="):
         jf.gradients(jf.op(jf.float32)(lambda x: x)(x), x)
@@ -124,7 +128,8 @@ node { name: "noisy" op: "Noisy" input: "x" }
 node { name: "loop" op: "While" input: "x" attr { key: "T" value { list { type: DT_FLOAT } } }
        attr { key: "cond" value { func { name: "Small" } } } attr { key: "body" value { func { name: "Twice" } } } }
 library {
-  function { signature { name: "Square1" input_arg { name: "a" type: DT_FLOAT } output_arg { name: "b" type: DT_FLOAT } }
+  function { signature { name: "Square1" input_arg { name: "a" type: DT_FLOAT }
+                         output_arg { name: "b" type: DT_FLOAT } }
     node_def { name: "m" op: "Square" input: "a" attr { key: "T" value { type: DT_FLOAT } } }
     ret { key: "b" value: "m:y:0" } }
   function { signature { name: "Own" input_arg { name: "a" type: DT_FLOAT } input_arg { name: "d" type: DT_FLOAT }

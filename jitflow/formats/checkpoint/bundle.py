@@ -20,7 +20,13 @@ import numpy as np
 
 from jitflow import dtypes, protos
 from jitflow.dtypes import Array, DType
-from jitflow.errors import DataLossError, FailedPreconditionError, PermissionDeniedError, ResourceExhaustedError, UnimplementedError
+from jitflow.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnimplementedError,
+)
 from jitflow.formats.checkpoint.base import Checkpoint, Piece, Region, StoredTensor, extents_of, size_of
 from jitflow.formats.checkpoint.table import blaming, checksum, read_table, table_bytes, varint
 from jitflow.formats.files import PathLike, parse_binary, reading

@@ -155,7 +155,7 @@ def _matrix_set_diag(node: Applied, dy: Term) -> Gradients:
     ]
 
 
-def by_positions(node: Applied, dy: Term, *arguments: Term, attrs: str = "") -> Term:
+def by_positions(node: Applied, dy: Term, *arguments: Term | int, attrs: str = "") -> Term:
     """For an op that only copies its first input's elements: run it on their positions to see where each went."""
     count = ops.Prod(node.x.shape, 0)
     positions = Call(node.op, [ops.Reshape(span(1, count + 1), node.x.shape), *arguments], node.settings(attrs))

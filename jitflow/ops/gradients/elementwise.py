@@ -124,34 +124,31 @@ def _truncated(x: Term) -> Term:
 
 
 # The gradient for each input before it is summed to that input's shape, from dy, the inputs and the output.
-_BROADCASTING: dict[str, Callable[..., Any]] = {
-    name: parts
-    for names, parts in {
-        "Add AddV2": lambda dy, x, y, z: (dy, dy),
-        "Sub": lambda dy, x, y, z: (dy, -dy),
-        "Mul": lambda dy, x, y, z: (dy * conj(y, y), dy * conj(x, x)),
-        "MulNoNan": lambda dy, x, y, z: (ops.MulNoNan(dy, conj(y, y)), ops.MulNoNan(conj(x, x), dy)),
-        "Div RealDiv": _quotient(ops.RealDiv),
-        "DivNoNan": _quotient(ops.DivNoNan),
-        "Xdivy": lambda dy, x, y, z: _times_function(dy, x, 1 / y, ops.Xdivy(-x, y * y)),
-        "Xlogy": lambda dy, x, y, z: _times_function(dy, x, ops.Log(y), ops.Xdivy(x, y)),
-        "Xlog1py": lambda dy, x, y, z: _times_function(dy, x, ops.Log1p(y), ops.Xdivy(x, 1 + y)),
-        "FloorMod": lambda dy, x, y, z: (dy, -dy * (x // y)),
-        "Mod TruncateMod": lambda dy, x, y, z: (dy, -dy * _truncated(x / y)),
-        "Pow": _power,
-        "Maximum": lambda dy, x, y, z: _chosen(x >= y, dy),
-        "Minimum": lambda dy, x, y, z: _chosen(x <= y, dy),
-        "SquaredDifference": lambda dy, x, y, z: (2 * dy * (x - y), 2 * dy * (y - x)),
-        "Atan2": lambda dy, y, x, z: (dy * x / (x * x + y * y), -dy * y / (x * x + y * y)),
-        "NextAfter": lambda dy, x, y, z: (dy, None),
-        "ClipByValue": _clipped,
-        "SelectV2": lambda dy, condition, x, y, z: (None, *_chosen(condition, dy)),
-        "Complex": lambda dy, x, y, z: (ops.Real(dy, Tout=x.dtype), ops.Imag(dy, Tout=x.dtype)),
-        "Zeta": lambda dy, x, q, z: (None, -dy * x * ops.Zeta(x + 1, q)),
-        "Polygamma": lambda dy, n, x, z: (None, dy * ops.Polygamma(n + 1, x)),
-    }.items()
-    for name in names.split()
+_PARTS: dict[str, Callable[..., Any]] = {
+    "Add AddV2": lambda dy, x, y, z: (dy, dy),
+    "Sub": lambda dy, x, y, z: (dy, -dy),
+    "Mul": lambda dy, x, y, z: (dy * conj(y, y), dy * conj(x, x)),
+    "MulNoNan": lambda dy, x, y, z: (ops.MulNoNan(dy, conj(y, y)), ops.MulNoNan(conj(x, x), dy)),
+    "Div RealDiv": _quotient(ops.RealDiv),
+    "DivNoNan": _quotient(ops.DivNoNan),
+    "Xdivy": lambda dy, x, y, z: _times_function(dy, x, 1 / y, ops.Xdivy(-x, y * y)),
+    "Xlogy": lambda dy, x, y, z: _times_function(dy, x, ops.Log(y), ops.Xdivy(x, y)),
+    "Xlog1py": lambda dy, x, y, z: _times_function(dy, x, ops.Log1p(y), ops.Xdivy(x, 1 + y)),
+    "FloorMod": lambda dy, x, y, z: (dy, -dy * (x // y)),
+    "Mod TruncateMod": lambda dy, x, y, z: (dy, -dy * _truncated(x / y)),
+    "Pow": _power,
+    "Maximum": lambda dy, x, y, z: _chosen(x >= y, dy),
+    "Minimum": lambda dy, x, y, z: _chosen(x <= y, dy),
+    "SquaredDifference": lambda dy, x, y, z: (2 * dy * (x - y), 2 * dy * (y - x)),
+    "Atan2": lambda dy, y, x, z: (dy * x / (x * x + y * y), -dy * y / (x * x + y * y)),
+    "NextAfter": lambda dy, x, y, z: (dy, None),
+    "ClipByValue": _clipped,
+    "SelectV2": lambda dy, condition, x, y, z: (None, *_chosen(condition, dy)),
+    "Complex": lambda dy, x, y, z: (ops.Real(dy, Tout=x.dtype), ops.Imag(dy, Tout=x.dtype)),
+    "Zeta": lambda dy, x, q, z: (None, -dy * x * ops.Zeta(x + 1, q)),
+    "Polygamma": lambda dy, n, x, z: (None, dy * ops.Polygamma(n + 1, x)),
 }
+_BROADCASTING = {name: parts for names, parts in _PARTS.items() for name in names.split()}
 
 
 @rule(" ".join(_BROADCASTING))

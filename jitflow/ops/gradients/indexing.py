@@ -6,6 +6,7 @@ from jitflow.ops.gradients.arrays import by_positions
 from jitflow.ops.gradients.terms import (
     Applied,
     Call,
+    Forward,
     Gradients,
     Rows,
     Term,
@@ -65,33 +66,42 @@ def _gather(node: Applied, dy: Term) -> Gradients:
 @rule("GatherNd ResourceGatherNd")
 def _gather_nd(node: Applied, dy: Term) -> Gradients:
     x, indices = node.inputs
-    return [ops.ScatterNd(indices, dy, cast(x.shape, indices.dtype))]
+    return [ops.ScatterNd(ops.ExpandDims(indices, 0), ops.ExpandDims(dy, 0), cast(x.shape, indices.dtype))]
+
+
+def _picked(values: Term, indices: Forward) -> Term:
+    """Where a scatter wrote. To that, a vector of indices names many rows, not one point."""
+    return (
+        ops.GatherV2(values, indices, 0)
+        if indices.dims is not None and len(indices.dims) == 1
+        else ops.GatherNd(values, indices)
+    )
 
 
 @rule("ScatterNd")
 def _scatter_nd(node: Applied, dy: Term) -> Gradients:
-    return [None, ops.GatherNd(dy, node.x)]
+    return [None, _picked(dy, node.x)]
 
 
 @rule("TensorScatterAdd TensorScatterSub")
 def _scatter_add(node: Applied, dy: Term) -> Gradients:
-    picked = ops.GatherNd(dy, node.inputs[1])
+    picked = _picked(dy, node.inputs[1])
     return [dy, None, picked if node.op.endswith("Add") else -picked]
 
 
 @rule("TensorScatterUpdate")
 def _scatter_update(node: Applied, dy: Term) -> Gradients:
     _, indices, updates = node.inputs
-    return [ops.TensorScatterUpdate(dy, indices, Zeros(updates)), None, ops.GatherNd(dy, indices)]
+    return [ops.TensorScatterUpdate(dy, indices, Zeros(updates)), None, _picked(dy, indices)]
 
 
 @rule("TensorScatterMax TensorScatterMin")
 def _scatter_extreme(node: Applied, dy: Term) -> Gradients:
     x, indices, updates = node.inputs
     stays = cast(ops.Equal(x, node.y), x.dtype)
-    wins = cast(ops.Equal(updates, ops.GatherNd(node.y, indices)), x.dtype)
+    wins = cast(ops.Equal(updates, _picked(node.y, indices)), x.dtype)
     share = dy / ops.TensorScatterAdd(stays, indices, wins)
-    return [stays * share, None, wins * ops.GatherNd(share, indices)]
+    return [stays * share, None, wins * _picked(share, indices)]
 
 
 @rule("DynamicPartition")

@@ -92,13 +92,6 @@ class Forward(Term):
         """Of a TensorList."""
         return Measured(self, "TensorListLength")
 
-    def known_rank(self) -> int:
-        if self.dims is None:
-            raise UnimplementedError(
-                f"its gradient needs the rank of '{self.port.name}'; state it with jf.ensure_shape"
-            )
-        return len(self.dims)
-
 
 @dataclass(eq=False)
 class Measured(Term):
