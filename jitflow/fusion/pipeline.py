@@ -14,6 +14,7 @@ from jitflow.fusion.epilogues import fold_epilogues
 from jitflow.fusion.freezing import freeze_variables
 from jitflow.fusion.lists import declare_collected_shapes
 from jitflow.fusion.loops import fuse_loops
+from jitflow.fusion.margins import fold_margins
 from jitflow.fusion.picks import simplify_indexing
 from jitflow.fusion.recurrence import hoist_input_products
 from jitflow.fusion.sequences import declare_row_shapes
@@ -44,6 +45,7 @@ _SHARPENING_PASSES = (
 # Each changes a graph in place, and finds `statics` up to date.
 PASSES: list[Callable[[DataflowGraph], object]] = [
     restore_dilations,
+    fold_margins,
     fold_epilogues,
     hoist_input_products,
     expand_batch_norms,

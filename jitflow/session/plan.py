@@ -33,7 +33,9 @@ JIT_MODES = ("auto", "fused", "unfused", "off")
 MOST_SPECIALISATIONS = 8
 
 _MOST_SHAPES_COUNTED = 1024
-_HEAD_START_SECONDS = 0.05  # for a first, interpreted answer, before loading and compiling compete for the GIL
+# A first, interpreted run has the GIL to itself for this long, unless a second one begins. Only a loop is likely to
+# run for long enough to gain from loading and compiling.
+_HEAD_START_SECONDS, _LOOPS_HEAD_START_SECONDS = 0.3, 0.12
 _UNFUSED, _GENERIC = "unfused", "generic"
 
 FeedShapes = tuple[tuple[int, ...], ...]
@@ -71,6 +73,12 @@ class Tiering:
         with self.lock:
             for plan in self.plans:
                 plan.quick, plan.settled = _Closed, {}
+
+    def hurry(self) -> None:
+        """End every head start, since one thread prepares all plans' tiers in turn."""
+        with self.lock:
+            for plan in self.plans:
+                plan.hurry()
 
     def thaw(self) -> None:
         """Drop the code that has variables' values built in, and make no more of it."""
@@ -164,7 +172,7 @@ class Plan:
         with self._tiering.lock:
             self._forget_parents_work()
             tiers = [self._tier(key) for key in keys]
-        self.hurry()
+        self._tiering.hurry()
         self._warn_of_failures()
         return next((tier.done for tier in tiers if not tier.done.done()), None)
 
@@ -184,6 +192,8 @@ class Plan:
 
     def _select(self, shapes: FeedShapes, must_wait: bool) -> Executable | Future[None]:
         self._calls += 1
+        if self._calls == 2:
+            self._tiering.hurry()
         self.quick = _Closed
         wanted, is_final = self._wanted(shapes, must_wait)
         if wanted is not _UNFUSED and not must_wait:
@@ -195,7 +205,7 @@ class Plan:
             # The unfused code is waited for too if it was asked for, so that compiling is really over.
             for needed in (tier, self._tiers.get(_UNFUSED, tier)):
                 if not needed.done.done():
-                    needed.is_wanted.set()
+                    self._tiering.hurry()
                     return needed.done
         if tier.done.done() and tier.executable:
             if is_final and self.is_initialised and not self._tiering.runner.is_closed:
@@ -242,7 +252,8 @@ class Plan:
             tier = self._tiers[key] = _Tier()
             self._tiering.weights.are_in_use |= isinstance(key, _Specialisation) and key.is_frozen
             this = weakref.ref(self)
-            start = time.monotonic() + _HEAD_START_SECONDS
+            head_start = _LOOPS_HEAD_START_SECONDS if self._has_loops else _HEAD_START_SECONDS
+            start = time.monotonic() + head_start * (self._calls == 1)
             self._tiering.runner.background.submit(lambda: _prepare(this, key, tier, start))
         return self._tiers[key]
 

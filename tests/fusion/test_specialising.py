@@ -151,3 +151,15 @@ async def test_block_cells_are_spelled_out(options):
 
     ops, _ = await specialised(build, normal(3, 6))
     assert not any("Cell" in op for op in ops)
+
+
+@pytest.mark.parametrize(("channels", "is_folded"), [([0, 0], True), ([1, 0], False)])
+@pytest.mark.parametrize("op", ["Conv2D", "DepthwiseConv2dNative"])
+async def test_a_convolution_does_its_own_padding(op, channels, is_folded):
+    def build(x, *_):
+        padded = jf.pad(x, [[0, 0], [0, 1], [4, 2], channels])
+        weights = normal(3, 3, 4 + sum(channels), 2)
+        return getattr(raw, op)(input=padded, filter=weights, strides=[1, 2, 2, 1], padding="VALID")
+
+    ops, _ = await specialised(build, normal(2, 6, 5, 4))
+    assert ops["Pad"] != is_folded
