@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,19 +26,10 @@ def copy_out(handles: int, dtypes: Sequence[np.dtype[Any]]) -> list[Array]:
 
 def copy_in(context: int, item: Any, dtype: DType) -> int:
     """As `from_python`."""
-    if type(item) is np.ndarray and dtype.itemsize and item.dtype is dtype.dtype and (allocate := _allocator()):
+    if type(item) is np.ndarray and dtype.itemsize and item.dtype is dtype.dtype:
         rank = item.ndim
-        if handle := allocate(context, dtype.code, dtype.itemsize, rank, rank and ArrayObject(id(item)).dims):
+        dims = rank and ArrayObject(id(item)).dims
+        if handle := LOADER.call_service(new_tensor, context, dtype.code, dtype.itemsize, rank, dims):
             array_at(Value(handle).data, item.shape, item.dtype, writable=True)[...] = item
             return handle
     return from_python(context, item, dtype)
-
-
-_compiled: list[Callable[..., int]] = []
-
-
-def _allocator() -> Callable[..., int] | None:
-    """The compiled `new_tensor`, once the runtime is loaded."""
-    if not _compiled and (address := LOADER.service_address(new_tensor)):
-        _compiled.append(ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 6)(address))
-    return _compiled[0] if _compiled else None
