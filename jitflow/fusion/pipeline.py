@@ -18,6 +18,7 @@ from jitflow.fusion.margins import fold_margins
 from jitflow.fusion.picks import simplify_indexing
 from jitflow.fusion.recurrence import hoist_input_products
 from jitflow.fusion.sequences import declare_row_shapes
+from jitflow.fusion.stacks import declare_stacked_values
 from jitflow.fusion.waits import loosen_waits, split_identities
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
@@ -35,6 +36,7 @@ from jitflow.passes.twins import merge_twins
 _MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the one before
 
 _SHARPENING_PASSES = (
+    declare_stacked_values,
     declare_row_shapes,
     remove_needless_tests,
     declare_collected_shapes,

@@ -1,0 +1,31 @@
+import jitflow as jf
+from jitflow.fusion.pipeline import fused_graph
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Port
+from jitflow.passes.pipeline import BaseGraph, Options, Request
+
+
+def fused_gradient(body):
+    with jf.Graph() as graph:
+        x, n = jf.placeholder(jf.float32, [None, None], "x"), jf.placeholder(jf.int32, [], "n")
+        y = jf.while_loop(lambda i, _: i < n, lambda i, h: (i + 1, body(h, x)), (0, x))[1]
+        (gradient,) = jf.gradients(y, x)
+    plan = BaseGraph.open(graph, Options()).plan_graph(Request(("x:0", "n:0"), (gradient.name,)))
+    fused = fused_graph(plan, [(3, 2), ()], {})
+    assert not any(node.op == "Enter" for node in fused.nodes)
+    return [member for node in fused.nodes if node.op == "_Loop" for member in node.attrs["loop"].members]
+
+
+def popped_shapes(members):
+    pops = [node for node in members if node.op == "TensorListPopBack" and node.output_types[1] is jf.float32]
+    return {static_of(Port(node, 1)).shape for node in pops}
+
+
+def test_the_backward_loop_learns_the_shapes_that_are_fed():
+    members = fused_gradient(lambda h, x: jf.tanh(h * x))
+    assert popped_shapes(members) == {(3, 2)}
+    assert "BroadcastGradientArgs" not in {node.op for node in members}
+
+
+def test_a_size_that_changes_stays_unknown():
+    assert popped_shapes(fused_gradient(lambda h, x: jf.tanh(jf.concat([h, x], 0)))) == {(None, 2)}
