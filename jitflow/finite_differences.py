@@ -28,6 +28,7 @@ async def check_gradients(
     step: float | None = None,
     tolerance: float | None = None,
     static_shapes: bool = True,
+    directions: int | None = None,
     seed: int = 0,
     jit: str = "off",
     **session_options: Any,
@@ -35,7 +36,8 @@ async def check_gradients(
     """Raise AssertionError if the gradients of `function`, which builds ops, differ from central differences.
 
     `inputs` are arrays, best of float64; those of floats are differentiated by. `order=2` also checks the gradients
-    of the gradients. Without `static_shapes`, the graph is built knowing only the inputs' ranks.
+    of the gradients. Without `static_shapes`, the graph is built knowing only the inputs' ranks. Each element
+    of a small input is moved in turn, unless a number of random `directions` is given, which is quicker.
     """
     arrays, rng = [np.asarray(value) for value in inputs], np.random.default_rng(seed)
     varied = [place for place, array in enumerate(arrays) if array.dtype.kind in "fc"]
@@ -57,10 +59,10 @@ async def check_gradients(
                 problem = f"the gradient of order {level} for input {place} is wrong"
                 if dx.shape != given[x].shape:
                     raise AssertionError(f"{problem}: it has shape {dx.shape}, not {given[x].shape}")
-                directions = _directions(rng, dx)
-                slopes = [await _slope(session, ys, weights, given, x, step * each) / step for each in directions]
+                moves = _moves(rng, dx, directions)
+                slopes = [await _slope(session, ys, weights, given, x, step * each) / step for each in moves]
                 scale = max([1.0, *map(abs, slopes)])
-                claimed = [np.vdot(dx, each).real for each in directions]
+                claimed = [np.vdot(dx, each).real for each in moves]
                 np.testing.assert_allclose(claimed, slopes, 0, tolerance * scale, equal_nan=False, err_msg=problem)
             ys = dxs
 
@@ -75,8 +77,8 @@ def _random_like(rng: np.random.Generator, array: Array) -> Array:
     return np.asarray(real + 1j * imaginary if array.dtype.kind == "c" else real, array.dtype)
 
 
-def _directions(rng: np.random.Generator, array: Array) -> list[Array]:
-    if array.size > _MOST_ELEMENTS:
-        return [_random_like(rng, array) / array.size**0.5 for _ in range(_DIRECTIONS)]
+def _moves(rng: np.random.Generator, array: Array, count: int | None) -> list[Array]:
+    if array.size > (count or _MOST_ELEMENTS):
+        return [_random_like(rng, array) / array.size**0.5 for _ in range(count or _DIRECTIONS)]
     units = [unit.reshape(array.shape) for unit in np.eye(array.size, dtype=array.dtype)]
     return units + [1j * unit for unit in units if array.dtype.kind == "c"]

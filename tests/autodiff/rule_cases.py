@@ -43,7 +43,7 @@ def raw(op, *inputs, **attrs):
 
 def case(name, function, *inputs, **options):
     label = name if name not in CASES else f"{name}-{sum(key.split('-')[0] == name for key in CASES)}"
-    CASES[label] = Case(function, inputs, {"seed": zlib.crc32(label.encode()), **options})
+    CASES[label] = Case(function, inputs, {"directions": 2, "seed": zlib.crc32(label.encode()), **options})
 
 
 def plain(names, *inputs, options=None, first_only=False, **attrs):

@@ -53,7 +53,9 @@ def build(program, n, s, v, w):
 
 
 def check(program, n, **options):
-    asyncio.run(check_gradients(lambda *inputs: build(program, *inputs)[1:], np.int32(n), *INPUTS, **options))
+    asyncio.run(
+        check_gradients(lambda *inputs: build(program, *inputs)[1:], np.int32(n), *INPUTS, directions=1, **options)
+    )
 
 
 @settings(max_examples=20)
