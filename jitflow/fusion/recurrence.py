@@ -25,7 +25,7 @@ from jitflow.ops.biased import PREFIX
 from jitflow.ops.static import is_known
 from jitflow.passes.rewrite import add_in_place_of, must_run
 
-_MOST_ROWS = 32  # with more, a product is bound by arithmetic, and moving it only costs memory
+_MOST_ROWS = 16  # with more, a product is bound by arithmetic, and moving it only costs memory
 _LEAST_WEIGHTS = 4096  # reading fewer takes less time than the node that replaces them
 _MOST_ELEMENTS = 1 << 24  # of the moved product, if the sequence's length is known
 _MOST_GROWTH = 16  # over the sequence itself, if it is not
