@@ -82,6 +82,15 @@ def _batch_norm_gradient(
     return dy * channels.spread(scale * inverse), by_scale, by_offset, nothing, nothing
 
 
+def _global_batch_norm(s: Speller, x: Term, mean: Term, variance: Term, beta: Term, gamma: Term) -> Sequence[Term]:
+    inverse = s.apply("Rsqrt", variance + s.attrs["variance_epsilon"])
+    return [(x - mean) * (inverse * gamma if s.attrs["scale_after_normalization"] else inverse) + beta]
+
+
+def _sparse_product(s: Speller, a: Term, b: Term) -> Sequence[Term]:
+    return [s.apply("MatMul", a, b, transpose_a=s.attrs["transpose_a"], transpose_b=s.attrs["transpose_b"])]
+
+
 def _local_response(s: Speller, x: Term) -> Sequence[Term]:
     radius, beta = s.attrs["depth_radius"], s.attrs["beta"]
     padded = s.apply("Pad", x, [[0, 0]] * 3 + [[radius, radius]])
@@ -120,6 +129,8 @@ _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_BATCH_NORMS, _batch_norm),
     **dict.fromkeys(("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3"), _batch_norm_gradient),
+    "BatchNormWithGlobalNormalization": _global_batch_norm,
+    "SparseMatMul": _sparse_product,
     "LRN": _local_response,
     "LSTMBlockCell": _lstm_cell,
     "GRUBlockCell": _gru_cell,

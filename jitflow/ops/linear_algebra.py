@@ -8,12 +8,13 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import exact, shaped, with_least_rank
+from jitflow.ops.arrays.arguments import Size, exact, shaped, with_least_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, broadcast, shape_text, unify
 
 _TYPES = "T: float|complex"
+_WIDE_TYPES = "T: float32|float64|complex"
 _UNARY = "input: T -> output: T"
 _SYSTEM = "matrix: T, rhs: T -> output: T"
 
@@ -99,3 +100,63 @@ def matrix_determinant(x: Array) -> Array:
 )
 def log_matrix_determinant(x: Array) -> tuple[Array, Array]:
     return np.linalg.slogdet(_matrices(x))
+
+
+def _factor_sizes(x: Static, full: bool) -> tuple[Shape, Size, Size, Size]:
+    """The batch's shape, the lesser side of each matrix, and the columns of its left and right orthogonal factors."""
+    shape = with_least_rank(x, 2, "the matrix")
+    if shape is None:
+        return None, None, None, None
+    rows, columns = shape[-2:]
+    least = None if rows is None or columns is None else min(rows, columns)
+    return shape, least, *((rows, columns) if full else (least, least))
+
+
+def _qr_shapes(x: Static, *, full_matrices: bool) -> tuple[Shape, Shape]:
+    shape, _, inner, _ = _factor_sizes(x, full_matrices)
+    return shape and (*shape[:-1], inner), shape and (*shape[:-2], inner, shape[-1])
+
+
+@op("Qr", "input: T -> q: T, r: T", _WIDE_TYPES, shape=_qr_shapes)
+def qr(x: Array, *, full_matrices: bool = False) -> tuple[Array, Array]:
+    _qr_shapes(shaped(x), full_matrices=full_matrices)
+    return np.linalg.qr(x, "complete" if full_matrices else "reduced")
+
+
+def _svd_shapes(x: Static, *, compute_uv: bool, full_matrices: bool) -> tuple[Shape, Shape, Shape]:
+    shape, least, left, right = _factor_sizes(x, full_matrices)
+    if shape is None or not compute_uv:
+        return shape and (*shape[:-2], least), None, None
+    return (*shape[:-2], least), (*shape[:-1], left), (*shape[:-2], shape[-1], right)
+
+
+@op("Svd", "input: T -> s: T, u: T, v: T", _WIDE_TYPES, shape=_svd_shapes)
+def svd(x: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tuple[Array, Array, Array]:
+    """The sign of each pair of vectors is arbitrary, and may differ from TensorFlow's."""
+    _svd_shapes(shaped(x), compute_uv=compute_uv, full_matrices=full_matrices)
+    if not compute_uv:
+        return np.linalg.svd(x, compute_uv=False), np.zeros(()), np.zeros(())
+    left, values, right = np.linalg.svd(x, full_matrices)
+    return values, left, right.conj().mT
+
+
+def _eigen_shapes(x: Static, *, compute_v: bool) -> tuple[Shape, Shape]:
+    shape = _square_shape(x)
+    return shape and shape[:-1], shape if compute_v else None
+
+
+@op("SelfAdjointEigV2", "input: T -> e: T, v: T", _WIDE_TYPES, shape=_eigen_shapes)
+def self_adjoint_eig(x: Array, *, compute_v: bool = True) -> tuple[Array, Array]:
+    """The sign of each vector is arbitrary, and may differ from TensorFlow's."""
+    return np.linalg.eigh(_matrices(x)) if compute_v else (np.linalg.eigvalsh(_matrices(x)), np.zeros(()))
+
+
+def _cross_shape(a: Static, b: Static) -> Shape:
+    shape = unify(with_least_rank(a, 1, "a"), b.shape)
+    return shape and unify(shape, (*shape[:-1], 3))
+
+
+@op("Cross", "a: T, b: T -> product: T", "T: real", shape=_cross_shape)
+def cross(a: Array, b: Array) -> Array:
+    _cross_shape(shaped(a), shaped(b))
+    return np.cross(a, b)

@@ -50,6 +50,25 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
     return widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b)
 
 
+@op(
+    "SparseMatMul",
+    "a: Ta, b: Tb -> product: float32",
+    "Ta: float32|bfloat16 = float32, Tb: float32|bfloat16 = float32",
+    shape=_matmul_shape,
+)
+def hinted_matmul(
+    a: Array,
+    b: Array,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+) -> Array:
+    """The operands are dense: the attrs only hint that they have many zeros."""
+    return matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+
+
 def _batch_shape(x: Static, y: Static, *, adj_x: bool, adj_y: bool) -> Shape:
     return _product_shape(x.shape, y.shape, adj_x, adj_y)
 

@@ -141,6 +141,23 @@ def batch_norm_gradient(
     return (dy * (scale * inverse)).transpose(layout.from_last), by_scale, by_offset, np.zeros(0), np.zeros(0)
 
 
+def _globally_normalized_shape(x: Static, mean: Static, variance: Static, beta: Static, gamma: Static) -> Shape:
+    return _checked(x.shape, "NHWC", m=mean.shape, v=variance.shape, beta=beta.shape, gamma=gamma.shape)[0]
+
+
+@op(
+    "BatchNormWithGlobalNormalization",
+    "t: T, m: T, v: T, beta: T, gamma: T -> result: T",
+    "T: float",
+    shape=_globally_normalized_shape,
+)
+def global_batch_norm(*inputs: Array, variance_epsilon: float, scale_after_normalization: bool) -> Array:
+    """TensorFlow's first batch norm, which the Inception graph of 2015 has."""
+    _globally_normalized_shape(*(Static(x.shape) for x in inputs))
+    x, mean, variance, beta, gamma = map(widened, inputs)
+    return (x - mean) * ((gamma if scale_after_normalization else 1) / np.sqrt(variance + variance_epsilon)) + beta
+
+
 def _response_shape(*images: Static, depth_radius: int) -> Shape:
     if depth_radius < 0:
         raise InvalidArgumentError(f"depth_radius must not be negative, but is {depth_radius}")

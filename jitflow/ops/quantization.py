@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import shaped, with_least_rank, with_rank
+from jitflow.ops.arrays.arguments import check_choice, scalar, shaped, valued, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import elementwise
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.primitives import Scalar
-from jitflow.ops.static import Static, unify
+from jitflow.ops.matmul import widened
+from jitflow.ops.static import Static, same_shape, unify
 
 _VARS = "inputs: float32, min: float32, max: float32"
 _VARS_GRADIENT = (
@@ -93,3 +94,66 @@ def _define_with_variables(name: str, bound_rank: int) -> None:
 
 _define_with_variables("FakeQuantWithMinMaxVars", 0)
 _define_with_variables("FakeQuantWithMinMaxVarsPerChannel", 1)
+
+
+def _rounded_to_levels(x: Array, low: Array, high: Array, first: int, last: int, half_up: bool) -> Array:
+    """One of the bounds gives way, so that both are whole numbers of steps from zero."""
+    largest = np.finfo(x.dtype).max
+    by_low, by_high = np.where(first * low > 0, first / low, largest), np.where(last * high > 0, last / high, largest)
+    keeps_low = by_low < by_high
+    step = np.where(keeps_low, low / first, high / last)
+    clamped = np.maximum(np.minimum(x, np.where(keeps_low, last * step, high)), np.where(keeps_low, low, first * step))
+    steps = clamped * np.minimum(by_low, by_high)
+    return (np.floor(steps + 0.5) if half_up else np.rint(steps)) * step
+
+
+_RANGED = "input: T, input_min: T, input_max: T"
+
+
+@op("QuantizeAndDequantizeV2 QuantizeAndDequantizeV4", f"{_RANGED} -> output: T", "T: float", shape=same_shape)
+def quantize_and_dequantize(
+    x: Array,
+    low: Array,
+    high: Array,
+    *,
+    signed_input: bool = True,
+    num_bits: int = 8,
+    range_given: bool = False,
+    round_mode: str = "HALF_TO_EVEN",
+    narrow_range: bool = False,
+    axis: int = -1,
+) -> Array:
+    """An `axis` of -1 means one range for the whole tensor."""
+    check_choice(round_mode, "round_mode", "HALF_TO_EVEN", "HALF_UP")
+    if not 0 < num_bits < 62 or not -1 <= axis < x.ndim:
+        raise InvalidArgumentError(f"num_bits is {num_bits} and axis is {axis}, for an input of rank {x.ndim}")
+    x, others = widened(x), tuple(other for other in range(x.ndim) if other != axis)
+    if not x.size:
+        return x
+    if range_given:
+        bounds = [size if other == axis else 1 for other, size in enumerate(x.shape)]
+        low, high = widened(low).reshape(bounds), widened(high).reshape(bounds)
+        if (low > high).any():
+            raise InvalidArgumentError("input_min must not be above input_max")
+    else:
+        low, high = x.min(others, keepdims=True), x.max(others, keepdims=True)
+    last = (1 << num_bits - signed_input) - 1
+    return _rounded_to_levels(
+        x, low, high, narrow_range - last - 1 if signed_input else 0, last, round_mode == "HALF_UP"
+    )
+
+
+@op("QuantizeAndDequantizeV3", f"{_RANGED}, num_bits: int32 -> output: T", "T: float", shape=same_shape)
+def quantize_and_dequantize_v3(
+    x: Array,
+    low: Array,
+    high: Array,
+    bits: Array,
+    *,
+    signed_input: bool = True,
+    range_given: bool = True,
+    narrow_range: bool = False,
+    axis: int = -1,
+) -> Array:
+    options: Any = {"signed_input": signed_input, "range_given": range_given, "narrow_range": narrow_range}
+    return quantize_and_dequantize(x, low, high, num_bits=scalar(valued(bits), "num_bits"), axis=axis, **options)

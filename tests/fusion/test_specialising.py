@@ -163,3 +163,16 @@ async def test_a_convolution_does_its_own_padding(op, channels, is_folded):
 
     ops, _ = await specialised(build, normal(2, 6, 5, 4))
     assert ops["Pad"] != is_folded
+
+
+async def test_early_ops_fold_as_their_successors_do():
+    def build(x, w, scale):
+        image = jf.reshape(raw.SparseMatMul(a=x, b=w, transpose_b=True, a_is_sparse=True), [1, 1, 3, 6])
+        image = raw.Conv2D(input=image, filter=normal(1, 1, 6, 6), strides=[1] * 4, padding="VALID")
+        vectors = {"m": w[0], "v": w[1] * w[1], "beta": w[2], "gamma": scale}
+        return raw.BatchNormWithGlobalNormalization(
+            t=image, **vectors, variance_epsilon=0.1, scale_after_normalization=True
+        )
+
+    ops, _ = await specialised(build, normal(3, 6))
+    assert set(ops) == {"_Arg", "_Retval", "Const", "MatMul", "Reshape", "_BiasedConv2D"}

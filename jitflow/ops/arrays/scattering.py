@@ -20,6 +20,7 @@ from jitflow.ops.arrays.arguments import (
     valued,
     vector,
     with_least_rank,
+    with_rank,
     zeros,
 )
 from jitflow.ops.arrays.gathering import as_rows, flat_rows, trailing_shape
@@ -89,6 +90,23 @@ for _name, _combine, _types in [
         _types,
         shape=_scattered_shape,
     )(_tensor_scatter(_combine))
+
+
+def _define_row_update(name: str, combine: np.ufunc | None) -> None:
+    """TensorFlow changes `x` itself, which its callers must not rely on. An index counts modulo the number of rows."""
+
+    def shape(x: Static, rows: Static, updates: Static) -> Shape:
+        (count,) = with_rank(rows, 1, "i")
+        return _scattered_shape(x, Static((count, 1)), updates)
+
+    @op(name, "x: T, i: int32, v: T -> y: T", shape=shape)
+    def kernel(x: Array, rows: Array, updates: Array) -> Array:
+        shape(shaped(x), shaped(rows), shaped(updates))
+        return scatter_into(x.copy(), rows[:, None] % len(x), updates, combine) if x.size else x
+
+
+for _name, _combine in [("InplaceUpdate", None), ("InplaceAdd", np.add), ("InplaceSub", np.subtract)]:
+    _define_row_update(_name, _combine)
 
 
 def _stitched_static(indices: list[Static], data: list[Static]) -> Static:

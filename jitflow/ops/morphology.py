@@ -1,0 +1,69 @@
+"""Maxima over sliding windows beyond plain pooling: where each lies, and greyscale dilation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arrays.arguments import exact, shaped
+from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import op
+from jitflow.ops.matmul import widened
+from jitflow.ops.pooling import Pooling
+from jitflow.ops.static import Static, unify
+from jitflow.ops.windows import Sliding, of_rank, taps
+
+
+def _located_shapes(image: Static, *, ksize: tuple[int, ...], strides: tuple[int, ...], padding: str) -> list[Shape]:
+    pooling = Pooling.of(4, "NHWC", ksize, strides, padding)
+    if pooling.depth > 1:
+        raise InvalidArgumentError("only MaxPool can pool over channels")
+    return [pooling.shape(image.shape)] * 2
+
+
+@op(
+    "MaxPoolWithArgmax",
+    "input: T -> output: T, argmax: Targmax",
+    "T: real, Targmax: index = int64",
+    shape=_located_shapes,
+)
+def max_pool_with_argmax(
+    image: Array,
+    *,
+    ksize: tuple[int, ...],
+    strides: tuple[int, ...],
+    padding: str,
+    include_batch_in_index: bool = False,
+) -> tuple[Array, Array]:
+    """An index counts the elements of one image, or of the batch. Of equal maxima it names the first."""
+    _located_shapes(shaped(image), ksize=ksize, strides=strides, padding=padding)
+    pooling = Pooling.of(4, "NHWC", ksize, strides, padding)
+    largest, places = pooling.maximum(image), np.arange(image.size).reshape(image.shape)
+    if not include_batch_in_index:
+        places = places - places[:, :1, :1, :1]
+    found = np.full(largest.shape, -1)
+    for _, written, read in taps(pooling.sliding.spans(image.shape[1:3], pooling.window)):
+        is_first = (found[written] < 0) & (image[read] >= largest[written])
+        found[written] = np.where(is_first, places[read], found[written])
+    return largest, found
+
+
+def _dilated_shape(
+    image: Static, weights: Static, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str
+) -> Shape:
+    batch, *sizes, channels = of_rank(image.shape, 4, "the input")
+    *window, depth = of_rank(weights.shape, 3, "the filter")
+    places = Sliding.of(4, "NHWC", strides, padding, (), rates).places(tuple(sizes), tuple(window))
+    return batch, *places, *exact(unify((channels,), (depth,)))
+
+
+@op("Dilation2D", "input: T, filter: T -> output: T", "T: real", shape=_dilated_shape)
+def dilation(image: Array, weights: Array, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str) -> Array:
+    shape = exact(_dilated_shape(shaped(image), shaped(weights), strides=strides, rates=rates, padding=padding))
+    image, weights = widened(image), widened(weights)
+    result = np.full(shape, (np.iinfo if image.dtype.kind in "iu" else np.finfo)(image.dtype).min, image.dtype)
+    spans = Sliding.of(4, "NHWC", strides, padding, (), rates).spans(image.shape[1:3], weights.shape[:2])
+    for tap, written, read in taps(spans):
+        np.fmax(result[written], image[read] + weights[tap], out=result[written])
+    return result
