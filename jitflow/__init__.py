@@ -7,13 +7,13 @@ import typing as _typing
 from jitflow import errors
 from jitflow.build.arrays import (
     batch_to_space, bitcast, boolean_mask, broadcast_dynamic_shape, broadcast_to, concat, dynamic_partition,
-    dynamic_stitch, ensure_shape, expand_dims, gather, gather_nd, identity, meshgrid, pad, rank, repeat, reshape,
-    reverse, reverse_sequence, roll, scatter_nd, sequence_mask, shape, size, slice, space_to_batch, split, squeeze,
-    stack, stop_gradient, strided_slice, tensor_scatter_nd_add, tensor_scatter_nd_max, tensor_scatter_nd_min,
-    tensor_scatter_nd_sub, tensor_scatter_nd_update, tile, transpose, unstack, where,
+    dynamic_stitch, ensure_shape, expand_dims, gather, gather_nd, identity, identity_n, meshgrid, pad, rank, repeat,
+    reshape, reverse, reverse_sequence, roll, scatter_nd, sequence_mask, shape, shape_n, size, slice, space_to_batch,
+    split, squeeze, stack, stop_gradient, strided_slice, tensor_scatter_nd_add, tensor_scatter_nd_max,
+    tensor_scatter_nd_min, tensor_scatter_nd_sub, tensor_scatter_nd_update, tile, transpose, unstack, where,
 )  # fmt: skip
 from jitflow.build.collectives import all_gather, all_reduce, broadcast
-from jitflow.build.control_flow import cond, switch_case, while_loop
+from jitflow.build.control_flow import case, cond, switch_case, while_loop
 from jitflow.build.core import convert_to_tensor
 from jitflow.build.functional import foldl, foldr, map_fn, scan
 from jitflow.build.graph import Graph
@@ -70,23 +70,23 @@ __all__ = [
     "Assert", "DType", "FIFOQueue", "Graph", "Model", "Node", "Session", "SparseTensor", "Tensor", "TensorArray",
     "Trace", "Variable", "abs", "acos", "acosh", "add", "add_n", "all_gather", "all_reduce", "argmax", "argmin",
     "argsort", "as_dtype", "asin", "asinh", "atan", "atan2", "atanh", "audio", "batch_to_space", "bfloat16", "bitcast",
-    "bitwise", "bool", "boolean_mask", "broadcast", "broadcast_dynamic_shape", "broadcast_to", "cast", "ceil",
+    "bitwise", "bool", "boolean_mask", "broadcast", "broadcast_dynamic_shape", "broadcast_to", "case", "cast", "ceil",
     "clip_by_global_norm", "clip_by_norm", "clip_by_value", "colocate_with", "complex", "complex64", "complex128",
     "concat", "cond", "conj", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh", "count_nonzero",
     "cumprod", "cumsum", "debugging", "delete_session_tensor", "device", "divide", "dynamic_partition",
     "dynamic_stitch", "einsum", "elementwise", "encode_example", "ensure_shape", "equal", "erf", "errors", "exp",
     "expand_dims", "expm1", "eye", "fill", "float16", "float32", "float64", "floor", "floordiv", "floormod", "foldl",
     "foldr", "gather", "gather_nd", "get_session_handle", "get_session_tensor", "global_norm", "gradients", "greater",
-    "greater_equal", "group", "identity", "imag", "image", "import_graph_def", "int8", "int16", "int32", "int64", "io",
-    "is_finite", "is_inf", "is_nan", "less", "less_equal", "linalg", "linspace", "load_model", "log", "log1p",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "lookup", "map_fn", "math", "matmul", "maximum",
+    "greater_equal", "group", "identity", "identity_n", "imag", "image", "import_graph_def", "int8", "int16", "int32",
+    "int64", "io", "is_finite", "is_inf", "is_nan", "less", "less_equal", "linalg", "linspace", "load_model", "log",
+    "log1p", "logical_and", "logical_not", "logical_or", "logical_xor", "lookup", "map_fn", "math", "matmul", "maximum",
     "meshgrid", "minimum", "mod", "multiply", "name_scope", "negative", "newaxis", "nn", "no_op", "norm", "not_equal",
     "one_hot", "ones", "ones_like", "op", "pad", "placeholder", "placeholder_with_default", "pow", "print", "random",
     "range", "rank", "raw_ops", "read_graph_def", "real", "realdiv", "reciprocal", "reduce_all", "reduce_any",
     "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
     "reduce_variance", "repeat", "reshape", "resource", "reverse", "reverse_sequence", "roll", "round", "rsqrt",
-    "save_model", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",
-    "sinh", "size", "slice", "softplus", "sort", "space_to_batch", "sparse", "split", "sqrt", "square",
+    "save_model", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "shape_n", "sigmoid", "sign",
+    "signal", "sin", "sinh", "size", "slice", "softplus", "sort", "space_to_batch", "sparse", "split", "sqrt", "square",
     "squared_difference", "squeeze", "stack", "stop_gradient", "strided_slice", "string", "strings", "subtract",
     "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
     "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "testing", "tile", "train", "transpose",

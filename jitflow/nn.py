@@ -33,6 +33,7 @@ from jitflow.build.windows import (
     conv2d,
     conv2d_transpose,
     conv3d,
+    convolution,
     depth_to_space,
     depthwise_conv2d,
     max_pool,
@@ -48,11 +49,11 @@ from jitflow.sparse import SparseTensor
 
 __all__ = [
     "avg_pool", "avg_pool1d", "avg_pool2d", "avg_pool3d", "batch_normalization", "bias_add", "conv1d", "conv2d",
-    "conv2d_transpose", "conv3d", "ctc_beam_search_decoder", "ctc_greedy_decoder", "depth_to_space", "depthwise_conv2d",
-    "dropout", "elu", "embedding_lookup", "gelu", "in_top_k", "l2_loss", "l2_normalize", "leaky_relu",
-    "local_response_normalization", "log_softmax", "max_pool", "max_pool1d", "max_pool2d", "max_pool3d", "moments",
-    "relu", "relu6", "selu", "separable_conv2d", "sigmoid", "sigmoid_cross_entropy_with_logits", "silu", "softmax",
-    "softmax_cross_entropy_with_logits", "softplus", "softsign", "space_to_depth",
+    "conv2d_transpose", "conv3d", "convolution", "ctc_beam_search_decoder", "ctc_greedy_decoder", "depth_to_space",
+    "depthwise_conv2d", "dropout", "elu", "embedding_lookup", "gelu", "in_top_k", "l2_loss", "l2_normalize",
+    "leaky_relu", "local_response_normalization", "log_softmax", "max_pool", "max_pool1d", "max_pool2d", "max_pool3d",
+    "moments", "relu", "relu6", "selu", "separable_conv2d", "sigmoid", "sigmoid_cross_entropy_with_logits", "silu",
+    "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign", "space_to_depth",
     "sparse_softmax_cross_entropy_with_logits", "swish", "tanh", "top_k",
 ]  # fmt: skip
 

@@ -15,7 +15,7 @@ from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
 
 __all__ = [
-    "categorical", "gamma", "normal", "poisson", "set_seed", "shuffle", "stateless_normal",
+    "categorical", "gamma", "normal", "poisson", "set_seed", "shuffle", "stateless_categorical", "stateless_normal",
     "stateless_truncated_normal", "stateless_uniform", "truncated_normal", "uniform",
 ]  # fmt: skip
 
@@ -95,6 +95,13 @@ def categorical(
     """For each row of `logits`, `num_samples` class numbers drawn by its probabilities."""
     output_dtype = dtypes.int64 if dtype is None else as_dtype(dtype)
     return call("Multinomial", logits, num_samples, output_dtype=output_dtype, name=name, **_seeds(seed))
+
+
+def stateless_categorical(
+    logits: TensorLike, num_samples: TensorLike, seed: TensorLike, dtype: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
+    """As `categorical`, but the draws depend only on `seed`, two integers."""
+    return call("StatelessMultinomial", logits, num_samples, seed, output_dtype=as_dtype(dtype), name=name)
 
 
 @composite

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from jitflow import dtypes
-from jitflow.build.core import TensorLike, call, composite, convert_to_tensor
+from jitflow.build.core import TensorLike, apply_op, assume_rank, call, composite, convert_to_tensor
 from jitflow.build.families import all_axes, of_input
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
+from jitflow.sparse import SparseTensor
 
 __all__ = [
-    "as_string", "format", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace", "strip",
-    "substr", "to_hash_bucket_fast", "to_hash_bucket_strong", "to_number", "upper",
+    "as_string", "format", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace", "split",
+    "strip", "substr", "to_hash_bucket_fast", "to_hash_bucket_strong", "to_number", "upper",
 ]  # fmt: skip
 
 strip = of_input("StringStrip")
@@ -37,6 +38,18 @@ def length(input: TensorLike, unit: str = "BYTE", name: str | None = None) -> Te
 def substr(input: TensorLike, pos: TensorLike, len: TensorLike, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """The part of each string that starts at `pos`."""
     return call("Substr", input, pos, len, unit=unit, name=name)
+
+
+@composite
+def split(input: TensorLike, sep: TensorLike = None, maxsplit: int = -1, name: str | None = None) -> Any:
+    """The pieces between `sep`, or between runs of white space: a vector for one string.
+
+    There are no ragged tensors, so a vector of strings gives a `SparseTensor`, which `jf.sparse.to_dense` pads.
+    """
+    x = convert_to_tensor(input, dtypes.string)
+    is_one = assume_rank(x) == 0
+    pieces = apply_op("StringSplitV2", [[x] if is_one else x, "" if sep is None else sep], {"maxsplit": maxsplit}, name)
+    return pieces.outputs[1] if is_one else SparseTensor(*pieces.outputs)
 
 
 def join(inputs: Sequence[TensorLike], separator: str = "", name: str | None = None) -> Tensor:

@@ -34,6 +34,17 @@ def shape(input: TensorLike, out_type: Any = dtypes.int32, name: str | None = No
     return call("Shape", input, out_type=as_dtype(out_type), name=name)
 
 
+def shape_n(input: Sequence[TensorLike], out_type: Any = dtypes.int32, name: str | None = None) -> list[Tensor]:
+    """The shape of each of several tensors of one dtype."""
+    return apply_op("ShapeN", input, {"out_type": as_dtype(out_type)}, name).outputs
+
+
+@composite
+def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
+    """The same tensors, each available only once all of them are."""
+    return apply_op("IdentityN", [convert_to_tensor(value) for value in input], name=name).outputs
+
+
 def size(input: TensorLike, out_type: Any = dtypes.int32, name: str | None = None) -> Tensor:
     """The number of elements."""
     return call("Size", input, out_type=as_dtype(out_type), name=name)

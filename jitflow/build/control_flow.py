@@ -1,4 +1,4 @@
-"""`cond`, `switch_case` and `while_loop`, over nested values."""
+"""`cond`, `case`, `switch_case` and `while_loop`, over nested values."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from jitflow.build.core import (
 from jitflow.build.graph import Graph
 from jitflow.build.tensor import Tensor
 from jitflow.build.tensor_array import TensorArray, as_int32
+from jitflow.build.utilities import Assert
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.lowering import Cond, Loop, lower_case
 from jitflow.graph.node import Node, Port
@@ -43,6 +44,31 @@ def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], An
         branches = _Branches(predicate.graph)
         built = Cond(predicate.graph.scope, predicate.port, *map(branches.builder, (true_fn, false_fn)), **placing)
         return branches.results(built.results)
+
+
+@composite
+def case(
+    pred_fn_pairs: Sequence[tuple[TensorLike, Callable[[], Any]]],
+    default: Callable[[], Any] | None = None,
+    exclusive: bool = False,
+    *,
+    name: str | None = None,
+) -> Any:
+    """The result of the first function whose predicate holds, or else of `default`.
+
+    The run fails if none holds and there is no `default`, or if several hold and they must be `exclusive`.
+    """
+    if not pred_fn_pairs:
+        raise InvalidArgumentError("case needs at least one pair of a predicate and a function")
+    predicates = [_scalar(convert_to_tensor(pred, dtypes.bool_), "a predicate of a case") for pred, _ in pred_fn_pairs]
+    holds = call("Cast", [*predicates, default is not None], DstT=dtypes.int32)
+    rules = {"no predicate holds, and there is no default": call("Max", holds, 0) > 0}
+    if exclusive:
+        rules["several predicates hold"] = call("Sum", holds[:-1], 0) < 2
+    checks = tuple(Assert(is_kept, [problem]) for problem, is_kept in rules.items())
+    with changed(controls=(*CURRENT.get().controls, *checks)):
+        first = call("ArgMax", holds, 0, output_type=dtypes.int32)
+    return switch_case(first, [function for _, function in pred_fn_pairs], default, name or "case")
 
 
 @composite
@@ -93,7 +119,7 @@ def while_loop(
     def test(scope: Scope, ports: list[Port]) -> Port:
         with graph.building_in(scope):
             holds = convert_to_tensor(cond(*variables.arguments(ports)), dtypes.bool_)
-            _scalar(holds, "the condition of a loop")
+            holds = _scalar(holds, "the condition of a loop")
             return (holds if limit is None else holds & (graph.output(*ports[-1]) < limit)).port
 
     def step(scope: Scope, ports: list[Port]) -> list[Port]:
@@ -222,6 +248,8 @@ def _unpack(graph: Graph, model: Any, ports: Sequence[Port]) -> Any:
 
 def _scalar(tensor: Tensor, what: str) -> Tensor:
     if shape := static_shape(tensor):
+        if set(shape) == {1}:
+            return call("Reshape", tensor, [])
         message = f"{what} must be a scalar, but '{tensor.name}' has shape {shape_text(shape)}"
         raise InvalidArgumentError(message, tensor.node.name)
     return tensor

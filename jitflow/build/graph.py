@@ -36,6 +36,7 @@ class Graph(DataflowGraph):
         self.seed: int | None = None  # for the random ops that are added from now on
         self.variable_objects: dict[Node, Variable] = {}
         self.precedents = Precedents(self, Tensor)
+        self.reserved_names: set[str] = set()  # those of nodes that `Session.extend` has put beside this graph's
         self._tensors: dict[tuple[Node, int], Tensor] = {}
         self._scope_names: dict[str, int] = {}
 
@@ -159,11 +160,18 @@ class Graph(DataflowGraph):
         for slot in range(len(node.output_types)):
             self._tensors.pop((node, slot), None)
 
+    def unique_name(self, name: str) -> str:
+        candidate = super().unique_name(name)
+        while candidate in self.reserved_names:
+            self._name_counts[name] = count = self._name_counts.get(name, 0) + 1
+            candidate = super().unique_name(f"{name}_{count}")
+        return candidate
+
     def unique_scope_name(self, name: str) -> str:
         """`name`, with a suffix if a node or an earlier scope has it."""
         candidate = name
         with self.lock:
-            while candidate in self._scope_names or candidate in self:
+            while candidate in self._scope_names or candidate in self or candidate in self.reserved_names:
                 self._scope_names[name] = count = self._scope_names.get(name, 0) + 1
                 candidate = f"{name}_{count}"
             self._scope_names[candidate] = 0

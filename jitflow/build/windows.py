@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jitflow.build.arrays import expand_dims, integers, squeeze
-from jitflow.build.core import TensorLike, apply_op, call, composite, convert_to_tensor
+from jitflow.build.core import TensorLike, apply_op, call, composite, convert_to_tensor, need_rank
 from jitflow.build.families import described
 from jitflow.build.tensor import Tensor
 from jitflow.errors import InvalidArgumentError
@@ -80,6 +80,23 @@ def conv1d(
     x = convert_to_tensor(input)
     kernel = expand_dims(convert_to_tensor(filters, x.dtype), 0)
     return _along_one_axis("Conv2D", x, [kernel], data_format, padding, name, strides=stride, dilations=dilations)
+
+
+def convolution(
+    input: TensorLike,
+    filters: TensorLike,
+    strides: Sizes = None,
+    padding: str = "VALID",
+    data_format: str | None = None,
+    dilations: Sizes = None,
+    name: str | None = None,
+) -> Tensor:
+    """`conv1d`, `conv2d` or `conv3d`, by the rank of `input`."""
+    x = convert_to_tensor(input)
+    convolve = {3: conv1d, 4: conv2d, 5: conv3d}.get(need_rank(x, "convolution"))
+    if convolve is None:
+        raise InvalidArgumentError(f"convolution takes an input of rank 3, 4 or 5, not {x!r}")
+    return convolve(x, filters, strides or 1, padding, data_format, dilations, name)
 
 
 def conv2d_transpose(

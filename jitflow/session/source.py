@@ -65,6 +65,7 @@ class GraphSource:
                 kept = type(graph_def).FromString(graph_def.SerializeToString())
                 for followed in self._followed:
                     followed.extensions.append(kept)
+                    followed.graph.reserved_names.update(node.name for node in kept.node)
 
     def _catch_up(self, followed: _Followed) -> None:
         private, revision = _snapshot(followed.graph)

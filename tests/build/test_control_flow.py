@@ -113,7 +113,7 @@ def test_mistakes_in_control_flow_leave_the_graph_unchanged(graph):
     for match, mistake in [
         ("differ in type", lambda: jf.cond(flag, lambda: x, lambda: v.assign(1))),
         ("different structures", lambda: jf.cond(flag, lambda: (x, x), lambda: x)),
-        ("must be a scalar", lambda: jf.cond([True], lambda: x, lambda: x)),
+        ("must be a scalar", lambda: jf.cond([True, True], lambda: x, lambda: x)),
         ("must be a function", lambda: jf.cond(flag, x, x)),
         ("change in type", lambda: jf.while_loop(lambda i: i < 1, lambda i: x, [0])),
         ("structure", lambda: jf.while_loop(lambda a, b: flag, lambda a, b: a, [x, x])),
@@ -213,3 +213,19 @@ def test_an_invariant_of_any_rank_adds_no_check_that_tensorflow_refuses(graph):
     [y] = jf.while_loop(lambda x: jf.rank(x) < 2, lambda x: [x[None]], [1.0], shape_invariants=[None])
     assert run(y).tolist() == [[1]]
     assert "EnsureShape" not in {node.op for node in graph.nodes}
+
+
+def test_a_predicate_may_be_a_vector_of_one(graph):
+    [x] = jf.while_loop(lambda x: x < 5, lambda x: [jf.cond(x > 1, lambda: x * 2, lambda: x + 1)], [jf.constant([0])])
+    assert run(x).tolist() == [8]
+
+
+def test_case_takes_the_first_predicate_that_holds(graph):
+    x = jf.placeholder(jf.int32, [])
+    pairs = [(x > 5, lambda: 10), (x > 2, lambda: 20)]
+    lenient, strict = jf.case(pairs, lambda: 30), jf.case(pairs, exclusive=True)
+    assert [run(lenient, {x: value}) for value in (6, 3, 0)] == [10, 20, 30]
+    assert run(strict, {x: 3}) == 20
+    for value, problem in (6, "several predicates"), (0, "no predicate"):
+        with pytest.raises(jf.errors.InvalidArgumentError, match=problem):
+            run(strict, {x: value})

@@ -16,6 +16,10 @@ def softmax(x, axis):
 
 
 CASES = {
+    "convolution": (lambda: jf.nn.convolution(Z, Y[None]), Z @ Y),
+    "identity_n": (lambda: jf.identity_n([LABELS, X])[1], X),
+    "shape_n": (lambda: jf.stack(jf.shape_n([X, Y])), [[3, 4], [4, 5]]),
+    "stateless_categorical": (lambda: jf.random.stateless_categorical([[-99.0, 0.0]], 3, [1, 2]), [[1, 1, 1]]),
     "range": (lambda: jf.range(1, 2, 0.25), np.arange(1, 2, 0.25)),
     "eye": (lambda: jf.eye(2, 3, [2]), [np.eye(2, 3)] * 2),
     "one_hot": (lambda: jf.one_hot(LABELS, 3, 5, 1), np.eye(3)[LABELS] * 4 + 1),
@@ -99,3 +103,9 @@ def test_examples_are_parsed_and_their_words_looked_up(graph):
 def test_print_shows_values_when_it_runs(graph, capsys):
     run(jf.print("total:", jf.constant([1, 2]) * 2, output_stream="stdout"))
     assert capsys.readouterr().out == "total: [2 4]\n"
+
+
+def test_split_strings(graph):
+    assert run(jf.strings.split(" a  b")).tolist() == [b"a", b"b"]
+    pieces = jf.strings.split(["a,,b,c", "d"], ",", maxsplit=2)
+    assert run(jf.sparse.to_dense(pieces)).tolist() == [[b"a", b"", b"b,c"], [b"d", b"", b""]]

@@ -97,3 +97,10 @@ def test_ops_can_be_built_on_an_imported_user_op(graph):
     jf.import_graph_def(source.to_graph_def(), "m")
     with jf.Session(graph, jit="off", ops=[triple]) as session:
         assert session.run_sync(graph["m/y:0"] + 1) == 7
+
+
+def test_new_nodes_avoid_the_names_that_a_session_was_extended_with(graph, doubler):
+    with jf.Session(graph, jit="off") as session:
+        session.extend(doubler)
+        [count] = jf.while_loop(lambda i: i < 4, lambda i: i + 1, [0])
+        assert session.run_sync([count, "y:0"], {"x": 1}) == [4, 9]

@@ -75,3 +75,9 @@ def test_a_variable_is_fetched_by_its_name(graph):
     variable = jf.Variable(initial_value=[1.0, 2.0], name="w")
     with jf.Session(graph.to_graph_def(), jit="off") as session:
         assert session.run_sync(variable.name).tolist() == [1, 2]
+
+
+def test_a_callable_tells_the_shapes_that_follow_from_variables(graph):
+    x = jf.placeholder(jf.float32, [None, 2])
+    with jf.Session(graph, jit="off") as session:
+        assert session.make_callable(x + jf.Variable([1.0, 2.0]), [x]).outputs.shape == (None, 2)
