@@ -96,14 +96,15 @@ _define_with_variables("FakeQuantWithMinMaxVars", 0)
 _define_with_variables("FakeQuantWithMinMaxVarsPerChannel", 1)
 
 
-def _rounded_to_levels(x: Array, low: Array, high: Array, first: int, last: int, half_up: bool) -> Array:
+def _rounded_to_levels(x: Array, low: Array, high: Array, first: int, last: int, half_up: bool, clamps: bool) -> Array:
     """One of the bounds gives way, so that both are whole numbers of steps from zero."""
     largest = np.finfo(x.dtype).max
     by_low, by_high = np.where(first * low > 0, first / low, largest), np.where(last * high > 0, last / high, largest)
     keeps_low = by_low < by_high
     step = np.where(keeps_low, low / first, high / last)
-    clamped = np.maximum(np.minimum(x, np.where(keeps_low, last * step, high)), np.where(keeps_low, low, first * step))
-    steps = clamped * np.minimum(by_low, by_high)
+    if clamps:
+        x = np.maximum(np.minimum(x, np.where(keeps_low, last * step, high)), np.where(keeps_low, low, first * step))
+    steps = x * np.minimum(by_low, by_high)
     return (np.floor(steps + 0.5) if half_up else np.rint(steps)) * step
 
 
@@ -139,7 +140,7 @@ def quantize_and_dequantize(
         low, high = x.min(others, keepdims=True), x.max(others, keepdims=True)
     last = (1 << num_bits - signed_input) - 1
     return _rounded_to_levels(
-        x, low, high, narrow_range - last - 1 if signed_input else 0, last, round_mode == "HALF_UP"
+        x, low, high, narrow_range - last - 1 if signed_input else 0, last, round_mode == "HALF_UP", range_given
     )
 
 
