@@ -13,6 +13,7 @@ from jitflow.build.precedents import Precedents
 from jitflow.build.shapes import Provisional, forget_shapes
 from jitflow.build.tensor import Tensor
 from jitflow.build.variables import Variable
+from jitflow.display import Picture, Pictured
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.functions import Library
 from jitflow.graph.graph import DataflowGraph, split_tensor_name
@@ -24,7 +25,7 @@ from jitflow.ops.attrs import Attrs
 NodeLike = Node | Tensor | str  # a node, one of its outputs, or the name of either
 
 
-class Graph(DataflowGraph):
+class Graph(DataflowGraph, Pictured):
     """`with graph:` makes it the graph that new ops go into, for this task or thread. It can be entered again."""
 
     def __init__(self) -> None:
@@ -74,6 +75,13 @@ class Graph(DataflowGraph):
 
         with self.lock:
             return to_graph_def(self)
+
+    def picture(self, scope: str = "") -> Picture:
+        """Loops and name scopes as nested boxes. Given a name scope, only that is drawn, in more detail."""
+        from jitflow.pictures.graphs import draw_graphs
+
+        with self.lock:
+            return draw_graphs([self], scope)
 
     def add_node(
         self,

@@ -5,42 +5,64 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from typing import Any, NoReturn
 
+from jitflow.display import printable
 from jitflow.errors import OpError
 
 _SUBCOMMANDS = ("show", "run", "compile", "cache")
+_EXAMPLES = """examples:
+  jitflow show export/classifier
+  jitflow run export/classifier images=batch.npy -o scores.npz
+
+`jitflow COMMAND --help` says more. The exit status is 1 after an error, and 2 if the arguments are wrong."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="jitflow", description="Run TensorFlow models without TensorFlow.")
+    parser = _Parser(prog="jitflow", description="Run TensorFlow models without TensorFlow.", epilog=_EXAMPLES)
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show jitflow's version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in _SUBCOMMANDS:
         module = import_module(f"jitflow.cli.{name}")
         summary = (module.__doc__ or "").partition("\n")[0]
-        subparser = subparsers.add_parser(
-            name, help=summary, description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-        )
+        subparser = subparsers.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(subparser)
+        subparser.add_argument("--json", action="store_true", help="print JSON, for programs")
         subparser.set_defaults(main=module.main)
     words = list(sys.argv[1:] if argv is None else argv)
     # Only a parser without subcommands lets positional arguments follow options.
     chosen = subparsers.choices.get(words[0]) if words else None
-    arguments = chosen.parse_intermixed_args(words[1:]) if chosen else parser.parse_args(words)
+    arguments = chosen.parse_intermixed_args(words[1:]) if chosen else parser.parse_args(words or ["--help"])
     try:
-        arguments.main(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            arguments.main(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
-    except (OpError, OSError) as error:
-        print(f"jitflow: {' '.join(str(error).split())}", file=sys.stderr)
+    except (OpError, OSError, MemoryError) as error:
+        _complain(str(error) or type(error).__name__)
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _complain(message: str) -> None:
+    print(f"jitflow: {printable(' '.join(message.split()))}", file=sys.stderr)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+
+    def error(self, message: str) -> NoReturn:
+        _complain(f"{message}; see `{self.prog} --help`")
+        self.exit(2)
 
 
 class _ShowVersion(argparse.Action):

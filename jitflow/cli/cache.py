@@ -6,6 +6,7 @@ JITFLOW_CACHE_DIR says where it is, and JITFLOW_CACHE_MB how large it may grow. 
 from __future__ import annotations
 
 import argparse
+import json
 
 from jitflow.native import cache
 
@@ -17,14 +18,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     if arguments.clear or arguments.action == "clear":
-        count = len(cache.entries())
+        count, folder = len(cache.entries()), str(cache.folder())
         cache.evict(0)
-        print(f"removed {count} entries from {cache.folder()}")
+        print(
+            json.dumps({"folder": folder, "removed": count})
+            if arguments.json
+            else f"removed {count} entries from {folder}"
+        )
     else:
-        print(summary())
+        report(arguments.json)
 
 
-def summary() -> str:
-    entries = cache.entries()
-    megabytes = sum(entry.size for entry in entries) / 2**20
-    return f"{cache.folder()}: {len(entries)} entries, {megabytes:.2f} MB of at most {cache.size_limit() >> 20} MB"
+def report(as_json: bool) -> None:
+    folder, entries, limit = str(cache.folder()), cache.entries(), cache.size_limit()
+    size = sum(entry.size for entry in entries)
+    if as_json:
+        print(json.dumps({"folder": folder, "entries": len(entries), "bytes": size, "limit_bytes": limit}))
+    else:
+        print(f"{folder}: {len(entries)} entries, {size / 2**20:.2f} MB of at most {limit >> 20} MB")

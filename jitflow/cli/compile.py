@@ -3,6 +3,10 @@
 Give example INPUTs, as to `jitflow run`, or their shapes with --shape, to compile code that is specialised to them.
 Without either, each signature is compiled for the shapes that it declares, and for any others. The code suits only
 CPUs with this one's features, so compile on the kind of machine that will serve.
+
+examples:
+  jitflow compile export/classifier
+  jitflow compile export/classifier --shape images=8,28,28
 """
 
 from __future__ import annotations
@@ -16,7 +20,8 @@ from typing import Any
 import numpy as np
 
 from jitflow.cli.arrays import read_inputs
-from jitflow.cli.cache import summary
+from jitflow.cli.cache import report
+from jitflow.cli.progress import Progress, add_progress_argument
 from jitflow.cli.selection import add_model_arguments, chosen_signature, select
 from jitflow.errors import FailedPreconditionError, FallbackWarning
 from jitflow.formats.model_files import Signature
@@ -31,15 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shape", metavar="NAME=8,28,28", type=_named_shape, action="append", default=[], help="an input's shape"
     )
+    add_progress_argument(parser)
 
 
 def main(arguments: argparse.Namespace) -> None:
-    with warnings.catch_warnings(action="error", category=FallbackWarning):
+    with warnings.catch_warnings(action="error", category=FallbackWarning), Progress(arguments.progress) as progress:
         try:
-            asyncio.run(_compile(arguments))
+            asyncio.run(_compile(arguments, progress))
         except FallbackWarning as warning:
             raise FailedPreconditionError(str(warning)) from None
-    print(summary())
+    report(arguments.json)
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
@@ -50,7 +56,7 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     return name, tuple(map(int, parts))
 
 
-async def _compile(arguments: argparse.Namespace) -> None:
+async def _compile(arguments: argparse.Namespace, progress: Progress) -> None:
     stored = StoredModel(arguments.model, arguments.tags)
     is_chosen = arguments.inputs or arguments.feed or arguments.shape or arguments.fetch or arguments.signature
     values: dict[str, Any] = {}
@@ -60,7 +66,8 @@ async def _compile(arguments: argparse.Namespace) -> None:
         values = read_inputs(arguments.inputs + arguments.feed, declared)
         signatures = [select(stored, arguments, [*values, *dict(arguments.shape)] or declared)]
     async with await start_model(stored) as model:
-        for signature in signatures:
+        for number, signature in enumerate(signatures, 1):
+            progress.stage = f"compiling signature {number} of {len(signatures)}"
             await _compile_signature(model.session, signature, values, dict(arguments.shape))
 
 

@@ -131,6 +131,11 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {str(self._stored.files.graph_file)!r} with signatures {list(self.signatures)}>"
 
+    def _repr_html_(self) -> str:
+        from jitflow.model.description import signatures_html
+
+        return signatures_html(self._stored)
+
     def _tensors(self, names: Mapping[str, str]) -> dict[str, Tensor]:
         graph = self._stored.graph
         return {key: graph.output(*graph.port(name)) for key, name in names.items()}

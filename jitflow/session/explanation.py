@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from jitflow.display import Picture, Pictured
 from jitflow.dtypes import Array
 from jitflow.fusion.loops import UNFUSED_ATTR
 from jitflow.fusion.pipeline import fused_graph
@@ -26,10 +27,17 @@ _MOST_LINES = 200
 _MOST_NAMES = 12
 
 
-class Explanation(str):
+class Explanation(str, Pictured):
     """A summary as text. `after` has the whole graph as it was after each pass, by the pass's name."""
 
     after: dict[str, str]
+    _graphs: list[DataflowGraph]
+
+    def picture(self, scope: str = "") -> Picture:
+        """The plan, or the part of it in a name scope, with its devices and fused regions in colour."""
+        from jitflow.pictures.graphs import draw_graphs
+
+        return draw_graphs(self._graphs, scope)
 
     def __repr__(self) -> str:
         return str(self)
@@ -71,7 +79,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Plan": [_node_line(node, with_shapes=True) for node in nodes],
     }
     explanation = Explanation("\n".join(_section(title, lines) for title, lines in sections.items() if lines))
-    explanation.after = after
+    explanation.after, explanation._graphs = after, list(dict.fromkeys(node.graph for node in nodes))
     return explanation
 
 

@@ -39,6 +39,7 @@ from jitflow.session.variables import assign_all
 if TYPE_CHECKING:
     from jitflow.formats.files import PathLike
     from jitflow.session.checkpoints import Checkpoints
+    from jitflow.session.explanation import Explanation
 
 _MOST_THREADS = 1024
 
@@ -200,7 +201,7 @@ class Session:
     def list_devices(self) -> list[str]:
         return [str(device) for device in self._source.current().options.devices(KIND_MODULES)]
 
-    def explain(self, fetches: Any, feeds: Any = (), *, targets: Any = ()) -> str:
+    def explain(self, fetches: Any, feeds: Any = (), *, targets: Any = ()) -> Explanation:
         """The plan for such a run. Given a dict of values as `feeds`, it is the one specialised to their shapes."""
         from jitflow.session.explanation import explain
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jitflow.display import Picture, Pictured
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.events import Event
 from jitflow.sched.recording import RECORDER, Recording
@@ -42,7 +43,7 @@ class Table(str):
         return str(self)
 
 
-class Trace:
+class Trace(Pictured):
     """Pass one as `trace=` to any number of runs. It keeps about the first `max_events` events, and counts the rest."""
 
     def __init__(self, max_events: int = 1_000_000) -> None:
@@ -113,6 +114,12 @@ class Trace:
         ends = [f"and {len(ranked) - rows} more nodes"] if len(ranked) > rows else []
         ends += [f"{self.dropped} events did not fit, and are not counted"] if self.dropped else []
         return Table("\n".join([", ".join(facts), *_aligned(table, numbers=range(4, 7)), *ends]))
+
+    def picture(self) -> Picture:
+        """A timeline of the nodes that took longest."""
+        from jitflow.pictures.timeline import draw_timeline
+
+        return draw_timeline(self.events)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write Chrome's trace JSON, which Perfetto opens. Each run is a process there."""

@@ -74,6 +74,9 @@ def test_strings_files_and_examples_into_a_graph_def(command, tmp_path):
         ("run model pickled.npy", "pickled.npy"),
         ("run model x.npy -s other", "it has serving_default"),
         ("run model x.npy -o y.csv", ".npz"),
+        ("run model x.npy --trace nowhere/t.json", "no folder nowhere"),
+        ("show model -o model.png", ".svg or .html"),
+        ("show model -o model.svg --scope other", "scope 'other'"),
     ],
 )
 def test_an_error_is_one_line_that_names_the_cause(command, line, cause):
@@ -90,3 +93,36 @@ def test_show_describes_a_model(command):
 def test_show_lists_all_that_a_run_lacks(command):
     lacks = [line for line in command("show model --feed value --fetch odd").splitlines() if "lacks" in line]
     assert len(lacks) == 2 and "Oddity" in lacks[0] and "'extra'" in lacks[1]
+
+
+def test_show_gives_json(command):
+    facts = json.loads(command("show model --json"))
+    assert facts["signatures"][0]["inputs"] == {"value": {"dtype": "float32", "shape": [None], "tensor": "x:0"}}
+    assert facts["variables"]["scale"] == {"dtype": "float32", "shape": [], "is_saved": True}
+
+
+def test_show_draws_only_what_the_signature_needs(command, tmp_path):
+    assert command("show model -o model.svg") == command("show model -o model.html") == ""
+    picture, page = ((tmp_path / f"model.{suffix}").read_text(encoding="utf-8") for suffix in ("svg", "html"))
+    assert ">scaled<" in picture and ">result<" in picture and "Oddity" not in picture
+    assert picture in page and "Signature serving_default" in page
+
+
+def test_run_writes_a_trace(command, tmp_path):
+    assert json.loads(command("run model x.npy --trace t.json -o y.npy --json")) == {"result": [3, 5]}
+    assert "scaled" in [entry["name"] for entry in json.loads((tmp_path / "t.json").read_text())["traceEvents"]]
+    command("run model x.npy --trace t.svg")
+    assert ">scaled<" in (tmp_path / "t.svg").read_text(encoding="utf-8")
+
+
+def test_wrong_arguments_are_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run"])
+    [line] = capsys.readouterr().err.splitlines()
+    assert "model" in line and "jitflow run --help" in line
+
+
+def test_the_cache_gives_json(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("JITFLOW_CACHE_DIR", str(tmp_path / "cache"))
+    facts = json.loads(command("cache --json"))
+    assert (facts["folder"], facts["entries"], facts["bytes"]) == (str(tmp_path / "cache"), 0, 0)

@@ -1,0 +1,1 @@
+"""Graphs, plans, traces and models as SVG and HTML, with no scripts and no links to other files."""
