@@ -121,6 +121,12 @@ class BaseGraph:
         graph.versions = replace(graph.versions, producer=theirs or ours)
         return self.replaced(graph)
 
+    def device_of(self, variable: Node) -> str:
+        """With `place_pruned_graph`, one that no run has used has no device, unless it may belong on a worker."""
+        if not variable.assigned_device and self.options.remote_devices:
+            self._placer.place(self.graph.copy([variable]))
+        return variable.assigned_device or self._placer.settled.get(variable.name, "")
+
     def plan_graph(self, request: Request, on_pass: PassObserver | None = None) -> DataflowGraph:
         """A new graph, all of which is to be run. `on_pass` is shown the graph after each pass."""
         observe = on_pass or _ignore

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -22,9 +22,12 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.ops.state.holding import array_of, hold
 from jitflow.ops.variables import assign_resource, read_variable
+from jitflow.passes.pipeline import BaseGraph
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP
 from jitflow.sched.executable import is_variable
+from jitflow.session.device_variables import assign_on_devices, is_in_host_memory, is_on_worker, read_on_devices
+from jitflow.session.partitions import partitions_of
 from jitflow.session.plan import Plan
 from jitflow.session.planner import Planner
 from jitflow.session.source import GraphSource
@@ -36,7 +39,7 @@ _FIRST_HOLD_SECONDS = 0.5
 _NOT_VARIABLES = ("TensorArray", "Stack", "Queue", "LookupTable", "InitializeTable")
 
 
-class _Writes(Enum):
+class _Writes(IntEnum):
     NEVER = auto()
     IN_LOOPS = auto()
     OUTSIDE_LOOPS = auto()
@@ -55,48 +58,57 @@ class Checkpoints:
     ) -> None:
         """Call `write`, on a thread, with the values of the named variables or else of all."""
         with self._planner.runner.admit(timeout) as run:
-            nodes = await self._variables(run, names)
-            cells = [cell_of(node, self._tiering.resources) for node in nodes]
+            base, nodes = await self._variables(run, names)
+            cells = {node: cell_of(node, self._tiering.resources) for node in nodes if is_in_host_memory(base, node)}
             async with self._between_updates(run):
                 # Nothing is copied: an update leaves a value alone while something else holds it.
-                held = list(map(read_variable, cells))
+                held = {node: read_variable(cell) for node, cell in cells.items()}
+                fetched = await read_on_devices(run, self._tiering, base, [n for n in nodes if n not in cells])
 
             def store() -> None:
-                write({node.name: array_of(value) for node, value in zip(nodes, held, strict=True)})
+                write({node.name: array_of(held[node]) if node in held else fetched[node] for node in nodes})
 
             await run.wait_for(self._planner.runner.blocking.call(store), "the files to be written")
 
     async def restore(self, prefix: PathLike, timeout: float | None) -> None:
         with self._planner.runner.admit(timeout) as run:
-            nodes = await self._variables(run, None)
-            values = await run.wait_for(self._planner.runner.blocking.call(self._read, prefix, nodes), "the files")
+            base, nodes = await self._variables(run, None)
+            reading = self._planner.runner.blocking.call(self._read, prefix, base, nodes)
+            values, for_workers = await run.wait_for(reading, "the files")
             async with self._between_updates(run):
+                await assign_on_devices(run, self._tiering, base, for_workers)
                 for cell, value in values:
                     assign_resource(cell, value, validate_shape=False)
                 self._tiering.note_assignment()
 
-    async def _variables(self, run: Run, names: Sequence[str] | None) -> list[Node]:
-        if self._tiering.cluster:
-            raise errors.UnimplementedError("variables on a cluster cannot be saved or restored; fetch them instead")
+    async def _variables(self, run: Run, names: Sequence[str] | None) -> tuple[BaseGraph, list[Node]]:
         base = self._source.current()
         await self._planner.initialiser.ensure(run, base)
-        return list(filter(is_variable, base.graph.nodes) if names is None else map(base.graph.node, names))
+        return base, list(filter(is_variable, base.graph.nodes) if names is None else map(base.graph.node, names))
 
-    def _read(self, prefix: PathLike, nodes: list[Node]) -> list[Any]:
+    def _read(self, prefix: PathLike, base: BaseGraph, nodes: list[Node]) -> tuple[list[Any], dict[Node, Array]]:
+        """The cells in this process with their new values, and the values for workers."""
         checkpoint = open_checkpoint(prefix)
         if missing := [node.name for node in nodes if node.name not in checkpoint]:
             raise errors.NotFoundError(f"the checkpoint {prefix} lacks these variables: {', '.join(missing[:20])}")
         for node in nodes:
             if (stored := checkpoint.tensors[node.name].dtype) is not node.attrs["dtype"]:
                 raise node.error(f"the variable is {node.attrs['dtype']}, but the checkpoint has {stored} for it")
-        checked = (checked_value(node, self._tiering.resources, checkpoint.read(node.name)) for node in nodes)
-        return [(cell, hold(array, dtypes.as_dtype(array.dtype))) for cell, array in checked]
+        values, for_workers = [], {}
+        for node in nodes:
+            array = checked_value(node, checkpoint.read(node.name))
+            if is_on_worker(base, node):
+                for_workers[node] = array
+            else:
+                values.append((cell_of(node, self._tiering.resources), hold(array, node.attrs["dtype"])))
+        return values, for_workers
 
     @asynccontextmanager
     async def _between_updates(self, run: Run) -> AsyncIterator[None]:
-        """New runs that write are held back until those in flight are settled, and for the block, which must not await.
+        """New runs that write are held back until those in flight are settled, and for the block.
 
-        They are let through now and then, in case a run in flight is waiting for one of them.
+        A loop that is between two steps may go on as soon as the block awaits, so it awaits only other devices.
+        Runs are let through now and then, in case a run in flight is waiting for one of them.
         """
         patience = _FIRST_HOLD_SECONDS
         while True:
@@ -114,7 +126,9 @@ class Checkpoints:
         while monotonic() < deadline:
             with self._tiering.lock:
                 writers = [plan for plan in self._tiering.plans if self._writes_of(plan) is not _Writes.NEVER]
-                newly_held = [plan for plan in writers if plan.hold_until(resumed)]
+                # A run that spans devices is held as a whole: its partitions must be free to finish it.
+                inner = {each for plan in writers if (split := partitions_of(plan)) for each in split.plans.values()}
+                newly_held = [plan for plan in writers if plan not in inner and plan.hold_until(resumed)]
             if not newly_held and all(self._is_settled(other, writers) for other in self._planner.runner.runs):
                 return True
             await _pause(run, _INLINE_SECONDS if newly_held else _POLL_SECONDS)
@@ -129,7 +143,8 @@ class Checkpoints:
 
     def _writes_of(self, plan: Plan) -> _Writes:
         if plan not in self._writes:
-            self._writes[plan] = _find_writes(plan.graph)
+            split = partitions_of(plan)
+            self._writes[plan] = max(map(_find_writes, [part.graph for part in split.parts] if split else [plan.graph]))
         return self._writes[plan]
 
 

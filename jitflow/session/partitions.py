@@ -38,6 +38,9 @@ class Task(Enum):
 
 
 class RemotePartitions(Protocol):
+    async def connect(self) -> None:
+        """Before each task."""
+
     async def perform(self, task: Task, feeds: Sequence[Array]) -> Results:
         """Before it first waits, it enters its devices in the routes of the current rendezvous."""
 
@@ -46,8 +49,9 @@ class Partitions:
     def __init__(self, parts: list[Partition], tiering: Tiering, shapes: list[Shape], task: Task) -> None:
         self.parts, self.shapes, self.usual_task = parts, shapes, task
         self._tiering = tiering
-        remote = [part for part in parts if is_remote(part.device)]
-        self._remote: RemotePartitions | None = tiering.cluster.register(remote) if remote else None
+        self._remote: RemotePartitions | None = None
+        if any(is_remote(part.device) for part in parts):
+            self._remote = tiering.cluster.register(parts, tiering.resources)
         self.plans = {part.device: _plan_of(part, tiering) for part in parts if not is_remote(part.device)}
 
     async def perform(self, task: Task, feeds: Sequence[Array]) -> list[Array]:
@@ -55,14 +59,18 @@ class Partitions:
         run = next(enclosing_runs())
         results: Results = {}
 
-        async def watch(work: Callable[[], Coroutine[Any, Any, Results]]) -> None:
+        async def watch(work: Callable[[], Coroutine[Any, Any, Results | None]]) -> bool:
             try:
-                results.update(await work())
+                results.update(await work() or {})
+                return True
             except (asyncio.CancelledError, GeneratorExit):
                 raise
             except BaseException as error:
                 run.end(error)
+                return False
 
+        if self._remote and not await watch(self._remote.connect):
+            return []
         RENDEZVOUS.set(Rendezvous())
         async with asyncio.TaskGroup() as group:
             if self._remote:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from jitflow.build.graph import Graph
 from jitflow.build.variables import Variable
-from jitflow.errors import InvalidArgumentError
+from jitflow.errors import InvalidArgumentError, UnavailableError
 from jitflow.graph.graph import split_tensor_name
 from jitflow.native.loader import LOADER
 from jitflow.native.memory import trim_heap
@@ -50,6 +50,7 @@ class Session:
     Opening validates and places the graph, and compiles nothing. `jit` is "auto" (answer at once and compile in the
     background), "fused" or "unfused" (wait for compiled code) or "off". `threads` is how many one kernel may use.
     `ops` is a list of user ops that a loaded graph names, or a dict that replaces ops' functions, as fakes do.
+    `cluster` is a Dask `Client`, whose workers become the devices `/job:worker/task:N`.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Session:
         jit: str = "auto",
         threads: int | None = None,
         ops: Iterable[AnyOp] | Mapping[Any, Callable[..., Any]] = (),
+        cluster: Any = None,
         cpu_devices: int = 1,
         allow_soft_placement: bool = True,
         place_pruned_graph: bool = False,
@@ -70,13 +72,22 @@ class Session:
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
             raise InvalidArgumentError(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
         supplied = supplied_ops(ops, graph_or_graph_def)
-        options = Options(cpu_devices, allow_soft_placement, place_pruned_graph, static_graph, passes, supplied)
+        workers = None if cluster is None else _workers_of(cluster, jit, threads)
+        options = Options(
+            cpu_devices,
+            allow_soft_placement,
+            place_pruned_graph,
+            static_graph,
+            passes,
+            supplied,
+            workers.devices if workers else (),
+        )
         self._source = GraphSource(graph_or_graph_def, options)
         if isinstance(ops, Mapping):
             check_matches(ops, self._source.current().given)
         self._resources = Resources()
         self._runner = Runner(threads or _usable_cores())
-        self._planner = Planner(self._source, Tiering(jit, self._runner, self._resources))
+        self._planner = Planner(self._source, Tiering(jit, self._runner, self._resources, workers))
         self._resources.call_function = FunctionCaller(self._planner)
 
     @property
@@ -180,9 +191,7 @@ class Session:
         with self._runner.admit() as run:
             base = self._source.current()
             await self._planner.initialiser.ensure(run, base)
-            await run.wait_for(
-                self._runner.chores.call(assign_all, base.graph, self._planner.tiering, by_node), "copying"
-            )
+            await assign_all(run, self._planner.tiering, base, by_node)
 
     async def save(self, prefix: PathLike, *, timeout: float | None = None) -> None:
         """Write all the variables as a TensorFlow checkpoint, as they are between the updates of other runs."""
@@ -267,10 +276,20 @@ class Session:
             plan.hurry()
             for executable in plan.executables:
                 free_idle_runs(executable.address)
+        if self._planner.tiering.cluster:
+            self._planner.tiering.cluster.close()
         self._planner.forget_plans()
         self._resources.call_function.forget_plans()
         self._resources.clear()
         LOADER.call_service(trim_heap, HEAP)
+
+
+def _workers_of(client: Any, jit: str, threads: int | None) -> Any:
+    try:
+        from jitflow.session.cluster.client import Cluster
+    except ModuleNotFoundError as error:
+        raise UnavailableError(f"cluster= needs Dask ({error}); install jitflow[cluster]") from None
+    return Cluster(client, jit, threads)
 
 
 def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:

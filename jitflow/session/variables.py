@@ -12,7 +12,7 @@ from typing import Any
 from jitflow import errors
 from jitflow.build.variables import INITIALIZER_ATTR
 from jitflow.convert import to_array
-from jitflow.graph.graph import DataflowGraph
+from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.graph.order import ancestors
 from jitflow.ops.environment import Environment, Resources
@@ -26,6 +26,7 @@ from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.stepper import Stepper
 from jitflow.sched.workers import weakly
+from jitflow.session.device_variables import assign_on_devices, is_on_worker
 from jitflow.session.partitions import Task, on_devices
 from jitflow.session.plan import Tiering
 
@@ -144,15 +145,22 @@ def _waves(initialisers: list[Node]) -> list[list[Node]]:
     return waves
 
 
-def assign_all(graph: DataflowGraph, tiering: Tiering, values: Mapping[str, Any]) -> None:
+async def assign_all(run: Run, tiering: Tiering, base: BaseGraph, values: Mapping[str, Any]) -> None:
     """`values` is by node name. Nothing is changed unless all of it is acceptable."""
-    checked = [checked_value(graph.node(name), tiering.resources, value) for name, value in values.items()]
-    for cell, array in checked:
-        assign_variable(cell, array)
-    tiering.note_assignment()
+
+    def assign_here() -> dict[Node, Array]:
+        arrays = {node: checked_value(node, values[node.name]) for node in map(base.graph.node, values)}
+        cells = {node: cell_of(node, tiering.resources) for node in arrays if not is_on_worker(base, node)}
+        for node, cell in cells.items():
+            assign_variable(cell, arrays.pop(node))
+        tiering.note_assignment()
+        return arrays
+
+    rest = await run.wait_for(tiering.runner.chores.call(assign_here), "copying")
+    await assign_on_devices(run, tiering, base, rest)
 
 
-def checked_value(node: Node, resources: Resources, value: Any) -> tuple[Any, Any]:
+def checked_value(node: Node, value: Any) -> Array:
     if not is_variable(node):
         raise node.error("it is not a variable")
     try:
@@ -163,7 +171,7 @@ def checked_value(node: Node, resources: Resources, value: Any) -> tuple[Any, An
     is_legacy_unknown = node.op == "Variable" and not declared  # the first op could not tell that from a scalar
     if not compatible(declared, array.shape) and not is_legacy_unknown:
         raise node.error(f"the variable has shape {shape_text(declared)}, but the value {shape_text(array.shape)}")
-    return cell_of(node, resources), array
+    return array
 
 
 def cell_of(variable: Node, resources: Resources) -> Any:

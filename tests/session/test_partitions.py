@@ -159,3 +159,20 @@ def test_a_graph_that_computes_on_one_device_is_not_split():
     with open_session(graph) as session:
         assert "Partitions" not in session.explain(y, [x])
         assert session.run_sync(y, {x: 4}) == 8
+
+
+async def test_a_checkpoint_is_not_taken_between_the_partitions_of_a_step(tmp_path):
+    gate = Gate()
+    with jf.Graph() as graph:
+        first, second = on(1, jf.Variable, 0), on(2, jf.Variable, 0)
+        step = on(2, second.assign, on(0, gate.op, on(1, first.assign_add, 1)))
+    async with open_session(graph) as session:
+        running = asyncio.ensure_future(session.run(step))
+        await gate.reached()
+        saving = asyncio.ensure_future(session.save(tmp_path / "saved"))
+        await asyncio.sleep(0.1)
+        gate.is_open = True
+        await asyncio.gather(running, saving)
+        await session.assign({first: 7, second: 7})
+        await session.restore(tmp_path / "saved")
+        assert await session.run([first, second]) == [1, 1]

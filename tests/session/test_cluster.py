@@ -1,0 +1,242 @@
+import asyncio
+import gc
+import os
+import runpy
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import cloudpickle
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import jitflow as jf
+from jitflow import errors
+from jitflow.session.cluster import client as cluster_client
+from tests.support.placing import check_scattered_program
+from tests.support.programs import looping_programs, programs
+from tests.support.waiting import FOR_EVER, until
+
+WORKERS = ["/job:worker/task:0", "/job:worker/task:1"]
+ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+
+
+@pytest.fixture(scope="module")
+def client():
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])  # the workers cannot import this module
+    with LocalCluster(n_workers=2, threads_per_worker=1, **ON_LOOPBACK) as cluster, Client(cluster) as client:
+        yield client
+    cloudpickle.unregister_pickle_by_value(sys.modules[__name__])
+
+
+def open_session(graph, client):
+    return jf.Session(graph, cluster=client, jit="off", allow_soft_placement=False)
+
+
+def held_by(dask_worker):
+    """For each session: how many plans, runs and rendezvous the worker holds."""
+    host = dask_worker.extensions.get("jitflow")
+    return (
+        [(len(guest.plans), len(guest.runs), len(guest.rendezvous)) for guest in host.guests.values()] if host else []
+    )
+
+
+async def until_each_holds(client, held):
+    await until(lambda: all(each == held for each in client.run(held_by).values()))
+
+
+def process_of(client, task):
+    return dict(client.run(lambda dask_worker: (dask_worker.name, os.getpid())).values())[task]
+
+
+def counting_across_workers():
+    """Worker 0 counts the iterations. Worker 1 adds them up in a variable."""
+    with jf.Graph() as graph:
+        n = jf.placeholder(jf.int64, [], name="n")
+        with jf.device(WORKERS[1]):
+            total = jf.Variable(np.int64(0), name="total")
+
+        def step(i):
+            with jf.control_dependencies([total.assign_add(i)]):
+                return i + 1
+
+        with jf.device(WORKERS[0]):
+            (count,) = jf.while_loop(lambda i: i < n, lambda i: [step(i)], [np.int64(0)])
+    return graph, n, count, total
+
+
+async def until_counting(session, total):
+    before = await session.run(total)
+    while await session.run(total) == before:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+
+
+@settings(max_examples=6)
+@given(programs | looping_programs, st.integers(0, 1000))
+def test_programs_placed_at_random_give_the_same_answers(client, program, seed):
+    devices = [*WORKERS, "/job:localhost/cpu:0", "/job:localhost/cpu:1"]
+    asyncio.run(check_scattered_program(program, devices, seed, cluster=client, jit="off", cpu_devices=2))
+
+
+async def test_ops_run_in_their_workers_and_tensors_go_straight_between_them(client, monkeypatch):
+    heard, dispatch = [], cluster_client._dispatch
+    monkeypatch.setattr(cluster_client, "_dispatch", lambda *args: (heard.append(args[2].name), dispatch(*args)))
+    process = jf.op(jf.int64, name="process")(lambda: os.getpid())
+    with jf.Graph() as graph:
+        with jf.device(WORKERS[0]):
+            first = process()
+        with jf.device(WORKERS[1]):
+            both = jf.stack([first, process()])
+    async with open_session(graph, client) as session:
+        assert session.list_devices()[-1] == "/job:worker/replica:0/task:1/device:CPU:0"
+        for _ in range(2):
+            assert list(await session.run(both)) == [process_of(client, 0), process_of(client, 1)]
+        assert heard == ["ENDED"] * 4
+        await until_each_holds(client, [(1, 0, 0)])
+    await until_each_holds(client, [])
+
+
+async def test_a_dropped_session_frees_its_workers(client):
+    graph, n, count, _ = counting_across_workers()
+    assert open_session(graph, client).run_sync(count, {n: 2}) == 2
+    await until(lambda: gc.collect() >= 0 and not any(client.run(held_by).values()))
+
+
+async def test_variables_stay_on_their_worker(client, tmp_path):
+    graph, n, count, total = counting_across_workers()
+    async with open_session(graph, client) as session:
+        await session.assign({total: 100})
+        assert await session.run(count, {n: 40}) == 40
+        await session.save(tmp_path / "saved")
+        await session.run(count, {n: 3})
+        assert await session.run(total) == 883
+        await session.restore(tmp_path / "saved")
+        async with session.stream(count, {n: 3}) as counts:
+            assert [each async for each in counts] == [1, 2, 3]
+        assert await session.run(total) == 883
+
+
+async def test_a_workers_error_is_the_one_reported(client):
+    @jf.op(jf.int32)
+    async def fail():
+        raise KeyError("lost")
+
+    lock = threading.Lock()
+    with jf.Graph() as graph:
+        with jf.device(WORKERS[0]):
+            waiting = jf.FIFOQueue(1, [jf.int32], shapes=[[]]).dequeue()
+            unpicklable = jf.op(jf.bool, name="locked")(lambda: lock.locked())()
+        with jf.device(WORKERS[1]):
+            index = jf.placeholder(jf.int32, [])
+            picked, failed = jf.gather([1, 2], index, name="picked") + waiting, fail() + waiting
+    async with open_session(graph, client) as session:
+        with pytest.raises(errors.InvalidArgumentError) as caught:
+            await session.run(picked, {index: 5})
+        assert caught.value.node == "picked"
+        with pytest.raises(KeyError, match="lost"):
+            await session.run(failed)
+        with pytest.raises(errors.InvalidArgumentError, match=r"cannot be pickled.*locked"):
+            await session.run(unpicklable)
+
+
+async def test_a_timeout_reaches_every_worker(client):
+    graph, n, count, total = counting_across_workers()
+    async with open_session(graph, client) as session:
+        await session.run(count, {n: 1})
+        with pytest.raises(errors.DeadlineExceededError):
+            await session.run(count, {n: FOR_EVER}, timeout=0.3)
+        assert all(runs == 0 for held in client.run(held_by).values() for _, runs, _ in held)
+        assert await session.run(total) == await session.run(total)
+
+
+async def test_cancelling_during_a_transfer_leaves_nothing_behind(client):
+    sent = asyncio.Event()
+
+    @jf.op([])
+    async def tell(_):
+        sent.set()
+
+    with jf.Graph() as graph:
+        size = jf.placeholder(jf.int32, [])
+        with jf.device(WORKERS[0]):
+            large = jf.ones([size])
+            first = large[0]
+        with jf.device("/job:localhost"):
+            told = tell(first)
+        with jf.device(WORKERS[1]):
+            total = jf.reduce_sum(large)
+    async with open_session(graph, client) as session:
+        running = asyncio.ensure_future(session.run([total, told], {size: 1 << 24}))
+        await sent.wait()
+        running.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await running
+        # This tensor follows the large one, so that has arrived by the time this run ends.
+        assert (await session.run([total, told], {size: 5}))[0] == 5
+        await until_each_holds(client, [(1, 0, 0)])
+
+
+async def test_data_parallel_training_matches_training_on_one_worker(client):
+    train = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "data_parallel.py"))["train"]
+    (losses, on_two), (expected, on_one) = [await train(client, workers, 10, "off") for workers in (2, 1)]
+    assert losses[-1] < 0.7 * losses[0]
+    np.testing.assert_allclose(losses, expected, rtol=1e-4)
+    for two, one in zip(on_two, on_one, strict=True):
+        np.testing.assert_allclose(two, one, atol=1e-5)
+
+
+async def test_an_async_client_on_the_sessions_own_loop():
+    graph, n, count, total = counting_across_workers()
+    cluster = LocalCluster(n_workers=2, processes=False, protocol="tcp", asynchronous=True, **ON_LOOPBACK)
+    async with (
+        cluster,
+        Client(cluster, asynchronous=True, set_as_default=False) as own,
+        open_session(graph, own) as session,
+    ):
+        assert await session.run(count, {n: 4}) == 4
+        assert await session.run(total) == 6
+
+
+async def test_a_worker_that_hangs_fails_the_run(client):
+    graph, n, count, total = counting_across_workers()
+    process = process_of(client, 1)
+    async with open_session(graph, client) as session:
+        running = asyncio.ensure_future(session.run(count, {n: FOR_EVER}))
+        await until_counting(session, total)
+        os.kill(process, signal.SIGSTOP)
+        try:
+            with pytest.raises(errors.UnavailableError, match=r"task:1.*no sign of life"):
+                await asyncio.wait_for(running, 60)
+        finally:
+            os.kill(process, signal.SIGCONT)
+        assert await session.run(count, {n: 2}) == 2
+
+
+async def test_after_a_worker_is_killed_in_a_loop_work_resumes_from_a_checkpoint(client, tmp_path):
+    graph, n, count, total = counting_across_workers()
+    before = set(client.nthreads())
+    async with open_session(graph, client) as session:
+        await session.run(count, {n: 5})
+        await session.save(tmp_path / "saved")
+        running = asyncio.ensure_future(session.run(count, {n: FOR_EVER}))
+        await until_counting(session, total)
+        os.kill(process_of(client, 1), signal.SIGKILL)
+        with pytest.raises(errors.UnavailableError, match="task:1"):
+            await asyncio.wait_for(running, 10)
+        with pytest.raises(errors.UnavailableError, match="checkpoint"):
+            await session.run(total)
+    await until(lambda: set(client.nthreads()) - before)  # its nanny has started another
+    await until_each_holds(client, [])
+    async with open_session(graph, client) as session:
+        await session.restore(tmp_path / "saved")
+        await session.run(count, {n: 3})
+        assert await session.run(total) == 13
+
+
+def test_only_a_client_is_taken_for_a_cluster():
+    with pytest.raises(errors.InvalidArgumentError, match=r"distributed.Client"):
+        jf.Session(jf.Graph(), cluster="tcp://127.0.0.1:1")
