@@ -10,7 +10,7 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, SessionWord, serves
-from jitflow.kernels.state import categories, draws, tensor_arrays, tensor_lists, variables, variant_sums
+from jitflow.kernels.state import draws, sampling, tensor_arrays, tensor_lists, variables, variant_sums
 from jitflow.kernels.strings.choosers import moving_strings
 from jitflow.kernels.strings.spans import SPAN_BYTES
 from jitflow.native.unit import Unit
@@ -200,10 +200,15 @@ def _draw(node: Node) -> Choice | None:
     return Choice(_unit(draws.draw), (loop, _stream_of(node)))
 
 
+@serves("StatelessRandomGetKeyCounter")
+def _mix_seed(node: Node) -> Choice:
+    return Choice(_unit(sampling.key_and_counter))
+
+
 @serves("Multinomial:float32")
 def _multinomial(node: Node) -> Choice:
     (dtype,) = node.output_types
-    return Choice(_unit(categories.multinomial), (_stream_of(node), dtype.code, dtype.itemsize))
+    return Choice(_unit(sampling.multinomial), (_stream_of(node), dtype.code, dtype.itemsize))
 
 
 def _stream_of(node: Node) -> SessionWord:

@@ -17,7 +17,7 @@ BLOCKS_RESERVED_PER_SAMPLE = 256  # how far a stream moves on for each number th
 ROUNDS = 10
 MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 KEY_STEPS = 0x9E3779B9, 0xBB67AE85
-_SEED_MIXING_KEY = 0x02461E29_3EC8F720
+SEED_MIXING_KEY = 0x02461E29_3EC8F720
 
 
 def halves(word: Any) -> list[Any]:
@@ -48,7 +48,7 @@ class Philox(NamedTuple):
     @staticmethod
     def from_stateless_seed(first: int, second: int) -> Philox:
         counter = halves(first & WHOLE_WORD) + halves(second & WHOLE_WORD)
-        a, b, c, d = scramble(counter, halves(_SEED_MIXING_KEY))
+        a, b, c, d = scramble(counter, halves(SEED_MIXING_KEY))
         return Philox(a | b << 32, 0, c | d << 32)
 
     def blocks_at(self, offsets: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The kernel that draws classes by their float32 logits, as a policy or a sampling decoder does."""
+"""Kernels that need only a few random blocks: to mix a stateless seed, and to draw classes by their logits."""
 
 from __future__ import annotations
 
@@ -6,16 +6,25 @@ import math
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import abandon, deliver, integer_at, set_integer
+from jitflow import dtypes
+from jitflow.kernels.arrays.basics import abandon, deliver, integer_at, is_vector, new_vector, set_integer
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.primitives import atomic_add, stack_words, typed, words
 from jitflow.native.values import Value, new_buffer, new_tensor, release
-from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, KEY_STEPS, LOW_HALF, MULTIPLIERS, ROUNDS
+from jitflow.ops.random.philox import (
+    BLOCKS_RESERVED_PER_SAMPLE,
+    KEY_STEPS,
+    LOW_HALF,
+    MULTIPLIERS,
+    ROUNDS,
+    SEED_MIXING_KEY,
+)
 from jitflow.ops.random.streams import StreamState
 
 _NANOSECONDS_A_CLASS, _NANOSECONDS_A_DRAW = 8, 40
 _MANTISSA_BITS = 52
+_UINT64 = dtypes.uint64.code
 
 
 @inlined
@@ -24,15 +33,36 @@ def _high_half(word: int) -> int:
 
 
 @inlined
-def _uniform(state: StreamState, first_block: int, number: int) -> float:
-    """`philox.scramble` on signed words. A block gives two numbers."""
-    counter = first_block + number // 2
-    a, b, c, d = counter & LOW_HALF, _high_half(counter), state.high & LOW_HALF, _high_half(state.high)
+def _block(key: int, low: int, high: int) -> tuple[int, int, int, int]:
+    """`philox.scramble`, on signed words."""
+    a, b, c, d = low & LOW_HALF, _high_half(low), high & LOW_HALF, _high_half(high)
     for step in range(ROUNDS):
-        low_key, high_key = state.key + step * KEY_STEPS[0], (state.key >> 32) + step * KEY_STEPS[1]
+        low_key, high_key = key + step * KEY_STEPS[0], (key >> 32) + step * KEY_STEPS[1]
         first, second = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
         a, b = (_high_half(second) ^ b ^ low_key) & LOW_HALF, second & LOW_HALF
         c, d = (_high_half(first) ^ d ^ high_key) & LOW_HALF, first & LOW_HALF
+    return a, b, c, d
+
+
+@routine
+def key_and_counter(call: int) -> int:
+    seed, outputs = input_of(call, 0), words(Call(call).outputs)
+    if not is_vector(seed, 2):
+        return DECLINED
+    key, counter = new_vector(call, _UINT64, WORD, 1), new_vector(call, _UINT64, WORD, 2)
+    outputs[0], outputs[1] = key, counter
+    if not key or not counter:
+        return abandon(call, 2)
+    a, b, c, d = _block(SEED_MIXING_KEY, integer_at(seed, 0), integer_at(seed, 1))
+    words(Value(key).data)[0] = b << 32 | a
+    words(Value(counter).data)[0], words(Value(counter).data)[1] = 0, d << 32 | c
+    return DONE
+
+
+@inlined
+def _uniform(state: StreamState, first_block: int, number: int) -> float:
+    """A block gives two numbers."""
+    a, b, c, d = _block(state.key, first_block + number // 2, state.high)
     bits = c << 32 | d if number % 2 else a << 32 | b
     return (bits & (1 << _MANTISSA_BITS) - 1) / (1 << _MANTISSA_BITS)
 

@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 
 import jitflow as jf
+from tests.support.kernels import node_for, run_native, run_numpy
 from tests.support.rewrites import normal
 
 
@@ -17,3 +19,11 @@ async def test_a_seeded_node_draws_the_same_classes_in_every_tier():
             assert jit == "off" or "Run by Python" not in session.explain(drawn, [x])
     np.testing.assert_array_equal(*results, strict=True)
     assert set(results[0][0][0]) == {1, 3, 5, 7}
+
+
+@pytest.mark.parametrize("seed", [np.int32([-3, 7]), np.int64([2**50 + 1, -(2**40)])])
+def test_a_stateless_seed_is_mixed_as_the_numpy_kernel_does(seed):
+    node = node_for("StatelessRandomGetKeyCounter", [seed])
+    for got, expected in zip(run_native(node, [seed]), run_numpy(node, [seed]), strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
+    assert run_native(node, [seed[:1]]) is None
