@@ -73,9 +73,9 @@ class UserOpDef(OpDef):
         }
 
     def arrays(self, returned: Any) -> list[Array]:
-        """What the function returned, as one array for each output. They are copies, as it may reuse its own."""
+        """What the function returned, as one array for each output."""
         if type(returned) in _NUMPY_TYPES and (returned.dtype, returned.shape) == self._usual_result:
-            return [np.array(returned, order="C")]
+            return [returned]
         count = len(self.declared.dtypes)
         if count == 1 and not (self.declared.gives_list and isinstance(returned, list | tuple) and len(returned) == 1):
             return [self._array(returned, 0)]
@@ -94,4 +94,4 @@ class UserOpDef(OpDef):
             which = "the op's result" if len(self.declared.dtypes) == 1 else f"the op's result {index}"
             declared = f"{dtype}" + ("" if shape is None else f" of shape {shape_text(shape)}")
             raise InvalidArgumentError(f"{which} is declared as {declared}, but {error}") from None
-        return array.copy()
+        return array

@@ -126,7 +126,7 @@ class Run:
         """Takes the stepper over, and has its first step."""
         self._stepper = stepper
         if not self._is_ending:
-            self._step()
+            self._relay(None)
 
     async def results(self, stepper: Stepper | None = None) -> list[Any]:
         """Given the stepper, it first begins the run. It releases the run in the end."""
@@ -217,6 +217,21 @@ class Run:
     def _wake_from_afar(self, _: object) -> None:
         call_on(self.loop, self.wake)
 
+    def _relay(self, answered: Request | None, results: Sequence[Any] = ()) -> None:
+        try:
+            if answered and self._is_on_worker:
+                self._stepper.answer(answered, results, interrupt=True)
+                return
+            following = self._stepper.relay(answered, results)
+            if type(following) is Request:
+                self._spawn(self._run_kernel(following), following)
+            elif following is Outcome.FINISHED:
+                self.end(None)
+            elif following is None:
+                self._step()
+        except BaseException as error:
+            self.end(error)
+
     def _step(self) -> None:
         weight = self._stepper.executable.weight
         try:
@@ -282,9 +297,7 @@ class Run:
         task: Any = asyncio.current_task(self.loop)
         task.remove_done_callback(_on_task_done)
         del self._tasks[task]
-        self._stepper.answer(request, results, interrupt=self._is_on_worker)
-        if not self._is_on_worker:
-            self._step()
+        self._relay(request, results)
 
     def _work(self) -> None:
         """On a worker. Runs that have had the least time go first, so that long ones do not starve the rest."""

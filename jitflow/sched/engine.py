@@ -16,8 +16,10 @@ from jitflow.native.storage import allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.sched import entry, lifecycle
 from jitflow.sched.drain import drain
+from jitflow.sched.relay import relay
 
 EXECUTOR = Unit(entry.export)
+RELAY = Unit(relay)
 
 _FASTCALL = 0x80
 _NEW_FROM_DESCR = 94  # its place in NumPy's table of C functions
@@ -33,6 +35,7 @@ class Engine:
     close_run: Callable[[int], object]
     take_results: Callable[[int], Any]
     entry_for: Callable[[int], QuickEntry]
+    advance_address: int = 0
 
 
 def take_no_arguments(*_: object) -> int:
@@ -64,12 +67,14 @@ def compiled_engine(executor_address: int) -> Engine:
         ctypes.CFUNCTYPE(word, word, word, word, word)(exports.advance),
         holding_gil(exports.close_run),
         ctypes.PYFUNCTYPE(ctypes.py_object, word)(exports.take_results),
-        _built_in_maker(exports.call_from_python),
+        built_in_maker(exports.call_from_python),
+        exports.advance,
     )
 
 
-def _built_in_maker(function: int) -> Callable[[int], QuickEntry]:
-    """Makes built-in functions that pass `function` a plan's address as their `self`."""
+@cache
+def built_in_maker(function: int) -> Callable[[int], QuickEntry]:
+    """Makes built-in functions that pass `function` an address, such as a plan's, as their `self`."""
     method = allocate_zeros(5 * WORD)  # a PyMethodDef, and then its name
     name = method + 4 * WORD
     ctypes.memmove(name, b"enter", 5)

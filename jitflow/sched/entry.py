@@ -26,10 +26,10 @@ _PLAIN_LAYOUT = 0x101  # NumPy's flags for C order and alignment
 _INT_MASK = 0xFFFFFFFF
 
 _new_reference = c_function("Py_IncRef", 1)
-_new_list = c_function("PyList_New", 1, returns_word=True)
-_set_item = c_function("PyList_SetItem", 3)
-_to_int = c_function("PyLong_FromLongLong", 1, returns_word=True)
-_from_int = c_function("PyLong_AsLongLong", 1, returns_word=True)
+new_list = c_function("PyList_New", 1, returns_word=True)
+set_item = c_function("PyList_SetItem", 3)
+to_int = c_function("PyLong_FromLongLong", 1, returns_word=True)
+from_int = c_function("PyLong_AsLongLong", 1, returns_word=True)
 _release_gil = c_function("PyEval_SaveThread", 0, returns_word=True)
 _take_gil = c_function("PyEval_RestoreThread", 1)
 
@@ -54,29 +54,29 @@ _SCALAR_VALUE = ArrayObject.LAYOUT["data"].offset
 @routine
 def call_from_python(plan_object: int, arguments: int, count: int) -> int:
     """Returns a list of results; else, as an int, the run to go on with, or 0 if the arguments were not taken."""
-    plan = PlanInfo(_from_int(plan_object))
+    plan = PlanInfo(from_int(plan_object))
     if count != plan.feed_count:
-        return _to_int(0)
+        return to_int(0)
     for index in range(count):
-        if not _fits(plan, _feed_info(plan, index), ArrayObject(words(arguments)[index])):
-            return _to_int(0)
+        if not fits(plan, _feed_info(plan, index), ArrayObject(words(arguments)[index])):
+            return to_int(0)
     address = open_run(address_of(plan))
     if not address:
-        return _to_int(0)
+        return to_int(0)
     run = RunState(address)
     for index in range(count):
-        handle = _borrow(plan, run.context, _feed_info(plan, index), ArrayObject(words(arguments)[index]))
+        handle = borrow_array(plan, run.context, _feed_info(plan, index), ArrayObject(words(arguments)[index]))
         words(run.arguments)[index] = handle
         if not handle:
             close_run(address)
-            return _to_int(0)
+            return to_int(0)
     status = advance(address, WORK_WITH_GIL, -1, WORK_WITH_GIL)
     if status == PAUSED and Context(run.context).refused <= LONGEST_ON_LOOP and not run.first_request:
         thread = _release_gil()
         status = advance(address, FUEL, SLICE_ON_LOOP, LONGEST_ON_LOOP)
         _take_gil(thread)
     run.status = status
-    return take_results(address) if status == FINISHED else _to_int(address)
+    return take_results(address) if status == FINISHED else to_int(address)
 
 
 @routine
@@ -87,18 +87,18 @@ def take_results(address: int) -> int:
     for index in range(plan.result_count):
         handle = words(run.results)[index]
         if not handle or not _is_copied(Value(handle)):
-            return _to_int(address)
-    results = _new_list(plan.result_count)
+            return to_int(address)
+    results = new_list(plan.result_count)
     for index in range(plan.result_count if results else 0):
-        array = _copy_to_array(plan, words(plan.result_descriptors)[index], Value(words(run.results)[index]))
+        array = copy_to_array(plan, words(plan.result_descriptors)[index], Value(words(run.results)[index]))
         if not array:
             drop_reference(results)
             results = 0
             break
-        _set_item(results, index, array)
+        set_item(results, index, array)
     if not results:
         clear_error()
-        return _to_int(address)
+        return to_int(address)
     close_run(address)
     return results
 
@@ -114,7 +114,7 @@ def _feed_info(plan: PlanInfo, index: int) -> FeedInfo:
 
 
 @inlined
-def _fits(plan: PlanInfo, feed: FeedInfo, array: ArrayObject) -> bool:
+def fits(plan: PlanInfo, feed: FeedInfo, array: ArrayObject) -> bool:
     if array.type != plan.array_type:
         return array.type == feed.scalar_type and feed.rank <= 0
     if array.descriptor != feed.descriptor or array.flags & _PLAIN_LAYOUT != _PLAIN_LAYOUT:
@@ -129,7 +129,7 @@ def _fits(plan: PlanInfo, feed: FeedInfo, array: ArrayObject) -> bool:
 
 
 @inlined
-def _borrow(plan: PlanInfo, context: int, feed: FeedInfo, array: ArrayObject) -> int:
+def borrow_array(plan: PlanInfo, context: int, feed: FeedInfo, array: ArrayObject) -> int:
     is_array = array.type == plan.array_type
     rank = array.rank & _INT_MASK if is_array else 0
     size = 1
@@ -150,7 +150,7 @@ def _borrow(plan: PlanInfo, context: int, feed: FeedInfo, array: ArrayObject) ->
 
 
 @inlined
-def _copy_to_array(plan: PlanInfo, descriptor: int, value: Value) -> int:
+def copy_to_array(plan: PlanInfo, descriptor: int, value: Value) -> int:
     _new_reference(descriptor)
     array = call_address(plan.new_array, plan.array_type, descriptor, value.rank, address_of(value.dims), 0, 0, 0, 0)
     if array and value.dtype == STRING and not unpack_strings(value, ArrayObject(array).data):

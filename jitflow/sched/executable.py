@@ -5,12 +5,12 @@ from __future__ import annotations
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import numpy as np
 
-from jitflow.dtypes import string
+from jitflow.dtypes import DType, string
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
@@ -27,7 +27,16 @@ from jitflow.ops.environment import Environment, Resources
 from jitflow.ops.user import UserOpDef
 from jitflow.ops.variables import variable_shape
 from jitflow.sched import layout
-from jitflow.sched.engine import EXECUTOR, INTERPRETED, compiled_engine, numpy_new_array, take_no_arguments
+from jitflow.sched.engine import (
+    EXECUTOR,
+    INTERPRETED,
+    RELAY,
+    QuickEntry,
+    built_in_maker,
+    compiled_engine,
+    numpy_new_array,
+    take_no_arguments,
+)
 from jitflow.sched.layout import FeedInfo, NodeInfo, PlanInfo
 from jitflow.sched.lifecycle import free_idle_runs
 from jitflow.sched.numpy_kernel import NumpyKernel
@@ -46,6 +55,7 @@ class Executable:
         self.graph = graph
         self.engine = INTERPRETED
         self.enter = take_no_arguments  # the quick way in; see `entry`
+        self.relay: QuickEntry | None = None  # the quick way between async kernels
         self.weight = Weight()
         self.preparation: list[
             tuple[str, int, int]
@@ -85,7 +95,7 @@ class Executable:
 
     def compile(self, on_done: OnCompiled) -> None:
         """Ask for the machine code, without waiting for it. `on_done` gets the first failure, on some other thread."""
-        waiting: dict[Unit, list[Choice]] = {EXECUTOR: []}
+        waiting: dict[Unit, list[Choice]] = {EXECUTOR: []} | ({RELAY: []} if self._relayed() else {})
         for choice in self.choices():
             for unit in choice.units:
                 waiting.setdefault(unit, []).append(choice)
@@ -96,6 +106,13 @@ class Executable:
     def install_executor(self, address: int) -> None:
         self.engine = compiled_engine(address)
         self.enter = self.engine.entry_for(self.address)
+
+    def install_relay(self, address: int) -> None:
+        ports = [0] * (2 * len(self.tables.nodes))
+        for node in self._relayed():
+            index, types = self.tables.index_of[node], node.output_types + node.input_types
+            ports[2 * index : 2 * index + 2] = self._feed_infos(types, [None] * len(types)), len(node.output_types)
+        self.relay = built_in_maker(address)(self.tables.keep(ports))
 
     def install_kernel(self, choice: Choice, addresses: dict[Unit, int]) -> None:
         tables, indices = self.tables, self.choices()[choice]
@@ -138,23 +155,26 @@ class Executable:
                 share(self._values[node].handle)
         return self._values[node].handle
 
-    def _describe_plan(self) -> int:
-        tables = self.tables
-        self._feed_rows = Rows(FeedInfo, len(self.feeds))
-        for index, node in enumerate(self.feeds):
-            feed, dtype, shape = (
-                FeedInfo(self._feed_rows.address(index)),
-                node.output_types[0],
-                node.attrs["shape"].dims,
-            )
+    def _relayed(self) -> list[Node]:
+        return [node for node in self.tables.nodes if _is_async_on_tensors(node)]
+
+    def _feed_infos(self, types: Sequence[DType], shapes: Sequence[Shape]) -> int:
+        rows = Rows(FeedInfo, len(types) or 1)
+        for index, (dtype, shape) in enumerate(zip(types, shapes, strict=True)):
+            feed = FeedInfo(rows.address(index))
             feed.dtype, feed.itemsize, feed.rank = dtype.code, dtype.itemsize, -1 if shape is None else len(shape)
-            feed.dims = tables.keep(-1 if size is None else size for size in shape or ())
+            feed.dims = self.tables.keep(-1 if size is None else size for size in shape or ())
             feed.descriptor = id(dtype.dtype) if dtype.itemsize or dtype is string else 0
             feed.scalar_type = id(dtype.dtype.type) if dtype.itemsize else 0
+        return self.tables.keep(rows.words.ravel().tolist())
+
+    def _describe_plan(self) -> int:
+        tables = self.tables
+        types, shapes = [n.output_types[0] for n in self.feeds], [n.attrs["shape"].dims for n in self.feeds]
         plan = PlanInfo(address := allocate_zeros(PlanInfo.BYTES))
         plan.root = tables.frame_rows.address()
         plan.first_ready, plan.ready_count = tables.keep(tables.first_ready), len(tables.first_ready)
-        plan.feeds, plan.feed_count = self._feed_rows.address(), len(self.feeds)
+        plan.feeds, plan.feed_count = self._feed_infos(types, shapes), len(self.feeds)
         plan.result_descriptors = tables.keep(id(node.input_types[0].dtype) for node in self.fetches)
         plan.result_count = len(self.fetches)
         plan.most_outputs = int(tables.node_rows["output_count"].max(initial=2))
@@ -194,6 +214,8 @@ class _Arrivals:
     def _install(self, executable: Executable, unit: Unit, choices: list[Choice]) -> None:
         if unit == EXECUTOR:
             executable.install_executor(self._addresses[unit])
+        if unit == RELAY:
+            executable.install_relay(self._addresses[unit])
         for choice in choices:
             if all(each in self._addresses for each in choice.units):
                 executable.install_kernel(choice, self._addresses)
@@ -201,6 +223,13 @@ class _Arrivals:
 
 def is_variable(node: Node) -> bool:
     return node.node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"
+
+
+def _is_async_on_tensors(node: Node) -> bool:
+    if not (node.definition and node.definition.is_async and node.ports) or node.ports.held_inputs:
+        return False
+    has_references = node.ports.ref_outputs or any(port.is_ref for port in node.inputs)
+    return not has_references and all(each.itemsize or each is string for each in node.input_types + node.output_types)
 
 
 def _ends(graph: DataflowGraph, op: str) -> list[Node]:

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from jitflow import errors
+from jitflow.dtypes import DType
 from jitflow.graph.node import Node
-from jitflow.native.arrays import Held, to_python
+from jitflow.native.arrays import Held, array_at, from_python, to_python
+from jitflow.native.loader import LOADER
 from jitflow.native.primitives import words
-from jitflow.native.values import Value, retain
+from jitflow.native.values import Value, new_tensor, retain
 from jitflow.ops.environment import Environment
 from jitflow.ops.state.layout import is_reference
 from jitflow.ops.variables import uninitialised_error
-from jitflow.sched.exchange import copy_in, copy_out
+from jitflow.sched.entry import ArrayObject
 from jitflow.sched.tables import deref_slots
 from jitflow.sched.workers import Workers
 
@@ -39,8 +41,6 @@ class NumpyKernel:
         self._flatten = node.definition.flatten
         self._held_inputs = node.ports.held_inputs
         self._derefs = deref_slots(node)
-        is_plain = all(dtype.itemsize for dtype in node.input_types) and not any(port.is_ref for port in node.inputs)
-        self._plain_dtypes = [each.dtype for each in node.input_types] if is_plain and not self._held_inputs else None
         self._output_types = node.output_types
 
     def _bind(self, definition: Any, env: Environment) -> Callable[[Sequence[Any]], Any]:
@@ -69,8 +69,6 @@ class NumpyKernel:
     def copied_inputs(self, address: int) -> list[Any]:
         """For an async kernel, which may keep them. Their handles are at `address`."""
         try:
-            if self._plain_dtypes is not None:
-                return copy_out(address, self._plain_dtypes)
             return [x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(self.handles_at(address))]
         except Exception as error:
             failure = self.blame(error)
@@ -86,6 +84,10 @@ class NumpyKernel:
 
     def results_of(self, returned: Any) -> list[Any]:
         return self._flatten(returned)
+
+    def lasting(self, results: Sequence[Any]) -> Sequence[Any]:
+        """For results that are not stored at once."""
+        return results
 
     def async_failure(self, error: BaseException, where: str) -> BaseException:
         """What the caller gets for an error of `start`, of awaiting that, or of `results_of`."""
@@ -131,4 +133,15 @@ class NumpyKernel:
             raise ValueError(f"it gave {len(results)} results in place of {len(self._output_types)}")
         slots = words(outputs)
         for index, dtype in enumerate(self._output_types):
-            slots[index] = copy_in(context, results[index], dtype)
+            slots[index] = _new_value(context, results[index], dtype)
+
+
+def _new_value(context: int, item: Any, dtype: DType) -> int:
+    """As `from_python`, but for a plain array compiled code does the allocating."""
+    if type(item) is np.ndarray and dtype.itemsize and item.dtype is dtype.dtype:
+        rank = item.ndim
+        dims = rank and ArrayObject(id(item)).dims
+        if handle := LOADER.call_service(new_tensor, context, dtype.code, dtype.itemsize, rank, dims):
+            array_at(Value(handle).data, item.shape, item.dtype, writable=True)[...] = item
+            return handle
+    return from_python(context, item, dtype)

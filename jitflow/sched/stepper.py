@@ -33,6 +33,7 @@ from jitflow.sched.inspection import describe_run, position_of_request, position
 from jitflow.sched.layout import Activation, NodeInfo, RunState
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.recording import RECORDER, Recording
+from jitflow.sched.relay import NOT_TAKEN, REQUEST_FIELDS
 
 SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", default=None)
 
@@ -104,14 +105,37 @@ class Stepper:
         requests, self.to_start = self.to_start, ()
         return requests
 
-    def answer(self, request: Request, results: list[Any], *, interrupt: bool) -> None:
+    def answer(self, request: Request, results: Sequence[Any], *, interrupt: bool) -> None:
         """On the event loop. `interrupt` has another thread that is stepping the run take the answer soon."""
-        request.values = results
+        request.values = request.kernel.lasting(results)
         if self._answers == ():
             self._answers = []
         self._answers.append(request)
         if interrupt:
             self._run._attention = 1
+
+    def relay(self, answered: Request | None, results: Sequence[Any] = ()) -> Request | Outcome | None:
+        """On the event loop, in place of `answer` or, with no answer, of the first step. It never takes long.
+
+        Gives the one kernel to start, or the outcome if there is none; or None if the run needs a `step`.
+        """
+        relay, advance = self.executable.relay, self.executable.engine.advance_address
+        got: Any = NOT_TAKEN
+        if relay and advance and not self._recording and (answered or self._status == layout.BLOCKED):
+            with self._stepping:
+                got = relay(self._address, advance, answered.activation if answered else 0, *results)
+        if got == NOT_TAKEN:
+            if answered:
+                self.answer(answered, results, interrupt=False)
+            return None
+        self._status = 0
+        if type(got) is list:
+            self._awaited += not answered
+            return Request(got[0], self.executable.numpy_kernel(got[1]), got[2], got[REQUEST_FIELDS:])
+        self._awaited -= bool(answered)
+        if got == layout.FINISHED:
+            return Outcome.FINISHED
+        return Outcome.BLOCKED if got == layout.BLOCKED and self._awaited else None
 
     def stop(self) -> None:
         """From any thread. No other thread can get in halfway through this store, and so close the run."""

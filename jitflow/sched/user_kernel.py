@@ -10,6 +10,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+import numpy as np
+
 from jitflow import errors
 from jitflow.ops.environment import Environment
 from jitflow.ops.user import UserOpDef
@@ -41,6 +43,10 @@ class UserKernel(NumpyKernel):
     def results_of(self, returned: Any) -> list[Any]:
         return self._arrays(returned) if self._is_direct else returned
 
+    def lasting(self, results: Sequence[Any]) -> list[Any]:
+        """The function may go on to reuse its arrays."""
+        return [np.array(result) for result in results]
+
     async def _call_with_care(self, inputs: Sequence[Any], threads: Workers) -> list[Any]:
         permit = await self._limit.acquire() if self._limit else None
         try:
@@ -70,7 +76,7 @@ class UserKernel(NumpyKernel):
         """The results, or what is to be awaited for them if the function only wraps a coroutine."""
         _IS_WITHIN_THREAD.set(True)
         returned = self._function(inputs)
-        return returned if inspect.isawaitable(returned) else self._arrays(returned)
+        return returned if inspect.isawaitable(returned) else self.lasting(self._arrays(returned))
 
     async def _on_thread(self, inputs: Sequence[Any], threads: Workers) -> Any:
         """A thread cannot be interrupted, so a call that has begun is waited for even after a cancellation."""

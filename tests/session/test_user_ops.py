@@ -9,6 +9,7 @@ import pytest
 
 import jitflow as jf
 from jitflow import errors
+from tests.support.waiting import nothing_left_behind
 
 Session = functools.partial(jf.Session, jit="off")
 
@@ -293,3 +294,26 @@ def test_mistakes_are_reported_at_once_and_change_nothing():
                 call()
     assert not graph.nodes
     assert not graph.custom_ops
+
+
+async def test_compiled_runs_pass_every_kind_of_value_to_and_from_ops():
+    buffer = np.zeros((3, 2), np.float32)
+
+    @jf.op([jf.string, jf.float32, jf.float32, jf.int32])
+    async def turn(text, rows, i):
+        buffer[:] = rows + 1
+        return [text.item(0) + b"\0"], buffer, buffer.T[::-1], i + 1
+
+    def body(i, text, rows, _):
+        text, rows, turned, i = turn(text, rows, i)
+        return i, text, rows, turned
+
+    with jf.Graph() as graph:
+        n = jf.placeholder(jf.int32, [])
+        start = 0, jf.constant([b"a"]), np.arange(6, dtype=np.float32).reshape(3, 2), jf.zeros([2, 3])
+        results = jf.while_loop(lambda i, *_: i < n, body, start)
+    with nothing_left_behind():
+        async with jf.Session(graph, jit="unfused") as session:
+            i, text, rows, turned = await session.run(results, {n: 3})
+    assert (i, text.tolist(), rows.ravel().tolist()) == (3, [b"a\0\0\0"], [3, 4, 5, 6, 7, 8])
+    np.testing.assert_array_equal(turned, rows.T[::-1])
