@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jitflow import errors
+from jitflow import dtypes, errors
 from jitflow.dtypes import DType
 from jitflow.graph.node import Node
 from jitflow.native.arrays import Held, array_at, from_python, to_python
@@ -23,6 +23,7 @@ from jitflow.sched.tables import deref_slots
 from jitflow.sched.workers import Workers
 
 _LARGE_INPUT = 1 << 15  # elements
+_NOT_FOR_HANDLES = "it works on arrays, not on lists, optionals or other handles; use jf.cond to choose among those"
 _ERROR_KINDS: dict[type[Exception], type[errors.OpError]] = {
     MemoryError: errors.ResourceExhaustedError,
     ValueError: errors.InvalidArgumentError,
@@ -114,6 +115,8 @@ class NumpyKernel:
             named = type(error)(error.message, error.node)
             named.__notes__ = list(getattr(error, "__notes__", ()))
             return named
+        if isinstance(error, AttributeError) and isinstance(error.obj, Held):
+            return self.node.error(_NOT_FOR_HANDLES, errors.UnimplementedError)
         for python_kind, kind in _ERROR_KINDS.items():
             if isinstance(error, python_kind):
                 return self.node.error(str(error) or "out of memory", kind)
@@ -144,4 +147,6 @@ def _new_value(context: int, item: Any, dtype: DType) -> int:
         if handle := LOADER.call_service(new_tensor, context, dtype.code, dtype.itemsize, rank, dims):
             array_at(Value(handle).data, item.shape, item.dtype, writable=True)[...] = item
             return handle
+    elif type(item) is np.ndarray and dtype in (dtypes.variant, dtypes.resource):
+        raise errors.UnimplementedError(_NOT_FOR_HANDLES)
     return from_python(context, item, dtype)
