@@ -17,6 +17,7 @@ Event = Any  # a TraceEvent, whose module is in a higher layer
 _MOST_ROWS, _MOST_LANES = 20, 32
 _MOST_SINGLE_BARS = 64  # in a row; beyond that, bars that touch are merged
 _WIDTH, _TOP, _ROW, _LANE, _THINNEST = 640, 26, 16, 5, 0.7
+_BAR_GAP = 1  # so that calls which follow each other can be told apart
 _WAIT_COLOUR, _FUSED_COLOUR = "#f0a030", "#3fae5f"
 _DEVICE_COLOURS = ("#3f82d0", "#c356a8", "#a89a18", "#22a5a0", "#7a5fd6")
 
@@ -77,8 +78,8 @@ def _bars(lane: list[Event], origin: float, scale: float, merged: bool) -> list[
     """Each with its start, its width and its tooltip, if it has one."""
     bars: list[tuple[float, float, list[Element]]] = []
     for event in lane:
-        start, width = (event.start - origin) * scale, max(event.duration * scale, _THINNEST)
-        if merged and bars and start <= bars[-1][0] + bars[-1][1] + _THINNEST:
+        start, width = (event.start - origin) * scale, max(event.duration * scale - _BAR_GAP, _THINNEST)
+        if merged and bars and start <= bars[-1][0] + bars[-1][1] + 2 * _BAR_GAP:
             bars[-1] = bars[-1][0], max(bars[-1][1], start + width - bars[-1][0]), []
         else:
             bars.append((start, width, [] if merged else [_tooltip(event)]))
