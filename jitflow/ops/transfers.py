@@ -38,6 +38,10 @@ class Rendezvous:
         self._slots: dict[Hashable, asyncio.Future[Any]] = {}
         self._loop = asyncio.get_running_loop()
 
+    @property
+    def waiting_count(self) -> int:
+        return sum(not slot.done() for slot in self._slots.values())
+
     def send(self, device: str, key: Hashable, value: Any) -> None:
         self.routes.get(device, self.deliver)(key, value)
 

@@ -77,6 +77,10 @@ class Run:
         """Whether only async kernels are left, so that nothing is computed until one of them answers."""
         return not self._is_on_worker and bool(self._tasks)
 
+    @property
+    def task_count(self) -> int:
+        return len(self._tasks)
+
     def __enter__(self) -> Self:
         return self
 

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import closing, nullcontext
 from enum import Enum, auto
 from functools import partial
 from typing import Any, Protocol
 
 from jitflow.dtypes import Array
+from jitflow.errors import FailedPreconditionError
 from jitflow.graph.devices import is_remote
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -23,9 +25,12 @@ from jitflow.ops.static import Static
 from jitflow.ops.transfers import RENDEZVOUS, RUN_PARTITIONS, Rendezvous
 from jitflow.passes.device_kinds import rewrite_for_device
 from jitflow.passes.partitioning import CALLERS_DEVICE, Partition, partition
-from jitflow.sched.driver import enclosing_runs
+from jitflow.sched.driver import Run, enclosing_runs
+from jitflow.sched.runner import Runner
 from jitflow.sched.stepper import Stepper
 from jitflow.session.plan import Plan, Tiering, select
+
+_DEADLOCK_SECONDS = 1.0
 
 Results = dict[int, Array]  # by the whole graph's fetch
 
@@ -71,18 +76,40 @@ class Partitions:
 
         if self._remote and not await watch(self._remote.connect):
             return []
-        RENDEZVOUS.set(Rendezvous())
-        async with asyncio.TaskGroup() as group:
-            if self._remote:
-                group.create_task(watch(partial(self._remote.perform, task, feeds)))
-            for part in self.parts:
-                if part.device in self.plans:
-                    group.create_task(watch(partial(self._perform_here, part, task, feeds)))
+        RENDEZVOUS.set(rendezvous := Rendezvous())
+        with nullcontext() if self._remote else closing(_DeadlockWatch(run, self._tiering.runner, rendezvous)):
+            async with asyncio.TaskGroup() as group:
+                if self._remote:
+                    group.create_task(watch(partial(self._remote.perform, task, feeds)))
+                for part in self.parts:
+                    if part.device in self.plans:
+                        group.create_task(watch(partial(self._perform_here, part, task, feeds)))
         return [results[index] for index in sorted(results)]
 
     async def _perform_here(self, part: Partition, task: Task, feeds: Sequence[Array]) -> Results:
         results = await perform(self.plans[part.device], self._tiering, task, part.share_of(feeds))
         return dict(zip(part.fetches, results, strict=False))
+
+
+class _DeadlockWatch:
+    """Fails a run whose partitions only wait for each other, as when a loop goes on without one of its variables."""
+
+    def __init__(self, run: Run, runner: Runner, rendezvous: Rendezvous) -> None:
+        self._run, self._runner, self._rendezvous = run, runner, rendezvous
+        self._timer = run.loop.call_later(_DEADLOCK_SECONDS, self._look)
+
+    def close(self) -> None:
+        self._timer.cancel()
+
+    def _look(self) -> None:
+        self._timer = self._run.loop.call_later(_DEADLOCK_SECONDS, self._look)
+        if not (waiting := self._rendezvous.waiting_count):
+            return
+        inner = [run for run in self._runner.runs if run.parent is self._run]
+        if all(run.is_parked for run in inner) and sum(run.task_count for run in inner) == waiting:
+            message = "the run can never finish: its devices wait for tensors that none of them will make"
+            advice = "A loop that spans devices needs a value for each of its variables in every iteration"
+            self._run.end(FailedPreconditionError(f"{message}. {advice}"))
 
 
 async def perform(plan: Plan, tiering: Tiering, task: Task, feeds: Sequence[Array]) -> list[Array]:

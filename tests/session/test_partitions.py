@@ -176,3 +176,14 @@ async def test_a_checkpoint_is_not_taken_between_the_partitions_of_a_step(tmp_pa
         await session.assign({first: 7, second: 7})
         await session.restore(tmp_path / "saved")
         assert await session.run([first, second]) == [1, 1]
+
+
+async def test_partitions_that_wait_for_each_other_for_ever_fail():
+    def step(i, x):
+        return i + 1, jf.raw_ops.Switch(data=on(1, jf.negative, x), pred=i < 1)[1]  # x is dead from the second on
+
+    with jf.Graph() as graph:
+        results = jf.while_loop(lambda i, _: i < 5, step, (0, 1.0))
+    async with open_session(graph) as session:
+        with pytest.raises(errors.FailedPreconditionError, match="can never finish"):
+            await session.run(results)
