@@ -77,9 +77,8 @@ class _StructType(type(ctypes.Structure)):  # type: ignore[misc]
             member = ctypes.c_int64 * (count or UNBOUNDED) if kind == "Words" else _MEMBER_TYPES[kind]
             members.append((f"_{field}" if kind == "Atomic" else field, member))
             size += count * WORD
-        struct = super().__new__(cls, name, bases, namespace | {"LAYOUT": layout, "BYTES": size})
+        struct = super().__new__(cls, name, bases, namespace | {"LAYOUT": layout, "BYTES": size, "_fields_": members})
         if members:
-            struct._fields_ = members
             STRUCTS.append(struct)
         return struct
 

@@ -42,8 +42,11 @@ def serve() -> None:
             reply = make(recipe)
         except Exception:
             reply = traceback.format_exc()
-        pickle.dump(reply, replies)
-        replies.flush()
+        try:
+            pickle.dump(reply, replies)
+            replies.flush()
+        except BrokenPipeError:  # the application was killed
+            break
     os._exit(0)  # tearing Numba down takes time and achieves nothing
 
 
