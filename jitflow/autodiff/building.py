@@ -13,11 +13,12 @@ from jitflow.build.core import apply_op, control_node, convert_to_tensor
 from jitflow.build.graph import Graph
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import DType
+from jitflow.errors import UnimplementedError
 from jitflow.graph.effects import resource_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.scopes import Scope
-from jitflow.ops.gradients.terms import Call, Forward, Item, Measured, Output, Rows, Term, Zeros, ops
+from jitflow.ops.gradients.terms import Call, Factors, Forward, Item, Measured, Output, Rows, Term, Unknown, Zeros, ops
 
 
 class Built(Term):
@@ -42,11 +43,11 @@ class Builder:
         return Forward(port, port.dtype or dtypes.variant, self._tape.dims(port), self._tape.known(port))
 
     def build(self, scope: Scope, *gradients: Any) -> list[Any]:
-        """Each term as a `Built`, also within `Rows` and `Item`. What the terms share is built once."""
+        """Each term as a `Built`, also within the sparse forms. What the terms share is built once."""
         nodes: dict[Call, Node] = {}
 
         def built(gradient: Any) -> Any:
-            if isinstance(gradient, Rows | Item):
+            if isinstance(gradient, Rows | Factors | Item):
                 return type(gradient)(*map(built, gradient))
             return Built(scope.capture(convert_to_tensor(self._tensor(gradient, nodes)).port))
 
@@ -70,6 +71,8 @@ class Builder:
                 value = self._tape.value(term.port) if term.known is None else term.known
             case Measured():
                 value = self._tape.measure(term.of.port, term.op)
+            case Unknown():
+                raise UnimplementedError("it has no gradient for this input; put jf.stop_gradient on that")
             case Zeros():
                 return self._tensor(_zeros(term.like), nodes)
             case Output():

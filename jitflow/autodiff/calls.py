@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from jitflow.autodiff.collectives import stand_ins
 from jitflow.graph.effects import READERS
 from jitflow.graph.function_bodies import Bodies, Step
 from jitflow.graph.function_needs import Needs
@@ -46,20 +47,25 @@ class _Bodies(Bodies):
 
 
 @contextmanager
-def opened_calls(graph: DataflowGraph, nodes: Iterable[Node]) -> Iterator[None]:
-    """Within the block, each call among `nodes` only hands on the results of a copy of its functions' nodes.
+def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> Iterator[None]:
+    """Within the block, collectives and the calls `on_the_path` only hand on the results of plain nodes.
 
-    It stays so if running both would differ from running one, as with random numbers or assignments.
+    A call stays so if running both it and its copy would differ from running one, as with random numbers.
     """
     bodies, before, lasting = _Bodies(graph), {}, set()
+
+    def hand_on(node: Node, outputs: list[Port]) -> None:
+        before[node] = node.op, node.definition, node.attrs, list(node.inputs)
+        _become(node, "IdentityN", find_op("IdentityN"), {"T": node.output_types}, outputs)
+
     try:
-        for node in nodes:
+        for node, result in list(stand_ins(graph)):
+            hand_on(node, [result])
+        for node in on_the_path() if graph.library.loaders else ():
             if called_functions(node.op, node.attrs, node.definition) and not library_rule(graph, node.op, node.attrs):
                 count = graph.node_count
-                outputs = _inlined(node, bodies.step(node.name, node.op, node.attrs))
+                hand_on(node, _inlined(node, bodies.step(node.name, node.op, node.attrs)))
                 lasting |= {node} if any(map(_is_unrepeatable, graph.nodes_since(count))) else set()
-                before[node] = node.op, node.definition, node.attrs, list(node.inputs)
-                _become(node, "IdentityN", find_op("IdentityN"), {"T": node.output_types}, outputs)
         yield
     except BaseException:
         lasting.clear()

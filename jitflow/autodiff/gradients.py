@@ -10,7 +10,7 @@ import numpy as np
 from jitflow.autodiff.activity import active_nodes, active_ports
 from jitflow.autodiff.backward import Backward
 from jitflow.autodiff.building import Built, value_dtype
-from jitflow.autodiff.calls import opened_calls
+from jitflow.autodiff.calls import opened
 from jitflow.autodiff.regions import Regions, lineage
 from jitflow.build.context import CURRENT, changed
 from jitflow.build.core import TensorLike, composite, control_node, convert_to_tensor, graph_of, shape_attr
@@ -52,7 +52,7 @@ def gradients(
     name, regions = graph.unique_scope_name(context.prefix + name), Regions(graph)
     with (
         changed(prefix=f"{name}/", controls=()),
-        opened_calls(graph, active_nodes(active_ports(outputs, inputs, stops), stops) if graph.library.loaders else ()),
+        opened(graph, lambda: active_nodes(active_ports(outputs, inputs, stops), stops)),
         regions.recovered(ancestors([port.node for port in outputs + inputs])),
     ):
         active = active_ports(outputs, inputs, stops)

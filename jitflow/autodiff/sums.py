@@ -12,11 +12,11 @@ from jitflow.autodiff.regions import Cycle, Fork, construct_of, lineage
 from jitflow.autodiff.tape import Tape
 from jitflow.graph.node import Port
 from jitflow.graph.scopes import Scope
-from jitflow.ops.gradients.terms import Item, Rows, Term, Zeros, joined, ops
+from jitflow.ops.gradients.terms import Factors, Item, Rows, Term, Zeros, joined, ops
 
 ROWS_ATTR = "_jitflow_rows"  # marks the node that spreads `Rows` out, so that an optimiser can read its inputs instead
 
-Part = Term | Rows | Item
+Part = Term | Rows | Factors | Item
 
 _MOST_HANDED_ON = 16
 
@@ -52,12 +52,12 @@ class Sums:
     def accumulate(self, invariant: Port, backward: Cycle) -> None:
         """Sum a loop invariant's gradient over the iterations, and hand that to the value that enters."""
         parts, source, build = self._gathered(invariant), invariant.node.inputs[0], self._builder.port
-        if _are_rows(parts):
-            totals = []
-            for empty, more in zip(self._no_rows(source), _stacked(parts), strict=True):
+        if _are_rows(parts) or all(isinstance(part, Factors) for part in parts):
+            nothing, totals = self._no_rows(source) if _are_rows(parts) else self._no_factors(source), []
+            for empty, more in zip(nothing, _stacked(parts), strict=True):
                 so_far = backward.begin(build(backward.outer, empty))
                 totals.append(Built(backward.end(so_far, build(backward.body, joined(Built(so_far), more)))))
-            self.add(source, backward.outer, Rows(*totals))
+            self.add(source, backward.outer, type(nothing)(*totals))
         else:
             so_far = backward.begin(build(backward.outer, Zeros(self._builder.forward(source))))
             updated = build(backward.body, self._dense(invariant, [Built(so_far), *parts]))
@@ -88,6 +88,7 @@ class Sums:
     def _dense(self, port: Port, parts: Sequence[Part]) -> Term:
         like = self._builder.forward(port)
         terms = [part for part in parts if isinstance(part, Term)]
+        terms += [ops.MatMul(*part, transpose_a=True) for part in parts if isinstance(part, Factors)]
         total = (terms[0] if len(terms) == 1 else ops.AddN(*terms)) if terms else Zeros(like)
         if rows := [part for part in parts if isinstance(part, Rows)]:
             indices, values = _stacked(rows)
@@ -104,10 +105,14 @@ class Sums:
         shape = joined([0], self._builder.forward(port).shape[1:])
         return Rows(np.zeros(0, np.int64), ops.Fill(shape, np.zeros((), value_dtype(port))))
 
+    def _no_factors(self, port: Port) -> Factors:
+        shape = self._builder.forward(port).shape
+        return Factors(*(ops.Fill([0, shape[axis]], np.zeros((), value_dtype(port))) for axis in range(2)))
+
 
 def _are_rows(parts: Sequence[Part]) -> bool:
     return all(isinstance(part, Rows) for part in parts)
 
 
-def _stacked(rows: Sequence) -> Rows:
-    return rows[0] if len(rows) == 1 else Rows(*(joined(*pieces) for pieces in zip(*rows, strict=True)))
+def _stacked(parts: Sequence) -> Rows | Factors:
+    return parts[0] if len(parts) == 1 else type(parts[0])(*(joined(*each) for each in zip(*parts, strict=True)))

@@ -19,7 +19,7 @@ from jitflow.build.shapes import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.scopes import Branch, Frame, Scope
-from jitflow.ops.attrs import Shape
+from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import is_known
 
 _MOST_RECOMPUTED = 12  # nodes behind one invariant value
@@ -87,7 +87,7 @@ class Tape:
             self._values[port] = self._recomputed(port) if self._is_invariant(port.node) else self._saved(port)
         return self._values[port]
 
-    def add(self, scope: Scope, op: str, *inputs: Any, **attrs: Any) -> Port:
+    def add(self, scope: Scope, op: str, /, *inputs: Any, **attrs: Any) -> Port:
         tensors = [self._graph.output(*value) if isinstance(value, Port) else value for value in inputs]
         with self._graph.building_in(scope):
             return Port(apply_op(op, tensors, attrs, op), 0)
@@ -124,6 +124,10 @@ class Tape:
         return Port(twin, port.slot)
 
     def _saved(self, port: Port) -> Port:
+        if port.dtype is dtypes.resource:  # TensorFlow cannot pop a bare handle, and should be able to run the graph
+            wrapped = self._saved(self.add(self._regions.inner_home(port), "OptionalFromValue", port))
+            attrs = {"output_types": (port.dtype,), "output_shapes": (ShapeAttr(None),)}
+            return self.add(self.mirror_of(port), "OptionalGetValue", wrapped, **attrs)
         scopes = [scope for scope in lineage(self._regions.inner_home(port)) if not isinstance(scope, Frame)]
         path = [scope for scope in scopes if not self._is_at_hand(scope)]
         mirrors, outer = [self.mirror(scope) for scope in path], construct_of(path[0])

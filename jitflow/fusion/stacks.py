@@ -1,4 +1,4 @@
-"""Tells a backward loop what its forward loop saved: the shape of each list's elements, or their one value."""
+"""Tells a backward loop what its forward loop saved: the shape of each stack's elements, or their one value."""
 
 from __future__ import annotations
 
@@ -10,52 +10,70 @@ from jitflow import dtypes
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import same_facts, static_of
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import compatible, either, unify
-from jitflow.passes.rewrite import add_constant, liveness_of, move_edge
+from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, move_edge
+
+_PUSHES = ("TensorListPushBack", "StackPushV2")
+_POPS = {"TensorListPopBack": 1, "StackPopV2": 0}  # with the output that is the element
+_STACK_OPS = (*_PUSHES, *_POPS, "TensorListLength", "StackCloseV2")
 
 
 def declare_stacked_values(graph: DataflowGraph) -> None:
-    for empty in [node for node in graph.nodes if node.op == "EmptyTensorList"]:
-        users = _users(empty)
-        pushed = [static_of(node.inputs[1]) for node in users if node.op == "TensorListPushBack"]
+    for stack in [node for node in graph.nodes if node.op in ("EmptyTensorList", "StackV2")]:
+        users = _users(stack)
+        pushed = [static_of(node.inputs[1]) for node in users if node.op in _PUSHES]
         if not pushed:
             continue
-        declared, shape = static_of(Port(empty, 0)).element, reduce(either, (static.shape for static in pushed))
-        if static_of(empty.inputs[0]).value is None or not compatible(declared, shape):
-            continue
-        if shape is not None and (shape := unify(declared, shape)) != declared:
-            sizes = np.array([-1 if size is None else size for size in shape or ()], empty.input_types[0])
-            graph.set_input(empty, 0, add_constant(empty, sizes, empty.input_types[0], [liveness_of(empty.inputs[0])]))
-        value = pushed[0].value
+        shape, value = reduce(either, (static.shape for static in pushed)), pushed[0].value
+        popped = [Port(node, _POPS[node.op]) for node in users if node.op in _POPS]
         if value is not None and all(same_facts(pushed[0], static) for static in pushed):
-            for pop in [node for node in users if node.op == "TensorListPopBack"]:
-                _pop_constant(pop, value)
+            for port in popped:
+                _read_constant(port, value)
+        elif shape is not None and stack.op == "StackV2":
+            for port in popped:
+                _state_shape(port, shape)
+        elif shape is not None:
+            _declare_elements(stack, shape)
 
 
-def _users(empty: Node) -> list[Node]:
-    """All the nodes that the list passes through, if they only push, pop and hand it on. Else none."""
-    found = {empty: None}
-    for node in (waiting := [empty]):
-        for edge in node.out_edges:
-            if edge.is_control or node.output_types[edge.src_output] is not dtypes.variant or edge.dst in found:
-                continue
-            found[edge.dst] = None
-            waiting.append(edge.dst)
-    if empty.attrs["element_dtype"] is dtypes.variant or not all(map(_only_stacks, waiting[1:])):
+def _users(stack: Node) -> list[Node]:
+    """All the nodes that a stack passes through, if they only push, pop and hand it on. Else none."""
+    found, handle_type = {stack}, stack.output_types[0]
+    if stack.attrs["elem_type" if handle_type is dtypes.resource else "element_dtype"] is handle_type:
         return []
-    lists = [port for node in waiting for port in node.inputs if port.dtype is dtypes.variant]
-    return waiting if all(port.node in found for port in lists) else []
+    for node in (users := [stack]):
+        for edge in node.out_edges:
+            if not edge.is_control and node.output_types[edge.src_output] is handle_type and edge.dst not in found:
+                found.add(edge.dst)
+                users.append(edge.dst)
+    if not all(n.is_control_flow or n.node_class is NodeClass.IDENTITY or n.op in _STACK_OPS for n in users[1:]):
+        return []
+    return users if all(port.node in found for n in users for port in n.inputs if port.dtype is handle_type) else []
 
 
-def _only_stacks(node: Node) -> bool:
-    hands_on = node.is_control_flow or node.node_class is NodeClass.IDENTITY
-    return hands_on or node.op in ("TensorListPushBack", "TensorListPopBack", "TensorListLength")
+def _declare_elements(empty: Node, shape: Shape) -> None:
+    declared, dtype = static_of(Port(empty, 0)).element, empty.input_types[0]
+    if static_of(empty.inputs[0]).value is None or not compatible(declared, shape):
+        return
+    if (shape := unify(declared, shape)) != declared:
+        sizes = np.array([-1 if size is None else size for size in shape or ()], dtype)
+        empty.graph.set_input(empty, 0, add_constant(empty, sizes, dtype, [liveness_of(empty.inputs[0])]))
 
 
-def _pop_constant(pop: Node, value: np.ndarray) -> None:
-    """The pop stays, since it fails if the list is empty."""
-    edges = [edge for edge in pop.out_edges if edge.src_output == 1]
-    if edges and value.dtype == pop.output_types[1]:
-        constant = add_constant(pop, value, pop.output_types[1], [pop])
+def _state_shape(popped: Port, shape: Shape) -> None:
+    edges = [edge for edge in popped.node.out_edges if not edge.is_control]
+    if any(edge.dst.op != "EnsureShape" or edge.dst.attrs["shape"].dims != shape for edge in edges):
+        stated = add_in_place_of(popped.node, "EnsureShape", [popped], {"shape": ShapeAttr(shape)})
+        for edge in edges:
+            move_edge(edge, Port(stated, 0))
+
+
+def _read_constant(popped: Port, value: np.ndarray) -> None:
+    """The pop stays, since it fails if the stack is empty."""
+    pop, slot = popped
+    edges = [edge for edge in pop.out_edges if edge.src_output == slot]
+    if edges and value.dtype == pop.output_types[slot]:
+        constant = add_constant(pop, value, pop.output_types[slot], [pop])
         for edge in edges:
             move_edge(edge, constant)

@@ -1,12 +1,13 @@
 """A case or more for each gradient rule: a function that builds ops, and its inputs."""
 
 import zlib
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import jitflow as jf
-from jitflow.build.core import apply_op
+from jitflow.build.core import apply_op, shape_attr
 
 
 class Case(NamedTuple):
@@ -43,7 +44,7 @@ def raw(op, *inputs, **attrs):
 
 def case(name, function, *inputs, **options):
     label = name if name not in CASES else f"{name}-{sum(key.split('-')[0] == name for key in CASES)}"
-    CASES[label] = Case(function, inputs, {"directions": 2, "seed": zlib.crc32(label.encode()), **options})
+    CASES[label] = Case(function, inputs, {"order": 2, "directions": 2, "seed": zlib.crc32(label.encode()), **options})
 
 
 def plain(names, *inputs, options=None, first_only=False, **attrs):
@@ -74,7 +75,7 @@ plain("Real Imag Angle ComplexAbs", plane(2), Tout=F64)
 plain("Complex", real(2), real(2), Tout=jf.complex128)
 plain("CheckNumerics CheckNumericsV2", real(2), message="bad")
 plain("AddN", real(2), real(2), real(2))
-plain("AccumulateNV2", real(2), real(2), shape=jf.build.core.shape_attr([2]))
+plain("AccumulateNV2", real(2), real(2), shape=shape_attr([2]))
 plain(
     """Add AddV2 Sub Mul MulNoNan Div RealDiv DivNoNan Xdivy Xlogy Xlog1py FloorMod Mod TruncateMod Pow Maximum Minimum
     SquaredDifference Atan2""",
@@ -193,6 +194,19 @@ for _a, _b in np.ndindex(2, 2):
     plain("MatMul", plane(2, 2), plane(2, 2), transpose_a=bool(_a), transpose_b=bool(_b), options=ONCE)
     plain("BatchMatMulV2", plane(2, 2, 2), plane(2, 2), adj_x=bool(_a), adj_y=bool(_b), options=ONCE)
 plain("MatMul", real(2, 3), real(3, 1))
+
+
+def _recur(x, w, n):
+    def step(i, h):
+        return i + 1, jf.tanh(jf.matmul(h @ w, w, transpose_b=True) / 4)
+
+    def round_(h, count):
+        return jf.while_loop(lambda i, _: i < count, step, (0, h))[1]
+
+    return jf.foldl(round_, n, x)
+
+
+case("MatMul", _recur, real(1, 5), real(5, 5), np.int32([2, 0, 1]))
 plain("BatchMatMul", real(2, 1, 3), real(2, 3, 2))
 plain("BatchMatMulV3", real(1, 1, 3), real(2, 3, 2), Tout=F64)
 for _equation, *_shapes in [
@@ -217,7 +231,7 @@ plain("Conv2D DepthwiseConv2dNative", real(1, 3, 2, 2), real(2, 2, 2, 1), **_SLI
 plain("Conv3D", real(1, 2, 3, 2, 1), real(2, 2, 1, 1, 2), **_SLIDE_3D)
 plain("MaxPool AvgPool", real(1, 3, 3, 1), ksize=(1, 2, 2, 1), options={"order": 3}, **_SLIDE)
 plain("MaxPool3D AvgPool3D", real(1, 2, 3, 2, 1), ksize=(1, 2, 2, 1, 1), options={"order": 3}, **_SLIDE_3D)
-plain("MaxPoolV2", real(1, 3, 3, 1), [1, 2, 2, 1], [1, 1, 1, 1], padding="VALID", options=ONCE)
+plain("MaxPoolV2", real(1, 3, 3, 1), [1, 2, 2, 1], [1, 1, 1, 1], padding="VALID")
 for _training in (False, True):
     plain(
         "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
@@ -225,6 +239,30 @@ for _training in (False, True):
         is_training=_training,
         first_only=True,
     )
+
+
+def _norm_gradient(version, is_training, dy, x, scale, mean, variance):
+    if is_training:
+        _, _, _, mean, variance = raw("FusedBatchNorm", jf.stop_gradient(x), *[np.ones(2, "f")] * 4)
+    reserves = [mean, variance, mean][: 3 if version == "V3" else 2]
+    return raw(f"FusedBatchNormGrad{version}", dy, x, scale, *reserves, is_training=is_training)[:3]
+
+
+for _version, _training in [("", True), ("V2", False), ("V3", True)]:
+    _inputs = single(2, 2, 1, 2), single(2, 2, 1, 2), single(2), single(2), single(2) + 2
+    case(
+        f"FusedBatchNormGrad{_version}",
+        partial(_norm_gradient, _version, _training),
+        *_inputs,
+        order=1,
+        directions=None,
+    )
+_CELL = single(2, 1), single(2, 2), single(2, 2), single(3, 8), *single(3, 2), single(8)
+plain("LSTMBlockCell", *_CELL, use_peephole=True, cell_clip=0.5, options=ONCE)
+plain("LSTMBlockCell", *_CELL, cell_clip=-1.0, options=ONCE)
+plain("GRUBlockCell", single(2, 1), single(2, 2), single(3, 4), single(3, 2), single(4), single(2), options=ONCE)
+plain("ResizeArea", single(1, 3, 2, 2), [2, 3])
+plain("ScaleAndTranslate", single(1, 3, 2, 1), [2, 3], [0.7, 1.5], [0.2, -0.1])
 plain("LRN", single(1, 1, 2, 4), depth_radius=1, alpha=0.7, beta=0.6)
 plain("ResizeBilinear ResizeBicubic ResizeNearestNeighbor", single(1, 2, 3, 1), [3, 2], half_pixel_centers=True)
 plain("AdjustContrastv2", single(2, 2, 2), single())
@@ -290,7 +328,7 @@ def _scatter_lists(x):
 
 
 def _unwrap(x):
-    optional, shapes = raw("OptionalFromValue", x, x * x), (jf.build.core.shape_attr(None),) * 2
+    optional, shapes = raw("OptionalFromValue", x, x * x), (shape_attr(None),) * 2
     return jf.multiply(*raw("OptionalGetValue", optional, output_types=(F64, F64), output_shapes=shapes))
 
 

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 import jitflow as jf
+from jitflow.build.core import graph_of
 from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.testing import check_gradients
 
 
 def run(fetches, feeds=None):
-    with jf.Session(jf.build.core.graph_of([fetches]), jit="off") as session:
+    with jf.Session(graph_of([fetches]), jit="off") as session:
         return session.run_sync(fetches, feeds)
 
 
@@ -111,6 +112,17 @@ async def test_a_users_gradient_in_a_loop():
     x = jf.constant(1.0)
     with pytest.raises(UnimplementedError, match="gradient="):
         jf.gradients(jf.op(jf.float32)(lambda x: x)(x), x)
+
+
+async def test_collectives():
+    def exchange(a, b):
+        devices, placed = ["/cpu:0", "/cpu:1"], []
+        for device, x in zip(devices, (a, b), strict=True):
+            with jf.device(device):
+                placed.append(jf.sin(x))
+        return jf.all_reduce(placed, "mean")[0], jf.all_gather(placed)[1], jf.broadcast(placed[0], devices)[1]
+
+    await check_gradients(exchange, np.array([0.3, 1.0]), np.array([2.0, -1.0]), cpu_devices=2)
 
 
 def test_a_long_chain():

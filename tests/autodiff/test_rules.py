@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import jitflow as jf
+from jitflow.autodiff.activity import active_nodes, active_ports
+from jitflow.build import nest
 from jitflow.ops.gradients.table import COPIES, NO_GRADIENT
 from jitflow.ops.gradients.terms import RULES
 from jitflow.ops.registry import find_op
@@ -12,22 +14,33 @@ from tests.autodiff.rule_cases import CASES
 ON_VARIABLES = {"ResourceGather", "ResourceGatherNd"}
 
 
+def bent(function, order):
+    """Squaring makes the gradients that reach an op depend on the inputs, so that its gradient ops are tested."""
+
+    def build(*inputs):
+        ys = [y for y in nest.flatten(function(*inputs)) if y.dtype.kind in "fc"]
+        return [y * y / 2 + y for y in ys] if order > 1 else ys
+
+    return build
+
+
 @pytest.mark.parametrize("name", CASES)
 async def test_rule_matches_finite_differences(name):
     function, inputs, options = CASES[name]
-    await check_gradients(function, *inputs, **{"order": 2, **options})
+    await check_gradients(bent(function, options["order"]), *inputs, **options)
     await check_gradients(function, *inputs, **{**options, "order": 1}, static_shapes=False)
 
 
 def test_every_rule_has_a_case():
     covered = set()
     for function, inputs, options in CASES.values():
-        with jf.Graph() as graph:
+        with jf.Graph():
             xs = [jf.placeholder(x.dtype, x.shape) for x in inputs]
-            ys = [y for y in jf.build.nest.flatten(function(*xs)) if y.dtype.kind in "fc"]
-            for _ in range(options.get("order", 2) - 1):
-                ys = jf.gradients(ys, xs, unconnected_gradients="zero")
-        covered |= {node.op for node in graph.nodes}
+            ys = bent(function, options["order"])(*xs)
+            for _ in range(options["order"] - 1):
+                ys += jf.gradients(ys, xs, unconnected_gradients="zero")
+        active = active_ports([y.port for y in ys], [x.port for x in xs], ())
+        covered |= {node.op for node in active_nodes(active, ())}
     assert RULES.keys() - covered == ON_VARIABLES
 
 

@@ -27,5 +27,17 @@ def test_the_backward_loop_learns_the_shapes_that_are_fed():
     assert "BroadcastGradientArgs" not in {node.op for node in members}
 
 
+def test_a_tensorflow_1_stack_gives_its_shape():
+    with jf.Graph() as graph:
+        stack = jf.raw_ops.StackV2(max_size=-1, elem_type=jf.float32)
+        with jf.control_dependencies(
+            [jf.raw_ops.StackPushV2(handle=stack, elem=jf.placeholder(jf.float32, None, "x"))]
+        ):
+            y = jf.tanh(jf.raw_ops.StackPopV2(handle=stack, elem_type=jf.float32))
+    plan = BaseGraph.open(graph, Options()).plan_graph(Request(("x:0",), (y.name,)))
+    (result,) = (node for node in fused_graph(plan, [(3, 2)], {}).nodes if node.op == "_Retval")
+    assert static_of(result.inputs[0]).shape == (3, 2)
+
+
 def test_a_size_that_changes_stays_unknown():
     assert popped_shapes(fused_gradient(lambda h, x: jf.tanh(jf.concat([h, x], 0)))) == {(None, 2)}

@@ -12,6 +12,7 @@ from jitflow.ops.gradients.terms import (
     Forward,
     Gradients,
     Term,
+    Unknown,
     Zeros,
     cast,
     conj,
@@ -145,8 +146,8 @@ _PARTS: dict[str, Callable[..., Any]] = {
     "ClipByValue": _clipped,
     "SelectV2": lambda dy, condition, x, y, z: (None, *_chosen(condition, dy)),
     "Complex": lambda dy, x, y, z: (ops.Real(dy, Tout=x.dtype), ops.Imag(dy, Tout=x.dtype)),
-    "Zeta": lambda dy, x, q, z: (None, -dy * x * ops.Zeta(x + 1, q)),
-    "Polygamma": lambda dy, n, x, z: (None, dy * ops.Polygamma(n + 1, x)),
+    "Zeta": lambda dy, x, q, z: (Unknown(), -dy * x * ops.Zeta(x + 1, q)),
+    "Polygamma": lambda dy, n, x, z: (Unknown(), dy * ops.Polygamma(n + 1, x)),
 }
 _BROADCASTING = {name: parts for names, parts in _PARTS.items() for name in names.split()}
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from jitflow import dtypes
+from jitflow.errors import UnimplementedError
 from jitflow.ops.gradients.terms import (
     Applied,
     Call,
     Forward,
     Gradients,
     Term,
+    Unknown,
     Zeros,
     cast,
     ops,
@@ -70,6 +73,15 @@ def _max_pool_gradient(node: Applied, dz: Term) -> Gradients:
     return [Zeros(x), Zeros(y), _windowed(node, op, x, y, dz)]
 
 
+@rule("MaxPoolGradV2")
+def _given_window_gradient(node: Applied, dz: Term) -> Gradients:
+    ksize, strides = (each.known for each in node.inputs[3:])
+    if ksize is None or strides is None:
+        raise UnimplementedError("it can be differentiated only if its window is constant")
+    attrs = {**node.attrs, "ksize": tuple(ksize.tolist()), "strides": tuple(strides.tolist())}
+    return _max_pool_gradient(node._replace(op="MaxPoolGrad", attrs=attrs, inputs=node.inputs[:3]), dz)
+
+
 class _Channels:
     """Per-channel vectors beside the tensors of a batch norm, in the dtype of its statistics."""
 
@@ -115,14 +127,48 @@ def _batch_norm(node: Applied, dy: Term, *others: Term) -> Gradients:
     return learnt if is_training else [*learnt, -channels.total(dx), channels.total(dx * unit * scale) / -2]
 
 
+@rule("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3")
+def _batch_norm_gradient(node: Applied, a: Term, dgain: Term, doffset: Term, *_: Term) -> Gradients:
+    """`a` is the gradient of the gradient for x."""
+    (dy, x, gain, *statistics), is_training = node.inputs, node.attrs["is_training"]
+    channels = _Channels(node, statistics[0].dtype)
+    unit, scale = channels.normalised(x, node.attrs["epsilon"], None if is_training else statistics)
+    a, wide_dy, b, slope = channels.widen(a), channels.widen(dy), channels.spread(dgain), channels.spread(gain) * scale
+    weighted = a * (channels.projected(wide_dy, unit) if is_training else wide_dy)
+    ddy = slope * (channels.projected(a, unit) if is_training else a) + b * unit + channels.spread(doffset)
+    if is_training:
+        dunit = b * wide_dy - slope * (a * channels.mean(wide_dy * unit) + wide_dy * channels.mean(a * unit))
+        dx = scale * (channels.projected(dunit, unit) - slope * unit * channels.mean(weighted))
+    else:
+        dx = b * wide_dy * scale
+    learnt = [cast(ddy, dy.dtype), cast(dx, x.dtype), cast(channels.total(weighted * scale), gain.dtype)]
+    dvariance = channels.total(scale * (slope * scale * weighted + dx * unit)) / -2
+    return learnt if is_training else [*learnt, -channels.total(dx), dvariance]
+
+
+def _neighbourhood(node: Applied, x: Forward) -> tuple[Callable[[Term], Term], Term]:
+    """For LRN: the sum over neighbouring channels, as a product with a band matrix; and the norm that it gives `x`."""
+    channels = ops.Range(0, x.shape[-1], 1)
+    band = where(ops.Abs(ops.ExpandDims(channels, 1) - channels) <= node.attrs["depth_radius"], cast(1, x.dtype))
+
+    def around(values: Term) -> Term:
+        return ops.BatchMatMulV2(values, band)
+
+    return around, node.attrs["bias"] + node.attrs["alpha"] * around(x * x)
+
+
 @rule("LRN")
 def _local_response(node: Applied, dy: Term) -> Gradients:
-    """Written out, with the sums over neighbouring channels as products with a band matrix."""
-    x, radius, alpha, beta = node.x, *(node.attrs[name] for name in ("depth_radius", "alpha", "beta"))
-    channels = ops.Range(0, x.shape[-1], 1)
-    band = where(ops.Abs(ops.ExpandDims(channels, 1) - channels) <= radius, cast(1, x.dtype))
-    norm = node.attrs["bias"] + alpha * ops.BatchMatMulV2(x * x, band)
-    return [dy * ops.Pow(norm, -beta) - 2 * alpha * beta * x * ops.BatchMatMulV2(dy * node.y / norm, band)]
+    return [ops.LRNGrad(dy, node.x, node.y, **node.settings("depth_radius bias alpha beta"))]
+
+
+@rule("LRNGrad")
+def _local_response_gradient(node: Applied, dz: Term) -> Gradients:
+    (dy, x, y), alpha, beta = node.inputs, node.attrs["alpha"], node.attrs["beta"]
+    around, norm = _neighbourhood(node, x)
+    direct, shared = dz * ops.Pow(norm, -beta), -2 * alpha * beta * around(dz * x) / norm
+    dnorm = -dy * (beta * direct + shared * y) / norm
+    return [direct + shared * y, 2 * alpha * (x * around(dnorm) - beta * dz * around(dy * y / norm)), shared * dy]
 
 
 _SAMPLING = "align_corners half_pixel_centers"
@@ -141,6 +187,21 @@ def _resize_nearest(node: Applied, dy: Term) -> Gradients:
 @rule("ResizeBilinearGrad ResizeBicubicGrad ResizeNearestNeighborGrad")
 def _resize_gradient(node: Applied, dz: Term) -> Gradients:
     return [Call(node.op.removesuffix("Grad"), [dz, node.x.shape[1:3]], node.settings(_SAMPLING))]
+
+
+@rule("ResizeArea ScaleAndTranslate")
+def _separable_resize(node: Applied, dy: Term) -> Gradients:
+    """Each axis is resized by a matrix, which the op itself gives for an identity matrix."""
+    x, size, *placing = node.inputs
+
+    def matrix(axis: int) -> Term:
+        identity = ops.Reshape(ops.Diag(ops.Fill([x.shape[1 + axis]], 1.0)), [1, x.shape[1 + axis], 1, -1])
+        along = [[each[axis], unchanged] for each, unchanged in zip(placing, (1.0, 0.0), strict=False)]
+        attrs = node.settings("align_corners kernel_type antialias")
+        return Call(node.op, [identity, [size[axis], 1], *along], attrs)
+
+    columns = ops.Einsum(dy, matrix(0), equation="nhwc,ahbi->niwc")
+    return [cast(ops.Einsum(columns, matrix(1), equation="niwc,awbj->nijc"), x.dtype), None, Unknown(), Unknown()]
 
 
 @rule("AdjustContrastv2")

@@ -7,7 +7,8 @@ from string import ascii_letters
 from typing import Any
 
 from jitflow.errors import UnimplementedError
-from jitflow.ops.gradients.terms import Applied, Call, Forward, Gradients, Term, cast, conj, joined, ops, rule
+from jitflow.ops.gradients.terms import Applied, Call, Factors, Forward, Gradients, Term, cast, conj, joined, ops, rule
+from jitflow.ops.static import element_count
 
 
 @rule("MatMul")
@@ -17,7 +18,17 @@ def _matmul(node: Applied, dy: Term) -> Gradients:
     def product(x: Term, flip_x: bool, y: Term, flip_y: bool) -> Term:
         return ops.MatMul(x, y, transpose_a=flip_x, transpose_b=flip_y)
 
-    return _both_factors(product, a, node.attrs["transpose_a"], b, node.attrs["transpose_b"], dy)
+    flip_a, flip_b = node.attrs["transpose_a"], node.attrs["transpose_b"]
+    da, db = _both_factors(product, a, flip_a, b, flip_b, dy)
+    if node.is_repeated and not flip_a and _has_few_rows(node):
+        return [da, Factors(dy, a) if flip_b else Factors(a, dy)]
+    return [da, db]
+
+
+def _has_few_rows(node: Applied) -> bool:
+    """Whether keeping both factors of the second operand's gradient takes far less room than that gradient."""
+    x, weights, y = (element_count(each.dims) for each in (*node.inputs, node.y))
+    return x is not None and weights is not None and y is not None and 2 * (x + y) <= weights
 
 
 def _both_factors(product: Any, a: Term, flip_a: bool, b: Term, flip_b: bool, dy: Term) -> list[Term]:

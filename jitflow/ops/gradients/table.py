@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from jitflow.ops.gradients import arrays, elementwise, indexing, lists, neural, products, reductions, signal, sparse
+from jitflow.ops.gradients import (
+    arrays,
+    cells,
+    elementwise,
+    indexing,
+    lists,
+    neural,
+    products,
+    reductions,
+    signal,
+    sparse,
+)
 from jitflow.ops.gradients.terms import RULES, Rule
 
-_FAMILIES = (arrays, elementwise, indexing, lists, neural, products, reductions, signal, sparse)  # they fill RULES
+# Importing them fills RULES.
+_FAMILIES = (arrays, cells, elementwise, indexing, lists, neural, products, reductions, signal, sparse)
 
 # The gradient of each output is that of the first input, or of the matching one for IdentityN.
 COPIES = frozenset(

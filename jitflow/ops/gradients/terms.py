@@ -108,11 +108,22 @@ class Zeros(Term):
     like: Forward
 
 
+class Unknown(Term):
+    """The gradient of an input that a rule does not cover. Wanting it is an error."""
+
+
 class Rows(NamedTuple):
     """A gradient that is zero but for some rows: `values[k]` is added to row `indices[k]`, an int64."""
 
     indices: Any
     values: Any
+
+
+class Factors(NamedTuple):
+    """A matrix's gradient as `transpose(left) @ right`. A loop joins those of its iterations, and multiplies once."""
+
+    left: Any
+    right: Any
 
 
 class Item(NamedTuple):
@@ -154,7 +165,7 @@ class _Ops:
 
 ops: Any = _Ops()
 
-Gradients = Sequence[Term | Rows | Item | None]
+Gradients = Sequence[Term | Rows | Factors | Item | None]
 Rule = Callable[..., Gradients]
 
 RULES: dict[str, Rule] = {}
