@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from jitflow.errors import FallbackWarning
-from jitflow.native import cache, linker, primitives, runtime
+from jitflow.native import cache, linker, primitives, runtime, sources
 from jitflow.native.compiler import CompileError, Compiler
 from jitflow.native.language import symbol_of
 from jitflow.native.unit import ENTRY, Unit
@@ -67,6 +67,9 @@ class Loader:
         self._cache_trouble: OSError | None = None
         self._warned_of_cache = False
         self._exiting = False
+        # Noted now: after an upgrade under a running program, new code would not fit the structs that it has imported.
+        for path in [*sources.PACKAGE.glob("native/*.py"), sources.PACKAGE / "sched" / "layout.py"]:
+            sources.digest(path.relative_to(sources.PACKAGE).as_posix())
 
     def request(self, unit: Unit) -> Future[int]:
         """The address of a unit's entry. The future fails with CompileError, and cannot be cancelled."""
@@ -126,6 +129,8 @@ class Loader:
             code = compiler.compile(unit)
         finally:
             self._idle_compilers.append(compiler)
+        if changed := [path for path, digest in code.sources.items() if sources.digest(path) != digest]:
+            raise CompileError(f"jitflow's {changed[0]} has changed since it was imported; restart the program")
         try:
             cache.write(unit, code)
         except OSError as error:

@@ -34,3 +34,10 @@ def test_a_unit_that_cannot_be_made_fails_alone(maker):
     with pytest.raises(CompileError, match=maker):
         LOADER.request(Unit(f"{SAMPLES}:{maker}")).result()
     assert call_address(LOADER.request(Unit(f"{SAMPLES}:add_constant", 6)).result(), 1) == 7
+
+
+def test_code_made_from_files_that_changed_since_the_import_is_refused(monkeypatch):
+    LOADER.request(Unit(f"{SAMPLES}:add_constant", 5)).result()
+    monkeypatch.setattr("jitflow.native.sources.digest", lambda path: "as it was")
+    with pytest.raises(CompileError, match="restart the program"):
+        LOADER.request(Unit(f"{SAMPLES}:add_constant", 7)).result()
