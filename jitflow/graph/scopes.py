@@ -137,7 +137,8 @@ class _Inner(Scope):
 
     def _make_pivot(self) -> Node:
         # A control edge from a Switch is live on both sides, so it has to come from an Identity of one side.
-        return self.add("Identity", [self._guard()], name=f"{self.construct.name}/pivot")
+        guard = self._guard()
+        return self.add("Identity", [guard], name=f"{self.construct.name}/pivot", device=guard.node.device)
 
     def _guard(self) -> Port:
         """An output that is live exactly when this scope runs."""

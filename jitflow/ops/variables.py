@@ -75,7 +75,7 @@ def read_variable(cell: Held, dtype: DType | None = None) -> Held:
 
 def assign_variable(cell: Held, array: Array) -> None:
     """Set a variable to a copy of an array of its dtype, whatever shape it had."""
-    dtype = dtypes.from_code(tags_of(_checked(cell)).dtype)
+    dtype = dtypes.from_code(tags_of(checked_cell(cell)).dtype)
     _assign(cell, hold(array, dtype), validate_shape=False)
 
 
@@ -88,7 +88,7 @@ def uninitialised_error(cell: int) -> FailedPreconditionError:
 @contextmanager
 def updating(cells: Sequence[Held], dtype: DType) -> Iterator[list[Array]]:
     """The variables' values as writable arrays. No other update overlaps the block."""
-    handles = [_checked(cell, dtype) for cell in cells]
+    handles = [checked_cell(cell, dtype) for cell in cells]
     with locked(*handles):
         for cell in handles:
             value = items_of(cell)[VALUE]
@@ -107,7 +107,7 @@ def updating(cells: Sequence[Held], dtype: DType) -> Iterator[list[Array]]:
                 mark_overwritten(items_of(cell)[VALUE])
 
 
-def _checked(cell: Any, dtype: DType | None = None) -> int:
+def checked_cell(cell: Any, dtype: DType | None = None) -> int:
     if not isinstance(cell, Held) or kind_of(cell.handle) not in (REF_VARIABLE, RESOURCE_VARIABLE):
         raise InvalidArgumentError("this op needs a variable, but was given something else")
     if dtype and dtype.code != tags_of(cell.handle).dtype:
@@ -117,7 +117,7 @@ def _checked(cell: Any, dtype: DType | None = None) -> int:
 
 
 def _value_of(cell: Held, dtype: DType | None = None) -> Held | None:
-    with locked(_checked(cell, dtype)):
+    with locked(checked_cell(cell, dtype)):
         return item_of(cell.handle, VALUE)
 
 
@@ -126,7 +126,7 @@ def _count_shape_change(cell: int) -> None:
 
 
 def _assign(variable: Held, value: Held, validate_shape: bool) -> None:
-    cell, shape = _checked(variable, dtypes.from_code(Value(value.handle).dtype)), shape_of(value.handle)
+    cell, shape = checked_cell(variable, dtypes.from_code(Value(value.handle).dtype)), shape_of(value.handle)
     with locked(cell):
         old = items_of(cell)[VALUE]
         old_shape = shape_of(old) if old else None
@@ -158,7 +158,7 @@ def _new_cell(kind: int, env: Environment, dtype: DType, declared: Shape) -> Hel
 def _cell(kind: int, env: Environment, container: str, shared_name: str, dtype: DType, declared: Shape) -> Held:
     key = resource_key(kind, env, container, shared_name)
     cell = env.resources.get_or_create(key, lambda: _new_cell(kind, env, dtype, declared))
-    _checked(cell, dtype)
+    checked_cell(cell, dtype)
     return cell
 
 

@@ -9,12 +9,15 @@ from typing import Any, Protocol
 from jitflow.graph.devices import DeviceSpec, parse_device
 from jitflow.graph.graph import DataflowGraph
 
-KIND_MODULES: dict[str, str] = {}
+KIND_MODULES: dict[str, str] = {"GPU": "jitflow.cuda.kind"}
 
 
 class DeviceKind(Protocol):
     def device_count(self) -> int:
         """How many this machine has that can be used."""
+
+    def what_is_missing(self) -> str:
+        """Why there is none; empty if there is one."""
 
     def rewrite(self, graph: DataflowGraph, device: DeviceSpec) -> None:
         """Change a partition, in place, into the graph that runs it on the device."""
@@ -23,6 +26,11 @@ class DeviceKind(Protocol):
 def local_devices(kinds: Collection[str | None]) -> list[DeviceSpec]:
     counts = {kind: _kind(kind).device_count() for kind in KIND_MODULES if kind in kinds}
     return [DeviceSpec("localhost", 0, 0, kind, number) for kind, count in counts.items() for number in range(count)]
+
+
+def no_such_device(wanted: DeviceSpec, devices: Collection[DeviceSpec]) -> str:
+    missing = _kind(wanted.kind).what_is_missing() if wanted.kind in KIND_MODULES else ""
+    return f"there is no device '{wanted}'{missing and f' ({missing})'}, only {', '.join(map(str, devices))}"
 
 
 def rewrite_for_device(graph: DataflowGraph, device: str) -> None:

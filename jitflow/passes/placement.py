@@ -14,6 +14,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.graph.devices import DeviceSpec, parse_device
 from jitflow.graph.node import Node
 from jitflow.graph.prefixing import colocated_names
+from jitflow.passes.device_kinds import no_such_device
 
 _log = logging.getLogger("jitflow.placement")
 _ANYWHERE = DeviceSpec()
@@ -94,5 +95,4 @@ def _fitting_devices(group: list[Node], devices: Sequence[DeviceSpec], soft: boo
     for spec in [wanted, *fallbacks] if soft else [wanted]:
         if fitting := [device for device in devices if device.merged(spec)]:
             return fitting
-    known = ", ".join(map(str, devices))
-    raise asker.error(f"there is no device '{wanted}', only {known}; allow_soft_placement=True would pick one of those")
+    raise asker.error(f"{no_such_device(wanted, devices)}; allow_soft_placement=True would pick one of those")

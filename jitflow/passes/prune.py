@@ -16,6 +16,8 @@ from jitflow.ops.attrs import ShapeAttr
 PLACEHOLDER_OPS = ("Placeholder", "PlaceholderV2")
 TARGET_ATTR = "_target"  # marks a node that must run though nothing may read it
 
+Places = tuple[tuple[int, str], ...]  # the numbers of feeds or fetches, each with its device
+
 
 @dataclass(frozen=True)
 class Request:
@@ -27,6 +29,8 @@ class Request:
     connections: tuple[tuple[str, str], ...] = ()  # each (replaced, replacement)
     last_feed_wins: bool = False  # else feeding a tensor twice is an error; some signatures give one two keys
     streamed: tuple[str, ...] = ()  # inside one loop, or its results
+    gpu_feeds: Places = ()  # those that are given as GPU arrays
+    gpu_fetches: Places = ()
 
 
 def prune(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:

@@ -37,7 +37,7 @@ class NumpyKernel:
         assert node.definition and node.ports
         self.node = node
         self.is_async = node.definition.is_async
-        self.is_slow = False  # it has been seen to take too long for the event loop
+        self.is_slow = "_starts_slowly" in node.attrs  # or it has been seen to take too long for the event loop
         self._function = self._bind(node.definition, env)
         self._flatten = node.definition.flatten
         self._held_inputs = node.ports.held_inputs

@@ -11,6 +11,7 @@ from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.ops.attrs import Shape
+from jitflow.passes.prune import Places
 from jitflow.sched.engine import take_no_arguments
 from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
@@ -29,7 +30,7 @@ class TensorSpec(NamedTuple):
 
 
 class _NoQuickWay:
-    """Stands for the plan of a callable that is batched or traced, whose calls must all go the long way."""
+    """Stands for the plan of a callable that is batched, traced or fetches to a GPU: its calls all go the long way."""
 
     class quick:
         enter = staticmethod(take_no_arguments)
@@ -38,10 +39,18 @@ class _NoQuickWay:
 class GraphCallable:
     """`await f(*arrays)` runs a fixed set of fetches. Made with a dict of feeds, it takes them by keyword as well."""
 
-    def __init__(self, planner: Planner, planned: Planned, arrange: Arrange, keywords: Sequence[str] | None) -> None:
+    def __init__(
+        self,
+        planner: Planner,
+        planned: Planned,
+        arrange: Arrange,
+        keywords: Sequence[str] | None,
+        gpu_fetches: Places = (),
+    ) -> None:
         self._planner, self._planned, self._plan = planner, planned, planned.result()[1]
         self._arrange, self._keywords = arrange, keywords
-        self._entrance: Any = self._plan
+        self._gpu_fetches = gpu_fetches
+        self._entrance: Any = _NoQuickWay if gpu_fetches else self._plan
         self._timeout: float | None = None
         self._trace: Trace | None = None
         self._batcher: Batcher | None = None
@@ -71,10 +80,12 @@ class GraphCallable:
     def _start(self, values: Sequence[Any], stepper: Stepper | None) -> Any:
         if self._batcher:
             return self._batcher.call(self._in_order(values, {}), self._timeout)
-        begun = stepper or execution.begin_converted(self._plan, self._in_order(values, {}))
+        values = values if stepper else self._in_order(values, {})
+        begun = stepper or (None if self._gpu_fetches else execution.begin_converted(self._plan, values))
         if isinstance(begun, list):
             return begun
-        return execution.finish(self._planner, self._planner.runner.admit(self._timeout), self._planned, values, begun)
+        run = self._planner.runner.admit(self._timeout)
+        return execution.finish(self._planner, run, self._planned, values, begun, self._gpu_fetches)
 
     async def warm_up(self, /, *values: Any, **named: Any) -> None:
         """Return when all compilation for such arguments, and for any batch of them, is in place. Nothing is run."""
@@ -96,7 +107,7 @@ class GraphCallable:
         """A copy whose calls have these options. A batched one shares its queue with the copy."""
         twin = copy.copy(self)
         twin._timeout, twin._trace = execution.checked_timeout(timeout), checked_trace(trace)
-        twin._entrance = _NoQuickWay if twin._trace or twin._batcher else self._plan
+        twin._entrance = _NoQuickWay if twin._trace or twin._batcher or twin._gpu_fetches else self._plan
         return twin
 
     def batched(self, max_batch_size: int, max_delay: float, max_queue: int = 1024) -> Self:
@@ -106,6 +117,8 @@ class GraphCallable:
         and a larger call runs alone. With `max_queue` calls waiting, the next raises ResourceExhaustedError. If a batch
         fails, its calls run again one by one, so side effects may happen twice.
         """
+        if self._gpu_fetches:
+            raise InvalidArgumentError("a callable whose results stay on a GPU cannot be batched")
         twin = copy.copy(self)
         twin._entrance = _NoQuickWay
         twin._batcher = Batcher(self._planner, self._planned, max_batch_size, max_delay, max_queue)

@@ -162,6 +162,7 @@ def _find_writes(graph: DataflowGraph) -> _Writes:
 
 
 def _may_write(node: Node) -> bool:
+    node = node.attrs.get("_stands_for", node)  # on a GPU, where every tensor is a handle
     if not (node.definition and node.ports) or node.is_control_flow or node.op.startswith(_NOT_VARIABLES):
         return False
     return is_effect(node.definition) and bool(node.ports.ref_inputs or dtypes.resource in node.input_types)

@@ -13,11 +13,13 @@ from jitflow.convert import to_array
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.ops.static import compatible, shape_text
+from jitflow.passes.prune import Places
 from jitflow.sched.driver import Run
 from jitflow.sched.executable import Executable
 from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.recording import RECORDER
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
+from jitflow.session import gpu_arrays
 from jitflow.session.partitions import Task, partitions_of
 from jitflow.session.plan import Plan, select
 from jitflow.session.planner import Planned, Planner
@@ -46,7 +48,7 @@ def begin_converted(plan: Plan, values: Sequence[Any], *, on_loop: bool = True) 
     """Like `begin`, for values that need converting, or whose shapes have been seen but are not the last ones used."""
     quick = plan.quick
     begun = begin(quick, values, on_loop=on_loop) if isinstance(quick, Executable) else None
-    if begun is not None or not plan.settled:
+    if begun is not None or not plan.settled or any(map(gpu_arrays.is_on_gpu, values)):
         return begun
     arrays = feed_arrays(plan, values)
     executable = plan.settled.get(tuple([array.shape for array in arrays]), quick)
@@ -54,10 +56,19 @@ def begin_converted(plan: Plan, values: Sequence[Any], *, on_loop: bool = True) 
 
 
 def finish(
-    planner: Planner, run: Run, planned: Planned, values: Sequence[Any], begun: Stepper | None = None
+    planner: Planner,
+    run: Run,
+    planned: Planned,
+    values: Sequence[Any],
+    begun: Stepper | None = None,
+    gpu_fetches: Places = (),
 ) -> Awaitable[list[Any]]:
     """Whatever the quick way in left to do. It releases the run."""
-    return run.results(begun) if begun else _run_from_start(planner, run, planned, values)
+    if begun:
+        return run.results(begun)
+    if gpu_fetches or any(map(gpu_arrays.is_on_gpu, values)):
+        return gpu_arrays.finish(_run_from_start, planner, run, planned, values, gpu_fetches)
+    return _run_from_start(planner, run, planned, values)
 
 
 async def _run_from_start(planner: Planner, run: Run, planned: Planned, values: Sequence[Any]) -> list[Any]:

@@ -21,6 +21,7 @@ from jitflow.native.loader import LOADER
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
 from jitflow.ops.static import is_known
+from jitflow.passes.prune import Request
 from jitflow.sched.driver import Run
 from jitflow.sched.engine import take_no_arguments
 from jitflow.sched.executable import Executable
@@ -120,6 +121,7 @@ class Plan:
 
     def __init__(self, graph: DataflowGraph, tiering: Tiering) -> None:
         self.graph = graph
+        self.request = Request()  # what it was made for, if by the planner
         self.unfused = Executable(graph, tiering.resources, tiering.runner.pool)
         self.quick: Executable | type[_Closed] = _Closed  # the last one used, unless a better one may yet come
         self.settled: dict[FeedShapes, Executable] = {}  # for the shapes that will never get a better one

@@ -67,7 +67,12 @@ class Planner:
                     name = node.attrs["_tensor"]
                     message = f"'{name}' is a {node.attrs['T']} handle, which cannot be fetched; fetch what it holds"
                     raise InvalidArgumentError(message, name.rpartition(":")[0])
+            if request.gpu_feeds or request.gpu_fetches:
+                from jitflow.cuda.exchange import route_through_gpus
+
+                route_through_gpus(graph, dict(request.gpu_feeds), dict(request.gpu_fetches))
             plan = Plan(on_devices(graph, self.tiering), self.tiering)
+            plan.request = request
             plan.unfused.preparation.append(("planning", started, time.monotonic_ns()))
             future.set_result((base, plan))
         except BaseException as error:

@@ -26,6 +26,7 @@ from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.runner import Runner
 from jitflow.session import execution
 from jitflow.session.callable import GraphCallable
+from jitflow.session.gpu_arrays import fetches_on_gpus
 from jitflow.session.names import Arrange, Names
 from jitflow.session.plan import JIT_MODES, Tiering
 from jitflow.session.planner import Planned, Planner
@@ -173,14 +174,25 @@ class Session:
         return Stream(self._planner, planned, [*feed_dict.values()], arrange_values, arrange_results, timeout, buffer)
 
     def make_callable(
-        self, fetches: Any, feeds: Any = (), *, targets: Any = (), connections: Mapping[Any, Any] | None = None
+        self,
+        fetches: Any,
+        feeds: Any = (),
+        *,
+        targets: Any = (),
+        connections: Mapping[Any, Any] | None = None,
+        fetch_devices: Mapping[Any, str] | None = None,
     ) -> GraphCallable:
-        """The fastest way to run the same fetches often. `connections` maps a tensor to the one that replaces it."""
+        """The fastest way to run the same fetches often. `connections` maps a tensor to the one that replaces it.
+
+        `fetch_devices` maps fetches to devices. A result on a GPU stays there, and has `__cuda_array_interface__`.
+        """
         self._runner.check_open()
         keywords = list(feeds) if isinstance(feeds, Mapping) else None
         request, arrange = self._request(fetches, _listed(feeds), targets, connections or {})
         request = replace(request, last_feed_wins=keywords is not None)
-        return GraphCallable(self._planner, self._planner.plan(request, may_block=True), arrange, keywords)
+        planned = self._planner.plan(request, may_block=True)
+        gpu_fetches = fetches_on_gpus(planned, fetch_devices or {}, Names(self._source.own_graphs))
+        return GraphCallable(self._planner, planned, arrange, keywords, gpu_fetches)
 
     async def assign(self, values: Mapping[Variable | str, Any]) -> None:
         """Set variables, given as such or by name. If any value is refused, none is set."""

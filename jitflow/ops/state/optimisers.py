@@ -34,7 +34,7 @@ class OptimiserDef(OpDef):
             indices = operands.pop(rule.gradient + 1) if self.is_sparse else None
             with updating(operands[: rule.variables], attrs["T"]) as variables:
                 operands[: rule.variables] = variables
-                _check(rule, operands, indices)
+                check_operands(rule, operands, indices)
                 for rows, picked in [(..., ...)] if indices is None else _rounds(indices):
                     part = [x[rows] for x in variables] + operands[rule.variables :]
                     part[rule.gradient] = part[rule.gradient][picked]
@@ -49,7 +49,7 @@ def _widened(x: Array) -> Array:
     return x.astype(np.float32) if x.itemsize == 2 else x
 
 
-def _check(rule: Rule, operands: list[Array], indices: Array | None) -> None:
+def check_operands(rule: Rule, operands: list[Array], indices: Array | None) -> None:
     shape = gradient_shape = operands[0].shape
     if indices is not None:
         with_least_rank(shaped(operands[0]), 1, "var")

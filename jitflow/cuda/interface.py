@@ -1,0 +1,68 @@
+"""Arrays that cross to and from other GPU libraries by `__cuda_array_interface__`, without copies."""
+
+from __future__ import annotations
+
+import math
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from jitflow.cuda.gpu import Gpu
+from jitflow.cuda.kind import IS_SIMULATED
+from jitflow.cuda.memory import Block, Tensor
+from jitflow.cuda.strides import Window, extracted
+from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
+
+
+class DeviceArray:
+    """A result that stays on its GPU, and has been computed. CuPy, PyTorch and Numba take it as it is."""
+
+    def __init__(self, gpu: Gpu, tensor: Tensor) -> None:
+        self._gpu, self._tensor = gpu, tensor
+        self.shape, self.dtype = tensor.shape, tensor.dtype
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        address = self._tensor.address if self._tensor.size else 0
+        return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": (address, False), "strides": None}
+
+    def copy_to_host(self) -> Array:
+        """Blocks until the copy is done."""
+        with self._gpu.context:
+            return self._gpu.to_host(self._tensor)
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} array of shape {list(self.shape)} on GPU {self._gpu.number}>"
+
+
+def handed_over(gpu: Gpu, x: Tensor | Array) -> DeviceArray:
+    return DeviceArray(gpu, gpu.keepable(gpu.resident(x)))
+
+
+def adopted(gpu: Gpu, array: Any) -> Tensor:
+    """A tensor over another library's array, after the work that is queued for it. Only a strided one is copied."""
+    interface = array.__cuda_array_interface__
+    shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
+    if not math.prod(shape):
+        return gpu.empty(shape, dtype)
+    byte_strides = interface.get("strides") or [stride * dtype.itemsize for stride in Window.whole(shape).strides]
+    if interface.get("mask") is not None or any(stride % dtype.itemsize for stride in byte_strides):
+        raise InvalidArgumentError("a GPU array that has a mask, or strides within its elements, cannot be fed")
+    strides = tuple(int(stride) // dtype.itemsize for stride in byte_strides)
+    reaches = [stride * (size - 1) for stride, size in zip(strides, shape, strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    count = sum(map(abs, reaches)) + 1
+    flat = {"version": 3, "shape": (count,), "typestr": dtype.str}
+    flat["data"] = (interface["data"][0] - before * dtype.itemsize, False)
+    if IS_SIMULATED:  # its device memory is the host's
+        elements = cuda.devicearray.FakeCUDAArray(np.asarray(SimpleNamespace(__array_interface__=flat, owner=array)))
+    else:
+        elements = cuda.from_cuda_array_interface(flat, owner=array)
+        if interface.get("stream"):
+            ready = cuda.event()
+            ready.record(cuda.external_stream(interface["stream"]))
+            ready.wait(gpu.stream)
+    return extracted(gpu, Tensor(Block(elements, None), (count,)), Window(shape, before, strides))

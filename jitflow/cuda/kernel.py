@@ -1,0 +1,43 @@
+"""A CUDA kernel and its launch, on hardware or in Numba's simulator."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numba.cuda.core import config
+
+from jitflow.cuda.kind import IS_SIMULATED
+
+# The simulator starts a Python thread for each CUDA thread. Kernels loop over the grid, so any size serves.
+BLOCK_THREADS, MOST_BLOCKS = (2, 1) if IS_SIMULATED else (256, 8192)
+
+config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # a small tensor needs a small grid
+
+_SIMULATOR = threading.Lock()  # it runs one kernel at a time
+
+device_function: Callable[[Callable[..., Any]], Any] = cuda.jit(device=True)
+
+
+class Kernel:
+    """Compiled at its first launch with arguments of each set of types."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        self._dispatcher = cuda.jit(_without_warnings(function) if IS_SIMULATED else function)
+
+    def launch(self, grid: Any, block: Any, stream: Any, arguments: Sequence[Any]) -> None:
+        if IS_SIMULATED:
+            with _SIMULATOR:
+                self._dispatcher[grid, block](*arguments)
+        else:
+            self._dispatcher[grid, block, stream](*arguments)
+
+
+def _without_warnings(function: Callable[..., None]) -> Callable[..., None]:
+    """A GPU overflows and divides by zero silently."""
+    inner = device_function(function)
+    return np.errstate(all="ignore")(lambda *arguments: inner(*arguments))

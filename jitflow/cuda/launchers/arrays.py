@@ -1,0 +1,131 @@
+"""Ops that measure, slice, reorder, join and gather."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from jitflow.cuda.expressions import trace
+from jitflow.cuda.gpu import Gpu
+from jitflow.cuda.kernel import Kernel
+from jitflow.cuda.launchers.table import Call, launcher
+from jitflow.cuda.maps import launch_map
+from jitflow.cuda.memory import Operand, Tensor
+from jitflow.cuda.strides import Window, copy, extracted, stand_in
+from jitflow.dtypes import Array
+from jitflow.ops.arrays.arguments import box, check_indices, exact
+from jitflow.ops.arrays.gathering import gathered_shape
+from jitflow.ops.maths.layout import Dims
+
+
+@launcher("Shape ShapeN Size Rank", measures=True)
+def measure(call: Call, *inputs: Tensor) -> list[Array]:
+    return call.on_host([stand_in(x.shape) for x in inputs])
+
+
+@launcher("Reshape ExpandDims", host=(1,))
+@launcher("Squeeze EnsureShape Snapshot")
+def reshape(call: Call, x: Tensor, *others: Array) -> list[Tensor]:
+    return [x.reshape(*call.shapes(x, *others))]
+
+
+@launcher("StridedSlice", host=(1, 2, 3))
+@launcher("Slice SplitV", host=(1, 2))
+@launcher("Transpose ReverseV2", host=(1,))
+@launcher("Split", host=(0,))
+@launcher("Unpack")
+def pick(call: Call, *inputs: Operand) -> list[Tensor]:
+    """These ops' NumPy kernels give views, which show what to copy."""
+    (x,) = (x for x in inputs if isinstance(x, Tensor))
+    if not x.ndim:
+        return [x.reshape(*call.shapes(*inputs))]
+    whole = stand_in(x.shape)
+    views = call.on_host([whole if each is x else each for each in inputs])
+    return [extracted(call.gpu, x, Window.shown_by(view, whole)) for view in views]
+
+
+@launcher("BroadcastTo", host=(1,))
+def broadcast_to(call: Call, x: Tensor, shape: Array) -> list[Tensor]:
+    return [extracted(call.gpu, x, Window.whole(x.shape).broadcast(*call.shapes(x, shape)))]
+
+
+@launcher("Tile", host=(1,))
+def tile(call: Call, x: Tensor, multiples: Array) -> list[Tensor]:
+    (shape,) = call.shapes(x, multiples)
+    spread = tuple(size for pair in zip(multiples.tolist(), x.shape, strict=True) for size in pair)
+    window = Window.whole(tuple(each for size in x.shape for each in (1, size))).broadcast(spread)
+    return [extracted(call.gpu, x, window).reshape(shape)]
+
+
+def _filled(gpu: Gpu, shape: Dims, value: Operand) -> Tensor:
+    return launch_map(gpu, trace(lambda x: x, [value.dtype]), [value], shape)[0]
+
+
+@launcher("Fill", host=(0,), scalars_by_value=True)
+def fill(call: Call, dims: Array, value: Operand) -> list[Tensor]:
+    return [_filled(call.gpu, call.shapes(dims, value)[0], value)]
+
+
+@launcher("ZerosLike OnesLike")
+def fill_like(call: Call, x: Tensor) -> list[Tensor]:
+    return [_filled(call.gpu, x.shape, np.array(call.node.op == "OnesLike", x.dtype))]
+
+
+def _place(gpu: Gpu, parts: Sequence[Tensor], result: Tensor, places: Callable[[Array], Sequence[Array]]) -> Tensor:
+    """Copy each part to where its view of a stand-in for the result shows."""
+    whole = stand_in(result.shape)
+    for part, view in zip(parts, places(whole), strict=True):
+        copy(gpu, part, Window.whole(view.shape), result, Window.shown_by(view, whole))
+    return result
+
+
+@launcher("ConcatV2", host=(-1,))
+def concat(call: Call, *inputs: Any) -> list[Tensor]:
+    *parts, axis = inputs
+    result = call.gpu.empty(call.shapes(*inputs)[0], parts[0].dtype)
+    ends = np.cumsum([part.shape[axis.item()] for part in parts[:-1]], dtype=np.int64)
+    return [_place(call.gpu, parts, result, lambda whole: np.split(whole, ends, axis.item()))]
+
+
+@launcher("Pack")
+def pack(call: Call, *parts: Tensor) -> list[Tensor]:
+    result = call.gpu.empty(call.shapes(*parts)[0], parts[0].dtype)
+    return [_place(call.gpu, parts, result, lambda whole: np.split(whole, len(parts), call.attrs["axis"]))]
+
+
+@launcher("Pad", host=(1,))
+def pad(call: Call, x: Tensor, paddings: Array) -> list[Tensor]:
+    result = _filled(call.gpu, call.shapes(x, paddings)[0], np.zeros((), x.dtype))
+    return [_place(call.gpu, [x], result, lambda whole: [whole[box(paddings[:, 0].tolist(), x.shape)]])]
+
+
+@Kernel
+def _gather(count: int, out: Any, params: Any, indices: Any, picks: int, rows: int, inner: int) -> None:
+    for index in range(cuda.grid(1), count, cuda.gridsize(1)):
+        pick = index // inner
+        out[index] = params[(pick // picks * rows + indices[pick % picks]) * inner + index % inner]
+
+
+def gathered(gpu: Gpu, params: Tensor, indices: Array, axis: int) -> Tensor:
+    """The indices are checked on the host, so that a bad one fails its own node."""
+    result = gpu.empty(exact(gathered_shape(params.shape, indices.shape, axis, 0)), params.dtype)
+    if result.size:
+        check_indices(indices, params.shape[axis])
+        inner, picks = math.prod(params.shape[axis % params.ndim + 1 :]), gpu.resident(indices.astype(np.int64))
+        gpu.launch(_gather, result.size, result, params, picks, picks.size, params.shape[axis], inner)
+    return result
+
+
+@launcher("Gather", host=(1,))
+def gather_rows(call: Call, params: Tensor, indices: Array) -> list[Tensor]:
+    return [gathered(call.gpu, params, indices, 0)]
+
+
+@launcher("GatherV2", host=(1, 2), accepts=lambda node: not node.attrs["batch_dims"])
+def gather(call: Call, params: Tensor, indices: Array, axis: Array) -> list[Tensor]:
+    call.shapes(params, indices, axis)
+    return [gathered(call.gpu, params, indices, axis.item())]

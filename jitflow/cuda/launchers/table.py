@@ -1,0 +1,75 @@
+"""The form of a launcher, and the table of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from jitflow.cuda.gpu import Gpu
+from jitflow.cuda.memory import Tensor
+from jitflow.cuda.variables import Variables
+from jitflow.graph.node import Node
+from jitflow.ops.attrs import Attrs
+from jitflow.ops.definition import Kernel
+from jitflow.ops.maths.layout import Dims
+from jitflow.ops.static import Static, element_count
+
+_MOST_ITEMS = 256  # of a host operand that a shape rule is shown
+
+
+class Call(NamedTuple):
+    """What a launcher is given before the node's inputs."""
+
+    gpu: Gpu
+    variables: Variables
+    node: Node
+
+    @property
+    def attrs(self) -> Attrs:
+        return self.node.attrs
+
+    def shapes(self, *inputs: Any) -> list[Dims]:
+        """Of the outputs, by the op's own rule, which raises if the inputs do not fit."""
+        assert self.node.definition
+        statics = [Static(x.shape, None if type(x) is Tensor or x.size > _MOST_ITEMS else x) for x in inputs]
+        shapes: list[Any] = [static.shape for static in self.node.definition.infer(statics, self.attrs)]
+        assert None not in map(element_count, shapes)
+        return shapes
+
+    def on_host(self, inputs: Sequence[Any]) -> list[Any]:
+        """The outputs of the op's NumPy kernel."""
+        assert self.node.definition
+        return self.node.definition.flatten(self.node.definition.bind(self.attrs)(inputs))
+
+
+class Launcher(NamedTuple):
+    """`function` returns a list with a tensor for each output, or a host array if it is one that `measures`."""
+
+    function: Callable[..., Sequence[Any]]
+    host: tuple[int, ...]  # the inputs that it reads on the host, such as axes; negative ones count from the end
+    scalars_by_value: bool = False  # it takes a scalar from the host as it is; all else is on the GPU when it is called
+    measures: bool = False
+    is_async: bool = False  # it is a coroutine, and the only way to run its op
+    accepts: Callable[[Node], bool] = lambda node: True
+
+    def host_slots(self, node: Node) -> set[int]:
+        return {slot % len(node.input_types) for slot in self.host}
+
+
+LAUNCHERS: dict[str, Launcher] = {}
+
+
+def launcher(ops: str, *, host: tuple[int, ...] = (), **options: Any) -> Callable[[Kernel], Kernel]:
+    def register(function: Kernel) -> Kernel:
+        LAUNCHERS.update(dict.fromkeys(ops.split(), Launcher(function, host, **options)))
+        return function
+
+    return register
+
+
+def has_floats(node: Node) -> bool:
+    return node.output_types[0].is_floating
+
+
+def has_channels_last(node: Node) -> bool:
+    return has_floats(node) and node.attrs["data_format"] == "NHWC"

@@ -1,0 +1,166 @@
+"""Rewrites a GPU's partition into a graph that the ordinary executor can run.
+
+Device tensors become handles. Ops on them become Python kernels that queue work and return at once, and copies are put
+in wherever a tensor changes sides. Every other node stays as it is, and runs on the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from jitflow.cuda import nodes
+from jitflow.cuda.handles import HANDLE
+from jitflow.cuda.launchers import LAUNCHERS
+from jitflow.cuda.nodes import Step, StepDef
+from jitflow.cuda.regions import Region, find_regions
+from jitflow.cuda.residence import Residence, routed_inputs
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import infer_statics, static_of
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.static import Static
+
+
+class _Input(NamedTuple):
+    """An output of an original node, and the side on which it is wanted."""
+
+    port: Port
+    on_gpu: bool
+
+
+def lower(graph: DataflowGraph, gpu_number: int) -> None:
+    """Changes the graph in place."""
+    _Lowering(graph, gpu_number).run()
+
+
+class _Lowering:
+    def __init__(self, graph: DataflowGraph, gpu_number: int) -> None:
+        self._graph, self._gpu_number = graph, gpu_number
+        self._order = infer_statics(graph)
+        self._residence = Residence(self._order)
+        self._successors: dict[Node, Node] = {}
+        self._wiring: dict[Node, tuple[list[_Input], list[Node]]] = {}
+        self._copies: dict[Port, Port] = {}
+        self._constants = _constants(self._order)
+
+    def run(self) -> None:
+        residence = self._residence
+        for region in find_regions(residence.mapped, residence.changing):
+            self._replace_region(region)
+        for node in residence.launched:
+            self._replace_launched(node)
+        for node in residence.visiting:
+            run = partial(nodes.run_on_host, node, residence.variable_slots(node))
+            self._replace([node], f"_Host{node.op}", Step.wait, run, _on_host(node))
+        for node in residence.routing:
+            self._retype(node)
+        for node in self._order:
+            if node not in self._successors:
+                self._wiring[node] = _on_host(node), list(node.control_inputs)
+        self._swap_nodes()
+        self._connect()
+
+    def _replace_region(self, region: Region) -> None:
+        inputs = [_Input(port, self._is_worth_copying(port, scalars_by_value=True)) for port in region.inputs]
+        self._replace(region.members, "_GpuElementwise", Step.queue, partial(nodes.launch_region, region), inputs)
+
+    def _replace_launched(self, node: Node) -> None:
+        launcher = LAUNCHERS[node.op]
+        host = launcher.host_slots(node)
+        inputs = [
+            _Input(port, slot not in host and self._is_worth_copying(port, launcher.scalars_by_value))
+            for slot, port in enumerate(node.inputs)
+        ]
+        kernel = Step.wait if launcher.is_async else Step.queue
+        self._replace([node], f"_Gpu{node.op}", kernel, nodes.NodeLaunch(launcher, node), inputs)
+
+    def _is_worth_copying(self, port: Port, scalars_by_value: bool) -> bool:
+        """Whether an operand gets a copy that all its readers share. A ref variable is read when its reader runs."""
+        if port in self._residence.on_gpu:
+            return True
+        return port not in self._residence.changing and not (scalars_by_value and static_of(port).shape == ())
+
+    def _replace(
+        self, old: Sequence[Node], op: str, kernel: Callable[..., Any], run: Callable[..., Any], inputs: list[_Input]
+    ) -> None:
+        ports = [Port(old[-1], slot) for slot in range(len(old[-1].output_types))]
+        new = self._add_step(old, op, kernel, run, inputs, [_Input(p, p in self._residence.on_gpu) for p in ports])
+        self._successors |= dict.fromkeys(old, new)
+        self._wiring[new] = inputs, [control for node in old for control in node.control_inputs]
+
+    def _retype(self, node: Node) -> None:
+        new = self._add(node, node.op, {**node.attrs, "T": HANDLE})
+        self._successors[node] = new
+        inputs = [_Input(port, slot in routed_inputs(node)) for slot, port in enumerate(node.inputs)]
+        self._wiring[new] = inputs, list(node.control_inputs)
+
+    def _add_step(
+        self,
+        old: Sequence[Node],
+        op: str,
+        kernel: Callable[..., Any],
+        run: Callable[..., Any],
+        inputs: Sequence[_Input],
+        outputs: Sequence[_Input],
+    ) -> Node:
+        if op not in self._graph.custom_ops:
+            self._graph.custom_ops[op] = StepDef.of(op, kernel)
+        statics = [Static(() if on_gpu else static_of(port).shape) for port, on_gpu in outputs]
+        attrs = {"Tin": _types(inputs), "Tout": _types(outputs), "step": Step(run, old, self._gpu_number, statics)}
+        # Its first call may compile a kernel.
+        return self._add(old[-1], op, attrs | {"_starts_slowly": True, "_stands_for": old[-1]})
+
+    def _add(self, original: Node, op: str, attrs: dict[str, Any]) -> Node:
+        new = self._graph.add_node(op, None, attrs, name=self._graph.unique_name(f"{original.name}/{op}"))
+        new.device, new.assigned_device, new.origin = original.device, original.assigned_device, original.origin
+        return new
+
+    def _swap_nodes(self) -> None:
+        """A new node takes the name of the last that it stands for."""
+        names = {self._successors[old]: old.name for old in self._order if old in self._successors}
+        for old in self._successors:
+            self._graph.remove_node(old)
+        for new, name in names.items():
+            self._graph.rename(new, name)
+
+    def _connect(self) -> None:
+        for node, (inputs, controls) in self._wiring.items():
+            for slot, wanted in enumerate(inputs):
+                self._graph.set_input(node, slot, self._supply(wanted))
+            for control in controls:
+                self._graph.add_control_edge(self._successors.get(control, control), node)
+
+    def _supply(self, wanted: _Input) -> Port:
+        port = wanted.port
+        made = Port(self._successors.get(port.node, port.node), port.slot)
+        if wanted.on_gpu == (port in self._residence.on_gpu):
+            return made
+        if port not in self._copies:
+            ends = [_Input(port, not wanted.on_gpu)], [wanted]
+            if wanted.on_gpu:
+                upload = nodes.ConstantUpload() if port.node in self._constants else nodes.upload
+                copy = self._add_step([port.node], "_ToGpu", Step.queue, upload, *ends)
+            else:
+                copy = self._add_step([port.node], "_ToHost", Step.wait, nodes.download, *ends)
+            self._graph.set_input(copy, 0, made)
+            self._copies[port] = Port(copy, 0)
+        return self._copies[port]
+
+
+def _on_host(node: Node) -> list[_Input]:
+    return [_Input(port, False) for port in node.inputs]
+
+
+def _types(tensors: Sequence[_Input]) -> tuple[Any, ...]:
+    return tuple(HANDLE if on_gpu else port.dtype for port, on_gpu in tensors)
+
+
+def _constants(order: Collection[Node]) -> set[Node]:
+    """The nodes whose live outputs are always one constant."""
+    found: set[Node] = set()
+    for node in order:
+        forwards = node.node_class in (NodeClass.ENTER, NodeClass.SWITCH, NodeClass.IDENTITY)
+        if node.node_class is NodeClass.CONSTANT or (forwards and node.inputs[0].node in found):
+            found.add(node)
+    return found

@@ -1,0 +1,131 @@
+"""Decides which of a partition's nodes run on its GPU, and so which tensors are kept there."""
+
+from __future__ import annotations
+
+from jitflow import dtypes
+from jitflow.cuda.launchers import LAUNCHERS
+from jitflow.cuda.regions import is_mappable
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Edge, Node, NodeClass, Port
+from jitflow.ops.definition import DEFINED
+from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.static import element_count
+
+_FLOATS = (dtypes.float32, dtypes.float64)
+_MOST_INTEGERS_ON_HOST = 64
+_FORWARDING_OPS = ("Identity", "StopGradient", "PreventGradient", "Switch", "Enter", "Exit", "NextIteration")
+
+
+class Residence:
+    """Floats go to the GPU. Other numbers go only if they are known to be many, or meet a tensor that is there."""
+
+    def __init__(self, order: list[Node]) -> None:
+        self.on_gpu: set[Port] = set()
+        self.changing: set[Port] = set()  # ref variables and their reads, which show later updates
+        self.mapped: list[Node] = []  # elementwise nodes, in topological order
+        self.launched: list[Node] = []
+        self.routing: list[Node] = []  # nodes that pass on a device tensor without looking at it
+        self.visiting: list[Node] = []  # host ops on variables that may be on the GPU
+        self._variables = _variable_handles(order)
+        for node in order:
+            self._decide(node)
+
+    def variable_slots(self, node: Node) -> list[int]:
+        return [slot for slot, port in enumerate(node.inputs) if port in self._variables]
+
+    def _decide(self, node: Node) -> None:
+        launcher = LAUNCHERS.get(node.op)
+        outputs = [Port(node, slot) for slot in range(len(node.output_types))]
+        forwards_variable = node.op in _FORWARDING_OPS and node.inputs[0] in self.changing
+        self.changing.update(port for port in outputs if port.is_ref or forwards_variable)
+        if node.attrs.get("_host"):
+            return  # partitioning's own nodes, among which no copy may come
+        if _is_router(node):
+            if self._routes_on_gpu(node):
+                self.routing.append(node)
+                self.on_gpu.update(outputs[: 2 if node.node_class is NodeClass.SWITCH else 1])
+        elif launcher and self._may_launch(node):
+            self.launched.append(node)
+            self.on_gpu.update(() if launcher.measures else outputs)
+        elif self._is_worth_it(node, node.inputs) and is_mappable(node):
+            self.mapped.append(node)
+            self.on_gpu.update(outputs)
+        elif self.variable_slots(node) and node.op != "IdentityN":
+            self.visiting.append(node)
+
+    def _may_launch(self, node: Node) -> bool:
+        launcher = LAUNCHERS[node.op]
+        if launcher.is_async:
+            return node.definition is not None and node.op in node.graph.custom_ops
+        host = launcher.host_slots(node)
+        data = [port for slot, port in enumerate(node.inputs) if slot not in host]
+        types = [port.dtype for port in data] + list(node.output_types)
+        if (
+            node.definition is not DEFINED.get(node.op)
+            or not NATIVE_TYPES.issuperset(types)
+            or not launcher.accepts(node)
+        ):
+            return False
+        if dtypes.resource in node.input_types:
+            return len(self.variable_slots(node)) == node.input_types.count(dtypes.resource)
+        return not self.on_gpu.isdisjoint(data) if launcher.measures else self._is_worth_it(node, data)
+
+    def _is_worth_it(self, node: Node, data: list[Port]) -> bool:
+        ports = data + [Port(node, slot) for slot in range(len(node.output_types))]
+        return any(port.dtype in _FLOATS or port in self.on_gpu or _is_large(port) for port in ports)
+
+    def _routes_on_gpu(self, node: Node) -> bool:
+        if node.node_class is NodeClass.MERGE:
+            return _merges_on_gpu(node)
+        source = node.inputs[0]
+        if node.node_class in (NodeClass.ENTER, NodeClass.NEXT_ITERATION):
+            if merges := [reader for reader in node.out_nodes if reader.node_class is NodeClass.MERGE]:
+                if not node.attrs.get("is_constant"):
+                    return any(map(_merges_on_gpu, merges))
+            elif source.dtype in _FLOATS and static_of(source).shape != () and source not in self.changing:
+                return True  # copied once, before the loop
+        return source in self.on_gpu
+
+
+def routed_inputs(node: Node) -> range:
+    return range(len(node.inputs) if node.node_class is NodeClass.MERGE else 1)
+
+
+def _is_router(node: Node) -> bool:
+    return node.op == "Merge" or node.op in _FORWARDING_OPS
+
+
+def _merges_on_gpu(merge: Node) -> bool:
+    """Nothing may stand between a loop's Merge and its Enter or NextIteration, so those must be its own."""
+    ends = [port.node for port in merge.inputs if port.node.node_class in (NodeClass.ENTER, NodeClass.NEXT_ITERATION)]
+    is_plain = all(_is_router(end) and (end.attrs.get("is_constant") or _merges_after(end) == 1) for end in ends)
+    return merge.op == "Merge" and merge.attrs["T"] in _FLOATS and is_plain
+
+
+def _merges_after(node: Node) -> int:
+    return sum(reader.node_class is NodeClass.MERGE for reader in node.out_nodes)
+
+
+def _is_large(port: Port) -> bool:
+    return (element_count(static_of(port).shape) or 0) > _MOST_INTEGERS_ON_HOST
+
+
+def _variable_handles(order: list[Node]) -> set[Port]:
+    """The tensors that may be handles of float variables."""
+    waiting = [Port(node, 0) for node in order if node.op == "VarHandleOp" and node.attrs["dtype"] in _FLOATS]
+    found = set(waiting)
+    while waiting:
+        port = waiting.pop()
+        for edge in port.node.out_edges:
+            if edge.src_output == port.slot:
+                handles = set(_passed_on(edge)) - found
+                found |= handles
+                waiting += handles
+    return found
+
+
+def _passed_on(edge: Edge) -> list[Port]:
+    """The outputs by which a handle may leave the node that it goes to."""
+    if edge.dst.op == "IdentityN":
+        return [Port(edge.dst, edge.dst_input)]
+    return [Port(edge.dst, slot) for slot, dtype in enumerate(edge.dst.output_types) if dtype is dtypes.resource]

@@ -1,0 +1,138 @@
+"""Each op gives on the simulated GPU what it gives on the CPU. `test_cuda.py` runs this file."""
+
+import ctypes
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import jitflow as jf
+from jitflow.cuda import cublas
+from jitflow.cuda.launchers import LAUNCHERS
+from jitflow.ops.state.update_rules import RULES
+from tests.support.gpu_ops import GPU, NODES, elementwise_nodes, floats, ints, one_node, update
+
+
+def run(graph, fetches, feeds):
+    with jf.Session(graph, jit="off", allow_soft_placement=False) as session:
+        return session.run_sync(fetches, feeds), session.explain(fetches, list(feeds))
+
+
+def assert_same(results, expected, what=""):
+    for result, wanted in zip(results, expected, strict=True):
+        assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape), what
+        np.testing.assert_allclose(result, wanted, rtol=1e-5, atol=1e-6, err_msg=what)
+
+
+@pytest.mark.parametrize(("op", "values", "attrs"), NODES, ids=[op for op, *_ in NODES])
+def test_node(op, values, attrs):
+    results, plan = run(*one_node(op, values, attrs))
+    assert (f"_Gpu{op}" if op in LAUNCHERS else "_GpuElementwise") in plan
+    assert_same(results, run(*one_node(op, values, attrs, device=""))[0])
+
+
+@pytest.mark.parametrize("dtype", [jf.float32, jf.int32, jf.uint8])
+def test_every_elementwise_op(dtype):
+    may_fault = {"Div", "RealDiv", "FloorDiv", "TruncateDiv", "Mod", "TruncateMod", "FloorMod", "Pow", "Inv"}
+    for op, values, attrs in elementwise_nodes(dtype):
+        if dtype.is_floating or op not in may_fault | {"Reciprocal"}:
+            results, plan = run(*one_node(op, values, attrs))
+            assert "_GpuElementwise" in plan, op
+            assert_same(results, run(*one_node(op, values, attrs, device=""))[0], op)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_update_rule(rule):
+    results, plan = run(*update(rule))
+    assert f"_GpuResourceApply{rule}" in plan
+    assert_same(results, run(*update(rule, device=""))[0])
+
+
+@pytest.mark.parametrize(
+    ("op", "values", "attrs"),
+    [
+        ("AddV2", [floats(2), floats(3)], {}),
+        ("Div", [np.ones(70, np.int32), np.zeros(70, np.int32)], {}),
+        ("MatMul", [floats(2, 3), floats(2, 3)], {}),
+        ("Gather", [floats(2), ints(0, 2)], {}),
+        ("Reshape", [floats(2), ints(3)], {}),
+        ("Slice", [floats(2), ints(1), ints(2)], {}),
+        ("Sum", [floats(2), ints(1)], {}),
+        ("ArgMax", [floats(0), np.int32(0)], {}),
+        ("ConcatV2", [floats(2, 1), floats(2, 2), np.int32(0)], {}),
+        ("SparseSoftmaxCrossEntropyWithLogits", [floats(1, 3), ints(3)], {}),
+        (
+            "Conv2DBackpropInput",
+            [ints(1, 3, 3, 1), floats(1, 1, 1, 1), floats(1, 2, 2, 1)],
+            {"strides": (1, 1, 1, 1), "padding": "SAME"},
+        ),
+    ],
+)
+def test_errors_read_as_on_the_cpu(op, values, attrs):
+    messages = []
+    for device in (GPU, ""):
+        with pytest.raises(jf.errors.InvalidArgumentError) as failure:
+            run(*one_node(op, values, attrs, device))
+        messages.append((failure.value.node, failure.value.message))
+    assert messages[0] == messages[1]
+
+
+def test_a_tensor_too_large_for_memory_is_an_error():
+    with pytest.raises(jf.errors.ResourceExhaustedError, match="'node'"):
+        run(*one_node("Fill", [ints(1 << 22, 1 << 22), floats()], {}))
+
+
+def test_users_functions_are_fused_unless_they_may_raise():
+    @jf.elementwise
+    def swish(x):
+        return x / (1 + math.exp(-x))
+
+    @jf.elementwise
+    def checked(x):
+        if x < 0:
+            raise ValueError("negative")
+        return x
+
+    with jf.Graph() as graph, jf.device(GPU):
+        x = jf.placeholder(jf.float32, [None])
+        y, z = swish(x * 2) + 1, checked(x * 2)
+    value = np.float32([-1, 2])
+    results, plan = run(graph, [y], {x: value})
+    assert_same(results, [2 * value / (1 + np.exp(-2 * value)) + 1])
+    assert "_UserElementwise" not in plan.rpartition("Final")[2]
+    with pytest.raises(jf.errors.InvalidArgumentError, match="negative"):
+        run(graph, [z], {x: value})
+
+
+def fake_gemm(number, calls):
+    """cublas?gemmStridedBatched as NVIDIA documents it, on host memory."""
+
+    def matrix(index, rows, columns, address, leading, step):
+        start = address + index * step * ctypes.sizeof(number)
+        return np.ctypeslib.as_array((number * (columns * leading)).from_address(start)).reshape(columns, -1).T[:rows]
+
+    def gemm(handle, *arguments):
+        flip_a, flip_b, m, n, k, alpha, *rest = [getattr(x, "contents", x).value for x in arguments]
+        for index in range(rest[10]):
+            a = matrix(index, k, m, *rest[:3]).T if flip_a else matrix(index, m, k, *rest[:3])
+            b = matrix(index, n, k, *rest[3:6]).T if flip_b else matrix(index, k, n, *rest[3:6])
+            matrix(index, m, n, *rest[7:10])[...] = alpha * a @ b
+        calls.append(rest[6])
+        return 0
+
+    return gemm
+
+
+def test_cublas_is_given_the_matrices_by_columns(monkeypatch):
+    betas = []
+    library = SimpleNamespace(
+        cublasSgemmStridedBatched=fake_gemm(ctypes.c_float, betas),
+        cublasDgemmStridedBatched=fake_gemm(ctypes.c_double, betas),
+        **dict.fromkeys(["cublasCreate_v2", "cublasSetStream_v2", "cublasDestroy_v2"], lambda *_: 0),
+    )
+    monkeypatch.setattr(cublas, "library", lambda: library)
+    for op, values, attrs in NODES:
+        if "MatMul" in op:
+            assert_same(run(*one_node(op, values, attrs))[0], run(*one_node(op, values, attrs, device=""))[0])
+    assert betas == [0] * 4

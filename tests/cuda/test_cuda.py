@@ -1,0 +1,53 @@
+"""Numba picks the simulator or the real target once, on import, so each has a process of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import jitflow as jf
+from jitflow.cuda import kind
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("files", ["simulated_*.py", "compiled_*.py"])
+def test_in_a_process_of_its_own(files):
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": str(int(files.startswith("simulated")))}
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *map(str, sorted(HERE.glob(files)))]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900, check=False)
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
+
+
+@pytest.fixture
+def graph_for_a_missing_gpu(monkeypatch):
+    monkeypatch.setattr(kind, "_search", lambda: (0, "the driver is not installed"))
+    with jf.Graph() as graph, jf.device("/gpu:0"):
+        jf.add(jf.placeholder(jf.float32, [], name="x"), 1, name="y")
+    return graph
+
+
+def test_soft_placement_falls_back_to_the_cpu(graph_for_a_missing_gpu):
+    with jf.Session(graph_for_a_missing_gpu, jit="off") as session:
+        assert session.run_sync("y:0", {"x:0": 1}) == 2
+    assert "jitflow.cuda.lowering" not in sys.modules
+
+
+def test_whatever_needs_the_gpu_says_what_is_missing(graph_for_a_missing_gpu):
+    refused = pytest.raises(jf.errors.InvalidArgumentError, match="the driver is not installed")
+    with refused:
+        jf.Session(graph_for_a_missing_gpu, allow_soft_placement=False)
+    with jf.Session(graph_for_a_missing_gpu, jit="off") as session:
+        with refused:
+            session.make_callable("y:0", ["x:0"], fetch_devices={"y:0": "/gpu:0"})
+        with refused:
+            session.run_sync("y:0", {"x:0": SimpleNamespace(__cuda_array_interface__=np.ones(1).__array_interface__)})
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr(kind, "find_spec", lambda name: None)
+    assert kind._search.__wrapped__() == (0, "GPUs need the package numba-cuda: pip install 'jitflow[cuda]'")
