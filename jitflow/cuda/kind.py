@@ -47,7 +47,7 @@ def _driver() -> ctypes.CDLL:
 @cache
 def _search() -> tuple[int, str]:
     if find_spec("numba_cuda") is None:
-        return 0, "GPUs need the package numba-cuda: pip install 'jitflow[cuda]'"
+        return 0, "GPUs need the package numba-cuda: install jitflow's `cuda` extra"
     if IS_SIMULATED:
         return 1, ""
     try:

@@ -12,7 +12,7 @@ try:
     from grandalf.graphs import Edge, Graph, Vertex
     from grandalf.layouts import Layer, SugiyamaLayout, VertexViewer
 except ImportError:
-    raise FailedPreconditionError("drawing a graph needs a layout library: pip install 'jitflow[notebook]'") from None
+    raise FailedPreconditionError("drawing a graph needs a layout library: pip install grandalf") from None
 
 Point = tuple[float, float]
 

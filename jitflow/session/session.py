@@ -300,7 +300,7 @@ def _workers_of(client: Any, jit: str, threads: int | None) -> Any:
     try:
         from jitflow.session.cluster.client import Cluster
     except ModuleNotFoundError as error:
-        raise UnavailableError(f"cluster= needs Dask ({error}); install jitflow[cluster]") from None
+        raise UnavailableError(f"cluster= needs Dask ({error}); pip install distributed") from None
     return Cluster(client, jit, threads)
 
 

@@ -50,4 +50,4 @@ def test_whatever_needs_the_gpu_says_what_is_missing(graph_for_a_missing_gpu):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(kind, "find_spec", lambda name: None)
-    assert kind._search.__wrapped__() == (0, "GPUs need the package numba-cuda: pip install 'jitflow[cuda]'")
+    assert kind._search.__wrapped__() == (0, "GPUs need the package numba-cuda: install jitflow's `cuda` extra")

@@ -90,7 +90,7 @@ def test_decoding_images(monkeypatch):
         with pytest.raises(errors.InvalidArgumentError, match="image"):
             answer("DecodeImage", text(damaged))
     monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(errors.UnimplementedError, match=r"jitflow\[images\]"):
+    with pytest.raises(errors.UnimplementedError, match="pip install pillow"):
         answer("DecodePng", text(contents))
 
 

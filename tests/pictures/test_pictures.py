@@ -126,7 +126,7 @@ def test_without_the_layout_library_a_notebook_says_what_to_install(monkeypatch)
     monkeypatch.setitem(sys.modules, "grandalf.graphs", None)
     for name in ("graphs", "layout"):
         monkeypatch.delitem(sys.modules, f"jitflow.pictures.{name}", raising=False)
-    with pytest.warns(UserWarning, match=r"jitflow\[notebook]"):
+    with pytest.warns(UserWarning, match="pip install grandalf"):
         assert jf.Graph()._repr_html_() is None
     with pytest.raises(jf.errors.FailedPreconditionError, match="pip install"):
         jf.Graph().picture()

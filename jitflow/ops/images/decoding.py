@@ -28,7 +28,7 @@ def _pillow() -> Any:
     try:
         from PIL import Image
     except ImportError:
-        raise UnimplementedError("decoding images needs Pillow: pip install 'jitflow[images]'") from None
+        raise UnimplementedError("decoding images needs Pillow: pip install pillow") from None
     return Image
 
 
