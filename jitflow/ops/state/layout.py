@@ -159,7 +159,7 @@ def add_gradient(context: int, forward: int, source: int) -> int:
         release_any(context, gradient)
         return 0
     tags_of(forward).options &= ~GROWS
-    tags_of(gradient).options = tags_of(forward).options | CLEARS | ACCUMULATES
+    tags_of(gradient).options = tags_of(forward).options | ACCUMULATES
     tags_of(gradient).source = source
     put_item(context, gradients, Container(gradients).count - 1, gradient)
     return gradient
