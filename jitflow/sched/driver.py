@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
 from jitflow.ops.transfers import RUN_PARTITIONS, TRANSFER_OPS
-from jitflow.sched.pacing import Pacing, let_others_run
+from jitflow.sched.pacing import Pacing, call_in_turn, crowd_this_turn, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits
 from jitflow.sched.waking import call_on
@@ -56,6 +56,7 @@ class Run:
     _is_on_worker = False
     _is_ending = False
     _is_halted = False
+    _has_had_turn = False
 
     def __init__(self, runner: Runner, timeout: float | None) -> None:
         self.loop = asyncio.get_running_loop()
@@ -119,6 +120,11 @@ class Run:
             await self.wait_until(future.done, what)
         return future.result()
 
+    async def wait_in_line(self, seconds: float) -> None:
+        """For a turn of the loop that has room for work of this length."""
+        call_in_turn(self.loop, seconds, self._take_turn)
+        await self.wait_until(lambda: self._has_had_turn, "its turn")
+
     async def supervise(self, work: Coroutine[Any, Any, object], what: str) -> None:
         """Await work that the run needs first, and that is cancelled with it."""
         task = self._spawn(work, None)
@@ -131,6 +137,8 @@ class Run:
         self._stepper = stepper
         if not self._is_ending:
             self._relay(None)
+        if self._is_on_worker:  # it may have had a whole slice first
+            crowd_this_turn(self.loop)
 
     async def results(self, stepper: Stepper | None = None) -> list[Any]:
         """Given the stepper, it first begins the run. It releases the run in the end."""
@@ -218,6 +226,10 @@ class Run:
             inner = [request for each in waits.values() for request in each]
             self._waits_at_deadline = {request: "" for request in inner if request.kernel.node.op not in TRANSFER_OPS}
 
+    def _take_turn(self) -> None:
+        self._has_had_turn = True
+        self.wake()
+
     def _wake_from_afar(self, _: object) -> None:
         call_on(self.loop, self.wake)
 
@@ -237,15 +249,8 @@ class Run:
             self.end(error)
 
     def _step(self) -> None:
-        weight = self._stepper.executable.weight
         try:
-            if Pacing.is_crowded and weight.must_leave_loop():
-                self._go_on(Outcome.BUSY)
-                return
-            started = monotonic()
-            outcome = self._stepper.step(on_loop=True)
-            weight.note_step(monotonic() - started)
-            self._go_on(outcome)
+            self._go_on(self._stepper.step(on_loop=True))
         except BaseException as error:  # Ctrl-C too: it reaches the caller once the run's ops have cleaned up
             self.end(error)
 

@@ -1,25 +1,26 @@
 """Keeps runs that execute on the event loop from hogging it.
 
-The state is shared by all loops, since the quick way in cannot afford to look a loop up. It only decides when to give
-way, so a race or another loop's doings cost at most a needless yield or a hop to a worker.
+Most of the state is shared by all loops, since the quick way in cannot afford to look a loop up. It only decides when
+to give way, so a race or another loop's doings cost at most a needless turn of the loop.
 """
 
 from __future__ import annotations
 
 import asyncio
+from collections import deque
+from collections.abc import Callable
 from time import monotonic
 
-_SECONDS_BETWEEN_YIELDS = 0.002
-_HEAVY_SECONDS = 0.0002  # for less than this, a hop to a worker costs the loop as much as the work does
-_HEAVY_IN_A_ROW = 2  # one may be the garbage collector's doing
-_MOST_HEAVY_STEPS = 10
+_SECONDS_A_TURN = 0.002
+_HEAVY_SECONDS = 0.0002  # lighter runs would spend a large share of their time on queueing
+
+_lines: dict[asyncio.AbstractEventLoop, deque[tuple[float, Callable[[], None]]]] = {}
 
 
 class Pacing:
     next_yield = 0.0  # a run that finishes inline never lets the loop turn, so one yields every so often
     yielding = 0  # tasks that are doing so
-    is_crowded = False  # this turn of the loop has been long enough, so heavy work goes to workers
-    heavy_seconds = 0.0  # of this turn
+    is_crowded = False  # this turn of the loop has been long enough, so heavy runs wait for a later one
 
 
 async def let_others_run() -> None:
@@ -29,34 +30,45 @@ async def let_others_run() -> None:
         await asyncio.sleep(0)
     finally:
         # Tasks in tight loops share one allowance.
-        Pacing.next_yield = monotonic() + _SECONDS_BETWEEN_YIELDS / max(Pacing.yielding, 1)
+        Pacing.next_yield = monotonic() + _SECONDS_A_TURN / max(Pacing.yielding, 1)
         Pacing.yielding -= 1
         Pacing.is_crowded = False
 
 
-def _end_turn() -> None:
-    Pacing.heavy_seconds, Pacing.is_crowded = 0.0, False
+def crowd_this_turn(loop: asyncio.AbstractEventLoop) -> None:
+    Pacing.is_crowded = True
+    loop.call_soon(setattr, Pacing, "is_crowded", False)
 
 
 class Weight:
-    """Whether one plan's steps on the event loop have lately been long."""
+    """How long one plan's runs take on the event loop: the less of the last two, as one may have been interrupted."""
 
     def __init__(self) -> None:
-        self._heavy_steps = 0  # in a row
-        self._trusted_for = 0  # steps; then one is timed again, as the machine may only have been busy
+        self.seconds = self._last = 0.0
 
-    def must_leave_loop(self) -> bool:
-        """For a crowded turn."""
-        self._trusted_for -= 1
-        return self._trusted_for > 0
+    @property
+    def is_heavy(self) -> bool:
+        return self.seconds > _HEAVY_SECONDS
 
-    def note_step(self, seconds: float) -> None:
-        if seconds < _HEAVY_SECONDS:
-            self._heavy_steps = self._trusted_for = 0
-            return
-        self._heavy_steps += 1
-        if self._heavy_steps >= _HEAVY_IN_A_ROW:
-            self._trusted_for = min(self._heavy_steps, _MOST_HEAVY_STEPS) ** 3
-            Pacing.heavy_seconds += seconds
-            Pacing.is_crowded |= Pacing.heavy_seconds > _SECONDS_BETWEEN_YIELDS
-            asyncio.get_running_loop().call_soon(_end_turn)
+    def note(self, seconds: float) -> None:
+        self.seconds, self._last = min(seconds, self._last), seconds
+
+
+def call_in_turn(loop: asyncio.AbstractEventLoop, seconds: float, callback: Callable[[], None]) -> None:
+    """For work of this length. Each turn of the loop lets a few of those that wait go on, in order."""
+    if loop not in _lines:
+        _lines[loop] = deque()
+        loop.call_soon(_serve_line, loop)
+    _lines[loop].append((seconds, callback))
+
+
+def _serve_line(loop: asyncio.AbstractEventLoop) -> None:
+    line, seconds_left = _lines[loop], _SECONDS_A_TURN
+    while line and seconds_left > 0:
+        seconds, callback = line.popleft()
+        seconds_left -= seconds
+        callback()
+    if line:
+        loop.call_soon(_serve_line, loop)
+    else:
+        del _lines[loop]

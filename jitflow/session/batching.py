@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -72,14 +73,15 @@ class Batcher:
     def full_batch(self, values: Sequence[Any]) -> list[Array]:
         """The feeds of a full batch of such calls."""
         arrays = execution.feed_arrays(self._plan, values)
-        rows = self._rows(arrays)
+        rows = _rows(arrays, self._is_joined(arrays))
         return self._joined([arrays] * max(self._most_rows // rows, 1)) if rows else arrays
 
     async def call(self, values: Sequence[Any], timeout: float | None) -> list[Any]:
         arrays = execution.feed_arrays(self._plan, values)
         with self._planner.runner.admit(timeout) as run:
-            call = _Call(run, arrays, self._rows(arrays))
-            batch = self._join(call)
+            is_joined = self._is_joined(arrays)
+            call = _Call(run, arrays, _rows(arrays, is_joined))
+            batch = self._join(call, is_joined)
             try:
                 await run.wait_until(lambda: call.is_answered, "its batch")
                 results, misfit = call.results or [], batch.misfit
@@ -97,18 +99,13 @@ class Batcher:
         """The other inputs, such as scalars, must be the same for a whole batch."""
         return [may_grow and array.ndim > 0 for may_grow, array in zip(self._may_grow, arrays, strict=True)]
 
-    def _rows(self, arrays: Sequence[Array]) -> int:
-        """0 for a call that has no one number of rows, and so runs alone."""
-        counts = {len(array) for array, is_joined in zip(arrays, self._is_joined(arrays), strict=True) if is_joined}
-        return counts.pop() if len(counts) == 1 else 0
-
     def _joined(self, calls: Sequence[Sequence[Array]]) -> list[Array]:
         columns = zip(zip(*calls, strict=True), self._is_joined(calls[0]), strict=True)
         return [np.concatenate(column) if is_joined else column[0].copy() for column, is_joined in columns]
 
-    def _join(self, call: _Call) -> _Batch:
+    def _join(self, call: _Call, joined: list[bool]) -> _Batch:
         loop, goes_alone = call.run.loop, not 0 < call.rows < self._most_rows
-        pairs = zip(call.arrays, self._is_joined(call.arrays), strict=True)
+        pairs = zip(call.arrays, joined, strict=True)
         key = call if goes_alone else (loop, *[x.shape[1:] if is_joined else attr_key(x) for x, is_joined in pairs])
         with self._lock:
             self._check_room()
@@ -181,6 +178,12 @@ class Batcher:
                 message = f"'{name}' cannot be batched: for {rows} rows of input it has shape {list(result.shape)}"
                 return message, name.rpartition(":")[0]
         return None
+
+
+def _rows(arrays: Sequence[Array], joined: list[bool]) -> int:
+    """0 for a call that has no one number of rows, and so runs alone."""
+    counts = {len(array) for array in itertools.compress(arrays, joined)}
+    return counts.pop() if len(counts) == 1 else 0
 
 
 def _answer(batch: _Batch) -> None:

@@ -62,26 +62,26 @@ class GraphCallable:
         executable = self._entrance.quick
         results = 0 if Pacing.is_crowded or SHUFFLE_SEED.get() is not None else executable.enter(*values)
         if type(results) is not list:
-            results = self._go_on(values, Stepper(executable, values, results) if results else None)
+            if results:
+                stepper = Stepper(executable, values, results)
+                return self._arrange(await self._planner.runner.admit(self._timeout).results(stepper))
+            results = self._traced(values) if self._trace else self._start(values)
             if type(results) is not list:
                 return self._arrange(await results)
         if monotonic() > Pacing.next_yield:
             await let_others_run()
         return self._arrange(results)
 
-    def _go_on(self, values: Sequence[Any], stepper: Stepper | None) -> Any:
-        """The results, or an awaitable that gives them."""
-        return self._traced(values) if self._trace else self._start(values, stepper)
-
     async def _traced(self, values: Sequence[Any]) -> list[Any]:
         with recording_into(self._trace):
-            return await self._start(values, None)
+            return await self._start(values)
 
-    def _start(self, values: Sequence[Any], stepper: Stepper | None) -> Any:
+    def _start(self, values: Sequence[Any]) -> Any:
+        """The results, or an awaitable that gives them."""
         if self._batcher:
             return self._batcher.call(self._in_order(values, {}), self._timeout)
-        values = values if stepper else self._in_order(values, {})
-        begun = stepper or (None if self._gpu_fetches else execution.begin_converted(self._plan, values))
+        values = self._in_order(values, {})
+        begun = None if self._gpu_fetches else execution.begin_on_loop(self._plan, values)
         if isinstance(begun, list):
             return begun
         run = self._planner.runner.admit(self._timeout)

@@ -27,32 +27,36 @@ from jitflow.session.planner import Planned, Planner
 Begun = list[Any] | Stepper | None  # the results, or the run to go on with, or None if the values were not taken
 
 
-def begin(executable: Executable, values: Sequence[Any], *, on_loop: bool = True) -> Begun:
+def begin(executable: Executable, values: Sequence[Any]) -> Begun:
     """Try the quick way in."""
     if SHUFFLE_SEED.get() is not None or RECORDER.get():
         return None
-    if not (on_loop and Pacing.is_crowded):
-        taken = executable.enter(*values)
-    elif executable.weight.must_leave_loop():
-        return None
-    else:
-        started, taken = monotonic(), executable.enter(*values)
-        if taken != 0:
-            executable.weight.note_step(monotonic() - started)
+    taken = executable.enter(*values)
     if type(taken) is list:
         return taken
     return Stepper(executable, values, taken) if taken else None
 
 
-def begin_converted(plan: Plan, values: Sequence[Any], *, on_loop: bool = True) -> Begun:
+def begin_converted(plan: Plan, values: Sequence[Any]) -> Begun:
     """Like `begin`, for values that need converting, or whose shapes have been seen but are not the last ones used."""
     quick = plan.quick
-    begun = begin(quick, values, on_loop=on_loop) if isinstance(quick, Executable) else None
+    begun = begin(quick, values) if isinstance(quick, Executable) else None
     if begun is not None or not plan.settled or any(map(gpu_arrays.is_on_gpu, values)):
         return begun
     arrays = feed_arrays(plan, values)
     executable = plan.settled.get(tuple([array.shape for array in arrays]), quick)
-    return begin(executable, arrays, on_loop=on_loop) if isinstance(executable, Executable) else None
+    return begin(executable, arrays) if isinstance(executable, Executable) else None
+
+
+def begin_on_loop(plan: Plan, values: Sequence[Any]) -> Begun:
+    """Like `begin_converted`, but a heavy run is not begun in a crowded turn of the event loop."""
+    if not Pacing.is_crowded:
+        return begin_converted(plan, values)
+    weight = plan.unfused.weight
+    started, begun = monotonic(), None if weight.is_heavy else begin_converted(plan, values)
+    if begun is not None:
+        weight.note(monotonic() - started)
+    return begun
 
 
 def finish(
@@ -73,11 +77,21 @@ def finish(
 
 async def _run_from_start(planner: Planner, run: Run, planned: Planned, values: Sequence[Any]) -> list[Any]:
     with run:
-        executable, arrays = await prepare(planner, run, planned, values)
-        begun = begin(executable, arrays)
-        if not isinstance(begun, list):
-            return await run.results(begun or Stepper(executable, arrays))
-    if monotonic() > Pacing.next_yield:
+        _, plan = await run.wait_for(planned, "its plan")
+        weight = plan.unfused.weight
+        if is_in_line := Pacing.is_crowded and weight.is_heavy:
+            await run.wait_in_line(weight.seconds)
+        started, begun = monotonic(), begin_converted(plan, values) if is_in_line else None
+        if begun is None:
+            executable, arrays = await prepare(planner, run, planned, values)
+            started, begun = monotonic(), begin(executable, arrays)
+            begun = Stepper(executable, arrays) if begun is None else begun
+        if isinstance(begun, Stepper):
+            run.begin(begun)
+        weight.note(monotonic() - started)
+        if isinstance(begun, Stepper):
+            return await run.results()
+    if not is_in_line and monotonic() > Pacing.next_yield:
         await let_others_run()
     return begun
 

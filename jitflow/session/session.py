@@ -271,7 +271,8 @@ class Session:
         planned, values = self._planner.plan(request, may_block=may_block), list(feed_dict.values())
         if not planned.done():
             return planned, arrange, values, None
-        return planned, arrange, values, execution.begin_converted(planned.result()[1], values, on_loop=not may_block)
+        begin = execution.begin_converted if may_block else execution.begin_on_loop
+        return planned, arrange, values, begin(planned.result()[1], values)
 
     def _request(
         self, fetches: Any, feeds: list[Any], targets: Any, connections: Mapping[Any, Any]
