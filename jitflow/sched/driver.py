@@ -51,7 +51,7 @@ class Run:
     _failure: BaseException | None = None
     _waits_at_deadline: dict[Request, str] | None = None
     _partitions_at_deadline: tuple[str, ...] = ()
-    _waiting_for = "its turn"
+    waiting_for = "its turn"
     _seconds_on_worker = 0.0
     _is_on_worker = False
     _is_ending = False
@@ -104,7 +104,7 @@ class Run:
 
     async def wait_until(self, condition: Callable[[], bool], what: str) -> None:
         """Before the run has begun. Whoever makes the condition hold calls `wake`."""
-        self._waiting_for = what
+        self.waiting_for = what
         while not (self._is_settled() if self._is_ending else condition()):
             self._wakeup = self.loop.create_future()
             try:
@@ -187,13 +187,13 @@ class Run:
         if stepper := self._stepper:
             stepper.stop()
 
-    def describe(self) -> str:
+    def describe(self, *, in_full: bool = True) -> str:
         """From any thread."""
-        return self._describe(describe_waits(self._tasks.copy(), in_full=True), in_full=True)
+        return self._describe(describe_waits(self._tasks.copy(), in_full=in_full), in_full=in_full)
 
     def _describe(self, waits: dict[Request, str], *, in_full: bool) -> str:
         stepper = self._stepper
-        return stepper.describe(waits, in_full=in_full) if stepper else f"waiting for {self._waiting_for}"
+        return stepper.describe(waits, in_full=in_full) if stepper else f"waiting for {self.waiting_for}"
 
     def _is_settled(self) -> bool:
         return self._is_ending and not self._is_on_worker and not self._tasks
@@ -283,7 +283,7 @@ class Run:
         if task.cancelled():
             message = "it was cancelled, though its run was not"
             kind = errors.CancelledError
-            self.end(request.kernel.node.error(message, kind) if request else kind(f"{self._waiting_for}: {message}"))
+            self.end(request.kernel.node.error(message, kind) if request else kind(f"{self.waiting_for}: {message}"))
         elif task.exception() or self._is_ending:
             self.end(task.exception())
         else:

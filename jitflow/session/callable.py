@@ -78,9 +78,10 @@ class GraphCallable:
 
     def _start(self, values: Sequence[Any]) -> Any:
         """The results, or an awaitable that gives them."""
+        if len(values) != len(self._plan.unfused.feeds):
+            values = self._in_order(values, {})
         if self._batcher:
-            return self._batcher.call(self._in_order(values, {}), self._timeout)
-        values = self._in_order(values, {})
+            return self._batcher.call(values, self._timeout)
         begun = None if self._gpu_fetches else execution.begin_on_loop(self._plan, values)
         if isinstance(begun, list):
             return begun

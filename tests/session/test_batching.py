@@ -64,6 +64,7 @@ async def test_a_bad_input_fails_only_its_own_call(model):
     first, *bad, last = await asyncio.gather(*calls, return_exceptions=True)
     assert (first["y"], last["y"]) == (10, 20)
     assert [type(error) for error in bad] == [errors.InvalidArgumentError] * 3
+    assert len(asyncio.all_tasks()) == 1
 
 
 async def test_a_call_that_is_cancelled_or_times_out_leaves_the_others_alone(gated):
@@ -112,7 +113,7 @@ async def test_closing_finishes_or_fails_queued_calls(gated, grace):
     session, f, gate = gated
     batched, gate.is_open = f.batched(max_batch_size=8, max_delay=NEVER), bool(grace)
     calls = asyncio.gather(batched([1]), batched([2]), return_exceptions=True)
-    await until(lambda: session.dump_state().startswith("2 runs"))
+    await until(lambda: session.dump_state().endswith("a batch of calls"))
     await session.close(grace)
     outcomes = [type(each) if isinstance(each, Exception) else each.item() for each in await calls]
     assert outcomes == ([1, 2] if grace else [errors.UnavailableError] * 2)
