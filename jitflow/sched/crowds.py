@@ -1,7 +1,7 @@
 """Makes the garbage collector's full passes rarer while very many runs are in flight.
 
-A run in flight is some thirty objects, none of them garbage. At the usual rate, a full pass would walk over them all for
-every 2,000 new runs, and stall the event loop each time. Young garbage is collected as ever.
+A run in flight is some thirty objects, none of them garbage. At the usual rate, a full pass would walk over them all
+for every 2,000 new runs, and stall the event loop each time. Young garbage is collected as ever.
 """
 
 from __future__ import annotations
