@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import jitflow as jf
 from jitflow.native import values
+from jitflow.native.loader import LOADER
 from jitflow.native.storage import blocks_in_use
 from jitflow.sched import frames
 from jitflow.testing import shuffled_schedule
@@ -60,6 +61,7 @@ def test_the_interpreted_executor_frees_each_block_exactly_once(program, starts,
 
     gc.collect()
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(LOADER, "call_service", lambda service, *args: service(*args))  # even if code has been loaded
         for module in (values, frames):
             patch.setattr(module, "take_block", taking)
             patch.setattr(module, "give_block", giving)

@@ -62,7 +62,7 @@ async def test_a_specialised_plan_follows_a_variable_that_changes_shape():
 
 
 async def test_a_failed_fusion_falls_back_with_one_warning(monkeypatch):
-    monkeypatch.setattr("jitflow.fusion.pipeline.fused_graph", lambda *_: 1 / 0)
+    monkeypatch.setattr("jitflow.fusion.pipeline.fused_graph", lambda *_, **__: 1 / 0)
     graph, x, y = doubling()
     async with jf.Session(graph, jit="fused") as session:
         with pytest.warns(FallbackWarning, match="ZeroDivisionError") as caught:
