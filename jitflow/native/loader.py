@@ -83,6 +83,12 @@ class Loader:
             self._cache_lane.put(unit)
         return self._futures[unit]
 
+    def load_llvm(self) -> None:
+        """Do now, on this thread, what the first request would do on the loader's."""
+        with self._llvm:
+            if not self._exiting:
+                linker.load_llvm()
+
     def call_service(self, function: Callable[..., object], *args: int) -> Any:
         """Call a service's machine code if the runtime is loaded, and else interpret it."""
         address = self._services.get(symbol_of(function))
