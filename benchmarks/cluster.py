@@ -2,12 +2,14 @@
 
     python benchmarks/cluster.py
 
-Each worker has one thread. Times are medians. The first run on an empty cache also waits for the compiler.
+Each worker has one thread. Times are medians. One worker and two take turns, so that a slow minute hits both, and
+the best round of each counts. The first run on an empty cache also waits for the compiler.
 """
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import operator
 import statistics
 import time
@@ -20,7 +22,7 @@ from distributed import Client, LocalCluster
 import jitflow as jf
 
 ROWS, WIDTH, LAYERS = 2048, 512, 12
-STEPS, TRIVIAL_RUNS = 15, 200
+ROUNDS, STEPS, TRIVIAL_RUNS = 6, 3, 200
 
 
 def compute_bound_step(workers: int) -> tuple[jf.Graph, list[jf.Tensor]]:
@@ -65,12 +67,12 @@ async def median_seconds(call: Callable[[], Any], repeats: int) -> float:
 
 async def measure(client: Client) -> None:
     options: dict[str, Any] = {"cluster": client, "jit": "fused", "allow_soft_placement": False}
-    seconds = []
-    for workers in (1, 2):
-        graph, updates = compute_bound_step(workers)
-        async with jf.Session(graph, **options) as session:
-            seconds.append(await median_seconds(session.make_callable(updates), STEPS))
-    one, two = seconds
+    async with contextlib.AsyncExitStack() as sessions:
+        steps = []
+        for graph, updates in map(compute_bound_step, (1, 2)):
+            steps.append((await sessions.enter_async_context(jf.Session(graph, **options))).make_callable(updates))
+        rounds = [[await median_seconds(step, STEPS) for step in steps] for _ in range(ROUNDS)]
+    one, two = map(min, zip(*rounds, strict=True))
     print(f"compute-bound step: {one * 1e3:.1f} ms on one worker, {two * 1e3:.1f} ms on two: {one / two:.2f}x as fast")
     graph, x, y = trivial_run()
     async with jf.Session(graph, **options) as session:
