@@ -17,3 +17,15 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def collector_skipped() -> Iterator[None]:
+    """Like `collector_paused`, but without the long pass over the new objects afterwards, which stalls all threads."""
+    with collector_paused():
+        try:
+            yield
+        finally:
+            if not gc.get_freeze_count():  # objects that the application has frozen must stay so
+                gc.freeze()
+                gc.unfreeze()  # that has moved every object to the oldest generation, without looking at any

@@ -12,7 +12,8 @@ from jitflow.native.cache import Code
 from jitflow.native.sources import PACKAGE
 from jitflow.native.unit import Unit
 
-_SERVE = "import os, sys; os.nice(10); sys.path[:] = sys.argv[1:]; from jitflow.native.worker import serve; serve()"
+_SERVE = "import sys; sys.path[:] = sys.argv[1:]; from jitflow.native.worker import serve; serve()"
+_NICENESS = 10  # low priority, but not so low that a busy application starves its own compiler
 
 
 class CompileError(Exception):
@@ -75,7 +76,7 @@ class Compiler:
 
 def _start() -> subprocess.Popen[bytes]:
     paths = [path for path in sys.path if isinstance(path, str)] + [str(PACKAGE.parent)]
-    return subprocess.Popen(
+    process = subprocess.Popen(
         [sys.executable or "python3", "-c", _SERVE, *paths],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -83,6 +84,9 @@ def _start() -> subprocess.Popen[bytes]:
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         process_group=0,  # Ctrl-C is for the application
     )
+    with contextlib.suppress(OSError):  # from here, since even its start would compete with the application
+        os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
+    return process
 
 
 def _close_pipes(process: subprocess.Popen[bytes]) -> None:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from jitflow.dtypes import Array
 from jitflow.errors import FallbackWarning
-from jitflow.graph.collector import collector_paused
+from jitflow.graph.collector import collector_skipped
 from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
 from jitflow.native.loader import LOADER
@@ -302,7 +302,7 @@ def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, sta
         return
     try:
         # The imports in here would bring on a full collection, which stalls the event loop for tens of milliseconds.
-        with collector_paused():
+        with collector_skipped():
             LOADER.load_llvm()
             tier.executable = plan._build(key)
             tier.executable.compile(weakly(tier.finish))  # the loader's futures keep their callbacks for ever
