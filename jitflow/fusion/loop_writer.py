@@ -21,7 +21,7 @@ from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.program import Apply, Literal, Program
 
 _MOST_INLINE_WORK = 2_000  # nanoseconds; a larger node gains nothing inline, and its kernel can use threads
-_MOST_INLINE_COPY = 512  # elements; beyond that a kernel's view is cheaper than a copy
+_MOST_INLINE_COPY = 256  # elements; beyond that a kernel's view is cheaper than a copy
 _ALIAS_OPS = ("Identity", "LoopCond", "StopGradient", "PreventGradient", "IdentityN", "Snapshot")
 
 Condition = frozenset[tuple[int, bool]]

@@ -17,7 +17,7 @@ _BOUND_OPS = ("Pack", "Const", "Add", "AddV2", "Cast")  # what indexing makes of
 
 
 def simplify_indexing(graph: DataflowGraph) -> None:
-    candidates = [node for node in graph.nodes if node.op in ("GatherV2", "StridedSlice")]
+    candidates = [node for node in graph.nodes if node.op in ("Gather", "GatherV2", "StridedSlice")]
     frames = find_frames(graph) if candidates else None
     for node in candidates:
         if frames and frames.of[node].parent and (indices := _scalar_indices(node)):
@@ -26,7 +26,9 @@ def simplify_indexing(graph: DataflowGraph) -> None:
 
 def _scalar_indices(node: Node) -> list[Port]:
     source, first, *rest = node.inputs
-    if node.op == "GatherV2":
+    if node.op == "Gather":
+        is_plain, indices = True, [first]
+    elif node.op == "GatherV2":
         is_plain = static_of(rest[0]).items == (0,) and static_of(rest[0]).shape == () and not node.attrs["batch_dims"]
         indices = [first]
     else:
