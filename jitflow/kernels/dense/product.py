@@ -36,6 +36,7 @@ _GATHERED_WORDS = _BLOCK_DEPTH * STRIP_ROWS
 _MOST_DOT_ROWS = 3
 _LEAST_DOT_BYTES = 64
 _LEAST_WORK_TO_SPLIT = 7_000  # nanoseconds; operands and results take about two thousand to pass between cores
+_LEAST_READING_TO_SPLIT = 3_500  # with a row or two, little passes between them, and each reads from its own cache
 _TASK_NANOSECONDS = 25_000
 _TASKS_FOR_A_THREAD = 8
 
@@ -165,15 +166,20 @@ def multiply_in_blocks(address: int) -> int:
             return DECLINED
         product.scratch = Value(room).data
     tasks = product.items * product.row_blocks * product.column_blocks
-    parallel_for(context, address_of(_multiply_block), address, tasks, work if work >= _LEAST_WORK_TO_SPLIT else 0)
+    parallel_for(context, address_of(_multiply_block), address, tasks, work if _pays_to_split(product, work) else 0)
     release_any(context, room)
     return SUSPENDED if is_stopping(context) else DONE
+
+
+@inlined
+def _pays_to_split(product: Product, work: int) -> bool:
+    return work >= (_LEAST_READING_TO_SPLIT if product.rows <= 2 and product.packed else _LEAST_WORK_TO_SPLIT)
 
 
 @routine
 def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
     product = Product(address)
-    threads = Context(product.context).threads if work >= _LEAST_WORK_TO_SPLIT else 1
+    threads = Context(product.context).threads if _pays_to_split(product, work) else 1
     depth, strips = product.depth * product.segments, ceil_div(product.rows, STRIP_ROWS)
     tiles = ceil_div(product.width, WIDEST_TILE)
     if product.by_dots or (strips == 1 and product.packed):  # b is read only once, so no cache helps
