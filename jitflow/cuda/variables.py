@@ -19,9 +19,9 @@ from jitflow.native.arrays import Held, shape_of
 from jitflow.native.containers import items_of, share
 from jitflow.ops.environment import Resources
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.state.holding import array_of, hold, item_of, locked, store
+from jitflow.ops.state.holding import array_of, hold, locked, store
 from jitflow.ops.state.layout import VALUE
-from jitflow.ops.variables import checked_cell, uninitialised_error
+from jitflow.ops.variables import checked_cell, current_value, uninitialised_error
 
 T = TypeVar("T")
 
@@ -55,12 +55,12 @@ class Variables:
         """None if the variable has no value."""
         if copy := self._current(cell):
             return copy.tensor.shape
-        value = _host_value(cell)
+        value = current_value(cell)
         return shape_of(value.handle) if value else None
 
     def assign(self, cell: Held, dtype: DType, tensor: Tensor) -> None:
         with self._lock:
-            copy = _Copy(cell, _host_value(cell, dtype), self.gpu.keepable(tensor), is_newer=True)
+            copy = _Copy(cell, current_value(cell, dtype), self.gpu.keepable(tensor), is_newer=True)
             self._copies[cell.handle] = copy
 
     def update(self, cells: Sequence[Held], dtype: DType, new_values: Callable[..., Sequence[Tensor]]) -> None:
@@ -89,7 +89,7 @@ class Variables:
         checked_cell(cell, dtype)
         if copy := self._current(cell):
             return copy
-        if not (value := _host_value(cell)):
+        if not (value := current_value(cell)):
             raise uninitialised_error(cell.handle)
         tensor = self.gpu.keepable(self.gpu.resident(array_of(value)))
         self._copies[cell.handle] = copy = _Copy(cell, value, tensor, is_newer=False)
@@ -104,8 +104,3 @@ class Variables:
                 if not copy.is_stale:
                     store(cell.handle, VALUE, value)
                     self._copies[cell.handle] = copy._replace(source=value, is_newer=False)
-
-
-def _host_value(cell: Held, dtype: DType | None = None) -> Held | None:
-    with locked(checked_cell(cell, dtype)):
-        return item_of(cell.handle, VALUE)

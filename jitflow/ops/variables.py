@@ -62,12 +62,12 @@ def variable_name(cell: int) -> str:
 
 def variable_shape(cell: Held) -> Shape:
     """The shape of the variable's value; None if it has none."""
-    value = _value_of(cell)
+    value = current_value(cell)
     return shape_of(value.handle) if value else None
 
 
 def read_variable(cell: Held, dtype: DType | None = None) -> Held:
-    value = _value_of(cell, dtype)
+    value = current_value(cell, dtype)
     if not value:
         raise uninitialised_error(cell.handle)
     return value
@@ -116,7 +116,7 @@ def checked_cell(cell: Any, dtype: DType | None = None) -> int:
     return cell.handle
 
 
-def _value_of(cell: Held, dtype: DType | None = None) -> Held | None:
+def current_value(cell: Held, dtype: DType | None = None) -> Held | None:
     with locked(checked_cell(cell, dtype)):
         return item_of(cell.handle, VALUE)
 
@@ -187,7 +187,7 @@ def resource_variable(
 @op("IsVariableInitialized", "ref: &dtype -> is_initialized: bool", shape=scalar_shape, stateful=True)
 @op("VarIsInitializedOp", "resource: resource -> is_initialized: bool", shape=scalar_shape, stateful=True)
 def is_initialised(cell: Held) -> bool:
-    return _value_of(cell) is not None
+    return current_value(cell) is not None
 
 
 @op("ReadVariableOp", "resource: resource -> value: dtype", shape=lambda handle: handle.element, stateful=True)
