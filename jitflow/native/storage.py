@@ -7,7 +7,7 @@ import weakref
 
 from jitflow.native.calls import LOCAL_CLASSES, Context
 from jitflow.native.language import WORD
-from jitflow.native.memory import ALIGNMENT, CONTEXT_SPARE_BYTES, Heap, empty_free_lists
+from jitflow.native.memory import ALIGNMENT, CONTEXT_SPARE_BYTES, Heap
 from jitflow.native.pool import Pool, close_pool
 from jitflow.native.primitives import aligned_alloc, atomic_load, free, words, zero_bytes
 
@@ -34,11 +34,6 @@ def open_context(address: int, pool: ThreadPool | None = None, stop: int = _NEVE
     context.pool, context.threads = (pool.address, pool.threads) if pool else (0, 1)
     _contexts.add(address)
     return address
-
-
-def close_context(address: int) -> None:
-    _contexts.discard(address)
-    empty_free_lists(address)
 
 
 # With no room for free blocks it has no lists to corrupt, so any thread may use it.
