@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
 
 from jitflow.errors import OpError
+from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import CONTROL_SLOT, Edge, Node, NodeClass
 
 _MOST_NAMES_SHOWN = 8
@@ -70,3 +71,8 @@ def _cycle_error(path: list[Node], start: Node) -> OpError:
     cycle = [start, *reversed(path[path.index(start) :])]
     names = [f"'{node.name}'" for node in cycle[:_MOST_NAMES_SHOWN]] + ["..."] * (len(cycle) > _MOST_NAMES_SHOWN)
     return start.error(f"it depends on itself: {' -> '.join(names)}. Only NextIteration to Merge may close a cycle")
+
+
+def by_index(graph: DataflowGraph, op: str) -> list[Node]:
+    """The nodes of type `op`, such as a graph's arguments or results, in the order of their `index` attr."""
+    return sorted((node for node in graph.nodes if node.op == op), key=lambda node: node.attrs["index"])

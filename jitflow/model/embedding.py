@@ -17,6 +17,7 @@ from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.formats.model_files import Signature
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
+from jitflow.graph.order import by_index
 from jitflow.graph.prefixing import COLOCATION_ATTR
 from jitflow.model.restoring import add_constant, add_table_import, read_state, shared_name
 from jitflow.model.stored import StoredModel
@@ -49,10 +50,10 @@ class Embedding:
             keys = {name: key for key, name in signature.inputs.items()}
             names = ", ".join(keys.get(f"{node.name}:0", node.name) for node in unfed)
             raise InvalidArgumentError(f"the model also needs these inputs: {names}")
-        arguments = zip(inputs.items(), _by_index(flat, "_Arg"), strict=True)
+        arguments = zip(inputs.items(), by_index(flat, "_Arg"), strict=True)
         tensors = [_argument(key, value, node) for (key, value), node in arguments]
         ports = self._copy(graph, flat, tensors, graph.unique_scope_name(f"{self._prefix}call") + "/")
-        results = [ports.of(node.inputs[0]) for node in _by_index(flat, "_Retval")]
+        results = [ports.of(node.inputs[0]) for node in by_index(flat, "_Retval")]
         for port in results:
             graph.scope.record_imported_effects(port.node)
         return {
@@ -76,7 +77,7 @@ class Embedding:
 
     def _copy(self, graph: Graph, flat: DataflowGraph, arguments: Sequence[Tensor], prefix: str) -> _Twins:
         """Copy the model's nodes into the current loop or branch. They read `arguments` in place of their feeds."""
-        twins = _Twins(dict(zip(_by_index(flat, "_Arg"), arguments, strict=True)))
+        twins = _Twins(dict(zip(by_index(flat, "_Arg"), arguments, strict=True)))
         added = []
         for node in flat.nodes:
             if _holds_state(node) and not node.control_inputs:
@@ -130,10 +131,6 @@ def _holds_state(node: Node) -> bool:
 
 def _calls_function(node: Node) -> bool:
     return node.op in node.graph.library or any(isinstance(value, FunctionAttr) for value in node.attrs.values())
-
-
-def _by_index(flat: DataflowGraph, op: str) -> list[Node]:
-    return sorted((node for node in flat.nodes if node.op == op), key=lambda node: node.attrs["index"])
 
 
 def _argument(key: str, value: Any, argument: Node) -> Tensor:

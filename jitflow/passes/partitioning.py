@@ -11,6 +11,7 @@ from jitflow.graph.collector import collector_paused
 from jitflow.graph.devices import is_remote, local_cpus
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import by_index
 from jitflow.ops.emit import EMIT
 from jitflow.passes.crossings import cut_crossings
 from jitflow.passes.prune import TARGET_ATTR
@@ -103,7 +104,7 @@ def _copy_on(original: Node, device: str) -> Node:
 
 
 def _renumber(graph: DataflowGraph, op: str) -> tuple[int, ...]:
-    ends = sorted((node for node in graph.nodes if node.op == op), key=lambda node: node.attrs["index"])
+    ends = by_index(graph, op)
     indices = tuple(node.attrs["index"] for node in ends)
     for index, node in enumerate(ends):
         node.attrs["index"] = index

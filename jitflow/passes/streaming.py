@@ -16,7 +16,7 @@ from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.order import ancestors, forward_sources
+from jitflow.graph.order import ancestors, by_index, forward_sources
 from jitflow.ops.emit import EMIT
 from jitflow.passes.lacks import find_lacks
 from jitflow.passes.prune import TARGET_ATTR, Request, prune
@@ -47,7 +47,7 @@ def emit_in_order(graph: DataflowGraph) -> None:
     """Replace the marks by one `_Emit` of all the streamed tensors."""
     if find_lacks(graph).ops:
         return  # the run is about to be refused
-    marks = sorted((node for node in graph.nodes if node.op == EMIT), key=lambda node: node.attrs["index"])
+    marks = by_index(graph, EMIT)
     frames = find_frames(graph)
     values, loops = zip(*(_source(mark, frames) for mark in marks), strict=True)
     for mark, loop in zip(marks, loops, strict=True):

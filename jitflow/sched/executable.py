@@ -15,6 +15,7 @@ from jitflow.graph.collector import collector_paused
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.order import by_index
 from jitflow.kernels.choice import Choice, choose
 from jitflow.native.arrays import Constant, Held, from_python
 from jitflow.native.containers import share, unlock
@@ -67,7 +68,7 @@ class Executable:
         self._choices: dict[Choice, list[int]] | None = None
         with collector_paused():
             self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
-        self.feeds, self.fetches = (_ends(graph, op) for op in ("_Arg", "_Retval"))
+        self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
         self.address = self._describe_plan()
         weakref.finalize(self, _free_plan, self.address).atexit = False
 
@@ -230,10 +231,6 @@ def _is_async_on_tensors(node: Node) -> bool:
         return False
     has_references = node.ports.ref_outputs or any(port.is_ref for port in node.inputs)
     return not has_references and all(each.itemsize or each is string for each in node.input_types + node.output_types)
-
-
-def _ends(graph: DataflowGraph, op: str) -> list[Node]:
-    return sorted((node for node in graph.nodes if node.op == op), key=lambda node: node.attrs["index"])
 
 
 def _free_plan(plan: int) -> None:

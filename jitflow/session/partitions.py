@@ -18,7 +18,8 @@ from jitflow.errors import FailedPreconditionError
 from jitflow.graph.devices import is_remote
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Port
+from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import OpDef
 from jitflow.ops.static import Static
@@ -135,7 +136,7 @@ def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) ->
     parts = partition(graph)
     if len(parts) > 1 or any(is_remote(part.device) for part in parts):
         infer_statics(graph)
-        shapes = [static_of(node.inputs[0]).shape for node in _ends(graph, "_Retval")]
+        shapes = [static_of(node.inputs[0]).shape for node in by_index(graph, "_Retval")]
         return _coordinator(graph, Partitions(parts, tiering, shapes, task))
     for part in parts:
         for node in graph.nodes:
@@ -154,10 +155,6 @@ def _plan_of(part: Partition, tiering: Tiering) -> Plan:
     return Plan(part.graph, tiering)
 
 
-def _ends(graph: DataflowGraph, op: str) -> list[Node]:
-    return sorted((node for node in graph.nodes if node.op == op), key=lambda node: node.attrs["index"])
-
-
 async def _run_partitions(feeds: list[Array], *, partitions: Partitions) -> list[Array]:
     return await partitions.perform(partitions.usual_task, feeds)
 
@@ -170,7 +167,7 @@ _DEFINITION = OpDef(RUN_PARTITIONS, "feeds: *Tin -> results: *Tout", "", _run_pa
 
 
 def _coordinator(whole: DataflowGraph, partitions: Partitions) -> DataflowGraph:
-    feeds, fetches = _ends(whole, "_Arg"), _ends(whole, "_Retval")
+    feeds, fetches = by_index(whole, "_Arg"), by_index(whole, "_Retval")
     graph = whole.copy(feeds)
     graph.custom_ops[RUN_PARTITIONS] = _DEFINITION
     attrs = {"Tin": tuple(node.attrs["T"] for node in feeds), "Tout": tuple(node.attrs["T"] for node in fetches)}
