@@ -11,7 +11,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
-from jitflow.ops.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
+from jitflow.ops.flow.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
 from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of
 
 _MERGES = {"Add": "AddV2", "Mul": "Mul", "Min": "Minimum", "Max": "Maximum"}

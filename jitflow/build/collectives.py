@@ -13,7 +13,7 @@ from jitflow.build.tensor import Tensor
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.inference import static_of
 from jitflow.ops.attrs import ShapeAttr
-from jitflow.ops.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
+from jitflow.ops.flow.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
 from jitflow.ops.static import compatible, shape_text
 
 _REDUCTIONS = {"sum": "Add", "mean": "Add", "prod": "Mul", "min": "Min", "max": "Max"}

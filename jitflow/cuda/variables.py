@@ -21,7 +21,7 @@ from jitflow.ops.environment import Resources
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.state.holding import array_of, hold, locked, store
 from jitflow.ops.state.layout import VALUE
-from jitflow.ops.variables import checked_cell, current_value, uninitialised_error
+from jitflow.ops.state.variables import checked_cell, current_value, uninitialised_error
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from jitflow.fusion.chains import constant_like, guards_of, replace_chain, sole_
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
-from jitflow.ops.biased import EXTENDED_OPS, PREFIX
+from jitflow.ops.neural.biased import EXTENDED_OPS, PREFIX
 
 _CLAMPS = {"Relu": {"low": 0.0}, "Relu6": {"low": 0.0, "high": 6.0}}
 _BIAS_ADDS = ("BiasAdd", "BiasAddV1")

@@ -16,7 +16,18 @@ from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_sources
-from jitflow.ops.loop_program import PICK, Choose, Compute, FusedLoop, Guard, Loop, LoopProgram, LoopValue, Pick, Step
+from jitflow.ops.flow.loop_program import (
+    PICK,
+    Choose,
+    Compute,
+    FusedLoop,
+    Guard,
+    Loop,
+    LoopProgram,
+    LoopValue,
+    Pick,
+    Step,
+)
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.program import Apply, Literal, Program
 

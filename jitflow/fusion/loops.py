@@ -8,7 +8,7 @@ from jitflow.fusion.loop_writer import IrregularError, LoopWriter, shared_condit
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.ops.loop_program import PURE_LOOP, STATEFUL_LOOP, FusedLoop
+from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP, FusedLoop
 from jitflow.passes.rewrite import move_edge
 
 UNFUSED_ATTR = "_unfused"  # on the first Enter of a loop that stays on the drain: why

@@ -8,7 +8,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
-from jitflow.ops.loop_program import PICK
+from jitflow.ops.flow.loop_program import PICK
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.passes.rewrite import add_in_place_of, move_edge, remove_with_inputs
 

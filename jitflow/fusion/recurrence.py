@@ -21,7 +21,7 @@ from jitflow.fusion.sequences import sequence_and_counter
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.ops.biased import PREFIX
+from jitflow.ops.neural.biased import PREFIX
 from jitflow.ops.static import is_known
 from jitflow.passes.rewrite import add_in_place_of, must_run
 

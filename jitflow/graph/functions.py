@@ -10,7 +10,7 @@ from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.graph.spec import NodeSpec, attr_key
 from jitflow.ops.attrs import Attrs, FunctionAttr
 from jitflow.ops.definition import DEFINED, OpDef
-from jitflow.ops.functional import never_reached
+from jitflow.ops.flow.functional import never_reached
 from jitflow.ops.signature import Arg, Signature
 
 # The ops that are inlined, with the attrs that name their functions.

@@ -17,8 +17,8 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import topological_order
 from jitflow.model.stored import StoredModel
 from jitflow.ops.environment import Environment, Resources
+from jitflow.ops.state.variables import resource_key
 from jitflow.ops.static import compatible, shape_text
-from jitflow.ops.variables import resource_key
 from jitflow.passes.prune import Request
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")

@@ -1,4 +1,4 @@
-"""Makes NumPy's arithmetic behave as compiled code's does: no warnings, and denormal floats treated as zero."""
+"""Makes NumPy's arithmetic behave as compiled code's does: no warnings, no denormals and no 16-bit sums."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import sys
 from typing import Any
 
 import numpy as np
+
+from jitflow.dtypes import Array
 
 # Which 32-bit word of C's `fenv_t` holds the control register, and its bits for flushing denormals.
 _CONTROL_WORD, _FLUSH_BITS = {
@@ -37,3 +39,8 @@ class kernel_arithmetic:  # named as a function, since it is used as one
     def __exit__(self, *failure: Any) -> None:
         _process.fesetenv(self._saved)
         self._quiet.__exit__(*failure)
+
+
+def widened(x: Array) -> Array:
+    """16-bit floats are computed with as float32."""
+    return x.astype(np.float32) if x.dtype.itemsize == 2 and x.dtype.kind not in "iu" else x

@@ -8,7 +8,7 @@ from jitflow import dtypes
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, Port
-from jitflow.ops.windows import Layout
+from jitflow.ops.neural.windows import Layout
 from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of
 
 _LAYOUT = Layout.of("NCHW", 4)

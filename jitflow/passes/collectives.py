@@ -17,7 +17,7 @@ from jitflow.graph.devices import parse_device
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import topological_order
-from jitflow.ops.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
+from jitflow.ops.flow.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import add_constant, add_in_place_of, move_edge
 

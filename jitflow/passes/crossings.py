@@ -21,7 +21,7 @@ from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port
 from jitflow.graph.order import forward_sources
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.transfers import PACK, TRANSFER_OPS, UNPACK
+from jitflow.ops.flow.transfers import PACK, TRANSFER_OPS, UNPACK
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import move_edge
 

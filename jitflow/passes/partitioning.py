@@ -12,7 +12,7 @@ from jitflow.graph.devices import is_remote, local_cpus
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import by_index
-from jitflow.ops.emit import EMIT
+from jitflow.ops.flow.emit import EMIT
 from jitflow.passes.crossings import cut_crossings
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import add_in_place_of, move_edge

@@ -17,7 +17,7 @@ from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors, by_index, forward_sources
-from jitflow.ops.emit import EMIT
+from jitflow.ops.flow.emit import EMIT
 from jitflow.passes.lacks import find_lacks
 from jitflow.passes.prune import TARGET_ATTR, Request, prune
 from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of

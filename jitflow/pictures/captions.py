@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
-from jitflow.ops.loop_program import PURE_LOOP, STATEFUL_LOOP
+from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.ops.maths.fused import FUSED_OP, Member
 from jitflow.pictures.markup import short_device, shortened
 from jitflow.pictures.outline import Box, is_inlaid

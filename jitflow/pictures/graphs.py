@@ -11,7 +11,7 @@ from jitflow.display import Picture
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
-from jitflow.ops.transfers import RECEIVES, SENDS
+from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.pictures.captions import Palette, caption
 from jitflow.pictures.layout import Gate, Layout, Link, Point, lay_out
 from jitflow.pictures.markup import FAINT_INK, INK, element, legend, notice, svg, text_width

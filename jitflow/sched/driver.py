@@ -10,7 +10,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
-from jitflow.ops.transfers import RUN_PARTITIONS, TRANSFER_OPS
+from jitflow.ops.flow.transfers import RUN_PARTITIONS, TRANSFER_OPS
 from jitflow.sched.pacing import Pacing, call_in_turn, crowd_this_turn, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits

@@ -25,8 +25,8 @@ from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Environment, Resources
+from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.user import UserOpDef
-from jitflow.ops.variables import variable_shape
 from jitflow.sched import layout
 from jitflow.sched.engine import (
     EXECUTOR,

@@ -17,7 +17,7 @@ from jitflow.native.primitives import words
 from jitflow.native.values import Value, new_tensor, retain
 from jitflow.ops.environment import Environment
 from jitflow.ops.state.layout import is_reference
-from jitflow.ops.variables import uninitialised_error
+from jitflow.ops.state.variables import uninitialised_error
 from jitflow.sched.entry import ArrayObject
 from jitflow.sched.tables import deref_slots
 from jitflow.sched.workers import Workers

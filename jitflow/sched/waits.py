@@ -11,8 +11,8 @@ from typing import Any
 
 from jitflow import errors
 from jitflow.graph.effects import resource_of
-from jitflow.ops.emit import EMIT
-from jitflow.ops.transfers import RECEIVES, RUN_PARTITIONS, SENDS
+from jitflow.ops.flow.emit import EMIT
+from jitflow.ops.flow.transfers import RECEIVES, RUN_PARTITIONS, SENDS
 from jitflow.sched.limits import Limit
 from jitflow.sched.stepper import Request
 from jitflow.sched.user_kernel import UserKernel

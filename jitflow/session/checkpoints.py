@@ -21,7 +21,7 @@ from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.ops.state.holding import array_of, hold
-from jitflow.ops.variables import assign_resource, read_variable
+from jitflow.ops.state.variables import assign_resource, read_variable
 from jitflow.passes.pipeline import BaseGraph
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP

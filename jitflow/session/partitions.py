@@ -22,8 +22,8 @@ from jitflow.graph.node import Port
 from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import OpDef
+from jitflow.ops.flow.transfers import RENDEZVOUS, RUN_PARTITIONS, Rendezvous
 from jitflow.ops.static import Static
-from jitflow.ops.transfers import RENDEZVOUS, RUN_PARTITIONS, Rendezvous
 from jitflow.passes.device_kinds import rewrite_for_device
 from jitflow.passes.partitioning import CALLERS_DEVICE, Partition, partition
 from jitflow.sched.driver import Run, enclosing_runs

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from jitflow import errors
 from jitflow.dtypes import Array
-from jitflow.ops.emit import READER
+from jitflow.ops.flow.emit import READER
 from jitflow.sched.driver import Run
 from jitflow.sched.stepper import Stepper
 from jitflow.session import execution

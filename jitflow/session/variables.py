@@ -16,9 +16,9 @@ from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.graph.order import ancestors
 from jitflow.ops.environment import Environment, Resources
+from jitflow.ops.state.variables import assign_variable
 from jitflow.ops.static import compatible, shape_text
 from jitflow.ops.user import UserOpDef
-from jitflow.ops.variables import assign_variable
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.executable import Executable, is_variable

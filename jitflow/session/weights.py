@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.native.arrays import Held, view_of
+from jitflow.ops.state.variables import read_variable, variable_shape
 from jitflow.ops.static import element_count
-from jitflow.ops.variables import read_variable, variable_shape
 
 _MOST_BYTES = 32 << 20  # each specialisation packs its own; and the larger a weight, the less there is to gain
 

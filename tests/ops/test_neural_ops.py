@@ -130,7 +130,7 @@ VALID = {"strides": (1, 1, 1, 1), "padding": "VALID"}
     ("name", "shapes", "attrs", "complaint"),
     [
         ("MatMul", [(2, 3), (4, 2)], {}, "inner sizes"),
-        ("MatMul", [(3,), (3, 2)], {}, "rank 2"),
+        ("MatMul", [(3,), (3, 2)], {}, "be a matrix"),
         ("BatchMatMul", [(1, 2, 2), (3, 2, 2)], {}, "must be equal"),
         ("Einsum", [(2, 1), (3, 4)], {"equation": "ij,jk->ik"}, "label 'j'"),
         ("Einsum", [(2, 3)], {"equation": "...i->i"}, "ellipsis"),

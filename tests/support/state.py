@@ -15,7 +15,7 @@ from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import retain
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.environment import Environment, Resources
-from jitflow.ops.variables import read_variable
+from jitflow.ops.state.variables import read_variable
 from tests.support.kernels import NativeCall
 
 

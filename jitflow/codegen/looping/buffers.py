@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitflow.codegen.looping.lifetimes import Lifetimes
-from jitflow.ops.loop_program import Compute, Loop, LoopProgram, all_steps
+from jitflow.ops.flow.loop_program import Compute, Loop, LoopProgram, all_steps
 from jitflow.ops.maths.program import Program
 
 

@@ -18,7 +18,7 @@ from jitflow.codegen.maths.programs import emit_program
 from jitflow.codegen.memory import I64, begin_entry, field_pointer, load_field, store_field, word_pointer
 from jitflow.native.calls import DONE, SUSPENDED, Call, Context
 from jitflow.native.values import Value
-from jitflow.ops.loop_program import Choose, Compute, Guard, Loop, LoopProgram, Pick, Step
+from jitflow.ops.flow.loop_program import Choose, Compute, Guard, Loop, LoopProgram, Pick, Step
 from jitflow.ops.maths.program import Program, cost_of_steps
 
 _CALL_WORK = 30  # nanoseconds, beside what the kernel claims

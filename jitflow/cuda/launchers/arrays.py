@@ -17,7 +17,7 @@ from jitflow.cuda.maps import launch_map
 from jitflow.cuda.memory import Operand, Tensor
 from jitflow.cuda.strides import Window, copy, extracted, stand_in
 from jitflow.dtypes import Array
-from jitflow.ops.arrays.arguments import box, check_indices, exact
+from jitflow.ops.arguments import box, check_indices, exact
 from jitflow.ops.arrays.gathering import gathered_shape
 from jitflow.ops.maths.layout import Dims
 

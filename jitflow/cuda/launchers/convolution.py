@@ -14,9 +14,9 @@ from jitflow.cuda.launchers.sliding import Geometry, geometry_of, place_reading,
 from jitflow.cuda.launchers.table import Call, has_channels_last, launcher
 from jitflow.cuda.memory import Tensor
 from jitflow.dtypes import Array
-from jitflow.ops.convolution import Convolution
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.windows import Sliding, check_gradient
+from jitflow.ops.neural.convolution import Convolution
+from jitflow.ops.neural.windows import Sliding, check_gradient
 
 
 @Kernel

@@ -14,8 +14,8 @@ from jitflow.cuda.memory import Tensor
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.pooling import Pooling
-from jitflow.ops.windows import check_gradient
+from jitflow.ops.neural.pooling import Pooling
+from jitflow.ops.neural.windows import check_gradient
 
 
 @device_function

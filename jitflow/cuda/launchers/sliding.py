@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jitflow.cuda.kernel import device_function
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.windows import Sliding
+from jitflow.ops.neural.windows import Sliding
 
 Geometry = tuple[Dims, ...]  # the fields of a `Span`, for the rows and for the columns
 

@@ -18,8 +18,8 @@ from jitflow.native.arrays import Held
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.state.optimisers import check_operands
 from jitflow.ops.state.update_rules import RULES, Rule
+from jitflow.ops.state.variables import uninitialised_error, variable_name
 from jitflow.ops.static import shape_text
-from jitflow.ops.variables import uninitialised_error, variable_name
 
 
 @launcher("ReadVariableOp", host=(0,))

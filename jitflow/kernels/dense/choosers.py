@@ -17,9 +17,9 @@ from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
-from jitflow.ops.biased import PREFIX
-from jitflow.ops.pooling import Pooling
-from jitflow.ops.windows import Sliding
+from jitflow.ops.neural.biased import PREFIX
+from jitflow.ops.neural.pooling import Pooling
+from jitflow.ops.neural.windows import Sliding
 
 _FLOATS = (dtypes.float32, dtypes.float64)
 _NO_CLAMP = (-math.inf, math.inf)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitflow.kernels.dense.einsum import MOST_AXES
-from jitflow.ops.matmul import parse_equation
+from jitflow.ops.matrices.products import parse_equation
 
 _ELLIPSIS_LABELS = "0123456789"
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, UnimplementedError
-from jitflow.ops.arrays.arguments import scalar, shaped
+from jitflow.ops.arguments import scalar, shaped
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.static import Static, same_shape

@@ -10,7 +10,7 @@ import numpy as np
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
-from jitflow.ops.arrays.arguments import (
+from jitflow.ops.arguments import (
     MOST_CARRIED_ITEMS,
     carried,
     exact,

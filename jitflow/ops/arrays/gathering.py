@@ -8,7 +8,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import (
+from jitflow.ops.arguments import (
     Size,
     carried,
     check_choice,

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, as_dtype
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import scalar, shaped, valued, with_least_rank, with_rank
+from jitflow.ops.arguments import scalar, shaped, valued, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, same_shape, unify

@@ -6,7 +6,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import (
+from jitflow.ops.arguments import (
     carried,
     check_indices,
     scalar_or_vector,
@@ -114,7 +114,7 @@ def roll(x: Array, shift: Array, axis: Array) -> Array:
 
 @op("InvertPermutation", "x: T -> y: T", "T: index = int32", shape=lambda x: with_rank(x, 1, "x"))
 def invert_permutation(x: Array) -> Array:
-    with_rank(shaped(x), 1, "x")
+    with_rank(x, 1, "x")
     check_indices(x, len(x), "x")
     inverse = np.full(len(x), -1, x.dtype)
     inverse[x] = np.arange(len(x))

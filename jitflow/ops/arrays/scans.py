@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jitflow.dtypes import Array
-from jitflow.ops.arrays.arguments import scalar, shaped, valued
+from jitflow.ops.arguments import scalar, shaped, valued
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, normal_axis

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import (
+from jitflow.ops.arguments import (
     carried,
     check_indices,
     exact,

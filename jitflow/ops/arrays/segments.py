@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, as_dtype
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import (
+from jitflow.ops.arguments import (
     check_indices,
     exact,
     scalar,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import Size, Sizes, box, carried, exact, shaped, valid_shape, valued, vector, zeros
+from jitflow.ops.arguments import Size, Sizes, box, carried, exact, shaped, valid_shape, valued, vector, zeros
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, broadcast, compatible, same_shape, shape_text

@@ -12,7 +12,7 @@ import numpy as np
 from jitflow import protos
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import exact, valid_shape
+from jitflow.ops.arguments import exact, valid_shape
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.sparse.layouts import Sparse, from_lengths, places_in_rows, splits_of
 from jitflow.ops.static import shape_text

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jitflow import protos
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import Sizes, shaped, total, with_rank
+from jitflow.ops.arguments import Sizes, shaped, total, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.features.columns import Column, dense_sizes, name_of, parsed
@@ -42,7 +42,7 @@ def check_counts(*counts: int) -> None:
 
 def scalar_keys(keys: list[Array]) -> list[bytes]:
     for key in keys:
-        with_rank(shaped(key), 0, "each key")
+        with_rank(key, 0, "each key")
     return [key.item() for key in keys]
 
 
@@ -134,7 +134,7 @@ def parse_example(
     Tdense: tuple[DType, ...],
     dense_shapes: tuple[ShapeAttr, ...],
 ) -> list[list[Array]]:
-    _output_shapes(with_rank(shaped(serialized), 1, "serialized"), len(sparse_keys), sparse_types, Tdense, dense_shapes)
+    _output_shapes(with_rank(serialized, 1, "serialized"), len(sparse_keys), sparse_types, Tdense, dense_shapes)
     batch = _batch(serialized)
     dense = batch.dense(Wanted(scalar_keys(dense_keys), Tdense), dense_shapes, defaults)
     return [*batch.sparse(Wanted(scalar_keys(sparse_keys), sparse_types)), dense]
@@ -163,7 +163,7 @@ def parse_single_example(
     Tdense: tuple[DType, ...],
     dense_shapes: tuple[ShapeAttr, ...],
 ) -> list[list[Array]]:
-    _output_shapes(with_rank(shaped(serialized), 0, "serialized"), num_sparse, sparse_types, Tdense, dense_shapes)
+    _output_shapes(with_rank(serialized, 0, "serialized"), num_sparse, sparse_types, Tdense, dense_shapes)
     batch = _batch(serialized)
     dense = batch.dense(Wanted(dense_keys, Tdense), dense_shapes, defaults)
     return [*batch.sparse(Wanted(sparse_keys, sparse_types)), dense]

@@ -9,14 +9,14 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError
-from jitflow.ops.arrays.arguments import shaped, with_rank
+from jitflow.ops.arguments import with_rank
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.static import scalar_shape
 
 
 def file_contents(filename: Array, env: Environment) -> bytes:
-    with_rank(shaped(filename), 0, "filename")
+    with_rank(filename, 0, "filename")
     name = os.fsdecode(filename.item())
     if not name or "\0" in name:
         raise InvalidArgumentError(f"{name!r} is not a file name")

@@ -10,17 +10,17 @@ import numpy as np
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.native.arrays import Held
-from jitflow.ops.arrays.arguments import exact, shaped, valid_shape, with_rank
+from jitflow.ops.arguments import exact, valid_shape, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import Kernel, op
 from jitflow.ops.environment import Environment
 from jitflow.ops.features.files import file_contents
 from jitflow.ops.features.tables import DenseTable, Schema, StaticTable, Table
 from jitflow.ops.state.holding import referent
+from jitflow.ops.state.variables import resource_key
 from jitflow.ops.static import Static, is_known, scalar_shape
 from jitflow.ops.strings.conversion import from_text
 from jitflow.ops.strings.elements import encoded, quoted, vector_of
-from jitflow.ops.variables import resource_key
 
 _SCHEMA = "key_dtype: int|string, value_dtype: real|bool|string"
 _SCALARS = ShapeAttr(())
@@ -168,7 +168,7 @@ def _static_table(handle: Any, *types: DType) -> StaticTable:
 
 @_versions("InitializeTable", "{}, keys: Tkey, values: Tval ->")
 def initialise(handle: Any, keys: Array, values: Array, *, Tkey: DType, Tval: DType) -> None:
-    with_rank(shaped(keys), 1, "keys")
+    with_rank(keys, 1, "keys")
     _static_table(handle, Tkey, Tval).load(keys, values)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jitflow import protos
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import shaped, with_rank, zeros
+from jitflow.ops.arguments import shaped, with_rank, zeros
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.features.columns import Column, name_of, parsed
@@ -138,7 +138,7 @@ def parse_single_sequence_example(
     feature_list_sparse_types: tuple[DType, ...] = (),
     feature_list_dense_shapes: tuple[ShapeAttr, ...] = (),
 ) -> list[list[Array]]:
-    with_rank(shaped(serialized), 0, "serialized")
+    with_rank(serialized, 0, "serialized")
     context, lists = _parse(serialized, Tcontext_dense, context_dense_shapes)
     dense_lists = Wanted(scalar_keys(list_dense_keys), feature_list_dense_types)
     return [
@@ -176,7 +176,7 @@ def parse_sequence_example(
     feature_list_sparse_types: tuple[DType, ...] = (),
     feature_list_dense_shapes: tuple[ShapeAttr, ...] = (),
 ) -> list[list[Array]]:
-    with_rank(shaped(serialized), 1, "serialized")
+    with_rank(serialized, 1, "serialized")
     check_counts(Ncontext_sparse, len(context_sparse_keys))
     check_counts(Nfeature_list_sparse, len(feature_list_sparse_keys))
     check_counts(Nfeature_list_dense, len(feature_list_dense_keys))

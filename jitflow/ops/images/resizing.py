@@ -8,13 +8,13 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, OutOfRangeError
-from jitflow.ops.arrays.arguments import Sizes, check_choice, exact, shaped, valid_shape, valued, vector, with_rank
+from jitflow.ops.arguments import Sizes, check_choice, exact, shaped, valid_shape, valued, vector, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.images import sampling
 from jitflow.ops.images.sampling import Axis, Taps
+from jitflow.ops.neural.windows import Sliding, taps
 from jitflow.ops.static import Static, shape_text, unify
-from jitflow.ops.windows import Sliding, taps
 
 _TO_FLOATS = "images: T, size: int32 -> resized_images: float32"
 _GRADIENT = "grads: float32, original_image: T -> output: T"

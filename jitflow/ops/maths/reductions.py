@@ -14,7 +14,7 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import Kernel, op
 from jitflow.ops.maths.activations import has_channels_first
 from jitflow.ops.maths.primitives import is_integer, truncate_divide
-from jitflow.ops.matmul import widened
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, element_count, normal_axis, scalar_shape, shape_text
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arguments import with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.matmul import widened
-from jitflow.ops.static import Static, broadcast, shape_text, unify
+from jitflow.ops.numerics import widened
+from jitflow.ops.static import Static, broadcast, unify
 
 
 def _logits_shape(logits: Static | Array) -> Shape:
@@ -37,14 +38,8 @@ def log_softmax(logits: Array) -> Array:
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-def _of_rank(shape: Shape, rank: int, what: str) -> tuple[int | None, ...]:
-    if shape is not None and len(shape) != rank:
-        raise InvalidArgumentError(f"{what} must have rank {rank}, not shape {shape_text(shape)}")
-    return shape or (None,) * rank
-
-
 def _dense_loss_shapes(logits: Static | Array, labels: Static | Array) -> tuple[Shape, Shape]:
-    shape = _of_rank(broadcast(logits.shape, labels.shape), 2, "the logits and labels, broadcast together,")
+    shape = with_rank(Static(broadcast(logits.shape, labels.shape)), 2, "the logits and labels, broadcast together,")
     return shape[:1], shape
 
 
@@ -61,8 +56,8 @@ def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
 
 
 def _sparse_loss_shapes(logits: Static | Array, labels: Static | Array) -> tuple[Shape, Shape]:
-    rows, classes = _of_rank(logits.shape, 2, "the logits")
-    batch = unify((rows,), _of_rank(labels.shape, 1, "the labels"))
+    rows, classes = with_rank(logits, 2, "the logits")
+    batch = unify((rows,), with_rank(labels, 1, "the labels"))
     return batch, (batch[0] if batch else None, classes)
 
 

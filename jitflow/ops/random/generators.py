@@ -10,12 +10,12 @@ from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
-from jitflow.ops.arrays.arguments import scalar, valued
+from jitflow.ops.arguments import scalar, valued
 from jitflow.ops.definition import op
 from jitflow.ops.random import distributions
 from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, WHOLE_WORD, Philox
 from jitflow.ops.random.sampling import check_algorithm, fill, requested_shape
-from jitflow.ops.variables import updating
+from jitflow.ops.state.variables import updating
 
 _STATE_WORDS = 3
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import exact, shaped, valid_shape, valued
+from jitflow.ops.arguments import exact, shaped, valid_shape, valued
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import FailedPreconditionError, InvalidArgumentError
-from jitflow.ops.arrays.arguments import Sizes, check_indices, exact, shaped, with_rank
+from jitflow.ops.arguments import Sizes, check_indices, exact, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.sequences.beams import best_labellings

@@ -6,7 +6,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import exact, scalar, shaped, valid_shape, valued, vector, with_rank
+from jitflow.ops.arguments import exact, scalar, shaped, valid_shape, valued, vector, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import find_elementwise

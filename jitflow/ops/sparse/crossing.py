@@ -10,7 +10,7 @@ import numpy as np
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.farmhash import MURMUR_FACTOR
-from jitflow.ops.arrays.arguments import check_indices, shaped, vector, with_rank
+from jitflow.ops.arguments import check_indices, vector, with_rank
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import Sparse, SparseShapes, all_shaped, from_lengths, sparse_shapes, sparse_sizes
 from jitflow.ops.static import Static
@@ -114,7 +114,7 @@ def sparse_cross(
 def sparse_cross_v2(
     indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array], separator: Array
 ) -> Sparse:
-    with_rank(shaped(separator), 0, "sep")
+    with_rank(separator, 0, "sep")
     return _cross(indices, values, shapes, dense, _as_text, _joiner(separator.item()))
 
 
@@ -133,8 +133,8 @@ def sparse_cross_hashed(
     strong: Array,
     salt: Array,
 ) -> Sparse:
-    with_rank(shaped(count), 0, "num_buckets")
-    with_rank(shaped(strong), 0, "strong_hash")
+    with_rank(count, 0, "num_buckets")
+    with_rank(strong, 0, "strong_hash")
     hasher = keyed_hasher(salt.ravel().tolist()) if strong else fingerprint
 
     def hashes(column: Array, hashes_integers: bool) -> Array:

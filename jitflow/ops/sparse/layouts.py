@@ -10,7 +10,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import Size, shaped, with_rank
+from jitflow.ops.arguments import Size, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.static import Static, compatible, shape_text
 

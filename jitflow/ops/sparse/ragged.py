@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import (
+from jitflow.ops.arguments import (
     check_choice,
     check_indices,
     exact,
@@ -47,11 +47,11 @@ def _splits_from_partitions(partitions: list[Array], kinds: tuple[str, ...]) -> 
     rows = None  # how many the next level divides its values among
     for kind, partition in zip(kinds, partitions, strict=True):
         if kind == "FIRST_DIM_SIZE" and rows is None:
-            with_rank(shaped(partition), 0, kind)
+            with_rank(partition, 0, kind)
             (rows,) = exact(valid_shape([int(partition)]))
             continue
         check_choice(kind, "row_partition_types", "ROW_SPLITS", *(() if rows is None else ["VALUE_ROWIDS"]))
-        with_rank(shaped(partition), 1, kind)
+        with_rank(partition, 1, kind)
         if kind == "VALUE_ROWIDS" and rows is not None:
             check_indices(partition, rows, "value_rowids")
             if (np.diff(partition) < 0).any():

@@ -10,7 +10,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import check_choice, exact, shaped, valid_shape, valued, with_least_rank
+from jitflow.ops.arguments import check_choice, exact, shaped, valid_shape, valued, with_least_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import (
@@ -41,7 +41,7 @@ class _Groups(NamedTuple):
 
 
 def _dense_groups(x: Array) -> _Groups:
-    with_least_rank(shaped(x), 2, "a set")
+    with_least_rank(x, 2, "a set")
     return _Groups(x.shape[:-1], {place: x[place].tolist() for place in np.ndindex(x.shape[:-1])} if x.size else {})
 
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import check_indices, shaped, with_least_rank, with_rank
+from jitflow.ops.arguments import check_indices, shaped, with_least_rank, with_rank
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef, register
 from jitflow.ops.environment import Environment
+from jitflow.ops.numerics import widened
 from jitflow.ops.state.update_rules import RULES, Rule
+from jitflow.ops.state.variables import updating
 from jitflow.ops.static import same_shape, shape_text
-from jitflow.ops.variables import updating
 
 
 @dataclass(eq=False, kw_only=True)
@@ -38,22 +39,18 @@ class OptimiserDef(OpDef):
                 for rows, picked in [(..., ...)] if indices is None else _rounds(indices):
                     part = [x[rows] for x in variables] + operands[rule.variables :]
                     part[rule.gradient] = part[rule.gradient][picked]
-                    for variable, new in zip(variables, update(*map(_widened, part)), strict=True):
+                    for variable, new in zip(variables, update(*map(widened, part)), strict=True):
                         variable[rows] = new
             return inputs[0]
 
         return kernel
 
 
-def _widened(x: Array) -> Array:
-    return x.astype(np.float32) if x.itemsize == 2 else x
-
-
 def check_operands(rule: Rule, operands: list[Array], indices: Array | None) -> None:
     shape = gradient_shape = operands[0].shape
     if indices is not None:
         with_least_rank(shaped(operands[0]), 1, "var")
-        with_rank(shaped(indices), 1, "indices")
+        with_rank(indices, 1, "indices")
         check_indices(indices, shape[0])
         gradient_shape = (len(indices), *shape[1:])
     for place, (name, x) in enumerate(zip(rule.inputs, operands, strict=True)):

@@ -10,16 +10,16 @@ import numpy as np
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
-from jitflow.ops.arrays.arguments import box, exact, scalar, valued, with_least_rank, zeros
+from jitflow.ops.arguments import box, exact, scalar, valued, with_least_rank, zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.random.streams import stream_for
 from jitflow.ops.state.channel import Channel
 from jitflow.ops.state.holding import lasting_copy, reference_to, referent
+from jitflow.ops.state.variables import resource_key
 from jitflow.ops.state.versions import handle_versions
 from jitflow.ops.static import Static, compatible, is_known, scalar_shape, shape_text
-from jitflow.ops.variables import resource_key
 
 _versions = handle_versions("Queue", {"V2": "resource", "": "&string"})
 

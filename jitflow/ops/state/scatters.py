@@ -10,15 +10,15 @@ from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
-from jitflow.ops.arrays.arguments import check_indices, shaped, with_least_rank
+from jitflow.ops.arguments import check_indices, with_least_rank
 from jitflow.ops.arrays.gathering import gather_nd, gathered_shape, take
 from jitflow.ops.arrays.scattering import scatter_into
 from jitflow.ops.arrays.slicing import Masks, assign_strided
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.state.holding import array_of
+from jitflow.ops.state.variables import read_variable, updating
 from jitflow.ops.static import Static, same_shape, shape_text
-from jitflow.ops.variables import read_variable, updating
 
 _GATHER_ARGS = "resource: resource, indices: Tindices -> output: dtype"
 
@@ -57,7 +57,7 @@ def _divide(target: Array, indices: Array, updates: Array) -> None:
 def _scatter_rows(combine: Callable[[Array, Array, Array], None]) -> Callable[..., Held]:
     def kernel(cell: Held, indices: Array, updates: Array) -> Held:
         with updating([cell], dtypes.as_dtype(updates.dtype)) as (target,):
-            with_least_rank(shaped(target), 1, "the variable")
+            with_least_rank(target, 1, "the variable")
             if updates.ndim and updates.shape != indices.shape + target.shape[1:]:
                 raise InvalidArgumentError(
                     f"updates of shape {shape_text(updates.shape)} do not match indices of shape"

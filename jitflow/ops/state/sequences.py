@@ -16,7 +16,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held, shape_of
 from jitflow.native.containers import items_of
 from jitflow.native.storage import ANY_THREAD
-from jitflow.ops.arrays.arguments import exact, shaped, valid_shape, vector, with_least_rank, zeros
+from jitflow.ops.arguments import exact, shaped, valid_shape, vector, with_least_rank, zeros
 from jitflow.ops.attrs import Shape
 from jitflow.ops.state import layout
 from jitflow.ops.state.holding import (
@@ -169,7 +169,7 @@ class Sequence:
         """The elements joined along their first axis, and how many rows each gave."""
         arrays = [array_of(element) for element in elements]
         for array in arrays:
-            with_least_rank(shaped(array), 1, "each element")
+            with_least_rank(array, 1, "each element")
             trailing_shape = unify(trailing_shape, array.shape[1:])
         joined = np.concatenate(arrays) if arrays else zeros((0, *self.known(trailing_shape)), self.dtype.dtype)
         return joined, np.array([len(array) for array in arrays], np.int64)

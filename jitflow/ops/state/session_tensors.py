@@ -8,7 +8,7 @@ from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
-from jitflow.ops.arrays.arguments import scalar, valued
+from jitflow.ops.arguments import scalar, valued
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.state.holding import array_of, dtype_of, hold, lasting_copy

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jitflow.dtypes import Array, DType
 from jitflow.native.arrays import Held
-from jitflow.ops.arrays.arguments import scalar, valued
+from jitflow.ops.arguments import scalar, valued
 from jitflow.ops.definition import op
 from jitflow.ops.state.holding import reference_to
 from jitflow.ops.state.layout import STACK

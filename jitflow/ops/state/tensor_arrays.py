@@ -13,10 +13,10 @@ from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.native.arrays import Held, shape_of
 from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import Value, retain
-from jitflow.ops.arrays.arguments import exact, scalar, valid_shape, valued, with_rank
+from jitflow.ops.arguments import exact, scalar, valid_shape, valued, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.control import UNKNOWN_SHAPE
 from jitflow.ops.definition import op
+from jitflow.ops.flow.control import UNKNOWN_SHAPE
 from jitflow.ops.state import layout
 from jitflow.ops.state.holding import outline, reference_to
 from jitflow.ops.state.layout import ACCUMULATES, CLEARED, CLEARS, GROWS, SAME_SHAPES, TENSOR_ARRAY, is_present

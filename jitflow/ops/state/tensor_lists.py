@@ -11,10 +11,10 @@ from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held, shape_of
 from jitflow.native.values import Value
-from jitflow.ops.arrays.arguments import scalar, valid_shape, valued, vector, with_least_rank, with_rank
+from jitflow.ops.arguments import scalar, valid_shape, valued, vector, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.control import UNKNOWN_SHAPE
 from jitflow.ops.definition import op
+from jitflow.ops.flow.control import UNKNOWN_SHAPE
 from jitflow.ops.state.layout import TENSOR_LIST
 from jitflow.ops.state.sequences import Sequence, index_list, pieces_of, rows_of
 from jitflow.ops.static import Static, either, is_known, scalar_shape, unify

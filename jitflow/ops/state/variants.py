@@ -6,7 +6,7 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held, shape_of
-from jitflow.ops.arrays.arguments import zeros
+from jitflow.ops.arguments import zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.state.holding import array_of, dtype_of, hold

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import check_choice, exact, scalar, shaped, valid_shape, valued
+from jitflow.ops.arguments import check_choice, exact, scalar, shaped, valid_shape, valued
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, same_shape, scalar_shape

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import check_indices, exact, scalar, shaped, valid_shape, valued, with_rank
+from jitflow.ops.arguments import check_indices, exact, scalar, shaped, valid_shape, valued, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import SparseShapes, check_splits, from_rows, sparse_shapes, splits_of

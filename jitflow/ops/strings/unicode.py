@@ -12,7 +12,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import check_choice, shaped, total, with_rank
+from jitflow.ops.arguments import check_choice, shaped, total, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import check_splits, splits_of

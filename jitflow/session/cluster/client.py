@@ -16,7 +16,7 @@ from distributed import Client
 from jitflow.dtypes import Array
 from jitflow.graph.devices import DeviceSpec
 from jitflow.ops.environment import Resources
-from jitflow.ops.transfers import RENDEZVOUS, Rendezvous
+from jitflow.ops.flow.transfers import RENDEZVOUS, Rendezvous
 from jitflow.passes.partitioning import Partition
 from jitflow.sched.waking import call_on
 from jitflow.sched.workers import weakly

@@ -16,7 +16,7 @@ from distributed.comm import Comm
 
 from jitflow.build.graph import Graph
 from jitflow.dtypes import Array
-from jitflow.ops.transfers import RENDEZVOUS, Rendezvous
+from jitflow.ops.flow.transfers import RENDEZVOUS, Rendezvous
 from jitflow.session.cluster.channel import HANDLER, Channel, Say, dial
 from jitflow.session.cluster.shipping import land_graph, ship_error
 from jitflow.session.partitions import Task, perform

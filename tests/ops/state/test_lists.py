@@ -6,7 +6,7 @@ import pytest
 from jitflow import dtypes, errors
 from jitflow.native.values import Value
 from jitflow.ops.attrs import ShapeAttr
-from jitflow.ops.variables import read_variable
+from jitflow.ops.state.variables import read_variable
 from tests.support.state import Ops, Result, given
 
 F32 = dtypes.float32

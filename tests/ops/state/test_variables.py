@@ -6,7 +6,7 @@ import pytest
 from jitflow import dtypes, errors
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.state.update_rules import RULES
-from jitflow.ops.variables import assign_variable, read_variable, variable_shape
+from jitflow.ops.state.variables import assign_variable, read_variable, variable_shape
 from tests.support.state import Ops, Result, given
 
 F32 = dtypes.float32

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from jitflow.dtypes import Array
-from jitflow.ops import convolution, matmul  # noqa: F401 - they define the ops that are extended
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import DEFINED, OpDef, register
 from jitflow.ops.environment import Environment
+from jitflow.ops.matrices import products  # noqa: F401 - defines ops that are extended
+from jitflow.ops.neural import convolution  # noqa: F401 - likewise
 from jitflow.ops.static import Static
 
 PREFIX = "_Biased"

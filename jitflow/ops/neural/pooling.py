@@ -11,11 +11,12 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arguments import Sizes, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.matmul import widened
+from jitflow.ops.neural.windows import Layout, Sliding, Span, check_gradient, declared_sizes, given_sizes, taps
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static
-from jitflow.ops.windows import Layout, Sizes, Sliding, Span, check_gradient, declared_sizes, given_sizes, of_rank, taps
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,7 @@ def _define(
 
 
 def _image_shape(pooling: Pooling, image: Static, *_: Static) -> Shape:
-    return of_rank(image.shape, pooling.sliding.layout.rank, "the input")
+    return with_rank(image, pooling.sliding.layout.rank, "the input")
 
 
 def _pooled_shape(pooling: Pooling, image: Static, *_: Static) -> Shape:
@@ -202,7 +203,7 @@ def _given_window(ksize: Array, strides: Array, padding: str, data_format: str) 
 
 def _given_window_shape(image: Static, ksize: Static, strides: Static, *, padding: str, data_format: str) -> Shape:
     if ksize.value is None or strides.value is None:
-        return (of_rank(image.shape, 4, "the input")[0], None, None, None)
+        return (with_rank(image, 4, "the input")[0], None, None, None)
     return _given_window(ksize.value, strides.value, padding, data_format).shape(image.shape)
 
 
@@ -215,7 +216,7 @@ def max_pool_v2(image: Array, ksize: Array, strides: Array, *, padding: str, dat
     "MaxPoolGradV2",
     _MAX_GRADIENT + ", ksize: int32, strides: int32 -> output: T",
     _MAX_TYPES,
-    shape=lambda image, *_: of_rank(image.shape, 4, "the input"),
+    shape=lambda image, *_: with_rank(image, 4, "the input"),
 )
 def max_pool_gradient_v2(
     image: Array, output: Array, grad: Array, ksize: Array, strides: Array, *, padding: str, data_format: str = "NHWC"

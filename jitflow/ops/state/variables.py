@@ -20,7 +20,7 @@ from jitflow.native.containers import items_of, new_container, share
 from jitflow.native.derived import mark_overwritten
 from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import Value, copy_of
-from jitflow.ops.arrays.arguments import exact, zeros
+from jitflow.ops.arguments import exact, zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment

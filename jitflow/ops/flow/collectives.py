@@ -5,16 +5,12 @@ from __future__ import annotations
 from jitflow.dtypes import Array
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
-from jitflow.ops.functional import never_reached
-from jitflow.ops.static import Static
+from jitflow.ops.flow.functional import never_reached
+from jitflow.ops.static import Static, same_shape
 
 REDUCE, GATHER = "CollectiveReduce", "CollectiveGather"
 BROADCAST_SEND, BROADCAST_RECEIVE = "CollectiveBcastSend", "CollectiveBcastRecv"
 RANK_ATTR = "_jitflow_rank"  # the builder's order of the members; without it, theirs is that of their devices
-
-
-def _same_shape(x: Static) -> Shape:
-    return x.shape
 
 
 def _gathered_shape(x: Static) -> Shape:
@@ -25,7 +21,7 @@ def _declared_shape(*, shape: ShapeAttr) -> Shape:
     return shape.dims
 
 
-@op(REDUCE, "input: T -> data: T", "T: number", shape=_same_shape, stateful=True)
+@op(REDUCE, "input: T -> data: T", "T: number", shape=same_shape, stateful=True)
 def reduce(
     x: Array,
     *,
@@ -40,7 +36,7 @@ def reduce(
 
 
 @op(GATHER, "input: T -> data: T", shape=_gathered_shape, stateful=True)
-@op(BROADCAST_SEND, "input: T -> data: T", shape=_same_shape, stateful=True)
+@op(BROADCAST_SEND, "input: T -> data: T", shape=same_shape, stateful=True)
 def share(x: Array, *, group_size: int, group_key: int, instance_key: int, shape: ShapeAttr) -> Array:
     return never_reached()
 

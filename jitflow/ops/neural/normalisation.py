@@ -9,11 +9,12 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arguments import with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.matmul import widened
+from jitflow.ops.neural.windows import Layout
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, shape_text, unify
-from jitflow.ops.windows import Layout, of_rank
 
 _EPSILON = float(np.float32(1e-4))
 
@@ -27,7 +28,7 @@ def _checked(x: Shape, data_format: str, **vectors: Shape) -> tuple[Shape, Shape
     layout = batch_norm_layout(data_format)
     *sizes, channels = layout.sizes(x, "x")
     for name, shape in vectors.items():
-        (size,) = of_rank(shape, 1, name)
+        (size,) = with_rank(Static(shape), 1, name)
         if channels is not None and size not in (None, channels):
             raise InvalidArgumentError(f"{name} has shape {shape_text(shape)}, but x has {channels} channels")
     return layout.shape((*sizes, channels)), (channels,)
@@ -163,7 +164,7 @@ def _response_shape(*images: Static, depth_radius: int) -> Shape:
         raise InvalidArgumentError(f"depth_radius must not be negative, but is {depth_radius}")
     shape: Shape = (None,) * 4
     for image in images:
-        shape = unify(shape, of_rank(image.shape, 4, "the input"))
+        shape = unify(shape, with_rank(image, 4, "the input"))
     return shape
 
 

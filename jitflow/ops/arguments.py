@@ -1,4 +1,8 @@
-"""Reading and checking the arguments of array ops, which may be known only in part."""
+"""Reading and checking an op's arguments, which may be known only in part.
+
+Each op's rules for its arguments are written once, in its shape rule. The kernel applies them to its real inputs
+by calling that rule with `shaped` and `valued` facts.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ def exact(shape: Shape | Static) -> tuple[int, ...]:
     return shape.shape if isinstance(shape, Static) else shape  # type: ignore[return-value]
 
 
-def with_rank(x: Static, rank: int, name: str) -> Sizes:
+def with_rank(x: Static | Array, rank: int, name: str) -> Sizes:
     if x.shape is None:
         return (None,) * rank
     if len(x.shape) != rank:
@@ -42,7 +46,7 @@ def with_rank(x: Static, rank: int, name: str) -> Sizes:
     return x.shape
 
 
-def with_least_rank(x: Static, rank: int, name: str) -> Shape:
+def with_least_rank(x: Static | Array, rank: int, name: str) -> Shape:
     if x.shape is not None and len(x.shape) < rank:
         raise InvalidArgumentError(f"{name} must have rank {rank} or more, but has shape {shape_text(x.shape)}")
     return x.shape

@@ -11,18 +11,14 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arguments import with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, broadcast, shape_text, unify
-from jitflow.ops.windows import of_rank
 
 _LABELS = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _EQUATION = re.compile(f"({_LABELS}(?:,{_LABELS})?)->({_LABELS})")
-
-
-def widened(x: Array) -> Array:
-    """16-bit floats are summed as float32."""
-    return x.astype(np.float32) if x.dtype.itemsize == 2 and x.dtype.kind not in "iu" else x
 
 
 def _product_shape(a: Shape, b: Shape, flip_a: bool, flip_b: bool) -> Shape:
@@ -41,7 +37,7 @@ def _product_shape(a: Shape, b: Shape, flip_a: bool, flip_b: bool) -> Shape:
 
 
 def _matmul_shape(a: Static, b: Static, *, transpose_a: bool, transpose_b: bool) -> Shape:
-    return _product_shape(of_rank(a.shape, 2, "a"), of_rank(b.shape, 2, "b"), transpose_a, transpose_b)
+    return _product_shape(with_rank(a, 2, "a"), with_rank(b, 2, "b"), transpose_a, transpose_b)
 
 
 @op("MatMul", "a: T, b: T -> product: T", "T: number", shape=_matmul_shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import Size, exact, shaped, with_least_rank
+from jitflow.ops.arguments import Size, exact, shaped, with_least_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, broadcast, shape_text, unify

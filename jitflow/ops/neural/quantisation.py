@@ -8,13 +8,13 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import check_choice, scalar, shaped, valued, with_least_rank, with_rank
+from jitflow.ops.arguments import check_choice, scalar, shaped, valued, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import elementwise
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.primitives import Scalar
-from jitflow.ops.matmul import widened
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, same_shape, unify
 
 _VARS = "inputs: float32, min: float32, max: float32"

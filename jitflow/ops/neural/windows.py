@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arguments import Sizes, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.static import Static, shape_text
 
 Item = TypeVar("Item")
-Sizes = tuple[int | None, ...]
 Region = tuple[slice, ...]
 
 _FORMATS = {4: ("NHWC", "NCHW"), 5: ("NDHWC", "NCDHW")}
@@ -78,14 +78,14 @@ class Layout:
         return tuple(items[axis] for axis in self.to_last)
 
     def sizes(self, shape: Shape, what: str) -> Sizes:
-        return self.ordered(of_rank(shape, self.rank, what), what)
+        return self.ordered(with_rank(Static(shape), self.rank, what), what)
 
     def shape(self, sizes: Sequence[Item]) -> tuple[Item, ...]:
         """The reverse of `sizes`."""
         return tuple(sizes[axis] for axis in self.from_last)
 
     def image(self, x: Array, what: str) -> Array:
-        of_rank(x.shape, self.rank, what)
+        with_rank(x, self.rank, what)
         return x.transpose(self.to_last)
 
     def spatial(self, items: Sequence[int], what: str) -> tuple[int, ...]:
@@ -143,15 +143,9 @@ class Sliding:
         )
 
 
-def of_rank(shape: Shape, rank: int, what: str) -> Sizes:
-    if shape is not None and len(shape) != rank:
-        raise InvalidArgumentError(f"{what} must have rank {rank}, but has shape {shape_text(shape)}")
-    return (None,) * rank if shape is None else shape
-
-
 def declared_sizes(sizes: Static, rank: int, what: str) -> Sizes:
     """The shape that a vector of sizes declares, as far as it is known."""
-    of_rank(sizes.shape, 1, what)
+    with_rank(sizes, 1, what)
     items = (None,) * rank if sizes.items is None else sizes.items
     if len(items) != rank or any(size is not None and size < 0 for size in items):
         raise InvalidArgumentError(f"{what} must be {rank} sizes, none negative, but is {list(items)}")

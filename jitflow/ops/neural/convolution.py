@@ -15,11 +15,12 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arguments import Sizes, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.matmul import widened
+from jitflow.ops.neural.windows import Region, Sliding, check_gradient, declared_sizes, given_sizes, taps
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, shape_text
-from jitflow.ops.windows import Region, Sizes, Sliding, check_gradient, declared_sizes, given_sizes, of_rank, taps
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Convolution:
     def shape(self, image: Shape, weights: Shape) -> Sizes:
         layout = self.sliding.layout
         batch, *sizes, channels = layout.sizes(image, "the input")
-        *window, depth, count = of_rank(weights, layout.rank, "the filter")
+        *window, depth, count = with_rank(Static(weights), layout.rank, "the filter")
         if 0 in (*window, depth):
             raise InvalidArgumentError(f"the filter must not be empty, but has shape {shape_text(weights)}")
         if channels is not None and depth is not None and not self._fits(channels, depth, count):
@@ -142,7 +143,7 @@ def _forward_shape(convolution: Convolution, image: Static, weights: Static) -> 
 def _input_shape(convolution: Convolution, sizes: Static, weights: Static, gradient: Static) -> Sizes:
     layout = convolution.sliding.layout
     if layout.rank == 4 and sizes.shape == (2,):  # height and width alone
-        batch, depth = layout.sizes(gradient.shape, "out_backprop")[0], of_rank(weights.shape, 4, "the filter")[2]
+        batch, depth = layout.sizes(gradient.shape, "out_backprop")[0], with_rank(weights, 4, "the filter")[2]
         return layout.shape((batch, *declared_sizes(sizes, 2, "input_sizes"), depth))
     return declared_sizes(sizes, layout.rank, "input_sizes")
 

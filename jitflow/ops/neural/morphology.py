@@ -6,13 +6,13 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arrays.arguments import exact, shaped
+from jitflow.ops.arguments import exact, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.matmul import widened
-from jitflow.ops.pooling import Pooling
+from jitflow.ops.neural.pooling import Pooling
+from jitflow.ops.neural.windows import Sliding, taps
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, unify
-from jitflow.ops.windows import Sliding, of_rank, taps
 
 
 def _located_shapes(image: Static, *, ksize: tuple[int, ...], strides: tuple[int, ...], padding: str) -> list[Shape]:
@@ -52,8 +52,8 @@ def max_pool_with_argmax(
 def _dilated_shape(
     image: Static, weights: Static, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str
 ) -> Shape:
-    batch, *sizes, channels = of_rank(image.shape, 4, "the input")
-    *window, depth = of_rank(weights.shape, 3, "the filter")
+    batch, *sizes, channels = with_rank(image, 4, "the input")
+    *window, depth = with_rank(weights, 3, "the filter")
     places = Sliding.of(4, "NHWC", strides, padding, (), rates).places(tuple(sizes), tuple(window))
     return batch, *places, *exact(unify((channels,), (depth,)))
 

@@ -1,0 +1,1 @@
+"""Linear algebra, for batches of matrices."""

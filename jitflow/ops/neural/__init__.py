@@ -1,0 +1,1 @@
+"""The layers of neural networks that slide windows, normalise or quantise."""
