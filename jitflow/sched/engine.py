@@ -35,6 +35,7 @@ class Engine:
     close_run: Callable[[int], object]
     take_results: Callable[[int], Any]
     entry_for: Callable[[int], QuickEntry]
+    traced_entry_for: Callable[[int], QuickEntry]
     advance_address: int = 0
 
 
@@ -53,6 +54,7 @@ INTERPRETED = Engine(
     lifecycle.free_run,
     lambda run: run,
     lambda _: take_no_arguments,
+    lambda _: take_no_arguments,
 )
 
 
@@ -68,6 +70,7 @@ def compiled_engine(executor_address: int) -> Engine:
         holding_gil(exports.close_run),
         ctypes.PYFUNCTYPE(ctypes.py_object, word)(exports.take_results),
         built_in_maker(exports.call_from_python),
+        built_in_maker(exports.trace_from_python),
         exports.advance,
     )
 

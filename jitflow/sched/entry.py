@@ -7,11 +7,12 @@ all else, errors included, to the driver.
 from __future__ import annotations
 
 from jitflow.native.calls import Context
-from jitflow.native.language import Struct, inlined, routine
+from jitflow.native.events import close_log, open_log, seal_log
+from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import address_of, c_function, call_address, copy_bytes, size_of, words
 from jitflow.native.values import BORROWED, Value, new_descriptor
 from jitflow.sched.drain import FUEL
-from jitflow.sched.entry_strings import STRING, clear_error, drop_reference, pack_strings, unpack_strings
+from jitflow.sched.entry_strings import STRING, clear_error, drop_reference, new_bytes, pack_strings, unpack_strings
 from jitflow.sched.layout import FINISHED, PAUSED, FeedInfo, PlanInfo, RunState
 from jitflow.sched.lifecycle import advance, close_run, open_run
 
@@ -24,6 +25,7 @@ LARGEST_COPIED_RESULT = 1 << 17
 
 _PLAIN_LAYOUT = 0x101  # NumPy's flags for C order and alignment
 _INT_MASK = 0xFFFFFFFF
+_UNTRACED = -1
 
 _new_reference = c_function("Py_IncRef", 1)
 new_list = c_function("PyList_New", 1, returns_word=True)
@@ -54,7 +56,17 @@ _SCALAR_VALUE = ArrayObject.LAYOUT["data"].offset
 @routine
 def call_from_python(plan_object: int, arguments: int, count: int) -> int:
     """Returns a list of results; else, as an int, the run to go on with, or 0 if the arguments were not taken."""
-    plan = PlanInfo(from_int(plan_object))
+    return _enter(PlanInfo(from_int(plan_object)), arguments, count, _UNTRACED)
+
+
+@routine
+def trace_from_python(plan_object: int, arguments: int, count: int) -> int:
+    """The same for a traced run. Its first argument is the most events to keep."""
+    return _enter(PlanInfo(from_int(plan_object)), arguments + WORD, count - 1, from_int(words(arguments)[0]))
+
+
+@routine
+def _enter(plan: PlanInfo, arguments: int, count: int, most_events: int) -> int:
     if count != plan.feed_count:
         return to_int(0)
     for index in range(count):
@@ -70,6 +82,9 @@ def call_from_python(plan_object: int, arguments: int, count: int) -> int:
         if not handle:
             close_run(address)
             return to_int(0)
+    if most_events != _UNTRACED and not open_log(run.context, most_events):
+        close_run(address)
+        return to_int(0)
     status = advance(address, WORK_WITH_GIL, -1, WORK_WITH_GIL)
     if status == PAUSED and Context(run.context).refused <= LONGEST_ON_LOOP and not run.first_request:
         thread = _release_gil()
@@ -81,24 +96,34 @@ def call_from_python(plan_object: int, arguments: int, count: int) -> int:
 
 @routine
 def take_results(address: int) -> int:
-    """Returns a finished run's results as a list and closes it; or the run as an int, if Python must fetch them."""
+    """Returns a finished run's results as a list and closes it; or the run as an int, if Python must fetch them.
+
+    If the run's log is still open, its bytes follow the results.
+    """
     run = RunState(address)
     plan = PlanInfo(run.plan)
     for index in range(plan.result_count):
         handle = words(run.results)[index]
         if not handle or not _is_copied(Value(handle)):
             return to_int(address)
-    results = new_list(plan.result_count)
-    for index in range(plan.result_count if results else 0):
-        array = copy_to_array(plan, words(plan.result_descriptors)[index], Value(words(run.results)[index]))
-        if not array:
+    log = Context(run.context).events
+    count = plan.result_count + (1 if log else 0)
+    results = new_list(count)
+    for index in range(count if results else 0):
+        if index < plan.result_count:
+            item = copy_to_array(plan, words(plan.result_descriptors)[index], Value(words(run.results)[index]))
+        else:
+            item = new_bytes(log, seal_log(run.context))
+        if not item:
             drop_reference(results)
             results = 0
             break
-        set_item(results, index, array)
+        set_item(results, index, item)
     if not results:
         clear_error()
         return to_int(address)
+    if log:
+        close_log(run.context)
     close_run(address)
     return results
 
@@ -163,6 +188,7 @@ def copy_to_array(plan: PlanInfo, descriptor: int, value: Value) -> int:
 
 class Exports(Struct):
     call_from_python: int
+    trace_from_python: int
     take_results: int
     open_run: int
     advance: int
@@ -174,6 +200,7 @@ def export(address: int) -> None:
     """The executor is one unit; this is its entry, which gives the addresses of the rest."""
     exports = Exports(address)
     exports.call_from_python = address_of(call_from_python)
+    exports.trace_from_python = address_of(trace_from_python)
     exports.take_results = address_of(take_results)
     exports.open_run = address_of(open_run)
     exports.advance = address_of(advance)

@@ -11,9 +11,9 @@ STRING = string.code
 
 clear_error = c_function("PyErr_Clear", 0)
 drop_reference = c_function("Py_DecRef", 1)
+new_bytes = c_function("PyBytes_FromStringAndSize", 2, returns_word=True)
 _length_of = c_function("PyBytes_Size", 1, returns_word=True)
 _text_of = c_function("PyBytes_AsString", 1, returns_word=True)
-_new_bytes = c_function("PyBytes_FromStringAndSize", 2, returns_word=True)
 
 
 @routine
@@ -43,7 +43,7 @@ def unpack_strings(value: Value, objects: int) -> bool:
     """Fill a new array of objects. False if memory has run out."""
     offsets = words(value.data)
     for index in range(value.size):
-        item = _new_bytes(value.data + offsets[index], offsets[index + 1] - offsets[index])
+        item = new_bytes(value.data + offsets[index], offsets[index + 1] - offsets[index])
         if not item:
             return False
         drop_reference(words(objects)[index])

@@ -42,6 +42,7 @@ from jitflow.sched.layout import FeedInfo, NodeInfo, PlanInfo
 from jitflow.sched.lifecycle import free_idle_runs
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.pacing import Weight
+from jitflow.sched.recording import Recording, Stage
 from jitflow.sched.sites import Site, sites_of
 from jitflow.sched.tables import Rows, Tables, kind_of, members_of
 from jitflow.sched.user_kernel import UserKernel
@@ -55,12 +56,10 @@ class Executable:
     def __init__(self, graph: DataflowGraph, resources: Resources, pool: ThreadPool) -> None:
         self.graph = graph
         self.engine = INTERPRETED
-        self.enter = take_no_arguments  # the quick way in; see `entry`
+        self.enter = self.enter_traced = take_no_arguments  # the quick way in; see `entry`
         self.relay: QuickEntry | None = None  # the quick way between async kernels
         self.weight = Weight()
-        self.preparation: list[
-            tuple[str, int, int]
-        ] = []  # each stage of making it, with its start and end, for a trace
+        self.preparation: list[Stage] = []
         self._sites: list[Site] | None = None
         self._resources, self._pool = resources, pool
         self._values: dict[Node, Constant | Held] = {}
@@ -79,9 +78,10 @@ class Executable:
             self._numpy_kernels[index] = kind(node, self._environment(node))
         return self._numpy_kernels[index]
 
-    def sites(self) -> list[Site]:
+    def recording(self, log: bytes) -> Recording:
+        """Of one of its runs."""
         self._sites = self._sites or sites_of(self.tables)
-        return self._sites
+        return Recording(self._sites, self.preparation, log)
 
     def choices(self) -> dict[Choice, list[int]]:
         """The native kernels that the plan uses, each with the indices of its nodes."""
@@ -106,7 +106,7 @@ class Executable:
 
     def install_executor(self, address: int) -> None:
         self.engine = compiled_engine(address)
-        self.enter = self.engine.entry_for(self.address)
+        self.enter, self.enter_traced = self.engine.entry_for(self.address), self.engine.traced_entry_for(self.address)
 
     def install_relay(self, address: int) -> None:
         ports = [0] * (2 * len(self.tables.nodes))

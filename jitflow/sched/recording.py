@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
-import time
+import ctypes
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jitflow.native.arrays import Held, array_at
+from jitflow.dtypes import Array
 from jitflow.native.calls import Context
-from jitflow.native.events import Event, EventLog, bytes_held
-from jitflow.native.language import WORD
-from jitflow.native.loader import LOADER
-from jitflow.native.primitives import atomic_load, zero_bytes
-from jitflow.native.storage import ANY_THREAD
-from jitflow.native.values import Value, new_buffer
+from jitflow.native.events import Event, EventLog, close_log, seal_log
+from jitflow.sched.sites import Site
 
-if TYPE_CHECKING:
-    from jitflow.sched.executable import Executable
+Stage = tuple[str, int, int]  # of preparing an executable: its name, start and end
+
+_EVENT = np.dtype([(field, np.int64) for field in Event.LAYOUT])
+_HEADER = np.dtype([(field, np.int64) for field in EventLog.LAYOUT])
+
+
+class Recording(NamedTuple):
+    sites: list[Site]
+    preparation: list[Stage]
+    log: bytes  # an EventLog and its events
+
+    @property
+    def header(self) -> np.void:
+        """With the fields of an EventLog."""
+        return np.frombuffer(self.log, _HEADER, 1)[0]
+
+    @property
+    def events(self) -> Array:
+        """With the fields of an Event."""
+        return np.frombuffer(self.log, _EVENT, offset=EventLog.BYTES)
+
+    @property
+    def event_count(self) -> int:
+        return (len(self.log) - EventLog.BYTES) // Event.BYTES
 
 
 class Recorder(Protocol):
@@ -30,28 +48,9 @@ class Recorder(Protocol):
 
 RECORDER: ContextVar[Recorder | None] = ContextVar("jitflow_recorder", default=None)
 
-_EVENT_WORDS = Event.BYTES // WORD
 
-
-class Recording:
-    def __init__(self, recorder: Recorder, executable: Executable, context: int) -> None:
-        self.start, self.end = time.monotonic_ns(), 0
-        self.sites, self.preparation = executable.sites(), executable.preparation
-        self.dropped = 0
-        self.baseline_bytes = bytes_held(context)
-        self._recorder, self._context, capacity = recorder, context, recorder.room()
-        # The heap keeps this block for the next run, and the pages that are never reached cost nothing.
-        self._room = Held(LOADER.call_service(new_buffer, ANY_THREAD, EventLog.BYTES + capacity * Event.BYTES))
-        Context(context).events = address = Value(self._room.handle).data
-        zero_bytes(address, EventLog.BYTES)
-        EventLog(address).capacity, EventLog(address).events = capacity, address + EventLog.BYTES
-
-    def finish(self) -> None:
-        """Before the run's memory is freed."""
-        context = Context(self._context)
-        log, context.events = EventLog(context.events), 0
-        count = min(atomic_load(log.count), log.capacity)
-        self.end, self.dropped = time.monotonic_ns(), atomic_load(log.count) - count
-        self.events = array_at(log.events, (count, _EVENT_WORDS), np.dtype(np.int64)).copy()
-        self._recorder.add(self)
-        del self._recorder, self._room
+def take_log(context: int) -> bytes:
+    """Ends the tracing of a context."""
+    log = ctypes.string_at(Context(context).events, seal_log(context))
+    close_log(context)
+    return log

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from jitflow.native.calls import Call, Context
 from jitflow.native.containers import share
-from jitflow.native.events import call_kernel
+from jitflow.native.events import call_kernel, merge_log, open_log, room_in_log
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.memory import CONTEXT_SPARE_BYTES, empty_free_lists
 from jitflow.native.pool import parallel_for
@@ -67,6 +67,8 @@ def run_side_by_side(run: RunState) -> int:
         helper_context = Context(address_of(helper_at(run, index).context))
         context.refused = max(context.refused, helper_context.refused)
         context.fuel -= _FUEL - helper_context.fuel
+        if helper_context.events:
+            merge_log(run.context, address_of(helper_context))
     return count
 
 
@@ -77,7 +79,9 @@ def _prepare_helper(run: RunState, helper: Helper, activation: Activation) -> No
         if not is_reusable(activation.slots[slot]):
             share(activation.slots[slot])
     prepare_call(Call(address_of(helper.call)), node, activation)
-    helper.activation, context.events = address_of(activation), Context(run.context).events
+    helper.activation = address_of(activation)
+    if Context(run.context).events:
+        open_log(address_of(context), room_in_log(run.context))
     context.fuel, context.longest, context.refused = _FUEL, Context(run.context).longest, 0
 
 

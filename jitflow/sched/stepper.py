@@ -17,7 +17,7 @@ from jitflow import errors
 from jitflow.dtypes import Array
 from jitflow.native.arrays import Held, borrow, from_python, take_array
 from jitflow.native.calls import Call, Context
-from jitflow.native.events import record_event
+from jitflow.native.events import open_log, record_event
 from jitflow.native.primitives import words
 from jitflow.native.storage import allocate_zeros
 from jitflow.native.values import Value, retain
@@ -32,7 +32,7 @@ from jitflow.sched.forking import undisturbed
 from jitflow.sched.inspection import describe_run, position_of_request, position_text
 from jitflow.sched.layout import Activation, NodeInfo, RunState
 from jitflow.sched.numpy_kernel import NumpyKernel
-from jitflow.sched.recording import RECORDER, Recording
+from jitflow.sched.recording import RECORDER, Recorder, take_log
 from jitflow.sched.relay import NOT_TAKEN, REQUEST_FIELDS
 
 SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", default=None)
@@ -66,7 +66,7 @@ class Stepper:
 
     _address = 0
     _onlookers = 0
-    _recording: Recording | None = None
+    _recorder: Recorder | None = None
 
     def __init__(self, executable: Executable, feeds: Sequence[Any], address: int = 0) -> None:
         """Given an `address`, it goes on with a run that the quick way in began."""
@@ -85,16 +85,20 @@ class Stepper:
         self._status = self._run.status if address else 0
         if not address:
             self._begin(feeds)
+        elif (recorder := RECORDER.get()) and Context(self._run.context).events:
+            self._recorder = recorder
 
     def _begin(self, feeds: Sequence[Array]) -> None:
         run, seed = self._run, SHUFFLE_SEED.get()
-        if recorder := RECORDER.get():
-            self._recording = Recording(recorder, self.executable, run.context)
         if seed is not None:
             run.shuffle = (seed * 7919 + 12345) % (_SHUFFLE_MODULUS - 1) + 1
         for index, (node, array) in enumerate(zip(self.executable.feeds, feeds, strict=True)):
             make = borrow if isinstance(array, np.ndarray) else from_python  # a recursive call may pass a handle
             words(run.arguments)[index] = make(run.context, array, node.output_types[0])
+        if recorder := RECORDER.get():
+            if not open_log(run.context, recorder.room()):
+                raise errors.ResourceExhaustedError("there is not enough memory to trace a run")
+            self._recorder = recorder
 
     @property
     def has_answers(self) -> bool:
@@ -121,7 +125,7 @@ class Stepper:
         """
         relay, advance = self.executable.relay, self.executable.engine.advance_address
         got: Any = NOT_TAKEN
-        if relay and advance and not self._recording and (answered or self._status == layout.BLOCKED):
+        if relay and advance and not self._recorder and (answered or self._status == layout.BLOCKED):
             with self._stepping:
                 got = relay(self._address, advance, answered.activation if answered else 0, *results)
         if got == NOT_TAKEN:
@@ -170,7 +174,7 @@ class Stepper:
             except errors.OpError as error:
                 raise request.kernel.locate(error, self.where(request)) from None
             self._awaited -= 1
-            if self._recording:
+            if self._recorder:
                 self._record(request, request.made)
             push_ready(run, request.activation)
         time_left = max(deadline - time.monotonic_ns(), 1)
@@ -216,7 +220,7 @@ class Stepper:
                 except errors.OpError as error:
                     raise kernel.locate(error, self.where(request)) from None
                 self._awaited += 1
-                request.made = time.monotonic_ns() if self._recording else 0
+                request.made = time.monotonic_ns() if self._recorder else 0
                 self.to_start = self.to_start or []
                 self.to_start.append(request)
             else:
@@ -238,7 +242,7 @@ class Stepper:
                     request.kernel.run(run.context, request.values, request.outputs)
                 except errors.OpError as error:
                     raise request.kernel.locate(error, self.where(request)) from None
-                if self._recording:
+                if self._recorder:
                     self._record(request, now)
                 push_ready(run, request.activation)
                 started, now = now, time.monotonic_ns()
@@ -248,12 +252,12 @@ class Stepper:
     def _record(self, request: Request, start: int) -> None:
         tables = self.executable.tables
         iteration = next((number for _, number in position_of_request(tables, request.activation)), 0)
-        record_event(self._run.context, tables.index_of[request.kernel.node], iteration, start)
+        record_event(self._run.context, tables.index_of[request.kernel.node], iteration, start, False)
 
     def _end_recording(self) -> None:
-        recording, self._recording = self._recording, None
-        if recording:
-            recording.finish()
+        recorder, self._recorder = self._recorder, None
+        if recorder:
+            recorder.add(self.executable.recording(take_log(self._run.context)))
 
     def where(self, request: Request) -> str:
         """The loop iterations in which a request was made."""
@@ -302,9 +306,9 @@ class Stepper:
     def close(self) -> None:
         if self._address:
             with self._stepping:
+                self._end_recording()
                 address, self._address, self._run = self._address, 0, _NO_RUN
                 if address:
-                    self._end_recording()
                     self.executable.engine.close_run(address)
 
     def __del__(self, is_exiting: Any = sys.is_finalizing) -> None:

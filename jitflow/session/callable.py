@@ -20,7 +20,7 @@ from jitflow.session.batching import Batcher
 from jitflow.session.names import Arrange
 from jitflow.session.partitions import Task, partitions_of
 from jitflow.session.planner import Planned, Planner
-from jitflow.session.trace import Trace, checked_trace, recording_into
+from jitflow.session.trace import RecordingInto, Trace, checked_trace
 
 
 class TensorSpec(NamedTuple):
@@ -73,8 +73,13 @@ class GraphCallable:
         return self._arrange(results)
 
     async def _traced(self, values: Sequence[Any]) -> list[Any]:
-        with recording_into(self._trace):
-            return await self._start(values)
+        with RecordingInto(self._trace):
+            results = self._start(values)
+            if type(results) is not list:
+                return await results
+        if monotonic() > Pacing.next_yield:
+            await let_others_run()
+        return results
 
     def _start(self, values: Sequence[Any]) -> Any:
         """The results, or an awaitable that gives them."""

@@ -29,12 +29,15 @@ Begun = list[Any] | Stepper | None  # the results, or the run to go on with, or 
 
 def begin(executable: Executable, values: Sequence[Any]) -> Begun:
     """Try the quick way in."""
-    if SHUFFLE_SEED.get() is not None or RECORDER.get():
+    if SHUFFLE_SEED.get() is not None:
         return None
-    taken = executable.enter(*values)
-    if type(taken) is list:
-        return taken
-    return Stepper(executable, values, taken) if taken else None
+    recorder = RECORDER.get()
+    taken = executable.enter_traced(recorder.room(), *values) if recorder else executable.enter(*values)
+    if type(taken) is not list:
+        return Stepper(executable, values, taken) if taken else None
+    if recorder:
+        recorder.add(executable.recording(taken.pop()))
+    return taken
 
 
 def begin_converted(plan: Plan, values: Sequence[Any]) -> Begun:

@@ -34,7 +34,7 @@ from jitflow.session.recursion import FunctionCaller
 from jitflow.session.source import GraphSource
 from jitflow.session.stream import Stream
 from jitflow.session.supplies import AnyOp, check_matches, supplied_ops
-from jitflow.session.trace import Trace, recording_into
+from jitflow.session.trace import RecordingInto, Trace
 from jitflow.session.variables import assign_all
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class Session:
     ) -> Any:
         """The values of `fetches`, in their structure; a node gives None. `targets` are run for their effects."""
         if trace is not None:
-            with recording_into(trace):
+            with RecordingInto(trace):
                 return await self.run(fetches, feed_dict, targets=targets, timeout=timeout)
         timeout = execution.checked_timeout(timeout)
         planned, arrange, values, results = self._begin(fetches, feed_dict, targets, may_block=False)
@@ -133,7 +133,7 @@ class Session:
     ) -> Any:
         """`run`, for code that has no event loop or cannot await. Async ops run on a loop of the session's own."""
         if trace is not None:
-            with recording_into(trace):
+            with RecordingInto(trace):
                 return self.run_sync(fetches, feed_dict, targets=targets, timeout=timeout)
         timeout = execution.checked_timeout(timeout)
         planned, arrange, values, begun = self._begin(fetches, feed_dict, targets, may_block=True)

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jitflow.display import Picture, Pictured
 from jitflow.errors import InvalidArgumentError
-from jitflow.native.events import Event
-from jitflow.sched.recording import RECORDER, Recording
+from jitflow.sched.recording import RECORDER, Recording, Stage
 from jitflow.sched.sites import Site
 
 _MOST_EVENTS_A_RUN = 1 << 19
@@ -32,6 +29,7 @@ class TraceEvent(NamedTuple):
     frame: str  # the innermost loop's name, or empty
     iteration: int
     is_wait: bool
+    is_resumed: bool  # a later part of a call that paused, as a compiled loop does every so often
     within: str  # the compiled loop whose own time includes this, or empty
     fused: tuple[str, ...]  # the nodes that a fused region stands for
 
@@ -50,7 +48,7 @@ class Trace(Pictured):
         if not isinstance(max_events, int) or max_events < 0:
             raise InvalidArgumentError(f"max_events must be a whole number, not {max_events!r}")
         self.runs = 0
-        self.dropped = 0
+        self._unkept_events = 0
         self._room = max_events
         self._recordings: list[Recording] = []
 
@@ -60,30 +58,31 @@ class Trace(Pictured):
     def add(self, recording: Recording) -> None:
         self.runs += 1
         if self._room <= 0:
-            self.dropped += recording.dropped + len(recording.events)
+            self._unkept_events += int(recording.header["dropped"]) + recording.event_count
             return
-        self.dropped += recording.dropped
-        self._room -= max(len(recording.events), 1)
+        self._room -= recording.event_count or 1
         self._recordings.append(recording)
+
+    @property
+    def dropped(self) -> int:
+        """How many events did not fit."""
+        return self._unkept_events + sum(int(each.header["dropped"]) for each in self._recordings)
 
     @property
     def events(self) -> list[TraceEvent]:
         origin, events = self._origin(), []
         for run, recording in enumerate(list(self._recordings)):
-            for node, iteration, start, end, thread, _ in recording.events.tolist():
+            for node, iteration, start, end, thread, is_resumed, _ in recording.events.tolist():
                 site: Site = recording.sites[node]
-                facts = {"run": run, "thread": thread, "iteration": iteration, **site._asdict()}
-                events.append(TraceEvent(start=(start - origin) / 1e9, duration=(end - start) / 1e9, **facts))
+                times = {"start": (start - origin) / 1e9, "duration": (end - start) / 1e9}
+                place = {"run": run, "thread": thread, "iteration": iteration, "is_resumed": bool(is_resumed)}
+                events.append(TraceEvent(**times, **place, **site._asdict()))
         return sorted(events, key=lambda event: event.start)
 
     @property
     def peak_bytes(self) -> int:
         """The most memory that one run held after any of its kernels, without its feeds, constants and variables."""
-        column = list(Event.LAYOUT).index("bytes_held")
-        held = (
-            each.events[:, column].max(initial=each.baseline_bytes) - each.baseline_bytes for each in self._recordings
-        )
-        return int(max(held, default=0))
+        return max((int(each.events["bytes_held"].max(initial=0)) for each in self._recordings), default=0)
 
     @property
     def preparation(self) -> dict[str, float]:
@@ -95,19 +94,19 @@ class Trace(Pictured):
 
     def summary(self, rows: int = 30) -> str:
         """A table of the nodes that took longest."""
-        durations: dict[tuple[str, ...], list[float]] = defaultdict(list)
+        totals: dict[tuple[str, ...], float] = defaultdict(float)
+        calls: Counter[tuple[str, ...]] = Counter()
         for event in self.events:
             note = "waits" if event.is_wait else f"inside {event.within}" if event.within else _abridged(event.fused)
-            durations[event.name, event.op, event.device.rpartition("device:")[2], event.frame, note].append(
-                event.duration
-            )
-        ranked = sorted(durations.items(), key=lambda item: -sum(item[1]))
+            row = event.name, event.op, event.device.rpartition("device:")[2], event.frame, note
+            totals[row] += event.duration
+            calls[row] += not event.is_resumed
+        ranked = sorted(totals, key=lambda row: -totals[row])
         table = [["node", "op", "device", "loop", "calls", "total ms", "mean µs", ""]]
-        for (*names, note), times in ranked[:rows]:
-            table.append(
-                [*names, str(len(times)), f"{sum(times) * 1e3:.3f}", f"{sum(times) / len(times) * 1e6:.1f}", note]
-            )
-        seconds = sum(each.end - each.start for each in self._recordings) / 1e9
+        for key in ranked[:rows]:
+            total, count = totals[key], calls[key] or 1
+            table.append([*key[:-1], str(count), f"{total * 1e3:.3f}", f"{total / count * 1e6:.1f}", key[-1]])
+        seconds = sum(each.header["end"] - each.header["start"] for each in self._recordings) / 1e9
         facts = [f"{self.runs} runs" if self.runs != 1 else "1 run", f"{seconds * 1e3:.3f} ms"]
         facts.append(f"peak memory {self.peak_bytes / 2**20:.2f} MB")
         facts += [f"{stage} {taken * 1e3:.1f} ms" for stage, taken in self.preparation.items()]
@@ -146,9 +145,9 @@ class Trace(Pictured):
         Path(path).write_text(json.dumps({"traceEvents": entries, "otherData": other}))
 
     def _origin(self) -> int:
-        return min((recording.start for recording in self._recordings), default=0)
+        return min((int(each.header["start"]) for each in self._recordings), default=0)
 
-    def _preparations(self) -> list[tuple[str, int, int]]:
+    def _preparations(self) -> list[Stage]:
         return sorted({span for each in self._recordings for span in each.preparation}, key=lambda span: span[1])
 
     def __repr__(self) -> str:
@@ -161,14 +160,17 @@ def checked_trace(trace: Any) -> Trace | None:
     return trace
 
 
-@contextmanager
-def recording_into(trace: Trace | None) -> Iterator[None]:
+class RecordingInto:
     """Runs that start in the block are recorded, with those of their partitions and their ops."""
-    token = RECORDER.set(checked_trace(trace))
-    try:
-        yield
-    finally:
-        RECORDER.reset(token)
+
+    def __init__(self, trace: Trace | None) -> None:
+        self._trace = checked_trace(trace)
+
+    def __enter__(self) -> None:
+        self._token = RECORDER.set(self._trace)
+
+    def __exit__(self, *_: object) -> None:
+        RECORDER.reset(self._token)
 
 
 def _abridged(names: tuple[str, ...]) -> str:

@@ -1,10 +1,12 @@
 import asyncio
+import gc
 import json
 
 import numpy as np
 import pytest
 
 import jitflow as jf
+from jitflow.native.storage import blocks_in_use
 
 
 def recurrence():
@@ -65,3 +67,50 @@ def test_a_trace_is_bounded_and_keeps_a_failed_run():
     assert (trace.runs, len(trace.events)) == (2, 4)
     assert trace.dropped > 10
     assert "did not fit" in trace.summary()
+
+
+def counting_loops(count):
+    """Independent loops of products that are too small to be shared between threads."""
+    with jf.Graph() as graph:
+        n, x = jf.placeholder(jf.int32, []), jf.placeholder(jf.float32, [24, 24])
+        step = lambda i, y: (i + 1, jf.matmul(y, x, name="product"))  # noqa: E731
+        ys = [jf.while_loop(lambda i, _: i < n, step, (0, x + k), name=f"loop{k}")[1] for k in range(count)]
+    return graph, [n, x], ys
+
+
+@pytest.mark.parametrize("steps", [3, 5000])
+async def test_a_callable_keeps_every_event_of_loops_that_run_side_by_side(steps):
+    graph, feeds, ys = counting_loops(2)
+    values, trace = (np.int32(steps), np.eye(24, dtype=np.float32)), jf.Trace()
+    async with jf.Session(graph, jit="fused", threads=2) as session:
+        function = session.make_callable(ys, feeds)
+        await function(*values)
+        results = await function.with_options(trace=trace)(*values)
+    np.testing.assert_array_equal(results, [np.eye(24), np.eye(24) + 1])
+    for loop in ("loop0", "loop1"):
+        assert [event.iteration for event in trace.events if event.name == f"{loop}/product"] == list(range(steps))
+        assert sum(event.name == loop and not event.is_resumed for event in trace.events) == 1
+    assert (trace.runs, trace.dropped) == (1, 0)
+    assert 24 * 24 * 4 <= trace.peak_bytes < 20 * 24 * 24 * 4
+
+
+async def test_traced_runs_give_their_logs_back():
+    graph, feeds, ys = counting_loops(2)
+    trace, x = jf.Trace(max_events=3000), np.eye(24, dtype=np.float32)
+
+    async def run_some():
+        async with jf.Session(graph, jit="fused", threads=2) as session:
+            traced = session.make_callable(ys, feeds).with_options(trace=trace, timeout=0.05)
+            await traced.warm_up(0, x)
+            await traced(np.int32(2), x)
+            with pytest.raises(TimeoutError):
+                await traced(np.int32(2**31 - 1), x)
+
+    await run_some()
+    gc.collect()
+    before = blocks_in_use()
+    await run_some()
+    gc.collect()
+    assert blocks_in_use() == before
+    assert (trace.runs, len(trace.events)) == (4, 3000)
+    assert trace.dropped > 0
