@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import warnings
 from pathlib import Path
 
-from jitflow.errors import FailedPreconditionError, InvalidArgumentError
+from jitflow.errors import InvalidArgumentError
 
 PICTURE_SUFFIXES = (".svg", ".html")
 
@@ -26,31 +25,28 @@ class Picture:
         return self.svg
 
     def _repr_html_(self) -> str:
-        return f'<div style="overflow-x:auto">{self.svg}</div>'
+        fitted = self.svg.replace("<svg ", '<svg style="max-width:max(100%,900px);height:auto" ', 1)
+        return f'<div style="overflow-x:auto">{fitted}</div>'
 
     def __repr__(self) -> str:
         return "<Picture>"
 
 
 class Pictured:
-    """A notebook shows such a thing as its `picture()`. If that cannot be drawn here, it says why and shows text."""
+    """A notebook shows such a thing as its `picture()`."""
 
     def picture(self) -> Picture:
         raise NotImplementedError
 
-    def _repr_svg_(self) -> str | None:
-        try:
-            return self.picture().svg
-        except FailedPreconditionError as error:
-            warnings.warn(error.message, stacklevel=1)
-            return None
+    def _repr_svg_(self) -> str:
+        return self.picture().svg
 
-    def _repr_html_(self) -> str | None:
+    def _repr_html_(self) -> str:
         from html import escape
 
-        svg, text = self._repr_svg_(), repr(self)
+        text = repr(self)
         details = f"<details><summary>As text</summary><pre>{escape(text)}</pre></details>" if "\n" in text else ""
-        return svg and Picture(svg)._repr_html_() + details
+        return self.picture()._repr_html_() + details
 
 
 def checked_picture_path(path: str | os.PathLike[str]) -> Path:

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from jitflow.cli.selection import add_model_arguments, select
-from jitflow.display import Picture, checked_picture_path, printable, web_page
+from jitflow.display import checked_picture_path, printable, web_page
 from jitflow.errors import InvalidArgumentError
 from jitflow.formats.model_files import Signature
 from jitflow.model import description
@@ -47,9 +47,8 @@ def main(arguments: argparse.Namespace) -> None:
     facts = description.file_facts(model) | description.variable_facts(model)
     facts["signatures"] = [description.signature_facts(model, *named) for named in signatures.items()]
     if output:
-        picture = _picture(
-            model, signatures.get(model.default_name) or next(iter(signatures.values())), arguments.scope
-        )
+        drawn = signatures.get(model.default_name) or next(iter(signatures.values()))
+        picture = description.signature_picture(model, drawn, arguments.scope)
         page = web_page(sections_html(_sections(facts, arguments)) + picture._repr_html_())
         output.write_text(picture.svg if output.suffix == ".svg" else page, encoding="utf-8")
     if arguments.json:
@@ -73,12 +72,6 @@ def _sections(facts: description.Facts, arguments: argparse.Namespace) -> list[S
     if facts["variables"]:
         sections.append(description.variable_section(facts, None if arguments.all else _MOST_VARIABLES_SHOWN))
     return sections
-
-
-def _picture(model: StoredModel, signature: Signature, scope: str) -> Picture:
-    from jitflow.pictures.graphs import draw_graphs
-
-    return draw_graphs([description.needed_graph(model, signature) if signature.outputs else model.graph], scope)
 
 
 def _text(section: Section) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from jitflow.display import Picture
 from jitflow.errors import OpError
 from jitflow.formats.kinds import Kind
 from jitflow.formats.model_files import Signature
@@ -32,6 +33,12 @@ def needed_graph(model: StoredModel, signature: Signature) -> DataflowGraph:
         if node.op in keys:
             node.attrs[LABEL_ATTR] = keys[node.op][node.attrs["index"]]
     return flat
+
+
+def signature_picture(model: StoredModel, signature: Signature, scope: str) -> Picture:
+    from jitflow.pictures.graphs import draw_graphs
+
+    return draw_graphs([needed_graph(model, signature) if signature.outputs else model.graph], scope)
 
 
 def file_facts(model: StoredModel) -> Facts:

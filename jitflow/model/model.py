@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from jitflow.build.core import graph_of
 from jitflow.build.graph import Graph
 from jitflow.build.tensor import Tensor
+from jitflow.display import Picture
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.formats.files import PathLike
@@ -118,6 +119,12 @@ class Model:
             if embedding is None or not embedding.is_in(graph):
                 embedding = self._embeddings[graph] = Embedding(self._stored, graph)
             return embedding.apply(graph, chosen, tensors)
+
+    def picture(self, scope: str = "", *, signature: str | None = None) -> Picture:
+        """What a signature runs, with functions in place of their calls. Given a name scope, only that is drawn."""
+        from jitflow.model.description import signature_picture
+
+        return signature_picture(self._stored, self._stored.signature(signature), scope)
 
     async def close(self, grace: float = 0) -> None:
         await self.session.close(grace)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import cycle
+from collections.abc import Sequence
+from itertools import cycle, takewhile
 from typing import NamedTuple
 
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.ops.maths.fused import FUSED_OP, Member
 from jitflow.pictures.markup import short_device, shortened
-from jitflow.pictures.outline import Box, is_inlaid
+from jitflow.pictures.outline import Box
+from jitflow.pictures.plumbing import is_given, is_variable, origin
 
 _ROLE_COLOURS = {"fused": "#a9e5b5", "async": "#ffd591", "unknown op": "#ffb3b3"}
 _DEVICE_COLOURS = ("#d6e8fb", "#f6dcf0", "#fbf3bf", "#c9f0ee", "#e0d9fb", "#ecdcc8")
+_END_NAMES = {"_Arg": "fed", "_Retval": "fetched"}
 _MIXED_COLOUR = "#e9edf1"
 _MOST_CHARACTERS = 30
 _MOST_LISTED = 12
@@ -28,15 +31,33 @@ class Caption(NamedTuple):
 def caption(box: Box) -> Caption:
     if len(box.nodes) == 1:
         return _node_caption(box.label, box.nodes[0])
+    if box.is_variable:
+        return _variable_caption(box)
     size = f"{len(box.nodes):,} nodes"
     loop = f"loop, {box.loop.parallel_iterations} at a time" if box.loop else ""
     label = shortened(box.label, _MOST_CHARACTERS * (2 if box.children else 1))
     if box.children:
         lines = [f"{label} ({loop})" if loop else label]
     else:
-        lines = [label, f"loop of {size}" if loop else size]
+        loops = loop_count(box)
+        lines = [label, f"loop of {size}" if loop else f"{size}, {loops} loop{'s' * (loops > 1)}" if loops else size]
     ops = Counter(node.op for node in box.nodes).most_common(_MOST_LISTED)
-    return Caption(lines, [f"{box.label}: {size}", f"such as {box.nodes[0].name}", *(f"{n} {op}" for op, n in ops)])
+    return Caption(lines, [f"{_shared_scope(box.nodes) or box.label}: {size}", *(f"{count} {op}" for op, count in ops)])
+
+
+def loop_count(box: Box) -> int:
+    return sum(node.op in ("LoopCond", PURE_LOOP, STATEFUL_LOOP) for node in box.nodes)
+
+
+def _shared_scope(nodes: list[Node]) -> str:
+    levels = zip(*(node.name.split("/") for node in nodes), strict=False)
+    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+def _variable_caption(box: Box) -> Caption:
+    variable = next(filter(is_variable, box.nodes))
+    kind = f"variable {variable.attrs['dtype']}{_shape_text(variable.attrs['shape'].dims)}"
+    return Caption([shortened(line, _MOST_CHARACTERS) for line in (box.label, kind)], [variable.name, kind])
 
 
 def _node_caption(label: str, node: Node) -> Caption:
@@ -53,7 +74,9 @@ def _node_caption(label: str, node: Node) -> Caption:
     elif members:
         detail = "+".join(member.definition.name for member in members)
     else:
-        detail = " ".join(results[:1] if label.startswith(node.op) else [node.op, *results[:1]])
+        kind = _END_NAMES.get(node.op, node.op)
+        shown = results[:1] or [_type_text(port) for port in node.inputs if node.op == "_Retval"]
+        detail = " ".join(shown if label.rpartition("/")[2].startswith(kind) else [kind, *shown])
     return Caption([shortened(line, _MOST_CHARACTERS) for line in (label, detail) if line], tooltip)
 
 
@@ -64,13 +87,17 @@ def _fused_members(node: Node) -> list[Member]:
 
 
 def _type_text(port: Port) -> str:
-    shape = static_of(port).shape
-    return str(port.dtype) + (str(list(shape)).replace("None", "?").replace(" ", "") if shape else "")
+    return str(port.dtype or "?") + _shape_text(static_of(port).shape)
+
+
+def _shape_text(shape: Sequence[int | None] | None) -> str:
+    return str(list(shape)).replace("None", "?").replace(" ", "") if shape else ""
 
 
 def _input_text(port: Port) -> str:
-    if not is_inlaid(port.node):
-        return port.name
+    port = origin(port)
+    if port.node.node_class is not NodeClass.CONSTANT:
+        return f"variable {port.node.name}" if is_given(port.node) else port.name
     value = static_of(port).value
     return f"constant {_type_text(port)}" + (f" {value.tolist()!s:.40}" if value is not None and value.size < 5 else "")
 
@@ -90,9 +117,10 @@ def _role(node: Node) -> str | None:
 class Palette:
     """`meanings` has the colours that have been given out."""
 
-    def __init__(self) -> None:
+    def __init__(self, boxes: Sequence[Box]) -> None:
         self.meanings: dict[str, str] = {}
-        self._unused = cycle(_DEVICE_COLOURS)
+        devices = sorted({_device(node) for box in boxes for node in box.nodes} - {""})
+        self._device_colours = dict(zip(devices, cycle(_DEVICE_COLOURS)))
 
     def colour(self, box: Box) -> str:
         """A closed box that hides an unknown op is marked as that op would be."""
@@ -103,6 +131,4 @@ class Palette:
         device, *others = {_device(node) for node in box.nodes}
         if others or not device:
             return _MIXED_COLOUR
-        if device not in self.meanings:
-            self.meanings[device] = next(self._unused)
-        return self.meanings[device]
+        return self.meanings.setdefault(device, self._device_colours[device])

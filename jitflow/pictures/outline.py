@@ -10,15 +10,15 @@ from itertools import count
 from jitflow.errors import NotFoundError, OpError
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.node import Node
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.pictures.markup import short_device
+from jitflow.pictures.plumbing import has_box, is_variable
 
 LABEL_ATTR = "_label"  # shown in place of a node's name
 
-_MOST_BOXES = 120
-_MOST_SIDE_BY_SIDE = 80  # in one box; the time for its layout grows much faster than this
 _STRETCHES = 12
+_MOST_IN_A_VARIABLE = 24
 _MOST_DEPTH = 24
 
 Step = str | Frame  # one level on the way to a node: a name scope or a loop
@@ -32,30 +32,39 @@ class Box:
     nodes: list[Node]  # all that are in it, at any depth
     loop: Frame | None = None
     is_stretch: bool = False
+    is_variable: bool = False  # with the nodes that give it its first value
     children: list[Box] = field(default_factory=list)  # none unless it is open
 
 
-def outline(graphs: Sequence[DataflowGraph], scope: str = "") -> Box:
+class Outline:
     """Several graphs are the partitions of one. Only the nodes in `scope` are taken."""
-    ways: dict[Node, tuple[Step, ...]] = {}
-    for graph in graphs:
-        ways |= _ways(graph, by_device=len(graphs) > 1)
-    if scope := scope.rstrip("/"):
-        ways = {node: way for node, way in ways.items() if f"{_name(node)}/".startswith(f"{scope}/")}
-        if not ways:
-            raise NotFoundError(f"no node is in the scope '{scope}'")
-    return _Opener(ways).root()
 
+    def __init__(self, graphs: Sequence[DataflowGraph], scope: str = "") -> None:
+        ways: dict[Node, tuple[Step, ...]] = {}
+        for graph in graphs:
+            ways |= _ways(graph, by_device=len(graphs) > 1)
+        if scope := scope.rstrip("/"):
+            ways = {node: way for node, way in ways.items() if f"{_name(node)}/".startswith(f"{scope}/")}
+            if not ways:
+                raise NotFoundError(f"no node is in the scope '{scope}'")
+        self._ways, self.nodes = ways, list(ways)
 
-def is_inlaid(node: Node) -> bool:
-    """Constants would double the boxes, so they are only listed with the nodes that read them."""
-    is_read = node.op == "Identity" and node.name.endswith("/read") and len(node.in_nodes) == 1  # a frozen variable
-    return (node.in_nodes[0] if is_read else node).node_class is NodeClass.CONSTANT and bool(node.out_edges)
+    def boxes(self, most: int) -> list[Box]:
+        """About `most` new boxes at the most, each before its children."""
+        return _Opener(self._ways, most).boxes()
 
 
 def _name(node: Node) -> str:
     """A fused region goes by the name of its last member, and so stays in that one's scope."""
     return node.attrs["region"].members[-1].name if node.op == FUSED_OP else node.name
+
+
+def _label(node: Node, way: tuple[Step, ...]) -> str:
+    """It has the scopes in which the node is alone. A plan's ends go by the tensors that are fed and fetched."""
+    if LABEL_ATTR in node.attrs:
+        return str(node.attrs[LABEL_ATTR])
+    names = [step for step in way[:-1] if isinstance(step, str)] + [_name(node).rpartition("/")[2]]
+    return str(node.attrs.get("_tensor", "")).removesuffix(":0") or "/".join(names)
 
 
 def _ways(graph: DataflowGraph, by_device: bool) -> dict[Node, tuple[Step, ...]]:
@@ -76,7 +85,7 @@ def _ways(graph: DataflowGraph, by_device: bool) -> dict[Node, tuple[Step, ...]]
         parents += parent.children
     ways = {}
     for node, frame in frames.of.items():
-        if not is_inlaid(node):
+        if has_box(node):
             # The last step is the node's own name, which puts a variable `w` in one box with `w/Assign`.
             way = way_to(_name(node).split("/"), frames.entered.get(node, frame))[:_MOST_DEPTH]
             ways[node] = (short_device(node.assigned_device), *way) if by_device else way
@@ -92,26 +101,28 @@ def _frames(graph: DataflowGraph) -> Frames:
 
 
 class _Opener:
-    def __init__(self, ways: dict[Node, tuple[Step, ...]]) -> None:
-        self._ways = ways
+    def __init__(self, ways: dict[Node, tuple[Step, ...]], most: int) -> None:
+        self._ways, self._most = ways, most
         self._depths: dict[Box, int] = {}  # how many steps of its nodes' ways a box stands for
 
-    def root(self) -> Box:
+    def boxes(self) -> list[Box]:
         """Loops open first, and then the outer boxes before the inner ones, and the large before the small."""
         root = Box("", list(self._ways))
         self._depths[root] = 0
-        room, ties = _MOST_BOXES, count()
+        boxes: list[Box] = []
+        ties = count()
         waiting = [((False, 0, 0, 0), root)]
         while waiting:
             (_, level, _, _), box = heapq.heappop(waiting)
             children = self._contents(box)
-            if len(children) > room:
+            if len(boxes) + len(children) > self._most and len(box.nodes) < len(root.nodes):
                 continue
-            box.children, room = children, room - len(children)
+            box.children = children
+            boxes += children
             for child in children:
-                if len(child.nodes) > 1 and not child.is_stretch:
+                if len(child.nodes) > 1 and not child.is_stretch and not child.is_variable:
                     heapq.heappush(waiting, ((not child.loop, level + 1, -len(child.nodes), next(ties)), child))
-        return root
+        return boxes
 
     def _contents(self, box: Box) -> list[Box]:
         depth = self._depths[box]
@@ -120,12 +131,12 @@ class _Opener:
             way = self._ways[node]
             groups.setdefault(way[depth] if depth < len(way) else node, []).append(node)
         children = [self._box(nodes, depth) for nodes in groups.values()]
-        return children if len(children) <= _MOST_SIDE_BY_SIDE else list(_stretches(children))
+        return children if len(children) <= self._most else list(_stretches(children))
 
     def _box(self, nodes: list[Node], depth: int) -> Box:
         """Scopes that hold nothing but each other are one box."""
         if len(nodes) == 1:
-            return Box(str(nodes[0].attrs.get(LABEL_ATTR, _name(nodes[0]).rpartition("/")[2])), nodes)
+            return Box(_label(nodes[0], self._ways[nodes[0]][depth:]), nodes)
         names, loop = [], None
         for step in self._ways[nodes[0]][depth:]:
             if loop or any(self._ways[node][depth : depth + 1] != (step,) for node in nodes):
@@ -134,7 +145,8 @@ class _Opener:
                 loop = step
             names.append(step if isinstance(step, str) else _loop_name(step))
             depth += 1
-        box = Box("/".join(names), nodes, loop)
+        is_one_variable = any(is_variable(node) and len(self._ways[node]) == depth for node in nodes)
+        box = Box("/".join(names), nodes, loop, is_variable=is_one_variable and len(nodes) <= _MOST_IN_A_VARIABLE)
         self._depths[box] = depth
         return box
 

@@ -24,7 +24,7 @@ def sections_html(sections: Iterable[Section]) -> str:
         parts.append(element("h4", section.title))
         if section.rows:
             rows = [_row("th", section.columns), *(_row("td", row) for row in section.rows)]
-            parts.append(element("table", *rows, style="border-collapse:collapse"))
+            parts.append(element("table", *rows, style="border-collapse:collapse;color:inherit"))
         parts += [element("div", note) for note in section.notes]
     return html(parts)
 

@@ -17,6 +17,7 @@ Event = Any  # a TraceEvent, whose module is in a higher layer
 _MOST_ROWS, _MOST_LANES = 20, 32
 _MOST_SINGLE_BARS = 64  # in a row; beyond that, bars that touch are merged
 _WIDTH, _TOP, _ROW, _LANE, _THINNEST = 640, 26, 16, 5, 0.7
+_TOTALS_WIDTH = 160
 _BAR_GAP = 1  # so that calls which follow each other can be told apart
 _WAIT_COLOUR, _FUSED_COLOUR = "#f0a030", "#3fae5f"
 _DEVICE_COLOURS = ("#3f82d0", "#c356a8", "#a89a18", "#22a5a0", "#7a5fd6")
@@ -37,10 +38,11 @@ def draw_timeline(events: Sequence[Event]) -> Picture:
         height = max(_ROW, len(lanes) * _LANE + 4)
         pitch = (height - 4) / len(lanes)
         total = _time_text(sum(event.duration for event in own))
+        calls = f", {len(own):,} calls" if len(own) > 1 else ""
         if number % 2 == 0:
-            parts.append(element("rect", y=y, width=left + _WIDTH + 140, height=height, fill="#f3f5f8"))
+            parts.append(element("rect", y=y, width=left + _WIDTH + _TOTALS_WIDTH, height=height, fill="#f3f5f8"))
         parts.append(element("text", element("title", own[0].name), label, x=left - 8, y=y + 12, text_anchor="end"))
-        parts.append(element("text", f"{total} in {len(own):,}", x=left + _WIDTH + 8, y=y + 12, fill=FAINT_INK))
+        parts.append(element("text", total + calls, x=left + _WIDTH + 8, y=y + 12, fill=FAINT_INK))
         bars = [
             element("rect", *tooltip, x=left + start, y=y + 2 + index * pitch, width=width, height=pitch - 1)
             for index, lane in enumerate(lanes)
@@ -49,7 +51,7 @@ def draw_timeline(events: Sequence[Event]) -> Picture:
         parts.append(element("g", *bars, fill=_colour(own[0], colours) if number < _MOST_ROWS else FAINT_INK))
         y += height
     swatches, bottom = legend(colours, left, y + 10, left + _WIDTH)
-    return svg(left + _WIDTH + 140, bottom, [*parts, *_axis(span, left, y), *swatches])
+    return svg(left + _WIDTH + _TOTALS_WIDTH, bottom, [*parts, *_axis(span, left, y), *swatches])
 
 
 def _rows(events: Sequence[Event]) -> list[tuple[str, list[Event]]]:

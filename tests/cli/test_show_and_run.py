@@ -105,7 +105,7 @@ def test_show_draws_only_what_the_signature_needs(command, tmp_path):
     assert command("show model -o model.svg") == command("show model -o model.html") == ""
     picture, page = ((tmp_path / f"model.{suffix}").read_text(encoding="utf-8") for suffix in ("svg", "html"))
     assert ">scaled<" in picture and ">result<" in picture and "Oddity" not in picture
-    assert picture in page and "Signature serving_default" in page
+    assert picture.removeprefix("<svg ") in page and "Signature serving_default" in page
 
 
 def test_run_writes_a_trace(command, tmp_path):

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import sys
 from itertools import combinations
 from xml.etree import ElementTree
@@ -10,13 +11,28 @@ from tests.support.models import affine_graph, meta_graph, write_saved_model
 
 
 def boxes(picture):
-    """The left, top, right, bottom and colour of each box, by its first line."""
+    """The left, top, right, bottom and colour of each box: a closed one by its first line, an open one by its scope."""
     groups = [each for each in ElementTree.fromstring(picture.svg).iterfind(".//{*}g") if each.findall("{*}title")]
     found = []
     for group in groups:
         rect = group.find("{*}rect").attrib
         x, y, width, height = (float(rect[name]) for name in ("x", "y", "width", "height"))
-        found.append((group.find("{*}text").text, (x, y, x + width, y + height, rect["fill"])))
+        label = group.findtext("{*}text") or group.findtext("{*}title").partition(": ")[0]
+        found.append((label, (x, y, x + width, y + height, rect["fill"])))
+    return found
+
+
+def arrows(picture):
+    """The first lines of the closed boxes at the ends of each, and its colour if it has one of its own."""
+    closed_last = boxes(picture)[::-1]
+
+    def box_at(x, y):
+        return next(label for label, box in closed_last if is_inside((x + 1, y + 1, x - 1, y - 1), box))
+
+    found = set()
+    for path in ElementTree.fromstring(picture.svg).iterfind(".//{*}path"):
+        numbers = [int(each) for each in re.findall(r"\d+", path.get("d"))]
+        found.add((box_at(*numbers[:2]), box_at(*numbers[-4:-2]), path.get("stroke")))
     return found
 
 
@@ -42,7 +58,8 @@ def test_loops_and_scopes_are_nested_boxes_that_never_overlap():
             jf.while_loop(lambda y: y < 99, inner, [jf.tanh(x, name="first")], name="outer")
     drawn = boxes(graph.picture())
     box = dict(drawn)
-    nested = ["deep", "inner (loop, 3 at a time)", "outer (loop, 10 at a time)", "model"]
+    nested = ["deep", "model/outer/inner", "model/outer", "model"]
+    assert "inner (loop, 3 at a time)" in text_of(graph.picture().svg)
     assert all(is_inside(box[a], box[b]) for a, b in combinations(nested, 2))
     assert box["x"][3] < box["first"][1] < box["deep"][1]
     assert all(are_apart(a, b) or is_inside(b, a) for (_, a), (_, b) in combinations(drawn, 2))
@@ -84,13 +101,14 @@ def test_a_plan_has_its_devices_and_fused_regions_in_colour(tmp_path):
         with jf.device("/cpu:1"):
             y = jf.matmul(y, y, name="far")
             y = jf.tanh(y * y, name="both")
+        y = jf.identity(y, name="result")
     with jf.Session(graph, cpu_devices=2) as session:
         picture = session.explain(y, [x]).picture()
     box = dict(boxes(picture))
     assert is_inside(box["near"], box["CPU:0"]) and is_inside(box["far"], box["CPU:1"])
     assert len({box[name][4] for name in ("near", "far", "both")}) == 3
     picture.save(tmp_path / "plan.html")
-    assert picture.svg in (tmp_path / "plan.html").read_text(encoding="utf-8")
+    assert picture.svg.removeprefix("<svg ") in (tmp_path / "plan.html").read_text(encoding="utf-8")
 
 
 async def test_waits_that_overlap_get_lanes_of_their_own():
@@ -122,11 +140,47 @@ async def test_a_model_is_a_table_of_its_signatures(tmp_path):
     ]
 
 
-def test_without_the_layout_library_a_notebook_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "grandalf.graphs", None)
-    for name in ("graphs", "layout"):
-        monkeypatch.delitem(sys.modules, f"jitflow.pictures.{name}", raising=False)
-    with pytest.warns(UserWarning, match="pip install grandalf"):
-        assert jf.Graph()._repr_html_() is None
-    with pytest.raises(jf.errors.FailedPreconditionError, match="pip install"):
-        jf.Graph().picture()
+async def test_a_model_is_drawn_from_its_inputs_to_its_outputs_without_its_weights(tmp_path):
+    write_saved_model(tmp_path / "model", meta_graph(affine_graph()))
+    async with await jf.load_model(tmp_path / "model", jit="off") as model:
+        picture = model.picture()
+    labels = [label for label, _ in sorted(boxes(picture), key=lambda box: box[1][1])]
+    assert (labels[0], labels[-1]) == ("value", "result")
+    assert len(arrows(picture)) == len(labels) - 1
+
+
+def test_arrows_pass_over_identities_and_tell_branches_apart():
+    with jf.Graph() as graph:
+        x, w = jf.placeholder(jf.float32, [], name="x"), jf.Variable(2.0, name="w")
+        scaled = jf.multiply(jf.identity(jf.identity(x)), w, name="scaled")
+        chosen = jf.cond(x > 0, lambda: jf.exp(scaled, name="yes"), lambda: jf.tanh(scaled, name="no"))
+        jf.identity(chosen, name="result")
+    inks = {(source, target): ink for source, target, ink in arrows(graph.picture())}
+    assert {("x", "scaled"), ("w", "scaled"), ("Merge", "result")} <= inks.keys()
+    assert len({inks["Switch", "yes"], inks["Switch", "no"], inks["x", "scaled"]}) == 3
+
+
+def test_a_scope_too_wide_to_read_is_collapsed():
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [], name="x")
+        with jf.name_scope("heads"):
+            jf.add_n([jf.exp(x, name=f"a_long_name_{number}") for number in range(70)])
+    assert [label for label, _ in boxes(graph.picture())] == ["x", "heads"]
+    assert len(boxes(graph.picture("heads"))) > 2
+
+
+def test_a_dense_graph_is_drawn_with_a_bounded_number_of_arrows():
+    with jf.Graph() as graph:
+        tensors = [jf.placeholder(jf.float32, [])]
+        for _ in range(30):
+            tensors.append(jf.add_n([*tensors, tensors[0]]))
+    assert 10 < len(arrows(graph.picture())) < 100
+
+
+def test_without_the_layout_library_a_graph_is_a_list_that_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "graphlay", None)
+    with jf.Graph() as graph, jf.name_scope("layer"):
+        jf.tanh(jf.placeholder(jf.float32, [3], name="x"), name="y")
+    lines = [each.text for each in ElementTree.fromstring(graph._repr_svg_())]
+    assert "pip install graphlay" in lines[1]
+    assert lines[2:] == ["layer", "x: Placeholder float32[3]", "y: Tanh float32[3]"]

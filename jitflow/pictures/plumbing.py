@@ -1,0 +1,60 @@
+"""The nodes that get no box, since they would only crowd a picture, and the edges that are left without them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port
+from jitflow.ops.flow.transfers import RECEIVES, SENDS
+
+_PASSING_OPS = ("Identity", "RefIdentity", "ReadVariableOp")
+
+
+def has_box(node: Node) -> bool:
+    return not node.out_edges or not (is_given(node) or _hands_on(node))
+
+
+def is_variable(node: Node) -> bool:
+    return node.node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"
+
+
+def is_given(node: Node) -> bool:
+    """A constant, or a variable that this graph does not set: a weight. It is listed with the nodes that read it."""
+    if is_variable(node):
+        return not any(edge.dst.op.startswith("Assign") for edge in node.out_edges)
+    return node.node_class is NodeClass.CONSTANT
+
+
+def origin(port: Port) -> Port:
+    """Where a value comes from, past the nodes that only hand it on."""
+    passed = set()
+    while _hands_on(port.node) and port not in passed:  # a broken graph may have a cycle
+        passed.add(port)
+        port = port.node.inputs[0]
+    return port
+
+
+def edges_into(nodes: Collection[Node]) -> Iterator[tuple[Port, Node]]:
+    """A control edge comes from `CONTROL_SLOT`. A transfer between partitions counts as an edge."""
+    sends = {node.attrs.get("key"): node for node in nodes if node.op in SENDS}
+    origins: dict[Node, Port] = {}  # spares the many readers of one long chain its walk
+
+    def source(port: Port) -> Port:
+        if not _hands_on(port.node):
+            return port
+        if port.node not in origins:
+            origins[port.node] = origin(port)
+        return origins[port.node]
+
+    for node in nodes:
+        inputs = [port for port in node.inputs if port.node]
+        waited_for = [each for port in inputs if _hands_on(port.node) for each in port.node.control_inputs]
+        yield from ((source(port), node) for port in inputs)
+        for each in [*node.control_inputs, *waited_for]:
+            yield Port(source(Port(each, 0)).node, CONTROL_SLOT), node
+        if node.op in RECEIVES and (key := node.attrs.get("key")) and key in sends:
+            yield Port(sends[key], 0), node
+
+
+def _hands_on(node: Node) -> bool:
+    return node.op in _PASSING_OPS and len(node.inputs) == 1 and node.inputs[0].node is not None
