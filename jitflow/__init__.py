@@ -5,6 +5,7 @@ import importlib as _importlib
 import typing as _typing
 
 from jitflow import errors
+from jitflow.build import hints as _hints
 from jitflow.build.arrays import (
     batch_to_space, bitcast, boolean_mask, broadcast_dynamic_shape, broadcast_to, concat, dynamic_partition,
     dynamic_stitch, ensure_shape, expand_dims, gather, gather_nd, identity, identity_n, meshgrid, pad, rank, repeat,
@@ -112,7 +113,7 @@ _LAZY_HOMES = {
 
 def __getattr__(name: str) -> _typing.Any:
     if name not in __all__:
-        raise AttributeError(f"module 'jitflow' has no attribute '{name}'")
+        raise _hints.missing_attribute("module 'jitflow'", name, _hints.MODULE_HINTS)
     module = _importlib.import_module(f"jitflow.{_LAZY_HOMES.get(name, name)}")
     globals()[name] = getattr(module, name) if name in _LAZY_HOMES else module
     return globals()[name]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,7 @@ def to_array(value: Any, dtype: DType) -> Array:
         return _to_strings(value)
     if not dtype.itemsize:
         raise InvalidArgumentError(f"a value of type {dtype} cannot be made from Python")
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise InvalidArgumentError(f"the value is not an array: {error}") from None
+    array = _as_array(value)
     if array.dtype != dtype.dtype:
         array = _cast(array, dtype)
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
@@ -32,10 +30,7 @@ def natural_dtype(value: Any) -> DType:
     """The dtype that TensorFlow gives a value: an array keeps its own, and Python's numbers get 32 bits if they fit."""
     if isinstance(value, np.ndarray | np.generic):
         return dtypes.as_dtype(value.dtype)
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise InvalidArgumentError(f"the value is not an array: {error}") from None
+    array = _as_array(value)
     first = value
     while isinstance(first, list | tuple) and first:
         first = first[0]
@@ -45,6 +40,16 @@ def natural_dtype(value: Any) -> DType:
         if array.dtype == np.int64 and np.array_equal(array, array.astype(np.int32)):
             return dtypes.int32
     return dtypes.as_dtype(array.dtype)
+
+
+def _as_array(value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"the value is not an array: {error}") from None
+    if array.dtype.kind == "O" and (callable(value) or isinstance(value, Mapping | Set | Iterator)):
+        raise InvalidArgumentError(f"expected an array, a list or a number, got a {type(value).__name__}")
+    return array
 
 
 def _cast(array: Array, dtype: DType) -> Array:

@@ -84,7 +84,11 @@ class Optimizer:
     @composite
     def compute_gradients(self, loss: Tensor, var_list: Iterable[Any] | None = None) -> list[tuple[Any, Any]]:
         """Each variable after its gradient, which is None if `loss` does not depend on it."""
-        variables = _trainable_behind(convert_to_tensor(loss)) if var_list is None else list(var_list)
+        if callable(loss):
+            raise InvalidArgumentError("the loss must be a tensor; call the function that builds it")
+        if var_list is None:
+            var_list = _trainable_behind(convert_to_tensor(loss))
+        variables = [var_list] if isinstance(var_list, Variable) else list(var_list)
         return list(zip(gradients(loss, variables), variables, strict=True))
 
     def apply_gradients(self, pairs: Iterable[tuple[TensorLike, Any]], name: str | None = None) -> Node:

@@ -124,7 +124,9 @@ def while_loop(
 
     def step(scope: Scope, ports: list[Port]) -> list[Port]:
         with graph.building_in(scope):
-            updated = variables.updated(body(*variables.arguments(ports)))
+            if (results := body(*variables.arguments(ports))) is None and variables.initial:
+                raise InvalidArgumentError("the loop's body returns nothing; it must return the next loop_vars")
+            updated = variables.updated(results)
             return updated if limit is None else [*updated, (graph.output(*ports[-1]) + 1).port]
 
     with _construct(graph, name or "while") as placing:

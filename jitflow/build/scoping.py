@@ -8,7 +8,7 @@ from typing import Any
 
 from jitflow.build import nest
 from jitflow.build.context import CURRENT, changed
-from jitflow.build.core import apply_op, composite, control_node, graph_of
+from jitflow.build.core import Symbol, apply_op, composite, control_node, graph_of
 from jitflow.build.tensor import Tensor
 from jitflow.build.tensor_array import TensorArray
 from jitflow.build.variables import Variable
@@ -58,7 +58,7 @@ def colocate_with(target: Node | Tensor | Variable) -> Iterator[None]:
 @contextmanager
 def control_dependencies(control_inputs: Iterable[Any] | None) -> Iterator[None]:
     """Have new ops wait for these nodes or tensors. None clears the dependencies of the blocks around this one."""
-    nodes = () if control_inputs is None else _control_nodes(list(control_inputs))
+    nodes = () if control_inputs is None else _control_nodes(control_inputs)
     if not nodes:
         with changed(controls=() if control_inputs is None else CURRENT.get().controls):
             yield
@@ -79,6 +79,7 @@ def no_op(name: str | None = None) -> Node:
     return apply_op("NoOp", name=name)
 
 
-def _control_nodes(values: list[Any]) -> tuple[Node, ...]:
+def _control_nodes(inputs: Any) -> tuple[Node, ...]:
+    values = [inputs] if isinstance(inputs, Symbol | Node) else list(inputs)
     leaves = [leaf for leaf in nest.flatten(values) if leaf is not None]
     return tuple(control_node(leaf.flow if isinstance(leaf, TensorArray) else leaf) for leaf in leaves)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from jitflow import dtypes
-from jitflow.build import indexing, maths
+from jitflow.build import hints, indexing, maths
 from jitflow.build.core import Symbol, TensorLike, call, is_provisional, static_shape, user_line
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, Port
@@ -119,12 +119,30 @@ class Operand(Symbol):
 
     def __bool__(self) -> NoReturn:
         raise _NoValueError(
-            f"{self!r} has no value until the graph runs, so it cannot be a Python condition; "
+            f"{self!r} {hints.NO_VALUE}, so it cannot be a Python condition; "
             "use jf.cond or jf.where, and & | ~ in place of and, or, not"
         )
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise _NoValueError(f"{self!r} has no value until the graph runs; use jitflow's ops on it, or session.run")
+        raise _NoValueError(f"{self!r} {hints.NO_VALUE}; use jitflow's ops on it, or session.run")
+
+    def __index__(self) -> NoReturn:
+        """`int`, `float`, `range` and the functions of `math` all end here."""
+        raise _NoValueError(
+            f"{self!r} {hints.NO_VALUE}, so it cannot be a Python number; "
+            "use jf.cast, jf.range or jf.while_loop, or fetch it with session.run"
+        )
+
+    def __setitem__(self, key: Any, value: TensorLike) -> NoReturn:
+        raise TypeError(
+            f"{self!r} cannot be changed by indexing; use jf.tensor_scatter_nd_update, jf.where or a jf.TensorArray, "
+            "or a variable's assign or scatter_nd_update"
+        )
+
+    if not TYPE_CHECKING:  # a type checker would let any attribute pass
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise hints.missing_attribute(f"a {type(self).__name__}", name, hints.TENSOR_HINTS)
 
 
 class _NoValueError(InvalidArgumentError, TypeError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from jitflow.build.context import CURRENT, changed
 from jitflow.build.core import (
@@ -183,6 +183,15 @@ class Variable(Operand):
     def _read_after(self, update: Node, name: str | None) -> Tensor:
         with changed(controls=(update,)):
             return self.read_value(name)
+
+    def _refuse_in_place(self, _: TensorLike) -> NoReturn:
+        raise InvalidArgumentError(
+            f"an operator such as += would leave the variable '{self.name}' as it is, and rebind its Python name to a "
+            "tensor; use assign, assign_add or assign_sub, or write `total = variable + value`",
+            self.handle.node.name,
+        )
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_in_place
 
     def __repr__(self) -> str:
         return f"<Variable {self.name!r} shape={self.shape} dtype={self.dtype}>"

@@ -10,6 +10,7 @@ from pathlib import Path
 from jitflow import protos
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError
 from jitflow.formats.checkpoint import checkpoint_exists
+from jitflow.formats.checkpoint.bundle import index_file
 from jitflow.formats.files import as_text, parse_text, read_bytes
 from jitflow.formats.kinds import Kind, refuse_foreign
 
@@ -35,6 +36,28 @@ def locate(path: Path) -> Location:
     if prefix != path or _meta_file(path).exists() or not path.exists():
         return _of_checkpoint(prefix, path)
     return _in_folder(path.parent) if path.name == "checkpoint" else Location(path)
+
+
+def checkpoint_prefix(path: Path) -> Path:
+    """Of the checkpoint that a prefix, one of its files, or its folder stands for."""
+    if index_file(path).exists():
+        return path
+    if not path.is_dir():
+        return _prefix_of(path) if checkpoint_exists(_prefix_of(path)) else path
+    if latest := _latest_checkpoint(path) or _last_step(_prefixes_among(sorted(path.iterdir()))):
+        return latest
+    raise NotFoundError(f"the folder {path} does not hold the checkpoints of one training run; give a prefix")
+
+
+def _prefixes_among(files: list[Path]) -> list[Path]:
+    return list(dict.fromkeys(_prefix_of(file) for file in files if file.suffix in (".meta", ".index")))
+
+
+def _last_step(prefixes: list[Path]) -> Path | None:
+    """None unless they are the steps of one training run."""
+    if len({re.sub(r"-\d+$", "", prefix.name) for prefix in prefixes}) != 1:
+        return None
+    return max(prefixes, key=lambda prefix: (len(prefix.name), prefix.name))
 
 
 def _prefix_of(path: Path) -> Path:
@@ -81,9 +104,9 @@ def _in_folder(folder: Path) -> Location:
 def _among(folder: Path, children: list[Path]) -> Location:
     if (latest := _latest_checkpoint(folder)) and checkpoint_exists(latest):
         return _of_checkpoint(latest, folder)
-    prefixes = list(dict.fromkeys(_prefix_of(child) for child in children if child.suffix in (".meta", ".index")))
-    if len({re.sub(r"-\d+$", "", prefix.name) for prefix in prefixes}) == 1:  # steps of one training run
-        return _of_checkpoint(max(prefixes, key=lambda prefix: (len(prefix.name), prefix.name)), folder)
+    prefixes = _prefixes_among(children)
+    if latest := _last_step(prefixes):
+        return _of_checkpoint(latest, folder)
     graphs = [child for child in children if child.suffix in _GRAPH_SUFFIXES or _saved_model_in(child)]
     if len(choices := prefixes + graphs) == 1:
         return locate(choices[0])

@@ -98,8 +98,14 @@ class DataflowGraph:
 
     def node(self, name: str) -> Node:
         if name not in self._nodes:
-            raise NotFoundError(f"the graph has no node named '{name}'", name)
+            raise NotFoundError(f"the graph has no node named '{name}'{self._suggestion(name)}", name)
         return self._nodes[name]
+
+    def _suggestion(self, name: str) -> str:
+        """A node whose name is that, but for its scopes or its capitals."""
+        ending = f"/{name}".lower()
+        alike = next((each for each in self._nodes if f"/{each}".lower().endswith(ending)), None)
+        return f"; did you mean '{alike}'?" if alike else ""
 
     def port(self, name: str) -> Port:
         """The output `"a:1"`; `"a"` stands for `"a:0"`."""
@@ -277,7 +283,9 @@ class DataflowGraph:
         if dst.ports is None or port.dtype is None:
             return
         if port.dtype is not dst.input_types[slot]:
-            raise dst.error(f"input {slot} must be {dst.input_types[slot]}, but '{port.name}' is {port.dtype}")
+            wanted = dst.input_types[slot]
+            hint = "; use jf.cast" if wanted.itemsize and port.dtype.itemsize else ""
+            raise dst.error(f"input {slot} must be {wanted}, but '{port.name}' is {port.dtype}{hint}")
         if slot in dst.ports.ref_inputs and not port.is_ref:
             raise dst.error(f"input {slot} must be a variable, but '{port.name}' is a value")
 

@@ -37,6 +37,8 @@ async def save_model(session: Session, path: PathLike, inputs: Mapping[str, Any]
 
     Both map the keys of the default signature to tensors or their names.
     """
+    if not isinstance(session, Session):
+        raise InvalidArgumentError(f"save_model takes the Session that holds the variables, not {session!r:.60}")
     if not (isinstance(inputs, Mapping) and isinstance(outputs, Mapping) and outputs):
         raise InvalidArgumentError("inputs and outputs must be dicts from a signature's keys to tensors")
     graph, names = session.graph, Names([session.graph])

@@ -113,6 +113,8 @@ class Model:
 
         Its variables, at their loaded values, its tables and its assets are added once for each graph.
         """
+        if not isinstance(signature, str | None):
+            raise InvalidArgumentError("apply takes its inputs by keyword, as in model.apply(x=tensor)")
         chosen, graph = self._accepting(self._stored.signature(signature), tensors), graph_of(tensors.values())
         with graph.transaction(), graph:
             embedding = self._embeddings.get(graph)

@@ -55,6 +55,8 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.cpu_devices, int) or self.cpu_devices < 1:
             raise InvalidArgumentError(f"cpu_devices must be a whole number of at least 1, not {self.cpu_devices!r}")
+        if not isinstance(self.passes or {}, Mapping):
+            raise InvalidArgumentError(f"passes must be a dict from stages ({', '.join(STAGES)}) to lists of functions")
         for stage, passes in (self.passes or {}).items():
             if stage not in STAGES:
                 raise InvalidArgumentError(f"there is no stage {stage!r} for passes; there are {', '.join(STAGES)}")

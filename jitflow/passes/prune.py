@@ -88,7 +88,8 @@ class _Pruner:
         port = self._graph.port(name)
         frame = self._frames.of_outputs(port.node)
         if frame.parent:
-            raise port.node.error(f"'{port.name}' cannot be {use}: it has a value for each iteration of {frame}")
+            hint = ". Return it from the loop, or read it with session.stream" if use == "fetched" else ""
+            raise port.node.error(f"'{port.name}' cannot be {use}: it has a value for each iteration of {frame}{hint}")
         return port
 
     def _add_connection(self, replaced: Port, replacement: Port) -> None:

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from enum import IntEnum, auto
 from functools import partial
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -16,6 +17,7 @@ from jitflow import dtypes, errors
 from jitflow.dtypes import Array
 from jitflow.formats.checkpoint import open_checkpoint, write_checkpoint
 from jitflow.formats.files import PathLike
+from jitflow.formats.locate import checkpoint_prefix
 from jitflow.graph.effects import is_effect
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
@@ -88,7 +90,7 @@ class Checkpoints:
 
     def _read(self, prefix: PathLike, base: BaseGraph, nodes: list[Node]) -> tuple[list[Any], dict[Node, Array]]:
         """The cells in this process with their new values, and the values for workers."""
-        checkpoint = open_checkpoint(prefix)
+        checkpoint = open_checkpoint(checkpoint_prefix(Path(prefix)))
         if missing := [node.name for node in nodes if node.name not in checkpoint]:
             raise errors.NotFoundError(f"the checkpoint {prefix} lacks these variables: {', '.join(missing[:20])}")
         for node in nodes:

@@ -196,6 +196,8 @@ class Session:
 
     async def assign(self, values: Mapping[Variable | str, Any]) -> None:
         """Set variables, given as such or by name. If any value is refused, none is set."""
+        if not isinstance(values, Mapping):
+            raise InvalidArgumentError(f"assign takes a dict from variables to values, not {values!r:.60}")
         names = Names(self._source.own_graphs)
         handles = [key.handle if isinstance(key, Variable) else key for key in values]
         nodes = [split_tensor_name(names.tensor(handle, "assigned"))[0] for handle in handles]
@@ -210,7 +212,10 @@ class Session:
         await self._checkpoints.save_all(prefix, execution.checked_timeout(timeout))
 
     async def restore(self, prefix: PathLike, *, timeout: float | None = None) -> None:
-        """Set all the variables from a checkpoint that has them under their names. If that fails, none is set."""
+        """Set all the variables from a checkpoint that has them under their names. If that fails, none is set.
+
+        `prefix` may also be one of the checkpoint's files, or a folder, which stands for its latest checkpoint.
+        """
         await self._checkpoints.restore(prefix, execution.checked_timeout(timeout))
 
     @cached_property
@@ -256,6 +261,9 @@ class Session:
         with closing(self._closing(0, blocks_loop=True)) as pauses:
             for pause in pauses:
                 sleep(pause)
+
+    def __repr__(self) -> str:
+        return f"<Session with jit={self._planner.tiering.jit!r} and {len(self._runner.runs)} runs in flight>"
 
     def _closing(self, grace: float, *, blocks_loop: bool) -> Generator[float, None, None]:
         self._runner.refuse_new_runs()
@@ -307,7 +315,7 @@ def _workers_of(client: Any, jit: str, threads: int | None) -> Any:
 
 def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:
     if feed_dict is not None and not isinstance(feed_dict, Mapping):
-        raise InvalidArgumentError(f"feed_dict must map tensors to values; it is a {type(feed_dict).__name__}")
+        raise InvalidArgumentError(f"feed_dict must map tensors to values; its type is {type(feed_dict).__name__}")
     return feed_dict or {}
 
 
