@@ -11,6 +11,7 @@ from jitflow.build.core import TensorLike, call, composite, convert_alike, conve
 from jitflow.build.scoping import colocate_with, device
 from jitflow.build.tensor import Tensor
 from jitflow.errors import InvalidArgumentError
+from jitflow.graph.devices import parse_device
 from jitflow.graph.inference import static_of
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.flow.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
@@ -43,15 +44,14 @@ def broadcast(tensor: TensorLike, devices: Sequence[str], name: str | None = Non
     if isinstance(devices, str) or not devices:
         raise InvalidArgumentError(f"devices must be a list of one or more device names, not {devices!r}")
     source = convert_to_tensor(tensor)
-    own = list(devices).index(source.device) if source.device in devices else None
-    attrs = _keys(source, len(devices) + (own is None))
-    attrs["shape"] = ShapeAttr(None if is_provisional(source) else source.shape)
-    with _beside(source):
-        sent = call(BROADCAST_SEND, source, name=name, **attrs)
+    specs = [parse_device(target) for target in devices]
+    sender = specs.index(own) if (own := parse_device(source.device)) in specs else 0
+    attrs = _keys(source, len(devices)) | {"shape": ShapeAttr(None if is_provisional(source) else source.shape)}
     results = []
-    for index, target in enumerate(devices):
+    for rank, target in enumerate(devices):
         with device(None), device(target):
-            results.append(sent if index == own else call(BROADCAST_RECEIVE, name=name, T=source.dtype, **attrs))
+            op, inputs = (BROADCAST_SEND, [source]) if rank == sender else (BROADCAST_RECEIVE, [])
+            results.append(call(op, *inputs, name=name, T=source.dtype, **attrs, **{RANK_ATTR: rank}))
     return results
 
 

@@ -1,112 +1,197 @@
-"""Replaces each instance of a collective by ordinary nodes on its members' devices.
+"""Replaces the collective ops in a run's graph.
 
-Partitioning then carries the tensors, keyed by run and iteration. So instances cannot block or be mistaken for each
-other, whichever a device reaches first. Every member combines the inputs in one order, and gets the very same result.
+An instance whose members are all there, in one loop or in none, becomes ordinary nodes on its members' devices.
+Partitioning then carries the tensors, keyed by run and iteration, so instances cannot block or be mistaken for each
+other, whichever a device reaches first. Any other member becomes a node that waits to meet the rest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from jitflow import dtypes
 from jitflow.dtypes import DType
-from jitflow.errors import OpError
-from jitflow.graph.devices import parse_device
+from jitflow.errors import OpError, UnimplementedError
+from jitflow.graph.frames import Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
-from jitflow.graph.order import topological_order
-from jitflow.ops.flow.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
+from jitflow.graph.order import ancestors
+from jitflow.ops.attrs import ShapeAttr
+from jitflow.ops.flow.collectives import BROADCAST_SEND, GATHER, REDUCE
+from jitflow.ops.flow.meetings import MEET, MEETING, Keys, disagreement
+from jitflow.passes.inlining import inline_functions
+from jitflow.passes.lacks import find_lacks
+from jitflow.passes.members import Member, find_instances, has_collectives, is_collective
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import add_constant, add_in_place_of, move_edge
+from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, move_edge
 
-_COLLECTIVES = frozenset([REDUCE, GATHER, BROADCAST_SEND, BROADCAST_RECEIVE])
-_REDUCTIONS = {"Add": "Sum", "Mul": "Prod", "Min": "Min", "Max": "Max"}
-
-
-def has_collectives(graph: DataflowGraph) -> bool:
-    return any(node.op in _COLLECTIVES for node in graph.nodes)
+_KEYS_ATTR = "_collective_keys"  # on what stands for a member
+_REDUCTIONS = {"Mul": "Prod", "Min": "Min", "Max": "Max"}
+_WORD = 2**64 - 1
 
 
-def lower_collectives(graph: DataflowGraph, *, must_lower_all: bool) -> None:
-    """A whole graph may have faulty instances that no run needs, or members that are still inside functions."""
-    by_key: dict[tuple[int, int], list[Node]] = {}
-    for node in topological_order(graph.nodes):
-        if node.op in _COLLECTIVES:
-            by_key.setdefault((node.attrs["group_key"], node.attrs["instance_key"]), []).append(node)
-    for nodes in by_key.values():
-        for members in _instances(nodes):
-            fault = _fault(members)
-            if not fault:
-                _lower(sorted(members, key=_rank))
-            elif must_lower_all:
-                raise fault
+class Collectives:
+    """Those of a session's base graph."""
+
+    def __init__(self, base: DataflowGraph, frames: Frames) -> None:
+        self._base, self._frames = base, frames
+
+    def pruned(self, prune: Callable[[DataflowGraph, Frames], DataflowGraph], given_key: int | None) -> DataflowGraph:
+        """A run takes in the other members of its instances, unless it feeds its own members but not those."""
+        if given_key is not None or not self._joined:
+            return prune(self._base, self._frames)
+        whole = prune(*self._joined)
+        if find_lacks(whole).feeds:
+            own = prune(self._base, self._frames)
+            if any(node.op == "_Arg" for node in ancestors(filter(is_collective, own.nodes))):
+                return own
+        return whole
+
+    def lower(self, graph: DataflowGraph, given_key: int | None) -> None:
+        """Changes a pruned graph, whose functions have been inlined."""
+        instances, frames = find_instances(graph), find_frames(graph)
+        key = given_key or _graph_key([*_keys_in(graph), *(members[0].seat.keys for members in instances)])
+        has_computed_keys = any(members[0].seat.keys is None for members in instances)
+        for members in instances:
+            node, keys = members[0].node, members[0].seat.keys
+            if keys is None and given_key:
+                raise node.error("to meet members in other runs, its keys must be constants", UnimplementedError)
+            if keys and len(members) == keys.size:
+                if fault := disagreement([member.seat for member in members]):
+                    raise node.error(fault)
+                (_join if _are_together(members, frames) else _have_meet)(members)
+            elif keys is None or (has_computed_keys and len(members) < keys.size):
+                _have_meet(members)
+            elif len(members) < keys.size <= self._member_counts[keys]:
+                _have_meet(members, key)
+            else:
+                count = max(len(members), self._member_counts[keys])
+                raise node.error(f"its group has {keys.size} members, but the graph has {count} for {keys}")
+        try:
+            find_frames(graph)
+        except OpError as error:
+            message = f"the devices wait for their collectives in different orders: {error.message}"
+            raise type(error)(message, error.node) from None
+
+    @cached_property
+    def _joined(self) -> tuple[DataflowGraph, Frames] | None:
+        """The base graph with edges between its members. Faults are left to the runs that need them."""
+        if not has_collectives(self._base):
+            return None
+        graph = self._base.copy()
+        frames = find_frames(graph)
+        for members in find_instances(graph):
+            seats = [member.seat for member in members]
+            is_whole = seats[0].keys and seats[0].keys.size == len(seats) and not disagreement(seats)
+            if is_whole and _are_together(members, frames):
+                _join(members)
+        with contextlib.suppress(OpError):
+            return graph, find_frames(graph)
+        return None
+
+    @cached_property
+    def _member_counts(self) -> Counter[Keys | None]:
+        """How many members all runs together could have, those in functions included."""
+        graph = self._base.copy()
+        for node in graph.nodes:
+            node.attrs[TARGET_ATTR] = True
+        with contextlib.suppress(OpError):  # a faulty function fails only the runs that call it
+            inline_functions(graph)
+        seats = (member.seat for members in find_instances(graph) for member in members)
+        return Counter(seat.keys for seat in seats if not seat.use)
 
 
-def _instances(nodes: list[Node]) -> Iterable[Sequence[Node]]:
-    """A key that is used again, as by a function that is called twice, pairs the devices' uses in order."""
-    by_device: dict[str, list[Node]] = {}
-    for node in nodes:
-        by_device.setdefault(node.device or node.assigned_device, []).append(node)
-    is_even = len(by_device) == nodes[0].attrs["group_size"] and len(set(map(len, by_device.values()))) == 1
-    return zip(*by_device.values(), strict=True) if is_even else [nodes]
+def describe_collectives(graph: DataflowGraph, given_key: int | None) -> list[str]:
+    """Of a graph that has been lowered, but not yet optimised."""
+    ways: dict[Keys | None, str] = {}
+    for node in graph.nodes:
+        if node.op == MEET:
+            seat = node.attrs["seat"]
+            ways[seat.keys] = f"'{seat.name}' waits for {seat.awaited}"
+        elif _KEYS_ATTR in node.attrs:
+            keys = Keys(*node.attrs[_KEYS_ATTR])
+            ways.setdefault(keys, f"{keys}: {keys.size} members, joined by edges")
+    lines = [ways[keys] for keys in sorted(ways, key=lambda keys: keys[::-1] if keys else ())]
+    return [f"collective graph key: {given_key or _graph_key(ways)}", *lines] if lines else []
 
 
-def _rank(node: Node) -> tuple[object, ...]:
-    job, replica, task, kind, number = parse_device(node.assigned_device or node.device)
-    return node.attrs.get(RANK_ATTR, 0), job or "", replica or 0, task or 0, kind or "", number or 0
-
-
-def _fault(members: Sequence[Node]) -> OpError | None:
-    first = members[0]
-    for node in members:
-        if _terms(node) != _terms(first):
-            return node.error(f"it has the keys of '{first.name}', but another op, dtype, group_size or reduction")
-    if len(members) != first.attrs["group_size"]:
-        key, size = first.attrs["instance_key"], first.attrs["group_size"]
-        return first.error(f"its group has {size} members, but this run has {len(members)} with instance_key {key}")
-    if first.op == REDUCE and (
-        first.attrs["merge_op"] not in _REDUCTIONS or first.attrs["final_op"] not in ("Id", "Div")
-    ):
-        return first.error(f"merge_op must be one of {', '.join(_REDUCTIONS)}, and final_op Id or Div")
-    senders = sum(node.op == BROADCAST_SEND for node in members)
-    if first.op in (BROADCAST_SEND, BROADCAST_RECEIVE) and senders != 1:
-        return first.error(f"a broadcast needs one sender, but this has {senders}")
-    return None
-
-
-def _terms(node: Node) -> tuple[object, ...]:
-    kind = BROADCAST_SEND if node.op == BROADCAST_RECEIVE else node.op
-    return kind, *map(node.attrs.get, ("T", "group_size", "merge_op", "final_op"))
-
-
-def _lower(members: Sequence[Node]) -> None:
-    inputs = [_add(node, "Identity", node.inputs, node.control_inputs) for node in members if node.inputs]
-    results: list[Port] = []
-    for rank, node in enumerate(members):
-        if node.op in (BROADCAST_SEND, BROADCAST_RECEIVE):
-            attrs = {"shape": node.attrs["shape"]}
-            results.append(Port(add_in_place_of(node, "EnsureShape", inputs, attrs, node.control_inputs), 0))
-        elif node.op == GATHER:
-            results.append(_add(node, "ConcatV2", [*inputs, _number(node, 0, dtypes.int32, inputs[rank])]))
-        elif rank and len(members) > 2:
-            results.append(_add(node, "Identity", results[:1]))  # a second step, but 2n transfers in place of n * n
-        else:
-            results.append(_reduced(node, inputs))
-    for node, result in zip(members, results, strict=True):
-        _replace(node, result)
-
-
-def _reduced(node: Node, inputs: list[Port]) -> Port:
-    if node.attrs["merge_op"] == "Add":
-        merged = _add(node, "AddN", inputs)
+def combined(member: Node, inputs: Sequence[Port]) -> Port:
+    """Ordinary nodes, on the member's device, for a gather or a reduction of all the members' inputs."""
+    if member.op.startswith(GATHER):
+        return _add(member, "ConcatV2", [*inputs, _number(member, 0, dtypes.int32, inputs[0])])
+    if member.attrs["merge_op"] == "Add":
+        merged = _add(member, "AddN", inputs)
     else:
-        stacked = _add(node, "Pack", inputs)
-        merged = _add(node, _REDUCTIONS[node.attrs["merge_op"]], [stacked, _number(node, 0, dtypes.int32, stacked)])
-    if node.attrs["final_op"] == "Id":
+        stacked = _add(member, "Pack", inputs)
+        merged = _add(
+            member, _REDUCTIONS[member.attrs["merge_op"]], [stacked, _number(member, 0, dtypes.int32, stacked)]
+        )
+    if member.attrs["final_op"] == "Id":
         return merged
-    return _add(node, "Div", [merged, _number(node, len(inputs), node.attrs["T"], merged)])
+    return _add(member, "Div", [merged, _number(member, len(inputs), member.attrs["T"], merged)])
+
+
+def _keys_in(graph: DataflowGraph) -> list[Keys]:
+    return [Keys(*node.attrs[_KEYS_ATTR]) for node in graph.nodes if _KEYS_ATTR in node.attrs]
+
+
+def _graph_key(instances: Iterable[Keys | None]) -> int:
+    """TensorFlow's hash of the ordered set of instance keys."""
+    key = 0x8774AA605C729C72
+    for number in sorted({keys.instance & _WORD for keys in instances if keys}):
+        key = number ^ ((key + 0x9E3779B97F4A7800 + (number << 10) + (number >> 4)) & _WORD)
+    return key
+
+
+def _are_together(members: Sequence[Member], frames: Frames) -> bool:
+    return len({frames.of[member.node] for member in members}) == 1
+
+
+def _join(members: Sequence[Member]) -> None:
+    """Every member combines the inputs in one order, and so gets the very same result."""
+    inputs = [_add(member.node, "Identity", member.given, _awaited(member)) for member in members if member.given]
+    results: list[Port] = []
+    for member in members:
+        if member.seat.terms.op == BROADCAST_SEND:
+            results.append(_checked(member, inputs[0]))
+        elif member.seat.terms.op == REDUCE and results and len(members) > 2:
+            results.append(_add(member.node, "Identity", results[:1]))  # a second step, but 2n transfers, not n * n
+        else:
+            results.append(combined(member.node, inputs))
+    for member, result in zip(members, results, strict=True):
+        _replace(member, result)
+
+
+def _have_meet(members: Sequence[Member], graph_key: int | None = None) -> None:
+    for member in members:
+        node, seat = member.node, member.seat._replace(graph_key=graph_key)
+        node.graph.custom_ops[MEET] = MEETING
+        awaited = _awaited(member)
+        # Partitioning puts the real position in its place.
+        position = add_constant(node, np.zeros(0, np.int64), dtypes.int64, [*awaited, *map(liveness_of, member.given)])
+        keys = [] if seat.keys else member.others[: len(Keys._fields)]
+        attrs = {"seat": seat, "K": len(keys), "N": len(member.given), "T": seat.terms.dtype}
+        attrs["timeout_seconds"] = node.attrs["timeout_seconds"]
+        result = Port(add_in_place_of(node, MEET, [position, *keys, *member.given], attrs, awaited), 0)
+        _replace(member, result if member.given else _checked(member, result))
+
+
+def _awaited(member: Member) -> list[Node]:
+    """What it comes after, besides its input. A receiver has nothing else to keep it in its loop or branch."""
+    return [*member.node.control_inputs, *map(liveness_of, member.others)]
+
+
+def _checked(member: Member, sent: Port) -> Port:
+    """A broadcast's result, in the shape that the member declares."""
+    inferred = None if member.given else static_of(Port(member.node, 0)).shape
+    declared = member.node.attrs.get("shape", ShapeAttr(inferred))
+    return Port(add_in_place_of(member.node, "EnsureShape", [sent], {"shape": declared}, _awaited(member)), 0)
 
 
 def _add(member: Node, op: str, inputs: Sequence[Port], after: Iterable[Node] = ()) -> Port:
@@ -115,13 +200,15 @@ def _add(member: Node, op: str, inputs: Sequence[Port], after: Iterable[Node] = 
 
 def _number(member: Node, value: int, dtype: DType, beside: Port) -> Port:
     """A constant in the same loop and branch as `beside`."""
-    return add_constant(member, np.array(value, dtype.dtype), dtype, [beside.node])
+    return add_constant(member, np.array(value, dtype.dtype), dtype, [liveness_of(beside)])
 
 
-def _replace(member: Node, result: Port) -> None:
-    graph = member.graph
-    for edge in list(member.out_edges):
+def _replace(member: Member, result: Port) -> None:
+    node, graph = member.node, member.node.graph
+    for edge in list(node.out_edges):
         move_edge(edge, result)
-    result.node.attrs |= {name: member.attrs[name] for name in (TARGET_ATTR, "_class") if name in member.attrs}
-    graph.remove_node(member)
-    graph.rename(result.node, member.name)
+    result.node.attrs |= {name: node.attrs[name] for name in (TARGET_ATTR, "_class") if name in node.attrs}
+    if member.seat.keys:
+        result.node.attrs[_KEYS_ATTR] = tuple(member.seat.keys)
+    graph.remove_node(node)
+    graph.rename(result.node, node.name)

@@ -21,6 +21,7 @@ from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port
 from jitflow.graph.order import forward_sources
 from jitflow.ops.attrs import Shape, ShapeAttr
+from jitflow.ops.flow.meetings import MEET
 from jitflow.ops.flow.transfers import PACK, TRANSFER_OPS, UNPACK
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import move_edge
@@ -32,12 +33,15 @@ _HOST_DTYPES = (dtypes.bool_, dtypes.int32, dtypes.string)
 
 def cut_crossings(graph: DataflowGraph) -> None:
     edges = [edge for edge in graph.edges if edge.src.assigned_device != edge.dst.assigned_device]
-    if edges:
+    meetings = [node for node in graph.nodes if node.op == MEET]
+    if edges or meetings:
         graph.custom_ops |= TRANSFER_OPS
         infer_statics(graph)
         transfers = _Transfers(graph)
         for edge in edges:
             move_edge(edge, transfers.arrival(Port(edge.src, edge.src_output), edge.dst.assigned_device))
+        for node in meetings:
+            graph.set_input(node, 0, transfers.position_of(node))
 
 
 class _Transfers:
@@ -60,6 +64,9 @@ class _Transfers:
         if (port, device) not in self._arrivals:
             self._arrivals[port, device] = self._carry(port, *positions)
         return self._arrivals[port, device]
+
+    def position_of(self, node: Node) -> Port:
+        return self._position(self._frames.of[node], node.assigned_device)
 
     def _carry(self, port: Port, here: Port, there: Port) -> Port:
         source = port.node

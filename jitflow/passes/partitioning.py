@@ -13,6 +13,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import by_index
 from jitflow.ops.flow.emit import EMIT
+from jitflow.ops.flow.meetings import MEET
 from jitflow.passes.crossings import cut_crossings
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import add_in_place_of, move_edge
@@ -38,7 +39,7 @@ def partition(whole: DataflowGraph) -> list[Partition]:
         for node in graph.nodes:
             if node.op == "_Retval":
                 node.assigned_device = node.inputs[0].node.assigned_device
-            elif node.op == EMIT and is_remote(node.assigned_device):
+            elif node.op in (EMIT, MEET) and is_remote(node.assigned_device):
                 node.assigned_device = CALLERS_DEVICE
         _read_references_in_time(graph)
         _copy_to_readers(graph)

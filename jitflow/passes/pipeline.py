@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 from jitflow.errors import FailedPreconditionError, FallbackWarning, InvalidArgumentError
@@ -19,13 +20,14 @@ from jitflow.graph.order import topological_order
 from jitflow.graph.validation import validate
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.passes.channels import put_channels_last
-from jitflow.passes.collectives import has_collectives, lower_collectives
+from jitflow.passes.collectives import Collectives
 from jitflow.passes.device_kinds import local_devices
 from jitflow.passes.folding import fold_constants
 from jitflow.passes.identities import remove_identities
 from jitflow.passes.inlining import graph_of_call, inline_functions
 from jitflow.passes.lacks import check_runnable
-from jitflow.passes.placement import place, requested_device
+from jitflow.passes.members import has_collectives
+from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.scalar_functions import resolve_scalar_functions
 from jitflow.passes.streaming import emit_in_order, prune_for_stream
@@ -79,12 +81,18 @@ class _Placer:
     settled: dict[str, str] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def place(self, graph: DataflowGraph, frames: Frames | None = None) -> None:
+    def place(self, graph: DataflowGraph, frames: Frames | None = None, kept: Mapping[str, str] | None = None) -> None:
         order = frames.of if frames else topological_order(graph.nodes)
         with self.lock:
             devices = self.options.devices({requested_device(node).kind for node in order if node.device})
-            place(order, devices, self.options.allow_soft_placement, self.settled)
+            place(order, devices, self.options.allow_soft_placement, self.settled | dict(kept or {}))
             self.settled |= {node.name: node.assigned_device for node in order if _holds_state(node)}
+
+    def place_inlined(self, graph: DataflowGraph) -> None:
+        """A function's nodes stay on the device of its call, unless they ask for another."""
+        kept = {node.name: node.assigned_device for node in graph.nodes if is_where_it_asks(node)}
+        if len(kept) < graph.node_count:
+            self.place(graph, kept=kept)
 
 
 def _holds_state(node: Node) -> bool:
@@ -150,9 +158,11 @@ class BaseGraph:
     def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
         """All that a run needs, placed but not optimised, and whether or not it can run."""
         observe = observe or _ignore
-        graph = (prune_for_stream if request.streamed else prune)(self.graph, self.frames, request)
+        cut = partial(prune_for_stream if request.streamed else prune, request=request)
+        graph = self._collectives.pruned(cut, request.collective_graph_key)
         observe("prune", graph)
         if inline_functions(graph):
+            self._placer.place_inlined(graph)
             observe("inline_functions", graph)
         self.options.ops.apply(graph)
         resolve_scalar_functions(graph)
@@ -164,8 +174,13 @@ class BaseGraph:
             observe("place", graph)
             graph = _run_user_passes(graph, self.options, "post_placement", observe)
         if has_collectives(graph):
-            lower_collectives(graph, must_lower_all=True)
+            self._collectives.lower(graph, request.collective_graph_key)
+            observe("lower_collectives", graph)
         return _run_user_passes(graph, self.options, "post_pruning", observe)
+
+    @cached_property
+    def _collectives(self) -> Collectives:
+        return Collectives(self.graph, self.frames)
 
     def _check_not_static(self) -> None:
         if self.options.static_graph:
@@ -183,9 +198,6 @@ def _prepare(given: DataflowGraph, options: Options, placer: _Placer) -> BaseGra
         else:
             placer.place(graph, frames if graph is given else None)
             graph = _run_user_passes(graph, options, "post_placement", _ignore)
-        if has_collectives(graph):
-            # Before pruning, so that a run that needs one member's result takes in the others' inputs.
-            lower_collectives(graph := graph.copy(), must_lower_all=False)
         return BaseGraph(graph, frames if graph is given else validate(graph), options, given, placer)
 
 

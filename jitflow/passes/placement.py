@@ -50,6 +50,10 @@ def requested_device(node: Node) -> DeviceSpec:
         raise node.error(error.message) from None
 
 
+def is_where_it_asks(node: Node) -> bool:
+    return not node.device or requested_device(node).merged(parse_device(node.assigned_device)) is not None
+
+
 def _groups(order: Collection[Node]) -> list[list[Node]]:
     """Colocation goes by name, so that it also binds the followers of a node that has been pruned away."""
     leaders: dict[str, str] = {}

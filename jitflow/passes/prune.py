@@ -31,6 +31,7 @@ class Request:
     streamed: tuple[str, ...] = ()  # inside one loop, or its results
     gpu_feeds: Places = ()  # those that are given as GPU arrays
     gpu_fetches: Places = ()
+    collective_graph_key: int | None = None  # if given, the members that the run does not need are in other runs
 
 
 def prune(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:

@@ -16,6 +16,7 @@ from jitflow.graph.node import Node, Port
 from jitflow.kernels.choice import choose
 from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.ops.maths.fused import FUSED_OP
+from jitflow.passes.collectives import describe_collectives
 from jitflow.passes.partitioning import Partition
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched import layout
@@ -46,8 +47,11 @@ class Explanation(str, Pictured):
 def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequence[Array] | None) -> Explanation:
     after: dict[str, str] = {}
     counts: list[str] = []
+    collectives: list[str] = []
 
     def observe(name: str, graph: DataflowGraph, device: str = "") -> None:
+        if name in ("prune", "lower_collectives"):
+            collectives[:] = describe_collectives(graph, request.collective_graph_key)
         name = f"{name} on {device}" if device else name
         after[name] = "\n".join(_node_line(node) for node in graph.nodes)
         counts.append(f"{name}: {graph.node_count} nodes")
@@ -73,6 +77,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Passes": counts,
         "Devices": [f"{device}: {count} nodes" for device, count in sorted(devices.items())],
         "Partitions": [line for part in partitions.parts for line in _partition_lines(part)] if partitions else [],
+        "Collectives": collectives,
         "Fused regions": [line for node in nodes for line in _region_lines(node)],
         "Not fused": _unfused_lines(nodes) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],
         "Run by Python": _python_lines(nodes) if jit != "off" else ["every kernel, as jit is 'off'"],

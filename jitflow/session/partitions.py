@@ -22,6 +22,7 @@ from jitflow.graph.node import Port
 from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import OpDef
+from jitflow.ops.flow.meetings import MEET, Step, taking_seats
 from jitflow.ops.flow.transfers import RENDEZVOUS, RUN_PARTITIONS, Rendezvous
 from jitflow.ops.static import Static
 from jitflow.passes.device_kinds import rewrite_for_device
@@ -55,6 +56,7 @@ class Partitions:
     def __init__(self, parts: list[Partition], tiering: Tiering, shapes: list[Shape], task: Task) -> None:
         self.parts, self.shapes, self.usual_task = parts, shapes, task
         self._tiering = tiering
+        self._seats = [node.attrs["seat"] for part in parts for node in part.graph.nodes if node.op == MEET]
         self._remote: RemotePartitions | None = None
         if any(is_remote(part.device) for part in parts):
             self._remote = tiering.cluster.register(parts, tiering.resources)
@@ -78,7 +80,10 @@ class Partitions:
         if self._remote and not await watch(self._remote.connect):
             return []
         RENDEZVOUS.set(rendezvous := Rendezvous())
-        with nullcontext() if self._remote else closing(_DeadlockWatch(run, self._tiering.runner, rendezvous)):
+        with (
+            taking_seats(self._seats if task is self.usual_task else (), self._tiering.resources) as step,
+            nullcontext() if self._remote else closing(_DeadlockWatch(run, self._tiering.runner, rendezvous, step)),
+        ):
             async with asyncio.TaskGroup() as group:
                 if self._remote:
                     group.create_task(watch(partial(self._remote.perform, task, feeds)))
@@ -95,8 +100,8 @@ class Partitions:
 class _DeadlockWatch:
     """Fails a run whose partitions only wait for each other, as when a loop goes on without one of its variables."""
 
-    def __init__(self, run: Run, runner: Runner, rendezvous: Rendezvous) -> None:
-        self._run, self._runner, self._rendezvous = run, runner, rendezvous
+    def __init__(self, run: Run, runner: Runner, rendezvous: Rendezvous, step: Step) -> None:
+        self._run, self._runner, self._rendezvous, self._step = run, runner, rendezvous, step
         self._timer = run.loop.call_later(_DEADLOCK_SECONDS, self._look)
 
     def close(self) -> None:
@@ -104,12 +109,15 @@ class _DeadlockWatch:
 
     def _look(self) -> None:
         self._timer = self._run.loop.call_later(_DEADLOCK_SECONDS, self._look)
-        if not (waiting := self._rendezvous.waiting_count):
+        if not (waiting := self._rendezvous.waiting_count + self._step.waiting_count):
             return
         inner = [run for run in self._runner.runs if run.parent is self._run]
         if all(run.is_parked for run in inner) and sum(run.task_count for run in inner) == waiting:
             message = "the run can never finish: its devices wait for tensors that none of them will make"
-            advice = "A loop that spans devices needs a value for each of its variables in every iteration"
+            advice = (
+                "A loop that spans devices needs a value for each of its variables in every iteration,"
+                " and the members of a collective must all run, equally often"
+            )
             self._run.end(FailedPreconditionError(f"{message}. {advice}"))
 
 
@@ -131,10 +139,11 @@ async def perform(plan: Plan, tiering: Tiering, task: Task, feeds: Sequence[Arra
 
 def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) -> DataflowGraph:
     """The graph to run in place of `graph`, which it takes over. On the caller's own CPU that is `graph` itself."""
-    if all(node.assigned_device == CALLERS_DEVICE for node in graph.nodes):
+    has_meetings = any(node.op == MEET for node in graph.nodes)
+    if not has_meetings and all(node.assigned_device == CALLERS_DEVICE for node in graph.nodes):
         return graph
     parts = partition(graph)
-    if len(parts) > 1 or any(is_remote(part.device) for part in parts):
+    if has_meetings or len(parts) > 1 or any(is_remote(part.device) for part in parts):
         infer_statics(graph)
         shapes = [static_of(node.inputs[0]).shape for node in by_index(graph, "_Retval")]
         return _coordinator(graph, Partitions(parts, tiering, shapes, task))

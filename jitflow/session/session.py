@@ -181,15 +181,20 @@ class Session:
         targets: Any = (),
         connections: Mapping[Any, Any] | None = None,
         fetch_devices: Mapping[Any, str] | None = None,
+        collective_graph_key: int | None = None,
     ) -> GraphCallable:
         """The fastest way to run the same fetches often. `connections` maps a tensor to the one that replaces it.
 
         `fetch_devices` maps fetches to devices. A result on a GPU stays there, and has `__cuda_array_interface__`.
+        With a `collective_graph_key`, a call runs only the members of collectives that it needs, and they meet the
+        others in calls with the same key.
         """
         self._runner.check_open()
         keywords = list(feeds) if isinstance(feeds, Mapping) else None
         request, arrange = self._request(fetches, _listed(feeds), targets, connections or {})
-        request = replace(request, last_feed_wins=keywords is not None)
+        if collective_graph_key is not None:
+            collective_graph_key = execution.checked_count(collective_graph_key, "collective_graph_key", 1)
+        request = replace(request, last_feed_wins=keywords is not None, collective_graph_key=collective_graph_key)
         planned = self._planner.plan(request, may_block=True)
         gpu_fetches = fetches_on_gpus(planned, fetch_devices or {}, Names(self._source.own_graphs))
         return GraphCallable(self._planner, planned, arrange, keywords, gpu_fetches)

@@ -1,0 +1,95 @@
+"""Finds the collective ops in a graph, and which of them belong together."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from jitflow.graph.devices import parse_device
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import infer_statics, static_of
+from jitflow.graph.node import Node, Port
+from jitflow.graph.order import topological_order
+from jitflow.ops.flow.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
+from jitflow.ops.flow.meetings import Keys, Seat, Terms
+
+_FIRST_VERSIONS = {
+    op + version: op for op in (REDUCE, GATHER, BROADCAST_SEND, BROADCAST_RECEIVE) for version in ("", "V2")
+}
+
+
+class Member(NamedTuple):
+    node: Node
+    seat: Seat
+
+    @property
+    def given(self) -> list[Port]:
+        """Its input, if it has one."""
+        return self.node.inputs[: _input_count(self.node)]
+
+    @property
+    def others(self) -> list[Port]:
+        """A V2 op's keys, and then its tokens or its shape."""
+        return self.node.inputs[_input_count(self.node) :]
+
+
+def is_collective(node: Node) -> bool:
+    return node.op in _FIRST_VERSIONS
+
+
+def has_collectives(graph: DataflowGraph) -> bool:
+    return any(map(is_collective, graph.nodes))
+
+
+def find_instances(graph: DataflowGraph) -> list[list[Member]]:
+    """Those of each instance's members that are in the graph, by rank. One whose keys are not constant stands alone."""
+    has_key_tensors = any(_FIRST_VERSIONS.get(node.op, node.op) != node.op for node in graph.nodes)
+    by_keys: dict[Keys | Node, list[Member]] = {}
+    for node in filter(is_collective, infer_statics(graph) if has_key_tensors else topological_order(graph.nodes)):
+        member = _member(node)
+        by_keys.setdefault(member.seat.keys or node, []).append(member)
+    instances: dict[tuple[Keys | Node, int], list[Member]] = {}
+    for keys, members in by_keys.items():
+        for member in _with_uses(members):
+            instances.setdefault((keys, member.seat.use), []).append(member)
+    return [sorted(members, key=lambda member: member.seat.rank) for members in instances.values()]
+
+
+def _member(node: Node) -> Member:
+    op, attrs = _FIRST_VERSIONS[node.op], node.attrs
+    others = node.inputs[_input_count(node) :]
+    keys = _constant_keys(others) if others else Keys(attrs["group_size"], attrs["group_key"], attrs["instance_key"])
+    terms = Terms(
+        BROADCAST_SEND if op == BROADCAST_RECEIVE else op, attrs["T"], attrs.get("merge_op"), attrs.get("final_op")
+    )
+    return Member(node, Seat(node.name, _rank(node), terms, op == BROADCAST_SEND, keys))
+
+
+def _input_count(node: Node) -> int:
+    return int(not node.op.startswith(BROADCAST_RECEIVE))
+
+
+def _constant_keys(ports: list[Port]) -> Keys | None:
+    values = [static_of(port).value for port in ports[: len(Keys._fields)]]
+    numbers = [value.item() for value in values if value is not None and value.shape == ()]
+    return Keys(*numbers) if len(numbers) == len(values) else None
+
+
+def _rank(node: Node) -> tuple[Any, ...]:
+    """The device that it asks for comes first, so that soft placement does not change an answer."""
+    parts = zip(parse_device(node.device), parse_device(node.assigned_device), ("", 0, 0, "", 0), strict=True)
+    return node.attrs.get(RANK_ATTR, 0), *(next(each for each in part if each is not None) for part in parts)
+
+
+def _with_uses(members: list[Member]) -> Iterator[Member]:
+    """Keys that are used again, as by a function that is called twice, pair the devices' uses in order."""
+    keys, ranks = members[0].seat.keys, {member.seat.rank for member in members}
+    is_unplaced = len(ranks) == 1 and not any(
+        member.node.device or RANK_ATTR in member.node.attrs for member in members
+    )
+    uses: Counter[tuple[Any, ...]] = Counter()
+    for index, member in enumerate(members):
+        rank = (*member.seat.rank, index % max(keys.size, 1) if keys and is_unplaced else 0)
+        yield member._replace(seat=member.seat._replace(rank=rank, use=uses[rank]))
+        uses[rank] += 1
