@@ -49,6 +49,20 @@ def test_a_mistake_in_building_says_what_to_do(t, mistake, error, advice):
         mistake(t)
 
 
+def test_a_write_to_a_tensor_array_that_is_thrown_away_warns_at_its_line(t):
+    array = jf.TensorArray(jf.int32, 3)
+
+    def body(i):
+        array.write(i, i, name="lost")
+        return i + 1
+
+    jf.while_loop(lambda i: i < 3, body, [0])
+    with pytest.warns(UserWarning, match=r"lost' is not used.*array = array\.write") as caught:
+        array.stack()
+    assert [each.lineno for each in caught] == [body.__code__.co_firstlineno + 1]
+    jf.cond(t.n > 0, lambda: array.write(0, 1), lambda: array.write(1, array.read(0))).stack()  # no warning
+
+
 async def test_a_mistake_in_running_says_what_to_do(t, tmp_path):
     async with jf.Session(t.graph, jit="off") as session:
         with pytest.raises(InvalidArgumentError, match=r"session\.stream"):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import warnings
+import weakref
 from functools import reduce
 from typing import Any
 
@@ -18,6 +20,7 @@ from jitflow.build.core import (
     may_yet_fit,
     shape_attr,
     static_shape,
+    user_line,
 )
 from jitflow.build.shapes import spread, static_of
 from jitflow.build.tensor import Tensor
@@ -61,6 +64,7 @@ class TensorArray(GraphBound):
         self.handle: Tensor = self.graph.output(node, 0)
         self.flow: Tensor = self.graph.output(node, 1)  # has no meaning of its own, but orders the uses of the array
         self._elements = _ElementShape(node, infer_shape)
+        self._changes = _Changes()
 
     @property
     def element_shape(self) -> Shape:
@@ -80,6 +84,7 @@ class TensorArray(GraphBound):
     @composite
     def read(self, index: TensorLike, name: str | None = None) -> Tensor:
         """The element at `index`."""
+        self._changes.warn_of_lost()
         return call("TensorArrayReadV3", self.handle, as_int32(index), self.flow, dtype=self.dtype, name=name)
 
     @composite
@@ -88,11 +93,12 @@ class TensorArray(GraphBound):
         value = convert_to_tensor(value, self.dtype)
         flow = call("TensorArrayWriteV3", self.handle, as_int32(index), value, self.flow, name=name)
         self._elements.learn(flow.node, value, 0)
-        return self.with_flow(flow)
+        return self._changes.noted(self.with_flow(flow))
 
     @composite
     def gather(self, indices: TensorLike, name: str | None = None) -> Tensor:
         """The elements at `indices`, stacked."""
+        self._changes.warn_of_lost()
         attrs = {"dtype": self.dtype, "element_shape": ShapeAttr(self.element_shape)}
         stacked = call("TensorArrayGatherV3", self.handle, as_int32(indices), self.flow, name=name, **attrs)
         self._elements.readers.append(stacked.node)
@@ -104,7 +110,7 @@ class TensorArray(GraphBound):
         value = convert_to_tensor(value, self.dtype)
         flow = call("TensorArrayScatterV3", self.handle, as_int32(indices), value, self.flow, name=name)
         self._elements.learn(flow.node, value, 1)
-        return self.with_flow(flow)
+        return self._changes.noted(self.with_flow(flow))
 
     @composite
     def stack(self, name: str | None = None) -> Tensor:
@@ -121,6 +127,7 @@ class TensorArray(GraphBound):
     @composite
     def concat(self, name: str | None = None) -> Tensor:
         """All the elements, joined along their first axis."""
+        self._changes.warn_of_lost()
         shape = None if self.graph.scope.in_loop else self.element_shape
         rest = ShapeAttr(shape[1:] if shape else None)
         return call(
@@ -131,10 +138,37 @@ class TensorArray(GraphBound):
     def split(self, value: TensorLike, lengths: TensorLike, name: str | None = None) -> TensorArray:
         """The array whose elements are runs of `value`'s rows, of the given lengths."""
         value, lengths = convert_to_tensor(value, self.dtype), _cast(lengths, dtypes.int64)
-        return self.with_flow(call("TensorArraySplitV3", self.handle, value, lengths, self.flow, name=name))
+        flow = call("TensorArraySplitV3", self.handle, value, lengths, self.flow, name=name)
+        return self._changes.noted(self.with_flow(flow))
 
     def __repr__(self) -> str:
         return f"<TensorArray {self.handle.node.name!r} element_shape={self.element_shape} dtype={self.dtype}>"
+
+
+class _Changes:
+    """A write whose result is thrown away is not waited for, so a read would quietly give zeros."""
+
+    def __init__(self) -> None:
+        self._unchecked: list[tuple[weakref.ref[TensorArray], Node, tuple[str, int]]] = []
+
+    def noted(self, changed: TensorArray) -> TensorArray:
+        self._unchecked.append((weakref.ref(changed), changed.flow.node, user_line()))
+        return changed
+
+    def warn_of_lost(self) -> None:
+        unused = [change for change in self._unchecked if is_present(change[1]) and not _is_read(change[1])]
+        self._unchecked = [change for change in unused if change[0]() is not None]
+        for array, node, line in unused:
+            if array() is None:
+                message = (
+                    f"the result of '{node.name}' is not used, so reads may not see it; "
+                    "write `array = array.write(...)`, and pass the array through loops as a loop variable"
+                )
+                warnings.warn_explicit(message, UserWarning, *line)
+
+
+def _is_read(node: Node) -> bool:
+    return any(not edge.is_control for edge in node.out_edges)
 
 
 class _ElementShape:
