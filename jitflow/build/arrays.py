@@ -1,4 +1,4 @@
-"""Ops that reshape, join, split, pick from and rearrange tensors."""
+"""Ops that measure, reshape, join, split and rearrange tensors."""
 
 from __future__ import annotations
 
@@ -9,32 +9,45 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.build.core import (
+    DTypeLike,
+    ShapeLike,
     Symbol,
     TensorLike,
+    all_axes,
     apply_op,
     call,
     composite,
     convert_alike,
     convert_to_tensor,
-    need_rank,
     shape_attr,
 )
-from jitflow.build.families import all_axes, of_input, unary
 from jitflow.build.sources import as_shape
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
 
-identity, stop_gradient, rank = of_input("Identity"), of_input("StopGradient"), of_input("Rank")
-invert_permutation = unary("InvertPermutation")
+
+def identity(input: TensorLike, name: str | None = None) -> Tensor:
+    """`input` as a new node, which can have its own name, device and control dependencies."""
+    return call("Identity", input, name=name)
 
 
-def shape(input: TensorLike, out_type: Any = dtypes.int32, name: str | None = None) -> Tensor:
+def stop_gradient(input: TensorLike, name: str | None = None) -> Tensor:
+    """`input`, which gradients treat as a constant."""
+    return call("StopGradient", input, name=name)
+
+
+def rank(input: TensorLike, name: str | None = None) -> Tensor:
+    """The number of axes that `input` has in a run."""
+    return call("Rank", input, name=name)
+
+
+def shape(input: TensorLike, out_type: DTypeLike = dtypes.int32, name: str | None = None) -> Tensor:
     """The shape that `input` has in a run."""
     return call("Shape", input, out_type=as_dtype(out_type), name=name)
 
 
-def shape_n(input: Sequence[TensorLike], out_type: Any = dtypes.int32, name: str | None = None) -> list[Tensor]:
+def shape_n(input: Sequence[TensorLike], out_type: DTypeLike = dtypes.int32, name: str | None = None) -> list[Tensor]:
     """The shape of each of several tensors of one dtype."""
     return apply_op("ShapeN", input, {"out_type": as_dtype(out_type)}, name).outputs
 
@@ -45,12 +58,12 @@ def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Ten
     return apply_op("IdentityN", [convert_to_tensor(value) for value in input], name=name).outputs
 
 
-def size(input: TensorLike, out_type: Any = dtypes.int32, name: str | None = None) -> Tensor:
+def size(input: TensorLike, out_type: DTypeLike = dtypes.int32, name: str | None = None) -> Tensor:
     """The number of elements."""
     return call("Size", input, out_type=as_dtype(out_type), name=name)
 
 
-def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
+def ensure_shape(x: TensorLike, shape: ShapeLike, name: str | None = None) -> Tensor:
     """`x`, with `shape` added to its static shape and checked in each run."""
     if shape is None:  # TensorFlow refuses an EnsureShape of unknown rank
         return identity(x, name)
@@ -82,7 +95,7 @@ def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike, name: str 
     return call("BroadcastArgs", shape_x, shape_y, name=name)
 
 
-def bitcast(input: TensorLike, type: Any, name: str | None = None) -> Tensor:
+def bitcast(input: TensorLike, type: DTypeLike, name: str | None = None) -> Tensor:
     """The same bytes as another dtype."""
     return call("Bitcast", input, type=as_dtype(type), name=name)
 
@@ -147,6 +160,7 @@ def strided_slice(
     ellipsis_mask: int = 0,
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
+    *,
     name: str | None = None,
 ) -> Tensor:
     """The op behind `input_[begin:end:strides]`, which is easier to read."""
@@ -160,17 +174,6 @@ def strided_slice(
 def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> Tensor:
     """`input`, repeated as a whole so many times along each axis."""
     return call("Tile", input, multiples, name=name)
-
-
-@composite
-def repeat(input: TensorLike, repeats: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
-    """`input` with each slice along `axis` repeated, all alike or each by its own count. No axis flattens it."""
-    x, axis = (reshape(input, [-1]), 0) if axis is None else (convert_to_tensor(input), axis)
-    if type(repeats) is int and repeats > 0:
-        return gather(x, call("Range", 0, shape(x)[axis] * repeats, 1) // repeats, axis=axis, name=name)
-    counts = broadcast_to(repeats, [shape(x)[axis]])
-    longest = call("Maximum", call("Max", counts, 0), 0)
-    return gather(x, where(call("Range", 0, longest, 1) < counts[:, None])[:, 0], axis=axis, name=name)
 
 
 @composite
@@ -201,81 +204,14 @@ def reverse_sequence(
     return call("ReverseSequence", input, seq_lengths, seq_dim=seq_axis, batch_dim=batch_axis or 0, name=name)
 
 
+def invert_permutation(x: TensorLike, name: str | None = None) -> Tensor:
+    """The order that undoes the order `x`."""
+    return call("InvertPermutation", x, name=name)
+
+
 def roll(input: TensorLike, shift: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """`input`, shifted along axes, with what falls off one end coming in at the other."""
     return call("Roll", input, shift, axis, name=name)
-
-
-def gather(
-    params: TensorLike,
-    indices: TensorLike,
-    validate_indices: None = None,
-    axis: TensorLike = None,
-    batch_dims: int = 0,
-    name: str | None = None,
-) -> Tensor:
-    """The slices of `params` at `indices` along `axis`. Indices are always checked."""
-    if hasattr(params, "sparse_read") and not batch_dims and (axis is None or (type(axis) is int and not axis)):
-        return params.sparse_read(indices, name)
-    return call("GatherV2", params, indices, batch_dims if axis is None else axis, batch_dims=batch_dims, name=name)
-
-
-@composite
-def gather_nd(params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: str | None = None) -> Tensor:
-    """The slices of `params` at the points along the last axis of `indices`, after `batch_dims` shared axes."""
-    points = convert_to_tensor(indices)
-    columns = []
-    for axis in range(batch_dims):
-        trailing = need_rank(points, "batch_dims") - axis - 1
-        positions = reshape(call("Range", 0, shape(points, points.dtype)[axis], 1), [-1] + [1] * trailing)
-        columns.append(positions + call("ZerosLike", points[..., :1]))
-    return call("GatherNd", params, concat([*columns, points], -1) if columns else points, name=name)
-
-
-def scatter_nd(indices: TensorLike, updates: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
-    """Zeros of `shape`, with `updates` added at `indices`."""
-    return call("ScatterNd", indices, updates, shape, name=name)
-
-
-def _scatter_into(op: str) -> Any:
-    def build(tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
-        """A copy of `tensor` with `updates` applied at `indices`."""
-        return call(op, tensor, indices, updates, name=name)
-
-    return build
-
-
-tensor_scatter_nd_update = _scatter_into("TensorScatterUpdate")
-tensor_scatter_nd_add, tensor_scatter_nd_sub = _scatter_into("TensorScatterAdd"), _scatter_into("TensorScatterSub")
-tensor_scatter_nd_min, tensor_scatter_nd_max = _scatter_into("TensorScatterMin"), _scatter_into("TensorScatterMax")
-
-
-def where(condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None) -> Tensor:
-    """`x` where `condition` holds and `y` elsewhere; with neither, the positions at which it holds."""
-    if (x is None) != (y is None):
-        raise InvalidArgumentError("where takes both x and y, or neither")
-    return call("Where", condition, name=name) if x is None else call("SelectV2", condition, x, y, name=name)
-
-
-@composite
-def boolean_mask(tensor: TensorLike, mask: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
-    """The slices of `tensor`, from `axis` on, at which `mask` holds."""
-    tensor, mask = convert_to_tensor(tensor), convert_to_tensor(mask, dtypes.bool_)
-    axis = (axis or 0) + (need_rank(tensor, "a negative axis") if axis and axis < 0 else 0)
-    picked = tensor[(*[np.s_[:]] * axis, mask)]
-    return picked if name is None else identity(picked, name)
-
-
-@composite
-def sequence_mask(
-    lengths: TensorLike, maxlen: TensorLike = None, dtype: Any = dtypes.bool_, name: str | None = None
-) -> Tensor:
-    """For each length, a row that is true in its first so many places."""
-    lengths = convert_to_tensor(lengths)
-    if maxlen is None:
-        maxlen = call("Maximum", call("Max", lengths, all_axes(lengths)), 0)
-    positions = call("Cast", call("Range", 0, maxlen, 1), DstT=lengths.dtype)
-    return call("Cast", positions < lengths[..., None], DstT=as_dtype(dtype), name=name)
 
 
 @composite
@@ -290,18 +226,6 @@ def meshgrid(*args: TensorLike, indexing: str = "xy", name: str | None = None) -
     return [broadcast_to(line, grid, name) for line in lines]
 
 
-def dynamic_partition(
-    data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None
-) -> list[Tensor]:
-    """The slices of `data`, sorted into lists by `partitions`."""
-    return apply_op("DynamicPartition", [data, partitions], {"num_partitions": num_partitions}, name).outputs
-
-
-def dynamic_stitch(indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None) -> Tensor:
-    """One tensor with each slice of `data` at its index."""
-    return call("DynamicStitch", *indices, *data, N=len(indices), name=name)
-
-
 def space_to_batch(input: TensorLike, block_shape: TensorLike, paddings: TensorLike, name: str | None = None) -> Tensor:
     """Blocks of the spatial axes, moved into the batch."""
     return call("SpaceToBatchND", input, block_shape, paddings, name=name)
@@ -309,9 +233,18 @@ def space_to_batch(input: TensorLike, block_shape: TensorLike, paddings: TensorL
 
 def batch_to_space(input: TensorLike, block_shape: TensorLike, crops: TensorLike, name: str | None = None) -> Tensor:
     """The reverse of `space_to_batch`."""
-    return call(
-        "BatchToSpaceND", input, [block_shape] * 2 if type(block_shape) is int else block_shape, crops, name=name
-    )
+    blocks = [block_shape] * 2 if type(block_shape) is int else block_shape
+    return call("BatchToSpaceND", input, blocks, crops, name=name)
+
+
+def depth_to_space(input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None) -> Tensor:
+    """Channels, spread out into blocks of pixels."""
+    return call("DepthToSpace", input, block_size=block_size, data_format=data_format, name=name)
+
+
+def space_to_depth(input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None) -> Tensor:
+    """Blocks of pixels, gathered into channels."""
+    return call("SpaceToDepth", input, block_size=block_size, data_format=data_format, name=name)
 
 
 def integers(values: Any) -> tuple[int, ...]:

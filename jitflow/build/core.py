@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -27,10 +27,11 @@ if TYPE_CHECKING:
     from jitflow.build.graph import Graph
     from jitflow.build.tensor import Tensor
 
-P = ParamSpec("P")
-R = TypeVar("R")
+Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 TensorLike = Any  # a tensor, a variable, or what NumPy makes an array of; lists may hold tensors
+DTypeLike = DType | np.dtype[Any] | type | str
+ShapeLike = Iterable[int | None] | int | None  # None stands for an unknown size or, alone, for an unknown rank
 
 _PACKAGE = os.path.dirname(dtypes.__file__) + os.sep
 _NOT_USERS = (_PACKAGE, contextmanager.__code__.co_filename)
@@ -86,19 +87,19 @@ def call(op: str, *inputs: TensorLike, name: str | None = None, **attrs: Any) ->
     return node.graph.output(node, 0)
 
 
-def composite(function: Callable[P, R]) -> Callable[P, R]:
+def composite(function: Builder) -> Builder:
     """Mark a builder of several ops: it runs with its arguments' graph current, and adds all of its ops or none."""
 
     @wraps(function)
-    def build(*args: P.args, **kwargs: P.kwargs) -> R:
+    def build(*args: Any, **kwargs: Any) -> Any:
         graph = graph_of([*args, *kwargs.values()])
         with graph.transaction(), graph:
             return function(*args, **kwargs)
 
-    return build
+    return cast(Builder, build)
 
 
-def convert_to_tensor(value: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
+def convert_to_tensor(value: TensorLike, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """`value` as a tensor. A tensor must already have `dtype`, if that is given; other values are converted to it."""
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     tensor = _convert(graph_of([value]), value, wanted, name)
@@ -124,7 +125,7 @@ def constant_array(value: Any, dtype: DType | None) -> Array:
     return array
 
 
-def shape_attr(shape: Iterable[Any] | int | None) -> ShapeAttr:
+def shape_attr(shape: ShapeLike) -> ShapeAttr:
     """A user's shape, in which None or -1 stands for an unknown size."""
     if shape is None:
         return ShapeAttr(None)
@@ -166,6 +167,13 @@ def need_rank(tensor: Tensor, purpose: str) -> int:
         message = f"{purpose} needs the rank of '{tensor.name}' to be known; state it with jf.ensure_shape"
         raise InvalidArgumentError(message, tensor.node.name)
     return rank
+
+
+def all_axes(x: Tensor) -> TensorLike:
+    shape = static_shape(x)
+    if shape is None or is_provisional(x):
+        return call("Range", 0, call("Rank", x), 1)
+    return list(range(len(shape)))
 
 
 def control_node(value: Any) -> Node:

@@ -1,14 +1,13 @@
-"""Sorting, searching, counting and sums over segments."""
+"""Sorting, searching and counting."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jitflow import dtypes
 from jitflow.build.arrays import reshape, shape, transpose
-from jitflow.build.core import TensorLike, apply_op, call, composite, convert_to_tensor, need_rank
-from jitflow.build.families import all_axes, described
-from jitflow.build.maths import cast, maximum, minimum, realdiv
+from jitflow.build.core import DTypeLike, TensorLike, all_axes, apply_op, call, composite, convert_to_tensor, need_rank
+from jitflow.build.maths import cast, maximum, minimum
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
@@ -32,7 +31,11 @@ class UniqueWithCounts(NamedTuple):
 
 
 def top_k(
-    input: TensorLike, k: TensorLike = 1, sorted: bool = True, index_type: Any = dtypes.int32, name: str | None = None
+    input: TensorLike,
+    k: TensorLike = 1,
+    sorted: bool = True,
+    index_type: DTypeLike = dtypes.int32,
+    name: str | None = None,
 ) -> TopK:
     """The `k` largest elements along the last axis, and their positions."""
     return TopK(*apply_op("TopKV2", [input, k], {"sorted": sorted, "index_type": as_dtype(index_type)}, name).outputs)
@@ -77,7 +80,7 @@ def searchsorted(
     sorted_sequence: TensorLike,
     values: TensorLike,
     side: str = "left",
-    out_type: Any = dtypes.int32,
+    out_type: DTypeLike = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
     """Where along the last axis each value would go to keep the order."""
@@ -90,12 +93,12 @@ def searchsorted(
     return reshape(found, shape(values), name)
 
 
-def unique(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
+def unique(x: TensorLike, out_idx: DTypeLike = dtypes.int32, name: str | None = None) -> Unique:
     """The distinct elements of a vector in order of appearance, and where in those each element is."""
     return Unique(*apply_op("Unique", [x], {"out_idx": as_dtype(out_idx)}, name).outputs)
 
 
-def unique_with_counts(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
+def unique_with_counts(x: TensorLike, out_idx: DTypeLike = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
     """As `unique`, with how often each occurs."""
     return UniqueWithCounts(*apply_op("UniqueWithCounts", [x], {"out_idx": as_dtype(out_idx)}, name).outputs)
 
@@ -106,7 +109,7 @@ def bincount(
     weights: TensorLike = None,
     minlength: TensorLike = None,
     maxlength: TensorLike = None,
-    dtype: Any = dtypes.int32,
+    dtype: DTypeLike = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
     """How often each number from 0 up occurs in `arr`, or the sum of its `weights`."""
@@ -116,37 +119,33 @@ def bincount(
     return call("Bincount", numbers, count if maxlength is None else minimum(count, maxlength), weights, name=name)
 
 
-def unravel_index(indices: TensorLike, dims: TensorLike, name: str | None = None) -> Tensor:
-    """Flat positions as coordinates in the shape `dims`."""
-    return call("UnravelIndex", indices, dims, name=name)
-
-
-def _segments(op: str) -> Any:
-    def build(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
-        return call(op, data, segment_ids, name=name)
-
-    return described(build, op, f"TensorFlow's {op}: a row for each segment of `data`'s rows. The ids are sorted.")
-
-
-def _unsorted_segments(op: str) -> Any:
-    def build(data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None) -> Tensor:
-        return call(op, data, segment_ids, num_segments, name=name)
-
-    return described(build, op, f"TensorFlow's {op}: a row for each segment of `data`'s rows.")
-
-
-segment_sum, segment_prod, segment_mean = _segments("SegmentSum"), _segments("SegmentProd"), _segments("SegmentMean")
-segment_min, segment_max = _segments("SegmentMin"), _segments("SegmentMax")
-unsorted_segment_sum = _unsorted_segments("UnsortedSegmentSum")
-unsorted_segment_prod = _unsorted_segments("UnsortedSegmentProd")
-unsorted_segment_min = _unsorted_segments("UnsortedSegmentMin")
-unsorted_segment_max = _unsorted_segments("UnsortedSegmentMax")
+def histogram_fixed_width(
+    values: TensorLike,
+    value_range: TensorLike,
+    nbins: TensorLike = 100,
+    dtype: DTypeLike = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """How many values fall in each of `nbins` equal parts of `value_range`. Those outside it count at its ends."""
+    return call("HistogramFixedWidth", values, value_range, nbins, dtype=as_dtype(dtype), name=name)
 
 
 @composite
-def unsorted_segment_mean(
-    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+def confusion_matrix(
+    labels: TensorLike,
+    predictions: TensorLike,
+    num_classes: TensorLike = None,
+    weights: TensorLike = None,
+    dtype: DTypeLike = dtypes.int32,
+    name: str | None = None,
 ) -> Tensor:
-    """The mean of each segment of `data`'s rows, or 0 for an empty one."""
-    counts = unsorted_segment_sum(call("OnesLike", data), segment_ids, num_segments)
-    return realdiv(unsorted_segment_sum(data, segment_ids, num_segments), maximum(counts, 1), name)
+    """How often each label, a row, met each prediction, a column; or the sum of the `weights` of those cases."""
+    points = call("Pack", *[reshape(cast(x, dtypes.int64), [-1]) for x in (labels, predictions)], axis=1)
+    count = call("Max", points, [0, 1]) + 1 if num_classes is None else cast(num_classes, dtypes.int64)
+    amounts = call("OnesLike", points[:, 0]) if weights is None else reshape(weights, [-1])
+    return call("ScatterNd", points, cast(amounts, dtype), [count, count], name=name)
+
+
+def unravel_index(indices: TensorLike, dims: TensorLike, name: str | None = None) -> Tensor:
+    """Flat positions as coordinates in the shape `dims`."""
+    return call("UnravelIndex", indices, dims, name=name)

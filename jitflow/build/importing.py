@@ -7,6 +7,7 @@ from typing import Any
 
 from jitflow.build.context import CURRENT
 from jitflow.build.core import (
+    DTypeLike,
     composite,
     control_node,
     convert_to_tensor,
@@ -86,7 +87,7 @@ def _take_stated_dtypes(node: Node) -> None:
         node.ports = Ports(takes, gives, frozenset(), frozenset())
 
 
-def _input(value: Any, dtype: Any) -> Tensor:
+def _input(value: Any, dtype: DTypeLike | None) -> Tensor:
     return value if isinstance(value, Tensor) else convert_to_tensor(value, dtype)
 
 

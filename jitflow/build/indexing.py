@@ -25,6 +25,8 @@ from jitflow.ops.static import compatible, shape_text
 if TYPE_CHECKING:
     from jitflow.build.tensor import Tensor
 
+newaxis = None
+
 _ALL = slice(None)
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 

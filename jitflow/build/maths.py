@@ -1,48 +1,46 @@
-"""Elementwise maths, comparisons, casts and the matrix product: what the operators stand for."""
+"""Arithmetic, rounding, casts, complex numbers and the matrix product."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from jitflow import dtypes
-from jitflow.build.core import TensorLike, assume_rank, call, composite, convert_alike, convert_to_tensor
-from jitflow.build.families import activation, binary, unary
-from jitflow.dtypes import DType, as_dtype
+from jitflow.build.core import DTypeLike, TensorLike, assume_rank, call, composite, convert_alike, convert_to_tensor
+from jitflow.dtypes import Array, DType, as_dtype
+from jitflow.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from jitflow.build.tensor import Tensor
-
-negative, sign, square, reciprocal = unary("Neg"), unary("Sign"), unary("Square"), unary("Reciprocal")
-sqrt, rsqrt, exp, expm1 = unary("Sqrt"), unary("Rsqrt"), unary("Exp"), unary("Expm1")
-log, log1p, sigmoid, softplus = unary("Log"), unary("Log1p"), unary("Sigmoid"), activation("Softplus")
-floor, ceil, round, rint = unary("Floor"), unary("Ceil"), unary("Round"), unary("Rint")
-sin, cos, tan = unary("Sin"), unary("Cos"), unary("Tan")
-asin, acos, atan = unary("Asin"), unary("Acos"), unary("Atan")
-sinh, cosh, tanh = unary("Sinh"), unary("Cosh"), unary("Tanh")
-asinh, acosh, atanh = unary("Asinh"), unary("Acosh"), unary("Atanh")
-erf, erfc, erfinv, ndtri = unary("Erf"), unary("Erfc"), unary("Erfinv"), unary("Ndtri")
-lgamma, digamma, softsign = unary("Lgamma"), unary("Digamma"), activation("Softsign")
-is_nan, is_inf, is_finite = unary("IsNan"), unary("IsInf"), unary("IsFinite")
-
-subtract, multiply, pow, realdiv = binary("Sub"), binary("Mul"), binary("Pow"), binary("RealDiv")
-floordiv, floormod = binary("FloorDiv"), binary("FloorMod")
-truncatediv, truncatemod = binary("TruncateDiv"), binary("TruncateMod")
-divide_no_nan, multiply_no_nan = binary("DivNoNan"), binary("MulNoNan")
-maximum, minimum, squared_difference = binary("Maximum"), binary("Minimum"), binary("SquaredDifference")
-xlogy, xlog1py, xdivy = binary("Xlogy"), binary("Xlog1py"), binary("Xdivy")
-nextafter, zeta, polygamma = binary("NextAfter"), binary("Zeta"), binary("Polygamma")
-equal, not_equal = binary("Equal"), binary("NotEqual")
-less, less_equal = binary("Less"), binary("LessEqual")
-greater, greater_equal = binary("Greater"), binary("GreaterEqual")
-logical_and, logical_or, logical_not = binary("LogicalAnd"), binary("LogicalOr"), unary("LogicalNot")
-mod = floormod
 
 
 def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x + y`. Strings are joined."""
     is_text = getattr(x, "dtype", None) is dtypes.string or getattr(y, "dtype", None) is dtypes.string or type(x) is str
     return call("Add" if is_text else "AddV2", x, y, name=name)
+
+
+def subtract(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x - y`."""
+    return call("Sub", x, y, name=name)
+
+
+def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x * y`."""
+    return call("Mul", x, y, name=name)
+
+
+def multiply_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x * y`, but 0 where `y` is 0, even if `x` is NaN or infinite."""
+    return call("MulNoNan", x, y, name=name)
+
+
+def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """`scalar * x`."""
+    return call("Mul", scalar, x, name=name)
 
 
 @composite
@@ -58,30 +56,131 @@ def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 truediv = divide
 
 
+def realdiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x / y` for floats and complex numbers."""
+    return call("RealDiv", x, y, name=name)
+
+
+def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x / y`, but 0 where `y` is 0."""
+    return call("DivNoNan", x, y, name=name)
+
+
+def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x / y`, but 0 where `x` is 0."""
+    return call("Xdivy", x, y, name=name)
+
+
+def floordiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x // y`: the quotient, rounded down."""
+    return call("FloorDiv", x, y, name=name)
+
+
+def floormod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x % y`: the remainder, with the sign of `y`."""
+    return call("FloorMod", x, y, name=name)
+
+
+mod = floormod
+
+
+def truncatediv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The quotient, rounded toward zero."""
+    return call("TruncateDiv", x, y, name=name)
+
+
+def truncatemod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The remainder, with the sign of `x`."""
+    return call("TruncateMod", x, y, name=name)
+
+
+def negative(x: TensorLike, name: str | None = None) -> Tensor:
+    """`-x`."""
+    return call("Neg", x, name=name)
+
+
+def reciprocal(x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 / x`."""
+    return call("Reciprocal", x, name=name)
+
+
+def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 / x`, but 0 where `x` is 0."""
+    return divide_no_nan(1, x, name)
+
+
+def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x ** y`."""
+    return call("Pow", x, y, name=name)
+
+
+def square(x: TensorLike, name: str | None = None) -> Tensor:
+    """`x * x`."""
+    return call("Square", x, name=name)
+
+
+def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`(x - y) ** 2`."""
+    return call("SquaredDifference", x, y, name=name)
+
+
+def sqrt(x: TensorLike, name: str | None = None) -> Tensor:
+    """The square root."""
+    return call("Sqrt", x, name=name)
+
+
+def rsqrt(x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 / sqrt(x)`."""
+    return call("Rsqrt", x, name=name)
+
+
+def maximum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The larger of each pair of elements."""
+    return call("Maximum", x, y, name=name)
+
+
+def minimum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The smaller of each pair of elements."""
+    return call("Minimum", x, y, name=name)
+
+
+def floor(x: TensorLike, name: str | None = None) -> Tensor:
+    """`x`, rounded down."""
+    return call("Floor", x, name=name)
+
+
+def ceil(x: TensorLike, name: str | None = None) -> Tensor:
+    """`x`, rounded up."""
+    return call("Ceil", x, name=name)
+
+
+def round(x: TensorLike, name: str | None = None) -> Tensor:
+    """The nearest whole number. Halves go to the even one."""
+    return call("Round", x, name=name)
+
+
+def rint(x: TensorLike, name: str | None = None) -> Tensor:
+    """As `round`, for floats only."""
+    return call("Rint", x, name=name)
+
+
+def nextafter(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
+    """The float that comes after `x1` on the way to `x2`."""
+    return call("NextAfter", x1, x2, name=name)
+
+
+def sign(x: TensorLike, name: str | None = None) -> Tensor:
+    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+    return call("Sign", x, name=name)
+
+
 @composite
 def abs(x: TensorLike, name: str | None = None) -> Tensor:
     """The absolute value; for a complex number, its real magnitude."""
     x = convert_to_tensor(x)
-    return (
-        call("ComplexAbs", x, Tout=real_dtype(x.dtype), name=name) if x.dtype.is_complex else call("Abs", x, name=name)
-    )
-
-
-def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
-    """The angle of the point (x, y)."""
-    return call("Atan2", y, x, name=name)
-
-
-@composite
-def logical_xor(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """True where exactly one of `x` and `y` is."""
-    return not_equal(convert_to_tensor(x, dtypes.bool_), y, name)
-
-
-@composite
-def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
-    """`log(sigmoid(x))`, without overflow."""
-    return negative(softplus(negative(x)), name)
+    if x.dtype.is_complex:
+        return call("ComplexAbs", x, Tout=real_dtype(x.dtype), name=name)
+    return call("Abs", x, name=name)
 
 
 def add_n(inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
@@ -98,11 +197,39 @@ def clip_by_value(
 
 
 @composite
-def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
+def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """`x` as another dtype. Floats lose their fraction on the way to integers."""
     dtype = as_dtype(dtype)
     x = convert_to_tensor(x, dtype if isinstance(x, float) and dtype.is_floating else None)
     return x if x.dtype is dtype and name is None else call("Cast", x, DstT=dtype, name=name)
+
+
+@composite
+def saturate_cast(value: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
+    """As `cast` between real types, but what lies outside the range of `dtype` becomes its nearest end."""
+    x, dtype = convert_to_tensor(value), as_dtype(dtype)
+    (low, high), (own_low, own_high) = _value_range(dtype), _value_range(x.dtype)
+    if own_low < low:
+        x = maximum(x, _toward_zero(low, x.dtype))
+    if own_high > high:
+        x = minimum(x, _toward_zero(high, x.dtype))
+    return cast(x, dtype, name)
+
+
+def _value_range(dtype: DType) -> tuple[float, float]:
+    if dtype.is_integer:
+        return np.iinfo(dtype.dtype).min, np.iinfo(dtype.dtype).max
+    if not dtype.is_floating:
+        raise InvalidArgumentError(f"saturate_cast is for integers and floats, not {dtype}")
+    largest = float(np.nextafter(np.array(np.inf, dtype), np.zeros((), dtype)))
+    return -largest, largest
+
+
+def _toward_zero(limit: float, dtype: DType) -> Array:
+    """Rounding to the nearest float could take a limit such as 2**31 - 1 out of range."""
+    value = np.array(limit if dtype.is_integer else float(limit), dtype)
+    is_beyond = not dtype.is_integer and math.fabs(value) > max(limit, -limit)
+    return np.nextafter(value, np.zeros((), dtype)) if is_beyond else value
 
 
 def real_dtype(dtype: DType) -> DType:
@@ -131,16 +258,18 @@ def real(input: TensorLike, name: str | None = None) -> Tensor:
 def imag(input: TensorLike, name: str | None = None) -> Tensor:
     """The imaginary part."""
     x = convert_to_tensor(input)
-    return (
-        call("Imag", x, Tout=real_dtype(x.dtype), name=name) if x.dtype.is_complex else call("ZerosLike", x, name=name)
-    )
+    if x.dtype.is_complex:
+        return call("Imag", x, Tout=real_dtype(x.dtype), name=name)
+    return call("ZerosLike", x, name=name)
 
 
 @composite
 def angle(input: TensorLike, name: str | None = None) -> Tensor:
     """The angle from the positive real axis."""
     x = convert_to_tensor(input)
-    return call("Angle", x, Tout=real_dtype(x.dtype), name=name) if x.dtype.is_complex else atan2(0, x, name)
+    if x.dtype.is_complex:
+        return call("Angle", x, Tout=real_dtype(x.dtype), name=name)
+    return call("Atan2", 0, x, name=name)
 
 
 @composite
@@ -158,6 +287,7 @@ def matmul(
     transpose_b: bool = False,
     adjoint_a: bool = False,
     adjoint_b: bool = False,
+    *,
     name: str | None = None,
 ) -> Tensor:
     """The matrix product over the last two axes. The axes before them broadcast."""

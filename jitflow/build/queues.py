@@ -84,6 +84,7 @@ class FIFOQueue(GraphBound):
         return apply_op("QueueCloseV2", [self.handle], {"cancel_pending_enqueues": cancel_pending_enqueues}, name)
 
     def is_closed(self, name: str | None = None) -> Tensor:
+        """Whether `close` has run."""
         return call("QueueIsClosedV2", self.handle, name=name)
 
     def size(self, name: str | None = None) -> Tensor:

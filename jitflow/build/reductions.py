@@ -4,21 +4,92 @@ from __future__ import annotations
 
 import string
 from collections.abc import Sequence
-from typing import Any
 
 from jitflow import dtypes
 from jitflow.build import maths
-from jitflow.build.arrays import integers, stop_gradient, where
-from jitflow.build.core import TensorLike, call, composite, convert_alike, convert_to_tensor, need_rank
-from jitflow.build.families import reduction
+from jitflow.build.arrays import integers, stop_gradient
+from jitflow.build.core import (
+    DTypeLike,
+    TensorLike,
+    all_axes,
+    call,
+    composite,
+    convert_alike,
+    convert_to_tensor,
+    need_rank,
+    static_shape,
+)
+from jitflow.build.gathering import where
+from jitflow.build.logic import is_finite
 from jitflow.build.tensor import Tensor
+from jitflow.build.transcendental import exp, log
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.static import normal_axis
 
-reduce_sum, reduce_prod, reduce_mean = reduction("Sum"), reduction("Prod"), reduction("Mean")
-reduce_max, reduce_min, reduce_all, reduce_any = reduction("Max"), reduction("Min"), reduction("All"), reduction("Any")
-reduce_euclidean_norm = reduction("EuclideanNorm")
+
+@composite
+def _reduce(op: str, values: TensorLike, axis: TensorLike, keepdims: bool, name: str | None) -> Tensor:
+    x = convert_to_tensor(values)
+    if axis is None and not keepdims and static_shape(x) is None:  # so that the result is known to be a scalar
+        return call("Reshape", call(op, x, all_axes(x)), [], name=name)
+    return call(op, x, all_axes(x) if axis is None else axis, keep_dims=bool(keepdims), name=name)
+
+
+def reduce_sum(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The sum over `axis`: one, several, or by default all. With `keepdims`, those axes stay, with size 1."""
+    return _reduce("Sum", input_tensor, axis, keepdims, name)
+
+
+def reduce_prod(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The product over `axis`, or of all elements."""
+    return _reduce("Prod", input_tensor, axis, keepdims, name)
+
+
+def reduce_mean(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The mean over `axis`, or of all elements. That of integers is an integer."""
+    return _reduce("Mean", input_tensor, axis, keepdims, name)
+
+
+def reduce_max(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The largest element along `axis`, or of all."""
+    return _reduce("Max", input_tensor, axis, keepdims, name)
+
+
+def reduce_min(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The smallest element along `axis`, or of all."""
+    return _reduce("Min", input_tensor, axis, keepdims, name)
+
+
+def reduce_all(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """Whether every element along `axis`, or every one at all, is true."""
+    return _reduce("All", input_tensor, axis, keepdims, name)
+
+
+def reduce_any(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """Whether some element along `axis`, or any at all, is true."""
+    return _reduce("Any", input_tensor, axis, keepdims, name)
+
+
+def reduce_euclidean_norm(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The root of the sum of squares over `axis`, or of all elements."""
+    return _reduce("EuclideanNorm", input_tensor, axis, keepdims, name)
 
 
 @composite
@@ -48,8 +119,8 @@ def reduce_logsumexp(
     """`log(sum(exp(x)))`, without overflow."""
     x = convert_to_tensor(input_tensor)
     largest = reduce_max(x, axis, True)
-    shift = stop_gradient(where(maths.is_finite(largest), largest, 0))
-    total = maths.log(reduce_sum(maths.exp(x - shift), axis, keepdims))
+    shift = stop_gradient(where(is_finite(largest), largest, 0))
+    total = log(reduce_sum(exp(x - shift), axis, keepdims))
     return maths.add(total, reduce_sum(shift, axis, keepdims), name)
 
 
@@ -58,7 +129,7 @@ def count_nonzero(
     input: TensorLike,
     axis: TensorLike = None,
     keepdims: bool = False,
-    dtype: Any = dtypes.int64,
+    dtype: DTypeLike = dtypes.int64,
     name: str | None = None,
 ) -> Tensor:
     """The number of elements that are not zero, false or empty."""
@@ -67,8 +138,19 @@ def count_nonzero(
 
 
 @composite
+def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
+    """The share of the elements that are zero, as a float32."""
+    x = convert_to_tensor(value)
+    return reduce_mean(maths.cast(x == call("ZerosLike", x), dtypes.float32), name=name)
+
+
+@composite
 def norm(
-    tensor: TensorLike, ord: Any = "euclidean", axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+    tensor: TensorLike,
+    ord: str | float = "euclidean",
+    axis: TensorLike = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """A vector norm over one axis or all elements, or over a pair of axes the Frobenius, 1 or infinity norm."""
     x, is_matrix = convert_to_tensor(tensor), isinstance(axis, list | tuple) and len(axis) == 2
@@ -115,30 +197,38 @@ def clip_by_global_norm(
 
 
 def argmax(
-    input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
+    input: TensorLike, axis: TensorLike = None, output_type: DTypeLike = dtypes.int64, name: str | None = None
 ) -> Tensor:
     """The position of the first largest element along `axis`, by default 0."""
     return call("ArgMax", input, 0 if axis is None else axis, output_type=as_dtype(output_type), name=name)
 
 
 def argmin(
-    input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
+    input: TensorLike, axis: TensorLike = None, output_type: DTypeLike = dtypes.int64, name: str | None = None
 ) -> Tensor:
     """The position of the first smallest element along `axis`, by default 0."""
     return call("ArgMin", input, 0 if axis is None else axis, output_type=as_dtype(output_type), name=name)
 
 
-def _running(op: str) -> Any:
-    def build(
-        x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
-    ) -> Tensor:
-        """The running total along `axis`. If `exclusive`, each leaves out its own element."""
-        return call(op, x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
-
-    return build
+def cumsum(
+    x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """The running total along `axis`. If `exclusive`, each leaves out its own element."""
+    return call("Cumsum", x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
 
 
-cumsum, cumprod, cumulative_logsumexp = _running("Cumsum"), _running("Cumprod"), _running("CumulativeLogsumexp")
+def cumprod(
+    x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """As `cumsum`, for products."""
+    return call("Cumprod", x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
+
+
+def cumulative_logsumexp(
+    x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """`log(cumsum(exp(x)))`, without overflow."""
+    return call("CumulativeLogsumexp", x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
 
 
 @composite
@@ -159,7 +249,9 @@ def einsum(equation: str, *inputs: TensorLike, name: str | None = None) -> Tenso
 
 
 @composite
-def tensordot(a: TensorLike, b: TensorLike, axes: Any, name: str | None = None) -> Tensor:
+def tensordot(
+    a: TensorLike, b: TensorLike, axes: int | Sequence[int | Sequence[int]], name: str | None = None
+) -> Tensor:
     """Sums of products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
     a, b = convert_alike(a, b)
     rank_a, rank_b = need_rank(a, "tensordot"), need_rank(b, "tensordot")

@@ -9,7 +9,16 @@ from functools import partial, update_wrapper
 from typing import Any, overload
 
 from jitflow import dtypes
-from jitflow.build.core import Symbol, TensorLike, call, composite, convert_alike, convert_to_tensor, graph_of
+from jitflow.build.core import (
+    DTypeLike,
+    Symbol,
+    TensorLike,
+    call,
+    composite,
+    convert_alike,
+    convert_to_tensor,
+    graph_of,
+)
 from jitflow.build.graph import Graph
 from jitflow.build.tensor import Tensor
 from jitflow.errors import InvalidArgumentError
@@ -19,7 +28,7 @@ from jitflow.ops.maths.user_functions import NamedFunctionDef, ScalarFunction
 class ElementwiseOp:
     """Calling it on tensors adds the op to their graph. `py_func` is the plain function."""
 
-    def __init__(self, function: Callable[..., Any], dtype: Any = None, name: str | None = None) -> None:
+    def __init__(self, function: Callable[..., Any], dtype: DTypeLike | None = None, name: str | None = None) -> None:
         function = getattr(function, "py_func", function)
         if not inspect.isfunction(function) or inspect.iscoroutinefunction(function):
             raise InvalidArgumentError(f"jf.elementwise takes a plain Python function, not {function!r:.60}")
@@ -60,10 +69,16 @@ class ElementwiseOp:
 
 
 @overload
-def elementwise(function: Callable[..., Any], *, dtype: Any = None, name: str | None = None) -> ElementwiseOp: ...
+def elementwise(
+    function: Callable[..., Any], *, dtype: DTypeLike | None = None, name: str | None = None
+) -> ElementwiseOp: ...
 @overload
-def elementwise(*, dtype: Any = None, name: str | None = None) -> Callable[[Callable[..., Any]], ElementwiseOp]: ...
-def elementwise(function: Callable[..., Any] | None = None, *, dtype: Any = None, name: str | None = None) -> Any:
+def elementwise(
+    *, dtype: DTypeLike | None = None, name: str | None = None
+) -> Callable[[Callable[..., Any]], ElementwiseOp]: ...
+def elementwise(
+    function: Callable[..., Any] | None = None, *, dtype: DTypeLike | None = None, name: str | None = None
+) -> Any:
     """Make an op that applies a scalar function to each element of tensors, which broadcast together.
 
         @jf.elementwise

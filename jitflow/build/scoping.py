@@ -34,9 +34,9 @@ def name_scope(name: str | None) -> Iterator[str]:
 
 
 @contextmanager
-def device(name: str | None) -> Iterator[None]:
+def device(device_name: str | None) -> Iterator[None]:
     """Ask for new ops to run on a device, such as "/cpu:1". Parts that it leaves out come from the block around it."""
-    with changed(device=refined_device(CURRENT.get().device, str(name)) if name else ""):
+    with changed(device=refined_device(CURRENT.get().device, str(device_name)) if device_name else ""):
         yield
 
 

@@ -7,8 +7,11 @@ from typing import Any
 from jitflow import dtypes
 from jitflow.build.context import current_graph
 from jitflow.build.core import (
+    DTypeLike,
+    ShapeLike,
     Symbol,
     TensorLike,
+    assume_rank,
     call,
     composite,
     constant_array,
@@ -25,7 +28,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.static import element_count
 
 
-def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
+def placeholder(dtype: DTypeLike, shape: ShapeLike = None, name: str | None = None) -> Tensor:
     """An input, which each run that needs it must feed. None stands for an unknown size, or an unknown rank."""
     with outermost(current_graph()):
         tensor = call("Placeholder", dtype=as_dtype(dtype), shape=shape_attr(shape), name=name)
@@ -33,13 +36,13 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tenso
         return tensor
 
 
-def placeholder_with_default(input: TensorLike, shape: Any, name: str | None = None) -> Tensor:
+def placeholder_with_default(input: TensorLike, shape: ShapeLike, name: str | None = None) -> Tensor:
     """An input that is `input` unless it is fed."""
     return call("PlaceholderWithDefault", input, shape=shape_attr(shape), name=name)
 
 
 @composite
-def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
+def constant(value: Any, dtype: DTypeLike | None = None, shape: ShapeLike = None, name: str | None = None) -> Tensor:
     """A constant. With `shape`, a single value is repeated and several are reshaped."""
     array = constant_array(value, None if dtype is None else as_dtype(dtype))
     if shape is not None:
@@ -58,31 +61,35 @@ def fill(dims: TensorLike, value: TensorLike, name: str | None = None) -> Tensor
     return call("Fill", as_shape(dims), value, name=name)
 
 
-def zeros(shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+def zeros(shape: TensorLike, dtype: DTypeLike = dtypes.float32, name: str | None = None) -> Tensor:
     """Zeros, or for other dtypes False or empty strings."""
     return fill(shape, scalar_of(0, as_dtype(dtype)), name)
 
 
-def ones(shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+def ones(shape: TensorLike, dtype: DTypeLike = dtypes.float32, name: str | None = None) -> Tensor:
     """Ones, or True."""
     return fill(shape, scalar_of(1, as_dtype(dtype)), name)
 
 
 @composite
-def zeros_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
+def zeros_like(input: TensorLike, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """Zeros in the shape of `input`."""
     return call("ZerosLike", input, name=name) if dtype is None else zeros(call("Shape", input), dtype, name)
 
 
 @composite
-def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
+def ones_like(input: TensorLike, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """Ones in the shape of `input`."""
     return call("OnesLike", input, name=name) if dtype is None else ones(call("Shape", input), dtype, name)
 
 
 @composite
 def range(
-    start: TensorLike, limit: TensorLike = None, delta: TensorLike = 1, dtype: Any = None, name: str | None = None
+    start: TensorLike,
+    limit: TensorLike = None,
+    delta: TensorLike = 1,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """The numbers from `start` up to but not including `limit`; with one argument, from 0 up to it."""
     bounds = [0, start, delta] if limit is None else [start, limit, delta]
@@ -95,10 +102,16 @@ def range(
 
 
 @composite
-def linspace(start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None) -> Tensor:
-    """`num` evenly spaced numbers from the scalar `start` to the scalar `stop`."""
-    ends = [cast(end, dtypes.float64) if end.dtype.is_integer else end for end in convert_alike(start, stop)]
-    return call("LinSpace", *ends, num, name=name)
+def linspace(start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None, axis: int = 0) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`, along a new `axis`."""
+    start, stop = (cast(end, dtypes.float64) if end.dtype.is_integer else end for end in convert_alike(start, stop))
+    if assume_rank(start) == assume_rank(stop) == 0:
+        return call("LinSpace", start, stop, num, name=name)
+    origin = call("ZerosLike", start + stop)
+    first, last = (call("ExpandDims", origin + end, axis) for end in (start, stop))
+    rank = call("Rank", first)
+    shares = call("Reshape", call("LinSpace", 0, scalar_of(1, start.dtype), num), one_hot(axis % rank, rank, -1, 1))
+    return call("SelectV2", shares < 1, first + shares * (last - first), last, name=name)
 
 
 @composite
@@ -106,7 +119,7 @@ def eye(
     num_rows: TensorLike,
     num_columns: TensorLike = None,
     batch_shape: TensorLike = None,
-    dtype: Any = dtypes.float32,
+    dtype: DTypeLike = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
     """The identity matrix, or a batch of them."""
@@ -123,7 +136,7 @@ def one_hot(
     on_value: TensorLike = None,
     off_value: TensorLike = None,
     axis: int | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
     """`on_value` at each index along a new axis of size `depth`, and `off_value` elsewhere."""

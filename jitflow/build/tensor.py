@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from jitflow import dtypes
-from jitflow.build import hints, indexing, maths
+from jitflow.build import hints, indexing, logic, maths
 from jitflow.build.core import Symbol, TensorLike, call, is_provisional, static_shape, user_line
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, Port
@@ -56,6 +56,7 @@ class Operand(Symbol):
 
     @property
     def ndim(self) -> int | None:
+        """The number of axes, or None if that is unknown."""
         return None if self.shape is None else len(self.shape)
 
     def __truediv__(self, other: TensorLike) -> Tensor:
@@ -71,22 +72,22 @@ class Operand(Symbol):
         return maths.matmul(other, self)
 
     def __lt__(self, other: TensorLike) -> Tensor:
-        return maths.less(self, other)
+        return logic.less(self, other)
 
     def __le__(self, other: TensorLike) -> Tensor:
-        return maths.less_equal(self, other)
+        return logic.less_equal(self, other)
 
     def __gt__(self, other: TensorLike) -> Tensor:
-        return maths.greater(self, other)
+        return logic.greater(self, other)
 
     def __ge__(self, other: TensorLike) -> Tensor:
-        return maths.greater_equal(self, other)
+        return logic.greater_equal(self, other)
 
     def __eq__(self, other: object) -> Any:
-        return maths.equal(self, other) if self._can_compare(other) else NotImplemented
+        return logic.equal(self, other) if self._can_compare(other) else NotImplemented
 
     def __ne__(self, other: object) -> Any:
-        return maths.not_equal(self, other) if self._can_compare(other) else NotImplemented
+        return logic.not_equal(self, other) if self._can_compare(other) else NotImplemented
 
     def _can_compare(self, other: object) -> bool:
         if isinstance(other, str | bytes):
@@ -150,7 +151,10 @@ class _NoValueError(InvalidArgumentError, TypeError):
 
 
 class Tensor(Operand):
-    """One output of a node. A graph has one `Tensor` for each, so they can be compared with `is`."""
+    """One output of a `node`, with a `dtype`, in a `graph`. It has a value only during a run.
+
+    It takes Python's operators and NumPy's indexing. `==` is elementwise, so compare the tensors themselves with `is`.
+    """
 
     __slots__ = ("dtype", "graph", "node", "port", "slot")
 
@@ -163,6 +167,7 @@ class Tensor(Operand):
 
     @property
     def name(self) -> str:
+        """The node's name and the number of this output, as in "scores:0". It can be fetched or fed by it."""
         return self.port.name
 
     @property
@@ -172,6 +177,7 @@ class Tensor(Operand):
 
     @property
     def device(self) -> str:
+        """The device that was asked for, or an empty string."""
         return self.node.device
 
     @property

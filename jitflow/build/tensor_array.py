@@ -6,11 +6,12 @@ import copy
 import warnings
 import weakref
 from functools import reduce
-from typing import Any
 
 from jitflow import dtypes
 from jitflow.build.core import (
+    DTypeLike,
     GraphBound,
+    ShapeLike,
     TensorLike,
     apply_op,
     call,
@@ -39,13 +40,13 @@ class TensorArray(GraphBound):
 
     def __init__(
         self,
-        dtype: Any,
+        dtype: DTypeLike,
         size: TensorLike = 0,
         dynamic_size: bool = False,
         clear_after_read: bool = False,
         *,
         infer_shape: bool = True,
-        element_shape: Any = None,
+        element_shape: ShapeLike = None,
         name: str | None = None,
     ) -> None:
         self.graph = graph_of([size])
@@ -68,6 +69,7 @@ class TensorArray(GraphBound):
 
     @property
     def element_shape(self) -> Shape:
+        """The shape of the elements, as far as it was stated or follows from the writes."""
         return self.handle.node.attrs["element_shape"].dims
 
     def with_flow(self, flow: Tensor) -> TensorArray:

@@ -1,14 +1,17 @@
-"""Assertions, printing, and tensors that a session keeps between runs."""
+"""Assertions, printing, questions about tensors, and tensors that a session keeps between runs."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
-from jitflow.build.core import Symbol, TensorLike, apply_op, call
+import numpy as np
+
+from jitflow.build.core import DTypeLike, Symbol, TensorLike, apply_op, call, is_provisional
+from jitflow.build.shapes import static_of
 from jitflow.build.tensor import Tensor
-from jitflow.dtypes import as_dtype
+from jitflow.dtypes import Array, as_dtype
 from jitflow.graph.node import Node
 
 
@@ -21,7 +24,7 @@ def Assert(
 
 def print(
     *inputs: Any,
-    output_stream: Any = "stderr",
+    output_stream: str | TextIO = "stderr",
     summarize: int = 3,
     sep: str = " ",
     end: str = "\n",
@@ -39,13 +42,22 @@ def print(
         placeholder=mark,
         summarize=summarize,
     )
-    stream = {sys.stdout: "stdout", sys.stderr: "stderr"}.get(output_stream, output_stream)
+    stream = "stdout" if output_stream is sys.stdout else "stderr" if output_stream is sys.stderr else output_stream
     return apply_op("PrintV2", [text], {"output_stream": stream, "end": end}, name)
 
 
-def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
-    """`tensor`, unless it holds a NaN or an infinity, which fails the run with `message`."""
-    return call("CheckNumerics", tensor, message=message, name=name)
+def is_tensor(x: object) -> bool:
+    """Whether `x` is a tensor or a variable, rather than a value."""
+    return isinstance(x, Symbol)
+
+
+def get_static_value(tensor: TensorLike) -> Array | None:
+    """The value of a constant, or of arithmetic on known shapes. None if only a run can tell."""
+    if not isinstance(tensor, Symbol):
+        return np.asarray(tensor)
+    if not isinstance(tensor, Tensor) or (is_provisional(tensor) and tensor.node.op != "Const"):
+        return None
+    return static_of(tensor.port).value
 
 
 def get_session_handle(data: TensorLike, name: str | None = None) -> Tensor:
@@ -53,7 +65,7 @@ def get_session_handle(data: TensorLike, name: str | None = None) -> Tensor:
     return call("GetSessionHandle", data, name=name)
 
 
-def get_session_tensor(handle: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
+def get_session_tensor(handle: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """What `get_session_handle` kept. `handle` is its string, usually through a placeholder."""
     return call("GetSessionTensor", handle, dtype=as_dtype(dtype), name=name)
 

@@ -9,20 +9,20 @@ from typing import Any, NoReturn
 
 from jitflow.build.context import CURRENT, changed
 from jitflow.build.core import (
+    DTypeLike,
     TensorLike,
     apply_op,
     call,
     convert_to_tensor,
     graph_of,
-    is_provisional,
     may_yet_fit,
     outermost,
     shape_attr,
     static_shape,
     user_line,
 )
-from jitflow.build.shapes import static_of
 from jitflow.build.tensor import Operand, Tensor
+from jitflow.build.utilities import get_static_value
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Shape
@@ -44,7 +44,7 @@ class Variable(Operand):
     def __init__(
         self,
         value: TensorLike = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         name: str | None = None,
         trainable: bool = True,
         *,
@@ -83,18 +83,22 @@ class Variable(Operand):
 
     @property
     def name(self) -> str:
+        """The name of its handle, as in "weights:0". Checkpoints store it without the ":0"."""
         return self.handle.name
 
     @property
     def shape(self) -> Shape:
+        """The shape that every value of the variable has, with None for what may vary."""
         return self.handle.node.attrs["shape"].dims
 
     @property
     def trainable(self) -> bool:
+        """Whether an optimiser updates it when given no `var_list`."""
         return not self.handle.node.attrs.get(_FROZEN_ATTR)
 
     @property
     def device(self) -> str:
+        """The device that was asked for, or an empty string."""
         return self.handle.device
 
     @property
@@ -209,8 +213,8 @@ def _lifted(value: Tensor) -> Any:
     home = value.graph.scope.home(value.port)
     if home is None:
         return value
-    known = static_of(value.port).value
-    if known is None or (is_provisional(value) and value.node.op != "Const"):
+    known = get_static_value(value)
+    if known is None:
         raise InvalidArgumentError(
             f"a variable's initial value cannot be '{value.name}', which is computed in {home.description}; "
             "make the variable outside it, or pass a function that builds the value",

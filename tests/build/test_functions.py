@@ -63,7 +63,58 @@ CASES = {
     "hann_window": (lambda: jf.signal.hann_window(8, False), np.hanning(8)),
     "resize": (lambda: jf.image.resize(Z, [4, 6], "nearest"), Z.repeat(2, 0).repeat(2, 1)),
     "image_dtype": (lambda: jf.image.convert_image_dtype([0.0, 0.5, 2.0], jf.uint8, True), [0, 127, 255]),
-    "raw_ops": (lambda: jf.raw_ops.Split(split_dim=1, value=X, num_split=2), np.split(X, 2, 1)),
+    "linspace": (lambda: jf.linspace(X, 2.0, 3, axis=-1), np.linspace(X, 2, 3, axis=-1)),
+    "saturate_floats": (lambda: jf.saturate_cast([-1e10, 3.5, np.inf], jf.int32), [-(2**31), 3, 2**31 - 128]),
+    "saturate_integers": (lambda: jf.saturate_cast([-300, 3, 300], jf.uint8), [0, 3, 255]),
+    "zero_fraction": (lambda: jf.math.zero_fraction(LABELS), 1 / 3),
+    "histogram": (lambda: jf.histogram_fixed_width([-5.0, 0.2, 0.7, 0.9], [0, 1], 2), [2, 2]),
+    "confusion_matrix": (lambda: jf.math.confusion_matrix([0, 1, 1], [1, 0, 0]), [[0, 1], [2, 0]]),
+    "segment_sqrt_n": (lambda: jf.math.unsorted_segment_sqrt_n([1.0, 2, 5], [2, 0, 2], 3), [2, 0, 6 / 2**0.5]),
+    "conv1d_transpose": (lambda: jf.nn.conv1d_transpose(Z, Y.T[None], [2, 3, 5], 1), Z @ Y),
+    "conv3d_transpose": (
+        lambda: jf.nn.conv3d_transpose(Z[None, None], Y.T[None, None, None], [1, 1, 2, 3, 5], 1),
+        [[Z @ Y]],
+    ),
+    "max_pool_with_argmax": (
+        lambda: jf.nn.max_pool_with_argmax(X[None, ..., None], [3, 4], 1, "VALID").argmax[0, 0, 0, 0],
+        X.argmax(),
+    ),
+    "weighted_loss": (
+        lambda: jf.nn.weighted_cross_entropy_with_logits(np.ones_like(X), X, 3),
+        3 * np.log1p(np.exp(-X)),
+    ),
+    "ctc_loss": (
+        lambda: jf.nn.ctc_loss(LABELS[:, None] + 1, X[None], [1] * 3, [1] * 3),
+        -np.log(softmax(X, 1))[range(3), LABELS + 1],
+    ),
+    "embedding_lookup_sparse": (
+        lambda: jf.nn.embedding_lookup_sparse(X, jf.SparseTensor([[0, 0], [0, 1], [1, 0]], LABELS, [2, 2]), None),
+        [(X[2] + X[0]) / 2, X[1]],
+    ),
+    "cholesky_solve": (lambda: jf.linalg.cholesky_solve(jf.linalg.cholesky(X @ X.T), X @ X.T), np.eye(3)),
+    "logdet": (lambda: jf.linalg.logdet(X @ X.T), np.linalg.slogdet(X @ X.T)[1]),
+    "qr": (lambda: jf.matmul(*jf.linalg.qr(X)), X),
+    "svd": (lambda: jf.linalg.svd(Z, compute_uv=False), np.linalg.svd(Z, compute_uv=False)),
+    "pinv": (lambda: jf.linalg.pinv(np.ones((3, 2))), np.full((2, 3), 1 / 6)),
+    "eigh": (lambda: jf.linalg.eigh(X @ X.T)[0], np.linalg.eigvalsh(X @ X.T)),
+    "normalize": (lambda: jf.linalg.normalize([3.0, 4.0])[0], [0.6, 0.8]),
+    "decode_raw": (lambda: jf.io.decode_raw(["a", "abc"], jf.uint8, fixed_length=2), [[97, 0], [97, 98]]),
+    "sparse_transpose": (lambda: jf.sparse.to_dense(jf.sparse.transpose(jf.sparse.from_dense(Z))), Z.T),
+    "sparse_concat": (lambda: jf.sparse.to_dense(jf.sparse.concat(1, [jf.sparse.from_dense(X)] * 2)), np.tile(X, 2)),
+    "sparse_add": (lambda: jf.sparse.to_dense(jf.sparse.add(*[jf.sparse.from_dense(X)] * 2)), 2 * X),
+    "sparse_add_dense": (lambda: jf.sparse.add(X, jf.sparse.from_dense(X)), 2 * X),
+    "sparse_reduce_sum": (lambda: jf.sparse.reduce_sum(jf.sparse.from_dense(X)), X.sum()),
+    "sparse_segment_mean": (lambda: jf.sparse.segment_mean(X, [0, 2], [0, 0], 2), [(X[0] + X[2]) / 2, 0 * X[0]]),
+    "fftshift": (lambda: jf.signal.fftshift(X), np.fft.fftshift(X)),
+    "ifftshift": (lambda: jf.signal.ifftshift(X, -2), np.fft.ifftshift(X, -2)),
+    "overlap_and_add": (lambda: jf.signal.overlap_and_add(np.ones((2, 2, 3)), 2), [[1, 1, 2, 1, 1]] * 2),
+    "inverse_stft": (lambda: jf.signal.inverse_stft(np.fft.rfft(X), 3, 3, window_fn=None), X[:, :3].ravel()),
+    "mfccs": (lambda: jf.signal.mfccs_from_log_mel_spectrograms([3.0, 1.0]), [4, 2**0.5]),
+    "rot90": (lambda: jf.image.rot90(Z, 3), np.rot90(Z, 3)),
+    "central_crop": (lambda: jf.image.central_crop(Y[..., None], 0.5), Y[1:3, 1:4, None]),
+    "crop_or_pad": (lambda: jf.image.resize_with_crop_or_pad(Z, 5, 1), np.pad(Z[:, 1:2], [(1, 2), (0, 0), (0, 0)])),
+    "resize_with_pad": (lambda: jf.image.resize_with_pad(Z[None], 4, 3), [np.pad(Z, [(1, 1), (0, 0), (0, 0)])]),
+    "psnr": (lambda: jf.image.psnr(Z, Z + 0.1, 1.0), 20),
 }
 
 
@@ -89,6 +140,50 @@ def test_dropout_keeps_the_mean(graph):
     kept = run(jf.nn.dropout(jf.ones([4000]), 0.75, seed=1))
     assert set(kept) == {0, 4}
     assert kept.mean() == pytest.approx(1, abs=0.1)
+
+
+def test_random_crops_and_flips_are_parts_of_the_image(graph):
+    image = np.arange(4.0).reshape(1, 4, 1)
+    jf.random.set_seed(0)
+    crops = run([jf.image.random_crop(image, [1, 3, 1]) for _ in range(12)])
+    flips = run(jf.image.random_flip_left_right([image] * 12))
+    assert {tuple(crop.ravel()) for crop in crops} == {(0, 1, 2), (1, 2, 3)}
+    assert {tuple(flip.ravel()) for flip in flips} == {(0, 1, 2, 3), (3, 2, 1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("check", "good", "bad"),
+    [
+        (jf.debugging.assert_none_equal, ([1, 2], 3), ([1, 2], 2)),
+        (jf.debugging.assert_near, (1.0, 1.0000001), (1.0, 1.001)),
+        (jf.debugging.assert_positive, ([1, 2],), ([1, 0],)),
+        (jf.debugging.assert_non_negative, ([1, 0],), ([1, -1],)),
+        (jf.debugging.assert_rank, (X, 2), (X, 1)),
+    ],
+)
+def test_a_check_fails_only_when_it_should(graph, check, good, bad):
+    run(check(*good))
+    with pytest.raises(jf.errors.InvalidArgumentError, match="not so"):
+        run(check(*bad, message="not so"))
+
+
+def test_static_values_are_those_that_hold_in_every_run(graph):
+    x = jf.placeholder(jf.float32, [2, 3])
+    assert jf.get_static_value(jf.shape(x) * 2).tolist() == [4, 6]
+    assert jf.get_static_value(x) is None
+    seen = []
+    jf.while_loop(lambda i: i < 3, lambda i: seen.append(jf.get_static_value(i)) or i + 1, [0])
+    assert seen == [None]
+    assert [jf.is_tensor(value) for value in (x, jf.Variable(1), X)] == [True, True, False]
+
+
+def test_raw_ops_take_and_give_what_tensorflows_do(graph):
+    by_each_name = [jf.raw_ops.Split(value=X, num_split=2, **{axis: 1}) for axis in ("axis", "split_dim")]
+    np.testing.assert_array_equal(run(by_each_name), [np.split(X, 2, 1)] * 2)
+    assert run(jf.raw_ops.TopKV2(input=LABELS, k=2).indices).tolist() == [0, 2]
+    np.testing.assert_allclose(run(jf.raw_ops.MatMul(a=X, b=Y, grad_a=True)), X @ Y, 1e-5)
+    with pytest.raises(jf.errors.InvalidArgumentError, match="MatMul takes the inputs"):
+        jf.raw_ops.MatMul(a=X, b=Y, transpose=True)
 
 
 def test_examples_are_parsed_and_their_words_looked_up(graph):

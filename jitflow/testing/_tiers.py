@@ -1,4 +1,4 @@
-"""Helpers for testing graphs."""
+"""Runs a graph in each tier, or in a shuffled order, to show results that depend on either."""
 
 from __future__ import annotations
 
@@ -11,11 +11,8 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.build import nest
 from jitflow.errors import InvalidArgumentError, OpError
-from jitflow.finite_differences import check_gradients
 from jitflow.sched.stepper import SHUFFLE_SEED
 from jitflow.session.session import Session
-
-__all__ = ["assert_tiers_agree", "check_gradients", "shuffled_schedule"]
 
 _TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 1e-5, "complex64": 1e-5}
 _DOUBLE_TOLERANCE = 1e-11
