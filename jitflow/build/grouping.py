@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from jitflow import dtypes
-from jitflow.build.arrays import reshape, shape, transpose
+from jitflow.build.arrays import reshape, reverse, shape, transpose
 from jitflow.build.core import DTypeLike, TensorLike, all_axes, apply_op, call, composite, convert_to_tensor, need_rank
 from jitflow.build.maths import cast, maximum, minimum
 from jitflow.build.tensor import Tensor
@@ -70,9 +70,10 @@ def _sorted(x: Tensor, axis: int, direction: str, output: int, name: str | None)
         return transpose(_sorted(transpose(x, order), -1, direction, output, None), order, name=name)
     if direction == "DESCENDING":
         return top_k(x, shape(x)[-1], name=name)[output]
-    flip = "Invert" if x.dtype.is_integer else "Neg"  # negating the lowest integer would overflow
-    result = top_k(call(flip, x), shape(x)[-1], name=name if output else None)[output]
-    return result if output else call(flip, result, name=name)
+    # Negating would put NaN first, and overflow on the lowest integer. Reversing twice keeps equal elements in order.
+    count = shape(x)[-1]
+    result = reverse(top_k(reverse(x, [-1]), count)[output], [-1], name=None if output else name)
+    return call("Sub", count - 1, result, name=name) if output else result
 
 
 @composite

@@ -42,6 +42,7 @@ CASES = {
     "einsum": (lambda: jf.einsum("bij,jk,ij", Z, Y, X), np.einsum("bij,jk,ij", Z, Y, X)),
     "tensordot": (lambda: jf.tensordot(Z, X, [[2, 1], [1, 0]]), np.tensordot(Z, X, 2)),
     "sort": (lambda: jf.sort(X, 0), np.sort(X, 0)),
+    "sort_with_nan": (lambda: jf.sort([np.inf, np.nan, 0.0]), [0, np.inf, np.nan]),
     "argsort": (lambda: jf.argsort([0, -(2**31), 0, 5]), [1, 0, 2, 3]),
     "searchsorted": (lambda: jf.searchsorted([1, 3, 3], [3, 0], "right"), [3, 0]),
     "bincount": (lambda: jf.math.bincount([1, 1, 3], minlength=5), [0, 2, 0, 1, 0]),
