@@ -38,7 +38,8 @@ def draw_timeline(events: Sequence[Event]) -> Picture:
         height = max(_ROW, len(lanes) * _LANE + 4)
         pitch = (height - 4) / len(lanes)
         total = _time_text(sum(event.duration for event in own))
-        calls = f", {len(own):,} calls" if len(own) > 1 else ""
+        count = sum(not event.is_resumed for event in own)
+        calls = f", {count:,} calls" if count > 1 else ""
         if number % 2 == 0:
             parts.append(element("rect", y=y, width=left + _WIDTH + _TOTALS_WIDTH, height=height, fill="#f3f5f8"))
         parts.append(element("text", element("title", own[0].name), label, x=left - 8, y=y + 12, text_anchor="end"))
