@@ -178,14 +178,25 @@ def Cholesky(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T). Gives output (T)."""
 def ClipByValue(*, t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None) -> Tensor:
     """Takes t (T), clip_value_min (T), clip_value_max (T). Gives output (T)."""
-def CollectiveBcastRecv(*, group_size: int, group_key: int, instance_key: int, shape: ShapeLike, T: DTypeLike, name: str | None = None) -> Tensor:
+class _CollectiveAssignGroupV2(NamedTuple): group_size: Tensor; group_key: Tensor
+def CollectiveAssignGroupV2(*, group_assignment: TensorLike, device_index: TensorLike, base_key: TensorLike, name: str | None = None) -> _CollectiveAssignGroupV2:
+    """Takes group_assignment (int32), device_index (int32), base_key (int32). Gives group_size (int32), group_key (int32)."""
+def CollectiveBcastRecv(*, group_size: int, group_key: int, instance_key: int, shape: ShapeLike, timeout_seconds: float = 0.0, T: DTypeLike, name: str | None = None) -> Tensor:
     """Takes no tensor. Gives data (T)."""
-def CollectiveBcastSend(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, shape: ShapeLike, name: str | None = None) -> Tensor:
+def CollectiveBcastRecvV2(*, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, shape: TensorLike, timeout_seconds: float = 0.0, T: DTypeLike, name: str | None = None) -> Tensor:
+    """Takes group_size (int32), group_key (int32), instance_key (int32), shape (Tshape). Gives data (T)."""
+def CollectiveBcastSend(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, shape: ShapeLike, timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
     """Takes input (T). Gives data (T)."""
-def CollectiveGather(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, shape: ShapeLike, name: str | None = None) -> Tensor:
+def CollectiveBcastSendV2(*, input: TensorLike, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """Takes input (T), group_size (int32), group_key (int32), instance_key (int32). Gives data (T)."""
+def CollectiveGather(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, shape: ShapeLike, timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
     """Takes input (T). Gives data (T)."""
-def CollectiveReduce(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, merge_op: str, final_op: str, subdiv_offsets: Sequence[int], name: str | None = None) -> Tensor:
+def CollectiveGatherV2(*, input: TensorLike, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, ordering_token: Sequence[TensorLike], timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """Takes input (T), group_size (int32), group_key (int32), instance_key (int32), ordering_token (list of resource). Gives data (T)."""
+def CollectiveReduce(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, merge_op: str, final_op: str, subdiv_offsets: Sequence[int], timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
     """Takes input (T). Gives data (T)."""
+def CollectiveReduceV2(*, input: TensorLike, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, ordering_token: Sequence[TensorLike], merge_op: str, final_op: str, timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """Takes input (T), group_size (int32), group_key (int32), instance_key (int32), ordering_token (list of resource). Gives data (T)."""
 class _CombinedNonMaxSuppression(NamedTuple): nmsed_boxes: Tensor; nmsed_scores: Tensor; nmsed_classes: Tensor; valid_detections: Tensor
 def CombinedNonMaxSuppression(*, boxes: TensorLike, scores: TensorLike, max_output_size_per_class: TensorLike, max_total_size: TensorLike, iou_threshold: TensorLike, score_threshold: TensorLike, pad_per_class: bool = False, clip_boxes: bool = True, name: str | None = None) -> _CombinedNonMaxSuppression:
     """Takes boxes (float32), scores (float32), max_output_size_per_class (int32), max_total_size (int32), iou_threshold (float32), score_threshold (float32). Gives nmsed_boxes (float32), nmsed_scores (float32), nmsed_classes (float32), valid_detections (int32)."""

@@ -68,7 +68,7 @@ class _State:
 
 
 class Optimizer:
-    """What optimisers share. A setting may be a number, or a tensor or variable that changes from step to step."""
+    """The base of `SGD` and `Adam`. A setting is a number, or a tensor or variable that changes between steps."""
 
     def __init__(self, learning_rate: TensorLike, name: str) -> None:
         self.learning_rate, self.name = learning_rate, name

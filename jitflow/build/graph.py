@@ -26,7 +26,10 @@ NodeLike = Node | Tensor | str  # a node, one of its outputs, or the name of eit
 
 
 class Graph(DataflowGraph, Pictured):
-    """`with graph:` makes it the graph that new ops go into, for this task or thread. It can be entered again."""
+    """`with graph:` makes it the graph that new ops go into, for this task or thread. It can be entered again.
+
+    `graph["a"]` is a node, and `graph["a:0"]` a tensor. The methods for surgery take nodes, tensors or their names.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -114,6 +117,7 @@ class Graph(DataflowGraph, Pictured):
         return edge
 
     def add_control_edge(self, src: NodeLike, dst: NodeLike) -> Edge:
+        """Have `dst` wait for `src`."""
         return super().add_control_edge(self._as_node(src), self._as_node(dst))
 
     def set_input(self, node: Node, slot: int, port: Port) -> None:
@@ -162,6 +166,7 @@ class Graph(DataflowGraph, Pictured):
         return self.copy()
 
     def remove_node(self, node: NodeLike) -> None:
+        """Remove a node with all its edges."""
         node = self._as_node(node)
         super().remove_node(node)
         self.variable_objects.pop(node, None)

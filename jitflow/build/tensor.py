@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
@@ -17,19 +17,6 @@ from jitflow.ops.attrs import Shape
 if TYPE_CHECKING:
     from jitflow.build.graph import Graph
 
-Operator = Callable[["Operand", TensorLike], "Tensor"]
-
-
-def _both_ways(function: Callable[[Any, Any], Tensor]) -> tuple[Operator, Operator]:
-    return (lambda self, other: function(self, other)), (lambda self, other: function(other, self))
-
-
-def _logical_or_bitwise(logical: str, bitwise: str) -> tuple[Operator, Operator]:
-    def operate(x: Any, y: Any) -> Tensor:
-        return call(logical if (x if isinstance(x, Symbol) else y).dtype is dtypes.bool_ else bitwise, x, y)
-
-    return _both_ways(operate)
-
 
 class Operand(Symbol):
     """What tensors and variables share."""
@@ -37,18 +24,6 @@ class Operand(Symbol):
     __slots__ = ()
     __array_ufunc__ = None  # makes NumPy hand `array + tensor` over to the tensor
     __hash__ = object.__hash__
-
-    __add__, __radd__ = _both_ways(maths.add)
-    __sub__, __rsub__ = _both_ways(partial(call, "Sub"))
-    __mul__, __rmul__ = _both_ways(partial(call, "Mul"))
-    __floordiv__, __rfloordiv__ = _both_ways(partial(call, "FloorDiv"))
-    __mod__, __rmod__ = _both_ways(partial(call, "FloorMod"))
-    __pow__, __rpow__ = _both_ways(partial(call, "Pow"))
-    __lshift__, __rlshift__ = _both_ways(partial(call, "LeftShift"))
-    __rshift__, __rrshift__ = _both_ways(partial(call, "RightShift"))
-    __and__, __rand__ = _logical_or_bitwise("LogicalAnd", "BitwiseAnd")
-    __or__, __ror__ = _logical_or_bitwise("LogicalOr", "BitwiseOr")
-    __xor__, __rxor__ = _logical_or_bitwise("NotEqual", "BitwiseXor")
 
     @property
     def shape(self) -> Shape:
@@ -59,17 +34,83 @@ class Operand(Symbol):
         """The number of axes, or None if that is unknown."""
         return None if self.shape is None else len(self.shape)
 
+    def __add__(self, other: TensorLike) -> Tensor:
+        return maths.add(self, other)
+
+    def __radd__(self, other: TensorLike) -> Tensor:
+        return maths.add(other, self)
+
+    def __sub__(self, other: TensorLike) -> Tensor:
+        return maths.subtract(self, other)
+
+    def __rsub__(self, other: TensorLike) -> Tensor:
+        return maths.subtract(other, self)
+
+    def __mul__(self, other: TensorLike) -> Tensor:
+        return maths.multiply(self, other)
+
+    def __rmul__(self, other: TensorLike) -> Tensor:
+        return maths.multiply(other, self)
+
     def __truediv__(self, other: TensorLike) -> Tensor:
         return maths.divide(self, other)
 
     def __rtruediv__(self, other: TensorLike) -> Tensor:
         return maths.divide(other, self)
 
+    def __floordiv__(self, other: TensorLike) -> Tensor:
+        return maths.floordiv(self, other)
+
+    def __rfloordiv__(self, other: TensorLike) -> Tensor:
+        return maths.floordiv(other, self)
+
+    def __mod__(self, other: TensorLike) -> Tensor:
+        return maths.floormod(self, other)
+
+    def __rmod__(self, other: TensorLike) -> Tensor:
+        return maths.floormod(other, self)
+
+    def __pow__(self, other: TensorLike) -> Tensor:
+        return maths.pow(self, other)
+
+    def __rpow__(self, other: TensorLike) -> Tensor:
+        return maths.pow(other, self)
+
     def __matmul__(self, other: TensorLike) -> Tensor:
         return maths.matmul(self, other)
 
     def __rmatmul__(self, other: TensorLike) -> Tensor:
         return maths.matmul(other, self)
+
+    def __lshift__(self, other: TensorLike) -> Tensor:
+        return logic.left_shift(self, other)
+
+    def __rlshift__(self, other: TensorLike) -> Tensor:
+        return logic.left_shift(other, self)
+
+    def __rshift__(self, other: TensorLike) -> Tensor:
+        return logic.right_shift(self, other)
+
+    def __rrshift__(self, other: TensorLike) -> Tensor:
+        return logic.right_shift(other, self)
+
+    def __and__(self, other: TensorLike) -> Tensor:
+        return call("LogicalAnd" if self.dtype is dtypes.bool_ else "BitwiseAnd", self, other)
+
+    def __rand__(self, other: TensorLike) -> Tensor:
+        return call("LogicalAnd" if self.dtype is dtypes.bool_ else "BitwiseAnd", other, self)
+
+    def __or__(self, other: TensorLike) -> Tensor:
+        return call("LogicalOr" if self.dtype is dtypes.bool_ else "BitwiseOr", self, other)
+
+    def __ror__(self, other: TensorLike) -> Tensor:
+        return call("LogicalOr" if self.dtype is dtypes.bool_ else "BitwiseOr", other, self)
+
+    def __xor__(self, other: TensorLike) -> Tensor:
+        return call("NotEqual" if self.dtype is dtypes.bool_ else "BitwiseXor", self, other)
+
+    def __rxor__(self, other: TensorLike) -> Tensor:
+        return call("NotEqual" if self.dtype is dtypes.bool_ else "BitwiseXor", other, self)
 
     def __lt__(self, other: TensorLike) -> Tensor:
         return logic.less(self, other)

@@ -96,6 +96,7 @@ def op(
     An `async def` runs on the caller's event loop and a plain `def` on a worker thread, both with the caller's context
     variables. A list of dtypes takes a list of shapes, and `[]` means no result. Calls of an op that is not `stateful`
     may be merged or dropped. At most `max_concurrency` calls are under way at once in one Session.
+    `gradient(op, *dys)` builds a gradient, or None, for each input, from `op.inputs`, `op.outputs` and `op.attrs`.
     """
     if callable(dtype) and not isinstance(dtype, type):
         raise InvalidArgumentError("jf.op needs the result's dtype, as in @jf.op(jf.float32)")

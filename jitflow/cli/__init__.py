@@ -8,9 +8,9 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import version
 from typing import Any, NoReturn
 
+from jitflow import __version__
 from jitflow.display import printable
 from jitflow.errors import OpError
 
@@ -24,7 +24,7 @@ _EXAMPLES = """examples:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="jitflow", description="Run TensorFlow models without TensorFlow.", epilog=_EXAMPLES)
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show jitflow's version and exit")
+    parser.add_argument("--version", action="version", version=f"jitflow {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in _SUBCOMMANDS:
         module = import_module(f"jitflow.cli.{name}")
@@ -63,9 +63,3 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         _complain(f"{message}; see `{self.prog} --help`")
         self.exit(2)
-
-
-class _ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        print(f"jitflow {version('jitflow')}")
-        parser.exit()

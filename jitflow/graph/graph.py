@@ -219,6 +219,7 @@ class DataflowGraph:
         return edge
 
     def remove_edge(self, edge: Edge) -> None:
+        """Remove one of `edges`. The input that it fed is left unconnected."""
         self._check_member(edge.src)
         if edge not in edge.src.out_edges:
             raise NotFoundError(f"there is no such edge from '{edge.src.name}' to '{edge.dst.name}'")

@@ -76,7 +76,10 @@ def _with_work(graph: Graph, names: Iterable[str]) -> list[Node]:
 
 
 class Model:
-    """A loaded model. `await model(**inputs)` calls its default signature, and gives a dict of arrays."""
+    """A loaded model. `await model(**inputs)` calls its default signature, and gives a dict of arrays.
+
+    `model.signatures[name]` is each signature as a `GraphCallable`, and `model.session` is the `Session` behind them.
+    """
 
     def __init__(self, stored: StoredModel, session: Session) -> None:
         self.session = session
@@ -129,6 +132,7 @@ class Model:
         return signature_picture(self._stored, self._stored.signature(signature), scope)
 
     async def close(self, grace: float = 0) -> None:
+        """Close its session. `async with model` does so at the end of the block."""
         await self.session.close(grace)
 
     async def __aenter__(self) -> Self:

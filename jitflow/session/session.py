@@ -230,6 +230,7 @@ class Session:
         return Checkpoints(self._source, self._planner)
 
     def list_devices(self) -> list[str]:
+        """The full names of the devices that nodes can be placed on."""
         return [str(device) for device in self._source.current().options.devices(KIND_MODULES)]
 
     def explain(self, fetches: Any, feeds: Any = (), *, targets: Any = ()) -> Explanation:

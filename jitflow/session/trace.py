@@ -70,6 +70,7 @@ class Trace(Pictured):
 
     @property
     def events(self) -> list[TraceEvent]:
+        """Every event that was kept, in order of its start."""
         origin, events = self._origin(), []
         for run, recording in enumerate(list(self._recordings)):
             for node, iteration, start, end, thread, is_resumed, _ in recording.events.tolist():
