@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import jitflow as jf
-from jitflow.errors import InvalidArgumentError, NotFoundError
+from jitflow.errors import FallbackWarning, InvalidArgumentError, NotFoundError
 
 
 @pytest.fixture
@@ -75,6 +75,23 @@ async def test_a_mistake_in_running_says_what_to_do(t, tmp_path):
     async with await jf.load_model(tmp_path, jit="off") as model:
         with pytest.raises(InvalidArgumentError, match="by keyword"):
             model.apply(t.x)
+
+
+async def test_a_function_that_numba_refuses_warns_briefly_and_still_runs(t):
+    @jf.elementwise
+    def digits(value):
+        return float(len(format(value, ".0f")))
+
+    async with jf.Session(t.graph, jit="fused") as session:
+        with pytest.warns(FallbackWarning, match="format") as caught:
+            assert list(await session.run(digits(t.x), {t.x: [7, 123]})) == [1, 3]
+    assert str(caught[0].message).count("\n  File ") == 1
+
+
+def test_a_plan_is_listed_in_the_order_in_which_it_runs(t):
+    with jf.Session(t.graph) as session:
+        lines = session.explain(jf.tanh(t.x) * 2, [t.x]).partition("Plan:\n")[2].splitlines()
+    assert [line.split(" = ")[1].partition("(")[0] for line in lines] == ["_Arg", "_FusedElementwise", "_Retval"]
 
 
 async def test_one_tensor_or_variable_serves_for_a_list_of_them(t):

@@ -13,7 +13,7 @@ from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.ops.maths.fused import FUSED_OP, Member
 from jitflow.pictures.markup import short_device, shortened
 from jitflow.pictures.outline import Box
-from jitflow.pictures.plumbing import is_given, is_variable, origin
+from jitflow.pictures.plumbing import Origins, is_variable
 
 _ROLE_COLOURS = {"fused": "#a9e5b5", "async": "#ffd591", "unknown op": "#ffb3b3"}
 _DEVICE_COLOURS = ("#d6e8fb", "#f6dcf0", "#fbf3bf", "#c9f0ee", "#e0d9fb", "#ecdcc8")
@@ -95,9 +95,9 @@ def _shape_text(shape: Sequence[int | None] | None) -> str:
 
 
 def _input_text(port: Port) -> str:
-    port = origin(port)
+    port = Origins()[port]
     if port.node.node_class is not NodeClass.CONSTANT:
-        return f"variable {port.node.name}" if is_given(port.node) else port.name
+        return f"variable {port.node.name}" if is_variable(port.node) else port.name
     value = static_of(port).value
     return f"constant {_type_text(port)}" + (f" {value.tolist()!s:.40}" if value is not None and value.size < 5 else "")
 

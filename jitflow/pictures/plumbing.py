@@ -22,36 +22,34 @@ def is_given(node: Node) -> bool:
     """A constant, or a variable that this graph does not set: a weight. It is listed with the nodes that read it."""
     if is_variable(node):
         return not any(edge.dst.op.startswith("Assign") for edge in node.out_edges)
+    if node.op == "EmptyTensorList":  # a gradient's, which would put its scope above the forward loop that fills it
+        return all(source.node_class is NodeClass.CONSTANT for source in node.in_nodes)
     return node.node_class is NodeClass.CONSTANT
 
 
-def origin(port: Port) -> Port:
-    """Where a value comes from, past the nodes that only hand it on."""
-    passed = set()
-    while _hands_on(port.node) and port not in passed:  # a broken graph may have a cycle
-        passed.add(port)
-        port = port.node.inputs[0]
-    return port
+class Origins(dict[Port, Port]):
+    """Where each value comes from, past the nodes that only hand it on. A chain of those is walked once."""
+
+    def __missing__(self, port: Port) -> Port:
+        passed: dict[Port, None] = {}
+        while _hands_on(port.node) and port not in self and port not in passed:  # a broken graph may have a cycle
+            passed[port] = None
+            port = port.node.inputs[0]
+        found = self.get(port, port)
+        self.update(dict.fromkeys(passed, found))
+        return found
 
 
 def edges_into(nodes: Collection[Node]) -> Iterator[tuple[Port, Node]]:
     """A control edge comes from `CONTROL_SLOT`. A transfer between partitions counts as an edge."""
     sends = {node.attrs.get("key"): node for node in nodes if node.op in SENDS}
-    origins: dict[Node, Port] = {}  # spares the many readers of one long chain its walk
-
-    def source(port: Port) -> Port:
-        if not _hands_on(port.node):
-            return port
-        if port.node not in origins:
-            origins[port.node] = origin(port)
-        return origins[port.node]
-
+    origins = Origins()
     for node in nodes:
         inputs = [port for port in node.inputs if port.node]
         waited_for = [each for port in inputs if _hands_on(port.node) for each in port.node.control_inputs]
-        yield from ((source(port), node) for port in inputs)
+        yield from ((origins[port], node) for port in inputs)
         for each in [*node.control_inputs, *waited_for]:
-            yield Port(source(Port(each, 0)).node, CONTROL_SLOT), node
+            yield Port(origins[Port(each, 0)].node, CONTROL_SLOT), node
         if node.op in RECEIVES and (key := node.attrs.get("key")) and key in sends:
             yield Port(sends[key], 0), node
 

@@ -13,6 +13,7 @@ from jitflow.fusion.pipeline import fused_graph
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, Port
+from jitflow.graph.order import topological_order
 from jitflow.kernels.choice import choose
 from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.ops.maths.fused import FUSED_OP
@@ -81,7 +82,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Fused regions": [line for node in nodes for line in _region_lines(node)],
         "Not fused": _unfused_lines(nodes) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],
         "Run by Python": _python_lines(nodes) if jit != "off" else ["every kernel, as jit is 'off'"],
-        "Plan": [_node_line(node, with_shapes=True) for node in nodes],
+        "Plan": [_node_line(node, with_shapes=True) for node in topological_order(nodes)],
     }
     explanation = Explanation("\n".join(_section(title, lines) for title, lines in sections.items() if lines))
     explanation.after, explanation._graphs = after, list(dict.fromkeys(node.graph for node in nodes))

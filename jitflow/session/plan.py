@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import threading
 import time
 import warnings
@@ -32,6 +33,7 @@ from jitflow.sched.workers import weakly
 from jitflow.session.weights import FrozenWeights
 
 JIT_MODES = ("auto", "fused", "unfused", "off")
+_OUTER_FRAMES = re.compile(r"^(  .*\n)+(?=  File )", re.MULTILINE)  # of a traceback: they would bury its message
 MOST_SPECIALISATIONS = 8
 
 _MOST_SHAPES_COUNTED = 1024
@@ -98,7 +100,8 @@ class Tiering:
     def warn_once(self, failure: BaseException) -> None:
         if not self._has_warned:
             self._has_warned = True
-            message = f"compiling failed, so runs are slower than they could be: {type(failure).__name__}: {failure}"
+            reason = _OUTER_FRAMES.sub("", str(failure))
+            message = f"compiling failed, so runs are slower than they could be: {type(failure).__name__}: {reason}"
             warnings.warn(message, FallbackWarning, stacklevel=2)
 
 
