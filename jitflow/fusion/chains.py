@@ -47,6 +47,15 @@ def refresh_statics(node: Node) -> None:
     node.statics = node.definition.infer([static_of(port) for port in node.inputs], node.attrs)
 
 
+def add_beside(
+    near: Node, op: str, inputs: Sequence[Port], attrs: dict[str, Any] | None = None, waits_for: Iterable[Node] = ()
+) -> Port:
+    """Add a node whose inputs are known to fit, with its statics."""
+    node = add_in_place_of(near, op, inputs, attrs or {}, waits_for)
+    refresh_statics(node)
+    return Port(node, 0)
+
+
 def replace_chain(
     first: Node, last: Node, op: str, inputs: Sequence[Port], attrs: dict[str, Any], waits_for: Iterable[Node] = ()
 ) -> Node:

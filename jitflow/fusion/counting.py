@@ -23,30 +23,30 @@ class LoopVariable(NamedTuple):
 
     @property
     def initial(self) -> Port:
-        return _past_identities(self.enter.inputs[0])
+        return past_identities(self.enter.inputs[0])
 
     @property
     def update(self) -> Port:
-        return _past_identities(self.updated)
+        return past_identities(self.updated)
 
     def is_at(self, port: Port) -> bool:
-        return _variable_at(port) == self
+        return variable_at(port) == self
 
 
 def outside_of(port: Port) -> Port | None:
     """The tensor outside the loop that `port` equals in every iteration, if there is one."""
-    port = _past_identities(port)
+    port = past_identities(port)
     if port.node.node_class is NodeClass.ENTER:
         enter = port.node if port.node.attrs["is_constant"] else None
     else:
-        variable = _variable_at(port)
-        enter = variable.enter if variable and _variable_at(variable.updated) == variable else None
+        variable = variable_at(port)
+        enter = variable.enter if variable and variable_at(variable.updated) == variable else None
     return enter.inputs[0] if enter and not enter.inputs[0].is_ref and not enter.control_inputs else None
 
 
 def counter_at(port: Port) -> Counter | None:
     """None unless `port` counts the iterations of a loop whose condition only compares such counts with limits."""
-    variable, switch = _variable_at(port), _past_identities(port).node
+    variable, switch = variable_at(port), past_identities(port).node
     if variable is None or not _counts(variable) or switch.node_class is not NodeClass.SWITCH:
         return None
     limits = _limits_of(switch.inputs[1].node)
@@ -59,11 +59,11 @@ def _limits_of(condition: Node) -> list[Port] | None:
     limits: list[Port] = []
     tests = list(condition.inputs)
     while tests and len(limits) + len(tests) <= _MOST_TESTS:
-        test = _past_identities(tests.pop()).node
+        test = past_identities(tests.pop()).node
         if test.op == "LogicalAnd":
             tests += test.inputs
             continue
-        count = _variable_at(test.inputs[0]) if test.op == "Less" else None
+        count = variable_at(test.inputs[0]) if test.op == "Less" else None
         if count is None or not _counts(count):
             return None
         limit = test.inputs[1] if static_of(test.inputs[1]).value is not None else outside_of(test.inputs[1])
@@ -75,11 +75,11 @@ def _limits_of(condition: Node) -> list[Port] | None:
 
 def loop_variable_leaving_by(port: Port) -> LoopVariable | None:
     """The loop variable whose last value `port` is."""
-    end = _past_identities(port).node
+    end = past_identities(port).node
     if end.node_class is not NodeClass.EXIT or end.inputs[0].node.node_class is not NodeClass.SWITCH:
         return None
     switch, slot = end.inputs[0]
-    return _variable_at(Port(switch, 1)) if slot == 0 else None
+    return variable_at(Port(switch, 1)) if slot == 0 else None
 
 
 def runs_at_least_once(variable: LoopVariable) -> bool:
@@ -94,15 +94,15 @@ def _is_positive(port: Port) -> bool:
     return value is not None and value.item() > 0
 
 
-def _past_identities(port: Port) -> Port:
+def past_identities(port: Port) -> Port:
     while port.node.node_class is NodeClass.IDENTITY:
         port = port.node.inputs[0]
     return port
 
 
-def _variable_at(port: Port) -> LoopVariable | None:
+def variable_at(port: Port) -> LoopVariable | None:
     """The loop variable that `port` is, in the condition or in the body."""
-    port = _past_identities(port)
+    port = past_identities(port)
     if port.node.node_class is NodeClass.SWITCH and port.slot == 1:
         if port.node.inputs[1].node.node_class is not NodeClass.LOOP_COND:
             return None
@@ -116,10 +116,10 @@ def _variable_at(port: Port) -> LoopVariable | None:
 
 
 def _counts(variable: LoopVariable) -> bool:
-    step = _past_identities(variable.updated).node
+    step = past_identities(variable.updated).node
     if step.op not in ("Add", "AddV2") or not _is_scalar(variable.enter.inputs[0], 0):
         return False
-    return any(_variable_at(a) == variable and _is_scalar(b, 1) for a, b in (step.inputs, step.inputs[::-1]))
+    return any(variable_at(a) == variable and _is_scalar(b, 1) for a, b in (step.inputs, step.inputs[::-1]))
 
 
 def _is_scalar(port: Port, number: int) -> bool:

@@ -50,7 +50,7 @@ def _declare_stack(stack: Node) -> None:
 
 def _declare_array(array: Node) -> None:
     graph, length = array.graph, static_of(array.inputs[0]).value
-    users = _users_of(array)
+    users = users_of(array)
     if length is not None and length.shape == () and not array.attrs["dynamic_size"]:
         for size in [user for user in users if user.op == "TensorArraySizeV3" and user.inputs[0].node is array]:
             flow = size.inputs[1].node
@@ -74,7 +74,7 @@ def _declare_rows(array: Node, write: Node, gathers: list[Node]) -> None:
             array.graph.revision += 1
 
 
-def _users_of(array: Node) -> list[Node]:
+def users_of(array: Node) -> list[Node]:
     """The nodes that take its handle, in loops too."""
 
     def readers(node: Node) -> list[Node]:

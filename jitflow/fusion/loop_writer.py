@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.fusion.gates import in_any_case
+from jitflow.fusion.loop_inlining import inline_code
 from jitflow.fusion.loop_order import Item, order_with_loops
-from jitflow.fusion.regions import program_of
 from jitflow.fusion.views import known_shape
 from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_sources
 from jitflow.ops.flow.loop_program import (
-    PICK,
     Choose,
     Compute,
     FusedLoop,
@@ -25,14 +23,12 @@ from jitflow.ops.flow.loop_program import (
     Loop,
     LoopProgram,
     LoopValue,
-    Pick,
+    Put,
     Step,
 )
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
-from jitflow.ops.maths.program import Apply, Literal, Program
+from jitflow.ops.maths.program import Literal
 
-_MOST_INLINE_WORK = 2_000  # nanoseconds; a larger node gains nothing inline, and its kernel can use threads
-_MOST_INLINE_COPY = 256  # elements; beyond that a kernel's view is cheaper than a copy
 _ALIAS_OPS = ("Identity", "LoopCond", "StopGradient", "PreventGradient", "IdentityN", "Snapshot")
 
 Condition = frozenset[tuple[int, bool]]
@@ -169,7 +165,7 @@ class LoopWriter:
         is_invariant = all(
             value < level.first_own or value in self._fixed or value in level.invariant for value in operands
         )
-        program = self._inline_program(node, operands)
+        program = inline_code(node, [self._values[value] for value in operands])
         ports = [Port(node, slot) for slot in range(len(node.output_types))]
         results = [self._new_value(port, from_kernel=program is None) for port in ports]
         self._define(level, node, condition, results)
@@ -180,27 +176,8 @@ class LoopWriter:
                 done_flag = self._register(dtypes.bool_)
         self._members.append(node)
         self._positions[node] = level.position
-        self._inline.update([node] if program else [])
+        self._inline.update([node] if program and not isinstance(program, Put) else [])
         return Compute(_guard(condition), tuple(operands), tuple(results), len(self._members) - 1, program, done_flag)
-
-    def _inline_program(self, node: Node, operands: list[int]) -> Program | Pick | None:
-        if node.op == PICK:
-            shape = known_shape(Port(node, 0))
-            is_small = shape is not None and math.prod(shape) <= _MOST_INLINE_COPY
-            has_scalars = all(self._values[index].is_scalar for index in operands[1:])
-            return Pick(node.attrs["wraps"]) if is_small and has_scalars else None
-        program = program_of(node)
-        if program is None or not program.nests or program.nanoseconds > _MOST_INLINE_WORK:
-            return None
-        read = zip(program.inputs, operands, strict=True)
-        if any(buffer.shape not in (None, self._values[value].shape) for buffer, value in read):
-            return None
-        if any(buffer.dtype not in NATIVE_TYPES for buffer in program.outputs):
-            return None
-        only_copies = not any(isinstance(step, Apply) for nest in program.nests for step in nest.steps)
-        is_view = only_copies and not any(nest.reduced_axes for nest in program.nests)
-        size = sum(math.prod(buffer.shape or ()) for buffer in program.outputs)
-        return None if is_view and size > _MOST_INLINE_COPY else program
 
     def _define(self, level: _Level, node: Node, condition: Condition, values: Iterable[int]) -> None:
         level.of_node[node] = condition

@@ -9,6 +9,7 @@ from jitflow.dtypes import Array
 from jitflow.fusion.batch_norm import expand_batch_norms
 from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.fusion.compositions import spell_out_compositions
+from jitflow.fusion.dense_lists import replace_lists
 from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
 from jitflow.fusion.freezing import freeze_variables
@@ -20,6 +21,7 @@ from jitflow.fusion.recurrence import hoist_input_products
 from jitflow.fusion.sequences import declare_row_shapes
 from jitflow.fusion.stacks import declare_stacked_values
 from jitflow.fusion.waits import loosen_waits, split_identities
+from jitflow.fusion.windows import declare_windows
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -40,6 +42,7 @@ _SHARPENING_PASSES = (
     declare_row_shapes,
     remove_needless_tests,
     declare_collected_shapes,
+    declare_windows,
     spell_out_compositions,
     loosen_waits,
 )
@@ -51,6 +54,7 @@ PASSES: list[Callable[[DataflowGraph], object]] = [
     fold_epilogues,
     hoist_input_products,
     expand_batch_norms,
+    replace_lists,
     simplify_indexing,
     fuse_elementwise,
     fuse_loops,

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.fusion.chains import guards_of, refresh_statics, replace_chain
+from jitflow.fusion.chains import add_beside, guards_of, replace_chain
 from jitflow.fusion.counting import Counter, outside_of
 from jitflow.fusion.sequences import sequence_and_counter
 from jitflow.graph.graph import DataflowGraph
@@ -23,7 +23,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.neural.biased import PREFIX
 from jitflow.ops.static import is_known
-from jitflow.passes.rewrite import add_in_place_of, must_run
+from jitflow.passes.rewrite import must_run
 
 _MOST_ROWS = 16  # with more, a product is bound by arithmetic, and moving it only costs memory
 _LEAST_WEIGHTS = 4096  # reading fewer takes less time than the node that replaces them
@@ -88,9 +88,9 @@ class _InputProduct:
             replace_chain(product, product, "Gather", row, {}, [self.row.node])
             return
         *parts, axis = concat.inputs[1:]
-        state = parts[0] if len(parts) == 1 else _add(concat, "ConcatV2", [*parts, axis])
+        state = parts[0] if len(parts) == 1 else add_beside(concat, "ConcatV2", [*parts, axis])
         weights = self._enter(self._weight_rows(self.depth, _shape(self.weights)[0] or 0))
-        operands = [state, weights, _add(product, "Gather", row, {}, [self.row.node])]
+        operands = [state, weights, add_beside(product, "Gather", row, {}, [self.row.node])]
         replace_chain(product, product, PREFIX + "MatMul", operands, clamp, concat.control_inputs)
 
     def _weight_rows(self, start: int, end: int) -> Port:
@@ -117,19 +117,11 @@ class _InputProduct:
         """Add a node before the loop. The constants, and so all these nodes, are live only if the loop is."""
         enter = self.counter.enter
         guards = [] if inputs else [*enter.control_inputs, *guards_of(enter.inputs)]
-        return _add(self.product, op, inputs, attrs, guards)
+        return add_beside(self.product, op, inputs, attrs, guards)
 
     def _enter(self, port: Port) -> Port:
         attrs = {name: self.counter.enter.attrs[name] for name in ("frame_name", "parallel_iterations")}
-        return _add(self.product, "Enter", [port], attrs | {"is_constant": True})
-
-
-def _add(
-    near: Node, op: str, inputs: Sequence[Port], attrs: dict[str, Any] | None = None, waits_for: Sequence[Node] = ()
-) -> Port:
-    node = add_in_place_of(near, op, inputs, attrs or {}, waits_for)
-    refresh_statics(node)
-    return Port(node, 0)
+        return add_beside(self.product, "Enter", [port], attrs | {"is_constant": True})
 
 
 def _shape(port: Port) -> tuple[int | None, ...]:

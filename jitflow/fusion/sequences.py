@@ -17,7 +17,7 @@ _READS = ("TensorArrayReadV3", "TensorListGetItem", "Gather", "GatherV2", "Strid
 def declare_row_shapes(graph: DataflowGraph) -> None:
     """Give its element shape to each TensorArray that only ever holds one tensor's rows. Older graphs leave it open."""
     for scatter in graph.nodes:
-        rows = _unstacked(scatter)
+        rows = unstacked(scatter)
         shape = rows and static_of(rows).shape
         if shape:
             array = scatter.inputs[0].node
@@ -44,7 +44,7 @@ def _index_of(read: Node) -> Port:
 def _sequence_behind(read: Node, source: Port) -> Port | None:
     if read.op == "TensorArrayReadV3":
         flow = outside_of(read.inputs[2])
-        return _unstacked(flow.node) if flow and flow.node.inputs[:1] == [source] else None
+        return unstacked(flow.node) if flow and flow.node.inputs[:1] == [source] else None
     if read.op == "TensorListGetItem":
         return source.node.inputs[0] if source.node.op == "TensorListFromTensor" else None
     if read.op == "GatherV2":
@@ -62,12 +62,12 @@ def _takes_one_row(read: Node) -> bool:
     return read.inputs[1].node.op == "Pack" and masks == (1, whole, whole)
 
 
-def _unstacked(scatter: Node) -> Port | None:
+def unstacked(scatter: Node) -> Port | None:
     """The tensor with whose rows `scatter` fills a TensorArray, in order, if nothing else writes to that."""
     if scatter.op != "TensorArrayScatterV3":
         return None
     (array, _), indices, rows, _ = scatter.inputs
-    if array.op != "TensorArrayV3" or not _counts_up_to(indices, array.inputs[0]):
+    if array.op != "TensorArrayV3" or not counts_up_to(indices, array.inputs[0]):
         return None
     users = [edge.dst for edge in array.out_edges if edge.src_output == 0 and edge.dst is not scatter]
     while users:
@@ -79,7 +79,7 @@ def _unstacked(scatter: Node) -> Port | None:
     return rows
 
 
-def _counts_up_to(indices: Port, size: Port) -> bool:
+def counts_up_to(indices: Port, size: Port) -> bool:
     known, count = static_of(indices).value, static_of(size).value
     if known is not None and count is not None:
         return count.shape == () and known.shape == (count.item(),) and bool((known == np.arange(known.size)).all())

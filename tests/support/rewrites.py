@@ -23,14 +23,15 @@ def normal(*shape, scale=1.0):
 class Rewritten:
     """`build(*placeholders)`, run as written or after the passes. No code is compiled."""
 
-    def __init__(self, build, *shapes):
+    def __init__(self, build, *shapes, passes=PASSES):
+        self._passes = passes
         with jf.Graph() as self._graph:
             self._feeds = [jf.placeholder(jf.int32 if shape == () else jf.float32, shape) for shape in shapes]
             self._fetch = build(*self._feeds)
         self.ops = Counter()
 
     def _rewrite(self, graph):
-        for rewrite in PASSES:
+        for rewrite in self._passes:
             infer_statics(graph)
             rewrite(graph)
         validate(graph)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitflow.codegen.looping.lifetimes import Lifetimes
-from jitflow.ops.flow.loop_program import Compute, Loop, LoopProgram, all_steps
+from jitflow.ops.flow.loop_program import Compute, Loop, LoopProgram, Put, all_steps
 from jitflow.ops.maths.program import Program
 
 
@@ -11,14 +11,13 @@ class Buffers:
     """Values that hand one buffer on, in place or round the loop, form a family. Each family keeps one spare."""
 
     def __init__(self, program: LoopProgram, lifetimes: Lifetimes) -> None:
-        self.overwritten: dict[
-            int, int
-        ] = {}  # for a result, the operand whose buffer it takes if nothing else holds it
+        # For a result, the operand whose buffer it takes if nothing else holds it.
+        self.overwritten: dict[int, int] = {}
         self._heirs: dict[int, int] = {}
         steps, infos = all_steps([program.loop]), program.values
         made: set[int] = set()
         for step in steps:
-            if isinstance(step, Compute) and step.program:
+            if isinstance(step, Compute) and step.program and not isinstance(step.program, Put):
                 made.update(value for value in step.results if infos[value].has_handle)
             if isinstance(step, Compute) and isinstance(step.program, Program):
                 for output, index in step.program.overwritable_inputs().items():

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from llvmlite import ir
 
 from jitflow.codegen.looping.buffers import Buffers
+from jitflow.codegen.looping.indexing import emit_pick, emit_put
 from jitflow.codegen.looping.lifetimes import Lifetimes, computed_once
+from jitflow.codegen.looping.products import emit_product
 from jitflow.codegen.looping.state import LoopState
 from jitflow.codegen.looping.values import Values
 from jitflow.codegen.maths.programs import emit_program
 from jitflow.codegen.memory import I64, begin_entry, field_pointer, load_field, store_field, word_pointer
 from jitflow.native.calls import DONE, SUSPENDED, Call, Context
-from jitflow.native.values import Value
-from jitflow.ops.flow.loop_program import Choose, Compute, Guard, Loop, LoopProgram, Pick, Step
+from jitflow.ops.flow.loop_program import Choose, Compute, Guard, Loop, LoopProgram, Pick, Put, SmallProduct, Step
 from jitflow.ops.maths.program import Program, cost_of_steps
 
 _CALL_WORK = 30  # nanoseconds, beside what the kernel claims
@@ -106,14 +106,30 @@ class _Emitter:
 
     def _compute(self, step: Compute, unchecked: Guard) -> None:
         builder, values = self._builder, self._values
-        if step.program is None:
+        if isinstance(step.program, Program):
+            fault = self._inline(step, step.program)
+        elif isinstance(step.program, Pick):
+            fault = emit_pick(builder, values, step, step.program)
+        elif isinstance(step.program, SmallProduct):
+            values.make_room(step.results[0])
+            emit_product(builder, step.program, [*map(values.elements, step.operands)], values.elements(*step.results))
+            return
+        elif isinstance(step.program, Put) and step.operands[0] in self._lifetimes.at(step).movable:
+            fault = emit_put(builder, values, step)
+        else:
             self._call(step)
             return
-        fault = self._pick(step, step.program) if isinstance(step.program, Pick) else self._inline(step, step.program)
         if fault is not None:
-            with builder.if_then(builder.and_(fault, values.holds(unchecked)), likely=False):
-                values.release(step.results)
-                self._call(step)
+            with values.rarely(builder.and_(fault, values.holds(unchecked))):
+                self._call_after_fault(step)
+
+    def _call_after_fault(self, step: Compute) -> None:
+        """Scalars wait in the state. A float that was live across the calls would be spilled on the usual way too."""
+        values, live = self._values, [value for value in self._lifetimes.at(step).live if value not in step.results]
+        values.save([*live, *step.operands])
+        values.release(step.results)
+        self._call(step, before_operand=lambda value: values.restore([value]))
+        values.restore(live)
 
     def _inline(self, step: Compute, program: Program) -> ir.Value | None:
         values = self._values
@@ -123,30 +139,10 @@ class _Emitter:
             values.make_room(value)
         return emit_program(self._builder, program, sources, [values.elements(value) for value in step.results])
 
-    def _pick(self, step: Compute, pick: Pick) -> ir.Value:
-        builder, values, (result,) = self._builder, self._values, step.results
-        source, info = values.handle(step.operands[0]), self._infos[result]
-        dims, length = load_field(builder, Value, source, "dims"), math.prod(info.shape or ())
-        fits = builder.icmp_signed(">=", load_field(builder, Value, source, "rank"), I64(len(step.operands) - 1))
-        values.require(fits)
-        row, rows = I64(0), I64(1)
-        for axis, operand in enumerate(step.operands[1:]):
-            index, size = builder.sext(values.load(operand), I64), builder.load(word_pointer(builder, dims, axis))
-            if pick.wraps:
-                index = builder.add(index, builder.and_(builder.ashr(index, I64(63)), size))
-            fits = builder.and_(fits, builder.icmp_unsigned("<", index, size))
-            row, rows = builder.add(builder.mul(row, size), index), builder.mul(rows, size)
-        size = load_field(builder, Value, source, "size")
-        values.require(builder.icmp_signed("==", builder.mul(rows, I64(length)), size))
-        with builder.if_then(fits, likely=True):
-            values.make_room(result)
-            start = builder.mul(row, I64(length * info.dtype.itemsize))
-            values.fill(result, builder.add(load_field(builder, Value, source, "data"), start))
-        return builder.not_(fits)
-
-    def _call(self, step: Compute) -> None:
+    def _call(self, step: Compute, before_operand: Callable[[int], None] = lambda _: None) -> None:
         builder, values, lifetimes = self._builder, self._values, self._lifetimes.at(step)
         for index, value in enumerate(step.operands):
+            before_operand(value)
             move = value in lifetimes.movable and value not in step.operands[index + 1 :]
             builder.store(values.reference(value, move=move), values.argument_slot(index))
         store_field(builder, LoopState, self._state, "iteration", values.load(self._counters[-1]))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 
 from llvmlite import ir
@@ -45,6 +46,14 @@ class Values:
         going_on = self._builder.append_basic_block()
         self._builder.cbranch(condition, going_on, self._give_up).set_weights([1 << 20, 1])
         self._builder.position_at_end(going_on)
+
+    @contextmanager
+    def rarely(self, condition: ir.Value) -> Iterator[None]:
+        """With llvmlite's own weights, a call in here would have the usual way keep its floats on the stack."""
+        before = self._builder.block
+        with self._builder.if_then(condition):
+            yield
+        before.terminator.set_weights([1, 1 << 20])
 
     def is_set(self, word: ir.Value) -> ir.Value:
         return self._builder.icmp_unsigned("!=", word, word.type(0))
@@ -114,7 +123,7 @@ class Values:
         if spare is None:
             call_service(builder, release_any, self.context, handle)
             return
-        can_keep = builder.and_(self._is_reusable(handle), builder.not_(self.is_set(builder.load(spare))))
+        can_keep = builder.and_(self.is_reusable(handle), builder.not_(self.is_set(builder.load(spare))))
         with builder.if_else(can_keep, likely=True) as (keep, drop):
             with keep:
                 builder.store(handle, spare)
@@ -131,7 +140,7 @@ class Values:
         if info.shape is None or info.literal:
             return
         builder, handle = self._builder, self.handle(value)
-        self.require(builder.icmp_signed("==", load_field(builder, Value, handle, "size"), I64(math.prod(info.shape))))
+        self.require(builder.icmp_signed("==", load_field(builder, Value, handle, "size"), I64(self.size(value))))
         if info.is_scalar:
             self.store(value, builder.load(self._scalar_in(handle, value)))
         if not info.has_handle:
@@ -145,12 +154,12 @@ class Values:
             return
         builder.store(I64(0), self.slot(value))
         if (operand := self._buffers.overwritten.get(value)) is not None:
-            with builder.if_then(self._is_reusable(self.handle(operand)), likely=True):
+            with builder.if_then(self.is_reusable(self.handle(operand)), likely=True):
                 builder.store(self.reference(operand, move=True), self.slot(value))
         with builder.if_then(builder.not_(self.is_set(self.handle(value)))):
             builder.store(builder.load(spare), self.slot(value))
             builder.store(I64(0), spare)
-            with builder.if_then(builder.not_(self.is_set(self.handle(value))), likely=False):
+            with self.rarely(builder.not_(self.is_set(self.handle(value)))):
                 builder.store(self._allocate(value), self.slot(value))
 
     def _allocate(self, value: int) -> ir.Value:
@@ -165,15 +174,32 @@ class Values:
 
     def fill(self, value: int, address: ir.Value) -> None:
         """Copy a value's elements from an address."""
-        builder, info = self._builder, self._infos[value]
-        if info.is_scalar:
-            self.store(value, builder.load(self._scalar_at(address, value)))
-            return
-        target, source = (builder.inttoptr(each, _BYTES) for each in (self.elements(value), address))
-        copy = builder.module.declare_intrinsic("llvm.memcpy", [_BYTES, _BYTES, I64])
-        builder.call(copy, [target, source, I64(math.prod(info.shape or ()) * info.dtype.itemsize), TRUE.type(0)])
+        if self._infos[value].is_scalar:
+            self.store(value, self._builder.load(self._scalar_at(address, value)))
+        else:
+            self._copy(self.elements(value), address, value)
 
-    def _is_reusable(self, handle: ir.Value) -> ir.Value:
+    def copy_out(self, value: int, address: ir.Value) -> None:
+        """Copy a value's elements to an address."""
+        if self._infos[value].is_scalar:
+            self._builder.store(self.load(value), self._scalar_at(address, value))
+        else:
+            self._copy(address, self.elements(value), value)
+
+    def _copy(self, target: ir.Value, source: ir.Value, value: int) -> None:
+        builder = self._builder
+        copy = builder.module.declare_intrinsic("llvm.memcpy", [_BYTES, _BYTES, I64])
+        ends = [builder.inttoptr(each, _BYTES) for each in (target, source)]
+        builder.call(copy, [*ends, I64(self.size(value) * self.itemsize(value)), TRUE.type(0)])
+
+    def size(self, value: int) -> int:
+        """In elements, of a value whose shape is known."""
+        return math.prod(self._infos[value].shape or ())
+
+    def itemsize(self, value: int) -> int:
+        return self._infos[value].dtype.itemsize
+
+    def is_reusable(self, handle: ir.Value) -> ir.Value:
         builder = self._builder
         others = builder.sub(load_field(builder, Value, handle, "refs"), I64(1))
         return builder.not_(self.is_set(builder.or_(load_field(builder, Value, handle, "flags"), others)))

@@ -1,36 +1,83 @@
-"""Indexing by scalars, where it is not compiled into a loop."""
+"""Reading and writing a row at scalar indices, where that is not compiled into a loop."""
 
 from __future__ import annotations
 
 from jitflow.graph.node import Node
-from jitflow.kernels.arrays.basics import integer_at, piece_of
+from jitflow.kernels.arrays.basics import (
+    BYTES_A_NANOSECOND,
+    MOST_RANK,
+    copy_dims,
+    integer_at,
+    move,
+    piece_of,
+    same_dims,
+    span,
+)
 from jitflow.kernels.choice import Choice, serves
-from jitflow.native.calls import DECLINED, Call, finish, input_of, param_of
-from jitflow.native.language import WORD, routine
-from jitflow.native.primitives import address_of
+from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of, param_of
+from jitflow.native.language import inlined, routine
+from jitflow.native.primitives import stack_words, words
 from jitflow.native.unit import Unit
-from jitflow.native.values import Value
+from jitflow.native.values import Value, copy_of, is_reusable, retain
 
 
 @serves("_Pick")
 def choose_pick(node: Node) -> Choice:
-    return Choice(Unit(pick), (int(node.attrs["wraps"]),))
+    return Choice(Unit(pick), (int(node.attrs["wraps"]), node.attrs["span"]))
+
+
+@serves("_Put")
+def choose_put(node: Node) -> Choice:
+    return Choice(Unit(put))
 
 
 @routine
 def pick(call: int) -> int:
-    source, count = Value(input_of(call, 0)), Call(call).input_count - 1
-    if source.rank < count:
+    source, count, rows = input_of(call, 0), Call(call).input_count - 1, param_of(call, 1)
+    row = _row_number(call, 1, param_of(call, 0))
+    if row < 0 or Value(source).rank > MOST_RANK:
         return DECLINED
-    offset, length = 0, source.size * source.itemsize
+    if rows and not 0 <= integer_at(input_of(call, count), 0) <= Value(source).dims[count - 1] - rows:
+        return DECLINED
+    dims, length = stack_words(MOST_RANK), _row_bytes(source, count)
+    words(dims)[0] = rows
+    rank = copy_dims(dims, 1 if rows else 0, source, count, Value(source).rank)
+    return finish(call, piece_of(call, source, row * length, max(rows, 1) * length, rank, dims))
+
+
+@routine
+def put(call: int) -> int:
+    source, given, count = input_of(call, 0), input_of(call, 1), Call(call).input_count - 2
+    row, rank = _row_number(call, 2, False), Value(given).rank
+    if row < 0 or Value(source).rank != count + rank or not same_dims(source, count, given, 0, rank):
+        return DECLINED
+    context, in_place, length = Call(call).context, is_reusable(source), _row_bytes(source, count)
+    copied = length if in_place else Value(source).size * Value(source).itemsize
+    if not claim_work(context, copied // BYTES_A_NANOSECOND):
+        return SUSPENDED
+    result = retain(source) if in_place else copy_of(context, source)
+    if result:
+        move(Value(result).data + row * length, Value(given).data, length)
+    return finish(call, result)
+
+
+@inlined
+def _row_number(call: int, first_index: int, wraps: int) -> int:
+    """In the first input, from the inputs that are indices; -1 if they name no row."""
+    source, count, row = Value(input_of(call, 0)), Call(call).input_count - first_index, 0
+    if source.rank < count:
+        return -1
     for axis in range(count):
-        if Value(input_of(call, axis + 1)).rank:
-            return DECLINED
-        index, size = integer_at(input_of(call, axis + 1), 0), source.dims[axis]
-        index += size if index < 0 and param_of(call, 0) else 0
+        if Value(input_of(call, first_index + axis)).rank:
+            return -1
+        index, size = integer_at(input_of(call, first_index + axis), 0), source.dims[axis]
+        index += size if index < 0 and wraps else 0
         if not 0 <= index < size:
-            return DECLINED
-        length //= size
-        offset += index * length
-    dims = address_of(source.dims) + count * WORD
-    return finish(call, piece_of(call, input_of(call, 0), offset, length, source.rank - count, dims))
+            return -1
+        row = row * size + index
+    return row
+
+
+@inlined
+def _row_bytes(source: int, indices: int) -> int:
+    return span(source, indices, Value(source).rank) * Value(source).itemsize

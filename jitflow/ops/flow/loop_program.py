@@ -15,9 +15,9 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.maths.program import Literal, Program
-from jitflow.ops.static import Static
+from jitflow.ops.static import Static, same_shape, unify
 
-PURE_LOOP, STATEFUL_LOOP, PICK = "_Loop", "_StatefulLoop", "_Pick"
+PURE_LOOP, STATEFUL_LOOP, PICK, PUT = "_Loop", "_StatefulLoop", "_Pick", "_Put"
 
 Guard = tuple[tuple[int, bool], ...]
 
@@ -39,8 +39,34 @@ class Pick(NamedTuple):
     """Stands in place of a program for a `_Pick` node, whose source need not have a known shape."""
 
     wraps: bool
-    nanoseconds: int = 2
+    span: int
+    nanoseconds: int
     nests: tuple[()] = ()
+
+
+class Put(NamedTuple):
+    """Likewise for a `_Put` node. Inline code works only in place, and leaves all copying to the kernel."""
+
+    nanoseconds: int
+    nests: tuple[()] = ()
+
+
+class SmallProduct(NamedTuple):
+    """Likewise for a matrix product, with any bias and bounds, whose sizes are known. Steps are in elements."""
+
+    rows: int
+    depth: int
+    columns: int
+    itemsize: int
+    a_steps: tuple[int, int]  # from row to row, and along the depth
+    bias_step: int  # from row to row
+    low: float
+    high: float
+    nanoseconds: int
+    nests: tuple[()] = ()
+
+
+InlineCode = Program | Pick | Put | SmallProduct
 
 
 class Compute(NamedTuple):
@@ -50,7 +76,7 @@ class Compute(NamedTuple):
     operands: tuple[int, ...]
     results: tuple[int, ...]  # consecutive
     member: int
-    program: Program | Pick | None
+    program: InlineCode | None
     done_flag: int | None  # set once a step whose operands are loop invariants has run, so that it runs only once
 
 
@@ -120,14 +146,35 @@ def compiled_loop(inputs: list[Array], *, loop: FusedLoop) -> list[Array]:
     raise AbortedError("the compiled loop stopped: memory ran out, or another run changed the shape of a variable")
 
 
-def _picked_shape(x: Static, indices: list[Static]) -> Shape:
-    return None if x.shape is None else x.shape[len(indices) :]
+def _picked_shape(x: Static, indices: list[Static], *, span: int) -> Shape:
+    return None if x.shape is None else (span,) * bool(span) + x.shape[len(indices) :]
 
 
 @op(PICK, "input: T, indices: N*Index -> output: T", "Index: index", shape=_picked_shape)
-def pick(x: Array, indices: list[Array], *, wraps: bool) -> Array:
-    """`x[i, j]` for scalar indices into the first axes. With `wraps`, a negative one counts from the end."""
+def pick(x: Array, indices: list[Array], *, wraps: bool = False, span: int = 0) -> Array:
+    """`x[i, j]` for scalar indices into the first axes, or with a `span`, `x[i, j : j + span]`.
+
+    With `wraps`, a negative index counts from the end.
+    """
+    *outer, last = _place(x, indices, wraps)
+    if span and not 0 <= last <= x.shape[len(outer)] - span:
+        raise InvalidArgumentError(f"begin {last} and size {span} do not fit an axis of size {x.shape[len(outer)]}")
+    return x[(*outer, slice(last, last + span) if span else last)]
+
+
+@op(PUT, "input: T, row: T, indices: N*Index -> output: T", "Index: index", shape=same_shape)
+def put(x: Array, row: Array, indices: list[Array]) -> Array:
+    """`x` with `row` in place of `x[i, j]`."""
+    place, result = _place(x, indices, wraps=False), x.copy()
+    unify(x.shape[len(place) :], row.shape)
+    result[place] = row
+    return result
+
+
+def _place(x: Array, indices: list[Array], wraps: bool) -> tuple[int, ...]:
+    if len(indices) > x.ndim or any(index.ndim for index in indices):
+        raise InvalidArgumentError(f"a tensor of rank {x.ndim} takes at most that many indices, and only scalars")
     for axis, (index, size) in enumerate(zip(indices, x.shape, strict=False)):
         if not (-size if wraps else 0) <= index < size:
             raise InvalidArgumentError(f"index {index} is out of range for axis {axis}, which has size {size}")
-    return x[tuple(map(int, indices))]
+    return tuple(map(int, indices))

@@ -1,0 +1,74 @@
+"""Decides which of a compiled loop's nodes become part of its own code. The rest are called as kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from jitflow import dtypes
+from jitflow.fusion.regions import program_of
+from jitflow.fusion.views import known_shape
+from jitflow.graph.node import Node, Port
+from jitflow.ops.flow.loop_program import PICK, PUT, InlineCode, LoopValue, Pick, Put, SmallProduct
+from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.layout import Dims
+from jitflow.ops.maths.program import Apply, Program
+from jitflow.ops.neural.biased import PREFIX
+
+_MOST_WORK = 2_000  # nanoseconds; a larger node gains nothing inline, and its kernel can use threads
+_MOST_COPIED = 256  # elements; beyond that a kernel's view is cheaper than a copy
+_MOST_INDEXED_BYTES = 2048
+_BYTES_A_NANOSECOND = 32
+_VECTOR_BYTES = 32
+_MOST_MULTIPLY_ADDS = 160  # of vectors; each is an instruction to compile, and with more a call costs little
+
+
+def inline_code(node: Node, operands: Sequence[LoopValue]) -> InlineCode | None:
+    if node.op == PICK:
+        work = _indexing_work(known_shape(Port(node, 0)), operands[0], operands[1:])
+        return Pick(node.attrs["wraps"], node.attrs["span"], work) if work else None
+    if node.op == PUT:
+        work = _indexing_work(operands[1].shape, operands[0], operands[2:])
+        return Put(work) if work else None
+    if node.op in ("MatMul", PREFIX + "MatMul"):
+        return _small_product(node, operands)
+    return _small_program(node, operands)
+
+
+def _indexing_work(row: Dims | None, tensor: LoopValue, indices: Sequence[LoopValue]) -> int:
+    """The nanoseconds that inline code takes to copy a row, or 0 if it should not."""
+    if row is None or not all(index.is_scalar for index in indices):
+        return 0
+    size = math.prod(row) * tensor.dtype.itemsize
+    return 2 + size // _BYTES_A_NANOSECOND if size <= _MOST_INDEXED_BYTES else 0
+
+
+def _small_product(node: Node, operands: Sequence[LoopValue]) -> SmallProduct | None:
+    (a, b, *bias), result, dtype = [value.shape for value in operands], known_shape(Port(node, 0)), operands[0].dtype
+    if not a or not b or not result or len(a) != 2 or len(b) != 2 or dtype not in (dtypes.float32, dtypes.float64):
+        return None
+    (rows, columns), flips_a = result, node.attrs["transpose_a"]
+    depth = a[0 if flips_a else 1]
+    has_rows_of_b = b == ((columns, depth) if node.attrs["transpose_b"] else (depth, columns)) and (
+        not node.attrs["transpose_b"] or 1 in b
+    )
+    count = rows * depth * math.ceil(columns * dtype.itemsize / _VECTOR_BYTES)
+    if not has_rows_of_b or count > _MOST_MULTIPLY_ADDS or any(shape not in (result, (columns,)) for shape in bias):
+        return None
+    a_steps, bias_step = (1, rows) if flips_a else (depth, 1), columns if bias == [result] else 0
+    low, high = (node.attrs.get(name, bound) for name, bound in (("low", -math.inf), ("high", math.inf)))
+    return SmallProduct(rows, depth, columns, dtype.itemsize, a_steps, bias_step, low, high, 2 + depth + count // 4)
+
+
+def _small_program(node: Node, operands: Sequence[LoopValue]) -> Program | None:
+    program = program_of(node)
+    if program is None or not program.nests or program.nanoseconds > _MOST_WORK:
+        return None
+    if any(buffer.shape not in (None, value.shape) for buffer, value in zip(program.inputs, operands, strict=True)):
+        return None
+    if any(buffer.dtype not in NATIVE_TYPES for buffer in program.outputs):
+        return None
+    only_copies = not any(isinstance(step, Apply) for nest in program.nests for step in nest.steps)
+    is_view = only_copies and not any(nest.reduced_axes for nest in program.nests)
+    size = sum(math.prod(buffer.shape or ()) for buffer in program.outputs)
+    return None if is_view and size > _MOST_COPIED else program
