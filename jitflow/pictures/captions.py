@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import cycle, takewhile
+from itertools import cycle
 from typing import NamedTuple
 
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.ops.maths.fused import FUSED_OP, Member
-from jitflow.pictures.markup import short_device, shortened
+from jitflow.pictures.markup import shared_scope, short_device, shortened
 from jitflow.pictures.outline import Box
 from jitflow.pictures.plumbing import Origins, is_variable
 
@@ -42,16 +42,12 @@ def caption(box: Box) -> Caption:
         loops = loop_count(box)
         lines = [label, f"loop of {size}" if loop else f"{size}, {loops} loop{'s' * (loops > 1)}" if loops else size]
     ops = Counter(node.op for node in box.nodes).most_common(_MOST_LISTED)
-    return Caption(lines, [f"{_shared_scope(box.nodes) or box.label}: {size}", *(f"{count} {op}" for op, count in ops)])
+    scope = shared_scope(node.name for node in box.nodes) or box.label
+    return Caption(lines, [f"{scope}: {size}", *(f"{count} {op}" for op, count in ops)])
 
 
 def loop_count(box: Box) -> int:
     return sum(node.op in ("LoopCond", PURE_LOOP, STATEFUL_LOOP) for node in box.nodes)
-
-
-def _shared_scope(nodes: list[Node]) -> str:
-    levels = zip(*(node.name.split("/") for node in nodes), strict=False)
-    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
 
 
 def _variable_caption(box: Box) -> Caption:

@@ -6,6 +6,7 @@ Looks are given by attributes, since a style sheet would leak into the notebook 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from xml.etree.ElementTree import Element, tostring
 
 from jitflow.display import Picture, printable
@@ -59,6 +60,11 @@ def text_width(text: str) -> float:
 def shortened(text: str, most: int) -> str:
     """The end of a name says more than its middle."""
     return text if len(text) <= most else f"{text[: most // 3]}…{text[len(text) - (most - most // 3 - 1) :]}"
+
+
+def shared_scope(names: Iterable[str]) -> str:
+    levels = zip(*(name.split("/") for name in names), strict=False)
+    return "/".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels))
 
 
 def short_device(name: str) -> str:

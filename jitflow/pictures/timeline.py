@@ -10,11 +10,21 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from jitflow.display import Picture
-from jitflow.pictures.markup import FAINT_INK, element, legend, notice, short_device, shortened, svg, text_width
+from jitflow.pictures.markup import (
+    FAINT_INK,
+    element,
+    legend,
+    notice,
+    shared_scope,
+    short_device,
+    shortened,
+    svg,
+    text_width,
+)
 
 Event = Any  # a TraceEvent, whose module is in a higher layer
 
-_MOST_ROWS, _MOST_LANES = 20, 32
+_MOST_ROWS, _MOST_LANES, _MOST_CHARACTERS = 20, 32, 40
 _MOST_SINGLE_BARS = 64  # in a row; beyond that, bars that touch are merged
 _WIDTH, _TOP, _ROW, _LANE, _THINNEST = 640, 26, 16, 5, 0.7
 _TOTALS_WIDTH = 160
@@ -60,7 +70,14 @@ def _rows(events: Sequence[Event]) -> list[tuple[str, list[Event]]]:
     for event in events:
         by_node[event.name, event.device].append(event)
     longest = set(heapq.nlargest(_MOST_ROWS, by_node, key=lambda node: sum(each.duration for each in by_node[node])))
-    rows = [(shortened(node[0], 36), own) for node, own in by_node.items() if node in longest]
+    # In a TensorFlow 2 model, the scopes that all these share would fill the labels.
+    scope = shared_scope(name.rpartition("/")[0] for name, _ in longest)
+    cut = len(scope) if any(len(name) > _MOST_CHARACTERS for name, _ in longest) else 0
+    rows = [
+        (shortened("…" * bool(cut) + node[0][cut:], _MOST_CHARACTERS), own)
+        for node, own in by_node.items()
+        if node in longest
+    ]
     if others := [event for event in events if (event.name, event.device) not in longest]:
         rows.append((f"{len(by_node) - len(longest):,} other nodes", others))
     return rows

@@ -130,6 +130,15 @@ async def test_waits_that_overlap_get_lanes_of_their_own():
     assert (len(lanes), len(set(lanes))) == (6, 3)
 
 
+def test_a_timeline_leaves_out_a_long_scope_that_all_its_rows_share():
+    with jf.Graph() as graph, jf.name_scope("StatefulPartitionedCall/StatefulPartitionedCall"):
+        x = jf.placeholder(jf.float32, [])
+        y = jf.exp(jf.exp(x, name="forward/step"), name="backward/step")
+    with jf.Session(graph, jit="off") as session:
+        session.run_sync(y, {x: 0}, trace=(trace := jf.Trace()))
+    assert ">…/forward/step<" in trace.picture().svg and ">…/backward/step<" in trace.picture().svg
+
+
 async def test_a_model_is_a_table_of_its_signatures(tmp_path):
     write_saved_model(tmp_path / "model", meta_graph(affine_graph()))
     async with await jf.load_model(tmp_path / "model", jit="off") as model:
