@@ -61,6 +61,8 @@ def test_a_write_to_a_tensor_array_that_is_thrown_away_warns_at_its_line(t):
         array.stack()
     assert [each.lineno for each in caught] == [body.__code__.co_firstlineno + 1]
     jf.cond(t.n > 0, lambda: array.write(0, 1), lambda: array.write(1, array.read(0))).stack()  # no warning
+    with jf.control_dependencies([array.write(1, 1).flow]):
+        array.read(1)  # nor here
 
 
 async def test_a_mistake_in_running_says_what_to_do(t, tmp_path):

@@ -8,6 +8,7 @@ import weakref
 from functools import reduce
 
 from jitflow import dtypes
+from jitflow.build.context import CURRENT
 from jitflow.build.core import (
     DTypeLike,
     GraphBound,
@@ -158,7 +159,12 @@ class _Changes:
         return changed
 
     def warn_of_lost(self) -> None:
-        unused = [change for change in self._unchecked if is_present(change[1]) and not _is_read(change[1])]
+        waited_for = CURRENT.get().controls
+        unused = [
+            (array, node, line)
+            for array, node, line in self._unchecked
+            if is_present(node) and not node.out_edges and node not in waited_for
+        ]
         self._unchecked = [change for change in unused if change[0]() is not None]
         for array, node, line in unused:
             if array() is None:
@@ -167,10 +173,6 @@ class _Changes:
                     "write `array = array.write(...)`, and pass the array through loops as a loop variable"
                 )
                 warnings.warn_explicit(message, UserWarning, *line)
-
-
-def _is_read(node: Node) -> bool:
-    return any(not edge.is_control for edge in node.out_edges)
 
 
 class _ElementShape:
