@@ -58,6 +58,11 @@ def test_links_lead_to_files_and_headings_that_exist():
     assert broken == []
 
 
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ALL_PAGES[1:] if f"](docs/{page.name})" not in readme] == []
+
+
 def test_the_source_files_that_pages_name_exist():
     named = {name for page in ALL_PAGES for name in re.findall(r"[` ]((?:\w+/)+\w+\.(?:pyi?|txt))`", prose(page))}
     assert [name for name in named if not ((ROOT / name).exists() or (ROOT / "jitflow" / name).exists())] == []
