@@ -18,7 +18,7 @@ from jitflow.build.context import changed
 from jitflow.errors import OpError, UnimplementedError
 from jitflow.graph.effects import resource_of
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.scopes import Frame, Scope
+from jitflow.graph.scopes import LoopHead, Scope
 from jitflow.ops.gradients.table import COPIES, find_rule
 from jitflow.ops.gradients.terms import Applied, Rule, Zeros
 from jitflow.ops.user import UserOpDef
@@ -150,7 +150,7 @@ class Backward:
         home: Scope = self._regions.home(port)
         while home not in self._regions.open and home.parent:
             home = home.parent
-        return any(isinstance(scope, Frame) for scope in self._regions.open[self._regions.open.index(home) + 1 :])
+        return any(isinstance(scope, LoopHead) for scope in self._regions.open[self._regions.open.index(home) + 1 :])
 
 
 def _exits(merge: Node) -> list[Node]:

@@ -9,7 +9,7 @@ from jitflow.build.graph import Graph
 from jitflow.graph import frames
 from jitflow.graph.lowering import Cond, Construct, Loop
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.scopes import Body, Branch, Frame, Scope
+from jitflow.graph.scopes import Branch, LoopBody, LoopHead, Scope
 
 
 class Fork(Cond):
@@ -33,8 +33,8 @@ class Cycle(Loop):
         Construct.__init__(self, outer, name, "")
         self.parallel_iterations = parallel_iterations
         self.variables = []
-        self.frame = Frame(outer, self)
-        self.body = Body(self.frame, self)
+        self.frame = LoopHead(outer, self)
+        self.body = LoopBody(self.frame, self)
         self.own_enters: list[Node] = []  # those that it was found with
         self.own_merges: list[Node] = []
 
@@ -152,12 +152,14 @@ class Regions:
         """Whether a value comes into one of the open scopes through `node`."""
         if node.node_class is NodeClass.SWITCH:
             return any(self._homes.get(Port(node, slot)) in self.open for slot in range(2))
-        names = [scope.construct.name for scope in self.open if isinstance(scope, Frame)]
+        names = [scope.construct.name for scope in self.open if isinstance(scope, LoopHead)]
         return node.node_class is NodeClass.ENTER and node.attrs["frame_name"] in names
 
     def _place(self, node: Node, found: frames.Frames) -> None:
         kind = node.node_class
-        if self.is_open_entrance(node) or any(node in scope.merges for scope in self.open if isinstance(scope, Frame)):
+        if self.is_open_entrance(node) or any(
+            node in scope.merges for scope in self.open if isinstance(scope, LoopHead)
+        ):
             return
         cycle = self._cycles.get(found.of[node])
         if kind is NodeClass.ENTER:

@@ -18,7 +18,7 @@ from jitflow.build.core import apply_op, assume_rank
 from jitflow.build.shapes import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
-from jitflow.graph.scopes import Branch, Frame, Scope
+from jitflow.graph.scopes import Branch, LoopHead, Scope
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import is_known
 
@@ -128,7 +128,7 @@ class Tape:
             wrapped = self._saved(self.add(self._regions.inner_home(port), "OptionalFromValue", port))
             attrs = {"output_types": (port.dtype,), "output_shapes": (ShapeAttr(None),)}
             return self.add(self.mirror_of(port), "OptionalGetValue", wrapped, **attrs)
-        scopes = [scope for scope in lineage(self._regions.inner_home(port)) if not isinstance(scope, Frame)]
+        scopes = [scope for scope in lineage(self._regions.inner_home(port)) if not isinstance(scope, LoopHead)]
         path = [scope for scope in scopes if not self._is_at_hand(scope)]
         mirrors, outer = [self.mirror(scope) for scope in path], construct_of(path[0])
         assert outer and port.dtype
@@ -146,7 +146,7 @@ class Tape:
 
     def _find_unsettled(self) -> Collection[Node]:
         """The nodes whose sizes may yet be relaxed, since a loop around them is still being built."""
-        merges = [merge for scope in self._regions.open if isinstance(scope, Frame) for merge in scope.merges]
+        merges = [merge for scope in self._regions.open if isinstance(scope, LoopHead) for merge in scope.merges]
         return ancestors(
             [merge for merge in merges if assume_rank(self._graph.output(merge, 0)) != 0],
             lambda node: [edge.dst for edge in node.out_edges if not edge.is_control],

@@ -1,23 +1,35 @@
-"""Messages in files, binary or text."""
+"""Reading and writing files, and the messages in them, with failures worded as jitflow's errors."""
 
 from __future__ import annotations
 
 import codecs
+import errno
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from jitflow import protos
-from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError, PermissionDeniedError
+from jitflow.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+)
 from jitflow.formats.kinds import TABLE_MAGIC, Kind, kind_of_binary, kind_of_text, refuse_foreign
 from jitflow.protos import Message
 
 PathLike = str | os.PathLike[str]
 
 MOST_MESSAGE_BYTES = 2 << 30  # protobuf's own limit
+_WRITE_ERRORS: dict[int | None, Any] = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], ResourceExhaustedError),
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], PermissionDeniedError),
+}
 _TEXT_SUFFIXES = (".pbtxt", ".txt", ".txtpb", ".textproto", ".prototxt")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _PACKED_TYPE = re.compile(r"\[type\.googleapis\.com/[\w.]*\.(\w+)\](?=\s*\{)")
@@ -37,6 +49,37 @@ def reading(path: Path) -> Iterator[None]:
         raise PermissionDeniedError(f"{path} may not be read") from None
     except OSError as error:
         raise InvalidArgumentError(f"{path} cannot be read: {error.strerror}") from None
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Names the file in what its contents raise."""
+    try:
+        yield
+    except (DataLossError, InvalidArgumentError) as error:
+        raise DataLossError(f"{path} is truncated or corrupt: {error.message}") from None
+
+
+@contextmanager
+def writing(folder: Path, *drafts: Path) -> Iterator[None]:
+    """Makes the folder, words the system's errors as jitflow's, and removes the drafts that are left."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise _WRITE_ERRORS.get(error.errno, FailedPreconditionError)(f"cannot write in {folder}: {error}") from None
+    finally:
+        for draft in drafts:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def write_durably(path: Path, pieces: Iterable[Any]) -> None:
+    with path.open("wb") as file:
+        for piece in pieces:
+            file.write(memoryview(piece))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_bytes(path: Path) -> bytes:

@@ -15,8 +15,9 @@ from jitflow.formats.nodes import Decoder, encode_node
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import GRAPH_DEF_VERSION, DataflowGraph, Versions
 from jitflow.graph.importer import import_nodes
-from jitflow.graph.node import UNCONNECTED, Node
+from jitflow.graph.node import Node
 from jitflow.graph.spec import NodeSpec
+from jitflow.graph.validation import check_connected
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.protos import Message
 
@@ -90,8 +91,7 @@ def to_graph_def(graph: DataflowGraph) -> Message:
 
 
 def _spec_of(node: Node) -> NodeSpec:
-    if UNCONNECTED in node.inputs:
-        raise node.error(f"input {node.inputs.index(UNCONNECTED)} is not connected")
+    check_connected(node)
     inputs = [port.name if port.slot else port.node.name for port in node.inputs]
     inputs += [f"^{source.name}" for source in node.control_inputs]
     attrs = dict(node.attrs)

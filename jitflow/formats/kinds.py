@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jitflow import protos
 from jitflow.errors import InvalidArgumentError
-from jitflow.formats.tensors import read_varint
+from jitflow.protos.varints import read_varint
 
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 

@@ -9,8 +9,7 @@ from pathlib import Path, PureWindowsPath
 from jitflow import protos
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError
 from jitflow.formats.checkpoint import Checkpoint, checkpoint_exists, open_checkpoint
-from jitflow.formats.checkpoint.table import blaming
-from jitflow.formats.files import PathLike, parse_binary, read_model_message
+from jitflow.formats.files import PathLike, blaming, parse_binary, read_model_message
 from jitflow.formats.kinds import Kind
 from jitflow.formats.locate import Location, check_inside, locate
 from jitflow.protos import Message

@@ -10,10 +10,10 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
-from jitflow.formats.tensors import Allowance, decode_shape, decode_tensor, encode_shape, encode_tensor
 from jitflow.graph.spec import AttrPlaceholder, NodeSpec
 from jitflow.ops.attrs import Attrs, FunctionAttr, ShapeAttr
 from jitflow.protos import Message
+from jitflow.protos.tensors import Allowance, decode_shape, decode_tensor, encode_shape, encode_tensor
 
 _RECORDED_SHAPES = "_output_shapes"  # often stale, and slow to decode; shapes are inferred instead
 

@@ -17,11 +17,11 @@ from jitflow.graph.node import Node, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.scopes import Scope
 
-Ports = Mapping[int, Port]  # by slot; only those that are needed
+PortsBySlot = Mapping[int, Port]  # only those that are needed
 
 
 class Inlined(NamedTuple):
-    outputs: Ports
+    outputs: PortsBySlot
     effects: Sequence[Node]  # what a control edge from the call stands for
 
 
@@ -35,7 +35,7 @@ class Site:
     device: str
     controls: Sequence[Node] = ()  # all that is put here waits for these
 
-    def inline(self, step: Step, inputs: Ports, outputs: Collection[int]) -> Inlined:
+    def inline(self, step: Step, inputs: PortsBySlot, outputs: Collection[int]) -> Inlined:
         """Add what a call, a cond or a loop needs for `outputs` and for its effects."""
         wanted = sorted(outputs)
         if step.form is Form.CALL:
@@ -65,7 +65,7 @@ class Site:
             raise InvalidArgumentError(f"node '{self.name}': {what} must be {dtype}, not {port.dtype}", self.name)
         return self._add("Identity", port, self.controls, T=dtype) if port.is_ref or not port.dtype else port
 
-    def _call(self, body: Body, inputs: Ports, outputs: Sequence[int]) -> Inlined:
+    def _call(self, body: Body, inputs: PortsBySlot, outputs: Sequence[int]) -> Inlined:
         need, label = self.needs.of(body, frozenset(outputs)), f"of function '{body.name}'"
         arguments = {k: self._typed(inputs[k], body.input_types[k], f"input {k} {label}") for k in need.arguments}
         made: dict[Step | None, Inlined] = {None: Inlined(arguments, ())}
@@ -106,7 +106,7 @@ class Site:
         node = self.scope.add(step.op, list(inputs.values()), attrs, name=name, controls=controls, device=device)
         return Inlined({slot: Port(node, slot) for slot in outputs}, [node])
 
-    def _results(self, body: Body, inputs: Ports, outputs: Sequence[int], with_token: bool) -> list[Port]:
+    def _results(self, body: Body, inputs: PortsBySlot, outputs: Sequence[int], with_token: bool) -> list[Port]:
         """A branch's or a loop body's results, which wait for its effects. A token is one more that does only that."""
         results, effects = self._call(body, inputs, outputs)
         token = [self.scope.constant(True, f"{self.name}/token", effects)] if with_token else []
@@ -117,7 +117,7 @@ class Site:
             return port
         return self._add("ToBool", port, T=port.dtype or dtypes.bool_)
 
-    def _choice(self, step: Step, inputs: Ports, outputs: Sequence[int]) -> Inlined:
+    def _choice(self, step: Step, inputs: PortsBySlot, outputs: Sequence[int]) -> Inlined:
         arguments = self._arguments(step.callees[0], {slot - 1: port for slot, port in inputs.items() if slot})
 
         def build(name: str, body: Body, scope: Scope) -> list[Port]:
@@ -137,13 +137,13 @@ class Site:
             )
         return Inlined(dict(zip(outputs, results, strict=False)), [results[0].node])
 
-    def _loop(self, step: Step, inputs: Ports, outputs: Sequence[int]) -> Inlined:
+    def _loop(self, step: Step, inputs: PortsBySlot, outputs: Sequence[int]) -> Inlined:
         (condition, body), carried = step.callees, sorted(self.needs.variables(step, outputs)[0])
         initial = self._arguments(body, inputs)
         if not carried and not self.needs.acts(step):
             return Inlined({slot: self.after(initial[slot], self.controls) for slot in outputs}, self.controls)
 
-        def current(ports: Sequence[Port]) -> Ports:
+        def current(ports: Sequence[Port]) -> PortsBySlot:
             return {**initial, **dict(zip(carried, ports, strict=False))}
 
         def test(scope: Scope, ports: list[Port]) -> Port:
@@ -167,5 +167,5 @@ class Site:
         waits = done if self.needs.acts(step) else self.controls
         return Inlined({slot: self.after(final[slot], () if slot in carried else waits) for slot in outputs}, done)
 
-    def _arguments(self, body: Body, inputs: Ports) -> Ports:
+    def _arguments(self, body: Body, inputs: PortsBySlot) -> PortsBySlot:
         return {slot: self._typed(port, body.input_types[slot], f"input {slot}") for slot, port in inputs.items()}

@@ -16,7 +16,7 @@ import numpy as np
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.effects import Resource, Use, finished, hold_back, is_state, keep_order, resource_of
 from jitflow.graph.node import Node, Port
-from jitflow.graph.scopes import Body, Branch, Frame, Scope, is_present
+from jitflow.graph.scopes import Branch, LoopBody, LoopHead, Scope, is_present
 from jitflow.ops.attrs import Attrs
 
 BuildBranch = Callable[[Scope], Sequence[Port]]
@@ -164,8 +164,8 @@ class Loop(Construct):
         super().__init__(outer, name, device)
         self.parallel_iterations = parallel_iterations
         self.variables: list[LoopVariable] = []  # the caller's, and then the tokens
-        self.frame = Frame(outer, self)
-        self.body = Body(self.frame, self)
+        self.frame = LoopHead(outer, self)
+        self.body = LoopBody(self.frame, self)
         count = len(initial)
         merges = [self._open(port, controls) for port in initial or [outer.constant(True, f"{name}/token")]]
         test = condition(self.frame, [Port(merge, 0) for merge in merges[:count]])

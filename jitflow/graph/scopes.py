@@ -148,7 +148,7 @@ class _Inner(Scope):
         raise NotImplementedError
 
 
-class Frame(_Inner):
+class LoopHead(_Inner):
     """A loop's frame, which runs once more than its body does and holds its condition."""
 
     def __init__(self, parent: Scope, construct: Construct) -> None:
@@ -171,10 +171,10 @@ class Frame(_Inner):
         return Port(self.construct.entrance(port), 0)
 
 
-class Body(_Inner):
+class LoopBody(_Inner):
     """A loop's body. It reads its frame's values as they are, so they do not tie a node to it."""
 
-    def __init__(self, parent: Frame, construct: Construct) -> None:
+    def __init__(self, parent: LoopHead, construct: Construct) -> None:
         super().__init__(parent, construct, "the body of loop")
         self.switches: list[Node] = []
 

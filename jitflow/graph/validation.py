@@ -13,8 +13,7 @@ from jitflow.graph.node import UNCONNECTED, Node, NodeClass
 def validate(graph: DataflowGraph) -> Frames:
     """Raise unless the graph could run, given its feeds and ops. Returns its frames, which are found on the way."""
     for node in graph.nodes:
-        if UNCONNECTED in node.inputs:
-            raise node.error(f"input {node.inputs.index(UNCONNECTED)} is not connected")
+        check_connected(node)
         if node.node_class is NodeClass.CONSTANT:
             _check_constant(node)
         elif node.node_class is NodeClass.MERGE and not node.inputs:
@@ -38,3 +37,8 @@ def _check_constant(node: Node) -> None:
     held, declared = node.attrs["value"].dtype, node.output_types[0]
     if held != declared.dtype:
         raise node.error(f"its dtype is {declared}, but its value is of type {dtypes.as_dtype(held)}")
+
+
+def check_connected(node: Node) -> None:
+    if UNCONNECTED in node.inputs:
+        raise node.error(f"input {node.inputs.index(UNCONNECTED)} is not connected")

@@ -14,10 +14,8 @@ from jitflow.build.variables import INITIALIZER_ATTR, Variable
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.formats.checkpoint import write_checkpoint
-from jitflow.formats.checkpoint.bundle import write_durably, writing
-from jitflow.formats.files import PathLike
+from jitflow.formats.files import PathLike, write_durably, writing
 from jitflow.formats.graph_def import to_graph_def
-from jitflow.formats.tensors import encode_shape
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import ancestors
@@ -26,6 +24,7 @@ from jitflow.model.restoring import VARIABLE_OPS, add_constant
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.passes.prune import PLACEHOLDER_OPS
 from jitflow.protos import Message
+from jitflow.protos.tensors import encode_shape
 from jitflow.session.names import Names
 from jitflow.session.session import Session
 

@@ -15,7 +15,7 @@ import numpy as np
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Shape
-from jitflow.ops.static import Static, element_count, shape_text
+from jitflow.ops.static import Static, element_count, normal_axis, shape_text
 
 Size = int | None
 Sizes = tuple[Size, ...]
@@ -30,6 +30,10 @@ def shaped(x: Array) -> Static:
 
 def valued(x: Array) -> Static:
     return Static(x.shape, x)
+
+
+def all_shaped(arrays: Iterable[Array]) -> list[Static]:
+    return list(map(shaped, arrays))
 
 
 def exact(shape: Shape | Static) -> tuple[int, ...]:
@@ -88,6 +92,14 @@ def pairs(x: Static, name: str, count: Size) -> list[tuple[Size, Size]] | None:
     if (x.value < 0).any():
         raise InvalidArgumentError(f"{name} must not be negative, but is {x.value.tolist()}")
     return [(before, after) for before, after in x.value.tolist()]
+
+
+def distinct_axes(axes: Iterable[Any], rank: int, name: str) -> list[Any]:
+    """`axes` counted from the front. One that is unknown stays None."""
+    normal = [None if axis is None else normal_axis(axis, rank) for axis in axes]
+    if len(set(normal) - {None}) < len(normal) - normal.count(None):
+        raise InvalidArgumentError(f"{name} {normal} names an axis twice")
+    return normal
 
 
 def valid_shape(sizes: Iterable[Size] | None, name: str = "the result's shape") -> Shape:

@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from jitflow import dtypes
 from jitflow.dtypes import Array
+
+MANTISSA_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
 
 # Which 32-bit word of C's `fenv_t` holds the control register, and its bits for flushing denormals.
 _CONTROL_WORD, _FLUSH_BITS = {
@@ -42,5 +45,5 @@ class kernel_arithmetic:  # named as a function, since it is used as one
 
 
 def widened(x: Array) -> Array:
-    """16-bit floats are computed with as float32."""
+    """NumPy would round each step on 16-bit floats, and cannot sort or factorise them, so they become float32."""
     return x.astype(np.float32) if x.dtype.itemsize == 2 and x.dtype.kind not in "iu" else x

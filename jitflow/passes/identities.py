@@ -5,7 +5,7 @@ from __future__ import annotations
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
 from jitflow.graph.order import topological_order
-from jitflow.passes.rewrite import move_edge, must_run
+from jitflow.passes.rewrite import must_run, replace_node
 
 _IDENTITY_OPS = frozenset(["Identity", "StopGradient", "PreventGradient", "DebugGradientIdentity"])
 
@@ -14,9 +14,7 @@ def remove_identities(graph: DataflowGraph) -> None:
     # Sources first, so that each edge moves only once however long the chain.
     for node in topological_order([node for node in graph.nodes if node.op in _IDENTITY_OPS]):
         if _is_removable(node):
-            for edge in list(node.out_edges):
-                move_edge(edge, node.inputs[0])
-            graph.remove_node(node)
+            replace_node(node, node.inputs[0])
 
 
 def _is_removable(node: Node) -> bool:

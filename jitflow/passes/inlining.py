@@ -18,7 +18,7 @@ from jitflow.graph.order import ancestors, topological_order
 from jitflow.graph.scopes import Scope, is_present
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, remove_with_inputs
+from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, remove_with_inputs, replace_node
 
 
 def inline_functions(graph: DataflowGraph) -> bool:
@@ -129,6 +129,4 @@ def remove_needless_tests(graph: DataflowGraph) -> None:
         if test.input_types[0] is dtypes.bool_ and static_of(test.inputs[0]).shape == ():
             same = add_in_place_of(test, "Identity", test.inputs, {}, test.control_inputs)
             same.statics = test.statics
-            for edge in list(test.out_edges):
-                move_edge(edge, Port(same, 0))
-            test.graph.remove_node(test)
+            replace_node(test, Port(same, 0))

@@ -47,6 +47,13 @@ def move_edge(edge: Edge, port: Port) -> None:
         graph.set_input(edge.dst, edge.dst_input, port)
 
 
+def replace_node(node: Node, port: Port) -> None:
+    """Remove a node that has one output, so that all its edges out start at `port` instead."""
+    for edge in list(node.out_edges):
+        move_edge(edge, port)
+    node.graph.remove_node(node)
+
+
 def remove_with_inputs(graph: DataflowGraph, nodes: Iterable[Node]) -> None:
     """Remove `nodes`, and the pure nodes that only they needed."""
     doomed = list(nodes)

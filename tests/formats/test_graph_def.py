@@ -115,7 +115,7 @@ def test_an_impossible_constant_is_refused_unallocated(sizes, values):
 
 
 def test_filled_constants_are_limited_in_total(monkeypatch):
-    monkeypatch.setattr("jitflow.formats.tensors.MOST_FILLED_BYTES", 1000)
+    monkeypatch.setattr("jitflow.protos.tensors.MOST_FILLED_BYTES", 1000)
     one = constant("DT_FLOAT", [200], "float_val: 1")
     with pytest.raises(InvalidArgumentError, match=r"'d'.*limit"):
         imported(one + one.replace('"c"', '"d"'))

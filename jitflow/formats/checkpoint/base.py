@@ -14,8 +14,8 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError, UnimplementedError
-from jitflow.formats.tensors import checked_shape
 from jitflow.protos import Message
+from jitflow.protos.tensors import checked_shape
 
 Region = tuple[range, ...]  # a range of indices along each axis
 

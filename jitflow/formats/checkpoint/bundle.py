@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import glob
 import itertools
 import os
@@ -10,8 +9,7 @@ import shutil
 import threading
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,25 +20,19 @@ from jitflow import dtypes, protos
 from jitflow.dtypes import Array, DType
 from jitflow.errors import (
     DataLossError,
-    FailedPreconditionError,
-    PermissionDeniedError,
-    ResourceExhaustedError,
     UnimplementedError,
 )
 from jitflow.formats.checkpoint.base import Checkpoint, Piece, Region, StoredTensor, extents_of, size_of
-from jitflow.formats.checkpoint.table import blaming, checksum, read_table, table_bytes, varint
-from jitflow.formats.files import PathLike, parse_binary, reading
+from jitflow.formats.checkpoint.table import checksum, read_table, table_bytes
+from jitflow.formats.files import PathLike, blaming, parse_binary, reading, write_durably, writing
 from jitflow.formats.kinds import refuse_foreign
-from jitflow.formats.tensors import cut_strings, encode_shape, numbers_from_bytes, read_varints
 from jitflow.protos import Message
+from jitflow.protos.tensors import cut_strings, encode_shape, numbers_from_bytes
+from jitflow.protos.varints import read_varints, varint
 
 _FORMAT_VERSION = 1
 _SLICE_MARK = b"\0"  # the first byte of the key of a partitioned variable's piece
 _RENAMING = threading.Lock()
-_WRITE_ERRORS: dict[int | None, Any] = {
-    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], ResourceExhaustedError),
-    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], PermissionDeniedError),
-}
 
 
 def index_file(prefix: Path) -> Path:
@@ -199,28 +191,6 @@ def write_checkpoint(prefix: PathLike, tensors: Mapping[str, Array]) -> None:
             index.replace(index_file(prefix))
             for path in set(stale) - {_data_file(prefix, 0, 1)}:
                 path.unlink(missing_ok=True)
-
-
-@contextmanager
-def writing(folder: Path, *drafts: Path) -> Iterator[None]:
-    """Makes the folder, words the system's errors as jitflow's, and removes the drafts that are left."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise _WRITE_ERRORS.get(error.errno, FailedPreconditionError)(f"cannot write in {folder}: {error}") from None
-    finally:
-        for draft in drafts:
-            with suppress(OSError):
-                draft.unlink()
-
-
-def write_durably(path: Path, pieces: Iterable[Any]) -> None:
-    with path.open("wb") as file:
-        for piece in pieces:
-            file.write(memoryview(piece))
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _duplicate(source: Path, target: Path) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 from jitflow import dtypes, protos
 from jitflow.errors import DataLossError
 from jitflow.formats.checkpoint.base import Checkpoint, Piece, StoredTensor, extents_of, size_of
-from jitflow.formats.checkpoint.table import blaming, read_table
-from jitflow.formats.files import parse_binary
-from jitflow.formats.tensors import listed_elements
+from jitflow.formats.checkpoint.table import read_table
+from jitflow.formats.files import blaming, parse_binary
 from jitflow.protos import Message
+from jitflow.protos.tensors import listed_elements
 
 SHARD_SUFFIX = "-?????-of-?????"
 

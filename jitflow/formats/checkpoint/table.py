@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 
 from jitflow.dtypes import Array
-from jitflow.errors import DataLossError, InvalidArgumentError
-from jitflow.formats.files import read_bytes
+from jitflow.errors import DataLossError
+from jitflow.formats.files import blaming, read_bytes
 from jitflow.formats.kinds import TABLE_MAGIC, refuse_foreign
-from jitflow.formats.tensors import read_varint, read_varints
+from jitflow.protos.varints import read_varint, read_varints, varint
 
 MOST_KEY_BYTES = 1 << 14
 _FOOTER_BYTES = 48
@@ -33,15 +32,6 @@ def checksum(*parts: bytes | Array) -> int:
     for part in parts:
         crc = google_crc32c.extend(crc, part)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Names the file in what its contents raise."""
-    try:
-        yield
-    except (DataLossError, InvalidArgumentError) as error:
-        raise DataLossError(f"{path} is truncated or corrupt: {error.message}") from None
 
 
 def read_table(path: Path) -> dict[bytes, bytes]:
@@ -126,11 +116,3 @@ def _block_bytes(items: list[tuple[bytes, bytes]]) -> bytes:
         block += b"\0" + varint(len(key)) + varint(len(value)) + key + value
     restarts = restarts or [0]
     return bytes(block) + struct.pack(f"<{len(restarts) + 1}I", *restarts, len(restarts))
-
-
-def varint(value: int) -> bytes:
-    digits = bytearray()
-    while value > 0x7F:
-        digits.append(value & 0x7F | 0x80)
-        value >>= 7
-    return bytes([*digits, value])

@@ -15,6 +15,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import (
     Size,
     Sizes,
+    all_shaped,
     carried,
     exact,
     replaced,
@@ -105,7 +106,7 @@ def _packed(values: list[Static], *, axis: int) -> Static:
 
 @op("Pack", "values: N*T -> output: T", shape=_packed)
 def pack(values: list[Array], *, axis: int = 0) -> Array:
-    _packed([*map(shaped, values)], axis=axis)
+    _packed(all_shaped(values), axis=axis)
     return np.stack(values, axis)
 
 

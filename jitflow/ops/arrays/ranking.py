@@ -7,17 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from jitflow.dtypes import Array, as_dtype
+from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import scalar, shaped, valued, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, same_shape, unify
-
-
-def _comparable(x: Array) -> Array:
-    """`x` in a type that NumPy sorts properly."""
-    return x.astype(np.float32) if as_dtype(x.dtype).name == "bfloat16" else x
 
 
 def _top_shapes(x: Static, k: Static) -> tuple[Shape, Shape]:
@@ -38,7 +34,7 @@ def _top_shapes(x: Static, k: Static) -> tuple[Shape, Shape]:
 def top_k(x: Array, k: Array, *, sorted: bool = True) -> tuple[Array, Array]:
     """Of equal elements the earlier comes first, and NaN counts as the largest."""
     _top_shapes(shaped(x), valued(k))
-    backwards = np.argsort(_comparable(x)[..., ::-1], kind="stable")
+    backwards = np.argsort(widened(x)[..., ::-1], kind="stable")
     indices = x.shape[-1] - 1 - backwards[..., ::-1][..., : k.item()]
     return np.take_along_axis(x, indices, -1), indices
 
@@ -65,7 +61,7 @@ def _nth_shape(x: Static, n: Static) -> Shape:
 def nth_element(x: Array, n: Array, *, reverse: bool = False) -> Array:
     _nth_shape(shaped(x), valued(n))
     place = x.shape[-1] - 1 - n.item() if reverse else n.item()
-    return np.partition(_comparable(x), place)[..., place]
+    return np.partition(widened(x), place)[..., place]
 
 
 def _in_top_shape(predictions: Static, targets: Static, k: Static | None = None) -> Shape:
@@ -97,7 +93,7 @@ def _bound_shape(sorted_inputs: Static, values: Static) -> Shape:
 def _bound_kernel(side: Literal["left", "right"]) -> Callable[..., Array]:
     def kernel(sorted_inputs: Array, values: Array) -> Array:
         _bound_shape(shaped(sorted_inputs), shaped(values))
-        rows = zip(_comparable(sorted_inputs), _comparable(values), strict=True)
+        rows = zip(widened(sorted_inputs), widened(values), strict=True)
         places = np.array([np.searchsorted(row, wanted, side) for row, wanted in rows], np.int64).reshape(values.shape)
         # Nothing is less than NaN, so its lower bound is the start.
         return np.where(values != values, 0, places) if side == "left" else places

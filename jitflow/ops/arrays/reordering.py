@@ -9,6 +9,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import (
     carried,
     check_indices,
+    distinct_axes,
     scalar_or_vector,
     shaped,
     valued,
@@ -21,18 +22,11 @@ from jitflow.ops.definition import op
 from jitflow.ops.static import Static, compatible, normal_axis, shape_text
 
 
-def _distinct_axes(axes: tuple[int | None, ...], rank: int, name: str) -> list[int | None]:
-    normal = [None if axis is None else normal_axis(axis, rank) for axis in axes]
-    if len(set(normal) - {None}) < len(normal) - normal.count(None):
-        raise InvalidArgumentError(f"{name} {list(axes)} names an axis twice")
-    return normal
-
-
 def _transposed_shape(x: Static, perm: Static) -> Shape:
     order = vector(perm, "perm", x.rank)
     if order is None:
         return None
-    axes = _distinct_axes(order, len(order), "perm")
+    axes = distinct_axes(order, len(order), "perm")
     return tuple(None if axis is None or x.shape is None else x.shape[axis] for axis in axes)
 
 
@@ -55,7 +49,7 @@ def _reversed_static(x: Static, axis: Static) -> Static:
     axes = vector(axis, "axis")
     if axes is None or not x.shape:
         return Static(x.shape)
-    normal = _distinct_axes(axes, len(x.shape), "axis")
+    normal = distinct_axes(axes, len(x.shape), "axis")
     return carried(x.shape, np.flip, x) if normal == [0] else Static(x.shape)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import (
+    all_shaped,
     carried,
     check_indices,
     exact,
@@ -129,7 +130,7 @@ def _stitch(result: Array, indices: list[Array], data: tuple[Array, ...]) -> Arr
 
 @op("DynamicStitch ParallelDynamicStitch", "indices: N*int32, data: N*T -> merged: T", shape=_stitched_static)
 def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
-    shape = exact(_stitched_static([*map(valued, indices)], [*map(shaped, data)]))
+    shape = exact(_stitched_static([*map(valued, indices)], all_shaped(data)))
     return _stitch(zeros(shape, data[0].dtype), indices, tuple(data))
 
 

@@ -22,6 +22,7 @@ from jitflow.ops.arguments import (
 from jitflow.ops.arrays.gathering import as_rows, take, trailing_shape
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, unify
 
 _COMBINE: dict[str, np.ufunc] = {"Prod": np.multiply, "Min": np.minimum, "Max": np.maximum}
@@ -55,9 +56,8 @@ def _reduce_sorted(kind: str, rows: Array, ids: Array, shape: tuple[int, ...], e
     result = np.full(shape, empty, rows.dtype)
     if ids.size and result.size:
         present, starts, counts = np.unique(ids, return_index=True, return_counts=True)
-        # Sums of 16-bit floats stall after a few hundred rows.
-        precision = np.float32 if as_dtype(rows.dtype).is_floating and rows.itemsize < 4 else rows.dtype
-        reduced = _COMBINE.get(kind, np.add).reduceat(as_rows(rows, 1), starts, dtype=precision)
+        wide = widened(as_rows(rows, 1))
+        reduced = _COMBINE.get(kind, np.add).reduceat(wide, starts, dtype=wide.dtype)
         as_rows(result, 1)[present] = _divided(kind, reduced, counts)
     return result
 

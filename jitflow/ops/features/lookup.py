@@ -18,22 +18,18 @@ from jitflow.ops.features.files import file_contents
 from jitflow.ops.features.tables import DenseTable, Schema, StaticTable, Table
 from jitflow.ops.state.holding import referent
 from jitflow.ops.state.variables import resource_key
+from jitflow.ops.state.versions import handle_versions
 from jitflow.ops.static import Static, is_known, scalar_shape
 from jitflow.ops.strings.conversion import from_text
 from jitflow.ops.strings.elements import encoded, quoted, vector_of
 
 _SCHEMA = "key_dtype: int|string, value_dtype: real|bool|string"
 _SCALARS = ShapeAttr(())
+_HANDLE_TYPES = {"": "&string", "V2": "resource"}
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 
 
-def _versions(name: str, args: str, types: str = "", **options: Any) -> Callable[[Kernel], Kernel]:
-    def define(kernel: Kernel) -> Kernel:
-        for suffix, handle_type in ("", "&string"), ("V2", "resource"):
-            op(name + suffix, args.format(f"table_handle: {handle_type}"), types, stateful=True, **options)(kernel)
-        return kernel
-
-    return define
+_versions = handle_versions("", _HANDLE_TYPES, "table_handle")
 
 
 def _open(kind: type[Table], schema: Schema, env: Environment, container: str, shared_name: str, *extra: Any) -> Held:
@@ -50,33 +46,35 @@ def _value_shape(attr: ShapeAttr) -> tuple[int, ...]:
     return exact(valid_shape(attr.dims))
 
 
-@_versions("HashTable", "-> {}", _SCHEMA, source=True)
-def hash_table(
-    *,
-    env: Environment,
-    key_dtype: DType,
-    value_dtype: DType,
-    container: str = "",
-    shared_name: str = "",
-    use_node_name_sharing: bool = False,
-) -> Held:
-    return _open(StaticTable, Schema(key_dtype, value_dtype), env, container, shared_name)
+def _creates(name: str) -> Callable[[Kernel], Kernel]:
+    def define(kernel: Kernel) -> Kernel:
+        for suffix, handle_type in _HANDLE_TYPES.items():
+            op(name + suffix, f"-> table_handle: {handle_type}", _SCHEMA, source=True)(kernel)
+        return kernel
+
+    return define
 
 
-@_versions("MutableHashTable", "-> {}", _SCHEMA, source=True)
-def mutable_hash_table(
-    *,
-    env: Environment,
-    key_dtype: DType,
-    value_dtype: DType,
-    container: str = "",
-    shared_name: str = "",
-    use_node_name_sharing: bool = False,
-) -> Held:
-    return _open(Table, Schema(key_dtype, value_dtype), env, container, shared_name)
+def _table_of_scalars(kind: type[Table]) -> Callable[..., Held]:
+    def kernel(
+        *,
+        env: Environment,
+        key_dtype: DType,
+        value_dtype: DType,
+        container: str = "",
+        shared_name: str = "",
+        use_node_name_sharing: bool = False,
+    ) -> Held:
+        return _open(kind, Schema(key_dtype, value_dtype), env, container, shared_name)
+
+    return kernel
 
 
-@_versions("MutableHashTableOfTensors", "-> {}", _SCHEMA, source=True)
+_creates("HashTable")(_table_of_scalars(StaticTable))
+_creates("MutableHashTable")(_table_of_scalars(Table))
+
+
+@_creates("MutableHashTableOfTensors")
 def mutable_hash_table_of_tensors(
     *,
     env: Environment,
@@ -129,12 +127,12 @@ def _found_shape(handle: Static, keys: Static, default: Static) -> Shape:
     return keys.shape if default.shape == () else None
 
 
-@_versions("LookupTableFind", "{}, keys: Tin, default_value: Tout -> values: Tout", shape=_found_shape)
+@_versions("LookupTableFind", "keys: Tin, default_value: Tout -> values: Tout", shape=_found_shape)
 def find(handle: Any, keys: Array, default: Array, *, Tin: DType, Tout: DType) -> Array:
     return _table(handle, Tin, Tout).find(keys, default)
 
 
-@_versions("LookupTableInsert", "{}, keys: Tin, values: Tout ->")
+@_versions("LookupTableInsert", "keys: Tin, values: Tout ->")
 def insert(handle: Any, keys: Array, values: Array, *, Tin: DType, Tout: DType) -> None:
     _table(handle, Tin, Tout).insert(keys, values)
 
@@ -144,17 +142,17 @@ def remove(handle: Any, keys: Array, *, Tin: DType) -> None:
     _table(handle, Tin).remove(keys)
 
 
-@_versions("LookupTableSize", "{} -> size: int64", shape=scalar_shape)
+@_versions("LookupTableSize", "-> size: int64", shape=scalar_shape)
 def size(handle: Any) -> int:
     return len(_table(handle))
 
 
-@_versions("LookupTableExport", "{} -> keys: Tkeys, values: Tvalues")
+@_versions("LookupTableExport", "-> keys: Tkeys, values: Tvalues")
 def export(handle: Any, *, Tkeys: DType, Tvalues: DType) -> tuple[Array, Array]:
     return _table(handle, Tkeys, Tvalues).export()
 
 
-@_versions("LookupTableImport", "{}, keys: Tin, values: Tout ->")
+@_versions("LookupTableImport", "keys: Tin, values: Tout ->")
 def load(handle: Any, keys: Array, values: Array, *, Tin: DType, Tout: DType) -> None:
     _table(handle, Tin, Tout).load(keys, values)
 
@@ -166,7 +164,7 @@ def _static_table(handle: Any, *types: DType) -> StaticTable:
     return table
 
 
-@_versions("InitializeTable", "{}, keys: Tkey, values: Tval ->")
+@_versions("InitializeTable", "keys: Tkey, values: Tval ->")
 def initialise(handle: Any, keys: Array, values: Array, *, Tkey: DType, Tval: DType) -> None:
     with_rank(keys, 1, "keys")
     _static_table(handle, Tkey, Tval).load(keys, values)
@@ -186,7 +184,7 @@ def _column(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, firs
     return from_text(vector_of(row[index] for row in rows), dtype)
 
 
-@_versions("InitializeTableFromTextFile", "{}, filename: string ->")
+@_versions("InitializeTableFromTextFile", "filename: string ->")
 def initialise_from_text_file(
     handle: Any,
     filename: Array,

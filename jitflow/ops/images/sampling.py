@@ -145,3 +145,7 @@ _FILTERS: dict[str, tuple[float, Callable[[Array], Array]]] = {
     "keyscubic": (2, lambda x: _cubic(x, -0.5)),
     "mitchellcubic": (2, _mitchell),
 }
+
+
+def between(first: Array, second: Array, fraction: Array) -> Array:
+    return first + (second - first) * fraction

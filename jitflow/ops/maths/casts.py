@@ -9,9 +9,9 @@ from jitflow.dtypes import DType
 from jitflow.errors import UnimplementedError
 from jitflow.ops.maths.elementwise import elementwise
 from jitflow.ops.maths.primitives import Scalar, convert, is_complex
+from jitflow.ops.numerics import MANTISSA_BITS
 
 _COMPLEX_TO_REAL = "T: complex = complex64, Tout: float32|float64 = float32"
-_SIGNIFICAND_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
 
 
 @elementwise("Cast", "x: SrcT -> y: DstT")
@@ -27,7 +27,7 @@ def cast(x: Scalar, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Scal
     if x.dtype.kind == "f" and DstT.is_integer:
         x = _to_wide_integer(x, DstT)
     elif Truncate and SrcT.is_floating and DstT.is_floating and DstT.itemsize < SrcT.itemsize:
-        spare_bits = np.finfo(x.dtype).nmant - _SIGNIFICAND_BITS[DstT]
+        spare_bits = np.finfo(x.dtype).nmant - MANTISSA_BITS[DstT]
         x = np.where(x != x, x, (x.view(f"i{x.dtype.itemsize}") & -(1 << spare_bits)).view(x.dtype))
     return convert(x, DstT.dtype)
 

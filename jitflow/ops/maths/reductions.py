@@ -10,6 +10,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.arguments import distinct_axes
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import Kernel, op
 from jitflow.ops.maths.activations import has_channels_first
@@ -19,10 +20,7 @@ from jitflow.ops.static import Static, element_count, normal_axis, scalar_shape,
 
 
 def reduced_axes(indices: Iterable[Any], rank: int) -> tuple[int, ...]:
-    axes = [normal_axis(index, rank) for index in indices]
-    if len(set(axes)) < len(axes):
-        raise InvalidArgumentError(f"the axes {axes} name one axis twice")
-    return tuple(sorted(axes))
+    return tuple(sorted(distinct_axes(indices, rank, "reduction_indices")))
 
 
 def value_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:

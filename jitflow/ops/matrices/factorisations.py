@@ -11,6 +11,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import Size, exact, shaped, with_least_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, broadcast, shape_text, unify
 
 _TYPES = "T: float|complex"
@@ -28,8 +29,7 @@ def _square_shape(x: Static) -> Shape:
 
 def _matrices(x: Array, adjoint: bool = False) -> Array:
     _square_shape(shaped(x))
-    wide = x.astype(np.float32) if x.itemsize == 2 else x
-    return wide.conj().mT if adjoint else wide
+    return widened(x).conj().mT if adjoint else widened(x)
 
 
 @op("Cholesky", _UNARY, _TYPES, shape=_square_shape)

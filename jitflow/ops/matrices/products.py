@@ -11,7 +11,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import with_rank
+from jitflow.ops.arguments import all_shaped, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.numerics import widened
@@ -42,7 +42,7 @@ def _matmul_shape(a: Static, b: Static, *, transpose_a: bool, transpose_b: bool)
 
 @op("MatMul", "a: T, b: T -> product: T", "T: number", shape=_matmul_shape)
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
-    _matmul_shape(Static(a.shape), Static(b.shape), transpose_a=transpose_a, transpose_b=transpose_b)
+    _matmul_shape(shaped(a), shaped(b), transpose_a=transpose_a, transpose_b=transpose_b)
     return widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b)
 
 
@@ -144,7 +144,7 @@ def _einsum_shape(inputs: Sequence[Static], *, equation: str) -> Shape:
 
 @op("Einsum", "inputs: N*T -> output: T", "T: number", shape=_einsum_shape)
 def einsum(inputs: list[Array], *, equation: str) -> Array:
-    shape: Any = _einsum_shape([Static(x.shape) for x in inputs], equation=equation)
+    shape: Any = _einsum_shape(all_shaped(inputs), equation=equation)
     operands, result = (side.replace(" ", "") for side in equation.split("->"))
     operands_wide = [widened(x) for x in inputs]
     distinct = "".join(dict.fromkeys(result)).replace(".", "...")

@@ -15,7 +15,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import Sizes, with_rank
+from jitflow.ops.arguments import Sizes, shaped, valued, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.neural.windows import Region, Sliding, check_gradient, declared_sizes, given_sizes, taps
@@ -149,7 +149,7 @@ def _input_shape(convolution: Convolution, sizes: Static, weights: Static, gradi
 
 
 def _input_gradient(convolution: Convolution, sizes: Array, weights: Array, gradient: Array) -> Array:
-    shape: Any = _input_shape(convolution, Static(sizes.shape, sizes), Static(weights.shape), Static(gradient.shape))
+    shape: Any = _input_shape(convolution, valued(sizes), shaped(weights), shaped(gradient))
     return convolution.input_gradient(shape, weights, gradient)
 
 

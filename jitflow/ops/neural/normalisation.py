@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import with_rank
+from jitflow.ops.arguments import all_shaped, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.neural.windows import Layout
@@ -78,7 +78,7 @@ def batch_norm(
     is_training: bool = True,
 ) -> tuple[Array, ...]:
     """In training, the variance that is reported is the unbiased one; the reserve keeps the one that was used."""
-    factor, statics = exponential_avg_factor, [Static(x.shape) for x in inputs]
+    factor, statics = exponential_avg_factor, all_shaped(inputs)
     _normalized_shapes(*statics, exponential_avg_factor=factor, data_format=data_format, is_training=is_training)
     layout = batch_norm_layout(data_format)
     x, scale, offset, mean, variance = map(widened, inputs)
@@ -130,7 +130,7 @@ def _gradient_args(reserves: int, scale: str = "float32", other: str = "U") -> s
 def batch_norm_gradient(
     *inputs: Array, epsilon: float = _EPSILON, data_format: str = "NHWC", is_training: bool = True
 ) -> tuple[Array, ...]:
-    _gradient_shapes(*(Static(x.shape) for x in inputs), data_format=data_format)
+    _gradient_shapes(*all_shaped(inputs), data_format=data_format)
     layout = batch_norm_layout(data_format)
     dy, x, scale, mean, variance = map(widened, inputs[:5])
     dy, x = dy.transpose(layout.to_last), x.transpose(layout.to_last)
@@ -154,7 +154,7 @@ def _globally_normalized_shape(x: Static, mean: Static, variance: Static, beta: 
 )
 def global_batch_norm(*inputs: Array, variance_epsilon: float, scale_after_normalization: bool) -> Array:
     """TensorFlow's first batch norm, which the Inception graph of 2015 has."""
-    _globally_normalized_shape(*(Static(x.shape) for x in inputs))
+    _globally_normalized_shape(*all_shaped(inputs))
     x, mean, variance, beta, gamma = map(widened, inputs)
     return (x - mean) * ((gamma if scale_after_normalization else 1) / np.sqrt(variance + variance_epsilon)) + beta
 
@@ -180,7 +180,7 @@ def _neighbour_sums(x: Array, radius: int) -> Array:
 def local_response(
     x: Array, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Array:
-    _response_shape(Static(x.shape), depth_radius=depth_radius)
+    _response_shape(shaped(x), depth_radius=depth_radius)
     x = widened(x)
     return x * (bias + alpha * _neighbour_sums(x * x, depth_radius)) ** -beta
 
@@ -194,7 +194,7 @@ def local_response(
 def local_response_gradient(
     *inputs: Array, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Array:
-    _response_shape(*(Static(x.shape) for x in inputs), depth_radius=depth_radius)
+    _response_shape(*all_shaped(inputs), depth_radius=depth_radius)
     dy, x, y = map(widened, inputs)
     norm = bias + alpha * _neighbour_sums(x * x, depth_radius)
     return dy * norm**-beta - 2 * alpha * beta * x * _neighbour_sums(dy * y / norm, depth_radius)

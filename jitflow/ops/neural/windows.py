@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import Sizes, with_rank
+from jitflow.ops.arguments import Sizes, valued, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.static import Static, shape_text
 
@@ -153,7 +153,7 @@ def declared_sizes(sizes: Static, rank: int, what: str) -> Sizes:
 
 
 def given_sizes(sizes: Array, rank: int, what: str) -> tuple[int, ...]:
-    declared_sizes(Static(sizes.shape, sizes), rank, what)
+    declared_sizes(valued(sizes), rank, what)
     return tuple(sizes.tolist())
 
 

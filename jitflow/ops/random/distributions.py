@@ -8,10 +8,10 @@ from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.maths.primitives import Scalar, convert
+from jitflow.ops.numerics import MANTISSA_BITS
 from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, Philox
 
 _LEAST_UNIFORM = 1e-7  # keeps the logarithm in the Box-Muller transform finite
-_MANTISSA_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
 _TRUNCATION = 2
 
 
@@ -23,7 +23,7 @@ def _fractions(words: Array, dtype: DType) -> Array:
     """Numbers in [0, 1), from the words along the last axis."""
     if dtype is dtypes.float64:
         words = words[..., ::2].astype(np.uint64) << 32 | words[..., 1::2]
-    scale = 1 << _MANTISSA_BITS[dtype]
+    scale = 1 << MANTISSA_BITS[dtype]
     return (words & (scale - 1)).astype(np.promote_types(f"f{dtype.itemsize}", np.float32)) / scale
 
 

@@ -11,6 +11,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import Size, exact, product, shaped, total, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.maths.activations import sigmoid
 from jitflow.ops.static import Static, compatible, shape_text, unify
 
 _LSTM_ARGS = (
@@ -18,10 +19,6 @@ _LSTM_ARGS = (
 )
 _LSTM_TYPES = "T: float16|float32"
 _LSTM_OUTPUTS = 7
-
-
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
 
 
 def _check_shape(name: str, x: Static, *sizes: Size) -> None:
@@ -55,13 +52,13 @@ def _lstm_steps(
     outputs = np.zeros((_LSTM_OUTPUTS, len(xs), *state.shape), np.float32)
     for step, from_input in enumerate(xs[:count].astype(np.float32, copy=False) @ weights[:width] + bias):
         sums = dict(zip(gate_order, np.split(from_input + hidden @ weights[width:], 4, 1), strict=True))
-        admit = _sigmoid(sums["i"] + state * peep_in if has_peepholes else sums["i"])
-        forget = _sigmoid((sums["f"] + state * peep_forget if has_peepholes else sums["f"]) + forget_bias)
+        admit = sigmoid(sums["i"] + state * peep_in if has_peepholes else sums["i"])
+        forget = sigmoid((sums["f"] + state * peep_forget if has_peepholes else sums["f"]) + forget_bias)
         candidate = np.tanh(sums["c"])
         state = admit * candidate + forget * state
         if cell_clip > 0:
             state = state.clip(-cell_clip, cell_clip)
-        emit = _sigmoid(sums["o"] + state * peep_out if has_peepholes else sums["o"])
+        emit = sigmoid(sums["o"] + state * peep_out if has_peepholes else sums["o"])
         squashed = np.tanh(state)
         hidden = squashed * emit
         outputs[:, step] = admit, state, forget, emit, candidate, squashed, hidden
@@ -119,6 +116,6 @@ def _gru_shapes(x: Static, hidden: Static, w_ru: Static, w_c: Static, b_ru: Stat
 )
 def gru_block_cell(x: Array, hidden: Array, w_ru: Array, w_c: Array, b_ru: Array, b_c: Array) -> tuple[Array, ...]:
     _gru_shapes(*map(shaped, (x, hidden, w_ru, w_c, b_ru, b_c)))
-    reset, update = np.split(_sigmoid(np.hstack([x, hidden]) @ w_ru + b_ru), 2, 1)
+    reset, update = np.split(sigmoid(np.hstack([x, hidden]) @ w_ru + b_ru), 2, 1)
     candidate = np.tanh(np.hstack([x, hidden * reset]) @ w_c + b_c)
     return reset, update, candidate, update * (hidden - candidate) + candidate

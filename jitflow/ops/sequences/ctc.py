@@ -11,6 +11,7 @@ from jitflow.errors import FailedPreconditionError, InvalidArgumentError
 from jitflow.ops.arguments import Sizes, check_indices, exact, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.maths.softmax import log_softmax
 from jitflow.ops.sequences.beams import best_labellings
 from jitflow.ops.sparse.layouts import from_rows, row_major_order, sparse_shapes, sparse_sizes
 from jitflow.ops.static import Static, normal_axis, unify
@@ -33,10 +34,6 @@ def _sequences(logits: Array, lengths: Array) -> list[Array]:
     if (lengths > frames).any():
         raise FailedPreconditionError(f"a sequence_length is {lengths.max()}, but the inputs have {frames} frames")
     return [logits[:length, row] for row, length in enumerate(lengths.tolist())]
-
-
-def _log_softmax(logits: Array) -> Array:
-    return logits - np.logaddexp.reduce(logits, 1, np.float64, keepdims=True)
 
 
 def _without_repeats(labels: list[int]) -> list[int]:
@@ -70,7 +67,10 @@ def ctc_beam_search_decoder(
 ) -> tuple[tuple[Array, ...] | Array, ...]:
     if not 1 <= top_paths <= beam_width:
         raise InvalidArgumentError(f"top_paths must be from 1 to beam_width, {beam_width}, but is {top_paths}")
-    found = [best_labellings(_log_softmax(frames), beam_width, top_paths) for frames in _sequences(logits, lengths)]
+    found = [
+        best_labellings(log_softmax(frames.astype(np.float64)), beam_width, top_paths)
+        for frames in _sequences(logits, lengths)
+    ]
     rows = [[_without_repeats(labels) if merge_repeated else labels for labels, _ in paths] for paths in found]
     decoded = [from_rows([row[rank] for row in rows], np.int64) for rank in range(top_paths)]
     scores = np.array([[score for _, score in paths] for paths in found]).reshape(-1, top_paths)
@@ -95,7 +95,7 @@ def _loss_and_gradient(logits: Array, labels: list[int], merge_repeated: bool) -
     blank = logits.shape[1] - 1
     states = np.full(2 * len(labels) + 1, blank)
     states[1::2] = labels
-    log_probabilities = _log_softmax(logits)
+    log_probabilities = log_softmax(logits.astype(np.float64))
     scores = log_probabilities[:, states]
     backward = _arrivals(scores[::-1, ::-1], states[::-1], blank, merge_repeated)[::-1, ::-1]
     through = _arrivals(scores, states, blank, merge_repeated) + scores + backward

@@ -10,6 +10,7 @@ from jitflow.ops.arguments import exact, scalar, shaped, valid_shape, valued, ve
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import find_elementwise
+from jitflow.ops.numerics import widened
 from jitflow.ops.sparse.layouts import (
     Sparse,
     SparseShapes,
@@ -47,7 +48,7 @@ def sparse_dense_matmul(
     indices: Array, values: Array, dense_shape: Array, b: Array, *, adjoint_a: bool = False, adjoint_b: bool = False
 ) -> Array:
     inputs = shaped(indices), shaped(values), valued(dense_shape), shaped(b)
-    wide = np.promote_types(b.dtype, np.float32) if b.itemsize == 2 else b.dtype
+    wide = widened(values).dtype
     product = np.zeros(exact(_product_shape(*inputs, adjoint_a=adjoint_a, adjoint_b=adjoint_b)), wide)
     check_within(indices, dense_shape)
     rows, columns = indices.T[:: -1 if adjoint_a else 1]

@@ -9,13 +9,22 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import check_indices, exact, shaped, total, valid_shape, valued, vector, with_rank
+from jitflow.ops.arguments import (
+    all_shaped,
+    check_indices,
+    exact,
+    shaped,
+    total,
+    valid_shape,
+    valued,
+    vector,
+    with_rank,
+)
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import (
     Sparse,
     SparseShapes,
-    all_shaped,
     check_sparse,
     check_within,
     row_major_order,

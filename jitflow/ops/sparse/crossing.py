@@ -10,9 +10,9 @@ import numpy as np
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.farmhash import MURMUR_FACTOR
-from jitflow.ops.arguments import check_indices, vector, with_rank
+from jitflow.ops.arguments import all_shaped, check_indices, vector, with_rank
 from jitflow.ops.definition import op
-from jitflow.ops.sparse.layouts import Sparse, SparseShapes, all_shaped, from_lengths, sparse_shapes, sparse_sizes
+from jitflow.ops.sparse.layouts import Sparse, SparseShapes, from_lengths, sparse_shapes, sparse_sizes
 from jitflow.ops.static import Static
 from jitflow.ops.strings.elements import each
 from jitflow.ops.strings.hashing import WORD_MASK, fingerprint, hash_each, keyed_hasher

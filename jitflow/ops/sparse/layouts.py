@@ -18,10 +18,6 @@ Sparse = tuple[Array, Array, Array]
 SparseShapes = tuple[Shape, Shape, Shape]
 
 
-def all_shaped(arrays: list[Array]) -> list[Static]:
-    return list(map(shaped, arrays))
-
-
 def sparse_shapes(rank: Size, count: Size = None) -> SparseShapes:
     return (count, rank), (count,), (rank,)
 

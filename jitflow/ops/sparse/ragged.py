@@ -10,6 +10,7 @@ import numpy as np
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import (
+    all_shaped,
     check_choice,
     check_indices,
     exact,
@@ -177,9 +178,7 @@ def _gathered_shapes(
 def ragged_gather(
     nested_splits: list[Array], values: Array, indices: Array, *, OUTPUT_RAGGED_RANK: int
 ) -> tuple[list[Array], Array]:
-    _gathered_shapes(
-        list(map(shaped, nested_splits)), shaped(values), shaped(indices), OUTPUT_RAGGED_RANK=OUTPUT_RAGGED_RANK
-    )
+    _gathered_shapes(all_shaped(nested_splits), shaped(values), shaped(indices), OUTPUT_RAGGED_RANK=OUTPUT_RAGGED_RANK)
     nested_lengths = _lengths_from_splits(nested_splits, len(values))
     check_indices(indices, len(nested_lengths[0]))
     gathered = [np.arange(math.prod(indices.shape[:axis]) + 1) * indices.shape[axis] for axis in range(1, indices.ndim)]

@@ -8,7 +8,7 @@ from jitflow.ops.arguments import scalar, valued
 from jitflow.ops.definition import op
 from jitflow.ops.state.holding import reference_to
 from jitflow.ops.state.layout import STACK
-from jitflow.ops.state.sequences import Sequence, changing
+from jitflow.ops.state.lists import Sequence, changing
 from jitflow.ops.static import Static, scalar_shape
 
 

@@ -20,7 +20,7 @@ from jitflow.ops.flow.control import UNKNOWN_SHAPE
 from jitflow.ops.state import layout
 from jitflow.ops.state.holding import outline, reference_to
 from jitflow.ops.state.layout import ACCUMULATES, CLEARED, CLEARS, GROWS, SAME_SHAPES, TENSOR_ARRAY, is_present
-from jitflow.ops.state.sequences import Sequence, added, changing, index_list, pieces_of, rows_of
+from jitflow.ops.state.lists import Sequence, added, changing, index_list, pieces_of, rows_of
 from jitflow.ops.state.versions import handle_versions
 from jitflow.ops.static import Static, is_known, scalar_shape, shape_text, unify
 

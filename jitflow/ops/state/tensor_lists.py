@@ -16,7 +16,7 @@ from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.flow.control import UNKNOWN_SHAPE
 from jitflow.ops.state.layout import TENSOR_LIST
-from jitflow.ops.state.sequences import Sequence, index_list, pieces_of, rows_of
+from jitflow.ops.state.lists import Sequence, index_list, pieces_of, rows_of
 from jitflow.ops.static import Static, either, is_known, scalar_shape, unify
 
 _SOLE_HOLDERS = 2  # the executor, and the Held that it gave the kernel

@@ -11,7 +11,7 @@ from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.state.holding import array_of, dtype_of, hold
 from jitflow.ops.state.layout import HAS_VALUE, OPTIONAL, TENSOR_LIST, kind_of
-from jitflow.ops.state.sequences import Sequence, added
+from jitflow.ops.state.lists import Sequence, added
 from jitflow.ops.static import scalar_shape, unify
 
 

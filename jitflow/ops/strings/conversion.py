@@ -11,7 +11,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import check_choice, exact, scalar, shaped, valid_shape, valued
+from jitflow.ops.arguments import all_shaped, check_choice, exact, scalar, shaped, valid_shape, valued
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, same_shape, scalar_shape
@@ -189,7 +189,7 @@ def decode_csv(
     na_value: str = "",
     select_cols: tuple[int, ...] = (),
 ) -> list[Array]:
-    _csv_shapes(shaped(records), list(map(shaped, defaults)))
+    _csv_shapes(shaped(records), all_shaped(defaults))
     wanted = list(select_cols or range(len(defaults)))
     if len(wanted) != len(defaults) or wanted != sorted(set(wanted)) or min(wanted, default=0) < 0:
         raise InvalidArgumentError(f"select_cols must be {len(defaults)} increasing column numbers, but is {wanted}")

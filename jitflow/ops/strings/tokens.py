@@ -11,11 +11,21 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import check_indices, exact, scalar, shaped, valid_shape, valued, with_rank
+from jitflow.ops.arguments import (
+    all_shaped,
+    check_indices,
+    distinct_axes,
+    exact,
+    scalar,
+    shaped,
+    valid_shape,
+    valued,
+    with_rank,
+)
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import SparseShapes, check_splits, from_rows, sparse_shapes, splits_of
-from jitflow.ops.static import Static, normal_axis, unify
+from jitflow.ops.static import Static, unify
 from jitflow.ops.strings.elements import each, encoded, vector_of
 
 MOST_NGRAM_WIDTH = 1 << 12  # padding makes a row's bytes grow with the square of the width
@@ -69,15 +79,12 @@ def _joined_shape(inputs: list[Static]) -> Shape:
 
 @op("StringJoin", "inputs: N*string -> output: string", shape=_joined_shape)
 def string_join(inputs: list[Array], *, separator: str = "") -> Array:
-    shape, join = exact(_joined_shape(list(map(shaped, inputs)))), encoded(separator).join
+    shape, join = exact(_joined_shape(all_shaped(inputs))), encoded(separator).join
     return each(lambda *parts: join(parts), *(np.broadcast_to(x, shape) for x in inputs or [np.array(b"", object)]))
 
 
 def _reduced_axes(axes: Array, rank: int) -> list[int]:
-    normal = [normal_axis(axis, rank) for axis in axes.ravel().tolist()]
-    if len(set(normal)) < len(normal):
-        raise InvalidArgumentError(f"reduction_indices {axes.tolist()} name an axis twice")
-    return normal
+    return distinct_axes(axes.ravel().tolist(), rank, "reduction_indices")
 
 
 def _reduced_shape(strings: Static, axes: Static, *, keep_dims: bool) -> Shape:

@@ -10,8 +10,8 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.attrs import Shape
 from jitflow.protos import Message
+from jitflow.protos.varints import read_varints
 
 MOST_DIMENSIONS = 64  # NumPy's limit
 MOST_CONSTANT_BYTES = 2 << 30
@@ -55,13 +55,13 @@ class Allowance:
             )
 
 
-def decode_shape(proto: Message) -> Shape:
+def decode_shape(proto: Message) -> tuple[int | None, ...] | None:
     if proto.unknown_rank:
         return None
     return tuple([size if (size := dim.size) >= 0 else None for dim in proto.dim])
 
 
-def encode_shape(shape: Shape, proto: Message) -> None:
+def encode_shape(shape: tuple[int | None, ...] | None, proto: Message) -> None:
     proto.SetInParent()
     proto.unknown_rank = shape is None
     for size in shape or ():
@@ -128,24 +128,6 @@ def numbers_from_bytes(content: bytes | Array, dtype: DType, count: int) -> Arra
         return np.frombuffer(content, np.uint8) != 0
     array = np.frombuffer(content, dtype.dtype)
     return array if array.flags.aligned else array.copy()
-
-
-def read_varint(data: bytes, at: int) -> tuple[int, int]:
-    """The base-128 number that starts at `at`, and where it ends."""
-    value = 0
-    for index, byte in enumerate(data[at : at + 10]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, at + index + 1
-    raise InvalidArgumentError("a number is cut short")
-
-
-def read_varints(data: bytes, count: int, at: int = 0) -> tuple[list[int], int]:
-    values = []
-    for _ in range(count):
-        value, at = read_varint(data, at)
-        values.append(value)
-    return values, at
 
 
 def cut_strings(data: bytes, at: int, lengths: list[int]) -> Array:
