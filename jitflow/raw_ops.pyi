@@ -112,6 +112,8 @@ def AvgPool3DGrad(*, orig_input_shape: TensorLike, grad: TensorLike, ksize: Sequ
     """Takes orig_input_shape (int32), grad (T). Gives output (T)."""
 def AvgPoolGrad(*, orig_input_shape: TensorLike, grad: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', name: str | None = None) -> Tensor:
     """Takes orig_input_shape (int32), grad (T). Gives output (T)."""
+def BatchFunction(*, in_tensors: Sequence[TensorLike], captured_tensors: Sequence[TensorLike], f: FunctionAttr, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
+    """Takes in_tensors (list of Tin), captured_tensors (list of Tcaptured). Gives out_tensors (list of Tout)."""
 def BatchMatMul(*, x: TensorLike, y: TensorLike, adj_x: bool = False, adj_y: bool = False, name: str | None = None) -> Tensor:
     """Takes x (T), y (T). Gives output (T)."""
 def BatchMatMulV2(*, x: TensorLike, y: TensorLike, adj_x: bool = False, adj_y: bool = False, name: str | None = None) -> Tensor:
@@ -124,6 +126,16 @@ def BatchToSpace(*, input: TensorLike, crops: TensorLike, block_size: int, name:
     """Takes input (T), crops (Tidx). Gives output (T)."""
 def BatchToSpaceND(*, input: TensorLike, block_shape: TensorLike, crops: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T), block_shape (Tblock_shape), crops (Tcrops). Gives output (T)."""
+def BesselI0(*, x: TensorLike, name: str | None = None) -> Tensor:
+    """Takes x (T). Gives y (T)."""
+def BesselI0e(*, x: TensorLike, name: str | None = None) -> Tensor:
+    """Takes x (T). Gives y (T)."""
+def BesselI1(*, x: TensorLike, name: str | None = None) -> Tensor:
+    """Takes x (T). Gives y (T)."""
+def BesselI1e(*, x: TensorLike, name: str | None = None) -> Tensor:
+    """Takes x (T). Gives y (T)."""
+def Betainc(*, a: TensorLike, b: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """Takes a (T), b (T), x (T). Gives z (T)."""
 def BiasAdd(*, value: TensorLike, bias: TensorLike, data_format: str = 'NHWC', name: str | None = None) -> Tensor:
     """Takes value (T), bias (T). Gives output (T)."""
 def BiasAddGrad(*, out_backprop: TensorLike, data_format: str = 'NHWC', name: str | None = None) -> Tensor:
@@ -143,6 +155,12 @@ def BitwiseXor(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tens
 class _BlockLSTM(NamedTuple): i: Tensor; cs: Tensor; f: Tensor; o: Tensor; ci: Tensor; co: Tensor; h: Tensor
 def BlockLSTM(*, seq_len_max: TensorLike, x: TensorLike, cs_prev: TensorLike, h_prev: TensorLike, w: TensorLike, wci: TensorLike, wcf: TensorLike, wco: TensorLike, b: TensorLike, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False, name: str | None = None) -> _BlockLSTM:
     """Takes seq_len_max (int64), x (T), cs_prev (T), h_prev (T), w (T), wci (T), wcf (T), wco (T), b (T). Gives i (T), cs (T), f (T), o (T), ci (T), co (T), h (T)."""
+class _BlockLSTMGrad(NamedTuple): x_grad: Tensor; cs_prev_grad: Tensor; h_prev_grad: Tensor; w_grad: Tensor; wci_grad: Tensor; wcf_grad: Tensor; wco_grad: Tensor; b_grad: Tensor
+def BlockLSTMGrad(*, seq_len_max: TensorLike, x: TensorLike, cs_prev: TensorLike, h_prev: TensorLike, w: TensorLike, wci: TensorLike, wcf: TensorLike, wco: TensorLike, b: TensorLike, i: TensorLike, cs: TensorLike, f: TensorLike, o: TensorLike, ci: TensorLike, co: TensorLike, h: TensorLike, cs_grad: TensorLike, h_grad: TensorLike, use_peephole: bool, name: str | None = None) -> _BlockLSTMGrad:
+    """Takes seq_len_max (int64), x (T), cs_prev (T), h_prev (T), w (T), wci (T), wcf (T), wco (T), b (T), i (T), cs (T), f (T), o (T), ci (T), co (T), h (T), cs_grad (T), h_grad (T). Gives x_grad (T), cs_prev_grad (T), h_prev_grad (T), w_grad (T), wci_grad (T), wcf_grad (T), wco_grad (T), b_grad (T)."""
+class _BlockLSTMGradV2(NamedTuple): x_grad: Tensor; cs_prev_grad: Tensor; h_prev_grad: Tensor; w_grad: Tensor; wci_grad: Tensor; wcf_grad: Tensor; wco_grad: Tensor; b_grad: Tensor
+def BlockLSTMGradV2(*, seq_len_max: TensorLike, x: TensorLike, cs_prev: TensorLike, h_prev: TensorLike, w: TensorLike, wci: TensorLike, wcf: TensorLike, wco: TensorLike, b: TensorLike, i: TensorLike, cs: TensorLike, f: TensorLike, o: TensorLike, ci: TensorLike, co: TensorLike, h: TensorLike, cs_grad: TensorLike, h_grad: TensorLike, use_peephole: bool, name: str | None = None) -> _BlockLSTMGradV2:
+    """Takes seq_len_max (int64), x (T), cs_prev (T), h_prev (T), w (T), wci (T), wcf (T), wco (T), b (T), i (T), cs (T), f (T), o (T), ci (T), co (T), h (T), cs_grad (T), h_grad (T). Gives x_grad (T), cs_prev_grad (T), h_prev_grad (T), w_grad (T), wci_grad (T), wcf_grad (T), wco_grad (T), b_grad (T)."""
 class _BlockLSTMV2(NamedTuple): i: Tensor; cs: Tensor; f: Tensor; o: Tensor; ci: Tensor; co: Tensor; h: Tensor
 def BlockLSTMV2(*, seq_len_max: TensorLike, x: TensorLike, cs_prev: TensorLike, h_prev: TensorLike, w: TensorLike, wci: TensorLike, wcf: TensorLike, wco: TensorLike, b: TensorLike, cell_clip: float = 0.0, use_peephole: bool = False, name: str | None = None) -> _BlockLSTMV2:
     """Takes seq_len_max (int64), x (T), cs_prev (T), h_prev (T), w (T), wci (T), wcf (T), wco (T), b (T). Gives i (T), cs (T), f (T), o (T), ci (T), co (T), h (T)."""
@@ -204,6 +222,9 @@ def Complex(*, real: TensorLike, imag: TensorLike, Tout: DTypeLike = ..., name: 
     """Takes real (T), imag (T). Gives out (Tout)."""
 def ComplexAbs(*, x: TensorLike, Tout: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (Tout)."""
+class _ComputeAccidentalHits(NamedTuple): indices: Tensor; ids: Tensor; weights: Tensor
+def ComputeAccidentalHits(*, true_classes: TensorLike, sampled_candidates: TensorLike, num_true: int, seed: int = 0, seed2: int = 0, name: str | None = None) -> _ComputeAccidentalHits:
+    """Takes true_classes (int64), sampled_candidates (int64). Gives indices (int32), ids (int64), weights (float32)."""
 def Concat(*, concat_dim: TensorLike, values: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """Takes concat_dim (int32), values (list of T). Gives output (T)."""
 def ConcatOffset(*, concat_dim: TensorLike, shape: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
@@ -238,6 +259,10 @@ def CountUpTo(*, ref: TensorLike, limit: int, name: str | None = None) -> Tensor
     """Takes ref (reference to T). Gives output (T)."""
 def CropAndResize(*, image: TensorLike, boxes: TensorLike, box_ind: TensorLike, crop_size: TensorLike, method: str = 'bilinear', extrapolation_value: float = 0.0, name: str | None = None) -> Tensor:
     """Takes image (T), boxes (float32), box_ind (int32), crop_size (int32). Gives crops (float32)."""
+def CropAndResizeGradBoxes(*, grads: TensorLike, image: TensorLike, boxes: TensorLike, box_ind: TensorLike, method: str = 'bilinear', name: str | None = None) -> Tensor:
+    """Takes grads (float32), image (T), boxes (float32), box_ind (int32). Gives output (float32)."""
+def CropAndResizeGradImage(*, grads: TensorLike, boxes: TensorLike, box_ind: TensorLike, image_size: TensorLike, method: str = 'bilinear', T: DTypeLike, name: str | None = None) -> Tensor:
+    """Takes grads (float32), boxes (float32), box_ind (int32), image_size (int32). Gives output (T)."""
 def Cross(*, a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     """Takes a (T), b (T). Gives product (T)."""
 def Cumprod(*, x: TensorLike, axis: TensorLike, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Tensor:
@@ -248,6 +273,8 @@ def CumulativeLogsumexp(*, x: TensorLike, axis: TensorLike, exclusive: bool = Fa
     """Takes x (T), axis (Tidx). Gives out (T)."""
 def DebugGradientIdentity(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T). Gives output (T)."""
+def DecodeAndCropJpeg(*, contents: TensorLike, crop_window: TensorLike, channels: int = 0, ratio: int = 1, name: str | None = None) -> Tensor:
+    """Takes contents (string), crop_window (int32). Gives image (uint8)."""
 def DecodeBase64(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (string). Gives output (string)."""
 def DecodeBmp(*, contents: TensorLike, channels: int = 0, name: str | None = None) -> Tensor:
@@ -289,6 +316,8 @@ def DepthwiseConv2dNativeBackpropFilter(*, input: TensorLike, filter_sizes: Tens
     """Takes input (T), filter_sizes (int32), out_backprop (T). Gives output (T)."""
 def DepthwiseConv2dNativeBackpropInput(*, input_sizes: TensorLike, filter: TensorLike, out_backprop: TensorLike, strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', dilations: Sequence[int] = (1, 1, 1, 1), name: str | None = None) -> Tensor:
     """Takes input_sizes (int32), filter (T), out_backprop (T). Gives output (T)."""
+def Dequantize(*, input: TensorLike, min_range: TensorLike, max_range: TensorLike, mode: str = 'MIN_COMBINED', narrow_range: bool = False, axis: int = -1, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes input (T), min_range (float32), max_range (float32). Gives output (dtype)."""
 def DestroyResourceOp(*, resource: TensorLike, ignore_lookup_error: bool = True, name: str | None = None) -> Node:
     """Takes resource (resource). Gives its node."""
 def DestroyTemporaryVariable(*, ref: TensorLike, var_name: str, name: str | None = None) -> Tensor:
@@ -301,6 +330,10 @@ def Digamma(*, x: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (T)."""
 def Dilation2D(*, input: TensorLike, filter: TensorLike, strides: Sequence[int], rates: Sequence[int], padding: str, name: str | None = None) -> Tensor:
     """Takes input (T), filter (T). Gives output (T)."""
+def Dilation2DBackpropFilter(*, input: TensorLike, filter: TensorLike, out_backprop: TensorLike, strides: Sequence[int], rates: Sequence[int], padding: str, name: str | None = None) -> Tensor:
+    """Takes input (T), filter (T), out_backprop (T). Gives filter_backprop (T)."""
+def Dilation2DBackpropInput(*, input: TensorLike, filter: TensorLike, out_backprop: TensorLike, strides: Sequence[int], rates: Sequence[int], padding: str, name: str | None = None) -> Tensor:
+    """Takes input (T), filter (T), out_backprop (T). Gives in_backprop (T)."""
 def DisableCopyOnRead(*, resource: TensorLike, name: str | None = None) -> Node:
     """Takes resource (resource). Gives its node."""
 def Div(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -325,6 +358,12 @@ def EmptyTensorList(*, element_shape: TensorLike, max_num_elements: TensorLike, 
     """Takes element_shape (shape_type), max_num_elements (int32). Gives handle (variant)."""
 def EncodeBase64(*, input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:
     """Takes input (string). Gives output (string)."""
+def EncodeJpeg(*, image: TensorLike, quality: int = 95, progressive: bool = False, optimize_size: bool = False, chroma_downsampling: bool = True, name: str | None = None) -> Tensor:
+    """Takes image (uint8). Gives contents (string)."""
+def EncodeJpegVariableQuality(*, images: TensorLike, quality: TensorLike, name: str | None = None) -> Tensor:
+    """Takes images (uint8), quality (int32). Gives contents (string)."""
+def EncodePng(*, image: TensorLike, compression: int = -1, name: str | None = None) -> Tensor:
+    """Takes image (T). Gives contents (string)."""
 def EncodeWav(*, audio: TensorLike, sample_rate: TensorLike, name: str | None = None) -> Tensor:
     """Takes audio (float32), sample_rate (int32). Gives contents (string)."""
 def EnsureShape(*, input: TensorLike, shape: ShapeLike, name: str | None = None) -> Tensor:
@@ -351,6 +390,8 @@ def Expm1(*, x: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (T)."""
 def ExtractImagePatches(*, images: TensorLike, ksizes: Sequence[int], strides: Sequence[int], rates: Sequence[int], padding: str, name: str | None = None) -> Tensor:
     """Takes images (T). Gives patches (T)."""
+def ExtractJpegShape(*, contents: TensorLike, output_type: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes contents (string). Gives image_shape (output_type)."""
 def FFT(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (Tcomplex). Gives output (Tcomplex)."""
 def FFT2D(*, input: TensorLike, name: str | None = None) -> Tensor:
@@ -379,6 +420,8 @@ def FakeQuantWithMinMaxVarsPerChannelGradient(*, gradients: TensorLike, inputs: 
     """Takes gradients (float32), inputs (float32), min (float32), max (float32). Gives backprops_wrt_input (float32), backprop_wrt_min (float32), backprop_wrt_max (float32)."""
 def Fill(*, dims: TensorLike, value: TensorLike, name: str | None = None) -> Tensor:
     """Takes dims (index_type), value (T). Gives output (T)."""
+def Fingerprint(*, data: TensorLike, method: TensorLike, name: str | None = None) -> Tensor:
+    """Takes data (T), method (string). Gives fingerprint (uint8)."""
 def Floor(*, x: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (T)."""
 def FloorDiv(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -403,9 +446,16 @@ def FusedBatchNormV2(*, x: TensorLike, scale: TensorLike, offset: TensorLike, me
 class _FusedBatchNormV3(NamedTuple): y: Tensor; batch_mean: Tensor; batch_variance: Tensor; reserve_space_1: Tensor; reserve_space_2: Tensor; reserve_space_3: Tensor
 def FusedBatchNormV3(*, x: TensorLike, scale: TensorLike, offset: TensorLike, mean: TensorLike, variance: TensorLike, epsilon: float = 9.999999747378752e-05, exponential_avg_factor: float = 1.0, data_format: str = 'NHWC', is_training: bool = True, name: str | None = None) -> _FusedBatchNormV3:
     """Takes x (T), scale (U), offset (U), mean (U), variance (U). Gives y (T), batch_mean (U), batch_variance (U), reserve_space_1 (U), reserve_space_2 (U), reserve_space_3 (U)."""
+def FusedPadConv2D(*, input: TensorLike, paddings: TensorLike, filter: TensorLike, mode: str, strides: Sequence[int], padding: str, name: str | None = None) -> Tensor:
+    """Takes input (T), paddings (int32), filter (T). Gives output (T)."""
+def FusedResizeAndPadConv2D(*, input: TensorLike, size: TensorLike, paddings: TensorLike, filter: TensorLike, mode: str, strides: Sequence[int], padding: str, resize_align_corners: bool = False, name: str | None = None) -> Tensor:
+    """Takes input (T), size (int32), paddings (int32), filter (T). Gives output (T)."""
 class _GRUBlockCell(NamedTuple): r: Tensor; u: Tensor; c: Tensor; h: Tensor
 def GRUBlockCell(*, x: TensorLike, h_prev: TensorLike, w_ru: TensorLike, w_c: TensorLike, b_ru: TensorLike, b_c: TensorLike, name: str | None = None) -> _GRUBlockCell:
     """Takes x (T), h_prev (T), w_ru (T), w_c (T), b_ru (T), b_c (T). Gives r (T), u (T), c (T), h (T)."""
+class _GRUBlockCellGrad(NamedTuple): d_x: Tensor; d_h_prev: Tensor; d_c_bar: Tensor; d_r_bar_u_bar: Tensor
+def GRUBlockCellGrad(*, x: TensorLike, h_prev: TensorLike, w_ru: TensorLike, w_c: TensorLike, b_ru: TensorLike, b_c: TensorLike, r: TensorLike, u: TensorLike, c: TensorLike, d_h: TensorLike, name: str | None = None) -> _GRUBlockCellGrad:
+    """Takes x (T), h_prev (T), w_ru (T), w_c (T), b_ru (T), b_c (T), r (T), u (T), c (T), d_h (T). Gives d_x (T), d_h_prev (T), d_c_bar (T), d_r_bar_u_bar (T)."""
 def Gather(*, params: TensorLike, indices: TensorLike, validate_indices: bool = True, name: str | None = None) -> Tensor:
     """Takes params (Tparams), indices (Tindices). Gives output (Tparams)."""
 def GatherNd(*, params: TensorLike, indices: TensorLike, bad_indices_policy: str = '', name: str | None = None) -> Tensor:
@@ -434,6 +484,8 @@ def HashTableV2(*, key_dtype: DTypeLike, value_dtype: DTypeLike, container: str 
     """Takes no tensor. Gives table_handle (resource)."""
 def HistogramFixedWidth(*, values: TensorLike, value_range: TensorLike, nbins: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes values (T), value_range (T), nbins (int32). Gives out (dtype)."""
+def HistogramSummary(*, tag: TensorLike, values: TensorLike, name: str | None = None) -> Tensor:
+    """Takes tag (string), values (T). Gives summary (string)."""
 def HostConst(*, value: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """Takes no tensor. Gives output (dtype)."""
 def IFFT(*, input: TensorLike, name: str | None = None) -> Tensor:
@@ -454,8 +506,16 @@ def IdentityN(*, input: Sequence[TensorLike], name: str | None = None) -> list[T
     """Takes input (list of T). Gives output (list of T)."""
 def If(*, cond: TensorLike, input: Sequence[TensorLike], then_branch: FunctionAttr, else_branch: FunctionAttr, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
     """Takes cond (Tcond), input (list of Tin). Gives output (list of Tout)."""
+def Igamma(*, a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """Takes a (T), x (T). Gives z (T)."""
+def Igammac(*, a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """Takes a (T), x (T). Gives z (T)."""
 def Imag(*, input: TensorLike, Tout: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes input (T). Gives output (Tout)."""
+def ImageProjectiveTransformV2(*, images: TensorLike, transforms: TensorLike, output_shape: TensorLike, interpolation: str, fill_mode: str = 'CONSTANT', name: str | None = None) -> Tensor:
+    """Takes images (dtype), transforms (float32), output_shape (int32). Gives transformed_images (dtype)."""
+def ImageProjectiveTransformV3(*, images: TensorLike, transforms: TensorLike, output_shape: TensorLike, fill_value: TensorLike, interpolation: str, fill_mode: str = 'CONSTANT', name: str | None = None) -> Tensor:
+    """Takes images (dtype), transforms (float32), output_shape (int32), fill_value (float32). Gives transformed_images (dtype)."""
 def InTopK(*, predictions: TensorLike, targets: TensorLike, k: int, name: str | None = None) -> Tensor:
     """Takes predictions (float32), targets (T). Gives precision (bool)."""
 def InTopKV2(*, predictions: TensorLike, targets: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
@@ -499,6 +559,9 @@ def LRNGrad(*, input_grads: TensorLike, input_image: TensorLike, output_image: T
 class _LSTMBlockCell(NamedTuple): i: Tensor; cs: Tensor; f: Tensor; o: Tensor; ci: Tensor; co: Tensor; h: Tensor
 def LSTMBlockCell(*, x: TensorLike, cs_prev: TensorLike, h_prev: TensorLike, w: TensorLike, wci: TensorLike, wcf: TensorLike, wco: TensorLike, b: TensorLike, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False, name: str | None = None) -> _LSTMBlockCell:
     """Takes x (T), cs_prev (T), h_prev (T), w (T), wci (T), wcf (T), wco (T), b (T). Gives i (T), cs (T), f (T), o (T), ci (T), co (T), h (T)."""
+class _LSTMBlockCellGrad(NamedTuple): cs_prev_grad: Tensor; dicfo: Tensor; wci_grad: Tensor; wcf_grad: Tensor; wco_grad: Tensor
+def LSTMBlockCellGrad(*, x: TensorLike, cs_prev: TensorLike, h_prev: TensorLike, w: TensorLike, wci: TensorLike, wcf: TensorLike, wco: TensorLike, b: TensorLike, i: TensorLike, cs: TensorLike, f: TensorLike, o: TensorLike, ci: TensorLike, co: TensorLike, cs_grad: TensorLike, h_grad: TensorLike, use_peephole: bool, name: str | None = None) -> _LSTMBlockCellGrad:
+    """Takes x (T), cs_prev (T), h_prev (T), w (T), wci (T), wcf (T), wco (T), b (T), i (T), cs (T), f (T), o (T), ci (T), co (T), cs_grad (T), h_grad (T). Gives cs_prev_grad (T), dicfo (T), wci_grad (T), wcf_grad (T), wco_grad (T)."""
 def LeakyRelu(*, features: TensorLike, alpha: float = 0.2, name: str | None = None) -> Tensor:
     """Takes features (T). Gives activations (T)."""
 def LeakyReluGrad(*, gradients: TensorLike, features: TensorLike, alpha: float = 0.2, name: str | None = None) -> Tensor:
@@ -525,6 +588,9 @@ def LogMatrixDeterminant(*, input: TensorLike, name: str | None = None) -> _LogM
     """Takes input (T). Gives sign (T), log_abs_determinant (T)."""
 def LogSoftmax(*, logits: TensorLike, name: str | None = None) -> Tensor:
     """Takes logits (T). Gives logsoftmax (T)."""
+class _LogUniformCandidateSampler(NamedTuple): sampled_candidates: Tensor; true_expected_count: Tensor; sampled_expected_count: Tensor
+def LogUniformCandidateSampler(*, true_classes: TensorLike, num_true: int, num_sampled: int, unique: bool, range_max: int, seed: int = 0, seed2: int = 0, name: str | None = None) -> _LogUniformCandidateSampler:
+    """Takes true_classes (int64). Gives sampled_candidates (int64), true_expected_count (float32), sampled_expected_count (float32)."""
 def LogicalAnd(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (bool), y (bool). Gives z (bool)."""
 def LogicalNot(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -559,6 +625,9 @@ def LoopCond(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (bool). Gives output (bool)."""
 def LowerBound(*, sorted_inputs: TensorLike, values: TensorLike, out_type: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes sorted_inputs (T), values (T). Gives output (out_type)."""
+class _Lu(NamedTuple): lu: Tensor; p: Tensor
+def Lu(*, input: TensorLike, output_idx_type: DTypeLike = ..., name: str | None = None) -> _Lu:
+    """Takes input (T). Gives lu (T), p (output_idx_type)."""
 def MatMul(*, a: TensorLike, b: TensorLike, transpose_a: bool = False, transpose_b: bool = False, name: str | None = None) -> Tensor:
     """Takes a (T), b (T). Gives product (T)."""
 def MatrixBandPart(*, input: TensorLike, num_lower: TensorLike, num_upper: TensorLike, name: str | None = None) -> Tensor:
@@ -587,6 +656,8 @@ def MatrixSetDiagV3(*, input: TensorLike, diagonal: TensorLike, k: TensorLike, a
     """Takes input (T), diagonal (T), k (int32). Gives output (T)."""
 def MatrixSolve(*, matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
     """Takes matrix (T), rhs (T). Gives output (T)."""
+def MatrixSolveLs(*, matrix: TensorLike, rhs: TensorLike, l2_regularizer: TensorLike, fast: bool = True, name: str | None = None) -> Tensor:
+    """Takes matrix (T), rhs (T), l2_regularizer (float64). Gives output (T)."""
 def MatrixTriangularSolve(*, matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, name: str | None = None) -> Tensor:
     """Takes matrix (T), rhs (T). Gives output (T)."""
 def Max(*, input: TensorLike, axis: TensorLike, keep_dims: bool = False, name: str | None = None) -> Tensor:
@@ -605,6 +676,8 @@ def MaxPoolGradGrad(*, orig_input: TensorLike, orig_output: TensorLike, grad: Te
     """Takes orig_input (T), orig_output (T), grad (T). Gives output (T)."""
 def MaxPoolGradV2(*, orig_input: TensorLike, orig_output: TensorLike, grad: TensorLike, ksize: TensorLike, strides: TensorLike, padding: str, data_format: str = 'NHWC', name: str | None = None) -> Tensor:
     """Takes orig_input (T), orig_output (T), grad (T), ksize (int32), strides (int32). Gives output (T)."""
+def MaxPoolGradWithArgmax(*, input: TensorLike, grad: TensorLike, argmax: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str, include_batch_in_index: bool = False, name: str | None = None) -> Tensor:
+    """Takes input (T), grad (T), argmax (Targmax). Gives output (T)."""
 def MaxPoolV2(*, input: TensorLike, ksize: TensorLike, strides: TensorLike, padding: str, data_format: str = 'NHWC', name: str | None = None) -> Tensor:
     """Takes input (T), ksize (int32), strides (int32). Gives output (T)."""
 class _MaxPoolWithArgmax(NamedTuple): output: Tensor; argmax: Tensor
@@ -617,6 +690,8 @@ def Mean(*, input: TensorLike, axis: TensorLike, keep_dims: bool = False, name: 
 class _Merge(NamedTuple): output: Tensor; value_index: Tensor
 def Merge(*, inputs: Sequence[TensorLike], name: str | None = None) -> _Merge:
     """Takes inputs (list of T). Gives output (T), value_index (int32)."""
+def MergeSummary(*, inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
+    """Takes inputs (list of string). Gives summary (string)."""
 def Mfcc(*, spectrogram: TensorLike, sample_rate: TensorLike, upper_frequency_limit: float = 4000.0, lower_frequency_limit: float = 20.0, filterbank_channel_count: int = 40, dct_coefficient_count: int = 13, name: str | None = None) -> Tensor:
     """Takes spectrogram (float32), sample_rate (int32). Gives output (float32)."""
 def Min(*, input: TensorLike, axis: TensorLike, keep_dims: bool = False, name: str | None = None) -> Tensor:
@@ -697,6 +772,8 @@ def PaddingFIFOQueue(*, component_types: Sequence[DTypeLike], shapes: Sequence[S
     """Takes no tensor. Gives handle (reference to string)."""
 def PaddingFIFOQueueV2(*, component_types: Sequence[DTypeLike], shapes: Sequence[ShapeLike] = (), capacity: int = -1, container: str = '', shared_name: str = '', name: str | None = None) -> Tensor:
     """Takes no tensor. Gives handle (resource)."""
+def ParallelConcat(*, values: Sequence[TensorLike], shape: ShapeLike, name: str | None = None) -> Tensor:
+    """Takes values (list of T). Gives output (T)."""
 def ParallelDynamicStitch(*, indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """Takes indices (list of int32), data (list of T). Gives merged (T)."""
 def ParameterizedTruncatedNormal(*, shape: TensorLike, means: TensorLike, stdevs: TensorLike, minvals: TensorLike, maxvals: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
@@ -719,6 +796,8 @@ def ParseSingleExample(*, serialized: TensorLike, dense_defaults: Sequence[Tenso
 class _ParseSingleSequenceExample(NamedTuple): context_sparse_indices: list[Tensor]; context_sparse_values: list[Tensor]; context_sparse_shapes: list[Tensor]; context_dense_values: list[Tensor]; feature_list_sparse_indices: list[Tensor]; feature_list_sparse_values: list[Tensor]; feature_list_sparse_shapes: list[Tensor]; feature_list_dense_values: list[Tensor]
 def ParseSingleSequenceExample(*, serialized: TensorLike, feature_list_dense_missing_assumed_empty: TensorLike, context_sparse_keys: Sequence[TensorLike], context_dense_keys: Sequence[TensorLike], feature_list_sparse_keys: Sequence[TensorLike], feature_list_dense_keys: Sequence[TensorLike], context_dense_defaults: Sequence[TensorLike], debug_name: TensorLike, context_sparse_types: Sequence[DTypeLike] = (), feature_list_dense_types: Sequence[DTypeLike] = (), context_dense_shapes: Sequence[ShapeLike] = (), feature_list_sparse_types: Sequence[DTypeLike] = (), feature_list_dense_shapes: Sequence[ShapeLike] = (), name: str | None = None) -> _ParseSingleSequenceExample:
     """Takes serialized (string), feature_list_dense_missing_assumed_empty (string), context_sparse_keys (list of string), context_dense_keys (list of string), feature_list_sparse_keys (list of string), feature_list_dense_keys (list of string), context_dense_defaults (list of Tcontext_dense), debug_name (string). Gives context_sparse_indices (list of int64), context_sparse_values (list of context_sparse_types), context_sparse_shapes (list of int64), context_dense_values (list of Tcontext_dense), feature_list_sparse_indices (list of int64), feature_list_sparse_values (list of feature_list_sparse_types), feature_list_sparse_shapes (list of int64), feature_list_dense_values (list of feature_list_dense_types)."""
+def ParseTensor(*, serialized: TensorLike, out_type: DTypeLike, name: str | None = None) -> Tensor:
+    """Takes serialized (string). Gives output (out_type)."""
 def PartitionedCall(*, args: Sequence[TensorLike], f: FunctionAttr, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
     """Takes args (list of Tin). Gives output (list of Tout)."""
 def Placeholder(*, dtype: DTypeLike, shape: ShapeLike = None, name: str | None = None) -> Tensor:
@@ -750,6 +829,9 @@ def QuantizeAndDequantizeV3(*, input: TensorLike, input_min: TensorLike, input_m
     """Takes input (T), input_min (T), input_max (T), num_bits (int32). Gives output (T)."""
 def QuantizeAndDequantizeV4(*, input: TensorLike, input_min: TensorLike, input_max: TensorLike, signed_input: bool = True, num_bits: int = 8, range_given: bool = False, round_mode: str = 'HALF_TO_EVEN', narrow_range: bool = False, axis: int = -1, name: str | None = None) -> Tensor:
     """Takes input (T), input_min (T), input_max (T). Gives output (T)."""
+class _QuantizeAndDequantizeV4Grad(NamedTuple): input_backprop: Tensor; input_min_backprop: Tensor; input_max_backprop: Tensor
+def QuantizeAndDequantizeV4Grad(*, gradients: TensorLike, input: TensorLike, input_min: TensorLike, input_max: TensorLike, axis: int = -1, name: str | None = None) -> _QuantizeAndDequantizeV4Grad:
+    """Takes gradients (T), input (T), input_min (T), input_max (T). Gives input_backprop (T), input_min_backprop (T), input_max_backprop (T)."""
 def QueueClose(*, handle: TensorLike, cancel_pending_enqueues: bool = False, name: str | None = None) -> Node:
     """Takes handle (reference to string). Gives its node."""
 def QueueCloseV2(*, handle: TensorLike, cancel_pending_enqueues: bool = False, name: str | None = None) -> Node:
@@ -792,17 +874,31 @@ def RGBToHSV(*, images: TensorLike, name: str | None = None) -> Tensor:
     """Takes images (T). Gives output (T)."""
 def RaggedBincount(*, splits: TensorLike, values: TensorLike, size: TensorLike, weights: TensorLike, binary_output: bool = False, name: str | None = None) -> Tensor:
     """Takes splits (int64), values (Tidx), size (Tidx), weights (T). Gives output (T)."""
+class _RaggedCross(NamedTuple): output_values: Tensor; output_row_splits: Tensor
+def RaggedCross(*, ragged_values: Sequence[TensorLike], ragged_row_splits: Sequence[TensorLike], sparse_indices: Sequence[TensorLike], sparse_values: Sequence[TensorLike], sparse_shape: Sequence[TensorLike], dense_inputs: Sequence[TensorLike], out_values_type: DTypeLike, input_order: str, hashed_output: bool, num_buckets: int, hash_key: int, out_row_splits_type: DTypeLike, name: str | None = None) -> _RaggedCross:
+    """Takes ragged_values (list of ragged_values_types), ragged_row_splits (list of ragged_splits_types), sparse_indices (list of int64), sparse_values (list of sparse_values_types), sparse_shape (list of int64), dense_inputs (list of dense_types). Gives output_values (out_values_type), output_row_splits (out_row_splits_type)."""
+class _RaggedFillEmptyRows(NamedTuple): output_value_rowids: Tensor; output_values: Tensor; empty_row_indicator: Tensor; reverse_index_map: Tensor
+def RaggedFillEmptyRows(*, value_rowids: TensorLike, values: TensorLike, nrows: TensorLike, default_value: TensorLike, name: str | None = None) -> _RaggedFillEmptyRows:
+    """Takes value_rowids (int64), values (T), nrows (int64), default_value (T). Gives output_value_rowids (int64), output_values (T), empty_row_indicator (bool), reverse_index_map (int64)."""
+class _RaggedFillEmptyRowsGrad(NamedTuple): d_values: Tensor; d_default_value: Tensor
+def RaggedFillEmptyRowsGrad(*, reverse_index_map: TensorLike, grad_values: TensorLike, name: str | None = None) -> _RaggedFillEmptyRowsGrad:
+    """Takes reverse_index_map (int64), grad_values (T). Gives d_values (T), d_default_value (T)."""
 class _RaggedGather(NamedTuple): output_nested_splits: list[Tensor]; output_dense_values: Tensor
 def RaggedGather(*, params_nested_splits: Sequence[TensorLike], params_dense_values: TensorLike, indices: TensorLike, OUTPUT_RAGGED_RANK: int, name: str | None = None) -> _RaggedGather:
     """Takes params_nested_splits (list of Tsplits), params_dense_values (Tvalues), indices (Tindices). Gives output_nested_splits (list of Tsplits), output_dense_values (Tvalues)."""
 class _RaggedRange(NamedTuple): rt_nested_splits: Tensor; rt_dense_values: Tensor
 def RaggedRange(*, starts: TensorLike, limits: TensorLike, deltas: TensorLike, Tsplits: DTypeLike = ..., name: str | None = None) -> _RaggedRange:
     """Takes starts (T), limits (T), deltas (T). Gives rt_nested_splits (Tsplits), rt_dense_values (T)."""
+class _RaggedTensorFromVariant(NamedTuple): output_nested_splits: list[Tensor]; output_dense_values: Tensor
+def RaggedTensorFromVariant(*, encoded_ragged: TensorLike, Tvalues: DTypeLike, input_ragged_rank: int, output_ragged_rank: int, Tsplits: DTypeLike = ..., name: str | None = None) -> _RaggedTensorFromVariant:
+    """Takes encoded_ragged (variant). Gives output_nested_splits (list of Tsplits), output_dense_values (Tvalues)."""
 class _RaggedTensorToSparse(NamedTuple): sparse_indices: Tensor; sparse_values: Tensor; sparse_dense_shape: Tensor
 def RaggedTensorToSparse(*, rt_nested_splits: Sequence[TensorLike], rt_dense_values: TensorLike, name: str | None = None) -> _RaggedTensorToSparse:
     """Takes rt_nested_splits (list of Tsplits), rt_dense_values (T). Gives sparse_indices (int64), sparse_values (T), sparse_dense_shape (int64)."""
 def RaggedTensorToTensor(*, shape: TensorLike, values: TensorLike, default_value: TensorLike, row_partition_tensors: Sequence[TensorLike], row_partition_types: Sequence[str], name: str | None = None) -> Tensor:
     """Takes shape (Tshape), values (T), default_value (T), row_partition_tensors (list of Tindex). Gives result (T)."""
+def RaggedTensorToVariant(*, rt_nested_splits: Sequence[TensorLike], rt_dense_values: TensorLike, batched_input: bool, name: str | None = None) -> Tensor:
+    """Takes rt_nested_splits (list of Tsplits), rt_dense_values (Tvalues). Gives encoded_ragged (variant)."""
 def RandomGamma(*, shape: TensorLike, alpha: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
     """Takes shape (S), alpha (T). Gives output (T)."""
 def RandomPoisson(*, shape: TensorLike, rate: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
@@ -995,8 +1091,12 @@ def Rsqrt(*, x: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (T)."""
 def RsqrtGrad(*, y: TensorLike, dy: TensorLike, name: str | None = None) -> Tensor:
     """Takes y (T), dy (T). Gives z (T)."""
+def ScalarSummary(*, tags: TensorLike, values: TensorLike, name: str | None = None) -> Tensor:
+    """Takes tags (string), values (T). Gives summary (string)."""
 def ScaleAndTranslate(*, images: TensorLike, size: TensorLike, scale: TensorLike, translation: TensorLike, kernel_type: str = 'lanczos3', antialias: bool = True, name: str | None = None) -> Tensor:
     """Takes images (T), size (int32), scale (float32), translation (float32). Gives resized_images (float32)."""
+def ScaleAndTranslateGrad(*, grads: TensorLike, original_image: TensorLike, scale: TensorLike, translation: TensorLike, kernel_type: str = 'lanczos3', antialias: bool = True, name: str | None = None) -> Tensor:
+    """Takes grads (T), original_image (T), scale (float32), translation (float32). Gives output (T)."""
 def ScatterAdd(*, ref: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
     """Takes ref (reference to T), indices (Tindices), updates (T). Gives output_ref (reference to T)."""
 def ScatterDiv(*, ref: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
@@ -1052,6 +1152,8 @@ def Selu(*, features: TensorLike, name: str | None = None) -> Tensor:
     """Takes features (T). Gives activations (T)."""
 def SeluGrad(*, gradients: TensorLike, outputs: TensorLike, name: str | None = None) -> Tensor:
     """Takes gradients (T), outputs (T). Gives backprops (T)."""
+def SerializeTensor(*, tensor: TensorLike, name: str | None = None) -> Tensor:
+    """Takes tensor (T). Gives serialized (string)."""
 def SetSize(*, set_indices: TensorLike, set_values: TensorLike, set_shape: TensorLike, validate_indices: bool = True, name: str | None = None) -> Tensor:
     """Takes set_indices (int64), set_values (T), set_shape (int64). Gives size (int32)."""
 def Shape(*, input: TensorLike, out_type: DTypeLike = ..., name: str | None = None) -> Tensor:
@@ -1096,6 +1198,9 @@ def SpaceToDepth(*, input: TensorLike, block_size: int, data_format: str = 'NHWC
 class _SparseAdd(NamedTuple): sum_indices: Tensor; sum_values: Tensor; sum_shape: Tensor
 def SparseAdd(*, a_indices: TensorLike, a_values: TensorLike, a_shape: TensorLike, b_indices: TensorLike, b_values: TensorLike, b_shape: TensorLike, thresh: TensorLike, name: str | None = None) -> _SparseAdd:
     """Takes a_indices (int64), a_values (T), a_shape (int64), b_indices (int64), b_values (T), b_shape (int64), thresh (Treal). Gives sum_indices (int64), sum_values (T), sum_shape (int64)."""
+class _SparseAddGrad(NamedTuple): a_val_grad: Tensor; b_val_grad: Tensor
+def SparseAddGrad(*, backprop_val_grad: TensorLike, a_indices: TensorLike, b_indices: TensorLike, sum_indices: TensorLike, name: str | None = None) -> _SparseAddGrad:
+    """Takes backprop_val_grad (T), a_indices (int64), b_indices (int64), sum_indices (int64). Gives a_val_grad (T), b_val_grad (T)."""
 def SparseApplyAdadelta(*, var: TensorLike, accum: TensorLike, accum_update: TensorLike, lr: TensorLike, rho: TensorLike, epsilon: TensorLike, grad: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
     """Takes var (reference to T), accum (reference to T), accum_update (reference to T), lr (T), rho (T), epsilon (T), grad (T), indices (Tindices). Gives out (reference to T)."""
 def SparseApplyAdagrad(*, var: TensorLike, accum: TensorLike, lr: TensorLike, grad: TensorLike, indices: TensorLike, update_slots: bool = True, name: str | None = None) -> Tensor:
@@ -1148,8 +1253,14 @@ def SparseMatMul(*, a: TensorLike, b: TensorLike, transpose_a: bool = False, tra
     """Takes a (Ta), b (Tb). Gives product (float32)."""
 def SparseReduceMax(*, input_indices: TensorLike, input_values: TensorLike, input_shape: TensorLike, reduction_axes: TensorLike, keep_dims: bool = False, name: str | None = None) -> Tensor:
     """Takes input_indices (int64), input_values (T), input_shape (int64), reduction_axes (int32). Gives output (T)."""
+class _SparseReduceMaxSparse(NamedTuple): output_indices: Tensor; output_values: Tensor; output_shape: Tensor
+def SparseReduceMaxSparse(*, input_indices: TensorLike, input_values: TensorLike, input_shape: TensorLike, reduction_axes: TensorLike, keep_dims: bool = False, name: str | None = None) -> _SparseReduceMaxSparse:
+    """Takes input_indices (int64), input_values (T), input_shape (int64), reduction_axes (int32). Gives output_indices (int64), output_values (T), output_shape (int64)."""
 def SparseReduceSum(*, input_indices: TensorLike, input_values: TensorLike, input_shape: TensorLike, reduction_axes: TensorLike, keep_dims: bool = False, name: str | None = None) -> Tensor:
     """Takes input_indices (int64), input_values (T), input_shape (int64), reduction_axes (int32). Gives output (T)."""
+class _SparseReduceSumSparse(NamedTuple): output_indices: Tensor; output_values: Tensor; output_shape: Tensor
+def SparseReduceSumSparse(*, input_indices: TensorLike, input_values: TensorLike, input_shape: TensorLike, reduction_axes: TensorLike, keep_dims: bool = False, name: str | None = None) -> _SparseReduceSumSparse:
+    """Takes input_indices (int64), input_values (T), input_shape (int64), reduction_axes (int32). Gives output_indices (int64), output_values (T), output_shape (int64)."""
 class _SparseReorder(NamedTuple): output_indices: Tensor; output_values: Tensor
 def SparseReorder(*, input_indices: TensorLike, input_values: TensorLike, input_shape: TensorLike, name: str | None = None) -> _SparseReorder:
     """Takes input_indices (int64), input_values (T), input_shape (int64). Gives output_indices (int64), output_values (T)."""
@@ -1186,9 +1297,22 @@ def SparseSegmentSumWithNumSegments(*, data: TensorLike, indices: TensorLike, se
 class _SparseSlice(NamedTuple): output_indices: Tensor; output_values: Tensor; output_shape: Tensor
 def SparseSlice(*, indices: TensorLike, values: TensorLike, shape: TensorLike, start: TensorLike, size: TensorLike, name: str | None = None) -> _SparseSlice:
     """Takes indices (int64), values (T), shape (int64), start (int64), size (int64). Gives output_indices (int64), output_values (T), output_shape (int64)."""
+def SparseSliceGrad(*, backprop_val_grad: TensorLike, input_indices: TensorLike, input_start: TensorLike, output_indices: TensorLike, name: str | None = None) -> Tensor:
+    """Takes backprop_val_grad (T), input_indices (int64), input_start (int64), output_indices (int64). Gives val_grad (T)."""
+def SparseSoftmax(*, sp_indices: TensorLike, sp_values: TensorLike, sp_shape: TensorLike, name: str | None = None) -> Tensor:
+    """Takes sp_indices (int64), sp_values (T), sp_shape (int64). Gives output (T)."""
 class _SparseSoftmaxCrossEntropyWithLogits(NamedTuple): loss: Tensor; backprop: Tensor
 def SparseSoftmaxCrossEntropyWithLogits(*, features: TensorLike, labels: TensorLike, name: str | None = None) -> _SparseSoftmaxCrossEntropyWithLogits:
     """Takes features (T), labels (Tlabels). Gives loss (T), backprop (T)."""
+class _SparseSparseMaximum(NamedTuple): output_indices: Tensor; output_values: Tensor
+def SparseSparseMaximum(*, a_indices: TensorLike, a_values: TensorLike, a_shape: TensorLike, b_indices: TensorLike, b_values: TensorLike, b_shape: TensorLike, name: str | None = None) -> _SparseSparseMaximum:
+    """Takes a_indices (int64), a_values (T), a_shape (int64), b_indices (int64), b_values (T), b_shape (int64). Gives output_indices (int64), output_values (T)."""
+class _SparseSparseMinimum(NamedTuple): output_indices: Tensor; output_values: Tensor
+def SparseSparseMinimum(*, a_indices: TensorLike, a_values: TensorLike, a_shape: TensorLike, b_indices: TensorLike, b_values: TensorLike, b_shape: TensorLike, name: str | None = None) -> _SparseSparseMinimum:
+    """Takes a_indices (int64), a_values (T), a_shape (int64), b_indices (int64), b_values (T), b_shape (int64). Gives output_indices (int64), output_values (T)."""
+class _SparseSplit(NamedTuple): output_indices: list[Tensor]; output_values: list[Tensor]; output_shape: list[Tensor]
+def SparseSplit(*, split_dim: TensorLike, indices: TensorLike, values: TensorLike, shape: TensorLike, num_split: int, name: str | None = None) -> _SparseSplit:
+    """Takes split_dim (int64), indices (int64), values (T), shape (int64). Gives output_indices (list of int64), output_values (list of T), output_shape (list of int64)."""
 def SparseTensorDenseAdd(*, a_indices: TensorLike, a_values: TensorLike, a_shape: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     """Takes a_indices (Tindices), a_values (T), a_shape (Tindices), b (T). Gives output (T)."""
 def SparseTensorDenseMatMul(*, a_indices: TensorLike, a_values: TensorLike, a_shape: TensorLike, b: TensorLike, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None) -> Tensor:
@@ -1470,8 +1594,12 @@ def TensorScatterUpdate(*, tensor: TensorLike, indices: TensorLike, updates: Ten
     """Takes tensor (T), indices (Tindices), updates (T). Gives output (T)."""
 def TensorStridedSliceUpdate(*, input: TensorLike, begin: TensorLike, end: TensorLike, strides: TensorLike, value: TensorLike, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0, name: str | None = None) -> Tensor:
     """Takes input (T), begin (Index), end (Index), strides (Index), value (T). Gives output (T)."""
+def TensorSummaryV2(*, tag: TensorLike, tensor: TensorLike, serialized_summary_metadata: TensorLike, name: str | None = None) -> Tensor:
+    """Takes tag (string), tensor (T), serialized_summary_metadata (string). Gives summary (string)."""
 def Tile(*, input: TensorLike, multiples: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T), multiples (Tmultiples). Gives output (T)."""
+def Timestamp(*, name: str | None = None) -> Tensor:
+    """Takes no tensor. Gives ts (float64)."""
 def ToBool(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T). Gives output (bool)."""
 class _TopK(NamedTuple): values: Tensor; indices: Tensor
@@ -1498,6 +1626,9 @@ def UnicodeEncode(*, input_values: TensorLike, input_splits: TensorLike, output_
     """Takes input_values (int32), input_splits (Tsplits). Gives output (string)."""
 def UnicodeTranscode(*, input: TensorLike, input_encoding: str, output_encoding: str, errors: str = 'replace', replacement_char: int = 65533, replace_control_characters: bool = False, name: str | None = None) -> Tensor:
     """Takes input (string). Gives output (string)."""
+class _UniformCandidateSampler(NamedTuple): sampled_candidates: Tensor; true_expected_count: Tensor; sampled_expected_count: Tensor
+def UniformCandidateSampler(*, true_classes: TensorLike, num_true: int, num_sampled: int, unique: bool, range_max: int, seed: int = 0, seed2: int = 0, name: str | None = None) -> _UniformCandidateSampler:
+    """Takes true_classes (int64). Gives sampled_candidates (int64), true_expected_count (float32), sampled_expected_count (float32)."""
 class _Unique(NamedTuple): y: Tensor; idx: Tensor
 def Unique(*, x: TensorLike, out_idx: DTypeLike = ..., name: str | None = None) -> _Unique:
     """Takes x (T). Gives y (T), idx (out_idx)."""

@@ -17,7 +17,7 @@ from jitflow.ops.signature import Arg, Signature
 CALL_ATTRS = {
     op: attrs
     for ops, attrs in {
-        "PartitionedCall StatefulPartitionedCall": ("f",),
+        "PartitionedCall StatefulPartitionedCall BatchFunction": ("f",),
         "If StatelessIf": ("then_branch", "else_branch"),
         "Case StatelessCase": ("branches",),
         "While StatelessWhile": ("cond", "body"),

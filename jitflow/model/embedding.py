@@ -19,7 +19,14 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import by_index
 from jitflow.graph.prefixing import COLOCATION_ATTR
-from jitflow.model.restoring import add_constant, add_table_import, read_state, shared_name
+from jitflow.model.restoring import (
+    add_constant,
+    add_table_import,
+    copy_constant_inputs,
+    is_holder,
+    read_state,
+    shared_name,
+)
 from jitflow.model.stored import StoredModel
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.ops.static import compatible, shape_text
@@ -80,7 +87,7 @@ class Embedding:
         twins = _Twins(dict(zip(by_index(flat, "_Arg"), arguments, strict=True)))
         added = []
         for node in flat.nodes:
-            if _holds_state(node) and not node.control_inputs:
+            if is_holder(node) and not node.control_inputs:
                 twins.nodes[node] = self._holder(graph, node)
             elif node.op not in ("_Arg", "_Retval"):
                 twins.nodes[node] = self._twin(graph, node, prefix)
@@ -100,14 +107,16 @@ class Embedding:
         name = self._prefix + node.name
         if name not in graph:
             with outermost(graph):
-                apply_scopes(graph, [self._twin(graph, node, self._prefix)])
+                twin = self._twin(graph, node, self._prefix)
+                copy_constant_inputs(node, twin)
+                apply_scopes(graph, [twin])
         return graph.node(name)
 
     def _twin(self, graph: Graph, node: Node, prefix: str) -> Node:
         twin = graph.copy_node(node, graph.unique_name(prefix + node.name))
         twin.device = twin.assigned_device = ""
         twin.attrs = {name: value for name, value in twin.attrs.items() if name not in _LEFT_BEHIND}
-        if _holds_state(node):
+        if is_holder(node):
             twin.attrs["shared_name"] = self._prefix + shared_name(node)
         elif "frame_name" in twin.attrs:
             twin.attrs["frame_name"] = prefix + twin.attrs["frame_name"]
@@ -123,10 +132,6 @@ class _Twins:
         return (
             self._arguments[port.node].port if port.node in self._arguments else Port(self.nodes[port.node], port.slot)
         )
-
-
-def _holds_state(node: Node) -> bool:
-    return node.definition is not None and node.definition.source
 
 
 def _calls_function(node: Node) -> bool:

@@ -19,7 +19,7 @@ from jitflow.formats.model_files import Signature
 from jitflow.graph.node import Node
 from jitflow.graph.order import ancestors
 from jitflow.model.embedding import Embedding
-from jitflow.model.restoring import add_table_import, read_state, shared_name
+from jitflow.model.restoring import add_table_import, copy_constant_inputs, read_state, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.session.callable import GraphCallable
 from jitflow.session.session import Session
@@ -66,6 +66,7 @@ def _outer_node(graph: Graph, holder: Node) -> Node:
         return graph.node(holder.name)
     twin = graph.copy_node(holder)
     twin.attrs["shared_name"] = shared_name(holder)
+    copy_constant_inputs(holder, twin)
     return twin
 
 

@@ -25,6 +25,7 @@ VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _READ_OPS = ("Restore", "RestoreSlice", "RestoreV2")
 _ASSIGN_OPS = ("Assign", "AssignVariableOp")
 _IMPORT_OPS = ("LookupTableImport", "LookupTableImportV2")
+_DENSE_TABLE_OPS = ("MutableDenseHashTable", "MutableDenseHashTableV2")
 _MOST_NAMES_SHOWN = 20
 
 
@@ -120,7 +121,7 @@ class _Tracer:
         elif holder.op in VARIABLE_OPS:
             is_checked = node.attrs.get("validate_shape", False) or holder.op == "VarHandleOp"
             self.state.variables[holder] = _fitted(holder, values[0], self._checkpoint, is_checked)
-        elif node.op in _IMPORT_OPS and holder.definition and not holder.inputs:
+        elif node.op in _IMPORT_OPS and is_holder(holder):
             self.state.tables[holder] = values[0], values[1]
 
 
@@ -135,6 +136,18 @@ def _fitted(variable: Node, value: Array, checkpoint: Checkpoint, check_shape: b
             variable.name,
         )
     return value
+
+
+def is_holder(node: Node) -> bool:
+    """Whether the node makes a variable, a table or a queue from nothing but constants."""
+    if node.op in _DENSE_TABLE_OPS:  # their inputs are the keys that mark free buckets
+        return all(port.node.node_class is NodeClass.CONSTANT for port in node.inputs)
+    return node.definition is not None and node.definition.source
+
+
+def copy_constant_inputs(holder: Node, twin: Node) -> None:
+    for slot, port in enumerate(holder.inputs):
+        twin.graph.set_input(twin, slot, add_constant(twin, "key", port.node.attrs["value"]))
 
 
 def shared_name(holder: Node) -> str:

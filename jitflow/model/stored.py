@@ -17,6 +17,7 @@ from jitflow.graph.validation import validate
 from jitflow.model.guessing import guess_signature
 from jitflow.passes.inlining import inline_functions
 from jitflow.passes.prune import Request, prune
+from jitflow.passes.quantised_weights import retype_quantised_weights
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -66,4 +67,5 @@ class StoredModel:
         with collector_paused():
             flat = prune(self.graph, self.frames, replace(request, last_feed_wins=True))
             inline_functions(flat)
+            retype_quantised_weights(flat)
         return flat

@@ -29,6 +29,7 @@ from jitflow.passes.lacks import check_runnable
 from jitflow.passes.members import has_collectives
 from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
+from jitflow.passes.quantised_weights import retype_quantised_weights
 from jitflow.passes.scalar_functions import resolve_scalar_functions
 from jitflow.passes.streaming import emit_in_order, prune_for_stream
 from jitflow.passes.supplied_ops import SuppliedOps
@@ -165,6 +166,7 @@ class BaseGraph:
             self._placer.place_inlined(graph)
             observe("inline_functions", graph)
         self.options.ops.apply(graph)
+        retype_quantised_weights(graph)
         resolve_scalar_functions(graph)
         if request.streamed:
             emit_in_order(graph)

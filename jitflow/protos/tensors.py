@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitflow import dtypes
+from jitflow import dtypes, protos
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.protos import Message
@@ -18,6 +18,8 @@ MOST_CONSTANT_BYTES = 2 << 30
 MOST_FILLED_BYTES = 2 << 30
 _UNTOUCHED_DISCOUNT = 8  # zeros take no memory until they are read, and old graphs start big variables with them
 _STRING_BYTES = np.dtype(object).itemsize
+
+_QUANTISED_STORAGE = {11: dtypes.int8, 12: dtypes.uint8, 15: dtypes.int16, 16: dtypes.uint16}  # by type code
 
 # For each dtype: the list that holds its elements, and the type whose bits those numbers are.
 _VALUE_LISTS = {
@@ -94,6 +96,21 @@ def decode_tensor(proto: Message, allowance: Allowance) -> Array:
     return array
 
 
+def quantised_levels(constant: Array) -> Array | None:
+    """The integers in a constant of a quantised type, as `decode_tensor` gave it; None for any other."""
+    if not _is_undecoded(constant):
+        return None
+    proto = protos.TensorProto.FromString(constant.item().serialized)
+    if proto.dtype not in _QUANTISED_STORAGE:
+        return None
+    proto.dtype = _QUANTISED_STORAGE[proto.dtype].code
+    return decode_tensor(proto, Allowance())
+
+
+def _is_undecoded(array: Array) -> bool:
+    return array.dtype == object and array.ndim == 0 and isinstance(array[()], _Undecoded)
+
+
 def _elements(proto: Message, dtype: DType, count: int, allowance: Allowance) -> Array:
     """A vector of `count` elements. A short list of values is filled up with its last one, or with zeros."""
     if content := proto.tensor_content:
@@ -147,8 +164,8 @@ def _split_strings(content: bytes, count: int) -> Array:
 
 
 def encode_tensor(array: Array, proto: Message) -> None:
-    if array.dtype == object and array.ndim == 0 and isinstance(array[()], _Undecoded):
-        proto.ParseFromString(array[()].serialized)
+    if _is_undecoded(array):
+        proto.ParseFromString(array.item().serialized)
         return
     dtype = dtypes.as_dtype(array.dtype)
     proto.dtype = dtype.code

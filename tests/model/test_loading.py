@@ -7,6 +7,7 @@ import jitflow as jf
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError, UnimplementedError
 from jitflow.formats.checkpoint import write_checkpoint
 from tests.support.models import affine_graph, meta_graph, signature, write_saved_model, write_training_checkpoint
+from tests.support.sketch import Sketch
 
 
 async def answer(path, **options):
@@ -138,3 +139,32 @@ async def test_a_path_with_no_model(tmp_path):
     for name, problem in [("absent", "no model"), ("", "holds no"), ("weights", "only values")]:
         with pytest.raises(NotFoundError, match=problem):
             await jf.load_model(tmp_path / name)
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+async def test_a_dense_hash_table_is_restored(tmp_path, is_applied):
+    graph, longs = Sketch(), {"dtype": jf.int64}
+    graph.feed("x", (None,), jf.int64)
+    graph.const("empty", -1, **longs)
+    graph.const("deleted", -2, **longs)
+    graph.add("table", "MutableDenseHashTableV2", "empty", "deleted", value_dtype=jf.int64)
+    graph.add("y", "LookupTableFindV2", "table", "x", "empty")
+    graph.feed("save/path", (), jf.string)
+    graph.const("save/names", [b"keys", b"values"], dtype=jf.string)
+    graph.const("save/slices", [b"", b""], dtype=jf.string)
+    graph.add("save/read", "RestoreV2", "save/path", "save/names", "save/slices", dtypes=(jf.int64,) * 2)
+    graph.add(
+        "save/restore_all", "LookupTableImportV2", "table", "save/read:0", "save/read:1", Tin=jf.int64, Tout=jf.int64
+    )
+    write_saved_model(tmp_path, meta_graph(graph))
+    buckets = {"keys": np.int64([[-1], [3]]), "values": np.int64([[0], [30]])}
+    write_checkpoint(tmp_path / "variables" / "variables", buckets)
+    async with await jf.load_model(tmp_path, jit="off") as model:
+        if is_applied:
+            with jf.Graph() as outer:
+                tensors = model.apply(value=np.int64([3, 4]))
+            async with jf.Session(outer, jit="off") as session:
+                found = await session.run(tensors)
+        else:
+            found = await model(value=[3, 4])
+    assert found["result"].tolist() == [30, -1]

@@ -68,6 +68,13 @@ def test_only_the_outputs_that_are_read_are_inlined(graph):
         run(z)
 
 
+def test_a_batch_function_is_a_plain_call(graph):
+    define(graph, "f", "x: int32, k: int32 -> y: int32", [node("y = Sub x k", T=INT)], "y:z:0")
+    inputs = {"in_tensors": [jf.constant([5, 7])], "captured_tensors": [jf.constant(1)]}
+    node_attrs = {"f": FunctionAttr("f"), "Tin": [INT], "Tcaptured": [INT], "Tout": [INT]}
+    assert run(jf.raw_ops.BatchFunction(**inputs, **node_attrs)[0]).tolist() == [4, 6]
+
+
 def test_only_a_direct_call_runs_effects_that_are_not_declared(graph):
     v = jf.Variable(0)
     define(graph, "f", "x: int32, v: resource -> y: int32", [node("add = AssignAddVariableOp v x", dtype=INT)], "x")

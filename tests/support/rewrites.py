@@ -48,3 +48,10 @@ class Rewritten:
         expected, got = await self.run(*values, rewrite=False), await self.run(*values)
         np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4, strict=True)
         return self.ops
+
+
+def run_raw(op, **arguments):
+    with jf.Graph() as graph:
+        outputs = getattr(jf.raw_ops, op)(**arguments)
+    with jf.Session(graph, jit="off") as session:
+        return session.run_sync(outputs)

@@ -1,9 +1,10 @@
-"""Ops that check or show values while a graph runs."""
+"""Ops that check or show values, or tell the time, while a graph runs."""
 
 from __future__ import annotations
 
 import itertools
 import sys
+import time
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.ops.arguments import scalar, shaped
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
-from jitflow.ops.static import Static, same_shape
+from jitflow.ops.static import Static, same_shape, scalar_shape
 
 
 def _text(item: Any) -> str:
@@ -63,3 +64,8 @@ def print_text(text: Array, *, output_stream: str = "stderr", end: str = "\n") -
     if output_stream not in ("stdout", "stderr", "log(info)", "log(warning)", "log(error)"):
         raise UnimplementedError(f"output_stream {output_stream!r} is not supported: a graph may not write to files")
     print(_text(text.item()), end=end, file=sys.stdout if output_stream == "stdout" else sys.stderr, flush=True)
+
+
+@op("Timestamp", "-> ts: float64", shape=scalar_shape, stateful=True)
+def timestamp() -> float:
+    return time.time()

@@ -27,7 +27,7 @@ from jitflow.ops.arguments import (
     valued,
     vector,
 )
-from jitflow.ops.attrs import Shape
+from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, compatible, normal_axis, shape_text, unify
 
@@ -71,6 +71,11 @@ def concat(values: list[Array], axis: Array) -> Array:
 @op("Concat", "concat_dim: int32, values: N*T -> output: T", shape=lambda axis, values: _concatenated(values, axis))
 def concat_axis_first(axis: Array, values: list[Array]) -> Array:
     return concat(values, axis)
+
+
+@op("ParallelConcat", "values: N*T -> output: T", shape=lambda values: _joined_shape([x.shape for x in values], 0))
+def concat_rows(values: list[Array], *, shape: ShapeAttr) -> Array:
+    return concat(values, np.array(0))
 
 
 def _offsets_static(concat_dim: Static, shapes: list[Static]) -> list[Static]:

@@ -1,1 +1,1 @@
-"""Input features: parsing Examples, look-up tables, and the files that fill them."""
+"""Examples and other serialized messages, look-up tables, and the files that fill those."""

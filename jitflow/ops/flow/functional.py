@@ -28,6 +28,12 @@ async def call(args: list[Any], *, f: FunctionAttr, env: Environment) -> list[An
     return await env.resources.call_function(f, args)
 
 
+@op("BatchFunction", "in_tensors: *Tin, captured_tensors: *Tcaptured -> out_tensors: *Tout")
+def batched_call(inputs: list[Any], captured: list[Any], *, f: FunctionAttr) -> list[Any]:
+    """A plain call here. `batched` on a callable is what joins concurrent calls."""
+    return never_reached()
+
+
 @op("StatelessIf", "cond: Tcond, input: *Tin -> output: *Tout")
 @op("If", "cond: Tcond, input: *Tin -> output: *Tout", stateful=True)
 def if_(cond: Any, inputs: list[Any], *, then_branch: FunctionAttr, else_branch: FunctionAttr) -> list[Any]:

@@ -99,7 +99,13 @@ def scale_and_translate(
     kernel_type: str = "lanczos3",
     antialias: bool = True,
 ) -> Array:
-    axes = _axes(shaped(images), size, False, False)
+    return _resample(images, *_scaled_taps(shaped(images), size, scale, translation, kernel_type, antialias))
+
+
+def _scaled_taps(
+    images: Static, size: Array, scale: Array, translation: Array, kernel_type: str, antialias: bool
+) -> tuple[Taps, Taps]:
+    axes = _axes(images, size, False, False)
     vector(shaped(scale), "scale", 2)
     vector(shaped(translation), "translation", 2)
     if not (scale > 0).all() or not np.isfinite([scale, 1 / scale, translation / scale]).all():
@@ -108,7 +114,7 @@ def scale_and_translate(
         sampling.filter_taps(axis.size, axis.new_size, factor, shift, kernel_type, antialias)
         for axis, factor, shift in zip(axes, scale, translation, strict=True)
     )
-    return _resample(images, rows, columns)
+    return rows, columns
 
 
 def _spread(gradient: Array, shape: Shape, taps_of: Callable[[Axis], Taps], *alignment: bool) -> Array:
@@ -143,3 +149,25 @@ def resize_nearest_neighbor_grad(
 ) -> Array:
     shape = _resized_shape(shaped(gradient), valued(size))
     return _spread(gradient, shape, sampling.nearest_taps, align_corners, half_pixel_centers)
+
+
+@op(
+    "ScaleAndTranslateGrad",
+    "grads: T, original_image: T, scale: float32, translation: float32 -> output: T",
+    "T: float32",
+    shape=lambda gradient, original, *_: _original_shape(gradient, original),
+)
+def scale_and_translate_grad(
+    gradient: Array,
+    original: Array,
+    scale: Array,
+    translation: Array,
+    *,
+    kernel_type: str = "lanczos3",
+    antialias: bool = True,
+) -> Array:
+    _, height, width, _ = exact(_original_shape(shaped(gradient), shaped(original)))
+    rows, columns = _scaled_taps(
+        shaped(original), np.array(gradient.shape[1:3]), scale, translation, kernel_type, antialias
+    )
+    return rows.scatter(columns.scatter(gradient, 2, width), 1, height)

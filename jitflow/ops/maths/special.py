@@ -16,18 +16,18 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617
 _TAIL_START = 12
 
 
-def _for_each(function: Callable[..., float], *operands: Scalar) -> Scalar:
+def for_each(function: Callable[..., float], *operands: Scalar) -> Scalar:
     return np.asarray(np.frompyfunc(function, len(operands), 1)(*operands), np.float64)
 
 
 @primitive
 def erf(x: Scalar) -> Scalar:
-    return _for_each(math.erf, x)
+    return for_each(math.erf, x)
 
 
 @primitive
 def erfc(x: Scalar) -> Scalar:
-    return _for_each(math.erfc, x)
+    return for_each(math.erfc, x)
 
 
 unary("Erf", "float")(erf)
@@ -36,17 +36,17 @@ unary("Erfc", "float")(erfc)
 
 @unary("Ndtri", "float", native=False)
 def ndtri(x: Scalar) -> Scalar:
-    return _for_each(_normal_quantile, x)
+    return for_each(_normal_quantile, x)
 
 
 @unary("Erfinv", "float", native=False)
 def erfinv(x: Scalar) -> Scalar:
-    return _for_each(_inverse_erf, x)
+    return for_each(_inverse_erf, x)
 
 
 @unary("Lgamma", "float", native=False)
 def lgamma(x: Scalar) -> Scalar:
-    return _for_each(_log_gamma, x)
+    return for_each(log_gamma, x)
 
 
 @unary("Digamma", "float", native=False)
@@ -91,7 +91,7 @@ def _inverse_erf(y: float) -> float:
     return x
 
 
-def _log_gamma(x: float) -> float:
+def log_gamma(x: float) -> float:
     try:
         return math.lgamma(x)
     except (ValueError, OverflowError):  # at a pole, or beyond float64

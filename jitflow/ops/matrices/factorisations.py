@@ -8,7 +8,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import Size, exact, shaped, with_least_rank
+from jitflow.ops.arguments import Size, all_shaped, exact, shaped, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.numerics import widened
@@ -160,3 +160,46 @@ def _cross_shape(a: Static, b: Static) -> Shape:
 def cross(a: Array, b: Array) -> Array:
     _cross_shape(shaped(a), shaped(b))
     return np.cross(a, b)
+
+
+def _lu_shapes(x: Static) -> tuple[Shape, Shape]:
+    shape = _square_shape(x)
+    return shape, shape and shape[:-1]
+
+
+@op("Lu", "input: T -> lu: T, p: output_idx_type", f"{_WIDE_TYPES}, output_idx_type: index = int32", shape=_lu_shapes)
+def lu(x: Array) -> tuple[Array, Array]:
+    """By elimination with row pivoting, since NumPy does not offer LAPACK's factors."""
+    factors = _matrices(x).copy()
+    orders = np.broadcast_to(np.arange(x.shape[-1]), x.shape[:-1]).copy()
+    for place in np.ndindex(x.shape[:-2]):
+        a, order = factors[place], orders[place]
+        for k in range(len(a)):
+            pivot = k + int(np.abs(a[k:, k]).argmax())
+            if a[pivot, k] == 0:
+                raise InvalidArgumentError("the matrix is not invertible")
+            a[[k, pivot]], order[[k, pivot]] = a[[pivot, k]], order[[pivot, k]]
+            a[k + 1 :, k] /= a[k, k]
+            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return factors, orders
+
+
+def _fitted_shape(matrix: Static, rhs: Static, regulariser: Static) -> Shape:
+    with_rank(regulariser, 0, "l2_regularizer")
+    a, b = with_least_rank(matrix, 2, "matrix"), with_least_rank(rhs, 2, "rhs")
+    return a and b and (*exact(unify(a[:-1], b[:-1]))[:-1], a[-1], b[-1])
+
+
+@op("MatrixSolveLs", "matrix: T, rhs: T, l2_regularizer: float64 -> output: T", _WIDE_TYPES, shape=_fitted_shape)
+def least_squares(matrix: Array, rhs: Array, regulariser: Array, *, fast: bool = True) -> Array:
+    """As in TensorFlow, only the fast way regularises, and only the other takes a matrix that lacks full rank."""
+    _fitted_shape(*all_shaped([matrix, rhs, regulariser]))
+    if regulariser < 0:
+        raise InvalidArgumentError(f"l2_regularizer must not be negative, but is {regulariser}")
+    if not fast:
+        return np.linalg.pinv(matrix, max(matrix.shape[-2:]) * np.finfo(matrix.dtype).eps) @ rhs
+    adjoint, (rows, columns) = matrix.conj().mT, matrix.shape[-2:]
+    ridge = regulariser * np.eye(min(rows, columns))
+    if rows < columns:
+        return adjoint @ _if_invertible(np.linalg.solve, matrix @ adjoint + ridge, rhs)
+    return _if_invertible(np.linalg.solve, adjoint @ matrix + ridge, adjoint @ rhs)

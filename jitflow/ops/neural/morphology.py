@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import exact, shaped, with_rank
+from jitflow.ops.arguments import check_indices, exact, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.neural.pooling import Pooling
-from jitflow.ops.neural.windows import Sliding, taps
+from jitflow.ops.neural.windows import Sliding, check_gradient, taps
 from jitflow.ops.numerics import widened
-from jitflow.ops.static import Static, unify
+from jitflow.ops.static import Static, same_shape, unify
 
 
 def _located_shapes(image: Static, *, ksize: tuple[int, ...], strides: tuple[int, ...], padding: str) -> list[Shape]:
@@ -49,6 +52,33 @@ def max_pool_with_argmax(
     return largest, found
 
 
+@op(
+    "MaxPoolGradWithArgmax",
+    "input: T, grad: T, argmax: Targmax -> output: T",
+    "T: real, Targmax: index",
+    shape=same_shape,
+)
+def located_gradient(
+    image: Array,
+    gradient: Array,
+    places: Array,
+    *,
+    ksize: tuple[int, ...],
+    strides: tuple[int, ...],
+    padding: str,
+    include_batch_in_index: bool = False,
+) -> Array:
+    check_gradient(
+        gradient, unify(places.shape, _located_shapes(shaped(image), ksize=ksize, strides=strides, padding=padding)[0])
+    )
+    if not include_batch_in_index:
+        places = places + np.arange(len(image)).reshape(-1, 1, 1, 1) * math.prod(image.shape[1:])
+    check_indices(places, image.size, "argmax")
+    result = np.zeros(image.size, widened(gradient).dtype)
+    np.add.at(result, places, gradient)
+    return result.reshape(image.shape)
+
+
 def _dilated_shape(
     image: Static, weights: Static, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str
 ) -> Shape:
@@ -67,3 +97,36 @@ def dilation(image: Array, weights: Array, *, strides: tuple[int, ...], rates: t
     for tap, written, read in taps(spans):
         np.fmax(result[written], image[read] + weights[tap], out=result[written])
     return result
+
+
+def _dilation_gradients(image: Array, weights: Array, gradient: Array, **window: Any) -> tuple[Array, Array]:
+    """Each window's gradient goes to the first of its largest sums."""
+    largest = dilation(image, weights, **window)
+    check_gradient(gradient, largest.shape)
+    image, weights, waiting = widened(image), widened(weights), widened(gradient).copy()
+    by_image, by_weights = np.zeros_like(image), np.zeros_like(weights)
+    sliding = Sliding.of(4, "NHWC", window["strides"], window["padding"], (), window["rates"])
+    for tap, written, read in taps(sliding.spans(image.shape[1:3], weights.shape[:2])):
+        is_largest = image[read] + weights[tap] >= largest[written]
+        share = np.where(is_largest, waiting[written], 0)
+        waiting[written][is_largest] = 0
+        by_image[read] += share
+        by_weights[tap] = share.sum((0, 1, 2))
+    return by_image, by_weights
+
+
+def _define_dilation_gradient(name: str, output: str, slot: int) -> None:
+    @op(
+        name,
+        f"input: T, filter: T, out_backprop: T -> {output}: T",
+        "T: real",
+        shape=lambda *inputs: inputs[slot].shape,
+    )
+    def kernel(
+        image: Array, weights: Array, gradient: Array, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str
+    ) -> Array:
+        return _dilation_gradients(image, weights, gradient, strides=strides, rates=rates, padding=padding)[slot]
+
+
+_define_dilation_gradient("Dilation2DBackpropInput", "in_backprop", 0)
+_define_dilation_gradient("Dilation2DBackpropFilter", "filter_backprop", 1)

@@ -1,4 +1,4 @@
-"""Fake quantisation: floats rounded to the levels that a few bits could hold, and its straight-through gradients."""
+"""Floats rounded to the levels that a few bits can hold, the straight-through gradients of that, and the way back."""
 
 from __future__ import annotations
 
@@ -108,6 +108,14 @@ def _rounded_to_levels(x: Array, low: Array, high: Array, first: int, last: int,
     return (np.floor(steps + 0.5) if half_up else np.rint(steps)) * step
 
 
+def _along(x: Array, axis: int, *bounds: Array) -> list[Array]:
+    """Bounds for each index along `axis`, shaped to broadcast. An `axis` of -1 means one for the whole tensor."""
+    if not -1 <= axis < x.ndim:
+        raise InvalidArgumentError(f"axis is {axis}, for an input of rank {x.ndim}")
+    shape = [size if other == axis else 1 for other, size in enumerate(x.shape)]
+    return [widened(bound).reshape(shape) for bound in bounds]
+
+
 _RANGED = "input: T, input_min: T, input_max: T"
 
 
@@ -132,8 +140,7 @@ def quantize_and_dequantize(
     if not x.size:
         return x
     if range_given:
-        bounds = [size if other == axis else 1 for other, size in enumerate(x.shape)]
-        low, high = widened(low).reshape(bounds), widened(high).reshape(bounds)
+        low, high = _along(x, axis, low, high)
         if (low > high).any():
             raise InvalidArgumentError("input_min must not be above input_max")
     else:
@@ -158,3 +165,38 @@ def quantize_and_dequantize_v3(
 ) -> Array:
     options: Any = {"signed_input": signed_input, "range_given": range_given, "narrow_range": narrow_range}
     return quantize_and_dequantize(x, low, high, num_bits=scalar(valued(bits), "num_bits"), axis=axis, **options)
+
+
+@op(
+    "QuantizeAndDequantizeV4Grad",
+    f"gradients: T, {_RANGED} -> input_backprop: T, input_min_backprop: T, input_max_backprop: T",
+    "T: float",
+    shape=lambda dy, x, low, high: (unify(dy.shape, x.shape), low.shape, high.shape),
+)
+def quantize_and_dequantize_gradient(
+    dy: Array, x: Array, low: Array, high: Array, *, axis: int = -1
+) -> tuple[Array, Array, Array]:
+    unify(dy.shape, x.shape)
+    least, most = _along(x, axis, low, high)
+    return dy * ((x >= least) & (x <= most)), np.zeros_like(low), np.zeros_like(high)
+
+
+@op(
+    "Dequantize",
+    "input: T, min_range: float32, max_range: float32 -> output: dtype",
+    "T: int8|uint8|int16|uint16, dtype: bfloat16|float32 = float32",
+    shape=same_shape,
+)
+def dequantize(
+    levels: Array, low: Array, high: Array, *, mode: str = "MIN_COMBINED", narrow_range: bool = False, axis: int = -1
+) -> Array:
+    """Takes the plain integers that `passes.quantised_weights` puts in place of a constant of a quantised type."""
+    check_choice(mode, "mode", "MIN_COMBINED", "MIN_FIRST", "SCALED")
+    low, high = _along(levels, axis, low, high)
+    first, last = np.iinfo(levels.dtype).min, np.iinfo(levels.dtype).max
+    if mode == "SCALED":
+        return levels * (np.maximum(low / (first + narrow_range), high / last) if first else high / last)
+    step = (high - low) / (last - first)
+    if mode == "MIN_FIRST":  # zero is one of the levels
+        low = np.where(step == 0, low, np.trunc(low / step + np.copysign(0.5, low / step)) * step)
+    return (levels.astype(np.float32) - first) * step + low

@@ -1,4 +1,4 @@
-"""TensorFlow's block LSTM and GRU cells. Each gives its gates too, which gradient ops would read."""
+"""TensorFlow's block LSTM and GRU cells. Each gives its gates too, for its gradient op to read."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _check_shape(name: str, x: Static, *sizes: Size) -> None:
         raise InvalidArgumentError(f"{name} must have shape {shape_text(sizes)}, not {shape_text(x.shape)}")
 
 
-def _lstm_shapes(x: Static, *rest: Static) -> list[Shape]:
+def lstm_shapes(x: Static, *rest: Static) -> list[Shape]:
     state, hidden, weights, *peepholes, bias = rest
     batch, width = with_rank(x, 2, "a step of x")
     batch, units = exact(unify(unify((batch, None), state.shape), hidden.shape))
@@ -65,21 +65,21 @@ def _lstm_steps(
     return outputs
 
 
-@op("LSTMBlockCell", _LSTM_ARGS, _LSTM_TYPES, shape=_lstm_shapes)
+@op("LSTMBlockCell", _LSTM_ARGS, _LSTM_TYPES, shape=lstm_shapes)
 def lstm_block_cell(
     x: Array, *rest: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
 ) -> Array:
-    _lstm_shapes(shaped(x), *map(shaped, rest))
+    lstm_shapes(shaped(x), *map(shaped, rest))
     return _lstm_steps(x[None], rest, 1, "icfo", forget_bias, cell_clip, use_peephole)[:, 0]
 
 
 def _block_shapes(count: Static, xs: Static, *rest: Static) -> list[Shape]:
     with_rank(count, 0, "seq_len_max")
     steps, *step_shape = with_rank(xs, 3, "x")
-    return [(steps, *exact(shape)) for shape in _lstm_shapes(Static(tuple(step_shape)), *rest)]
+    return [(steps, *exact(shape)) for shape in lstm_shapes(Static(tuple(step_shape)), *rest)]
 
 
-def _step_count(count: Array, xs: Array, rest: Sequence[Array]) -> int:
+def step_count(count: Array, xs: Array, rest: Sequence[Array]) -> int:
     _block_shapes(shaped(count), shaped(xs), *map(shaped, rest))
     if not 0 <= count <= len(xs):
         raise InvalidArgumentError(f"seq_len_max is {count}, but x has {len(xs)} steps")
@@ -90,15 +90,15 @@ def _step_count(count: Array, xs: Array, rest: Sequence[Array]) -> int:
 def block_lstm(
     count: Array, xs: Array, *rest: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
 ) -> Array:
-    return _lstm_steps(xs, rest, _step_count(count, xs, rest), "icfo", forget_bias, cell_clip, use_peephole)
+    return _lstm_steps(xs, rest, step_count(count, xs, rest), "icfo", forget_bias, cell_clip, use_peephole)
 
 
 @op("BlockLSTMV2", f"seq_len_max: int64, {_LSTM_ARGS}", _LSTM_TYPES, shape=_block_shapes)
 def block_lstm_v2(count: Array, xs: Array, *rest: Array, cell_clip: float = 0.0, use_peephole: bool = False) -> Array:
-    return _lstm_steps(xs, rest, _step_count(count, xs, rest), "ifco", 0.0, cell_clip, use_peephole)
+    return _lstm_steps(xs, rest, step_count(count, xs, rest), "ifco", 0.0, cell_clip, use_peephole)
 
 
-def _gru_shapes(x: Static, hidden: Static, w_ru: Static, w_c: Static, b_ru: Static, b_c: Static) -> list[Shape]:
+def gru_shapes(x: Static, hidden: Static, w_ru: Static, w_c: Static, b_ru: Static, b_c: Static) -> list[Shape]:
     batch, width = with_rank(x, 2, "x")
     batch, units = exact(unify((batch, None), hidden.shape))
     _check_shape("w_ru", w_ru, total(width, units), product(2, units))
@@ -112,10 +112,10 @@ def _gru_shapes(x: Static, hidden: Static, w_ru: Static, w_c: Static, b_ru: Stat
     "GRUBlockCell",
     "x: T, h_prev: T, w_ru: T, w_c: T, b_ru: T, b_c: T -> r: T, u: T, c: T, h: T",
     "T: float32",
-    shape=_gru_shapes,
+    shape=gru_shapes,
 )
 def gru_block_cell(x: Array, hidden: Array, w_ru: Array, w_c: Array, b_ru: Array, b_c: Array) -> tuple[Array, ...]:
-    _gru_shapes(*map(shaped, (x, hidden, w_ru, w_c, b_ru, b_c)))
+    gru_shapes(*map(shaped, (x, hidden, w_ru, w_c, b_ru, b_c)))
     reset, update = np.split(sigmoid(np.hstack([x, hidden]) @ w_ru + b_ru), 2, 1)
     candidate = np.tanh(np.hstack([x, hidden * reset]) @ w_c + b_c)
     return reset, update, candidate, update * (hidden - candidate) + candidate

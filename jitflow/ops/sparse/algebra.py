@@ -6,7 +6,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import exact, scalar, shaped, valid_shape, valued, vector, with_rank
+from jitflow.ops.arguments import all_shaped, exact, scalar, shaped, valid_shape, valued, vector, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import find_elementwise
@@ -18,12 +18,15 @@ from jitflow.ops.sparse.layouts import (
     check_splits,
     check_within,
     places_in_rows,
+    row_major_order,
     sparse_shapes,
     sparse_sizes,
+    values_at,
 )
 from jitflow.ops.static import Static, broadcast, normal_axis, shape_text, unify
 
 _WITH_DENSE = "a_indices: Tindices, a_values: T, a_shape: {}, b: T"
+_PAIR = "a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, b_shape: int64"
 _COUNT_TYPES = "Tidx: index, T: index|float32|float64"
 
 
@@ -87,8 +90,7 @@ def _sparse_sum_shapes(*parts: Static) -> SparseShapes:
 
 @op(
     "SparseAdd",
-    "a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, b_shape: int64, thresh: Treal"
-    " -> sum_indices: int64, sum_values: T, sum_shape: int64",
+    f"{_PAIR}, thresh: Treal -> sum_indices: int64, sum_values: T, sum_shape: int64",
     "T: number, Treal: real",
     shape=_sparse_sum_shapes,
 )
@@ -106,7 +108,41 @@ def sparse_add(*parts: Array) -> Sparse:
     return indices[kept], sums[kept], dense_shape
 
 
-def _entries_shape(indices: Static, values: Static, dense_shape: Static, dense: Static) -> Shape:
+def _addend_shapes(gradient: Static, a: Static, b: Static, summed: Static) -> tuple[Shape, Shape]:
+    rank, _ = sparse_sizes(summed, gradient, Static())
+    return sparse_sizes(a, Static(), Static((rank,)))[1:], sparse_sizes(b, Static(), Static((rank,)))[1:]
+
+
+@op(
+    "SparseAddGrad",
+    "backprop_val_grad: T, a_indices: int64, b_indices: int64, sum_indices: int64 -> a_val_grad: T, b_val_grad: T",
+    "T: number",
+    shape=_addend_shapes,
+)
+def sparse_add_gradient(gradient: Array, a: Array, b: Array, summed: Array) -> tuple[Array, Array]:
+    _addend_shapes(*all_shaped([gradient, a, b, summed]))
+    return values_at(a, summed, gradient), values_at(b, summed, gradient)
+
+
+def _define_union(name: str, combine: np.ufunc) -> None:
+    def shapes(*parts: Static) -> tuple[Shape, Shape]:
+        return _sparse_sum_shapes(*parts, Static())[:2]
+
+    @op(name, f"{_PAIR} -> output_indices: int64, output_values: T", "T: real", shape=shapes)
+    def kernel(*parts: Array) -> tuple[Array, Array]:
+        shapes(*all_shaped(parts))
+        a_indices, a_values, a_shape, b_indices, b_values, b_shape = parts
+        unify(tuple(a_shape.tolist()), tuple(b_shape.tolist()))
+        indices = np.unique(np.vstack([a_indices, b_indices]), axis=0)
+        check_within(indices, a_shape)
+        return indices, combine(values_at(indices, a_indices, a_values), values_at(indices, b_indices, b_values))
+
+
+_define_union("SparseSparseMaximum", np.maximum)
+_define_union("SparseSparseMinimum", np.minimum)
+
+
+def _entries_shape(indices: Static, values: Static, dense_shape: Static, *_: Static) -> Shape:
     return sparse_sizes(indices, values, dense_shape)[1:]
 
 
@@ -134,20 +170,43 @@ _define_with_dense("SparseDenseCwiseMul", "Mul")
 _define_with_dense("SparseDenseCwiseDiv", "Div")
 
 
+@op("SparseSoftmax", "sp_indices: int64, sp_values: T, sp_shape: int64 -> output: T", "T: float", shape=_entries_shape)
+def sparse_softmax(indices: Array, values: Array, dense_shape: Array) -> Array:
+    """As in TensorFlow, the results are in row-major order even if the entries are not."""
+    check_sparse(indices, values, dense_shape)
+    if len(dense_shape) < 2:
+        raise InvalidArgumentError(f"the sparse tensor must have rank 2 or more, but has shape {dense_shape.tolist()}")
+    order = row_major_order(indices)
+    logits = widened(values)[order]
+    _, starts, rows = np.unique(indices[order, :-1], axis=0, return_index=True, return_inverse=True)
+    weights = np.exp(logits - np.maximum.reduceat(logits, starts)[rows.ravel()])
+    return weights / np.add.reduceat(weights, starts)[rows.ravel()]
+
+
 def _define_reduction(name: str, types: str, combine: np.ufunc) -> None:
-    @op(name, "input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32 -> output: T", types)
-    def reduce(indices: Array, values: Array, dense_shape: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-        """Only the entries that are present count. Where there are none, the result is 0."""
+    args = "input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32"
+
+    @op(f"{name}Sparse", f"{args} -> output_indices: int64, output_values: T, output_shape: int64", types)
+    def to_sparse(indices: Array, values: Array, dense_shape: Array, axes: Array, *, keep_dims: bool = False) -> Sparse:
+        """Only the entries that are present count."""
         check_sparse(indices, values, dense_shape)
         check_within(indices, dense_shape)
         is_kept = np.ones(len(dense_shape), bool)
         is_kept[[normal_axis(axis, len(dense_shape)) for axis in axes.ravel().tolist()]] = False
-        reduced = np.zeros(exact(valid_shape(np.where(is_kept, dense_shape, 1).tolist())), values.dtype)
-        places = (indices * is_kept) @ (np.array(reduced.strides, np.int64) // reduced.itemsize)
-        order = places.argsort(kind="stable")
-        filled, starts = np.unique(places[order], return_index=True)
-        reduced.reshape(-1)[filled] = combine.reduceat(values[order], starts)
-        return reduced if keep_dims else reduced.reshape(dense_shape[is_kept])
+        order = row_major_order(indices * is_kept)
+        places = indices[order] * is_kept
+        starts = np.flatnonzero(np.diff(places, axis=0, prepend=-1).any(1) | (order == order[:1]))
+        shown = is_kept | keep_dims
+        return (
+            places[starts][:, shown],
+            combine.reduceat(values[order], starts),
+            np.where(is_kept, dense_shape, 1)[shown],
+        )
+
+    @op(name, f"{args} -> output: T", types)
+    def to_dense(indices: Array, values: Array, dense_shape: Array, axes: Array, *, keep_dims: bool = False) -> Array:
+        places, reduced, shape = to_sparse(indices, values, dense_shape, axes, keep_dims=keep_dims)
+        return _added_to(np.zeros(exact(valid_shape(shape.tolist())), values.dtype), places, reduced)
 
 
 _define_reduction("SparseReduceSum", "T: number", np.add)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from functools import reduce
 
@@ -13,6 +14,7 @@ from jitflow.ops.arguments import (
     all_shaped,
     check_indices,
     exact,
+    scalar,
     shaped,
     total,
     valid_shape,
@@ -30,6 +32,7 @@ from jitflow.ops.sparse.layouts import (
     row_major_order,
     sparse_shapes,
     sparse_sizes,
+    values_at,
 )
 from jitflow.ops.static import Static, normal_axis, unify
 
@@ -100,13 +103,32 @@ def sparse_fill_empty_rows(indices: Array, values: Array, dense_shape: Array, de
     return all_indices[order], all_values[order], is_empty, order.argsort()[: len(values)]
 
 
+def _ragged_filled_shapes(rows: Static, values: Static, count: Static, default: Static) -> tuple[Shape, ...]:
+    entries = with_rank(rows, 1, "value_rowids")
+    return (None,), *_filled_shapes(
+        Static((*entries, 1)), values, Static((1,), known_items=(scalar(count, "nrows"),)), default
+    )[1:]
+
+
+@op(
+    "RaggedFillEmptyRows",
+    "value_rowids: int64, values: T, nrows: int64, default_value: T"
+    " -> output_value_rowids: int64, output_values: T, empty_row_indicator: bool, reverse_index_map: int64",
+    shape=_ragged_filled_shapes,
+)
+def ragged_fill_empty_rows(rows: Array, values: Array, count: Array, default: Array) -> tuple[Array, ...]:
+    _ragged_filled_shapes(*map(valued, (rows, values, count, default)))
+    indices, *others = sparse_fill_empty_rows(rows[:, None], values, count[None], default)
+    return indices[:, 0], *others
+
+
 def _unfilled_shapes(places: Static, gradient: Static) -> tuple[Shape, Shape]:
     with_rank(gradient, 1, "grad_values")
     return with_rank(places, 1, "reverse_index_map"), ()
 
 
 @op(
-    "SparseFillEmptyRowsGrad",
+    "SparseFillEmptyRowsGrad RaggedFillEmptyRowsGrad",
     "reverse_index_map: int64, grad_values: T -> d_values: T, d_default_value: T",
     "T: number",
     shape=_unfilled_shapes,
@@ -172,3 +194,50 @@ def sparse_slice(indices: Array, values: Array, dense_shape: Array, start: Array
     moved = indices - start
     kept = ((moved >= 0) & (moved < size)).all(1)
     return moved[kept], values[kept], (dense_shape - start).clip(0, size)
+
+
+def _unsliced_shape(gradient: Static, indices: Static, start: Static, sliced: Static) -> Shape:
+    sparse_sizes(sliced, gradient, start)
+    return sparse_sizes(indices, Static(), start)[1:]
+
+
+@op(
+    "SparseSliceGrad",
+    "backprop_val_grad: T, input_indices: int64, input_start: int64, output_indices: int64 -> val_grad: T",
+    "T: number",
+    shape=_unsliced_shape,
+)
+def sparse_slice_gradient(gradient: Array, indices: Array, start: Array, sliced: Array) -> Array:
+    _unsliced_shape(*all_shaped([gradient, indices, start, sliced]))
+    return values_at(indices, sliced + start, gradient)
+
+
+def _split_shapes(
+    axis: Static, indices: Static, values: Static, dense_shape: Static, *, num_split: int
+) -> list[list[Shape]]:
+    return [[part] * num_split for part in sparse_shapes(sparse_sizes(indices, values, dense_shape)[0])]
+
+
+@op(
+    "SparseSplit",
+    "split_dim: int64, indices: int64, values: T, shape: int64"
+    " -> output_indices: num_split*int64, output_values: num_split*T, output_shape: num_split*int64",
+    shape=_split_shapes,
+)
+def sparse_split(
+    axis: Array, indices: Array, values: Array, dense_shape: Array, *, num_split: int
+) -> list[tuple[Array, ...]]:
+    """The first pieces are one longer, where they cannot all be equal."""
+    check_sparse(indices, values, dense_shape)
+    check_within(indices, dense_shape)
+    is_split = np.arange(len(dense_shape)) == normal_axis(scalar(valued(axis), "split_dim"), len(dense_shape))
+    size = dense_shape[is_split].item()
+    if not 1 <= num_split <= size:
+        raise InvalidArgumentError(f"an axis of size {size} cannot be split into {num_split} pieces")
+    length, longer = divmod(size, num_split)
+    edges = [piece * length + min(piece, longer) for piece in range(num_split + 1)]
+    pieces = [
+        sparse_slice(indices, values, dense_shape, start * is_split, np.where(is_split, end - start, dense_shape))
+        for start, end in itertools.pairwise(edges)
+    ]
+    return list(zip(*pieces, strict=True))

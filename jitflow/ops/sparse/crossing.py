@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,15 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.native.farmhash import MURMUR_FACTOR
 from jitflow.ops.arguments import all_shaped, check_indices, vector, with_rank
 from jitflow.ops.definition import op
-from jitflow.ops.sparse.layouts import Sparse, SparseShapes, from_lengths, sparse_shapes, sparse_sizes
+from jitflow.ops.sparse.layouts import (
+    Sparse,
+    SparseShapes,
+    check_splits,
+    from_lengths,
+    sparse_shapes,
+    sparse_sizes,
+    splits_of,
+)
 from jitflow.ops.static import Static
 from jitflow.ops.strings.elements import each
 from jitflow.ops.strings.hashing import WORD_MASK, fingerprint, hash_each, keyed_hasher
@@ -144,3 +153,35 @@ def sparse_cross_hashed(
 
     values, dense = [hashes(x, True) for x in values], [hashes(x, bool(strong)) for x in dense]
     return _cross(indices, values, shapes, dense, _as_hashes, _bucketer(int(count)))
+
+
+@op(
+    "RaggedCross",
+    "ragged_values: *ragged_values_types, ragged_row_splits: *ragged_splits_types, sparse_indices: Nsparse*int64,"
+    "sparse_values: *sparse_values_types, sparse_shape: Nsparse*int64, dense_inputs: *dense_types"
+    " -> output_values: out_values_type, output_row_splits: out_row_splits_type",
+    "ragged_values_types: int64|string, ragged_splits_types: index, sparse_values_types: int64|string,"
+    "dense_types: int64|string, out_values_type: int64|string, out_row_splits_type: index",
+    shape=lambda *_: ((None,), (None,)),
+)
+def ragged_cross(
+    *inputs: list[Array], out_values_type: DType, input_order: str, hashed_output: bool, num_buckets: int, hash_key: int
+) -> tuple[Array, Array]:
+    """`input_order` has a letter for each column, which says whether it is ragged, sparse or dense."""
+    ragged_values, ragged_splits, *sparse, dense = inputs
+    for values, splits in zip(ragged_values, ragged_splits, strict=True):
+        check_splits(splits, with_rank(values, 1, "ragged_values")[0] or 0, "ragged_row_splits")
+    for column in dense:
+        with_rank(column, 2, "a dense input")
+    kinds: dict[str, list[Any]] = {
+        "R": list(map(from_lengths, map(np.diff, ragged_splits), ragged_values)),
+        "S": list(zip(*sparse, strict=True)),
+        "D": [from_lengths(np.full(len(column), column.shape[1]), column.ravel()) for column in dense],
+    }
+    if not input_order or sorted(input_order) != sorted(kind for kind, columns in kinds.items() for _ in columns):
+        raise InvalidArgumentError(f"input_order {input_order!r} does not match the inputs")
+    columns = map(list, zip(*(kinds[kind].pop(0) for kind in input_order), strict=True))
+    places, crosses, (rows, _) = sparse_cross(
+        *columns, [], out_type=out_values_type, hashed_output=hashed_output, num_buckets=num_buckets, hash_key=hash_key
+    )
+    return crosses, splits_of(np.bincount(places[:, 0], minlength=rows))

@@ -52,6 +52,14 @@ def row_major_order(indices: Array) -> Array:
     return np.lexsort(indices.T[::-1]) if indices.size else np.arange(len(indices))
 
 
+def values_at(wanted: Array, indices: Array, values: Array) -> Array:
+    """A sparse tensor's value at each row of `wanted`, or 0 where it has no entry."""
+    distinct, numbers = np.unique(np.vstack([indices, wanted]), axis=0, return_inverse=True)
+    found = np.zeros(len(distinct), values.dtype)
+    found[numbers.ravel()[: len(indices)]] = values
+    return found[numbers.ravel()[len(indices) :]]
+
+
 def splits_of(lengths: Iterable[int]) -> Array:
     return np.fromiter(itertools.accumulate(lengths, initial=0), np.int64)
 

@@ -31,7 +31,7 @@ _SPLITS = "Tsplits: index = int64"
 _MOST_RANGE_VALUES = 1 << 48
 
 
-def _lengths_from_splits(nested_splits: list[Array], count: int) -> list[Array]:
+def lengths_from_splits(nested_splits: list[Array], count: int) -> list[Array]:
     """The lengths of the rows at each level, from the outermost."""
     if not nested_splits:
         raise InvalidArgumentError("a ragged tensor needs at least one level of rows")
@@ -100,7 +100,7 @@ def ragged_to_dense(
     shape: Array, values: Array, default: Array, partitions: list[Array], *, row_partition_types: tuple[str, ...]
 ) -> Array:
     wanted = _dense_shape(valued(shape), shaped(values), Static(), [], row_partition_types=row_partition_types) or ()
-    nested_lengths = _lengths_from_splits(_splits_from_partitions(partitions, row_partition_types), len(values))
+    nested_lengths = lengths_from_splits(_splits_from_partitions(partitions, row_partition_types), len(values))
     bounds = (len(nested_lengths[0]), *(int(lengths.max(initial=0)) for lengths in nested_lengths), *values.shape[1:])
     sizes = valid_shape(bound if size is None else size for size, bound in zip(wanted, bounds, strict=True))
     dense = np.empty(exact(sizes), values.dtype)
@@ -127,7 +127,7 @@ def _as_sparse_shapes(nested_splits: list[Static], values: Static) -> SparseShap
 )
 def ragged_to_sparse(nested_splits: list[Array], values: Array) -> Sparse:
     _as_sparse_shapes([], shaped(values))
-    nested_lengths = _lengths_from_splits(nested_splits, len(values))
+    nested_lengths = lengths_from_splits(nested_splits, len(values))
     entries, *inner = np.indices(values.shape).reshape(values.ndim, values.size)
     indices = np.stack([*(place[entries] for place in _coordinates(nested_lengths)), *inner], 1)
     bounds = [len(nested_lengths[0]), *(lengths.max(initial=0) for lengths in nested_lengths), *values.shape[1:]]
@@ -179,7 +179,7 @@ def ragged_gather(
     nested_splits: list[Array], values: Array, indices: Array, *, OUTPUT_RAGGED_RANK: int
 ) -> tuple[list[Array], Array]:
     _gathered_shapes(all_shaped(nested_splits), shaped(values), shaped(indices), OUTPUT_RAGGED_RANK=OUTPUT_RAGGED_RANK)
-    nested_lengths = _lengths_from_splits(nested_splits, len(values))
+    nested_lengths = lengths_from_splits(nested_splits, len(values))
     check_indices(indices, len(nested_lengths[0]))
     gathered = [np.arange(math.prod(indices.shape[:axis]) + 1) * indices.shape[axis] for axis in range(1, indices.ndim)]
     chosen = indices.ravel()

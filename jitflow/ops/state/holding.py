@@ -24,6 +24,13 @@ def hold(item: Any, dtype: DType) -> Held:
     return Held(from_python(ANY_THREAD, item, dtype))
 
 
+def hold_encoded(encodings: Array) -> Held:
+    """A tensor of variants that are plain data. It is laid out as strings are, so it can have a shape and be cut up."""
+    held = hold(encodings, dtypes.string)
+    Value(held.handle).dtype = dtypes.variant.code
+    return held
+
+
 def store(container: int, slot: int, item: Held | None) -> None:
     layout.put_item(ANY_THREAD, container, slot, retain(item.handle) if item else 0)
 
@@ -63,7 +70,7 @@ def part_of(whole: Held, array: Array, rows: int | slice) -> Held:
     """`array[rows]`, where `array` shows the elements of `whole`. Only strings are copied."""
     part = array[rows, ...]
     if array.dtype == object:
-        return hold(part, dtypes.string)
+        return hold_encoded(part) if dtype_of(whole) is dtypes.variant else hold(part, dtypes.string)
     offset = (rows if isinstance(rows, int) else rows.start) * array.strides[0] if array.size else 0
     dims = _as_words(part.shape)
     return Held(new_view(ANY_THREAD, whole.handle, offset, part.ndim, ctypes.addressof(dims)))

@@ -23,6 +23,7 @@ from jitflow.ops.state.holding import (
     array_of,
     dtype_of,
     hold,
+    hold_encoded,
     item_of,
     locked,
     outline,
@@ -156,14 +157,14 @@ class Sequence:
         """The one shape that the elements, or their outlines, all have."""
         return reduce(unify, {shape_of(element.handle) for element in elements if element}, self.narrowed(shape))
 
-    def stacked(self, elements: list[Held | None], shape: Shape) -> Array:
+    def stacked(self, elements: list[Held | None], shape: Shape) -> Array | Held:
         """Slots that hold no element give rows of zeros."""
         row = self.known(self.common_shape(elements, shape))
         result = zeros(exact(valid_shape((len(elements), *row))), self.dtype.dtype)
         for index, element in enumerate(elements):
             if element and layout.is_present(element.handle):
                 result[index, ...] = array_of(element)
-        return result
+        return hold_encoded(result) if self.dtype is dtypes.variant else result
 
     def concatenated(self, elements: list[Held], trailing_shape: Shape) -> tuple[Array, Array]:
         """The elements joined along their first axis, and how many rows each gave."""

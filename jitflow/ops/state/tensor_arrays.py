@@ -173,7 +173,7 @@ def _read(array: Sequence, index: int, shape: Shape = None) -> Held:
     return element
 
 
-def _gather(array: Sequence, indices: list[int] | range, shape: Shape) -> Array:
+def _gather(array: Sequence, indices: list[int] | range, shape: Shape) -> Array | Held:
     if not indices:
         _check_empty_shape(array.narrowed(shape))
     return array.stacked([_read(array, index, shape) for index in indices], shape)
@@ -224,13 +224,13 @@ def _gathered_shape(handle: Static, indices: Static, flow: Static, *, element_sh
 @_versions("Gather", "indices: int32, flow_in: float32 -> value: dtype", _gathered_shape)
 def gather(
     handle: Held, indices: Array, flow: Array, *, dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE
-) -> Array:
+) -> Array | Held:
     with changing(handle, TENSOR_ARRAY, dtype) as array:
         return _gather(array, index_list(indices), element_shape.dims)
 
 
 @op("TensorArrayPack", "handle: &string, flow_in: float32 -> value: dtype", stateful=True)
-def pack(handle: Held, flow: Array, *, dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
+def pack(handle: Held, flow: Array, *, dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE) -> Array | Held:
     with changing(handle, TENSOR_ARRAY, dtype) as array:
         return _gather(array, range(len(array)), element_shape.dims)
 

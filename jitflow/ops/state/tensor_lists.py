@@ -222,7 +222,7 @@ def _stacked_shape(handle: Static, element_shape: Static, *, num_elements: int |
 
 
 @op("TensorListStack", "input_handle: variant, element_shape: int32 -> tensor: element_dtype", shape=_stacked_shape)
-def stack(handle: Held, element_shape: Array, *, element_dtype: DType, num_elements: int = -1) -> Array:
+def stack(handle: Held, element_shape: Array, *, element_dtype: DType, num_elements: int = -1) -> Array | Held:
     tensors = Sequence(handle, TENSOR_LIST, element_dtype)
     if num_elements not in (-1, len(tensors)):
         raise InvalidArgumentError(f"the TensorList has {len(tensors)} elements, not {num_elements}")
@@ -238,7 +238,7 @@ def _gathered_shape(handle: Static, indices: Static, element_shape: Static) -> S
     "input_handle: variant, indices: int32, element_shape: int32 -> values: element_dtype",
     shape=_gathered_shape,
 )
-def gather(handle: Held, indices: Array, element_shape: Array, *, element_dtype: DType) -> Array:
+def gather(handle: Held, indices: Array, element_shape: Array, *, element_dtype: DType) -> Array | Held:
     tensors = Sequence(handle, TENSOR_LIST, element_dtype)
     picked, shape = [tensors[index] for index in index_list(indices)], _shape_in(element_shape)
     return tensors.stacked(picked, shape if any(picked) or is_known(shape) else tensors.common_shape(tensors, shape))

@@ -1,4 +1,4 @@
-"""The three hash functions that put strings in buckets. Trained weights depend on their every bit."""
+"""The three hash functions behind buckets and fingerprints. Trained weights depend on their every bit."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ import numpy as np
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.farmhash import MURMUR_FACTOR, fingerprinter
+from jitflow.ops.arguments import check_choice, exact, shaped, with_least_rank, with_rank
+from jitflow.ops.arrays.gathering import as_rows
+from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.static import same_shape
+from jitflow.ops.static import Static, same_shape
 from jitflow.ops.strings.elements import each
 
 WORD_MASK = (1 << 64) - 1
@@ -74,3 +77,18 @@ def string_to_hash_bucket_fast(strings: Array, *, num_buckets: int) -> Array:
 @op("StringToHashBucketStrong", "input: string -> output: int64", shape=same_shape)
 def string_to_hash_bucket_strong(strings: Array, *, num_buckets: int, key: tuple[int, ...]) -> Array:
     return _buckets(keyed_hasher(key), strings, num_buckets)
+
+
+def _fingerprints_shape(data: Static, method: Static) -> Shape:
+    with_rank(method, 0, "method")
+    return (with_least_rank(data, 1, "data") or (None,))[0], 8
+
+
+@op("Fingerprint", "data: T, method: string -> fingerprint: uint8", "T: number|bool|string", shape=_fingerprints_shape)
+def fingerprint_rows(data: Array, method: Array) -> Array:
+    shape, rows = exact(_fingerprints_shape(shaped(data), shaped(method))), as_rows(data, 1)
+    check_choice(method.item().decode(errors="replace"), "method", "farmhash64")
+    if rows.dtype == object and rows.shape[1] == 1:
+        return hash_each(fingerprint, rows).view(np.uint8).reshape(shape)
+    rows = hash_each(fingerprint, rows) if rows.dtype == object else rows
+    return np.array([fingerprint(row.tobytes()) for row in rows], np.uint64).view(np.uint8).reshape(shape)

@@ -1,4 +1,4 @@
-"""Image files, decoded by Pillow. As in TensorFlow, each op goes by the file's content and not by its own name.
+"""Image files, read and written by Pillow. As in TensorFlow, a decoder goes by content, not by its own name.
 
 Pillow always uses JPEG's accurate inverse transform, which TensorFlow calls INTEGER_ACCURATE. TensorFlow's default is a
 rougher one, whose pixels differ by a few levels.
@@ -13,10 +13,11 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType, uint8
 from jitflow.errors import InvalidArgumentError, UnimplementedError
-from jitflow.ops.arguments import exact, shaped, with_rank
+from jitflow.ops.arguments import box, exact, scalar, shaped, valued, vector, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.static import Static
+from jitflow.ops.static import Static, scalar_shape
+from jitflow.ops.strings.elements import vector_of
 
 MOST_PIXELS = 1 << 26  # in all the frames of a file
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP")
@@ -28,7 +29,7 @@ def _pillow() -> Any:
     try:
         from PIL import Image
     except ImportError:
-        raise UnimplementedError("decoding images needs Pillow: pip install pillow") from None
+        raise UnimplementedError("image files need Pillow: pip install pillow") from None
     return Image
 
 
@@ -140,3 +141,75 @@ def _image_or_frames_shape(contents: Static, *, channels: int, expand_animations
 )
 def decode_image(contents: Array, *, dtype: DType, channels: int = 0, expand_animations: bool = True) -> Array:
     return _converted(_decode(contents, channels, animated=expand_animations, deep=dtype is not uint8), dtype)
+
+
+def _cropped_shape(contents: Static, window: Static, *, channels: int) -> Shape:
+    _, _, height, width = vector(window, "crop_window", 4) or ()
+    return height, width, exact(_image_shape(contents, channels=channels))[2]
+
+
+@op("DecodeAndCropJpeg", "contents: string, crop_window: int32 -> image: uint8", shape=_cropped_shape)
+def decode_and_crop_jpeg(contents: Array, window: Array, *, channels: int = 0, ratio: int = 1) -> Array:
+    shape, (top, left) = _cropped_shape(shaped(contents), valued(window), channels=channels), window[:2]
+    image = decode_jpeg(contents, channels=channels, ratio=ratio)
+    if min(top, left) < 0 or min(exact(shape)[:2]) < 1 or (window[:2] + window[2:] > image.shape[:2]).any():
+        raise InvalidArgumentError(f"crop_window {window.tolist()} does not fit an image of shape {list(image.shape)}")
+    return image[box([top, left], exact(shape)[:2])]
+
+
+@op(
+    "ExtractJpegShape",
+    "contents: string -> image_shape: output_type",
+    "output_type: index = int32",
+    shape=lambda _: (3,),
+)
+def jpeg_shape(contents: Array) -> Array:
+    return np.array(decode_jpeg(contents).shape)
+
+
+def _encode(pixels: Array, kind: str, channels: tuple[int, ...], **options: Any) -> bytes:
+    if not pixels.size or pixels.shape[2] not in channels:
+        raise InvalidArgumentError(f"a {kind} file cannot hold an image of shape {list(pixels.shape)}")
+    file = io.BytesIO()
+    _pillow().fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, kind, **options)
+    return file.getvalue()
+
+
+def _files_shape(images: Static) -> Shape:
+    shape = with_least_rank(images, 3, "image")
+    return shape and shape[:-3]
+
+
+@op("EncodePng", "image: T -> contents: string", "T: uint8 = uint8", shape=_files_shape)
+def encode_png(images: Array, *, compression: int = -1) -> Array:
+    """The pixels are TensorFlow's, though the bytes may differ."""
+    shape = exact(_files_shape(shaped(images)))
+    if not -1 <= compression <= 9:
+        raise InvalidArgumentError(f"compression must be from -1 to 9, not {compression}")
+    files = (_encode(images[place], "PNG", (1, 2, 3, 4), compress_level=compression) for place in np.ndindex(shape))
+    return vector_of(files).reshape(shape)
+
+
+@op("EncodeJpeg", "image: uint8 -> contents: string", shape=scalar_shape)
+def encode_jpeg(
+    image: Array,
+    *,
+    quality: int = 95,
+    progressive: bool = False,
+    optimize_size: bool = False,
+    chroma_downsampling: bool = True,
+) -> Array:
+    with_rank(image, 3, "image")
+    if not 0 <= quality <= 100:
+        raise InvalidArgumentError(f"quality must be from 0 to 100, not {quality}")
+    options = {
+        "progressive": progressive,
+        "optimize": optimize_size,
+        "subsampling": "4:2:0" if chroma_downsampling else "4:4:4",
+    }
+    return np.array(_encode(image, "JPEG", (1, 3), quality=quality, **options), object)
+
+
+@op("EncodeJpegVariableQuality", "images: uint8, quality: int32 -> contents: string", shape=scalar_shape)
+def encode_jpeg_of_quality(image: Array, quality: Array) -> Array:
+    return encode_jpeg(image, quality=scalar(valued(quality), "quality"))
