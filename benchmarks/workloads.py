@@ -24,21 +24,28 @@ class Maths(NamedTuple):
     total: Callable[..., Any]
     join: Callable[..., Any]
     pick: Callable[..., Any]
+    add_at: Callable[..., Any]
     sigmoid: Callable[..., Any]
     tanh: Callable[..., Any]
 
 
 def for_both(program, **feeds):
     def on_tensorflow(tf, *inputs):
-        maths = Maths(tf.while_loop, tf.cond, tf.reduce_sum, tf.concat, tf.gather, tf.sigmoid, tf.tanh)
+        def add_at(x, i, amount):
+            return tf.tensor_scatter_nd_add(x, [[i]], [amount])
+
+        maths = Maths(tf.while_loop, tf.cond, tf.reduce_sum, tf.concat, tf.gather, add_at, tf.sigmoid, tf.tanh)
         return program(maths, *inputs)
 
     def on_jax(jax, *inputs):
         def loop(test, body, start):
             return jax.lax.while_loop(lambda state: test(*state), lambda state: body(*state), start)
 
+        def add_at(x, i, amount):
+            return x.at[i].add(amount)
+
         jnp = jax.numpy
-        maths = Maths(loop, jax.lax.cond, jnp.sum, jnp.concatenate, lambda x, i: x[i], jax.nn.sigmoid, jnp.tanh)
+        maths = Maths(loop, jax.lax.cond, jnp.sum, jnp.concatenate, lambda x, i: x[i], add_at, jax.nn.sigmoid, jnp.tanh)
         return program(maths, *inputs)
 
     return Workload(feeds, on_tensorflow, on_jax)
@@ -158,4 +165,50 @@ def attention():
     return Workload({"x": noise(1, 64)}, graph)
 
 
-WORKLOADS = [divisors, table_walk, lorenz, heat, jacobi, conjugate_gradient, gru, attention]
+def smoothing():
+    """An exponential moving average of 20,000 numbers, by `scan`."""
+
+    def blend(average, x):
+        return 0.9 * average + 0.1 * x
+
+    def on_jax(jax, x):
+        return jax.lax.scan(lambda average, x: (blend(average, x),) * 2, x[0], x)[1]
+
+    return Workload({"x": noise(20_000)}, lambda tf, x: tf.scan(blend, x, x[0]), on_jax)
+
+
+def histogram():
+    """20,000 updates of one element each."""
+
+    def program(m, bins, counts):
+        return m.loop(lambda i, _: i < 20_000, lambda i, counts: (i + 1, m.add_at(counts, bins[i], i)), (0, counts))[1]
+
+    bins = np.random.default_rng(0).integers(0, 1000, 20_000, np.int32)
+    return for_both(program, bins=bins, counts=np.zeros(1000, np.int32))
+
+
+def tiny_rnn():
+    """1,000 steps of a recurrent layer that is 16 wide."""
+    from_input, from_state = noise(8, 16, scale=0.3), noise(16, 16, scale=0.2)
+
+    def program(m, x, h):
+        return m.loop(lambda t, _: t < 1000, lambda t, h: (t + 1, m.tanh(x[t] @ from_input + h @ from_state)), (0, h))[
+            1
+        ]
+
+    return for_both(program, x=noise(1000, 1, 8), h=noise(1, 16))
+
+
+WORKLOADS = [
+    divisors,
+    table_walk,
+    histogram,
+    smoothing,
+    lorenz,
+    heat,
+    jacobi,
+    conjugate_gradient,
+    tiny_rnn,
+    gru,
+    attention,
+]

@@ -1,4 +1,4 @@
-"""Spells out compound ops that have no native kernel, in ops that have one and that fuse with their neighbours.
+"""Spells out compound ops in simple ones, which have native kernels and fuse with their neighbours.
 
 It is done only where every shape is known and has passed the op's own checks, so nothing that is added can fail.
 """
@@ -16,12 +16,14 @@ from jitflow.fusion.views import known_shape
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
+from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.static import is_known
 from jitflow.passes.rewrite import must_run
 
 Rule = Callable[..., Sequence[Term]]
 
 _WIDEST_RESPONSE = 16  # channels on each side; each is an operand of its own
+_LONGEST_ROLL = 1024  # elements; with more, calling its kernel costs little
 
 
 def spell_out_compositions(graph: DataflowGraph) -> None:
@@ -32,13 +34,32 @@ def spell_out_compositions(graph: DataflowGraph) -> None:
 
 
 def _is_settled(node: Node) -> bool:
-    if must_run(node) or set(node.input_types) != {dtypes.float32} or any(port.is_ref for port in node.inputs):
+    if must_run(node) or any(port.is_ref for port in node.inputs):
+        return False
+    if node.op == "Roll":
+        return _is_short_roll(node)
+    if set(node.input_types) != {dtypes.float32}:
         return False
     if node.op in _BATCH_NORMS and not node.attrs["is_training"]:
         return False  # that has a kernel, and folds into a convolution
     if node.attrs.get("depth_radius", 0) > _WIDEST_RESPONSE:
         return False
     return known_shape(Port(node, 0)) is not None and all(is_known(static_of(port).shape) for port in node.inputs)
+
+
+def _is_short_roll(node: Node) -> bool:
+    shape, arguments = known_shape(Port(node, 0)), [static_of(port).value for port in node.inputs[1:]]
+    is_one_shift = all(value is not None and value.size == 1 for value in arguments)
+    return is_one_shift and node.input_types[0] in NATIVE_TYPES and 1 < math.prod(shape or ()) <= _LONGEST_ROLL
+
+
+def _roll(s: Speller, x: Term, shift: Term, axis: Term) -> Sequence[Term]:
+    (places,), (along,) = (static_of(term.port).items or () for term in (shift, axis))
+    size = x.shape[along or 0]
+    if not (moved := (places or 0) % size):
+        return [x]
+    head, tail = s.apply_for_all("SplitV", x, [size - moved, moved], along, num_split=2)
+    return [s.apply("ConcatV2", tail, head, along)]
 
 
 class _Channels:
@@ -131,6 +152,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3"), _batch_norm_gradient),
     "BatchNormWithGlobalNormalization": _global_batch_norm,
     "SparseMatMul": _sparse_product,
+    "Roll": _roll,
     "LRN": _local_response,
     "LSTMBlockCell": _lstm_cell,
     "GRUBlockCell": _gru_cell,

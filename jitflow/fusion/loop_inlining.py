@@ -6,13 +6,15 @@ import math
 from collections.abc import Sequence
 
 from jitflow import dtypes
+from jitflow.fusion.candidates import role_of
 from jitflow.fusion.regions import program_of
 from jitflow.fusion.views import known_shape
 from jitflow.graph.node import Node, Port
 from jitflow.ops.flow.loop_program import PICK, PUT, InlineCode, LoopValue, Pick, Put, SmallProduct
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.maths.program import Apply, Program
+from jitflow.ops.maths.program import Program
 from jitflow.ops.neural.biased import PREFIX
 
 _MOST_WORK = 2_000  # nanoseconds; a larger node gains nothing inline, and its kernel can use threads
@@ -68,7 +70,5 @@ def _small_program(node: Node, operands: Sequence[LoopValue]) -> Program | None:
         return None
     if any(buffer.dtype not in NATIVE_TYPES for buffer in program.outputs):
         return None
-    only_copies = not any(isinstance(step, Apply) for nest in program.nests for step in nest.steps)
-    is_view = only_copies and not any(nest.reduced_axes for nest in program.nests)
-    size = sum(math.prod(buffer.shape or ()) for buffer in program.outputs)
-    return None if is_view and size > _MOST_COPIED else program
+    is_view = node.op != FUSED_OP and role_of(node) is None
+    return None if is_view and sum(math.prod(each.shape or ()) for each in program.outputs) > _MOST_COPIED else program

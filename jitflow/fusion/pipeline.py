@@ -20,6 +20,7 @@ from jitflow.fusion.picks import simplify_indexing
 from jitflow.fusion.recurrence import hoist_input_products
 from jitflow.fusion.sequences import declare_row_shapes
 from jitflow.fusion.stacks import declare_stacked_values
+from jitflow.fusion.transposes import fold_transposes
 from jitflow.fusion.waits import loosen_waits, split_identities
 from jitflow.fusion.windows import declare_windows
 from jitflow.graph.collector import collector_paused
@@ -51,6 +52,7 @@ _SHARPENING_PASSES = (
 PASSES: list[Callable[[DataflowGraph], object]] = [
     restore_dilations,
     fold_margins,
+    fold_transposes,
     fold_epilogues,
     hoist_input_products,
     expand_batch_norms,

@@ -9,11 +9,19 @@ from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
 from jitflow.fusion.recurrence import hoist_input_products
 from jitflow.fusion.sequences import declare_row_shapes
+from jitflow.fusion.transposes import fold_transposes
 from jitflow.graph.inference import infer_statics
 from jitflow.graph.validation import validate
 from jitflow.passes.pipeline import OPTIMISING_PASSES
 
-PASSES = (*OPTIMISING_PASSES, declare_row_shapes, restore_dilations, fold_epilogues, hoist_input_products)
+PASSES = (
+    *OPTIMISING_PASSES,
+    declare_row_shapes,
+    restore_dilations,
+    fold_transposes,
+    fold_epilogues,
+    hoist_input_products,
+)
 
 
 def normal(*shape, scale=1.0):
