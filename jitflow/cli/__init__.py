@@ -23,6 +23,26 @@ _EXAMPLES = """examples:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            arguments.main(arguments)
+        print(end="", flush=True)  # unlike sys.stdout.flush(), it works with no standard output
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
+    except OSError as error:
+        _complain(str(error) if error.filename is None else f"{error.filename}: {error.strerror}")
+        return 1
+    except (OpError, MemoryError) as error:
+        _complain(str(error) or "out of memory")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
     parser = _Parser(prog="jitflow", description="Run TensorFlow models without TensorFlow.", epilog=_EXAMPLES)
     parser.add_argument("--version", action="version", version=f"jitflow {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -33,23 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(subparser)
         subparser.add_argument("--json", action="store_true", help="print JSON, for programs")
         subparser.set_defaults(main=module.main)
-    words = list(sys.argv[1:] if argv is None else argv)
     # Only a parser without subcommands lets positional arguments follow options.
     chosen = subparsers.choices.get(words[0]) if words else None
-    arguments = chosen.parse_intermixed_args(words[1:]) if chosen else parser.parse_args(words or ["--help"])
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
-            arguments.main(arguments)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
-    except (OpError, OSError, MemoryError) as error:
-        _complain(str(error) or type(error).__name__)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return chosen.parse_intermixed_args(words[1:]) if chosen else parser.parse_args(words or ["--help"])
 
 
 def _complain(message: str) -> None:

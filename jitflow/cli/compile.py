@@ -1,4 +1,4 @@
-"""Fill the cache with a model's compiled code, so that its first runs are fast. Nothing is run.
+"""Fill the cache with a model's compiled code, without running it.
 
 Give example INPUTs, as to `jitflow run`, or their shapes with --shape, to compile code that is specialised to them.
 Without either, each signature is compiled for the shapes that it declares, and for any others. The code suits only
@@ -13,26 +13,27 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from jitflow.cli.arrays import read_inputs
 from jitflow.cli.cache import report
 from jitflow.cli.progress import Progress, add_progress_argument
-from jitflow.cli.selection import add_model_arguments, chosen_signature, select
+from jitflow.cli.selection import add_input_arguments, add_model_arguments, chosen_signature, given_inputs, select
 from jitflow.errors import FailedPreconditionError, FallbackWarning
 from jitflow.formats.model_files import Signature
 from jitflow.model.model import start_model
 from jitflow.model.stored import StoredModel
 
+_MOST_ELEMENTS = 1 << 48
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="example inputs; see `jitflow run --help`")
-    parser.add_argument("--feed", metavar="INPUT", action="append", default=[], help="an INPUT, as an option")
+    add_input_arguments(parser, "example inputs; see `jitflow run --help`")
     parser.add_argument(
         "--shape", metavar="NAME=8,28,28", type=_named_shape, action="append", default=[], help="an input's shape"
     )
@@ -53,6 +54,8 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     parts = sizes.replace(",", " ").split()
     if not name or not all(part.isdecimal() for part in parts):
         raise argparse.ArgumentTypeError(f"expected a name and sizes, such as x=8,28,28, not {text!r}")
+    if math.prod(max(int(part), 1) for part in parts) > _MOST_ELEMENTS:
+        raise argparse.ArgumentTypeError(f"no array can have the shape in {text!r}")
     return name, tuple(map(int, parts))
 
 
@@ -62,8 +65,7 @@ async def _compile(arguments: argparse.Namespace, progress: Progress) -> None:
     values: dict[str, Any] = {}
     signatures = list(stored.signatures.values()) or [stored.guessed]
     if is_chosen:
-        declared = chosen_signature(stored, arguments).inputs
-        values = read_inputs(arguments.inputs + arguments.feed, declared)
+        values, declared = given_inputs(stored, arguments), chosen_signature(stored, arguments).inputs
         signatures = [select(stored, arguments, [*values, *dict(arguments.shape)] or declared)]
     async with await start_model(stored) as model:
         for number, signature in enumerate(signatures, 1):

@@ -5,9 +5,11 @@ An INPUT is NAME=VALUE, where NAME is a key of the signature or any tensor's nam
   x.npy, x.npz, x.json   a file with the array
   [[1, 2]]               JSON, in which an object stands for a tf.train.Example
   @photo.jpg             a file's bytes, as one string
+  some words             that text, if the input takes strings
   -                      JSON from standard input
 
 NAME= may be left out if the model has one input. A .npz file or a JSON object alone gives several inputs by name.
+One string, for an input that takes a vector of them, is a batch of one.
 
 examples:
   jitflow run export/classifier images=batch.npy -o scores.npz
@@ -19,14 +21,16 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jitflow.cli.arrays import check_output_path, read_inputs, results_as_json, write_results
 from jitflow.cli.progress import Progress, add_progress_argument
-from jitflow.cli.selection import add_model_arguments, chosen_signature, select
+from jitflow.cli.results import check_output_path, results_as_json, write_results
+from jitflow.cli.selection import add_input_arguments, add_model_arguments, chosen_signature, given_inputs, select
 from jitflow.display import PICTURE_SUFFIXES
-from jitflow.errors import InvalidArgumentError, NotFoundError
+from jitflow.errors import DeadlineExceededError, InvalidArgumentError, NotFoundError
 from jitflow.model.model import start_model
 from jitflow.model.stored import StoredModel
 from jitflow.session.plan import JIT_MODES
@@ -35,8 +39,7 @@ from jitflow.session.trace import Trace
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="see above")
-    parser.add_argument("--feed", metavar="INPUT", action="append", default=[], help="an INPUT, as an option")
+    add_input_arguments(parser, "see above")
     parser.add_argument("--target", metavar="NODE", action="append", default=[], help="also run this node")
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="write a .npz, .npy or .json file instead")
     parser.add_argument(
@@ -66,7 +69,7 @@ def main(arguments: argparse.Namespace) -> None:
 
 async def _run(arguments: argparse.Namespace, progress: Progress) -> dict[str, Any]:
     stored = StoredModel(arguments.model, arguments.tags)
-    values = read_inputs(arguments.inputs + arguments.feed, chosen_signature(stored, arguments).inputs)
+    values = given_inputs(stored, arguments)
     tensors = select(stored, arguments, values)
     if not tensors.outputs and not arguments.target:
         raise InvalidArgumentError("the model has no evident outputs; name one with --fetch")
@@ -80,6 +83,17 @@ async def _run(arguments: argparse.Namespace, progress: Progress) -> dict[str, A
             return await model.session.run(
                 dict(tensors.outputs), feeds, targets=arguments.target, timeout=arguments.timeout, trace=trace
             )
+        except DeadlineExceededError as error:  # the lines after its first describe the whole state of the run
+            summary = str(error).partition("\n")[0].rstrip(":")
+            raise DeadlineExceededError(f"{summary}; --trace FILE shows where the time went") from None
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(_with_keys(str(error), chosen_signature(stored, arguments).inputs)) from None
         finally:
             if trace is not None:  # also of a run that failed or was too slow, when it is needed most
                 (trace.picture() if arguments.trace.suffix in PICTURE_SUFFIXES else trace).save(arguments.trace)
+
+
+def _with_keys(message: str, inputs: Mapping[str, str]) -> str:
+    """A session's errors name tensors, but the user knows the inputs by their keys."""
+    keys = {f"'{name}'": f"'{key}'" for key, tensor in inputs.items() for name in (tensor, tensor.removesuffix(":0"))}
+    return re.sub(r"'[^' ]+'", lambda quoted: keys.get(quoted[0], quoted[0]), message)

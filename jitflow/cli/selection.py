@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterable, Mapping
+from typing import Any
 
+from jitflow.cli.inputs import read_inputs
 from jitflow.errors import InvalidArgumentError
 from jitflow.formats.model_files import Signature
 from jitflow.graph.graph import split_tensor_name
@@ -24,12 +26,23 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_input_arguments(parser: argparse.ArgumentParser, explanation: str) -> None:
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help=explanation)
+    parser.add_argument("--feed", metavar="INPUT", action="append", default=[], help="an INPUT, as an option")
+
+
 def select(model: StoredModel, arguments: argparse.Namespace, input_names: Iterable[str]) -> Signature:
     """The tensors to feed and to fetch. A name is a key of the signature if it can be, and else a tensor's."""
     signature = chosen_signature(model, arguments)
     inputs = {name: _tensor(model, name, signature.inputs, "input") for name in input_names}
     outputs = {name: _tensor(model, name, signature.outputs, "output") for name in arguments.fetch}
     return Signature(inputs, outputs or signature.outputs)
+
+
+def given_inputs(model: StoredModel, arguments: argparse.Namespace) -> dict[str, Any]:
+    """The values of the INPUTs, by the names that the user gave them."""
+    keys, graph = chosen_signature(model, arguments).inputs, model.graph
+    return read_inputs(arguments.inputs + arguments.feed, keys, lambda name: graph[_tensor(model, name, keys, "input")])
 
 
 def chosen_signature(model: StoredModel, arguments: argparse.Namespace) -> Signature:
@@ -39,7 +52,7 @@ def chosen_signature(model: StoredModel, arguments: argparse.Namespace) -> Signa
 
 def _tensor(model: StoredModel, name: str, keys: Mapping[str, str], role: str) -> str:
     if name in keys:
-        return keys[name]
+        return model.graph.port(keys[name]).name
     if split_tensor_name(name)[0] not in model.graph:
         known = ", ".join(keys) or "none"
         raise InvalidArgumentError(f"the model has no {role} or tensor named '{name}'; its {role}s are {known}")

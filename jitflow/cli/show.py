@@ -1,4 +1,4 @@
-"""Describe a model: its signatures or likely inputs and outputs, its variables, and what a run of it lacks.
+"""Describe what a model takes, gives, holds and lacks.
 
 With --fetch or --feed, also list all the ops and feeds which that run would lack. Nothing is run.
 

@@ -31,3 +31,9 @@ async def test_a_compiled_model_asks_for_nothing_that_the_cache_lacks(model, arg
 def test_a_shape_that_the_model_refuses_is_one_line(model, capsys):
     assert main(["compile", model, "--shape", "x=5,4"]) == 1
     assert "cannot feed 'x:0'" in capsys.readouterr().err
+
+
+def test_a_shape_that_no_array_can_have_is_refused(model, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["compile", model, "--shape", f"x={10**20},3"])
+    assert "no array can have" in capsys.readouterr().err

@@ -17,6 +17,9 @@ def command(tmp_path, monkeypatch, capsys):
     write_saved_model(tmp_path / "model", meta_graph(graph))
     np.save("x.npy", [1.0, 2.0])
     np.savez("x.npz", value=[1, 2])
+    np.savez("unnamed.npz", [1, 2])
+    (tmp_path / "X.NPY").write_bytes((tmp_path / "x.npy").read_bytes())
+    (tmp_path / "torn.npy").write_bytes((tmp_path / "x.npy").read_bytes().replace(b"}", b"("))
     np.save("pickled.npy", np.array([None]))
     (tmp_path / "x.json").write_text('{"value": [1, 2]}', encoding="utf-8-sig")
 
@@ -37,6 +40,9 @@ def command(tmp_path, monkeypatch, capsys):
         "x.npz",
         "x=x.npz",
         "x.json",
+        "value=x.json",
+        "unnamed.npz",
+        "X.NPY",
         "x:0=[1,2]",
         "--feed value=[1,2]",
         "-s serving_default x.npy",
@@ -62,15 +68,28 @@ def test_strings_files_and_examples_into_a_graph_def(command, tmp_path):
     assert json.loads(command('run graph.pb text=[{"n":1}]')) == {"echo": [jf.encode_example({"n": 1}).decode()]}
 
 
+def test_plain_text_is_a_string_and_one_string_is_a_batch(command, tmp_path):
+    with jf.Graph() as graph:
+        jf.identity(jf.placeholder(jf.string, [None], name="texts"), name="echo")
+    jf.write_graph_def(graph.to_graph_def(), "graph.pb")
+    (tmp_path / "note").write_text("12")
+    for given in ("12", "texts=12", "@note", '["12"]'):
+        assert json.loads(command(f"run graph.pb {given}")) == {"echo": ["12"]}
+    assert "write @note for its bytes" in command("run graph.pb note")
+
+
 @pytest.mark.parametrize(
     "line, cause",
     [
         ("run nowhere", "no model at nowhere"),
-        ("run model", "placeholder 'x'"),
+        ("run model", "placeholder 'value'"),
+        ("run model value=[1] x:0=[2]", "given twice"),
+        ("run model torn.npy", "cannot read torn.npy"),
+        ("show model -o nowhere/model.svg", "nowhere/model.svg: No such file"),
         ("run model valeu=[1]", "its inputs are value"),
-        ("run model value=[[1]]", "shape"),
-        ("run model value=oops", "double quotes"),
-        ("run model absent.npy", "no file absent.npy"),
+        ("run model value=[[1]]", "cannot feed 'value'"),
+        ("run model value=oops", "a value is JSON"),
+        ("run model absent.npy", "absent.npy: No such file"),
         ("run model pickled.npy", "pickled.npy"),
         ("run model x.npy -s other", "it has serving_default"),
         ("run model x.npy -o y.csv", ".npz"),
