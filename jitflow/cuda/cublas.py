@@ -74,7 +74,7 @@ def _handle(gpu: Gpu) -> c_void_p:
     if gpu not in _handles:
         handle = c_void_p()
         _call("cublasCreate_v2", ctypes.byref(handle))
-        weakref.finalize(gpu, library().cublasDestroy_v2, handle).atexit = False
+        gpu.cleanup.callback(library().cublasDestroy_v2, handle)
         _call("cublasSetStream_v2", handle, c_void_p(gpu.stream_address))
         _handles[gpu] = handle
     return _handles[gpu]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import math
+import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from jitflow.cuda.handles import Handles
 from jitflow.cuda.kernel import BLOCK_THREADS, MOST_BLOCKS, Kernel
 from jitflow.cuda.kind import IS_SIMULATED
 from jitflow.cuda.memory import Block, Operand, Pool, Tensor
+from jitflow.cuda.waiter import Waiter
 from jitflow.dtypes import Array
 from jitflow.errors import ResourceExhaustedError
 from jitflow.ops.environment import Resources
@@ -24,7 +26,7 @@ T = TypeVar("T")
 
 
 class Gpu:
-    """Work is queued within `with gpu.context:`, from any thread. Waiting is left to a thread of the GPU's own."""
+    """Work is queued within `with gpu.context:`, from any thread but an event loop's, as any driver call may block."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -32,9 +34,13 @@ class Gpu:
         self.handles = Handles()
         self._memory = Pool(cuda.device_array)
         self._staging = Pool(cuda.pinned_array)  # a copy from or to pageable memory would wait for the stream
-        self._waiter = ThreadPoolExecutor(1, "jitflow-gpu")
+        self.constants: weakref.WeakKeyDictionary[object, Tensor] = weakref.WeakKeyDictionary()  # by their node's step
         with self.context:
             self.stream = cuda.stream()
+        self._waiter = Waiter(self.context)
+        self.cleanup = self._waiter.cleanup  # closed, within the context, once nothing refers to this
+        self.cleanup.callback(_free, self.stream, [self._memory, self._staging])
+        weakref.finalize(self, self._waiter.stop).atexit = False
 
     @staticmethod
     def of(resources: Resources, number: int) -> Gpu:
@@ -77,15 +83,15 @@ class Gpu:
         return kept
 
     def keep_while_queued(self, needed: object) -> None:
-        self._waiter.submit(self._within_context, self._wait, self._within_context(self._marker), needed)
+        self._waiter.submit(partial(_wait_for, self.stream, needed))
 
     async def off_loop(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function that may wait for the stream."""
-        return await asyncio.wrap_future(self._waiter.submit(self._within_context, function, *arguments))
+        return await asyncio.wrap_future(self._waiter.submit(partial(function, *arguments)))
 
     def wait_for_stream(self) -> None:
         """Blocks until the work that is queued now has been done."""
-        self._marker().synchronize()
+        _wait_for(self.stream)
 
     def to_host(self, tensor: Tensor) -> Array:
         """Blocks until the tensor has been computed."""
@@ -96,19 +102,6 @@ class Gpu:
         tensor.elements.copy_to_host(elements, self.stream)
         self.wait_for_stream()
         return np.array(elements).reshape(tensor.shape)
-
-    def _marker(self) -> Any:
-        event = cuda.event()
-        event.record(self.stream)
-        return event
-
-    @staticmethod
-    def _wait(marker: Any, _needed: object) -> None:
-        marker.synchronize()
-
-    def _within_context(self, function: Callable[..., T], *arguments: Any) -> T:
-        with self.context:
-            return function(*arguments)
 
     def _take(self, pool: Pool, count: int, dtype: np.dtype[Any]) -> Block:
         try:
@@ -122,3 +115,23 @@ class Gpu:
         except Exception as error:
             size = count * dtype.itemsize
             raise ResourceExhaustedError(f"could not allocate {size} bytes for GPU {self.number}: {error}") from None
+
+
+def open_gpu(number: int) -> None:
+    """A process's first use of a GPU takes a good part of a second, so it is made while planning."""
+    with cuda.gpus[number]:
+        pass
+
+
+def _wait_for(stream: Any, _needed: object = None) -> None:
+    marker = cuda.event()
+    marker.record(stream)
+    marker.synchronize()
+
+
+def _free(stream: Any, pools: list[Pool]) -> None:
+    _wait_for(stream)
+    for pool in pools:
+        pool.free_all()
+    if not IS_SIMULATED:  # Numba would put the freeing off, and then do it on any thread, with or without a context
+        cuda.current_context().memory_manager.deallocations.clear()

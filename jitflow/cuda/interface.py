@@ -11,10 +11,12 @@ from numba import cuda
 
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.kind import IS_SIMULATED
-from jitflow.cuda.memory import Block, Tensor
+from jitflow.cuda.memory import Allocation, Block, Tensor
 from jitflow.cuda.strides import Window, extracted
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
+
+_LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 
 
 class DeviceArray:
@@ -49,8 +51,9 @@ def adopted(gpu: Gpu, array: Any) -> Tensor:
     if not math.prod(shape):
         return gpu.empty(shape, dtype)
     byte_strides = interface.get("strides") or [stride * dtype.itemsize for stride in Window.whole(shape).strides]
-    if interface.get("mask") is not None or any(stride % dtype.itemsize for stride in byte_strides):
-        raise InvalidArgumentError("a GPU array that has a mask, or strides within its elements, cannot be fed")
+    is_aligned = not any(each % dtype.itemsize for each in [interface["data"][0], *byte_strides])
+    if interface.get("mask") is not None or not is_aligned or len(byte_strides) != len(shape):
+        raise InvalidArgumentError("a GPU array can be fed only with no mask, aligned, and with a stride for each axis")
     strides = tuple(int(stride) // dtype.itemsize for stride in byte_strides)
     reaches = [stride * (size - 1) for stride, size in zip(strides, shape, strict=True)]
     before = -sum(reach for reach in reaches if reach < 0)
@@ -61,8 +64,9 @@ def adopted(gpu: Gpu, array: Any) -> Tensor:
         elements = cuda.devicearray.FakeCUDAArray(np.asarray(SimpleNamespace(__array_interface__=flat, owner=array)))
     else:
         elements = cuda.from_cuda_array_interface(flat, owner=array)
-        if interface.get("stream"):
+        if stream := interface.get("stream"):
             ready = cuda.event()
-            ready.record(cuda.external_stream(interface["stream"]))
+            # The per-thread default stream is the feeding thread's, not this one's. The legacy one waits for it.
+            ready.record(cuda.external_stream(_LEGACY_STREAM if stream == _PER_THREAD_STREAM else int(stream)))
             ready.wait(gpu.stream)
-    return extracted(gpu, Tensor(Block(elements, None), (count,)), Window(shape, before, strides))
+    return extracted(gpu, Tensor(Block(Allocation(elements), None), (count,)), Window(shape, before, strides))

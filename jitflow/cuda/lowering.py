@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from jitflow.cuda import nodes
+from jitflow.cuda.gpu import open_gpu
 from jitflow.cuda.handles import HANDLE
 from jitflow.cuda.launchers import LAUNCHERS
 from jitflow.cuda.nodes import Step, StepDef
@@ -31,6 +32,7 @@ class _Input(NamedTuple):
 
 def lower(graph: DataflowGraph, gpu_number: int) -> None:
     """Changes the graph in place."""
+    open_gpu(gpu_number)
     _Lowering(graph, gpu_number).run()
 
 
@@ -108,8 +110,8 @@ class _Lowering:
             self._graph.custom_ops[op] = StepDef.of(op, kernel)
         statics = [Static(() if on_gpu else static_of(port).shape) for port, on_gpu in outputs]
         attrs = {"Tin": _types(inputs), "Tout": _types(outputs), "step": Step(run, old, self._gpu_number, statics)}
-        # Its first call may compile a kernel.
-        return self._add(old[-1], op, attrs | {"_starts_slowly": True, "_stands_for": old[-1]})
+        # It may compile a kernel, allocate, or find the driver's queue full.
+        return self._add(old[-1], op, attrs | {"_may_block": True, "_stands_for": old[-1]})
 
     def _add(self, original: Node, op: str, attrs: dict[str, Any]) -> Node:
         new = self._graph.add_node(op, None, attrs, name=self._graph.unique_name(f"{original.name}/{op}"))

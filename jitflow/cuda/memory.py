@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -18,19 +19,27 @@ _LEAST_CAPACITY = 64
 _SIZES_PER_DOUBLING = 8
 
 
+@dataclass(eq=False, slots=True)
+class Allocation:
+    array: Any  # flat; None once it has been freed
+
+
 class Block:
-    """A flat array, which goes back to its pool when nothing refers to the block."""
+    """An allocation in use, which goes back to its pool when nothing refers to the block."""
 
-    __slots__ = ("_home", "array", "has_keeper")
+    __slots__ = ("_allocation", "_home", "has_keeper")
 
-    def __init__(self, array: Any, home: list[Any] | None) -> None:
-        self.array = array
+    def __init__(self, allocation: Allocation, home: list[Allocation] | None) -> None:
         self.has_keeper = home is None  # a variable, a plan or the user has it beyond the run
-        self._home = home
+        self._allocation, self._home = allocation, home
+
+    @property
+    def array(self) -> Any:
+        return self._allocation.array
 
     def __del__(self) -> None:
         if self._home is not None:
-            self._home.append(self.array)
+            self._home.append(self._allocation)
 
 
 class Pool:
@@ -38,20 +47,28 @@ class Pool:
 
     def __init__(self, allocate: Callable[[int, np.dtype[Any]], Any]) -> None:
         self._allocate = allocate
-        self._idle: defaultdict[tuple[np.dtype[Any], int], list[Any]] = defaultdict(list)
+        self._idle: defaultdict[tuple[np.dtype[Any], int], list[Allocation]] = defaultdict(list)
+        # Were a block in a cycle of garbage its array's only owner, the memory would be freed on its way back here.
+        self._owned: set[Allocation] = set()
 
     def take(self, count: int, dtype: np.dtype[Any]) -> Block:
         capacity = _capacity_for(count)
         home = self._idle[dtype, capacity]
         try:
-            array = home.pop()
+            allocation = home.pop()
         except IndexError:
-            array = self._allocate(capacity, dtype)
-        return Block(array, home)
+            self._owned.add(allocation := Allocation(self._allocate(capacity, dtype)))
+        return Block(allocation, home)
 
     def free_idle(self) -> None:
         for home in list(self._idle.values()):
-            home.clear()
+            with contextlib.suppress(IndexError):
+                while True:
+                    self._owned.remove(home.pop())
+
+    def free_all(self) -> None:
+        while self._owned:
+            self._owned.pop().array = None
 
 
 def _capacity_for(count: int) -> int:

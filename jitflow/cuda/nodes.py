@@ -97,13 +97,11 @@ def upload(variables: Variables, env: Environment, inputs: Sequence[Any]) -> lis
 class ConstantUpload:
     """Copies its input in the first run only."""
 
-    def __init__(self) -> None:
-        self._tensor: Tensor | None = None
-
     def __call__(self, variables: Variables, env: Environment, inputs: Sequence[Any]) -> list[Tensor]:
-        if self._tensor is None:
-            self._tensor = variables.gpu.keepable(variables.gpu.resident(inputs[0]))
-        return [self._tensor]
+        gpu = variables.gpu
+        if self not in gpu.constants:
+            gpu.constants[self] = gpu.keepable(gpu.resident(inputs[0]))
+        return [gpu.constants[self]]
 
 
 async def download(variables: Variables, env: Environment, inputs: Sequence[Any]) -> list[Any]:

@@ -33,6 +33,10 @@ def no_such_device(wanted: DeviceSpec, devices: Collection[DeviceSpec]) -> str:
     return f"there is no device '{wanted}'{missing and f' ({missing})'}, only {', '.join(map(str, devices))}"
 
 
+def uses_accelerator(graph: DataflowGraph) -> bool:
+    return any(parse_device(node.assigned_device or node.device).kind in KIND_MODULES for node in graph.nodes)
+
+
 def rewrite_for_device(graph: DataflowGraph, device: str) -> None:
     spec = parse_device(device)
     if spec.kind in KIND_MODULES:

@@ -37,7 +37,8 @@ class NumpyKernel:
         assert node.definition and node.ports
         self.node = node
         self.is_async = node.definition.is_async
-        self.is_slow = "_starts_slowly" in node.attrs  # or it has been seen to take too long for the event loop
+        self.is_slow = False  # it has been seen to take too long for the event loop
+        self._may_block = "_may_block" in node.attrs
         self._function = self._bind(node.definition, env)
         self._flatten = node.definition.flatten
         self._held_inputs = node.ports.held_inputs
@@ -48,7 +49,7 @@ class NumpyKernel:
         return definition.bind(self.node.attrs, env)
 
     def may_be_long(self, handles: Sequence[int]) -> bool:
-        return self.is_slow or any(Value(handle).size > _LARGE_INPUT for handle in handles)
+        return self.is_slow or self._may_block or any(Value(handle).size > _LARGE_INPUT for handle in handles)
 
     def evaluate(self, inputs: Sequence[Any]) -> list[Any]:
         try:

@@ -55,10 +55,12 @@ def _graph_of(base: BaseGraph, variables: Iterable[Node]) -> DataflowGraph:
 async def _run_once(run: Run, tiering: Tiering, graph: DataflowGraph, feeds: Sequence[Array]) -> list[Array]:
     results: list[Array] = []
 
+    def plan() -> Executable:
+        return Executable(on_devices(graph, tiering, Task.RUN_ONCE), tiering.resources, tiering.runner.pool)
+
     async def work() -> None:
         with tiering.runner.admit() as inner:
-            executable = Executable(on_devices(graph, tiering, Task.RUN_ONCE), tiering.resources, tiering.runner.pool)
-            inner.begin(Stepper(executable, feeds))
+            inner.begin(Stepper(await inner.wait_for(tiering.runner.chores.call(plan), "its plan"), feeds))
             results.extend(await inner.results())
 
     if graph.node_count:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,13 @@ from jitflow.session.planner import Planned, Planner
 
 def is_on_gpu(value: Any) -> bool:
     return type(value) is not np.ndarray and hasattr(value, "__cuda_array_interface__")
+
+
+def as_described_now(value: Any) -> Any:
+    """A GPU array names the current stream of the thread that asks, so the caller's thread must be the one to ask."""
+    if not is_on_gpu(value):
+        return value
+    return SimpleNamespace(__cuda_array_interface__=value.__cuda_array_interface__, owner=value)
 
 
 def fetches_on_gpus(planned: Planned, fetch_devices: Any, names: Names) -> Places:
@@ -51,10 +59,11 @@ async def finish(
 ) -> list[Any]:
     """`planned` is for the same run with all its values on the host. `finish_plan` runs a plan and releases the run."""
     try:
+        fed = {index: as_described_now(value) for index, value in enumerate(values) if is_on_gpu(value)}
         _, plan = await run.wait_for(planned, "its plan")
-        fed = {index: value for index, value in enumerate(values) if is_on_gpu(value)}
         feeds = tuple((index, _device_of(plan.unfused.feeds[index], value)) for index, value in fed.items())
         planned = planner.plan(replace(plan.request, gpu_feeds=feeds, gpu_fetches=fetches), may_block=False)
+        await run.wait_for(planned, "its plan")  # which has made this import, off the event loop
         from jitflow.cuda.exchange import EXCHANGE, Exchange
     except BaseException:
         run.release()

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
+from jitflow.passes.device_kinds import uses_accelerator
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.session.partitions import on_devices
@@ -43,7 +44,7 @@ class Planner:
             if len(self._plans) > _MOST_PLANS:
                 del self._plans[next(iter(self._plans))]
         if future is not known:
-            if may_block or base.graph.node_count <= _MOST_NODES_ON_LOOP:
+            if may_block or _is_quick_to_plan(base, request):
                 with undisturbed:
                     self._make(base, request, future)
             else:
@@ -77,3 +78,9 @@ class Planner:
             future.set_result((base, plan))
         except BaseException as error:
             future.set_exception(error)
+
+
+def _is_quick_to_plan(base: BaseGraph, request: Request) -> bool:
+    """Planning for a GPU imports its compiler and starts its driver."""
+    has_gpu_arrays = request.gpu_feeds or request.gpu_fetches
+    return base.graph.node_count <= _MOST_NODES_ON_LOOP and not has_gpu_arrays and not uses_accelerator(base.graph)

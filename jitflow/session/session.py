@@ -26,7 +26,7 @@ from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.runner import Runner
 from jitflow.session import execution
 from jitflow.session.callable import GraphCallable
-from jitflow.session.gpu_arrays import fetches_on_gpus
+from jitflow.session.gpu_arrays import as_described_now, fetches_on_gpus
 from jitflow.session.names import Arrange, Names
 from jitflow.session.plan import JIT_MODES, Tiering
 from jitflow.session.planner import Planned, Planner
@@ -139,6 +139,7 @@ class Session:
         planned, arrange, values, begun = self._begin(fetches, feed_dict, targets, may_block=True)
         if isinstance(begun, list):
             return arrange(begun)
+        values = values if begun else [as_described_now(value) for value in values]
 
         def finish() -> Awaitable[list[Any]]:
             return execution.finish(self._planner, self._runner.admit(timeout), planned, values, begun)

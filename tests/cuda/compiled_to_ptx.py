@@ -16,7 +16,7 @@ from numba import cuda
 from numba.cuda.typing.typeof import typeof
 
 import jitflow as jf
-from jitflow.cuda import cublas, kind
+from jitflow.cuda import cublas, gpu, kind
 from jitflow.cuda.expressions import trace
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.kernel import Kernel
@@ -53,6 +53,7 @@ def compile_instead_of_launching(monkeypatch):
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: Mock(compute_capability=(8, 0)))
     monkeypatch.setattr(cuda, "stream", Mock())
     monkeypatch.setattr(cuda, "event", Mock())
+    monkeypatch.setattr(gpu, "_free", lambda stream, pools: None)
 
 
 def run(graph, fetches, feeds):

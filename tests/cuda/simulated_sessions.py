@@ -14,10 +14,13 @@ from hypothesis import strategies as st
 from numba import cuda
 
 import jitflow as jf
+from jitflow.cuda import lowering
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.kernel import Kernel
+from jitflow.cuda.memory import Pool
 from tests.support.gpu_ops import GPU, floats
 from tests.support.programs import InGraph, InPython, looping_programs, run_program
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -153,9 +156,61 @@ async def test_closing_frees_the_gpu():
         v = jf.Variable(np.float32([1, 2]))
     async with jf.Session(graph, jit="off") as session:
         await session.run(v)
-        gpu = weakref.ref(Gpu.of(session._resources, 0))
+        freed = weakref.ref(Gpu.of(session._resources, 0).empty((3,), np.float32).block.array)
+    await until(lambda: gc.collect() >= 0 and not any(each.name == "jitflow-gpu" for each in threading.enumerate()))
+    assert freed() is None
+
+
+def test_memory_that_comes_back_from_a_cycle_of_garbage_has_not_been_freed():
+    """Numba frees device memory from a weak reference's callback, and those are called before any `__del__`."""
+    pool, freed = Pool(np.empty), []
+    cycle = [pool.take(3, np.dtype(np.float32))]
+    cycle.append(cycle)
+    weakref.finalize(cycle[0].array, freed.append, True)
+    del cycle
     gc.collect()
-    assert gpu() is None
+    assert not freed
+
+
+@pytest.mark.parametrize("jit", ["off", "fused"])
+async def test_the_event_loop_never_calls_the_driver(monkeypatch, jit):
+    """Any launch may have to compile a kernel, and any allocation may wait for the GPU."""
+    threads = set()
+
+    def watch(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args: threads.add(threading.current_thread()) or original(*args))
+
+    for owner, name in [(Kernel, "launch"), (Pool, "take"), (cuda, "event"), (lowering, "open_gpu")]:
+        watch(owner, name)
+    with jf.Graph() as graph, jf.device(GPU):
+        x, v = jf.placeholder(jf.float32), jf.Variable(np.float32(1))
+        y = jf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y * v.assign_add(1.0)), (0, x))[1]
+    async with jf.Session(graph, jit=jit) as session:
+        for value in (floats(2), floats(2), on_gpu(floats(2, 2))):
+            await session.run(y, {x: value})
+        await session.assign({v: 3})
+        assert await session.run(v) == 3
+    assert threads and threading.current_thread() not in threads
+
+
+def test_a_fed_array_is_asked_for_its_stream_on_the_callers_thread():
+    asked = set()
+
+    class Fed:
+        @property
+        def __cuda_array_interface__(self):
+            asked.add(threading.current_thread())
+            return value.__array_interface__
+
+    value = floats(2)
+    with jf.Graph() as graph, jf.device(GPU):
+        x = jf.placeholder(jf.float32, [2])
+        y = -x
+    with jf.Session(graph, jit="off") as session:
+        np.testing.assert_array_equal(session.run_sync(y, {x: Fed()}), -value)
+        np.testing.assert_array_equal(asyncio.run(session.run(y, {x: Fed()})), -value)
+    assert asked == {threading.current_thread()}
 
 
 async def test_gpu_arrays_go_in_and_out_without_copies(calls):
@@ -219,6 +274,8 @@ async def test_refusals():
         for array, reason in [(floats(3), "takes shape"), (np.int32([1, 2]), "not converted")]:
             with pytest.raises(jf.errors.InvalidArgumentError, match=f"cannot feed 'x:0'.*{reason}"):
                 await session.run(y, {x: on_gpu(array)})
+        with pytest.raises(jf.errors.InvalidArgumentError, match="aligned"):
+            await session.run(y, {x: on_gpu(np.zeros(9, np.uint8)[1:].view(np.float32))})
         with pytest.raises(jf.errors.InvalidArgumentError, match="malformed"):
             await session.run(y, {x: SimpleNamespace(__cuda_array_interface__={})})
         assert session.dump_state().startswith("0 runs")
