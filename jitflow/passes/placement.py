@@ -2,6 +2,7 @@
 
 Nodes that must be together form a group: those that ask for it, and those joined by an edge that carries a variable
 or another resource. A group goes where its state already is, else where its members ask to be, else next to an input.
+A loop in which no node asks for a device is then kept together, so that it can be compiled whole.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections.abc import Collection, Mapping, Sequence
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.devices import DeviceSpec, parse_device
+from jitflow.graph.frames import Frame, find_frames
 from jitflow.graph.node import Node
 from jitflow.graph.prefixing import colocated_names
 from jitflow.passes.device_kinds import no_such_device
@@ -29,12 +31,17 @@ def place(order: Collection[Node], devices: Sequence[DeviceSpec], soft: bool, se
             node.assigned_device = default
     else:
         placed: dict[Node, str] = {}
+        free: set[Node] = set()
         for group in _groups(order):
             kept = next((settled[node.name] for node in group if node.name in settled), None)
             fitting = [names[device] for device in _fitting_devices(group, devices, soft)]
             # Of the devices that fit, an input's saves a transfer.
             near = (placed[port.node] for port in group[0].inputs if placed.get(port.node) in fitting)
             placed.update(dict.fromkeys(group, kept or next(near, fitting[0])))
+            if len(group) == 1 and not kept and not group[0].device:
+                free.add(group[0])
+        if len(set(placed.values())) > 1:
+            _keep_loops_together(placed, free, default)
         for node, device in placed.items():
             node.assigned_device = device
     if _log.isEnabledFor(logging.DEBUG):
@@ -52,6 +59,24 @@ def requested_device(node: Node) -> DeviceSpec:
 
 def is_where_it_asks(node: Node) -> bool:
     return not node.device or requested_device(node).merged(parse_device(node.assigned_device)) is not None
+
+
+def _keep_loops_together(placed: dict[Node, str], free: set[Node], default: str) -> None:
+    """A loop goes where its state is, or else with its data: counters start from constants, on the default device."""
+    for outermost in find_frames(next(iter(placed)).graph).root.children:
+        nodes = [node for frame in _nested_in(outermost) for node in frame.nodes]
+        nodes += outermost.enters
+        bound = {placed[node] for node in nodes if node not in free}
+        homes = bound or {placed[enter] for enter in outermost.enters} - {default}
+        if len(homes) == 1 and not any(node.device for node in nodes) and parse_device(min(homes)).kind == "CPU":
+            placed.update(dict.fromkeys(nodes, min(homes)))
+
+
+def _nested_in(loop: Frame) -> list[Frame]:
+    frames = [loop]
+    for frame in frames:
+        frames += frame.children
+    return frames
 
 
 def _groups(order: Collection[Node]) -> list[list[Node]]:

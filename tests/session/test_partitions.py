@@ -39,6 +39,40 @@ def test_programs_placed_at_random_give_the_same_answers(program, seed):
         asyncio.run(check_scattered_program(program, CPUS, seed, jit="off", cpu_devices=3))
 
 
+@pytest.mark.parametrize("jit", ["unfused", "fused"])
+async def test_loops_and_conds_span_compiled_partitions(jit):
+    program = ("loop", 4, 2, ("then", "flip", ("cond", 2, "scale", "grow")))
+    await check_scattered_program(program, CPUS, 0, jit=jit, cpu_devices=3)
+
+
+async def test_partitions_change_tiers_in_the_middle_of_a_loop():
+    graph, n, total = split_loop()
+    async with open_session(graph, "auto") as session, session.stream(total, {n: FOR_EVER}, timeout=300) as values:
+        seen, plans = [await anext(values)], session._planner.tiering.plans
+        while not all(tier.done.done() for plan in plans for tier in plan._tiers.values()):
+            seen.append(await anext(values))
+            await asyncio.sleep(0.02)
+        seen += [await anext(values) for _ in range(40)]
+    assert seen == list(range(2, 2 * len(seen) + 1, 2))
+
+
+def test_a_loop_that_asks_for_no_device_stays_whole_beside_its_data():
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [2])
+        _, y = jf.while_loop(lambda i, _: i < 3, lambda i, v: (i + 1, v * jf.reduce_sum(v)), (0, on(1, jf.negative, x)))
+    with open_session(graph) as session:
+        assert "Partitions" not in session.explain(y, [x])
+        assert list(session.run_sync(y, {x: [1, 1]})) == [128, 128]
+
+
+async def test_a_trace_has_each_devices_nodes_and_transfers():
+    graph, n, total = split_loop()
+    async with open_session(graph) as session:
+        await session.run(total, {n: 2}, trace=(trace := jf.Trace()))
+    waits = {(event.op, event.device[-1], event.iteration) for event in trace.events if event.is_wait}
+    assert waits >= {(op, device, iteration) for op in ("_Send", "_Recv") for device in "01" for iteration in (0, 1)}
+
+
 async def test_strings_and_lists_cross_devices():
     with jf.Graph() as graph:
         words = on(1, jf.identity, jf.placeholder(jf.string, [2], name="words"))
