@@ -187,6 +187,10 @@ class Run:
         if stepper := self._stepper:
             stepper.stop()
 
+    def add_partition_state(self, state: str) -> None:
+        """For the error, should the run have timed out: where a partition in another process was stopped."""
+        self._partitions_at_deadline += (state,)
+
     def describe(self, *, in_full: bool = True) -> str:
         """From any thread."""
         return self._describe(describe_waits(self._tasks.copy(), in_full=in_full), in_full=in_full)

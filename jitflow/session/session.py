@@ -245,9 +245,10 @@ class Session:
 
     def dump_state(self) -> str:
         """For each run in flight: its frames and iterations, the nodes that wait and for what, and the tensors held."""
-        runs = self._runner.runs
+        runs, cluster = self._runner.runs, self._planner.tiering.cluster
+        on_workers = cluster.describe() if cluster else []
         states = (f"run {number}:\n{run.describe()}" for number, run in enumerate(runs, 1))
-        return "\n".join([f"{len(runs)} {'run' if len(runs) == 1 else 'runs'} in flight", *states])
+        return "\n".join([f"{len(runs)} {'run' if len(runs) == 1 else 'runs'} in flight", *states, *on_workers])
 
     async def close(self, grace: float = 0) -> None:
         """Refuse new runs, give those in flight `grace` seconds and then fail them, and free threads and memory."""

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 import jitflow as jf
 from jitflow import errors
 from jitflow.session.cluster import client as cluster_client
+from jitflow.session.cluster.shipping import Report, land_recordings
 from tests.support.placing import check_scattered_program
 from tests.support.programs import looping_programs, programs
 from tests.support.waiting import FOR_EVER, until
@@ -84,7 +85,7 @@ def test_programs_placed_at_random_give_the_same_answers(client, program, seed):
 
 async def test_ops_run_in_their_workers_and_tensors_go_straight_between_them(client, monkeypatch):
     heard, dispatch = [], cluster_client._dispatch
-    monkeypatch.setattr(cluster_client, "_dispatch", lambda *args: (heard.append(args[2].name), dispatch(*args)))
+    monkeypatch.setattr(cluster_client, "_dispatch", lambda *args: (heard.append(args[3].name), dispatch(*args)))
     process = jf.op(jf.int64, name="process")(lambda: os.getpid())
     with jf.Graph() as graph:
         with jf.device(WORKERS[0]):
@@ -147,10 +148,63 @@ async def test_a_timeout_reaches_every_worker(client):
     graph, n, count, total = counting_across_workers()
     async with open_session(graph, client) as session:
         await session.run(count, {n: 1})
-        with pytest.raises(errors.DeadlineExceededError):
+        with pytest.raises(errors.DeadlineExceededError, match=r"on /job:worker/replica:0/task:1.*\n.*in iteration"):
             await session.run(count, {n: FOR_EVER}, timeout=0.3)
         assert all(runs == 0 for held in client.run(held_by).values() for _, runs, _ in held)
         assert await session.run(total) == await session.run(total)
+
+
+async def test_traces_and_dump_state_show_the_workers_nodes(client):
+    graph, n, count, total = counting_across_workers()
+    async with open_session(graph, client) as session:
+        await session.run(count, {n: 1})
+        await session.run(count, {n: 3}, trace=(trace := jf.Trace()))
+        (whole,) = (event for event in trace.events if event.op == "_RunPartitions")
+        updates = [event for event in trace.events if event.op == "AssignAddVariableOp"]
+        assert [(event.iteration, "task:1" in event.device) for event in updates] == [(0, True), (1, True), (2, True)]
+        assert all(whole.start < event.start < whole.start + whole.duration for event in updates)
+        assert {"_Send", "_Recv"} <= {event.op for event in trace.events if "task:0" in event.device}
+        running = asyncio.ensure_future(session.run(count, {n: FOR_EVER}))
+        await until_counting(session, total)
+        assert session.dump_state().count("/device:CPU:0: 1 run in flight") == 2
+        running.cancel()
+
+
+def test_a_trace_from_another_machine_is_moved_to_this_ones_clock():
+    with jf.Graph() as graph:
+        y = jf.random.normal([])
+    with jf.Session(graph, jit="off") as session:
+        session.run_sync(y, trace=(trace := jf.Trace()))
+    (recording,) = trace._recordings
+    start, end = int(recording.header["start"]), int(recording.header["end"])
+    (moved,) = land_recordings(Report([], None, "", [recording], (start, end)), end + 1000, 2 * end - start + 1200)
+    assert moved.header["start"] == end + 1100
+    assert list(moved.events["end"] - recording.events["end"]) == [end + 1100 - start] * recording.event_count
+
+
+@pytest.mark.parametrize("jit", ["auto", "fused"])
+async def test_workers_compile_their_partitions(client, jit):
+    """With "auto", that happens in the middle of a loop."""
+
+    def compiled(dask_worker):
+        (guest,) = dask_worker.extensions["jitflow"].guests.values()
+        plans = [registered.plan.result() for registered in guest.plans.values()]
+        tiers = [tier for plan in plans for tier in plan._tiers.values()]
+        return bool(tiers) and all(tier.done.done() and not tier.failure for tier in tiers)
+
+    await until_each_holds(client, [])
+    graph, n, count, total = counting_across_workers()
+    async with jf.Session(graph, cluster=client, jit=jit, allow_soft_placement=False) as session:
+        async with session.stream(count, {n: FOR_EVER}, timeout=300) as counts:
+            seen = []
+            while not seen or not all(client.run(compiled).values()):
+                seen.append(await anext(counts))
+                await asyncio.sleep(0.05)
+            seen += [await anext(counts) for _ in range(40)]
+        assert seen == list(range(1, len(seen) + 1))
+        await session.assign({total: 0})
+        assert await session.run(count, {n: 100}) == 100
+        assert await session.run(total) == 4950
 
 
 async def test_cancelling_during_a_transfer_leaves_nothing_behind(client):

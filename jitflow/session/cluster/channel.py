@@ -20,10 +20,12 @@ class Say(Enum):
 
     REGISTER = auto()  # to a worker: plan, its graph as bytes, where each of its devices is, the readable folder
     FORGET = auto()  # to a worker: plan
-    START = auto()  # to a worker: run, plan, task, feeds
+    START = auto()  # to a worker: run, plan, task, feeds, how many events to trace or None
     CANCEL = auto()  # to a worker: run
+    DESCRIBE = auto()  # to a worker: question
     TENSOR = auto()  # to anyone: run, key, value
-    ENDED = auto()  # to the session: run, results, failure
+    ENDED = auto()  # to the session: run, its Report
+    DESCRIBED = auto()  # to the session: question, the state of its runs
     CUT_OFF = auto()  # to the session: the device that the worker could not reach
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import itertools
 import threading
+import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any
 
@@ -18,14 +20,17 @@ from jitflow.graph.devices import DeviceSpec
 from jitflow.ops.environment import Resources
 from jitflow.ops.flow.transfers import RENDEZVOUS, Rendezvous
 from jitflow.passes.partitioning import Partition
+from jitflow.sched.driver import enclosing_runs
+from jitflow.sched.recording import RECORDER
 from jitflow.sched.waking import call_on
 from jitflow.sched.workers import weakly
 from jitflow.session.cluster.channel import Say
 from jitflow.session.cluster.links import TICK_SECONDS, Heartbeats, Link, worker_addresses
-from jitflow.session.cluster.shipping import land_error, ship_graph
+from jitflow.session.cluster.shipping import Report, land_error, land_recordings, ship_graph
 from jitflow.session.partitions import Results, Task
 
 _MOST_SILENT_TICKS = 15
+_DESCRIBING_SECONDS = 2
 
 
 class Cluster:
@@ -39,13 +44,30 @@ class Cluster:
         self.heartbeats = Heartbeats(client, links)
         self.greeting = {"session": uuid.uuid4().hex, "options": {"jit": jit, "threads": threads}}
         self.trips: dict[int, _Trip] = {}  # by run
-        self.numbers = itertools.count()  # for plans and runs
+        self.questions: dict[int, Future[str]] = {}
+        self.numbers = itertools.count()  # for plans, runs and questions
         self.starting = threading.Lock()
         self.close = weakref.finalize(self, _close_all, links)
 
     def register(self, parts: list[Partition], resources: Resources) -> RemotePlan:
         """`parts` are all of a plan's, the local ones too."""
         return RemotePlan(self, parts, resources)
+
+    def describe(self) -> list[str]:
+        """The state of each worker that has runs of this session. It blocks until they answer, but not for long."""
+        busy = {link for trip in list(self.trips.values()) for link in trip.links.values() if not link.loss}
+        asked = {
+            link: next(self.numbers) for link in self.links.values() if link in busy and not link.is_on_this_thread
+        }
+        for link, question in asked.items():
+            self.questions[question] = Future()
+            link.post(Say.DESCRIBE, question)
+        answered = wait([self.questions[question] for question in asked.values()], _DESCRIBING_SECONDS).done
+        answers = {link: self.questions.pop(question) for link, question in asked.items()}
+        return [
+            f"on {link.device}: {answer.result() if answer in answered else 'no answer'}"
+            for link, answer in answers.items()
+        ]
 
 
 class RemotePlan:
@@ -65,7 +87,7 @@ class RemotePlan:
         if unopened := [link for link in self._parts if not link.opened.done()]:
             trip = _Trip(self._cluster.heartbeats, unopened, Rendezvous())
             for link in unopened:
-                link.open(self._cluster.greeting, partial(_dispatch, self._cluster.trips))
+                link.open(self._cluster.greeting, partial(_dispatch, self._cluster.trips, self._cluster.questions))
                 link.opened.add_done_callback(weakly(trip.wake_from_afar))
             await trip.until(lambda: bool(trip.failure) or all(link.opened.done() for link in unopened))
             if trip.failure:
@@ -85,6 +107,9 @@ class RemotePlan:
         except BaseException:
             self._cancel(trip, run)
             await trip.until(lambda: not trip.awaited)
+            for link, report in trip.reports.items():
+                if report.state:
+                    next(enclosing_runs()).add_partition_state(f"on {link.device}:\n{report.state}")
             raise
         finally:
             del self._cluster.trips[run]
@@ -92,7 +117,7 @@ class RemotePlan:
         return {
             index: x
             for link, part in self._parts.items()
-            for index, x in zip(part.fetches, trip.results[link], strict=False)
+            for index, x in zip(part.fetches, trip.reports[link].results, strict=False)
         }
 
     def _start(self, trip: _Trip, task: Task, feeds: Sequence[Array]) -> int:
@@ -112,11 +137,13 @@ class RemotePlan:
                     others = {device: at for device, at in self._addresses.items() if device != link.device}
                     folder = self._resources.readable_folder
                     link.post(Say.REGISTER, self._number, self._unsent.pop(link), others, folder)
-                link.post(Say.START, run, self._number, task, part.share_of(feeds))
+                link.post(
+                    Say.START, run, self._number, task, part.share_of(feeds), trip.recorder and trip.recorder.room()
+                )
         return run
 
     def _cancel(self, trip: _Trip, run: int) -> None:
-        for link in self._parts.keys() - trip.results.keys():
+        for link in self._parts.keys() - trip.reports.keys():
             link.post(Say.CANCEL, run)
 
 
@@ -127,7 +154,8 @@ class _Trip:
         self.loop, self.rendezvous = asyncio.get_running_loop(), rendezvous
         self.links = {link.device: link for link in links}
         self.awaited = {link: (link.signs_of_life, 0) for link in self.links.values()}  # and ticks since the last
-        self.results: dict[Link, list[Array]] = {}
+        self.reports: dict[Link, Report] = {}
+        self.recorder, self._started = RECORDER.get(), time.monotonic_ns()
         self.failure: Exception | None = None
         self._heartbeats = heartbeats
         self._changed = asyncio.Event()
@@ -149,8 +177,11 @@ class _Trip:
             self.rendezvous.deliver(*rest)
         elif say is Say.ENDED and link in self.awaited:
             del self.awaited[link]
-            self.results[link], failure = rest
-            self._note(failure and land_error(failure))
+            report = self.reports[link] = rest[0]
+            if self.recorder:
+                for recording in land_recordings(report, self._started, time.monotonic_ns()):
+                    self.recorder.add(recording)
+            self._note(report.failure and land_error(report.failure))
         elif say is Say.CUT_OFF and link.device in self.links and (other := self.links.get(rest[0])):
             if other is link:
                 self.give_up_on(link, link.loss)
@@ -175,10 +206,13 @@ class _Trip:
         self._timer = self.loop.call_later(TICK_SECONDS, self._tick)
 
 
-def _dispatch(trips: dict[int, _Trip], link: Link, say: Say, *rest: Any) -> None:
+def _dispatch(trips: dict[int, _Trip], questions: dict[int, Future[str]], link: Link, say: Say, *rest: Any) -> None:
     if say is Say.CUT_OFF:
         for trip in list(trips.values()):
             call_on(trip.loop, trip.on_message, link, say, *rest)
+    elif say is Say.DESCRIBED:
+        if answer := questions.get(rest[0]):
+            answer.set_result(rest[1])
     elif receiver := trips.get(rest[0]):
         call_on(receiver.loop, receiver.on_message, link, say, *rest[1:])
 

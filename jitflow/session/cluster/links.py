@@ -66,6 +66,11 @@ class Link:
         self._channel = Channel()
         self._task: asyncio.Task[None] | None = None
 
+    @property
+    def is_on_this_thread(self) -> bool:
+        """If so, to block would be to keep its messages from moving."""
+        return asyncio._get_running_loop() is self._loop
+
     def open(self, greeting: dict[str, Any], on_message: Callable[..., None]) -> None:
         """`on_message` gets the link before each message, and a CUT_OFF of the link's own device at the end."""
         call_on(self._loop, self._open, greeting, on_message)

@@ -1,4 +1,4 @@
-"""Graphs and errors as bytes, for the way between a session and its workers."""
+"""Graphs, errors and traces, in the forms that pass between a session and its workers."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, OpError, UnimplementedError, UnknownError
 from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.ops.definition import DEFINED, OpDef
+from jitflow.sched.recording import Recording
 
 
 class _Shipped(NamedTuple):
@@ -30,6 +32,32 @@ class _Shipped(NamedTuple):
 class ShippedError(NamedTuple):
     data: bytes
     text: str  # in case the error's class cannot be rebuilt
+
+
+class Report(NamedTuple):
+    """How a run ended on one worker."""
+
+    results: list[Array]
+    failure: ShippedError | None
+    state: str  # what it was waiting for, if it was cancelled
+    recordings: list[Recording]
+    span: tuple[int, int]  # when it started and ended, by the worker's monotonic clock
+
+
+def land_recordings(report: Report, sent: int, heard: int) -> list[Recording]:
+    """By this process's clock, on which the run was `sent` and its report `heard`. One machine has one clock."""
+    least, most = sent - report.span[0], heard - report.span[1]
+    shift = 0 if least <= 0 <= most else (least + most) // 2
+    return [_shifted(recording, shift) for recording in report.recordings]
+
+
+def _shifted(recording: Recording, shift: int) -> Recording:
+    log: Any = bytearray(recording.log)
+    moved = Recording(recording.sites, [(name, a + shift, b + shift) for name, a, b in recording.preparation], log)
+    for times in (moved.header, moved.events):
+        times["start"] += shift
+        times["end"] += shift
+    return moved._replace(log=bytes(log))
 
 
 def ship_graph(graph: DataflowGraph, device: str) -> bytes:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
+import time
 from collections.abc import Hashable
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,8 +20,9 @@ from distributed.comm import Comm
 from jitflow.build.graph import Graph
 from jitflow.dtypes import Array
 from jitflow.ops.flow.transfers import RENDEZVOUS, Rendezvous
+from jitflow.sched.recording import RECORDER, Recording
 from jitflow.session.cluster.channel import HANDLER, Channel, Say, dial
-from jitflow.session.cluster.shipping import land_graph, ship_error
+from jitflow.session.cluster.shipping import Report, land_graph, ship_error
 from jitflow.session.partitions import Task, perform
 from jitflow.session.plan import Plan
 from jitflow.session.session import Session
@@ -57,13 +61,30 @@ class _Registered(NamedTuple):
     addresses: dict[str, str | None]  # of the plan's other devices; None for those in the session's process
 
 
+@dataclass
+class _Visit:
+    """A run on this worker. If it is traced, this is its recorder."""
+
+    most_events: int | None
+    task: asyncio.Task[list[Array]] = field(init=False)
+    started: int = field(default_factory=time.monotonic_ns)
+    recordings: list[Recording] = field(default_factory=list)
+    state: str = ""
+
+    def room(self) -> int:
+        return self.most_events or 0
+
+    def add(self, recording: Recording) -> None:
+        self.recordings.append(recording)
+
+
 class Guest:
     """One session's state on this worker."""
 
     def __init__(self, worker: Worker, name: str, options: dict[str, Any]) -> None:
         self.channel = Channel()  # to the session
         self.plans: dict[int, _Registered] = {}
-        self.runs: dict[int, asyncio.Task[list[Array]]] = {}
+        self.runs: dict[int, _Visit] = {}
         self.rendezvous: dict[int, Rendezvous] = {}
         self._worker, self._name = worker, name
         self._session = Session(Graph(), jit=options["jit"], threads=options["threads"] or worker.state.nthreads)
@@ -78,7 +99,8 @@ class Guest:
 
     async def close(self) -> None:
         self._is_closed = True
-        tasks: list[asyncio.Task[Any]] = [*self.runs.values(), *(task for _, task in self._peers.values())]
+        tasks: list[asyncio.Task[Any]] = [visit.task for visit in self.runs.values()]
+        tasks += [task for _, task in self._peers.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -93,17 +115,26 @@ class Guest:
     def _on_forget(self, plan: int) -> None:
         self.plans.pop(plan, None)
 
-    def _on_start(self, run: int, plan: int, task: Task, feeds: list[Array]) -> None:
+    def _on_start(self, run: int, plan: int, task: Task, feeds: list[Array], most_events: int | None) -> None:
         self._last_started = run
         rendezvous, registered = self.rendezvous.setdefault(run, Rendezvous()), self.plans[plan]
         for device, address in registered.addresses.items():
             rendezvous.routes[device] = partial(self._send, run, device, address)
-        self.runs[run] = asyncio.create_task(self._perform(registered.plan, rendezvous, task, feeds))
-        self.runs[run].add_done_callback(partial(self._report, run))
+        visit, context = _Visit(most_events), contextvars.copy_context()
+        context.run(RENDEZVOUS.set, rendezvous)
+        context.run(RECORDER.set, None if most_events is None else visit)
+        self.runs[run] = visit
+        visit.task = asyncio.create_task(self._perform(registered.plan, task, feeds), context=context)
+        visit.task.add_done_callback(partial(self._report, run))
 
     def _on_cancel(self, run: int) -> None:
-        if run in self.runs:
-            self.runs[run].cancel()
+        if visit := self.runs.get(run):
+            own = (each for each in self._tiering.runner.runs if each.context.get(RENDEZVOUS) is self.rendezvous[run])
+            visit.state = "\n".join(each.describe(in_full=False) for each in own)
+            visit.task.cancel()
+
+    def _on_describe(self, question: int) -> None:
+        self.channel.post(Say.DESCRIBED, question, self._session.dump_state())
 
     def _on_tensor(self, run: int, key: Hashable, value: Any) -> None:
         """Runs start in the order of their numbers, which tells a tensor that is early from one that is too late."""
@@ -112,20 +143,22 @@ class Guest:
         if run in self.rendezvous:
             self.rendezvous[run].deliver(key, value)
 
-    async def _perform(self, plan: Future[Plan], rendezvous: Rendezvous, task: Task, feeds: list[Array]) -> list[Array]:
+    async def _perform(self, plan: Future[Plan], task: Task, feeds: list[Array]) -> list[Array]:
         if not plan.done():
             with self._tiering.runner.admit() as waiting:
                 await waiting.wait_for(plan, "its plan")
-        RENDEZVOUS.set(rendezvous)
         try:
             return await perform(plan.result(), self._tiering, task, [np.require(x, None, ["C", "A"]) for x in feeds])
         except (SystemExit, KeyboardInterrupt) as error:
             raise BaseExceptionGroup(repr(error), [error]) from None  # by itself it would stop the worker's loop
 
     def _report(self, run: int, task: asyncio.Task[list[Array]]) -> None:
-        del self.runs[run], self.rendezvous[run]
+        visit = self.runs.pop(run)
+        del self.rendezvous[run]
         failure = asyncio.CancelledError() if task.cancelled() else task.exception()
-        self.channel.post(Say.ENDED, run, *((None, ship_error(failure)) if failure else (task.result(), None)))
+        results, shipped = ([], ship_error(failure)) if failure else (task.result(), None)
+        span = visit.started, time.monotonic_ns()
+        self.channel.post(Say.ENDED, run, Report(results, shipped, visit.state, visit.recordings, span))
 
     def _send(self, run: int, device: str, address: str | None, key: Hashable, value: Any) -> None:
         if self._is_closed:
