@@ -25,6 +25,8 @@ class Strip(Struct):
     b: int
     b_step: int  # from one row to the next
     b_panel_step: int  # PANEL_BYTES unless b is packed; for dot products, from one column to the next
+    ahead: int  # from each panel of b to memory that is fetched meanwhile, `ahead_step` bytes for each row of b
+    ahead_step: int  # 0 to fetch nothing
     start: int  # 0 for zeros
     start_step: int  # 0 for a bias
     c: int

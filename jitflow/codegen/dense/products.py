@@ -16,6 +16,7 @@ from jitflow.codegen.dense.registers import Registers, Values
 from jitflow.codegen.memory import I64, begin_entry, word_pointer
 from jitflow.native.target import host
 
+_LEAST_ROWS_TO_FETCH_AHEAD = 4
 _DOTS_AT_ONCE = 8
 _TRANSPOSED_BYTES = 32
 
@@ -35,7 +36,14 @@ def _widest_tile(rows: int) -> int:
 def _row_of_tiles(r: Registers, rows: int) -> None:
     builder, width, widest = r.builder, r.field(Strip, "width"), _widest_tile(rows)
     whole = builder.and_(width, I64(-widest * r.bytes))
-    r.loop(0, whole, widest * r.bytes, lambda offset: _tile(r, rows, offset, [None] * widest))
+
+    def whole_tiles(fetches_ahead: int) -> None:
+        r.loop(0, whole, widest * r.bytes, lambda offset: _tile(r, rows, offset, [None] * widest, bool(fetches_ahead)))
+
+    if rows < _LEAST_ROWS_TO_FETCH_AHEAD:
+        whole_tiles(False)
+    else:
+        r.cases(r.least(r.field(Strip, "ahead_step"), 1), range(2), whole_tiles)
     rest = builder.sub(width, whole)
 
     def last_tile(vectors: int) -> None:
@@ -45,7 +53,7 @@ def _row_of_tiles(r: Registers, rows: int) -> None:
     r.cases(builder.udiv(builder.add(rest, I64(r.bytes - 1)), I64(r.bytes)), range(1, widest + 1), last_tile)
 
 
-def _tile(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None]) -> None:
+def _tile(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None], fetches_ahead: bool = False) -> None:
     """The columns from byte `offset` on, one vector for each mask."""
     places = list(product(range(rows), range(len(masks))))
 
@@ -57,14 +65,16 @@ def _tile(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None
         len(places),
         lambda start: [r.load(place(start, "start_step", row, vector), masks[vector]) for row, vector in places],
     )
-    sums = _summed(r, rows, offset, masks, sums)
+    sums = _summed(r, rows, offset, masks, sums, fetches_ahead)
     c, low, high = r.pointer(r.field(Strip, "c")), r.field(Strip, "low"), r.field(Strip, "high")
     targets = [place(c, "c_step", row, vector) for row, vector in places]
     for total, target, (_, vector) in zip(sums, targets, places, strict=True):
         r.store(r.clamp(total, low, high), target, masks[vector])
 
 
-def _summed(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None], sums: Values) -> Values:
+def _summed(
+    r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None], sums: Values, fetches_ahead: bool
+) -> Values:
     builder = r.builder
     a_step, b_step, panel_step, depth = (r.field(Strip, name) for name in ("a_step", "b_step", "b_panel_step", "depth"))
     a_rows = [_a_row(r, row) for row in range(rows)]
@@ -72,19 +82,23 @@ def _summed(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | No
     first = r.at(first, builder.urem(offset, I64(PANEL_BYTES)))
     panels_and_bytes = [divmod(vector * r.bytes, PANEL_BYTES) for vector in range(len(masks))]
 
-    def step(_: ir.Value, a_offset: ir.Value, b_row: ir.Value, *sums: ir.Value) -> Values:
+    ahead_step = r.field(Strip, "ahead_step")
+
+    def step(_: ir.Value, a_offset: ir.Value, b_row: ir.Value, ahead: ir.Value, *sums: ir.Value) -> Values:
+        for panel in range(panels_and_bytes[-1][0] + 1 if fetches_ahead else 0):
+            r.prefetch(r.at(ahead, panel, panel_step))
         pointers = [r.at(r.at(b_row, panel, panel_step), within) for panel, within in panels_and_bytes]
         b_vectors = [r.load(pointer, mask) for pointer, mask in zip(pointers, masks, strict=True)]
         totals, added = iter(sums), []
         for a_row in a_rows:
             a_vector = r.splat(r.load_element(r.at(a_row, a_offset)))
             added += [r.multiply_add(a_vector, b_vector, next(totals)) for b_vector in b_vectors]
-        return [builder.add(a_offset, a_step), r.at(b_row, b_step), *added]
+        return [builder.add(a_offset, a_step), r.at(b_row, b_step), r.at(ahead, ahead_step), *added]
 
     def segment(index: ir.Value, *carried: ir.Value) -> Values:
         return r.loop(0, depth, 1, step, [_segment_offset(r, index), *carried])[1:]
 
-    return r.loop(0, r.field(Strip, "segments"), 1, segment, [first, *sums])[1:]
+    return r.loop(0, r.field(Strip, "segments"), 1, segment, [first, r.at(first, r.field(Strip, "ahead")), *sums])[2:]
 
 
 def _segment_offset(r: Registers, index: ir.Value) -> ir.Value:

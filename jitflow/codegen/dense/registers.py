@@ -81,6 +81,10 @@ class Registers:
         else:
             self._call("masked.store.{}.p0", ir.VoidType(), vector, pointer, I32(self.itemsize), mask)
 
+    def prefetch(self, pointer: ir.Value) -> None:
+        """Into the L2 cache. Any address will do."""
+        self._call("prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+
     def multiply_add(self, a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
         return self._call("fmuladd.{}", self.type, a, b, total)
 

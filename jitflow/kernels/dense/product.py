@@ -25,6 +25,7 @@ from jitflow.native.primitives import (
 from jitflow.native.values import Value, is_reusable, new_buffer, release_any
 
 BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
+_CACHED_BYTES = 2 * BLOCK_BYTES  # a b of this size is still there from the last time
 WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
 _BLOCK_DEPTH = BLOCK_BYTES // WIDEST_TILE
 _UNPACKED_BLOCK_DEPTH = 32  # few enough rows of b for the prefetcher to follow them all
@@ -209,7 +210,7 @@ def _whole_strip(address: int, room: int) -> int:
     strip.b, strip.b_step = product.b, product.b_step
     strip.b_panel_step = product.b_column_step if product.by_dots else PANEL_BYTES
     strip.start, strip.start_step, strip.c, strip.c_step = product.start, product.start_step, product.c, product.c_step
-    strip.low, strip.high = loops.low, loops.high
+    strip.low, strip.high, strip.ahead, strip.ahead_step = loops.low, loops.high, 0, 0
     return room
 
 
@@ -239,6 +240,7 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
         strip.b = b + done * product.b_step
         if product.packed:
             strip.b = product.packed + offset // PANEL_BYTES * product.panel_step + done * PANEL_BYTES
+            _aim_ahead(product, strip, rows, done, _columns_to_next(product, column_block, worker))
         elif product.scratch:
             source, strip.b = strip.b, product.scratch + worker * _scratch_bytes(address)
             _pack(address, strip.b, source, strip.width, length)
@@ -251,6 +253,27 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
         within += strip.depth
         if within == product.depth:
             segment, within = segment + strip.segments, 0
+
+
+@inlined
+def _aim_ahead(product: Product, strip: Strip, rows: int, done: int, to_next: int) -> None:
+    """Have the strips of one block of a large b fetch the thread's next block, a part each.
+
+    Otherwise a block's first strip spends most of its time waiting for it.
+    """
+    depth, length = product.depth * product.segments, strip.segments * strip.depth
+    if rows <= STRIP_ROWS or depth * product.width <= _CACHED_BYTES:
+        return
+    strip.ahead, strip.ahead_step = length * PANEL_BYTES, ceil_div(PANEL_BYTES, ceil_div(rows, STRIP_ROWS))
+    if done + length == depth:
+        strip.ahead = to_next // PANEL_BYTES * product.panel_step - done * PANEL_BYTES
+
+
+@inlined
+def _columns_to_next(product: Product, column_block: int, worker: int) -> int:
+    """In bytes, to the block that this thread is likely to take next; see `parallel_for`."""
+    following = (column_block + (-1 if worker else 1)) % product.column_blocks
+    return (following - column_block) * product.block_width
 
 
 @routine
@@ -284,6 +307,7 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
             _multiply_gathered(address, strip_address)
         else:
             call_address(loops.dots if product.by_dots else loops.tiles, strip_address)
+        strip.ahead += strip.ahead_step * strip.segments * strip.depth
         strip.c += count * strip.c_step
         strip.start += count * strip.start_step
         rows -= count
