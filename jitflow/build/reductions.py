@@ -168,7 +168,9 @@ def norm(
 @composite
 def l2_normalize(x: TensorLike, axis: TensorLike = None, epsilon: float = 1e-12, name: str | None = None) -> Tensor:
     """`x`, scaled to length 1 along `axis`."""
-    return maths.multiply(x, maths.rsqrt(maths.maximum(reduce_sum(maths.square(x), axis, True), epsilon)), name)
+    x = convert_to_tensor(x)
+    squares = reduce_sum(maths.square(abs(x) if x.dtype.is_complex else x), axis, True)
+    return maths.multiply(x, maths.cast(maths.rsqrt(maths.maximum(squares, epsilon)), x.dtype), name)
 
 
 @composite

@@ -9,8 +9,9 @@ import numpy as np
 from jitflow.build.arrays import shape, squeeze, transpose
 from jitflow.build.core import TensorLike, apply_op, call, composite, convert_alike, convert_to_tensor, need_rank
 from jitflow.build.gathering import where
-from jitflow.build.maths import cast, matmul, multiply, real, realdiv
+from jitflow.build.maths import cast, matmul, real, realdiv
 from jitflow.build.reductions import norm, reduce_max, reduce_sum
+from jitflow.build.sources import scalar_of
 from jitflow.build.tensor import Tensor
 from jitflow.build.transcendental import log
 
@@ -42,6 +43,7 @@ def adjoint(matrix: TensorLike, name: str | None = None) -> Tensor:
     return matrix_transpose(matrix, name, conjugate=True)
 
 
+@composite
 def diag(
     diagonal: TensorLike,
     name: str | None = None,
@@ -52,9 +54,11 @@ def diag(
     align: str = "RIGHT_LEFT",
 ) -> Tensor:
     """A matrix with the given diagonal, `k` places above the main one."""
-    return call("MatrixDiagV3", diagonal, k, num_rows, num_cols, padding_value, align=align, name=name)
+    x = convert_to_tensor(diagonal)
+    return call("MatrixDiagV3", x, k, num_rows, num_cols, _padding(padding_value, x), align=align, name=name)
 
 
+@composite
 def diag_part(
     input: TensorLike,
     name: str | None = None,
@@ -63,7 +67,13 @@ def diag_part(
     align: str = "RIGHT_LEFT",
 ) -> Tensor:
     """The diagonal that is `k` places above the main one."""
-    return call("MatrixDiagPartV3", input, k, padding_value, align=align, name=name)
+    x = convert_to_tensor(input)
+    return call("MatrixDiagPartV3", x, k, _padding(padding_value, x), align=align, name=name)
+
+
+def _padding(value: TensorLike, x: Tensor) -> TensorLike:
+    """The default of 0 also stands for False and for an empty string."""
+    return scalar_of(value, x.dtype) if type(value) is int else value
 
 
 def set_diag(
@@ -130,7 +140,8 @@ def det(input: TensorLike, name: str | None = None) -> Tensor:
 @composite
 def logdet(matrix: TensorLike, name: str | None = None) -> Tensor:
     """The logarithm of the determinant of a positive definite matrix."""
-    return multiply(reduce_sum(log(real(diag_part(cholesky(matrix)))), -1), 2, name)
+    factor = cholesky(matrix)
+    return cast(2 * reduce_sum(log(real(diag_part(factor))), -1), factor.dtype, name)
 
 
 def slogdet(input: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jitflow import dtypes
 from jitflow.build import maths
 from jitflow.build.arrays import reshape, shape, stop_gradient, transpose
 from jitflow.build.core import (
@@ -49,9 +50,11 @@ def softsign(features: TensorLike, name: str | None = None) -> Tensor:
     return call("Softsign", features, name=name)
 
 
+@composite
 def leaky_relu(features: TensorLike, alpha: float = 0.2, name: str | None = None) -> Tensor:
-    """`features` where they are positive, and `alpha` times them elsewhere."""
-    return call("LeakyRelu", features, alpha=float(alpha), name=name)
+    """`features` where they are positive, and `alpha` times them elsewhere. Integers become float32."""
+    x = convert_to_tensor(features)
+    return call("LeakyRelu", maths.cast(x, dtypes.float32) if x.dtype.is_integer else x, alpha=float(alpha), name=name)
 
 
 @composite
