@@ -335,3 +335,13 @@ def _unwrap(x):
 case("TensorList", _edit_list, real(2, 2), real(2))
 case("TensorList", _scatter_lists, real(2, 2))
 case("Optional", _unwrap, real(2))
+
+# Factors of matrices, and rarer ops
+plain("Cross", real(2, 3), real(2, 3))
+plain("MaxPoolWithArgmax", real(1, 3, 3, 1), ksize=(1, 2, 2, 1), **_SLIDE)
+plain("SelfAdjointEigV2", real(2, 3, 3))
+case("eigvalsh", jf.linalg.eigvalsh, real(3, 3))
+case("singular values", lambda x: jf.linalg.svd(x, compute_uv=False), real(2, 3))
+for _shape in [(2, 3, 2), (2, 2)]:
+    plain("Svd Qr", real(*_shape))
+plain("Svd", real(2, 3))

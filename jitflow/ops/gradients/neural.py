@@ -66,6 +66,11 @@ def _max_pool(node: Applied, dy: Term) -> Gradients:
     return [_windowed(node, op, node.x, node.y, dy, *node.inputs[1:])]
 
 
+@rule("MaxPoolWithArgmax")
+def _max_pool_with_argmax(node: Applied, dy: Term, _: Term) -> Gradients:
+    return [ops.MaxPoolGrad(node.x, node.y, dy, **node.settings("ksize strides padding"))]
+
+
 @rule("MaxPoolGrad MaxPool3DGrad MaxPoolGradGrad MaxPool3DGradGrad")
 def _max_pool_gradient(node: Applied, dz: Term) -> Gradients:
     x, y, _ = node.inputs

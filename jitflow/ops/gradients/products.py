@@ -8,7 +8,7 @@ from typing import Any
 
 from jitflow.errors import UnimplementedError
 from jitflow.ops.gradients.terms import Applied, Call, Factors, Forward, Gradients, Term, cast, conj, joined, ops, rule
-from jitflow.ops.static import element_count
+from jitflow.ops.static import compatible, element_count
 
 
 @rule("MatMul")
@@ -101,6 +101,11 @@ def _by_inverse(node: Applied, weights: Term) -> Term:
     return ops.Reshape(weights, joined(node.y.shape, [1, 1])) * ops.MatrixInverse(node.x, adjoint=True)
 
 
+def _need_real(node: Applied) -> None:
+    if node.x.dtype.is_complex:
+        raise UnimplementedError("it can be differentiated only for real matrices")
+
+
 @rule("MatrixDeterminant")
 def _determinant(node: Applied, dy: Term) -> Gradients:
     return [_by_inverse(node, dy * conj(node.y, node.x))]
@@ -108,8 +113,7 @@ def _determinant(node: Applied, dy: Term) -> Gradients:
 
 @rule("LogMatrixDeterminant")
 def _log_determinant(node: Applied, _: Term, dlog: Term) -> Gradients:
-    if node.x.dtype.is_complex:
-        raise UnimplementedError("it can be differentiated only for real matrices")
+    _need_real(node)
     return [_by_inverse(node, dlog)]
 
 
@@ -131,3 +135,67 @@ def _cholesky(node: Applied, dy: Term) -> Gradients:
     middle = ops.MatrixBandPart(_times(node.y, True, dy, False), -1, 0) * (1 - identity / 2)
     dx = _times(_times(inverse, True, middle, False), False, inverse, False)
     return [(dx + _times(dx, True, identity, False)) / 2]
+
+
+@rule("Cross")
+def _cross(node: Applied, dy: Term) -> Gradients:
+    a, b = node.inputs
+    return [ops.Cross(b, dy), ops.Cross(dy, a)]
+
+
+def _transposed(x: Term) -> Term:
+    return ops.Einsum(x, equation="...ij->...ji")
+
+
+def _folded_down(x: Term) -> Term:
+    """The gradient for the lower triangle that stands for a symmetric matrix."""
+    return ops.MatrixSetDiag(ops.MatrixBandPart(x + _transposed(x), -1, 0), ops.MatrixDiagPart(x))
+
+
+def _over_gaps(x: Term, values: Term) -> Term:
+    """`x[i, j] / (values[j] - values[i])`, or 0 where those are equal."""
+    return ops.DivNoNan(x, ops.ExpandDims(values, -2) - ops.ExpandDims(values, -1))
+
+
+@rule("SelfAdjointEigV2")
+def _eigenvalues(node: Applied, de: Term, dv: Term) -> Gradients:
+    _need_real(node)
+    has_vectors = node.attrs["compute_v"]
+    e, v = node.outputs if has_vectors else ops.SelfAdjointEigV2(node.x).outputs(2)
+    middle = ops.MatrixDiag(de) + _over_gaps(_times(v, True, dv, False), e) if has_vectors else ops.MatrixDiag(de)
+    return [_folded_down(_times(_times(v, False, middle, False), False, v, True))]
+
+
+@rule("Svd")
+def _singular_values(node: Applied, ds: Term, du: Term, dv: Term) -> Gradients:
+    _need_real(node)
+    has_vectors = node.attrs["compute_uv"]
+    if has_vectors and node.attrs["full_matrices"]:
+        raise UnimplementedError("it can be differentiated only without full_matrices")
+    s, u, v = node.outputs if has_vectors else ops.Svd(node.x).outputs(3)
+    row = ops.ExpandDims(s, -2)
+
+    def through(vectors: Term, gradient: Term) -> Term:
+        """What turns `vectors` within the space that they span, and what turns them out of it."""
+        inside = _times(vectors, True, gradient, False)
+        turn = _over_gaps(inside - _transposed(inside), s * s) * row
+        outside = ops.DivNoNan(gradient - _times(vectors, False, inside, False), row)
+        return _times(vectors, False, turn, False) + outside
+
+    scaled = u * ops.ExpandDims(ds, -2)
+    if not has_vectors:
+        return [_times(scaled, False, v, True)]
+    return [_times(scaled + through(u, du), False, v, True) + _times(u, False, through(v, dv), True)]
+
+
+@rule("Qr")
+def _qr(node: Applied, dq: Term, dr: Term) -> Gradients:
+    _need_real(node)
+    q, r = node.outputs
+    if node.attrs["full_matrices"] or not compatible(r.dims and r.dims[-2:-1], r.dims and r.dims[-1:]):
+        raise UnimplementedError("it can be differentiated only without full_matrices, and not for wide matrices")
+    lower = ops.MatrixBandPart(_times(r, False, dr, True) - _times(dq, True, q, False), -1, 0)
+    symmetric = ops.MatrixSetDiag(lower + _transposed(lower), ops.MatrixDiagPart(lower))
+    return [
+        _transposed(ops.MatrixTriangularSolve(r, _transposed(dq + _times(q, False, symmetric, False)), lower=False))
+    ]
