@@ -66,7 +66,7 @@ class Loader:
         self._compile_lane = _Lane("jitflow-compile", self._guarded(self._from_source), len(self._compilers))
         self._cache_trouble: OSError | None = None
         self._warned_of_cache = False
-        self._exiting = False
+        self.is_exiting = False
         # Noted now: after an upgrade under a running program, new code would not fit the structs that it has imported.
         for path in [*sources.PACKAGE.glob("native/*.py"), sources.PACKAGE / "sched" / "layout.py"]:
             sources.digest(path.relative_to(sources.PACKAGE).as_posix())
@@ -86,7 +86,7 @@ class Loader:
     def load_llvm(self) -> None:
         """Do now, on this thread, what the first request would do on the loader's."""
         with self._llvm:
-            if not self._exiting:
+            if not self.is_exiting:
                 linker.load_llvm()
 
     def call_service(self, function: Callable[..., object], *args: int) -> Any:
@@ -104,8 +104,9 @@ class Loader:
     def _guarded(self, step: Callable[[Unit], None]) -> Callable[[Unit], None]:
         def run(unit: Unit) -> None:
             try:
-                if not self._exiting:
-                    step(unit)
+                if self.is_exiting:
+                    raise CompileError("the interpreter is exiting")
+                step(unit)
             except Exception as error:
                 self._fail(unit, error)
 
@@ -167,7 +168,7 @@ class Loader:
             self._guarded(lambda each: self._link(each, waiting_image))(unit)  # noqa: B023
 
     def _at_exit(self) -> None:
-        self._exiting = True
+        self.is_exiting = True
         for compiler in self._compilers:
             compiler.stop()
         with self._llvm:

@@ -135,8 +135,13 @@ class Executable:
     def variable_cells(self) -> dict[Node, Held]:
         return {node: held for node, held in self._values.items() if is_variable(node) and isinstance(held, Held)}
 
-    def unlock_variables(self) -> None:
-        """In a forked child: a run on another of the parent's threads may have been using one."""
+    @property
+    def has_unlisted_runs(self) -> bool:
+        return PlanInfo(self.address).unlisted_runs > 0
+
+    def forget_other_threads(self) -> None:
+        """In a forked child: a run on another of the parent's threads may have been under way, with a variable."""
+        PlanInfo(self.address).unlisted_runs = 0
         for held in self._values.values():
             if isinstance(held, Held):
                 unlock(held.handle)

@@ -54,8 +54,10 @@ def describe_run(tables: Tables, run: int, waits: Waits, *, in_full: bool) -> li
     lines: list[str] = []
     awaiting: list[str] = []
     for iteration in _iterations(RunState(run).root):
-        lines.append(f"{position_text(position(tables, iteration)) or 'at the top level'}:")
-        lines += (f"  {line}" for line in _describe_iteration(tables, iteration, None if in_full else _MOST_LINES))
+        where = position_text(position(tables, iteration))
+        nodes = _describe_iteration(tables, iteration, None if in_full else _MOST_LINES)
+        if where or nodes:
+            lines += [f"{where or 'at the top level'}:", *(f"  {line}" for line in nodes)]
         awaiting += _describe_waits(tables, iteration, waits)
     if in_full or len(lines) <= 4 * _MOST_LINES:
         return awaiting + lines

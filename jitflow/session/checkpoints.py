@@ -26,7 +26,6 @@ from jitflow.ops.state.holding import array_of, hold
 from jitflow.ops.state.variables import assign_resource, read_variable
 from jitflow.passes.pipeline import BaseGraph
 from jitflow.sched.driver import Run, enclosing_runs
-from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP
 from jitflow.sched.executable import is_variable
 from jitflow.session.device_variables import assign_on_devices, is_in_host_memory, is_on_worker, read_on_devices
 from jitflow.session.partitions import partitions_of
@@ -35,7 +34,7 @@ from jitflow.session.planner import Planner
 from jitflow.session.source import GraphSource
 from jitflow.session.variables import cell_of, checked_value
 
-_INLINE_SECONDS = 2e-9 * (SLICE_ON_LOOP + LONGEST_ON_LOOP)  # a run is not listed until it outlasts its first slice
+_LISTING_SECONDS = 0.016  # for a run on another thread to be listed: a few turns with the GIL
 _POLL_SECONDS = 0.001
 _FIRST_HOLD_SECONDS = 0.5
 _NOT_VARIABLES = ("TensorArray", "Stack", "Queue", "LookupTable", "InitializeTable")
@@ -121,7 +120,7 @@ class Checkpoints:
                     return
             finally:
                 resumed.set_result(None)
-            await _pause(run, _INLINE_SECONDS)
+            await _pause(run, _LISTING_SECONDS)
             patience *= 2
 
     async def _settle(self, run: Run, resumed: Future[None], deadline: float) -> bool:
@@ -131,9 +130,12 @@ class Checkpoints:
                 # A run that spans devices is held as a whole: its partitions must be free to finish it.
                 inner = {each for plan in writers if (split := partitions_of(plan)) for each in split.plans.values()}
                 newly_held = [plan for plan in writers if plan not in inner and plan.hold_until(resumed)]
-            if not newly_held and all(self._is_settled(other, writers) for other in self._planner.runner.runs):
+            if newly_held or any(each.has_unlisted_runs for plan in writers for each in plan.executables):
+                await _pause(run, _LISTING_SECONDS)
+            elif all(self._is_settled(other, writers) for other in self._planner.runner.runs):
                 return True
-            await _pause(run, _INLINE_SECONDS if newly_held else _POLL_SECONDS)
+            else:
+                await _pause(run, _POLL_SECONDS)
         return False
 
     def _is_settled(self, run: Run, writers: list[Plan]) -> bool:

@@ -98,7 +98,7 @@ class Tiering:
                 self.thaw()
 
     def warn_once(self, failure: BaseException) -> None:
-        if not self._has_warned:
+        if not self._has_warned and not LOADER.is_exiting:
             self._has_warned = True
             reason = _OUTER_FRAMES.sub("", str(failure))
             message = f"compiling failed, so runs are slower than they could be: {type(failure).__name__}: {reason}"

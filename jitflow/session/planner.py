@@ -57,7 +57,8 @@ class Planner:
     def after_fork(self) -> None:
         self._plans = {request: future for request, future in self._plans.items() if future.done()}
         for plan in self.tiering.plans:
-            plan.unfused.unlock_variables()
+            for executable in plan.executables:
+                executable.forget_other_threads()
 
     def _make(self, base: BaseGraph, request: Request, future: Planned) -> None:
         try:

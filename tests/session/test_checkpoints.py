@@ -2,6 +2,9 @@ import asyncio
 import errno
 import itertools
 import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +70,50 @@ async def test_a_save_falls_between_the_updates_of_overlapping_runs(tmp_path):
             await session.save(tmp_path / "model")
             assert stored(tmp_path / "model")["a"] == stored(tmp_path / "model")["b"] > 0
         stop.set()
+
+
+async def test_a_save_waits_for_a_slow_run_that_another_thread_began_inline(tmp_path):
+    """The function takes far longer than is estimated, so the run stays on its thread and is never listed."""
+
+    @jf.elementwise
+    def slow_one(rounds):
+        x = 0.3
+        for _ in range(int(rounds)):
+            x = 3.9 * x * (1 - x)
+        return 1.0 if x < 2 else 0.0
+
+    with jf.Graph() as graph:
+        rounds = jf.placeholder(jf.float32, [])
+        a, b = jf.Variable(np.zeros(500_000, np.float32), name="a"), jf.Variable(0.0, name="b")
+        step = b.assign_add(slow_one(rounds + 0 * a.assign_add(jf.ones_like(a))[0]))
+    async with jf.Session(graph, jit="fused") as session:
+        for _ in range(2):
+            await session.run(step, {rounds: 1})
+        training = asyncio.get_running_loop().run_in_executor(None, session.run_sync, step, {rounds: 1e8})
+        await asyncio.sleep(0.02)
+        await session.save(tmp_path / "model")
+        await training
+    saved = stored(tmp_path / "model")
+    assert saved["a"][0] == saved["b"]
+
+
+ENDLESS_SAVER = """
+import itertools, sys, numpy as np
+from jitflow.formats.checkpoint import write_checkpoint
+for step in itertools.count():
+    write_checkpoint(sys.argv[1], {"a": np.full(100_000, step), "b": np.int64(step)})
+    print(flush=True)
+"""
+
+
+@pytest.mark.parametrize("seconds", [0.003, 0.02])
+def test_a_process_that_is_killed_while_saving_leaves_a_whole_checkpoint(tmp_path, seconds):
+    with subprocess.Popen([sys.executable, "-c", ENDLESS_SAVER, tmp_path / "model"], stdout=subprocess.PIPE) as saver:
+        saver.stdout.readline()
+        time.sleep(seconds)
+        saver.kill()
+    saved = stored(tmp_path / "model")
+    assert set(saved["a"]) == {saved["b"]}
 
 
 @pytest.mark.parametrize("target", [(os, "fsync"), (Path, "replace")], ids=["full disk", "stopped while renaming"])

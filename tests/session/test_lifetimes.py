@@ -265,6 +265,18 @@ def test_the_interpreter_exits_cleanly_with_runs_in_flight(jit, tmp_path, monkey
     assert printed == ["3"]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="no thread can start once the interpreter is exiting")
+def test_an_exit_handler_gets_its_answer_though_nothing_is_compiled_any_more():
+    printed = run_script("""
+        import atexit
+        from jitflow.native.loader import LOADER
+
+        atexit.register(lambda: print(jf.Session(graph, jit="fused").run_sync(total, {n: 3})))
+        atexit.register(LOADER._at_exit)  # as when the handler is older than the import
+    """)
+    assert printed == ["3"]
+
+
 def test_ctrl_c_ends_a_run_after_its_ops_have_cleaned_up():
     printed = run_script("""
         gate = Gate()
