@@ -123,6 +123,8 @@ class Symbol(NDArrayOperatorsMixin):
         dtype, texts = self._promoted(operands)
         if name in _COMPARISONS:
             return self._assigned(f" {_COMPARISONS[name]} ".join(texts), np.dtype(bool))
+        if name in ("add", "subtract") and dtype == np.int64:  # Numba lets LLVM assume that these never wrap round
+            texts = [f"as_uint64({text})" for text in texts]
         if name == "invert" and dtype.kind == "b":
             return self._assigned(f"not {texts[0]}", dtype)
         return self._assigned(_FORMS[name].format(*texts) if name in _FORMS else f"{name}({', '.join(texts)})", dtype)

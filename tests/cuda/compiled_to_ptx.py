@@ -89,6 +89,13 @@ def test_every_elementwise_op_in_one_kernel(dtype):
     assert len(PTX) == before + 1
 
 
+def test_a_sum_of_int64s_may_wrap_round():
+    before = set(PTX)
+    launch_map(Gpu(0), trace(lambda x: x + 1 > x, [np.dtype(np.int64)]), [np.ones(2, np.int64)], (2,))
+    (key,) = PTX.keys() - before
+    assert re.search(r"ld\.global\.[bsu]64", PTX[key]), "the answer was taken to be always true"
+
+
 def test_update_rules():
     before = len(PTX)
     for rule in RULES:
