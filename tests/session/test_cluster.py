@@ -263,7 +263,7 @@ async def test_a_worker_that_hangs_fails_the_run(client):
         await until_counting(session, total)
         os.kill(process, signal.SIGSTOP)
         try:
-            with pytest.raises(errors.UnavailableError, match=r"task:1.*no sign of life"):
+            with pytest.raises(errors.UnavailableError, match=r"task:1.*no sign of life for [\d.]+ s\. "):
                 await asyncio.wait_for(running, 60)
         finally:
             os.kill(process, signal.SIGCONT)

@@ -202,7 +202,8 @@ class _Trip:
         for link, (signs, ticks) in list(self.awaited.items()):
             self.awaited[link] = link.signs_of_life, ticks + 1 if signs == link.signs_of_life else 0
             if self.awaited[link][1] >= _MOST_SILENT_TICKS:
-                self.give_up_on(link, f"has shown no sign of life for {_MOST_SILENT_TICKS * TICK_SECONDS:g} s")
+                also = "" if self._heartbeats.is_answered else ", and the Dask scheduler does not answer"
+                self.give_up_on(link, f"has shown no sign of life for {_MOST_SILENT_TICKS * TICK_SECONDS:g} s{also}")
         self._timer = self.loop.call_later(TICK_SECONDS, self._tick)
 
 

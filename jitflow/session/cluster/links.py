@@ -122,9 +122,15 @@ class Heartbeats:
 
     def __init__(self, client: Client, links: list[Link]) -> None:
         self._client, self._links = client, links
+        self._last_answer = 0.0
         self._last_seen: dict[str, float] = {}
         self._next_look = 0.0
         self._task: asyncio.Task[None] | None = None
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the scheduler has told of any heartbeats of late."""
+        return time.monotonic() < self._last_answer + _DISCOVERY_SECONDS / 2
 
     def look(self) -> None:
         """From any thread. Each worker with a new heartbeat soon has one more sign of life."""
@@ -141,6 +147,7 @@ class Heartbeats:
             workers = (await self._client.scheduler.identity(n_workers=-1))["workers"]
         except Exception:
             return  # no news, which in the end counts against every worker
+        self._last_answer = time.monotonic()
         for link in self._links:
             if link.address in workers and workers[link.address]["last_seen"] != self._last_seen.get(link.address):
                 self._last_seen[link.address] = workers[link.address]["last_seen"]
