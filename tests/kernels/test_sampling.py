@@ -27,3 +27,10 @@ def test_a_stateless_seed_is_mixed_as_the_numpy_kernel_does(seed):
     for got, expected in zip(run_native(node, [seed]), run_numpy(node, [seed]), strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
     assert run_native(node, [seed[:1]]) is None
+
+
+def test_classes_are_drawn_from_a_stateless_seed_as_the_numpy_kernel_does():
+    inputs = [normal(3, 9), np.array(7, np.int32), np.int64([-3, 2**40])]
+    node = node_for("StatelessMultinomial", inputs)
+    np.testing.assert_array_equal(run_native(node, inputs)[0], run_numpy(node, inputs)[0], strict=True)
+    assert run_native(node, [*inputs[:2], np.int64([1])]) is None

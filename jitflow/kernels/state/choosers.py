@@ -205,10 +205,12 @@ def _mix_seed(node: Node) -> Choice:
     return Choice(_unit(sampling.key_and_counter))
 
 
-@serves("Multinomial:float32")
+@serves("Multinomial:float32 StatelessMultinomial:float32")
 def _multinomial(node: Node) -> Choice:
     (dtype,) = node.output_types
-    return Choice(_unit(sampling.multinomial), (_stream_of(node), dtype.code, dtype.itemsize))
+    return Choice(
+        _unit(sampling.multinomial), (_stream_of(node) if node.is_stateful else 0, dtype.code, dtype.itemsize)
+    )
 
 
 def _stream_of(node: Node) -> SessionWord:

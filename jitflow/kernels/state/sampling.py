@@ -44,6 +44,20 @@ def _block(key: int, low: int, high: int) -> tuple[int, int, int, int]:
     return a, b, c, d
 
 
+@inlined
+def _seeded(seed: int) -> tuple[int, int, int]:
+    """`Philox.from_stateless_seed`."""
+    a, b, c, d = _block(SEED_MIXING_KEY, integer_at(seed, 0), integer_at(seed, 1))
+    return b << 32 | a, 0, d << 32 | c
+
+
+@inlined
+def _reserved(stream: int, blocks: int) -> tuple[int, int, int]:
+    """`Stream.reserve`."""
+    state = StreamState(stream)
+    return state.key, atomic_add(state.blocks_used, blocks) - blocks, state.high
+
+
 @routine
 def key_and_counter(call: int) -> int:
     seed, outputs = input_of(call, 0), words(Call(call).outputs)
@@ -53,16 +67,14 @@ def key_and_counter(call: int) -> int:
     outputs[0], outputs[1] = key, counter
     if not key or not counter:
         return abandon(call, 2)
-    a, b, c, d = _block(SEED_MIXING_KEY, integer_at(seed, 0), integer_at(seed, 1))
-    words(Value(key).data)[0] = b << 32 | a
-    words(Value(counter).data)[0], words(Value(counter).data)[1] = 0, d << 32 | c
+    words(Value(key).data)[0], words(Value(counter).data)[0], words(Value(counter).data)[1] = _seeded(seed)
     return DONE
 
 
 @inlined
-def _uniform(state: StreamState, first_block: int, number: int) -> float:
+def _uniform(key: int, first_block: int, high: int, number: int) -> float:
     """A block gives two numbers."""
-    a, b, c, d = _block(state.key, first_block + number // 2, state.high)
+    a, b, c, d = _block(key, first_block + number // 2, high)
     bits = c << 32 | d if number % 2 else a << 32 | b
     return (bits & (1 << _MANTISSA_BITS) - 1) / (1 << _MANTISSA_BITS)
 
@@ -81,9 +93,12 @@ def _accumulate(logits: int, classes: int, target: int) -> None:
 
 @routine
 def multinomial(call: int) -> int:
-    """The params are the node's stream, and the code and item size of the result's dtype."""
+    """The params are the node's stream, or 0 if an input is the seed, and the result's dtype code and item size."""
     context, logits, dims = Call(call).context, Value(input_of(call, 0)), stack_words(2)
+    stream = param_of(call, 0)
     if logits.rank != 2 or not logits.size or Value(input_of(call, 1)).rank:
+        return DECLINED
+    if not stream and not is_vector(input_of(call, 2), 2):
         return DECLINED
     rows, classes, count = logits.dims[0], logits.dims[1], integer_at(input_of(call, 1), 0)
     words(dims)[0], words(dims)[1] = rows, count
@@ -94,13 +109,13 @@ def multinomial(call: int) -> int:
     sums = new_buffer(context, classes * WORD)
     if not sums:
         return abandon(call, 1)
-    state, totals = StreamState(param_of(call, 0)), typed(Value(sums).data, np.float64)
+    totals = typed(Value(sums).data, np.float64)
     blocks = 2 * rows * (count + -count % 4) * BLOCKS_RESERVED_PER_SAMPLE
-    first_block = atomic_add(state.blocks_used, blocks) - blocks
+    key, first_block, high_word = _reserved(stream, blocks) if stream else _seeded(input_of(call, 2))
     for row in range(rows):
         _accumulate(logits.data + row * classes * 4, classes, Value(sums).data)
         for number in range(row * count, (row + 1) * count):
-            drawn, low, high = _uniform(state, first_block, number) * totals[classes - 1], 0, classes
+            drawn, low, high = _uniform(key, first_block, high_word, number) * totals[classes - 1], 0, classes
             while low < high:
                 middle = low + high >> 1
                 low, high = (low, middle) if drawn < totals[middle] else (middle + 1, high)

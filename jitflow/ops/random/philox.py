@@ -18,6 +18,7 @@ ROUNDS = 10
 MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 SEED_MIXING_KEY = 0x02461E29_3EC8F720
+_MOST_BLOCKS_AS_INTS = 4  # up to here, NumPy's cost for each call outweighs its speed
 
 
 def halves(word: Any) -> list[Any]:
@@ -58,7 +59,12 @@ class Philox(NamedTuple):
         return np.stack(scramble(halves(low) + halves(high), halves(self.key)), -1).astype(np.uint32)
 
     def words(self, count: int) -> Array:
-        return self.blocks_at(np.arange(-(-count // 4))).ravel()[:count]
+        blocks = -(-count // 4)
+        if blocks > _MOST_BLOCKS_AS_INTS:
+            return self.blocks_at(np.arange(blocks)).ravel()[:count]
+        start = self.high << 64 | self.low
+        counters = (halves(at & WHOLE_WORD) + halves(at >> 64 & WHOLE_WORD) for at in range(start, start + blocks))
+        return np.array([scramble(counter, halves(self.key)) for counter in counters], np.uint32).ravel()[:count]
 
     def as_generator(self) -> np.random.Generator:
         """NumPy's samplers, seeded from here, for distributions whose numbers need not be TensorFlow's."""

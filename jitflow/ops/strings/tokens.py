@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
 
@@ -123,13 +124,13 @@ def _segments_shape(strings: Static, ids: Static, count: Static) -> Shape:
 def unsorted_segment_join(strings: Array, ids: Array, count: Array, *, separator: str = "") -> Array:
     shape = exact(_segments_shape(shaped(strings), shaped(ids), valued(count)))
     check_indices(ids, shape[0], "segment_ids")
+    width = math.prod(shape[1:])
+    members: dict[int, list[bytes]] = defaultdict(list)
+    places = ids.reshape(-1, 1).astype(np.int64) * width + np.arange(width)
+    for place, text in zip(places.ravel().tolist(), strings.ravel().tolist(), strict=True):
+        members[place].append(text)
     joined = np.full(shape, b"", object)
-    ids = ids.ravel()
-    order = ids.argsort(kind="stable")
-    rows = strings.reshape(len(ids), *shape[1:])[order]
-    segments, starts = np.unique(ids[order], return_index=True)
-    for segment, members in zip(segments, np.split(rows, starts)[1:], strict=True):
-        joined[segment, ...] = reduce_join(members, np.array(0), separator=separator)
+    joined.reshape(-1)[list(members)] = vector_of(map(encoded(separator).join, members.values()))
     return joined
 
 
