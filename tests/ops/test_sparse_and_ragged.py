@@ -62,3 +62,17 @@ def test_a_loop_maps_over_the_rows_of_a_ragged_tensor():
     with jf.Session(graph, jit="off") as session:
         (new_splits,), sums = session.run_sync(mapped, {values: [1, 2, 3, 4], splits: [0, 3, 3, 4]})
     assert (new_splits.tolist(), sums.tolist()) == ([0, 3, 3, 4], [1, 3, 6, 4])
+
+
+def test_ragged_variants_cross_between_devices():
+    with jf.Graph() as graph:
+        values = jf.placeholder(jf.int32, [3])
+        with jf.device("/cpu:0"):
+            parts = {"rt_nested_splits": [longs([0, 1, 3])], "rt_dense_values": values}
+            variants = jf.raw_ops.RaggedTensorToVariant(**parts, batched_input=True)
+        with jf.device("/cpu:1"):
+            ranks = {"input_ragged_rank": 0, "output_ragged_rank": 1}
+            ragged = jf.raw_ops.RaggedTensorFromVariant(encoded_ragged=variants, Tvalues=jf.int32, **ranks)
+    with jf.Session(graph, jit="off", cpu_devices=2) as session:
+        (splits,), found = session.run_sync(ragged, {values: [4, 5, 6]})
+    assert (splits.tolist(), found.tolist()) == ([0, 1, 3], [4, 5, 6])

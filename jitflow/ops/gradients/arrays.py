@@ -13,6 +13,7 @@ from jitflow.ops.gradients.terms import (
     ops,
     rule,
     span,
+    total,
 )
 
 
@@ -21,13 +22,9 @@ def _reshape(node: Applied, dy: Term) -> Gradients:
     return [ops.Reshape(dy, node.x.shape)]
 
 
-def _total(dy: Term) -> Term:
-    return ops.Sum(ops.Reshape(dy, [-1]), 0)
-
-
 @rule("Fill")
 def _fill(node: Applied, dy: Term) -> Gradients:
-    return [None, _total(dy)]
+    return [None, total(dy)]
 
 
 @rule("BroadcastTo")
@@ -45,18 +42,18 @@ def _tile(node: Applied, dy: Term) -> Gradients:
 @rule("OneHot")
 def _one_hot(node: Applied, dy: Term) -> Gradients:
     is_on = cast(ops.OneHot(*node.inputs[:2], 1, 0, **node.settings("axis")), node.y.dtype)
-    return [None, None, _total(dy * is_on), _total(dy * (1 - is_on))]
+    return [None, None, total(dy * is_on), total(dy * (1 - is_on))]
 
 
 @rule("Range")
 def _range(node: Applied, dy: Term) -> Gradients:
-    return [_total(dy), None, _total(dy * cast(span(0, node.y.shape[0]), node.y.dtype))]
+    return [total(dy), None, total(dy * cast(span(0, node.y.shape[0]), node.y.dtype))]
 
 
 @rule("LinSpace")
 def _linspace(node: Applied, dy: Term) -> Gradients:
     along = ops.LinSpace(cast(0, node.y.dtype), 1, node.inputs[2])
-    return [_total(dy * (1 - along)), _total(dy * along)]
+    return [total(dy * (1 - along)), total(dy * along)]
 
 
 @rule("Concat ConcatV2")
@@ -91,7 +88,7 @@ def _unpack(node: Applied, *dys: Term) -> Gradients:
 def _pad(node: Applied, dy: Term) -> Gradients:
     before = ops.Unpack(int32(node.inputs[1]), num=2, axis=1)
     dx = ops.Slice(dy, before, node.x.shape)
-    return [dx, None, _total(dy) - _total(dx)]
+    return [dx, None, total(dy) - total(dx)]
 
 
 @rule("Transpose ConjugateTranspose")
@@ -138,13 +135,13 @@ def _diagonal_op(node: Applied, name: str, *inputs: Term, k: int, padded: bool =
 @rule("MatrixDiag MatrixDiagV2 MatrixDiagV3")
 def _matrix_diag(node: Applied, dy: Term) -> Gradients:
     dx = _diagonal_op(node, "MatrixDiagPart", dy, k=1, padded=True)
-    return [dx, None, None, None, _total(dy) - _total(dx)]
+    return [dx, None, None, None, total(dy) - total(dx)]
 
 
 @rule("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")
 def _matrix_diag_part(node: Applied, dy: Term) -> Gradients:
     dx = _diagonal_op(node, "MatrixSetDiag", Zeros(node.x), dy, k=1)
-    return [dx, None, _total(dy) - _total(dx)]
+    return [dx, None, total(dy) - total(dx)]
 
 
 @rule("MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3")

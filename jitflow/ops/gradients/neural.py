@@ -19,6 +19,7 @@ from jitflow.ops.gradients.terms import (
     ops,
     refuse_unless_zero,
     rule,
+    total,
     where,
 )
 
@@ -213,5 +214,5 @@ def _separable_resize(node: Applied, dy: Term) -> Gradients:
 def _contrast(node: Applied, dy: Term) -> Gradients:
     x, factor = node.inputs
     mean, mean_dy = (ops.Mean(each, [-3, -2], keep_dims=True) for each in (x, dy))
-    dfactor = ops.Sum(ops.Reshape(dy * (x - mean), [-1]), 0)
+    dfactor = total(dy * (x - mean))
     return [(dy - mean_dy) * cast(factor, x.dtype) + mean_dy, cast(dfactor, factor.dtype)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitflow.ops.gradients.terms import Applied, Gradients, Term, conj, int32, ops, rule, span, where
+from jitflow.ops.gradients.terms import Applied, Gradients, Term, conj, int32, ops, rule, span, total, where
 
 
 @rule("SparseToDense")
@@ -10,7 +10,7 @@ def _to_dense(node: Applied, dy: Term) -> Gradients:
     indices, _, values, _ = node.inputs
     picked = ops.GatherNd(dy, ops.Reshape(indices, [-1, node.y.rank]))
     dvalues = ops.Reshape(ops.Sum(picked, ops.BroadcastGradientArgs(values.shape, ops.Shape(picked))), values.shape)
-    return [None, None, dvalues, ops.Sum(ops.Reshape(dy, [-1]), 0) - ops.Sum(picked, 0)]
+    return [None, None, dvalues, total(dy) - total(picked)]
 
 
 @rule("SparseTensorDenseAdd")

@@ -203,6 +203,11 @@ def joined(*vectors: Any) -> Term:
     return ops.ConcatV2(*vectors, 0)
 
 
+def total(x: Any) -> Term:
+    """The sum of all the elements, whatever the rank."""
+    return ops.Sum(ops.Reshape(x, [-1]), 0)
+
+
 def span(start: Any, end: Any) -> Term:
     return ops.Range(start, end, 1)
 

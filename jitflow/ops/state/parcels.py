@@ -12,7 +12,7 @@ from jitflow.native.containers import Container, items_of
 from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import OBJECT, Value
 from jitflow.ops.state import layout
-from jitflow.ops.state.holding import hold, outline, store
+from jitflow.ops.state.holding import hold, hold_encoded, outline, store
 
 
 class _Tensor(NamedTuple):
@@ -51,7 +51,7 @@ def pack(handle: int) -> Parcel:
 
 def unpack(parcel: Parcel) -> Held:
     if isinstance(parcel, _Tensor):
-        return hold(*parcel)
+        return hold_encoded(parcel.array) if parcel.dtype is dtypes.variant else hold(*parcel)
     if isinstance(parcel, _Outline):
         held = outline(*parcel)
         assert held
