@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from jitflow.graph.node import Node
+from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.sched.tables import Tables, members_of
 
 
@@ -15,7 +16,7 @@ class Site(NamedTuple):
     frame: str  # the innermost loop's name, or empty
     is_wait: bool
     within: str  # the compiled loop that calls it, or empty
-    fused: tuple[str, ...]  # the nodes that an elementwise region stands for
+    fused: tuple[str, ...]  # the nodes that an elementwise region or a compiled loop stands for
 
 
 def sites_of(tables: Tables) -> list[Site]:
@@ -26,7 +27,10 @@ def sites_of(tables: Tables) -> list[Site]:
 
 
 def _site(node: Node, frame: str, within: str) -> Site:
-    region = node.attrs.get("region") if node.op.startswith("_") else None
-    fused = tuple(member.name for member in region.members) if region else ()
+    fused = tuple(name for each in members_of(node) for name in _region_of(each) or [each.name]) or _region_of(node)
     is_async = bool(node.definition and node.definition.is_async)
     return Site(node.name, node.op, node.assigned_device, frame, is_async, within, fused)
+
+
+def _region_of(node: Node) -> tuple[str, ...]:
+    return tuple(member.name for member in node.attrs["region"].members) if node.op == FUSED_OP else ()

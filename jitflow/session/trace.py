@@ -14,6 +14,7 @@ from jitflow.sched.recording import RECORDER, Recording, Stage
 from jitflow.sched.sites import Site
 
 _MOST_EVENTS_A_RUN = 1 << 19
+_MOST_NAMES_SAVED = 50  # of a fused region, in each of its events
 
 
 class TraceEvent(NamedTuple):
@@ -136,7 +137,8 @@ class Trace(Pictured):
                 threads.setdefault(event.thread, len(threads)),
             )
             entry = _span(event.name, event.op, start, event.duration * 1e6, event.run + 1, thread)
-            entry["args"] = {name: getattr(event, name) for name in ("op", "device", "frame", "iteration", "fused")}
+            entry["args"] = {name: getattr(event, name) for name in ("op", "device", "frame", "iteration")}
+            entry["args"]["fused"] = event.fused[:_MOST_NAMES_SAVED]
             if event.is_wait:  # waits overlap without nesting, which only async entries may do
                 end = start + entry.pop("dur")
                 entries += [entry | {"ph": "b", "id": number}, entry | {"ph": "e", "id": number, "ts": end}]

@@ -89,7 +89,8 @@ async def test_a_callable_keeps_every_event_of_loops_that_run_side_by_side(steps
     np.testing.assert_array_equal(results, [np.eye(24), np.eye(24) + 1])
     for loop in ("loop0", "loop1"):
         assert [event.iteration for event in trace.events if event.name == f"{loop}/product"] == list(range(steps))
-        assert sum(event.name == loop and not event.is_resumed for event in trace.events) == 1
+        (whole,) = (event for event in trace.events if event.name == loop and not event.is_resumed)
+        assert f"{loop}/product" in whole.fused
     assert (trace.runs, trace.dropped) == (1, 0)
     assert 24 * 24 * 4 <= trace.peak_bytes < 20 * 24 * 24 * 4
 
