@@ -32,7 +32,7 @@ def test_node(op, values, attrs):
     assert_same(results, run(*one_node(op, values, attrs, device=""))[0])
 
 
-@pytest.mark.parametrize("dtype", [jf.float32, jf.int32, jf.uint8])
+@pytest.mark.parametrize("dtype", [jf.float32, jf.int32, jf.int64, jf.uint8])
 def test_every_elementwise_op(dtype):
     may_fault = {"Div", "RealDiv", "FloorDiv", "TruncateDiv", "Mod", "TruncateMod", "FloorMod", "Pow", "Inv"}
     for op, values, attrs in elementwise_nodes(dtype):
