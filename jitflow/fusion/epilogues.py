@@ -12,12 +12,15 @@ from jitflow.fusion.chains import constant_like, guards_of, replace_chain, sole_
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
+from jitflow.ops.attrs import Shape
 from jitflow.ops.neural.biased import EXTENDED_OPS, PREFIX
+from jitflow.ops.static import is_known
 
 _CLAMPS = {"Relu": {"low": 0.0}, "Relu6": {"low": 0.0, "high": 6.0}}
 _BIAS_ADDS = ("BiasAdd", "BiasAddV1")
 _ADDS = ("Add", "AddV2", *_BIAS_ADDS)
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+_MOST_ACCUMULATED_DEPTH = 16  # each term is rounded to the total's precision
 
 Affine = tuple[Array, Array]  # a factor and a term for each channel
 
@@ -71,9 +74,19 @@ class _Epilogue:
             if step is not None and self._compose(step):
                 self.constants += others
                 return True
-        if node.op in _ADDS and self.affine is None and static_of(others[0]).shape == self.shape[-1:]:
+        if node.op in _ADDS and self.affine is None and self._can_start_from(node, static_of(others[0]).shape):
             self.bias = others[0]
         return self.bias is not None
+
+    def _can_start_from(self, addition: Node, addend: Shape) -> bool:
+        """A row; or the total of a weight's gradient, which takes longer to write than a small batch to multiply."""
+        if addend == self.shape[-1:]:
+            return True
+        is_gradient = (
+            self.product.op == "MatMul" and self.product.attrs["transpose_a"] and addition.op not in _BIAS_ADDS
+        )
+        depth = (static_of(self.product.inputs[0]).shape or (None,))[0] or 0
+        return is_gradient and is_known(addend) and addend == self.shape and 0 < depth <= _MOST_ACCUMULATED_DEPTH
 
     def _constant_step(self, node: Node, others: list[Port]) -> Affine | None:
         is_batch_norm = node.op in _BATCH_NORMS

@@ -134,3 +134,22 @@ async def test_indexing_by_scalars_wraps_and_is_checked(declared):
     async with jf.Session(graph, jit="fused") as session:
         with pytest.raises(jf.errors.InvalidArgumentError, match=r"lookup.*index 3 .*iteration 3"):
             await session.run(total, {table: values, n: 1})
+
+
+async def test_a_product_is_added_to_its_total_in_place_unless_another_node_holds_that():
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [3, 40])
+
+        def step(i, total, other, earlier):
+            return (
+                i + 1,
+                total + jf.matmul(x, x * 2.0 + total[0], True),
+                jf.matmul(x, x + other[1], True) + other,
+                other,
+            )
+
+        start = jf.ones([40, 40])
+        results = jf.while_loop(lambda i, *_: i < 3, step, (0, start, start, start))
+    feeds = {x: np.linspace(-0.2, 0.2, 120).reshape(3, 40)}
+    assert explained(graph, results, feeds).count("MatMul with its bias") == 2
+    await check_fused(graph, results, feeds)

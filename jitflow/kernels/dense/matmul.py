@@ -11,7 +11,7 @@ from jitflow.kernels.dense.results import finish_or_release, repeat
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words, zero_bytes
-from jitflow.native.values import Value, new_buffer, new_tensor, release_any
+from jitflow.native.values import Value, is_reusable, new_buffer, new_tensor, release_any, retain
 
 MOST_AXES = 8
 _LONGEST_INTEGER_PRODUCT = 50_000_000  # multiplications, since that kernel cannot be stopped
@@ -68,7 +68,10 @@ def matmul(call: int) -> int:
     """A third input is added to the product: a row, or a tensor of the product's shape."""
     context, a, dims = Call(call).context, Value(input_of(call, 0)), stack_words(MOST_AXES)
     rank = _result_rank(call, dims)
-    result = new_tensor(context, a.dtype, a.itemsize, rank, dims) if rank else 0
+    if rank == 2 and Call(call).input_count == 3 and _can_be_added_to(input_of(call, 2), dims):
+        result = retain(input_of(call, 2))
+    else:
+        result = new_tensor(context, a.dtype, a.itemsize, rank, dims) if rank else 0
     if not result:
         return DECLINED
     depth, status = _size(address_of(a), 1 + Params(Call(call).params).flip_a), DONE
@@ -79,6 +82,12 @@ def matmul(call: int) -> int:
     else:
         zero_bytes(Value(result).data, Value(result).size * a.itemsize)
     return finish_or_release(call, result, status)
+
+
+@inlined
+def _can_be_added_to(addend: int, dims: int) -> bool:
+    has_shape = Value(addend).rank == 2 and _size(addend, 2) == words(dims)[0] and _size(addend, 1) == words(dims)[1]
+    return has_shape and is_reusable(addend)
 
 
 @inlined
