@@ -52,8 +52,8 @@ class Taps(NamedTuple):
         """The transpose of `gather`."""
         moved = gradient.swapaxes(axis, 0)
         total = np.zeros((size, *moved.shape[1:]), gradient.dtype)
-        for sources, weights in zip(self.sources.T, self.weights.T, strict=True):
-            np.add.at(total, sources, moved * weights.reshape(-1, 1, 1, 1))
+        for (place, tap), weight in np.ndenumerate(self.weights):  # `np.add.at` is far slower on whole rows
+            total[self.sources[place, tap]] += (moved[place] * weight).astype(total.dtype, copy=False)
         return total.swapaxes(axis, 0)
 
 

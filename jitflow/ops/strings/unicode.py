@@ -23,6 +23,7 @@ _SPLITS = "Tsplits: index = int64"
 _DECODED = "input: string -> row_splits: Tsplits, char_values: int32"
 _LAST_CONTROL_CHARACTER = 0x1F
 _MALFORMED = -1
+_OUTPUT_ENCODINGS = ("UTF-8", "UTF-16-BE", "UTF-32-BE")
 
 
 def _is_character(point: int) -> bool:
@@ -129,7 +130,7 @@ def _points(text: bytes, encoding: str, policy: _Policy, replace_controls: bool)
 
 
 def _encoded(points: Iterable[int], encoding: str) -> bytes:
-    check_choice(encoding, "output_encoding", "UTF-8", "UTF-16-BE", "UTF-32-BE")
+    check_choice(encoding, "output_encoding", *_OUTPUT_ENCODINGS)
     return "".join(map(chr, points)).encode(encoding, "replace")
 
 
@@ -162,11 +163,14 @@ def unicode_encode(
 ) -> Array:
     _encoded_shape(shaped(points), shaped(splits))
     check_splits(splits, len(points), "input_splits")
-    policy = _Policy(errors, replacement_char)
+    check_choice(output_encoding, "output_encoding", *_OUTPUT_ENCODINGS)
+    policy, bounds = _Policy(errors, replacement_char), itertools.pairwise(splits.tolist())
 
-    def characters(row: Array) -> Iterator[int]:
-        for point in row.tolist():
+    def characters(row: list[int]) -> Iterator[int]:
+        for point in row:
             yield from [point] if _is_character(point) else policy.substitutes(f"{point} is not a Unicode character")
 
-    rows = (points[start:end] for start, end in itertools.pairwise(splits.tolist()))
-    return vector_of(_encoded(characters(row), output_encoding) for row in rows)
+    if all(map(_is_character, np.unique(points).tolist())):
+        text = "".join(map(chr, points.tolist()))
+        return vector_of(text[start:end].encode(output_encoding) for start, end in bounds)
+    return vector_of(_encoded(characters(points[start:end].tolist()), output_encoding) for start, end in bounds)
