@@ -21,6 +21,7 @@ _BIAS_ADDS = ("BiasAdd", "BiasAddV1")
 _ADDS = ("Add", "AddV2", *_BIAS_ADDS)
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _MOST_ACCUMULATED_DEPTH = 16  # each term is rounded to the total's precision
+_MOST_CHANNELS = 1 << 24  # a constant bias is written out for each
 
 Affine = tuple[Array, Array]  # a factor and a term for each channel
 
@@ -37,7 +38,8 @@ def fold_epilogues(graph: DataflowGraph) -> None:
 def _is_extensible(node: Node) -> bool:
     if node.op not in EXTENDED_OPS or node.output_types[0] not in (dtypes.float32, dtypes.float64):
         return False
-    return _has_channels_last(node) and bool(static_of(Port(node, 0)).shape)
+    shape = static_of(Port(node, 0)).shape or ()
+    return _has_channels_last(node) and bool(shape) and (shape[-1] or 0) <= _MOST_CHANNELS
 
 
 def _has_channels_last(node: Node) -> bool:

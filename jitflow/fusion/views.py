@@ -13,18 +13,23 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.layout import Dims
+from jitflow.ops.static import element_count
 
 _SLICES = {"Slice": 0, "StridedSlice": 0, "Split": 1, "SplitV": 0, "Unpack": 0, "BroadcastTo": 0}  # the input sliced
 _VIEWING = _SLICES | dict.fromkeys(["Reshape", "Squeeze", "ExpandDims", "Identity"], 0)
 _LONGEST_PATH = 8
 _MOST_ELEMENTS = 1 << 28
+_MOST_FUSED_ELEMENTS = 1 << 32
 _MOST_PIECES = 256
 
 
 def known_shape(port: Port) -> Dims | None:
-    """None too for a tensor with no elements, which is not worth code of its own."""
+    """None too for a tensor with no elements, which is not worth code of its own, and for a vast one.
+
+    A region would work through that without storing it, past any timeout, where unfused nodes fail at once.
+    """
     shape = static_of(port).shape
-    return shape if shape is not None and all(shape) else None  # type: ignore[return-value]
+    return shape if 0 < (element_count(shape) or 0) <= _MOST_FUSED_ELEMENTS else None  # type: ignore[return-value]
 
 
 def dense_strides(shape: Dims) -> Dims:
@@ -63,12 +68,10 @@ def find_views(order: Iterable[Node]) -> dict[Port, View]:
 def _has_known_arguments(node: Node) -> bool:
     others = list(node.inputs)
     port = others.pop(_VIEWING[node.op])
-    shape = known_shape(port)
-    if shape is None or math.prod(shape) > _MOST_ELEMENTS or port.dtype not in NATIVE_TYPES:
+    if port.dtype not in NATIVE_TYPES or len(node.output_types) > _MOST_PIECES or any(p.is_ref for p in node.inputs):
         return False
-    if len(node.output_types) > _MOST_PIECES or any(port.is_ref for port in node.inputs):
-        return False
-    has_shapes = all(known_shape(Port(node, slot)) is not None for slot in range(len(node.output_types)))
+    shapes = map(known_shape, [port, *(Port(node, slot) for slot in range(len(node.output_types)))])
+    has_shapes = all(shape is not None and math.prod(shape) <= _MOST_ELEMENTS for shape in shapes)
     return has_shapes and all(static_of(other).value is not None for other in others)
 
 
