@@ -8,7 +8,6 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import all_choosers
 from jitflow.ops.definition import OpDef
-from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef
 from jitflow.ops.registry import all_ops
 from jitflow.sched import layout
 from jitflow.sched.tables import kind_of
@@ -35,14 +34,7 @@ and `Session(..., ops=[...])` can supply it.
 
 def is_native(definition: OpDef) -> bool:
     node = Node(DataflowGraph(), 0, "probe", definition.name, definition.defaults, definition, None)
-    if isinstance(definition, ElementwiseDef):
-        return definition.native and _has_native_types(definition)
     return kind_of(node) != layout.KERNEL or definition.name in all_choosers()
-
-
-def _has_native_types(definition: OpDef) -> bool:
-    limits = definition.signature.limits.values()
-    return all(limit.allowed is None or limit.allowed & NATIVE_TYPES for limit in limits)
 
 
 def families() -> dict[str, dict[str, list[OpDef]]]:

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import jitflow.kernels
+from jitflow import dtypes
 from jitflow.graph.node import Node
+from jitflow.kernels.handles import declining_handles
 from jitflow.native.unit import Unit
 from jitflow.ops.environment import Environment
+from jitflow.ops.flow.loop_program import PURE_LOOP
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Choice:
     @property
     def units(self) -> list[Unit]:
         return [self.unit, *(param for param in self.params if isinstance(param, Unit))]
+
+    def wrapped_in(self, wrapper: Unit) -> Choice:
+        """The wrapper reaches this kernel through `call_wrapped`."""
+        return Choice(wrapper, (self.unit, *self.params))
 
     def pack_params(self, addresses: Mapping[Unit, int], env: Environment) -> bytes:
         resolved = [
@@ -73,4 +80,8 @@ def all_choosers() -> dict[str, Chooser]:
 def choose(node: Node) -> Choice | None:
     choosers = all_choosers()
     chooser = choosers.get(f"{node.op}:{node.attrs.get('T')}") or choosers.get(node.op)
-    return chooser(node) if chooser else None
+    choice = chooser(node) if chooser else None
+    # Stateful kernels check the dtypes of their inputs themselves, and a loop only passes strings on.
+    if choice and dtypes.string in node.input_types and not node.is_stateful and node.op != PURE_LOOP:
+        return choice.wrapped_in(Unit(declining_handles))
+    return choice

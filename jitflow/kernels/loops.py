@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from jitflow.codegen.looping.state import FIRST_ARGUMENT, LoopState
+from jitflow.codegen.looping.state import EXHAUSTED, FIRST_ARGUMENT, LoopState
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, serves
-from jitflow.kernels.table import NodeInfo
+from jitflow.kernels.table import OUT_OF_MEMORY, NodeInfo
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, WAITING, Call, Context
 from jitflow.native.containers import Container, items_of, new_container
 from jitflow.native.events import call_kernel
 from jitflow.native.language import WORD, Struct, inlined, routine
-from jitflow.native.primitives import address_of, call_address, size_of, words
+from jitflow.native.primitives import address_of, atomic_store, call_address, size_of, words
 from jitflow.native.unit import Unit
 from jitflow.native.values import Value, new_buffer, release, release_any
 
@@ -35,7 +35,7 @@ def run_loop(address: int) -> int:
     params = LoopParams(call.params)
     held = call.state if call.state else _new_state(call.context, params)
     if not held:
-        return DECLINED
+        return _end_run(call.context)
     state = LoopState(Value(items_of(held)[0]).data)
     inner = Call(address_of(state))
     inner.context = call.context
@@ -55,7 +55,15 @@ def run_loop(address: int) -> int:
     else:
         release_any(call.context, held)
         call.state = 0
-    return status
+    return _end_run(call.context) if status == EXHAUSTED else status
+
+
+@inlined
+def _end_run(context: int) -> int:
+    """For want of memory. No NumPy kernel can take a loop over, to try again or to say what went wrong."""
+    atomic_store(Context(context).stop, OUT_OF_MEMORY)
+    Context(context).fuel = -1
+    return DECLINED
 
 
 @inlined

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from jitflow.native.language import Struct
 
+OUT_OF_MEMORY = 2  # in the word that stops a run, as the reason
+
 
 class NodeInfo(Struct):
     kind: int

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from jitflow.kernels.table import OUT_OF_MEMORY
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context
 from jitflow.native.containers import items_of, new_container, read_cell
 from jitflow.native.events import call_kernel
@@ -161,8 +162,7 @@ def _ask_driver(run: RunState, activation: Activation) -> None:
     if activation.state:
         _add_request(run, activation, ANSWERED_BY_DRIVER)
     else:
-        run.out_of_memory = 1
-        atomic_store(run.stop, 1)
+        atomic_store(run.stop, OUT_OF_MEMORY)
 
 
 @inlined

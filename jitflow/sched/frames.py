@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jitflow.kernels.table import OUT_OF_MEMORY
 from jitflow.native.calls import Context
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.memory import class_of, give_block, take_block
@@ -20,8 +21,7 @@ def _frame_bytes(info: FrameInfo) -> int:
 def _allocate(run: RunState, size: int) -> int:
     block = take_block(run.context, class_of(size))
     if not block:
-        run.out_of_memory = 1
-        atomic_store(run.stop, 1)
+        atomic_store(run.stop, OUT_OF_MEMORY)
         Context(run.context).fuel = -1
     return block
 

@@ -140,7 +140,6 @@ class RunState(Struct):
     deadline: int
     shuffle: int  # the state of the generator that picks among ready nodes, or 0
     status: int  # as the quick way in left it
-    out_of_memory: int
     next_idle: int
     stop: Atomic
     attention: Atomic  # set by another thread to have the drain pause

@@ -46,7 +46,7 @@ def start_run(address: int) -> int:
         return 0
     run = RunState(address)
     plan = PlanInfo(run.plan)
-    run.first_ready = run.heavy = run.first_request = run.shuffle = run.out_of_memory = 0
+    run.first_ready = run.heavy = run.first_request = run.shuffle = 0
     words(run.stop)[0] = words(run.attention)[0] = 0
     run.root = new_frame(run, plan.root, 0)
     if not run.root:

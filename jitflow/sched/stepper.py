@@ -15,6 +15,7 @@ import numpy as np
 
 from jitflow import errors
 from jitflow.dtypes import Array
+from jitflow.kernels.table import OUT_OF_MEMORY
 from jitflow.native.arrays import Held, borrow, from_python, take_array
 from jitflow.native.calls import Call, Context
 from jitflow.native.events import open_log, record_event
@@ -185,7 +186,7 @@ class Stepper:
         run = self._run
         if status == layout.FINISHED:
             return Outcome.FINISHED
-        if run.out_of_memory:
+        if run._stop == OUT_OF_MEMORY:
             raise errors.ResourceExhaustedError("memory ran out during the run")
         if run._stop:
             return Outcome.BUSY

@@ -11,6 +11,7 @@ from jitflow.native.calls import Call
 from jitflow.native.language import WORD, Struct, Words, inline_words
 
 FIRST_ARGUMENT = 1
+EXHAUSTED = -1  # beside a kernel's statuses, the emitted function returns this if an allocation fails
 
 
 class LoopState(Struct):

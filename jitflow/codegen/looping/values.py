@@ -10,7 +10,7 @@ from functools import reduce
 from llvmlite import ir
 
 from jitflow.codegen.looping.buffers import Buffers
-from jitflow.codegen.looping.state import FIRST_ARGUMENT, LoopState
+from jitflow.codegen.looping.state import EXHAUSTED, FIRST_ARGUMENT, LoopState
 from jitflow.codegen.maths import element_type
 from jitflow.codegen.memory import I64, call_service, field_pointer, load_field, word_pointer
 from jitflow.native.calls import DECLINED, Call
@@ -31,8 +31,9 @@ class Values:
         self._saved = load_field(builder, LoopState, state, "registers")
         self._first_slot = FIRST_ARGUMENT + program.most_operands
         self._registers = {value: self._new_register(value) for value, info in enumerate(self._infos) if info.is_scalar}
-        self._give_up = builder.append_basic_block("give_up")
-        ir.IRBuilder(self._give_up).ret(I64(DECLINED))
+        self._exits = {status: builder.append_basic_block("give_up") for status in (DECLINED, EXHAUSTED)}
+        for status, block in self._exits.items():
+            ir.IRBuilder(block).ret(I64(status))
 
     def _new_register(self, value: int) -> ir.Value:
         info = self._infos[value]
@@ -42,9 +43,9 @@ class Values:
         self._builder.store(self._builder.bitcast(bits, element), register)
         return register
 
-    def require(self, condition: ir.Value) -> None:
+    def require(self, condition: ir.Value, otherwise: int = DECLINED) -> None:
         going_on = self._builder.append_basic_block()
-        self._builder.cbranch(condition, going_on, self._give_up).set_weights([1 << 20, 1])
+        self._builder.cbranch(condition, going_on, self._exits[otherwise]).set_weights([1 << 20, 1])
         self._builder.position_at_end(going_on)
 
     @contextmanager
@@ -90,7 +91,7 @@ class Values:
         builder, info = self._builder, self._infos[value]
         if not info.has_handle:
             handle = call_service(builder, new_scalar, self.context, info.dtype.code, info.dtype.itemsize)
-            self.require(self.is_set(handle))
+            self.require(self.is_set(handle), EXHAUSTED)
             builder.store(self.load(value), self._scalar_in(handle, value))
             return handle
         handle = self.handle(value)
@@ -169,7 +170,7 @@ class Values:
         dims.initializer, dims.global_constant = dims.value_type(list(shape)), True
         dtype = info.dtype.code, info.dtype.itemsize
         handle = call_service(builder, new_tensor, self.context, *dtype, len(shape), builder.ptrtoint(dims, I64))
-        self.require(self.is_set(handle))
+        self.require(self.is_set(handle), EXHAUSTED)
         return handle
 
     def fill(self, value: int, address: ir.Value) -> None:

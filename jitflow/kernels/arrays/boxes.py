@@ -5,7 +5,9 @@ A kernel that uses boxes has the address of that loop as its first param.
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import MOST_RANK, deliver, move, new_of_type, piece_of, reshaped
+from jitflow.kernels.arguments import MOST_RANK
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import deliver, new_of_type, piece_of, reshaped
 from jitflow.native.calls import DONE, SUSPENDED, Call, claim_work, finish, param_of
 from jitflow.native.language import Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import call_address, on_stack

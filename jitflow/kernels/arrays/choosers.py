@@ -21,6 +21,7 @@ from jitflow.kernels.arrays import (
     indexing,
     joining,
     padding,
+    picking,
     ranking,
     reordering,
     shapes,
@@ -29,6 +30,7 @@ from jitflow.kernels.arrays import (
 from jitflow.kernels.choice import Choice, Chooser, serves
 from jitflow.kernels.strings.choosers import moving_strings
 from jitflow.native.unit import Unit
+from jitflow.ops.arrays.gathering import INDEX_POLICIES
 
 _INDEX_TYPES = (dtypes.int32, dtypes.int64)
 _ARITHMETIC_TYPES = (dtypes.float32, dtypes.float64, *_INDEX_TYPES)
@@ -54,7 +56,8 @@ def _is_plain(node: Node) -> bool:
         dtype = arg.dtype or node.attrs[arg.type_attr or ""]
         if not (dtype.kind not in "OV" if arg.type_attr in _DATA_ATTRS else dtype in _INDEX_TYPES):
             return False
-    return node.attrs.get("N") != 0 and bool(node.output_types)
+    has_valid_policy = node.attrs.get("bad_indices_policy", "") in INDEX_POLICIES
+    return has_valid_policy and node.attrs.get("N") != 0 and bool(node.output_types)
 
 
 def _serves_if(applies: Callable[[Node], bool]) -> Callable[[str], Callable[[Chooser], Chooser]]:
@@ -216,6 +219,11 @@ def _swap_batch_and_space(node: Node) -> Choice:
 def _gather(node: Node) -> Choice:
     batch_dims = node.attrs["batch_dims"] if node.op == "GatherV2" else 0
     return Choice(_unit(gathering.gather, node.attrs["Tindices"].dtype.type), (batch_dims,))
+
+
+@serves("_Pick _Put")
+def _pick_or_put(node: Node) -> Choice:
+    return _choice(picking.put) if node.op == "_Put" else _choice(picking.pick, node.attrs["wraps"], node.attrs["span"])
 
 
 _WITHOUT_PARAMS = {

@@ -8,17 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import (
+from jitflow.kernels.arguments import (
     MOST_RANK,
-    abandon,
     copy_dims,
-    deliver,
     integer_at,
     is_below,
     is_vector,
-    move,
-    new_of_type,
-    output_of,
     read_axis,
     read_sizes,
     same_dims,
@@ -26,6 +21,8 @@ from jitflow.kernels.arrays.basics import (
 )
 from jitflow.kernels.arrays.boxes import writable_copy
 from jitflow.kernels.arrays.gathering import row_at
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import abandon, deliver, new_of_type, output_of
 from jitflow.native.calls import DECLINED, DONE, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import address_of, stack_words, typed, words, zero_bytes

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import BYTES_A_NANOSECOND, move, task_count
 from jitflow.kernels.arrays.boxes import Box
+from jitflow.kernels.moves import move
+from jitflow.kernels.work import BYTES_A_NANOSECOND, task_count
 from jitflow.native.calls import Context
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from jitflow.kernels.arrays.basics import abandon, deliver, integer_at, new_of_type
+from jitflow.kernels.arguments import are_splits, integer_at
+from jitflow.kernels.outputs import abandon, deliver, new_of_type
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import stack_words, typed, words, zero_bytes
@@ -20,14 +21,8 @@ def _row_count(call: int, values: int) -> int:
     if param_of(call, 0) != RAGGED:
         rank = Value(values).rank if param_of(call, 0) == DENSE else 1
         return Value(values).dims[0] if rank == 2 else 1 if rank == 1 else -1
-    splits = Value(input_of(call, 0))
-    if splits.rank != 1 or not splits.size or Value(values).rank != 1:
-        return -1
-    ends = words(splits.data)
-    is_valid = ends[0] == 0 and ends[splits.size - 1] == Value(values).size
-    for row in range(1, splits.size):
-        is_valid &= ends[row - 1] <= ends[row]
-    return splits.size - 1 if is_valid else -1
+    splits = input_of(call, 0)
+    return Value(splits).size - 1 if Value(values).rank == 1 and are_splits(splits, Value(values).size) else -1
 
 
 def bincount(element: Any) -> Callable[[int], int]:
@@ -49,7 +44,7 @@ def bincount(element: Any) -> Callable[[int], int]:
             return status
         zero_bytes(Value(result).data, Value(result).size * weights.itemsize)
         start = 0
-        for row in range(rows):
+        for row in range(rows if Value(values).size else 0):
             bins = typed(Value(result).data + row * count * weights.itemsize, element)
             end = integer_at(input_of(call, 0), row + 1) if is_ragged else start + Value(values).size // rows
             for place in range(start, min(end, Value(values).size)):

@@ -8,22 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import (
+from jitflow.kernels.arguments import (
     MOST_RANK,
     copy_dims,
-    deliver,
     find_steps,
     integer_at,
     is_below,
     is_vector,
-    move,
-    new_of_type,
-    new_vector,
     read_sizes,
     size_product,
     span,
 )
 from jitflow.kernels.arrays.boxes import Box, begin_reading, extract, fill_with, read_along
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import deliver, new_of_type, new_vector
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import WORD, routine
 from jitflow.native.memory import LARGEST_BLOCK

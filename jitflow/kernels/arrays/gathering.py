@@ -7,29 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from jitflow import dtypes
-from jitflow.kernels.arrays.basics import (
-    BYTES_A_NANOSECOND,
-    MOST_RANK,
-    abandon,
-    copy_dims,
-    deliver,
-    integer_at,
-    is_below,
-    move,
-    new_of_type,
-    read_axis,
-    same_dims,
-    span,
-    task_count,
-)
+from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, is_below, read_axis, same_dims, span
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import abandon, deliver, new_of_type, new_word_matrix
+from jitflow.kernels.work import BYTES_A_NANOSECOND, task_count
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words, zero_bytes
-from jitflow.native.values import Value, new_tensor
-
-_INT64 = dtypes.int64.code
+from jitflow.native.values import Value
 
 
 class _Picking(Struct):
@@ -173,7 +159,7 @@ def where(element: Any) -> Callable[[int], int]:
 
     @routine
     def kernel(call: int) -> int:
-        x, dims = Value(input_of(call, 0)), stack_words(2)
+        x = Value(input_of(call, 0))
         if not x.rank:
             return DECLINED
         if not claim_work(Call(call).context, x.size * x.rank // 2):
@@ -181,8 +167,7 @@ def where(element: Any) -> Callable[[int], int]:
         count = 0
         for place in range(x.size):
             count += typed(x.data, element)[place] != 0
-        words(dims)[0], words(dims)[1] = count, x.rank
-        result = new_tensor(Call(call).context, _INT64, WORD, 2, dims)
+        result = new_word_matrix(Call(call).context, count, x.rank)
         if result:
             list_places(Value(result).data + count * (x.rank - 1) * WORD, x.data, x.size, count)
             if x.rank > 1:

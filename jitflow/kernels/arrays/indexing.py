@@ -4,29 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import (
+from jitflow.kernels.arguments import (
     INT32_LIMIT,
     MOST_RANK,
-    abandon,
     copy_dims,
-    deliver,
     integer_at,
     is_below,
     is_vector,
-    move,
-    new_of_type,
-    new_vector,
     read_sizes,
     same_dims,
-    set_integer,
     span,
 )
 from jitflow.kernels.arrays.boxes import fill_with
 from jitflow.kernels.arrays.gathering import row_at
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import abandon, deliver, give, new_of_type, new_vector, new_zeroed_buffer, set_integer
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, param_of
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.primitives import address_of, bit_length, stack_words, typed, words, zero_bytes
-from jitflow.native.values import Value, new_buffer, release_any
+from jitflow.native.values import Value, release_any
 
 _GOLDEN_RATIO = -0x61C8864680B583EB  # 2**64 / phi, as a signed word: its multiples spread evenly over a table
 
@@ -95,18 +91,10 @@ def dynamic_partition(call: int) -> int:
         return DECLINED
     if not claim_work(context, Value(data).size // 4 + 2 * Value(ids).size):
         return SUSPENDED
-    counts = _new_zeros(context, Call(call).output_count * WORD)
+    counts = new_zeroed_buffer(context, Call(call).output_count * WORD)
     status = _deal_rows(call, Value(counts).data) if counts else DECLINED
     release_any(context, counts)
     return status
-
-
-@inlined
-def _new_zeros(context: int, size: int) -> int:
-    scratch = new_buffer(context, size)
-    if scratch:
-        zero_bytes(Value(scratch).data, size)
-    return scratch
 
 
 @routine
@@ -120,9 +108,9 @@ def unique(call: int) -> int:
     status = deliver(call, distinct, 5 * size)
     if status != DONE:
         return status
-    numbers = words(Call(call).outputs)[1] = new_vector(call, param_of(call, 0), param_of(call, 1), size)
+    numbers = give(call, 1, new_vector(call, param_of(call, 0), param_of(call, 1), size))
     bits, count = bit_length(size) + 1, 0
-    table = _new_zeros(context, 4 << bits) if numbers else 0
+    table = new_zeroed_buffer(context, 4 << bits) if numbers else 0
     if not table:
         return abandon(call, 2)
     slots, last_slot = typed(Value(table).data, np.int32), (1 << bits) - 1  # each holds a value's number plus one

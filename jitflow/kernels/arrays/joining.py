@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import (
-    BYTES_A_NANOSECOND,
+from jitflow.kernels.arguments import (
     MOST_RANK,
-    abandon,
     copy_dims,
-    deliver,
     from_front,
     integer_at,
     is_below,
     is_vector,
-    new_of_type,
-    piece_of,
     read_axis,
     same_dims,
     span,
 )
 from jitflow.kernels.arrays.boxes import copy_rows
+from jitflow.kernels.outputs import abandon, deliver, give, new_of_type, piece_of
+from jitflow.kernels.work import BYTES_A_NANOSECOND
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.memory import bytes_of_class
@@ -125,7 +122,7 @@ def _cut(call: int, handle: int, axis: int, lengths: int, usual_length: int, kee
             return abandon(call, index)
         if rows > 1:
             copy_rows(call, Value(piece).data, length, x.data + offset, x.dims[axis] * layer, rows, length)
-        words(Call(call).outputs)[index] = piece
+        give(call, index, piece)
         offset += length
     return DONE
 

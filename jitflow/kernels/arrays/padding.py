@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import MOST_RANK, are_pairs, deliver, find_steps, new_of_type, read_margin
+from jitflow.kernels.arguments import MOST_RANK, are_pairs, find_steps, read_margin
 from jitflow.kernels.arrays.boxes import Box, add_axis, begin_box, copy_box
+from jitflow.kernels.outputs import deliver, new_of_type
 from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of, param_of
 from jitflow.native.language import WORD, routine
 from jitflow.native.primitives import on_stack, stack_words, words

@@ -2,33 +2,14 @@
 
 from __future__ import annotations
 
-from jitflow.graph.node import Node
-from jitflow.kernels.arrays.basics import (
-    BYTES_A_NANOSECOND,
-    MOST_RANK,
-    copy_dims,
-    integer_at,
-    move,
-    piece_of,
-    same_dims,
-    span,
-)
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, same_dims, span
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import piece_of
+from jitflow.kernels.work import BYTES_A_NANOSECOND
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import stack_words, words
-from jitflow.native.unit import Unit
 from jitflow.native.values import Value, copy_of, is_reusable, retain
-
-
-@serves("_Pick")
-def choose_pick(node: Node) -> Choice:
-    return Choice(Unit(pick), (int(node.attrs["wraps"]), node.attrs["span"]))
-
-
-@serves("_Put")
-def choose_put(node: Node) -> Choice:
-    return Choice(Unit(put))
 
 
 @routine

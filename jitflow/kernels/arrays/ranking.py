@@ -7,28 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from jitflow import dtypes
-from jitflow.kernels.arrays.basics import (
-    INT32_LIMIT,
-    MOST_RANK,
-    abandon,
-    copy_dims,
-    deliver,
-    integer_at,
-    is_below,
-    is_vector,
-    new_of_type,
-    set_integer,
-    task_count,
-)
+from jitflow.kernels.arguments import INT32_LIMIT, MOST_RANK, copy_dims, integer_at, is_below, is_vector
 from jitflow.kernels.arrays.checks import are_finite
+from jitflow.kernels.outputs import BOOL, INT32, abandon, deliver, give, new_of_type, set_integer
+from jitflow.kernels.work import task_count
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, bit_length, on_stack, stack_words, typed, words
 from jitflow.native.values import Value, new_like, new_tensor
 
-_BOOL, _INT32 = dtypes.bool_.code, dtypes.int32.code
 _RUN = 32  # elements that are passed over together if none of them is large enough
 
 
@@ -114,7 +102,7 @@ def top_k(element: Any) -> Callable[[int], int]:
         status = deliver(call, values, work)
         if status != DONE:
             return status
-        indices = words(Call(call).outputs)[1] = new_tensor(context, _INT32, 4, x.rank, dims)
+        indices = give(call, 1, new_tensor(context, INT32, 4, x.rank, dims))
         if not indices:
             return abandon(call, 1)
         job.source, job.values, job.indices = x.data, Value(values).data, Value(indices).data
@@ -132,7 +120,7 @@ def in_top_k(call: int) -> int:
     if x.rank != 2 or not is_vector(targets, x.dims[0]) or (has_input and Value(input_of(call, 2)).rank):
         return DECLINED
     k, columns = integer_at(input_of(call, 2), 0) if has_input else param_of(call, 0), x.dims[1]
-    result = new_like(Call(call).context, targets, _BOOL, 1)
+    result = new_like(Call(call).context, targets, BOOL, 1)
     status = deliver(call, result, x.size // 2)
     for row in range(x.dims[0] if status == DONE else 0):
         scores, target, better = typed(x.data + row * columns * 4, np.float32), integer_at(targets, row), 0
@@ -180,7 +168,7 @@ def bucketize(element: Any) -> Callable[[int], int]:
     @routine
     def kernel(call: int) -> int:
         x, count, edges = Value(input_of(call, 0)), param_of(call, 0), typed(Call(call).params + WORD, np.float64)
-        result = new_like(Call(call).context, input_of(call, 0), _INT32, 4)
+        result = new_like(Call(call).context, input_of(call, 0), INT32, 4)
         status = deliver(call, result, 2 * x.size * bit_length(count))
         for place in range(x.size if status == DONE else 0):
             set_integer(result, place, _search(edges, count, compared_as(typed(x.data, element)[place]), 1))

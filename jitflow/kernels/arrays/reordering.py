@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import (
+from jitflow.kernels.arguments import (
     MOST_RANK,
-    abandon,
     are_pairs,
     copy_dims,
-    deliver,
     find_steps,
     from_front,
     integer_at,
     is_below,
     is_vector,
-    new_of_type,
     read_margin,
     read_sizes,
     size_product,
@@ -28,6 +25,7 @@ from jitflow.kernels.arrays.boxes import (
     read_along,
     turn_round,
 )
+from jitflow.kernels.outputs import abandon, deliver, new_of_type
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import on_stack, stack_words, words, zero_bytes

@@ -5,20 +5,8 @@ Those that make integers have the dtype's code and item size as their params.
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import (
-    INT32_LIMIT,
-    MOST_RANK,
-    abandon,
-    copy_dims,
-    deliver,
-    from_front,
-    integer_at,
-    new_vector,
-    read_axis,
-    read_sizes,
-    reshaped,
-    set_integer,
-)
+from jitflow.kernels.arguments import INT32_LIMIT, MOST_RANK, copy_dims, from_front, integer_at, read_axis, read_sizes
+from jitflow.kernels.outputs import abandon, deliver, give, new_vector, reshaped, set_integer
 from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import copy_bytes, stack_words, words
@@ -41,7 +29,7 @@ def _fits(call: int, size: int) -> bool:
 def shapes(call: int) -> int:
     for index in range(Call(call).input_count):
         x = Value(input_of(call, index))
-        result = words(Call(call).outputs)[index] = _new_integers(call, x.rank)
+        result = give(call, index, _new_integers(call, x.rank))
         if not result:
             return abandon(call, index)
         for axis in range(x.rank):
@@ -176,7 +164,7 @@ def broadcast_gradient_args(call: int) -> int:
     for axis in range(rank):
         differ |= _aligned_size(a, axis, rank) != _aligned_size(b, axis, rank)
     for side in range(2):
-        result = words(Call(call).outputs)[side] = _new_integers(call, rank)
+        result = give(call, side, _new_integers(call, rank))
         if not result:
             return abandon(call, side)
         count = 0
@@ -196,7 +184,7 @@ def concat_offset(call: int) -> int:
     for index in range(Call(call).output_count):
         shape = input_of(call, 1 + index)
         is_valid = along >= 0 and Value(shape).rank == 1 and Value(shape).size == rank
-        result = words(Call(call).outputs)[index] = _new_integers(call, rank) if is_valid else 0
+        result = give(call, index, _new_integers(call, rank) if is_valid else 0)
         if not result:
             return abandon(call, index)
         for axis in range(rank):

@@ -2,19 +2,7 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import (
-    MOST_RANK,
-    abandon,
-    deliver,
-    find_steps,
-    from_front,
-    integer_at,
-    is_below,
-    is_vector,
-    new_of_type,
-    output_of,
-    read_sizes,
-)
+from jitflow.kernels.arguments import MOST_RANK, find_steps, from_front, integer_at, is_below, is_vector, read_sizes
 from jitflow.kernels.arrays.boxes import (
     Box,
     begin_reading,
@@ -25,6 +13,7 @@ from jitflow.kernels.arrays.boxes import (
     turn_round,
     writable_copy,
 )
+from jitflow.kernels.outputs import abandon, deliver, new_of_type, output_of
 from jitflow.native.calls import DECLINED, DONE, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import on_stack, stack_words, words, zero_bytes

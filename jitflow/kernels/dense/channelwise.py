@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jitflow.codegen.dense.jobs import PixelRun
+from jitflow.kernels.arguments import is_vector
 from jitflow.kernels.dense.geometry import (
     MOVEMENT_WORDS,
     Geometry,
@@ -17,7 +18,7 @@ from jitflow.kernels.dense.geometry import (
     output_pixels,
     taps_within,
 )
-from jitflow.kernels.dense.results import finish_or_release, is_bias
+from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context, claim_work, input_of, is_stopping
 from jitflow.native.language import Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -122,7 +123,7 @@ def depthwise(call: int) -> int:
     if weights.rank != 4 or weights.dims[3] != 1 or not _measure(call, geometry, weights.dims[0], weights.dims[1]):
         return DECLINED
     channels = Geometry(geometry).channels
-    if weights.dims[2] != channels or (biased and not is_bias(call, 2, channels)):
+    if weights.dims[2] != channels or (biased and not is_vector(input_of(call, 2), channels)):
         return DECLINED
     return _slide(call, geometry, weights.data, Value(input_of(call, 2)).data if biased else 0, 0)
 
@@ -139,7 +140,7 @@ def batch_norm(call: int) -> int:
         return DECLINED
     channels = Geometry(geometry).channels
     for index in range(1, 5):
-        if not is_bias(call, index, channels):
+        if not is_vector(input_of(call, index), channels):
             return DECLINED
     factors = new_buffer(context, channels * 4)
     spare = new_scalar(context, Value(input_of(call, 0)).dtype, 4)

@@ -10,6 +10,7 @@ from jitflow import dtypes
 from jitflow.errors import OpError
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
+from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.dense import channelwise, convolution, einsum, matmul, pool_gradients, product, winograd
@@ -87,7 +88,7 @@ def _choose_matmul(node: Node) -> Choice | None:
     form = (
         *flips,
         *map(_may_keep_packing, node.inputs[:2]),
-        matmul.MOST_AXES if batched else 2,
+        MOST_RANK if batched else 2,
         int(node.op != "BatchMatMul"),
     )
     if dtype in _FLOATS:

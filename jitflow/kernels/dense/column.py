@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import Strip
 from jitflow.kernels.dense.product import Loops, Product, nanoseconds_for
-from jitflow.kernels.dense.results import repeat
+from jitflow.kernels.moves import repeat
 from jitflow.native.calls import DONE, SUSPENDED, is_stopping
 from jitflow.native.language import inlined, routine
 from jitflow.native.pool import parallel_for

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jitflow.kernels.dense.einsum import MOST_AXES
+from jitflow.kernels.arguments import MOST_RANK
 from jitflow.ops.matrices.products import parse_equation
 
 _ELLIPSIS_LABELS = "0123456789"
@@ -16,7 +16,7 @@ def contraction_params(equation: str, ranks: Sequence[int | None]) -> tuple[int,
     if labels is None or len(ranks) != 2:
         return None
     *operands, result = labels
-    if any(len(set(each)) != len(each) or len(each) > MOST_AXES for each in labels):
+    if any(len(set(each)) != len(each) or len(each) > MOST_RANK for each in labels):
         return None
     if not set(operands[0]) ^ set(operands[1]) <= set(result):
         return None
@@ -40,7 +40,7 @@ def contraction_params(equation: str, ranks: Sequence[int | None]) -> tuple[int,
 
 
 def _positions(labels: Sequence[str], among: Sequence[str]) -> list[int]:
-    return [among.index(label) for label in labels] + [0] * (MOST_AXES - len(labels))
+    return [among.index(label) for label in labels] + [0] * (MOST_RANK - len(labels))
 
 
 def _spelled_out(equation: str, ranks: Sequence[int | None]) -> list[str] | None:
@@ -48,7 +48,7 @@ def _spelled_out(equation: str, ranks: Sequence[int | None]) -> list[str] | None
     operands, result = parse_equation(equation, len(ranks))
     counts = []
     for labels, rank in zip(operands, ranks, strict=True):
-        if "." in labels and (rank is None or not len(labels) - 1 <= rank <= MOST_AXES):
+        if "." in labels and (rank is None or not len(labels) - 1 <= rank <= MOST_RANK):
             return None
         counts.append(rank + 1 - len(labels) if "." in labels and rank else 0)
     if max(counts) and "." not in result:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jitflow.kernels.arguments import MOST_RANK, is_vector, read_sizes
 from jitflow.kernels.dense import column, winograd
 from jitflow.kernels.dense.geometry import (
     MOVEMENT_WORDS,
@@ -19,7 +20,8 @@ from jitflow.kernels.dense.geometry import (
     taps_within,
 )
 from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
-from jitflow.kernels.dense.results import finish_or_release, is_bias
+from jitflow.kernels.outputs import finish_or_release
+from jitflow.kernels.work import BYTES_A_NANOSECOND
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -35,7 +37,6 @@ from jitflow.native.primitives import (
 )
 from jitflow.native.values import Value, new_buffer, new_tensor, release_any, retain
 
-_COPIED_IN_A_NANOSECOND = 16  # bytes
 _SPARE_PADDING = 1 << 22  # the elements that padding may add beyond a few times the image's own
 _MOST_PATCH_BYTES = 1 << 30
 
@@ -72,7 +73,7 @@ def _padded(context: int, geometry: int, image: int) -> int:
     if padded:
         job = Transfer(on_stack(Transfer))
         job.geometry, job.source, job.target, job.parts = geometry, Value(image).data, Value(padded).data, 2
-        parallel_for(context, address_of(_pad_lines), address_of(job), 2, Value(padded).size // _COPIED_IN_A_NANOSECOND)
+        parallel_for(context, address_of(_pad_lines), address_of(job), 2, Value(padded).size // BYTES_A_NANOSECOND)
     return padded
 
 
@@ -134,7 +135,11 @@ def convolve(call: int) -> int:
             return DECLINED
         depth, count = 1, depth * count
     groups = channels // depth
-    if groups * depth != channels or count % groups or (Call(call).input_count == 3 and not is_bias(call, 2, count)):
+    if (
+        groups * depth != channels
+        or count % groups
+        or (Call(call).input_count == 3 and not is_vector(input_of(call, 2), count))
+    ):
         return DECLINED
     if not _claim(call, geometry, weights.size):
         return SUSPENDED
@@ -197,15 +202,6 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
 
 
 @inlined
-def _read_sizes(sizes: int, dims: int) -> bool:
-    if Value(sizes).rank != 1 or Value(sizes).size != 4:
-        return False
-    for axis in range(4):
-        words(dims)[axis] = typed(Value(sizes).data, np.int32)[axis]
-    return True
-
-
-@inlined
 def _measure_gradient(call: int, geometry: int, image_dims: int, filter_dims: int) -> bool:
     """False for a convolution in groups too."""
     weights, gradient, movement = words(filter_dims), Value(input_of(call, 2)), Params(Call(call).params).movement
@@ -223,9 +219,9 @@ def _measure_gradient(call: int, geometry: int, image_dims: int, filter_dims: in
 @routine
 def filter_gradient(call: int) -> int:
     """The product of the transposed patches and the gradient: a row for each weight, summed over the pixels."""
-    context, geometry, dims = Call(call).context, on_stack(Geometry), stack_words(4)
+    context, geometry, dims = Call(call).context, on_stack(Geometry), stack_words(MOST_RANK)
     image, gradient = Value(input_of(call, 0)), Value(input_of(call, 2))
-    if image.rank != 4 or not _read_sizes(input_of(call, 1), dims):
+    if image.rank != 4 or read_sizes(input_of(call, 1), dims) != 4:
         return DECLINED
     if not _measure_gradient(call, geometry, address_of(image.dims), dims):
         return DECLINED
@@ -278,9 +274,9 @@ def input_gradient(dtype: str) -> Callable[[int], int]:
 
     @routine
     def kernel(call: int) -> int:
-        context, geometry, dims = Call(call).context, on_stack(Geometry), stack_words(4)
+        context, geometry, dims = Call(call).context, on_stack(Geometry), stack_words(MOST_RANK)
         weights, gradient = Value(input_of(call, 1)), Value(input_of(call, 2))
-        if weights.rank != 4 or not _read_sizes(input_of(call, 0), dims):
+        if weights.rank != 4 or read_sizes(input_of(call, 0), dims) != 4:
             return DECLINED
         if not _measure_gradient(call, geometry, dims, address_of(weights.dims)):
             return DECLINED
@@ -305,7 +301,7 @@ def input_gradient(dtype: str) -> Callable[[int], int]:
             job = Transfer(on_stack(Transfer))
             job.geometry, job.source, job.parts = geometry, product.c, min(words(dims)[1], 8)
             job.target = Value(result).data + image * (Value(result).size // images) * itemsize
-            work = rows * width // _COPIED_IN_A_NANOSECOND
+            work = rows * width // BYTES_A_NANOSECOND
             parallel_for(context, address_of(collect_lines), address_of(job), job.parts, work)
         release_any(context, patches)
         return finish_or_release(call, result, status)

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.arrays.boxes import Box, begin_reading, read_along, set_dense_target
 from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
-from jitflow.kernels.dense.results import finish_or_release
+from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import address_of, call_address, on_stack, stack_words, words, zero_bytes
 from jitflow.native.values import Value, count_elements, new_buffer, new_tensor, release_any, retain
 
-MOST_AXES = 8
-_MOST_LABELS = 2 * MOST_AXES
+_MOST_LABELS = 2 * MOST_RANK
 
 
 class Operand(Struct):
     input: int
     flipped: int
     rank: int
-    labels: Words = inline_words(MOST_AXES)
-    order: Words = inline_words(MOST_AXES)  # of its axes, to make it a batch of matrices
+    labels: Words = inline_words(MOST_RANK)
+    order: Words = inline_words(MOST_RANK)  # of its axes, to make it a batch of matrices
 
 
 class Params(Struct):
@@ -33,7 +33,7 @@ class Params(Struct):
     rows_end: int
     columns_end: int
     depth_end: int
-    result_labels: Words = inline_words(MOST_AXES)
+    result_labels: Words = inline_words(MOST_RANK)
 
 
 @inlined
@@ -51,7 +51,7 @@ def _read_sizes(call: int, operand: Operand, sizes: int) -> bool:
 @routine
 def _reordered(call: int, handle: int, order: int) -> int:
     """A reference to a tensor with its axes in this order, or 0."""
-    context, value, dims = Call(call).context, Value(handle), stack_words(MOST_AXES)
+    context, value, dims = Call(call).context, Value(handle), stack_words(MOST_RANK)
     box, moved = begin_reading(on_stack(Box), handle), False
     for place in range(value.rank):
         axis = words(order)[place]

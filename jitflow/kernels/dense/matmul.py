@@ -6,14 +6,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
-from jitflow.kernels.dense.results import finish_or_release, repeat
+from jitflow.kernels.moves import repeat
+from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, is_reusable, new_buffer, new_tensor, release_any, retain
 
-MOST_AXES = 8
 _LONGEST_INTEGER_PRODUCT = 50_000_000  # multiplications, since that kernel cannot be stopped
 
 
@@ -66,7 +67,7 @@ def _item_offset(operand: int, result: int, item: int) -> int:
 @routine
 def matmul(call: int) -> int:
     """A third input is added to the product: a row, or a tensor of the product's shape."""
-    context, a, dims = Call(call).context, Value(input_of(call, 0)), stack_words(MOST_AXES)
+    context, a, dims = Call(call).context, Value(input_of(call, 0)), stack_words(MOST_RANK)
     rank = _result_rank(call, dims)
     if rank == 2 and Call(call).input_count == 3 and _can_be_added_to(input_of(call, 2), dims):
         result = retain(input_of(call, 2))
@@ -147,7 +148,7 @@ def integer_matmul(dtype: str) -> Callable[[int], int]:
 
     @routine
     def kernel(call: int) -> int:
-        context, params, dims = Call(call).context, Params(Call(call).params), stack_words(MOST_AXES)
+        context, params, dims = Call(call).context, Params(Call(call).params), stack_words(MOST_RANK)
         a, b, rank = input_of(call, 0), input_of(call, 1), _result_rank(call, dims)
         result = new_tensor(context, Value(a).dtype, Value(a).itemsize, rank, dims) if rank else 0
         if not result:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import MOST_RANK, read_sizes
+from jitflow.kernels.arguments import MOST_RANK, read_sizes
 from jitflow.kernels.dense.geometry import MOVEMENT_WORDS, Geometry, across_of, down_of, measure, taps_within
-from jitflow.kernels.dense.results import finish_or_release
+from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, is_stopping
 from jitflow.native.language import Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for

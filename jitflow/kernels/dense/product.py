@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow.codegen.dense.jobs import PACKED_DEPTH_MULTIPLE, PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
@@ -126,11 +127,6 @@ def set_matrices(
 def nanoseconds_for(rows: int, depth: int, width: int) -> int:
     """Reading b takes about as long as multiplying two rows by it."""
     return int(min((rows + 2.0) * depth * width / 200, 1e18))
-
-
-@inlined
-def ceil_div(a: int, b: int) -> int:
-    return np.int64(np.uint64(a + b - 1) // np.uint64(b))  # type: ignore[return-value]
 
 
 @inlined

@@ -11,7 +11,8 @@ import numpy as np
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Patch, Strip
 from jitflow.kernels.dense.geometry import Geometry, across_of, down_of
-from jitflow.kernels.dense.product import BLOCK_BYTES, WIDEST_TILE, WINOGRAD, ceil_div, nanoseconds_for, panel_step
+from jitflow.kernels.dense.product import BLOCK_BYTES, WIDEST_TILE, WINOGRAD, nanoseconds_for, panel_step
+from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
 from jitflow.native.language import Struct, inlined, routine

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jitflow import dtypes
 from jitflow.graph.node import Node
-from jitflow.kernels.arrays.basics import MOST_RANK
+from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.features import crossing, examples, lookup, sparse, wire
 from jitflow.kernels.strings.choosers import moving_strings

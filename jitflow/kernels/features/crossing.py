@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import abandon, integer_at, is_below
+from jitflow.kernels.arguments import integer_at, is_below
 from jitflow.kernels.features.sparse import has_parts
-from jitflow.kernels.outputs import data_of, give, has_all_outputs, new_word_matrix, new_words
+from jitflow.kernels.outputs import abandon, give, has_all_outputs, new_word_matrix, new_words
 from jitflow.kernels.strings.elementwise import fingerprint
 from jitflow.kernels.strings.spans import length_at, text_at
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
@@ -69,7 +69,7 @@ def _enter_row(call: int, row: int, starts: int, ends: int) -> int:
         if column >= options.sparse_count:
             end += values.dims[1]
         else:
-            while end < values.size and words(data_of(input_of(call, column)))[2 * end] == row:
+            while end < values.size and words(Value(input_of(call, column)).data)[2 * end] == row:
                 end += 1
         words(ends)[column] = end
         crosses = int(min(float(crosses) * (end - words(starts)[column]), float(_MOST_CROSSES)))
@@ -118,13 +118,13 @@ def hashed_cross(call: int) -> int:
     shape = give(call, 2, new_words(context, 2))
     if not has_all_outputs(call):
         return abandon(call, 3)
-    words(data_of(shape))[0], words(data_of(shape))[1] = batch, widest
+    words(Value(shape).data)[0], words(Value(shape).data)[1] = batch, widest
     zero_bytes(ends, options.column_count * WORD)
-    places, written = words(data_of(indices)), 0
+    places, written = words(Value(indices).data), 0
     for row in range(batch):
         crosses = _enter_row(call, row, starts, ends)
         if crosses:
-            _write_row(call, starts, ends, data_of(values) + written * WORD)
+            _write_row(call, starts, ends, Value(values).data + written * WORD)
         for cross in range(crosses):
             places[2 * (written + cross)], places[2 * (written + cross) + 1] = row, cross
         written += crosses

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import MOST_RANK, abandon, copy_dims, same_dims, size_product
+from jitflow.kernels.arguments import MOST_RANK, copy_dims, same_dims, size_product
 from jitflow.kernels.features.indexing import new_index, place_of_element
 from jitflow.kernels.features.wire import BYTES_LIST, FLOAT_LIST, locate_features, read_feature
-from jitflow.kernels.outputs import FLOAT32, INT64, data_of, give, has_all_outputs, new_word_matrix, new_words
+from jitflow.kernels.outputs import FLOAT32, INT64, abandon, give, has_all_outputs, new_word_matrix, new_words
 from jitflow.kernels.strings.spans import (
     SPAN_BYTES,
     STRING,
@@ -62,7 +62,7 @@ def _all_keys(call: int) -> int:
             count = -1
             break
         for place in range(count, end):
-            copy_span(data_of(spans), place, keys, place - count)
+            copy_span(Value(spans).data, place, keys, place - count)
         count = end
     if count == parsing.count:
         return from_spans(context, spans)
@@ -111,12 +111,14 @@ def _read_sparse(call: int, found: int, number: int) -> int:
     values = _new_values(context, kind, 1, total) if indices and shape else 0
     if not values:
         return 0
-    words(data_of(shape))[0] = examples.size
-    words(data_of(shape))[rank - 1] = widest
-    places, entry = words(data_of(indices)), 0
+    words(Value(shape).data)[0] = examples.size
+    words(Value(shape).data)[rank - 1] = widest
+    places, entry = words(Value(indices).data), 0
     for row in range(examples.size):
         bounds = _bounds(call, found, row, number)
-        for column in range(read_feature(bounds[0], bounds[1], kind, data_of(values) + entry * Value(values).itemsize)):
+        for column in range(
+            read_feature(bounds[0], bounds[1], kind, Value(values).data + entry * Value(values).itemsize)
+        ):
             places[entry * rank] = row
             places[entry * rank + rank - 1] = column
             entry += 1
@@ -138,7 +140,7 @@ def _read_dense(call: int, found: int, number: int) -> int:
         Value(default).rank == feature.rank and same_dims(default, 0, values, outer, feature.rank)
     )
     for row in range(Value(examples).size if is_fine else 0):
-        bounds, target = _bounds(call, found, row, number), data_of(values) + row * stride
+        bounds, target = _bounds(call, found, row, number), Value(values).data + row * stride
         if read_feature(bounds[0], bounds[1], feature.kind, 0) == size:
             read_feature(bounds[0], bounds[1], feature.kind, target)
         elif bounds[0] != bounds[1] or not has_default:
@@ -147,7 +149,7 @@ def _read_dense(call: int, found: int, number: int) -> int:
             for place in range(size):
                 copy_span(target, place, default, place)
         else:
-            copy_bytes(target, data_of(default), stride)
+            copy_bytes(target, Value(default).data, stride)
     if is_fine:
         return values
     release_any(context, values)
@@ -165,13 +167,13 @@ def parse(call: int) -> int:
     found = new_words(context, cells)
     if not found:
         return DECLINED
-    zero_bytes(data_of(found), cells * WORD)
+    zero_bytes(Value(found).data, cells * WORD)
     zero_bytes(Call(call).outputs, Call(call).output_count * WORD)
-    for number in range(parsing.count if _locate_all(call, data_of(found)) else 0):
+    for number in range(parsing.count if _locate_all(call, Value(found).data) else 0):
         if number < parsing.sparse_count:
-            slot, values = parsing.sparse_count + number, _read_sparse(call, data_of(found), number)
+            slot, values = parsing.sparse_count + number, _read_sparse(call, Value(found).data, number)
         else:
-            slot, values = 2 * parsing.sparse_count + number, _read_dense(call, data_of(found), number)
+            slot, values = 2 * parsing.sparse_count + number, _read_dense(call, Value(found).data, number)
         give(call, slot, from_spans(context, values) if _feature(call, number).kind == BYTES_LIST else values)
     release_any(context, found)
     return DONE if has_all_outputs(call) else abandon(call, Call(call).output_count)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import INT32_LIMIT, integer_at
+from jitflow.kernels.arguments import INT32_LIMIT, integer_at
+from jitflow.kernels.outputs import new_zeroed_buffer
 from jitflow.kernels.strings.spans import byte_at, length_at, same_bytes, text_at
 from jitflow.native.language import WORD, inlined, routine
-from jitflow.native.primitives import bit_length, copy_bytes, stack_words, typed, words, zero_bytes
-from jitflow.native.values import Value, new_buffer
+from jitflow.native.primitives import bit_length, copy_bytes, stack_words, typed, words
+from jitflow.native.values import Value
 
 _SLOT_BYTES = 4
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -73,9 +74,8 @@ def place_of_element(index: int, keys: int, tensor: int, place: int) -> int:
 def new_index(context: int, keys: int) -> int:
     """0 if memory has run out. Of equal keys, the last is found."""
     count = Value(keys).size
-    index = new_buffer(context, 2 * _SLOT_BYTES << bit_length(count)) if count < INT32_LIMIT - 1 else 0
+    index = new_zeroed_buffer(context, 2 * _SLOT_BYTES << bit_length(count)) if count < INT32_LIMIT - 1 else 0
     if index:
-        zero_bytes(Value(index).data, Value(index).size)
         for place in range(count):
             typed(Value(index).data, np.int32)[_slot_of_element(index, keys, keys, place)] = place + 1
     return index

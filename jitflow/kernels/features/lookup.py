@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import move
 from jitflow.kernels.features.indexing import new_index, place_of_element
-from jitflow.kernels.outputs import INT64, data_of
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import INT64
 from jitflow.kernels.strings.spans import SPAN_BYTES, copy_span, from_spans
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.containers import Container, items_of, try_lock, unlock
@@ -38,9 +38,9 @@ def _values_for(context: int, table: int, index: int, wanted: int, default: int)
         place = place_of_element(index, keys, wanted, number)
         source, place = (values, place) if place >= 0 else (default, 0)
         if itemsize:
-            move(data_of(found) + number * itemsize, data_of(source) + place * itemsize, itemsize)
+            move(Value(found).data + number * itemsize, Value(source).data + place * itemsize, itemsize)
         else:
-            copy_span(data_of(found), number, source, place)
+            copy_span(Value(found).data, number, source, place)
     return found if itemsize else from_spans(context, found)
 
 
@@ -72,5 +72,5 @@ def size(call: int) -> int:
     table = input_of(call, 0)
     count = new_scalar(Call(call).context, INT64, WORD) if _has_entries(table) else 0
     if count:
-        words(data_of(count))[0] = Value(items_of(table)[KEYS]).size
+        words(Value(count).data)[0] = Value(items_of(table)[KEYS]).size
     return finish(call, count)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import (
-    MOST_RANK,
+from jitflow.kernels.arguments import MOST_RANK, are_splits, integer_at, is_below, is_vector, read_sizes
+from jitflow.kernels.arrays.shapes import ANY_SIZE, complete_sizes
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import (
+    BOOL,
     abandon,
     deliver,
-    integer_at,
-    is_below,
-    is_vector,
-    move,
-    read_sizes,
+    give,
+    has_all_outputs,
+    new_small_rank,
+    new_word_matrix,
+    new_words,
 )
-from jitflow.kernels.arrays.shapes import ANY_SIZE, complete_sizes
-from jitflow.kernels.outputs import BOOL, data_of, give, has_all_outputs, new_small_rank, new_word_matrix, new_words
-from jitflow.kernels.strings.tokens import are_splits
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, param_of
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.primitives import copy_bytes, stack_words, typed, words, zero_bytes
@@ -36,8 +36,8 @@ def reshape(call: int) -> int:
     if Value(indices).rank != 2 or not is_vector(old_shape, Value(indices).dims[1]):
         return DECLINED
     count, old_rank, dims = Value(indices).dims[0], Value(old_shape).size, stack_words(MOST_RANK)
-    old, new, rank = words(data_of(old_shape)), words(dims), read_sizes(input_of(call, 2), dims)
-    if rank < 1 or not complete_sizes(rank, dims, count_elements(old_rank, data_of(old_shape))):
+    old, new, rank = words(Value(old_shape).data), words(dims), read_sizes(input_of(call, 2), dims)
+    if rank < 1 or not complete_sizes(rank, dims, count_elements(old_rank, Value(old_shape).data)):
         return DECLINED
     differences = rank ^ old_rank
     for axis in range(min(rank, old_rank)):
@@ -51,8 +51,8 @@ def reshape(call: int) -> int:
     moved, new_shape = give(call, 0, new_word_matrix(context, count, rank)), give(call, 1, new_words(context, rank))
     if not has_all_outputs(call):
         return abandon(call, 2)
-    copy_bytes(data_of(new_shape), dims, rank * WORD)
-    source, target = words(data_of(indices)), words(data_of(moved))
+    copy_bytes(Value(new_shape).data, dims, rank * WORD)
+    source, target = words(Value(indices).data), words(Value(moved).data)
     for entry in range(count):
         place = 0
         for axis in range(old_rank):
@@ -70,13 +70,13 @@ def count_in_rows(context: int, indices: int, rows: int) -> int:
     """A vector of the number of entries in each row; 0 if one lies outside the rows, or memory has run out."""
     counts, rank = new_words(context, rows), Value(indices).dims[1]
     if counts:
-        zero_bytes(data_of(counts), rows * WORD)
+        zero_bytes(Value(counts).data, rows * WORD)
         for entry in range(Value(indices).dims[0]):
-            row = words(data_of(indices))[entry * rank]
+            row = words(Value(indices).data)[entry * rank]
             if not is_below(row, rows):
                 release_any(context, counts)
                 return 0
-            words(data_of(counts))[row] += 1
+            words(Value(counts).data)[row] += 1
     return counts
 
 
@@ -85,21 +85,21 @@ def _fill_rows(call: int, counts: int, rows: int) -> None:
     """`counts` becomes the next free place in each row."""
     indices, values, outputs = input_of(call, 0), input_of(call, 1), words(Call(call).outputs)
     stride, itemsize, places = Value(indices).dims[1] * WORD, Value(values).itemsize, words(counts)
-    new_indices, new_values, place = data_of(outputs[0]), data_of(outputs[1]), 0
+    new_indices, new_values, place = Value(outputs[0]).data, Value(outputs[1]).data, 0
     for row in range(rows):
         count, places[row] = places[row], place
-        typed(data_of(outputs[2]), np.uint8)[row] = count == 0
+        typed(Value(outputs[2]).data, np.uint8)[row] = count == 0
         if count == 0:
             zero_bytes(new_indices + place * stride, stride)
             words(new_indices + place * stride)[0] = row
-            move(new_values + place * itemsize, data_of(input_of(call, 3)), itemsize)
+            move(new_values + place * itemsize, Value(input_of(call, 3)).data, itemsize)
         place += max(count, 1)
     for entry in range(Value(values).size):
-        row = words(data_of(indices) + entry * stride)[0]
-        words(data_of(outputs[3]))[entry] = place = places[row]
+        row = words(Value(indices).data + entry * stride)[0]
+        words(Value(outputs[3]).data)[entry] = place = places[row]
         places[row] += 1
-        move(new_indices + place * stride, data_of(indices) + entry * stride, stride)
-        move(new_values + place * itemsize, data_of(values) + entry * itemsize, itemsize)
+        move(new_indices + place * stride, Value(indices).data + entry * stride, stride)
+        move(new_values + place * itemsize, Value(values).data + entry * itemsize, itemsize)
 
 
 @routine
@@ -115,14 +115,14 @@ def fill_empty_rows(call: int) -> int:
         return DECLINED
     filled = count
     for row in range(rows):
-        filled += words(data_of(counts))[row] == 0
+        filled += words(Value(counts).data)[row] == 0
     give(call, 0, new_word_matrix(context, filled, Value(dense_shape).size))
     give(call, 1, new_small_rank(context, Value(values).dtype, Value(values).itemsize, 1, filled, 0, 0))
     give(call, 2, new_small_rank(context, BOOL, 1, 1, rows, 0, 0))
     give(call, 3, new_words(context, count))
     status = DONE if has_all_outputs(call) else abandon(call, 4)
     if status == DONE:
-        _fill_rows(call, data_of(counts), rows)
+        _fill_rows(call, Value(counts).data, rows)
     release_any(context, counts)
     return status
 
@@ -134,11 +134,11 @@ def _splits_from_rows(context: int, row_count: int, rows: int) -> int:
     splits = new_words(context, count + 1) if is_below(count, 1 << 24) else 0
     if not splits:
         return 0
-    place = words(data_of(splits))[0] = 0
+    place = words(Value(splits).data)[0] = 0
     for row in range(count):
         while place < Value(rows).size and integer_at(rows, place) == row:
             place += 1
-        words(data_of(splits))[row + 1] = place
+        words(Value(splits).data)[row + 1] = place
     if place == Value(rows).size:
         return splits
     release_any(context, splits)
@@ -161,12 +161,12 @@ def _pad_rows(call: int, splits: int) -> int:
     dense = new_small_rank(Call(call).context, Value(values).dtype, itemsize, 2, rows, columns, 0)
     status = deliver(call, dense, 2 * Value(dense).size if dense else 0)
     for row in range(rows if status == DONE and columns else 0):
-        target, kept = data_of(dense) + row * columns * itemsize, 0
+        target, kept = Value(dense).data + row * columns * itemsize, 0
         if row < height:
             kept = min(integer_at(splits, row + 1) - integer_at(splits, row), columns)
-            copy_bytes(target, data_of(values) + integer_at(splits, row) * itemsize, kept * itemsize)
+            copy_bytes(target, Value(values).data + integer_at(splits, row) * itemsize, kept * itemsize)
         for column in range(kept, columns):
-            move(target + column * itemsize, data_of(default), itemsize)
+            move(target + column * itemsize, Value(default).data, itemsize)
     return status
 
 

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import deliver, integer_at, is_below, is_vector, move, task_count
-from jitflow.kernels.outputs import FLOAT32, data_of
+from jitflow.kernels.arguments import integer_at, is_below, is_vector
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import FLOAT32, abandon, deliver
+from jitflow.kernels.work import task_count
 from jitflow.native.calls import DECLINED, DONE, Call, Context, finish, input_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -56,7 +58,7 @@ def _neighbours(job: Job, image: int, axis: int, index: int) -> tuple[int, int, 
     size, new_size = Value(input_of(call, 0)).dims[axis], Value(job.result).dims[axis]
     last = np.float32(size - 1)
     if _is_crop(call):
-        box = typed(data_of(input_of(call, 1)) + 16 * image, np.float32)
+        box = typed(Value(input_of(call, 1)).data + 16 * image, np.float32)
         start, end = box[axis - 1], box[axis + 1]
         place = np.float32(0.5) * (start + end) * last
         if new_size > 1:
@@ -75,7 +77,7 @@ def _boxes_are_valid(images: int, boxes: int, owners: int) -> bool:
     if Value(owners).rank != 1 or Value(boxes).rank != 2 or Value(boxes).dims[1] != 4 or Value(boxes).size != 4 * count:
         return False
     for place in range(4 * count):
-        faults += not math.isfinite(typed(data_of(boxes), np.float32)[place])
+        faults += not math.isfinite(typed(Value(boxes).data, np.float32)[place])
         faults += not is_below(integer_at(owners, place // 4), Value(images).dims[0])
     return faults == 0
 
@@ -103,9 +105,8 @@ def _resample(call: int, dtype: int, itemsize: int, task: int) -> int:
     job.room_bytes = width * (3 * WORD + 8 * old.dims[3]) + 127 & -64
     room = new_buffer(context, job.room_bytes * Context(context).threads)
     if not room:
-        release_any(context, result)
-        return DECLINED
-    job.call, job.result, job.room = call, result, data_of(room)
+        return abandon(call, 1)
+    job.call, job.result, job.room = call, result, Value(room).data
     job.tasks = max(task_count(context, work // 2, batch * height), 1)
     parallel_for(context, task, address_of(job), job.tasks, work)
     release_any(context, room)

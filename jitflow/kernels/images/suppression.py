@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import INT32_LIMIT, abandon, integer_at, is_vector
-from jitflow.kernels.outputs import FLOAT32, INT32, data_of, give, has_all_outputs, new_small_rank, new_words
+from jitflow.kernels.arguments import INT32_LIMIT, integer_at, is_vector
+from jitflow.kernels.outputs import FLOAT32, INT32, abandon, give, has_all_outputs, new_small_rank, new_words
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, is_stopping, param_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import on_stack, typed, words, zero_bytes
@@ -41,7 +41,7 @@ def _room_words(search: Search) -> int:
 @inlined
 def _setting(call: int, index: int, default: Any) -> Any:
     is_given = index < Call(call).input_count
-    return typed(data_of(input_of(call, index)), np.float32)[0] if is_given else np.float32(default)
+    return typed(Value(input_of(call, index)).data, np.float32)[0] if is_given else np.float32(default)
 
 
 @inlined
@@ -139,14 +139,14 @@ def _give_results(call: int, chosen: int, count: int) -> int:
         scores = give(call, 1, new_small_rank(context, FLOAT32, 4, 1, length, 0, 0))
     total = give(call, outputs - 1, new_scalar(context, INT32, 4)) if outputs > 1 else 0
     if total:
-        typed(data_of(total), np.int32)[0] = count
+        typed(Value(total).data, np.int32)[0] = count
     if not has_all_outputs(call):
         return abandon(call, outputs)
-    all_scores = typed(data_of(input_of(call, _SCORES)), np.float32)
+    all_scores = typed(Value(input_of(call, _SCORES)).data, np.float32)
     for place in range(length):
-        typed(data_of(indices), np.int32)[place] = words(chosen)[place] if place < count else 0
+        typed(Value(indices).data, np.int32)[place] = words(chosen)[place] if place < count else 0
         if scores:
-            typed(data_of(scores), np.float32)[place] = all_scores[words(chosen)[place]] if place < count else 0
+            typed(Value(scores).data, np.float32)[place] = all_scores[words(chosen)[place]] if place < count else 0
     return DONE
 
 
@@ -173,7 +173,7 @@ def suppress(call: int) -> int:
     room = new_words(context, _room_words(search))
     if not room:
         return DECLINED
-    search.room = data_of(room)
+    search.room = Value(room).data
     count = _choose(search)
     status = SUSPENDED if is_stopping(context) else _give_results(call, search.room, count)
     release_any(context, room)
@@ -194,7 +194,7 @@ def _detect_in_image(call: int, search: Search, image: int) -> None:
             words(heap)[found] = _ranked(search.scores + 4 * box * classes, kind * size + box)
             found += 1
     _make_heap(heap, found)
-    typed(data_of(outputs[3]), np.int32)[image] = min(found, width)
+    typed(Value(outputs[3]).data, np.int32)[image] = min(found, width)
     for place in range(min(found, width)):
         kind, box = divmod(_take_best(heap, found - place), size)
         row, corners = (
@@ -203,9 +203,9 @@ def _detect_in_image(call: int, search: Search, image: int) -> None:
         )
         for side in range(4):
             corner = min(max(corners[side], 0), 1) if param_of(call, 1) else corners[side]
-            typed(data_of(outputs[0]), np.float32)[4 * row + side] = corner
-        typed(data_of(outputs[1]), np.float32)[row] = typed(its_scores, np.float32)[box * classes + kind]
-        typed(data_of(outputs[2]), np.float32)[row] = kind
+            typed(Value(outputs[0]).data, np.float32)[4 * row + side] = corner
+        typed(Value(outputs[1]).data, np.float32)[row] = typed(its_scores, np.float32)[box * classes + kind]
+        typed(Value(outputs[2]).data, np.float32)[row] = kind
 
 
 @routine
@@ -229,12 +229,12 @@ def suppress_in_each_class(call: int) -> int:
     for index in range(3):
         result = give(call, index, new_small_rank(context, FLOAT32, 4, 2 if index else 3, batch, width, 4))
         if result:
-            zero_bytes(data_of(result), 4 * Value(result).size)
+            zero_bytes(Value(result).data, 4 * Value(result).size)
     give(call, 3, new_small_rank(context, INT32, 4, 1, batch, 0, 0))
     room = new_words(context, _room_words(search) + classes * search.most) if has_all_outputs(call) else 0
     if not room:
         return abandon(call, 4)
-    search.room = data_of(room)
+    search.room = Value(room).data
     for image in range(batch):
         _detect_in_image(call, search, image)
     release_any(context, room)

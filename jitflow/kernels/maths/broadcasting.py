@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from jitflow.kernels.maths.reducing import task_count
+from jitflow.kernels.arguments import MOST_RANK
+from jitflow.kernels.maths.reducing import fixed_task_count
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -26,7 +27,6 @@ from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.program import COSTS_PER_NANOSECOND
 
 MOST_OPERANDS = 32
-_MOST_AXES = 8
 _OPERAND_WORDS = 2 * MOST_OPERANDS
 _SHORT_ROW = 48
 _EXPANSION_WORDS = 2048
@@ -53,8 +53,8 @@ class _Walk(Struct):
     share: int  # elements for each task
     faulted: int
     rank: int
-    dims: Words = inline_words(_MOST_AXES)
-    strides: Words = inline_words(_MOST_AXES * MOST_OPERANDS)
+    dims: Words = inline_words(MOST_RANK)
+    strides: Words = inline_words(MOST_RANK * MOST_OPERANDS)
 
 
 @routine
@@ -111,7 +111,7 @@ def _overwritable(call: int, rank: int, size: int) -> int:
 @routine
 def _run_general(call: int, span: int) -> int:
     context, params = Call(call).context, Params(Call(call).params)
-    dims, varying = stack_words(_MOST_AXES), stack_words(_MOST_AXES)
+    dims, varying = stack_words(MOST_RANK), stack_words(MOST_RANK)
     rank = _broadcast_shape(call, dims, varying)
     size = count_elements(rank, dims) if rank >= 0 else -1
     if size < 0 or (size == 0 and params.may_fault):
@@ -126,7 +126,7 @@ def _run_general(call: int, span: int) -> int:
         walk = _Walk(on_stack(_Walk))
         walk.call, walk.span, walk.result, walk.faulted = call, span, result, 0
         _find_strides(address_of(walk), varying)
-        tasks = task_count(work)
+        tasks = fixed_task_count(work)
         grain = walk.dims[0] if walk.dims[0] * tasks * 4 <= size else 64
         walk.share = -(-size // (tasks * grain)) * grain
         parallel_for(context, address_of(_run_share), address_of(walk), -(-size // walk.share), work)
@@ -162,9 +162,9 @@ def _broadcast_shape(call: int, dims: int, varying: int) -> int:
     rank = 0
     for index in range(Call(call).input_count):
         rank = max(rank, Value(input_of(call, index)).rank)
-    if rank > _MOST_AXES:
+    if rank > MOST_RANK:
         return -1
-    for axis in range(_MOST_AXES):
+    for axis in range(MOST_RANK):
         sizes[axis], bits[axis] = 1, 0
     for index in range(Call(call).input_count):
         x = Value(input_of(call, index))
@@ -184,7 +184,7 @@ def _find_strides(address: int, varying: int) -> None:
     walk = _Walk(address)
     call, result = walk.call, Value(walk.result)
     walk.dims[0] = walk.dims[1] = 1
-    rank, bits = 0, words(stack_words(_MOST_AXES))
+    rank, bits = 0, words(stack_words(MOST_RANK))
     bits[0] = bits[1] = 0
     for axis in range(result.rank - 1, -1, -1):
         if words(varying)[axis]:

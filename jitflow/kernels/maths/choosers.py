@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from jitflow import dtypes
 from jitflow.dtypes import DType
+from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.maths import reducing
@@ -37,7 +38,7 @@ _SAME_CODE = {"Add": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
 _COMMON_EXPONENTS = (-0.5, 0.5, 2, 3)
 
 
-@serves(" ".join(name for name, definition in all_ops().items() if isinstance(definition, ElementwiseDef)))
+@serves(" ".join(name for name, op in all_ops().items() if isinstance(op, ElementwiseDef) and op.native))
 def _choose_elementwise(node: Node) -> Choice | None:
     if not is_native(node.definition, node.attrs) or len(node.inputs) > MOST_OPERANDS:
         return None
@@ -45,7 +46,10 @@ def _choose_elementwise(node: Node) -> Choice | None:
     if node.op == "Pow":
         steps[1] = _common_exponent(node.inputs[1]) or steps[1]
     steps.append(Apply.of(find_elementwise(_SAME_CODE.get(node.op, node.op)), node.attrs, range(len(steps))))
-    layout = find_elementwise(node.op).layout_for(node.attrs)
+    try:
+        layout = find_elementwise(node.op).layout_for(node.attrs)
+    except InvalidArgumentError:
+        return None
     return _formula_choice(Formula(node.input_types, tuple(steps)), layout, node.output_types[0])
 
 

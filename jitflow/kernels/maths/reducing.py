@@ -5,7 +5,7 @@ Each run of neighbouring reduced axes is one pass of an emitted loop (see `codeg
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import from_front, integer_at
+from jitflow.kernels.arguments import from_front, integer_at
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -45,7 +45,8 @@ class _Pass(Struct):
 
 
 @inlined
-def task_count(nanoseconds: int) -> int:
+def fixed_task_count(nanoseconds: int) -> int:
+    """One, or an even number. It ignores the number of threads, which therefore cannot change how sums round."""
     return max(1, min(2 * nanoseconds // LEAST_WORK_TO_SHARE, _MOST_TASKS) & -2)
 
 
@@ -124,7 +125,7 @@ def _run_pass(context: int, address: int, later_pass: int) -> bool:
     """How the work is split depends on the sizes alone, so rounding does not change with the number of threads."""
     job = _Pass(address)
     work = job.outer * job.length * job.inner * job.itemsize // _BYTES_PER_NANOSECOND
-    tasks = task_count(work)
+    tasks = fixed_task_count(work)
     if tasks == 1:
         call_address(job.loop, job.source, job.target, job.outer, job.length, job.inner, job.inner, job.divisor)
     elif job.outer > 1:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import integer_at, read_axis, set_integer
-from jitflow.kernels.maths.reducing import task_count
+from jitflow.kernels.arguments import integer_at, read_axis
+from jitflow.kernels.maths.reducing import fixed_task_count
+from jitflow.kernels.outputs import set_integer
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -32,7 +33,7 @@ class _Rows(Struct):
 @inlined
 def _run_rows(address: int, task: int, nanoseconds: int) -> None:
     job = _Rows(address)
-    job.share = max(1, -(-job.rows // task_count(nanoseconds)))
+    job.share = max(1, -(-job.rows // fixed_task_count(nanoseconds)))
     parallel_for(Call(job.call).context, task, address, -(-job.rows // job.share), nanoseconds)
 
 

@@ -6,8 +6,9 @@ import math
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import deliver, integer_at, task_count
-from jitflow.kernels.outputs import FLOAT32, data_of, new_small_rank, new_words
+from jitflow.kernels.arguments import integer_at
+from jitflow.kernels.outputs import FLOAT32, abandon, deliver, new_small_rank, new_words
+from jitflow.kernels.work import task_count
 from jitflow.native.calls import DECLINED, DONE, Call, input_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -98,10 +99,9 @@ def mfcc(call: int) -> int:
         return status
     room = new_words(context, filters.bands + 2 + bins)
     if not room:
-        release_any(context, result)
-        return DECLINED
-    job.call, job.result, job.tasks = call, data_of(result), max(task_count(context, work, job.frames), 1)
-    job.starts, job.rises = data_of(room), data_of(room) + (filters.bands + 2) * WORD
+        return abandon(call, 1)
+    job.call, job.result, job.tasks = call, Value(result).data, max(task_count(context, work, job.frames), 1)
+    job.starts, job.rises = Value(room).data, Value(room).data + (filters.bands + 2) * WORD
     _place_bins(job, int(1.5 + filters.lowest / hertz_per_bin), int(filters.highest / hertz_per_bin), hertz_per_bin)
     parallel_for(context, address_of(_convert_frames), address_of(job), job.tasks, work)
     release_any(context, room)

@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.kernels.arrays.basics import MOST_RANK, copy_dims, deliver, integer_at, is_vector
-from jitflow.kernels.outputs import FLOAT32, data_of, new_small_rank
+from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, is_vector
+from jitflow.kernels.outputs import FLOAT32, abandon, deliver, new_small_rank
 from jitflow.native.calls import DECLINED, DONE, Call, Context, input_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -75,14 +75,13 @@ def _transform_all(call: int, result: int, channels: int, frames: int, step: int
         return status
     room = new_buffer(context, Context(context).threads * _room_bytes(transform))
     if not room:
-        release_any(context, result)
-        return DECLINED
+        return abandon(call, 1)
     job = Job(on_stack(Job))
     job.params, job.source, job.result, job.room = (
         Call(call).params,
-        data_of(input_of(call, 0)),
-        data_of(result),
-        data_of(room),
+        Value(input_of(call, 0)).data,
+        Value(result).data,
+        Value(room).data,
     )
     job.channels, job.frames, job.step = channels, frames, step
     parallel_for(context, address_of(_transform_frames), address_of(job), -(-channels * frames // LANES), work)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import INT32_LIMIT, abandon, deliver
-from jitflow.kernels.outputs import FLOAT32, INT32, data_of, give, new_small_rank
+from jitflow.kernels.arguments import INT32_LIMIT
+from jitflow.kernels.outputs import FLOAT32, INT32, abandon, deliver, give, new_small_rank
 from jitflow.kernels.strings.spans import length_at, text_at
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import inlined, routine
@@ -56,12 +56,12 @@ def decode(call: int) -> int:
     sample_rate = give(call, 1, new_scalar(context, INT32, 4))
     if not sample_rate:
         return abandon(call, 1)
-    typed(data_of(sample_rate), np.int32)[0] = rate
+    typed(Value(sample_rate).data, np.int32)[0] = rate
     count, sound = min(rows, stored), start + _HEADER_BYTES
     if columns == channels:
-        _to_floats(data_of(audio), sound, count * channels, 1, 1)
+        _to_floats(Value(audio).data, sound, count * channels, 1, 1)
     else:
         for column in range(columns):
-            _to_floats(data_of(audio) + 4 * column, sound + 2 * min(column, channels - 1), count, columns, channels)
-    zero_bytes(data_of(audio) + 4 * count * columns, 4 * (rows - count) * columns)
+            _to_floats(Value(audio).data + 4 * column, sound + 2 * min(column, channels - 1), count, columns, channels)
+    zero_bytes(Value(audio).data + 4 * count * columns, 4 * (rows - count) * columns)
     return DONE

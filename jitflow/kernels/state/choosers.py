@@ -58,7 +58,12 @@ def _increment(node: Node) -> Choice | None:
     return _update(node, INCREMENT if node.op.startswith("AssignAdd") else DECREMENT, _NUMBERS)
 
 
-_DENSE_RULES = {name: op.rule for name, op in all_ops().items() if isinstance(op, OptimiserDef) and not op.is_sparse}
+# The emitted loop takes inputs of one dtype, which a step count is not.
+_DENSE_RULES = {
+    name: op.rule
+    for name, op in all_ops().items()
+    if isinstance(op, OptimiserDef) and not op.is_sparse and "global_step" not in op.rule.inputs
+}
 
 
 @serves(" ".join(_DENSE_RULES))

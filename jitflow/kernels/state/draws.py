@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from jitflow import dtypes
-from jitflow.kernels.arrays.basics import MOST_RANK, deliver, is_vector, read_sizes, task_count
-from jitflow.kernels.state.elements import index_in
+from jitflow.kernels.arguments import MOST_RANK, index_in, is_vector, read_sizes
+from jitflow.kernels.outputs import FLOAT32, deliver
+from jitflow.kernels.work import task_count
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
@@ -13,7 +13,6 @@ from jitflow.native.values import Value, new_tensor
 from jitflow.ops.random.philox import AUTO_SELECT, BLOCKS_RESERVED_PER_SAMPLE, PHILOX
 from jitflow.ops.random.streams import StreamState
 
-_FLOAT32 = dtypes.float32.code
 _TASK_ALIGNMENT = 64  # numbers
 
 
@@ -46,7 +45,7 @@ def draw(call: int) -> int:
     rank = read_sizes(input_of(call, 0), dims)
     if rank < 0 or not (stream or _has_valid_key(call)):
         return DECLINED
-    result = new_tensor(context, _FLOAT32, 4, rank, dims)
+    result = new_tensor(context, FLOAT32, 4, rank, dims)
     status = deliver(call, result, Value(result).size if result else 0)
     if status != DONE:
         return status

@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.kernels.arrays.basics import MOST_RANK, copy_dims, deliver, integer_at, is_below, move, piece_of, span
+from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, is_below, span
 from jitflow.kernels.arrays.combining import row_combiner
+from jitflow.kernels.moves import move
+from jitflow.kernels.outputs import FLOAT32, deliver, piece_of
 from jitflow.native.calls import DECLINED, DONE, Call
 from jitflow.native.containers import items_of
 from jitflow.native.language import WORD, inlined, routine
@@ -29,14 +31,8 @@ from jitflow.ops.state.layout import (
 
 NANOSECONDS_AN_ELEMENT = 10
 
-_FLOAT32, _FLOAT64 = dtypes.float32.code, dtypes.float64.code
+_FLOAT64 = dtypes.float64.code
 _add_float32, _add_float64 = row_combiner(np.float32, "Add"), row_combiner(np.float64, "Add")
-
-
-@inlined
-def index_in(handle: int) -> int:
-    """An index or a length; -1 unless the tensor is a scalar."""
-    return -1 if Value(handle).rank else integer_at(handle, 0)
 
 
 @inlined
@@ -140,14 +136,14 @@ def new_zeros(context: int, dtype: int, itemsize: int, outline: int) -> int:
 
 @inlined
 def is_float(item: int) -> bool:
-    return Value(item).dtype in (_FLOAT32, _FLOAT64)
+    return Value(item).dtype in (FLOAT32, _FLOAT64)
 
 
 @routine
 def add_floats(total: int, element: int) -> None:
     """Add to a tensor, in place, another of its shape and dtype."""
     value = Value(element)
-    if value.dtype == _FLOAT32:
+    if value.dtype == FLOAT32:
         _add_float32(Value(total).data, value.data, value.size * value.itemsize)
     else:
         _add_float64(Value(total).data, value.data, value.size * value.itemsize)

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.kernels.arrays.basics import abandon, deliver, integer_at, is_vector, new_vector, set_integer
+from jitflow.kernels.arguments import integer_at, is_vector
+from jitflow.kernels.outputs import abandon, deliver, new_vector, set_integer
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.primitives import atomic_add, stack_words, typed, words

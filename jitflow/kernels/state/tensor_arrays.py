@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from jitflow import dtypes
-from jitflow.kernels.arrays.basics import abandon, integer_at, is_below, output_of, set_integer
+from jitflow.kernels.arguments import index_in, integer_at, is_below
+from jitflow.kernels.outputs import FLOAT32, INT32, abandon, give, output_of, set_integer
 from jitflow.kernels.state.elements import (
     NANOSECONDS_AN_ELEMENT,
     add_floats,
     append,
     cut_into_rows,
     has_shape,
-    index_in,
     is_float,
     is_known,
     new_shaped_sequence,
@@ -30,7 +30,7 @@ from jitflow.kernels.state.elements import (
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
 from jitflow.native.containers import items_of, new_container, try_lock, unlock
 from jitflow.native.language import WORD, inlined, routine
-from jitflow.native.primitives import address_of, words
+from jitflow.native.primitives import address_of
 from jitflow.native.values import SHARED, Value, copy_of, is_reusable, new_scalar, release, release_any, retain
 from jitflow.ops.state.layout import (
     ACCUMULATES,
@@ -57,7 +57,7 @@ from jitflow.ops.state.layout import (
 )
 
 _DTYPE, _ITEMSIZE, _OWN, _RANK, _SIZES = range(5)
-_FLOAT32, _INT32, _RESOURCE = dtypes.float32.code, dtypes.int32.code, dtypes.resource.code
+_RESOURCE = dtypes.resource.code
 
 
 def on_list(operation: Callable[[int, int], int], kind: int) -> Callable[[int], int]:
@@ -67,6 +67,8 @@ def on_list(operation: Callable[[int, int], int], kind: int) -> Callable[[int], 
     def kernel(call: int) -> int:
         sequence = referred_to(input_of(call, 0))
         if kind_of(sequence) != kind or param_of(call, _DTYPE) not in (0, tags_of(sequence).dtype):
+            return DECLINED
+        if kind == TENSOR_ARRAY and Value(_flow(call)).rank:
             return DECLINED
         is_shared = Value(sequence).flags & SHARED
         if is_shared and not try_lock(sequence):
@@ -85,8 +87,13 @@ def _wanted_sizes(call: int) -> int:
 
 
 @inlined
+def _flow(call: int) -> int:
+    return input_of(call, Call(call).input_count - 1)
+
+
+@inlined
 def _pass_flow(call: int) -> int:
-    words(Call(call).outputs)[Call(call).output_count - 1] = retain(input_of(call, Call(call).input_count - 1))
+    give(call, Call(call).output_count - 1, retain(_flow(call)))
     return DONE
 
 
@@ -103,11 +110,11 @@ def create_array(call: int) -> int:
         return DECLINED
     tags_of(array).options = param_of(call, _OWN)
     if Call(call).output_count > 1:
-        flow = new_scalar(context, _FLOAT32, 4)
+        flow = new_scalar(context, FLOAT32, 4)
         if not flow:
             return abandon(call, 1)
         set_integer(flow, 0, 0)
-        words(Call(call).outputs)[1] = flow
+        give(call, 1, flow)
     return DONE
 
 
@@ -119,13 +126,13 @@ def gradient(call: int, array: int) -> int:
         found = add_gradient(Call(call).context, array, param_of(call, _OWN))
     if not found:
         return DECLINED
-    words(Call(call).outputs)[0] = retain(found)
+    give(call, 0, retain(found))
     return _pass_flow(call) if Call(call).output_count > 1 else DONE
 
 
 @inlined
 def size(call: int, array: int) -> int:
-    result = new_scalar(Call(call).context, _INT32, 4)
+    result = new_scalar(Call(call).context, INT32, 4)
     if result:
         set_integer(result, 0, length_of(array))
     return finish(call, result)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from jitflow import dtypes
-from jitflow.kernels.arrays.basics import MOST_RANK, integer_at, is_below, new_vector, read_sizes, set_integer
+from jitflow.kernels.arguments import MOST_RANK, index_in, integer_at, is_below, read_sizes, size_product
+from jitflow.kernels.outputs import finish_or_release, give, new_vector, set_integer
 from jitflow.kernels.state.elements import (
     NANOSECONDS_AN_ELEMENT,
     allows,
     append,
     cut_into_rows,
     has_shape,
-    index_in,
     new_shaped_sequence,
     new_zeros,
     remove_last,
@@ -48,9 +48,10 @@ def _read_shape(element_shape: int, dims: int) -> int:
     """Copy an `element_shape` input to `MOST_RANK` words. Returns its rank: -1 if unknown, or `_INVALID_RANK`."""
     if not Value(element_shape).rank:
         return -1 if integer_at(element_shape, 0) == -1 else _INVALID_RANK
-    rank = read_sizes(element_shape, dims)
+    rank, count = read_sizes(element_shape, dims), 1
     for axis in range(rank):
-        if words(dims)[axis] < -1:
+        count = size_product(count, max(words(dims)[axis], 1))
+        if words(dims)[axis] < -1 or count < 0:
             return _INVALID_RANK
     return rank if rank >= 0 else _INVALID_RANK
 
@@ -78,10 +79,7 @@ def _new_list(call: int, length: int, rank: int, dims: int) -> int:
 
 @inlined
 def _finish_if(call: int, has_succeeded: bool, result: int) -> int:
-    if has_succeeded:
-        return finish(call, result)
-    release_any(Call(call).context, result)
-    return DECLINED
+    return finish_or_release(call, result, DONE if has_succeeded else DECLINED)
 
 
 @routine
@@ -164,7 +162,7 @@ def pop_back(call: int) -> int:
     if not result:
         return _finish_if(call, False, element)
     release_any(context, remove_last(context, result))
-    words(Call(call).outputs)[1] = element
+    give(call, 1, element)
     return finish(call, result)
 
 
@@ -222,5 +220,5 @@ def open_optional(call: int) -> int:
             return DECLINED
         param += 2 + max(rank, 0)
     for place in range(count):
-        words(Call(call).outputs)[place] = retain(items_of(optional)[FIRST + place])
+        give(call, place, retain(items_of(optional)[FIRST + place]))
     return DONE

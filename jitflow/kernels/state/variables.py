@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from jitflow.kernels.arrays.basics import BYTES_A_NANOSECOND, integer_at, is_below, same_dims, span, task_count
+from jitflow.kernels.arguments import integer_at, is_below, same_dims, span
 from jitflow.kernels.arrays.combining import row_combiner
 from jitflow.kernels.arrays.gathering import gatherer
+from jitflow.kernels.outputs import give
+from jitflow.kernels.work import BYTES_A_NANOSECOND, task_count
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
 from jitflow.native.containers import items_of, read_cell, try_lock, unlock
 from jitflow.native.derived import mark_overwritten
 from jitflow.native.language import Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, call_address, copy_bytes, on_stack, words
+from jitflow.native.primitives import address_of, call_address, copy_bytes, on_stack
 from jitflow.native.values import Value, copy_of, is_reusable, release, retain, same_shape
 from jitflow.ops.state.layout import REF_VARIABLE, RESOURCE_VARIABLE, VALUE, is_writable, kind_of, put_item, tags_of
 
@@ -46,7 +48,7 @@ def _make_writable(context: int, cell: int) -> bool:
 def _end_update(call: int, has_succeeded: bool) -> int:
     """An op on a ref variable gives the variable as its output."""
     if has_succeeded and Call(call).output_count:
-        words(Call(call).outputs)[0] = retain(input_of(call, 0))
+        give(call, 0, retain(input_of(call, 0)))
     return DONE if has_succeeded else DECLINED
 
 

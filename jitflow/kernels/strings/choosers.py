@@ -28,7 +28,7 @@ def _text_params(attr: str) -> list[int]:
 
 def moving_strings(choice: Choice) -> Choice:
     """A kernel that only moves elements, made to move strings."""
-    return Choice(Unit(moving.with_strings), (choice.unit, *choice.params))
+    return choice.wrapped_in(Unit(moving.with_strings))
 
 
 @serves("Equal:string NotEqual:string")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import deliver, integer_at
-from jitflow.kernels.outputs import BOOL, INT64, data_of
+from jitflow.kernels.arguments import integer_at
+from jitflow.kernels.outputs import BOOL, INT64, deliver
 from jitflow.kernels.strings.spans import (
     append_text,
     byte_at,
@@ -48,7 +48,7 @@ def hash_buckets(call: int) -> int:
     buckets = new_like(Call(call).context, strings, INT64, WORD)
     status = deliver(call, buckets, 10 * Value(strings).size + text_bytes(strings) // 4)
     if status == DONE:
-        count, target = np.uint64(param_of(call, 0)), typed(data_of(buckets), np.uint64)
+        count, target = np.uint64(param_of(call, 0)), typed(Value(buckets).data, np.uint64)
         for index in range(Value(strings).size):
             target[index] = fingerprint(text_at(strings, index), length_at(strings, index)) % count
     return status
@@ -67,7 +67,7 @@ def compare(call: int) -> int:
     status = deliver(call, result, Value(a).size + text_bytes(a))
     if status != DONE:
         return status
-    target, offsets, differ = typed(data_of(result), np.uint8), words(data_of(a)), param_of(call, 0)
+    target, offsets, differ = typed(Value(result).data, np.uint8), words(Value(a).data), param_of(call, 0)
     if not step and length_at(b, 0) == 0:  # the usual test for padding, in a loop that is vectorised
         for index in range(Value(a).size):
             target[index] = (offsets[index + 1] == offsets[index]) ^ differ

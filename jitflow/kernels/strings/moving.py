@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.arrays.basics import BYTES_A_NANOSECOND, abandon
-from jitflow.kernels.outputs import data_of, give, has_all_outputs, new_words
+from jitflow.kernels.handles import call_wrapped
+from jitflow.kernels.outputs import abandon, give, has_all_outputs, new_words
 from jitflow.kernels.strings.spans import STRING, from_spans, spanned_bytes, to_spans
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, param_of
+from jitflow.kernels.work import BYTES_A_NANOSECOND
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.containers import Container, items_of
-from jitflow.native.language import WORD, inlined, routine
-from jitflow.native.primitives import call_address, copy_bytes, on_stack, size_of, words
+from jitflow.native.language import inlined, routine
+from jitflow.native.primitives import words
 from jitflow.native.values import Value, release_any, retain
 from jitflow.ops.state.layout import FIRST, TENSOR_LIST, copy_sequence, kind_of, put_item, tags_of
 
@@ -38,15 +39,11 @@ def _converted(context: int, value: int) -> int:
 
 @inlined
 def _call_with_spans(call: int, inputs: int) -> int:
-    """The inner kernel never leaves a state behind, so a suspended call simply starts again."""
     context, count, missing = Call(call).context, Call(call).input_count, 0
     for index in range(count):
         words(inputs)[index] = _converted(context, input_of(call, index))
         missing += words(inputs)[index] == 0
-    inner = on_stack(Call)
-    copy_bytes(inner, call, size_of(Call))
-    Call(inner).inputs, Call(inner).params = inputs, Call(call).params + WORD
-    status = DECLINED if missing else call_address(param_of(call, 0), inner)
+    status = DECLINED if missing else call_wrapped(call, inputs)
     for index in range(count):
         release_any(context, words(inputs)[index])
     return status
@@ -81,6 +78,6 @@ def with_strings(call: int) -> int:
     if not claim_work(context, work):
         return SUSPENDED
     inputs = new_words(context, Call(call).input_count)
-    status = _call_with_spans(call, data_of(inputs)) if inputs else DECLINED
+    status = _call_with_spans(call, Value(inputs).data) if inputs else DECLINED
     release_any(context, inputs)
     return _copy_out(call) if status == DONE else status

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.kernels.arrays.basics import move
+from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import new_small_rank
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.memory import LARGEST_BLOCK

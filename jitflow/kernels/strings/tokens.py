@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from jitflow.kernels.arrays.basics import (
+from jitflow.kernels.arguments import (
     INT32_LIMIT,
     MOST_RANK,
-    abandon,
+    are_splits,
     copy_dims,
     from_front,
     integer_at,
-    set_integer,
     size_product,
     span,
 )
-from jitflow.kernels.outputs import data_of, give, has_all_outputs, new_word_matrix, new_words
+from jitflow.kernels.outputs import abandon, give, has_all_outputs, new_word_matrix, new_words, set_integer
 from jitflow.kernels.strings.spans import (
     append_text,
     byte_at,
@@ -114,8 +113,8 @@ def split(call: int) -> int:
     shape = give(call, 2, new_words(context, 2))
     if not has_all_outputs(call):
         return abandon(call, 3)
-    words(data_of(shape))[0], words(data_of(shape))[1] = Value(strings).size, widest
-    splitter.indices, splitter.spans = data_of(indices), data_of(spans)
+    words(Value(shape).data)[0], words(Value(shape).data)[1] = Value(strings).size, widest
+    splitter.indices, splitter.spans = Value(indices).data, Value(spans).data
     _split_all(job, strings)
     return DONE if give(call, 1, from_spans(context, spans)) else abandon(call, 3)
 
@@ -247,17 +246,6 @@ def _write_rows(call: int, job: int, new_splits: int) -> None:
         if options.keeps_short and writer.count == before and end > first:
             _add_ngrams(job, first, end, end - first + 2 * options.pad_width, options.pad_width)
         set_integer(new_splits, row, writer.count)
-
-
-@routine
-def are_splits(splits: int, count: int) -> bool:
-    """Whether a tensor is a vector that rises from 0 to `count`."""
-    size, falls = Value(splits).size, 0
-    if Value(splits).rank != 1 or size == 0:
-        return False
-    for row in range(1, size):
-        falls += integer_at(splits, row) < integer_at(splits, row - 1)
-    return falls == 0 and integer_at(splits, 0) == 0 and integer_at(splits, size - 1) == count
 
 
 @routine

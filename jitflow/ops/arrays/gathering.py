@@ -28,6 +28,8 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, compatible, normal_axis, shape_text, unify
 
+INDEX_POLICIES = ("", "DEFAULT", "ERROR", "IGNORE")
+
 
 def gathered_shape(params: Shape, indices: Shape, axis: Size, batch_dims: int) -> Shape:
     with_least_rank(Static(params), 1, "params")
@@ -94,7 +96,7 @@ def flat_rows(indices: Array, shape: tuple[int, ...], bad_indices_policy: str = 
 
     Those that are not are an error, unless the policy is to ignore them; then they get no row number.
     """
-    check_choice(bad_indices_policy, "bad_indices_policy", "", "DEFAULT", "ERROR", "IGNORE")
+    check_choice(bad_indices_policy, "bad_indices_policy", *INDEX_POLICIES)
     depth = indices.shape[-1]
     points = indices.reshape(math.prod(indices.shape[:-1]), depth).astype(np.int64)
     inside = np.asarray(((points >= 0) & (points < np.array(shape[:depth], np.int64))).all(axis=1))

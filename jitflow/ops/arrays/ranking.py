@@ -92,11 +92,16 @@ def _bound_shape(sorted_inputs: Static, values: Static) -> Shape:
 
 def _bound_kernel(side: Literal["left", "right"]) -> Callable[..., Array]:
     def kernel(sorted_inputs: Array, values: Array) -> Array:
+        """A plain binary search, since `np.searchsorted` orders NaN otherwise than TensorFlow does."""
         _bound_shape(shaped(sorted_inputs), shaped(values))
-        rows = zip(widened(sorted_inputs), widened(values), strict=True)
-        places = np.array([np.searchsorted(row, wanted, side) for row, wanted in rows], np.int64).reshape(values.shape)
-        # Nothing is less than NaN, so its lower bound is the start.
-        return np.where(values != values, 0, places) if side == "left" else places
+        count = sorted_inputs.shape[1]
+        low, high = np.zeros(values.shape, np.int64), np.full(values.shape, count)
+        for _ in range(count.bit_length() if values.size else 0):
+            middle = (low + high) // 2
+            edges = np.take_along_axis(sorted_inputs, np.minimum(middle, count - 1), 1)
+            is_later = (low < high) & (edges < values if side == "left" else ~(values < edges))
+            low, high = np.where(is_later, middle + 1, low), np.where(is_later, high, middle)
+        return low
 
     return kernel
 

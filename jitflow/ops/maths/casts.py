@@ -41,34 +41,36 @@ def _to_wide_integer(x: Scalar, target: DType) -> Scalar:
     return convert(np.where(np.abs(x) < limit, x, -limit), wide)
 
 
-@elementwise("Complex", "real: T, imag: T -> out: Tout", "T: float32|float64 = float32, Tout: complex = complex64")
+@elementwise(
+    "Complex", "real: T, imag: T -> out: Tout", "T: float32|float64 = float32, Tout: complex = complex64", native=False
+)
 def make_complex(real: Scalar, imag: Scalar, *, Tout: DType) -> Scalar:
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), Tout.dtype)
     result.real, result.imag = real, imag
     return result
 
 
-@elementwise("Real", "input: T -> output: Tout", _COMPLEX_TO_REAL)
+@elementwise("Real", "input: T -> output: Tout", _COMPLEX_TO_REAL, native=False)
 def real_part(x: Scalar) -> Scalar:
     return x.real
 
 
-@elementwise("Imag", "input: T -> output: Tout", _COMPLEX_TO_REAL)
+@elementwise("Imag", "input: T -> output: Tout", _COMPLEX_TO_REAL, native=False)
 def imaginary_part(x: Scalar) -> Scalar:
     return x.imag
 
 
-@elementwise("Angle", "input: T -> output: Tout", _COMPLEX_TO_REAL)
+@elementwise("Angle", "input: T -> output: Tout", _COMPLEX_TO_REAL, native=False)
 def angle(x: Scalar) -> Scalar:
     return np.angle(x)
 
 
-@elementwise("ComplexAbs", "x: T -> y: Tout", _COMPLEX_TO_REAL)
+@elementwise("ComplexAbs", "x: T -> y: Tout", _COMPLEX_TO_REAL, native=False)
 def complex_abs(x: Scalar) -> Scalar:
     return np.abs(x)
 
 
-@elementwise("Conj", "input: T -> output: T", "T: complex = complex64")
+@elementwise("Conj", "input: T -> output: T", "T: complex = complex64", native=False)
 def conjugate(x: Scalar) -> Scalar:
     """Also serves other expressions, for which a real number is its own conjugate."""
     return np.conj(x) if is_complex(x) else x

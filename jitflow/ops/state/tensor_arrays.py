@@ -8,6 +8,8 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 
+import numpy as np
+
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.native.arrays import Held, shape_of
@@ -94,6 +96,11 @@ def _prepend_axes(gradient: Sequence, leading: tuple[int, ...]) -> None:
         gradient[index] = known and outline((*leading, *shape_of(known.handle)))
 
 
+def _passed_on(flow: Array) -> Array:
+    """The shape rules promise a scalar, whatever was given."""
+    return np.zeros((), np.float32) if flow.ndim else flow
+
+
 _GRADIENT_OUTPUTS = "grad_handle: resource, flow_out: float32"
 
 
@@ -104,7 +111,7 @@ _GRADIENT_OUTPUTS = "grad_handle: resource, flow_out: float32"
     stateful=True,
 )
 def gradient_array(handle: Held, flow: Array, *, source: str) -> tuple[Held, Array]:
-    return _gradient_of(handle, source), flow
+    return _gradient_of(handle, source), _passed_on(flow)
 
 
 @op(
@@ -113,7 +120,7 @@ def gradient_array(handle: Held, flow: Array, *, source: str) -> tuple[Held, Arr
     stateful=True,
 )
 def gradient_array_with_shape(handle: Held, flow: Array, leading: Array, *, source: str) -> tuple[Held, Array]:
-    return _gradient_of(handle, source, exact(valid_shape(index_list(leading, "shape_to_prepend")))), flow
+    return _gradient_of(handle, source, exact(valid_shape(index_list(leading, "shape_to_prepend")))), _passed_on(flow)
 
 
 def _old_gradient(as_handle: Callable[[Held], Held]) -> Callable[..., Held]:
@@ -189,25 +196,25 @@ def _check_empty_shape(shape: Shape) -> None:
 @_versions("Write", "index: int32, value: @T, flow_in: float32 -> flow_out: float32", scalar_shape)
 def write(handle: Held, index: Array, value: Held, flow: Array) -> Array:
     _write_all(handle, [scalar(valued(index), "index")], [value])
-    return flow
+    return _passed_on(flow)
 
 
 @_versions("Scatter", "indices: int32, value: @T, flow_in: float32 -> flow_out: float32", scalar_shape)
 def scatter(handle: Held, indices: Array, value: Held, flow: Array) -> Array:
     _write_all(handle, index_list(indices), rows_of(value, indices.size))
-    return flow
+    return _passed_on(flow)
 
 
 @op("TensorArrayUnpack", "handle: &string, value: @T, flow_in: float32 -> flow_out: float32", stateful=True)
 def unpack(handle: Held, value: Held, flow: Array) -> Array:
     _write_all(handle, None, rows_of(value))
-    return flow
+    return _passed_on(flow)
 
 
 @_versions("Split", "value: @T, lengths: int64, flow_in: float32 -> flow_out: float32", scalar_shape)
 def split(handle: Held, value: Held, lengths: Array, flow: Array) -> Array:
     _write_all(handle, None, pieces_of(value, lengths))
-    return flow
+    return _passed_on(flow)
 
 
 @_versions("Read", "index: int32, flow_in: float32 -> value: dtype", lambda handle, *_: handle.element)
