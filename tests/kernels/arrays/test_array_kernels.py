@@ -1,44 +1,17 @@
-"""Each native kernel gives what its NumPy kernel gives, and declines whatever that refuses."""
+"""Array kernels on large inputs and at chosen edges. `tests/hardening` makes the random calls."""
 
 import numpy as np
 import pytest
 
 from jitflow.errors import InvalidArgumentError
-from jitflow.kernels.choice import all_choosers, choose
-from tests.ops.arrays.calls import MAKERS, call, random_calls, run
-from tests.support.kernels import node_for, run_native
+from tests.ops.arrays.calls import call, run
+from tests.support.calls import is_served, longs
 
 HUGE = np.iinfo(np.int64).max
 
 
-def wide(values):
-    return np.array(values, np.int64)
-
-
 def numbers(*shape, dtype=np.float32):
     return np.random.default_rng(0).integers(-1000, 1000, shape).astype(dtype)
-
-
-def is_served(made, *, reusable=False):
-    results = run_native(node_for(made.op, made.inputs, **made.attrs), made.inputs, reusable=reusable)
-    if results is not None:
-        for result, expected in zip(results, run(made), strict=True):
-            if result.dtype.kind == "f":
-                np.testing.assert_allclose(result, expected, rtol=1e-6, strict=True)
-            else:
-                np.testing.assert_array_equal(result, expected, strict=True)
-    return results is not None
-
-
-@pytest.mark.parametrize("op", [op for op in MAKERS if op in all_choosers()])
-def test_random_calls(op):
-    served, units = 0, {}
-    for number, made in enumerate(random_calls(op, 160)):
-        choice = choose(node_for(op, made.inputs, **made.attrs))
-        # Where there is a kernel for each dtype, compiling one of them is enough.
-        if choice and all(units.setdefault(unit.maker, unit) == unit for unit in choice.units):
-            served += is_served(made, reusable=number % 4 > 1)
-    assert served >= 10
 
 
 IMAGE = numbers(3, 50, 70, 9)
@@ -74,15 +47,15 @@ def test_work_that_is_shared_among_threads(made):
 
 ROW = numbers(6)
 WRONG = [
-    call("Reshape", ROW, wide([2**32, 2**32, -1])),
-    call("Tile", numbers(4), wide([2**62])),
-    call("Fill", wide([2**32, 2**32]), 1.0),
-    call("Pad", ROW, wide([[HUGE, HUGE]])),
-    call("Slice", ROW, wide([2]), wide([HUGE])),
-    call("SplitV", ROW, wide([HUGE, HUGE, 8]), 0, num_split=3),
-    call("SpaceToBatchND", numbers(1, 2, 2), wide([2**32, 2**32]), wide([[0, 2**32 - 2]] * 2)),
+    call("Reshape", ROW, longs([2**32, 2**32, -1])),
+    call("Tile", numbers(4), longs([2**62])),
+    call("Fill", longs([2**32, 2**32]), 1.0),
+    call("Pad", ROW, longs([[HUGE, HUGE]])),
+    call("Slice", ROW, longs([2]), longs([HUGE])),
+    call("SplitV", ROW, longs([HUGE, HUGE, 8]), 0, num_split=3),
+    call("SpaceToBatchND", numbers(1, 2, 2), longs([2**32, 2**32]), longs([[0, 2**32 - 2]] * 2)),
     call("GatherV2", IMAGE, np.arange(300) % 71, 2),
-    call("GatherV2", ROW, wide([2**32]), 0),
+    call("GatherV2", ROW, longs([2**32]), 0),
     call("TensorScatterUpdate", ROW, [[1], [6]], [1.0, 2.0]),
 ]
 
@@ -96,7 +69,7 @@ def test_sizes_and_indices_far_out_of_range_are_declined(made):
 
 @pytest.mark.parametrize("stride", [HUGE, -HUGE - 1])
 def test_extreme_strides(stride):
-    assert is_served(call("StridedSlice", ROW, wide([2]), wide([stride]), wide([stride])))
+    assert is_served(call("StridedSlice", ROW, longs([2]), longs([stride]), longs([stride])))
 
 
 def test_strings_of_any_length_are_moved():

@@ -23,7 +23,7 @@ class Call(NamedTuple):
 
 def call(op, *inputs, **attrs):
     """Python's ints and lists become int32 arrays, its floats float32; the type attrs follow from the inputs."""
-    arrays = [x if isinstance(x, np.ndarray) else _as_array(x) for x in inputs]
+    arrays = [x if isinstance(x, np.ndarray) or callable(x) else _as_array(x) for x in inputs]
     definition = find_op(op)
     implied = definition.signature.implied_attrs([dtypes.as_dtype(x.dtype) for x in arrays], attrs)
     return Call(op, arrays, definition.complete_attrs(implied))

@@ -1,0 +1,91 @@
+"""Products, convolutions, pooling and batch norm."""
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.ops.neural.biased import PREFIX
+from tests.hardening.seeds.drawing import FLOATS, int32, seeds
+from tests.ops.arrays.calls import NUMBERS, call, run
+
+
+def _width(draw):
+    """Around the sizes of vectors and of register tiles."""
+    return draw.int(1, draw.choice(3, 9, 9, 40, 140))
+
+
+def _biased(draw, op, inputs, attrs, bias_shape):
+    if not op.startswith(PREFIX):
+        return inputs, attrs
+    bias = [draw.data(bias_shape, inputs[0])] * draw.choice(0, 1, 1)
+    return inputs + bias, attrs | draw.choice({}, {"low": 0.0}, {"low": -20.0, "high": 30.0})
+
+
+@seeds("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
+def _(draw, op):
+    rows, depth, columns, flips = _width(draw), _width(draw), _width(draw), (draw.flag(), draw.flag())
+    batch = draw.shape(0, 2) if "Batch" in op else []
+    left, right = ([draw.choice(size, 1) for size in batch[draw.int(0, 1) :]] if "V" in op else batch for _ in "ab")
+    types = FLOATS if op.startswith(PREFIX) else draw.choice(NUMBERS, NUMBERS, NUMBERS, NUMBERS[2:])
+    a = draw.data([*left, *((depth, rows) if flips[0] else (rows, depth))], types)
+    b = draw.data([*right, *((columns, depth) if flips[1] else (depth, columns))], a)
+    attrs = dict(zip(("adj_x", "adj_y") if "Batch" in op else ("transpose_a", "transpose_b"), flips, strict=True))
+    attrs |= {"Tout": dtypes.as_dtype(a.dtype)} if op.endswith("V3") else {}
+    return _biased(draw, op, [a, b], attrs, [rows, columns] if "Batch" not in op and draw.flag() else [columns])
+
+
+@seeds("Einsum")
+def _(draw, op):
+    sizes = {label: draw.choice(1, 2, 3, 4, 17) for label in "abcde"}
+    homes = {label: draw.choice("012", "01", "02", "12", "") for label in sizes}
+    a, b, out = ("".join(x for x in draw.rng.permutation(list(sizes)) if part in homes[x]) for part in "012")
+    x, dots = draw.data([sizes[label] for label in a], FLOATS), draw.choice("", "", "...")
+    return [x, draw.data([sizes[label] for label in b], x)], {"equation": f"{dots}{a},{dots}{b}->{dots}{out}"}
+
+
+def _movement(draw, *paddings):
+    attrs = {"strides": (1, draw.int(1, 3), draw.int(1, 3), 1), "padding": draw.choice("SAME", "VALID", *paddings)}
+    if attrs["padding"] == "EXPLICIT":
+        attrs["explicit_paddings"] = (0, 0, *draw.below(2, 4).tolist(), 0, 0)
+    return attrs
+
+
+def _images(draw, channels, types=FLOATS):
+    return draw.data([draw.int(1, 2), draw.int(5, 13), draw.int(5, 13), channels], types)
+
+
+@seeds(
+    "Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput DepthwiseConv2dNative _BiasedDepthwiseConv2dNative"
+)
+def _(draw, op):
+    attrs = _movement(draw, "EXPLICIT") | {"dilations": (1, draw.choice(1, 1, 2), draw.choice(1, 1, 2), 1)}
+    window, depth, count, groups = [draw.int(1, 3), draw.int(1, 3)], _width(draw), _width(draw), 1
+    if "Depthwise" in op:
+        count = draw.choice(1, 1, 2)
+    elif draw.int(0, 3) == 0:  # for Winograd's method
+        attrs["strides"] = attrs["dilations"] = (1, 1, 1, 1)
+        window, depth, count = [3, 3], draw.int(32, 50), draw.int(32, 50)
+    elif "Backprop" not in op:
+        groups = draw.choice(1, 1, 3)
+    x = _images(draw, groups * depth)
+    weights = draw.data([*window, depth, groups * count], x)
+    if "Backprop" not in op:
+        return _biased(draw, op, [x, weights], attrs, [count * (depth if "Depthwise" in op else groups)])
+    gradient = draw.like(run(call("Conv2D", x, weights, **attrs))[0])
+    return [int32(x.shape), weights, gradient] if "Input" in op else [x, int32(weights.shape), gradient], attrs
+
+
+@seeds("MaxPool AvgPool MaxPoolGrad AvgPoolGrad")
+def _(draw, op):
+    x = _images(draw, _width(draw))
+    attrs = _movement(draw, *["EXPLICIT"] * op.startswith("Max")) | {"ksize": (1, draw.int(2, 4), draw.int(2, 4), 1)}
+    if not op.endswith("Grad"):
+        return [x], attrs
+    (pooled,) = run(call("MaxPool", x, **attrs))
+    return [x, pooled, draw.like(pooled)] if op == "MaxPoolGrad" else [int32(x.shape), draw.like(pooled)], attrs
+
+
+@seeds("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+def _(draw, op):
+    x = _images(draw, _width(draw), ("float32",))
+    scale, offset, mean, variance = draw.data([4, x.shape[-1]], x)
+    return [x, scale, offset, mean, np.abs(variance) + 1], {"is_training": False}

@@ -1,0 +1,24 @@
+"""Every native kernel against its NumPy kernel, on valid and mutated calls, with guards around all memory."""
+
+import pytest
+
+from jitflow.kernels.choice import all_choosers
+from tests.hardening.depth import DEPTH
+from tests.hardening.programs import PROGRAMS, try_program
+from tests.hardening.seeds import SEEDS
+from tests.hardening.trials import try_op
+
+MADE_BY_FUSION = {op for program in PROGRAMS.values() for op in program.ops}
+
+
+@pytest.mark.parametrize("op", sorted(all_choosers().keys() - (MADE_BY_FUSION - SEEDS.keys())))
+def test_an_op(op, sandbox):
+    assert op in SEEDS, f"{op} has a native kernel, so it needs a generator in tests/hardening/seeds"
+    assert sandbox.run(try_op, op, DEPTH)["served"], "the generator made no call that the native kernel served"
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_fused_program(name, sandbox):
+    outcomes = sandbox.run(try_program, name, DEPTH)
+    assert outcomes["served"]
+    assert outcomes["refused"]
