@@ -37,14 +37,15 @@ def cholesky(x: Array) -> Array:
     """As in TensorFlow, a matrix that is not positive definite gives NaNs."""
     matrices = _matrices(x)
     try:
-        return np.linalg.cholesky(matrices)
+        return np.linalg.cholesky(matrices) if x.size else x
     except np.linalg.LinAlgError:
         return np.full_like(x, np.nan) if x.ndim == 2 else np.stack(list(map(cholesky, matrices)))
 
 
 def _if_invertible(function: Callable[..., Array], *arrays: Array) -> Array:
+    """The result is shaped like the last array. NumPy would visit each of an empty batch's matrices."""
     try:
-        return function(*arrays)
+        return function(*arrays) if arrays[-1].size else arrays[-1]
     except np.linalg.LinAlgError:
         raise InvalidArgumentError("the matrix is not invertible") from None
 
@@ -79,7 +80,7 @@ def matrix_triangular_solve(matrix: Array, rhs: Array, *, lower: bool = True, ad
     matrices = _matrices(matrix, adjoint)
     solution = np.broadcast_to(rhs, shape).astype(matrices.dtype)
     a, x = (matrices, solution) if lower != adjoint else (matrices[..., ::-1, ::-1], solution[..., ::-1, :])
-    for row in range(shape[-2]):
+    for row in range(shape[-2] if x.size else 0):
         known = (a[..., row, None, :row] @ x[..., :row, :])[..., 0, :]
         x[..., row, :] = (x[..., row, :] - known) / a[..., row, row, None]
     return solution
@@ -92,7 +93,8 @@ def _batch_shape(x: Static) -> Shape:
 
 @op("MatrixDeterminant", _UNARY, _TYPES, shape=_batch_shape)
 def matrix_determinant(x: Array) -> Array:
-    return np.linalg.det(_matrices(x))
+    matrices = _matrices(x)
+    return np.linalg.det(matrices) if x.size else np.ones(x.shape[:-2], x.dtype)
 
 
 @op(

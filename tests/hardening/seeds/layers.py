@@ -89,3 +89,14 @@ def _(draw, op):
     x = _images(draw, _width(draw), ("float32",))
     scale, offset, mean, variance = draw.data([4, x.shape[-1]], x)
     return [x, scale, offset, mean, np.abs(variance) + 1], {"is_training": False}
+
+
+@seeds("MatrixInverse MatrixSolve MatrixTriangularSolve MatrixDeterminant Cholesky")
+def _(draw, op):
+    """A heavy diagonal keeps them well conditioned. Shuffled rows need pivoting."""
+    batch, size, dtype = draw.shape(0, 2), draw.int(1, draw.choice(4, 4, 34)), draw.choice(*FLOATS)
+    matrix = (draw.fractions(*batch, size, size) / size + 2 * np.eye(size)).astype(dtype)
+    matrix = matrix if op in ("Cholesky", "MatrixTriangularSolve") else matrix[..., draw.rng.permutation(size), :]
+    attrs = {"adjoint": draw.flag()} if "Solve" in op or "Inverse" in op else {}
+    attrs |= {"lower": draw.flag()} if "Triangular" in op else {}
+    return [matrix.copy(), *[draw.fractions(*batch, size, draw.int(1, 5)).astype(dtype)] * ("Solve" in op)], attrs
