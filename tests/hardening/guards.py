@@ -53,6 +53,7 @@ class Pages:
 class _Block:
     pages: Pages
     elements: range = range(0)  # their addresses, once they have been moved
+    header_end: int = 0
 
 
 class GuardedHeap:
@@ -89,6 +90,7 @@ class GuardedHeap:
         start = (block.pages.end - size) & -alignment
         ctypes.memmove(start, value.data, size)
         ctypes.memset(value.data, POISON, start - value.data)
+        block.header_end = max(value.data, handle + HEADER_BYTES + MOST_RANK * WORD)
         value.data, block.elements = start, range(start, start + size)
         return handle
 
@@ -137,7 +139,7 @@ class GuardedHeap:
         if block.elements.start:
             # A kernel may have given a tensor that was its alone more axes, or more rows.
             value = Value(address)
-            margins.append((address + HEADER_BYTES + max(value.rank, MOST_RANK) * WORD, block.elements.start))
+            margins.append((max(block.header_end, address + HEADER_BYTES + value.rank * WORD), block.elements.start))
             margins.append((max(block.elements.stop, value.data + value.size * value.itemsize), block.pages.end))
         if any(end > start and ctypes.string_at(start, end - start).strip(bytes([POISON])) for start, end in margins):
             self.damage.append(f"bytes beside an allocation of {len(block.elements)} were overwritten")

@@ -213,6 +213,10 @@ def test_bias_and_clamp(rng, count):
             check("_BiasedMatMul", a, b, addend, transpose_b=flip_b, **clamp)
 
 
+def test_each_column_of_a_batch_gets_the_bias(rng):
+    check("_BiasedBatchMatMulV2", whole(rng, "float32", 3, 20, 8), whole(rng, "float32", 3, 8, 1), np.float32([5]))
+
+
 def test_winograd_convolution_is_as_precise_as_the_plain_sum(rng):
     x, w = rng.standard_normal((1, 12, 12, 64)) + 3, rng.standard_normal((3, 3, 64, 32))
     inputs = [x.astype("float32"), w.astype("float32")]
@@ -288,3 +292,8 @@ def test_wrong_shapes_are_declined(op, shapes, attrs):
 def test_a_gradient_that_does_not_fit_is_declined(sizes):
     inputs = [np.int32(sizes), np.ones((1, 1, 2, 3), np.float32), np.ones((1, 4, 4, 3), np.float32)]
     assert run_native(node_for("Conv2DBackpropInput", inputs, **VALID), inputs) is None
+
+
+def test_an_empty_einsum_takes_no_time():
+    inputs = [np.zeros((0, 0, 2**45), np.float32), np.zeros((0, 2**45), np.float32)]
+    assert run_numpy(node_for("Einsum", inputs, equation="dea,ea->da"), inputs)[0].shape == (0, 2**45)

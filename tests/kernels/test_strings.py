@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import jitflow as jf
 from jitflow import dtypes
 from jitflow.kernels.choice import choose
 from tests.ops.arrays.calls import call
@@ -77,3 +78,11 @@ def test_lists_of_strings():
     assert ops.TensorListStack(tensors, -1, element_dtype=dtypes.string).tolist() == GRID.tolist()
     assert ops.TensorListGather(tensors, [1, 1], -1, element_dtype=dtypes.string).tolist() == GRID[[1, 1]].tolist()
     assert not ops.by_numpy
+
+
+@pytest.mark.parametrize("use", [jf.strings.lower, lambda x: jf.reshape(x, [-1]), lambda x: jf.stack([x, x])])
+def test_an_old_handle_is_not_read_as_a_string(use):
+    with jf.Graph() as graph:
+        result = use(jf.raw_ops.TensorArrayV2(size=2, dtype=jf.float32))
+    with jf.Session(graph, jit="unfused") as session, pytest.raises(jf.errors.UnimplementedError, match="handles"):
+        session.run_sync(result)

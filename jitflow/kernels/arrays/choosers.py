@@ -306,7 +306,7 @@ def _in_top_k(node: Node) -> Choice:
 def _bucketize(node: Node) -> Choice | None:
     with np.errstate(over="ignore"):
         edges = np.array(node.attrs["boundaries"], np.float32)
-    if node.input_types[0] not in _ARITHMETIC_TYPES or not (edges[1:] >= edges[:-1]).all():
+    if node.input_types[0] not in _ARITHMETIC_TYPES or np.isnan(edges).any() or (edges[1:] < edges[:-1]).any():
         return None
     return Choice(_unit(ranking.bucketize, node.input_types[0].dtype.type), (len(edges), *edges.tolist()))
 

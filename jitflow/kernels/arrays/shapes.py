@@ -5,7 +5,16 @@ Those that make integers have the dtype's code and item size as their params.
 
 from __future__ import annotations
 
-from jitflow.kernels.arguments import INT32_LIMIT, MOST_RANK, copy_dims, from_front, integer_at, read_axis, read_sizes
+from jitflow.kernels.arguments import (
+    INT32_LIMIT,
+    MOST_RANK,
+    copy_dims,
+    from_front,
+    integer_at,
+    read_axis,
+    read_margin,
+    read_sizes,
+)
 from jitflow.kernels.outputs import abandon, deliver, give, new_vector, reshaped, set_integer
 from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of, param_of
 from jitflow.native.language import inlined, routine
@@ -184,6 +193,7 @@ def concat_offset(call: int) -> int:
     for index in range(Call(call).output_count):
         shape = input_of(call, 1 + index)
         is_valid = along >= 0 and Value(shape).rank == 1 and Value(shape).size == rank
+        is_valid = is_valid and read_margin(shape, along) >= 0
         result = give(call, index, _new_integers(call, rank) if is_valid else 0)
         if not result:
             return abandon(call, index)

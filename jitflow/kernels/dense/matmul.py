@@ -120,9 +120,11 @@ def _fill(call: int, result: int, depth: int) -> int:
     if Call(call).input_count == 3:
         addend = Value(input_of(call, 2))
         product.start, product.start_step = addend.data, columns * itemsize if addend.rank == 2 else 0
-    if columns == 1 and rows > 1:  # a column lies in memory as a row does, and a row fills the vectors
+    # A column lies in memory as a row does, and a row fills the vectors. The result may then hold the bias, which the
+    # items of a batch would all read from the first one's place.
+    if columns == 1 and rows > 1 and (items == 1 or not product.start):
         if product.start and not product.start_step:
-            repeat(c.data, product.start, itemsize, rows * items)
+            repeat(c.data, product.start, itemsize, rows)
             product.start = c.data
         a, b, flip_a, flip_b, rows, columns = b, a, 0, 1 - flip_a, 1, rows
         product.start_step, keeps = 0, params.keeps_a

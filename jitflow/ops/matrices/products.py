@@ -145,6 +145,8 @@ def _einsum_shape(inputs: Sequence[Static], *, equation: str) -> Shape:
 @op("Einsum", "inputs: N*T -> output: T", "T: number", shape=_einsum_shape)
 def einsum(inputs: list[Array], *, equation: str) -> Array:
     shape: Any = _einsum_shape(all_shaped(inputs), equation=equation)
+    if not all(x.size for x in inputs):  # NumPy would still walk along the other axes, however long
+        return np.zeros(shape, inputs[0].dtype)
     operands, result = (side.replace(" ", "") for side in equation.split("->"))
     operands_wide = [widened(x) for x in inputs]
     distinct = "".join(dict.fromkeys(result)).replace(".", "...")

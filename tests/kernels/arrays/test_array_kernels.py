@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from jitflow.errors import InvalidArgumentError
+from jitflow.kernels.choice import choose
 from tests.ops.arrays.calls import call, run
 from tests.support.calls import is_served, longs
+from tests.support.kernels import node_for
 
 HUGE = np.iinfo(np.int64).max
 
@@ -88,3 +90,15 @@ def test_top_k_leaves_nan_to_numpy():
 def test_a_high_rank_is_declined():
     x = numbers(*[1] * 9, 2)
     assert not is_served(call("Transpose", x, list(range(10))))
+
+
+def test_the_rows_of_an_empty_matrix_are_not_counted():
+    assert is_served(call("DenseBincount", np.zeros((2**40, 0), np.int32), 0, np.zeros(0, np.float32)))
+
+
+def test_a_row_that_ends_in_nan_is_searched_alike():
+    assert is_served(call("UpperBound", [[-9.0, np.nan]], [[1.0, np.nan, -10.0]]))
+
+
+def test_an_unknown_policy_is_left_to_be_reported():
+    assert not choose(node_for("GatherNd", [ROW, longs([[1]])], bad_indices_policy="SKIP"))
