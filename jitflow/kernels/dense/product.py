@@ -26,7 +26,8 @@ from jitflow.native.primitives import (
 from jitflow.native.values import Value, is_reusable, new_buffer, release_any
 
 BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
-_CACHED_BYTES = 2 * BLOCK_BYTES  # a b of this size is still there from the last time
+_CACHED_BYTES = 4 * BLOCK_BYTES  # most of a b of this size is still there from the last time
+_FETCHING_STRIPS = 2  # a strip that fetches ahead is a tenth slower
 WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
 _BLOCK_DEPTH = BLOCK_BYTES // WIDEST_TILE
 _UNPACKED_BLOCK_DEPTH = 32  # few enough rows of b for the prefetcher to follow them all
@@ -253,14 +254,14 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
 
 @inlined
 def _aim_ahead(product: Product, strip: Strip, rows: int, done: int, to_next: int) -> None:
-    """Have the strips of one block of a large b fetch the thread's next block, a part each.
+    """Have the first strips of one block of a large b fetch the thread's next block, a part each.
 
     Otherwise a block's first strip spends most of its time waiting for it.
     """
     depth, length = product.depth * product.segments, strip.segments * strip.depth
     if rows <= STRIP_ROWS or depth * product.width <= _CACHED_BYTES:
         return
-    strip.ahead, strip.ahead_step = length * PANEL_BYTES, ceil_div(PANEL_BYTES, ceil_div(rows, STRIP_ROWS))
+    strip.ahead, strip.ahead_step = length * PANEL_BYTES, PANEL_BYTES // _FETCHING_STRIPS
     if done + length == depth:
         strip.ahead = to_next // PANEL_BYTES * product.panel_step - done * PANEL_BYTES
 
@@ -275,7 +276,7 @@ def _columns_to_next(product: Product, column_block: int, worker: int) -> int:
 @routine
 def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, rows: int) -> None:
     product, strip, loops = Product(address), Strip(strip_address), Loops(Product(address).loops)
-    image, line, pixel = 0, 0, first_row
+    image, line, pixel, fetched = 0, 0, first_row, 0
     if pixel >= product.line_length:
         line, pixel = divmod(pixel, product.line_length)
         image, line = divmod(line, product.image_lines)
@@ -303,7 +304,9 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
             _multiply_gathered(address, strip_address)
         else:
             call_address(loops.dots if product.by_dots else loops.tiles, strip_address)
+        fetched += strip.ahead_step
         strip.ahead += strip.ahead_step * strip.segments * strip.depth
+        strip.ahead_step = strip.ahead_step if fetched < PANEL_BYTES else 0
         strip.c += count * strip.c_step
         strip.start += count * strip.start_step
         rows -= count
