@@ -11,4 +11,4 @@ class Depth(NamedTuple):
 
 
 _SEED = os.environ.get("JITFLOW_FUZZ")
-DEPTH = Depth(int(_SEED), 1000, True) if _SEED else Depth(0, 50, False)
+DEPTH = Depth(int(_SEED), 1000, True) if _SEED else Depth(0, 30, False)

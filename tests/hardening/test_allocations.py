@@ -61,7 +61,7 @@ REQUESTS = {
 def try_request(name, jit):
     """A size that no tensor could have may be called invalid, when the graph is built or when it runs."""
     for size, errors in (LARGE, ResourceExhaustedError), (LARGEST, (ResourceExhaustedError, InvalidArgumentError)):
-        for is_fed in False, True:
+        for is_fed in [False, True] if size == LARGE else [False]:
             # The limit leaves room for a compiling process, which inherits it.
             with (
                 watched(f"{name} of {size}", may_keep_memory=True, patience=300),

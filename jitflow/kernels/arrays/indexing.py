@@ -150,7 +150,7 @@ def sparse_to_dense(call: int) -> int:
     """The second param is set if the indices must be in order."""
     indices, values, default, dims = input_of(call, 0), input_of(call, 2), input_of(call, 3), stack_words(MOST_RANK)
     points, rank = Value(indices), read_sizes(input_of(call, 1), dims)
-    if not 0 < points.rank <= 2 or rank != span(indices, 1, points.rank) or Value(default).rank:
+    if not 0 < points.rank <= 2 or rank < 1 or rank != span(indices, 1, points.rank) or Value(default).rank:
         return DECLINED
     count, width = points.dims[0], Value(values).itemsize
     if Value(values).rank and not is_vector(values, count):

@@ -128,9 +128,12 @@ def broadcast_to(x: Array, shape: Array) -> Array:
 
 
 def _tiled_shape(x: Static, multiples: Static) -> Shape:
-    counts = valid_shape(vector(multiples, "multiples", x.rank), "multiples")
+    counts = vector(multiples, "multiples", x.rank)
     if counts is None:
         return None
+    for count in counts:
+        if count is not None and count < 0:
+            raise InvalidArgumentError(f"multiples must not have negative sizes, but is {list(counts)}")
     return valid_shape(map(product, x.shape or (None,) * len(counts), counts))
 
 

@@ -102,3 +102,11 @@ def test_a_row_that_ends_in_nan_is_searched_alike():
 
 def test_an_unknown_policy_is_left_to_be_reported():
     assert not choose(node_for("GatherNd", [ROW, longs([[1]])], bad_indices_policy="SKIP"))
+
+
+def test_nothing_may_be_tiled_any_number_of_times():
+    assert is_served(call("Tile", numbers(3, 0), longs([2, HUGE])))
+
+
+def test_points_without_coordinates_are_not_walked():
+    assert not is_served(call("SparseToDense", np.zeros((2**40, 0), np.int32), [], 1.0, 0.0))
