@@ -90,7 +90,8 @@ def try_call(draw, made, node, choice):
         actual = _on_native(draw, made, node, choice)
         if actual is None:
             return "refused" if isinstance(expected, str) else "left to NumPy"
-        if expected != "exhausted":
+        # Like TensorFlow, the native parser passes over damage to a feature that is not wanted.
+        if not isinstance(expected, str) or not (expected == "exhausted" or "not a serialized Example" in expected):
             assert not isinstance(expected, str), f"the call was served, though it is wrong: {expected}"
             for results in actual:
                 assert_alike(results, expected, _tolerance_for(made))

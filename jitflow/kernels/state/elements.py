@@ -125,8 +125,8 @@ def cut_into_rows(call: int, tensor: int, rows: int) -> bool:
 
 @routine
 def new_zeros(context: int, dtype: int, itemsize: int, outline: int) -> int:
-    """0 unless the elements are numbers and the outline is known in full."""
-    if not itemsize or not outline:
+    """0 unless the elements are numbers and the outline is known in full, and of a usual rank."""
+    if not itemsize or not outline or Value(outline).rank > MOST_RANK:
         return 0
     zeros = new_tensor(context, dtype, itemsize, Value(outline).rank, address_of(Value(outline).dims))
     if zeros:

@@ -169,3 +169,9 @@ def _history(ops, seed):
 def test_native_kernels_agree_with_numpy_on_random_histories():
     for seed in range(60):
         assert list(_history(Ops(native=True), seed)) == list(_history(Ops(), seed)), seed
+
+
+def test_zeros_with_more_axes_than_an_array_may_have_are_refused(ops):
+    items = ops.TensorListReserve([1] * 70, 1, element_dtype=dtypes.float32)
+    with pytest.raises(ValueError, match="dimension"):
+        ops.TensorListGetItem(items, 0, -1, element_dtype=dtypes.float32)
