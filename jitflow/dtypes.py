@@ -101,8 +101,8 @@ def as_dtype(value: Any) -> DType:
     """The DType for a DType, a name, or a NumPy, Python or TensorFlow type."""
     if isinstance(value, DType):
         return value
-    if isinstance(value, str) and value in _BY_NAME:
-        return _BY_NAME[value]
+    if isinstance(value, str) and (value in _BY_NAME or value == "float"):
+        return _BY_NAME.get(value, float32)  # TensorFlow's "float" is not NumPy's
     if value is float or value is int:
         return float32 if value is float else int32
     if hasattr(value, "as_datatype_enum"):

@@ -117,3 +117,7 @@ async def test_a_checkpoint_is_restored_from_any_of_its_files_or_from_its_folder
         await session.save(tmp_path / "other")
         with pytest.raises(NotFoundError, match="give a prefix"):
             await session.restore(tmp_path)
+
+
+def test_dtypes_have_tensorflows_short_names():
+    assert [jf.as_dtype(name) for name in ("half", "float", "double")] == [jf.float16, jf.float32, jf.float64]
