@@ -13,7 +13,7 @@ from jitflow.graph.node import Node, Port
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, serves
-from jitflow.kernels.dense import channelwise, convolution, einsum, matmul, pool_gradients, product, winograd
+from jitflow.kernels.dense import blocks, channelwise, convolution, einsum, matmul, pool_gradients, product, winograd
 from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.native.language import WORD
@@ -40,7 +40,7 @@ def _clamp(node: Node) -> tuple[float, float]:
 def _loops(node: Node) -> tuple[Unit | float, ...]:
     itemsize = node.output_types[0].itemsize
     loops = [Unit(f"jitflow.codegen.dense.products:{name}", itemsize) for name in ("tiles", "dots", "transposed_panel")]
-    return Unit(product.multiply_in_blocks), *loops, *_clamp(node)
+    return Unit(blocks.multiply_in_blocks), *loops, *_clamp(node)
 
 
 def _window_loop(node: Node, kind: str) -> tuple[Unit | float, ...]:

@@ -10,8 +10,10 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Patch, Strip
+from jitflow.kernels.dense.blocks import BLOCK_BYTES
 from jitflow.kernels.dense.geometry import Geometry, across_of, down_of
-from jitflow.kernels.dense.product import BLOCK_BYTES, WIDEST_TILE, WINOGRAD, nanoseconds_for, panel_step
+from jitflow.kernels.dense.packing import WINOGRAD, panel_step
+from jitflow.kernels.dense.product import WIDEST_TILE, nanoseconds_for
 from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.derived import find_derived, keep_derived, stamp_of

@@ -1,0 +1,87 @@
+"""A product's b as a row of panels, made for one block or kept with the value that it came from."""
+
+from __future__ import annotations
+
+from jitflow.codegen.dense.jobs import PACKED_DEPTH_MULTIPLE, PANEL_BYTES
+from jitflow.kernels.dense.product import WIDEST_TILE, Loops, Product
+from jitflow.kernels.work import ceil_div
+from jitflow.native.derived import find_derived, keep_derived, stamp_of
+from jitflow.native.language import inlined, routine
+from jitflow.native.primitives import (
+    call_address,
+    copy_bytes,
+)
+from jitflow.native.values import Value, is_reusable, new_buffer, release_any
+
+_SEEN, _PACKED, _PACKED_TRANSPOSED, WINOGRAD = 1, 2, 3, 4  # what a value may have derived from it
+
+
+@inlined
+def panel_step(depth: int) -> int:
+    """An odd number of lines, so that neighbouring panels fall in different sets of the cache."""
+    return (((depth + PACKED_DEPTH_MULTIPLE - 1) & -PACKED_DEPTH_MULTIPLE) + 1) * PANEL_BYTES
+
+
+@inlined
+def scratch_bytes(address: int) -> int:
+    return Product(address).block_width // PANEL_BYTES * Product(address).panel_step
+
+
+@routine
+def pack(address: int, target: int, source: int, width: int, depth: int) -> None:
+    product = Product(address)
+    step, row_step, column_step = product.panel_step, product.b_step, product.b_column_step
+    if column_step != product.itemsize:
+        for offset in range(0, width, PANEL_BYTES):
+            columns = min(width - offset, PANEL_BYTES) // product.itemsize
+            call_address(Loops(product.loops).transposed_panel, target, source, column_step, columns, depth)
+            target, source = target + step, source + columns * column_step
+        return
+    panels, rest = divmod(width, PANEL_BYTES)
+    for _ in range(depth):
+        for panel in range(panels):
+            copy_bytes(target + panel * step, source + panel * PANEL_BYTES, PANEL_BYTES)
+        if rest:
+            copy_bytes(target + panels * step, source + panels * PANEL_BYTES, rest)
+        target, source = target + PANEL_BYTES, source + row_step
+
+
+@routine
+def kept_packing(address: int) -> int:
+    """A reference to all of b, packed, or 0. A value is packed when it is used for the second time unchanged.
+
+    One that is used both plain and transposed stays packed in one way.
+    """
+    product = Product(address)
+    context, source, depth = product.context, product.b_value, product.depth * product.segments
+    if not source or is_reusable(source):
+        return 0
+    tag = _PACKED if product.b_column_step == product.itemsize else _PACKED_TRANSPOSED
+    stamp = stamp_of(source, 0)
+    product.panel_step = panel_step(depth)
+    packed = find_derived(source, stamp | tag)
+    if packed and Value(packed).dims[0] == depth:
+        return packed
+    if packed:  # the same elements, read as a matrix of another shape
+        release_any(context, packed)
+        return 0
+    seen, other = (
+        find_derived(source, stamp | _SEEN),
+        find_derived(source, stamp | (tag ^ _PACKED ^ _PACKED_TRANSPOSED)),
+    )
+    release_any(context, seen)
+    release_any(context, other)
+    made = 0 if other else new_buffer(context, ceil_div(product.width, PANEL_BYTES) * product.panel_step if seen else 0)
+    if not made:
+        return 0
+    if seen:
+        Value(made).dims[0] = depth
+        for offset in range(0, product.width, WIDEST_TILE):
+            target = Value(made).data + offset // PANEL_BYTES * product.panel_step
+            columns = product.b + offset // product.itemsize * product.b_column_step
+            pack(address, target, columns, min(product.width - offset, WIDEST_TILE), depth)
+    keep_derived(context, source, stamp | (tag if seen else _SEEN), made)
+    if seen:
+        return made
+    release_any(context, made)
+    return 0
