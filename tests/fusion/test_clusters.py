@@ -258,3 +258,12 @@ def test_random_graphs(seed):
     a, b, c = (rng.choice([1, 2, 3, 7, 19, 70]) for _ in range(3))
     inputs = normal(a, b, c), normal(b, 1), normal(c), normal(a, 1, c, seed=1), normal()
     fused_and_checked(lambda *feeds: random_graph(rng, *feeds), *inputs)
+
+
+async def test_an_attr_that_an_op_refuses_gives_its_error_and_no_failed_compile():
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [2])
+        y = jf.raw_ops.FakeQuantWithMinMaxArgs(inputs=x + 1.0, num_bits=40) * 2.0
+    async with jf.Session(graph, jit="fused") as session:
+        with pytest.raises(jf.errors.InvalidArgumentError, match="num_bits must be from 2 to 16"):
+            await session.run(y, {x: [1, 2]})

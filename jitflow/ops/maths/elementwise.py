@@ -86,7 +86,20 @@ def is_native(definition: OpDef | None, attrs: Attrs) -> bool:
     if not isinstance(definition, ElementwiseDef) or not definition.native:
         return False
     ports = definition.ports(attrs)
-    return bool(ports.input_types) and NATIVE_TYPES.issuperset(ports.input_types + ports.output_types)
+    has_types = bool(ports.input_types) and NATIVE_TYPES.issuperset(ports.input_types + ports.output_types)
+    return has_types and _accepts_numbers(definition, attrs)
+
+
+def _accepts_numbers(definition: ElementwiseDef, attrs: Attrs) -> bool:
+    """An expression that refuses a numeric attr would fail to compile, where its NumPy kernel gives the error."""
+    if {"int", "float"}.isdisjoint(definition.attr_kinds.values()):
+        return True
+    try:
+        with np.errstate(all="ignore"):
+            definition.expression(attrs)([np.empty(0, dtype.dtype) for dtype in definition.ports(attrs).input_types])
+    except (InvalidArgumentError, OverflowError, ValueError):
+        return False
+    return True
 
 
 def elementwise(names: str, args: str, types: str = "", **options: Any) -> Callable[[Kernel], Kernel]:

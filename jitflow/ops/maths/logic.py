@@ -42,7 +42,11 @@ def not_equal(x: Scalar, y: Scalar, *, incompatible_shape_error: bool = True) ->
 
 @binary("ApproximateEqual", "number", "bool")
 def approximate_equal(x: Scalar, y: Scalar, *, tolerance: float = 1e-5) -> Scalar:
-    return np.abs(x - y) <= (int(tolerance) if x.dtype.kind in "iu" else tolerance)
+    if x.dtype.kind not in "iu":
+        return np.abs(x - y) <= tolerance
+    if not np.iinfo(x.dtype).min <= tolerance <= np.iinfo(x.dtype).max:
+        raise InvalidArgumentError(f"a tolerance of {tolerance} is out of range for {x.dtype}")
+    return np.abs(x - y) <= int(tolerance)
 
 
 @binary("Less", "real", "bool")
