@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jitflow.dtypes import Array
+from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.static import Static
@@ -21,6 +22,11 @@ def sole_reader(node: Node) -> Node | None:
     if edge.src_output or reader.control_inputs or must_run(reader) or reader.assigned_device != node.assigned_device:
         return None
     return reader
+
+
+def reads_are_steady(graph: DataflowGraph) -> bool:
+    """Whether a tensor may be read sooner or later than it was. One that is a TF1 variable's may change in place."""
+    return not any(node.ports and node.ports.ref_inputs for node in graph.nodes)
 
 
 def guards_of(ports: Iterable[Port]) -> list[Node]:

@@ -14,10 +14,10 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.fusion.chains import add_beside, guards_of
+from jitflow.fusion.chains import add_beside, guards_of, reads_are_steady
 from jitflow.fusion.counting import loop_variable_leaving_by, past_identities
 from jitflow.fusion.lists import users_of
-from jitflow.fusion.progressions import integer_at, progression_at
+from jitflow.fusion.progressions import known_integer, progression_at
 from jitflow.fusion.routes import Route
 from jitflow.fusion.sequences import counts_up_to, unstacked
 from jitflow.fusion.views import known_shape
@@ -40,8 +40,7 @@ _MOST_REREAD_BYTES = 128  # a larger row may be read as a view, and the next wri
 
 
 def replace_lists(graph: DataflowGraph) -> None:
-    # A list is a snapshot, but a tensor that is read from a TF1 variable may change in place.
-    may_be_read_late = not any(node.ports and node.ports.ref_inputs for node in graph.nodes)
+    may_be_read_late = reads_are_steady(graph)  # a list is a snapshot of the tensor that filled it
     for node in [node for node in graph.nodes if node.op.startswith("Tensor") and TARGET_ATTR not in node.attrs]:
         if node.op == "TensorArrayV3":
             _replace_written_array(node)
@@ -96,7 +95,7 @@ def _replace_list(source: Node) -> None:
     is_read = any(node.op == _GET for node in route.users)
     written = _common_row(writes, dtype, _MOST_REREAD_BYTES if is_read else _MOST_WRITTEN_BYTES)
     if is_reserved:
-        shape = (integer_at(content), *written) if written is not None and static_of(content).shape == () else None
+        shape = (known_integer(content), *written) if written is not None and static_of(content).shape == () else None
     else:
         shape = static_of(content).shape
     if not shape or (writes and written != shape[1:]) or not _holds_rows(source, route, shape):
@@ -179,7 +178,7 @@ def _covers(declared: Shape, shape: Shape) -> bool:
 
 
 def _has_length(rows: Port, length: Port) -> bool:
-    if (known := integer_at(length)) is not None:
+    if (known := known_integer(length)) is not None:
         return (static_of(rows).shape or (None,))[0] == known
     first = length.node
     if first.op != "StridedSlice" or static_of(length).shape != () or static_of(first.inputs[1]).items != (0,):
@@ -192,7 +191,7 @@ def _has_length(rows: Port, length: Port) -> bool:
 def _meet_each_element_once(array: Node, users: Sequence[Node]) -> bool:
     """True if one is in a loop whose iterations take different indices, and the others take indices before those."""
     inner = [node for node in users if node.inputs[0].node is not array]
-    outer = [integer_at(node.inputs[1]) for node in users if node not in inner]
+    outer = [known_integer(node.inputs[1]) for node in users if node not in inner]
     if len(inner) != 1 or inner[0].inputs[0].node.inputs[0].node is not array or len(set(outer)) < len(outer):
         return False
     if (indices := progression_at(inner[0].inputs[1])) is None:

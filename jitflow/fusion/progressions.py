@@ -22,7 +22,7 @@ class Progression(NamedTuple):
 
     @property
     def first(self) -> int | None:
-        start = integer_at(self.variable.initial)
+        start = known_integer(self.variable.initial)
         return None if start is None else self.scale * start + self.offset
 
     @property
@@ -32,7 +32,7 @@ class Progression(NamedTuple):
 
     def extremes(self) -> tuple[int, int] | None:
         """The least and the greatest value, if the loop's condition holds a rising variable below a known limit."""
-        start, limit = integer_at(self.variable.initial), _limit_of(self.variable)
+        start, limit = known_integer(self.variable.initial), _limit_of(self.variable)
         if start is None or limit is None or self.stride < 0:
             return None
         last = start + max(limit - 1 - start, 0) // self.stride * self.stride
@@ -49,7 +49,7 @@ def progression_at(port: Port) -> Progression | None:
     return Progression(variable, scale, offset, stride) if is_steady else None
 
 
-def integer_at(port: Port) -> int | None:
+def known_integer(port: Port) -> int | None:
     """A known integer scalar, unless it is huge."""
     value = static_of(port).value
     is_integer = value is not None and value.shape == () and value.dtype.kind == "i" and value.itemsize >= 4
@@ -64,7 +64,7 @@ def _in_terms_of_variable(port: Port) -> tuple[LoopVariable, int, int] | None:
         if node.node_class is NodeClass.SWITCH:
             variable = variable_at(port)
             return (variable, scale, offset) if variable and max(abs(scale), abs(offset)) < _LARGEST else None
-        known = [integer_at(each) for each in node.inputs] if node.op in ("Add", "AddV2", "Sub", "Mul") else []
+        known = [known_integer(each) for each in node.inputs] if node.op in ("Add", "AddV2", "Sub", "Mul") else []
         if known.count(None) != 1:
             return None
         place = known.index(None)
@@ -87,7 +87,7 @@ def _limit_of(variable: LoopVariable) -> int | None:
         if test.op == "LogicalAnd" and len(tests) < _MOST_OPS:
             tests += test.inputs
         elif test.op in ("Less", "LessEqual") and variable_at(test.inputs[0]) == variable:
-            limit = integer_at(test.inputs[1])
+            limit = known_integer(test.inputs[1])
             if limit is not None:
                 return limit + (test.op == "LessEqual")
     return None

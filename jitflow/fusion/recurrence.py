@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.fusion.chains import add_beside, guards_of, replace_chain
+from jitflow.fusion.chains import add_beside, guards_of, reads_are_steady, replace_chain
 from jitflow.fusion.counting import Counter, outside_of
 from jitflow.fusion.sequences import sequence_and_counter
 from jitflow.graph.graph import DataflowGraph
@@ -35,8 +35,7 @@ def hoist_input_products(graph: DataflowGraph) -> None:
     products = [node for node in graph.nodes if node.op in ("MatMul", PREFIX + "MatMul") and not must_run(node)]
     if not products or not any(node.node_class is NodeClass.LOOP_COND for node in graph.nodes):
         return
-    # A tensor that is read from a TF1 variable may change in place while the loop runs.
-    fixed = not any(node.ports and node.ports.ref_inputs for node in graph.nodes)
+    fixed = reads_are_steady(graph)
     for node in products:
         if found := _InputProduct.match(node, fixed):
             found.hoist()
