@@ -12,7 +12,6 @@ from jitflow.formats.files import PathLike, read_model_message, write_message
 from jitflow.formats.kinds import Kind
 from jitflow.formats.library import decode_library, encode_library
 from jitflow.formats.nodes import Decoder, encode_node
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import GRAPH_DEF_VERSION, DataflowGraph, Versions
 from jitflow.graph.importer import import_nodes
 from jitflow.graph.node import Node
@@ -54,11 +53,10 @@ def add_graph_def(
     versions = _usable_versions(checked_graph_def(graph_def).versions)
     if graph.node_count:
         versions = graph.versions.merged(versions)
-    with collector_paused():
-        specs = list(map(Decoder().node, graph_def.node))
-        if graph_def.versions.producer < _FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS:
-            specs = [_without_legacy_shape(spec) for spec in specs]
-        nodes = import_nodes(graph, specs, decode_library(graph_def.library), prefix, input_map)
+    specs = list(map(Decoder().node, graph_def.node))
+    if graph_def.versions.producer < _FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS:
+        specs = [_without_legacy_shape(spec) for spec in specs]
+    nodes = import_nodes(graph, specs, decode_library(graph_def.library), prefix, input_map)
     graph.versions = versions
     return nodes
 

@@ -12,7 +12,6 @@ from jitflow.fusion.candidates import Role, role_of
 from jitflow.fusion.grouping import find_groups
 from jitflow.fusion.regions import ProgramWriter, write_formula
 from jitflow.fusion.views import View, find_views
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
@@ -32,15 +31,14 @@ class _Cluster(NamedTuple):
 
 def fuse_elementwise(graph: DataflowGraph) -> DataflowGraph:
     """Changes the graph in place. Its nodes' `statics` must be set, and still are afterwards."""
-    with collector_paused():
-        frames = find_frames(graph)
-        views = find_views(frames.of)
-        clusters = [cluster for group in find_groups(frames) if (cluster := _cluster_of(group, views))]
-        # Every new node first reads the old ones, so that it is rewired with all their other readers.
-        fused = [_add_node(cluster) for cluster in clusters]
-        for cluster, node in zip(clusters, fused, strict=True):
-            _hand_over(cluster, node)
-        remove_with_inputs(graph, [node for cluster in clusters for node in cluster.replaced])
+    frames = find_frames(graph)
+    views = find_views(frames.of)
+    clusters = [cluster for group in find_groups(frames) if (cluster := _cluster_of(group, views))]
+    # Every new node first reads the old ones, so that it is rewired with all their other readers.
+    fused = [_add_node(cluster) for cluster in clusters]
+    for cluster, node in zip(clusters, fused, strict=True):
+        _hand_over(cluster, node)
+    remove_with_inputs(graph, [node for cluster in clusters for node in cluster.replaced])
     return graph
 
 

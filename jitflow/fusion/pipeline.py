@@ -23,7 +23,6 @@ from jitflow.fusion.stacks import declare_stacked_values
 from jitflow.fusion.transposes import fold_transposes
 from jitflow.fusion.waits import loosen_waits, split_identities
 from jitflow.fusion.windows import declare_windows
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node
@@ -71,22 +70,21 @@ def fused_graph(
     frozen: Mapping[str, Array] = MappingProxyType({}),
 ) -> DataflowGraph:
     """A new graph that serves only feeds and variables of the shapes given, and those in `frozen` at these values."""
-    with collector_paused():
-        graph = plan_graph.copy()
-        is_narrower = feed_shapes is not None and _declare_feeds(graph, feed_shapes)
-        freeze_variables(graph, frozen)
-        split_identities(graph)
-        if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
-            variable_shapes = {}
-            infer_statics(graph)
-        _specialise(graph, variable_shapes, has_news=is_narrower or bool(variable_shapes))
-        observe("specialise", graph)
-        for fusion_pass in PASSES:
-            revision = graph.revision
-            fusion_pass(graph)
-            if graph.revision != revision:
-                infer_statics(graph, variable_shapes)
-            observe(fusion_pass.__name__, graph)
+    graph = plan_graph.copy()
+    is_narrower = feed_shapes is not None and _declare_feeds(graph, feed_shapes)
+    freeze_variables(graph, frozen)
+    split_identities(graph)
+    if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
+        variable_shapes = {}
+        infer_statics(graph)
+    _specialise(graph, variable_shapes, has_news=is_narrower or bool(variable_shapes))
+    observe("specialise", graph)
+    for fusion_pass in PASSES:
+        revision = graph.revision
+        fusion_pass(graph)
+        if graph.revision != revision:
+            infer_statics(graph, variable_shapes)
+        observe(fusion_pass.__name__, graph)
     return graph
 
 

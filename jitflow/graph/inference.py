@@ -10,7 +10,6 @@ from types import MappingProxyType
 import numpy as np
 
 from jitflow.dtypes import Array
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.evaluation import Evaluator, evaluate, is_evaluable
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
@@ -34,12 +33,11 @@ def infer_statics(
     """
     order = topological_order(graph.nodes)
     rules = _Rules(variable_shapes, evaluator or Evaluator(_SMALL_VALUE, _SMALL_VALUE, np.iinfo(np.intp).max))
-    with collector_paused():
-        for node in order:
-            node.statics = None
-        for node in order:
-            node.statics = rules.apply(node)
-        _settle_loops(order, rules)
+    for node in order:
+        node.statics = None
+    for node in order:
+        node.statics = rules.apply(node)
+    _settle_loops(order, rules)
     return order
 
 

@@ -11,7 +11,6 @@ from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
 from jitflow.formats.files import PathLike
 from jitflow.formats.graph_def import add_graph_def
 from jitflow.formats.model_files import Signature, read_model_files
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.validation import validate
 from jitflow.model.guessing import guess_signature
@@ -28,8 +27,7 @@ class StoredModel:
         self.graph = Graph()
         try:
             add_graph_def(self.graph, graph_def)
-            with collector_paused():
-                self.frames = validate(self.graph)
+            self.frames = validate(self.graph)
         except OpError as error:
             raise type(error)(f"{self.files.graph_file}: {error.message}", error.node) from None
         self.checkpoint = self.files.open_checkpoint()
@@ -64,8 +62,7 @@ class StoredModel:
 
     def flattened(self, request: Request) -> DataflowGraph:
         """What a run needs, with the bodies of functions in place of their calls."""
-        with collector_paused():
-            flat = prune(self.graph, self.frames, replace(request, last_feed_wins=True))
-            inline_functions(flat)
-            retype_quantised_weights(flat)
+        flat = prune(self.graph, self.frames, replace(request, last_feed_wins=True))
+        inline_functions(flat)
+        retype_quantised_weights(flat)
         return flat

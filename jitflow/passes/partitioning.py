@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from jitflow import dtypes
 from jitflow.dtypes import Array
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.devices import is_remote, local_cpus
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
@@ -34,20 +33,19 @@ class Partition(NamedTuple):
 
 def partition(whole: DataflowGraph) -> list[Partition]:
     """`whole` is left as it is. Only devices that have something to compute get a partition."""
-    with collector_paused():
-        graph = whole.copy()
-        for node in graph.nodes:
-            if node.op == "_Retval":
-                node.assigned_device = node.inputs[0].node.assigned_device
-            elif node.op in (EMIT, MEET) and is_remote(node.assigned_device):
-                node.assigned_device = CALLERS_DEVICE
-        _read_references_in_time(graph)
-        _copy_to_readers(graph)
-        cut_crossings(graph)
-        by_device: dict[str, list[Node]] = {}
-        for node in graph.nodes:
-            by_device.setdefault(node.assigned_device, []).append(node)
-        parts = {device: graph.copy(nodes) for device, nodes in sorted(by_device.items())}
+    graph = whole.copy()
+    for node in graph.nodes:
+        if node.op == "_Retval":
+            node.assigned_device = node.inputs[0].node.assigned_device
+        elif node.op in (EMIT, MEET) and is_remote(node.assigned_device):
+            node.assigned_device = CALLERS_DEVICE
+    _read_references_in_time(graph)
+    _copy_to_readers(graph)
+    cut_crossings(graph)
+    by_device: dict[str, list[Node]] = {}
+    for node in graph.nodes:
+        by_device.setdefault(node.assigned_device, []).append(node)
+    parts = {device: graph.copy(nodes) for device, nodes in sorted(by_device.items())}
     return [
         Partition(device, part, _renumber(part, "_Arg"), _renumber(part, "_Retval")) for device, part in parts.items()
     ]

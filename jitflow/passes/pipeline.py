@@ -11,7 +11,6 @@ from typing import Any
 
 from jitflow.errors import FailedPreconditionError, FallbackWarning, InvalidArgumentError
 from jitflow.formats.graph_def import add_graph_def, checked_graph_def
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.devices import DeviceSpec, local_cpus
 from jitflow.graph.frames import Frames
 from jitflow.graph.graph import DataflowGraph
@@ -126,8 +125,7 @@ class BaseGraph:
         ours, theirs = self.given.versions.producer, checked_graph_def(graph_def).versions.producer
         if ours and theirs and ours != theirs and self.given.node_count:
             raise InvalidArgumentError(f"a graph of producer version {ours} cannot be extended by one of {theirs}")
-        with collector_paused():
-            graph = self.given.copy()
+        graph = self.given.copy()
         add_graph_def(graph, graph_def)
         graph.versions = replace(graph.versions, producer=theirs or ours)
         return self.replaced(graph)
@@ -141,12 +139,11 @@ class BaseGraph:
     def plan_graph(self, request: Request, on_pass: PassObserver | None = None) -> DataflowGraph:
         """A new graph, all of which is to be run. `on_pass` is shown the graph after each pass."""
         observe = on_pass or _ignore
-        with collector_paused():
-            graph = self.needed_graph(request, observe)
-            check_runnable(graph)
-            # Copies are costly and failures rare: prune again after one, unless that would rerun users' passes.
-            spare = graph.copy() if self.options.passes else None
-            return _optimised(graph, spare.copy if spare else lambda: self.needed_graph(request), observe)
+        graph = self.needed_graph(request, observe)
+        check_runnable(graph)
+        # Copies are costly and failures rare: prune again after one, unless that would rerun users' passes.
+        spare = graph.copy() if self.options.passes else None
+        return _optimised(graph, spare.copy if spare else lambda: self.needed_graph(request), observe)
 
     def call_graph(self, function: FunctionAttr) -> DataflowGraph:
         """As `plan_graph`, for a run that feeds a function's inputs and fetches its outputs."""
@@ -190,17 +187,16 @@ class BaseGraph:
 
 
 def _prepare(given: DataflowGraph, options: Options, placer: _Placer) -> BaseGraph:
-    with collector_paused():
-        options.ops.define_unknown(given)
-        frames = validate(given)
-        graph = _run_user_passes(given, options, "pre_placement", _ignore)
-        if options.place_pruned_graph:
-            for node in graph.nodes:
-                requested_device(node)
-        else:
-            placer.place(graph, frames if graph is given else None)
-            graph = _run_user_passes(graph, options, "post_placement", _ignore)
-        return BaseGraph(graph, frames if graph is given else validate(graph), options, given, placer)
+    options.ops.define_unknown(given)
+    frames = validate(given)
+    graph = _run_user_passes(given, options, "pre_placement", _ignore)
+    if options.place_pruned_graph:
+        for node in graph.nodes:
+            requested_device(node)
+    else:
+        placer.place(graph, frames if graph is given else None)
+        graph = _run_user_passes(graph, options, "post_placement", _ignore)
+    return BaseGraph(graph, frames if graph is given else validate(graph), options, given, placer)
 
 
 def _optimised(graph: DataflowGraph, remake: Callable[[], DataflowGraph], observe: PassObserver) -> DataflowGraph:

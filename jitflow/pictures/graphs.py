@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
 from jitflow.display import Picture
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.pictures.arrows import Arrow, find_arrows
 from jitflow.pictures.captions import Palette, caption, loop_count
@@ -33,13 +32,12 @@ _BRANCH_INKS = {True: "#1f9d55", False: "#d64545"}
 
 def draw_graphs(graphs: Sequence[DataflowGraph], scope: str = "") -> Picture:
     """One graph, or the partitions of one."""
-    with collector_paused():
-        outline = Outline(graphs, scope)
-        if not outline.nodes:
-            return notice("a graph with no nodes")
-        if not find_spec("graphlay"):
-            return draw_listing(outline)
-        return _fitting_drawing(outline).picture()
+    outline = Outline(graphs, scope)
+    if not outline.nodes:
+        return notice("a graph with no nodes")
+    if not find_spec("graphlay"):
+        return draw_listing(outline)
+    return _fitting_drawing(outline).picture()
 
 
 def _fitting_drawing(outline: Outline) -> _Drawing:

@@ -11,7 +11,6 @@ from concurrent.futures import Future
 import numpy as np
 
 from jitflow.dtypes import DType, string
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
@@ -65,8 +64,7 @@ class Executable:
         self._values: dict[Node, Constant | Held] = {}
         self._numpy_kernels: dict[int, NumpyKernel] = {}
         self._choices: dict[Choice, list[int]] | None = None
-        with collector_paused():
-            self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
+        self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
         self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
         self.address = self._describe_plan()
         weakref.finalize(self, _free_plan, self.address).atexit = False

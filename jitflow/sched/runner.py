@@ -12,7 +12,6 @@ from typing import Protocol, TypeVar
 
 from jitflow import errors
 from jitflow.native.storage import ThreadPool
-from jitflow.sched.crowds import CROWD, full_passes
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.forking import survive_forks
 from jitflow.sched.private_loop import PrivateLoop
@@ -38,7 +37,7 @@ class Runner:
         self.has_ended = False  # and those in flight have ended too
         self.closing_watchers: weakref.WeakSet[ClosingWatcher] = weakref.WeakSet()
         self.explain: Callable[[BaseException], None] = lambda _: None  # may add to a run's error
-        self._is_aborting = self._has_crowd = False
+        self._is_aborting = False
         self._runs: dict[Run, None] = {}
         self._inherited: list[Run] = []
         self._private_loop = PrivateLoop()
@@ -60,9 +59,6 @@ class Runner:
         """A new run on the current event loop. One `for_others` does work that runs in flight are waiting for."""
         run = Run(self, timeout)
         self._runs[run] = None  # before the check, so that `closing` either finds the run or has it refused
-        if len(self._runs) >= CROWD and not self._has_crowd:
-            self._has_crowd = True
-            full_passes.begin_crowd(self)
         if self.is_closed and (self._is_aborting or not for_others):
             try:
                 self.check_open()
@@ -73,8 +69,6 @@ class Runner:
 
     def dismiss(self, run: Run) -> None:
         self._runs.pop(run, None)
-        if self._has_crowd and len(self._runs) < CROWD // 2:
-            self._end_crowd()
 
     def block_on(self, work: Callable[[], Awaitable[T]]) -> T:
         self.check_open()
@@ -116,11 +110,6 @@ class Runner:
     def after_fork(self) -> None:
         # They are kept, since freeing them would run the parent's clean-up a second time.
         self._inherited, self._runs = self._inherited + self.runs, {}
-        self._end_crowd()
-
-    def _end_crowd(self) -> None:
-        self._has_crowd = False
-        full_passes.end_crowd(self)
 
     def _abort(self) -> None:
         if not self._is_aborting:

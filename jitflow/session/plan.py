@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 from jitflow.dtypes import Array
 from jitflow.errors import FallbackWarning
-from jitflow.graph.collector import collector_skipped
 from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
 from jitflow.native.loader import LOADER
@@ -304,10 +303,8 @@ def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, sta
         tier.finish(None)
         return
     try:
-        # The imports in here would bring on a full collection, which stalls the event loop for tens of milliseconds.
-        with collector_skipped():
-            LOADER.load_llvm()
-            tier.executable = plan._build(key)
-            tier.executable.compile(weakly(tier.finish))  # the loader's futures keep their callbacks for ever
+        LOADER.load_llvm()
+        tier.executable = plan._build(key)
+        tier.executable.compile(weakly(tier.finish))  # the loader's futures keep their callbacks for ever
     except Exception as error:
         tier.finish(error)

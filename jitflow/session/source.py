@@ -8,7 +8,6 @@ from typing import Any
 
 from jitflow.build.graph import Graph
 from jitflow.formats.graph_def import add_graph_def
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.passes.pipeline import BaseGraph, Options
 from jitflow.sched.forking import undisturbed
@@ -76,5 +75,5 @@ class GraphSource:
 
 
 def _snapshot(graph: Graph) -> tuple[Graph, int]:
-    with graph.lock, collector_paused():
+    with graph.lock:
         return graph.copy(), graph.revision

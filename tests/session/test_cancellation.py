@@ -1,5 +1,4 @@
 import asyncio
-import gc
 import threading
 import time
 
@@ -188,19 +187,6 @@ async def test_a_burst_of_heavy_runs_does_not_all_execute_in_one_turn_of_the_loo
         await asyncio.sleep(0)
         assert session.dump_state().count("\nrun ") > 100
         assert set(map(int, await asyncio.gather(*burst))) == {150_000}
-
-
-async def test_a_crowd_of_runs_leaves_the_collector_as_it_was():
-    is_open, thresholds = asyncio.Event(), gc.get_threshold()
-    with jf.Graph() as graph:
-        step = jf.op([])(is_open.wait)()
-    async with jf.Session(graph, jit="off") as session:
-        f = session.make_callable(step)
-        crowd = asyncio.gather(*(f() for _ in range(1000)))
-        await until(lambda: gc.get_threshold()[2] > thresholds[2])
-        is_open.set()
-        await crowd
-        assert gc.get_threshold() == thresholds
 
 
 async def test_a_hang_explains_itself():

@@ -10,7 +10,6 @@ import cloudpickle
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, OpError, UnimplementedError, UnknownError
-from jitflow.graph.collector import collector_paused
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import FunctionAttr
@@ -81,15 +80,14 @@ def _shipped(node: Node) -> _Shipped:
 def land_graph(data: bytes) -> DataflowGraph:
     graph = DataflowGraph()
     device, graph.versions, nodes = pickle.loads(data)
-    with collector_paused():
-        for shipped in nodes:
-            if shipped.definition:
-                graph.custom_ops[shipped.op] = shipped.definition
-            node = graph.add_node(shipped.op, None, shipped.attrs, name=shipped.name)
-            node.assigned_device, node.origin = device, shipped.origin
-        for shipped in nodes:
-            for source, output, slot in shipped.in_edges:
-                graph.add_edge(graph.node(source), output, graph.node(shipped.name), slot)
+    for shipped in nodes:
+        if shipped.definition:
+            graph.custom_ops[shipped.op] = shipped.definition
+        node = graph.add_node(shipped.op, None, shipped.attrs, name=shipped.name)
+        node.assigned_device, node.origin = device, shipped.origin
+    for shipped in nodes:
+        for source, output, slot in shipped.in_edges:
+            graph.add_edge(graph.node(source), output, graph.node(shipped.name), slot)
     return graph
 
 
