@@ -95,6 +95,7 @@ class Graph(DataflowGraph, Pictured):
         name: str | None = None,
         control_inputs: Iterable[Node] = (),
         device: str = "",
+        is_loaded: bool = False,
     ) -> Node:
         """Add a node as it is, with no scope applied. `op` is an op type, or a NodeDef that says all the rest."""
         if not isinstance(op, str):
@@ -105,7 +106,9 @@ class Graph(DataflowGraph, Pictured):
         controls = [self._as_node(value) for value in control_inputs]
         if attrs and (definition := self.find_op(op)):
             attrs = typed_attrs(definition, attrs)
-        return super().add_node(op, ports, attrs, name=name, control_inputs=controls, device=device)
+        return super().add_node(
+            op, ports, attrs, name=name, control_inputs=controls, device=device, is_loaded=is_loaded
+        )
 
     def copy_node(self, node: NodeLike, name: str | None = None) -> Node:
         return super().copy_node(self._as_node(node), name)

@@ -26,6 +26,7 @@ def is_evaluable(node: Node) -> bool:
         node.node_class in (NodeClass.OTHER, NodeClass.IDENTITY)
         and node.definition is DEFINED.get(node.op)
         and not node.is_stateful
+        and not (node.ports and node.ports.unsupported_attr)
         and bool(node.output_types)
         and all(dtype.itemsize or dtype is dtypes.string for dtype in node.output_types)
     )

@@ -134,11 +134,13 @@ class DataflowGraph:
         name: str | None = None,
         control_inputs: Iterable[Node] = (),
         device: str = "",
+        is_loaded: bool = False,
     ) -> Node:
         """Add a node, or raise and change nothing.
 
         `inputs` are ports or tensors, and imply the type and length attrs; without them the node is left for
         `add_edge` to connect. A `name` must be free; without one the node is named after its op.
+        A node that `is_loaded` from a file may have a dtype that its kernel lacks, which fails the runs that need it.
         """
         name = self.unique_name(op) if name is None else name
         ports = [port if type(port) is Port else Port(port.node, port.slot) for port in inputs or ()]
@@ -152,6 +154,8 @@ class DataflowGraph:
                     node.attrs = definition.signature.implied_attrs([port.dtype for port in ports], node.attrs)
                 node.attrs = definition.complete_attrs(node.attrs)
                 node.ports = definition.ports(node.attrs)
+                if node.ports.unsupported_attr and not is_loaded:
+                    definition.signature.check_type(node.ports.unsupported_attr, node.attrs)
             except OpError as error:
                 raise node.error(error.message) from None
             except TypeError:

@@ -35,7 +35,9 @@ def import_nodes(
         for spec in specs:
             if (prefix + spec.name).startswith("_") or not spec.name:
                 raise InvalidArgumentError(f"node '{spec.name}': a name may not be empty or start with _", spec.name)
-            added[spec.name] = graph.add_node(spec.op, None, spec.attrs, name=prefix + spec.name, device=spec.device)
+            added[spec.name] = graph.add_node(
+                spec.op, None, spec.attrs, name=prefix + spec.name, device=spec.device, is_loaded=True
+            )
         mapped = _mapped_inputs(input_map or {}, added)
         for spec in specs:
             _connect(graph, added[spec.name], spec.inputs, added, mapped)

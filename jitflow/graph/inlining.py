@@ -103,7 +103,9 @@ class Site:
             if "frame_name" in step.attrs
             else step.attrs
         )
-        node = self.scope.add(step.op, list(inputs.values()), attrs, name=name, controls=controls, device=device)
+        node = self.scope.add(
+            step.op, list(inputs.values()), attrs, name=name, controls=controls, device=device, is_loaded=True
+        )
         return Inlined({slot: Port(node, slot) for slot in outputs}, [node])
 
     def _results(self, body: Body, inputs: PortsBySlot, outputs: Sequence[int], with_token: bool) -> list[Port]:

@@ -66,12 +66,15 @@ class Scope:
         name: str,
         controls: Iterable[Node] = (),
         device: str = "",
+        is_loaded: bool = False,
     ) -> Node:
         """Add a node that may read from the scopes around this one. `name` gets a suffix if it is taken."""
         inputs = [self.capture(port) for port in inputs]
         controls = [self.capture_control(node) for node in controls]
         name = self.graph.unique_name(name)
-        node = self.graph.add_node(op, inputs, attrs, name=name, control_inputs=controls, device=device)
+        node = self.graph.add_node(
+            op, inputs, attrs, name=name, control_inputs=controls, device=device, is_loaded=is_loaded
+        )
         self.adopt(node)
         return node
 

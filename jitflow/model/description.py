@@ -14,7 +14,7 @@ from jitflow.graph.inference import infer_statics, static_of
 from jitflow.model.restoring import VARIABLE_OPS, read_state
 from jitflow.model.stored import StoredModel
 from jitflow.ops.static import element_count, shape_text
-from jitflow.passes.lacks import find_lacks
+from jitflow.passes.lacks import describe_lacks
 from jitflow.passes.prune import Request
 from jitflow.pictures.outline import LABEL_ATTR
 from jitflow.pictures.tables import Section, sections_html
@@ -44,7 +44,7 @@ def signature_picture(model: StoredModel, signature: Signature, scope: str) -> P
 def file_facts(model: StoredModel) -> Facts:
     files, lacks = model.files, []
     if files.init_ops:
-        lacks = find_lacks(model.flattened(Request(tuple(files.assets), targets=files.init_ops))).lines()
+        lacks = describe_lacks(model.flattened(Request(tuple(files.assets), targets=files.init_ops)))
     return {
         "file": str(files.graph_file),
         "kind": _KIND_NAMES[files.kind],
@@ -69,7 +69,7 @@ def signature_facts(model: StoredModel, name: str | None, signature: Signature) 
             node = ends[op, index]
             port = node.inputs[0] if node.inputs else flat.port(node.name)
             facts[role][key] = {"dtype": str(port.dtype or "?"), "shape": static_of(port).shape, "tensor": tensor}
-    return facts | {"lacks": find_lacks(flat).lines()}
+    return facts | {"lacks": describe_lacks(flat)}
 
 
 def variable_facts(model: StoredModel) -> Facts:

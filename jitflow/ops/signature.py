@@ -73,6 +73,7 @@ class Ports(NamedTuple):
     ref_inputs: frozenset[int]
     ref_outputs: frozenset[int]
     held_inputs: frozenset[int] = frozenset()
+    unsupported_attr: str = ""  # a type attr whose dtype the kernel does not take
 
 
 @dataclass(frozen=True)
@@ -95,14 +96,20 @@ class Signature:
         return kinds
 
     def ports(self, attrs: Attrs) -> Ports:
-        for name, limit in self.limits.items():
-            for dtype in attrs[name] if isinstance(attrs[name], tuple) else [attrs[name]]:
-                if limit.allowed and dtype not in limit.allowed and dtype.kind != "V":
-                    allowed = ", ".join(sorted(map(str, limit.allowed)))
-                    raise InvalidArgumentError(f"attr '{name}' cannot be {dtype}; it may be {allowed}")
         inputs, ref_inputs, held_inputs = _expand(self.inputs, attrs)
         outputs, ref_outputs, _ = _expand(self.outputs, attrs)
-        return Ports(inputs, outputs, ref_inputs, ref_outputs, held_inputs)
+        unsupported = next((name for name in self.limits if self.unsupported_type(name, attrs)), "")
+        return Ports(inputs, outputs, ref_inputs, ref_outputs, held_inputs, unsupported)
+
+    def unsupported_type(self, name: str, attrs: Attrs) -> DType | None:
+        """Return the first dtype in a type attr that is outside its limit, not counting those with no kernels."""
+        allowed, given = self.limits[name].allowed, attrs[name] if isinstance(attrs[name], tuple) else [attrs[name]]
+        return next((dtype for dtype in given if allowed and dtype not in allowed and dtype.kind != "V"), None)
+
+    def check_type(self, name: str, attrs: Attrs) -> None:
+        if dtype := self.unsupported_type(name, attrs):
+            allowed = ", ".join(sorted(map(str, self.limits[name].allowed or ())))
+            raise InvalidArgumentError(f"attr '{name}' cannot be {dtype}; it may be {allowed}")
 
     def implied_attrs(self, input_types: Sequence[DType | None], attrs: Attrs) -> dict[str, Any]:
         """The type and length attrs that follow from the inputs. At most one list's length may be left open."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from jitflow.errors import InvalidArgumentError, UnimplementedError
+from jitflow.errors import InvalidArgumentError, OpError, UnimplementedError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
-from jitflow.ops.static import shape_text
+from jitflow.ops.definition import DEFINED
+from jitflow.ops.static import UNKNOWN, shape_text
 from jitflow.passes.prune import PLACEHOLDER_OPS
 
 _MOST_NODES_SHOWN = 3
@@ -33,12 +34,27 @@ def find_lacks(graph: DataflowGraph) -> Lacks:
             lacks.feeds.append(node)
         elif node.definition is None:
             lacks.ops.setdefault(f"op type {node.op}", []).append(node)
+        elif attr := node.ports and node.ports.unsupported_attr:
+            unsupported = node.definition.signature.unsupported_type(attr, node.attrs)
+            lacks.ops.setdefault(f"{node.op} with {attr}={unsupported}", []).append(node)
         else:
             for dtype in node.output_types:
                 if dtype.kind == "V" or (dtype.kind == "O" and node.node_class is NodeClass.CONSTANT):
                     lacks.ops.setdefault(f"{node.op} of dtype {dtype}", []).append(node)
                     break
     return lacks
+
+
+def describe_lacks(graph: DataflowGraph) -> list[str]:
+    """Return a line for all that a run lacks, and for each attr value that would fail it whatever it is fed."""
+    lacks = find_lacks(graph)
+    for node in graph.nodes:
+        if node.definition is DEFINED.get(node.op) and node.definition and node.ports:
+            try:
+                node.definition.infer([UNKNOWN] * len(node.inputs), node.attrs)
+            except OpError as error:
+                lacks.ops.setdefault(f"{node.op} with these attrs ({error.message})", []).append(node)
+    return lacks.lines()
 
 
 def check_runnable(graph: DataflowGraph) -> None:
