@@ -18,8 +18,10 @@ class Picture:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .svg or .html file."""
+        from jitflow.storage.atomic import replace_file
+
         file = checked_picture_path(path)
-        file.write_text(self.svg if file.suffix == ".svg" else web_page(self._repr_html_()), encoding="utf-8")
+        replace_file(file, (self.svg if file.suffix == ".svg" else web_page(self._repr_html_())).encode())
 
     def _repr_svg_(self) -> str:
         return self.svg

@@ -6,7 +6,8 @@ import json
 import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from jitflow import dtypes
 from jitflow.cli.inputs import FILE_SUFFIXES
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
+from jitflow.storage.atomic import replacing
 
 
 def results_as_json(results: Mapping[str, Any]) -> str:
@@ -34,16 +36,18 @@ def _plain(array: Array) -> Any:
 
 
 def write_results(results: Mapping[str, Any], path: Path) -> None:
-    if path.suffix == ".json":
-        path.write_text(results_as_json(results) + "\n", encoding="utf-8")
-    elif path.suffix == ".npy":
-        np.save(path, _storable(*results.values()))
-    else:
-        # np.savez takes names as keywords, so it could not store one named "file".
-        with zipfile.ZipFile(path, "w") as archive:
-            for key, value in results.items():
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    np.save(member, _storable(value))
+    with replacing(path) as file:
+        if path.suffix == ".json":
+            file.write(f"{results_as_json(results)}\n".encode())
+        elif path.suffix == ".npy":
+            # Given a real file, NumPy writes through C's stdio, which needs to seek and can miss a full disk.
+            np.save(cast(BinaryIO, SimpleNamespace(write=file.write)), _storable(*results.values()))
+        else:
+            # np.savez takes names as keywords, so it could not store one named "file".
+            with zipfile.ZipFile(file, "w") as archive:
+                for key, value in results.items():
+                    with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                        np.save(member, _storable(value))
 
 
 def check_output_path(path: Path, names: Collection[str]) -> None:

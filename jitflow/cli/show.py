@@ -22,6 +22,7 @@ from jitflow.formats.model_files import Signature
 from jitflow.model import description
 from jitflow.model.stored import StoredModel
 from jitflow.pictures.tables import Section, sections_html
+from jitflow.storage.atomic import replace_file
 
 _MOST_VARIABLES_SHOWN = 20
 
@@ -50,7 +51,7 @@ def main(arguments: argparse.Namespace) -> None:
         drawn = signatures.get(model.default_name) or next(iter(signatures.values()))
         picture = description.signature_picture(model, drawn, arguments.scope)
         page = web_page(sections_html(_sections(facts, arguments)) + picture._repr_html_())
-        output.write_text(picture.svg if output.suffix == ".svg" else page, encoding="utf-8")
+        replace_file(output, (picture.svg if output.suffix == ".svg" else page).encode())
     if arguments.json:
         print(json.dumps(facts, indent=2))
     elif not output:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import codecs
-import errno
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jitflow import protos
 from jitflow.errors import (
     DataLossError,
-    FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
@@ -22,14 +20,11 @@ from jitflow.errors import (
 )
 from jitflow.formats.kinds import TABLE_MAGIC, Kind, kind_of_binary, kind_of_text, refuse_foreign
 from jitflow.protos import Message
+from jitflow.storage.atomic import checked_path, replace_file
 
 PathLike = str | os.PathLike[str]
 
 MOST_MESSAGE_BYTES = 2 << 30  # protobuf's own limit
-_WRITE_ERRORS: dict[int | None, Any] = {
-    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], ResourceExhaustedError),
-    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], PermissionDeniedError),
-}
 _TEXT_SUFFIXES = (".pbtxt", ".txt", ".txtpb", ".textproto", ".prototxt")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _PACKED_TYPE = re.compile(r"\[type\.googleapis\.com/[\w.]*\.(\w+)\](?=\s*\{)")
@@ -58,28 +53,6 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except (DataLossError, InvalidArgumentError) as error:
         raise DataLossError(f"{path} is truncated or corrupt: {error.message}") from None
-
-
-@contextmanager
-def writing(folder: Path, *drafts: Path) -> Iterator[None]:
-    """Makes the folder, words the system's errors as jitflow's, and removes the drafts that are left."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise _WRITE_ERRORS.get(error.errno, FailedPreconditionError)(f"cannot write in {folder}: {error}") from None
-    finally:
-        for draft in drafts:
-            with suppress(OSError):
-                draft.unlink()
-
-
-def write_durably(path: Path, pieces: Iterable[Any]) -> None:
-    with path.open("wb") as file:
-        for piece in pieces:
-            file.write(memoryview(piece))
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def read_bytes(path: Path) -> bytes:
@@ -143,10 +116,27 @@ def parse_text(text: str, message_class: Any) -> Message:
 
 def write_message(message: Message, path: PathLike, as_text: bool | None = None) -> None:
     """Unless `as_text` says otherwise, a name such as *.pbtxt gets text and any other gets binary."""
-    path = Path(path)
-    if path.suffix in _TEXT_SUFFIXES if as_text is None else as_text:
-        from google.protobuf import text_format
+    is_text = Path(checked_path(path)).suffix in _TEXT_SUFFIXES if as_text is None else as_text
+    replace_file(path, text_bytes(message) if is_text else binary_bytes(message))
 
-        path.write_text(text_format.MessageToString(message), encoding="utf-8")
-    else:
-        path.write_bytes(message.SerializeToString(deterministic=True))
+
+def text_bytes(message: Message) -> bytes:
+    from google.protobuf import text_format
+
+    return _within_limit(text_format.MessageToString(message).encode(), message)
+
+
+def binary_bytes(message: Message) -> bytes:
+    from google.protobuf.message import EncodeError
+
+    try:
+        return _within_limit(message.SerializeToString(deterministic=True), message)
+    except EncodeError as error:
+        raise ResourceExhaustedError(f"the {message.DESCRIPTOR.name} is too large or too deep: {error}") from None
+
+
+def _within_limit(data: bytes, message: Message) -> bytes:
+    """A file that could not be read back must not replace one that can."""
+    if len(data) > MOST_MESSAGE_BYTES:
+        raise ResourceExhaustedError(f"the {message.DESCRIPTOR.name} exceeds the limit of {MOST_MESSAGE_BYTES:,} bytes")
+    return data

@@ -25,7 +25,7 @@ _FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS = 22
 
 def read_graph_def(path: PathLike) -> Message:
     """Read a GraphDef file. Whether it is binary or text goes by its content, not by its name."""
-    path = Path(path)
+    path = Path(path).expanduser()
     kind, message = read_model_message(path)
     if kind is not Kind.GRAPH_DEF:
         raise InvalidArgumentError(f"{path} holds a {kind.value}, not a GraphDef; open it with jf.load_model")

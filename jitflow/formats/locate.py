@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from jitflow import protos
-from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError
-from jitflow.formats.checkpoint import checkpoint_exists
-from jitflow.formats.checkpoint.bundle import index_file
-from jitflow.formats.files import as_text, parse_text, read_bytes
+from jitflow.errors import InvalidArgumentError, NotFoundError
+from jitflow.formats.checkpoint import Prefix, checkpoint_exists
+from jitflow.formats.checkpoint.steps import STATE_FILE, last_whole_step, latest_step, named_step, prefixes_in
 from jitflow.formats.kinds import Kind, refuse_foreign
+from jitflow.storage.drafts import is_draft
 
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
-_CHECKPOINT_PART = re.compile(r"(\.index|\.meta|(\.data)?-(\d{5}|\?{5})-of-(\d{5}|\?{5}))$")
 _GRAPH_SUFFIXES = (".pb", ".pbtxt")
 _MOST_NAMES_SHOWN = 8
 
@@ -24,7 +21,7 @@ _MOST_NAMES_SHOWN = 8
 class Location:
     graph_file: Path
     kind: Kind | None = None  # None if only the file's content can tell
-    checkpoint: Path | None = None  # the prefix of one that goes with a meta graph
+    checkpoint: Prefix | None = None  # the prefix of one that goes with a meta graph
 
 
 def locate(path: Path) -> Location:
@@ -32,54 +29,42 @@ def locate(path: Path) -> Location:
         return _in_folder(path)
     if path.name in SAVED_MODEL_NAMES:
         return Location(path)
-    prefix = _prefix_of(path)
-    if prefix != path or _meta_file(path).exists() or not path.exists():
+    prefix = Prefix.of_file(path)
+    if prefix.name != path.name or prefix.meta.exists() or not path.exists():
         return _of_checkpoint(prefix, path)
-    return _in_folder(path.parent) if path.name == "checkpoint" else Location(path)
+    return _in_folder(path.parent) if path.name == STATE_FILE else Location(path)
 
 
-def checkpoint_prefix(path: Path) -> Path:
-    """Of the checkpoint that a prefix, one of its files, or its folder stands for."""
-    if index_file(path).exists():
-        return path
+def checkpoint_prefix(path: Path) -> Prefix:
+    """Return the prefix that a prefix, one of a checkpoint's files, or a folder stands for."""
+    if (prefix := Prefix.of(path)).index.exists():
+        return prefix
     if not path.is_dir():
-        return _prefix_of(path) if checkpoint_exists(_prefix_of(path)) else path
-    if latest := _latest_checkpoint(path) or _last_step(_prefixes_among(sorted(path.iterdir()))):
+        return Prefix.of_file(path) if checkpoint_exists(Prefix.of_file(path)) else prefix
+    if latest := latest_step(path):
         return latest
-    raise NotFoundError(f"the folder {path} does not hold the checkpoints of one training run; give a prefix")
+    if runs := list(dict.fromkeys(prefix.run for prefix in prefixes_in(path))):
+        names = ", ".join(runs[:_MOST_NAMES_SHOWN])
+        raise NotFoundError(
+            f"the folder {path} holds the checkpoints of several training runs ({names}); give a prefix"
+        )
+    raise NotFoundError(f"the folder {path} holds no checkpoint")
 
 
-def _prefixes_among(files: list[Path]) -> list[Path]:
-    return list(dict.fromkeys(_prefix_of(file) for file in files if file.suffix in (".meta", ".index")))
-
-
-def _last_step(prefixes: list[Path]) -> Path | None:
-    """None unless they are the steps of one training run."""
-    if len({re.sub(r"-\d+$", "", prefix.name) for prefix in prefixes}) != 1:
-        return None
-    return max(prefixes, key=lambda prefix: (len(prefix.name), prefix.name))
-
-
-def _prefix_of(path: Path) -> Path:
-    return Path(_CHECKPOINT_PART.sub("", str(path)))
-
-
-def _meta_file(prefix: Path) -> Path:
-    return Path(f"{prefix}.meta")
-
-
-def _of_checkpoint(prefix: Path, given: Path) -> Location:
-    if _meta_file(prefix).exists():
-        return Location(_meta_file(prefix), Kind.META_GRAPH, prefix)
+def _of_checkpoint(prefix: Prefix, given: Path) -> Location:
+    if prefix.meta.exists():
+        return Location(prefix.meta, Kind.META_GRAPH, prefix)
     if not checkpoint_exists(prefix):
         raise NotFoundError(f"there is no model at {given}")
     if prefix.parent.name == "variables" and (found := _saved_model_in(prefix.parent.parent)):
         return found
-    # A training run often writes its graph with the first checkpoint only.
-    if len(metas := list(prefix.parent.glob("*.meta"))) == 1:
-        return Location(metas[0], Kind.META_GRAPH, prefix)
+    # A training run often writes its graph with the first checkpoint only, and `Session.save` never writes one.
+    graphs = [each for each in prefixes_in(prefix.parent) if each.meta.exists()]
+    of_run = [each for each in graphs if each.run == prefix.run and each.step <= prefix.step]
+    if of_run or len(graphs) == 1:
+        return Location(max(of_run or graphs, key=lambda each: each.step).meta, Kind.META_GRAPH, prefix)
     raise NotFoundError(
-        f"the checkpoint {prefix} holds only values: there is no {_meta_file(prefix).name} with its graph. "
+        f"the checkpoint {prefix} holds only values: there is no {prefix.meta.name} with its graph. "
         "Restore it in the program that wrote it, and export a SavedModel"
     )
 
@@ -102,34 +87,23 @@ def _in_folder(folder: Path) -> Location:
 
 
 def _among(folder: Path, children: list[Path]) -> Location:
-    if (latest := _latest_checkpoint(folder)) and checkpoint_exists(latest):
+    if (latest := named_step(folder)) and checkpoint_exists(latest):
         return _of_checkpoint(latest, folder)
-    prefixes = _prefixes_among(children)
-    if latest := _last_step(prefixes):
+    prefixes = prefixes_in(folder)
+    if latest := last_whole_step(prefixes):
         return _of_checkpoint(latest, folder)
     graphs = [child for child in children if child.suffix in _GRAPH_SUFFIXES or _saved_model_in(child)]
-    if len(choices := prefixes + graphs) == 1:
-        return locate(choices[0])
-    if choices:
-        names = ", ".join(choice.name for choice in choices[:_MOST_NAMES_SHOWN])
+    graphs = [graph for graph in graphs if not is_draft(graph)]
+    if len(graphs) == 1 and not prefixes:
+        return locate(graphs[0])
+    if choices := [prefix.name for prefix in prefixes] + [graph.name for graph in graphs]:
+        names = ", ".join(choices[:_MOST_NAMES_SHOWN])
         raise InvalidArgumentError(f"{folder} holds several models; name one of them: {names}")
     for child in filter(Path.is_file, children):
         if child.suffix in (".h5", ".hdf5", ".keras", ".tflite", ".onnx"):
             with child.open("rb") as file:
                 refuse_foreign(file.read(512), child)
     raise NotFoundError(f"{folder} holds no saved_model.pb, checkpoint or GraphDef")
-
-
-def _latest_checkpoint(folder: Path) -> Path | None:
-    """What the file named "checkpoint" points to. Only the last part of that path counts: folders get moved."""
-    if not (state := folder / "checkpoint").is_file():
-        return None
-    try:
-        written = parse_text(as_text(read_bytes(state)) or "", protos.CheckpointState).model_checkpoint_path
-    except DataLossError as error:
-        raise DataLossError(f"{state} cannot be read: {error.message}") from None
-    name = re.split(r"[/\\]", written)[-1]
-    return _prefix_of(folder / name) if name.strip(".") and "\0" not in name and len(name) < 200 else None
 
 
 def check_inside(path: Path, graph_file: Path) -> Path:

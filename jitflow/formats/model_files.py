@@ -8,11 +8,14 @@ from pathlib import Path, PureWindowsPath
 
 from jitflow import protos
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError
-from jitflow.formats.checkpoint import Checkpoint, checkpoint_exists, open_checkpoint
+from jitflow.formats.checkpoint import Checkpoint, Prefix, checkpoint_exists, open_checkpoint
+from jitflow.formats.checkpoint.legacy import legacy_files
 from jitflow.formats.files import PathLike, blaming, parse_binary, read_model_message
 from jitflow.formats.kinds import Kind
 from jitflow.formats.locate import Location, check_inside, locate
+from jitflow.formats.saved_model import GRAPH_FILE, variables_prefix
 from jitflow.protos import Message
+from jitflow.storage.atomic import read_consistently
 
 _SERVING_TAGS = frozenset(["serve"])
 _INIT_SIGNATURE = "__saved_model_init_op"
@@ -35,7 +38,8 @@ class ModelFiles:
     tags: tuple[str, ...] = ()
     all_tags: tuple[tuple[str, ...], ...] = ()  # of each meta graph in the file
     signatures: Mapping[str, Signature] = field(default_factory=dict)
-    checkpoint_prefix: Path | None = None
+    checkpoint_prefix: Prefix | None = None
+    checkpoint: Checkpoint | None = None  # None if there are no such files
     restore_op: str = ""  # the node that the model's own saver would run
     init_ops: tuple[str, ...] = ()
     assets: Mapping[str, Path] = field(default_factory=dict)  # by the tensor that is to hold the path
@@ -47,19 +51,17 @@ class ModelFiles:
         is_linked = any(not asset.resolve().is_relative_to(folder) for asset in self.assets.values())
         return self.graph_file.resolve().parent if is_linked else folder
 
-    def open_checkpoint(self) -> Checkpoint | None:
-        if self.checkpoint_prefix is None or not checkpoint_exists(self.checkpoint_prefix):
-            return None
-        folder, name = self.checkpoint_prefix.parent, self.checkpoint_prefix.name
-        for path in folder.iterdir():
-            if path.name.startswith(name):
-                check_inside(path, self.graph_file)
-        return open_checkpoint(self.checkpoint_prefix)
-
 
 def read_model_files(path: PathLike, tags: Iterable[str] | str | None = None) -> tuple[ModelFiles, Message]:
     """The model at `path`, and its GraphDef. That comes apart, because it keeps the whole file in memory."""
     location = locate(Path(path).expanduser())
+    # A new graph file takes the place of the old one before the checkpoint stops matching that.
+    watched = [location.graph_file, location.graph_file.with_name(GRAPH_FILE)]
+    chosen_tags = tags if tags is None or isinstance(tags, str) else tuple(tags)
+    return read_consistently(watched, lambda: _read_files(location, chosen_tags))
+
+
+def _read_files(location: Location, tags: Iterable[str] | str | None) -> tuple[ModelFiles, Message]:
     file = location.graph_file
     kind, message = read_model_message(file, location.kind)
     if kind is Kind.GRAPH_DEF:
@@ -70,6 +72,7 @@ def read_model_files(path: PathLike, tags: Iterable[str] | str | None = None) ->
     meta = _chosen(metas, tags if kind is Kind.SAVED_MODEL else None, file)
     if not meta.graph_def.node:
         raise DataLossError(f"{file} holds no nodes")
+    prefix = _checkpoint_prefix(location, kind, meta)
     files = ModelFiles(
         graph_file=file,
         kind=kind,
@@ -80,7 +83,8 @@ def read_model_files(path: PathLike, tags: Iterable[str] | str | None = None) ->
             for key, signature in sorted(meta.signature_def.items())
             if key not in _INTERNAL_SIGNATURES
         },
-        checkpoint_prefix=_checkpoint_prefix(location, kind),
+        checkpoint_prefix=prefix,
+        checkpoint=_open_checkpoint(prefix, file),
         restore_op=meta.saver_def.restore_op_name,
         init_ops=_init_ops(meta, kind),
         assets={asset.tensor_info.name: _asset_path(asset.filename, file) for asset in _assets(meta, file)},
@@ -105,10 +109,18 @@ def _chosen(metas: list[Message], tags: Iterable[str] | str | None, file: Path) 
     raise NotFoundError(f"{file} has no graph with the tags {sorted(wanted)}; give tags= one of {known}")
 
 
-def _checkpoint_prefix(location: Location, kind: Kind) -> Path:
+def _checkpoint_prefix(location: Location, kind: Kind, meta: Message) -> Prefix:
     if kind is Kind.SAVED_MODEL:
-        return location.graph_file.parent / "variables" / "variables"
-    return location.checkpoint or location.graph_file.with_suffix("")
+        return variables_prefix(location.graph_file.parent, meta)
+    return location.checkpoint or Prefix.of(location.graph_file.with_suffix(""))
+
+
+def _open_checkpoint(prefix: Prefix, graph_file: Path) -> Checkpoint | None:
+    if not checkpoint_exists(prefix):
+        return None
+    for path in [prefix.index, *prefix.data_files(), *legacy_files(prefix)]:
+        check_inside(path, graph_file)
+    return open_checkpoint(prefix)
 
 
 def _tensor_names(infos: Mapping[str, Message]) -> Iterator[tuple[str, str]]:

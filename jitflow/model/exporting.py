@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,9 @@ from jitflow import dtypes, protos
 from jitflow.build.variables import INITIALIZER_ATTR, Variable
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, UnimplementedError
-from jitflow.formats.checkpoint import write_checkpoint
-from jitflow.formats.files import PathLike, write_durably, writing
+from jitflow.formats.files import PathLike
 from jitflow.formats.graph_def import to_graph_def
+from jitflow.formats.saved_model import write_saved_model
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import ancestors
@@ -27,6 +26,7 @@ from jitflow.protos import Message
 from jitflow.protos.tensors import encode_shape
 from jitflow.session.names import Names
 from jitflow.session.session import Session
+from jitflow.storage.drafts import WriteRequest
 
 _TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 
@@ -85,13 +85,7 @@ class _Export:
     def write(self, path: PathLike, values: Mapping[str, Array]) -> None:
         folder = Path(path).expanduser()
         self._meta.graph_def.CopyFrom(to_graph_def(self._graph))
-        data = protos.SavedModel(saved_model_schema_version=1, meta_graphs=[self._meta]).SerializeToString()
-        draft = folder / f"saved_model.{uuid.uuid4().hex}"
-        with writing(folder, draft):
-            write_durably(draft, [data])
-            if values:
-                write_checkpoint(folder / "variables" / "variables", values)
-            draft.replace(folder / "saved_model.pb")
+        write_saved_model(folder, self._meta, values, WriteRequest(folder))
 
     def _add(self, op: str, inputs: list[Port], name: str, controls: Any = (), **attrs: Any) -> Node:
         return self._graph.add_node(op, inputs, attrs, name=self._graph.unique_name(name), control_inputs=controls)

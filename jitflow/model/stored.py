@@ -30,7 +30,7 @@ class StoredModel:
             self.frames = validate(self.graph)
         except OpError as error:
             raise type(error)(f"{self.files.graph_file}: {error.message}", error.node) from None
-        self.checkpoint = self.files.open_checkpoint()
+        self.checkpoint = self.files.checkpoint
 
     @property
     def signatures(self) -> Mapping[str, Signature]:

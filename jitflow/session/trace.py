@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter, defaultdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from jitflow.display import Picture, Pictured
 from jitflow.errors import InvalidArgumentError
 from jitflow.sched.recording import RECORDER, Recording, Stage
 from jitflow.sched.sites import Site
+from jitflow.storage.atomic import replace_file
 
 _MOST_EVENTS_A_RUN = 1 << 19
 _MOST_NAMES_SAVED = 50  # of a fused region, in each of its events
@@ -145,7 +145,7 @@ class Trace(Pictured):
             else:
                 entries.append(entry)
         other = {"peak_bytes": self.peak_bytes, "dropped_events": self.dropped}
-        Path(path).write_text(json.dumps({"traceEvents": entries, "otherData": other}))
+        replace_file(path, json.dumps({"traceEvents": entries, "otherData": other}).encode())
 
     def _origin(self) -> int:
         return min((int(each.header["start"]) for each in self._recordings), default=0)

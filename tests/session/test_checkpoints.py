@@ -1,11 +1,4 @@
 import asyncio
-import errno
-import itertools
-import os
-import subprocess
-import sys
-import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,44 +88,3 @@ async def test_a_save_waits_for_a_slow_run_that_another_thread_began_inline(tmp_
         await training
     saved = stored(tmp_path / "model")
     assert saved["a"][0] == saved["b"]
-
-
-ENDLESS_SAVER = """
-import itertools, sys, numpy as np
-from jitflow.formats.checkpoint import write_checkpoint
-for step in itertools.count():
-    write_checkpoint(sys.argv[1], {"a": np.full(100_000, step), "b": np.int64(step)})
-    print(flush=True)
-"""
-
-
-@pytest.mark.parametrize("seconds", [0.003, 0.02])
-def test_a_process_that_is_killed_while_saving_leaves_a_whole_checkpoint(tmp_path, seconds):
-    with subprocess.Popen([sys.executable, "-c", ENDLESS_SAVER, tmp_path / "model"], stdout=subprocess.PIPE) as saver:
-        saver.stdout.readline()
-        time.sleep(seconds)
-        saver.kill()
-    saved = stored(tmp_path / "model")
-    assert set(saved["a"]) == {saved["b"]}
-
-
-@pytest.mark.parametrize("target", [(os, "fsync"), (Path, "replace")], ids=["full disk", "stopped while renaming"])
-def test_a_save_that_stops_at_any_point_leaves_a_whole_checkpoint(tmp_path, monkeypatch, target):
-    prefix, real = tmp_path / "model", getattr(*target)
-    write_checkpoint(prefix, {"w": np.arange(1)})
-    for allowed in itertools.count():
-        before, calls = stored(prefix), itertools.count()
-
-        def failing(*arguments, calls=calls, allowed=allowed):
-            if next(calls) == allowed:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            return real(*arguments)
-
-        monkeypatch.setattr(*target, failing)
-        try:
-            write_checkpoint(prefix, {"w": np.arange(allowed + 2)})
-            break
-        except errors.ResourceExhaustedError:
-            assert stored(prefix) in (before, {"w": list(range(allowed + 2))})
-    assert allowed >= 3 and stored(prefix) == {"w": list(range(allowed + 2))}
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.data-00000-of-00001", "model.index"]

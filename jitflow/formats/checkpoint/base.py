@@ -6,7 +6,6 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError, UnimplementedError
+from jitflow.formats.checkpoint.prefix import Prefix
 from jitflow.protos import Message
 from jitflow.protos.tensors import checked_shape
 
@@ -60,7 +60,7 @@ def size_of(region: Region) -> int:
 
 
 class Checkpoint:
-    def __init__(self, prefix: Path) -> None:
+    def __init__(self, prefix: Prefix) -> None:
         self.prefix = prefix
         self.tensors: dict[str, StoredTensor] = {}
 

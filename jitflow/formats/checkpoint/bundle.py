@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import glob
-import itertools
 import os
-import shutil
-import threading
-import uuid
 import weakref
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -18,13 +13,11 @@ import numpy as np
 
 from jitflow import dtypes, protos
 from jitflow.dtypes import Array, DType
-from jitflow.errors import (
-    DataLossError,
-    UnimplementedError,
-)
+from jitflow.errors import DataLossError, InvalidArgumentError, UnimplementedError
 from jitflow.formats.checkpoint.base import Checkpoint, Piece, Region, StoredTensor, extents_of, size_of
-from jitflow.formats.checkpoint.table import checksum, read_table, table_bytes
-from jitflow.formats.files import PathLike, blaming, parse_binary, reading, write_durably, writing
+from jitflow.formats.checkpoint.prefix import Prefix
+from jitflow.formats.checkpoint.table import MOST_KEY_BYTES, checksum, read_table, table_bytes
+from jitflow.formats.files import blaming, parse_binary, reading
 from jitflow.formats.kinds import refuse_foreign
 from jitflow.protos import Message
 from jitflow.protos.tensors import cut_strings, encode_shape, numbers_from_bytes
@@ -32,15 +25,6 @@ from jitflow.protos.varints import read_varints, varint
 
 _FORMAT_VERSION = 1
 _SLICE_MARK = b"\0"  # the first byte of the key of a partitioned variable's piece
-_RENAMING = threading.Lock()
-
-
-def index_file(prefix: Path) -> Path:
-    return Path(f"{prefix}.index")
-
-
-def _data_file(prefix: Path, shard: int, shards: int) -> Path:
-    return Path(f"{prefix}.data-{shard:05d}-of-{shards:05d}")
 
 
 class _Shard:
@@ -89,9 +73,9 @@ class _Shard:
 
 
 class Bundle(Checkpoint):
-    def __init__(self, prefix: Path) -> None:
+    def __init__(self, prefix: Prefix) -> None:
         super().__init__(prefix)
-        index = index_file(prefix)
+        index = prefix.index
         table = read_table(index)
         with blaming(index):
             header = _checked_header(table.pop(b"", None), index)
@@ -100,7 +84,7 @@ class Bundle(Checkpoint):
             if any(not 0 <= entry.shard_id < header.num_shards for _, _, entry in stored):
                 raise DataLossError("a tensor lies in a shard that does not exist")
         numbers = sorted({entry.shard_id for _, _, entry in stored})
-        shards = {number: _Shard(_data_file(prefix, number, header.num_shards)) for number in numbers}
+        shards = {number: _Shard(prefix.data(number, header.num_shards)) for number in numbers}
         for name, region, entry in stored:
             tensor, shard = self.tensors[name], shards[entry.shard_id]
             shard.claim(entry.offset, entry.size)
@@ -152,52 +136,34 @@ def _fixed_width(lengths: list[int]) -> bytes:
     return b"".join(length.to_bytes(4 if length < 1 << 32 else 8, "little") for length in lengths)
 
 
-def write_checkpoint(prefix: PathLike, tensors: Mapping[str, Array]) -> None:
-    """Write `tensors` as one shard. Whenever this fails or is killed, the prefix holds the old ones or the new ones."""
-    prefix = Path(prefix).expanduser()
-    draft = Path(f"{prefix}.{uuid.uuid4().hex}")
-    data, spare, index, interim = (Path(f"{draft}.{part}") for part in ("data", "spare", "index", "interim"))
-    entries: dict[bytes, bytes] = {}
+def shard_count(index: Path) -> int:
+    return _checked_header(read_table(index).get(b""), index).num_shards
 
-    def pieces() -> Iterator[Any]:
+
+class BundleEncoder:
+    """Encodes tensors as one data file, and then its index."""
+
+    def __init__(self) -> None:
+        self._entries: dict[bytes, bytes] = {}
+
+    def data(self, tensors: Mapping[str, Array]) -> Iterator[Any]:
         offset = 0
         for name, array in sorted(tensors.items()):
+            key = name.encode("utf-8", "surrogateescape")
+            if len(key) > MOST_KEY_BYTES:
+                raise InvalidArgumentError(f"the name '{name:.60}...' is too long for a checkpoint")
             stored, crc = _stored_form(np.asarray(array, order="C"))
             dtype = dtypes.as_dtype(array.dtype)
             entry = protos.BundleEntryProto(dtype=dtype.code, offset=offset, size=len(stored), crc32c=crc)
             encode_shape(array.shape, entry.shape)
-            entries[name.encode("utf-8", "surrogateescape")] = entry.SerializeToString()
+            self._entries[key] = entry.SerializeToString()
             offset += len(stored)
             yield stored
 
-    def write_index(path: Path, shards: int) -> None:
+    def index(self, shards: int) -> bytes:
+        """Return an index that finds the data in the first of `shards` files. Readers open no other."""
         header = protos.BundleHeaderProto(num_shards=shards, version={"producer": _FORMAT_VERSION})
-        write_durably(path, [table_bytes({b"": header.SerializeToString(), **entries})])
-
-    with writing(prefix.parent, data, spare, index, interim):
-        write_durably(data, pieces())
-        write_index(index, 1)
-        with _RENAMING:
-            # Two files cannot be replaced at once. So an interim index names the new data under a count of shards that
-            # the old one does not use, and stands while the data takes its usual name.
-            stale = list(prefix.parent.glob(f"{glob.escape(prefix.name)}.data-?????-of-?????"))
-            if stale:
-                shards = next(n for n in itertools.count(2) if not any(p.name.endswith(f"{n:05d}") for p in stale))
-                write_index(interim, shards)
-                _duplicate(data, spare)
-                stale.append(spare.replace(_data_file(prefix, 0, shards)))
-                interim.replace(index_file(prefix))
-            data.replace(_data_file(prefix, 0, 1))
-            index.replace(index_file(prefix))
-            for path in set(stale) - {_data_file(prefix, 0, 1)}:
-                path.unlink(missing_ok=True)
-
-
-def _duplicate(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # a file system without hard links
-        shutil.copyfile(source, target)
+        return table_bytes({b"": header.SerializeToString(), **self._entries})
 
 
 def _stored_form(array: Array) -> tuple[bytes | Array, int]:

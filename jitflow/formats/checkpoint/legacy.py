@@ -8,6 +8,7 @@ from pathlib import Path
 from jitflow import dtypes, protos
 from jitflow.errors import DataLossError
 from jitflow.formats.checkpoint.base import Checkpoint, Piece, StoredTensor, extents_of, size_of
+from jitflow.formats.checkpoint.prefix import Prefix
 from jitflow.formats.checkpoint.table import read_table
 from jitflow.formats.files import blaming, parse_binary
 from jitflow.protos import Message
@@ -16,14 +17,14 @@ from jitflow.protos.tensors import listed_elements
 SHARD_SUFFIX = "-?????-of-?????"
 
 
-def legacy_files(prefix: Path) -> list[Path]:
-    if prefix.is_file():
-        return [prefix]
+def legacy_files(prefix: Prefix) -> list[Path]:
+    if prefix.file("").is_file():
+        return [prefix.file("")]
     return sorted(map(Path, glob.glob(glob.escape(str(prefix)) + SHARD_SUFFIX)))
 
 
 class LegacyCheckpoint(Checkpoint):
-    def __init__(self, prefix: Path, files: list[Path]) -> None:
+    def __init__(self, prefix: Prefix, files: list[Path]) -> None:
         super().__init__(prefix)
         for path in files:
             table = read_table(path)
