@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from jitflow import dtypes
+from jitflow.autodiff.overrides import differentiable_inputs, gradient_type
 from jitflow.graph.lowering import is_open_variable
 from jitflow.graph.node import UNCONNECTED, Node, Port
 from jitflow.ops.gradients.table import passes_no_gradient
@@ -44,7 +45,9 @@ def _can_carry(port: Port) -> bool:
 
 def _sources(port: Port) -> list[Port]:
     """Within a loop that is being built, gradients are those of one iteration, so they end at its variables."""
-    node = port.node
-    if passes_no_gradient(node.op) or is_open_variable(node):
+    node, kind = port.node, gradient_type(port.node)
+    if passes_no_gradient(kind) or is_open_variable(node):
         return []
+    if kind != node.op:
+        return [node.inputs[slot] for slot in differentiable_inputs(node)]
     return [node.inputs[port.slot]] if node.op == "IdentityN" else node.inputs

@@ -9,8 +9,8 @@ from graphlib import CycleError, TopologicalSorter
 from jitflow import dtypes
 from jitflow.autodiff.activity import active_nodes
 from jitflow.autodiff.building import Builder, Built
-from jitflow.autodiff.calls import library_rule
 from jitflow.autodiff.custom import user_rule
+from jitflow.autodiff.overrides import function_rule, gradient_type
 from jitflow.autodiff.regions import Cycle, Regions, construct_of, is_loop_switch, merge_source
 from jitflow.autodiff.sums import Sums
 from jitflow.autodiff.tape import Tape
@@ -20,7 +20,8 @@ from jitflow.graph.effects import resource_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.scopes import LoopHead, Scope
 from jitflow.ops.gradients.table import COPIES, find_rule
-from jitflow.ops.gradients.terms import Applied, Rule, Zeros
+from jitflow.ops.gradients.terms import Applied, Gradients, Rule, Term, Zeros
+from jitflow.ops.registry import find_op
 from jitflow.ops.user import UserOpDef
 
 _WAY_OUT = "Put jf.stop_gradient on its result, or use an op of your own with @jf.op(gradient=...)"
@@ -111,7 +112,7 @@ class Backward:
             for port in filter(self._active.__contains__, node.inputs):
                 scope = self.tape.mirror_of(port)
                 self.sums.add(port, scope, *self.builder.build(scope, total))
-        elif node.op in COPIES and not str(node.attrs.get("_gradient_op_type")).startswith("CustomGradient"):
+        elif node.op in COPIES and gradient_type(node) == node.op:
             for port in reached:
                 self.sums.hand_on(port, node.inputs[port.slot if node.op == "IdentityN" else 0])
         else:
@@ -135,6 +136,8 @@ class Backward:
             self.sums.add(port, scope, dx)
 
     def _rule(self, node: Node, scope: Scope) -> Rule:
+        if gradient_type(node) != node.op:
+            return function_rule(node) or _rule_of_other_op(node)
         if isinstance(node.definition, UserOpDef):
             if function := node.definition.declared.gradient:
                 return user_rule(function, partial(self.builder.tensor, scope))
@@ -142,7 +145,7 @@ class Backward:
         if node.op.startswith("TensorArray") and self._is_outside_open_loop(resource_of(node.inputs[0])):
             problem = "a gradient taken inside a loop cannot go through a TensorArray that was made outside it"
             raise node.error(f"{problem}; index a tensor instead", UnimplementedError)
-        if rule := library_rule(self._graph, node.op, node.attrs) or find_rule(node.op):
+        if rule := find_rule(node.op):
             return rule
         raise node.error(f"there is no gradient rule for {node.op}. {_WAY_OUT}", UnimplementedError)
 
@@ -151,6 +154,25 @@ class Backward:
         while home not in self._regions.open and home.parent:
             home = home.parent
         return any(isinstance(scope, LoopHead) for scope in self._regions.open[self._regions.open.index(home) + 1 :])
+
+
+def _rule_of_other_op(node: Node) -> Rule:
+    """Return the rule for a node that borrows another op's gradient, as a straight-through estimator does."""
+    op = gradient_type(node)
+    definition, rule = find_op(op), _pass_on if op in COPIES else find_rule(op)
+    if definition is None or rule is None:
+        problem = f"its gradient is the custom '{op}', which the graph does not hold in a form that can be called"
+        raise node.error(f"{problem}. {_WAY_OUT}", UnimplementedError)
+    attrs, signature = {**definition.defaults, **node.attrs}, definition.signature
+    counts = len(signature.inputs), len(signature.outputs)
+    lacked = definition.attr_kinds.keys() - signature.attr_kinds().keys() - attrs.keys()
+    if lacked or counts != (len(node.inputs), len(node.output_types)):
+        raise node.error(f"it asks for the gradient of {op}, which does not fit it. {_WAY_OUT}", UnimplementedError)
+    return lambda applied, *dys: rule(applied._replace(op=op, attrs=attrs), *dys)
+
+
+def _pass_on(_: Applied, dy: Term) -> Gradients:
+    return [dy]
 
 
 def _exits(merge: Node) -> list[Node]:

@@ -7,43 +7,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from jitflow.autodiff.collectives import stand_ins
+from jitflow.autodiff.overrides import BodiesWithGradients
 from jitflow.graph.effects import READERS
-from jitflow.graph.function_bodies import Bodies, Step
+from jitflow.graph.function_bodies import Step
 from jitflow.graph.function_needs import Needs
-from jitflow.graph.functions import DirectCall, called_functions
+from jitflow.graph.functions import called_functions
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inlining import Site
 from jitflow.graph.node import Node, Port
-from jitflow.ops.attrs import Attrs
-from jitflow.ops.gradients.terms import Applied, Call, Gradients, Rule, Term
 from jitflow.ops.registry import find_op
 from jitflow.passes.inlining import CallScope
 from jitflow.passes.rewrite import add_in_place_of, liveness_of
-
-
-def library_rule(graph: DataflowGraph, op: str, attrs: Attrs) -> Rule | None:
-    """For a call of a function whose gradient the library defines. That takes the inputs and then the gradients."""
-    is_call = op.endswith("PartitionedCall") or isinstance(graph.find_op(op), DirectCall)
-    function = called_functions(op, attrs, graph.find_op(op))[0] if is_call else None
-    if function is None or function.name not in graph.library.gradients:
-        return None
-    name = graph.library.gradients[function.name]
-    wanted = graph.library.function(name).attr_types
-
-    def rule(node: Applied, *dys: Term) -> Gradients:
-        given = {key: value for key, value in function.attrs.items() if key in wanted}
-        return Call(name, [*node.inputs, *dys], given).outputs(len(node.inputs))
-
-    return rule
-
-
-class _Bodies(Bodies):
-    """Leaves the calls that have a gradient of their own."""
-
-    def step(self, name: str, op: str, attrs: Attrs, device: str = "") -> Step:
-        if library_rule(self._graph, op, attrs):
-            return Step(name, op, dict(attrs), device)
-        return super().step(name, op, attrs, device)
 
 
 @contextmanager
@@ -52,7 +26,7 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
 
     A call stays so if running both it and its copy would differ from running one, as with random numbers.
     """
-    bodies, before, lasting = _Bodies(graph), {}, set()
+    bodies, before, lasting = BodiesWithGradients(graph), {}, set()
 
     def hand_on(node: Node, outputs: list[Port]) -> None:
         before[node] = node.op, node.definition, node.attrs, list(node.inputs)
@@ -62,7 +36,7 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
         for node, result in list(stand_ins(graph)):
             hand_on(node, [result])
         for node in on_the_path() if graph.library.loaders else ():
-            if called_functions(node.op, node.attrs, node.definition) and not library_rule(graph, node.op, node.attrs):
+            if called_functions(node.op, node.attrs, node.definition):
                 count = graph.node_count
                 hand_on(node, _inlined(node, bodies.step(node.name, node.op, node.attrs)))
                 lasting |= {node} if any(map(_is_unrepeatable, graph.nodes_since(count))) else set()

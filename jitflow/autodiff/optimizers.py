@@ -24,7 +24,7 @@ from jitflow.build.core import (
 from jitflow.build.graph import Graph
 from jitflow.build.scoping import control_dependencies, group, name_scope
 from jitflow.build.tensor import Tensor
-from jitflow.build.variables import INITIALIZER_ATTR, Variable
+from jitflow.build.variables import FROZEN_ATTR, INITIALIZER_ATTR, Variable
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, NodeClass
 from jitflow.graph.order import ancestors
@@ -62,7 +62,7 @@ class _State:
             name = self.handle.graph.unique_name(name)
             if self.is_resource:
                 return _State(Variable(zeros, name=name, trainable=False))
-            slot = call("VariableV2", dtype=self.dtype, shape=shape_attr(self.shape), name=name)
+            slot = call("VariableV2", dtype=self.dtype, shape=shape_attr(self.shape), name=name, **{FROZEN_ATTR: True})
             apply_op("Assign", [slot, zeros], {INITIALIZER_ATTR: True}, f"{name}/Assign")
             return _State(slot)
 
@@ -209,10 +209,10 @@ class Adam(Optimizer):
 
 
 def _trainable_behind(loss: Tensor) -> list[Any]:
-    nodes = sorted(ancestors([loss.node]), key=lambda node: node.id)
+    nodes = sorted((n for n in ancestors([loss.node]) if not n.attrs.get(FROZEN_ATTR)), key=lambda node: node.id)
     resources = [Variable.of_node(node) for node in nodes if node.op == "VarHandleOp"]
     references = [node.outputs[0] for node in nodes if node.node_class is NodeClass.VARIABLE]
-    return [each for each in [*filter(lambda v: v.trainable, resources), *references] if each.dtype.kind in "fc"]
+    return [each for each in [*resources, *references] if each.dtype.kind in "fc"]
 
 
 def _fitting(gradient: TensorLike, variable: _State) -> Tensor:

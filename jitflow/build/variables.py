@@ -29,7 +29,7 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.static import compatible, is_known, shape_text
 
 INITIALIZER_ATTR = "_jitflow_init"
-_FROZEN_ATTR = "_jitflow_frozen"
+FROZEN_ATTR = "_jitflow_frozen"  # marks a variable that is not trainable
 _LIKE_THE_VALUE: Any = object()
 
 
@@ -63,7 +63,7 @@ class Variable(Operand):
             declared = shape_attr(static_shape(initial) if shape is _LIKE_THE_VALUE else shape)
             attrs = {"dtype": initial.dtype, "shape": declared, "shared_name": full_name}
             with changed(prefix=""):
-                self._wrap(apply_op("VarHandleOp", [], attrs | ({} if trainable else {_FROZEN_ATTR: True}), full_name))
+                self._wrap(apply_op("VarHandleOp", [], attrs | ({} if trainable else {FROZEN_ATTR: True}), full_name))
                 self._update("AssignVariableOp", initial, f"{full_name}/Assign", **{INITIALIZER_ATTR: True})
             self._fetched()
             warn_if_renamed("variable", name, self.handle.node)
@@ -94,7 +94,7 @@ class Variable(Operand):
     @property
     def trainable(self) -> bool:
         """Whether an optimiser updates it when given no `var_list`."""
-        return not self.handle.node.attrs.get(_FROZEN_ATTR)
+        return not self.handle.node.attrs.get(FROZEN_ATTR)
 
     @property
     def device(self) -> str:

@@ -16,6 +16,7 @@ import asyncio
 import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,10 @@ from jitflow.cli.progress import Progress, add_progress_argument
 from jitflow.cli.selection import add_input_arguments, add_model_arguments, chosen_signature, given_inputs, select
 from jitflow.errors import FailedPreconditionError, FallbackWarning
 from jitflow.formats.model_files import Signature
+from jitflow.model.description import needed_graph
 from jitflow.model.model import start_model
 from jitflow.model.stored import StoredModel
+from jitflow.passes.lacks import describe_lacks
 
 _MOST_ELEMENTS = 1 << 48
 
@@ -65,12 +68,25 @@ async def _compile(arguments: argparse.Namespace, progress: Progress) -> None:
     values: dict[str, Any] = {}
     signatures = list(stored.signatures.values()) or [stored.guessed]
     if is_chosen:
-        values, declared = given_inputs(stored, arguments), chosen_signature(stored, arguments).inputs
-        signatures = [select(stored, arguments, [*values, *dict(arguments.shape)] or declared)]
+        values, chosen = given_inputs(stored, arguments), chosen_signature(stored, arguments)
+        has_examples = arguments.inputs or arguments.feed or arguments.shape
+        names = [*values, *dict(arguments.shape)] if has_examples else chosen.inputs
+        signatures = [select(stored, arguments, names)]
+    else:
+        signatures = [each for signature in signatures for each in _with_and_without_optional(stored, signature)]
     async with await start_model(stored) as model:
         for number, signature in enumerate(signatures, 1):
             progress.stage = f"compiling signature {number} of {len(signatures)}"
             await _compile_signature(model.session, signature, values, dict(arguments.shape))
+
+
+def _with_and_without_optional(stored: StoredModel, signature: Signature) -> list[Signature]:
+    """A call that leaves out a `PlaceholderWithDefault` has a plan of its own."""
+    unfed = stored.optional_keys(signature) - signature.defaults.keys()
+    shorter = replace(signature, inputs={key: name for key, name in signature.inputs.items() if key not in unfed})
+    if not unfed or describe_lacks(needed_graph(stored, shorter)):
+        return [signature]
+    return [signature, shorter]
 
 
 async def _compile_signature(

@@ -8,8 +8,8 @@ An INPUT is NAME=VALUE, where NAME is a key of the signature or any tensor's nam
   some words             that text, if the input takes strings
   -                      JSON from standard input
 
-NAME= may be left out if the model has one input. A .npz file or a JSON object alone gives several inputs by name.
-One string, for an input that takes a vector of them, is a batch of one.
+NAME= may be left out if the model needs one input. A .npz file or a JSON object alone gives several inputs by name.
+One string, for an input that takes a vector of them, is a batch of one. An input that has a default may be left out.
 
 examples:
   jitflow run export/classifier images=batch.npy -o scores.npz
@@ -31,6 +31,7 @@ from jitflow.cli.results import check_output_path, results_as_json, write_result
 from jitflow.cli.selection import add_input_arguments, add_model_arguments, chosen_signature, given_inputs, select
 from jitflow.display import PICTURE_SUFFIXES
 from jitflow.errors import DeadlineExceededError, InvalidArgumentError, NotFoundError
+from jitflow.model.initialising import check_signature
 from jitflow.model.model import start_model
 from jitflow.model.stored import StoredModel
 from jitflow.session.plan import JIT_MODES
@@ -78,6 +79,7 @@ async def _run(arguments: argparse.Namespace, progress: Progress) -> dict[str, A
     feeds = {tensors.inputs[name]: value for name, value in values.items()}
     async with await start_model(stored, jit=arguments.jit) as model:
         progress.stage = "running"
+        check_signature(stored, tensors, model._unset)
         trace = Trace() if arguments.trace else None
         try:
             return await model.session.run(

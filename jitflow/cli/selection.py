@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from jitflow.build.tensor import Tensor
 from jitflow.cli.inputs import read_inputs
 from jitflow.errors import InvalidArgumentError
 from jitflow.formats.model_files import Signature
@@ -40,9 +41,16 @@ def select(model: StoredModel, arguments: argparse.Namespace, input_names: Itera
 
 
 def given_inputs(model: StoredModel, arguments: argparse.Namespace) -> dict[str, Any]:
-    """The values of the INPUTs, by the names that the user gave them."""
-    keys, graph = chosen_signature(model, arguments).inputs, model.graph
-    return read_inputs(arguments.inputs + arguments.feed, keys, lambda name: graph[_tensor(model, name, keys, "input")])
+    """The values of the INPUTs, by the names that the user gave them, and the signature's defaults for the rest."""
+    signature = chosen_signature(model, arguments)
+    optional = model.optional_keys(signature)
+
+    def tensor_of(name: str) -> Tensor:
+        return model.graph[_tensor(model, name, signature.inputs, "input")]
+
+    required = [key for key in signature.inputs if key not in optional]
+    values = read_inputs(arguments.inputs + arguments.feed, required or signature.inputs, tensor_of)
+    return values | signature.defaults_besides(tensor_of(name).name for name in values)
 
 
 def chosen_signature(model: StoredModel, arguments: argparse.Namespace) -> Signature:

@@ -13,9 +13,10 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from jitflow.cli.selection import add_model_arguments, select
+from jitflow.cli.selection import add_model_arguments, chosen_signature, select
 from jitflow.display import checked_picture_path, printable, web_page
 from jitflow.errors import InvalidArgumentError
 from jitflow.formats.model_files import Signature
@@ -60,7 +61,9 @@ def main(arguments: argparse.Namespace) -> None:
 
 def _chosen(model: StoredModel, arguments: argparse.Namespace) -> Mapping[str | None, Signature]:
     if arguments.fetch or arguments.feed:
-        return {None: select(model, arguments, arguments.feed)}
+        signature, fed = chosen_signature(model, arguments), select(model, arguments, arguments.feed)
+        defaults = signature.defaults_besides(fed.inputs.values())
+        return {None: replace(select(model, arguments, [*arguments.feed, *defaults]), defaults=defaults)}
     if arguments.signature:
         return {arguments.signature: model.signature(arguments.signature)}
     return description.all_signatures(model)

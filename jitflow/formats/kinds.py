@@ -56,6 +56,8 @@ def kind_of_text(text: str) -> Kind:
 def kind_of_binary(data: bytes) -> Kind:
     if data.startswith(b"\x08\x01\x12"):  # the schema version, then a meta graph
         return Kind.SAVED_MODEL
+    if data.startswith(b"\x12"):  # a SavedModel with no schema version, as TensorFlow Hub writes, or a library
+        return Kind.SAVED_MODEL if _has_meta_graph(data) else Kind.GRAPH_DEF
     if not data.startswith(b"\x0a"):
         return Kind.GRAPH_DEF
     # The other two both start with a message in field 1. In a meta graph it is no node, and field 2 follows.
@@ -66,6 +68,16 @@ def kind_of_binary(data: bytes) -> Kind:
     if data[start + size : start + size + 1] != b"\x12" or _is_node(data[start : start + size]):
         return Kind.GRAPH_DEF
     return Kind.META_GRAPH
+
+
+def _has_meta_graph(data: bytes) -> bool:
+    from google.protobuf.message import DecodeError
+
+    try:
+        nodes = protos.SavedModel.FromString(data).meta_graphs[0].graph_def.node
+    except (DecodeError, UnicodeDecodeError):
+        return False
+    return bool(nodes and nodes[0].name and nodes[0].op)
 
 
 def _is_node(data: bytes) -> bool:

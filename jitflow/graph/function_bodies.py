@@ -23,6 +23,7 @@ MOST_NESTED_CALLS = 40  # a deeper call is left to start a run of its own, as a 
 MOST_INLINED_NODES = 2_000_000
 LOWERING_ATTR = "_lower_using_switch_merge"
 RUNS_ALL_ATTR = "_jitflow_runs_all"
+OVERRIDE_ATTR = "_gradient_op_type"  # names a gradient that replaces the op's own
 
 _TF1_FLOW_OPS = frozenset(["Switch", "RefSwitch", "Enter", "RefEnter"])
 
@@ -141,7 +142,7 @@ class Bodies:
         output_types = arg_types(function.outputs, attrs)
         if len(results) != len(output_types):
             raise InvalidArgumentError(f"it returns {len(results)} tensors, but declares {len(output_types)}")
-        steps = _in_order(list(names.steps.values()))
+        steps = in_order(list(names.steps.values()))
         effects = [names.step(name) for name in function.control_returns.values()]
         effects = list(dict.fromkeys(effects + [step for step in steps if step.acts and runs_all]))
         return Body(function.name, arg_types(function.inputs, attrs), output_types, steps, results, effects)
@@ -252,7 +253,8 @@ def _sources(step: Step) -> Iterator[Step]:
     yield from step.controls
 
 
-def _in_order(steps: list[Step]) -> list[Step]:
+def in_order(steps: list[Step]) -> list[Step]:
+    """Return the steps, each after those that it reads or waits for."""
     order: dict[Step, None] = {}
     for root in steps:
         path = {} if root in order else {root: _sources(root)}

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from jitflow.graph.effects import READERS
-from jitflow.graph.function_bodies import Body, Form, Step, Value
+from jitflow.graph.function_bodies import OVERRIDE_ATTR, Body, Form, Step, Value
 
 Slots = frozenset[int]
 
@@ -102,4 +102,5 @@ class Needs:
             return self._passed_on(step.callees[0])
         if step.form is Form.WHILE:
             return {slot: slot for slot in self.invariants(step)}
-        return {slot: slot for slot in range(len(step.inputs))} if step.op in ("Identity", "IdentityN") else {}
+        is_copy = step.op in ("Identity", "IdentityN") and OVERRIDE_ATTR not in step.attrs
+        return {slot: slot for slot in range(len(step.inputs))} if is_copy else {}

@@ -58,11 +58,22 @@ class Function:
 
 
 @dataclass(frozen=True)
+class SavedGradient:
+    """A custom gradient that TensorFlow 2 saved. Its function takes the outputs' gradients and then its captures."""
+
+    function: str
+    gives: tuple[int, ...]  # for each result, the input of the node that it is the gradient of
+    # For each capture, where the functions that have it keep it: a tensor's name, or an argument's negative index.
+    captures: tuple[Mapping[str, str | int], ...]
+
+
+@dataclass(frozen=True)
 class Library:
     """Immutable, so that graphs share it. Most of a model's functions never run, so each is decoded on first use."""
 
     loaders: Mapping[str, Callable[[], Function]] = field(default_factory=dict)  # each keeps its result
     gradients: Mapping[str, str] = field(default_factory=dict)
+    saved_gradients: Mapping[str, SavedGradient] = field(default_factory=dict)  # by `_gradient_op_type`
 
     def __contains__(self, name: str) -> bool:
         return name in self.loaders
@@ -83,7 +94,10 @@ class Library:
         for name in self.gradients.keys() & other.gradients.keys():
             if self.gradients[name] != other.gradients[name]:
                 raise InvalidArgumentError(f"function '{name}' already has the gradient '{self.gradients[name]}'")
-        return Library({**other.loaders, **self.loaders}, {**other.gradients, **self.gradients})
+        loaders, gradients = {**other.loaders, **self.loaders}, {**other.gradients, **self.gradients}
+        # A name such as "CustomGradient-7" is unique only in one file, so it means nothing in another's functions.
+        is_extended = len(loaders) > len(self.loaders)
+        return Library(loaders, gradients, {} if is_extended else self.saved_gradients)
 
 
 def called_functions(op: str, attrs: Attrs, definition: OpDef | None) -> list[FunctionAttr]:

@@ -39,16 +39,17 @@ class Prefixer:
         return re.sub(r"\W", "_", self.prefix) + name if name in self.library else name
 
     def _with_own_state(self, spec: NodeSpec) -> NodeSpec:
-        attrs = {name: self._attr(value) for name, value in spec.attrs.items()}
+        attrs = {name: self.attr(value) for name, value in spec.attrs.items()}
         for name in ("frame_name", "shared_name"):
             if attrs.get(name) and isinstance(attrs[name], str):
                 attrs[name] = self.prefix + attrs[name]
         return spec._replace(op=self._function_name(spec.op), attrs=attrs)
 
-    def _attr(self, value: Any) -> Any:
+    def attr(self, value: Any) -> Any:
+        """Return an attr's value with the functions in it under their new names."""
         if isinstance(value, FunctionAttr):
-            return FunctionAttr(self._function_name(value.name), {k: self._attr(v) for k, v in value.attrs.items()})
-        return tuple(map(self._attr, value)) if isinstance(value, tuple) else value
+            return FunctionAttr(self._function_name(value.name), {k: self.attr(v) for k, v in value.attrs.items()})
+        return tuple(map(self.attr, value)) if isinstance(value, tuple) else value
 
     def _with_colocation(self, attrs: dict[str, Any], names: set[str]) -> dict[str, Any]:
         if leaders := colocated_names(attrs):

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from jitflow.display import Picture
 from jitflow.errors import OpError
 from jitflow.formats.kinds import Kind
 from jitflow.formats.model_files import Signature
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
+from jitflow.graph.node import NodeClass
+from jitflow.model.initialising import init_ops, plan_initialisation
 from jitflow.model.restoring import VARIABLE_OPS, read_state
 from jitflow.model.stored import StoredModel
 from jitflow.ops.static import element_count, shape_text
@@ -21,6 +25,7 @@ from jitflow.pictures.tables import Section, sections_html
 
 Facts = dict[str, Any]
 
+_MOST_CHARACTERS = 80  # of a default value
 _KIND_NAMES = {Kind.GRAPH_DEF: "GraphDef", Kind.META_GRAPH: "checkpoint", Kind.SAVED_MODEL: "SavedModel"}
 
 
@@ -42,9 +47,8 @@ def signature_picture(model: StoredModel, signature: Signature, scope: str) -> P
 
 
 def file_facts(model: StoredModel) -> Facts:
-    files, lacks = model.files, []
-    if files.init_ops:
-        lacks = describe_lacks(model.flattened(Request(tuple(files.assets), targets=files.init_ops)))
+    files, initialisation = model.files, plan_initialisation(model)
+    lacks = describe_lacks(model.flattened(Request(targets=init_ops(model)))) if initialisation.unset else []
     return {
         "file": str(files.graph_file),
         "kind": _KIND_NAMES[files.kind],
@@ -54,6 +58,7 @@ def file_facts(model: StoredModel) -> Facts:
         "other_tags": [list(tags) for tags in files.all_tags if tags != files.tags],
         "assets": list(dict.fromkeys(path.name for path in files.assets.values())),
         "loading_lacks": lacks,
+        "left_unset": {name: obstacle.reason for name, obstacle in initialisation.unset.items()},
     }
 
 
@@ -69,7 +74,19 @@ def signature_facts(model: StoredModel, name: str | None, signature: Signature) 
             node = ends[op, index]
             port = node.inputs[0] if node.inputs else flat.port(node.name)
             facts[role][key] = {"dtype": str(port.dtype or "?"), "shape": static_of(port).shape, "tensor": tensor}
+    for key in model.optional_keys(signature):
+        facts["inputs"][key]["default"] = _default_text(model, signature, key)
     return facts | {"lacks": describe_lacks(flat)}
+
+
+def _default_text(model: StoredModel, signature: Signature, key: str) -> str:
+    value = signature.defaults.get(key)
+    if value is None:
+        source = model.graph.port(signature.inputs[key]).node.inputs[0]
+        if source.node.node_class is not NodeClass.CONSTANT:
+            return source.name
+        value = source.node.attrs["value"]
+    return " ".join(np.array2string(value, separator=", ", threshold=8, edgeitems=2).split())[:_MOST_CHARACTERS]
 
 
 def variable_facts(model: StoredModel) -> Facts:
@@ -107,18 +124,21 @@ def file_section(facts: Facts) -> Section:
     if facts["assets"]:
         notes.append(f"assets: {', '.join(facts['assets'])}")
     notes += [f"loading lacks {line}" for line in facts["loading_lacks"]]
+    notes += [f"loading leaves '{name}' unset, as {reason}" for name, reason in facts["left_unset"].items()]
     return Section(f"{facts['file']}: {facts['kind']}", notes=notes)
 
 
 def signature_section(facts: Facts, untitled: str = "No signature; likely inputs and outputs") -> Section:
+    has_defaults = any("default" in tensor for tensor in facts["inputs"].values())
     rows = [
         [role, key, tensor["dtype"], shape_text(tensor["shape"]), tensor["tensor"]]
+        + [f"= {tensor['default']}" if "default" in tensor else ""] * has_defaults
         for role in ("input", "output")
         for key, tensor in facts[f"{role}s"].items()
     ]
     notes = [f"cannot run: {facts['error']}"] if facts["error"] else [f"lacks {line}" for line in facts["lacks"]]
     title = untitled if facts["name"] is None else f"Signature {facts['name']}"
-    return Section(title, ["", "key", "dtype", "shape", "tensor"], rows, notes)
+    return Section(title, ["", "key", "dtype", "shape", "tensor", *["default"] * has_defaults], rows, notes)
 
 
 def variable_section(facts: Facts, most: int | None) -> Section:

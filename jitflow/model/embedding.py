@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from os import fsencode
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from jitflow.autodiff.overrides import BodiesWithGradients
 from jitflow.build.context import changed
 from jitflow.build.core import convert_to_tensor, outermost, static_shape
 from jitflow.build.graph import Graph
 from jitflow.build.importing import apply_scopes
 from jitflow.build.tensor import Tensor
-from jitflow.build.variables import INITIALIZER_ATTR
+from jitflow.build.variables import FROZEN_ATTR, INITIALIZER_ATTR
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.formats.model_files import Signature
+from jitflow.graph.functions import Library
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import by_index
-from jitflow.graph.prefixing import COLOCATION_ATTR
+from jitflow.graph.prefixing import COLOCATION_ATTR, Prefixer
+from jitflow.model.initialising import plan_initialisation
 from jitflow.model.restoring import (
     add_constant,
     add_table_import,
@@ -28,7 +30,7 @@ from jitflow.model.restoring import (
     shared_name,
 )
 from jitflow.model.stored import StoredModel
-from jitflow.ops.attrs import FunctionAttr
+from jitflow.ops.attrs import Attrs, FunctionAttr
 from jitflow.ops.static import compatible, shape_text
 from jitflow.passes.lacks import find_lacks
 from jitflow.passes.prune import TARGET_ATTR, Request
@@ -39,11 +41,11 @@ _LEFT_BEHIND = (COLOCATION_ATTR, TARGET_ATTR, INITIALIZER_ATTR)
 class Embedding:
     """One model's state in one graph. It holds names, not nodes, so that it does not keep the graph alive."""
 
-    def __init__(self, model: StoredModel, graph: Graph) -> None:
+    def __init__(self, model: StoredModel, supplied_ops: Collection[str], graph: Graph) -> None:
         self._model = model
         self._prefix = graph.unique_scope_name("model") + "/"
         with outermost(graph), changed(prefix=""):
-            self._ready_id = self._add_state(graph).id
+            self._ready_id = self._add_state(graph, supplied_ops).id
 
     def is_in(self, graph: Graph) -> bool:
         """False if the state was added within a step that then failed, and was removed with it."""
@@ -52,7 +54,7 @@ class Embedding:
 
     def apply(self, graph: Graph, signature: Signature, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
         feeds = tuple(signature.inputs[key] for key in inputs)
-        flat = self._model.flattened(Request(feeds, tuple(signature.outputs.values())))
+        flat = self._model.flattened(Request(feeds, tuple(signature.outputs.values())), BodiesWithGradients)
         if unfed := find_lacks(flat).feeds:
             keys = {name: key for key, name in signature.inputs.items()}
             names = ", ".join(keys.get(f"{node.name}:0", node.name) for node in unfed)
@@ -67,19 +69,22 @@ class Embedding:
             key: graph.output(*graph.scope.capture(port)) for key, port in zip(signature.outputs, results, strict=True)
         }
 
-    def _add_state(self, graph: Graph) -> Node:
+    def _add_state(self, graph: Graph, supplied_ops: Collection[str]) -> Node:
         """Returns a node that sets the loaded values and then runs the model's init ops."""
-        files, state = self._model.files, read_state(self._model)
+        initialisation = plan_initialisation(self._model, supplied_ops)
+        state = read_state(self._model, initialisation.unset)
+        for node in state.frozen & state.variables.keys():
+            self._holder(graph, node).attrs[FROZEN_ATTR] = True
         steps = [_add_initializer(self._holder(graph, node), value) for node, value in state.variables.items()]
         steps += [add_table_import(self._holder(graph, node), *items) for node, items in state.tables.items()]
         restored = graph.add_node("NoOp", name=f"{self._prefix}restored", control_inputs=steps)
         # A graph that jitflow wrote has initial values of its own, which count if it has no checkpoint.
-        own = [node.name for node in self._model.graph.nodes if node.attrs.get(INITIALIZER_ATTR) and not steps]
-        flat = self._model.flattened(Request(tuple(files.assets), targets=(*own, *files.init_ops)))
-        paths = [convert_to_tensor(fsencode(path), name=f"{self._prefix}asset") for path in files.assets.values()]
-        with changed(graph=graph, controls=(restored,)):
-            twins = self._copy(graph, flat, paths, f"{self._prefix}init/")
-        ends = [restored, *(twin for node, twin in twins.nodes.items() if TARGET_ATTR in node.attrs)]
+        own = tuple(node.name for node in self._model.graph.nodes if node.attrs.get(INITIALIZER_ATTR) and not steps)
+        ends = [restored]
+        for flat in filter(None, [own and self._model.flattened(Request(targets=own)), initialisation.graph]):
+            with changed(graph=graph, controls=tuple(ends)):
+                twins = self._copy(graph, flat, [], f"{self._prefix}init/")
+            ends += [twin for node, twin in twins.nodes.items() if TARGET_ATTR in node.attrs]
         return graph.add_node("NoOp", [], {INITIALIZER_ATTR: True}, name=f"{self._prefix}ready", control_inputs=ends)
 
     def _copy(self, graph: Graph, flat: DataflowGraph, arguments: Sequence[Tensor], prefix: str) -> _Twins:
@@ -92,8 +97,12 @@ class Embedding:
             elif node.op not in ("_Arg", "_Retval"):
                 twins.nodes[node] = self._twin(graph, node, prefix)
                 added.append(node)
-        if any(_calls_function(node) for node in added):  # only recursive calls are left
-            graph.library = graph.library.merged(flat.library)
+        # Only recursive calls and custom gradients still name functions.
+        if callers := [twins.nodes[node] for node in added if any(_functions_in(node.attrs))]:
+            prefixer = Prefixer(self._prefix, _library_for(callers, flat.library))
+            graph.library = graph.library.merged(prefixer.functions())
+            for twin in callers:
+                twin.attrs = {name: prefixer.attr(value) for name, value in twin.attrs.items()}
         for node in added:
             for slot, port in enumerate(node.inputs):
                 graph.set_input(twins.nodes[node], slot, twins.of(port))
@@ -134,8 +143,25 @@ class _Twins:
         )
 
 
-def _calls_function(node: Node) -> bool:
-    return node.op in node.graph.library or any(isinstance(value, FunctionAttr) for value in node.attrs.values())
+def _functions_in(attrs: Attrs) -> Iterator[str]:
+    waiting = list(attrs.values())
+    for value in waiting:
+        if isinstance(value, FunctionAttr):
+            yield value.name
+            waiting += value.attrs.values()
+        elif isinstance(value, tuple):
+            waiting += value
+
+
+def _library_for(nodes: Sequence[Node], library: Library) -> Library:
+    """Return the functions that `nodes` name, with all that those call, and their gradients."""
+    loaders, waiting = {}, [name for node in nodes for name in _functions_in(node.attrs)]
+    for name in waiting:
+        if name in library and name not in loaders:
+            loaders[name] = library.loaders[name]
+            waiting += [each for spec in library.function(name).nodes for each in (spec.op, *_functions_in(spec.attrs))]
+            waiting += [library.gradients[name]] if name in library.gradients else []
+    return Library(loaders, {name: gradient for name, gradient in library.gradients.items() if name in loaders})
 
 
 def _argument(key: str, value: Any, argument: Node) -> Tensor:

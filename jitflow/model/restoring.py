@@ -6,7 +6,7 @@ that is quicker than compiling it, and the paths that it names are never opened.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from jitflow.dtypes import Array, as_dtype
@@ -35,9 +35,19 @@ class SavedState:
 
     variables: dict[Node, Array] = field(default_factory=dict)
     tables: dict[Node, tuple[Array, Array]] = field(default_factory=dict)  # keys and values
+    frozen: set[Node] = field(default_factory=set)  # the variables that TensorFlow 2's objects say are not trainable
 
 
-def read_state(model: StoredModel) -> SavedState:
+def read_state(model: StoredModel, unset: Collection[str] = ()) -> SavedState:
+    """Return the saved values, but for the variables and tables whose shared names are in `unset`."""
+    state = _saved_state(model)
+    if unset:
+        state.variables = {node: value for node, value in state.variables.items() if shared_name(node) not in unset}
+        state.tables = {node: items for node, items in state.tables.items() if shared_name(node) not in unset}
+    return state
+
+
+def _saved_state(model: StoredModel) -> SavedState:
     if not model.files.restore_op:
         return _by_variable_name(model)
     flat = model.flattened(Request(targets=(model.files.restore_op,)))
@@ -46,16 +56,27 @@ def read_state(model: StoredModel) -> SavedState:
         tracer.visit(node)
     if tracer.missing:
         raise _missing_error(model, tracer.missing)
+    if objects := model.files.objects:
+        tracer.state.frozen = {variable for variable, key in tracer.keys.items() if objects.is_frozen(key)}
     return tracer.state
 
 
 def _by_variable_name(model: StoredModel) -> SavedState:
-    """A meta graph may be exported with no saver. Its variables are then stored under their own names."""
+    """A meta graph may have no saver, as a TensorFlow Hub module's has not. Variables then go by their own names."""
     checkpoint = model.checkpoint
     if checkpoint is None:
         return SavedState()
-    nodes = [node for node in model.graph.nodes if node.op in VARIABLE_OPS and node.name in checkpoint]
-    return SavedState({node: _fitted(node, checkpoint.read(node.name), checkpoint) for node in nodes})
+    state = SavedState()
+    for node in model.graph.nodes:
+        if node.op not in VARIABLE_OPS:
+            continue
+        name, part = node.name, ""
+        if name not in checkpoint and name in model.files.partitions:
+            whole, part = model.files.partitions[name]
+            name = whole if whole in checkpoint else name.rpartition("/")[0]  # Hub leaves outer scopes out
+        if name in checkpoint:
+            state.variables[node] = _fitted(node, checkpoint.read(name, part), checkpoint)
+    return state
 
 
 def _missing_error(model: StoredModel, names: list[str]) -> NotFoundError:
@@ -71,7 +92,9 @@ class _Tracer:
     def __init__(self, checkpoint: Checkpoint | None) -> None:
         self.state = SavedState()
         self.missing: list[str] = []
+        self.keys: dict[Node, str] = {}  # the checkpoint's name for each variable
         self._checkpoint = checkpoint
+        self._keys_read: dict[Port, str] = {}
         self._values: dict[Port, Array] = {}
         self._absent: set[Node | Port] = set()  # what the checkpoint lacks, and what is computed from that
         self._restored: set[Node] = set()  # what depends on the checkpoint
@@ -92,6 +115,8 @@ class _Tracer:
             results = values if node.op == "Identity" else evaluate(node, values) or []
             self._values.update((Port(node, slot), result) for slot, result in enumerate(results))
             self._restored.update([node] * is_restored)
+            if node.inputs and node.inputs[0] in self._keys_read:
+                self._keys_read[Port(node, 0)] = self._keys_read[node.inputs[0]]
 
     def _read(self, node: Node) -> None:
         self._restored.add(node)
@@ -100,6 +125,7 @@ class _Tracer:
                 self._absent.add(Port(node, slot))
             elif self._checkpoint.tensors[name].dtype.kind not in "OV":  # an iterator's state, say
                 self._values[Port(node, slot)] = self._checkpoint.read(name, part)
+                self._keys_read[Port(node, slot)] = name
 
     def _wanted(self, node: Node) -> Iterator[tuple[str, str]]:
         """The name and the slice of each tensor. The first input, a path, is ignored."""
@@ -121,6 +147,8 @@ class _Tracer:
         elif holder.op in VARIABLE_OPS:
             is_checked = node.attrs.get("validate_shape", False) or holder.op == "VarHandleOp"
             self.state.variables[holder] = _fitted(holder, values[0], self._checkpoint, is_checked)
+            if node.inputs[1] in self._keys_read:
+                self.keys[holder] = self._keys_read[node.inputs[1]]
         elif node.op in _IMPORT_OPS and is_holder(holder):
             self.state.tables[holder] = values[0], values[1]
 

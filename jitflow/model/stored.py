@@ -7,18 +7,24 @@ from dataclasses import replace
 from functools import cached_property
 
 from jitflow.build.graph import Graph
+from jitflow.build.variables import FROZEN_ATTR
 from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
 from jitflow.formats.files import PathLike
 from jitflow.formats.graph_def import add_graph_def
-from jitflow.formats.model_files import Signature, read_model_files
+from jitflow.formats.model_files import ModelFiles, Signature, read_model_files
+from jitflow.graph.function_bodies import Bodies
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import NodeClass
 from jitflow.graph.validation import validate
+from jitflow.model.assets import bind_assets
+from jitflow.model.confinement import confine
 from jitflow.model.guessing import guess_signature
 from jitflow.passes.inlining import inline_functions
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.quantised_weights import retype_quantised_weights
+from jitflow.protos import Message
 
-DEFAULT_SIGNATURE = "serving_default"
+_DEFAULT_SIGNATURES = ("serving_default", "default")  # the second is TensorFlow Hub's
 
 
 class StoredModel:
@@ -26,7 +32,7 @@ class StoredModel:
         self.files, graph_def = read_model_files(path, tags)
         self.graph = Graph()
         try:
-            add_graph_def(self.graph, graph_def)
+            _add_model_graph(self.graph, graph_def, self.files)
             self.frames = validate(self.graph)
         except OpError as error:
             raise type(error)(f"{self.files.graph_file}: {error.message}", error.node) from None
@@ -39,8 +45,9 @@ class StoredModel:
     @property
     def default_name(self) -> str | None:
         """The signature that a plain call means, if one stands out."""
-        if DEFAULT_SIGNATURE in self.signatures:
-            return DEFAULT_SIGNATURE
+        for name in _DEFAULT_SIGNATURES:
+            if name in self.signatures:
+                return name
         return next(iter(self.signatures)) if len(self.signatures) == 1 else None
 
     @cached_property
@@ -60,9 +67,30 @@ class StoredModel:
             raise NotFoundError(f"the model has no signature '{name}'; it has {known}")
         return self.signatures[name]
 
-    def flattened(self, request: Request) -> DataflowGraph:
+    def optional_keys(self, signature: Signature) -> set[str]:
+        """Return the keys of the inputs that a call may leave out."""
+        return {
+            key
+            for key, tensor in signature.inputs.items()
+            if key in signature.defaults or self.graph.port(tensor).node.op == "PlaceholderWithDefault"
+        }
+
+    def flattened(self, request: Request, make_bodies: type[Bodies] = Bodies) -> DataflowGraph:
         """What a run needs, with the bodies of functions in place of their calls."""
         flat = prune(self.graph, self.frames, replace(request, last_feed_wins=True))
-        inline_functions(flat)
+        inline_functions(flat, make_bodies)
         retype_quantised_weights(flat)
         return flat
+
+
+def _add_model_graph(graph: Graph, graph_def: Message, files: ModelFiles) -> None:
+    """Add the model's nodes and functions, with what the rest of its files say about them."""
+    bind_assets(graph_def, files.assets)
+    add_graph_def(graph, graph_def)
+    graph.library = replace(graph.library, saved_gradients=files.saved_gradients)
+    confine(graph, files.readable_folder)
+    if files.trainable is not None:
+        for node in graph.nodes:
+            is_variable = node.op == "VarHandleOp" or node.node_class is NodeClass.VARIABLE
+            if is_variable and node.name not in files.trainable:
+                node.attrs[FROZEN_ATTR] = True

@@ -8,7 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from jitflow.ops.attrs import Attrs
+
 T = TypeVar("T")
+
+FOLDERS_ATTR = "_jitflow_folders"  # the real paths of folders; the node reads only files that lie inside all of them
 
 
 class Resources:
@@ -53,3 +57,10 @@ class Environment:
     resources: Resources
     node_name: str
     device: str
+    readable_folders: tuple[str, ...] = ()
+
+
+def readable_folders(attrs: Attrs) -> tuple[str, ...]:
+    """Return the folders to which a node with these attrs is confined."""
+    folders = attrs.get(FOLDERS_ATTR, ())
+    return tuple(map(str, folders if isinstance(folders, tuple) else [folders]))

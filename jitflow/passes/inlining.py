@@ -21,11 +21,11 @@ from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, remove_with_inputs, replace_node
 
 
-def inline_functions(graph: DataflowGraph) -> bool:
+def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -> bool:
     """Returns whether there was anything to inline."""
     if not graph.library.loaders:
         return False
-    bodies, order = Bodies(graph), topological_order(graph.nodes)
+    bodies, order = make_bodies(graph), topological_order(graph.nodes)
     steps = {node: _step(bodies, node) for node in order}
     calls = [node for node in order if steps[node].callees]
     needs = Needs(is_read_only=not any(step.writes for step in steps.values()))

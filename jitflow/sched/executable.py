@@ -23,7 +23,7 @@ from jitflow.native.primitives import free
 from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
-from jitflow.ops.environment import Environment, Resources
+from jitflow.ops.environment import Environment, Resources, readable_folders
 from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.user import UserOpDef
 from jitflow.sched import layout
@@ -145,7 +145,7 @@ class Executable:
                 unlock(held.handle)
 
     def _environment(self, node: Node) -> Environment:
-        return Environment(self._resources, node.name, node.assigned_device)
+        return Environment(self._resources, node.name, node.assigned_device, readable_folders(node.attrs))
 
     def _handle_of(self, node: Node) -> int:
         """The value of a constant, or of a node that names a resource."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,23 @@ from jitflow.ops.environment import Environment
 from jitflow.ops.static import scalar_shape
 
 
-def file_contents(filename: Array, env: Environment) -> bytes:
-    with_rank(filename, 0, "filename")
-    name = os.fsdecode(filename.item())
+def confined_path(name: str, folders: Iterable[str | Path]) -> Path:
+    """Return the path that `name` leads to through any links, which must lie inside each of `folders`."""
     if not name or "\0" in name:
         raise InvalidArgumentError(f"{name!r} is not a file name")
-    path, folder = Path(os.path.realpath(name)), env.resources.readable_folder
-    if folder is not None and not path.is_relative_to(os.path.realpath(folder)):
+    path = Path(os.path.realpath(name))
+    if not all(map(path.is_relative_to, folders)):
         raise PermissionDeniedError(
             f"a loaded model may read only the files in its own folder, and {name!r} is not one"
         )
+    return path
+
+
+def file_contents(filename: Array, env: Environment) -> bytes:
+    """Return a file's bytes. An op that calls this must be listed in `FILE_NAME_INPUTS`, or models are not confined."""
+    with_rank(filename, 0, "filename")
+    name, session_folder = os.fsdecode(filename.item()), env.resources.readable_folder
+    path = confined_path(name, [*env.readable_folders, *([session_folder] if session_folder else [])])
     try:
         if path.is_file():  # a pipe or a device might never end
             return path.read_bytes()

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jitflow import dtypes
 from jitflow.dtypes import Array, DType
-from jitflow.errors import InvalidArgumentError, UnimplementedError
+from jitflow.errors import InvalidArgumentError, OutOfRangeError, UnimplementedError
 from jitflow.native.arrays import Held
 from jitflow.ops.arguments import exact, valid_shape, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
@@ -170,18 +171,27 @@ def initialise(handle: Any, keys: Array, values: Array, *, Tkey: DType, Tval: DT
     _static_table(handle, Tkey, Tval).load(keys, values)
 
 
-def _column(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, first_number: int) -> Array:
+def _column(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, offset: int) -> Array:
     if index == _LINE_NUMBER and dtype.is_integer:
-        return np.arange(len(lines)) + first_number
-    if index == _WHOLE_LINE:
-        return from_text(vector_of(lines), dtype)
-    if index < 0 or len(delimiter) != 1:
-        raise InvalidArgumentError(f"column {index}, split at {delimiter!r}, cannot give values of type {dtype}")
+        return np.arange(len(lines)) + offset
+    if index < 0 and index != _WHOLE_LINE:
+        raise InvalidArgumentError(f"column {index} cannot give values of type {dtype}")
+    values = from_text(vector_of(lines if index == _WHOLE_LINE else _fields(lines, index, delimiter)), dtype)
+    return values + np.int64(offset).astype(np.int32) if dtype is dtypes.int32 else values  # as TensorFlow does
+
+
+def _fields(lines: list[bytes], index: int, delimiter: bytes) -> list[bytes]:
     rows = [line.split(delimiter) for line in lines]
     for number, row in enumerate(rows, 1):
         if len(row) <= index:
             raise InvalidArgumentError(f"line {number} of the table's file has no column {index}")
-    return from_text(vector_of(row[index] for row in rows), dtype)
+    return [row[index] for row in rows]
+
+
+def _lines(text: bytes) -> list[bytes]:
+    """Split at line feeds. A carriage return is dropped only at the end of a line."""
+    lines = text.replace(b"\r\n", b"\n").removesuffix(b"\r").split(b"\n")
+    return lines if lines[-1] else lines[:-1]
 
 
 @_versions("InitializeTableFromTextFile", "filename: string ->")
@@ -199,9 +209,16 @@ def initialise_from_text_file(
     table = _static_table(handle)
     if table.is_initialised:
         return
-    lines = file_contents(filename, env).replace(b"\r", b"").splitlines()[: vocab_size if vocab_size >= 0 else None]
+    if len(encoded(delimiter)) != 1:
+        raise InvalidArgumentError(f"the delimiter must be one byte, not {delimiter!r}")
+    if vocab_size < -1:
+        raise InvalidArgumentError(f"vocab_size must be at least -1, not {vocab_size}")
+    lines = _lines(file_contents(filename, env))[: vocab_size if vocab_size >= 0 else None]
     if len(lines) < vocab_size:
         raise InvalidArgumentError(f"vocab_size is {vocab_size}, but {quoted(filename.item())} has {len(lines)} lines")
+    if not lines:
+        cause = "vocab_size is 0" if vocab_size == 0 else "the file is empty"
+        raise OutOfRangeError(f"{quoted(filename.item())} gives the table no entries: {cause}")
     if b"" in lines:
         raise InvalidArgumentError(f"line {lines.index(b'') + 1} of {quoted(filename.item())} is empty")
     keys = _column(lines, key_index, table.schema.key_type, encoded(delimiter), offset)

@@ -1,0 +1,134 @@
+"""Gradients that a graph asks for in place of its ops' own.
+
+TensorFlow names such a gradient in a node's `_gradient_op_type`, which `gradient_override_map` and `custom_gradient`
+set, or pairs a function with its gradient in the library. Where the gradient is a saved function, inlining attaches it
+to a node, so that it goes wherever that node is copied:
+
+    y = f(x), with the gradient g    ->    y, _ = IdentityN(<f's nodes>(x), x), with g in its attrs
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from jitflow.errors import InvalidArgumentError, UnimplementedError
+from jitflow.graph.function_bodies import OVERRIDE_ATTR, Bodies, Body, Form, Step, Value, arg_types, in_order
+from jitflow.graph.functions import CALL_ATTRS, DirectCall, Function, SavedGradient, called_functions
+from jitflow.graph.graph import split_tensor_name
+from jitflow.graph.node import Node
+from jitflow.ops.attrs import Attrs, FunctionAttr
+from jitflow.ops.gradients.terms import Applied, Call, Gradients, Rule, Term
+from jitflow.ops.registry import find_op
+
+_FUNCTION_ATTR = "_jitflow_gradient"
+_TAKES_ATTR = "_jitflow_gradient_takes"  # indices into the node's inputs followed by its outputs' gradients
+_GIVES_ATTR = "_jitflow_gradient_gives"  # for each of the function's results, the input that it is the gradient of
+
+
+def gradient_type(node: Node) -> str:
+    """Return the name by which a node's gradient is looked up, which is its op type unless that is overridden."""
+    name = node.attrs.get(OVERRIDE_ATTR)
+    # TensorFlow sets the attr on every call too, where it stands for the gradient of the function's own nodes.
+    if not name or node.op in CALL_ATTRS or isinstance(node.definition, DirectCall):
+        return node.op
+    return str(name)
+
+
+def differentiable_inputs(node: Node) -> list[int]:
+    """Return the slots to which an overridden node may pass a gradient."""
+    slots = range(len(node.inputs))
+    return [slot for slot in slots if slot in _indices(node, _GIVES_ATTR)] if _FUNCTION_ATTR in node.attrs else [*slots]
+
+
+def function_rule(node: Node) -> Rule | None:
+    """Return the rule that calls the gradient function attached to a node, or None if it has none."""
+    called = node.attrs.get(_FUNCTION_ATTR)
+    if not isinstance(called, FunctionAttr):
+        return None
+    function = node.graph.library.function(called.name)
+    takes, gives = _indices(node, _TAKES_ATTR), _indices(node, _GIVES_ATTR)
+    types = arg_types(function.outputs, {**function.attr_defaults, **called.attrs})
+    if len(types) != len(gives) or not set(takes) <= set(range(len(node.inputs) + len(node.output_types))):
+        raise node.error(f"its gradient function '{called.name}' does not fit it", UnimplementedError)
+
+    def rule(applied: Applied, *dys: Term) -> Gradients:
+        arguments, op = [*applied.inputs, *dys], "Stateful" * function.is_stateful + "PartitionedCall"
+        call = Call(op, [arguments[index] for index in takes], {"f": called, "Tout": types})
+        return list(map(dict(zip(gives, call.outputs(len(gives)), strict=True)).get, range(len(applied.inputs))))
+
+    return rule
+
+
+def _indices(node: Node, attr: str) -> tuple[int, ...]:
+    value = node.attrs.get(attr)
+    return value if isinstance(value, tuple) else ()
+
+
+def _attached(function: FunctionAttr, takes: Iterable[int], gives: Iterable[int]) -> dict[str, Any]:
+    return {_FUNCTION_ATTR: function, _TAKES_ATTR: tuple(takes), _GIVES_ATTR: tuple(gives)}
+
+
+class BodiesWithGradients(Bodies):
+    """Makes function bodies in which each saved gradient function is attached to a node."""
+
+    def step(self, name: str, op: str, attrs: Attrs, device: str = "") -> Step:
+        step = super().step(name, op, attrs, device)
+        if step.form is Form.CALL and step.callees[0].name in self._graph.library.gradients:
+            (called,) = called_functions(op, attrs, self._graph.find_op(op))
+            step.callees = (self._with_library_gradient(step.callees[0], called.attrs),)
+        return step
+
+    def _with_library_gradient(self, body: Body, attrs: Attrs) -> Body:
+        """A library's gradient takes the inputs and then the outputs' gradients, and gives one for each input."""
+        library = self._graph.library
+        name = library.gradients[body.name]
+        wanted = library.function(name).attr_types if name in library else {}
+        gradient = FunctionAttr(name, {key: value for key, value in attrs.items() if key in wanted})
+        count, types = len(body.results), body.output_types + body.input_types
+        inputs = range(count, len(types))
+        own = _attached(gradient, [*inputs, *range(len(types), len(types) + count)], inputs)
+        mark = Step("gradient", "IdentityN", {"T": types, OVERRIDE_ATTR: f"CustomGradient-{name}", **own})
+        mark.inputs = [*body.results, *(Value(None, slot) for slot in range(len(body.input_types)))]
+        return replace(body, steps=[*body.steps, mark], results=[Value(mark, slot) for slot in range(count)])
+
+    def _make(self, function: Function, attrs: Attrs, runs_all: bool) -> Body:
+        body, library = super()._make(function, attrs, runs_all), self._graph.library
+        steps, is_changed = {step.name: step for step in body.steps}, False
+        for step in body.steps if library.saved_gradients else ():
+            name = str(step.attrs.get(OVERRIDE_ATTR))
+            # An override that names an op keeps that op's rule, which suits any dtype and shape.
+            if (saved := library.saved_gradients.get(name)) and saved.function in library and not find_op(name):
+                is_changed |= self._attach(step, saved, function, steps)
+        if is_changed:
+            try:
+                body.steps = in_order(body.steps)
+            except InvalidArgumentError:  # a gradient captures what is computed from its own node
+                return super()._make(function, attrs, runs_all)
+        return body
+
+    def _attach(self, step: Step, saved: SavedGradient, owner: Function, steps: Mapping[str, Step]) -> bool:
+        """The function takes the outputs' gradients and then what it captured, which the node gets as more inputs."""
+        captures = [value for places in saved.captures if (value := _value_at(places.get(owner.name), owner, steps))]
+        if len(captures) < len(saved.captures) or (captures and step.op != "IdentityN"):
+            return False
+        types = arg_types(self._graph.library.function(saved.function).inputs, {})
+        count, gradient_count = len(step.inputs), len(types) - len(captures)
+        if captures:
+            step.inputs += captures
+            step.attrs["T"] += types[gradient_count:]
+        total = len(step.inputs)
+        takes = [*range(total, total + gradient_count), *range(count, total)]
+        step.attrs |= _attached(FunctionAttr(saved.function, {}), takes, saved.gives)
+        return bool(captures)
+
+
+def _value_at(place: str | int | None, function: Function, steps: Mapping[str, Step]) -> Value | None:
+    arguments = [arg.name for arg in function.inputs]
+    if isinstance(place, int):
+        return Value(None, len(arguments) + place) if -place <= len(arguments) else None
+    name, slot = split_tensor_name(place or "")
+    if name in steps:
+        return Value(steps[name], slot or 0)
+    return Value(None, arguments.index(name)) if name in arguments else None

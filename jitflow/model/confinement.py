@@ -1,0 +1,43 @@
+"""Confines a model's ops to its folder. The limit is an attr of each node, so it goes wherever the node is copied."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from jitflow.graph.functions import Function
+from jitflow.graph.graph import DataflowGraph
+from jitflow.ops.attrs import Attrs
+from jitflow.ops.environment import FOLDERS_ATTR, readable_folders
+
+# The ops that read files, each with the input that names the file.
+FILE_NAME_INPUTS = {"ReadFile": 0, "InitializeTableFromTextFile": 1, "InitializeTableFromTextFileV2": 1}
+
+_Edit = Callable[[Attrs], dict[str, Any]]
+
+
+def confine(graph: DataflowGraph, folder: Path) -> None:
+    """Add `folder` to the limits of each node that reads files. The limits that a node already has still hold."""
+    _edit_readers(graph, lambda attrs: {**attrs, FOLDERS_ATTR: (*readable_folders(attrs), str(folder))})
+
+
+def drop_confinement(graph: DataflowGraph) -> None:
+    """Remove the limits from a graph that is being exported. Loading it confines it to its new folder."""
+    _edit_readers(graph, lambda attrs: {name: value for name, value in attrs.items() if name != FOLDERS_ATTR})
+
+
+def _edit_readers(graph: DataflowGraph, edit: _Edit) -> None:
+    for node in graph.nodes:
+        if node.op in FILE_NAME_INPUTS:
+            node.attrs = edit(node.attrs)
+    loaders = {name: cache(partial(_edited_function, load, edit)) for name, load in graph.library.loaders.items()}
+    graph.library = replace(graph.library, loaders=loaders)
+
+
+def _edited_function(load: Callable[[], Function], edit: _Edit) -> Function:
+    function = load()
+    nodes = (spec._replace(attrs=edit(spec.attrs)) if spec.op in FILE_NAME_INPUTS else spec for spec in function.nodes)
+    return replace(function, nodes=tuple(nodes))
