@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -32,7 +33,20 @@ class Graph(DataflowGraph, Pictured):
     """
 
     def __init__(self) -> None:
+        self._set_up(is_users=True)
+
+    @classmethod
+    def _internal(cls) -> Self:
+        """Return an empty graph that is freed as soon as neither it nor any of its tensors is held."""
+        graph = cls.__new__(cls)
+        graph._set_up(is_users=False)
+        return graph
+
+    def _set_up(self, *, is_users: bool) -> None:
         super().__init__()
+        self._is_users = is_users
+        if is_users:
+            self.reference = lambda: self  # a user may keep nothing but a node, such as a training step
         self.lock = threading.RLock()  # held while an op or a whole loop is added; hold it to read a consistent graph
         self.outermost = Scope(self)
         self.scope = self.outermost  # the loop or branch being built, by the thread that holds the lock
@@ -41,7 +55,7 @@ class Graph(DataflowGraph, Pictured):
         self.variable_objects: dict[Node, Variable] = {}
         self.precedents = Precedents(self, Tensor)
         self.reserved_names: set[str] = set()  # those of nodes that `Session.extend` has put beside this graph's
-        self._tensors: dict[tuple[Node, int], Tensor] = {}
+        self._tensors: MutableMapping[tuple[Node, int], Tensor] = {} if is_users else weakref.WeakValueDictionary()
         self._scope_names: dict[str, int] = {}
 
     def __enter__(self) -> Self:
@@ -164,6 +178,9 @@ class Graph(DataflowGraph, Pictured):
         for slot, (source, output) in enumerate(inputs):
             source.out_edges[Edge(source, output, node, slot)] = None
         return node
+
+    def _new_empty(self) -> Self:
+        return type(self)() if self._is_users else self._internal()
 
     def __deepcopy__(self, _: object) -> Self:
         return self.copy()

@@ -17,17 +17,17 @@ _NUMBERS = (int, float)
 
 class Precedents:
     def __init__(self, graph: Graph, tensor_class: type[Any]) -> None:
-        self._graph, self._tensor_class = graph, tensor_class
+        self._graph, self._tensor_class = graph.reference, tensor_class
         self._models: dict[Hashable, tuple[Node, list[Node | None]]] = {}  # an op, and the constant for each number
 
     def kind(self, op: str, inputs: Sequence[Any]) -> Hashable:
         """All that decides the attrs and shapes of an op that was given no attrs, or None if it is not that simple."""
-        context = CURRENT.get()
-        if context.graph is not self._graph or context.controls or context.colocated:
+        context, graph = CURRENT.get(), self._graph()
+        if context.graph is not graph or context.controls or context.colocated:
             return None
         kind: list[Any] = [op]
         for value in inputs:
-            if type(value) is self._tensor_class and value.graph is self._graph and value.node.statics:
+            if type(value) is self._tensor_class and value.graph is graph and value.node.statics:
                 static = value.node.statics[value.slot]
                 if static.value is not None or static.known_items is not None:
                     return None
@@ -39,7 +39,7 @@ class Precedents:
         return tuple(kind)
 
     def remember(self, kind: Hashable, node: Node, inputs: Sequence[Any]) -> None:
-        graph = self._graph
+        graph: Any = node.graph
         if node.is_stateful or node.op in graph.custom_ops or graph.scope.parent or len(self._models) >= _MOST_KEPT:
             return
         pairs = zip(inputs, node.inputs, strict=True)
@@ -48,7 +48,7 @@ class Precedents:
 
     def repeat(self, kind: Hashable, inputs: Sequence[Any], origin: tuple[str, int]) -> Node | None:
         """The new node, or None if there is no precedent to go by."""
-        graph = self._graph
+        graph: Any = self._graph()
         if kind not in self._models:
             return None
         model, constants = self._models[kind]
@@ -56,13 +56,13 @@ class Precedents:
             if graph.scope.parent:
                 return None
             ports = [
-                Port(self._add(constant, [], origin), 0) if constant else graph.scope.capture(value.port)
+                Port(self._add(graph, constant, [], origin), 0) if constant else graph.scope.capture(value.port)
                 for value, constant in zip(inputs, constants, strict=True)
             ]
-            return self._add(model, ports, origin)
+            return self._add(graph, model, ports, origin)
 
-    def _add(self, model: Node, inputs: list[Port], origin: tuple[str, int]) -> Node:
+    def _add(self, graph: Graph, model: Node, inputs: list[Port], origin: tuple[str, int]) -> Node:
         context = CURRENT.get()
-        node = self._graph.add_twin(model, inputs, context.prefix + model.op)
+        node = graph.add_twin(model, inputs, context.prefix + model.op)
         node.device, node.origin = context.device, origin
         return node

@@ -197,7 +197,7 @@ class Tensor(Operand):
     It takes Python's operators and NumPy's indexing. `==` is elementwise, so compare the tensors themselves with `is`.
     """
 
-    __slots__ = ("dtype", "graph", "node", "port", "slot")
+    __slots__ = ("__weakref__", "dtype", "graph", "node", "port", "slot")
 
     def __init__(self, graph: Graph, node: Node, slot: int) -> None:
         self.graph = graph

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -22,6 +23,7 @@ class Decoder:
     """Decodes the nodes of one graph, or of one library."""
 
     def __init__(self) -> None:
+        this = weakref.proxy(self)  # so that the table forms no cycle with its owner
         self._by_kind: dict[str, Callable[[Any], Any]] = {
             "b": bool,
             "i": int,
@@ -30,9 +32,9 @@ class Decoder:
             "type": dtypes.from_code,
             "shape": lambda proto: ShapeAttr(decode_shape(proto)),
             "tensor": partial(decode_tensor, allowance=Allowance()),
-            "func": lambda proto: FunctionAttr(proto.name, self.attrs(proto.attr)),
+            "func": lambda proto: FunctionAttr(proto.name, this.attrs(proto.attr)),
             "placeholder": AttrPlaceholder,
-            "list": self._list,
+            "list": lambda proto: this._list(proto),
         }
 
     def node(self, proto: Message) -> NodeSpec:

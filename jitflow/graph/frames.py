@@ -6,7 +6,8 @@ are joined where an edge shows them to be the same.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import weakref
+from dataclasses import dataclass
 
 from jitflow.errors import OpError
 from jitflow.graph.graph import DataflowGraph
@@ -16,15 +17,22 @@ from jitflow.graph.order import forward_sources, topological_order
 MOST_NESTED_LOOPS = 100
 
 
-@dataclass(eq=False, repr=False)
 class Frame:
-    name: str
-    parent: Frame | None
-    parallel_iterations: int = 1
-    children: list[Frame] = field(default_factory=list)
-    nodes: list[Node] = field(default_factory=list)  # those that run here, in topological order
-    enters: list[Node] = field(default_factory=list)  # they run in the parent
-    exits: list[Node] = field(default_factory=list)  # they run here
+    def __init__(self, name: str, parent: Frame | None, parallel_iterations: int = 1) -> None:
+        self.name, self.parallel_iterations = name, parallel_iterations
+        self._parent = weakref.ref(parent) if parent else None  # weak, as the parent holds its children
+        self.children: list[Frame] = []
+        self.nodes: list[Node] = []  # those that run here, in topological order
+        self.enters: list[Node] = []  # they run in the parent
+        self.exits: list[Node] = []  # they run here
+
+    @property
+    def parent(self) -> Frame | None:
+        return self._parent() if self._parent else None
+
+    def add_child(self, child: Frame) -> None:
+        child._parent = weakref.ref(self)
+        self.children.append(child)
 
     def __repr__(self) -> str:
         return f"the loop '{self.name}'" if self.parent else "the top level"
@@ -93,8 +101,7 @@ class _Finder:
                 frame.exits.append(node)
         for node, frame in entered.items():
             if not frame.enters:
-                frame.parent = of[node]
-                frame.parent.children.append(frame)
+                of[node].add_child(frame)
             frame.enters.append(node)
             frame.parallel_iterations = min(frame.parallel_iterations, node.attrs["parallel_iterations"])
         return Frames(self._found.root, of, entered)

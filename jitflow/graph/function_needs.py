@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Collection
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from jitflow.graph.effects import READERS
@@ -25,10 +26,11 @@ class Needs:
 
     def __init__(self, is_read_only: bool) -> None:
         self._is_read_only = is_read_only
-        self.of = cache(self._of)
-        self.effects = cache(self._effects)
-        self._idle_steps = cache(self._find_idle_steps)
-        self._passed_on = cache(self._find_passed_on)
+        this = weakref.proxy(self)  # a cycle would keep the functions' constants until a collection
+        self.of = cache(partial(Needs._of, this))
+        self.effects = cache(partial(Needs._effects, this))
+        self._idle_steps = cache(partial(Needs._find_idle_steps, this))
+        self._passed_on = cache(partial(Needs._find_passed_on, this))
 
     def controls(self, body: Body, step: Step) -> list[Step]:
         return [control for control in step.controls if control not in self._idle_steps(body)]

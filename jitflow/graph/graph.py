@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
 from jitflow.graph.functions import Library
@@ -19,6 +22,8 @@ GRAPH_DEF_VERSION = 2474  # TensorFlow 2.22's
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9._][A-Za-z0-9_.\-/>]*")
 _SOURCE_ID, _SINK_ID = 0, 1
+
+G = TypeVar("G", bound="DataflowGraph")
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,11 @@ def split_tensor_name(name: str) -> tuple[str, int | None]:
 
 
 class DataflowGraph:
-    """Nodes joined by data and control edges. The builder's `Graph` adds tensors and scopes to it."""
+    """Nodes joined by data and control edges. The builder's `Graph` adds tensors and scopes to it.
+
+    Nodes do not keep their graph alive, and lose their edges and attrs when it goes. So reference counting alone frees
+    a graph with its constants, and whoever needs a node must hold its graph too.
+    """
 
     def __init__(self) -> None:
         self.versions = Versions()
@@ -48,6 +57,7 @@ class DataflowGraph:
         self.custom_ops: dict[str, OpDef] = {}  # op types that only this graph knows
         self.revision = 0  # grows with every change
         self._nodes: dict[str, Node] = {}
+        self.reference: Callable[[], Self | None] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
         self._next_id = _SINK_ID + 1
         self._name_counts: dict[str, int] = {}
 
@@ -249,13 +259,19 @@ class DataflowGraph:
 
     def copy(self, nodes: Iterable[Node] | None = None) -> Self:
         """A graph that shares nothing mutable with this one. Given `nodes`, it has those and the edges among them."""
-        graph = type(self)()
+        return self.copy_into(self._new_empty(), nodes)
+
+    def copy_into(self, graph: G, nodes: Iterable[Node] | None = None) -> G:
+        """Make the empty `graph` a copy of this one, or of `nodes` and the edges among them, and return it."""
         graph.versions, graph.custom_ops, graph._next_id = self.versions, dict(self.custom_ops), self._next_id
         graph.library = self.library
         twins = {node: graph._twin(node, node.id, node.name) for node in (self.nodes if nodes is None else nodes)}
-        graph._nodes = {twin.name: twin for twin in twins.values()}
+        graph._nodes.update({twin.name: twin for twin in twins.values()})
         _copy_edges(twins)
         return graph
+
+    def _new_empty(self) -> Self:
+        return type(self)()
 
     def _twin(self, node: Node, id: int, name: str) -> Node:
         twin = Node(self, id, name, node.op, dict(node.attrs), node.definition, node.ports)
@@ -293,6 +309,13 @@ class DataflowGraph:
             raise dst.error(f"input {slot} must be {wanted}, but '{port.name}' is {port.dtype}{hint}")
         if slot in dst.ports.ref_inputs and not port.is_ref:
             raise dst.error(f"input {slot} must be a variable, but '{port.name}' is a value")
+
+
+def _unlink_nodes(nodes: dict[str, Node], _: object, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+    """Break the cycles among a dead graph's nodes, and drop their values in case a traceback still holds a node."""
+    if not is_exiting():
+        for node in nodes.values():
+            del node.inputs, node.control_inputs, node.out_edges, node.attrs, node.statics
 
 
 def _check_output(port: Port, reader: Node | None = None) -> None:

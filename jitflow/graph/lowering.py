@@ -15,6 +15,7 @@ import numpy as np
 
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.effects import Resource, Use, finished, hold_back, is_state, keep_order, resource_of
+from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
 from jitflow.graph.scopes import Branch, LoopBody, LoopHead, Scope, is_present
 from jitflow.ops.attrs import Attrs
@@ -31,13 +32,16 @@ class Construct:
 
     def __init__(self, outer: Scope, name: str, device: str) -> None:
         self.outer = outer
-        self.graph = outer.graph
         self.name = name
         self.device = device
         self.results: list[Port] = []
         self.entrances: dict[Port, Node] = {}  # the Enter or Switch for each outer value that is read inside
         self._gates: dict[Resource, list[Node]] = {}
         self._finishes: dict[Resource, Node] = {}
+
+    @property
+    def graph(self) -> DataflowGraph:
+        return self.outer.graph
 
     def entrance(self, port: Port) -> Node:
         if port not in self.entrances or not is_present(self.entrances[port]):
@@ -246,18 +250,19 @@ def lower_case(
     def number(scope: Scope, value: int) -> Port:
         return scope.constant(np.asarray(value, index.dtype), f"{name}/number")
 
-    def choose(first: int, end: int, scope: Scope) -> Sequence[Port]:
+    def choose(again: Callable[..., Sequence[Port]], first: int, end: int, scope: Scope) -> Sequence[Port]:
+        """`again` is this function, which in its own closure would keep the branches until a collection."""
         if end - first == 1:
             return branches[min(first, len(branches) - 1)](scope)
         middle = (first + end) // 2
         below = add(scope, "Less", chosen, number(scope, middle))
-        halves = partial(choose, first, middle), partial(choose, middle, end)
+        halves = partial(again, again, first, middle), partial(again, again, middle, end)
         return Cond(scope, below, *halves, name=f"{name}/below_{middle}", device=device).results
 
     is_negative = add(outer, "Less", index, number(outer, 0), controls=controls)
     chosen = add(outer, "SelectV2", is_negative, number(outer, len(branches)), index)
     # A lone branch is put on both sides of a cond, so that it still waits for the index and the controls.
-    return list(choose(0, max(len(branches), 2), outer))
+    return list(choose(choose, 0, max(len(branches), 2), outer))
 
 
 def _by_resource(scope: Scope) -> dict[Resource, list[Use]]:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitflow.dtypes import DType
-from jitflow.errors import InvalidArgumentError, OpError
+from jitflow.errors import FailedPreconditionError, InvalidArgumentError, OpError
 from jitflow.ops.definition import OpDef
 from jitflow.ops.signature import Ports
 from jitflow.ops.static import Static
@@ -103,12 +103,12 @@ class Node:
     """One op in a graph. Its inputs and edges are changed through the graph."""
 
     __slots__ = (
+        "_graph",
         "assigned_device",
         "attrs",
         "control_inputs",
         "definition",
         "device",
-        "graph",
         "id",
         "inputs",
         "name",
@@ -130,7 +130,7 @@ class Node:
         definition: OpDef | None,
         ports: Ports | None,
     ) -> None:
-        self.graph = graph
+        self._graph = graph.reference
         self.id = id  # never reused within a graph, and kept by its copies
         self.name = name
         self.op = op
@@ -145,6 +145,14 @@ class Node:
         self.inputs: list[Port] = [UNCONNECTED] * len(ports.input_types) if ports else []
         self.control_inputs: dict[Node, None] = {}  # dicts serve as ordered sets
         self.out_edges: dict[Edge, None] = {}
+
+    @property
+    def graph(self) -> DataflowGraph:
+        """The graph that the node was added to."""
+        graph = self._graph()
+        if graph is None:
+            raise self.error("its graph has been freed; keep the graph, not only its nodes", FailedPreconditionError)
+        return graph
 
     @property
     def input_types(self) -> tuple[DType, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class Scope:
     """Adds nodes so that they run exactly when the scope does. This class is the outermost scope."""
 
     def __init__(self, graph: DataflowGraph, parent: Scope | None = None) -> None:
-        self.graph = graph
+        self._graph: Callable[[], Any] = graph.reference
         self.parent = parent
         self.homes: dict[Node | Port, Scope] = parent.homes if parent else {}  # lacks what is in the outermost scope
         self.in_loop: bool = parent.in_loop if parent else False
@@ -32,6 +32,20 @@ class Scope:
         self.uses: list[tuple[Resource, Use]] = []  # in written order
         self.imported: dict[Node, bool] = {}  # for each node imported here, whether its effects are among `uses`
         self.description = "the graph"
+        self._nested: list[Scope] = parent._nested if parent else []  # all the scopes within the outermost
+        if parent:
+            self._nested.append(self)
+
+    @property
+    def graph(self) -> DataflowGraph:
+        return self._graph()
+
+    def discard(self) -> None:
+        """Break the cycles between this outermost scope and the scopes and constructs within it. Their nodes stay."""
+        for scope in [self, *self._nested]:
+            if isinstance(scope, _Inner):
+                vars(scope.construct).clear()
+            vars(scope).clear()
 
     def home(self, value: Port | Node) -> Scope | None:
         """The scope that an output or a node belongs to, or None for the outermost."""

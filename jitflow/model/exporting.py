@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitflow import dtypes, protos
+from jitflow.build.graph import Graph
 from jitflow.build.variables import INITIALIZER_ATTR, Variable
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, UnimplementedError
@@ -65,7 +66,7 @@ class _Export:
         needed |= ancestors(fillers, lambda node: [port.node for port in node.inputs])
         if unfed := sorted(n.name for n in needed if n.op in PLACEHOLDER_OPS and Port(n, 0) not in cuts):
             raise InvalidArgumentError(f"the outputs also need these placeholders as inputs: {', '.join(unfed)}")
-        self._graph = graph = whole.copy(node for node in whole.nodes if node in needed)
+        self._graph = graph = whole.copy_into(Graph._internal(), (node for node in whole.nodes if node in needed))
         for node in graph.nodes:
             node.attrs = {k: v for k, v in node.attrs.items() if k not in (COLOCATION_ATTR, INITIALIZER_ATTR)}
         stand_ins = {port: self._placeholder_for(port, shapes[port], needed) for port in cuts}

@@ -13,6 +13,7 @@ from jitflow.dtypes import Array, as_dtype
 from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.formats.checkpoint import Checkpoint
 from jitflow.graph.evaluation import evaluate, is_evaluable
+from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import topological_order
 from jitflow.model.stored import StoredModel
@@ -36,6 +37,7 @@ class SavedState:
     variables: dict[Node, Array] = field(default_factory=dict)
     tables: dict[Node, tuple[Array, Array]] = field(default_factory=dict)  # keys and values
     frozen: set[Node] = field(default_factory=set)  # the variables that TensorFlow 2's objects say are not trainable
+    graph: DataflowGraph | None = None  # that of the nodes, which they do not keep alive
 
 
 def read_state(model: StoredModel, unset: Collection[str] = ()) -> SavedState:
@@ -52,6 +54,7 @@ def _saved_state(model: StoredModel) -> SavedState:
         return _by_variable_name(model)
     flat = model.flattened(Request(targets=(model.files.restore_op,)))
     tracer = _Tracer(model.checkpoint)
+    tracer.state.graph = flat
     for node in topological_order(flat.nodes):
         tracer.visit(node)
     if tracer.missing:

@@ -1,49 +1,90 @@
-"""Object files to callable addresses, with llvmlite alone."""
+"""Object files to callable addresses, with llvmlite alone. Callers take turns: the loader has a lock for that."""
 
 from __future__ import annotations
 
 import ctypes
 import importlib.util
-import itertools
 import os
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-_library_numbers = itertools.count()
+# An engine keeps about 10 KB for each library that it has ever linked, and takes about 100 KB itself.
+_LIBRARIES_PER_ENGINE = 32
 
 
-def load_llvm() -> None:
-    _engine()
+class _Engine:
+    """An LLJIT instance, which is disposed of when it is full and its last library has been unloaded."""
+
+    latest: _Engine | None = None
+
+    def __init__(self) -> None:
+        from llvmlite import binding
+
+        self.jit = _immortal(binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True))
+        self.links_left, self.loaded = _LIBRARIES_PER_ENGINE, 0
+
+    def drop_library(self) -> None:
+        self.loaded -= 1
+        if not self.links_left and not self.loaded:
+            _dispose(self.jit)
 
 
-def link(image: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> dict[str, int]:
-    """Load code for the life of the process. Raises RuntimeError if it needs a symbol that nothing provides."""
+class Library:
+    """One object file's machine code. It stays mapped until `unload`, even while the interpreter exits."""
+
+    def __init__(self, engine: _Engine, tracker: Any, exports: Iterable[str]) -> None:
+        self._engine, self._tracker = engine, _immortal(tracker)
+        self.addresses = {symbol: tracker[symbol] for symbol in exports}
+
+    def unload(self) -> None:
+        """Unmap the code. No thread may be in it, or enter it afterwards."""
+        _dispose(self._tracker)
+        self._engine.drop_library()
+
+
+def link(image: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> Library:
+    """Load an object file. Raises RuntimeError if it needs a symbol that nothing provides."""
+    load_llvm()
     from llvmlite import binding
 
-    library = binding.JITLibraryBuilder().add_object_img(image).add_current_process()
+    builder = binding.JITLibraryBuilder().add_object_img(image).add_current_process()
     for symbol, address in imports.items():
-        library.import_symbol(symbol, address)
+        builder.import_symbol(symbol, address)
     exports = list(exports)
     for symbol in exports:
-        library.export_symbol(symbol)
-    loaded = library.link(_engine(), f"unit{next(_library_numbers)}")
-    addresses = {symbol: loaded[symbol] for symbol in exports}
-    loaded.detach()  # never unloaded: a thread may still be in it when the interpreter exits
-    return addresses
+        builder.export_symbol(symbol)
+    if _Engine.latest is None or not _Engine.latest.links_left:
+        _Engine.latest = _Engine()
+    engine = _Engine.latest
+    engine.loaded += 1  # first, since a finaliser may unload the engine's other libraries at any point
+    engine.links_left -= 1
+    try:
+        return Library(engine, builder.link(engine.jit, f"unit{engine.links_left}"), exports)
+    except RuntimeError:
+        engine.drop_library()
+        raise
 
 
 @cache
-def _engine() -> Any:
+def load_llvm() -> None:
     _open_llvm_without_the_gil()
     from llvmlite import binding
 
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    engine = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # outlives the interpreter, as its code must
-    return engine
+
+
+def _immortal(resource: Any) -> Any:
+    """Keep llvmlite from disposing of `resource` at exit, when a thread may still be in the code."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(resource))
+    return resource
+
+
+def _dispose(resource: Any) -> None:
+    resource.close()
+    ctypes.pythonapi.Py_DecRef(ctypes.py_object(resource))
 
 
 def _open_llvm_without_the_gil() -> None:

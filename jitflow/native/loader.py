@@ -1,4 +1,8 @@
-"""Units to addresses: from memory, else from the cache, else from the compiling process. Never blocks its caller."""
+"""Units to addresses: from memory, else from the cache, else from the compiling process. Never blocks its caller.
+
+The executor and the kernels are a fixed set, which is slow to compile and stays loaded. Code that is generated for a
+graph is unloaded when nothing holds its address any more.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +12,11 @@ import functools
 import os
 import threading
 import warnings
+import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any
 
 from jitflow.errors import FallbackWarning
@@ -22,6 +28,26 @@ from jitflow.native.unit import ENTRY, Unit
 RUNTIME = Unit(runtime.services)
 
 _MOST_COMPILERS = 2  # each takes some 300 MB once it has imported Numba
+_GENERATED = "jitflow.codegen."  # how the makers of generated code are named
+
+
+class _Address(int):
+    """The entry of generated code, which stays mapped for as long as this very object lives."""
+
+    library: linker.Library
+    unload: Callable[[linker.Library], None]
+
+    def __del__(self) -> None:
+        self.unload(self.library)
+
+
+class _Loading(Future[int]):
+    def finish(self, outcome: int | CompileError) -> None:
+        if isinstance(outcome, CompileError):
+            self.set_exception(outcome)
+        else:
+            self.set_result(outcome)
+        self._done_callbacks.clear()  # type: ignore[attr-defined]  # a Future keeps them for ever
 
 
 class _Lane:
@@ -56,7 +82,10 @@ class _Lane:
 
 class Loader:
     def __init__(self) -> None:
-        self._futures: dict[Unit, Future[int]] = {}
+        self._futures: weakref.WeakValueDictionary[Unit, _Loading] = weakref.WeakValueDictionary()
+        self._resident: list[_Loading] = []
+        self._unused: deque[linker.Library] = deque()  # these wait for the lock, to be unloaded
+        self._requesting = threading.RLock()
         self._services: dict[str, int] = {}
         self._unlinked: list[tuple[Unit, bytes]] = []  # these wait for the runtime
         self._llvm = threading.RLock()  # also taken to fork and to exit, neither of which may happen inside LLVM
@@ -72,20 +101,27 @@ class Loader:
             sources.digest(path.relative_to(sources.PACKAGE).as_posix())
 
     def request(self, unit: Unit) -> Future[int]:
-        """The address of a unit's entry. The future fails with CompileError, and cannot be cancelled."""
+        """Return the future address of a unit's entry. It fails with CompileError, and cannot be cancelled.
+
+        Hold the future or its result for as long as the code may run. A unit that nobody waits for is not compiled.
+        """
         if known := self._futures.get(unit):
             return known
         if unit != RUNTIME:
             self.request(RUNTIME)
-        future: Future[int] = Future()
+        future = _Loading()
         future.set_running_or_notify_cancel()
-        if self._futures.setdefault(unit, future) is future:
+        with self._requesting:
+            known = self._futures.setdefault(unit, future)
+        if known is future:
+            if not unit.maker.startswith(_GENERATED):
+                self._resident.append(future)
             self._cache_lane.put(unit)
-        return self._futures[unit]
+        return known
 
     def load_llvm(self) -> None:
         """Do now, on this thread, what the first request would do on the loader's."""
-        with self._llvm:
+        with self._in_llvm():
             if not self.is_exiting:
                 linker.load_llvm()
 
@@ -101,27 +137,52 @@ class Loader:
             message = f"compiled code is kept in memory only, as the cache cannot be written: {self._cache_trouble}"
             warnings.warn(f"{message}. Set JITFLOW_CACHE_DIR to a writable folder.", FallbackWarning, stacklevel=2)
 
+    @contextmanager
+    def _in_llvm(self) -> Iterator[None]:
+        try:
+            with self._llvm:
+                yield
+        finally:
+            self._unload_unused()
+
+    def _unload(self, library: linker.Library) -> None:
+        self._unused.append(library)
+        self._unload_unused()
+
+    def _unload_unused(self) -> None:
+        """A finaliser may call this on any thread, so it waits for no lock: the holder calls it again afterwards."""
+        while self._unused and not self.is_exiting and self._llvm.acquire(blocking=False):
+            try:
+                if self._unused and not self.is_exiting:
+                    self._unused.popleft().unload()
+            finally:
+                self._llvm.release()
+
+    def _awaited(self, unit: Unit) -> _Loading | None:
+        future = self._futures.get(unit)
+        return future if future and not future.done() else None
+
     def _guarded(self, step: Callable[[Unit], None]) -> Callable[[Unit], None]:
         def run(unit: Unit) -> None:
             try:
                 if self.is_exiting:
                     raise CompileError("the interpreter is exiting")
-                step(unit)
+                if self._awaited(unit):
+                    step(unit)
             except Exception as error:
                 self._fail(unit, error)
 
         return run
 
     def _fail(self, unit: Unit, error: Exception) -> None:
-        failure = error if isinstance(error, CompileError) else CompileError(f"{unit.maker}: {error!r}")
-        with self._llvm:
+        failure = CompileError(str(error) if isinstance(error, CompileError) else f"{unit.maker}: {error!r}")
+        with self._in_llvm():
             doomed = [unit, *(waiter for waiter, _ in self._unlinked)] if unit == RUNTIME else [unit]
-            for future in (self._futures[each] for each in doomed):
-                if not future.done():
-                    future.set_exception(failure)
+            for future in filter(None, map(self._awaited, doomed)):
+                future.finish(failure)
 
     def _from_cache(self, unit: Unit) -> None:
-        with self._llvm:
+        with self._in_llvm():
             linker.load_llvm()
             image = cache.read(unit)
         if image is None:
@@ -145,24 +206,33 @@ class Loader:
         self._link(unit, code.image)
 
     def _check_runtime(self) -> None:
-        if self._futures[RUNTIME].done():
-            self._futures[RUNTIME].result()
+        if self._futures[RUNTIME].done() and (failure := self._futures[RUNTIME].exception()):
+            raise CompileError(str(failure))
 
     def _link(self, unit: Unit, image: bytes) -> None:
-        with self._llvm:
+        with self._in_llvm():
             if unit == RUNTIME:
                 self._link_runtime(image)
             elif self._services:
-                self._futures[unit].set_result(linker.link(image, [ENTRY], self._services)[ENTRY])
+                self._link_entry(unit, image)
             else:
                 self._check_runtime()
                 self._unlinked.append((unit, image))
 
+    def _link_entry(self, unit: Unit, image: bytes) -> None:
+        if future := self._awaited(unit):
+            library = linker.link(image, [ENTRY], self._services)
+            address = library.addresses[ENTRY]
+            if unit.maker.startswith(_GENERATED):
+                address = _Address(address)
+                address.library, address.unload = library, self._unload
+            future.finish(address)
+
     def _link_runtime(self, image: bytes) -> None:
-        services = linker.link(image, runtime.services(), {})
+        services = linker.link(image, runtime.services(), {}).addresses
         primitives.use_compiled_atomics(services[symbol_of(runtime.swap_word)])
         self._services = services
-        self._futures[RUNTIME].set_result(0)
+        self._futures[RUNTIME].finish(0)
         while self._unlinked:
             unit, waiting_image = self._unlinked.pop(0)
             self._guarded(lambda each: self._link(each, waiting_image))(unit)  # noqa: B023
@@ -176,14 +246,14 @@ class Loader:
 
     def _in_forked_child(self) -> None:
         """The threads are gone, so whatever was under way must be requested again."""
-        self._llvm = threading.RLock()
+        self._llvm, self._requesting = threading.RLock(), threading.RLock()
         for compiler in self._compilers:
             compiler.disown()
         self._idle_compilers = list(self._compilers)
         self._cache_lane.reset()
         self._compile_lane.reset()
         self._unlinked.clear()
-        self._futures = {unit: future for unit, future in self._futures.items() if future.done()}
+        self._futures = weakref.WeakValueDictionary({unit: each for unit, each in self._futures.items() if each.done()})
 
 
 @functools.cache

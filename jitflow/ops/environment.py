@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from jitflow.ops.attrs import Attrs
+from jitflow.errors import UnavailableError
 
 T = TypeVar("T")
 
@@ -21,6 +22,7 @@ class Resources:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._by_key: dict[Hashable, Any] = {}
+        self._is_closed = False
         self.shape_changes = 0  # how often a variable has gained, lost or changed its shape
         self.readable_folder: Path | None = None  # a loaded model's ops read no file outside it
         self.call_function: Any = None  # an async function of a FunctionAttr and its inputs, set by the session
@@ -35,6 +37,8 @@ class Resources:
     def get_or_create(self, key: Hashable, create: Callable[[], T]) -> T:
         with self._lock:
             if key not in self._by_key:
+                if self._is_closed:
+                    raise UnavailableError("the session is closed")
                 self._by_key[key] = create()
             return self._by_key[key]
 
@@ -48,6 +52,11 @@ class Resources:
     def clear(self) -> None:
         with self._lock:
             self._by_key.clear()
+
+    def close(self) -> None:
+        """Drop everything, and refuse whatever a thread that is still at work would add."""
+        self._is_closed = True
+        self.clear()
 
 
 @dataclass(frozen=True, slots=True)

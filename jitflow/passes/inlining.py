@@ -115,6 +115,7 @@ def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[N
     for node in added:
         node.assigned_device, node.origin = call.assigned_device, call.origin
     remove_with_inputs(graph, [call])
+    site.scope.discard()
     return added
 
 

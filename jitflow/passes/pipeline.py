@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
-from jitflow.errors import FailedPreconditionError, FallbackWarning, InvalidArgumentError
+from jitflow.errors import FailedPreconditionError, FallbackWarning, InvalidArgumentError, UnavailableError
 from jitflow.formats.graph_def import add_graph_def, checked_graph_def
 from jitflow.graph.devices import DeviceSpec, local_cpus
 from jitflow.graph.frames import Frames
@@ -99,9 +99,9 @@ def _holds_state(node: Node) -> bool:
     return node.is_stateful and not node.op.startswith(("_", "Placeholder"))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BaseGraph:
-    """A validated and placed graph. Nothing changes it, so any number of threads may make plans from it."""
+    """A validated and placed graph. Only `close` changes it, so any number of threads may make plans from it."""
 
     graph: DataflowGraph
     frames: Frames
@@ -176,6 +176,16 @@ class BaseGraph:
             self._collectives.lower(graph, request.collective_graph_key)
             observe("lower_collectives", graph)
         return _run_user_passes(graph, self.options, "post_pruning", observe)
+
+    def close(self) -> None:
+        """Let go of the graphs, since callables and tracebacks may hold this object after its session has closed."""
+        for name in vars(self).keys() - {"options"}:
+            vars(self).pop(name, None)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.__dataclass_fields__:
+            raise UnavailableError("the session is closed")
+        raise AttributeError(name)
 
     @cached_property
     def _collectives(self) -> Collectives:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
 from jitflow.ops.flow.transfers import RUN_PARTITIONS, TRANSFER_OPS
+from jitflow.sched.failures import without_frames
 from jitflow.sched.pacing import Pacing, call_in_turn, crowd_this_turn, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits
@@ -118,7 +119,12 @@ class Run:
         if not future.done():
             future.add_done_callback(weakly(self._wake_from_afar))
             await self.wait_until(future.done, what)
-        return future.result()
+        try:
+            return future.result()
+        except errors.OpError as error:
+            raise without_frames(error)  # noqa: B904
+        finally:
+            del future  # or its error's traceback would lead back to it
 
     async def wait_in_line(self, seconds: float) -> None:
         """For a turn of the loop that has room for work of this length."""
@@ -329,6 +335,7 @@ class Run:
                 workers.submit(self._work, self._seconds_on_worker)
                 return
         call_on(self.loop, self._come_back, outcome)
+        del outcome  # an error would form a cycle with this frame
 
     def _come_back(self, outcome: Outcome | BaseException) -> None:
         self._is_on_worker = False

@@ -37,8 +37,9 @@ from jitflow.sched.engine import (
     numpy_new_array,
     take_no_arguments,
 )
+from jitflow.sched.failures import without_frames
 from jitflow.sched.layout import FeedInfo, NodeInfo, PlanInfo
-from jitflow.sched.lifecycle import free_idle_runs
+from jitflow.sched.lifecycle import free_idle_runs, free_run
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.pacing import Weight
 from jitflow.sched.recording import Recording, Stage
@@ -64,10 +65,12 @@ class Executable:
         self._values: dict[Node, Constant | Held] = {}
         self._numpy_kernels: dict[int, NumpyKernel] = {}
         self._choices: dict[Choice, list[int]] | None = None
+        self._code: list[Future[int]] = []  # keeps the machine code mapped; whoever runs it holds this executable
         self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
         self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
         self.address = self._describe_plan()
-        weakref.finalize(self, _free_plan, self.address).atexit = False
+        self.open_runs: set[int] = set()  # those that a Stepper owns
+        weakref.finalize(self, _free_plan, self.address, self.open_runs).atexit = False
 
     def numpy_kernel(self, index: int) -> NumpyKernel:
         if index not in self._numpy_kernels:
@@ -100,7 +103,8 @@ class Executable:
                 waiting.setdefault(unit, []).append(choice)
         arrived = _Arrivals(self, waiting, on_done)
         for unit in list(waiting):
-            LOADER.request(unit).add_done_callback(arrived.callback_for(unit))
+            self._code.append(future := LOADER.request(unit))
+            future.add_done_callback(arrived.callback_for(unit))
 
     def install_executor(self, address: int) -> None:
         self.engine = compiled_engine(address)
@@ -203,12 +207,14 @@ class _Arrivals:
     def _arrive(self, unit: Unit, future: Future[int]) -> None:
         with self._lock:
             choices, executable = self._waiting.pop(unit), self._executable()
+            failure = future.exception()
             try:
-                self._addresses[unit] = future.result()
-                if executable:
+                if executable and not failure:
+                    self._addresses[unit] = int(future.result())  # a plain int, which keeps no code mapped
                     self._install(executable, unit, choices)
             except Exception as error:
-                self._failure = self._failure or error
+                failure = without_frames(error)
+            self._failure = self._failure or failure
             is_last = not self._waiting
         if is_last:
             if executable:
@@ -236,6 +242,9 @@ def _is_async_on_tensors(node: Node) -> bool:
     return not has_references and all(each.itemsize or each is string for each in node.input_types + node.output_types)
 
 
-def _free_plan(plan: int) -> None:
+def _free_plan(plan: int, open_runs: set[int]) -> None:
+    """Runs are still open if they are garbage together with their plan. This is called before their own finalisers."""
+    while open_runs:
+        free_run(open_runs.pop())
     free_idle_runs(plan)
     free(plan)

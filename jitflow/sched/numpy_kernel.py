@@ -55,8 +55,8 @@ class NumpyKernel:
         try:
             return self._flatten(self._function(inputs))
         except Exception as error:
-            failure = self.blame(error)
-        raise failure
+            failure = [self.blame(error)]
+        raise failure.pop()
 
     def run(self, context: int, handles: Sequence[int], outputs: int) -> None:
         """Raises an error that names the node."""
@@ -64,17 +64,17 @@ class NumpyKernel:
             self._store(context, self._flatten(self._function(self._inputs(handles))), outputs)
             return
         except Exception as error:
-            failure = self.blame(error)
+            failure = [self.blame(error)]
         # Raised out here so that it has no way back to the kernel's frames, whose arrays show memory about to be freed.
-        raise failure
+        raise failure.pop()  # left in a variable, it would form a cycle with this frame
 
     def copied_inputs(self, address: int) -> list[Any]:
         """For an async kernel, which may keep them. Their handles are at `address`."""
         try:
             return [x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(self.handles_at(address))]
         except Exception as error:
-            failure = self.blame(error)
-        raise failure
+            failure = [self.blame(error)]
+        raise failure.pop()
 
     def handles_at(self, address: int) -> list[int]:
         handles: Any = words(address)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import ctypes
 import threading
 import time
 import weakref
@@ -11,7 +12,9 @@ from collections.abc import Awaitable, Callable, Generator, Iterator
 from typing import Protocol, TypeVar
 
 from jitflow import errors
-from jitflow.native.storage import ThreadPool
+from jitflow.native.loader import LOADER
+from jitflow.native.memory import trim_heap
+from jitflow.native.storage import HEAP, ThreadPool
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.forking import survive_forks
 from jitflow.sched.private_loop import PrivateLoop
@@ -23,6 +26,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0002, 0.01
 _THREAD_PATIENCE_SECONDS = 1.0
 _MOST_CHORES = 8
 _MOST_BLOCKED_THREADS = 512
+_MALLOC_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
 
 
 class Runner:
@@ -106,6 +110,7 @@ class Runner:
             threads = _end_threads(*self._thread_owners)
             self.pool.close()
         yield from _pauses(lambda: not any(thread.is_alive() for thread in threads), _THREAD_PATIENCE_SECONDS)
+        _return_free_memory()
 
     def after_fork(self) -> None:
         # They are kept, since freeing them would run the parent's clean-up a second time.
@@ -135,6 +140,13 @@ def _pauses(condition: Callable[[], bool], seconds: float) -> Iterator[float]:
     while not condition() and (left := deadline - time.monotonic()) > 0:
         yield min(pause, left)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+
+def _return_free_memory() -> None:
+    """Give the free blocks of the heap back to the C library, and the free pages of that back to the system."""
+    LOADER.call_service(trim_heap, HEAP)
+    if _MALLOC_TRIM:
+        _MALLOC_TRIM(ctypes.c_size_t(0))
 
 
 def _end_threads(*owners: PrivateLoop | Workers) -> list[threading.Thread]:

@@ -82,6 +82,7 @@ class Stepper:
         self._address = address or executable.engine.open_run(executable.address)
         if not self._address:
             raise errors.ResourceExhaustedError("there is not enough memory to start a run")
+        executable.open_runs.add(self._address)
         self._run: Any = RunState(self._address)
         self._status = self._run.status if address else 0
         if not address:
@@ -161,7 +162,7 @@ class Stepper:
             except Exception:
                 raise
             except BaseException:
-                self._address = 0  # Ctrl-C may have left the counts half updated: better to leak than to free twice
+                self._disown()  # Ctrl-C may have left the counts half updated: better to leak than to free twice
                 raise
             return outcome
 
@@ -269,10 +270,12 @@ class Stepper:
         with self._stepping:
             self._end_recording()
             self._run = _NO_RUN
-            taken = self.executable.engine.take_results(self._address)
+            address = self._disown()  # first, since a closed run's address goes to the next run, on any thread
+            taken = self.executable.engine.take_results(address)
             if type(taken) is list:
-                self._address = 0
                 return taken
+            self._address = address
+            self.executable.open_runs.add(address)
         results: list[Any] = []
         handles = words(RunState(self._address).results)
         for index, node in enumerate(self.executable.fetches):
@@ -305,12 +308,20 @@ class Stepper:
         return "\n".join(describe_run(self.executable.tables, self._address, reasons, in_full=in_full))
 
     def close(self) -> None:
-        if self._address:
+        if self._address and self._address in self.executable.open_runs:
             with self._stepping:
                 self._end_recording()
-                address, self._address, self._run = self._address, 0, _NO_RUN
-                if address:
+                self._run = _NO_RUN
+                if address := self._disown():
                     self.executable.engine.close_run(address)
+        # The traceback of a failed run holds this object.
+        self._address, self._run, self.executable = 0, _NO_RUN, None  # type: ignore[assignment]
+        self._feeds = self._requests = self._answers = self.to_start = ()
+
+    def _disown(self) -> int:
+        address, self._address = self._address, 0
+        self.executable.open_runs.discard(address)
+        return address
 
     def __del__(self, is_exiting: Any = sys.is_finalizing) -> None:
         if self._address and not is_exiting():

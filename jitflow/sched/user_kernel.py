@@ -91,7 +91,10 @@ class UserKernel(NumpyKernel):
             if not call.cancelled() and not call.exception() and inspect.iscoroutine(call.result()):
                 call.result().close()
             raise
-        return call.result()
+        else:
+            return call.result()
+        finally:
+            del call  # its error would form a cycle with this frame
 
 
 def _ended(call: Future[Any]) -> asyncio.Future[None]:

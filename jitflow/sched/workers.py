@@ -9,6 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 from jitflow.errors import ResourceExhaustedError
@@ -28,6 +29,17 @@ def weakly(method: Callable[..., object]) -> Callable[..., None]:
             alive(*args)
 
     return call
+
+
+def _fulfil(futures: list[Future[T]], function: Callable[..., T], args: tuple[Any, ...]) -> None:
+    """The future is taken out of its list, or else this frame would lead from an error's traceback back to it."""
+    if futures[0].set_running_or_notify_cancel():
+        try:
+            result = function(*args)
+        except BaseException as error:
+            futures.pop().set_exception(error)
+        else:
+            futures.pop().set_result(result)
 
 
 class Workers:
@@ -64,14 +76,7 @@ class Workers:
     def call(self, function: Callable[..., T], *args: Any, rank: float = 0.0) -> Future[T]:
         future: Future[T] = Future()
 
-        def job() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(function(*args))
-                except BaseException as error:
-                    future.set_exception(error)
-
-        self.submit(job, rank)
+        self.submit(partial(_fulfil, [future], function, args), rank)
         return future
 
     def close(self) -> list[threading.Thread]:

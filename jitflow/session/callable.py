@@ -63,8 +63,9 @@ class GraphCallable:
         results = 0 if Pacing.is_crowded or SHUFFLE_SEED.get() is not None else executable.enter(*values)
         if type(results) is not list:
             if results:
-                stepper = Stepper(executable, values, results)
+                stepper, executable = Stepper(executable, values, results), None  # a traceback must not hold it
                 return self._arrange(await self._planner.runner.admit(self._timeout).results(stepper))
+            executable = None
             results = self._traced(values) if self._trace else self._start(values)
             if type(results) is not list:
                 return self._arrange(await results)
@@ -158,4 +159,6 @@ class GraphCallable:
         raise InvalidArgumentError(f"the callable takes the inputs {list(wanted)}, but was given {given}")
 
     def __repr__(self) -> str:
+        if self._planner.runner.has_ended:
+            return "<callable of a closed session>"
         return f"<callable from {self.inputs} to {self.outputs}>"

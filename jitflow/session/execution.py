@@ -27,7 +27,7 @@ from jitflow.session.planner import Planned, Planner
 Begun = list[Any] | Stepper | None  # the results, or the run to go on with, or None if the values were not taken
 
 
-def begin(executable: Executable, values: Sequence[Any]) -> Begun:
+def begin(executable: Any, values: Sequence[Any]) -> Begun:
     """Try the quick way in."""
     if SHUFFLE_SEED.get() is not None:
         return None
@@ -42,13 +42,12 @@ def begin(executable: Executable, values: Sequence[Any]) -> Begun:
 
 def begin_converted(plan: Plan, values: Sequence[Any]) -> Begun:
     """Like `begin`, for values that need converting, or whose shapes have been seen but are not the last ones used."""
-    quick = plan.quick
-    begun = begin(quick, values) if isinstance(quick, Executable) else None
+    begun = begin(plan.quick, values)
     if begun is not None or not plan.settled or any(map(gpu_arrays.is_on_gpu, values)):
         return begun
     arrays = feed_arrays(plan, values)
-    executable = plan.settled.get(tuple([array.shape for array in arrays]), quick)
-    return begin(executable, arrays) if isinstance(executable, Executable) else None
+    executable = plan.settled.get(tuple([array.shape for array in arrays]), plan.quick)
+    return begin(executable, arrays)
 
 
 def begin_on_loop(plan: Plan, values: Sequence[Any]) -> Begun:
@@ -89,6 +88,7 @@ async def _run_from_start(planner: Planner, run: Run, planned: Planned, values: 
             executable, arrays = await prepare(planner, run, planned, values)
             started, begun = monotonic(), begin(executable, arrays)
             begun = Stepper(executable, arrays) if begun is None else begun
+            del executable  # a traceback must not hold it
         if isinstance(begun, Stepper):
             run.begin(begun)
         weight.note(monotonic() - started)

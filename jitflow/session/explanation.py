@@ -57,22 +57,22 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         after[name] = "\n".join(_node_line(node) for node in graph.nodes)
         counts.append(f"{name}: {graph.node_count} nodes")
 
-    def final_nodes(graph: DataflowGraph, own: Plan | None, fed: Iterable[int], device: str) -> list[Node]:
+    def final_graph(graph: DataflowGraph, own: Plan | None, fed: Iterable[int], device: str) -> DataflowGraph:
         """A partition in another process has no plan here, so the shapes of its variables are not known."""
         if jit not in ("auto", "fused"):
             infer_statics(graph := graph.copy())
-            return graph.nodes
+            return graph
         shapes = None if feeds is None else [feeds[index].shape for index in fed]
         variables, frozen = (own.unfused.variable_shapes(), own.frozen_values()) if own else ({}, {})
-        return fused_graph(graph, shapes, variables, partial(observe, device=device), frozen).nodes
+        return fused_graph(graph, shapes, variables, partial(observe, device=device), frozen)
 
     base.plan_graph(request, observe)
-    partitions, nodes = partitions_of(plan), []
-    if partitions:
-        for part in partitions.parts:
-            nodes += final_nodes(part.graph, partitions.plans.get(part.device), part.feeds, part.device)
+    if partitions := partitions_of(plan):
+        plans = partitions.plans
+        graphs = [final_graph(part.graph, plans.get(part.device), part.feeds, part.device) for part in partitions.parts]
     else:
-        nodes = final_nodes(plan.graph, plan, range(len(request.feeds)), "")
+        graphs = [final_graph(plan.graph, plan, range(len(request.feeds)), "")]
+    nodes = [node for graph in graphs for node in graph.nodes]
     devices = Counter(node.assigned_device for node in nodes)
     sections = {
         "Passes": counts,
@@ -85,7 +85,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Plan": [_node_line(node, with_shapes=True) for node in topological_order(nodes)],
     }
     explanation = Explanation("\n".join(_section(title, lines) for title, lines in sections.items() if lines))
-    explanation.after, explanation._graphs = after, list(dict.fromkeys(node.graph for node in nodes))
+    explanation.after, explanation._graphs = after, [graph for graph in graphs if graph.node_count]
     return explanation
 
 

@@ -84,12 +84,16 @@ class Partitions:
             taking_seats(self._seats if task is self.usual_task else (), self._tiering.resources) as step,
             nullcontext() if self._remote else closing(_DeadlockWatch(run, self._tiering.runner, rendezvous, step)),
         ):
-            async with asyncio.TaskGroup() as group:
-                if self._remote:
-                    group.create_task(watch(partial(self._remote.perform, task, feeds)))
-                for part in self.parts:
-                    if part.device in self.plans:
-                        group.create_task(watch(partial(self._perform_here, part, task, feeds)))
+            try:
+                async with asyncio.TaskGroup() as group:
+                    if self._remote:
+                        group.create_task(watch(partial(self._remote.perform, task, feeds)))
+                    for part in self.parts:
+                        if part.device in self.plans:
+                            group.create_task(watch(partial(self._perform_here, part, task, feeds)))
+            except asyncio.CancelledError as cancellation:
+                del group  # both it and its frame lead back to the cancellation, and so would keep the plans
+                raise cancellation.with_traceback(None) from None
         return [results[index] for index in sorted(results)]
 
     async def _perform_here(self, part: Partition, task: Task, feeds: Sequence[Array]) -> Results:
@@ -133,7 +137,9 @@ async def perform(plan: Plan, tiering: Tiering, task: Task, feeds: Sequence[Arra
             executable = await select(run, plan, shapes, insist=task is Task.COMPILE)
         if task is Task.COMPILE:
             return []
-        run.begin(Stepper(executable, feeds))
+        stepper = Stepper(executable, feeds)
+        del executable  # a traceback must not hold it
+        run.begin(stepper)
         return await run.results()
 
 

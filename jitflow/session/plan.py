@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jitflow.dtypes import Array
-from jitflow.errors import FallbackWarning
+from jitflow.errors import FallbackWarning, UnavailableError
 from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
 from jitflow.native.loader import LOADER
@@ -26,6 +26,7 @@ from jitflow.passes.prune import Request
 from jitflow.sched.driver import Run
 from jitflow.sched.engine import take_no_arguments
 from jitflow.sched.executable import Executable
+from jitflow.sched.failures import without_frames
 from jitflow.sched.forking import undisturbed
 from jitflow.sched.runner import Runner
 from jitflow.sched.workers import weakly
@@ -53,7 +54,7 @@ class _Specialisation(NamedTuple):
 class _Closed:
     """Stands where there is no executable that may be entered unasked."""
 
-    enter = staticmethod(take_no_arguments)
+    enter = enter_traced = staticmethod(take_no_arguments)
 
 
 @dataclass(eq=False)
@@ -76,6 +77,15 @@ class Tiering:
         with self.lock:
             for plan in self.plans:
                 plan.quick, plan.settled = _Closed, {}
+
+    def close(self) -> None:
+        """Empty every plan, once the runner has ended."""
+        with self.lock:
+            plans = list(self.plans)
+            self.plans.clear()
+            self.weights.give_up()
+        for plan in plans:
+            plan.close()
 
     def hurry(self) -> None:
         """End every head start, since one thread prepares all plans' tiers in turn."""
@@ -140,6 +150,8 @@ class Plan:
         self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
         self._has_variables = bool(self.unfused.variable_cells())
         with tiering.lock:
+            if tiering.runner.has_ended:
+                raise UnavailableError("the session is closed")
             if self._has_variables and not only_reads(graph.nodes):
                 tiering.thaw()
             tiering.plans.add(self)
@@ -285,6 +297,23 @@ class Plan:
         for tier in list(self._tiers.values()):
             tier.is_wanted.set()
 
+    def close(self) -> None:
+        """Let go of everything, as callables may outlive the session. A run that is still ending has its executable."""
+        with self._tiering.lock:
+            self.hurry()
+            self.__class__, contents = _ClosedPlan, dict(vars(self))
+            vars(self).clear()
+        contents.clear()  # outside the lock, since it frees graphs and unloads code
+
+
+class _ClosedPlan(Plan):
+    quick = _Closed
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise UnavailableError("the session is closed")
+
 
 async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = False) -> Executable:
     while True:
@@ -299,12 +328,12 @@ def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, sta
     """In the background."""
     tier.is_wanted.wait(max(start - time.monotonic(), 0))
     plan = plan_of()
-    if plan is None or plan._tiering.runner.has_ended:
+    if plan is None or isinstance(plan, _ClosedPlan):
         tier.finish(None)
         return
     try:
         LOADER.load_llvm()
         tier.executable = plan._build(key)
-        tier.executable.compile(weakly(tier.finish))  # the loader's futures keep their callbacks for ever
+        tier.executable.compile(weakly(tier.finish))  # the executable holds the callback, and the tier holds it
     except Exception as error:
-        tier.finish(error)
+        tier.finish(without_frames(error))

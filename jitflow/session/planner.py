@@ -10,6 +10,7 @@ from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.passes.device_kinds import uses_accelerator
 from jitflow.passes.pipeline import BaseGraph, Request
+from jitflow.sched.failures import SharedFuture
 from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.session.partitions import on_devices
 from jitflow.session.plan import Plan, Tiering
@@ -39,7 +40,7 @@ class Planner:
                 self._planned_from, self._plans = base, {}
             future = known = self._plans.pop(request, None)
             if future is None or (future.done() and future.exception()):
-                future = Future()
+                future = SharedFuture()
             self._plans[request] = future  # last, as the most recently used
             if len(self._plans) > _MOST_PLANS:
                 del self._plans[next(iter(self._plans))]
@@ -51,8 +52,11 @@ class Planner:
                 self.runner.chores.submit(lambda: self._make(base, request, future))
         return future
 
-    def forget_plans(self) -> None:
+    def close(self) -> None:
+        """Free the graphs, plans, variables and code, once the runner has ended."""
         self._plans = {}
+        self.tiering.close()
+        self.source.close()
 
     def after_fork(self) -> None:
         self._plans = {request: future for request, future in self._plans.items() if future.done()}

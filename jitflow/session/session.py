@@ -15,13 +15,9 @@ from jitflow.build.graph import Graph
 from jitflow.build.variables import Variable
 from jitflow.errors import InvalidArgumentError, UnavailableError
 from jitflow.graph.graph import split_tensor_name
-from jitflow.native.loader import LOADER
-from jitflow.native.memory import trim_heap
-from jitflow.native.storage import HEAP
 from jitflow.ops.environment import Resources
 from jitflow.passes.device_kinds import KIND_MODULES
 from jitflow.passes.pipeline import Options, Request
-from jitflow.sched.lifecycle import free_idle_runs
 from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.runner import Runner
 from jitflow.session import execution
@@ -301,16 +297,11 @@ class Session:
         return Request(fed, tuple(names.fetches), tuple(names.targets), pairs), arrange
 
     def _free_memory(self) -> None:
-        for plan in list(self._planner.tiering.plans):
-            plan.hurry()
-            for executable in plan.executables:
-                free_idle_runs(executable.address)
         if self._planner.tiering.cluster:
             self._planner.tiering.cluster.close()
-        self._planner.forget_plans()
+        self._planner.close()
         self._resources.call_function.forget_plans()
-        self._resources.clear()
-        LOADER.call_service(trim_heap, HEAP)
+        self._resources.close()
 
 
 def _workers_of(client: Any, jit: str, threads: int | None) -> Any:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import threading
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from jitflow.build.graph import Graph
+from jitflow.errors import UnavailableError
 from jitflow.formats.graph_def import add_graph_def
 from jitflow.graph.graph import DataflowGraph
 from jitflow.passes.pipeline import BaseGraph, Options
@@ -28,9 +31,11 @@ class GraphSource:
             private, revision = _snapshot(graph)
             self._followed.append(_Followed(graph, revision))
         else:
-            add_graph_def(private := Graph(), graph)
+            add_graph_def(private := Graph._internal(), graph)
         self._is_from_graph = bool(self._followed)
-        self._base = BaseGraph.open(private, options)
+        self._bases: weakref.WeakSet[BaseGraph] = weakref.WeakSet()  # callables keep earlier ones
+        self._graph_at_close: Callable[[], Graph | None] | None = None
+        self._set_base(BaseGraph.open(private, options))
 
     @property
     def own_graphs(self) -> list[DataflowGraph]:
@@ -51,6 +56,10 @@ class GraphSource:
     def graph(self) -> Graph:
         """A graph with all of the session's nodes, on which users may build."""
         with undisturbed, self._lock:
+            if self._graph_at_close:
+                if (graph := self._graph_at_close()) is None:
+                    raise UnavailableError("the session is closed, and its graph has been freed")
+                return graph
             if not self._followed or self._followed[-1].extensions:
                 view = self.current().given.copy()
                 assert isinstance(view, Graph)
@@ -59,21 +68,35 @@ class GraphSource:
 
     def extend(self, graph_def: Any) -> None:
         with undisturbed, self._lock:
-            self._base = self.current().extended(graph_def)
+            self._set_base(self.current().extended(graph_def))
             if self._followed:
                 kept = type(graph_def).FromString(graph_def.SerializeToString())
                 for followed in self._followed:
                     followed.extensions.append(kept)
                     followed.graph.reserved_names.update(node.name for node in kept.node)
 
+    def close(self) -> None:
+        """Free the session's own graphs, and let go of the user's."""
+        with undisturbed, self._lock:
+            if not self._graph_at_close:
+                is_whole = self._followed and not self._followed[-1].extensions
+                self._graph_at_close = weakref.ref(self._followed[-1].graph) if is_whole else lambda: None
+            self._followed = []
+            for base in list(self._bases):
+                base.close()
+
+    def _set_base(self, base: BaseGraph) -> None:
+        self._base = base
+        self._bases.add(base)
+
     def _catch_up(self, followed: _Followed) -> None:
         private, revision = _snapshot(followed.graph)
         for extension in followed.extensions:
             add_graph_def(private, extension)
-        self._base = self._base.replaced(private)
+        self._set_base(self._base.replaced(private))
         followed.revision = revision
 
 
 def _snapshot(graph: Graph) -> tuple[Graph, int]:
     with graph.lock:
-        return graph.copy(), graph.revision
+        return graph.copy_into(Graph._internal()), graph.revision

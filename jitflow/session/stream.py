@@ -11,6 +11,7 @@ from jitflow import errors
 from jitflow.dtypes import Array
 from jitflow.ops.flow.emit import READER
 from jitflow.sched.driver import Run
+from jitflow.sched.failures import without_frames
 from jitflow.sched.stepper import Stepper
 from jitflow.session import execution
 from jitflow.session.names import Arrange
@@ -108,7 +109,7 @@ class Stream:
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:
-            self._failure = error
+            self._failure = without_frames(error) if isinstance(error, errors.OpError) else error
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
         assert self._run

@@ -35,7 +35,8 @@ def test_a_tensorflow_1_stack_gives_its_shape():
         ):
             y = jf.tanh(jf.raw_ops.StackPopV2(handle=stack, elem_type=jf.float32))
     plan = BaseGraph.open(graph, Options()).plan_graph(Request(("x:0",), (y.name,)))
-    (result,) = (node for node in fused_graph(plan, [(3, 2)], {}).nodes if node.op == "_Retval")
+    fused = fused_graph(plan, [(3, 2)], {})
+    (result,) = (node for node in fused.nodes if node.op == "_Retval")
     assert static_of(result.inputs[0]).shape == (3, 2)
 
 

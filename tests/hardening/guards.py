@@ -75,8 +75,8 @@ class GuardedHeap:
         def link(image, exports, imports):
             linked = plain_link(image, exports, {**imports, **hooks})
             for service in values.new_tensor, values.new_like, values.new_buffer, values.copy_of:
-                if address := linked.get(symbol_of(service)):
-                    linked[symbol_of(service)] = self._tightening(address, service.__code__.co_argcount)
+                if address := linked.addresses.get(symbol_of(service)):
+                    linked.addresses[symbol_of(service)] = self._tightening(address, service.__code__.co_argcount)
             return linked
 
         linker.link = link

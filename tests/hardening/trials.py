@@ -38,6 +38,9 @@ TOLERANCE = 1e-4
 _VARIANTS = 5  # of each valid call: itself, and mutations
 
 
+_CODE = {}  # keeps units loaded from one call to the next
+
+
 def try_op(key, depth):
     """Try the calls of one entry in the table of choosers. Returns how many ended in each way."""
     outcomes, compiled = Counter(), set()
@@ -80,7 +83,8 @@ def _static(x):
 
 
 def try_call(draw, made, node, choice):
-    for compiling in [LOADER.request(unit) for unit in choice.units]:
+    _CODE.update({unit: LOADER.request(unit) for unit in choice.units})
+    for compiling in map(_CODE.get, choice.units):
         compiling.result()
     with watched(describe(made)):
         try:

@@ -14,9 +14,9 @@ async def closed_model(path):
 
 @pytest.fixture
 async def double(tmp_path):
-    model = await closed_model(write_saved_model(tmp_path / "double", scale=2, shift=0))
-    shutil.rmtree(tmp_path / "double")
-    return model
+    async with await jf.load_model(write_saved_model(tmp_path / "double", scale=2, shift=0), jit="off") as model:
+        shutil.rmtree(tmp_path / "double")
+        yield model
 
 
 async def results(graph, fetches, *feeds):

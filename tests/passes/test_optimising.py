@@ -56,7 +56,8 @@ def test_a_failing_check_on_a_constant_is_kept(graph):
 def test_a_folded_node_stays_dead_on_its_branch(graph):
     graph.add("switch", "Switch", "two", "p")
     graph.add("y", "Neg", "switch:1")
-    constant = fetched(plan_of(graph, "y"))
+    plan = plan_of(graph, "y")
+    constant = fetched(plan)
     (guard,) = constant.control_inputs
     assert (constant.attrs["value"], guard.inputs[0].name) == (-2, "switch:1")
 
@@ -67,7 +68,8 @@ def test_a_folded_node_stays_in_its_loop(graph):
         graph.add("square", "Square", "inner")
         return graph.add("sum", "AddV2", value, "square").name
 
-    constant = plan_of(graph, graph.loop("loop", "x", "p", body))["sum"].inputs[1].node
+    plan = plan_of(graph, graph.loop("loop", "x", "p", body))
+    constant = plan["sum"].inputs[1].node
     assert (constant.attrs["value"], [node.name for node in constant.control_inputs]) == (9, ["loop/value"])
 
 

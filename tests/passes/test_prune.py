@@ -24,7 +24,8 @@ def test_a_feed_cuts_off_what_is_upstream(graph):
 
 
 def test_a_fed_placeholder_keeps_its_shape(graph):
-    assert fetched(graph.plan("x", feeds="x")).attrs["shape"].dims == (None, 2)
+    plan = graph.plan("x", feeds="x")
+    assert fetched(plan).attrs["shape"].dims == (None, 2)
 
 
 def test_a_feed_satisfies_control_edges_and_targets(graph):
@@ -48,7 +49,8 @@ def test_one_error_lists_all_that_a_run_lacks(graph):
 def test_a_fed_output_of_an_unknown_op_has_its_readers_dtype(graph):
     graph.add("odd", "Oddity")
     graph.add("reader", "Neg", "odd:1", T=dtypes.int64)
-    assert graph.plan("reader", feeds="odd:1")["reader"].inputs[0].dtype is dtypes.int64
+    plan = graph.plan("reader", feeds="odd:1")
+    assert plan["reader"].inputs[0].dtype is dtypes.int64
 
 
 def test_a_connection_replaces_a_tensor(graph):

@@ -21,6 +21,7 @@ CONTEXT = storage.open_context(storage.allocate_zeros(calls.Context.BYTES), _POO
 
 def node_for(op, inputs, **attrs):
     graph = DataflowGraph()
+    graph.reference = lambda: graph  # only the node is returned
     feeds = [graph.add_node("Placeholder", [], {"dtype": dtypes.as_dtype(x.dtype)}) for x in inputs]
     return graph.add_node(op, [Port(feed, 0) for feed in feeds], attrs)
 
@@ -35,7 +36,7 @@ class NativeCall:
     """A Call of a Choice on handles. `kernel` and `address` serve to time it from machine code."""
 
     def __init__(self, choice, handles, output_count, env=None):
-        addresses = {unit: LOADER.request(unit).result() for unit in choice.units}
+        addresses = self._code = {unit: LOADER.request(unit).result() for unit in choice.units}
         self._env = env or Environment(Resources(), "node", "")
         self._params = ctypes.create_string_buffer(choice.pack_params(addresses, self._env))
         self._inputs = (ctypes.c_int64 * len(handles))(*handles)
