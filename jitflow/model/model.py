@@ -82,6 +82,7 @@ def _open(stored: StoredModel, supplied: Collection[str], session_options: dict[
     targets = _add_init_nodes(graph, trimmed) if trimmed else init_ops(stored)
     session = Session(graph, **session_options)
     session._resources.readable_folder = stored.files.readable_folder
+    session._runner.closing_watchers.add(stored)
     return _Opened(session, variables, table_imports, targets, initialisation.unset)
 
 
@@ -139,6 +140,7 @@ class Model:
     async def __call__(self, /, *values: Any, **inputs: Any) -> dict[str, Any]:
         if self._default is not None:
             return await self._default(*values, **inputs)
+        self.session._runner.check_open()
         signature, name = self._stored.signature(), self._stored.default_name
         if name is not None:
             self._default = await asyncio.to_thread(self.signatures.__getitem__, name)
@@ -187,7 +189,7 @@ class Model:
         await self.close()
 
     def __repr__(self) -> str:
-        return f"<Model {str(self._stored.files.graph_file)!r} with signatures {list(self.signatures)}>"
+        return f"<Model {str(self._stored.graph_file)!r} with signatures {list(self.signatures)}>"
 
     def _repr_html_(self) -> str:
         from jitflow.model.description import signatures_html
@@ -226,6 +228,7 @@ class _Signatures(Mapping[str, GraphCallable]):
         if name not in self:
             raise _UnknownSignatureError(f"the model has no signature {name!r}; it has {', '.join(self) or 'none'}")
         if name not in self._made:
+            self._session._runner.check_open()
             signature = self._stored.signatures[name]
             check_signature(self._stored, signature, self._unset)
             make, optional = partial(_callable_feeding, self._session, signature), self._stored.optional_keys(signature)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import contextlib
+import os
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from jitflow.build.graph import Graph
 from jitflow.build.variables import FROZEN_ATTR
-from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
+from jitflow.errors import InvalidArgumentError, NotFoundError, OpError, UnavailableError
+from jitflow.formats.checkpoint import Checkpoint
 from jitflow.formats.files import PathLike
 from jitflow.formats.graph_def import add_graph_def
+from jitflow.formats.kinds import Kind
 from jitflow.formats.model_files import ModelFiles, Signature, read_model_files
+from jitflow.graph.frames import Frames
 from jitflow.graph.function_bodies import Bodies
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import NodeClass
@@ -27,20 +33,50 @@ from jitflow.protos import Message
 _DEFAULT_SIGNATURES = ("serving_default", "default")  # the second is TensorFlow Hub's
 
 
+class _Contents(NamedTuple):
+    files: ModelFiles
+    graph: Graph
+    frames: Frames
+
+
 class StoredModel:
     def __init__(self, path: PathLike, tags: Iterable[str] | str | None = None) -> None:
-        self.files, graph_def = read_model_files(path, tags)
-        self.graph = Graph()
-        try:
-            _add_model_graph(self.graph, graph_def, self.files)
-            self.frames = validate(self.graph)
-        except OpError as error:
-            raise type(error)(f"{self.files.graph_file}: {error.message}", error.node) from None
-        self.checkpoint = self.files.checkpoint
+        self._contents: _Contents | None = _read_contents(path, tags)
+        files = self._contents.files
+        self.graph_file, self.signatures, self._tags = files.graph_file, files.signatures, files.tags
+        self._watched = [files.graph_file, *([files.checkpoint_prefix.index] if files.checkpoint_prefix else [])]
+        # The steps of a training run may share one .meta file.
+        self._source = self._watched[-1] if files.kind is Kind.META_GRAPH and files.checkpoint else files.graph_file
+        self._version = _version_of(self._watched)
 
     @property
-    def signatures(self) -> Mapping[str, Signature]:
-        return self.files.signatures
+    def files(self) -> ModelFiles:
+        return self._loaded().files
+
+    @property
+    def graph(self) -> Graph:
+        return self._loaded().graph
+
+    @property
+    def frames(self) -> Frames:
+        return self._loaded().frames
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self.files.checkpoint
+
+    def on_closing(self) -> None:
+        """Let go of the graph and the weights, as the session that runs them is closing."""
+        self._contents = None
+
+    def _loaded(self) -> _Contents:
+        """Return the contents, which a closed model reads again from its files if it is still applied or drawn."""
+        if (contents := self._contents) is None:
+            if _version_of(self._watched) != self._version:
+                message = f"{self.graph_file} or its checkpoint has changed or gone"
+                raise UnavailableError(f"the model is closed, and cannot be read again: {message}")
+            contents = self._contents = _read_contents(self._source, self._tags)
+        return contents
 
     @property
     def default_name(self) -> str | None:
@@ -81,6 +117,26 @@ class StoredModel:
         inline_functions(flat, make_bodies)
         retype_quantised_weights(flat)
         return flat
+
+
+def _read_contents(path: PathLike, tags: Iterable[str] | str | None) -> _Contents:
+    files, graph_def = read_model_files(path, tags)
+    graph = Graph._internal()
+    try:
+        _add_model_graph(graph, graph_def, files)
+        return _Contents(files, graph, validate(graph))
+    except OpError as error:
+        raise type(error)(f"{files.graph_file}: {error.message}", error.node) from None
+
+
+def _version_of(paths: Iterable[PathLike]) -> list[tuple[int, int]]:
+    """Return the time of change and the size of those of the files that exist."""
+    version = []
+    for path in paths:
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            version.append((status.st_mtime_ns, status.st_size))
+    return version
 
 
 def _add_model_graph(graph: Graph, graph_def: Message, files: ModelFiles) -> None:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from jitflow.ops.attrs import Attrs
 from jitflow.errors import UnavailableError
+from jitflow.ops.attrs import Attrs
 
 T = TypeVar("T")
 
