@@ -43,8 +43,13 @@ def variables_prefix(folder: Path, meta: Message) -> Prefix:
     return Prefix(folder / "variables", f"variables{suffix}")
 
 
-def write_saved_model(folder: Path, meta: Message, tensors: Mapping[str, Array], request: WriteRequest) -> None:
-    """Write a meta graph, and the tensors that its saver restores. Other files in the folder stay."""
+def write_saved_model(
+    folder: Path, meta: Message, tensors: Mapping[str, Array], assets: Mapping[str, bytes], request: WriteRequest
+) -> None:
+    """Write a meta graph, the tensors that its saver restores, and its assets. Other files in the folder stay.
+
+    An asset's name must follow from its contents, so that writing it cannot change an earlier model.
+    """
     with write_errors(folder):
         folder = Path(os.path.realpath(folder))
         if not folder.exists():
@@ -54,20 +59,25 @@ def write_saved_model(folder: Path, meta: Message, tensors: Mapping[str, Array],
                     # A new folder appears whole, as a server may be watching for it.
                     (draft := drafts.new_path()).mkdir()
                     with request.superseding():
-                        _write_in(draft, meta, tensors, request)
+                        _write_in(draft, meta, tensors, assets, request)
                         request.check_cancelled()
                         publish(draft, folder)
                     return
         if not request.is_superseded:
-            _write_in(folder, meta, tensors, request)
+            _write_in(folder, meta, tensors, assets, request)
 
 
-def _write_in(folder: Path, meta: Message, tensors: Mapping[str, Array], request: WriteRequest) -> None:
+def _write_in(
+    folder: Path, meta: Message, tensors: Mapping[str, Array], assets: Mapping[str, bytes], request: WriteRequest
+) -> None:
     graph_file, prefix = folder / GRAPH_FILE, variables_prefix(folder, meta)
     with drafting(graph_file, request) as drafts:
         if request.is_superseded:
             return
         _remove_unused_interims(graph_file, prefix.parent)
+        for name, contents in assets.items():
+            make_folder((asset := folder / "assets" / name).parent)
+            publish(drafts.write([contents], asset), asset)
         try:
             with request.superseding():
                 if tensors:

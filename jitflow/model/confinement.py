@@ -8,13 +8,18 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from jitflow import dtypes
 from jitflow.graph.functions import Function
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.spec import NodeSpec
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.environment import FOLDERS_ATTR, readable_folders
 
 # The ops that read files, each with the input that names the file.
 FILE_NAME_INPUTS = {"ReadFile": 0, "InitializeTableFromTextFile": 1, "InitializeTableFromTextFileV2": 1}
+
+ASSET_ATTR = "_jitflow_asset"  # marks a constant that holds an asset's path; an export reads that file
 
 _Edit = Callable[[Attrs], dict[str, Any]]
 
@@ -29,9 +34,28 @@ def drop_confinement(graph: DataflowGraph) -> None:
     _edit_readers(graph, lambda attrs: {name: value for name, value in attrs.items() if name != FOLDERS_ATTR})
 
 
+def constant_file_name(reader: Node) -> Node | None:
+    """Return the constant that names the file which a node reads, if it has one."""
+    source = reader.inputs[FILE_NAME_INPUTS[reader.op]].node
+    while source.node_class is NodeClass.IDENTITY:
+        source = source.inputs[0].node
+    return source if is_file_name(source) else None
+
+
+def is_file_name(node: Node) -> bool:
+    """Return whether a node is a constant of one string."""
+    return (
+        node.node_class is NodeClass.CONSTANT and node.attrs["dtype"] is dtypes.string and not node.attrs["value"].ndim
+    )
+
+
+def _reads_files(node: Node | NodeSpec) -> bool:
+    return node.op in FILE_NAME_INPUTS or ASSET_ATTR in node.attrs
+
+
 def _edit_readers(graph: DataflowGraph, edit: _Edit) -> None:
     for node in graph.nodes:
-        if node.op in FILE_NAME_INPUTS:
+        if _reads_files(node):
             node.attrs = edit(node.attrs)
     loaders = {name: cache(partial(_edited_function, load, edit)) for name, load in graph.library.loaders.items()}
     graph.library = replace(graph.library, loaders=loaders)
@@ -39,5 +63,5 @@ def _edit_readers(graph: DataflowGraph, edit: _Edit) -> None:
 
 def _edited_function(load: Callable[[], Function], edit: _Edit) -> Function:
     function = load()
-    nodes = (spec._replace(attrs=edit(spec.attrs)) if spec.op in FILE_NAME_INPUTS else spec for spec in function.nodes)
+    nodes = (spec._replace(attrs=edit(spec.attrs)) if _reads_files(spec) else spec for spec in function.nodes)
     return replace(function, nodes=tuple(nodes))

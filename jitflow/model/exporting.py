@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +10,24 @@ import numpy as np
 
 from jitflow import dtypes, protos
 from jitflow.build.graph import Graph
-from jitflow.build.variables import INITIALIZER_ATTR, Variable
+from jitflow.build.variables import FROZEN_ATTR, INITIALIZER_ATTR
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.formats.files import PathLike
 from jitflow.formats.graph_def import to_graph_def
 from jitflow.formats.saved_model import write_saved_model
+from jitflow.graph.effects import is_effect
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.prefixing import COLOCATION_ATTR
+from jitflow.model.assets import asset_assignments, export_assets
+from jitflow.model.confinement import drop_confinement
 from jitflow.model.restoring import VARIABLE_OPS, add_constant
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.passes.prune import PLACEHOLDER_OPS
 from jitflow.protos import Message
-from jitflow.protos.tensors import encode_shape
+from jitflow.protos.tensors import encode_shape, encode_tensor
 from jitflow.session.names import Names
 from jitflow.session.session import Session
 from jitflow.storage.drafts import WriteRequest
@@ -59,8 +62,11 @@ class _Export:
         def sources(node: Node) -> list[Node]:
             return [port.node for port in node.inputs if port not in cuts] + list(node.control_inputs)
 
-        needed = ancestors([port.node for port in fetched.values() if port not in cuts], sources)
+        optional = [port.node for port in cuts if _has_exportable_default(port.node, sources)]
+        needed = ancestors([port.node for port in fetched.values() if port not in cuts] + optional, sources)
         fillers = _table_fillers(needed)
+        read = needed | ancestors(fillers, lambda node: [port.node for port in node.inputs])
+        fillers += asset_assignments(node for node in read if node.op in VARIABLE_OPS)
         needed |= {port.node for port in cuts if port.node.op in PLACEHOLDER_OPS}
         # A filler's control inputs set variables to the values that they were loaded with.
         needed |= ancestors(fillers, lambda node: [port.node for port in node.inputs])
@@ -69,7 +75,7 @@ class _Export:
         self._graph = graph = whole.copy_into(Graph._internal(), (node for node in whole.nodes if node in needed))
         for node in graph.nodes:
             node.attrs = {k: v for k, v in node.attrs.items() if k not in (COLOCATION_ATTR, INITIALIZER_ATTR)}
-        stand_ins = {port: self._placeholder_for(port, shapes[port], needed) for port in cuts}
+        stand_ins = {p: self._placeholder_for(p, shapes[p], needed) for p in cuts if p.node not in optional}
         self.variables = [node for node in graph.nodes if node.op in VARIABLE_OPS]
         self._meta = protos.MetaGraphDef(meta_info_def={"tags": ["serve"]})
         signature = self._meta.signature_def["serving_default"]
@@ -77,6 +83,9 @@ class _Export:
         for ports, infos in [(fed, signature.inputs), (fetched, signature.outputs)]:
             for key, port in ports.items():
                 _describe(stand_ins.get(port, port), shapes[port], infos[key])
+        for key, port in fed.items():
+            if port.node in optional and (default := port.node.inputs[0]).node.op == "Const" and default not in cuts:
+                encode_tensor(default.node.attrs["value"], signature.defaults[key])  # for TensorFlow Serving
         if fillers:
             ready = self._add("NoOp", [], "init_tables", controls=[graph.node(node.name) for node in fillers])
             self._meta.collection_def["saved_model_main_op"].node_list.value.append(ready.name)
@@ -85,8 +94,10 @@ class _Export:
 
     def write(self, path: PathLike, values: Mapping[str, Array]) -> None:
         folder = Path(path).expanduser()
+        assets = export_assets(self._graph, self._meta)
+        drop_confinement(self._graph)
         self._meta.graph_def.CopyFrom(to_graph_def(self._graph))
-        write_saved_model(folder, self._meta, values, WriteRequest(folder))
+        write_saved_model(folder, self._meta, values, assets, WriteRequest(folder))
 
     def _add(self, op: str, inputs: list[Port], name: str, controls: Any = (), **attrs: Any) -> Node:
         return self._graph.add_node(op, inputs, attrs, name=self._graph.unique_name(name), control_inputs=controls)
@@ -124,7 +135,7 @@ class _Export:
             read = Port(self._add("ReadVariableOp", [handle], "save/read", dtype=dtype), 0)
         else:
             read, assign.attrs["validate_shape"] = Port(self._add("Identity", [handle], "save/read"), 0), False
-        is_trainable = dtype.kind in "fc" and (not is_resource or Variable.of_node(variable).trainable)
+        is_trainable = dtype.kind in "fc" and not variable.attrs.get(FROZEN_ATTR)
         entry = protos.VariableDef(
             variable_name=handle.name,
             initializer_name=assign.name,
@@ -135,6 +146,14 @@ class _Export:
         for collection in ["variables", "trainable_variables"][: 1 + is_trainable]:
             self._meta.collection_def[collection].bytes_list.value.append(entry.SerializeToString())
         return read, assign
+
+
+def _has_exportable_default(node: Node, sources: Callable[[Node], list[Node]]) -> bool:
+    """Return whether an input has a default that needs no other placeholder, queue or op that jitflow lacks."""
+    return node.op == "PlaceholderWithDefault" and not any(
+        each.op in PLACEHOLDER_OPS or each.definition is None or is_effect(each.definition)
+        for each in ancestors([node], sources)
+    )
 
 
 def _table_fillers(needed: set[Node]) -> list[Node]:

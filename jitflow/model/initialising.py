@@ -19,9 +19,9 @@ from jitflow.formats.model_files import Signature
 from jitflow.graph.effects import is_effect, is_state
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph, split_tensor_name
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, Port
 from jitflow.graph.order import ancestors
-from jitflow.model.confinement import FILE_NAME_INPUTS
+from jitflow.model.confinement import FILE_NAME_INPUTS, constant_file_name
 from jitflow.model.restoring import VARIABLE_OPS, is_holder, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.ops.environment import readable_folders
@@ -113,20 +113,12 @@ def _obstacles(flat: DataflowGraph, supplied_ops: Collection[str]) -> dict[Node,
                 reason = f"it lacks {what}, for '{node.name}'. Supply an op with load_model(..., ops=[...])"
                 found[node] = Obstacle(reason, UnimplementedError)
     for node in flat.nodes:
-        if node.op in FILE_NAME_INPUTS and node.op not in supplied_ops and (name := _constant_file_name(node)):
+        if node.op in FILE_NAME_INPUTS and node.op not in supplied_ops and (name := constant_file_name(node)):
             try:
-                confined_path(name, readable_folders(node.attrs))
+                confined_path(os.fsdecode(name.attrs["value"].item()), readable_folders(node.attrs))
             except OpError as error:
                 found[node] = Obstacle(error.message, type(error))
     return found
-
-
-def _constant_file_name(reader: Node) -> str | None:
-    source = reader.inputs[FILE_NAME_INPUTS[reader.op]].node
-    while source.node_class is NodeClass.IDENTITY:
-        source = source.inputs[0].node
-    is_name = source.node_class is NodeClass.CONSTANT and source.attrs["value"].ndim == 0
-    return os.fsdecode(source.attrs["value"].item()) if is_name else None
 
 
 class _Trimmer:

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -63,6 +64,33 @@ def test_table_from_a_text_file(tmp_path):
         ops.InitializeTableFromTextFileV2(by_column, path, key_index=0, value_index=1)
     ops.InitializeTableFromTextFileV2(by_column, path, key_index=0, value_index=1, vocab_size=2)
     assert ops.LookupTableFindV2(by_column, text(["b", "c"]), longs(0)).tolist() == [20, 0]
+
+
+@pytest.mark.parametrize(
+    "contents, attrs, expected",
+    [
+        (b"", {}, errors.OutOfRangeError),
+        (b"\r", {}, errors.OutOfRangeError),
+        (b"a\n", {"vocab_size": 0}, errors.OutOfRangeError),
+        (b"", {"vocab_size": 2}, errors.InvalidArgumentError),
+        (b"a\n", {"vocab_size": 2}, errors.InvalidArgumentError),
+        (b"a\n", {"vocab_size": -2}, errors.InvalidArgumentError),
+        (b"a\n\n", {}, errors.InvalidArgumentError),
+        (b"a\n", {"delimiter": ""}, errors.InvalidArgumentError),
+        (b"a\nb\n\n", {"vocab_size": 2}, {b"a": 0, b"b": 1}),
+        (b"a\rb\r\nc\r", {}, {b"a\rb": 0, b"c": 1}),
+        (b"a\t1", {"key_index": 0, "value_index": 1, "offset": 5}, {b"a": 6}),
+    ],
+)
+def test_the_edges_of_a_vocabulary_file(tmp_path, contents, attrs, expected):
+    (tmp_path / "words").write_bytes(contents)
+    ops, types = Ops(), (jf.string, jf.int32 if "offset" in attrs else jf.int64)
+    table = ops.HashTableV2(key_dtype=types[0], value_dtype=types[1])
+    with nullcontext() if isinstance(expected, dict) else pytest.raises(expected):
+        attrs = {"key_index": -2, "value_index": -1, **attrs}
+        ops.InitializeTableFromTextFileV2(table, text(str(tmp_path / "words")), **attrs)
+        keys, values = ops.LookupTableExportV2(table, Tkeys=types[0], Tvalues=types[1])
+        assert dict(zip(keys.tolist(), values.tolist(), strict=True)) == expected
 
 
 def test_files_outside_the_readable_folder_are_refused(tmp_path):

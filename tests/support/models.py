@@ -2,8 +2,10 @@
 
 import numpy as np
 
+import jitflow as jf
 from jitflow import dtypes, protos
 from jitflow.formats.checkpoint import write_checkpoint
+from jitflow.formats.files import parse_text
 from jitflow.formats.graph_def import to_graph_def
 from jitflow.ops.attrs import ShapeAttr
 from tests.support.sketch import Sketch
@@ -59,3 +61,36 @@ def write_training_checkpoint(prefix, scale=2, shift=1):
     write_checkpoint(prefix, {"a": np.float32(scale), "b": np.float32(shift)})
     prefix.with_name(f"{prefix.name}.meta").write_bytes(meta_graph(tags=(), signature_def={}).SerializeToString())
     return prefix
+
+
+async def run_once(graph, fetches, feeds=None):
+    async with jf.Session(graph, jit="off") as session:
+        return await session.run(fetches, feeds)
+
+
+async def applied(path, /, **inputs):
+    """Return a new graph in which the model at `path` is applied, and the model's outputs there."""
+    async with await jf.load_model(path, jit="off") as model:
+        with jf.Graph() as graph:
+            return graph, model.apply(**inputs)
+
+
+def write_graph_as_model(folder, graph, inputs, outputs, library="", **fields):
+    """Write a SavedModel with no saver. `library` is a FunctionDefLibrary as text."""
+    fields.setdefault("signature_def", {"serving_default": signature(inputs, outputs)})
+    meta = protos.MetaGraphDef(graph_def=to_graph_def(graph), **fields)
+    if library:
+        meta.graph_def.library.MergeFrom(parse_text(library, protos.FunctionDefLibrary))
+    folder.mkdir(exist_ok=True)
+    (folder / "saved_model.pb").write_bytes(protos.SavedModel(meta_graphs=[meta]).SerializeToString())
+    return folder
+
+
+def node_list(*names):
+    return protos.CollectionDef(node_list={"value": names})
+
+
+def variable_list(*variables):
+    """Return a collection of variables, each given by its node's name or by the fields of a VariableDef."""
+    fields = [{"variable_name": f"{each}:0"} if isinstance(each, str) else each for each in variables]
+    return protos.CollectionDef(bytes_list={"value": [protos.VariableDef(**f).SerializeToString() for f in fields]})

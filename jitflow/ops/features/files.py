@@ -32,7 +32,12 @@ def file_contents(filename: Array, env: Environment) -> bytes:
     """Return a file's bytes. An op that calls this must be listed in `FILE_NAME_INPUTS`, or models are not confined."""
     with_rank(filename, 0, "filename")
     name, session_folder = os.fsdecode(filename.item()), env.resources.readable_folder
-    path = confined_path(name, [*env.readable_folders, *([session_folder] if session_folder else [])])
+    return read_confined(name, [*env.readable_folders, *([session_folder] if session_folder else [])])
+
+
+def read_confined(name: str, folders: Iterable[str | Path]) -> bytes:
+    """Return the bytes of a file, which must lie inside each of `folders`."""
+    path = confined_path(name, folders)
     try:
         if path.is_file():  # a pipe or a device might never end
             return path.read_bytes()
