@@ -27,7 +27,7 @@ from jitflow.cli.selection import add_input_arguments, add_model_arguments, chos
 from jitflow.errors import FailedPreconditionError, FallbackWarning
 from jitflow.formats.model_files import Signature
 from jitflow.model.description import needed_graph
-from jitflow.model.model import start_model
+from jitflow.model.loading import start_model
 from jitflow.model.stored import StoredModel
 from jitflow.passes.lacks import describe_lacks
 

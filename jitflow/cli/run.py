@@ -32,7 +32,7 @@ from jitflow.cli.selection import add_input_arguments, add_model_arguments, chos
 from jitflow.display import PICTURE_SUFFIXES
 from jitflow.errors import DeadlineExceededError, InvalidArgumentError, NotFoundError
 from jitflow.model.initialising import check_signature
-from jitflow.model.model import start_model
+from jitflow.model.loading import start_model
 from jitflow.model.stored import StoredModel
 from jitflow.session.plan import JIT_MODES
 from jitflow.session.trace import Trace

@@ -44,6 +44,7 @@ class Embedding:
     def __init__(self, model: StoredModel, supplied_ops: Collection[str], graph: Graph) -> None:
         self._model = model
         self._prefix = graph.unique_scope_name("model") + "/"
+        self._holder_names: dict[tuple[str, str, str], str] = {}
         with outermost(graph), changed(prefix=""):
             self._ready_id = self._add_state(graph, supplied_ops).id
 
@@ -81,7 +82,7 @@ class Embedding:
         # A graph that jitflow wrote has initial values of its own, which count if it has no checkpoint.
         own = tuple(node.name for node in self._model.graph.nodes if node.attrs.get(INITIALIZER_ATTR) and not steps)
         ends = [restored]
-        for flat in filter(None, [own and self._model.flattened(Request(targets=own)), initialisation.graph]):
+        for flat in filter(None, [self._model.flattened(Request(targets=own)) if own else None, initialisation.graph]):
             with changed(graph=graph, controls=tuple(ends)):
                 twins = self._copy(graph, flat, [], f"{self._prefix}init/")
             ends += [twin for node, twin in twins.nodes.items() if TARGET_ATTR in node.attrs]
@@ -113,10 +114,13 @@ class Embedding:
 
     def _holder(self, graph: Graph, node: Node) -> Node:
         """The one node in `graph` for a variable, table or queue of the model's. Each use may add those it needs."""
-        name = self._prefix + node.name
+        # A model may make one resource in several places, such as in each function that uses it.
+        key = node.op, node.attrs.get("container") or "localhost", shared_name(node)
+        name = self._holder_names.get(key, "")
         if name not in graph:
             with outermost(graph):
                 twin = self._twin(graph, node, self._prefix)
+                name = self._holder_names[key] = twin.name
                 copy_constant_inputs(node, twin)
                 apply_scopes(graph, [twin])
         return graph.node(name)

@@ -1,115 +1,26 @@
-"""`load_model`, and the `Model` that it gives."""
+"""The `Model` that `load_model` gives."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 from jitflow.build.core import graph_of
 from jitflow.build.graph import Graph
 from jitflow.build.tensor import Tensor
-from jitflow.build.variables import FROZEN_ATTR
 from jitflow.display import Picture
-from jitflow.dtypes import Array
 from jitflow.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
-from jitflow.formats.files import PathLike
 from jitflow.formats.model_files import Signature
-from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node
-from jitflow.graph.prefixing import COLOCATION_ATTR
 from jitflow.model.embedding import Embedding
-from jitflow.model.initialising import Obstacle, check_signature, check_usable, init_ops, plan_initialisation
+from jitflow.model.initialising import Obstacle, check_signature
 from jitflow.model.optional_inputs import CallableWithDefaults
-from jitflow.model.restoring import add_table_import, copy_constant_inputs, is_holder, read_state, shared_name
 from jitflow.model.stored import StoredModel
-from jitflow.passes.prune import TARGET_ATTR
 from jitflow.session.callable import GraphCallable
 from jitflow.session.session import Session
-from jitflow.session.supplies import supplied_ops
-
-
-async def load_model(path: PathLike, tags: Iterable[str] | str | None = None, **session_options: Any) -> Model:
-    """Open a SavedModel, a checkpoint with its .meta file, or a GraphDef; restore its variables and run its init ops.
-
-    `path` may also be one of those files, or a folder that holds them or numbered versions of a model, of which the
-    latest is taken. `tags` picks one of a SavedModel's graphs: by default the only one, or that tagged "serve".
-    The other options are those of `Session`.
-    """
-    return await start_model(await asyncio.to_thread(StoredModel, path, tags), **session_options)
-
-
-async def start_model(stored: StoredModel, **session_options: Any) -> Model:
-    if isinstance(ops := session_options.get("ops"), Iterator):
-        ops = session_options["ops"] = list(ops)
-    supplied = {getattr(key, "name", key) for key in supplied_ops(ops, None).by_op}
-    opened = await asyncio.to_thread(_open, stored, supplied, session_options)
-    session = opened.session
-    try:
-        if opened.variables:
-            await session.assign(opened.variables)
-        for targets in filter(None, [opened.table_imports, opened.init_ops]):
-            await session.run([], targets=targets)
-    except BaseException:
-        await session.close()
-        raise
-    return Model(stored, session, supplied, opened.unset)
-
-
-class _Opened(NamedTuple):
-    session: Session
-    variables: dict[Any, Array]
-    table_imports: list[Node]
-    init_ops: Sequence[str]
-    unset: Mapping[str, Obstacle]
-
-
-def _open(stored: StoredModel, supplied: Collection[str], session_options: dict[str, Any]) -> _Opened:
-    initialisation, graph = plan_initialisation(stored, supplied), stored.graph
-    check_usable(stored, initialisation.unset)
-    state = read_state(stored, initialisation.unset)
-    variables = {}
-    for node, value in state.variables.items():
-        variable = _outer_node(graph, node)
-        variables[variable.name] = value
-        if node in state.frozen:
-            variable.attrs[FROZEN_ATTR] = True
-    table_imports = [add_table_import(_outer_node(graph, node), *items) for node, items in state.tables.items()]
-    trimmed = None if initialisation.is_whole else initialisation.graph
-    targets = _add_init_nodes(graph, trimmed) if trimmed else init_ops(stored)
-    session = Session(graph, **session_options)
-    session._resources.readable_folder = stored.files.readable_folder
-    session._runner.closing_watchers.add(stored)
-    return _Opened(session, variables, table_imports, targets, initialisation.unset)
-
-
-def _add_init_nodes(graph: Graph, trimmed: DataflowGraph) -> list[str]:
-    """Copy what is left of the init ops into the model's graph, and return the names of those to run."""
-    prefix, twins = graph.unique_scope_name("init_on_load"), {}
-    copied = [node for node in trimmed.nodes if not is_holder(node) or node.control_inputs]
-    for node in copied:
-        twin = twins[node] = graph.copy_node(node, graph.unique_name(f"{prefix}/{node.name}"))
-        twin.attrs = {name: value for name, value in twin.attrs.items() if name not in (TARGET_ATTR, COLOCATION_ATTR)}
-        if is_holder(node):
-            twin.attrs["shared_name"] = shared_name(node)
-    twins |= {node: _outer_node(graph, node) for node in trimmed.nodes if node not in twins}
-    for node in copied:
-        for source, output, _, slot in node.in_edges:
-            graph.add_edge(twins[source], output, twins[node], slot)
-    return [twins[node].name for node in trimmed.nodes if TARGET_ATTR in node.attrs]
-
-
-def _outer_node(graph: Graph, holder: Node) -> Node:
-    """The graph's node for a variable or table. One that only a function's body makes gets a twin that shares it."""
-    if holder.name in graph:
-        return graph.node(holder.name)
-    twin = graph.copy_node(holder)
-    twin.attrs["shared_name"] = shared_name(holder)
-    copy_constant_inputs(holder, twin)
-    return twin
 
 
 class Model:

@@ -31,6 +31,13 @@ from jitflow.passes.quantised_weights import retype_quantised_weights
 from jitflow.protos import Message
 
 _DEFAULT_SIGNATURES = ("serving_default", "default")  # the second is TensorFlow Hub's
+# TensorFlow 2 makes each of a model's tables once, on loading, so an anonymous one lasts as a named one does.
+_SHARED_TABLE_OPS = {
+    "AnonymousHashTable": "HashTableV2",
+    "AnonymousMutableHashTable": "MutableHashTableV2",
+    "AnonymousMutableHashTableOfTensors": "MutableHashTableOfTensorsV2",
+    "AnonymousMutableDenseHashTable": "MutableDenseHashTableV2",
+}
 
 
 class _Contents(NamedTuple):
@@ -142,6 +149,9 @@ def _version_of(paths: Iterable[PathLike]) -> list[tuple[int, int]]:
 def _add_model_graph(graph: Graph, graph_def: Message, files: ModelFiles) -> None:
     """Add the model's nodes and functions, with what the rest of its files say about them."""
     bind_assets(graph_def, files.assets)
+    for node_def in graph_def.node if files.objects else ():
+        if node_def.op in _SHARED_TABLE_OPS:
+            node_def.op = _SHARED_TABLE_OPS[node_def.op]
     add_graph_def(graph, graph_def)
     graph.library = replace(graph.library, saved_gradients=files.saved_gradients)
     confine(graph, files.readable_folder)

@@ -181,6 +181,25 @@ async def test_a_mutable_table_is_not_left_empty(tmp_path):
         await jf.load_model(write_with_init_op(tmp_path, graph, "learn", a="found:0", b="keys:0"), jit="off")
 
 
+async def test_an_anonymous_table_lasts_as_long_as_its_model(tmp_path):
+    file = write_with_init_op(tmp_path, table_graph(), "fill", a="found:0") / "saved_model.pb"
+    saved = protos.SavedModel.FromString(file.read_bytes())
+    saved.meta_graphs[0].object_graph_def.nodes.add()
+    next(node for node in saved.meta_graphs[0].graph_def.node if node.name == "table").op = "AnonymousHashTable"
+    file.write_bytes(saved.SerializeToString())
+    assert await answers(tmp_path) == {"y": [7]}
+
+
+async def test_a_table_that_is_made_in_two_places_is_one_when_applied(tmp_path):
+    graph = table_graph()
+    graph.add("again", "HashTableV2", shared_name="table", key_dtype=dtypes.int32, value_dtype=dtypes.float32)
+    graph.set_input(graph["found"], 0, graph.port("again"))
+    graph, outputs = await applied(write_with_init_op(tmp_path, graph, "fill", a="found:0"))
+    async with jf.Session(graph, jit="off") as session:
+        await jf.save_model(session, tmp_path / "again", {}, outputs)
+    assert await answers(tmp_path / "again") == {"y": [7]}
+
+
 async def test_an_empty_vocabulary_is_refused(tmp_path):
     (write_lookup_model(tmp_path) / "assets" / "words.txt").write_bytes(b"")
     with pytest.raises(OutOfRangeError, match=r"words\.txt"):
