@@ -6,9 +6,12 @@ from collections.abc import Mapping
 
 from jitflow.dtypes import Array
 from jitflow.fusion.counting import outside_of
+from jitflow.graph.effects import is_state
+from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
+from jitflow.graph.polling import loop_deciders
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import add_constant, liveness_of, move_edge, remove_with_inputs
 
@@ -17,12 +20,11 @@ def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
     """`values` is by node name. The graph must only read its variables."""
     if not values:
         return
-    polled = _polled(graph)
     replaced = []
     for node in graph.nodes:
         is_read = node.op == "ReadVariableOp"
         variable = _variable_behind(node.inputs[0]) if is_read else node
-        if variable.name not in values or node.op == "VarHandleOp" or node in polled:
+        if variable.name not in values or node.op == "VarHandleOp":
             continue
         (dtype,) = node.output_types
         if dtype is variable.attrs["dtype"]:
@@ -37,17 +39,13 @@ def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
             remove_with_inputs(graph, [node])
 
 
-def _polled(graph: DataflowGraph) -> set[Node]:
-    """What loops compute their conditions from. Such a loop may be waiting for another run to change a variable."""
-    conditions = [node for node in graph.nodes if node.node_class is NodeClass.LOOP_COND]
-    return set(ancestors(conditions, _sources_within_loop))
-
-
-def _sources_within_loop(node: Node) -> list[Node]:
-    sources = [port.node for port in node.inputs]
-    if node.node_class is NodeClass.ENTER:
-        return [source for source in sources if source.node_class in (NodeClass.VARIABLE, NodeClass.IDENTITY)]
-    return sources
+def polled_variables(graph: DataflowGraph) -> set[Node]:
+    """Return the variables that decide when a loop ends. The loop may be waiting for another run to change them."""
+    if not any(node.node_class is NodeClass.LOOP_COND for node in graph.nodes):
+        return set()
+    deciders = loop_deciders(find_frames(graph))
+    holders = ancestors(deciders, lambda node: [port.node for port in node.inputs if is_state(port)])
+    return {node for node in holders if node.node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"}
 
 
 def _variable_behind(handle: Port) -> Node:

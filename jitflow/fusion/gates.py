@@ -41,12 +41,7 @@ def find_waits(frames: Frames) -> dict[Node, Gates]:
     could be waiting for something that needs the other's result, by way of a queue or of a later iteration.
     """
     waiting = {node for node in frames.of if node.definition is None or node.definition.is_async}
-    waiting_frames: set[Frame] = set()
-    for node in waiting:
-        frame: Frame | None = frames.of[node]
-        while frame and frame not in waiting_frames:
-            waiting_frames.add(frame)
-            frame = frame.parent
+    waiting_frames = frames.loops_around(waiting)
     waits: dict[Node, Gates] = {}
     for node, frame in frames.of.items():
         parts = [waits[source] for source in forward_sources(node)]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.fusion.gates import in_any_case
 from jitflow.fusion.loop_inlining import inline_code
-from jitflow.fusion.loop_order import Item, order_with_loops
 from jitflow.fusion.views import known_shape
 from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.inference import static_of
+from jitflow.graph.loop_order import Item, order_with_loops
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_sources
+from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import (
     Choose,
     Compute,
@@ -54,7 +55,7 @@ class _Level:
 class LoopWriter:
     """`inputs` are the ports that the loop reads: outside it, or of constants that stand inside it."""
 
-    def __init__(self, frames: Frames) -> None:
+    def __init__(self, frames: Frames, emits: Sequence[Node]) -> None:
         self.inputs: dict[Port, int] = {}
         self._frames = frames
         self._values: list[LoopValue] = []
@@ -64,6 +65,8 @@ class LoopWriter:
         self._inline: set[Node] = set()
         self._positions: dict[Node, tuple[tuple[str, int], ...]] = {}
         self._node_count = 0
+        # These come last in an iteration, so that a loop that waits for its stream's reader is between two steps.
+        self._emitting: set[Item] = {*emits, *frames.loops_around(emits)}
 
     def write(self, frame: Frame) -> FusedLoop:
         for enter in frame.enters:
@@ -84,7 +87,7 @@ class LoopWriter:
                 self._define(level, enter, _ALWAYS, [self._numbers[enter.inputs[0]]])
         for merge in merges:
             self._define(level, merge, _ALWAYS, [self._new_value(Port(merge, 0), from_kernel=False)])
-        order, cyclic = order_with_loops(self._frames, frame)
+        order, cyclic = order_with_loops(self._frames, frame, self._emitting)
         if cyclic:
             raise IrregularError("an inner loop waits for its own result")
         steps = {item: step for item in order if item not in level.of_node and (step := self._item(level, item))}
@@ -160,7 +163,7 @@ class LoopWriter:
 
     def _compute(self, level: _Level, node: Node, condition: Condition, operands: list[int]) -> Compute:
         assert node.definition
-        if node.definition.is_async and node.op != "_Emit":
+        if node.definition.is_async and node.op != EMIT:
             raise IrregularError(f"'{node.name}' ({node.op}) is async, and its iterations must be able to overlap")
         is_invariant = all(
             value < level.first_own or value in self._fixed or value in level.invariant for value in operands

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from jitflow.fusion.gates import Gates, find_conditions
-from jitflow.fusion.loop_order import order_with_loops
 from jitflow.fusion.loop_writer import IrregularError, LoopWriter, shared_condition
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.loop_order import order_with_loops
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP, FusedLoop
 from jitflow.passes.rewrite import move_edge
 
@@ -55,7 +56,7 @@ def _written(frames: Frames, frame: Frame, conditions: dict[Node, Gates]) -> tup
         raise IrregularError(f"it has more than {_MOST_NODES} nodes")
     if any(enter.ports and enter.ports.ref_inputs for enter in frame.enters):
         raise IrregularError("a TF1 reference variable enters it")
-    writer = LoopWriter(frames)
+    writer = LoopWriter(frames, [node for node in _nodes_within(frame) if node.op == EMIT])
     return writer.write(frame), list(writer.inputs)
 
 

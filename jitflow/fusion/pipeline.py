@@ -12,7 +12,7 @@ from jitflow.fusion.compositions import spell_out_compositions
 from jitflow.fusion.dense_lists import replace_lists
 from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
-from jitflow.fusion.freezing import freeze_variables
+from jitflow.fusion.freezing import freeze_variables, polled_variables
 from jitflow.fusion.lists import declare_collected_shapes
 from jitflow.fusion.loops import fuse_loops
 from jitflow.fusion.margins import fold_margins
@@ -72,7 +72,10 @@ def fused_graph(
     """A new graph that serves only feeds and variables of the shapes given, and those in `frozen` at these values."""
     graph = plan_graph.copy()
     is_narrower = feed_shapes is not None and _declare_feeds(graph, feed_shapes)
-    freeze_variables(graph, frozen)
+    # Another run may give a polled variable any value, of any shape that its declaration allows.
+    polled = {node.name: _declared_shape(node) for node in (polled_variables(graph) if variable_shapes else ())}
+    variable_shapes = {name: polled.get(name, shape) for name, shape in variable_shapes.items()}
+    freeze_variables(graph, {name: value for name, value in frozen.items() if name not in polled})
     split_identities(graph)
     if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
         variable_shapes = {}
@@ -113,6 +116,12 @@ def _declare_feeds(graph: DataflowGraph, shapes: Sequence[Shape]) -> bool:
             is_new |= declared != node.attrs["shape"]
             node.attrs["shape"] = declared
     return is_new
+
+
+def _declared_shape(variable: Node) -> Shape:
+    assert variable.definition
+    (static,) = variable.definition.infer([], variable.attrs)
+    return static.element if variable.op == "VarHandleOp" else static.shape
 
 
 def _keeps_shape(node: Node) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jitflow import dtypes
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.definition import DEFINED, OpDef
+from jitflow.ops.flow.steps import STEP_OPS
 
 Resource = Port | None  # the handle that a use goes back to; None for an effect that waits for no other
 
@@ -18,7 +19,9 @@ READERS = frozenset(
 )
 # A TensorArray's flow already orders its uses, and an unused random number is not missed.
 _NEED_NO_ORDER = ("TensorArray", "Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
-_UNSEEN = ("_Arg", "_Retval", "Assert")
+_UNSEEN = ("_Arg", "_Retval", "Assert", *STEP_OPS)
+# These take a handle, but change nothing that a step covers.
+_OUTSIDE_STEPS = ("TensorArray", "Stack", "Queue", "InitializeTable", "IsVariableInitialized", "DisableCopyOnRead")
 _PASS_HANDLES = (NodeClass.IDENTITY, NodeClass.ENTER, NodeClass.EXIT, NodeClass.SWITCH)
 
 
@@ -54,6 +57,23 @@ def only_reads(nodes: Iterable[Node]) -> bool:
         node.definition is None or node.definition.is_async or (is_effect(node.definition) and node.op not in _UNSEEN)
         for node in nodes
     )
+
+
+def updates_state(node: Node) -> bool:
+    """Return whether a node may change a variable or a mutable table."""
+    if not (node.definition and node.ports) or node.node_class is not NodeClass.OTHER:
+        return False
+    if node.op.startswith(_OUTSIDE_STEPS) or f"{node.op}V2" in READERS:
+        return False
+    return is_effect(node.definition) and bool(node.ports.ref_inputs or dtypes.resource in node.input_types)
+
+
+def is_seeded_draw(node: Node) -> bool:
+    """Return whether a node advances a random stream whose numbers repeat, so that its position matters."""
+    definition = node.definition
+    if not definition or not definition.stateful or definition.source or "seed2" not in definition.attr_kinds:
+        return False
+    return bool(node.attrs["seed"] or node.attrs["seed2"])
 
 
 def uses_of(node: Node) -> dict[Resource, Use]:

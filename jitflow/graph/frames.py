@@ -7,6 +7,7 @@ are joined where an edge shows them to be the same.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jitflow.errors import OpError
@@ -48,6 +49,16 @@ class Frames:
         """The frame to which a node's edges lead."""
         frame = self.entered.get(node) or self.of[node]
         return frame.parent or frame if node.node_class is NodeClass.EXIT else frame
+
+    def loops_around(self, nodes: Iterable[Node]) -> set[Frame]:
+        """Return the loops that hold any of these nodes, at any depth."""
+        loops: set[Frame] = set()
+        for node in nodes:
+            frame = self.of[node]
+            while frame.parent and frame not in loops:
+                loops.add(frame)
+                frame = frame.parent
+        return loops
 
 
 def find_frames(graph: DataflowGraph) -> Frames:

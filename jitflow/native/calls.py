@@ -7,7 +7,7 @@ error, so each check has one message and every tier fails in the same way.
 
 from __future__ import annotations
 
-from jitflow.native.language import Struct, Words, inline_words, inlined
+from jitflow.native.language import Atomic, Struct, Words, inline_words, inlined
 from jitflow.native.primitives import atomic_load, words
 
 DONE = 0
@@ -29,6 +29,10 @@ class Context(Struct):
     refused: int  # the work of a kernel that was therefore not started
     split_work: int  # grows by the work that `parallel_for` shares out, or would if the pool were free
     stop: int  # the address of a word that is set when the run is to end
+    step_lock: int  # the address of the session's; see `kernels/steps.py`
+    open_steps: Atomic  # the run's share of that lock's counters
+    committed_steps: int  # those of them that a cancelled run finishes
+    is_ending: int  # the run has failed or is cancelled, so Python decides whether a step may still begin
     request: int
     events: int  # the EventLog of a run that is being traced, or 0
     heap_bytes: int  # taken from the heap, less what was given back

@@ -30,6 +30,7 @@ from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.quantised_weights import retype_quantised_weights
 from jitflow.passes.scalar_functions import resolve_scalar_functions
+from jitflow.passes.steps import mark_steps
 from jitflow.passes.streaming import emit_in_order, prune_for_stream
 from jitflow.passes.supplied_ops import SuppliedOps
 from jitflow.passes.twins import merge_twins
@@ -143,7 +144,10 @@ class BaseGraph:
         check_runnable(graph)
         # Copies are costly and failures rare: prune again after one, unless that would rerun users' passes.
         spare = graph.copy() if self.options.passes else None
-        return _optimised(graph, spare.copy if spare else lambda: self.needed_graph(request), observe)
+        graph = _optimised(graph, spare.copy if spare else lambda: self.needed_graph(request), observe)
+        if mark_steps(graph):
+            observe("mark_steps", graph)
+        return graph
 
     def call_graph(self, function: FunctionAttr) -> DataflowGraph:
         """As `plan_graph`, for a run that feeds a function's inputs and fetches its outputs."""
@@ -151,7 +155,9 @@ class BaseGraph:
         self.options.ops.apply(graph)
         resolve_scalar_functions(graph)
         check_runnable(graph)
-        return _optimised(graph.copy(), graph.copy, _ignore)
+        graph = _optimised(graph.copy(), graph.copy, _ignore)
+        mark_steps(graph)
+        return graph
 
     def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
         """All that a run needs, placed but not optimised, and whether or not it can run."""

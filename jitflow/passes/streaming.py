@@ -6,10 +6,7 @@ values leave in order, and a slow reader holds the loop back. In nested loops th
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError, UnimplementedError
@@ -19,8 +16,9 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors, by_index, forward_sources
 from jitflow.ops.flow.emit import EMIT
 from jitflow.passes.lacks import find_lacks
+from jitflow.passes.loop_tokens import LoopToken, loop_test, variable_enters
 from jitflow.passes.prune import TARGET_ATTR, Request, prune
-from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of
+from jitflow.passes.rewrite import add_in_place_of
 
 
 def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:
@@ -58,55 +56,21 @@ def emit_in_order(graph: DataflowGraph) -> None:
     has_result = any(frames.of[mark] is frames.root for mark in marks)
     for mark in marks:
         graph.remove_node(mark)
-    levels: list[_Token] = []
-    for loop in _nest(loops[0]):
-        is_innermost = loop is loops[0]
-        inner = [port.node for port in values] if is_innermost else _variable_enters(_nest(loops[0])[len(levels) + 1])
-        levels.append(_Token(loop, levels[-1].arrived if levels else None, inner, is_innermost and has_result))
-    done = add_in_place_of(values[0].node, EMIT, values, {}, [levels[-1].arrived.node])
-    for token in reversed(levels):
-        done = token.go_round_after(done)
-
-
-class _Token:
-    """The token in one loop. `arrived` is live in each iteration, once the one before has emitted its values."""
-
-    def __init__(self, loop: Frame, outer: Port | None, awaited: Sequence[Node], is_in_body: bool) -> None:
-        tests = [node for node in loop.nodes if node.node_class is NodeClass.LOOP_COND]
-        if len(tests) != 1 or not _variable_enters(loop):
+    nest = _nest(loops[0])
+    levels: list[tuple[LoopToken, Node]] = []  # each loop's token, and a node that is live when it has arrived
+    for loop, inner in zip(nest, [*nest[1:], None], strict=True):
+        if not (test := loop_test(loop)):
             message = f"{loop} cannot be streamed: it needs a variable and just one LoopCond"
             raise UnimplementedError(message, loop.enters[0].name)
-        self._test, model = tests[0], _variable_enters(loop)[0]
-        # It enters only if the loop's own variables do, since the loop may be in a branch.
-        gates = [liveness_of(model.inputs[0]), *model.control_inputs]
-        first = self._add("Identity", [outer], gates) if outer else self._constant(gates)
-        attrs = {"frame_name": loop.name, "is_constant": False, "parallel_iterations": loop.parallel_iterations}
-        enter = Port(add_in_place_of(self._test, "Enter", [first], attrs), 0)
-        self._merge = self._add("Merge", [enter, enter])
+        token = LoopToken(loop, test, [arrival for _, arrival in levels[-1:]], test.assigned_device)
+        awaited = variable_enters(inner) if inner else [port.node for port in values]
         # The loop's test, and what it reads, run once more than the body does.
-        self._switch = None
-        self.arrived = self._merge
-        if is_in_body or self._test in ancestors(awaited, forward_sources):
-            self._switch = self._switch_on(self._merge)
-            self.arrived = self._add("Identity", [Port(self._switch, 1)])
-
-    def go_round_after(self, done: Node) -> Node:
-        """Gives the token's Exit."""
-        # A Merge waits for a control input but, unlike other nodes, is live even if that is dead.
-        passed = self._add("Merge", [self.arrived], [done])
-        switch = self._switch or self._switch_on(passed)
-        next_iteration = self._add("NextIteration", [passed if self._switch else Port(switch, 1)])
-        done.graph.set_input(self._merge.node, 1, next_iteration)
-        return self._add("Exit", [Port(switch, 0)]).node
-
-    def _switch_on(self, token: Port) -> Node:
-        return self._add("Switch", [token, Port(self._test, 0)]).node
-
-    def _constant(self, gates: Iterable[Node]) -> Port:
-        return add_constant(self._test, np.array(True), dtypes.bool_, gates)
-
-    def _add(self, op: str, inputs: Sequence[Port], waits_for: Iterable[Node] = ()) -> Port:
-        return Port(add_in_place_of(self._test, op, inputs, {}, waits_for), 0)
+        is_in_body = (has_result and not inner) or test in ancestors(awaited, forward_sources)
+        levels.append((token, token.body if is_in_body else token.head))
+    done = add_in_place_of(values[0].node, EMIT, values, {}, [levels[-1][1]])
+    for token, arrival in reversed(levels):
+        trigger = token.add("ControlTrigger", [], {}, [done])  # the values may be in a branch that is not taken
+        done = token.close_in_head(trigger) if arrival is token.head else token.close_in_body([trigger])
 
 
 def _nest(frame: Frame) -> list[Frame]:
@@ -116,10 +80,6 @@ def _nest(frame: Frame) -> list[Frame]:
         loops.append(frame)
         frame = frame.parent
     return loops[::-1]
-
-
-def _variable_enters(loop: Frame) -> list[Node]:
-    return [enter for enter in loop.enters if not enter.attrs["is_constant"]]
 
 
 def _source(mark: Node, frames: Frames) -> tuple[Port, Frame]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
@@ -179,6 +180,10 @@ class Run:
             # Only once, as in a TaskGroup: another cancellation would cut the ops' clean-up short.
             for task in self._tasks:
                 task.cancel()
+        if self._stepper and not self._is_on_worker and self._stepper.prepare_to_finish_steps():
+            with contextlib.suppress(errors.ResourceExhaustedError):
+                self._runner.workers.submit(self._finish_steps, 0.0)
+                self._is_on_worker = True
         if self._is_settled():
             self.wake()
 
@@ -301,6 +306,8 @@ class Run:
 
     async def _run_kernel(self, request: Request) -> None:
         kernel = request.kernel
+        if kernel.step_depth:
+            self._stepper.executable.step_lock.enter_op(kernel.step_depth)
         try:
             call, request.values = kernel.start(request.values, self._runner.blocking), None
             results = kernel.results_of(await call)
@@ -308,7 +315,7 @@ class Run:
             raise
         except BaseException as error:
             if not self._is_ending:
-                self.end(kernel.async_failure(error, self._stepper.where(request)))
+                self._fail(request, kernel.async_failure(error, self._stepper.where(request)))
             return
         if self._is_ending:
             return
@@ -317,6 +324,19 @@ class Run:
         task.remove_done_callback(_on_task_done)
         del self._tasks[task]
         self._relay(request, results)
+
+    def _fail(self, request: Request, error: BaseException) -> None:
+        if not self._stepper.defer(request, error):
+            self.end(error)
+        elif not self._is_on_worker:
+            self._step()
+
+    def _finish_steps(self) -> None:
+        """On a worker, make the rest of the updates of the steps that the run's end caught halfway."""
+        with contextlib.suppress(Exception):  # the run has its reason to end already
+            while not self._is_halted and self._stepper.step(on_loop=False) is Outcome.BUSY:
+                pass
+        call_on(self.loop, self._come_back, Outcome.FINISHED)
 
     def _work(self) -> None:
         """On a worker. Runs that have had the least time go first, so that long ones do not starve the rest."""

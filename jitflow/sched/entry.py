@@ -87,11 +87,9 @@ def _enter(plan: PlanInfo, arguments: int, count: int, most_events: int) -> int:
         return to_int(0)
     status = advance(address, WORK_WITH_GIL, -1, WORK_WITH_GIL)
     if status == PAUSED and Context(run.context).refused <= LONGEST_ON_LOOP and not run.first_request:
-        plan.unlisted_runs += 1
         thread = _release_gil()
         status = advance(address, FUEL, SLICE_ON_LOOP, LONGEST_ON_LOOP)
         _take_gil(thread)
-        plan.unlisted_runs -= 1
     run.status = status
     return take_results(address) if status == FINISHED else to_int(address)
 

@@ -24,6 +24,7 @@ from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Environment, Resources, readable_folders
+from jitflow.ops.flow.steps import STEP_OPS
 from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.user import UserOpDef
 from jitflow.sched import layout
@@ -44,6 +45,8 @@ from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.pacing import Weight
 from jitflow.sched.recording import Recording, Stage
 from jitflow.sched.sites import Site, sites_of
+from jitflow.sched.step_kernel import StepKernel
+from jitflow.sched.step_lock import StepLock
 from jitflow.sched.tables import Rows, Tables, kind_of, members_of
 from jitflow.sched.user_kernel import UserKernel
 
@@ -62,6 +65,7 @@ class Executable:
         self.preparation: list[Stage] = []
         self._sites: list[Site] | None = None
         self._resources, self._pool = resources, pool
+        self.step_lock = StepLock.of(resources)
         self._values: dict[Node, Constant | Held] = {}
         self._numpy_kernels: dict[int, NumpyKernel] = {}
         self._choices: dict[Choice, list[int]] | None = None
@@ -76,6 +80,7 @@ class Executable:
         if index not in self._numpy_kernels:
             node = self.tables.nodes[index]
             kind = UserKernel if isinstance(node.definition, UserOpDef) else NumpyKernel
+            kind = StepKernel if node.definition is STEP_OPS.get(node.op) else kind
             self._numpy_kernels[index] = kind(node, self._environment(node))
         return self._numpy_kernels[index]
 
@@ -137,13 +142,8 @@ class Executable:
     def variable_cells(self) -> dict[Node, Held]:
         return {node: held for node, held in self._values.items() if is_variable(node) and isinstance(held, Held)}
 
-    @property
-    def has_unlisted_runs(self) -> bool:
-        return PlanInfo(self.address).unlisted_runs > 0
-
     def forget_other_threads(self) -> None:
         """In a forked child: a run on another of the parent's threads may have been under way, with a variable."""
-        PlanInfo(self.address).unlisted_runs = 0
         for held in self._values.values():
             if isinstance(held, Held):
                 unlock(held.handle)
@@ -187,6 +187,7 @@ class Executable:
         plan.result_count = len(self.fetches)
         plan.most_outputs = int(tables.node_rows["output_count"].max(initial=2))
         plan.heap, plan.pool, plan.threads = HEAP, self._pool.address, self._pool.threads
+        plan.step_lock = self.step_lock.address
         plan.array_type, plan.new_array = id(np.ndarray), numpy_new_array()
         return address
 

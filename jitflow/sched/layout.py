@@ -77,7 +77,7 @@ class PlanInfo(Struct):
     threads: int
     idle_runs: int  # finished runs, kept for their memory; the GIL guards the list
     idle_count: int
-    unlisted_runs: int  # those that the quick way in is computing without the GIL, which no Runner knows of
+    step_lock: int
     array_type: int
     new_array: int  # NumPy's PyArray_NewFromDescr
 

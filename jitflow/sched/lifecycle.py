@@ -7,10 +7,12 @@ interpreted code could lose the GIL halfway.
 from __future__ import annotations
 
 from jitflow.native.calls import Call, Context
-from jitflow.native.language import WORD, routine
+from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.memory import ALIGNMENT, CONTEXT_SPARE_BYTES, empty_free_lists
 from jitflow.native.primitives import (
     aligned_alloc,
+    atomic_add,
+    atomic_load,
     flush_denormals,
     free,
     restore_float_mode,
@@ -80,7 +82,7 @@ def new_run(plan_address: int) -> int:
     run.results = run.arguments + plan.feed_count * WORD
     context, call = Context(run.context), Call(run.call)
     context.heap, context.pool, context.threads = plan.heap, plan.pool, plan.threads
-    context.stop, context.spare_bytes = run.stop, CONTEXT_SPARE_BYTES
+    context.stop, context.spare_bytes, context.step_lock = run.stop, CONTEXT_SPARE_BYTES, plan.step_lock
     call.context, call.outputs = run.context, run.outputs
     return address
 
@@ -120,11 +122,22 @@ def close_run(address: int) -> None:
 def _release_values(run: RunState) -> None:
     if run.root:
         discard_frames(run)
+    release_steps(run)
     held = words(run.arguments)
     for index in range(PlanInfo(run.plan).feed_count + PlanInfo(run.plan).result_count):
         if held[index]:
             release_any(run.context, held[index])
             held[index] = 0
+
+
+@inlined
+def release_steps(run: RunState) -> None:
+    """Give back the run's share of the step lock, so that a step that it left open holds no save up."""
+    context = Context(run.context)
+    if atomic_load(context.open_steps):
+        atomic_add(context.step_lock, -atomic_load(context.open_steps))
+        words(context.open_steps)[0] = 0
+    context.committed_steps = context.is_ending = 0
 
 
 @routine

@@ -16,6 +16,7 @@ from jitflow.native.loader import LOADER
 from jitflow.native.primitives import words
 from jitflow.native.values import Value, new_tensor, retain
 from jitflow.ops.environment import Environment
+from jitflow.ops.flow.steps import DEPTH_ATTR
 from jitflow.ops.state.layout import is_reference
 from jitflow.ops.state.variables import uninitialised_error
 from jitflow.sched.entry import ArrayObject
@@ -33,11 +34,14 @@ _ERROR_KINDS: dict[type[Exception], type[errors.OpError]] = {
 
 
 class NumpyKernel:
+    begins_step = False
+
     def __init__(self, node: Node, env: Environment) -> None:
         assert node.definition and node.ports
         self.node = node
         self.is_async = node.definition.is_async
         self.is_slow = False  # it has been seen to take too long for the event loop
+        self.step_depth: int = node.attrs.get(DEPTH_ATTR, 0)
         self._may_block = "_may_block" in node.attrs
         self._function = self._bind(node.definition, env)
         self._flatten = node.definition.flatten

@@ -26,20 +26,24 @@ from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.state.holding import lasting_copy
 from jitflow.sched import layout
 from jitflow.sched.activation import push_ready
+from jitflow.sched.deferred_failure import DeferredFailure
 from jitflow.sched.drain import FUEL
 from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP
 from jitflow.sched.executable import Executable
 from jitflow.sched.forking import undisturbed
 from jitflow.sched.inspection import describe_run, position_of_request, position_text
 from jitflow.sched.layout import Activation, NodeInfo, RunState
+from jitflow.sched.lifecycle import release_steps
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.recording import RECORDER, Recorder, take_log
 from jitflow.sched.relay import NOT_TAKEN, REQUEST_FIELDS
+from jitflow.sched.step_kernel import StepKernel
 
 SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", default=None)
 
 _SLICE_ON_WORKER = 20_000_000
 _ONLOOKER_SECONDS = 0.0005
+_FINISHING_SECONDS = 2.0  # an update that failed leaves its step open for ever, while other loops may go on
 _SHUFFLE_MODULUS = 2147483647
 _SLOTS = Activation.LAYOUT["slots"].offset
 _NO_RUN = RunState(allocate_zeros(RunState.BYTES))  # takes the flags that other threads set too late
@@ -68,6 +72,8 @@ class Stepper:
     _address = 0
     _onlookers = 0
     _recorder: Recorder | None = None
+    _failure: DeferredFailure | None = None
+    _finish_by = 0.0  # once the run has ended, and only its committed steps go on
 
     def __init__(self, executable: Executable, feeds: Sequence[Any], address: int = 0) -> None:
         """Given an `address`, it goes on with a run that the quick way in began."""
@@ -113,7 +119,17 @@ class Stepper:
 
     def answer(self, request: Request, results: Sequence[Any], *, interrupt: bool) -> None:
         """On the event loop. `interrupt` has another thread that is stepping the run take the answer soon."""
-        request.values = request.kernel.lasting(results)
+        self._post(request, request.kernel.lasting(results), interrupt)
+
+    def defer(self, request: Request, error: BaseException) -> bool:
+        """On the event loop, take an async kernel's error. Return False if it is to end the run at once instead."""
+        failure = DeferredFailure(self.executable.tables, request.activation, error)
+        if is_deferred := failure.has_earlier_iterations:
+            self._post(request, failure, interrupt=True)
+        return is_deferred
+
+    def _post(self, request: Request, answer: Sequence[Any] | DeferredFailure, interrupt: bool) -> None:
+        request.values = answer
         if self._answers == ():
             self._answers = []
         self._answers.append(request)
@@ -127,7 +143,8 @@ class Stepper:
         """
         relay, advance = self.executable.relay, self.executable.engine.advance_address
         got: Any = NOT_TAKEN
-        if relay and advance and not self._recorder and (answered or self._status == layout.BLOCKED):
+        is_usual = not self._recorder and not self._failure and not (answered and answered.kernel.begins_step)
+        if relay and advance and is_usual and (answered or self._status == layout.BLOCKED):
             with self._stepping:
                 got = relay(self._address, advance, answered.activation if answered else 0, *results)
         if got == NOT_TAKEN:
@@ -147,6 +164,17 @@ class Stepper:
         """From any thread. No other thread can get in halfway through this store, and so close the run."""
         self._run._stop = 1
 
+    def prepare_to_finish_steps(self) -> bool:
+        """Return whether a run that has ended has committed steps. If so, `step` now goes on until they are done."""
+        if not self._address or self._finish_by or self._run._stop == OUT_OF_MEMORY:
+            return False
+        context = Context(self._run.context)
+        if not context.committed_steps:
+            return False
+        self._finish_by, self._failure = time.monotonic() + _FINISHING_SECONDS, None
+        self._answers, self._status, self._run._stop, context.is_ending = (), 0, 0, 1
+        return True
+
     def step(self, *, on_loop: bool) -> Outcome:
         """Work for one slice of time at most, and on the event loop start nothing that may be long."""
         while self._onlookers and not on_loop:
@@ -162,6 +190,7 @@ class Stepper:
             except Exception:
                 raise
             except BaseException:
+                release_steps(self._run)
                 self._disown()  # Ctrl-C may have left the counts half updated: better to leak than to free twice
                 raise
             return outcome
@@ -171,15 +200,18 @@ class Stepper:
         run._attention = 0
         while self._answers:
             request = self._answers.pop(0)
+            self._awaited -= 1
+            if type(request.values) is DeferredFailure:
+                self._note_failure(request, request.values)
+                continue
             try:
                 request.kernel.store(run.context, request.values, request.outputs)
             except errors.OpError as error:
                 raise request.kernel.locate(error, self.where(request)) from None
-            self._awaited -= 1
             if self._recorder:
                 self._record(request, request.made)
             push_ready(run, request.activation)
-        time_left = max(deadline - time.monotonic_ns(), 1)
+        time_left = 1 if self._failure or self._finish_by else max(deadline - time.monotonic_ns(), 1)
         return self.executable.engine.advance(self._address, FUEL, time_left, LONGEST_ON_LOOP if on_loop else 0)
 
     def _judge(self, status: int, deadline: int, on_loop: bool) -> Outcome | None:
@@ -191,9 +223,15 @@ class Stepper:
             raise errors.ResourceExhaustedError("memory ran out during the run")
         if run._stop:
             return Outcome.BUSY
+        if self._finish_by and (not Context(run.context).committed_steps or time.monotonic() > self._finish_by):
+            return Outcome.FINISHED
+        if self._failure and self._failure.is_due:
+            raise self._take_failure()
         awaited = self._awaited
         self._collect_requests()
         if status != layout.PAUSED and not self._requests and not self._answers:
+            if self._failure and not self._awaited:
+                raise self._take_failure()
             if not self._awaited:
                 raise errors.FailedPreconditionError(f"the run can never finish:\n{self._describe({}, in_full=False)}")
             return Outcome.BLOCKED
@@ -216,9 +254,11 @@ class Stepper:
                 index, inputs, outputs = call.node, call.inputs, call.outputs
             kernel = self.executable.numpy_kernel(index)
             request = Request(address, kernel, outputs, None)
-            if kernel.is_async:
+            if (kernel.is_async or kernel.begins_step) and self._is_abandoned(address):
+                pass
+            elif kernel.is_async or (isinstance(kernel, StepKernel) and not kernel.try_to_begin(run.context)):
                 try:
-                    request.values = kernel.copied_inputs(inputs)
+                    request.values = kernel.copied_inputs(inputs) if kernel.is_async else [run.context]
                 except errors.OpError as error:
                     raise kernel.locate(error, self.where(request)) from None
                 self._awaited += 1
@@ -230,6 +270,25 @@ class Stepper:
                 self._requests = self._requests or []
                 self._requests.append(request)
             address = activation.next
+
+    def _is_abandoned(self, activation: int) -> bool:
+        return bool(self._finish_by or (self._failure and self._failure.abandons(activation)))
+
+    def _note_failure(self, request: Request, failure: DeferredFailure) -> None:
+        """Keep the failure that a sequential run would have met first, and raise it if nothing is to be waited for."""
+        request.values, first = None, self._failure
+        if first and first.abandons(request.activation):
+            return
+        is_unrelated = first and not first.follows(request.activation)
+        self._failure = first if is_unrelated else failure
+        if is_unrelated or failure.is_due or self._finish_by:
+            raise self._take_failure()
+        Context(self._run.context).is_ending = 1
+
+    def _take_failure(self) -> BaseException:
+        failure, self._failure = self._failure, None
+        assert failure
+        return failure.error
 
     def _serve_requests(self, deadline: int, on_loop: bool) -> bool:
         """False if some are left for a worker."""
@@ -243,7 +302,9 @@ class Stepper:
                 try:
                     request.kernel.run(run.context, request.values, request.outputs)
                 except errors.OpError as error:
-                    raise request.kernel.locate(error, self.where(request)) from None
+                    request.kernel.locate(error, self.where(request))
+                    self._note_failure(request, DeferredFailure(self.executable.tables, request.activation, error))
+                    continue
                 if self._recorder:
                     self._record(request, now)
                 push_ready(run, request.activation)
@@ -317,6 +378,7 @@ class Stepper:
         # The traceback of a failed run holds this object.
         self._address, self._run, self.executable = 0, _NO_RUN, None  # type: ignore[assignment]
         self._feeds = self._requests = self._answers = self.to_start = ()
+        self._failure = None
 
     def _disown(self) -> int:
         address, self._address = self._address, 0

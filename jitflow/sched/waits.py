@@ -31,6 +31,8 @@ def describe_waits(tasks: Mapping[asyncio.Task[Any], Request | None], *, in_full
 
 def _reason(task: asyncio.Task[Any], request: Request, in_full: bool) -> str:
     node = request.kernel.node
+    if request.kernel.begins_step:
+        return "a save, a restore or an assignment"
     if node.op == EMIT:
         return "the stream's reader"
     if node.op in SENDS + RECEIVES:

@@ -33,7 +33,7 @@ async def read_on_devices(run: Run, tiering: Tiering, base: BaseGraph, variables
         if not value.is_ref:
             value = Port(add_in_place_of(twin, "ReadVariableOp", [value], {"dtype": twin.attrs["dtype"]}), 0)
         add_in_place_of(twin, "_Retval", [value], {"index": index, "_tensor": f"{twin.name}:0"})
-    return dict(zip(variables, await _run_once(run, tiering, graph, []), strict=True))
+    return dict(zip(variables, await _run_within(run, tiering, graph, []), strict=True))
 
 
 async def assign_on_devices(run: Run, tiering: Tiering, base: BaseGraph, values: Mapping[Node, Array]) -> None:
@@ -42,7 +42,7 @@ async def assign_on_devices(run: Run, tiering: Tiering, base: BaseGraph, values:
         value = add_in_place_of(twin, "_Arg", [], {"index": index, "T": twin.attrs["dtype"]})
         op = "Assign" if Port(twin, 0).is_ref else "AssignVariableOp"
         add_in_place_of(twin, op, [Port(twin, 0), Port(value, 0)], {"validate_shape": False})
-    await _run_once(run, tiering, graph, list(values.values()))
+    await _run_within(run, tiering, graph, list(values.values()))
 
 
 def _graph_of(base: BaseGraph, variables: Iterable[Node]) -> DataflowGraph:
@@ -52,16 +52,22 @@ def _graph_of(base: BaseGraph, variables: Iterable[Node]) -> DataflowGraph:
     return graph
 
 
-async def _run_once(run: Run, tiering: Tiering, graph: DataflowGraph, feeds: Sequence[Array]) -> list[Array]:
-    results: list[Array] = []
+async def run_once(tiering: Tiering, graph: DataflowGraph, feeds: Sequence[Array]) -> list[Array]:
+    """Run a placed graph that is not worth compiling, and return its results."""
 
     def plan() -> Executable:
         return Executable(on_devices(graph, tiering, Task.RUN_ONCE), tiering.resources, tiering.runner.pool)
 
+    with tiering.runner.admit() as run:
+        run.begin(Stepper(await run.wait_for(tiering.runner.chores.call(plan), "its plan"), feeds))
+        return await run.results()
+
+
+async def _run_within(run: Run, tiering: Tiering, graph: DataflowGraph, feeds: Sequence[Array]) -> list[Array]:
+    results: list[Array] = []
+
     async def work() -> None:
-        with tiering.runner.admit() as inner:
-            inner.begin(Stepper(await inner.wait_for(tiering.runner.chores.call(plan), "its plan"), feeds))
-            results.extend(await inner.results())
+        results.extend(await run_once(tiering, graph, feeds))
 
     if graph.node_count:
         await run.supervise(work(), "its variables' devices")

@@ -145,7 +145,6 @@ class Plan:
         self._variables: tuple[int, tuple[tuple[str, Shape], ...]] = -1, ()
         self._process = os.getpid()
         self._calls = 0
-        self._held: Future[None] | None = None
         self._has_loops = len(self.unfused.tables.frames) > 1
         self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
         self._has_variables = bool(self.unfused.variable_cells())
@@ -167,21 +166,12 @@ class Plan:
         """
         tiering = self._tiering
         with tiering.lock:
-            if self._held and not self._held.done():
-                return self._held
             if tiering.jit == "off":
                 return self.unfused
             self._forget_parents_work()
             chosen = self._select(shapes, insist or tiering.jit != "auto")
         self._warn_of_failures()
         return chosen
-
-    def hold_until(self, resumed: Future[None]) -> bool:
-        """Make new runs wait, unless they already do. Gives whether they did not. The caller has the tiering's lock."""
-        if self._held and not self._held.done():
-            return False
-        self._held, self.quick, self.settled = resumed, _Closed, {}
-        return True
 
     def compile_for_any_shape(self) -> Future[None] | None:
         """Start on the code for shapes that have none of their own. Returns a future after which to ask again."""

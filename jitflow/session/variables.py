@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
@@ -15,8 +15,10 @@ from jitflow.convert import to_array
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.graph.order import ancestors
+from jitflow.native.arrays import Held
 from jitflow.ops.environment import Environment, Resources
-from jitflow.ops.state.variables import assign_variable
+from jitflow.ops.state.holding import hold
+from jitflow.ops.state.variables import set_variable
 from jitflow.ops.static import compatible, shape_text
 from jitflow.ops.user import UserOpDef
 from jitflow.passes.pipeline import BaseGraph, Request
@@ -26,6 +28,7 @@ from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.stepper import Stepper
 from jitflow.sched.workers import weakly
+from jitflow.session.between_steps import as_one_update
 from jitflow.session.device_variables import assign_on_devices, is_on_worker
 from jitflow.session.partitions import Task, on_devices
 from jitflow.session.plan import Tiering
@@ -148,16 +151,35 @@ def _waves(initialisers: list[Node]) -> list[list[Node]]:
 async def assign_all(run: Run, tiering: Tiering, base: BaseGraph, values: Mapping[str, Any]) -> None:
     """`values` is by node name. Nothing is changed unless all of it is acceptable."""
 
-    def assign_here() -> dict[Node, Array]:
-        arrays = {node: checked_value(node, values[node.name]) for node in map(base.graph.node, values)}
-        cells = {node: cell_of(node, tiering.resources) for node in arrays if not is_on_worker(base, node)}
-        for node, cell in cells.items():
-            assign_variable(cell, arrays.pop(node))
-        tiering.note_assignment()
-        return arrays
+    def convert() -> tuple[list[tuple[Held, Held]], dict[Node, Array]]:
+        return split_by_process(tiering, base, [(node, values[node.name]) for node in map(base.graph.node, values)])
 
-    rest = await run.wait_for(tiering.runner.chores.call(assign_here), "copying")
-    await assign_on_devices(run, tiering, base, rest)
+    converted = await run.wait_for(tiering.runner.chores.call(convert), "copying")
+    async with as_one_update(run, tiering):
+        await set_variables(run, tiering, base, *converted)
+
+
+def split_by_process(
+    tiering: Tiering, base: BaseGraph, values: Iterable[tuple[Node, Any]]
+) -> tuple[list[tuple[Held, Held]], dict[Node, Array]]:
+    """Check new values. Return the cells in this process, each with a copy of its value, and the values for workers."""
+    here, for_workers = [], {}
+    for node, value in values:
+        array = checked_value(node, value)
+        if is_on_worker(base, node):
+            for_workers[node] = array
+        else:
+            here.append((cell_of(node, tiering.resources), hold(array, node.attrs["dtype"])))
+    return here, for_workers
+
+
+async def set_variables(
+    run: Run, tiering: Tiering, base: BaseGraph, here: list[tuple[Held, Held]], for_workers: Mapping[Node, Array]
+) -> None:
+    await assign_on_devices(run, tiering, base, for_workers)
+    for cell, value in here:
+        set_variable(cell, value)
+    tiering.note_assignment()
 
 
 def checked_value(node: Node, value: Any) -> Array:

@@ -73,10 +73,15 @@ def read_variable(cell: Held, dtype: DType | None = None) -> Held:
     return value
 
 
-def assign_variable(cell: Held, array: Array) -> None:
-    """Set a variable to a copy of an array of its dtype, whatever shape it had."""
-    dtype = dtypes.from_code(tags_of(checked_cell(cell)).dtype)
-    _assign(cell, hold(array, dtype), validate_shape=False)
+def snapshot_variable(cell: Held) -> Held:
+    """Return a value that no later update changes. Only a ref variable's is copied, since that is updated in place."""
+    value = read_variable(cell)
+    return lasting_copy(value) if kind_of(cell.handle) == REF_VARIABLE else value
+
+
+def set_variable(cell: Held, value: Held) -> None:
+    """Set a variable to a value of its dtype, whatever shape it had. Nothing else may be using the value."""
+    _assign(cell, value, validate_shape=False, may_keep=True)
 
 
 def uninitialised_error(cell: int) -> FailedPreconditionError:
@@ -125,7 +130,7 @@ def _count_shape_change(cell: int) -> None:
     to_python(items_of(cell)[OWNER]).count_shape_change()
 
 
-def _assign(variable: Held, value: Held, validate_shape: bool) -> None:
+def _assign(variable: Held, value: Held, validate_shape: bool, may_keep: bool = False) -> None:
     cell, shape = checked_cell(variable, dtypes.from_code(Value(value.handle).dtype)), shape_of(value.handle)
     with locked(cell):
         old = items_of(cell)[VALUE]
@@ -136,7 +141,9 @@ def _assign(variable: Held, value: Held, validate_shape: bool) -> None:
                 f"variable '{variable_name(cell)}' has shape {shape_text(wanted)},"
                 f" and cannot be assigned a value of shape {shape_text(shape)}"
             )
-        if old_shape == shape and Value(old).itemsize and is_writable(cell):
+        if may_keep and kind_of(cell) == RESOURCE_VARIABLE:
+            store(cell, VALUE, value)
+        elif old_shape == shape and Value(old).itemsize and is_writable(cell):
             view_of(old, writable=True)[...] = array_of(value)
             mark_overwritten(old)
         else:

@@ -5,8 +5,9 @@ import pytest
 
 from jitflow import dtypes, errors
 from jitflow.ops.attrs import ShapeAttr
+from jitflow.ops.state.holding import hold
 from jitflow.ops.state.update_rules import RULES
-from jitflow.ops.state.variables import assign_variable, read_variable, variable_shape
+from jitflow.ops.state.variables import read_variable, set_variable, variable_shape
 from tests.support.state import Ops, Result, given
 
 F32 = dtypes.float32
@@ -49,7 +50,7 @@ def test_shape_changes_are_counted(ops):
     ops.AssignVariableOp(v, [2.0])
     assert ops.resources.shape_changes == 1
     ops.AssignVariableOp(v, [2.0, 3.0])
-    assign_variable(v.held, np.zeros((1, 3), np.float32))
+    set_variable(v.held, hold(np.zeros((1, 3), np.float32), dtypes.float32))
     assert (ops.resources.shape_changes, variable_shape(v.held)) == (3, (1, 3))
     ops.DestroyResourceOp(v)
     assert (ops.resources.shape_changes, variable_shape(v.held)) == (4, None)

@@ -1,0 +1,33 @@
+"""Finds what a loop polls: the reads of state that decide when it ends, which another run may change meanwhile."""
+
+from __future__ import annotations
+
+from jitflow.graph.frames import Frames
+from jitflow.graph.node import Node, NodeClass
+
+
+def loop_deciders(frames: Frames) -> set[Node]:
+    """Return the nodes in loops whose values decide whether a loop goes on, with the TF1 variables that they read.
+
+    A value decides through data edges, and through the predicate of any Switch that makes a deciding node live.
+    """
+    tests = [n for n, frame in frames.of.items() if frame.parent and n.op in ("LoopCond", "Assert", "CheckNumerics")]
+    found = {(node, True) for node in tests}  # each with whether its value matters, or only its being live
+    waiting = list(found)
+    while waiting:
+        node, is_read = waiting.pop()
+        if frames.of[node] is frames.root:
+            # A reference is read where it is used, and so is the Identity of one, which shares its memory.
+            is_alias = is_read and node.node_class in (NodeClass.ENTER, NodeClass.IDENTITY, NodeClass.SWITCH)
+            sources = [(node.inputs[0].node, True)] if is_alias and not _reads_resource(node.inputs[0].node) else []
+        else:
+            sources = [(port.node, is_read) for port in node.inputs] + [(other, False) for other in node.control_inputs]
+            if node.node_class is NodeClass.SWITCH:
+                sources.append((node.inputs[1].node, True))
+        waiting += [source for source in dict.fromkeys(sources) if source not in found]
+        found.update(sources)
+    return {node for node, is_read in found if is_read}
+
+
+def _reads_resource(node: Node) -> bool:
+    return node.op == "ReadVariableOp"

@@ -1,0 +1,342 @@
+"""Marks the steps of a plan that updates state; see `ops/flow/steps.py`.
+
+    await -> update a                       await -> _BeginStep -> read -> ... -> _CommitStep -> update a -> _EndStep
+    read -> ... -> update b        =>                                                        -> update b ->
+
+In a loop, a token orders each iteration's step after the one before, and a step begins only when the awaits that it
+needs have answered. Awaits still overlap, and a loop that waits for data is between two steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from operator import and_
+from typing import Any, NamedTuple
+
+from jitflow.graph.devices import is_remote, parse_device
+from jitflow.graph.effects import is_seeded_draw, is_state, updates_state
+from jitflow.graph.frames import Frame, Frames, find_frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.loop_order import Item, item_sources, order_with_loops
+from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.order import forward_sources
+from jitflow.graph.polling import loop_deciders
+from jitflow.ops.flow.meetings import MEET
+from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, DEPTH_ATTR, END_STEP, IN_PLAIN_STEP, LAST_LEVEL, STEP_OPS
+from jitflow.passes.crossings import HOST_ATTR
+from jitflow.passes.loop_tokens import IN_ORDER_ATTR, LoopToken, loop_test
+from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.rewrite import add_in_place_of
+
+
+def mark_steps(graph: DataflowGraph) -> bool:
+    """Add the markers, and return whether the graph needed any."""
+    stateful = [node for node in graph.nodes if node.is_stateful]
+    updates, draws = list(filter(updates_state, stateful)), list(filter(is_seeded_draw, stateful))
+    if not updates and len(draws) < 2:
+        return False
+    frames = find_frames(graph)
+    if not updates and sum(frames.of[node] is frames.root for node in draws) < 2:
+        return False
+    graph.custom_ops |= STEP_OPS
+    _Plan(frames, updates, draws).mark()
+    return True
+
+
+class _Plan:
+    """What is known of the plan's frames. A loop counts as one item of its parent frame."""
+
+    def __init__(self, frames: Frames, updates: list[Node], draws: list[Node]) -> None:
+        self.frames, self.updates = frames, set(updates)
+        self.stepping_loops = frames.loops_around(updates)
+        self.draws = {*draws, *frames.loops_around(draws)} - self.stepping_loops
+        # Runs that meet must all be within their steps, or a checkpoint could hold the update of one replica alone.
+        waits = [node for node in frames.of if _is_async(node) and node.op != MEET]
+        polls = [node for node in loop_deciders(frames) if _reads_state(node)]
+        self.waits = {*waits, *frames.loops_around(waits + polls)} - self.stepping_loops - self.updates
+        self.model = (updates or draws)[0]
+        self._first_updates = {loop: node for node in reversed(updates) for loop in frames.loops_around([node])}
+
+    def mark(self) -> None:
+        outlines = {frame: _Outline(self, frame) for frame in (self.frames.root, *self.stepping_loops)}
+        if all(outline.is_regular for outline in outlines.values()):
+            self._mark_frame(outlines, self.frames.root, None, 0)
+        else:
+            self._mark_whole_run()
+
+    def _mark_frame(
+        self, outlines: dict[Frame, _Outline], frame: Frame, token: LoopToken | None, level: int
+    ) -> Node | None:
+        """Mark a frame and the loops in it, which are at most 100 deep. Return the Exit of the frame's token."""
+        outline = outlines[frame]
+        marker = _FrameMarker(outline, token, self.model)
+        is_compound = level < LAST_LEVEL and bool(outline.loops) and len(outline.loops) + len(outline.members) > 1
+        compound = marker.begin([*outline.members, *outline.loops], level, is_compound=True) if is_compound else None
+        for loop in outline.loops:
+            test, device = outlines[loop].test, self._first_updates[loop].assigned_device
+            assert test
+            inner = LoopToken(loop, test, marker.start_of(loop, compound), device)
+            exit_node = self._mark_frame(outlines, loop, inner, level + is_compound)
+            assert exit_node
+            marker.exits[loop] = exit_node
+        steps = [marker.begin(phase, level + is_compound, within=compound) for phase in outline.phases()]
+        return marker.end_all([*steps, compound] if compound else steps)
+
+    def _mark_whole_run(self) -> None:
+        """Make the run one step, which ends when the run does. Its loops have no clear iterations to stop between."""
+        root = self.frames.root
+        begin = add_in_place_of(self.model, BEGIN_STEP, [], {HOST_ATTR: True})
+        enters = [enter for loop in root.children if loop in self.stepping_loops for enter in loop.enters]
+        for node in [*enters, *(node for node in root.nodes if node in self.updates or node in self.draws)]:
+            node.graph.add_control_edge(begin, node)
+        _set_depth(self.frames.of, IN_PLAIN_STEP)
+
+
+class _Outline:
+    """The dependencies among one frame's items, as they were before any marker was added."""
+
+    def __init__(self, plan: _Plan, frame: Frame) -> None:
+        self.plan, self.frame = plan, frame
+        self.sources = item_sources(plan.frames, frame)
+        self.order, cyclic = order_with_loops(plan.frames, frame)
+        self.test = loop_test(frame) if frame.parent else None
+        self.loops = [loop for loop in frame.children if loop in plan.stepping_loops]
+        updates: list[Item] = [item for item in self.order if item in plan.updates]
+        # A loop that only draws numbers belongs to a step if the step needs it. Otherwise it may be endless.
+        needed = self.upstream([*updates, *self.loops])
+        draws = [item for item in self.order if item in plan.draws and (isinstance(item, Node) or item in needed)]
+        self.members = updates + draws
+        self.in_body = self._find_body()
+        after_test = self.downstream([self.test] if self.test else [])
+        is_placed = all(item in self.in_body or item not in after_test for item in [*self.members, *self.loops])
+        self.is_regular = not cyclic and is_placed and (self.test is not None or frame.parent is None)
+
+    def upstream(self, items: Iterable[Item]) -> set[Item]:
+        """Return the items that these depend on."""
+        roots = set(items)
+        found: set[Item] = set()
+        for item in reversed(self.order):
+            if item in roots or item in found:
+                found.update(self.sources[item])
+        return found
+
+    def downstream(self, items: Iterable[Item]) -> set[Item]:
+        """Return these items and those that depend on them."""
+        found = set(items)
+        for item in self.order:
+            if not found.isdisjoint(self.sources[item]):
+                found.add(item)
+        return found
+
+    def phases(self) -> list[list[Item]]:
+        """Return the members in groups that wait for the same inner loops. Each group is one plain step."""
+        masks = self.masks(self.loops)
+        phases: dict[int, list[Item]] = {}
+        for member in self.members:
+            phases.setdefault(masks[member], []).append(member)
+        return list(phases.values())
+
+    def masks(self, marked: Sequence[Item]) -> dict[Item, int]:
+        """Return, for each item, a bit for each of the marked items that it is or depends on."""
+        masks = dict.fromkeys(self.order, 0) | {item: 1 << bit for bit, item in enumerate(marked)}
+        for item in self.order if marked else ():
+            for source in self.sources[item]:
+                masks[item] |= masks[source]
+        return masks
+
+    def _find_body(self) -> set[Item]:
+        """Return the items that are live only when the loop's condition holds."""
+        body: set[Item] = set()
+        switches = {node for node in self.test.out_nodes if node.node_class is NodeClass.SWITCH} if self.test else set()
+
+        def item_in_body(node: Node) -> bool:
+            return (self.plan.frames.of[node] if node.node_class is NodeClass.EXIT else node) in body
+
+        def is_in_body(node: Node) -> bool:
+            data = [(port.node in switches and port.slot == 1) or item_in_body(port.node) for port in node.inputs]
+            if node.node_class is NodeClass.MERGE:
+                return all(data)
+            is_tied = any(data) or any(map(item_in_body, node.control_inputs))
+            return is_tied and node.node_class is not NodeClass.CONTROL_TRIGGER
+
+        for item in self.order if switches else ():
+            if any(map(is_in_body, _starts(item))):
+                body.add(item)
+        return body
+
+
+class _Step(NamedTuple):
+    begin: Node
+    members: Sequence[Item]
+    attrs: dict[str, Any]
+    may_overlap: bool  # it awaits between its members, so the next iteration's step need not wait for its end
+
+
+class _FrameMarker:
+    """Adds the markers of one frame. Where a loop's condition updates state, its step spans the test and the body."""
+
+    def __init__(self, outline: _Outline, token: LoopToken | None, model: Node) -> None:
+        self.exits: dict[Item, Node] = {}  # the Exit of each inner loop's token
+        self._outline, self._plan, self._token, self._model = outline, outline.plan, token, model
+
+    def start_of(self, loop: Frame, compound: _Step | None) -> list[Node]:
+        """Return what an inner loop's token waits for: all that the loop reads, and the steps that precede it."""
+        after = [compound.begin] if compound else self._pivot([loop])
+        return [*after, *self._trigger(source for enter in loop.enters for source in forward_sources(enter))]
+
+    def begin(
+        self, members: Sequence[Item], level: int, *, is_compound: bool = False, within: _Step | None = None
+    ) -> _Step:
+        outline, plan = self._outline, self._plan
+        upstream, downstream = outline.upstream(members), outline.downstream(members)
+        spans_test = self._spans_test(members)
+        # A step that spans the loop's test cannot wait for the body.
+        earlier = upstream - downstream - (outline.in_body if spans_test else set())
+        awaited, has_all_waits = self._awaited(members, earlier)
+        after = [*self._pivot(members), *self._trigger(node for item in awaited for node in self._ends(item))]
+        attrs = {"level": level, "is_compound": is_compound, "is_committed": False, HOST_ATTR: True}
+        begin = self._add(BEGIN_STEP, attrs, [*after, *([within.begin] if within else [])])
+
+        # A step reads its variables within the lock too, or it could undo a restore with what it had read before.
+        inside = upstream - outline.upstream(awaited) - set(awaited)
+        updates = [item for item in members if isinstance(item, Node) and item in plan.updates]
+        gated = [node for item in members if item not in plan.stepping_loops for node in _starts(item)]
+        if is_compound or not outline.loops:
+            tied = [item for item in outline.order if item in inside and (spans_test or self._is_in_body(item))]
+            gated += [node for item in tied for node in _starts(item) if _needs_lock(node)]
+        for node in gated:
+            node.graph.add_control_edge(begin, node)
+
+        _set_depth(_nodes_within([*inside, *members]), level + 1 if is_compound else IN_PLAIN_STEP)
+        attrs["is_committed"] = has_all_waits and not is_compound and self._commit(begin, updates)
+        return _Step(begin, members, attrs, not plan.waits.isdisjoint(inside))
+
+    def end_all(self, steps: list[_Step]) -> Node | None:
+        """End the steps, and send the frame's token round once the next iteration's steps may begin."""
+        ends = [self._end(step) for step in steps]
+        if not self._token:
+            return None
+        in_body = self._outline.in_body
+        after = [step.begin if step.may_overlap else end for step, (end, _) in zip(steps, ends, strict=True)]
+        self._keep_iterations_open([*(end for end, _ in ends), *self.exits.values()])
+        lasts = [last for _, last in ends if last] + [node for loop, node in self.exits.items() if loop not in in_body]
+        return self._token.close_in_body([*after, *self._trigger(self.exits.values())], self._trigger(lasts))
+
+    def _awaited(self, members: Sequence[Item], earlier: set[Item]) -> tuple[list[Item], bool]:
+        """Return what may keep the members waiting, for the step to begin after, and whether that is all of it."""
+        outline, plan = self._outline, self._plan
+        candidates = [item for item in outline.order if item in earlier]
+        stepping = {*outline.members, *outline.loops}
+        steps = [item for item in candidates if item in stepping]
+        waits = [item for item in candidates if item in plan.waits]
+        if not self._token:
+            # Outside loops, an update does not wait for what it has no edge from: that may be waiting for the update.
+            masks = outline.masks(waits)
+            common = reduce(and_, (masks[member] for member in members))
+            shared = [item for bit, item in enumerate(waits) if common >> bit & 1]
+            return steps + shared, len(shared) == len(waits)
+        if not plan.waits.isdisjoint(outline.order):
+            # A loop variable may carry an await's answer. One from within the last step must not hold this one back.
+            overlapped = outline.downstream(plan.waits & outline.upstream(members) & outline.downstream(members))
+            nexts = {item: _next_of(item) for item in candidates if isinstance(item, Node)}
+            waits += [item for item, following in nexts.items() if following and following not in overlapped]
+        return steps + waits, not self._spans_test(members)
+
+    def _commit(self, begin: Node, updates: list[Node]) -> bool:
+        """Hold the updates back until only bounded computing is left, and return True, if there is such a point."""
+        outline = self._outline
+        downstream = outline.downstream(updates)
+        between = [*updates, *(outline.upstream(updates) & downstream)]
+        device = begin.assigned_device
+        is_bounded = all(isinstance(x, Node) and not _is_async(x) and x.assigned_device == device for x in between)
+        if len(updates) < 2 or not is_bounded or (parse_device(device).kind != "CPU" and not is_remote(device)):
+            return False
+        inputs = {source for item in between for source in outline.sources[item]} - downstream
+        ready = [node for item in outline.order if item in inputs for node in self._ends(item) if not _is_given(node)]
+        commit = self._add(COMMIT_STEP, {HOST_ATTR: True}, [begin, *self._trigger(ready)])
+        for update in updates:
+            update.graph.add_control_edge(commit, update)
+        return True
+
+    def _end(self, step: _Step) -> tuple[Node, Node | None]:
+        """Return the step's end, and its end in the last iteration if the step spans the loop's test."""
+        done = [node for item in step.members for node in self._ends(item)]
+        if not self._token or not self._spans_test(step.members):
+            return self._add(END_STEP, step.attrs, [step.begin, *self._trigger(done)]), None
+        in_head = [node for item in step.members if item not in self._outline.in_body for node in self._ends(item)]
+        end = self._add(END_STEP, step.attrs, [step.begin, self._token.body, *self._trigger(done)])
+        return end, self._add(END_STEP, step.attrs, [step.begin, self._token.last, *self._trigger(in_head)])
+
+    def _keep_iterations_open(self, ends: list[Node]) -> None:
+        """Make each other device that awaits data hear of a step's end, so that it can put off the data's end."""
+        nodes = _nodes_within(self._outline.order)
+        for device in {node.assigned_device for node in nodes if _is_async(node)} - {ends[0].assigned_device}:
+            self._add("ControlTrigger", {IN_ORDER_ATTR: True, TARGET_ATTR: True}, ends).assigned_device = device
+
+    def _spans_test(self, members: Collection[Item]) -> bool:
+        return bool(self._token) and not self._outline.in_body.issuperset(members)
+
+    def _is_in_body(self, item: Item) -> bool:
+        return not self._token or item in self._outline.in_body
+
+    def _pivot(self, members: Collection[Item]) -> list[Node]:
+        if not self._token:
+            return []
+        return [self._token.head if self._spans_test(members) else self._token.body]
+
+    def _ends(self, item: Item) -> list[Node]:
+        if isinstance(item, Node):
+            return [item]
+        return [self.exits[item]] if item in self.exits else item.exits
+
+    def _trigger(self, nodes: Iterable[Node]) -> list[Node]:
+        """Return a node that waits for these and is live even if they are dead, or no node if there are none."""
+        waits = list(dict.fromkeys(nodes))
+        return [self._add("ControlTrigger", {}, waits)] if waits else []
+
+    def _add(self, op: str, attrs: dict[str, Any], after: Iterable[Node]) -> Node:
+        return (
+            self._token.add(op, [], attrs, after) if self._token else add_in_place_of(self._model, op, [], attrs, after)
+        )
+
+
+def _starts(item: Item) -> list[Node]:
+    return item.enters if isinstance(item, Frame) else [item]
+
+
+def _nodes_within(items: Iterable[Item]) -> list[Node]:
+    found = list(items)
+    for item in found:
+        found += (*item.nodes, *item.children) if isinstance(item, Frame) else ()
+    return [item for item in found if isinstance(item, Node)]
+
+
+def _set_depth(nodes: Iterable[Node], depth: int) -> None:
+    for node in filter(_is_async, nodes):
+        node.attrs[DEPTH_ATTR] = max(depth, node.attrs.get(DEPTH_ATTR, 0))
+
+
+def _is_async(node: Node) -> bool:
+    return bool(node.definition and node.definition.is_async)
+
+
+def _reads_state(node: Node) -> bool:
+    return not node.is_control_flow and any(map(is_state, node.inputs))
+
+
+def _needs_lock(node: Node) -> bool:
+    """Return whether a node reads a variable, takes one into a loop, or meets another run."""
+    is_entering = node.node_class is NodeClass.ENTER and is_state(node.inputs[0])
+    return is_entering or node.op == MEET or (_reads_state(node) and not _is_async(node))
+
+
+def _next_of(node: Node) -> Node | None:
+    """Return the NextIteration that feeds a loop variable's Merge, or None for any other node."""
+    return next((port.node for port in node.inputs if port.node.node_class is NodeClass.NEXT_ITERATION), None)
+
+
+def _is_given(node: Node) -> bool:
+    """Return whether a node's value is there from the start, so that waiting for it would only cost time."""
+    is_source = bool(node.definition and node.definition.source)
+    return (is_source or node.node_class is NodeClass.CONSTANT or node.op == "_Arg") and not node.control_inputs

@@ -1,0 +1,65 @@
+"""Holds a failure in a loop back until the loop's earlier iterations are done, as they would be in a sequential loop.
+
+That is done for a loop that updates state or feeds a stream, and for any loop whose data has ended. Any other failure
+ends its run at once.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+
+from jitflow.errors import OutOfRangeError
+from jitflow.passes.loop_tokens import IN_ORDER_ATTR
+from jitflow.sched.inspection import iteration_of
+from jitflow.sched.layout import Frame, FrameInfo, Iteration
+from jitflow.sched.tables import Tables
+
+_END_OF_DATA = (OutOfRangeError, EOFError, StopAsyncIteration, getattr(asyncio, "QueueShutDown", EOFError))
+
+
+class DeferredFailure:
+    """The activation that failed never completes, so its iterations and their frames last as long as the run."""
+
+    def __init__(self, tables: Tables, activation: int, error: BaseException) -> None:
+        self.error = error
+        # A coroutine turns StopIteration into a RuntimeError.
+        has_data_ended = isinstance(error, _END_OF_DATA) or isinstance(error.__cause__, StopIteration)
+        self._failed_iterations = {  # by frame, innermost first
+            frame: number
+            for frame, number in (_positions(activation) if isinstance(error, Exception) else ())
+            if has_data_ended or _runs_in_order(tables, frame)
+        }
+
+    @property
+    def has_earlier_iterations(self) -> bool:
+        return any(self._failed_iterations.values())
+
+    @property
+    def is_due(self) -> bool:
+        """Return whether all the earlier iterations are done. The run must not be executing."""
+        return all(Iteration(Frame(frame).oldest).number >= failed for frame, failed in self._failed_iterations.items())
+
+    def follows(self, activation: int) -> bool:
+        """Return whether an activation is in an earlier iteration than the failure."""
+        return any(number < self._failed_iterations.get(frame, 0) for frame, number in _positions(activation))
+
+    def abandons(self, activation: int) -> bool:
+        """Return whether an activation is in the iteration that failed, or in a later one."""
+        for frame, number in _positions(activation):
+            if frame in self._failed_iterations:
+                failed, is_innermost = self._failed_iterations[frame], frame == next(iter(self._failed_iterations))
+                return number >= failed if is_innermost else number > failed
+        return False
+
+
+def _positions(activation: int) -> Iterator[tuple[int, int]]:
+    """Yield the frame and the iteration's number for each loop around an activation, innermost first."""
+    iteration = Iteration(iteration_of(activation))
+    while parent := Frame(iteration.frame).parent:
+        yield iteration.frame, iteration.number
+        iteration = Iteration(parent)
+
+
+def _runs_in_order(tables: Tables, frame: int) -> bool:
+    return any(IN_ORDER_ATTR in node.attrs for node in tables.frames[FrameInfo(Frame(frame).info).index].nodes)
