@@ -64,15 +64,15 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 async def _compile(arguments: argparse.Namespace, progress: Progress) -> None:
     stored = StoredModel(arguments.model, arguments.tags)
-    is_chosen = arguments.inputs or arguments.feed or arguments.shape or arguments.fetch or arguments.signature
     values: dict[str, Any] = {}
-    signatures = list(stored.signatures.values()) or [stored.guessed]
-    if is_chosen:
-        values, chosen = given_inputs(stored, arguments), chosen_signature(stored, arguments)
-        has_examples = arguments.inputs or arguments.feed or arguments.shape
-        names = [*values, *dict(arguments.shape)] if has_examples else chosen.inputs
-        signatures = [select(stored, arguments, names)]
+    if arguments.inputs or arguments.feed or arguments.shape:
+        values = given_inputs(stored, arguments)
+        signatures = [select(stored, arguments, [*values, *dict(arguments.shape)])]
     else:
+        signatures = list(stored.signatures.values()) or [stored.guessed]
+        if arguments.fetch or arguments.signature:
+            chosen = chosen_signature(stored, arguments)
+            signatures = [replace(chosen, outputs=select(stored, arguments, ()).outputs)]
         signatures = [each for signature in signatures for each in _with_and_without_optional(stored, signature)]
     async with await start_model(stored) as model:
         for number, signature in enumerate(signatures, 1):

@@ -136,6 +136,13 @@ async def test_a_saved_custom_gradient_is_used(tmp_path):
         assert await model.session.run(dx, {"x:0": 3}) == 9
 
 
+async def test_it_may_read_what_its_function_has_bound(tmp_path):
+    """A variable or a constant is one of the last arguments of each function that uses it."""
+    objects = OBJECTS.replace('captured_tensor { name: "square:0" concrete_function: "%s" }', "")
+    objects += 'concrete_functions { key: "F" value { bound_inputs: 1 } }'
+    assert await slope(write_calling_model(tmp_path, CUSTOM + REGISTERED, objects)) == 2.25
+
+
 @pytest.mark.parametrize("library, objects", [(CUSTOM, ""), (CUSTOM + REGISTERED, OBJECTS % "Elsewhere")])
 async def test_one_that_cannot_be_called_is_refused(tmp_path, library, objects):
     write_calling_model(tmp_path, library, objects)
