@@ -22,6 +22,7 @@ GRAPH_DEF_VERSION = 2474  # TensorFlow 2.22's
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9._][A-Za-z0-9_.\-/>]*")
 _SOURCE_ID, _SINK_ID = 0, 1
+_new_tuple = tuple.__new__  # the constructor of a NamedTuple takes twice as long
 
 G = TypeVar("G", bound="DataflowGraph")
 
@@ -213,13 +214,14 @@ class DataflowGraph:
         if src_output == dst_input == CONTROL_SLOT:
             return self.add_control_edge(src, dst)
         self._check_member(dst)
-        port = Port(src, src_output)
+        port = _new_tuple(Port, (src, src_output))
         self._check_edge(port, dst, dst_input)
-        dst.inputs += [UNCONNECTED] * (dst_input + 1 - len(dst.inputs))
+        if dst_input >= len(dst.inputs):
+            dst.inputs += [UNCONNECTED] * (dst_input + 1 - len(dst.inputs))
         if dst.inputs[dst_input] is not UNCONNECTED:
             raise dst.error(f"input {dst_input} already comes from '{dst.inputs[dst_input].name}'")
         dst.inputs[dst_input] = port
-        edge = Edge(src, src_output, dst, dst_input)
+        edge = _new_tuple(Edge, (src, src_output, dst, dst_input))
         src.out_edges[edge] = None
         self.revision += 1
         return edge
@@ -274,9 +276,10 @@ class DataflowGraph:
         return type(self)()
 
     def _twin(self, node: Node, id: int, name: str) -> Node:
-        twin = Node(self, id, name, node.op, dict(node.attrs), node.definition, node.ports)
+        twin = Node(self, id, name, node.op, node.attrs.copy(), node.definition, node.ports)
         twin.device, twin.assigned_device, twin.origin = node.device, node.assigned_device, node.origin
-        twin.inputs = [UNCONNECTED] * len(node.inputs)
+        if len(twin.inputs) != len(node.inputs):  # as for an unknown op
+            twin.inputs = [UNCONNECTED] * len(node.inputs)
         return twin
 
     def _insert(self, node: Node) -> None:
@@ -298,6 +301,10 @@ class DataflowGraph:
 
     def _check_edge(self, port: Port, dst: Node, slot: int) -> None:
         self._check_member(port.node)
+        given, taken = port.node.ports, dst.ports
+        if given and taken and 0 <= port.slot < len(given.output_types) and 0 <= slot < len(taken.input_types):  # noqa: SIM102
+            if given.output_types[port.slot] is taken.input_types[slot] and not taken.ref_inputs:
+                return
         _check_output(port, dst)
         if slot < 0 or (dst.ports and slot >= len(dst.input_types)):
             raise dst.error(f"has {len(dst.input_types)} inputs, so there is no input {slot}")
@@ -325,12 +332,15 @@ def _check_output(port: Port, reader: Node | None = None) -> None:
 
 
 def _copy_edges(twins: Mapping[Node, Node]) -> None:
+    new, twin_of = _new_tuple, twins.get
     for node, twin in twins.items():
-        for slot, (src, src_output) in enumerate(node.inputs):
-            if src_twin := twins.get(src):
-                twin.inputs[slot] = Port(src_twin, src_output)
-                src_twin.out_edges[Edge(src_twin, src_output, twin, slot)] = None
+        slot, inputs = 0, twin.inputs
+        for src, src_output in node.inputs:
+            if src_twin := twin_of(src):
+                inputs[slot] = new(Port, (src_twin, src_output))
+                src_twin.out_edges[new(Edge, (src_twin, src_output, twin, slot))] = None
+            slot += 1  # noqa: SIM113
         for src in node.control_inputs:
-            if src_twin := twins.get(src):
+            if src_twin := twin_of(src):
                 twin.control_inputs[src_twin] = None
-                src_twin.out_edges[Edge(src_twin, CONTROL_SLOT, twin, CONTROL_SLOT)] = None
+                src_twin.out_edges[new(Edge, (src_twin, CONTROL_SLOT, twin, CONTROL_SLOT))] = None

@@ -41,6 +41,8 @@ class NodeClass(Enum):
     DELETE_SESSION_TENSOR = auto()
     OTHER = auto()
 
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
 
 _CLASS_OF_OP = {
     name: node_class
@@ -65,6 +67,7 @@ _CLASS_OF_OP = {
     }.items()
     for name in names.split()
 }
+_OTHER = NodeClass.OTHER  # looking a member up in its Enum is slow
 CONTROL_FLOW = (NodeClass.SWITCH, NodeClass.MERGE, NodeClass.ENTER, NodeClass.EXIT, NodeClass.NEXT_ITERATION)
 
 
@@ -137,7 +140,7 @@ class Node:
         self.attrs = attrs
         self.definition = definition  # None, as `ports` is, for an op type that jitflow lacks
         self.ports = ports
-        self.node_class = _CLASS_OF_OP.get(op, NodeClass.OTHER)
+        self.node_class = _CLASS_OF_OP.get(op, _OTHER)
         self.device = ""  # as requested
         self.assigned_device = ""  # as placed
         self.origin: tuple[str, int] | None = None  # the file and line that built the node
@@ -175,7 +178,13 @@ class Node:
     @property
     def in_nodes(self) -> list[Node]:
         """The node at the far end of each edge in, repeats included."""
-        return [port.node for port in self.inputs if port is not UNCONNECTED] + list(self.control_inputs)
+        nodes = []
+        for node, _ in self.inputs:  # a plain loop is the quickest for so few, and every walk over a graph comes here
+            if node is not None:
+                nodes.append(node)
+        if self.control_inputs:
+            nodes += self.control_inputs
+        return nodes
 
     @property
     def out_nodes(self) -> list[Node]:

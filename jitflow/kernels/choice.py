@@ -1,4 +1,4 @@
-"""The choice of a native kernel for a node. Every module in this package is imported on the first choice."""
+"""The choice of a native kernel for a node. The choosers are imported as their ops are met."""
 
 from __future__ import annotations
 
@@ -14,8 +14,23 @@ from jitflow import dtypes
 from jitflow.graph.node import Node
 from jitflow.kernels.handles import declining_handles
 from jitflow.native.unit import Unit
+from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Environment
 from jitflow.ops.flow.loop_program import PURE_LOOP
+from jitflow.ops.registry import all_ops, family_of, find_op
+from jitflow.ops.user import UserOpDef
+
+# For each family of ops, the module with most of its choosers. For any other op, all of this package is imported.
+_USUAL_MODULES = {
+    "arrays": "arrays.choosers",
+    "flow": "loops",
+    "maths": "maths.choosers",
+    "matrices": "dense.choosers",
+    "neural": "dense.choosers",
+    "random": "state.choosers",
+    "state": "state.choosers",
+}
+_DTYPES_WITH_OWN_CHOOSERS = (dtypes.string, dtypes.variant)
 
 
 @dataclass(frozen=True)
@@ -54,12 +69,14 @@ class Choice:
 
 Chooser = Callable[[Node], Choice | None]
 _CHOOSERS: dict[str, Chooser] = {}
+_CHOOSERS_BY_TEST: list[tuple[Callable[[OpDef], bool], Chooser]] = []
 
 
 def serves(ops: str) -> Callable[[Chooser], Chooser]:
     """Register the chooser for some ops, separated by spaces. It returns None to leave a node to NumPy.
 
-    `OP:DTYPE` takes over the op's nodes whose attr `T` is that dtype.
+    `OP:DTYPE` takes over the op's nodes whose attr `T` is that dtype. Only for strings and variants may it
+    stand in another module than the op's own chooser.
     It runs in the application for each node of each plan, so it must be quick and must not load LLVM.
     """
 
@@ -70,15 +87,43 @@ def serves(ops: str) -> Callable[[Chooser], Chooser]:
     return register
 
 
+def serves_all(test: Callable[[OpDef], bool]) -> Callable[[Chooser], Chooser]:
+    """Register the chooser for each op whose definition passes `test`, without importing every op to find them."""
+
+    def register(chooser: Chooser) -> Chooser:
+        _CHOOSERS_BY_TEST.append((test, chooser))
+        return chooser
+
+    return register
+
+
+def _register_by_test(definition: OpDef) -> None:
+    for test, chooser in _CHOOSERS_BY_TEST:
+        if test(definition):
+            _CHOOSERS.setdefault(definition.name, chooser)
+
+
 @cache
 def all_choosers() -> dict[str, Chooser]:
     for module in pkgutil.walk_packages(jitflow.kernels.__path__, "jitflow.kernels."):
         importlib.import_module(module.name)
+    for definition in list(all_ops().values()):
+        _register_by_test(definition)
     return _CHOOSERS
 
 
+def _choosers_for(node: Node) -> dict[str, Chooser]:
+    if node.op not in _CHOOSERS and (module := _USUAL_MODULES.get(family_of(node.op) or "")):
+        importlib.import_module(f"jitflow.kernels.{module}")
+        if definition := find_op(node.op):
+            _register_by_test(definition)
+    is_complete = node.op in _CHOOSERS and node.attrs.get("T") not in _DTYPES_WITH_OWN_CHOOSERS
+    is_users = isinstance(node.definition, UserOpDef) and not family_of(node.op)
+    return _CHOOSERS if is_complete or is_users else all_choosers()
+
+
 def choose(node: Node) -> Choice | None:
-    choosers = all_choosers()
+    choosers = _choosers_for(node)
     chooser = choosers.get(f"{node.op}:{node.attrs.get('T')}") or choosers.get(node.op)
     choice = chooser(node) if chooser else None
     # Stateful kernels check the dtypes of their inputs themselves, and a loop only passes strings on.

@@ -25,6 +25,11 @@ def find_op(name: str) -> OpDef | None:
     return DEFINED.get(name)
 
 
+def family_of(name: str) -> str | None:
+    """Return the package of `jitflow.ops` that defines an op, if one does."""
+    return _homes()[name].partition(".")[0] if name in _homes() else None
+
+
 @cache
 def _homes() -> dict[str, str]:
     lines = (line.split() for line in Path(__file__).with_name("index.txt").read_text().splitlines())

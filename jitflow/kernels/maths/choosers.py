@@ -9,7 +9,7 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, serves, serves_all
 from jitflow.kernels.maths import reducing
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, run_on_arrays
 from jitflow.kernels.maths.programs import program_kernel
@@ -31,14 +31,13 @@ from jitflow.ops.maths.program import (
     cost_of_steps,
     may_fault,
 )
-from jitflow.ops.registry import all_ops
 
 _FLOATS = (dtypes.float32, dtypes.float64)
 _SAME_CODE = {"Add": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
 _COMMON_EXPONENTS = (-0.5, 0.5, 2, 3)
 
 
-@serves(" ".join(name for name, op in all_ops().items() if isinstance(op, ElementwiseDef) and op.native))
+@serves_all(lambda op: isinstance(op, ElementwiseDef) and bool(op.native))
 def _choose_elementwise(node: Node) -> Choice | None:
     if not is_native(node.definition, node.attrs) or len(node.inputs) > MOST_OPERANDS:
         return None
