@@ -44,9 +44,12 @@ ALLOWED_GROWTH = Usage(resident_mb=32, allocated_mb=1, python_blocks=1000, mappi
 class MallocInfo(ctypes.Structure):
     """glibc's `struct mallinfo2`."""
 
-    _fields_ = tuple(
-        (name, ctypes.c_size_t)
-        for name in ["arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"]
+    _fields_ = (
+        ("before_hblkhd", ctypes.c_size_t * 4),
+        ("hblkhd", ctypes.c_size_t),  # in blocks that have their own mappings
+        ("before_uordblks", ctypes.c_size_t * 2),
+        ("uordblks", ctypes.c_size_t),  # in all other blocks
+        ("rest", ctypes.c_size_t * 2),
     )
 
 
