@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitflow.autodiff.building import Built
-from jitflow.build.core import convert_to_tensor
+from jitflow.build.core import convert_to_tensor, static_shape
 from jitflow.build.tensor import Tensor
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.gradients.terms import Applied, Forward, Gradients, Rule, Term
@@ -52,7 +52,7 @@ def user_rule(function: Callable[..., Any], build: Callable[[Term], Tensor]) -> 
 
 def _checked(value: Any, x: Forward) -> Term:
     dx = convert_to_tensor(value, x.dtype)
-    if not compatible(dx.shape, x.dims):
+    if not compatible(static_shape(dx), x.dims):
         given, wanted = shape_text(dx.shape), shape_text(x.dims)
         raise InvalidArgumentError(f"its gradient function gave shape {given} for an input of shape {wanted}")
     return Built(dx.port)

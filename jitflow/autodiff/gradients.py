@@ -13,7 +13,15 @@ from jitflow.autodiff.building import Built, value_dtype
 from jitflow.autodiff.calls import opened
 from jitflow.autodiff.regions import Regions, lineage
 from jitflow.build.context import CURRENT, changed
-from jitflow.build.core import TensorLike, composite, control_node, convert_to_tensor, graph_of, shape_attr
+from jitflow.build.core import (
+    TensorLike,
+    composite,
+    control_node,
+    convert_to_tensor,
+    graph_of,
+    shape_attr,
+    static_shape,
+)
 from jitflow.build.graph import Graph
 from jitflow.build.tensor import Tensor
 from jitflow.build.variables import Variable
@@ -51,6 +59,7 @@ def gradients(
         raise InvalidArgumentError(f"there are {len(weights)} grad_ys for {len(outputs)} ys")
     name, regions = graph.unique_scope_name(context.prefix + name), Regions(graph)
     with (
+        graph.provisional.opened(),
         changed(prefix=f"{name}/", controls=()),
         opened(graph, lambda: active_nodes(active_ports(outputs, inputs, stops), stops)),
         regions.recovered(ancestors([port.node for port in outputs + inputs])),
@@ -71,7 +80,7 @@ def _seed(backward: Backward, y: Tensor, weight: TensorLike, controls: Sequence[
         seed = ops.Fill(forward.shape, np.ones((), value_dtype(y.port)))
     else:
         given = convert_to_tensor(weight, y.dtype)
-        if not compatible(given.shape, y.shape):
+        if not compatible(static_shape(given), static_shape(y)):
             raise y.node.error(f"it has shape {shape_text(y.shape)}, but its grad_ys has {shape_text(given.shape)}")
         seed = Built(given.port)
     port = backward.builder.port(scope, seed)
@@ -84,7 +93,7 @@ def _seed(backward: Backward, y: Tensor, weight: TensorLike, controls: Sequence[
 def _result(backward: Backward, x: Port, attrs: dict[str, Any]) -> Tensor:
     scope, dims = backward.tape.mirror_of(x), backward.tape.dims(x)
     total = backward.builder.tensor(scope, backward.sums.total(x))
-    if dims is not None and total.shape != dims:
+    if dims is not None and static_shape(total) != dims:
         total = backward.builder.tensor(scope, ops.EnsureShape(total, shape=shape_attr(dims)))
     return backward.builder.tensor(scope, ops.Identity(total, **attrs))
 

@@ -20,6 +20,7 @@ from jitflow.build.core import (
     convert_to_tensor,
     outermost,
     shape_attr,
+    static_shape,
 )
 from jitflow.build.graph import Graph
 from jitflow.build.scoping import control_dependencies, group, name_scope
@@ -217,7 +218,7 @@ def _trainable_behind(loss: Tensor) -> list[Any]:
 
 def _fitting(gradient: TensorLike, variable: _State) -> Tensor:
     tensor = convert_to_tensor(gradient, variable.dtype)
-    if not compatible(tensor.shape, variable.shape):
+    if not compatible(static_shape(tensor), variable.shape):
         raise variable.node.error(
             f"it has shape {shape_text(variable.shape)}, but its gradient {shape_text(tensor.shape)}"
         )

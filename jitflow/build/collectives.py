@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from jitflow.build.core import TensorLike, call, composite, convert_alike, convert_to_tensor, is_provisional
+from jitflow.build.core import (
+    TensorLike,
+    call,
+    composite,
+    convert_alike,
+    convert_to_tensor,
+    is_provisional,
+    static_shape,
+)
 from jitflow.build.scoping import colocate_with, device
 from jitflow.build.tensor import Tensor
 from jitflow.errors import InvalidArgumentError
@@ -33,7 +41,7 @@ def all_reduce(tensors: Sequence[TensorLike], op: str = "sum", name: str | None 
 def all_gather(tensors: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
     """The tensors joined along axis 0, in the order given, on the device of each."""
     members = _members(tensors, first_axis=1)
-    if any(member.shape == () for member in members):
+    if any(static_shape(member) == () for member in members):
         raise InvalidArgumentError("all_gather joins along axis 0, which a scalar lacks; use jf.expand_dims")
     return _on_each_device(GATHER, members, {"shape": ShapeAttr(None)}, name)
 

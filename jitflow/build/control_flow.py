@@ -108,6 +108,7 @@ def while_loop(
     Both functions are called once, now, to build their ops. The variables may be nested, and may change shape. Up to
     `parallel_iterations` iterations are in flight at a time. `shape_invariants` gives, in the structure of
     `loop_vars`, shapes that hold in every iteration; it is needed only where the ops in `body` should see those.
+    Reading a static size that the loop may change is an error.
     """
     if not isinstance(parallel_iterations, int) or not 0 < parallel_iterations < 2**31:
         raise InvalidArgumentError(f"parallel_iterations must be a positive integer, not {parallel_iterations!r}")
@@ -129,12 +130,10 @@ def while_loop(
             updated = variables.updated(results)
             return updated if limit is None else [*updated, (graph.output(*ports[-1]) + 1).port]
 
-    with _construct(graph, name or "while") as placing:
+    with _construct(graph, name or "while") as placing, graph.provisional.opened():
         initial = variables.initial + counters
         loop = Loop(graph.scope, initial, test, step, parallel_iterations=parallel_iterations, **placing)
         graph.provisional.relax([variable.merge for variable in loop.variables])
-        if not graph.scope.in_loop:
-            graph.provisional.settle()
         return variables.values(loop.results)
 
 

@@ -141,8 +141,10 @@ def static_shape(tensor: Tensor) -> Shape:
 
 
 def is_provisional(tensor: Tensor) -> bool:
-    home = tensor.graph.scope.home(tensor.port)
-    return home is not None and home.in_loop and tensor.graph.scope.in_loop
+    """Return whether a loop that is still being built may relax the tensor's static shape."""
+    graph = tensor.graph
+    home = graph.scope.home(tensor.port)
+    return home is not None and home.in_loop and (graph.scope.in_loop or graph.provisional.is_open)
 
 
 def may_yet_fit(graph: Graph, ports: Sequence[Port]) -> bool:

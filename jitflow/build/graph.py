@@ -228,7 +228,7 @@ class Graph(DataflowGraph, Pictured):
         while len(self._scope_names) > name_count:
             self._scope_names.popitem()
         self._name_counts.clear()
-        self.provisional.roll_back(self.scope.in_loop)
+        self.provisional.roll_back()
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self._nodes)} nodes>"

@@ -7,8 +7,8 @@ edges exist, whatever they contradict is relaxed and the change is spread throug
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.graph.evaluation import evaluate, is_evaluable
@@ -72,6 +72,18 @@ class Provisional:
     def __init__(self) -> None:
         self._updates: dict[Callable[[], list[Node]], None] = {}
         self._checks: list[tuple[Node, Callable[[], object]]] = []
+        self.is_open = False
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Build loops in this context. The checks are made when the outermost such context ends."""
+        was_open, self.is_open = self.is_open, True
+        try:
+            yield
+        finally:
+            self.is_open = was_open
+        if not was_open:
+            self._settle()
 
     def keep_updated(self, update: Callable[[], list[Node]]) -> None:
         """`update` brings attrs into line with the shapes as they then are, and gives the nodes that it changed."""
@@ -91,17 +103,16 @@ class Provisional:
             spread(changed)
             changed = self._update()
 
-    def roll_back(self, in_loop: bool) -> None:
+    def roll_back(self) -> None:
         """Nodes have been removed, so what they showed no longer counts."""
         spread(self._update())
-        if not in_loop:
+        if not self.is_open:
             self._updates, self._checks = {}, []
 
     def _update(self) -> list[Node]:
         return [node for update in self._updates for node in update()]
 
-    def settle(self) -> None:
-        """The outermost loop has been closed."""
+    def _settle(self) -> None:
         checks, self._updates, self._checks = self._checks, {}, []
         for node, check in checks:
             if is_present(node):

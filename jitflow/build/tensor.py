@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from jitflow import dtypes
 from jitflow.build import hints, indexing, logic, maths
-from jitflow.build.core import Symbol, TensorLike, call, is_provisional, static_shape, user_line
+from jitflow.build.core import Symbol, TensorLike, call, is_provisional, static_shape
+from jitflow.build.provisional_shape import ProvisionalShape
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, Port
 from jitflow.ops.attrs import Shape
@@ -225,38 +225,12 @@ class Tensor(Operand):
     def shape(self) -> Shape:
         """A size or None for each axis, or None if the rank is unknown."""
         shape = static_shape(self)
-        return _ProvisionalShape(self, shape) if shape and is_provisional(self) else shape
+        if shape is None or not is_provisional(self):
+            return shape
+        return ProvisionalShape(self.graph, self.node, partial(static_shape, self))
 
     def _read(self) -> Tensor:
         return self
 
     def __repr__(self) -> str:
         return f"<Tensor {self.name!r} shape={static_shape(self)} dtype={self.dtype}>"
-
-
-class _ProvisionalShape(tuple[Any, ...]):
-    """A shape inside a loop that is being built. It warns if a size is taken from it that the loop then changes."""
-
-    _tensor: Tensor
-
-    def __new__(cls, tensor: Tensor, sizes: tuple[int | None, ...]) -> _ProvisionalShape:
-        self = super().__new__(cls, sizes)
-        self._tensor = tensor
-        return self
-
-    def __getitem__(self, axes: SupportsIndex | slice) -> Any:
-        sizes = super().__getitem__(axes)
-        self._tensor.graph.provisional.check_later(self._tensor.node, partial(self._check, axes, sizes, user_line()))
-        return sizes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, (self[:],)
-
-    def _check(self, axes: SupportsIndex | slice, taken: Any, line: tuple[str, int]) -> None:
-        final = static_shape(self._tensor)
-        if final is None or final[axes] != taken:
-            message = (
-                f"the size {taken} was taken from the static shape of '{self._tensor.name}', "
-                "but it may hold only for the loop's first iteration; use jf.shape"
-            )
-            warnings.warn_explicit(message, UserWarning, *line)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 import weakref
-from functools import reduce
+from functools import partial, reduce
 
 from jitflow import dtypes
 from jitflow.build.context import CURRENT
@@ -24,6 +24,7 @@ from jitflow.build.core import (
     static_shape,
     user_line,
 )
+from jitflow.build.provisional_shape import ProvisionalShape
 from jitflow.build.shapes import spread, static_of
 from jitflow.build.tensor import Tensor
 from jitflow.graph.node import Node
@@ -71,7 +72,10 @@ class TensorArray(GraphBound):
     @property
     def element_shape(self) -> Shape:
         """The shape of the elements, as far as it was stated or follows from the writes."""
-        return self.handle.node.attrs["element_shape"].dims
+        node = self.handle.node
+        if _element_dims(node) is None or not self.graph.provisional.is_open:
+            return _element_dims(node)
+        return ProvisionalShape(self.graph, node, partial(_element_dims, node))
 
     def with_flow(self, flow: Tensor) -> TensorArray:
         """The same array, as it is once `flow` has been computed."""
@@ -102,7 +106,7 @@ class TensorArray(GraphBound):
     def gather(self, indices: TensorLike, name: str | None = None) -> Tensor:
         """The elements at `indices`, stacked."""
         self._changes.warn_of_lost()
-        attrs = {"dtype": self.dtype, "element_shape": ShapeAttr(self.element_shape)}
+        attrs = {"dtype": self.dtype, "element_shape": ShapeAttr(_element_dims(self.handle.node))}
         stacked = call("TensorArrayGatherV3", self.handle, as_int32(indices), self.flow, name=name, **attrs)
         self._elements.readers.append(stacked.node)
         return stacked
@@ -131,7 +135,7 @@ class TensorArray(GraphBound):
     def concat(self, name: str | None = None) -> Tensor:
         """All the elements, joined along their first axis."""
         self._changes.warn_of_lost()
-        shape = None if self.graph.scope.in_loop else self.element_shape
+        shape = None if self.graph.provisional.is_open else self.element_shape
         rest = ShapeAttr(shape[1:] if shape else None)
         return call(
             "TensorArrayConcatV3", self.handle, self.flow, dtype=self.dtype, element_shape_except0=rest, name=name
@@ -212,6 +216,10 @@ class _ElementShape:
         for node in stale:
             node.attrs["element_shape"] = attr
         return stale
+
+
+def _element_dims(array: Node) -> Shape:
+    return array.attrs["element_shape"].dims
 
 
 def as_int32(value: TensorLike) -> Tensor:

@@ -81,10 +81,60 @@ def test_a_loop_variable_may_change_rank(graph):
         repeat(2, lambda x: [jf.nn.softmax(x, 0)[None]], np.ones([2, 2]))
 
 
-def test_taking_a_size_that_the_loop_changes_warns(graph):
-    repeat(2, lambda x: [jf.concat([x, jf.ones([1, x.shape[1]])], 0)], jf.ones([1, 3]))
-    with pytest.warns(UserWarning, match=r"jf\.shape"):
-        repeat(2, lambda x: [jf.ones([x.shape[0] + 1])], jf.ones([1]))
+def _through_an_array(x):
+    return jf.TensorArray(jf.float32, 1).write(0, x).element_shape[0]
+
+
+def _in_an_initial_value(x):
+    def initial():
+        return repeat(1, lambda y: [y], float(len(x)))[0]
+
+    return jf.Variable(initial)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        len,
+        list,
+        jf.unstack,
+        _through_an_array,
+        _in_an_initial_value,
+        lambda x: x.shape[0],
+        lambda x: (x * 2).shape[:1],
+        lambda x: [*x.shape],
+        lambda x: np.prod(x.shape),
+        lambda x: np.zeros(x.shape),
+        lambda x: jf.zeros(x.shape),
+        lambda x: jf.reshape(x, (1,) + x.shape),  # noqa: RUF005
+        lambda x: x.shape == (1, 3),
+        lambda x: {x.shape: 0},
+        lambda x: 1 in x.shape,
+        lambda x: jf.cond(x[0, 0] > 0, lambda: len(x), lambda: 0),
+        lambda x: repeat(2, lambda y: [y * len(y)], x),
+    ],
+)
+def test_reading_a_size_that_the_loop_changes_is_an_error(graph, read):
+    def body(x, rows):
+        read(x)
+        return [jf.concat([x, jf.ones([rows, x.shape[1]])], 0)]
+
+    repeat(2, lambda x: body(x, 0), jf.ones([1, 3]))
+    with pytest.raises(jf.errors.InvalidArgumentError, match=r"\.py read .* first iteration"):
+        repeat(2, lambda x: body(x, 1), jf.ones([1, 3]))
+
+
+def test_reading_a_rank_is_an_error_only_if_the_loop_changes_it(graph):
+    assert run(repeat(2, lambda x: [jf.concat([x, [float(x.ndim)]], 0)], jf.zeros([1])))[0].tolist() == [0, 1, 1]
+    with refused(graph, "read its static rank"):
+        repeat(2, lambda x: [x[None] * x.ndim], 1.0)
+
+
+def test_a_gradient_in_a_body_reads_no_size(graph):
+    def body(x):
+        return [jf.concat([x, *jf.gradients(x * x, [x], grad_ys=x)], 0)]
+
+    assert run(repeat(2, body, jf.ones([1])))[0].tolist() == [1, 2, 2, 8]
 
 
 def test_shape_invariants_are_what_the_body_sees(graph):
