@@ -22,7 +22,8 @@ from jitflow.build.core import (
 from jitflow.build.graph import Graph
 from jitflow.build.tensor import Tensor
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.maths.user_functions import NamedFunctionDef, ScalarFunction
+from jitflow.ops.maths.snapshot import Snapshot
+from jitflow.ops.maths.user_functions import NamedFunctionDef
 
 
 class ElementwiseOp:
@@ -39,7 +40,7 @@ class ElementwiseOp:
 
     @property
     def definition(self) -> NamedFunctionDef:
-        return NamedFunctionDef.of(self.name, ScalarFunction.of(self.py_func))
+        return NamedFunctionDef.of(self.name, Snapshot.of(self.py_func))
 
     @composite
     def __call__(self, *inputs: TensorLike, name: str | None = None) -> Tensor:
@@ -59,7 +60,7 @@ class ElementwiseOp:
 
     def _op_in(self, graph: Graph) -> str:
         """The op's name in the graph. It gets a suffix if another function, or another state of this one, has it."""
-        function = ScalarFunction.of(self.py_func)
+        function = Snapshot.of(self.py_func)
         for number in itertools.count():
             name = f"{self.name}_{number}" if number else self.name
             taken = graph.find_op(name) or graph.custom_ops.setdefault(name, NamedFunctionDef.of(name, function))
@@ -85,8 +86,9 @@ def elementwise(
         def huber(x, delta):
             return 0.5 * x * x if abs(x) <= delta else delta * (abs(x) - 0.5 * delta)
 
-    Numba compiles the function, and it is fused with the ops around it; until then it runs as Python. It must be pure,
-    and may branch, loop, and use `math`, NumPy's scalar functions and other such functions. It computes in 64 bits and
-    sees its globals as they were when the op was built. By default the result has the widest input's dtype.
+    In every tier it gives what Python gives on Python's own numbers, and fails the run where Python raises. It is
+    compiled and fused with the ops around it. It must be pure, and may branch, loop, and use `math`, NumPy's scalar
+    functions and other such functions. It sees its globals as they were when the op was built. By default the result
+    has the widest input's dtype.
     """
     return partial(ElementwiseOp, dtype=dtype, name=name) if function is None else ElementwiseOp(function, dtype, name)

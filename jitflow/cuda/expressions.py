@@ -11,10 +11,9 @@ from numba import cuda
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from jitflow.cuda.kind import IS_SIMULATED
-from jitflow.cuda.user_functions import device_form
+from jitflow.cuda.user_functions import NotOnGpu, call_function
 from jitflow.ops.maths import special
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
-from jitflow.ops.maths.user_functions import ScalarFunction
 
 _COMPARISONS = {
     "equal": "==",
@@ -42,7 +41,7 @@ _FORMS = {
     "minimum": "{0} if {0} < {1} or {0} != {0} else {1}",
 }
 _CIRCULAR = [f"{arc}{name}{h}" for name in ("sin", "cos", "tan") for arc in ("", "arc") for h in ("", "h")]
-_ROUNDING = ["floor", "ceil", "trunc", "rint", "fmod"]
+_ROUNDING = ["floor", "ceil", "trunc", "rint", "fmod", "copysign"]
 _FUNCTIONS = ["sqrt", "power", "exp", "expm1", "log", "log1p", "erf", "erfc", "arctan2", *_CIRCULAR, *_ROUNDING]
 
 
@@ -59,11 +58,10 @@ NAMES: dict[str, Any] = {
     "nan": math.nan,
     **{f"as_{dtype.dtype.name}": dtype.dtype.type for dtype in NATIVE_TYPES},
     **{name: _function_named(name) for name in _FUNCTIONS},
+    # NVIDIA's compilers would merge a plain product with the sum that follows it, and round only once.
+    "multiply_float32": np.multiply if IS_SIMULATED else cuda.libdevice.fmul_rn,
+    "multiply_float64": np.multiply if IS_SIMULATED else cuda.libdevice.dmul_rn,
 }
-
-
-class NotOnGpu(Exception):
-    """The expression may fail, as an integer division does, or needs a primitive that has no CUDA form."""
 
 
 class Trace(NamedTuple):
@@ -72,21 +70,15 @@ class Trace(NamedTuple):
     lines: tuple[str, ...]
     results: tuple[str, ...]
     result_types: tuple[np.dtype[Any], ...]
-    functions: tuple[tuple[str, Any], ...]  # users' device functions, by the names that the lines call them by
 
 
 def trace(expression: Callable[..., Any], types: Sequence[np.dtype[Any]]) -> Trace:
     """`expression` takes an element of each type, and gives one result or a tuple."""
-    text = _Text([], {})
-    returned = expression(*[Symbol(text, f"x{index}", dtype) for index, dtype in enumerate(types)])
+    lines: list[str] = []
+    returned = expression(*[Symbol(lines, f"x{index}", dtype) for index, dtype in enumerate(types)])
     results = returned if isinstance(returned, tuple) else (returned,)
     names, result_types = zip(*[(x.name, x.dtype) for x in results], strict=True)
-    return Trace(tuple(text.lines), names, result_types, tuple(text.functions.items()))
-
-
-class _Text(NamedTuple):
-    lines: list[str]
-    functions: dict[str, Any]
+    return Trace(tuple(lines), names, result_types)
 
 
 class Symbol(NDArrayOperatorsMixin):
@@ -94,8 +86,8 @@ class Symbol(NDArrayOperatorsMixin):
 
     shape = ()
 
-    def __init__(self, text: _Text, name: str, dtype: np.dtype[Any]) -> None:
-        self._text, self.name, self.dtype = text, name, dtype
+    def __init__(self, lines: list[str], name: str, dtype: np.dtype[Any]) -> None:
+        self.lines, self.name, self.dtype = lines, name, dtype
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **_: Any) -> Symbol:
         return self._applied(ufunc.__name__, operands)
@@ -104,11 +96,11 @@ class Symbol(NDArrayOperatorsMixin):
         if function is not np.where:
             raise NotOnGpu(function.__name__)
         dtype, (if_true, if_false) = self._promoted(operands[1:])
-        return self._assigned(f"{if_true} if {operands[0].name} else {if_false}", dtype)
+        return self.assigned(f"{if_true} if {operands[0].name} else {if_false}", dtype)
 
-    def apply_primitive(self, name: str, *operands: Any) -> Symbol:
+    def apply_primitive(self, name: str, *operands: Any) -> Any:
         if name == "call_for_each":
-            return self._called(operands[2], [self, *operands[1]])
+            return call_function(operands[2], [self, *operands[1]], operands[3])
         return self._converted(np.dtype(operands[1])) if name == "convert" else self._applied(name, operands)
 
     def view(self, dtype: Any) -> Symbol:
@@ -122,19 +114,14 @@ class Symbol(NDArrayOperatorsMixin):
             raise NotOnGpu(name)
         dtype, texts = self._promoted(operands)
         if name in _COMPARISONS:
-            return self._assigned(f" {_COMPARISONS[name]} ".join(texts), np.dtype(bool))
+            return self.assigned(f" {_COMPARISONS[name]} ".join(texts), np.dtype(bool))
         if name in ("add", "subtract") and dtype == np.int64:  # Numba lets LLVM assume that these never wrap round
             texts = [f"as_uint64({text})" for text in texts]
+        if name == "multiply" and dtype.kind == "f":
+            return self.assigned(f"multiply_{dtype.name}({', '.join(texts)})", dtype)
         if name == "invert" and dtype.kind == "b":
-            return self._assigned(f"not {texts[0]}", dtype)
-        return self._assigned(_FORMS[name].format(*texts) if name in _FORMS else f"{name}({', '.join(texts)})", dtype)
-
-    def _called(self, function: ScalarFunction, operands: list[Symbol]) -> Symbol:
-        if (compiled := device_form(function, tuple(x.dtype for x in operands))) is None:
-            raise NotOnGpu("the function")
-        name = f"function{len(self._text.functions)}"
-        self._text.functions[name] = compiled
-        return self._assigned(f"{name}({', '.join(x.name for x in operands)})", np.dtype(np.float64))
+            return self.assigned(f"not {texts[0]}", dtype)
+        return self.assigned(_FORMS[name].format(*texts) if name in _FORMS else f"{name}({', '.join(texts)})", dtype)
 
     def _promoted(self, operands: Sequence[Any]) -> tuple[np.dtype[Any], list[str]]:
         """Python's numbers take the dtype of the other operands."""
@@ -142,12 +129,15 @@ class Symbol(NDArrayOperatorsMixin):
         return dtype, [x._converted(dtype).name if isinstance(x, Symbol) else _literal(x, dtype) for x in operands]
 
     def _converted(self, dtype: np.dtype[Any]) -> Symbol:
-        return self if dtype == self.dtype else self._assigned(self.name, dtype)
+        return self if dtype == self.dtype else self.assigned(self.name, dtype)
 
-    def _assigned(self, text: str, dtype: np.dtype[Any]) -> Symbol:
-        name = f"v{len(self._text.lines)}"
-        self._text.lines.append(f"{name} = as_{dtype.name}({text})")
-        return Symbol(self._text, name, dtype)
+    def literal(self, number: Any, dtype: np.dtype[Any]) -> Symbol:
+        return Symbol(self.lines, _literal(number, dtype), dtype)
+
+    def assigned(self, text: str, dtype: np.dtype[Any]) -> Symbol:
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"{name} = as_{dtype.name}({text})")
+        return Symbol(self.lines, name, dtype)
 
 
 def _literal(number: Any, dtype: np.dtype[Any]) -> str:

@@ -56,7 +56,7 @@ def _accesses(shapes: tuple[Dims | None, ...], shape: Dims) -> tuple[tuple[str, 
 
 @lru_cache(maxsize=4096)
 def _kernel(traced: Trace, reads: tuple[str, ...]) -> Kernel:
-    scope = {**NAMES, **dict(traced.functions), "cuda": cuda, "offset_of": offset_of, "__name__": __name__}
+    scope = {**NAMES, "cuda": cuda, "offset_of": offset_of, "__name__": __name__}
     exec("\n".join(_source(traced, reads)), scope)
     return Kernel(scope["elementwise"])
 

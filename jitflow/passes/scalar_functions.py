@@ -8,6 +8,6 @@ from jitflow.ops.maths.user_functions import RESOLVED, NamedFunctionDef
 
 def resolve_scalar_functions(graph: DataflowGraph) -> None:
     for node in graph.nodes:
-        if isinstance(node.definition, NamedFunctionDef) and node.definition.function.snapshot:
+        if isinstance(node.definition, NamedFunctionDef) and not node.definition.function.shared:
             node.attrs["function"] = node.definition.function
             node.op, node.definition = RESOLVED.name, RESOLVED

@@ -105,7 +105,9 @@ def test_update_rules():
 
 def test_a_users_function_is_compiled_in_or_left_to_the_host():
     def helper(x, scale=2.0):
-        return math.exp(-x) * scale
+        for coefficient in (0.5, 0.25):
+            x = max(x, 0) * x + coefficient
+        return np.exp(-x) * scale + math.copysign(math.atan(x), x) + np.floor(x * x + 1)
 
     with jf.Graph() as graph, jf.device(GPU):
         x = jf.placeholder(jf.float32, [2])
@@ -114,3 +116,4 @@ def test_a_users_function_is_compiled_in_or_left_to_the_host():
     run(graph, inlined, {x: floats(2)})
     run(graph, on_host, {x: floats(2)})
     assert len(PTX) == before + 1
+    assert "mul.rn.f64" in PTX[-1]  # which cannot be merged with a sum

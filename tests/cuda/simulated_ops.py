@@ -86,7 +86,10 @@ def test_a_tensor_too_large_for_memory_is_an_error():
 def test_users_functions_are_fused_unless_they_may_raise():
     @jf.elementwise
     def swish(x):
-        return x / (1 + math.exp(-x))
+        total = 0
+        for _ in range(2):
+            total += x / (1 + np.exp(-x)) if x < 1e30 else math.tanh(x)
+        return total / 2
 
     @jf.elementwise
     def checked(x):

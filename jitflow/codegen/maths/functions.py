@@ -144,7 +144,7 @@ def power(x: Scalar, y: Scalar) -> Scalar:
         root = where(x == -np.inf, np.inf, np.sqrt(x + 0))
         return root if y.constant > 0 else 1 / root
     if x.dtype.itemsize == 8:
-        return _from_library("pow", x, y)
+        return from_library("pow", x, y)
     size = convert(exp(convert(y, np.float64) * log(convert(np.abs(x), np.float64))), x.dtype)
     size = where((y == 0) | (x == 1) | ((x == -1) & (np.abs(y) == np.inf)), 1, size)
     is_whole, is_even = np.floor(y) == y, np.floor(y * 0.5) * 2 == y
@@ -171,7 +171,7 @@ def _circular(name: str, x: Scalar) -> Scalar:
 @lowering("erf")
 def erf(x: Scalar) -> Scalar:
     if x.dtype.itemsize == 8:
-        return _from_library("erf", x)
+        return from_library("erf", x)
     size = np.abs(x)
     far = 1 - exp(_LOG_ERFC(where(size > 4, 4, size) - 1))
     return np.copysign(where(size < 1, multiply_add(size, _ERF_TAIL(x * x), size), far), x)
@@ -180,7 +180,7 @@ def erf(x: Scalar) -> Scalar:
 @lowering("erfc")
 def erfc(x: Scalar) -> Scalar:
     if x.dtype.itemsize == 8:
-        return _from_library("erfc", x)
+        return from_library("erfc", x)
     size = np.abs(x)
     size = where(size > 11, 11, size)
     t = 2 / (2 + size)
@@ -196,10 +196,10 @@ def erfc(x: Scalar) -> Scalar:
 
 @lowering("fmod")
 def fmod(x: Scalar, y: Scalar) -> Scalar:
-    return _from_library("fmod", x, y) if x.dtype.kind == "f" else integers.truncated_remainder(x, y)
+    return from_library("fmod", x, y) if x.dtype.kind == "f" else integers.truncated_remainder(x, y)
 
 
-def _from_library(name: str, *operands: Scalar) -> Scalar:
+def from_library(name: str, *operands: Scalar) -> Scalar:
     x = operands[0]
     vectors, builder = x.vectors, x.vectors.builder
     call = partial(vectors.call, name + "f" * (x.dtype.itemsize == 4), element_type(x.dtype))
@@ -216,7 +216,7 @@ def _from_library_where(is_rare: Scalar, name: str, x: Scalar, usual: Scalar) ->
     builder = x.vectors.builder
     is_needed, before = is_rare.any(), builder.block
     with builder.if_then(is_needed, likely=False):
-        mended, rare_block = where(is_rare, _from_library(name, x), usual), builder.block
+        mended, rare_block = where(is_rare, from_library(name, x), usual), builder.block
     result = builder.phi(x.value.type)
     result.add_incoming(usual.value, before)
     result.add_incoming(mended.value, rare_block)
@@ -226,4 +226,4 @@ def _from_library_where(is_rare: Scalar, name: str, x: Scalar, usual: Scalar) ->
 for _name in ("sin", "cos", "tan"):
     lowering(_name)(partial(_circular, _name))
 for _name in ("sinh", "cosh", "arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh"):
-    lowering(_name)(partial(_from_library, _name.replace("arc", "a")))
+    lowering(_name)(partial(from_library, _name.replace("arc", "a")))

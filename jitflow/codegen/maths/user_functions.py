@@ -1,50 +1,69 @@
-"""Calls to a user's scalar function, which Numba compiles and LLVM then inlines among its neighbours."""
+"""Calls to a user's scalar function, which is emitted among its neighbours."""
 
 from __future__ import annotations
 
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
-from jitflow.codegen.maths.lanes import Lanes, Vectors, convert, lowering
-from jitflow.codegen.maths.loops import Elements, Index, counted, index_of, on_stack
-from jitflow.ops.maths.snapshot import Snapshot, is_users
-from jitflow.ops.maths.user_functions import ScalarFunction
+from jitflow.codegen.maths.functions import from_library
+from jitflow.codegen.maths.lanes import Lanes, Vectors, lowering
+from jitflow.codegen.maths.loops import Elements, Index, Variable, counted, index_of, on_stack
+from jitflow.dtypes import Array
+from jitflow.ops.maths.primitives import Scalar
+from jitflow.ops.maths.snapshot import Snapshot
 
 
-class _Compiled(NamedTuple):
-    text: str
-    symbol: str
-    result: np.dtype[Any]
+class _ScalarTarget:
+    """A `Target` that emits LLVM IR."""
 
+    call_library = staticmethod(from_library)
 
-@cache
-def _compile(snapshot: Snapshot, types: tuple[np.dtype[Any], ...]) -> _Compiled:
-    import numba
-    from numba.np.numpy_support import as_dtype
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        self._builder, self._scalars = builder, Vectors(builder, 1)
+        self._failed = Variable(self.constant(False, bool))
+        self._tables: dict[bytes, ir.GlobalVariable] = {}
 
-    jit = numba.njit(error_model="numpy", boundscheck=True, forceinline=True, _nrt=False, no_cfunc_wrapper=True)
-    function = snapshot.rebuilt(lambda value: jit(value) if is_users(value) else value)
-    # Calling through a wrapper lets Numba fill in the parameters that have defaults.
-    wrapper = jit(lambda numbers: function(*numbers))
-    signature = (numba.types.Tuple([numba.from_dtype(dtype) for dtype in types]),)
-    wrapper.compile(signature)
-    compiled = wrapper.overloads[signature]
-    result = as_dtype(numba.types.unliteral(compiled.signature.return_type))
-    if result.kind not in "biuf":
-        raise TypeError(f"the function must return one real number, not {compiled.signature.return_type}")
-    return _Compiled(compiled.library.get_llvm_str(), compiled.fndesc.mangled_name, result)
+    def constant(self, number: Any, dtype: Any) -> Scalar:
+        return self._scalars.constant(number, dtype)
+
+    def variable(self, dtype: Any) -> Variable:
+        return Variable(self.constant(0, dtype))
+
+    def new_block(self) -> ir.Block:
+        return self._builder.append_basic_block()
+
+    def enter(self, block: ir.Block) -> None:
+        self._builder.position_at_end(block)
+
+    def jump(self, block: ir.Block) -> None:
+        self._builder.branch(block)
+
+    def branch(self, condition: Scalar, if_true: ir.Block, if_false: ir.Block) -> None:
+        self._builder.cbranch(condition.value, if_true, if_false)
+
+    def fail_if(self, condition: Scalar) -> None:
+        self._failed.set(self._failed.get() | condition)
+
+    def has_failed(self) -> Scalar:
+        return self._failed.get()
+
+    def look_up(self, table: Array, index: Scalar) -> Scalar:
+        module, data = self._builder.module, table.tobytes()
+        if data not in self._tables:
+            contents = ir.Constant(ir.ArrayType(ir.IntType(8), len(data)), bytearray(data))
+            stored = self._tables[data] = ir.GlobalVariable(module, contents.type, module.get_unique_name("table"))
+            stored.initializer, stored.global_constant, stored.unnamed_addr, stored.align = contents, True, True, 8
+        return Elements.at(self._builder, self._tables[data], table.dtype).item(index)
 
 
 @lowering("call_for_each")
-def call_for_each(x: Lanes, others: list[Lanes], function: ScalarFunction) -> Lanes:
+def call_for_each(x: Lanes, others: list[Lanes], function: Snapshot, dtype: np.dtype[Any]) -> Lanes:
     """The lanes pass through memory, so that the function's code appears once, in a loop that LLVM may vectorise."""
-    vectors, builder, operands = x.vectors, x.vectors.builder, [x, *others]
-    assert function.snapshot
-    compiled = _compile(function.snapshot, tuple(operand.dtype for operand in operands))
-    vars(builder.module).setdefault("linked_ir", {})[compiled.symbol] = compiled.text
+    from jitflow.codegen.scalars.translator import emit_function
+
+    vectors, builder = x.vectors, x.vectors.builder
     whole = Vectors(builder, vectors.count)
 
     def in_memory(value: Lanes) -> Elements:
@@ -52,17 +71,14 @@ def call_for_each(x: Lanes, others: list[Lanes], function: ScalarFunction) -> La
         whole.store(value, room.pointer)
         return room
 
-    arguments = [in_memory(operand) for operand in operands]
-    results, raised = in_memory(whole.constant(0, compiled.result)), in_memory(whole.constant(False, bool))
-    exception = Elements.at(builder, on_stack(builder, ir.PointerType()), np.int64)
+    arguments = [in_memory(operand) for operand in (x, *others)]
+    results, failed = in_memory(whole.constant(0, dtype)), in_memory(whole.constant(False, bool))
     with counted(builder, 0, _lanes_in_use(vectors), is_final=False) as lane:
-        items = [argument.item(lane) for argument in arguments]
-        numbers = [(convert(item, np.uint8) if item.dtype.kind == "b" else item).value for item in items]
-        # Numba's functions return a status, and give their result and any exception through pointers.
-        status = whole.call(compiled.symbol, ir.IntType(32), results.after(lane).pointer, exception.pointer, *numbers)
-        raised.store(Vectors(builder, 1).wrap(status, np.int32) != 0, lane)
-    vectors.faults.append(Lanes(vectors, raised.load(whole).value, bool))
-    return Lanes(vectors, results.load(whole).value, compiled.result)
+        target, elements = _ScalarTarget(builder), [argument.item(lane) for argument in arguments]
+        results.store(emit_function(target, function.for_compiling(), elements, dtype).get(), lane)
+        failed.store(target.has_failed(), lane)
+    vectors.faults.append(Lanes(vectors, failed.load(whole).value, bool))
+    return Lanes(vectors, results.load(whole).value, dtype)
 
 
 def _lanes_in_use(vectors: Vectors) -> Index:
