@@ -84,7 +84,7 @@ def _batch_norm(s: Speller, x: Term, scale: Term, offset: Term, *running: Term) 
     mean = channels.reduce("Mean", x)
     centred = x - channels.spread(mean)
     variance = channels.reduce("Mean", s.apply("Square", centred))
-    gain = s.apply("Rsqrt", variance + s.attrs["epsilon"]) * scale
+    gain = scale / s.apply("Sqrt", variance + s.attrs["epsilon"])
     reported = [mean, variance * (channels.count / max(channels.count - 1, 1))]
     if factor != 1:
         reported = [old * (1 - factor) + new * factor for old, new in zip(running, reported, strict=True)]
@@ -98,14 +98,14 @@ def _batch_norm_gradient(
     standard = (x - channels.spread(mean)) * channels.spread(inverse)
     by_scale, by_offset = channels.reduce("Sum", dy * standard), channels.reduce("Sum", dy)
     if s.attrs["is_training"]:
-        dy = dy - (channels.spread(by_offset) + standard * channels.spread(by_scale)) * (1 / channels.count)
+        dy = dy - (channels.spread(by_offset) + standard * channels.spread(by_scale)) / float(channels.count)
     nothing = s.constant([], dtypes.float32)
     return dy * channels.spread(scale * inverse), by_scale, by_offset, nothing, nothing
 
 
 def _global_batch_norm(s: Speller, x: Term, mean: Term, variance: Term, beta: Term, gamma: Term) -> Sequence[Term]:
-    inverse = s.apply("Rsqrt", variance + s.attrs["variance_epsilon"])
-    return [(x - mean) * (inverse * gamma if s.attrs["scale_after_normalization"] else inverse) + beta]
+    gain = gamma if s.attrs["scale_after_normalization"] else s.constant(1.0)
+    return [(x - mean) * (gain / s.apply("Sqrt", variance + s.attrs["variance_epsilon"])) + beta]
 
 
 def _sparse_product(s: Speller, a: Term, b: Term) -> Sequence[Term]:

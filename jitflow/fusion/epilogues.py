@@ -1,4 +1,7 @@
-"""Folds what follows a matrix product or a convolution into it: a bias, batch norm, constant scales, and Relu."""
+"""Folds what follows a matrix product or a convolution into it: a bias, batch norm, constant scales, and Relu.
+
+No step is merged with another or moved into the weights, since that would round differently.
+"""
 
 from __future__ import annotations
 
@@ -13,17 +16,17 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.attrs import Shape
-from jitflow.ops.neural.biased import EXTENDED_OPS, PREFIX
+from jitflow.ops.neural.biased import EXTENDED_OPS, MOST_OPERATORS, PREFIX
 from jitflow.ops.static import is_known
 
 _CLAMPS = {"Relu": {"low": 0.0}, "Relu6": {"low": 0.0, "high": 6.0}}
 _BIAS_ADDS = ("BiasAdd", "BiasAddV1")
 _ADDS = ("Add", "AddV2", *_BIAS_ADDS)
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-_MOST_ACCUMULATED_DEPTH = 16  # each term is rounded to the total's precision
+_MOST_ACCUMULATED_DEPTH = 16  # a shallow product can be added to a total in place
 _MOST_CHANNELS = 1 << 24  # a constant bias is written out for each
 
-Affine = tuple[Array, Array]  # a factor and a term for each channel
+ConstantStep = tuple[str, Array]  # an operator, and its right operand for all channels or for each
 
 
 def fold_epilogues(graph: DataflowGraph) -> None:
@@ -48,13 +51,13 @@ def _has_channels_last(node: Node) -> bool:
 
 @dataclass
 class _Epilogue:
-    """The nodes from `product` to `last` compute `clamp(product * factor + term + bias)`."""
+    """The nodes from `product` to `last` compute `product + bias`, then the steps, and then the clamp."""
 
     product: Node
     last: Node
-    affine: Affine | None = None
-    constants: list[Port] = field(default_factory=list)  # those that went into `affine`
-    bias: Port | None = None  # one that is known only in the run
+    bias: Port | None = None
+    steps: list[ConstantStep] = field(default_factory=list)
+    constants: list[Port] = field(default_factory=list)  # those that went into `steps`
     clamp: dict[str, float] | None = None
 
     @property
@@ -65,22 +68,25 @@ class _Epilogue:
         if self.clamp or not _has_channels_last(node):
             return False
         if node.op in _CLAMPS:
+            if self.steps and _may_give_negative_zero(self.steps[-1]):  # which Relu makes positive, unlike a clamp
+                self.steps.append(("+", np.zeros(1)))
             self.clamp = _CLAMPS[node.op]
             return True
         others = [port for port in node.inputs if port.node is not self.last]
         leads = node.inputs[0].node is self.last
-        if self.bias or not self.shape[-1] or not (leads or node.op in ("Add", "AddV2", "Mul")):
+        if not self.shape[-1] or not (leads or node.op in ("Add", "AddV2", "Mul")):
             return False
-        with np.errstate(all="ignore"):
-            step = self._constant_step(node, others)
-            if step is not None and self._compose(step):
-                self.constants += others
-                return True
-        if node.op in _ADDS and self.affine is None and self._can_start_from(node, static_of(others[0]).shape):
+        if self.last is self.product and node.op in _ADDS and self._can_add(node, static_of(others[0]).shape):
             self.bias = others[0]
-        return self.bias is not None
+            return True
+        steps = self._constant_steps(node, others)
+        if not steps or not self._has_room_for(steps):
+            return False
+        self.steps += steps
+        self.constants += others
+        return True
 
-    def _can_start_from(self, addition: Node, addend: Shape) -> bool:
+    def _can_add(self, addition: Node, addend: Shape) -> bool:
         """A row; or the total of a weight's gradient, which takes longer to write than a small batch to multiply."""
         if addend == self.shape[-1:]:
             return True
@@ -90,24 +96,28 @@ class _Epilogue:
         depth = (static_of(self.product.inputs[0]).shape or (None,))[0] or 0
         return is_gradient and is_known(addend) and addend == self.shape and 0 < depth <= _MOST_ACCUMULATED_DEPTH
 
-    def _constant_step(self, node: Node, others: list[Port]) -> Affine | None:
+    def _has_room_for(self, steps: list[ConstantStep]) -> bool:
+        """Each sequence of operators is compiled anew, which pays for a trained layer but not for any product."""
+        if self.last is self.product and [operator for operator, _ in steps] == ["+"]:
+            return True
+        is_layer = static_of(self.product.inputs[1]).value is not None and self.shape[-1] != 1
+        return is_layer and len(self.steps) + len(steps) < MOST_OPERATORS
+
+    def _constant_steps(self, node: Node, others: list[Port]) -> list[ConstantStep]:
         is_batch_norm = node.op in _BATCH_NORMS
         values = [self._for_each_channel(port, is_batch_norm or node.op in _BIAS_ADDS) for port in others]
         known = [value for value in values if value is not None]
         if len(known) < len(values):
-            return None
-        one, zero = np.ones(()), np.zeros(())
+            return []
         if is_batch_norm:
             if node.attrs["is_training"] or len(self.shape) != 4 or any(edge.src_output > 0 for edge in node.out_edges):
-                return None
+                return []
             scale, offset, mean, variance = known
-            factor = scale / np.sqrt(variance + node.attrs["epsilon"])
-            return factor, offset - mean * factor
+            with np.errstate(all="ignore"):
+                return [("+", -mean), ("*", scale / np.sqrt(variance + node.attrs["epsilon"])), ("+", offset)]
         if node.op in _ADDS or node.op == "Sub":
-            return one, -known[0] if node.op == "Sub" else known[0]
-        if node.op in ("Mul", "RealDiv"):
-            return known[0] if node.op == "Mul" else 1 / known[0], zero
-        return None
+            return [("+", -known[0] if node.op == "Sub" else known[0])]
+        return [("*" if node.op == "Mul" else "/", known[0])] if node.op in ("Mul", "RealDiv") else []
 
     def _for_each_channel(self, port: Port, must_be_vector: bool) -> Array | None:
         value = static_of(port).value
@@ -117,43 +127,21 @@ class _Epilogue:
             fits = value.shape == self.shape[-1:]
         else:
             fits = value.size == 1 or (value.size == self.shape[-1] == value.shape[-1])
-        return value.ravel().astype(np.float64) if fits else None
-
-    def _compose(self, step: Affine) -> bool:
-        factor, term = self.affine or (1.0, 0.0)
-        affine = factor * step[0], term * step[0] + step[1]
-        if np.any(step[0] != 1) and self._scaled_weights(affine[0]) is None:
-            return False
-        if not np.all(np.abs(affine[1]) <= np.finfo(self.product.output_types[0].dtype).max):
-            return False
-        self.affine = affine
-        return True
-
-    def _scaled_weights(self, factor: Array) -> Array | None:
-        """None unless the weights are constant, are this product's alone, and stay in the range of normal numbers."""
-        port, attrs = self.product.inputs[1], self.product.attrs
-        weights = static_of(port).value
-        if weights is None or sum(not edge.is_control for edge in port.node.out_edges) > 1:
-            return None
-        factors = np.broadcast_to(factor, self.shape[-1] or 0)
-        if self.product.op == "DepthwiseConv2dNative":
-            factors = factors.reshape(weights.shape[-2:])
-        elif attrs.get("transpose_b") or attrs.get("adj_y"):
-            factors = factors[:, None]
-        limits = np.finfo(weights.dtype)
-        scaled = weights * factors.astype(weights.dtype)
-        return scaled if np.all(np.abs(factors) > limits.eps**2) and np.isfinite(scaled).all() else None
+        return value.ravel() if fits else None
 
     def install(self) -> None:
-        product, (x, weights), bias = self.product, self.product.inputs, [self.bias] if self.bias else []
-        if self.affine:
-            factor, term = self.affine
-            if np.any(factor != 1) and (scaled := self._scaled_weights(factor)) is not None:
-                weights = constant_like(weights, scaled)
-            first, term = self.constants[0], np.broadcast_to(term, self.shape[-1] or 0)
-            given = static_of(first).value
-            bias = [first if given is not None and np.array_equal(given, term) else constant_like(first, term)]
-        attrs = product.attrs | (self.clamp or {})
-        replace_chain(
-            product, self.last, PREFIX + product.op, [x, weights, *bias], attrs, guards_of(self.constants[1:])
-        )
+        product, inputs = self.product, [*self.product.inputs, *filter(None, [self.bias])]
+        operators = "".join(operator for operator, _ in self.steps)
+        rows = [np.broadcast_to(operand, self.shape[-1] or 0) for _, operand in self.steps]
+        if self.bias is None and operators.startswith("+"):
+            inputs.append(constant_like(self.constants[0], rows.pop(0)))
+            operators = operators[1:]
+        if operators:
+            inputs.append(constant_like(self.constants[0], np.stack(rows)))
+        attrs = product.attrs | (self.clamp or {}) | {"operators": operators}
+        replace_chain(product, self.last, PREFIX + product.op, inputs, attrs, guards_of(self.constants[1:]))
+
+
+def _may_give_negative_zero(step: ConstantStep) -> bool:
+    operator, operand = step
+    return operator != "+" or bool(np.signbit(operand[operand == 0]).any())

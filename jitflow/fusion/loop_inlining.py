@@ -55,11 +55,16 @@ def _small_product(node: Node, operands: Sequence[LoopValue]) -> SmallProduct | 
         not node.attrs["transpose_b"] or 1 in b
     )
     count = rows * depth * math.ceil(columns * dtype.itemsize / _VECTOR_BYTES)
-    if not has_rows_of_b or count > _MOST_MULTIPLY_ADDS or any(shape not in (result, (columns,)) for shape in bias):
+    operators = node.attrs.get("operators", "")
+    if not has_rows_of_b or count > _MOST_MULTIPLY_ADDS or node.attrs.get("has_start"):
+        return None
+    if (operators and bias.pop() != (len(operators), columns)) or any(x not in (result, (columns,)) for x in bias):
         return None
     a_steps, bias_step = (1, rows) if flips_a else (depth, 1), columns if bias == [result] else 0
     low, high = (node.attrs.get(name, bound) for name, bound in (("low", -math.inf), ("high", math.inf)))
-    return SmallProduct(rows, depth, columns, dtype.itemsize, a_steps, bias_step, low, high, 2 + depth + count // 4)
+    return SmallProduct(
+        rows, depth, columns, dtype.itemsize, a_steps, bias_step, operators, low, high, 2 + depth + count // 4
+    )
 
 
 def _small_program(node: Node, operands: Sequence[LoopValue]) -> Program | None:

@@ -48,8 +48,8 @@ class _InputProduct:
     concat: Node | None
     sequence: Port
     counter: Counter
-    weights: Port  # outside the loop, as the bias is
-    bias: list[Port]
+    weights: Port  # outside the loop, as the epilogue's operands are
+    operands: list[Port]
     depth: int  # of the row
 
     @staticmethod
@@ -70,18 +70,18 @@ class _InputProduct:
         sequence, counter = found
         if not _pays(product, sequence):
             return None
-        weights, *bias = (port for port in outer if port)
+        weights, *operands = (port for port in outer if port)
         depth = (static_of(sequence).shape or ())[-1] or 0
-        return _InputProduct(product, row, concat, sequence, counter, weights, bias, depth)
+        return _InputProduct(product, row, concat, sequence, counter, weights, operands, depth)
 
     def hoist(self) -> None:
         product, concat = self.product, self.concat
         steps = reduce(lambda a, b: self._outside("Minimum", [a, b]), map(self._moved, self.counter.limits))
         steps = self._outside("Maximum", [steps, self._constant(0, steps)])
         sequence = self._rows(self.sequence, self._constant(0, steps), steps)
-        operands = [sequence, self._weight_rows(0, self.depth), *map(self._moved, self.bias)]
-        clamp: dict[str, Any] = {name: product.attrs[name] for name in ("low", "high") if name in product.attrs}
-        ahead = self._enter(self._outside(PREFIX + "BatchMatMulV2", operands, {} if concat else clamp))
+        operands = [sequence, self._weight_rows(0, self.depth), *map(self._moved, [] if concat else self.operands)]
+        epilogue = {name: product.attrs[name] for name in ("low", "high", "operators") if name in product.attrs}
+        ahead = self._enter(self._outside(PREFIX + "BatchMatMulV2", operands, {} if concat else epilogue))
         row = [ahead, self.counter.port]
         if concat is None:
             replace_chain(product, product, "Gather", row, {}, [self.row.node])
@@ -89,8 +89,10 @@ class _InputProduct:
         *parts, axis = concat.inputs[1:]
         state = parts[0] if len(parts) == 1 else add_beside(concat, "ConcatV2", [*parts, axis])
         weights = self._enter(self._weight_rows(self.depth, _shape(self.weights)[0] or 0))
-        operands = [state, weights, add_beside(product, "Gather", row, {}, [self.row.node])]
-        replace_chain(product, product, PREFIX + "MatMul", operands, clamp, concat.control_inputs)
+        # The sum goes on from the input's share, and only then meets the bias.
+        operands = [state, weights, add_beside(product, "Gather", row, {}, [self.row.node]), *product.inputs[2:]]
+        attrs = epilogue | {"has_start": True}
+        replace_chain(product, product, PREFIX + "MatMul", operands, attrs, concat.control_inputs)
 
     def _weight_rows(self, start: int, end: int) -> Port:
         value = static_of(self.weights).value
@@ -134,7 +136,8 @@ def _pays(product: Node, sequence: Port) -> bool:
         return False
     steps, rows, depth, columns = sizes[0], sizes[1] or 0, sizes[2] or 0, weights[1] or 0
     width = operand[1] if product.inputs[0].node.op == "ConcatV2" else depth
-    if width != weights[0] or any(_shape(bias) != (columns,) for bias in product.inputs[2:]):
+    biases = product.inputs[2 : -1 if product.attrs.get("operators") else None]
+    if width != weights[0] or any(_shape(bias) != (columns,) for bias in biases):
         return False
     affordable = (
         columns <= _MOST_GROWTH * depth if steps is None else 1 < steps <= _MOST_ELEMENTS // max(rows * columns, 1)

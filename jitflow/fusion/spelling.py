@@ -37,6 +37,9 @@ class Term:
     def __mul__(self, other: Term | float) -> Term:
         return self.speller.apply("Mul", self, other)
 
+    def __truediv__(self, other: Term | float) -> Term:
+        return self.speller.apply("RealDiv", self, other)
+
     def __matmul__(self, other: Term) -> Term:
         return self.speller.apply("MatMul", self, other)
 

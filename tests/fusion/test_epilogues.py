@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import jitflow as jf
@@ -28,7 +27,7 @@ async def test_a_dense_layer_becomes_one_node(build):
 
 
 @pytest.mark.parametrize(("op", "weights"), [("Conv2D", (3, 3, 3, 6)), ("DepthwiseConv2dNative", (3, 3, 3, 2))])
-async def test_batch_norm_goes_into_the_weights(op, weights):
+async def test_batch_norm_goes_into_the_convolution(op, weights):
     def build(x):
         y = getattr(jf.raw_ops, op)(input=x, filter=normal(*weights), **SAME)
         return jf.nn.relu(batch_norm(jf.nn.bias_add(y, BIAS), is_training=False)[0])
@@ -49,7 +48,6 @@ async def test_fed_weights_take_a_fed_bias_but_no_scale():
         (lambda x: x @ W + normal(6, 1), "AddV2"),
         (lambda x: x @ W + normal(1, 1, 6), "AddV2"),
         (lambda x: BIAS - x @ W, "Sub"),
-        (lambda x: x @ W * np.float32(np.inf), "Mul"),
         (lambda x: jf.nn.relu(x @ W) + BIAS, "AddV2"),
         (lambda x: jf.nn.relu(y := x @ W) - y, "Relu"),
     ],

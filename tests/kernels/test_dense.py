@@ -213,6 +213,29 @@ def test_bias_and_clamp(rng, count):
             check("_BiasedMatMul", a, b, addend, transpose_b=flip_b, **clamp)
 
 
+@pytest.mark.parametrize("count", [1, 5, 40])
+def test_the_epilogue_follows_the_whole_sum(rng, count):
+    """The sums are exact, and each term is too small to change the bias, so any other order gives other bits."""
+    steps = {"operators": "*+", "low": 0.0}
+
+    def epilogue(channels):
+        return np.full(channels, 2.0**26, "float32"), rng.uniform(0.5, 2, (2, channels)).astype("float32")
+
+    for depth in (3, 35, 400):
+        x, w = whole(rng, "float32", 2, 9, 10, depth), whole(rng, "float32", 3, 3, depth, count)
+        check("_BiasedConv2D", x, w, *epilogue(count), **VALID, **steps)
+        check("_BiasedConv2D", x, w, epilogue(count)[0], **VALID)
+        check("_BiasedConv2D", np.tile(x, 2), np.tile(w, 2), *epilogue(2 * count), **VALID, **steps)
+        check("_BiasedDepthwiseConv2dNative", x, w[..., :1], *epilogue(depth), **VALID, **steps)
+    for rows, flip_a, flip_b in [(1, False, False), (2, False, True), (13, False, False), (13, True, False)]:
+        a, b = matrix(rng, "float32", (), rows, 1100, flip_a), matrix(rng, "float32", (), 1100, count, flip_b)
+        start, flips = whole(rng, "float32", rows, count), {"transpose_a": flip_a, "transpose_b": flip_b}
+        check("_BiasedMatMul", a, b, start, *epilogue(count), has_start=True, **flips, **steps)
+        for inputs in ([a, b, epilogue(count)[0]], [a, b, start * 2.0**26]):
+            node = prepared("_BiasedMatMul", inputs, **flips)
+            np.testing.assert_array_equal(run_native(node, inputs, reusable=True), run_numpy(node, inputs))
+
+
 def test_each_column_of_a_batch_gets_the_bias(rng):
     check("_BiasedBatchMatMulV2", whole(rng, "float32", 3, 20, 8), whole(rng, "float32", 3, 8, 1), np.float32([5]))
 
@@ -223,6 +246,28 @@ def test_winograd_convolution_is_as_precise_as_the_plain_sum(rng):
     node = prepared("Conv2D", inputs, **VALID)
     (exact,) = run_numpy(prepared("Conv2D", [x, w], **VALID), [x, w])
     assert np.abs(run_native(node, inputs)[0] - exact).max() < 1e-6 * np.abs(exact).max()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_winograd_output_is_within_rounding_of_its_own_terms(rng, dtype):
+    for trial in range(40):
+        depth, count = rng.integers(32, 50, 2)
+        x, w = rng.standard_normal((1, 12, 13, depth)), rng.standard_normal((3, 3, depth, count))
+        masks = [rng.random(shape) < 0.4 for shape in [(3, 3, 1, 1), (3, 3, 1, count), w.shape]]
+        w = np.where([*masks, rng.random(w.shape) < 0.01][trial % 4], rng.choice([0, 1e-9]), w)
+        w *= 10.0 ** rng.integers(-6, 7, count)
+        x *= rng.choice([1, 1e-20]) * (rng.random(x.shape) < rng.choice([1, 0.5, 0.003]))
+        for y, at in rng.integers(0, 12, (4, 2)):
+            channels = rng.choice([slice(None), rng.integers(depth)])
+            x[0, y, at, channels] = rng.choice([300, -9999, 1e6, 1e20, np.inf, np.nan])
+        x, w = x.astype(dtype), w.astype(dtype)
+        node = prepared("Conv2D", [x, w], strides=(1, 1, 1, 1), padding="SAME")
+        wide = prepared("Conv2D", [x.astype(float), w.astype(float)], strides=(1, 1, 1, 1), padding="SAME")
+        exact, terms = (run_numpy(wide, [f(x.astype(float)), f(w.astype(float))])[0] for f in (np.positive, np.abs))
+        (got,), is_finite = run_native(node, [x, w]), np.isfinite(exact)
+        np.testing.assert_array_equal(got[~is_finite], exact[~is_finite])
+        error = np.abs(got[is_finite] - exact[is_finite])
+        assert (error <= 500 * np.finfo(dtype).eps * terms[is_finite] + 1e-35).all()
 
 
 def test_infinities_do_not_cancel_in_a_convolution(rng):

@@ -10,7 +10,7 @@ PACKED_DEPTH_MULTIPLE = 8  # packing a transposed matrix writes this many of a p
 
 
 class Strip(Struct):
-    """A few rows of `c = clamp(start + a @ b)`.
+    """A few rows of `c = epilogue(start + a @ b)`.
 
     A row of `a` is `segments` runs of `depth` elements each. That describes a convolution's patch where it lies.
     """
@@ -27,10 +27,14 @@ class Strip(Struct):
     b_panel_step: int  # PANEL_BYTES unless b is packed; for dot products, from one column to the next
     ahead: int  # from each panel of b to memory that is fetched meanwhile, `ahead_step` bytes for each row of b
     ahead_step: int  # 0 to fetch nothing
-    start: int  # 0 for zeros
-    start_step: int  # 0 for a bias
+    start: int  # the sums so far, with rows `c_step` apart; 0 for zeros
     c: int
     c_step: int
+    is_last: int  # whether the sums are then whole, so that the rest applies; see codegen.dense.epilogue
+    bias: int  # or 0
+    bias_step: int  # 0 if all rows have the same
+    table: int
+    table_step: int
     low: float
     high: float
 
@@ -49,18 +53,35 @@ class PixelRun(Struct):
     tap_column_step: int
     weights: int  # those of the first tap that meets the image
     weights_row_step: int
-    start: int  # a bias, or 0
     centre: int  # what is taken from each pixel before it is weighted, in batch norm
+    bias: int  # these five are as in Strip
+    table: int
+    table_step: int
     low: float
     high: float
 
 
+class Tile(Struct):
+    """The square of the image behind 2x2 pixels of a Winograd convolution's result."""
+
+    pixels: Words = inline_words(16)  # in row-major order
+    peak: int  # room for one element: the largest magnitude among those that meet taps other than their own
+
+
 class Patch(Struct):
-    """A square of pixels and the square that a Winograd transform makes of it, each in row-major order."""
+    """A square of pixels, and its Winograd transform, which has one pixel in each of 16 planes."""
 
     width: int  # of one pixel's channels
-    sources: Words = inline_words(16)
-    targets: Words = inline_words(16)
-    start: int  # these three apply to the transform that gives the result
+    pixels: Words = inline_words(9)  # of the filter or the result, in row-major order
+    tile: int
+    planes: int
+    plane_step: int
+    # The rest is for the transform that gives the result.
+    weights: int
+    depth: int  # in channels
+    least: int  # see codegen.dense.winograd.least_outputs
+    bias: int  # these five are as in Strip
+    table: int
+    table_step: int
     low: float
     high: float

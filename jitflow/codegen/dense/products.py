@@ -11,6 +11,7 @@ from itertools import product
 
 from llvmlite import ir
 
+from jitflow.codegen.dense.epilogue import finished
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
 from jitflow.codegen.dense.registers import Registers, Values
 from jitflow.codegen.memory import I64, begin_entry, word_pointer
@@ -21,10 +22,10 @@ _DOTS_AT_ONCE = 8
 _TRANSPOSED_BYTES = 32
 
 
-def tiles(itemsize: int) -> ir.Module:
+def tiles(itemsize: int, operators: str) -> ir.Module:
     """`entry(strip)`, for a `b` whose rows are contiguous within each panel."""
     r = Registers(itemsize)
-    r.cases(r.field(Strip, "rows"), range(1, STRIP_ROWS + 1), lambda rows: _row_of_tiles(r, rows))
+    r.cases(r.field(Strip, "rows"), range(1, STRIP_ROWS + 1), lambda rows: _row_of_tiles(r, rows, operators))
     return r.finish()
 
 
@@ -33,12 +34,14 @@ def _widest_tile(rows: int) -> int:
     return max(host().vector_registers // 8, {1: 8, 2: 4}.get(rows, 0))
 
 
-def _row_of_tiles(r: Registers, rows: int) -> None:
+def _row_of_tiles(r: Registers, rows: int, operators: str) -> None:
     builder, width, widest = r.builder, r.field(Strip, "width"), _widest_tile(rows)
     whole = builder.and_(width, I64(-widest * r.bytes))
 
+    tile = partial(_tile, r, rows, operators)
+
     def whole_tiles(fetches_ahead: int) -> None:
-        r.loop(0, whole, widest * r.bytes, lambda offset: _tile(r, rows, offset, [None] * widest, bool(fetches_ahead)))
+        r.loop(0, whole, widest * r.bytes, lambda offset: tile(offset, [None] * widest, bool(fetches_ahead)))
 
     if rows < _LEAST_ROWS_TO_FETCH_AHEAD:
         whole_tiles(False)
@@ -48,28 +51,34 @@ def _row_of_tiles(r: Registers, rows: int) -> None:
 
     def last_tile(vectors: int) -> None:
         mask = r.mask(builder.sub(rest, I64((vectors - 1) * r.bytes)))
-        _tile(r, rows, whole, [None] * (vectors - 1) + [mask])
+        tile(whole, [None] * (vectors - 1) + [mask])
 
     r.cases(builder.udiv(builder.add(rest, I64(r.bytes - 1)), I64(r.bytes)), range(1, widest + 1), last_tile)
 
 
-def _tile(r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None], fetches_ahead: bool = False) -> None:
+def _tile(
+    r: Registers, rows: int, operators: str, offset: ir.Value, masks: list[ir.Value | None], fetches_ahead: bool = False
+) -> None:
     """The columns from byte `offset` on, one vector for each mask."""
     places = list(product(range(rows), range(len(masks))))
 
-    def place(pointer: ir.Value, step: str, row: int, vector: int) -> ir.Value:
-        return r.at(r.at(r.at(pointer, offset), row, r.field(Strip, step)), vector * r.bytes)
+    def pointers(first: ir.Value, step: ir.Value | int) -> Values:
+        return [r.at(r.at(r.at(first, offset), row, step), vector * r.bytes) for row, vector in places]
 
-    sums = r.loaded_or_zeros(
-        r.field(Strip, "start"),
-        len(places),
-        lambda start: [r.load(place(start, "start_step", row, vector), masks[vector]) for row, vector in places],
-    )
+    def load(first: ir.Value, step: ir.Value | int = 0) -> Values:
+        return list(map(r.load, pointers(first, step), masks * rows))
+
+    start = r.field(Strip, "start")
+    sums = r.changed_if(start, [r.zero] * len(places), lambda: load(r.pointer(start), r.field(Strip, "c_step")))
     sums = _summed(r, rows, offset, masks, sums, fetches_ahead)
-    c, low, high = r.pointer(r.field(Strip, "c")), r.field(Strip, "low"), r.field(Strip, "high")
-    targets = [place(c, "c_step", row, vector) for row, vector in places]
-    for total, target, (_, vector) in zip(sums, targets, places, strict=True):
-        r.store(r.clamp(total, low, high), target, masks[vector])
+    results = r.changed_if(
+        r.field(Strip, "is_last"),
+        sums,
+        lambda: finished(r, Strip, operators, sums, load, lambda bias: load(bias, r.field(Strip, "bias_step"))),
+    )
+    targets = pointers(r.pointer(r.field(Strip, "c")), r.field(Strip, "c_step"))
+    for result, target, mask in zip(results, targets, masks * rows, strict=True):
+        r.store(result, target, mask)
 
 
 def _summed(
@@ -109,8 +118,11 @@ def _a_row(r: Registers, row: int) -> ir.Value:
     return r.pointer(r.builder.load(word_pointer(r.builder, r.field(Strip, "a_rows"), row)))
 
 
-def dots(itemsize: int) -> ir.Module:
-    """`entry(strip)`, for one contiguous row of `a` and a `b` whose columns are contiguous within each segment."""
+def dots(itemsize: int, operators: str) -> ir.Module:
+    """`entry(strip)`, for one contiguous row of `a` and a `b` whose columns are contiguous within each segment.
+
+    It takes the whole depth at once.
+    """
     r = Registers(itemsize)
     out = Registers(itemsize, r.builder, _DOTS_AT_ONCE)
     builder, width, a = r.builder, r.field(Strip, "width"), _a_row(r, 0)
@@ -138,8 +150,13 @@ def dots(itemsize: int) -> ir.Module:
         sums = r.loop(0, r.field(Strip, "segments"), 1, segment, [r.zero] * _DOTS_AT_ONCE)
         offset = builder.mul(first, I64(itemsize))
         mask = out.mask(builder.sub(width, offset))
-        (start,) = out.loaded_or_zeros(r.field(Strip, "start"), 1, lambda at: [out.load(r.at(at, offset), mask)])
-        total = out.clamp(builder.fadd(start, _lane_sums(r, sums)), out.field(Strip, "low"), out.field(Strip, "high"))
+
+        def load(row: ir.Value) -> Values:
+            return [out.load(r.at(row, offset), mask)]
+
+        start = r.field(Strip, "start")
+        (first_part,) = out.changed_if(start, [out.zero], lambda: load(r.pointer(start)))
+        (total,) = finished(out, Strip, operators, [builder.fadd(first_part, _lane_sums(r, sums))], load)
         out.store(total, r.at(r.pointer(r.field(Strip, "c")), offset), mask)
 
     r.loop(0, builder.add(last_column, I64(1)), _DOTS_AT_ONCE, group)

@@ -49,7 +49,7 @@ class Registers:
         return self.builder.select(self.builder.icmp_signed("<", a, word(b)), a, word(b))
 
     def constant(self, value: float) -> ir.Value:
-        return ir.Constant(self.type, [value] * self.lanes)
+        return ir.Constant(self.type, [float(value)] * self.lanes)
 
     def splat(self, scalar: ir.Value) -> ir.Value:
         vector = self.builder.insert_element(ir.VectorType(scalar.type, self.lanes)(ir.Undefined), scalar, I32(0))
@@ -92,6 +92,22 @@ class Registers:
         """`b` if either is NaN."""
         return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
 
+    def magnitude(self, vector: ir.Value) -> ir.Value:
+        return self._call("fabs.{}", self.type, vector)
+
+    def square_root(self, vector: ir.Value) -> ir.Value:
+        return self._call("sqrt.{}", self.type, vector)
+
+    def larger_magnitude(self, a: ir.Value, b: ir.Value) -> ir.Value:
+        """Return the larger of two magnitudes. They are compared as integers, so NaN is the largest of all."""
+        builder, bits = self.builder, ir.VectorType(ir.IntType(8 * self.itemsize), self.lanes)
+        a, b = builder.bitcast(a, bits), builder.bitcast(b, bits)
+        return builder.bitcast(builder.select(builder.icmp_signed(">", a, b), a, b), self.type)
+
+    def any(self, mask: ir.Value) -> ir.Value:
+        bits = ir.IntType(self.lanes)
+        return self.builder.icmp_unsigned("!=", self.builder.bitcast(mask, bits), bits(0))
+
     def clamp(self, vector: ir.Value, low: ir.Value, high: ir.Value) -> ir.Value:
         """NaN stays NaN."""
         vector = self.larger(low, vector)
@@ -123,16 +139,16 @@ class Registers:
         builder.position_at_end(after)
         return phis[1:]
 
-    def loaded_or_zeros(self, address: ir.Value, count: int, load: Callable[[ir.Value], Values]) -> Values:
-        """`load(pointer)`, or `count` vectors of zeros if the address is 0."""
+    def changed_if(self, flag: ir.Value, vectors: Values, change: Callable[[], Values]) -> Values:
+        """Return `change()` if the word `flag` is not 0, and else `vectors`."""
         builder = self.builder
         before = builder.block
-        with builder.if_then(builder.icmp_signed("!=", address, I64(0))):
-            loaded, inside = load(self.pointer(address)), builder.block
-        phis = [builder.phi(self.type) for _ in range(count)]
-        for phi, vector in zip(phis, loaded, strict=True):
-            phi.add_incoming(self.zero, before)
-            phi.add_incoming(vector, inside)
+        with builder.if_then(builder.icmp_signed("!=", flag, I64(0))):
+            changed, inside = change(), builder.block
+        phis = [builder.phi(self.type) for _ in vectors]
+        for phi, old, new in zip(phis, vectors, changed, strict=True):
+            phi.add_incoming(old, before)
+            phi.add_incoming(new, inside)
         return phis
 
     def cases(self, selector: ir.Value, values: Sequence[int], body: Callable[[int], None]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from llvmlite import ir
 
+from jitflow.codegen.dense.epilogue import finished
 from jitflow.codegen.dense.jobs import PixelRun
 from jitflow.codegen.dense.registers import Registers, Values
 from jitflow.codegen.memory import I64
@@ -12,7 +13,7 @@ from jitflow.codegen.memory import I64
 _VECTORS_AT_ONCE = (8, 4, 1)
 
 
-def pixel_run(itemsize: int, kind: str) -> ir.Module:
+def pixel_run(itemsize: int, kind: str, operators: str) -> ir.Module:
     """`entry(run)`. `kind` is "weighted", "centred" (and then weighted), "maximum" or "average"."""
     r = Registers(itemsize)
     builder, width = r.builder, r.field(PixelRun, "width")
@@ -22,7 +23,12 @@ def pixel_run(itemsize: int, kind: str) -> ir.Module:
         target = r.at(r.pointer(r.field(PixelRun, "target")), index, width)
 
         def channels(start: ir.Value, end: ir.Value, masks: list[ir.Value | None]) -> None:
-            r.loop(start, end, len(masks) * r.bytes, lambda offset: _channels(r, kind, source, target, offset, masks))
+            r.loop(
+                start,
+                end,
+                len(masks) * r.bytes,
+                lambda offset: _channels(r, kind, operators, source, target, offset, masks),
+            )
 
         done = I64(0)
         for vectors in _VECTORS_AT_ONCE:
@@ -35,7 +41,13 @@ def pixel_run(itemsize: int, kind: str) -> ir.Module:
 
 
 def _channels(
-    r: Registers, kind: str, source: ir.Value, target: ir.Value, offset: ir.Value, masks: list[ir.Value | None]
+    r: Registers,
+    kind: str,
+    operators: str,
+    source: ir.Value,
+    target: ir.Value,
+    offset: ir.Value,
+    masks: list[ir.Value | None],
 ) -> None:
     """One pixel's channels from byte `offset` on, one vector for each mask."""
     builder = r.builder
@@ -61,14 +73,10 @@ def _channels(
 
         return r.loop(0, tap_columns, 1, tap, totals)
 
+    first = r.constant(float(np.finfo(f"f{r.itemsize}").min)) if kind == "maximum" else r.zero
+    totals = r.loop(0, tap_rows, 1, tap_row, [first] * len(masks))
     if weighted:
-        totals = r.loaded_or_zeros(r.field(PixelRun, "start"), len(masks), load)
-    else:
-        totals = [r.constant(float(np.finfo(f"f{r.itemsize}").min)) if kind == "maximum" else r.zero] * len(masks)
-    totals = r.loop(0, tap_rows, 1, tap_row, totals)
-    if weighted:
-        low, high = r.field(PixelRun, "low"), r.field(PixelRun, "high")
-        totals = [r.clamp(total, low, high) for total in totals]
+        totals = finished(r, PixelRun, operators, totals, load)
     elif kind == "average":
         count = r.splat(builder.sitofp(builder.mul(tap_rows, tap_columns), r.element))
         totals = [builder.fdiv(total, count) for total in totals]

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
 from jitflow.kernels.dense.packing import kept_packing, pack, panel_step, scratch_bytes
-from jitflow.kernels.dense.product import WIDEST_TILE, Loops, Product, nanoseconds_for
+from jitflow.kernels.dense.product import UNSPLIT_DEPTH, WIDEST_TILE, Loops, Product, epilogue_of, nanoseconds_for
 from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.language import WORD, inlined, routine
@@ -25,7 +23,6 @@ BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
 _CACHED_BYTES = 4 * BLOCK_BYTES  # most of a b of this size is still there from the last time
 _FETCHING_STRIPS = 2  # a strip that fetches ahead is a tenth slower
 _BLOCK_DEPTH = BLOCK_BYTES // WIDEST_TILE
-_UNPACKED_BLOCK_DEPTH = 32  # few enough rows of b for the prefetcher to follow them all
 _MOST_BLOCK_ROWS = 256 * STRIP_ROWS
 _SMALL_BYTES = 8 << 10  # a b of this size is read as quickly where it lies
 _FEW_ROWS = 2 * STRIP_ROWS  # too few to repay packing a b that is used once
@@ -86,7 +83,7 @@ def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
     if product.by_dots or (strips == 1 and product.packed):  # b is read only once, so no cache helps
         product.block_depth, column_blocks = depth, 1
     else:
-        product.block_depth = ceil_div(depth, ceil_div(depth, _BLOCK_DEPTH if reads_deeply else _UNPACKED_BLOCK_DEPTH))
+        product.block_depth = ceil_div(depth, ceil_div(depth, _BLOCK_DEPTH if reads_deeply else UNSPLIT_DEPTH))
         column_blocks = ceil_div(tiles, _BLOCK_DEPTH // product.block_depth)
     wanted = ceil_div(threads * max(1, min(work // (threads * _TASK_NANOSECONDS), _TASKS_FOR_A_THREAD)), product.items)
     if product.rows * product.itemsize < product.width:
@@ -104,13 +101,15 @@ def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
 
 @inlined
 def _whole_strip(address: int, room: int) -> int:
-    product, strip, loops = Product(address), Strip(room), Loops(Product(address).loops)
+    product, strip, epilogue = Product(address), Strip(room), epilogue_of(Product(address).loops)
     strip.width, strip.depth, strip.a_step = product.width, product.depth, product.a_step
     strip.segments, strip.segment_offsets = product.segments, product.segment_offsets
     strip.b, strip.b_step = product.b, product.b_step
     strip.b_panel_step = product.b_column_step if product.by_dots else PANEL_BYTES
-    strip.start, strip.start_step, strip.c, strip.c_step = product.start, product.start_step, product.c, product.c_step
-    strip.low, strip.high, strip.ahead, strip.ahead_step = loops.low, loops.high, 0, 0
+    strip.start, strip.c, strip.c_step, strip.is_last = product.start, product.c, product.c_step, 1
+    strip.bias, strip.bias_step = product.bias, product.bias_step
+    strip.table, strip.table_step = product.table, product.table_step
+    strip.low, strip.high, strip.ahead, strip.ahead_step = epilogue.low, epilogue.high, 0, 0
     return room
 
 
@@ -124,10 +123,11 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
     offsets = words(product.item_offsets + 2 * WORD * item)
     b = product.b + offsets[1] + offset // product.itemsize * product.b_column_step
     c = product.c + (item * product.rows + first_row) * product.c_step + offset
-    start = product.start + first_row * product.start_step + offset if product.start else 0
+    start = product.start + first_row * product.c_step + offset if product.start else 0
+    bias = product.bias + first_row * product.bias_step + offset if product.bias else 0
 
     strip = Strip(_whole_strip(address, on_stack(Strip)))
-    strip.width = min(product.block_width, product.width - offset)
+    strip.width, strip.table = min(product.block_width, product.width - offset), product.table + offset
     if product.packed or product.scratch:
         strip.b_step, strip.b_panel_step = PANEL_BYTES, product.panel_step
     done, depth, segment, within = 0, product.depth * product.segments, 0, 0
@@ -144,11 +144,9 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
         elif product.scratch:
             source, strip.b = strip.b, product.scratch + worker * scratch_bytes(address)
             pack(address, strip.b, source, strip.width, length)
-        strip.c, strip.start = c, c if done else start
-        strip.start_step = product.c_step if done else product.start_step
+        strip.c, strip.start, strip.bias = c, c if done else start, bias
         done += length
-        strip.low = Loops(product.loops).low if done == depth else -np.inf
-        strip.high = Loops(product.loops).high if done == depth else np.inf
+        strip.is_last = done == depth
         _multiply_rows(address, address_of(strip), product.a + offsets[0] + within * product.a_step, first_row, rows)
         within += strip.depth
         if within == product.depth:
@@ -211,7 +209,8 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
         strip.ahead += strip.ahead_step * strip.segments * strip.depth
         strip.ahead_step = strip.ahead_step if fetched < PANEL_BYTES else 0
         strip.c += count * strip.c_step
-        strip.start += count * strip.start_step
+        strip.start += count * strip.c_step if strip.start else 0
+        strip.bias += count * strip.bias_step
         rows -= count
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from jitflow.codegen.dense.jobs import PixelRun
 from jitflow.kernels.arguments import is_vector
+from jitflow.kernels.dense.epilogue import Epilogue, data_of, fits_channels
 from jitflow.kernels.dense.geometry import (
     MOVEMENT_WORDS,
     Geometry,
@@ -20,7 +21,7 @@ from jitflow.kernels.dense.geometry import (
 )
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context, claim_work, input_of, is_stopping
-from jitflow.native.language import Struct, Words, inline_words, inlined, routine
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, call_address, on_stack, typed, words
 from jitflow.native.values import Value, new_buffer, new_scalar, release_any, retain
@@ -31,8 +32,7 @@ _LEAST_PIXEL_BYTES = 64  # a narrower pixel takes as long
 
 class Params(Struct):
     loop: int  # see codegen.dense.windows
-    low: float
-    high: float
+    epilogue: Words = inline_words(Epilogue.BYTES // WORD)
     movement: Words = inline_words(MOVEMENT_WORDS)
     window_height: int
     window_width: int
@@ -46,13 +46,19 @@ class Job(Struct):
     source: int
     target: int
     weights: int
-    start: int
+    bias: int
+    table: int
     centre: int
     parts: int
 
 
+@inlined
+def _epilogue_of(params: int) -> Epilogue:
+    return Epilogue(address_of(Params(params).epilogue))
+
+
 @routine
-def _slide(call: int, geometry: int, weights: int, start: int, centre: int) -> int:
+def _slide(call: int, geometry: int, weights: int, bias: int, centre: int) -> int:
     """Gives the call its first output, from its first input."""
     context, image = Call(call).context, Value(input_of(call, 0))
     down, across, channels = down_of(geometry), across_of(geometry), Geometry(geometry).channels
@@ -66,7 +72,8 @@ def _slide(call: int, geometry: int, weights: int, start: int, centre: int) -> i
     job = Job(on_stack(Job))
     job.context, job.params, job.geometry = context, Call(call).params, geometry
     job.source, job.target = image.data, Value(result).data
-    job.weights, job.start, job.centre = weights, start, centre
+    job.weights, job.bias, job.centre = weights, bias, centre
+    job.table = data_of(call, _epilogue_of(job.params).table)
     job.parts = Context(context).threads * (1 if work < 100_000 else 4)
     parallel_for(context, address_of(_slide_part), address_of(job), job.parts, work)
     return finish_or_release(call, result, SUSPENDED if is_stopping(context) else DONE)
@@ -80,7 +87,8 @@ def _slide_part(address: int, part: int, worker: int) -> None:
     width = run.width = whole.channels * whole.itemsize
     run.source_step, run.tap_column_step = across.stride * width, across.dilation * width
     run.tap_row_step, run.weights_row_step = down.dilation * across.size * width, across.window * width
-    run.start, run.centre, run.low, run.high = job.start, job.centre, params.low, params.high
+    run.centre, run.bias, run.table, run.table_step = job.centre, job.bias, job.table, width
+    run.low, run.high = _epilogue_of(job.params).low, _epilogue_of(job.params).high
     inner_end = (across.before + across.size - 1 - (across.window - 1) * across.dilation) // across.stride + 1
 
     pixels = whole.images * down.places * across.places
@@ -118,14 +126,14 @@ def pool(call: int) -> int:
 
 @routine
 def depthwise(call: int) -> int:
-    """For one output to a channel. A third input is a bias."""
-    weights, geometry, biased = Value(input_of(call, 1)), on_stack(Geometry), Call(call).input_count == 3
+    """For one output to a channel."""
+    weights, geometry, epilogue = Value(input_of(call, 1)), on_stack(Geometry), _epilogue_of(Call(call).params)
     if weights.rank != 4 or weights.dims[3] != 1 or not _measure(call, geometry, weights.dims[0], weights.dims[1]):
         return DECLINED
     channels = Geometry(geometry).channels
-    if weights.dims[2] != channels or (biased and not is_vector(input_of(call, 2), channels)):
+    if weights.dims[2] != channels or not fits_channels(call, epilogue, channels):
         return DECLINED
-    return _slide(call, geometry, weights.data, Value(input_of(call, 2)).data if biased else 0, 0)
+    return _slide(call, geometry, weights.data, data_of(call, epilogue.bias), 0)
 
 
 @inlined

@@ -18,7 +18,7 @@ from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
-from jitflow.ops.neural.biased import PREFIX
+from jitflow.ops.neural.biased import PREFIX, input_positions
 from jitflow.ops.neural.pooling import Pooling
 from jitflow.ops.neural.windows import Sliding
 
@@ -33,18 +33,26 @@ def _attrs(node: Node, names: str) -> list[Any]:
     return [node.attrs[name] for name in names.split()]
 
 
-def _clamp(node: Node) -> tuple[float, float]:
-    return (float(node.attrs["low"]), float(node.attrs["high"])) if node.op.startswith(PREFIX) else _NO_CLAMP
+def _operators(node: Node) -> str:
+    return str(node.attrs["operators"]) if node.op.startswith(PREFIX) else ""
+
+
+def _epilogue(node: Node) -> tuple[float, ...]:
+    """Return the fields of an `Epilogue`."""
+    if not node.op.startswith(PREFIX):
+        return *_NO_CLAMP, 0, 0, 0, 0
+    return float(node.attrs["low"]), float(node.attrs["high"]), *input_positions(node.attrs), len(_operators(node))
 
 
 def _loops(node: Node) -> tuple[Unit | float, ...]:
-    itemsize = node.output_types[0].itemsize
-    loops = [Unit(f"jitflow.codegen.dense.products:{name}", itemsize) for name in ("tiles", "dots", "transposed_panel")]
-    return Unit(blocks.multiply_in_blocks), *loops, *_clamp(node)
+    module, itemsize = "jitflow.codegen.dense.products", node.output_types[0].itemsize
+    loops = [Unit(f"{module}:{name}", itemsize, _operators(node)) for name in ("tiles", "dots")]
+    return Unit(blocks.multiply_in_blocks), *loops, Unit(f"{module}:transposed_panel", itemsize), *_epilogue(node)
 
 
 def _window_loop(node: Node, kind: str) -> tuple[Unit | float, ...]:
-    return Unit("jitflow.codegen.dense.windows:pixel_run", node.output_types[0].itemsize, kind), *_clamp(node)
+    itemsize = node.output_types[0].itemsize
+    return Unit("jitflow.codegen.dense.windows:pixel_run", itemsize, kind, _operators(node)), *_epilogue(node)
 
 
 def _movement(node: Node, sliding: Sliding) -> tuple[int, ...] | None:
@@ -74,8 +82,9 @@ def _transforms(node: Node) -> tuple[Unit | int, ...]:
     window = (static_of(node.inputs[1]).shape or (None, None))[:2]
     if not node.op.endswith("Conv2D") or steps != {1} or not {*window} <= {3, None}:
         return (0,) * (winograd.Transforms.BYTES // WORD)
-    maker, itemsize = "jitflow.codegen.dense.winograd:transform", node.output_types[0].itemsize
-    return Unit(winograd.convolve), *(Unit(maker, itemsize, kind) for kind in ("image", "filter", "result"))
+    module, itemsize = "jitflow.codegen.dense.winograd", node.output_types[0].itemsize
+    units = [Unit(f"{module}:{name}", itemsize) for name in ("image_transform", "filter_transform", "least_outputs")]
+    return Unit(winograd.convolve), *units, Unit(f"{module}:result_transform", itemsize, _operators(node))
 
 
 @serves("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitflow.kernels.arguments import MOST_RANK, is_vector, read_sizes
+from jitflow.kernels.arguments import MOST_RANK, read_sizes
 from jitflow.kernels.dense import column, winograd
+from jitflow.kernels.dense.epilogue import data_of, fits_channels
 from jitflow.kernels.dense.geometry import (
     MOVEMENT_WORDS,
     Geometry,
@@ -19,7 +20,15 @@ from jitflow.kernels.dense.geometry import (
     output_pixels,
     taps_within,
 )
-from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
+from jitflow.kernels.dense.product import (
+    Loops,
+    Product,
+    epilogue_of,
+    multiply,
+    nanoseconds_for,
+    new_product,
+    set_matrices,
+)
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.kernels.work import BYTES_A_NANOSECOND
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
@@ -122,7 +131,6 @@ def _claim(call: int, geometry: int, weight_count: int) -> bool:
 
 @routine
 def convolve(call: int) -> int:
-    """A third input is a bias."""
     context, params, geometry = Call(call).context, Params(Call(call).params), on_stack(Geometry)
     image, weights = input_of(call, 0), Value(input_of(call, 1))
     if weights.rank != 4 or not weights.size:
@@ -135,11 +143,7 @@ def convolve(call: int) -> int:
             return DECLINED
         depth, count = 1, depth * count
     groups = channels // depth
-    if (
-        groups * depth != channels
-        or count % groups
-        or (Call(call).input_count == 3 and not is_vector(input_of(call, 2), count))
-    ):
+    if groups * depth != channels or count % groups or not fits_channels(call, epilogue_of(address_of(params)), count):
         return DECLINED
     if not _claim(call, geometry, weights.size):
         return SUSPENDED
@@ -154,11 +158,6 @@ def convolve(call: int) -> int:
 
 
 @inlined
-def _bias_of(call: int) -> int:
-    return Value(input_of(call, 2)).data if Call(call).input_count == 3 else 0
-
-
-@inlined
 def _by_winograd(call: int, geometry: int, result: int) -> int:
     loops, transforms = Loops(Call(call).params), address_of(Params(Call(call).params).transforms)
     if not winograd.Transforms(transforms).convolve or not winograd.suits(geometry, input_of(call, 1)):
@@ -166,7 +165,9 @@ def _by_winograd(call: int, geometry: int, result: int) -> int:
     job = winograd.Job(on_stack(winograd.Job))
     job.context, job.transforms, job.tiles_loop, job.geometry = Call(call).context, transforms, loops.tiles, geometry
     job.image, job.weights, job.result = input_of(call, 0), input_of(call, 1), result
-    job.start, job.low, job.high = _bias_of(call), loops.low, loops.high
+    epilogue = epilogue_of(Call(call).params)
+    job.bias, job.table = data_of(call, epilogue.bias), data_of(call, epilogue.table)
+    job.low, job.high = epilogue.low, epilogue.high
     return call_address(winograd.Transforms(transforms).convolve, address_of(job))
 
 
@@ -179,7 +180,7 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
     pixel, line, image_step = _padded_steps(geometry)
     run = across.window if groups == 1 and across.dilation == 1 else 1  # taps whose pixels are one run in memory
     table = _grid(context, down.window, down.dilation * line, across.window // run, across.dilation * pixel)
-    status = DONE if padded and table else DECLINED
+    status, epilogue = DONE if padded and table else DECLINED, epilogue_of(Call(call).params)
     for group in range(groups):
         if status != DONE:
             break
@@ -193,8 +194,10 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
         product.b, product.b_step = weights.data + group * product.width, count * itemsize
         product.b_value = address_of(weights) if groups == 1 else 0
         product.c, product.c_step = Value(result).data + group * product.width, count * itemsize
-        if _bias_of(call):
-            product.start = _bias_of(call) + group * product.width
+        if epilogue.bias:
+            product.bias = data_of(call, epilogue.bias) + group * product.width
+        if epilogue.table:
+            product.table, product.table_step = data_of(call, epilogue.table) + group * product.width, product.c_step
         status = column.multiply_by_column(product) if column.suits(product) else multiply(product)
     release_any(context, padded)
     release_any(context, table)

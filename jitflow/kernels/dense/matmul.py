@@ -6,8 +6,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitflow.kernels.arguments import MOST_RANK
-from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
+from jitflow.kernels.arguments import MOST_RANK, is_vector
+from jitflow.kernels.dense.epilogue import data_of, table_fits
+from jitflow.kernels.dense.product import (
+    UNSPLIT_DEPTH,
+    Loops,
+    Product,
+    epilogue_of,
+    multiply,
+    nanoseconds_for,
+    new_product,
+    set_matrices,
+)
 from jitflow.kernels.moves import repeat
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
@@ -66,17 +76,19 @@ def _item_offset(operand: int, result: int, item: int) -> int:
 
 @routine
 def matmul(call: int) -> int:
-    """A third input is added to the product: a row, or a tensor of the product's shape."""
     context, a, dims = Call(call).context, Value(input_of(call, 0)), stack_words(MOST_RANK)
-    rank = _result_rank(call, dims)
-    if rank == 2 and Call(call).input_count == 3 and _can_be_added_to(input_of(call, 2), dims):
-        result = retain(input_of(call, 2))
-    else:
-        result = new_tensor(context, a.dtype, a.itemsize, rank, dims) if rank else 0
-    if not result:
+    rank, epilogue = _result_rank(call, dims), epilogue_of(Call(call).params)
+    if not rank:
         return DECLINED
     depth, status = _size(address_of(a), 1 + Params(Call(call).params).flip_a), DONE
-    if Call(call).input_count == 3 and not (depth and _is_addend(input_of(call, 2), result)):
+    addend = epilogue.start if epilogue.start or depth > UNSPLIT_DEPTH else epilogue.bias
+    if rank == 2 and addend and _can_be_added_to(input_of(call, addend), dims):
+        result = retain(input_of(call, addend))
+    else:
+        result = new_tensor(context, a.dtype, a.itemsize, rank, dims)
+    if not result:
+        return DECLINED
+    if Call(call).input_count > 2 and not (depth and _epilogue_fits(call, result)):
         status = DECLINED
     elif depth and Value(result).size:
         status = _fill(call, result, depth)
@@ -92,15 +104,20 @@ def _can_be_added_to(addend: int, dims: int) -> bool:
 
 
 @inlined
-def _is_addend(addend: int, result: int) -> bool:
-    rank = Value(addend).rank
-    if rank == 1:
-        return _size(addend, 1) == _size(result, 1)
+def _epilogue_fits(call: int, result: int) -> bool:
+    """The bias is a row, or a matrix of the result's shape as the start is."""
+    epilogue, columns = epilogue_of(Call(call).params), _size(result, 1)
+    start, bias = input_of(call, epilogue.start), input_of(call, epilogue.bias)
     return (
-        rank == Value(result).rank == 2
-        and _size(addend, 1) == _size(result, 1)
-        and _size(addend, 2) == _size(result, 2)
+        (not epilogue.start or _are_like_matrices(start, result))
+        and (not epilogue.bias or is_vector(bias, columns) or _are_like_matrices(bias, result))
+        and table_fits(call, epilogue, columns)
     )
+
+
+@inlined
+def _are_like_matrices(a: int, b: int) -> bool:
+    return Value(a).rank == Value(b).rank == 2 and _size(a, 1) == _size(b, 1) and _size(a, 2) == _size(b, 2)
 
 
 @inlined
@@ -117,17 +134,20 @@ def _fill(call: int, result: int, depth: int) -> int:
         rows, items = rows * items, 1
 
     product = new_product(on_stack(Product), context, Call(call).params, itemsize)
-    if Call(call).input_count == 3:
-        addend = Value(input_of(call, 2))
-        product.start, product.start_step = addend.data, columns * itemsize if addend.rank == 2 else 0
-    # A column lies in memory as a row does, and a row fills the vectors. The result may then hold the bias, which the
-    # items of a batch would all read from the first one's place.
-    if columns == 1 and rows > 1 and (items == 1 or not product.start):
-        if product.start and not product.start_step:
-            repeat(c.data, product.start, itemsize, rows)
-            product.start = c.data
+    epilogue = epilogue_of(Call(call).params)
+    product.start, product.bias = data_of(call, epilogue.start), data_of(call, epilogue.bias)
+    product.table, product.table_step = data_of(call, epilogue.table), columns * itemsize
+    if product.bias and Value(input_of(call, epilogue.bias)).rank == 2:
+        product.bias_step = columns * itemsize
+    # A column lies in memory as a row does, and a row fills the vectors. The result then holds the bias, so it cannot
+    # hold partial sums, and the items of a batch would all read the bias from the first one's place.
+    can_hold_bias = items == 1 and not product.start and (not flip_a or depth <= UNSPLIT_DEPTH)
+    if columns == 1 and rows > 1 and not product.table and (can_hold_bias or not product.bias):
+        if product.bias and not product.bias_step:
+            repeat(c.data, product.bias, itemsize, rows)
+            product.bias = c.data
         a, b, flip_a, flip_b, rows, columns = b, a, 0, 1 - flip_a, 1, rows
-        product.start_step, keeps = 0, params.keeps_a
+        product.bias_step, keeps = 0, params.keeps_a
     set_matrices(product, a, b, result, rows, depth, columns, flip_a, flip_b)
     product.items = items
     if items == 1:

@@ -1,11 +1,12 @@
-"""The description of `c = clamp(start + a @ b)` that matrix products and convolutions all fill in.
+"""The description of `c = epilogue(start + a @ b)` that matrix products and convolutions all fill in.
 
 Everything is counted in bytes, so one copy of the code serves both float types.
 """
 
 from __future__ import annotations
 
-from jitflow.native.language import Struct, Words, inline_words, inlined
+from jitflow.kernels.dense.epilogue import Epilogue
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined
 from jitflow.native.primitives import (
     address_of,
     call_address,
@@ -15,6 +16,7 @@ from jitflow.native.primitives import (
 from jitflow.native.values import Value
 
 WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
+UNSPLIT_DEPTH = 32  # no block is shallower, since the prefetcher can follow this many rows of a b that is not packed
 
 
 class Loops(Struct):
@@ -24,8 +26,7 @@ class Loops(Struct):
     tiles: int
     dots: int
     transposed_panel: int
-    low: float
-    high: float
+    epilogue: Words = inline_words(Epilogue.BYTES // WORD)
 
 
 class Product(Struct):
@@ -51,8 +52,11 @@ class Product(Struct):
     b_step: int
     b_column_step: int  # this or b_step is the itemsize
     b_value: int  # a value that is exactly b, and so can keep it packed; or 0
-    start: int
-    start_step: int
+    start: int  # these five are as in Strip
+    bias: int  # it may be c itself if the depth is at most UNSPLIT_DEPTH
+    bias_step: int
+    table: int
+    table_step: int
     c: int
     c_step: int
     items: int  # a batch of products, whose results follow one another
@@ -68,6 +72,11 @@ class Product(Struct):
     block_depth: int
     row_blocks: int
     column_blocks: int
+
+
+@inlined
+def epilogue_of(loops: int) -> Epilogue:
+    return Epilogue(address_of(Loops(loops).epilogue))
 
 
 @inlined

@@ -1,15 +1,16 @@
 """3x3 convolution by Winograd's F(2x2, 3x3), which needs 16 multiplications where the plain sum needs 36.
 
 The result is cut into 2x2 tiles. The 4x4 patch of the image behind each is transformed, as the filter is; there is one
-matrix product for each of the 16 positions; and a last transform gives the tile. The factors are only 1 and 1/2, so the
-rounding errors are about those of the plain sum. Infinities would cancel, so a result that has any is declined.
+matrix product for each of the 16 positions; and a last transform gives the tile.
+
+The transforms add pixels before they are weighted, so an output's rounding error grows with the patch's largest pixel,
+even one that a zero tap should hide. Each output is therefore checked: it, or else the sum of its terms' magnitudes,
+must be large beside that error. A tile that fails, or has an infinity or a NaN, is computed again by the plain sum.
 """
 
 from __future__ import annotations
 
-import numpy as np
-
-from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Patch, Strip
+from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Patch, Strip, Tile
 from jitflow.kernels.dense.blocks import BLOCK_BYTES
 from jitflow.kernels.dense.geometry import Geometry, across_of, down_of
 from jitflow.kernels.dense.packing import WINOGRAD, panel_step
@@ -19,7 +20,16 @@ from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, call_address, on_stack, stack_words, words, zero_bytes
+from jitflow.native.primitives import (
+    address_of,
+    call_address,
+    copy_bytes,
+    on_stack,
+    size_of,
+    stack_words,
+    words,
+    zero_bytes,
+)
 from jitflow.native.values import Value, is_reusable, new_buffer, release_any
 
 _POSITIONS = 16
@@ -34,6 +44,7 @@ class Transforms(Struct):
     convolve: int
     image: int
     filter: int
+    least_outputs: int
     result: int
 
 
@@ -45,7 +56,8 @@ class Job(Struct):
     image: int  # these three are values
     weights: int
     result: int
-    start: int
+    bias: int
+    table: int
     low: float
     high: float
     # The rest is worked out here.
@@ -53,7 +65,6 @@ class Job(Struct):
     scratch: int
     block_tiles: int
     tiles: int
-    poisoned: int
 
 
 @inlined
@@ -91,8 +102,9 @@ def _plane_bytes(job: Job, width: int) -> int:
 
 @inlined
 def _worker_bytes(job: Job) -> int:
-    """16 planes before the products, one of zeros for the padding, 16 after, and one for what lies past the result."""
-    return (_POSITIONS + 1) * (_plane_bytes(job, _widths(job)[0]) + _plane_bytes(job, _widths(job)[1]))
+    """16 planes before the products and one of zeros, 16 after and one for what lies past the result, and the Tiles."""
+    planes = (_POSITIONS + 1) * (_plane_bytes(job, _widths(job)[0]) + _plane_bytes(job, _widths(job)[1]))
+    return planes + _plane_bytes(job, size_of(Tile))
 
 
 @routine
@@ -107,46 +119,40 @@ def convolve(address: int) -> int:
     )
     job.block_tiles = ceil_div(job.tiles, blocks * STRIP_ROWS) * STRIP_ROWS
     transformed, scratch = _transformed_filter(address), new_buffer(context, threads * _worker_bytes(job))
-    job.poisoned = not (transformed and scratch)
-    if not job.poisoned:
+    if transformed and scratch:
         job.filter, job.scratch = Value(transformed).data, Value(scratch).data
         work = nanoseconds_for(job.tiles * _POSITIONS, Value(job.weights).dims[2], width)
         parallel_for(context, address_of(_convolve_block), address, ceil_div(job.tiles, job.block_tiles), work)
     release_any(context, transformed)
     release_any(context, scratch)
-    return SUSPENDED if is_stopping(context) else DECLINED if job.poisoned else DONE
+    return SUSPENDED if is_stopping(context) else DONE if transformed and scratch else DECLINED
 
 
 @routine
 def _transformed_filter(address: int) -> int:
-    """A reference to 16 packed matrices, or 0."""
+    """A reference to 16 packed matrices and the row of least outputs, or 0."""
     job, patch = Job(address), Patch(on_stack(Patch))
     weights, stamp, width = Value(job.weights), stamp_of(job.weights, WINOGRAD), _widths(job)[1]
     made = find_derived(job.weights, stamp)
     if made:
         return made
     step, position_step = _filter_steps(job)
-    made = new_buffer(job.context, _POSITIONS * position_step)
+    made = new_buffer(job.context, _POSITIONS * position_step + width)
     if not made:
         return 0
+    least = Value(made).data + _POSITIONS * position_step
+    call_address(Transforms(job.transforms).least_outputs, least, weights.data, 9 * weights.dims[2], width)
+    patch.plane_step = position_step
     for channel in range(weights.dims[2]):
         for panel in range(ceil_div(width, PANEL_BYTES)):
             patch.width = min(width - panel * PANEL_BYTES, PANEL_BYTES)
             for tap in range(9):
-                patch.sources[tap] = weights.data + (tap * weights.dims[2] + channel) * width + panel * PANEL_BYTES
-            _set_planes(
-                address_of(patch.targets), Value(made).data + panel * step + channel * PANEL_BYTES, position_step
-            )
+                patch.pixels[tap] = weights.data + (tap * weights.dims[2] + channel) * width + panel * PANEL_BYTES
+            patch.planes = Value(made).data + panel * step + channel * PANEL_BYTES
             call_address(Transforms(job.transforms).filter, address_of(patch))
     if not is_reusable(job.weights):
         keep_derived(job.context, job.weights, stamp, made)
     return made
-
-
-@inlined
-def _set_planes(pixels: int, first: int, step: int) -> None:
-    for position in range(_POSITIONS):
-        words(pixels)[position] = first + position * step
 
 
 @inlined
@@ -164,7 +170,7 @@ def _set_square(pixels: int, side: int, images: Value, image: int, top: int, lef
 @routine
 def _convolve_block(address: int, block: int, worker: int) -> None:
     job, patch = Job(address), Patch(on_stack(Patch))
-    if job.poisoned or is_stopping(job.context):
+    if is_stopping(job.context):
         return
     down, across, (depth, width) = down_of(job.geometry), across_of(job.geometry), _widths(job)
     before_step, after_step = _plane_bytes(job, depth), _plane_bytes(job, width)
@@ -172,14 +178,15 @@ def _convolve_block(address: int, block: int, worker: int) -> None:
     zeros, after = before + _POSITIONS * before_step, before + (_POSITIONS + 1) * before_step
     first = block * job.block_tiles
     count = min(job.block_tiles, job.tiles - first)
-    sources, targets = address_of(patch.sources), address_of(patch.targets)
+    spare, tiles = after + _POSITIONS * after_step, after + (_POSITIONS + 1) * after_step
 
     zero_bytes(zeros, depth)
-    patch.width = depth
+    patch.width, patch.plane_step = depth, before_step
     image, y, x = _place_of(job, first)
     for tile in range(count):
-        _set_square(sources, 4, Value(job.image), image, y - down.before, x - across.before, zeros)
-        _set_planes(targets, before + tile * depth, before_step)
+        patch.tile, patch.planes = tiles + tile * size_of(Tile), before + tile * depth
+        pixels = address_of(Tile(patch.tile).pixels)
+        _set_square(pixels, 4, Value(job.image), image, y - down.before, x - across.before, zeros)
         call_address(Transforms(job.transforms).image, address_of(patch))
         image, y, x = _next_place(job, image, y, x)
 
@@ -187,14 +194,38 @@ def _convolve_block(address: int, block: int, worker: int) -> None:
         b = job.filter + position * _filter_steps(job)[1]
         _multiply(address, before + position * before_step, b, after + position * after_step, count)
 
-    patch.width, patch.start, patch.low, patch.high = width, job.start, job.low, job.high
+    patch.width, patch.plane_step, patch.least = width, after_step, job.filter + _POSITIONS * _filter_steps(job)[1]
+    patch.weights, patch.depth = Value(job.weights).data, Value(job.weights).dims[2]
+    patch.bias, patch.table, patch.table_step, patch.low, patch.high = job.bias, job.table, width, job.low, job.high
     image, y, x = _place_of(job, first)
     for tile in range(count):
-        _set_planes(sources, after + tile * width, after_step)
-        _set_square(targets, 2, Value(job.result), image, y, x, after + _POSITIONS * after_step)
+        patch.tile, patch.planes = tiles + tile * size_of(Tile), after + tile * width
+        _set_square(address_of(patch.pixels), 2, Value(job.result), image, y, x, spare)
         if call_address(Transforms(job.transforms).result, address_of(patch)):
-            job.poisoned = 1
+            _sum_plainly(address, address_of(patch), before, spare + width)
         image, y, x = _next_place(job, image, y, x)
+
+
+@routine
+def _sum_plainly(address: int, patch_address: int, square: int, results: int) -> None:
+    """Compute a tile as a product of four rows. `square` has room for 16 pixels of the image, `results` for four."""
+    job, patch, strip, lines = Job(address), Patch(patch_address), Strip(on_stack(Strip)), stack_words(3)
+    weights, (depth, width) = Value(job.weights), _widths(job)
+    for index in range(_POSITIONS):
+        copy_bytes(square + index * depth, Tile(patch.tile).pixels[index], depth)
+    for line in range(3):
+        words(lines)[line] = line * 4 * depth
+    zero_bytes(address_of(strip), size_of(Strip))
+    for index in range(4):
+        strip.a_rows[index] = square + (index // 2 * 4 + index % 2) * depth
+    strip.rows, strip.width, strip.a_step = 4, width, weights.itemsize
+    strip.segments, strip.segment_offsets, strip.depth = 3, lines, 3 * weights.dims[2]
+    strip.b, strip.b_step, strip.b_panel_step, strip.c, strip.c_step = weights.data, width, PANEL_BYTES, results, width
+    strip.is_last, strip.bias, strip.table, strip.table_step = 1, job.bias, job.table, width
+    strip.low, strip.high = job.low, job.high
+    call_address(job.tiles_loop, address_of(strip))
+    for index in range(4):
+        copy_bytes(patch.pixels[index], results + index * width, width)
 
 
 @inlined
@@ -217,10 +248,9 @@ def _multiply(address: int, a: int, b: int, c: int, rows: int) -> None:
     job, strip, no_offset = Job(address), Strip(on_stack(Strip)), stack_words(1)
     strip.ahead = strip.ahead_step = 0
     weights, (row_step, width) = Value(job.weights), _widths(job)
-    words(no_offset)[0] = strip.start = 0
+    words(no_offset)[0] = strip.start = strip.is_last = 0
     strip.a_step, strip.depth, strip.segments, strip.segment_offsets = weights.itemsize, weights.dims[2], 1, no_offset
     strip.b_step, strip.b_panel_step, strip.c_step = PANEL_BYTES, _filter_steps(job)[0], width
-    strip.low, strip.high = -np.inf, np.inf
     block_width = BLOCK_BYTES // WIDEST_TILE // strip.depth * WIDEST_TILE
     for offset in range(0, width, block_width):
         strip.width, strip.b = min(block_width, width - offset), b + offset // PANEL_BYTES * strip.b_panel_step

@@ -52,7 +52,7 @@ class Put(NamedTuple):
 
 
 class SmallProduct(NamedTuple):
-    """Likewise for a matrix product, with any bias and bounds, whose sizes are known. Steps are in elements."""
+    """Likewise for a matrix product, with any epilogue, whose sizes are known. Steps are in elements."""
 
     rows: int
     depth: int
@@ -60,6 +60,7 @@ class SmallProduct(NamedTuple):
     itemsize: int
     a_steps: tuple[int, int]  # from row to row, and along the depth
     bias_step: int  # from row to row
+    operators: str
     low: float
     high: float
     nanoseconds: int

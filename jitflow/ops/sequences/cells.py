@@ -50,10 +50,10 @@ def _lstm_steps(
     state, hidden, weights, peep_in, peep_forget, peep_out, bias = (x.astype(np.float32, copy=False) for x in rest)
     width = xs.shape[2]
     outputs = np.zeros((_LSTM_OUTPUTS, len(xs), *state.shape), np.float32)
-    for step, from_input in enumerate(xs[:count].astype(np.float32, copy=False) @ weights[:width] + bias):
-        sums = dict(zip(gate_order, np.split(from_input + hidden @ weights[width:], 4, 1), strict=True))
+    for step, from_input in enumerate(xs[:count].astype(np.float32, copy=False) @ weights[:width]):
+        sums = dict(zip(gate_order, np.split(from_input + hidden @ weights[width:] + bias, 4, 1), strict=True))
         admit = sigmoid(sums["i"] + state * peep_in if has_peepholes else sums["i"])
-        forget = sigmoid((sums["f"] + state * peep_forget if has_peepholes else sums["f"]) + forget_bias)
+        forget = sigmoid(sums["f"] + forget_bias + state * peep_forget if has_peepholes else sums["f"] + forget_bias)
         candidate = np.tanh(sums["c"])
         state = admit * candidate + forget * state
         if cell_clip > 0:

@@ -17,7 +17,11 @@ def _biased(draw, op, inputs, attrs, bias_shape):
     if not op.startswith(PREFIX):
         return inputs, attrs
     bias = [draw.data(bias_shape, inputs[0])] * draw.choice(0, 1, 1)
-    return inputs + bias, attrs | draw.choice({}, {"low": 0.0}, {"low": -20.0, "high": 30.0})
+    start = [draw.data(bias_shape, inputs[0])] * (len(bias_shape) == 2 and draw.flag())
+    operators = draw.choice("", "", "*+")
+    table = [draw.data([len(operators), bias_shape[-1]], inputs[0])] if operators else []
+    attrs = attrs | {"operators": operators, "has_start": bool(start)}
+    return inputs + start + bias + table, attrs | draw.choice({}, {"low": 0.0}, {"low": -20.0, "high": 30.0})
 
 
 @seeds("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
