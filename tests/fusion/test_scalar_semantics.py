@@ -221,7 +221,7 @@ def _scaled(x, *, by=2):
         (lambda v: [1, 2.5, True][v] * -1, "int32", "float64"),
         (lambda v: np.maximum(v, 1) / 0, "float64", "float64"),
         (lambda v: _scaled(v, by=3) + _scaled(v), "int32", "int64"),
-        (lambda v, f=functools.partial(_scaled, by=0.5): f(v), "float64", "float64"),
+        (functools.partial(_scaled, by=0.5), "float64", "float64"),
         (lambda v: v if v < 5 else operator.neg(v), "int32", "int64"),
         (_horner, "float64", "float64"),
         (_escape_time, "float64", "int32"),

@@ -14,6 +14,7 @@ from jitflow.kernels.dense.geometry import (
     Geometry,
     across_of,
     down_of,
+    is_padded,
     measure_image,
     new_output,
     output_pixels,
@@ -133,7 +134,19 @@ def depthwise(call: int) -> int:
     channels = Geometry(geometry).channels
     if weights.dims[2] != channels or not fits_channels(call, epilogue, channels):
         return DECLINED
+    if is_padded(geometry) and not _is_finite(weights):  # the padding is skipped, but 0 times infinity is NaN
+        return DECLINED
     return _slide(call, geometry, weights.data, data_of(call, epilogue.bias), 0)
+
+
+@inlined
+def _is_finite(tensor: Value) -> bool:
+    singles, doubles, is_finite = typed(tensor.data, np.float32), typed(tensor.data, np.float64), True
+    for index in range(tensor.size if tensor.itemsize == 4 else 0):
+        is_finite &= abs(singles[index]) < np.float32(np.inf)
+    for index in range(tensor.size if tensor.itemsize == 8 else 0):
+        is_finite &= abs(doubles[index]) < np.inf
+    return is_finite
 
 
 @inlined

@@ -14,6 +14,7 @@ from jitflow.kernels.dense.geometry import (
     Geometry,
     across_of,
     down_of,
+    is_padded,
     measure,
     measure_image,
     new_output,
@@ -64,16 +65,10 @@ class Transfer(Struct):
     parts: int  # into which the lines are divided
 
 
-@inlined
-def _is_padded(geometry: int) -> bool:
-    down, across = down_of(geometry), across_of(geometry)
-    return down.before + down.after + across.before + across.after > 0
-
-
 @routine
 def _padded(context: int, geometry: int, image: int) -> int:
     """A reference to the images with their padding written out, or 0."""
-    if not _is_padded(geometry):
+    if not is_padded(geometry):
         return retain(image)
     whole, down, across = Geometry(geometry), down_of(geometry), across_of(geometry)
     lines = whole.images * (down.before + down.size + down.after)

@@ -75,6 +75,12 @@ def measure_image(geometry: int, movement: int, image: int, window_height: int, 
 
 
 @inlined
+def is_padded(geometry: int) -> bool:
+    down, across = down_of(geometry), across_of(geometry)
+    return down.before + down.after + across.before + across.after > 0
+
+
+@inlined
 def output_pixels(geometry: int) -> float:
     """A float, since it may be more than any memory holds."""
     return float(Geometry(geometry).images) * down_of(geometry).places * across_of(geometry).places

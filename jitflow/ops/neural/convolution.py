@@ -53,7 +53,18 @@ class Convolution:
         image = self._last(image)
         for tap, written, read in self._taps(image, weights):
             _add_product(result[written], image[read], self._grouped(weights[tap], image))
+        if not np.isfinite(weights).all():
+            self._add_padding(result, image, weights)
         return result.transpose(self.sliding.layout.from_last)
+
+    def _add_padding(self, result: Array, image: Array, weights: Array) -> None:
+        """Add the terms of the padding's zeros, which matter only where an infinite or NaN weight makes them NaN."""
+        inside = {tap: written for tap, written, _ in self._taps(image, weights)}
+        for tap in map(tuple, np.argwhere(~np.isfinite(weights).all((-2, -1)))):
+            is_padding, terms = np.ones(result.shape, bool), 0 * weights[tap]
+            if tap in inside:
+                is_padding[inside[tap]] = False
+            result += np.where(is_padding, terms.ravel() if self.depthwise else terms.sum(0), 0)
 
     def input_gradient(self, shape: tuple[int, ...], weights: Array, gradient: Array) -> Array:
         check_gradient(gradient, self.shape(shape, weights.shape))
