@@ -80,7 +80,9 @@ class _InputProduct:
         steps = self._outside("Maximum", [steps, self._constant(0, steps)])
         sequence = self._rows(self.sequence, self._constant(0, steps), steps)
         operands = [sequence, self._weight_rows(0, self.depth), *map(self._moved, [] if concat else self.operands)]
-        epilogue = {name: product.attrs[name] for name in ("low", "high", "operators") if name in product.attrs}
+        epilogue: dict[str, Any] = {
+            name: product.attrs[name] for name in ("low", "high", "operators") if name in product.attrs
+        }
         ahead = self._enter(self._outside(PREFIX + "BatchMatMulV2", operands, {} if concat else epilogue))
         row = [ahead, self.counter.port]
         if concat is None:

@@ -116,4 +116,4 @@ def test_a_users_function_is_compiled_in_or_left_to_the_host():
     run(graph, inlined, {x: floats(2)})
     run(graph, on_host, {x: floats(2)})
     assert len(PTX) == before + 1
-    assert "mul.rn.f64" in PTX[-1]  # which cannot be merged with a sum
+    assert "mul.rn.f64" in [*PTX.values()][-1]  # which cannot be merged with a sum

@@ -42,9 +42,8 @@ def emit_function(target: Target, function: Any, elements: Sequence[Scalar], dty
 
 class _Code:
     def __init__(self, function: Any) -> None:
-        parsed = run_frontend(function, inline_closures=True)  # type: ignore[no-untyped-call]
+        parsed = run_frontend(function, inline_closures=True)
         self.blocks, self.signature = parsed.blocks, inspect.signature(function)
-        self.loop_heads = set(parsed.variable_lifetime.cfg.loops())
         self._live = parsed.variable_lifetime.livemap
         statements = [each for block in self.blocks.values() for each in block.body]
         self.assignments = Counter(each.target.name for each in statements if isinstance(each, ir.Assign))
@@ -176,22 +175,21 @@ class _Translator:
         """Drop what is dead, and forget the values of variables that are assigned again, so that versions are few."""
         code, names = frame.code, {}
         is_entry = (frame.label, frame.index) == (min(code.blocks), 0)
-        small = 0 if frame.label in code.loop_heads else _SMALL_BITS
         for name in sorted(
             (code.live_at(frame.label, frame.index) | ({_ARGUMENTS} if is_entry else set())) & {*frame.names}
         ):
-            names[name] = self._widened(frame.names[name], small) if code.assignments[name] > 1 else frame.names[name]
+            names[name] = self._widened(frame.names[name]) if code.assignments[name] > 1 else frame.names[name]
         return replace(frame, names=names)
 
-    def _widened(self, value: Any, small: int) -> Any:
+    def _widened(self, value: Any) -> Any:
         if type(value) is tuple:
-            return tuple(self._widened(item, small) for item in value)
+            return tuple(self._widened(item) for item in value)
         if not isinstance(value, Number) and (
             type(value) not in DTYPES or (type(value) is int and abs(value) >> INT_BITS)
         ):
             return value
         number = self._n.of(value)
-        return Number(number.kind, number.value, small if small and number.bits <= small else INT_BITS)
+        return Number(number.kind, number.value, _SMALL_BITS if number.bits <= _SMALL_BITS else INT_BITS)
 
     def _evaluate(self, value: Any, names: dict[str, Any]) -> Any:
         if isinstance(value, ir.Var):
@@ -239,7 +237,7 @@ class _Translator:
         raise TypeError(f"an expression on line {expr.loc.line} ({expr.op}) is not compiled")
 
 
-def _key(value: Any, numbers: list[Number]) -> Hashable:
+def _key(value: Any, numbers: list[Number]) -> Any:
     """Return what a version may assume of a value, and collect the numbers in it, which pass through variables."""
     if isinstance(value, Number):
         numbers.append(value)
