@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import jitflow as jf
 from jitflow import errors
+from jitflow.formats.checkpoint import open_checkpoint
 from jitflow.session.cluster import client as cluster_client
 from jitflow.session.cluster.shipping import Report, land_recordings
 from tests.support.placing import check_scattered_program
@@ -289,6 +290,26 @@ async def test_after_a_worker_is_killed_in_a_loop_work_resumes_from_a_checkpoint
         await session.restore(tmp_path / "saved")
         await session.run(count, {n: 3})
         assert await session.run(total) == 13
+
+
+@pytest.mark.parametrize("second", WORKERS)
+async def test_a_loop_on_workers_is_saved_between_two_iterations(client, tmp_path, second):
+    with jf.Graph() as graph:
+        with jf.device(WORKERS[0]):
+            a = jf.Variable(0, name="a")
+        with jf.device(second):
+            b = jf.Variable(0, name="b")
+        with jf.device(WORKERS[0]):
+            loop = jf.while_loop(lambda i: i < 2**30, lambda i: [i + 1, a.assign_add(1), b.assign_add(1)][:1], [0])
+    async with open_session(graph, client) as session:
+        running = asyncio.ensure_future(session.run(loop))
+        await until_counting(session, b)
+        for _ in range(3):
+            await session.save(tmp_path / "saved", timeout=120)
+            checkpoint = open_checkpoint(tmp_path / "saved")
+            assert checkpoint.read("a") == checkpoint.read("b") > 0
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
 
 
 def test_only_a_client_is_taken_for_a_cluster():
