@@ -20,6 +20,8 @@ def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
     """`values` is by node name. The graph must only read its variables."""
     if not values:
         return
+    polled = {node.name for node in _polled_variables(graph)}
+    values = {name: value for name, value in values.items() if name not in polled}
     replaced = []
     for node in graph.nodes:
         is_read = node.op == "ReadVariableOp"
@@ -39,7 +41,7 @@ def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
             remove_with_inputs(graph, [node])
 
 
-def polled_variables(graph: DataflowGraph) -> set[Node]:
+def _polled_variables(graph: DataflowGraph) -> set[Node]:
     """Return the variables that decide when a loop ends. The loop may be waiting for another run to change them."""
     if not any(node.node_class is NodeClass.LOOP_COND for node in graph.nodes):
         return set()

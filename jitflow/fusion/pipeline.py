@@ -12,7 +12,7 @@ from jitflow.fusion.compositions import spell_out_compositions
 from jitflow.fusion.dense_lists import replace_lists
 from jitflow.fusion.dilation import restore_dilations
 from jitflow.fusion.epilogues import fold_epilogues
-from jitflow.fusion.freezing import freeze_variables, polled_variables
+from jitflow.fusion.freezing import freeze_variables
 from jitflow.fusion.lists import declare_collected_shapes
 from jitflow.fusion.loops import fuse_loops
 from jitflow.fusion.margins import fold_margins
@@ -72,15 +72,8 @@ def fused_graph(
     """A new graph that serves only feeds and variables of the shapes given, and those in `frozen` at these values."""
     graph = plan_graph.copy()
     is_narrower = feed_shapes is not None and _declare_feeds(graph, feed_shapes)
-<<<<<<< HEAD
-    # Another run may give a polled variable any value, of any shape that its declaration allows.
-    polled = {node.name: _declared_shape(node) for node in (polled_variables(graph) if variable_shapes else ())}
-    variable_shapes = {name: polled.get(name, shape) for name, shape in variable_shapes.items()}
-    freeze_variables(graph, {name: value for name, value in frozen.items() if name not in polled})
-=======
     variable_shapes = _declared_as_they_are(graph, variable_shapes)
     freeze_variables(graph, frozen)
->>>>>>> 3b2fd7a (Specialise only to variables of a fixed shape, and treat padding as zeros)
     split_identities(graph)
     if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
         variable_shapes = {}
@@ -123,17 +116,10 @@ def _declare_feeds(graph: DataflowGraph, shapes: Sequence[Shape]) -> bool:
     return is_new
 
 
-<<<<<<< HEAD
-def _declared_shape(variable: Node) -> Shape:
-    assert variable.definition
-    (static,) = variable.definition.infer([], variable.attrs)
-    return static.element if variable.op == "VarHandleOp" else static.shape
-=======
 def _declared_as_they_are(graph: DataflowGraph, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
     """Keep the variables that were declared with their present shape. Any other may be resized during a run."""
     declared = {node.name: node.attrs["shape"].dims for node in graph.nodes if node.name in shapes}
     return {name: shape for name, shape in shapes.items() if declared.get(name) == shape}
->>>>>>> 3b2fd7a (Specialise only to variables of a fixed shape, and treat padding as zeros)
 
 
 def _keeps_shape(node: Node) -> bool:
