@@ -12,7 +12,7 @@ from jitflow.native.calls import DECLINED, DONE, Call, Context
 from jitflow.native.language import Struct, routine
 from jitflow.native.primitives import atomic_add
 from jitflow.native.unit import Unit
-from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, END_STEP, LAST_LEVEL, STEP_OPS
+from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, END_STEP, LAST_LEVEL, is_step_marker
 
 COUNTER_BITS = 20
 FIRST_CLOSED_BIT = COUNTER_BITS * (LAST_LEVEL + 1)
@@ -35,7 +35,7 @@ def step_params(node: Node) -> tuple[int, int, int]:
 
 @serves(f"{BEGIN_STEP} {COMMIT_STEP} {END_STEP}")
 def choose_step_marker(node: Node) -> Choice | None:
-    return Choice(Unit(mark_step), step_params(node)) if node.definition is STEP_OPS[node.op] else None
+    return Choice(Unit(mark_step), step_params(node)) if is_step_marker(node.definition) else None
 
 
 @routine

@@ -24,7 +24,7 @@ from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Environment, Resources, readable_folders
-from jitflow.ops.flow.steps import STEP_OPS
+from jitflow.ops.flow.steps import is_step_marker
 from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.user import UserOpDef
 from jitflow.sched import layout
@@ -80,7 +80,7 @@ class Executable:
         if index not in self._numpy_kernels:
             node = self.tables.nodes[index]
             kind = UserKernel if isinstance(node.definition, UserOpDef) else NumpyKernel
-            kind = StepKernel if node.definition is STEP_OPS.get(node.op) else kind
+            kind = StepKernel if is_step_marker(node.definition) else kind
             self._numpy_kernels[index] = kind(node, self._environment(node))
         return self._numpy_kernels[index]
 

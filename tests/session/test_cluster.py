@@ -304,7 +304,7 @@ async def test_a_loop_on_workers_is_saved_between_two_iterations(client, tmp_pat
     async with open_session(graph, client) as session:
         running = asyncio.ensure_future(session.run(loop))
         await until_counting(session, b)
-        for _ in range(3):
+        for _ in range(5):
             await session.save(tmp_path / "saved", timeout=120)
             checkpoint = open_checkpoint(tmp_path / "saved")
             assert checkpoint.read("a") == checkpoint.read("b") > 0

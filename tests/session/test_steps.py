@@ -281,6 +281,27 @@ async def test_a_ref_variable_is_saved_as_it_was_though_it_is_updated_in_place(s
                 assert len({*values["a"], *values["b"]}) == 1
 
 
+async def test_a_loop_with_no_clear_iterations_is_saved_when_its_run_ends(saved):
+    halfway, go_on = asyncio.Event(), asyncio.Event()
+
+    @jf.op(jf.int32, shape=[])
+    async def pause(_):
+        halfway.set()
+        await go_on.wait()
+        return 1
+
+    with jf.Graph() as graph:
+        a, b = jf.Variable(0, name="a"), jf.Variable(0, name="b")
+        loop = repeat(lambda: b.assign_add(pause(a.assign_add(1))), 3)
+    graph_def = graph.to_graph_def()
+    (test,) = [node for node in graph_def.node if node.op == "LoopCond"]
+    test.op, test.attr["T"].type = "Identity", jf.bool.code
+    async with jf.Session(graph_def, jit="off", ops=[pause]) as session, running(session.run(loop.name)):
+        await halfway.wait()
+        asyncio.get_running_loop().call_later(0.02, go_on.set)
+        assert await saved(session) == {"a": 3, "b": 3}
+
+
 @pytest.mark.parametrize("device", ["/cpu:0", "/cpu:1"])
 @pytest.mark.parametrize("jit", TIERS)
 async def test_the_steps_in_flight_are_made_when_a_queue_ends(jit, device):

@@ -25,3 +25,8 @@ def _marker(*, level: int = 0, is_compound: bool = False, is_committed: bool = F
 
 
 STEP_OPS = {name: OpDef(name, "->", "", _marker, stateful=True) for name in (BEGIN_STEP, COMMIT_STEP, END_STEP)}
+
+
+def is_step_marker(definition: OpDef | None) -> bool:
+    """Return whether an op is one of these. On a worker, its definition is a copy."""
+    return definition is not None and definition.kernel is _marker
