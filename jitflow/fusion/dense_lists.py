@@ -15,15 +15,15 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.fusion.chains import add_beside, guards_of, reads_are_steady
-from jitflow.fusion.counting import loop_variable_leaving_by, past_identities
 from jitflow.fusion.lists import users_of
-from jitflow.fusion.progressions import known_integer, progression_at
 from jitflow.fusion.routes import Route
 from jitflow.fusion.sequences import counts_up_to, unstacked
 from jitflow.fusion.views import known_shape
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.induction import known_integer, progression_at
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.trip_counts import loop_variable_leaving_by, past_identities
 from jitflow.ops.attrs import Shape
 from jitflow.ops.flow.loop_program import PUT
 from jitflow.ops.maths.elementwise import NATIVE_TYPES

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from jitflow.dtypes import Array
-from jitflow.fusion.counting import outside_of
 from jitflow.graph.effects import is_state
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.polling import loop_deciders
+from jitflow.graph.trip_counts import outside_of
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import add_constant, liveness_of, move_edge, remove_with_inputs
 

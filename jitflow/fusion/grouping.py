@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from jitflow.fusion.candidates import Role, axes_of_reduction, operands_of, role_of, without_ones
-from jitflow.fusion.gates import find_conditions, find_waits
 from jitflow.fusion.views import known_shape
 from jitflow.graph.frames import Frames
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import forward_sources
+from jitflow.graph.predicates import find_conditions, find_waits
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS
 from jitflow.ops.attrs import Shape
 from jitflow.ops.maths.layout import Dims

@@ -8,11 +8,11 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow.fusion.chains import constant_like
-from jitflow.fusion.counting import loop_variable_leaving_by, runs_at_least_once
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
+from jitflow.graph.trip_counts import loop_variable_leaving_by, runs_at_least_once
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import compatible, is_known
 from jitflow.passes.rewrite import add_constant, move_edge, remove_with_inputs

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from jitflow import dtypes
 from jitflow.dtypes import DType
-from jitflow.fusion.gates import in_any_case
 from jitflow.fusion.loop_inlining import inline_code
 from jitflow.fusion.views import known_shape
 from jitflow.graph.frames import Frame, Frames
@@ -15,6 +14,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.loop_order import Item, order_with_loops
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_sources
+from jitflow.graph.predicates import in_any_case
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import (
     Choose,

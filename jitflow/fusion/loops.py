@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from jitflow.fusion.gates import Gates, find_conditions
 from jitflow.fusion.loop_writer import IrregularError, LoopWriter, shared_condition
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.loop_order import order_with_loops
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.predicates import Gates, find_conditions
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP, FusedLoop
 from jitflow.passes.rewrite import move_edge

@@ -16,11 +16,11 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.fusion.chains import add_beside, guards_of, reads_are_steady, replace_chain
-from jitflow.fusion.counting import Counter, outside_of
 from jitflow.fusion.sequences import sequence_and_counter
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.trip_counts import Counter, outside_of
 from jitflow.ops.neural.biased import PREFIX
 from jitflow.ops.static import is_known
 from jitflow.passes.rewrite import must_run

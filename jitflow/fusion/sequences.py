@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from jitflow.fusion.counting import Counter, counter_at, outside_of
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.trip_counts import Counter, counter_at, outside_of
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.static import compatible, unify
 

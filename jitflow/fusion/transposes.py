@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from jitflow import dtypes
 from jitflow.fusion.chains import guards_of, sole_reader
-from jitflow.fusion.counting import outside_of
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node
+from jitflow.graph.trip_counts import outside_of
 from jitflow.passes.rewrite import remove_with_inputs
 
 _FLAGS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}

@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Hashable
 from operator import attrgetter
 
-from jitflow.fusion.gates import find_conditions
 from jitflow.graph.effects import READERS, only_reads
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import CONTROL_SLOT, Edge, Node, Port
 from jitflow.graph.order import ancestors
+from jitflow.graph.predicates import find_conditions
 from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, must_run
 
 _WAITERS = ("Const", "Identity", "NoOp")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from jitflow.fusion.chains import guards_of, replace_chain
-from jitflow.fusion.progressions import progression_at
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.induction import progression_at
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node
 from jitflow.ops.flow.loop_program import PICK

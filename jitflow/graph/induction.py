@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from jitflow.fusion.counting import LoopVariable, past_identities, variable_at
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import NodeClass, Port
+from jitflow.graph.trip_counts import LoopVariable, past_identities, variable_at
 
 _LARGEST = 1 << 30  # of any factor or offset, so that nothing wraps round to an index that is valid
 _MOST_OPS = 8
