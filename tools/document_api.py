@@ -54,8 +54,8 @@ NOT_CONSTRUCTED = (
 
 # A class's public members are those with a docstring, with these exceptions.
 INTERNAL_MEMBERS = {
-    jf.Graph: "add_twin detached_twin nodes_since output port redirect set_input transaction unique_name "
-    "unique_scope_name",
+    jf.Graph: "add_twin detached_twin move_edge nodes_since output port replace_uses set_input transaction "
+    "unique_name unique_scope_name",
     jf.Node: "error in_nodes is_stateful outputs",
     jf.TensorArray: "with_flow",
     jf.Variable: "fetch_name of_node",

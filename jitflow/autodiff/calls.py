@@ -16,8 +16,8 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inlining import Site
 from jitflow.graph.node import Node, Port
 from jitflow.ops.registry import find_op
+from jitflow.passes.edits import add_in_place_of, control_anchor
 from jitflow.passes.inlining import CallScope
-from jitflow.passes.rewrite import add_in_place_of, liveness_of
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
 
 def _inlined(call: Node, step: Step) -> list[Port]:
     # The gate keeps the copy in the call's loop and branch.
-    gate = add_in_place_of(call, "NoOp", [], {}, [*call.control_inputs, *map(liveness_of, call.inputs)])
+    gate = add_in_place_of(call, "NoOp", [], {}, [*call.control_inputs, *map(control_anchor, call.inputs)])
     site = Site(Needs(is_read_only=False), CallScope(call.graph, gate), f"{gate.name}/opened", call.device)
     slots = range(len(call.output_types))
     outputs, effects = site.inline(step, dict(enumerate(call.inputs)), slots)

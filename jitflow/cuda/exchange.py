@@ -18,7 +18,7 @@ from jitflow.graph.node import Node, Port
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.definition import OpDef
 from jitflow.ops.static import scalar_shape
-from jitflow.passes.rewrite import add_in_place_of
+from jitflow.passes.edits import add_in_place_of
 
 
 @dataclass
@@ -71,9 +71,7 @@ def route_through_gpus(graph: DataflowGraph, feeds: Mapping[int, str], fetches: 
         if end.op == "_Arg" and end.attrs["index"] in feeds:
             flag = _flag_for(end, [], feeds[end.attrs["index"]])
             fed = _add(flag, _FEED.name, [Port(flag, 0)], end.attrs, flag.assigned_device)
-            graph.redirect(Port(end, 0), Port(fed, 0))
-            for reader in end.out_nodes:
-                graph.add_control_edge(fed, reader)
+            graph.replace_uses(end, Port(fed, 0))
             graph.remove_node(end)
         elif end.op == "_Retval" and end.attrs["index"] in fetches:
             kept = _add(end, _FETCH.name, end.inputs, end.attrs, fetches[end.attrs["index"]])

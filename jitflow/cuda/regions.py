@@ -14,7 +14,7 @@ from jitflow.errors import OpError
 from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Dims, Layout, aligned_shapes, result_shape
-from jitflow.passes.rewrite import must_run
+from jitflow.passes.edits import must_run
 
 _MOST_OPERANDS = 32  # of all members together; a kernel's parameters must fit in 4 KB
 

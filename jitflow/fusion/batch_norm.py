@@ -10,7 +10,7 @@ from jitflow.fusion.chains import constant_like, guards_of, refresh_statics, rep
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
-from jitflow.passes.rewrite import add_in_place_of, must_run
+from jitflow.passes.edits import add_in_place_of, must_run
 
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 

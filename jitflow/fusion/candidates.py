@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from enum import Enum, auto
 
-from jitflow.fusion.views import known_shape
-from jitflow.graph.inference import static_of
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Dims, Layout

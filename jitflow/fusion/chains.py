@@ -10,7 +10,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.static import Static
-from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, move_edge, must_run, remove_with_inputs
+from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor, must_run, remove_with_inputs
 
 
 def sole_reader(node: Node) -> Node | None:
@@ -33,7 +33,7 @@ def guards_of(ports: Iterable[Port]) -> list[Node]:
     """What a node must wait for if it no longer reads these ports, whose values are known."""
     guards: list[Node] = []
     for port in ports:
-        guards += port.node.control_inputs if port.node.node_class is NodeClass.CONSTANT else [liveness_of(port)]
+        guards += port.node.control_inputs if port.node.node_class is NodeClass.CONSTANT else [control_anchor(port)]
     return guards
 
 
@@ -70,7 +70,7 @@ def replace_chain(
     draft = add_in_place_of(first, op, inputs, attrs, [*first.control_inputs, *waits_for])
     draft.statics = [static_of(Port(last, 0))]
     for edge in list(last.out_edges):
-        move_edge(edge, Port(draft, 0))
+        edge.dst.graph.move_edge(edge, Port(draft, 0))
     remove_with_inputs(graph, [last])
     graph.rename(draft, first.name)
     return draft

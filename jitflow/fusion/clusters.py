@@ -18,7 +18,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.maths.fused import FUSED_OP, Member, Region
 from jitflow.ops.maths.program import Buffer, Formula, Program
-from jitflow.passes.rewrite import add_in_place_of, move_edge, remove_with_inputs
+from jitflow.passes.edits import add_in_place_of, remove_with_inputs
 
 
 class _Cluster(NamedTuple):
@@ -101,5 +101,4 @@ def _add_node(cluster: _Cluster) -> Node:
 def _hand_over(cluster: _Cluster, fused: Node) -> None:
     inside, slots = set(cluster.replaced), {port.node: slot for slot, port in enumerate(cluster.results)}
     for node in cluster.replaced:
-        for edge in [edge for edge in node.out_edges if edge.dst not in inside]:
-            move_edge(edge, Port(fused, slots.get(node, 0)))
+        fused.graph.replace_uses(node, Port(fused, slots.get(node, 0)), keep=inside)

@@ -12,13 +12,12 @@ from functools import reduce
 
 from jitflow import dtypes
 from jitflow.fusion.spelling import Speller, Term
-from jitflow.fusion.views import known_shape
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.inference import static_of
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.static import is_known
-from jitflow.passes.rewrite import must_run
+from jitflow.passes.edits import must_run
 
 Rule = Callable[..., Sequence[Term]]
 

@@ -18,10 +18,9 @@ from jitflow.fusion.chains import add_beside, guards_of, reads_are_steady
 from jitflow.fusion.lists import users_of
 from jitflow.fusion.routes import Route
 from jitflow.fusion.sequences import counts_up_to, unstacked
-from jitflow.fusion.views import known_shape
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.induction import known_integer, progression_at
-from jitflow.graph.inference import static_of
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.trip_counts import loop_variable_leaving_by, past_identities
 from jitflow.ops.attrs import Shape
@@ -29,8 +28,8 @@ from jitflow.ops.flow.loop_program import PUT
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.static import Static, compatible, unify
+from jitflow.passes.edits import add_in_place_of, control_anchor, remove_with_inputs
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, remove_with_inputs
 
 _READ, _WRITE, _GATHER = "TensorArrayReadV3", "TensorArrayWriteV3", "TensorArrayGatherV3"
 _GET, _SET, _STACK = "TensorListGetItem", "TensorListSetItem", "TensorListStack"
@@ -62,7 +61,7 @@ def _replace_read_array(scatter: Node) -> None:
     if sum(edge.src_output == 1 for edge in array.out_edges) > 1:
         return
     if not array.attrs["clear_after_read"] or _meet_each_element_once(array, reads):
-        begun = add_in_place_of(array, "NoOp", [], {}, [*array.control_inputs, liveness_of(array.inputs[0])])
+        begun = add_in_place_of(array, "NoOp", [], {}, [*array.control_inputs, control_anchor(array.inputs[0])])
         waits = [begun, *scatter.control_inputs, *guards_of([scatter.inputs[1]])]
         _replace(route, add_beside(scatter, "Identity", [rows], {}, waits))
         _remove(array, begun)
@@ -130,13 +129,13 @@ def _stand_in(user: Node, tensor: Port) -> Node:
 
 def _remove(node: Node, heir: Node) -> None:
     for edge in list(node.out_edges):
-        move_edge(edge, Port(heir, 0))
+        edge.dst.graph.move_edge(edge, Port(heir, 0))
     remove_with_inputs(node.graph, [node])
 
 
 def _zeros(near: Node, length: Port, row: Dims, dtype: DType, waits: Iterable[Node]) -> Port:
     def constant(value: np.ndarray, of_type: DType) -> Port:
-        return add_beside(near, "Const", [], {"dtype": of_type, "value": value}, [*waits, liveness_of(length)])
+        return add_beside(near, "Const", [], {"dtype": of_type, "value": value}, [*waits, control_anchor(length)])
 
     dims = add_beside(near, "Pack", [length, *(constant(np.array(size, np.int32), dtypes.int32) for size in row)])
     return add_beside(near, "Fill", [dims, constant(np.zeros((), dtype.dtype), dtype)])

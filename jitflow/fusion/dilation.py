@@ -8,7 +8,7 @@ from jitflow.fusion.chains import guards_of, refresh_statics, sole_reader
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
-from jitflow.passes.rewrite import move_edge, remove_with_inputs
+from jitflow.passes.edits import remove_with_inputs
 
 _PLAIN = {"data_format": "NHWC", "strides": (1, 1, 1, 1), "dilations": (1, 1, 1, 1), "padding": "VALID"}
 
@@ -64,7 +64,7 @@ def _restore(chain: list[Node]) -> None:
         graph.add_control_edge(guard, chain[1])
     graph.set_input(chain[1], 0, spread.inputs[0])
     for edge in list(collect.out_edges):
-        move_edge(edge, collect.inputs[0])
+        edge.dst.graph.move_edge(edge, collect.inputs[0])
     convolution.attrs = convolution.attrs | attrs
     remove_with_inputs(graph, [spread, collect])
     for node in chain[1:-1]:

@@ -12,8 +12,8 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.polling import loop_deciders
 from jitflow.graph.trip_counts import outside_of
+from jitflow.passes.edits import add_constant, control_anchor, remove_with_inputs
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import add_constant, liveness_of, move_edge, remove_with_inputs
 
 
 def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
@@ -30,10 +30,10 @@ def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
             continue
         (dtype,) = node.output_types
         if dtype is variable.attrs["dtype"]:
-            guards = [*node.control_inputs, *(liveness_of(port) for port in node.inputs if port.node.in_nodes)]
+            guards = [*node.control_inputs, *(control_anchor(port) for port in node.inputs if port.node.in_nodes)]
             constant = add_constant(node, values[variable.name], dtype, guards)
             for edge in list(node.out_edges):
-                move_edge(edge, constant)
+                edge.dst.graph.move_edge(edge, constant)
             replaced.append(node)
     remove_with_inputs(graph, replaced)
     for node in graph.nodes:

@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from jitflow.fusion.candidates import Role, axes_of_reduction, operands_of, role_of, without_ones
-from jitflow.fusion.views import known_shape
 from jitflow.graph.frames import Frames
-from jitflow.graph.inference import static_of
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import forward_sources
 from jitflow.graph.predicates import find_conditions, find_waits
@@ -21,7 +20,7 @@ from jitflow.kernels.maths.broadcasting import MOST_OPERANDS
 from jitflow.ops.attrs import Shape
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.maths.program import cost_of_op
-from jitflow.passes.rewrite import must_run
+from jitflow.passes.edits import must_run
 
 # Bounds on a region's instructions, which keep each compile quick. Those on vectors are emitted many times over.
 _MOST_SCALAR_CODE = 1200

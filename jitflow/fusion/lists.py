@@ -15,7 +15,7 @@ from jitflow.graph.order import ancestors
 from jitflow.graph.trip_counts import loop_variable_leaving_by, runs_at_least_once
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import compatible, is_known
-from jitflow.passes.rewrite import add_constant, move_edge, remove_with_inputs
+from jitflow.passes.edits import add_constant, remove_with_inputs
 
 _ARRAY_USERS = ("TensorArrayWriteV3", "TensorArrayReadV3", "TensorArraySizeV3", "TensorArrayGatherV3")
 
@@ -57,7 +57,7 @@ def _declare_array(array: Node) -> None:
             if flow.node_class is not NodeClass.SWITCH and size.out_edges:
                 known = add_constant(size, length, size.output_types[0], [array, flow, *size.control_inputs])
                 for edge in list(size.out_edges):
-                    move_edge(edge, known)
+                    edge.dst.graph.move_edge(edge, known)
                 remove_with_inputs(graph, [size])
     writes = [user for user in users if user.op == "TensorArrayWriteV3"]
     if len(writes) == 1 and all(user.op in _ARRAY_USERS for user in users):

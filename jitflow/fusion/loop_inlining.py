@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from jitflow import dtypes
 from jitflow.fusion.candidates import role_of
 from jitflow.fusion.regions import program_of
-from jitflow.fusion.views import known_shape
+from jitflow.graph.inference import known_shape
 from jitflow.graph.node import Node, Port
 from jitflow.ops.flow.loop_program import PICK, PUT, InlineCode, LoopValue, Pick, Put, SmallProduct
 from jitflow.ops.maths.elementwise import NATIVE_TYPES

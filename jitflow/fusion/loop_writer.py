@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.fusion.loop_inlining import inline_code
-from jitflow.fusion.views import known_shape
 from jitflow.graph.frames import Frame, Frames
-from jitflow.graph.inference import static_of
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.loop_order import Item, order_with_loops
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_sources

@@ -10,7 +10,6 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.predicates import Gates, find_conditions
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP, FusedLoop
-from jitflow.passes.rewrite import move_edge
 
 UNFUSED_ATTR = "_unfused"  # on the first Enter of a loop that stays on the drain: why
 
@@ -43,8 +42,7 @@ def fuse_loops(graph: DataflowGraph) -> None:
     nodes = [_add_node(graph, frames, *each) for each in fused]
     for (frame, _, _), node in zip(fused, nodes, strict=True):
         for slot, exit_node in enumerate(frame.exits):
-            for edge in list(graph.node(exit_node.name).out_edges):
-                move_edge(edge, Port(node, slot))
+            graph.replace_uses(graph.node(exit_node.name), Port(node, slot))
     for frame, _, _ in fused:
         for old in frame.enters + _nodes_within(frame):
             graph.remove_node(graph.node(old.name))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from jitflow.fusion.chains import guards_of, sole_reader
-from jitflow.fusion.views import known_shape
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.inference import static_of
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
-from jitflow.passes.rewrite import remove_with_inputs
+from jitflow.passes.edits import remove_with_inputs
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 

@@ -9,16 +9,15 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.fusion.chains import add_beside, guards_of, replace_chain
-from jitflow.fusion.views import known_shape
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.inference import static_of
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.ops.flow.loop_program import PICK, PUT
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.layout import Dims
-from jitflow.passes.rewrite import liveness_of, must_run
+from jitflow.passes.edits import control_anchor, must_run
 
 _INDEX_TYPES = (dtypes.int32, dtypes.int64)
 _OTHER_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask")
@@ -158,7 +157,7 @@ def _reshaped(port: Port, shape: Dims, waits: list[Node]) -> Port:
     if known_shape(port) == shape:
         return port
     attrs: dict[str, Any] = {"dtype": dtypes.int64, "value": np.array(shape, np.int64)}
-    return add_beside(port.node, "Reshape", [port, add_beside(port.node, "Const", [], attrs, [liveness_of(port)])])
+    return add_beside(port.node, "Reshape", [port, add_beside(port.node, "Const", [], attrs, [control_anchor(port)])])
 
 
 def _only_adds_axes(node: Node) -> bool:

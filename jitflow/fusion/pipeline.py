@@ -28,12 +28,12 @@ from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import is_known
-from jitflow.passes.channels import put_channels_last
-from jitflow.passes.folding import fold_constants
-from jitflow.passes.identities import remove_identities
 from jitflow.passes.inlining import remove_needless_tests
 from jitflow.passes.pipeline import PassObserver
-from jitflow.passes.twins import merge_twins
+from jitflow.passes.rules.constant_folding import fold_constants
+from jitflow.passes.rules.cse import eliminate_common_subexpressions
+from jitflow.passes.rules.identities import remove_identities
+from jitflow.passes.rules.layout import put_channels_last
 
 _MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the one before
 
@@ -99,7 +99,7 @@ def _specialise(graph: DataflowGraph, variable_shapes: Mapping[str, Shape], *, h
             return
         put_channels_last(graph)
         fold_constants(graph, variable_shapes)
-        for tidy in (loosen_waits, remove_identities, merge_twins):
+        for tidy in (loosen_waits, remove_identities, eliminate_common_subexpressions):
             tidy(graph)
         infer_statics(graph, variable_shapes)
         has_news = False

@@ -23,7 +23,7 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.trip_counts import Counter, outside_of
 from jitflow.ops.neural.biased import PREFIX
 from jitflow.ops.static import is_known
-from jitflow.passes.rewrite import must_run
+from jitflow.passes.edits import must_run
 
 _MOST_ROWS = 16  # with more, a product is bound by arithmetic, and moving it only costs memory
 _LEAST_WEIGHTS = 4096  # reading fewer takes less time than the node that replaces them

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from jitflow.fusion.candidates import Role, axes_of_reduction, joined_axis, operands_of, role_of, without_ones
-from jitflow.fusion.views import View, dense_strides, find_views, known_shape
-from jitflow.graph.inference import static_of
+from jitflow.fusion.views import View, dense_strides, find_views
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.fused import FUSED_OP

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.passes.edits import must_run, remove_with_inputs
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import move_edge, must_run, remove_with_inputs
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Route:
             for edge in list(old.node.out_edges):
                 is_own = edge.src_output == old.slot or (edge.is_control and old != self.source)
                 if is_own and edge.dst not in self.users:
-                    move_edge(edge, port)
+                    edge.dst.graph.move_edge(edge, port)
         names = [(new[Port(node, 0)].node, node.name) for node in self.users]
         remove_with_inputs(graph, self.users)
         for node, name in names:

@@ -14,7 +14,7 @@ from jitflow.fusion.chains import guards_of, refresh_statics
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.static import Static
-from jitflow.passes.rewrite import add_constant, add_in_place_of, move_edge, remove_with_inputs
+from jitflow.passes.edits import add_constant, add_in_place_of, remove_with_inputs
 
 
 @dataclass(frozen=True)
@@ -82,5 +82,5 @@ class Speller:
             if slot not in finished:
                 finished[slot] = Port(add_in_place_of(node, "Identity", [outputs[slot].port], {}, waiting), 0)
                 refresh_statics(finished[slot].node)
-            move_edge(edge, finished[slot])
+            edge.dst.graph.move_edge(edge, finished[slot])
         remove_with_inputs(graph, [node, *(added for added in self._added if not added.out_edges)])

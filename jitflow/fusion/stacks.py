@@ -12,7 +12,7 @@ from jitflow.graph.inference import same_facts, static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import compatible, either, unify
-from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, move_edge
+from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor
 
 _PUSHES = ("TensorListPushBack", "StackPushV2")
 _POPS = {"TensorListPopBack": 1, "StackPopV2": 0}  # with the output that is the element
@@ -58,7 +58,7 @@ def _declare_elements(empty: Node, shape: Shape) -> None:
         return
     if (shape := unify(declared, shape)) != declared:
         sizes = np.array([-1 if size is None else size for size in shape or ()], dtype)
-        empty.graph.set_input(empty, 0, add_constant(empty, sizes, dtype, [liveness_of(empty.inputs[0])]))
+        empty.graph.set_input(empty, 0, add_constant(empty, sizes, dtype, [control_anchor(empty.inputs[0])]))
 
 
 def _state_shape(popped: Port, shape: Shape) -> None:
@@ -66,7 +66,7 @@ def _state_shape(popped: Port, shape: Shape) -> None:
     if any(edge.dst.op != "EnsureShape" or edge.dst.attrs["shape"].dims != shape for edge in edges):
         stated = add_in_place_of(popped.node, "EnsureShape", [popped], {"shape": ShapeAttr(shape)})
         for edge in edges:
-            move_edge(edge, Port(stated, 0))
+            edge.dst.graph.move_edge(edge, Port(stated, 0))
 
 
 def _read_constant(popped: Port, value: np.ndarray) -> None:
@@ -76,4 +76,4 @@ def _read_constant(popped: Port, value: np.ndarray) -> None:
     if edges and value.dtype == pop.output_types[slot]:
         constant = add_constant(pop, value, pop.output_types[slot], [pop])
         for edge in edges:
-            move_edge(edge, constant)
+            edge.dst.graph.move_edge(edge, constant)

@@ -8,7 +8,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node
 from jitflow.graph.trip_counts import outside_of
-from jitflow.passes.rewrite import remove_with_inputs
+from jitflow.passes.edits import remove_with_inputs
 
 _FLAGS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
 

@@ -9,27 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from jitflow.dtypes import Array
-from jitflow.graph.inference import static_of
+from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.static import element_count
 
 _SLICES = {"Slice": 0, "StridedSlice": 0, "Split": 1, "SplitV": 0, "Unpack": 0, "BroadcastTo": 0}  # the input sliced
 _VIEWING = _SLICES | dict.fromkeys(["Reshape", "Squeeze", "ExpandDims", "Identity"], 0)
 _LONGEST_PATH = 8
 _MOST_ELEMENTS = 1 << 28
-_MOST_FUSED_ELEMENTS = 1 << 32
 _MOST_PIECES = 256
-
-
-def known_shape(port: Port) -> Dims | None:
-    """None too for a tensor with no elements, which is not worth code of its own, and for a vast one.
-
-    A region would work through that without storing it, past any timeout, where unfused nodes fail at once.
-    """
-    shape = static_of(port).shape
-    return shape if 0 < (element_count(shape) or 0) <= _MOST_FUSED_ELEMENTS else None  # type: ignore[return-value]
 
 
 def dense_strides(shape: Dims) -> Dims:

@@ -14,7 +14,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import CONTROL_SLOT, Edge, Node, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.predicates import find_conditions
-from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, must_run
+from jitflow.passes.edits import add_in_place_of, control_anchor, must_run
 
 _WAITERS = ("Const", "Identity", "NoOp")
 
@@ -22,12 +22,12 @@ _WAITERS = ("Const", "Identity", "NoOp")
 def split_identities(graph: DataflowGraph) -> None:
     """An IdentityN, such as marks a custom gradient, becomes an Identity for each output that is read."""
     for node in [node for node in graph.nodes if node.op == "IdentityN" and not must_run(node)]:
-        join = add_in_place_of(node, "NoOp", [], {}, [*node.control_inputs, *map(liveness_of, node.inputs)])
+        join = add_in_place_of(node, "NoOp", [], {}, [*node.control_inputs, *map(control_anchor, node.inputs)])
         outputs = {CONTROL_SLOT: join}
         for edge in list(node.out_edges):
             if edge.src_output not in outputs:
                 outputs[edge.src_output] = add_in_place_of(node, "Identity", [node.inputs[edge.src_output]], {}, [join])
-            move_edge(edge, Port(outputs[edge.src_output], 0))
+            edge.dst.graph.move_edge(edge, Port(outputs[edge.src_output], 0))
         graph.remove_node(node)
 
 

@@ -9,7 +9,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node
 from jitflow.ops.flow.loop_program import PICK
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
-from jitflow.passes.rewrite import must_run
+from jitflow.passes.edits import must_run
 
 
 def declare_windows(graph: DataflowGraph) -> None:

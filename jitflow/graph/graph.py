@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -204,8 +204,14 @@ class DataflowGraph:
     def remove_node(self, node: Node) -> None:
         """Remove `node` with all its edges."""
         self._check_member(node)
-        for edge in {*node.in_edges, *node.out_edges}:
+        for edge in list(node.out_edges):
             self.remove_edge(edge)
+        for slot, (src, src_output) in enumerate(node.inputs):
+            if src is not None:
+                del src.out_edges[_new_tuple(Edge, (src, src_output, node, slot))]
+        for src in node.control_inputs:
+            del src.out_edges[_new_tuple(Edge, (src, CONTROL_SLOT, node, CONTROL_SLOT))]
+        node.inputs, node.control_inputs = [UNCONNECTED] * len(node.inputs), {}
         del self._nodes[node.name]
         self.revision += 1
 
@@ -253,11 +259,28 @@ class DataflowGraph:
             self.remove_edge(Edge(*node.inputs[slot], node, slot))
         self.add_edge(*port, node, slot)
 
-    def redirect(self, old: Port, new: Port) -> None:
-        """Make all that reads `old` read `new`, except `new`'s own node."""
-        for edge in list(old.node.out_edges):
-            if edge.src_output == old.slot and edge.dst is not new.node:
-                self.set_input(edge.dst, edge.dst_input, new)
+    def move_edge(self, edge: Edge, port: Port) -> None:
+        """Make an edge start at `port`, or at its node if it is a control edge."""
+        src, src_output, dst, slot = edge
+        if src_output == CONTROL_SLOT:
+            self.remove_edge(edge)
+            self.add_control_edge(port.node, dst)
+            return
+        self._check_edge(port, dst, slot)
+        del src.out_edges[edge]
+        dst.inputs[slot] = port
+        port.node.out_edges[_new_tuple(Edge, (*port, dst, slot))] = None
+        self.revision += 1
+
+    def replace_uses(self, node: Node, new: Port | Mapping[int, Port], keep: Container[Node] = ()) -> None:
+        """Move a node's users to `new`: one port for all its edges, or a port for each output that is to be replaced.
+
+        The key of control edges is `CONTROL_SLOT`. The users in `keep` stay, and so does a port's own node.
+        """
+        for edge in list(node.out_edges):
+            port = new if isinstance(new, Port) else new.get(edge.src_output)
+            if port and edge.dst is not port.node and edge.dst not in keep:
+                self.move_edge(edge, port)
 
     def copy(self, nodes: Iterable[Node] | None = None) -> Self:
         """A graph that shares nothing mutable with this one. Given `nodes`, it has those and the edges among them."""

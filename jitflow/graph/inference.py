@@ -16,9 +16,10 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import topological_order
 from jitflow.graph.spec import attr_key
 from jitflow.ops.attrs import Shape
-from jitflow.ops.static import UNKNOWN, Static, either
+from jitflow.ops.static import UNKNOWN, Static, either, element_count
 
 _SMALL_VALUE = 256  # elements: enough for shapes, axes and permutations
+_MOST_SPECIALISED_ELEMENTS = 1 << 32
 
 
 def infer_statics(
@@ -44,6 +45,15 @@ def infer_statics(
 def static_of(port: Port) -> Static:
     statics = port.node.statics
     return statics[port.slot] if statics else UNKNOWN
+
+
+def known_shape(port: Port) -> tuple[int, ...] | None:
+    """Return a tensor's shape if code may be specialised to it, which an empty or a vast tensor's may not.
+
+    Fused code would work through a vast tensor without storing it, past any timeout, where unfused nodes fail at once.
+    """
+    shape = static_of(port).shape
+    return shape if 0 < (element_count(shape) or 0) <= _MOST_SPECIALISED_ELEMENTS else None  # type: ignore[return-value]
 
 
 def _settle_loops(order: list[Node], rules: _Rules) -> None:

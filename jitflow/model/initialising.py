@@ -26,9 +26,9 @@ from jitflow.model.restoring import VARIABLE_OPS, is_holder, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.ops.environment import readable_folders
 from jitflow.ops.features.files import confined_path
+from jitflow.passes.edits import control_anchor
 from jitflow.passes.lacks import find_lacks
 from jitflow.passes.prune import TARGET_ATTR, Request
-from jitflow.passes.rewrite import liveness_of, move_edge
 
 # A dataset's functions capture tables and variables, but nothing is done with them until it is iterated.
 _LAZY_DATASET = re.compile(r"(?!Initialize|Reduce)\w*Dataset(V\d+)?")
@@ -187,9 +187,8 @@ def _replace_with_no_ops(graph: DataflowGraph, nodes: list[Node]) -> None:
         attrs = {TARGET_ATTR: True} if TARGET_ATTR in node.attrs else {}
         stand_ins[node] = graph.add_node("NoOp", [], attrs, name=graph.unique_name(f"{node.name}/skipped"))
     for node, stand_in in stand_ins.items():
-        for source in [*map(liveness_of, node.inputs), *node.control_inputs]:
+        for source in [*map(control_anchor, node.inputs), *node.control_inputs]:
             graph.add_control_edge(stand_ins.get(source, source), stand_in)
-        for edge in [edge for edge in node.out_edges if edge.dst not in stand_ins]:
-            move_edge(edge, Port(stand_in, 0))
+        graph.replace_uses(node, Port(stand_in, 0), keep=stand_ins)
     for node in nodes:
         graph.remove_node(node)

@@ -27,7 +27,7 @@ from jitflow.model.confinement import confine
 from jitflow.model.guessing import guess_signature
 from jitflow.passes.inlining import inline_functions
 from jitflow.passes.prune import Request, prune
-from jitflow.passes.quantised_weights import retype_quantised_weights
+from jitflow.passes.rules.quantised_weights import retype_quantised_weights
 from jitflow.protos import Message
 
 _DEFAULT_SIGNATURES = ("serving_default", "default")  # the second is TensorFlow Hub's

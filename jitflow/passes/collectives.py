@@ -25,11 +25,11 @@ from jitflow.graph.order import ancestors
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.flow.collectives import BROADCAST_SEND, GATHER, REDUCE
 from jitflow.ops.flow.meetings import MEET, MEETING, Keys, disagreement
+from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor
 from jitflow.passes.inlining import inline_functions
 from jitflow.passes.lacks import find_lacks
 from jitflow.passes.members import Member, find_instances, has_collectives, is_collective
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, move_edge
 
 _KEYS_ATTR = "_collective_keys"  # on what stands for a member
 _REDUCTIONS = {"Mul": "Prod", "Min": "Min", "Max": "Max"}
@@ -174,7 +174,9 @@ def _have_meet(members: Sequence[Member], graph_key: int | None = None) -> None:
         node.graph.custom_ops[MEET] = MEETING
         awaited = _awaited(member)
         # Partitioning puts the real position in its place.
-        position = add_constant(node, np.zeros(0, np.int64), dtypes.int64, [*awaited, *map(liveness_of, member.given)])
+        position = add_constant(
+            node, np.zeros(0, np.int64), dtypes.int64, [*awaited, *map(control_anchor, member.given)]
+        )
         keys = [] if seat.keys else member.others[: len(Keys._fields)]
         attrs = {"seat": seat, "K": len(keys), "N": len(member.given), "T": seat.terms.dtype}
         attrs["timeout_seconds"] = node.attrs["timeout_seconds"]
@@ -184,7 +186,7 @@ def _have_meet(members: Sequence[Member], graph_key: int | None = None) -> None:
 
 def _awaited(member: Member) -> list[Node]:
     """What it comes after, besides its input. A receiver has nothing else to keep it in its loop or branch."""
-    return [*member.node.control_inputs, *map(liveness_of, member.others)]
+    return [*member.node.control_inputs, *map(control_anchor, member.others)]
 
 
 def _checked(member: Member, sent: Port) -> Port:
@@ -200,13 +202,12 @@ def _add(member: Node, op: str, inputs: Sequence[Port], after: Iterable[Node] = 
 
 def _number(member: Node, value: int, dtype: DType, beside: Port) -> Port:
     """A constant in the same loop and branch as `beside`."""
-    return add_constant(member, np.array(value, dtype.dtype), dtype, [liveness_of(beside)])
+    return add_constant(member, np.array(value, dtype.dtype), dtype, [control_anchor(beside)])
 
 
 def _replace(member: Member, result: Port) -> None:
     node, graph = member.node, member.node.graph
-    for edge in list(node.out_edges):
-        move_edge(edge, result)
+    graph.replace_uses(node, result)
     result.node.attrs |= {name: node.attrs[name] for name in (TARGET_ATTR, "_class") if name in node.attrs}
     if member.seat.keys:
         result.node.attrs[_KEYS_ATTR] = tuple(member.seat.keys)

@@ -24,7 +24,6 @@ from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.flow.meetings import MEET
 from jitflow.ops.flow.transfers import PACK, TRANSFER_OPS, UNPACK
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import move_edge
 
 HOST_ATTR = "_host"  # marks the bookkeeping around a transfer, which an accelerator leaves to the host
 
@@ -39,7 +38,7 @@ def cut_crossings(graph: DataflowGraph) -> None:
         infer_statics(graph)
         transfers = _Transfers(graph)
         for edge in edges:
-            move_edge(edge, transfers.arrival(Port(edge.src, edge.src_output), edge.dst.assigned_device))
+            graph.move_edge(edge, transfers.arrival(Port(edge.src, edge.src_output), edge.dst.assigned_device))
         for node in meetings:
             graph.set_input(node, 0, transfers.position_of(node))
 

@@ -13,12 +13,12 @@ from jitflow.graph.function_needs import Needs
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.inlining import Site
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port
 from jitflow.graph.order import ancestors, topological_order
 from jitflow.graph.scopes import Scope, is_present
 from jitflow.ops.attrs import FunctionAttr
+from jitflow.passes.edits import add_in_place_of, control_anchor, remove_with_inputs, replace_node
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, remove_with_inputs, replace_node
 
 
 def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -> bool:
@@ -100,7 +100,7 @@ def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[N
     graph, first = call.graph, call.graph.node_count
     is_awaited = TARGET_ATTR in call.attrs or any(edge.is_control for edge in call.out_edges)
     read = range(len(call.output_types)) if is_awaited else {edge.src_output for edge in call.out_edges}
-    waits = [*call.control_inputs, *map(liveness_of, call.inputs if is_controlled else ())]
+    waits = [*call.control_inputs, *map(control_anchor, call.inputs if is_controlled else ())]
     gates = [add_in_place_of(call, "NoOp", [], {}, waits)] if waits else []
     site = Site(needs, CallScope(graph, gates[0] if gates else None), call.name, call.device)
     outputs, effects = site.inline(step, {slot: call.inputs[slot] for slot in needs.inputs(step, read)}, read)
@@ -109,8 +109,7 @@ def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[N
         for slot, port in outputs.items()
     }
     done = _finish(call, [*effects, *gates], outputs.values()) if is_awaited else None
-    for edge in list(call.out_edges):
-        move_edge(edge, Port(done, 0) if done and edge.is_control else outputs[edge.src_output])
+    graph.replace_uses(call, outputs | ({CONTROL_SLOT: Port(done, 0)} if done else {}))
     added = graph.nodes_since(first)
     for node in added:
         node.assigned_device, node.origin = call.assigned_device, call.origin
@@ -121,7 +120,7 @@ def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[N
 
 def _finish(call: Node, effects: Sequence[Node], outputs: Iterable[Port]) -> Node:
     attrs = {TARGET_ATTR: True} if TARGET_ATTR in call.attrs else {}
-    return add_in_place_of(call, "NoOp", [], attrs, [*effects, *map(liveness_of, outputs)])
+    return add_in_place_of(call, "NoOp", [], attrs, [*effects, *map(control_anchor, outputs)])
 
 
 def remove_needless_tests(graph: DataflowGraph) -> None:

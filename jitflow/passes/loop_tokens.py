@@ -11,7 +11,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.graph.frames import Frame
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of
+from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor
 
 IN_ORDER_ATTR = "_in_order"  # on a node of a loop whose earlier iterations finish when a later one fails
 
@@ -33,7 +33,7 @@ class LoopToken:
         self._test, self._device = test, device
         model = variable_enters(loop)[0]
         # It enters only if the loop's own variables do, since the loop may be in a branch.
-        gates = [liveness_of(model.inputs[0]), *model.control_inputs, *after]
+        gates = [control_anchor(model.inputs[0]), *model.control_inputs, *after]
         first = add_constant(test, np.array(True), dtypes.bool_, gates)
         first.node.assigned_device = device
         attrs = {"frame_name": loop.name, "is_constant": False, "parallel_iterations": loop.parallel_iterations}

@@ -14,8 +14,8 @@ from jitflow.graph.order import by_index
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.meetings import MEET
 from jitflow.passes.crossings import cut_crossings
+from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import add_in_place_of, move_edge
 
 CALLERS_DEVICE = str(local_cpus(1)[0])
 
@@ -75,7 +75,7 @@ def _copy_to_readers(graph: DataflowGraph) -> None:
             copy = copies[original, device] = _copy_on(original, device)
             originals[copy] = original
             waiting += [edge for edge in copy.in_edges if edge.src in originals]
-        move_edge(edge, Port(copies[original, device], 0))
+        graph.move_edge(edge, Port(copies[original, device], 0))
     unread = list(originals)
     while unread:
         node = unread.pop()

@@ -18,22 +18,22 @@ from jitflow.graph.node import Node
 from jitflow.graph.order import topological_order
 from jitflow.graph.validation import validate
 from jitflow.ops.attrs import FunctionAttr
-from jitflow.passes.channels import put_channels_last
 from jitflow.passes.collectives import Collectives
 from jitflow.passes.device_kinds import local_devices
-from jitflow.passes.folding import fold_constants
-from jitflow.passes.identities import remove_identities
 from jitflow.passes.inlining import graph_of_call, inline_functions
 from jitflow.passes.lacks import check_runnable
 from jitflow.passes.members import has_collectives
 from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
-from jitflow.passes.quantised_weights import retype_quantised_weights
+from jitflow.passes.rules.constant_folding import fold_constants
+from jitflow.passes.rules.cse import eliminate_common_subexpressions
+from jitflow.passes.rules.identities import remove_identities
+from jitflow.passes.rules.layout import put_channels_last
+from jitflow.passes.rules.quantised_weights import retype_quantised_weights
 from jitflow.passes.scalar_functions import resolve_scalar_functions
 from jitflow.passes.steps import mark_steps
 from jitflow.passes.streaming import emit_in_order, prune_for_stream
 from jitflow.passes.supplied_ops import SuppliedOps
-from jitflow.passes.twins import merge_twins
 from jitflow.protos import Message
 
 __all__ = ["BaseGraph", "Options", "Request"]
@@ -42,7 +42,7 @@ UserPass = Callable[[Any], Any]
 PassObserver = Callable[[str, DataflowGraph], None]
 
 STAGES = ("pre_placement", "post_placement", "post_pruning")
-OPTIMISING_PASSES = (put_channels_last, fold_constants, remove_identities, merge_twins)
+OPTIMISING_PASSES = (put_channels_last, fold_constants, remove_identities, eliminate_common_subexpressions)
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ from jitflow.graph.polling import loop_deciders
 from jitflow.ops.flow.meetings import MEET
 from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, DEPTH_ATTR, END_STEP, IN_PLAIN_STEP, LAST_LEVEL, STEP_OPS
 from jitflow.passes.crossings import HOST_ATTR
+from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.loop_tokens import IN_ORDER_ATTR, LoopToken, loop_test
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import add_in_place_of
 
 
 def mark_steps(graph: DataflowGraph) -> bool:

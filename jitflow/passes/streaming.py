@@ -15,10 +15,10 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors, by_index, forward_sources
 from jitflow.ops.flow.emit import EMIT
+from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.lacks import find_lacks
 from jitflow.passes.loop_tokens import LoopToken, loop_test, variable_enters
 from jitflow.passes.prune import TARGET_ATTR, Request, prune
-from jitflow.passes.rewrite import add_in_place_of
 
 
 def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:

@@ -8,8 +8,8 @@ from jitflow.dtypes import Array
 from jitflow.graph.devices import is_remote, parse_device
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
+from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.pipeline import BaseGraph
-from jitflow.passes.rewrite import add_in_place_of
 from jitflow.sched.driver import Run
 from jitflow.sched.executable import Executable
 from jitflow.sched.stepper import Stepper

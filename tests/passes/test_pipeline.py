@@ -47,7 +47,7 @@ def test_users_passes_run_at_their_stages(graph, pruned):
 @pytest.mark.parametrize("stage", pipeline.STAGES)
 def test_a_users_pass_changes_the_plan(graph, stage):
     def add_exp(graph):
-        graph.redirect(graph.port("same"), graph.port(graph.add("exp", "Exp", "same").name))
+        graph.replace_uses(graph["same"], graph.port(graph.add("exp", "Exp", "same").name))
         return graph
 
     plan = graph.plan("y", feeds="x", passes={stage: [add_exp]})

@@ -14,8 +14,8 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.attrs import Shape
-from jitflow.passes.branches import remove_untaken_branches
-from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, must_run, remove_with_inputs
+from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor, must_run, remove_with_inputs
+from jitflow.passes.rules.dead_branches import remove_untaken_branches
 
 Guards = dict[Node, None]
 
@@ -51,7 +51,7 @@ class _Folder:
             guards |= self._guards_behind(source)
         for port in node.inputs:
             if port.node.node_class is NodeClass.SWITCH:
-                guards[self._added.get(port) or self._added.setdefault(port, liveness_of(port))] = None
+                guards[self._added.get(port) or self._added.setdefault(port, control_anchor(port))] = None
             else:
                 guards |= self._guards_behind(port.node)
         if len(guards) <= _MOST_GUARDS:

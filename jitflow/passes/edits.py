@@ -7,7 +7,7 @@ from typing import Any
 
 from jitflow.dtypes import Array, DType
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Edge, Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.passes.prune import TARGET_ATTR
 
 
@@ -30,27 +30,16 @@ def add_constant(original: Node, value: Array, dtype: DType, waits_for: Iterable
     return Port(add_in_place_of(original, "Const", [], {"dtype": dtype, "value": value}, waits_for), 0)
 
 
-def liveness_of(port: Port) -> Node:
+def control_anchor(port: Port) -> Node:
     """A node whose control edges are live just when `port` is. Those of a Switch are live on both branches."""
     if port.node.node_class is NodeClass.SWITCH:
         return add_in_place_of(port.node, "Identity", [port], {})
     return port.node
 
 
-def move_edge(edge: Edge, port: Port) -> None:
-    """Make the edge start at `port`, or if it is a control edge at its node."""
-    graph = edge.dst.graph
-    if edge.is_control:
-        graph.remove_edge(edge)
-        graph.add_control_edge(port.node, edge.dst)
-    else:
-        graph.set_input(edge.dst, edge.dst_input, port)
-
-
 def replace_node(node: Node, port: Port) -> None:
     """Remove a node that has one output, so that all its edges out start at `port` instead."""
-    for edge in list(node.out_edges):
-        move_edge(edge, port)
+    node.graph.replace_uses(node, port)
     node.graph.remove_node(node)
 
 

@@ -11,14 +11,14 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import topological_order
 from jitflow.graph.spec import attr_key
-from jitflow.passes.rewrite import move_edge, must_run
+from jitflow.passes.edits import must_run
 
 # The other classes make up loops. Two Enters that look alike may lead into different ones.
 _MERGEABLE = (NodeClass.OTHER, NodeClass.CONSTANT, NodeClass.IDENTITY, NodeClass.SWITCH)
 _MOST_BYTES_COMPARED = 4096
 
 
-def merge_twins(graph: DataflowGraph) -> None:
+def eliminate_common_subexpressions(graph: DataflowGraph) -> None:
     first_by_inputs: dict[Hashable, Node] = {}
     by_attrs: dict[Node, dict[Hashable, Node]] = {}  # made only where inputs agree, since attrs are slow to compare
     for node in topological_order(graph.nodes):
@@ -33,7 +33,7 @@ def merge_twins(graph: DataflowGraph) -> None:
         twin = by_attrs[first].setdefault(_attrs_key(node), node)
         if twin is not node:
             for edge in list(node.out_edges):
-                move_edge(edge, Port(twin, edge.src_output))
+                edge.dst.graph.move_edge(edge, Port(twin, edge.src_output))
             graph.remove_node(node)
 
 

@@ -9,7 +9,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.neural.windows import Layout
-from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of
+from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor
 
 _LAYOUT = Layout.of("NCHW", 4)
 _WINDOWED = frozenset(
@@ -39,7 +39,7 @@ def put_channels_last(graph: DataflowGraph) -> None:
         node.attrs = node.attrs | _changed_attrs(node)
         restored = _transposed(node, Port(node, 0), _LAYOUT.from_last)
         restored.node.statics = [static_of(Port(node, 0))]
-        graph.redirect(Port(node, 0), restored)
+        graph.replace_uses(node, {0: restored})
         channels_last[restored] = Port(node, 0)
         restorers.append(restored.node)
     for node in [node for node in restorers if not node.out_edges]:
@@ -61,5 +61,5 @@ def _changed_attrs(node: Node) -> dict[str, object]:
 
 
 def _transposed(near: Node, port: Port, order: tuple[int, ...]) -> Port:
-    permutation = add_constant(near, np.array(order, np.int32), dtypes.int32, [liveness_of(port)])
+    permutation = add_constant(near, np.array(order, np.int32), dtypes.int32, [control_anchor(port)])
     return Port(add_in_place_of(near, "Transpose", [port, permutation], {}), 0)

@@ -9,7 +9,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Edge, Node, NodeClass, Port
 from jitflow.graph.order import is_back_edge, topological_order
-from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, move_edge, remove_with_inputs
+from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor, remove_with_inputs
 
 
 def remove_untaken_branches(graph: DataflowGraph) -> bool:
@@ -81,7 +81,7 @@ def _bypass_merge(merge: Node, slot: int) -> None:
     value = _identity(merge, merge.inputs[slot], [])
     for edge in list(merge.out_edges):
         is_index = edge.src_output == 1
-        move_edge(
+        edge.dst.graph.move_edge(
             edge, add_constant(merge, np.array(slot, np.int32), dtypes.int32, [value.node]) if is_index else value
         )
 
@@ -90,11 +90,11 @@ def _bypass_switch(switch: Node, slot: int) -> None:
     data, predicate = switch.inputs
     waits_for = list(switch.control_inputs)
     if predicate.node.in_nodes:
-        waits_for.append(liveness_of(predicate))
+        waits_for.append(control_anchor(predicate))
     value = _identity(switch, data, waits_for)
     for edge in list(switch.out_edges):
         if edge.is_control or edge.src_output == slot:
-            move_edge(edge, value)
+            edge.dst.graph.move_edge(edge, value)
 
 
 def _identity(original: Node, port: Port, waits_for: list[Node]) -> Port:

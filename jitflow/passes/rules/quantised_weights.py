@@ -8,7 +8,7 @@ from __future__ import annotations
 from jitflow.dtypes import as_dtype
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import NodeClass, Port
-from jitflow.passes.rewrite import add_constant, add_in_place_of, remove_with_inputs, replace_node
+from jitflow.passes.edits import add_constant, add_in_place_of, remove_with_inputs, replace_node
 from jitflow.protos.tensors import quantised_levels
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
 from jitflow.graph.order import topological_order
-from jitflow.passes.rewrite import must_run, replace_node
+from jitflow.passes.edits import must_run, replace_node
 
 _IDENTITY_OPS = frozenset(["Identity", "StopGradient", "PreventGradient", "DebugGradientIdentity"])
 

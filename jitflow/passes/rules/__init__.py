@@ -1,0 +1,1 @@
+"""The rewrites: each module holds the rules of one pass."""
