@@ -28,11 +28,10 @@ from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import is_known
-from jitflow.passes.inlining import remove_needless_tests
 from jitflow.passes.pipeline import PassObserver
 from jitflow.passes.rules.constant_folding import fold_constants
 from jitflow.passes.rules.cse import eliminate_common_subexpressions
-from jitflow.passes.rules.identities import remove_identities
+from jitflow.passes.rules.identities import remove_bool_casts, remove_identities
 from jitflow.passes.rules.layout import put_channels_last
 
 _MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the one before
@@ -40,7 +39,7 @@ _MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the o
 _SHARPENING_PASSES = (
     declare_stacked_values,
     declare_row_shapes,
-    remove_needless_tests,
+    remove_bool_casts,
     declare_collected_shapes,
     declare_windows,
     spell_out_compositions,
@@ -77,7 +76,7 @@ def fused_graph(
     split_identities(graph)
     if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
         variable_shapes = {}
-        infer_statics(graph)
+        infer_statics(graph, {})
     _specialise(graph, variable_shapes, has_news=is_narrower or bool(variable_shapes))
     observe("specialise", graph)
     for fusion_pass in PASSES:
@@ -98,7 +97,7 @@ def _specialise(graph: DataflowGraph, variable_shapes: Mapping[str, Shape], *, h
         if graph.revision == revision and not has_news:
             return
         put_channels_last(graph)
-        fold_constants(graph, variable_shapes)
+        fold_constants(graph)
         for tidy in (loosen_waits, remove_identities, eliminate_common_subexpressions):
             tidy(graph)
         infer_statics(graph, variable_shapes)

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
 from jitflow.graph.functions import Library
 from jitflow.graph.node import CONTROL_SLOT, UNCONNECTED, Edge, Node, NodeClass, Port
-from jitflow.ops.attrs import Attrs
+from jitflow.ops.attrs import Attrs, Shape
 from jitflow.ops.definition import OpDef
 from jitflow.ops.registry import find_op
 
@@ -57,6 +57,8 @@ class DataflowGraph:
         self.library = Library()
         self.custom_ops: dict[str, OpDef] = {}  # op types that only this graph knows
         self.revision = 0  # grows with every change
+        self.inferred_revision = -1  # the last at which every node's statics were up to date
+        self.variable_shapes: Mapping[str, Shape] = {}  # those that inference may rely on, by node name
         self._nodes: dict[str, Node] = {}
         self.reference: Callable[[], Self | None] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
         self._next_id = _SINK_ID + 1
@@ -98,6 +100,9 @@ class DataflowGraph:
 
     def __contains__(self, name: str) -> bool:
         return name in self._nodes
+
+    def has_node(self, node: Node) -> bool:
+        return self._nodes.get(node.name) is node
 
     def __getitem__(self, name: str) -> Any:
         """The node `"a"`, or its output `"a:0"`."""

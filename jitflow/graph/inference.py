@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import MappingProxyType
 
 import numpy as np
 
@@ -18,28 +17,43 @@ from jitflow.graph.spec import attr_key
 from jitflow.ops.attrs import Shape
 from jitflow.ops.static import UNKNOWN, Static, either, element_count
 
-_SMALL_VALUE = 256  # elements: enough for shapes, axes and permutations
+_SMALL_VALUES = Evaluator(256, 256, np.iinfo(np.intp).max)  # elements: enough for shapes, axes and permutations
 _MOST_SPECIALISED_ELEMENTS = 1 << 32
 
 
 def infer_statics(
     graph: DataflowGraph,
-    variable_shapes: Mapping[str, Shape] = MappingProxyType({}),
+    variable_shapes: Mapping[str, Shape] | None = None,
     evaluator: Evaluator | None = None,
 ) -> list[Node]:
     """Set `statics` on every node, and return the nodes in topological order.
 
     An assignment may change a variable's shape, so a declared one is not trusted. `variable_shapes` gives those that
-    the caller guarantees, by node name. `evaluator` sets how large a value is computed; by default only small ones are.
+    the caller guarantees, by node name, and the graph keeps them for later calls. `evaluator` sets how large a value is
+    computed; by default only small ones are.
     """
+    if variable_shapes is not None:
+        graph.variable_shapes = variable_shapes
     order = topological_order(graph.nodes)
-    rules = _Rules(variable_shapes, evaluator or Evaluator(_SMALL_VALUE, _SMALL_VALUE, np.iinfo(np.intp).max))
+    rules = _Rules(graph.variable_shapes, evaluator or _SMALL_VALUES)
     for node in order:
         node.statics = None
     for node in order:
         node.statics = rules.apply(node)
     _settle_loops(order, rules)
+    graph.inferred_revision = graph.revision
     return order
+
+
+def refresh_statics(graph: DataflowGraph) -> None:
+    """Infer the statics again if the graph has changed in a way that may have outdated them."""
+    if graph.inferred_revision != graph.revision:
+        infer_statics(graph)
+
+
+def infer_node(node: Node) -> None:
+    """Set the statics of a new node from those of its inputs."""
+    node.statics = _Rules(node.graph.variable_shapes, _SMALL_VALUES).apply(node)
 
 
 def static_of(port: Port) -> Static:
@@ -83,6 +97,8 @@ class _Rules:
     def apply(self, node: Node) -> list[Static]:
         if node.definition is None or node.ports is None:
             return []
+        if node.node_class is NodeClass.CONSTANT and isinstance(value := node.attrs["value"], np.ndarray):
+            return [Static(value.shape, value)]  # as its shape rule would, which takes far longer to call
         if node.node_class is NodeClass.MERGE:
             return _merged(node)
         if node.node_class is NodeClass.VARIABLE:

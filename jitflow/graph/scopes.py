@@ -219,7 +219,7 @@ class Branch(_Inner):
 
 def is_present(node: Node) -> bool:
     """Whether `node` is still in its graph. One that was built for a step that failed is not."""
-    return node.name in node.graph and node.graph.node(node.name) is node
+    return node.graph.has_node(node)
 
 
 def _escaped(what: str, node: Node, home: Scope) -> InvalidArgumentError:

@@ -29,7 +29,7 @@ class AttrPlaceholder:
 def attr_key(value: Any) -> Hashable:
     """Equal for two attrs, or two dicts of them, only if they are the same bit for bit: 0.0 is not -0.0."""
     if isinstance(value, np.ndarray):
-        return value.dtype.name, value.shape, tuple(value.flat) if value.dtype == object else value.tobytes()
+        return value.dtype, value.shape, tuple(value.flat) if value.dtype == object else value.tobytes()
     if isinstance(value, dict):
         return frozenset([(name, attr_key(item)) for name, item in value.items()])
     if isinstance(value, tuple):

@@ -1,57 +1,98 @@
-"""Edits that the optimising passes share."""
+"""The edits that the rewriter and the whole-graph transformations share: adding nodes, and removing dead ones."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jitflow.dtypes import Array, DType
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import infer_node
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.passes.prune import TARGET_ATTR
 
 
 def must_run(node: Node) -> bool:
-    """Whether the node matters even if nothing reads it."""
+    """Return whether a node matters even if nothing reads it."""
     return node.is_stateful or TARGET_ATTR in node.attrs
 
 
+def is_constant(node: Node) -> bool:
+    """Return whether a node is a constant or a feed, which does nothing but wait for its control inputs."""
+    return node.node_class is NodeClass.CONSTANT or node.op == "_Arg"
+
+
 def add_in_place_of(
-    original: Node, op: str, inputs: Sequence[Port], attrs: dict[str, Any], waits_for: Iterable[Node] = ()
+    original: Node, op: str, inputs: Sequence[Port], attrs: dict[str, Any], after: Iterable[Node] = ()
 ) -> Node:
-    """Add a node on `original`'s device, named after it."""
+    """Add a node on `original`'s device, named after it, with `after` as its control inputs."""
     graph = original.graph
-    node = graph.add_node(op, inputs, attrs, name=graph.unique_name(f"{original.name}/{op}"), control_inputs=waits_for)
+    node = graph.add_node(op, inputs, attrs, name=graph.unique_name(f"{original.name}/{op}"), control_inputs=after)
     node.device, node.assigned_device, node.origin = original.device, original.assigned_device, original.origin
     return node
 
 
-def add_constant(original: Node, value: Array, dtype: DType, waits_for: Iterable[Node]) -> Port:
-    return Port(add_in_place_of(original, "Const", [], {"dtype": dtype, "value": value}, waits_for), 0)
+def add_constant(original: Node, value: Array, dtype: DType, after: Iterable[Node]) -> Port:
+    return Port(add_in_place_of(original, "Const", [], {"dtype": dtype, "value": value}, after), 0)
 
 
 def control_anchor(port: Port) -> Node:
-    """A node whose control edges are live just when `port` is. Those of a Switch are live on both branches."""
-    if port.node.node_class is NodeClass.SWITCH:
-        return add_in_place_of(port.node, "Identity", [port], {})
-    return port.node
+    """Return a node whose control edges are live just when `port` is. Those of a Switch are live on both branches."""
+    if port.node.node_class is not NodeClass.SWITCH:
+        return port.node
+    anchor = add_in_place_of(port.node, "Identity", [port], {})
+    anchor.statics = port.node.statics and [port.node.statics[port.slot]]
+    return anchor
 
 
-def replace_node(node: Node, port: Port) -> None:
-    """Remove a node that has one output, so that all its edges out start at `port` instead."""
-    node.graph.replace_uses(node, port)
-    node.graph.remove_node(node)
+def control_dependencies(port: Port) -> Iterable[Node]:
+    """Return the control inputs that put a node in the same frame and branch as `port`, and no sooner."""
+    return port.node.control_inputs if is_constant(port.node) else [control_anchor(port)]
 
 
 def remove_with_inputs(graph: DataflowGraph, nodes: Iterable[Node]) -> None:
-    """Remove `nodes`, and the pure nodes that only they needed."""
+    """Remove `nodes`, and the pure nodes that only they needed (dead code elimination)."""
     doomed = list(nodes)
     seen = set(doomed)
     while doomed:
         node = doomed.pop()
-        sources = node.in_nodes
+        producers = node.in_nodes
         graph.remove_node(node)
-        for source in sources:
-            if not source.out_edges and source not in seen and not must_run(source):
-                seen.add(source)
-                doomed.append(source)
+        for producer in producers:
+            if not producer.out_edges and producer not in seen and not must_run(producer):
+                seen.add(producer)
+                doomed.append(producer)
+
+
+class Builder:
+    """Adds nodes beside `near`, on its device and with their shapes inferred.
+
+    A constant has no inputs to put it in a loop or a branch, so it gets `anchors` as control inputs. By default those
+    put it with an operand of `near`: a constant one if there is one, which then delays nothing.
+    """
+
+    def __init__(self, near: Node, anchors: Iterable[Node] | None = None) -> None:
+        self.near = near
+        self.added: list[Node] = []
+        self._anchors = None if anchors is None else list(anchors)
+
+    def op(self, op: str, /, *inputs: Port, after: Iterable[Node] = (), **attrs: Any) -> Port:
+        """Add a node with `after` as its control inputs, and return its first output."""
+        node = add_in_place_of(self.near, op, inputs, attrs, after)
+        infer_node(node)
+        self.added.append(node)
+        return Port(node, 0)
+
+    def constant(self, value: Any, dtype: DType | None, after: Iterable[Node] | None = None) -> Port:
+        """Add a constant, with `after` as its control inputs if that is given."""
+        assert dtype is not None
+        array = np.asarray(value, dtype.dtype, order="C")
+        return self.op("Const", after=self._default_anchors() if after is None else after, dtype=dtype, value=array)
+
+    def _default_anchors(self) -> Iterable[Node]:
+        if self._anchors is None:
+            operands = [port for port in self.near.inputs if is_constant(port.node)] or self.near.inputs
+            self._anchors = list(control_dependencies(operands[-1]) if operands else self.near.control_inputs)
+        return self._anchors

@@ -6,19 +6,18 @@ import re
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
-from jitflow import dtypes
 from jitflow.errors import OpError
 from jitflow.graph.function_bodies import RUNS_ALL_ATTR, Bodies, Step, arg_types, check_arity
 from jitflow.graph.function_needs import Needs
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.inlining import Site
 from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port
 from jitflow.graph.order import ancestors, topological_order
 from jitflow.graph.scopes import Scope, is_present
 from jitflow.ops.attrs import FunctionAttr
-from jitflow.passes.edits import add_in_place_of, control_anchor, remove_with_inputs, replace_node
+from jitflow.passes.edits import add_in_place_of, control_anchor, remove_with_inputs
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.rules.identities import remove_bool_casts
 
 
 def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -> bool:
@@ -38,8 +37,7 @@ def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -
         for node in _inline(call, steps[call], needs, call in controlled)
     ]
     if any(node.op == "ToBool" for node in added):
-        infer_statics(graph)
-        remove_needless_tests(graph)
+        remove_bool_casts(graph)
     remove_with_inputs(
         graph, [node for node in added if node.node_class is NodeClass.EXIT and not node.out_edges and is_present(node)]
     )
@@ -121,12 +119,3 @@ def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[N
 def _finish(call: Node, effects: Sequence[Node], outputs: Iterable[Port]) -> Node:
     attrs = {TARGET_ATTR: True} if TARGET_ATTR in call.attrs else {}
     return add_in_place_of(call, "NoOp", [], attrs, [*effects, *map(control_anchor, outputs)])
-
-
-def remove_needless_tests(graph: DataflowGraph) -> None:
-    """`If` and `While` take any tensor as a predicate, but nearly always get a boolean scalar. Needs the statics."""
-    for test in [node for node in graph.nodes if node.op == "ToBool"]:
-        if test.input_types[0] is dtypes.bool_ and static_of(test.inputs[0]).shape == ():
-            same = add_in_place_of(test, "Identity", test.inputs, {}, test.control_inputs)
-            same.statics = test.statics
-            replace_node(test, Port(same, 0))

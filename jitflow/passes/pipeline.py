@@ -42,7 +42,14 @@ UserPass = Callable[[Any], Any]
 PassObserver = Callable[[str, DataflowGraph], None]
 
 STAGES = ("pre_placement", "post_placement", "post_pruning")
-OPTIMISING_PASSES = (put_channels_last, fold_constants, remove_identities, eliminate_common_subexpressions)
+# Removing identities first leaves less to infer and to fold. Folding a cond leaves more of them.
+OPTIMISING_PASSES = (
+    remove_identities,
+    put_channels_last,
+    fold_constants,
+    remove_identities,
+    eliminate_common_subexpressions,
+)
 
 
 @dataclass(frozen=True)

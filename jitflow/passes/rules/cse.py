@@ -1,4 +1,4 @@
-"""Common subexpression elimination: of pure nodes that are alike in all but name, one is enough."""
+"""Common subexpression elimination (CSE): of pure nodes that are alike in all but name, one is enough."""
 
 from __future__ import annotations
 
@@ -7,41 +7,36 @@ from collections.abc import Hashable
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.order import topological_order
+from jitflow.graph.node import Node, NodeClass
 from jitflow.graph.spec import attr_key
-from jitflow.passes.edits import must_run
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
 
 # The other classes make up loops. Two Enters that look alike may lead into different ones.
 _MERGEABLE = (NodeClass.OTHER, NodeClass.CONSTANT, NodeClass.IDENTITY, NodeClass.SWITCH)
 _MOST_BYTES_COMPARED = 4096
 
-
-def eliminate_common_subexpressions(graph: DataflowGraph) -> None:
-    first_by_inputs: dict[Hashable, Node] = {}
-    by_attrs: dict[Node, dict[Hashable, Node]] = {}  # made only where inputs agree, since attrs are slow to compare
-    for node in topological_order(graph.nodes):
-        if not _is_mergeable(node):
-            continue
-        key = node.definition, node.assigned_device, frozenset(node.control_inputs) or None, *node.inputs
-        first = first_by_inputs.setdefault(key, node)
-        if first is node:
-            continue
-        if first not in by_attrs:
-            by_attrs[first] = {_attrs_key(first): first}
-        twin = by_attrs[first].setdefault(_attrs_key(node), node)
-        if twin is not node:
-            for edge in list(node.out_edges):
-                edge.dst.graph.move_edge(edge, Port(twin, edge.src_output))
-            graph.remove_node(node)
+eliminate_common_subexpressions = RuleSet("eliminate_common_subexpressions", needs_shapes=False)
 
 
-def _is_mergeable(node: Node) -> bool:
-    if node.node_class not in _MERGEABLE or must_run(node) or not node.out_edges:
-        return False
-    handles = [dtype for dtype in node.input_types + node.output_types if dtype is dtypes.resource]
-    return not handles and not any(port.is_ref for port in node.inputs)
+@eliminate_common_subexpressions.rule(Op())
+def reuse_equal_node(b: Rewriter, node: Node) -> Node | None:
+    """f(x), f(x) -> the first f(x)."""
+    if node.node_class not in _MERGEABLE or not node.out_edges:
+        return None
+    key = node.definition, node.assigned_device, frozenset(node.control_inputs) or None, *node.inputs
+    first = b.memo.setdefault(key, node)
+    if first is node:
+        return None
+    if first not in b.memo:  # attrs are slow to compare, so they are looked at only where the inputs agree
+        b.memo[first] = {_attrs_key(first): first}
+    equal: Node = b.memo[first].setdefault(_attrs_key(node), node)
+    return None if equal is node or _touches_state(node) else equal
+
+
+def _touches_state(node: Node) -> bool:
+    has_handle = any(dtype is dtypes.resource for dtype in node.input_types + node.output_types)
+    return has_handle or any(port.is_ref for port in node.inputs)
 
 
 def _attrs_key(node: Node) -> Hashable:

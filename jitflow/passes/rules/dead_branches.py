@@ -1,4 +1,4 @@
-"""Removes the branches that a constant predicate never takes, such as a model's training-only ones."""
+"""Dead branch elimination: removes what a constant predicate never selects, such as a model's training-only nodes."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.inference import static_of
-from jitflow.graph.node import Edge, Node, NodeClass, Port
+from jitflow.graph.inference import refresh_statics, static_of
+from jitflow.graph.node import CONTROL_SLOT, Edge, Node, NodeClass, Port
 from jitflow.graph.order import is_back_edge, topological_order
 from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor, remove_with_inputs
 
 
 def remove_untaken_branches(graph: DataflowGraph) -> bool:
-    """Needs the nodes' statics. Returns whether it changed the graph."""
+    """Merge(f(Switch(x, true):0), g(Switch(x, true):1)) -> g(x). Return whether the graph changed."""
+    refresh_statics(graph)
     taken = {node: slot for node in graph.nodes if (slot := _taken_output(node)) is not None}
     if not taken:
         return False
@@ -64,7 +65,7 @@ class _Branches:
             self.dead[node] = None
 
     def are_separable(self) -> bool:
-        """Whether the dead nodes can just go. Fetching one is an error that the run has to report."""
+        """Return whether the dead nodes can just go. Fetching one is an error that the run has to report."""
         for node in self.dead:
             if node.op == "_Retval" or any(edge.dst not in self.dead for edge in node.out_edges if is_back_edge(edge)):
                 return False
@@ -79,24 +80,19 @@ class _Branches:
 
 def _bypass_merge(merge: Node, slot: int) -> None:
     value = _identity(merge, merge.inputs[slot], [])
-    for edge in list(merge.out_edges):
-        is_index = edge.src_output == 1
-        edge.dst.graph.move_edge(
-            edge, add_constant(merge, np.array(slot, np.int32), dtypes.int32, [value.node]) if is_index else value
-        )
+    if any(edge.src_output == 1 for edge in merge.out_edges):
+        index = add_constant(merge, np.array(slot, np.int32), dtypes.int32, [value.node])
+        merge.graph.replace_uses(merge, {1: index})
+    merge.graph.replace_uses(merge, value)
 
 
 def _bypass_switch(switch: Node, slot: int) -> None:
     data, predicate = switch.inputs
-    waits_for = list(switch.control_inputs)
-    if predicate.node.in_nodes:
-        waits_for.append(control_anchor(predicate))
-    value = _identity(switch, data, waits_for)
-    for edge in list(switch.out_edges):
-        if edge.is_control or edge.src_output == slot:
-            edge.dst.graph.move_edge(edge, value)
+    anchors = [control_anchor(predicate)] if predicate.node.in_nodes else []
+    value = _identity(switch, data, [*switch.control_inputs, *anchors])
+    switch.graph.replace_uses(switch, {slot: value, CONTROL_SLOT: value})
 
 
-def _identity(original: Node, port: Port, waits_for: list[Node]) -> Port:
+def _identity(original: Node, port: Port, after: list[Node]) -> Port:
     op = "RefIdentity" if Port(original, 0).is_ref else "Identity"
-    return Port(add_in_place_of(original, op, [port], {}, waits_for), 0)
+    return Port(add_in_place_of(original, op, [port], {}, after), 0)

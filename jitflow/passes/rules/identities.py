@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass
-from jitflow.graph.order import topological_order
-from jitflow.passes.edits import must_run, replace_node
+from jitflow import dtypes
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Node, Port
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
 
-_IDENTITY_OPS = frozenset(["Identity", "StopGradient", "PreventGradient", "DebugGradientIdentity"])
-
-
-def remove_identities(graph: DataflowGraph) -> None:
-    # Sources first, so that each edge moves only once however long the chain.
-    for node in topological_order([node for node in graph.nodes if node.op in _IDENTITY_OPS]):
-        if _is_removable(node):
-            replace_node(node, node.inputs[0])
+remove_identities = RuleSet("remove_identities", needs_shapes=False)
+remove_bool_casts = RuleSet("remove_bool_casts")
 
 
-def _is_removable(node: Node) -> bool:
-    port = node.inputs[0]
-    if node.control_inputs or must_run(node) or port.node.assigned_device != node.assigned_device:
-        return False
-    if port.is_ref or port.node.node_class is NodeClass.NEXT_ITERATION:  # the first reads a variable at a set time
-        return False
-    # A control edge from a Switch would be live on both branches, and one from the others would cross a border.
-    return not (port.node.is_control_flow and any(edge.is_control for edge in node.out_edges))
+@remove_identities.rule(Op("Identity StopGradient PreventGradient DebugGradientIdentity", "x"))
+def forward_identity(b: Rewriter, node: Node, x: Port) -> Port | None:
+    """Identity(x) -> x."""
+    return None if node.control_inputs else x
+
+
+@remove_bool_casts.rule(Op("ToBool", "x", T=dtypes.bool_))
+def forward_predicate(b: Rewriter, node: Node, x: Port) -> Port | None:
+    """ToBool(x) -> x, for a boolean scalar. `If` and `While` take any tensor, but nearly always get that."""
+    return x if static_of(x).shape == () else None

@@ -1,24 +1,21 @@
-"""Serves the weights that a graph stores in few bits, as TensorFlow's `quantize_weights` transform leaves them.
-
-jitflow computes with no quantised type, so `Dequantize` is given such a constant as plain integers.
-"""
+"""Serves the weights that a graph stores in few bits, as TensorFlow's `quantize_weights` transform leaves them."""
 
 from __future__ import annotations
 
 from jitflow.dtypes import as_dtype
-from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import NodeClass, Port
-from jitflow.passes.edits import add_constant, add_in_place_of, remove_with_inputs, replace_node
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
 from jitflow.protos.tensors import quantised_levels
 
+retype_quantised_weights = RuleSet("retype_quantised_weights", needs_shapes=False)
 
-def retype_quantised_weights(graph: DataflowGraph) -> None:
-    for node in [node for node in graph.nodes if node.op == "Dequantize"]:
-        stored = node.inputs[0].node
-        levels = quantised_levels(stored.attrs["value"]) if stored.node_class is NodeClass.CONSTANT else None
-        if levels is not None:
-            dtype = as_dtype(levels.dtype)
-            inputs = [add_constant(stored, levels, dtype, stored.control_inputs), *node.inputs[1:]]
-            twin = add_in_place_of(node, node.op, inputs, node.attrs | {"T": dtype}, node.control_inputs)
-            replace_node(node, Port(twin, 0))
-            remove_with_inputs(graph, [] if stored.out_edges else [stored])
+
+@retype_quantised_weights.rule(Op("Dequantize", "stored", "low", "high"), allows_effects=True)
+def retype_levels(b: Rewriter, node: Node, stored: Port, low: Port, high: Port) -> Port | None:
+    """Dequantize(quint8 constant) -> Dequantize(uint8 constant), since no kernel computes with a quantised type."""
+    levels = quantised_levels(stored.node.attrs["value"]) if stored.node.node_class is NodeClass.CONSTANT else None
+    if levels is None:
+        return None
+    dtype = as_dtype(levels.dtype)
+    return b.like(node, b.constant(levels, dtype, after=stored.node.control_inputs), low, high, T=dtype)
