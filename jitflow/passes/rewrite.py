@@ -17,7 +17,7 @@ the root's name to what replaces it, removes dead nodes, and keeps the shapes up
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from jitflow.errors import InternalError
@@ -98,7 +98,15 @@ class RuleSet:
         return count > 0
 
 
-def can_merge(inner: Node, matched: Collection[Node], root: Node) -> bool:
+def only_user(node: Node) -> Node | None:
+    """Return the one user of a node's first output, if nothing could tell whether the two were merged."""
+    if len(node.out_edges) != 1:
+        return None
+    (edge,) = node.out_edges
+    return None if edge.src_output or must_run(edge.dst) or not _can_merge(node, [edge.dst], edge.dst) else edge.dst
+
+
+def _can_merge(inner: Node, matched: Collection[Node], root: Node) -> bool:
     """Return whether nothing could tell if `inner` were computed as part of `root`, with the other `matched` nodes."""
     if must_run(inner) or inner.assigned_device != root.assigned_device:
         return False
@@ -152,9 +160,9 @@ class Rewriter(Builder):
         self.graph.set_input(node, slot, port)
         self._has_changed = self._has_new_facts = True
 
-    def replace_uses(self, old: Port, new: Port) -> None:
-        """Move the users of one output. Its node stays, so there is nothing to carry over."""
-        self.graph.replace_uses(old.node, {old.slot: new})
+    def replace_uses(self, old: Port, new: Port, keep: Container[Node] = ()) -> None:
+        """Move the users of one output, but for those in `keep`. Its node stays, so there is nothing to carry over."""
+        self.graph.replace_uses(old.node, {old.slot: new}, keep)
         self._has_changed = self._has_new_facts = True
 
     def replace_nodes(self, replacements: Mapping[Node, Node]) -> None:
@@ -162,7 +170,7 @@ class Rewriter(Builder):
         for old, new in replacements.items():
             self.graph.replace_uses(old, Port(new, 0), keep=replacements)
         self._heirs |= replacements
-        remove_with_inputs(self.graph, replacements)
+        remove_with_inputs(self.graph, filter(self.graph.has_node, replacements))
         self._has_changed = self._has_new_facts = True
 
     def replace(self, node: Node, replacement: Port | Sequence[Port] | Node) -> None:
@@ -210,7 +218,7 @@ class Rewriter(Builder):
             self._delay(outputs.values(), dependencies)
             if outputs[0].node in self.added and outputs[0].node not in self._heirs.values():
                 self._heirs.setdefault(node, outputs[0].node)
-        if outputs[0].node not in new or not is_constant(outputs[0].node):
+        if not is_constant(outputs[0].node):
             return outputs | {CONTROL_SLOT: outputs[0]}
         # No constant is kept only to be waited for.
         for user in [edge.dst for edge in node.out_edges if edge.is_control]:
@@ -265,7 +273,7 @@ class Rewriter(Builder):
 def _can_merge_all(inner: list[Node], root: Node) -> bool:
     # A reference is read when its user runs, so that user must not be moved.
     reads_reference = any(port.is_ref for node in inner for port in node.inputs)
-    return not reads_reference and all(can_merge(node, [root, *inner], root) for node in inner)
+    return not reads_reference and all(_can_merge(node, [root, *inner], root) for node in inner)
 
 
 def _can_forward(node: Node, port: Port) -> bool:

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import jitflow as jf
-from jitflow.fusion.batch_norm import expand_batch_norms
 from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.fusion.regions import program_of
 from jitflow.graph.inference import infer_statics
 from jitflow.graph.node import Port
 from jitflow.graph.order import topological_order
 from jitflow.ops.maths.fused import FUSED_OP
+from jitflow.passes.rules.batch_norm import expand_batch_norms
 from tests.support.kernels import run_native, run_numpy
 
 

@@ -6,22 +6,19 @@ import numpy as np
 import pytest
 
 import jitflow as jf
-from jitflow.fusion.dense_lists import replace_lists
-from jitflow.fusion.lists import declare_collected_shapes
-from jitflow.fusion.picks import simplify_indexing
-from jitflow.fusion.sequences import declare_row_shapes
-from jitflow.fusion.windows import declare_windows
 from jitflow.passes.pipeline import OPTIMISING_PASSES
+from jitflow.passes.rules.dense_lists import replace_lists
+from jitflow.passes.rules.dynamic_slices import lower_indexing, lower_windows
+from jitflow.passes.rules.list_shapes import refine_list_shapes
 from jitflow.testing import assert_tiers_agree
 from tests.support.rewrites import Rewritten, normal
 
 PASSES = (
     *OPTIMISING_PASSES,
-    declare_row_shapes,
-    declare_collected_shapes,
-    declare_windows,
+    refine_list_shapes,
+    lower_windows,
     replace_lists,
-    simplify_indexing,
+    lower_indexing,
 )
 raw = jf.raw_ops
 

@@ -1,7 +1,7 @@
 import pytest
 
 import jitflow as jf
-from jitflow.fusion.compositions import spell_out_compositions
+from jitflow.passes.rules.decompositions import decompose
 from tests.support.rewrites import Rewritten, normal
 
 
@@ -21,5 +21,5 @@ async def test_a_product_reads_a_transposed_operand_where_it_lies(build, shape, 
 
 @pytest.mark.parametrize(("shift", "axis"), [(1, 0), (-7, -1), ([5], [1]), (3, 0)])
 async def test_a_short_roll_is_two_slices(shift, axis):
-    rewritten = Rewritten(lambda x: jf.roll(x, shift, axis), (3, 4), passes=[spell_out_compositions])
+    rewritten = Rewritten(lambda x: jf.roll(x, shift, axis), (3, 4), passes=[decompose])
     assert "Roll" not in await rewritten.check(normal(3, 4))

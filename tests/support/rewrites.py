@@ -5,18 +5,17 @@ from collections import Counter
 import numpy as np
 
 import jitflow as jf
-from jitflow.fusion.dilation import restore_dilations
-from jitflow.fusion.epilogues import fold_epilogues
-from jitflow.fusion.recurrence import hoist_input_products
-from jitflow.fusion.sequences import declare_row_shapes
-from jitflow.fusion.transposes import fold_transposes
-from jitflow.graph.inference import infer_statics
 from jitflow.graph.validation import validate
 from jitflow.passes.pipeline import OPTIMISING_PASSES
+from jitflow.passes.rules.dilation import restore_dilations
+from jitflow.passes.rules.epilogues import fold_epilogues
+from jitflow.passes.rules.hoisting import hoist_input_products
+from jitflow.passes.rules.list_shapes import refine_list_shapes
+from jitflow.passes.rules.transposes import fold_transposes
 
 PASSES = (
     *OPTIMISING_PASSES,
-    declare_row_shapes,
+    refine_list_shapes,
     restore_dilations,
     fold_transposes,
     fold_epilogues,
@@ -40,7 +39,6 @@ class Rewritten:
 
     def _rewrite(self, graph):
         for rewrite in self._passes:
-            infer_statics(graph)
             rewrite(graph)
         validate(graph)
         self.ops = Counter(node.op for node in graph.nodes)

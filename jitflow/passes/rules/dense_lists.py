@@ -9,16 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.fusion.chains import add_beside, guards_of, reads_are_steady
-from jitflow.fusion.lists import users_of
-from jitflow.fusion.routes import Route
-from jitflow.fusion.sequences import counts_up_to, unstacked
-from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.induction import known_integer, progression_at
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, NodeClass, Port
@@ -28,8 +21,12 @@ from jitflow.ops.flow.loop_program import PUT
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.static import Static, compatible, unify
-from jitflow.passes.edits import add_in_place_of, control_anchor, remove_with_inputs
+from jitflow.passes.edits import Builder, add_in_place_of, control_anchor, control_dependencies
+from jitflow.passes.patterns import Op
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.rewrite import Rewriter, RuleSet
+from jitflow.passes.rules.list_routes import Route
+from jitflow.passes.rules.sequences import counts_up_to, has_loops, has_no_reference_updates, unstacked, users_of
 
 _READ, _WRITE, _GATHER = "TensorArrayReadV3", "TensorArrayWriteV3", "TensorArrayGatherV3"
 _GET, _SET, _STACK = "TensorListGetItem", "TensorListSetItem", "TensorListStack"
@@ -37,20 +34,18 @@ _GET, _SET, _STACK = "TensorListGetItem", "TensorListSetItem", "TensorListStack"
 _MOST_WRITTEN_BYTES = 1024  # of a row. A list keeps a larger one as it is, where a tensor is cleared and copied.
 _MOST_REREAD_BYTES = 128  # a larger row may be read as a view, and the next write would then copy the whole tensor
 
-
-def replace_lists(graph: DataflowGraph) -> None:
-    may_be_read_late = reads_are_steady(graph)  # a list is a snapshot of the tensor that filled it
-    for node in [node for node in graph.nodes if node.op.startswith("Tensor") and TARGET_ATTR not in node.attrs]:
-        if node.op == "TensorArrayV3":
-            _replace_written_array(node)
-        elif node.op == "TensorArrayScatterV3" and may_be_read_late:
-            _replace_read_array(node)
-        elif node.op == "TensorListReserve" or (node.op == "TensorListFromTensor" and may_be_read_late):
-            _replace_list(node)
+replace_lists = RuleSet("replace_lists", when=has_loops)
 
 
-def _replace_read_array(scatter: Node) -> None:
-    """One that is filled with a tensor's rows, and then only read."""
+def _unless_target(ops: str) -> Op:
+    return Op(ops, where=lambda node: TARGET_ATTR not in node.attrs)
+
+
+@replace_lists.rule(_unless_target("TensorArrayScatterV3"), allows_effects=True)
+def replace_read_array(b: Rewriter, scatter: Node) -> None:
+    """TensorArrayRead(TensorArrayScatter(rows), i) -> Gather(rows, i), for an array that is then only read."""
+    if not b.analysis(has_no_reference_updates):  # the array is a snapshot of the rows
+        return
     array, rows, route = scatter.inputs[0].node, unstacked(scatter), Route.of(Port(scatter, 0), {_READ: 2}, "")
     if not rows or not route or not _serves_only(array, route, scatter) or scatter.inputs[3] != (array, 1):
         return
@@ -61,14 +56,15 @@ def _replace_read_array(scatter: Node) -> None:
     if sum(edge.src_output == 1 for edge in array.out_edges) > 1:
         return
     if not array.attrs["clear_after_read"] or _meet_each_element_once(array, reads):
-        begun = add_in_place_of(array, "NoOp", [], {}, [*array.control_inputs, control_anchor(array.inputs[0])])
-        waits = [begun, *scatter.control_inputs, *guards_of([scatter.inputs[1]])]
-        _replace(route, add_beside(scatter, "Identity", [rows], {}, waits))
-        _remove(array, begun)
+        begun = b.op("NoOp", after=[*array.control_inputs, control_anchor(array.inputs[0])]).node
+        after = [begun, *scatter.control_inputs, *control_dependencies(scatter.inputs[1])]
+        route.send(b, b.op("Identity", rows, after=after), _replace_user)
+        b.replace_nodes({array: begun})
 
 
-def _replace_written_array(array: Node) -> None:
-    """One that a loop writes, and that is then stacked."""
+@replace_lists.rule(_unless_target("TensorArrayV3"), allows_effects=True)
+def replace_written_array(b: Rewriter, array: Node) -> None:
+    """TensorArrayGather(TensorArrayWrite(array, i, row)) -> a dynamic update of zeros, for writes in a loop."""
     route = Route.of(Port(array, 1), {_WRITE: 3, _GATHER: 2}, _WRITE)
     if not route or array.attrs["dynamic_size"] or not _serves_only(array, route):
         return
@@ -80,13 +76,16 @@ def _replace_written_array(array: Node) -> None:
     is_whole = gather.inputs[0].node is array and counts_up_to(gather.inputs[1], size) and static_of(size).shape == ()
     has_shape = (static_of(Port(gather, 0)).shape or (0, None))[1:] == row
     if is_whole and has_shape and _all_lead_to(gather, writes) and _meet_each_element_once(array, writes):
-        _replace(route, _zeros(array, size, row, array.attrs["dtype"], array.control_inputs))
+        route.send(b, _zeros(b, size, row, array.attrs["dtype"], array.control_inputs), _replace_user)
 
 
-def _replace_list(source: Node) -> None:
-    """A list is a value, as a tensor is, so it may take any route."""
+@replace_lists.rule(Op("TensorListReserve TensorListFromTensor"))
+def replace_list(b: Rewriter, source: Node) -> None:
+    """TensorListGetItem -> Gather, and TensorListSetItem -> a dynamic update. As a value, a list may go anywhere."""
     route, dtype = Route.of(Port(source, 0), {_GET: 0, _SET: 0, _STACK: 0}, _SET), source.attrs["element_dtype"]
     is_reserved = source.op == "TensorListReserve"
+    if not is_reserved and not b.analysis(has_no_reference_updates):
+        return
     declared, content = source.inputs if is_reserved else source.inputs[::-1]
     if not route or not route.enters_loop or not _are_plain(route.users, dtype) or static_of(declared).value is None:
         return
@@ -99,50 +98,32 @@ def _replace_list(source: Node) -> None:
         shape = static_of(content).shape
     if not shape or (writes and written != shape[1:]) or not _holds_rows(source, route, shape):
         return
-    waits = [*source.control_inputs, *guards_of([declared])]
-    if is_reserved:
-        tensor = _zeros(source, content, written or (), dtype, waits)
-    else:
-        tensor = add_beside(source, "Identity", [content], {}, waits)
-    _replace(route, tensor)
+    after = [*source.control_inputs, *control_dependencies(declared)]
+    tensor = _zeros(b, content, written or (), dtype, after) if is_reserved else b.op("Identity", content, after=after)
+    route.send(b, tensor, _replace_user)
 
 
-def _replace(route: Route, tensor: Port) -> None:
-    source = route.source.node
-    route.send(tensor, _stand_in)
-    if source.name in source.graph:
-        _remove(source, tensor.node)
-    source.graph.rename(tensor.node, source.name)
-
-
-def _stand_in(user: Node, tensor: Port) -> Node:
+def _replace_user(user: Node, tensor: Port) -> Node:
     if user.op in (_WRITE, _SET):
         op, inputs, unread = PUT, [tensor, user.inputs[2], user.inputs[1]], []
     elif user.op in (_READ, _GET):
         op, inputs, unread = "Gather", [tensor, user.inputs[1]], user.inputs[2:] if user.op == _GET else []
     else:
         op, inputs, unread = "Identity", [tensor], user.inputs[1:2]
-    node = add_in_place_of(user, op, inputs, {}, [*user.control_inputs, *guards_of(unread)])
-    node.statics = None if op == PUT else user.statics
+    after = [*user.control_inputs, *(node for port in unread for node in control_dependencies(port))]
+    node = add_in_place_of(user, op, inputs, {}, after)
+    node.statics = None if op == PUT else user.statics  # they cannot be inferred from those of the list
     return node
 
 
-def _remove(node: Node, heir: Node) -> None:
-    for edge in list(node.out_edges):
-        edge.dst.graph.move_edge(edge, Port(heir, 0))
-    remove_with_inputs(node.graph, [node])
-
-
-def _zeros(near: Node, length: Port, row: Dims, dtype: DType, waits: Iterable[Node]) -> Port:
-    def constant(value: np.ndarray, of_type: DType) -> Port:
-        return add_beside(near, "Const", [], {"dtype": of_type, "value": value}, [*waits, control_anchor(length)])
-
-    dims = add_beside(near, "Pack", [length, *(constant(np.array(size, np.int32), dtypes.int32) for size in row)])
-    return add_beside(near, "Fill", [dims, constant(np.zeros((), dtype.dtype), dtype)])
+def _zeros(b: Builder, length: Port, row: Dims, dtype: DType, after: Iterable[Node]) -> Port:
+    after = [*after, control_anchor(length)]
+    dims = b.op("Pack", length, *(b.constant(size, dtypes.int32, after) for size in row))
+    return b.op("Fill", dims, b.constant(0, dtype, after))
 
 
 def _serves_only(array: Node, route: Route, *others: Node) -> bool:
-    """Whether the array's handle goes to these nodes and to no other, and does nothing else on the way."""
+    """Return whether the array's handle goes to these nodes and to no other, and does nothing else on the way."""
     if array.op != "TensorArrayV3" or TARGET_ATTR in array.attrs or set(users_of(array)) != {*route.users, *others}:
         return False
     for user in route.users:
@@ -156,7 +137,7 @@ def _serves_only(array: Node, route: Route, *others: Node) -> bool:
 
 
 def _are_plain(users: Iterable[Node], dtype: DType) -> bool:
-    """Whether they take scalar indices, agree on the dtype, and leave the length alone."""
+    """Return whether they take scalar indices, agree on the dtype, and leave the length alone."""
     return dtype in NATIVE_TYPES and all(
         node.attrs.get("element_dtype", node.attrs.get("dtype", node.attrs.get("T"))) is dtype
         and not node.attrs.get("resize_if_index_out_of_bounds")
@@ -172,7 +153,7 @@ def _common_row(writes: Sequence[Node], dtype: DType, most_bytes: int) -> Dims |
 
 
 def _covers(declared: Shape, shape: Shape) -> bool:
-    """Whether every tensor of this shape is sure to fit the declared one."""
+    """Return whether every tensor of this shape is sure to fit the declared one."""
     return compatible(declared, shape) and unify(declared, shape) == shape
 
 
@@ -188,7 +169,7 @@ def _has_length(rows: Port, length: Port) -> bool:
 
 
 def _meet_each_element_once(array: Node, users: Sequence[Node]) -> bool:
-    """True if one is in a loop whose iterations take different indices, and the others take indices before those."""
+    """Return whether one user takes a new index in each iteration of a loop, and the others take earlier ones."""
     inner = [node for node in users if node.inputs[0].node is not array]
     outer = [known_integer(node.inputs[1]) for node in users if node not in inner]
     if len(inner) != 1 or inner[0].inputs[0].node.inputs[0].node is not array or len(set(outer)) < len(outer):
@@ -200,7 +181,7 @@ def _meet_each_element_once(array: Node, users: Sequence[Node]) -> bool:
 
 
 def _all_lead_to(gather: Node, writes: Sequence[Node]) -> bool:
-    """An array keeps a write whose flow is dropped, and a tensor would not."""
+    """Return whether every write's flow reaches the gather. An array keeps the others too, and a tensor would not."""
     variable = loop_variable_leaving_by(gather.inputs[2])
     if variable is None or variable.update.node not in writes or not variable.is_at(variable.update.node.inputs[3]):
         return False
@@ -211,7 +192,7 @@ def _all_lead_to(gather: Node, writes: Sequence[Node]) -> bool:
 
 
 def _holds_rows(source: Node, route: Route, shape: tuple[int | None, ...]) -> bool:
-    """Whether a list is sure to take a tensor's rows, and each reader sure to know their shape, even if none is set."""
+    """Return whether a list surely takes a tensor's rows, and each user knows their shape even if none is set."""
     assert source.definition
     row, is_full = shape[1:], source.op == "TensorListFromTensor"
     described = source.inputs[is_full]

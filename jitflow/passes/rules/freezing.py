@@ -1,4 +1,4 @@
-"""Puts constants in the place of variables that will not change, so that weights fold as a frozen graph's do."""
+"""Freezing: variables that will not change become constants, so that weights fold as a frozen graph's do."""
 
 from __future__ import annotations
 
@@ -12,33 +12,32 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.polling import loop_deciders
 from jitflow.graph.trip_counts import outside_of
-from jitflow.passes.edits import add_constant, control_anchor, remove_with_inputs
+from jitflow.passes.edits import remove_with_inputs
+from jitflow.passes.patterns import Op
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.rewrite import Rewriter, RuleSet
 
 
 def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
-    """`values` is by node name. The graph must only read its variables."""
+    """Freeze the variables that `values` names. The graph must only read its variables."""
     if not values:
         return
     polled = {node.name for node in _polled_variables(graph)}
     values = {name: value for name, value in values.items() if name not in polled}
-    replaced = []
-    for node in graph.nodes:
-        is_read = node.op == "ReadVariableOp"
-        variable = _variable_behind(node.inputs[0]) if is_read else node
-        if variable.name not in values or node.op == "VarHandleOp":
-            continue
-        (dtype,) = node.output_types
-        if dtype is variable.attrs["dtype"]:
-            guards = [*node.control_inputs, *(control_anchor(port) for port in node.inputs if port.node.in_nodes)]
-            constant = add_constant(node, values[variable.name], dtype, guards)
-            for edge in list(node.out_edges):
-                edge.dst.graph.move_edge(edge, constant)
-            replaced.append(node)
-    remove_with_inputs(graph, replaced)
-    for node in graph.nodes:
-        if node.name in values and not node.out_edges and TARGET_ATTR not in node.attrs:
-            remove_with_inputs(graph, [node])
+    freeze = RuleSet("freeze_variables", needs_shapes=False)
+
+    @freeze.rule(Op("ReadVariableOp Variable VariableV2"), allows_effects=True)
+    def freeze_read(b: Rewriter, read: Node) -> Port | None:
+        """ReadVariableOp(variable) -> Const."""
+        variable, (dtype,) = _variable_behind(read.inputs[0]) if read.inputs else read, read.output_types
+        if variable.name not in values or dtype is not variable.attrs["dtype"]:
+            return None
+        b.ignore(*(port for port in read.inputs if not port.node.in_nodes))
+        return b.constant(values[variable.name], dtype, after=())
+
+    freeze(graph)
+    handles = [node for node in graph.nodes if node.op == "VarHandleOp" and node.name in values]
+    remove_with_inputs(graph, [node for node in handles if not node.out_edges and TARGET_ATTR not in node.attrs])
 
 
 def _polled_variables(graph: DataflowGraph) -> set[Node]:
@@ -51,7 +50,7 @@ def _polled_variables(graph: DataflowGraph) -> set[Node]:
 
 
 def _variable_behind(handle: Port) -> Node:
-    """The node that surely made the handle."""
+    """Return the node that surely made a handle."""
     while True:
         node = handle.node
         is_branch = node.node_class is NodeClass.SWITCH and node.inputs[1].node.node_class is not NodeClass.LOOP_COND

@@ -8,32 +8,70 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 from jitflow import dtypes
-from jitflow.fusion.spelling import Speller, Term
-from jitflow.graph.graph import DataflowGraph
+from jitflow.dtypes import DType
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.static import is_known
-from jitflow.passes.edits import must_run
-
-Rule = Callable[..., Sequence[Term]]
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
 
 _WIDEST_RESPONSE = 16  # channels on each side; each is an operand of its own
 _LONGEST_ROLL = 1024  # elements; with more, calling its kernel costs little
 
 
-def spell_out_compositions(graph: DataflowGraph) -> None:
-    for node in graph.nodes:
-        if node.op in _RULES and _is_settled(node):
-            speller = Speller(node)
-            speller.finish(_RULES[node.op](speller, *(Term(speller, port) for port in node.inputs)))
+@dataclass(frozen=True)
+class Term:
+    """A tensor whose shape is known. Its operators add nodes."""
+
+    speller: Speller
+    port: Port
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(size or 0 for size in static_of(self.port).shape or ())
+
+    def __add__(self, other: Term | float) -> Term:
+        return self.speller.apply("AddV2", self, other)
+
+    def __sub__(self, other: Term | float) -> Term:
+        return self.speller.apply("Sub", self, other)
+
+    def __mul__(self, other: Term | float) -> Term:
+        return self.speller.apply("Mul", self, other)
+
+    def __truediv__(self, other: Term | float) -> Term:
+        return self.speller.apply("RealDiv", self, other)
+
+    def __matmul__(self, other: Term) -> Term:
+        return self.speller.apply("MatMul", self, other)
+
+
+class Speller:
+    def __init__(self, b: Rewriter) -> None:
+        self.attrs, self._b = b.near.attrs, b
+
+    def apply(self, op: str, *inputs: Any, **attrs: Any) -> Term:
+        return self.apply_for_all(op, *inputs, **attrs)[0]
+
+    def apply_for_all(self, op: str, *inputs: Any, **attrs: Any) -> list[Term]:
+        ports = [(each if isinstance(each, Term) else self.constant(each)).port for each in inputs]
+        node = self._b.op(op, *ports, **attrs).node
+        return [Term(self, Port(node, slot)) for slot in range(len(node.output_types))]
+
+    def constant(self, value: Any, dtype: DType | None = None) -> Term:
+        return Term(
+            self, self._b.constant(value, dtype or (dtypes.float32 if isinstance(value, float) else dtypes.int32))
+        )
 
 
 def _is_settled(node: Node) -> bool:
-    if must_run(node) or any(port.is_ref for port in node.inputs):
+    if any(port.is_ref for port in node.inputs):
         return False
     if node.op == "Roll":
         return _is_short_roll(node)
@@ -146,7 +184,7 @@ def _gru_cell(s: Speller, x: Term, hidden: Term, w_ru: Term, w_c: Term, b_ru: Te
 
 
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-_RULES: dict[str, Rule] = {
+_RULES: dict[str, Callable[..., Sequence[Term]]] = {
     **dict.fromkeys(_BATCH_NORMS, _batch_norm),
     **dict.fromkeys(("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3"), _batch_norm_gradient),
     "BatchNormWithGlobalNormalization": _global_batch_norm,
@@ -156,3 +194,12 @@ _RULES: dict[str, Rule] = {
     "LSTMBlockCell": _lstm_cell,
     "GRUBlockCell": _gru_cell,
 }
+
+decompose = RuleSet("decompose")
+
+
+@decompose.rule(Op(_RULES, where=_is_settled))
+def decompose_node(b: Rewriter, node: Node) -> list[Port]:
+    speller = Speller(b)
+    terms = _RULES[node.op](speller, *(Term(speller, port) for port in node.inputs))
+    return [term.port for term in terms[: len(node.output_types)]]

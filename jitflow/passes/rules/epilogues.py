@@ -11,13 +11,14 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.dtypes import Array
-from jitflow.fusion.chains import constant_like, guards_of, replace_chain, sole_reader
-from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.attrs import Shape
 from jitflow.ops.neural.biased import EXTENDED_OPS, MOST_OPERATORS, PREFIX
 from jitflow.ops.static import is_known
+from jitflow.passes.edits import control_dependencies
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet, only_user
 
 _CLAMPS = {"Relu": {"low": 0.0}, "Relu6": {"low": 0.0, "high": 6.0}}
 _BIAS_ADDS = ("BiasAdd", "BiasAddV1")
@@ -28,18 +29,11 @@ _MOST_CHANNELS = 1 << 24  # a constant bias is written out for each
 
 ConstantStep = tuple[str, Array]  # an operator, and its right operand for all channels or for each
 
-
-def fold_epilogues(graph: DataflowGraph) -> None:
-    for node in [node for node in graph.nodes if _is_extensible(node)]:
-        epilogue = _Epilogue(node, node)
-        while (reader := sole_reader(epilogue.last)) and epilogue.absorb(reader):
-            epilogue.last = reader
-        if epilogue.last is not node:
-            epilogue.install()
+fold_epilogues = RuleSet("fold_epilogues")
 
 
 def _is_extensible(node: Node) -> bool:
-    if node.op not in EXTENDED_OPS or node.output_types[0] not in (dtypes.float32, dtypes.float64):
+    if node.output_types[0] not in (dtypes.float32, dtypes.float64):
         return False
     shape = static_of(Port(node, 0)).shape or ()
     return _has_channels_last(node) and bool(shape) and (shape[-1] or 0) <= _MOST_CHANNELS
@@ -47,6 +41,17 @@ def _is_extensible(node: Node) -> bool:
 
 def _has_channels_last(node: Node) -> bool:
     return bool(node.attrs.get("data_format", "NHWC") == "NHWC")
+
+
+@fold_epilogues.rule(Op(EXTENDED_OPS, where=_is_extensible))
+def fold_epilogue(b: Rewriter, product: Node) -> None:
+    """Relu(BiasAdd(MatMul(x, w), bias)) -> _BiasedMatMul(x, w, bias), clamped at 0."""
+    epilogue = _Epilogue(product, product)
+    while (user := only_user(epilogue.last)) and epilogue.absorb(user):
+        b.absorb(epilogue.last)
+        epilogue.last = user
+    if epilogue.last is not product:
+        b.replace(epilogue.last, b.succeed(product, epilogue.build(b)))
 
 
 @dataclass
@@ -87,7 +92,7 @@ class _Epilogue:
         return True
 
     def _can_add(self, addition: Node, addend: Shape) -> bool:
-        """A row; or the total of a weight's gradient, which takes longer to write than a small batch to multiply."""
+        """Return whether it is a row, or a weight's gradient, whose writing takes longer than a shallow product."""
         if addend == self.shape[-1:]:
             return True
         is_gradient = (
@@ -97,7 +102,7 @@ class _Epilogue:
         return is_gradient and is_known(addend) and addend == self.shape and 0 < depth <= _MOST_ACCUMULATED_DEPTH
 
     def _has_room_for(self, steps: list[ConstantStep]) -> bool:
-        """Each sequence of operators is compiled anew, which pays for a trained layer but not for any product."""
+        """Return whether to add steps. Each sequence of them is compiled anew, which pays only for a trained layer."""
         if self.last is self.product and [operator for operator, _ in steps] == ["+"]:
             return True
         is_layer = static_of(self.product.inputs[1]).value is not None and self.shape[-1] != 1
@@ -129,17 +134,19 @@ class _Epilogue:
             fits = value.size == 1 or (value.size == self.shape[-1] == value.shape[-1])
         return value.ravel() if fits else None
 
-    def install(self) -> None:
+    def build(self, b: Rewriter) -> Port:
         product, inputs = self.product, [*self.product.inputs, *filter(None, [self.bias])]
         operators = "".join(operator for operator, _ in self.steps)
         rows = [np.broadcast_to(operand, self.shape[-1] or 0) for _, operand in self.steps]
+        # The new constants stand where the first of the old ones did.
+        dtype, after = product.output_types[0], [*control_dependencies(self.constants[0])] if self.constants else []
+        b.ignore(*self.constants[:1])
         if self.bias is None and operators.startswith("+"):
-            inputs.append(constant_like(self.constants[0], rows.pop(0)))
+            inputs.append(b.constant(rows.pop(0), dtype, after))
             operators = operators[1:]
         if operators:
-            inputs.append(constant_like(self.constants[0], np.stack(rows)))
-        attrs = product.attrs | (self.clamp or {}) | {"operators": operators}
-        replace_chain(product, self.last, PREFIX + product.op, inputs, attrs, guards_of(self.constants[1:]))
+            inputs.append(b.constant(np.stack(rows), dtype, after))
+        return b.op(PREFIX + product.op, *inputs, **product.attrs | (self.clamp or {}) | {"operators": operators})
 
 
 def _may_give_negative_zero(step: ConstantStep) -> bool:

@@ -7,28 +7,23 @@ import numpy as np
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import ancestors
 from jitflow.graph.trip_counts import Counter, counter_at, outside_of
-from jitflow.ops.attrs import ShapeAttr
-from jitflow.ops.static import compatible, unify
 
 _READS = ("TensorArrayReadV3", "TensorListGetItem", "Gather", "GatherV2", "StridedSlice")
 
 
-def declare_row_shapes(graph: DataflowGraph) -> None:
-    """Give its element shape to each TensorArray that only ever holds one tensor's rows. Older graphs leave it open."""
-    for scatter in graph.nodes:
-        rows = unstacked(scatter)
-        shape = rows and static_of(rows).shape
-        if shape:
-            array = scatter.inputs[0].node
-            declared = array.attrs["element_shape"].dims
-            if compatible(declared, shape[1:]) and declared != shape[1:]:
-                array.attrs["element_shape"] = ShapeAttr(unify(declared, shape[1:]))
-                graph.revision += 1
+def has_loops(graph: DataflowGraph) -> bool:
+    return any(node.node_class is NodeClass.ENTER for node in graph.nodes)
+
+
+def has_no_reference_updates(graph: DataflowGraph) -> bool:
+    """Return whether a tensor may be read sooner or later than it was. A TF1 variable's may change in place."""
+    return not any(node.ports and node.ports.ref_inputs for node in graph.nodes)
 
 
 def sequence_and_counter(read: Node) -> tuple[Port, Counter] | None:
-    """If `read` gives `xs[t]` or else fails: `xs` as it is outside the loop, and `t`."""
+    """Return `xs` as it is outside the loop, and `t`, if `read` gives `xs[t]` or else fails."""
     counter = counter_at(_index_of(read)) if read.op in _READS else None
     if counter is None or (source := outside_of(read.inputs[0])) is None:
         return None
@@ -53,7 +48,7 @@ def _sequence_behind(read: Node, source: Port) -> Port | None:
 
 
 def _takes_one_row(read: Node) -> bool:
-    """Whether a StridedSlice is `xs[t]`, `xs[t, :]` or `xs[t, :, :]`."""
+    """Return whether a StridedSlice is `xs[t]`, `xs[t, :]` or `xs[t, :, :]`."""
     strides, attrs = static_of(read.inputs[3]).items, read.attrs
     if not strides or set(strides) != {1} or attrs["ellipsis_mask"] or attrs["new_axis_mask"]:
         return False
@@ -63,20 +58,24 @@ def _takes_one_row(read: Node) -> bool:
 
 
 def unstacked(scatter: Node) -> Port | None:
-    """The tensor with whose rows `scatter` fills a TensorArray, in order, if nothing else writes to that."""
+    """Return the tensor with whose rows `scatter` fills a TensorArray, in order, if nothing else writes to that."""
     if scatter.op != "TensorArrayScatterV3":
         return None
     (array, _), indices, rows, _ = scatter.inputs
     if array.op != "TensorArrayV3" or not counts_up_to(indices, array.inputs[0]):
         return None
-    users = [edge.dst for edge in array.out_edges if edge.src_output == 0 and edge.dst is not scatter]
-    while users:
-        user = users.pop()
-        if user.node_class is NodeClass.ENTER:
-            users += [edge.dst for edge in user.out_edges if not edge.is_control]
-        elif user.op not in ("TensorArrayReadV3", "TensorArraySizeV3"):
-            return None
-    return rows
+    others = [user for user in users_of(array) if user is not scatter]
+    return rows if all(user.op in ("TensorArrayReadV3", "TensorArraySizeV3") for user in others) else None
+
+
+def users_of(array: Node) -> list[Node]:
+    """Return the nodes that take a TensorArray's handle, in loops too."""
+
+    def users(node: Node) -> list[Node]:
+        passes_on = node is array or node.node_class is NodeClass.ENTER
+        return [edge.dst for edge in node.out_edges if passes_on and edge.src_output == 0]
+
+    return [node for node in ancestors([array], users) if node is not array and node.node_class is not NodeClass.ENTER]
 
 
 def counts_up_to(indices: Port, size: Port) -> bool:

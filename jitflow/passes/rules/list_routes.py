@@ -1,4 +1,4 @@
-"""The way that a list takes through loops and conds, and how to send a tensor that way in its place."""
+"""Follows a list through loops and conds, and sends a tensor the same way in its place."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.passes.edits import must_run, remove_with_inputs
+from jitflow.passes.edits import must_run
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.rewrite import Rewriter
 
 
 @dataclass
@@ -18,7 +19,10 @@ class Route:
 
     @staticmethod
     def of(source: Port, slots: Mapping[str, int], writer: str) -> Route | None:
-        """None unless all its users are of the ops in `slots`, and nothing else joins it. A `writer` hands it on."""
+        """Return a list's route, if all its users are of the ops in `slots` and nothing else joins it.
+
+        `slots` gives the input at which each op takes the list. A `writer` hands it on.
+        """
         route, ports = Route(source), [source]
         for port in ports:
             for edge in port.node.out_edges:
@@ -42,25 +46,19 @@ class Route:
     def enters_loop(self) -> bool:
         return any(node.node_class is NodeClass.ENTER for node in self.carriers)
 
-    def send(self, tensor: Port, stand_in: Callable[[Node, Port], Node]) -> None:
-        """`stand_in` gives the node for a user, from the tensor as it is there. The source's node is left unread."""
-        graph = tensor.node.graph
+    def send(self, b: Rewriter, tensor: Port, replace_user: Callable[[Node, Port], Node]) -> None:
+        """Replace the list by `tensor`. `replace_user` gives the node for a user, from the tensor as it is there."""
         for node in self.carriers:
             assert node.definition
             node.attrs["T"] = tensor.dtype
             node.ports = node.definition.ports(node.attrs)
-        new = {self.source: tensor}
-        for node, slot in self.users.items():
-            new[Port(node, 0)] = Port(stand_in(node, new.get(node.inputs[slot], node.inputs[slot])), 0)
-        for old, port in new.items():
-            for edge in list(old.node.out_edges):
-                is_own = edge.src_output == old.slot or (edge.is_control and old != self.source)
-                if is_own and edge.dst not in self.users:
-                    edge.dst.graph.move_edge(edge, port)
-        names = [(new[Port(node, 0)].node, node.name) for node in self.users]
-        remove_with_inputs(graph, self.users)
-        for node, name in names:
-            graph.rename(node, name)  # so that an error names the user's node
+        tensors, replacements = {self.source: tensor}, {}
+        for user, slot in self.users.items():
+            replacements[user] = replace_user(user, tensors.get(user.inputs[slot], user.inputs[slot]))
+            tensors[Port(user, 0)] = Port(replacements[user], 0)
+        b.replace_uses(self.source, tensor, keep=self.users)
+        b.replace_nodes(replacements)
+        b.replace_nodes({self.source.node: tensor.node})
 
 
 def _carries(node: Node) -> bool:

@@ -1,0 +1,62 @@
+"""Relaxes the control dependencies that folding leaves, which would keep a node from being fused with its user.
+
+A constant that stands for `Shape(x)` waits for `x`. In a graph with no effects, that only decides where it is live.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from operator import attrgetter
+
+from jitflow.graph.effects import READERS, only_reads
+from jitflow.graph.frames import find_frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import CONTROL_SLOT, Edge, Node, Port
+from jitflow.graph.order import ancestors
+from jitflow.graph.predicates import find_conditions
+from jitflow.passes.edits import control_anchor, must_run
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
+
+split_identities = RuleSet("split_identities", needs_shapes=False)
+
+
+@split_identities.rule(Op("IdentityN"))
+def split_identity_n(b: Rewriter, node: Node) -> list[Port]:
+    """IdentityN(x, y) -> Identity(x), Identity(y), each after both. Such a node marks a custom gradient."""
+    join = b.op("NoOp", after=map(control_anchor, node.inputs)).node
+    return [b.op("Identity", port, after=[join]) for port in node.inputs]
+
+
+def relax_control_dependencies(graph: DataflowGraph) -> None:
+    """Const(^x) -> Const(^pivot), where the pivot is the first node that is live just when `x` is, or none."""
+    waiters = [node for node in graph.nodes if node.control_inputs and _only_waits(node)]
+    if not waiters or not only_reads(graph.nodes):
+        return
+    frames = find_frames(graph)
+    conditions = find_conditions(frames)
+    ordered = ancestors([node for node in graph.nodes if _needs_order(node)], attrgetter("out_nodes"))
+    pivots: dict[Hashable, Node | None] = {(frames.root, frozenset()): None}
+    pivot_of = {
+        node: pivots.setdefault((frame, conditions[node]), node)
+        for node, frame in frames.of.items()
+        if node not in ordered and not node.is_control_flow
+    }
+    for waiter in waiters:
+        for producer in list(waiter.control_inputs):
+            if (pivot := pivot_of.get(producer, producer)) is not producer:
+                graph.remove_edge(Edge(producer, CONTROL_SLOT, waiter, CONTROL_SLOT))
+                if pivot:
+                    graph.add_control_edge(pivot, waiter)
+    for waiter in waiters:
+        if not waiter.out_edges:
+            graph.remove_node(waiter)
+
+
+def _only_waits(node: Node) -> bool:
+    return node.op in ("Const", "Identity", "NoOp") and not must_run(node)
+
+
+def _needs_order(node: Node) -> bool:
+    """Return whether a node's place in time matters, as that of an assertion or of a TensorArray's write does."""
+    return node.is_stateful and bool(node.inputs) and node.op not in READERS

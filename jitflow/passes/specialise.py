@@ -1,0 +1,113 @@
+"""Specialises a plan's graph to the shapes of its feeds and variables, and lists the rewrites before fusion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from jitflow.dtypes import Array
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import infer_statics, static_of
+from jitflow.graph.node import Node
+from jitflow.ops.attrs import Shape, ShapeAttr
+from jitflow.ops.static import is_known
+from jitflow.passes.rules.batch_norm import expand_batch_norms
+from jitflow.passes.rules.constant_folding import fold_constants
+from jitflow.passes.rules.control_dependencies import relax_control_dependencies, split_identities
+from jitflow.passes.rules.cse import eliminate_common_subexpressions
+from jitflow.passes.rules.decompositions import decompose
+from jitflow.passes.rules.dense_lists import replace_lists
+from jitflow.passes.rules.dilation import restore_dilations
+from jitflow.passes.rules.dynamic_slices import lower_indexing, lower_windows
+from jitflow.passes.rules.epilogues import fold_epilogues
+from jitflow.passes.rules.freezing import freeze_variables
+from jitflow.passes.rules.hoisting import hoist_input_products
+from jitflow.passes.rules.identities import remove_bool_casts, remove_identities
+from jitflow.passes.rules.layout import put_channels_last
+from jitflow.passes.rules.list_shapes import refine_list_shapes
+from jitflow.passes.rules.pad_fusion import fuse_pads
+from jitflow.passes.rules.stacks import refine_stacks
+from jitflow.passes.rules.transposes import fold_transposes
+
+Pass = Callable[[DataflowGraph], object]
+
+_MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the one before
+
+# Shape refinement: these may make more shapes or values known, and then the next list folds what follows from that.
+_REFINEMENTS: tuple[Pass, ...] = (
+    refine_stacks,
+    refine_list_shapes,
+    remove_bool_casts,
+    lower_windows,
+    decompose,
+    relax_control_dependencies,
+)
+_SIMPLIFICATIONS: tuple[Pass, ...] = (
+    put_channels_last,
+    fold_constants,
+    relax_control_dependencies,
+    remove_identities,
+    eliminate_common_subexpressions,
+)
+
+# Each of these runs once, on the specialised graph.
+REWRITES: list[Pass] = [
+    restore_dilations,
+    fuse_pads,
+    fold_transposes,
+    fold_epilogues,
+    hoist_input_products,
+    expand_batch_norms,
+    replace_lists,
+    lower_indexing,
+]
+
+
+def specialise(
+    graph: DataflowGraph,
+    feed_shapes: Sequence[Shape] | None,
+    variable_shapes: Mapping[str, Shape],
+    frozen: Mapping[str, Array],
+) -> None:
+    """Make a graph serve only feeds and variables of these shapes, and the variables in `frozen` at these values."""
+    is_narrower = feed_shapes is not None and _declare_feeds(graph, feed_shapes)
+    variable_shapes = _declared_as_they_are(graph, variable_shapes)
+    freeze_variables(graph, frozen)
+    split_identities(graph)
+    if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
+        infer_statics(graph, {})
+    has_news = is_narrower or bool(graph.variable_shapes)
+    for _ in range(_MOST_ROUNDS):
+        revision = graph.revision
+        for refine in _REFINEMENTS:
+            refine(graph)
+        if graph.revision == revision and not has_news:
+            return
+        for simplify in _SIMPLIFICATIONS:
+            simplify(graph)
+        has_news = False
+
+
+def _declare_feeds(graph: DataflowGraph, shapes: Sequence[Shape]) -> bool:
+    """Give the feeds their shapes, and return whether that said anything new."""
+    is_new = False
+    for node in graph.nodes:
+        if node.op == "_Arg":
+            declared = ShapeAttr(shapes[node.attrs["index"]])
+            is_new |= declared != node.attrs["shape"]
+            node.attrs["shape"] = declared
+    return is_new
+
+
+def _declared_as_they_are(graph: DataflowGraph, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+    """Keep the variables that were declared with their present shape. Any other may be resized during a run."""
+    declared = {node.name: node.attrs["shape"].dims for node in graph.nodes if node.name in shapes}
+    return {name: shape for name, shape in shapes.items() if declared.get(name) == shape}
+
+
+def _keeps_shape(node: Node) -> bool:
+    """Return whether a node is sure to leave every variable with the shape that it had."""
+    if node.op not in ("Assign", "AssignVariableOp"):
+        return node.op != "DestroyResourceOp"
+    variable, value = map(static_of, node.inputs)
+    held = variable.shape if node.op == "Assign" else variable.element
+    return bool(node.attrs.get("validate_shape")) or (is_known(held) and held == value.shape)
