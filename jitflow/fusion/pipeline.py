@@ -12,7 +12,8 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import refresh_statics
 from jitflow.ops.attrs import Shape
 from jitflow.passes.pipeline import PassObserver
-from jitflow.passes.specialise import REWRITES, Pass, specialise
+from jitflow.passes.rewrite import Pass
+from jitflow.passes.specialise import REWRITES, specialise
 
 # Each changes a graph in place, and finds `statics` up to date.
 PASSES: list[Pass] = [fuse_elementwise, fuse_loops]

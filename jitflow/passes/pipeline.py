@@ -25,6 +25,7 @@ from jitflow.passes.lacks import check_runnable
 from jitflow.passes.members import has_collectives
 from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
+from jitflow.passes.rewrite import Pass
 from jitflow.passes.rules.constant_folding import fold_constants
 from jitflow.passes.rules.cse import eliminate_common_subexpressions
 from jitflow.passes.rules.identities import remove_identities
@@ -43,7 +44,7 @@ PassObserver = Callable[[str, DataflowGraph], None]
 
 STAGES = ("pre_placement", "post_placement", "post_pruning")
 # Removing identities first leaves less to infer and to fold. Folding a cond leaves more of them.
-OPTIMISING_PASSES = (
+OPTIMISING_PASSES: tuple[Pass, ...] = (
     remove_identities,
     put_channels_last,
     fold_constants,

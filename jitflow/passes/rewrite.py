@@ -28,6 +28,7 @@ from jitflow.graph.order import topological_order
 from jitflow.passes.edits import Builder, control_dependencies, is_constant, must_run, remove_with_inputs
 from jitflow.passes.patterns import Bindings, Op
 
+Pass = Callable[[DataflowGraph], object]  # changes a graph in place
 Replacement = Port | Sequence[Port] | Node | None
 F = TypeVar("F", bound=Callable[..., Replacement])
 T = TypeVar("T")
@@ -72,30 +73,28 @@ class RuleSet:
 
         return register
 
-    def __call__(self, graph: DataflowGraph) -> bool:
-        """Rewrite a graph in place, and return whether it changed."""
+    def __call__(self, graph: DataflowGraph) -> None:
+        """Rewrite a graph in place."""
         roots = graph.nodes if self._for_any_op else [node for node in graph.nodes if node.op in self._by_op]
-        if not roots or not self._when(graph):
-            return False
-        if self._needs_shapes:
-            refresh_statics(graph)
-        return self.apply(topological_order(roots))
+        if roots and self._when(graph):
+            if self._needs_shapes:
+                refresh_statics(graph)
+            self.apply(topological_order(roots))
 
-    def apply(self, roots: Sequence[Node]) -> bool:
-        """Try the rules on these nodes in turn, and on the nodes that rules add. Return whether any applied."""
+    def apply(self, roots: Sequence[Node]) -> None:
+        """Try the rules on these nodes in turn, and on the nodes that rules add."""
         if not roots:
-            return False
-        rewriter, worklist, count = Rewriter(roots[0]), list(reversed(roots)), 0
-        limit = _MOST_REWRITES_PER_NODE * rewriter.graph.node_count
+            return
+        rewriter, worklist = Rewriter(roots[0]), list(reversed(roots))
+        budget = _MOST_REWRITES_PER_NODE * rewriter.graph.node_count
         while worklist:
             node = worklist.pop()
             for rule in self._by_op.get(node.op, self._for_any_op):
                 if (added := rewriter.try_rule(rule, node)) is not None:
                     worklist += reversed(added)
-                    if (count := count + 1) > limit:
+                    if (budget := budget - 1) < 0:
                         raise node.error(f"the rule '{rule.function.__name__}' never stops applying", InternalError)
                     break
-        return count > 0
 
 
 def only_user(node: Node) -> Node | None:
@@ -131,7 +130,7 @@ class Rewriter(Builder):
         """Return `analyse(graph)`, as it was when a rule of this pass first asked."""
         if analyse not in self._analyses:
             self._analyses[analyse] = analyse(self.graph)
-        return self._analyses[analyse]  # type: ignore[no-any-return]
+        return self._analyses[analyse]
 
     def like(self, node: Node, /, *inputs: Port, **attrs: Any) -> Port:
         """Add a copy of a matched node that has other inputs and some other attrs."""
@@ -261,8 +260,9 @@ class Rewriter(Builder):
                 self.graph.add_control_edge(dependency, node)
 
     def _tidy(self) -> list[Node]:
-        """Remove the new nodes that nothing uses, hand names on, and return the other new nodes."""
-        added, heirs, self.added, self._heirs = self.added, self._heirs, [], {}
+        """Remove the new nodes that nothing uses, hand names on, and return the new nodes."""
+        added, heirs = list(filter(self.graph.has_node, self.added)), self._heirs
+        self.added, self._heirs = [], {}
         remove_with_inputs(self.graph, [node for node in added if not node.out_edges and not must_run(node)])
         for old, heir in heirs.items():
             if old.name not in self.graph and self.graph.has_node(heir):

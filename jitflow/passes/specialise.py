@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from jitflow.dtypes import Array
 from jitflow.graph.graph import DataflowGraph
@@ -10,6 +10,7 @@ from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import is_known
+from jitflow.passes.rewrite import Pass
 from jitflow.passes.rules.batch_norm import expand_batch_norms
 from jitflow.passes.rules.constant_folding import fold_constants
 from jitflow.passes.rules.control_dependencies import relax_control_dependencies, split_identities
@@ -27,8 +28,6 @@ from jitflow.passes.rules.list_shapes import refine_list_shapes
 from jitflow.passes.rules.pad_fusion import fuse_pads
 from jitflow.passes.rules.stacks import refine_stacks
 from jitflow.passes.rules.transposes import fold_transposes
-
-Pass = Callable[[DataflowGraph], object]
 
 _MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the one before
 

@@ -146,7 +146,7 @@ class _Epilogue:
             operators = operators[1:]
         if operators:
             inputs.append(b.constant(np.stack(rows), dtype, after))
-        return b.op(PREFIX + product.op, *inputs, **product.attrs | (self.clamp or {}) | {"operators": operators})
+        return b.op(PREFIX + product.op, *inputs, **{**product.attrs, **(self.clamp or {}), "operators": operators})
 
 
 def _may_give_negative_zero(step: ConstantStep) -> bool:
