@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import gc
 import os
 import runpy
@@ -256,19 +257,55 @@ async def test_an_async_client_on_the_sessions_own_loop():
         assert await session.run(total) == 6
 
 
-async def test_a_worker_that_hangs_fails_the_run(client):
+@contextlib.contextmanager
+def stopped(process):
+    """It sends no heartbeats, as if a task held its GIL."""
+    os.kill(process, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(process, signal.SIGCONT)
+
+
+async def test_a_worker_may_be_silent_for_the_schedulers_worker_ttl(client, monkeypatch):
     graph, n, count, total = counting_across_workers()
-    process = process_of(client, 1)
+    scheduler, process = client.cluster.scheduler, process_of(client, 1)
     async with open_session(graph, client) as session:
         running = asyncio.ensure_future(session.run(count, {n: FOR_EVER}))
         await until_counting(session, total)
-        os.kill(process, signal.SIGSTOP)
-        try:
-            with pytest.raises(errors.UnavailableError, match=r"task:1.*no sign of life for [\d.]+ s\. "):
-                await asyncio.wait_for(running, 60)
-        finally:
-            os.kill(process, signal.SIGCONT)
-        assert await session.run(count, {n: 2}) == 2
+        cluster = session._planner.tiering.cluster
+        with stopped(process), monkeypatch.context() as patch:
+            patch.setattr(cluster_client, "TICK_SECONDS", 0.01)
+            patch.setattr(cluster_client, "_STOPPING_SECONDS", 0.1)
+            await until(
+                lambda: any(ticks > 30 for trip in cluster.trips.values() for _, ticks in trip.awaited.values())
+            )
+            assert (running.done(), cluster.heartbeats.time_to_live) == (False, 300)
+            running.cancel()  # which does not wait for that long
+            with pytest.raises(asyncio.CancelledError):
+                await running
+    monkeypatch.setattr(scheduler, "worker_ttl", 1.0)  # Dask allows ten heartbeats all the same
+    async with open_session(graph, client) as session:
+        running = asyncio.ensure_future(session.run(count, {n: FOR_EVER}))
+        await until_counting(session, total)
+        with stopped(process), pytest.raises(errors.UnavailableError, match=r"task:1.*no sign of life for 5 s"):
+            await asyncio.wait_for(running, 60)
+
+
+async def test_a_worker_that_the_scheduler_has_removed_fails_the_run_at_once(client, monkeypatch):
+    graph, n, count, total = counting_across_workers()
+    async with open_session(graph, client) as session:
+        running = asyncio.ensure_future(session.run(count, {n: FOR_EVER}))
+        await until_counting(session, total)
+        handlers, links = client.cluster.scheduler.handlers, session._planner.tiering.cluster.links
+        identity, address = handlers["identity"], list(links.values())[1].address
+
+        def identity_without_the_worker(n_workers):
+            return {"workers": {at: each for at, each in identity(n_workers)["workers"].items() if at != address}}
+
+        monkeypatch.setitem(handlers, "identity", identity_without_the_worker)
+        with pytest.raises(errors.UnavailableError, match=r"task:1.*removed by the Dask scheduler"):
+            await asyncio.wait_for(running, 60)
 
 
 async def test_after_a_worker_is_killed_in_a_loop_work_resumes_from_a_checkpoint(client, tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import math
 import threading
 import time
 import uuid
@@ -29,7 +30,7 @@ from jitflow.session.cluster.links import TICK_SECONDS, Heartbeats, Link, worker
 from jitflow.session.cluster.shipping import Report, land_error, land_recordings, ship_graph
 from jitflow.session.partitions import Results, Task
 
-_MOST_SILENT_TICKS = 15
+_STOPPING_SECONDS = 8  # how long a run that has failed or was cancelled waits for a silent worker to stop
 _DESCRIBING_SECONDS = 2
 
 
@@ -106,6 +107,7 @@ class RemotePlan:
             raise
         except BaseException:
             self._cancel(trip, run)
+            trip.patience = _STOPPING_SECONDS
             await trip.until(lambda: not trip.awaited)
             for link, report in trip.reports.items():
                 if report.state:
@@ -157,6 +159,7 @@ class _Trip:
         self.reports: dict[Link, Report] = {}
         self.recorder, self._started = RECORDER.get(), time.monotonic_ns()
         self.failure: Exception | None = None
+        self.patience = math.inf  # in seconds of silence, if less than the time that Dask allows
         self._heartbeats = heartbeats
         self._changed = asyncio.Event()
 
@@ -199,11 +202,12 @@ class _Trip:
     def _tick(self) -> None:
         """Ticks are counted, not seconds, so that a pause of this process is not held against a worker."""
         self._heartbeats.look()
+        seconds = min(self.patience, self._heartbeats.time_to_live)
         for link, (signs, ticks) in list(self.awaited.items()):
             self.awaited[link] = link.signs_of_life, ticks + 1 if signs == link.signs_of_life else 0
-            if self.awaited[link][1] >= _MOST_SILENT_TICKS:
+            if self.awaited[link][1] * TICK_SECONDS >= seconds:
                 also = "" if self._heartbeats.is_answered else ", and the Dask scheduler does not answer"
-                self.give_up_on(link, f"has shown no sign of life for {_MOST_SILENT_TICKS * TICK_SECONDS:g} s{also}")
+                self.give_up_on(link, f"has shown no sign of life for {seconds:g} s{also}")
         self._timer = self.loop.call_later(TICK_SECONDS, self._tick)
 
 

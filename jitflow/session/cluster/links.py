@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import dask.config
+from dask.utils import parse_timedelta
 from distributed import Client, Scheduler, rpc
+from distributed.scheduler import heartbeat_interval
 
 from jitflow.errors import InvalidArgumentError, UnavailableError
 from jitflow.sched.waking import call_on
@@ -17,6 +21,7 @@ from jitflow.session.cluster.channel import Channel, Say, dial
 
 TICK_SECONDS = 0.5
 _DISCOVERY_SECONDS = 8
+_LEAST_MISSED_HEARTBEATS = 10
 
 
 def worker_addresses(client: Client) -> list[str]:
@@ -81,6 +86,11 @@ class Link:
     def close(self) -> None:
         call_on(self._loop, self._close)
 
+    def lose(self, reason: str) -> None:
+        """On the client's loop: give the worker up for good, and so fail the runs that need it."""
+        self.loss = self.loss or reason
+        self._loop.call_soon(self._close)  # by then its task has begun, and so will report the loss
+
     def error(self, reason: str) -> UnavailableError:
         advice = "Open a new session, and restore its variables from a checkpoint"
         return UnavailableError(f"the worker for {self.device} at {self.address} {reason}. {advice}")
@@ -103,10 +113,11 @@ class Link:
             module.install(dask_worker)
 
         try:
-            await self._client.run(install, workers=[self.address])
-            comm = await dial(self.address, self._client.connection_args, **greeting)
-            self.opened.set_result(None)
-            await self._channel.serve(comm, hear)
+            if not self.loss:
+                await self._client.run(install, workers=[self.address])
+                comm = await dial(self.address, self._client.connection_args, **greeting)
+                self.opened.set_result(None)
+                await self._channel.serve(comm, hear)
         except Exception as error:
             self.loss = f"could not be used ({error!r})"
         finally:
@@ -118,24 +129,35 @@ class Link:
 
 
 class Heartbeats:
-    """A worker that hangs, or whose network fails, closes no connection. But its heartbeats stop reaching Dask."""
+    """A worker that hangs, or whose network fails, closes no connection. But its heartbeats stop reaching Dask.
+
+    They also stop while one of its tasks holds the GIL, so a worker is given as long as the scheduler gives it.
+    """
 
     def __init__(self, client: Client, links: list[Link]) -> None:
         self._client, self._links = client, links
+        self._worker_ttl = parse_timedelta(dask.config.get("distributed.scheduler.worker-ttl") or None)
+        self._is_schedulers_ttl = False  # it may differ from this process's setting
+        self._interval = heartbeat_interval(len(links))
         self._last_answer = 0.0
         self._last_seen: dict[str, float] = {}
         self._next_look = 0.0
         self._task: asyncio.Task[None] | None = None
 
     @property
+    def time_to_live(self) -> float:
+        """For how many seconds a worker may be silent, by the rule of `Scheduler.check_worker_ttl`."""
+        return max(self._worker_ttl, _LEAST_MISSED_HEARTBEATS * self._interval) if self._worker_ttl else math.inf
+
+    @property
     def is_answered(self) -> bool:
         """Whether the scheduler has told of any heartbeats of late."""
-        return time.monotonic() < self._last_answer + _DISCOVERY_SECONDS / 2
+        return time.monotonic() < self._last_answer + _LEAST_MISSED_HEARTBEATS * self._interval / 2
 
     def look(self) -> None:
         """From any thread. Each worker with a new heartbeat soon has one more sign of life."""
         if time.monotonic() > self._next_look and self._client.status == "running":
-            self._next_look = time.monotonic() + TICK_SECONDS / 2
+            self._next_look = time.monotonic() + self._interval / 2
             call_on(self._client.loop.asyncio_loop, self._start)
 
     def _start(self) -> None:
@@ -143,12 +165,23 @@ class Heartbeats:
             self._task = asyncio.create_task(self._ask())
 
     async def _ask(self) -> None:
+        def worker_ttl(dask_scheduler: Any) -> float | None:
+            return dask_scheduler.worker_ttl  # nested, so that the scheduler need not have jitflow
+
         try:
             workers = (await self._client.scheduler.identity(n_workers=-1))["workers"]
+            self._note(workers)
+            if not self._is_schedulers_ttl:
+                self._worker_ttl = await self._client.run_on_scheduler(worker_ttl)
+                self._is_schedulers_ttl = True
         except Exception:
             return  # no news, which in the end counts against every worker
-        self._last_answer = time.monotonic()
+
+    def _note(self, workers: dict[str, Any]) -> None:
+        self._last_answer, self._interval = time.monotonic(), heartbeat_interval(len(workers))
         for link in self._links:
-            if link.address in workers and workers[link.address]["last_seen"] != self._last_seen.get(link.address):
+            if link.address not in workers:
+                link.lose("was removed by the Dask scheduler")
+            elif workers[link.address]["last_seen"] != self._last_seen.get(link.address):
                 self._last_seen[link.address] = workers[link.address]["last_seen"]
                 link.signs_of_life += 1
