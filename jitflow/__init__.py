@@ -3,6 +3,10 @@
 # ruff: noqa: I001
 import typing as _typing
 
+from jitflow._platform import check_platform as _check_platform
+
+_check_platform()
+
 __version__ = "0.1.0"
 
 __all__ = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -18,7 +19,8 @@ class Waiter:
     def __init__(self, context: AbstractContextManager[Any]) -> None:
         self.cleanup = ExitStack()
         self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        threading.Thread(target=self._serve, args=(context,), name="jitflow-gpu", daemon=True).start()
+        thread = threading.Thread(target=self._serve, args=(context,), name="jitflow-gpu", daemon=True)
+        contextvars.Context().run(thread.start)  # free-threaded Python gives a thread its starter's variables
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()

@@ -10,7 +10,7 @@ from jitflow.native.calls import DECLINED, DONE, SUSPENDED, WAITING, Call, Conte
 from jitflow.native.containers import Container, items_of, new_container
 from jitflow.native.events import call_kernel
 from jitflow.native.language import WORD, Struct, inlined, routine
-from jitflow.native.primitives import address_of, atomic_store, call_address, size_of, words
+from jitflow.native.primitives import address_of, atomic_load, atomic_store, call_address, size_of, words
 from jitflow.native.unit import Unit
 from jitflow.native.values import Value, new_buffer, release, release_any
 
@@ -87,16 +87,18 @@ def _call_member(address: int, index: int, results: int) -> int:
     state, call = LoopState(address), Call(address)
     state.member = state.members + index * size_of(NodeInfo)
     member = NodeInfo(state.member)
-    call.params, call.node, call.state = member.params, member.index, 0
+    call.node, call.state = member.index, 0
     call.input_count, call.outputs, call.output_count = member.input_count, results, member.output_count
     return _call_kernel(state, member)
 
 
 @inlined
 def _call_kernel(state: LoopState, member: NodeInfo) -> int:
-    if not member.kernel:
+    kernel = atomic_load(member.kernel)
+    if not kernel:
         return _settle(state, DECLINED)
-    return _settle(state, call_kernel(member.kernel, address_of(state), state.iteration))
+    Call(address_of(state)).params = member.params
+    return _settle(state, call_kernel(kernel, address_of(state), state.iteration))
 
 
 @inlined

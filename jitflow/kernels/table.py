@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from jitflow.native.language import Struct
+from jitflow.native.language import Atomic, Struct
 
 OUT_OF_MEMORY = 2  # in the word that stops a run, as the reason
 
 
 class NodeInfo(Struct):
     kind: int
-    kernel: int  # 0 while only the NumPy kernel is there
+    kernel: Atomic  # 0 while only the NumPy kernel is there. Load it before `params`, which is stored first.
     params: int  # for a Merge whose index is read: the address of a constant for each input
     input_count: int  # of slots; a Merge has one
     output_count: int

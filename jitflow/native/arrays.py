@@ -16,6 +16,7 @@ from jitflow.dtypes import Array, DType
 from jitflow.errors import NotFoundError
 from jitflow.native.containers import share
 from jitflow.native.language import WORD
+from jitflow.native.python_objects import DATA_OFFSET
 from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import (
     BORROWED,
@@ -33,7 +34,6 @@ from jitflow.native.values import (
 _FIRST_ADDRESS = 64
 _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_FIRST_ADDRESS))
 _READ_ONLY_MEMORY = _MEMORY.toreadonly()
-_DATA_FIELD = object.__basicsize__  # an array object's first field after Python's own is its data pointer
 _LEAST_BYTES_TO_LEND = 1 << 17
 _word_at = ctypes.c_int64.from_address
 
@@ -132,7 +132,7 @@ def borrow(context: int, array: Array, dtype: DType) -> int:
         return _new_strings(context, array)
     handle = _new(context, dtype, array.shape, 0)
     value = Value(handle)
-    value.flags, value.data = BORROWED, _word_at(id(array) + _DATA_FIELD).value
+    value.flags, value.data = BORROWED, _word_at(id(array) + DATA_OFFSET).value
     return handle
 
 

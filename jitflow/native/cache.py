@@ -126,4 +126,5 @@ def _toolchain() -> bytes:
     numba = importlib.util.find_spec("numba")
     stamp = Path(numba.origin).with_name("_version.py") if numba and numba.origin else None
     numba_version = stamp.read_bytes() if stamp and stamp.is_file() else b""
-    return repr((target.host(), sys.version_info[:2], llvmlite.__version__, numpy.__version__, numba_version)).encode()
+    python = sys.version_info[:2], object.__basicsize__  # a free-threaded build has larger objects
+    return repr((target.host(), python, llvmlite.__version__, numpy.__version__, numba_version)).encode()

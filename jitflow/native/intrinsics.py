@@ -206,6 +206,7 @@ def _clock(builder):
     return builder.add(builder.mul(seconds, I64(10**9)), nanoseconds)
 
 
+@_primitive(primitives.call_holding_gil, types.int64)
 @_primitive(primitives.call_address, types.int64)
 def _call_address(builder, address, *args):
     args = [_as_word(builder, arg) for arg in args]
@@ -241,6 +242,8 @@ _FLUSH_BITS = 0x8040 if _IS_X86 else 1 << 24  # MXCSR's FTZ and DAZ; FPCR's FZ
 def _pause(builder):
     if _IS_X86:
         builder.call(_declare(builder, "llvm.x86.sse2.pause", ir.VoidType()), [])
+    elif _IS_ARM:  # `yield` does nothing on most cores, whereas `isb` takes about as long as x86's `pause`
+        builder.call(_declare(builder, "llvm.aarch64.isb", ir.VoidType(), I32), [I32(15)])
 
 
 @_primitive(primitives.flush_denormals, types.int64)

@@ -7,6 +7,7 @@ graph is unloaded when nothing holds its address any more.
 from __future__ import annotations
 
 import atexit
+import contextvars
 import ctypes
 import functools
 import os
@@ -19,6 +20,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
+from jitflow import cgroup
 from jitflow.errors import FallbackWarning
 from jitflow.native import cache, linker, primitives, runtime, sources
 from jitflow.native.compiler import CompileError, Compiler
@@ -27,8 +29,14 @@ from jitflow.native.unit import ENTRY, Unit
 
 RUNTIME = Unit(runtime.services)
 
-_MOST_COMPILERS = 2  # each takes some 300 MB once it has imported Numba
+_MOST_COMPILERS = 2
+_MEMORY_FOR_A_COMPILER = 1 << 30  # each takes some 300 MB once it has imported Numba, and the rest is the application's
 _GENERATED = "jitflow.codegen."  # how the makers of generated code are named
+
+
+def _compiler_count() -> int:
+    affordable = [max(group.limit // _MEMORY_FOR_A_COMPILER, 1) for group in cgroup.memory_groups()]
+    return min(_MOST_COMPILERS, cgroup.usable_cpus(), *affordable)
 
 
 class _Address(int):
@@ -68,7 +76,8 @@ class _Lane:
             if self._threads == self._most_threads:
                 return
             self._threads += 1
-        threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+        thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
+        contextvars.Context().run(thread.start)  # free-threaded Python gives a thread its starter's variables
 
     def _serve(self) -> None:
         while True:
@@ -89,7 +98,7 @@ class Loader:
         self._services: dict[str, int] = {}
         self._unlinked: list[tuple[Unit, bytes]] = []  # these wait for the runtime
         self._llvm = threading.RLock()  # also taken to fork and to exit, neither of which may happen inside LLVM
-        self._compilers = [Compiler() for _ in range(min(_MOST_COMPILERS, os.cpu_count() or 1))]
+        self._compilers = [Compiler() for _ in range(_compiler_count())]
         self._idle_compilers = list(self._compilers)
         self._cache_lane = _Lane("jitflow-load", self._guarded(self._from_cache), 1)
         self._compile_lane = _Lane("jitflow-compile", self._guarded(self._from_source), len(self._compilers))

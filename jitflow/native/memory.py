@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from jitflow.native.calls import LOCAL_CLASSES, Context
 from jitflow.native.language import Atomic, Struct, Words, inline_words, inlined, routine, service
+from jitflow.native.memory_limit import AMPLE, REFUSED, TIGHT, MemoryLimit, commit, reserve
 from jitflow.native.primitives import (
     aligned_alloc,
     atomic_add,
     atomic_store,
     bit_length,
+    call_address,
     compare_swap,
     free,
     words,
@@ -30,6 +32,7 @@ class Heap(Struct):
     lock: Atomic
     blocks_out: Atomic  # in use, or in a context's free lists
     kept_bytes: int
+    limit: int  # the MemoryLimit, if the process has one
     free_blocks: Words = inline_words(_CLASSES)
 
 
@@ -85,10 +88,27 @@ def take_from_heap(heap: int, size_class: int) -> int:
             shared.kept_bytes -= bytes_of_class(size_class)
         atomic_store(shared.lock, 0)
     if not block:
-        block = aligned_alloc(ALIGNMENT, bytes_of_class(size_class))
+        size = bytes_of_class(size_class)
+        verdict = reserve_fresh(heap, size) if shared.limit else AMPLE
+        block = 0 if verdict == REFUSED else aligned_alloc(ALIGNMENT, size)
+        if verdict == TIGHT:  # the last fifth may be only rounding, which takes no memory while it is not written
+            commit(shared.limit, block, size - size // 5, size)
     if block:
         atomic_add(shared.blocks_out, 1)
     return block
+
+
+@service
+def reserve_fresh(heap: int, size: int) -> int:
+    """Check a request against the memory limit. Before it is REFUSED, free memory is returned to the system."""
+    limit = Heap(heap).limit
+    verdict = reserve(limit, size)
+    if verdict != REFUSED:
+        return verdict
+    trim_heap(heap)
+    if MemoryLimit(limit).malloc_trim:
+        call_address(MemoryLimit(limit).malloc_trim, 0)
+    return reserve(limit, size)
 
 
 @service

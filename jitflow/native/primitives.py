@@ -92,6 +92,16 @@ def call_address(address: int, *args: Any) -> int:
     return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(args))(address)(*args)
 
 
+def call_holding_gil(address: int, *args: Any) -> int:
+    """Call a function of ints that uses Python's C API. Compiled code must have the GIL already."""
+    return _holding_gil(address, len(args))(*args)
+
+
+@cache
+def _holding_gil(address: int, arity: int) -> Callable[..., int]:
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(address)
+
+
 def on_stack(struct: type[Struct]) -> int:
     """The address of uninitialised room for a struct, which lasts until the calling routine returns."""
     _only_compiled()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import weakref
 
 from jitflow.native.calls import LOCAL_CLASSES, Context
@@ -57,17 +58,20 @@ class ThreadPool:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self._closing = threading.RLock()  # a thread must be joined only once
         self.address = allocate_zeros(Pool.BYTES + threads * WORD)
         weakref.finalize(self, _free_pool, self.address).atexit = False
         _pools.add(self)
 
     def close(self) -> None:
-        close_pool(self.address)
+        with self._closing:
+            close_pool(self.address)
 
 
 def _forget_threads() -> None:
     for pool in _pools:
         zero_bytes(pool.address, Pool.BYTES)
+        pool._closing = threading.RLock()
 
 
 def _free_pool(address: int) -> None:

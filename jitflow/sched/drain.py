@@ -101,7 +101,7 @@ def _execute(run: RunState, activation: Activation) -> None:
 
 @inlined
 def _call_kernel(run: RunState, node: NodeInfo, activation: Activation) -> None:
-    kernel, status = node.kernel, DECLINED
+    kernel, status = atomic_load(node.kernel), DECLINED
     if kernel:
         context = Context(run.context)
         budget = context.fuel + context.split_work

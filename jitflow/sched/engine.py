@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from jitflow.native.language import WORD
 from jitflow.native.primitives import call_address, words
+from jitflow.native.python_objects import numpy_api
 from jitflow.native.storage import allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.sched import entry, lifecycle
@@ -37,6 +36,7 @@ class Engine:
     entry_for: Callable[[int], QuickEntry]
     traced_entry_for: Callable[[int], QuickEntry]
     advance_address: int = 0
+    numpy_allocator: tuple[int, int] | None = None  # the addresses of `checked_malloc` and `checked_calloc`
 
 
 def take_no_arguments(*_: object) -> int:
@@ -72,6 +72,7 @@ def compiled_engine(executor_address: int) -> Engine:
         built_in_maker(exports.call_from_python),
         built_in_maker(exports.trace_from_python),
         exports.advance,
+        (exports.checked_malloc, exports.checked_calloc),
     )
 
 
@@ -89,6 +90,4 @@ def built_in_maker(function: int) -> Callable[[int], QuickEntry]:
 
 @cache
 def numpy_new_array() -> int:
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_char_p)
-    return words(prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None))[_NEW_FROM_DESCR]
+    return numpy_api(_NEW_FROM_DESCR)

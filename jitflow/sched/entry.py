@@ -1,7 +1,8 @@
 """The quick way in: a built-in function that takes NumPy arrays, drains a run and returns NumPy arrays.
 
 Going through ctypes and Python would cost more than a small graph does. It takes only the usual cases, and leaves
-all else, errors included, to the driver.
+all else, errors included, to the driver. On free-threaded Python, to have the GIL excludes no other thread, so what
+threads share must be atomic here too.
 """
 
 from __future__ import annotations
@@ -9,7 +10,9 @@ from __future__ import annotations
 from jitflow.native.calls import Context
 from jitflow.native.events import close_log, open_log, seal_log
 from jitflow.native.language import WORD, Struct, inlined, routine
+from jitflow.native.numpy_allocator import checked_calloc, checked_malloc
 from jitflow.native.primitives import address_of, c_function, call_address, copy_bytes, size_of, words
+from jitflow.native.python_objects import DATA_OFFSET, INT_MASK, ArrayObject
 from jitflow.native.values import BORROWED, Value, new_descriptor
 from jitflow.sched.drain import FUEL
 from jitflow.sched.entry_strings import STRING, clear_error, drop_reference, new_bytes, pack_strings, unpack_strings
@@ -24,7 +27,6 @@ LONGEST_ON_LOOP = 5_000_000
 LARGEST_COPIED_RESULT = 1 << 17
 
 _PLAIN_LAYOUT = 0x101  # NumPy's flags for C order and alignment
-_INT_MASK = 0xFFFFFFFF
 _UNTRACED = -1
 
 _new_reference = c_function("Py_IncRef", 1)
@@ -34,23 +36,6 @@ to_int = c_function("PyLong_FromLongLong", 1, returns_word=True)
 from_int = c_function("PyLong_AsLongLong", 1, returns_word=True)
 _release_gil = c_function("PyEval_SaveThread", 0, returns_word=True)
 _take_gil = c_function("PyEval_RestoreThread", 1)
-
-
-class ArrayObject(Struct):
-    """The start of NumPy's PyArrayObject, which its ABI fixes. A NumPy scalar has its value where `data` is."""
-
-    references: int
-    type: int
-    data: int
-    rank: int  # a C int, as `flags` is
-    dims: int
-    strides: int
-    base: int
-    descriptor: int
-    flags: int
-
-
-_SCALAR_VALUE = ArrayObject.LAYOUT["data"].offset
 
 
 @routine
@@ -144,7 +129,7 @@ def fits(plan: PlanInfo, feed: FeedInfo, array: ArrayObject) -> bool:
         return array.type == feed.scalar_type and feed.rank <= 0
     if array.descriptor != feed.descriptor or array.flags & _PLAIN_LAYOUT != _PLAIN_LAYOUT:
         return False
-    if feed.rank >= 0 and feed.rank != array.rank & _INT_MASK:
+    if feed.rank >= 0 and feed.rank != array.rank & INT_MASK:
         return False
     mismatches = 0
     for axis in range(feed.rank):
@@ -156,7 +141,7 @@ def fits(plan: PlanInfo, feed: FeedInfo, array: ArrayObject) -> bool:
 @inlined
 def borrow_array(plan: PlanInfo, context: int, feed: FeedInfo, array: ArrayObject) -> int:
     is_array = array.type == plan.array_type
-    rank = array.rank & _INT_MASK if is_array else 0
+    rank = array.rank & INT_MASK if is_array else 0
     size = 1
     for axis in range(rank):
         size *= words(array.dims)[axis]
@@ -170,7 +155,7 @@ def borrow_array(plan: PlanInfo, context: int, feed: FeedInfo, array: ArrayObjec
         for axis in range(rank):
             value.dims[axis] = words(array.dims)[axis]
         if feed.dtype != STRING:
-            value.flags, value.data = BORROWED, array.data if is_array else address_of(array) + _SCALAR_VALUE
+            value.flags, value.data = BORROWED, array.data if is_array else address_of(array) + DATA_OFFSET
     return handle
 
 
@@ -193,6 +178,8 @@ class Exports(Struct):
     open_run: int
     advance: int
     close_run: int
+    checked_malloc: int
+    checked_calloc: int
 
 
 @routine
@@ -205,3 +192,5 @@ def export(address: int) -> None:
     exports.open_run = address_of(open_run)
     exports.advance = address_of(advance)
     exports.close_run = address_of(close_run)
+    exports.checked_malloc = address_of(checked_malloc)
+    exports.checked_calloc = address_of(checked_calloc)

@@ -19,7 +19,7 @@ from jitflow.kernels.choice import Choice, choose
 from jitflow.native.arrays import Constant, Held, from_python
 from jitflow.native.containers import share, unlock
 from jitflow.native.loader import LOADER
-from jitflow.native.primitives import free
+from jitflow.native.primitives import atomic_store, free
 from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
@@ -133,7 +133,7 @@ class Executable:
                 params = tables.keep([*packed, *(members or [0])])
             info = NodeInfo(tables.node_rows.address(index))
             info.params = params
-            info.kernel = addresses[choice.unit]
+            atomic_store(info.kernel, addresses[choice.unit])
 
     def variable_shapes(self) -> dict[str, Shape]:
         """Of the variables that the plan uses, by node name, as they are now."""

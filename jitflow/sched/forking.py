@@ -21,13 +21,13 @@ class _Gate:
     """Any number of threads may be inside, each any number of times. It takes no lock unless a fork is waiting."""
 
     def __init__(self) -> None:
-        self._inside: list[int] = []
+        self._inside: list[int] = []  # read through copies: without the GIL, a scan could miss an item that moves
         self._forker: int | None = None
         self._forking = threading.RLock()
 
     def __enter__(self) -> None:
         self._inside.append(me := get_ident())
-        while self._forker not in (None, me) and self._inside.count(me) == 1:
+        while self._forker not in (None, me) and self._inside.copy().count(me) == 1:
             self._inside.remove(me)
             with self._forking:
                 pass
@@ -39,7 +39,7 @@ class _Gate:
     def shut(self) -> None:
         self._forking.acquire()
         self._forker, deadline = get_ident(), time.monotonic() + _PATIENCE_SECONDS
-        while set(self._inside) - {self._forker} and time.monotonic() < deadline:
+        while set(self._inside.copy()) - {self._forker} and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
 
     def open(self) -> None:

@@ -29,6 +29,8 @@ FINISHED = 1
 BLOCKED = 2  # nothing is ready: the driver has requests to answer, or else the run is stuck
 PAUSED = 3  # its time is up, or the driver is wanted
 
+MOST_IDLE_RUNS = 4
+
 
 class EdgeInfo(Struct):
     output: int
@@ -75,8 +77,7 @@ class PlanInfo(Struct):
     heap: int
     pool: int
     threads: int
-    idle_runs: int  # finished runs, kept for their memory; the GIL guards the list
-    idle_count: int
+    idle_runs: Words = inline_words(MOST_IDLE_RUNS)  # finished runs that are kept for their memory, or zeros; atomic
     step_lock: int
     array_type: int
     new_array: int  # NumPy's PyArray_NewFromDescr
@@ -140,6 +141,5 @@ class RunState(Struct):
     deadline: int
     shuffle: int  # the state of the generator that picks among ready nodes, or 0
     status: int  # as the quick way in left it
-    next_idle: int
     stop: Atomic
     attention: Atomic  # set by another thread to have the drain pause

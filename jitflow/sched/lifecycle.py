@@ -1,7 +1,6 @@
 """A run's native state from start to end.
 
-A plan keeps a few idle runs for their memory. Only compiled code, with the GIL held, opens and closes those:
-interpreted code could lose the GIL halfway.
+A plan keeps a few idle runs for their memory. Any thread takes one from a slot, or puts one in, by compare-and-swap.
 """
 
 from __future__ import annotations
@@ -10,9 +9,11 @@ from jitflow.native.calls import Call, Context
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.memory import ALIGNMENT, CONTEXT_SPARE_BYTES, empty_free_lists
 from jitflow.native.primitives import (
+    address_of,
     aligned_alloc,
     atomic_add,
     atomic_load,
+    compare_swap,
     flush_denormals,
     free,
     restore_float_mode,
@@ -24,22 +25,26 @@ from jitflow.native.values import release_any
 from jitflow.sched.activation import push_ready
 from jitflow.sched.drain import drain
 from jitflow.sched.frames import discard_frames, new_frame, retire_iterations
-from jitflow.sched.layout import Frame, Iteration, PlanInfo, RunState
+from jitflow.sched.layout import MOST_IDLE_RUNS, Frame, Iteration, PlanInfo, RunState
 from jitflow.sched.side_by_side import free_helpers
-
-MOST_IDLE_RUNS = 4
 
 
 @routine
 def open_run(plan_address: int) -> int:
     """A run that is ready to be given its arguments and drained, or 0 if memory has run out."""
-    plan = PlanInfo(plan_address)
-    address = plan.idle_runs
-    if not address:
-        return start_run(new_run(plan_address))
-    plan.idle_runs = RunState(address).next_idle
-    plan.idle_count -= 1
-    return start_run(address)
+    address = _take_idle_run(plan_address)
+    return start_run(address if address else new_run(plan_address))
+
+
+@inlined
+def _take_idle_run(plan_address: int) -> int:
+    """Return a run that the plan had kept, or 0."""
+    slots = address_of(PlanInfo(plan_address).idle_runs)
+    for index in range(MOST_IDLE_RUNS):
+        address = atomic_load(slots + index * WORD)
+        if address and compare_swap(slots + index * WORD, address, 0):
+            return address
+    return 0
 
 
 @routine
@@ -109,13 +114,12 @@ def advance(address: int, fuel: int, time_slice: int, longest: int) -> int:
 def close_run(address: int) -> None:
     """Release all that a run holds, finished or not, and keep its memory for the next."""
     run = RunState(address)
-    plan = PlanInfo(run.plan)
-    if plan.idle_count >= MOST_IDLE_RUNS:
-        free_run(address)
-        return
     _release_values(run)
-    run.next_idle, plan.idle_runs = plan.idle_runs, address
-    plan.idle_count += 1
+    slots = address_of(PlanInfo(run.plan).idle_runs)
+    for index in range(MOST_IDLE_RUNS):
+        if not atomic_load(slots + index * WORD) and compare_swap(slots + index * WORD, 0, address):
+            return
+    free_run(address)
 
 
 @routine
@@ -150,8 +154,5 @@ def free_run(address: int) -> None:
 
 
 def free_idle_runs(plan_address: int) -> None:
-    plan = PlanInfo(plan_address)
-    address, plan.idle_runs, plan.idle_count = plan.idle_runs, 0, 0  # with no call, so that no other thread gets in
-    while address:
-        run, address = address, RunState(address).next_idle
-        free_run(run)
+    while address := _take_idle_run(plan_address):
+        free_run(address)

@@ -14,12 +14,12 @@ from jitflow.graph.node import Node
 from jitflow.native.arrays import Held, array_at, from_python, to_python
 from jitflow.native.loader import LOADER
 from jitflow.native.primitives import words
+from jitflow.native.python_objects import ArrayObject
 from jitflow.native.values import Value, new_tensor, retain
 from jitflow.ops.environment import Environment
 from jitflow.ops.flow.steps import DEPTH_ATTR
 from jitflow.ops.state.layout import is_reference
 from jitflow.ops.state.variables import uninitialised_error
-from jitflow.sched.entry import ArrayObject
 from jitflow.sched.tables import deref_slots
 from jitflow.sched.workers import Workers
 

@@ -10,6 +10,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
+from typing import ClassVar
 
 _SECONDS_A_TURN = 0.002
 _HEAVY_SECONDS = 0.0002  # lighter runs would spend a large share of their time on queueing
@@ -19,19 +20,19 @@ _lines: dict[asyncio.AbstractEventLoop, deque[tuple[float, Callable[[], None]]]]
 
 class Pacing:
     next_yield = 0.0  # a run that finishes inline never lets the loop turn, so one yields every so often
-    yielding = 0  # tasks that are doing so
+    yielding: ClassVar[list[None]] = []  # an item for each task that is doing so; `+=` could lose counts
     is_crowded = False  # this turn of the loop has been long enough, so heavy runs wait for a later one
 
 
 async def let_others_run() -> None:
-    Pacing.yielding += 1
+    Pacing.yielding.append(None)
     Pacing.is_crowded = True
     try:
         await asyncio.sleep(0)
     finally:
         # Tasks in tight loops share one allowance.
-        Pacing.next_yield = monotonic() + _SECONDS_A_TURN / max(Pacing.yielding, 1)
-        Pacing.yielding -= 1
+        Pacing.next_yield = monotonic() + _SECONDS_A_TURN / max(len(Pacing.yielding), 1)
+        Pacing.yielding.pop()
         Pacing.is_crowded = False
 
 

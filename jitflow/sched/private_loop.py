@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
@@ -59,7 +60,7 @@ class PrivateLoop:
             if not self._running:
                 loop = asyncio.new_event_loop()
                 thread = threading.Thread(target=_serve, args=(loop,), name="jitflow-loop", daemon=True)
-                thread.start()
+                contextvars.Context().run(thread.start)  # free-threaded Python gives a thread its starter's variables
                 self._running = loop, thread
             return self._running
 

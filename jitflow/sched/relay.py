@@ -10,11 +10,11 @@ from __future__ import annotations
 from jitflow.native.calls import Call
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.primitives import address_of, call_address, size_of, words
+from jitflow.native.python_objects import ArrayObject
 from jitflow.native.values import BORROWED, Value, copy_of, release_any
 from jitflow.sched.activation import push_ready
 from jitflow.sched.entry import (
     WORK_WITH_GIL,
-    ArrayObject,
     borrow_array,
     copy_to_array,
     fits,

@@ -52,7 +52,7 @@ class Runner:
 
     @property
     def runs(self) -> list[Run]:
-        return list(self._runs)
+        return list(self._runs.copy())
 
     def check_open(self) -> None:
         """During the grace period, the ops of the runs in flight may still start runs."""
@@ -97,7 +97,7 @@ class Runner:
             return all(run in own or run.loop is blocked or not run.loop.is_running() for run in self.runs)
 
         try:
-            yield from _pauses(lambda: self._runs.keys() <= own or all(r.loop.is_closed() for r in self.runs), grace)
+            yield from _pauses(lambda: set(self.runs) <= own or all(r.loop.is_closed() for r in self.runs), grace)
             self._abort()
             yield from _pauses(others_have_ended, float("inf"))
         finally:

@@ -12,7 +12,7 @@ from jitflow.native.events import call_kernel, merge_log, open_log, room_in_log
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.memory import CONTEXT_SPARE_BYTES, empty_free_lists
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, size_of, zero_bytes
+from jitflow.native.primitives import address_of, atomic_load, size_of, zero_bytes
 from jitflow.native.values import Value, is_reusable, new_buffer, release_any
 from jitflow.sched.layout import Activation, Iteration, NodeInfo, PlanInfo, RunState
 
@@ -89,7 +89,8 @@ def _prepare_helper(run: RunState, helper: Helper, activation: Activation) -> No
 def _call_helper(run: int, index: int, worker: int) -> None:
     helper = helper_at(RunState(run), index)
     activation = Activation(helper.activation)
-    helper.status = call_kernel(NodeInfo(activation.node).kernel, address_of(helper.call), iteration_number(activation))
+    kernel = atomic_load(NodeInfo(activation.node).kernel)
+    helper.status = call_kernel(kernel, address_of(helper.call), iteration_number(activation))
 
 
 @routine

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
@@ -26,6 +27,7 @@ from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.state.holding import lasting_copy
 from jitflow.sched import layout
 from jitflow.sched.activation import push_ready
+from jitflow.sched.container_memory import checking_numpy_memory
 from jitflow.sched.deferred_failure import DeferredFailure
 from jitflow.sched.drain import FUEL
 from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP
@@ -47,6 +49,13 @@ _FINISHING_SECONDS = 2.0  # an update that failed leaves its step open for ever,
 _SHUFFLE_MODULUS = 2147483647
 _SLOTS = Activation.LAYOUT["slots"].offset
 _NO_RUN = RunState(allocate_zeros(RunState.BYTES))  # takes the flags that other threads set too late
+
+
+class _Flags:
+    lock = threading.RLock()  # held to set a flag of a run that another thread may close
+
+
+os.register_at_fork(after_in_child=lambda: setattr(_Flags, "lock", threading.RLock()))
 
 
 class Outcome(Enum):
@@ -161,8 +170,14 @@ class Stepper:
         return Outcome.BLOCKED if got == layout.BLOCKED and self._awaited else None
 
     def stop(self) -> None:
-        """From any thread. No other thread can get in halfway through this store, and so close the run."""
-        self._run._stop = 1
+        """Have the run stop, from any thread."""
+        with _Flags.lock:
+            self._run._stop = 1
+
+    def _detach_flags(self) -> None:
+        """Keep other threads from writing to the run's memory, which is about to be freed or used again."""
+        with _Flags.lock:
+            self._run = _NO_RUN
 
     def prepare_to_finish_steps(self) -> bool:
         """Return whether a run that has ended has committed steps. If so, `step` now goes on until they are done."""
@@ -293,7 +308,7 @@ class Stepper:
     def _serve_requests(self, deadline: int, on_loop: bool) -> bool:
         """False if some are left for a worker."""
         run, now = self._run, time.monotonic_ns()
-        with kernel_arithmetic():
+        with kernel_arithmetic(), checking_numpy_memory(self.executable.engine.numpy_allocator):
             while self._requests:
                 request = self._requests[0]
                 if now > deadline or run._stop or (on_loop and request.kernel.may_be_long(request.values)):
@@ -330,7 +345,7 @@ class Stepper:
         """Of a finished run."""
         with self._stepping:
             self._end_recording()
-            self._run = _NO_RUN
+            self._detach_flags()
             address = self._disown()  # first, since a closed run's address goes to the next run, on any thread
             taken = self.executable.engine.take_results(address)
             if type(taken) is list:
@@ -352,13 +367,15 @@ class Stepper:
 
     def describe(self, waits: Mapping[Request, str], *, in_full: bool) -> str:
         """From any thread. `waits` says what each async kernel is waiting for."""
-        self._onlookers += 1
-        try:
+        with _Flags.lock:
+            self._onlookers += 1
             self._run._attention = 1
+        try:
             if not self._stepping.acquire(timeout=4 * _SLICE_ON_WORKER / 1e9):
                 return "a long kernel is running"
         finally:
-            self._onlookers -= 1
+            with _Flags.lock:
+                self._onlookers -= 1
         try:
             return self._describe(waits, in_full=in_full) if self._address else "it has ended"
         finally:
@@ -372,7 +389,7 @@ class Stepper:
         if self._address and self._address in self.executable.open_runs:
             with self._stepping:
                 self._end_recording()
-                self._run = _NO_RUN
+                self._detach_flags()
                 if address := self._disown():
                     self.executable.engine.close_run(address)
         # The traceback of a failed run holds this object.

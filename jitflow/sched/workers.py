@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import heapq
 import itertools
 import threading
@@ -89,7 +90,7 @@ class Workers:
     def _add_thread(self) -> None:
         thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
         try:
-            thread.start()
+            contextvars.Context().run(thread.start)  # free-threaded Python gives a thread its starter's variables
         except RuntimeError as error:
             if not self._threads:
                 raise ResourceExhaustedError(f"a thread could not be started: {error}") from None

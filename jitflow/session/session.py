@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from jitflow.build.graph import Graph
 from jitflow.build.variables import Variable
+from jitflow.cgroup import usable_cpus
 from jitflow.errors import InvalidArgumentError, UnavailableError
 from jitflow.graph.graph import split_tensor_name
 from jitflow.ops.environment import Resources
@@ -83,7 +83,7 @@ class Session:
         if isinstance(ops, Mapping):
             check_matches(ops, self._source.current().given)
         self._resources = Resources()
-        self._runner = Runner(threads or _usable_cores())
+        self._runner = Runner(threads or min(usable_cpus(), _MOST_THREADS))
         self._planner = Planner(self._source, Tiering(jit, self._runner, self._resources, workers))
         self._resources.call_function = FunctionCaller(self._planner)
 
@@ -322,7 +322,3 @@ def _listed(feeds: Any) -> list[Any]:
     if isinstance(feeds, Mapping):
         return list(feeds.values())
     return list(feeds) if isinstance(feeds, list | tuple) else [feeds]
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
@@ -15,6 +16,13 @@ from jitflow.storage.atomic import replace_file
 
 _MOST_EVENTS_A_RUN = 1 << 19
 _MOST_NAMES_SAVED = 50  # of a fused region, in each of its events
+
+
+class _Adding:
+    lock = threading.RLock()  # runs on several threads may share a trace, which stays free to be copied
+
+
+os.register_at_fork(after_in_child=lambda: setattr(_Adding, "lock", threading.RLock()))
 
 
 class TraceEvent(NamedTuple):
@@ -57,12 +65,13 @@ class Trace(Pictured):
         return max(min(self._room, _MOST_EVENTS_A_RUN), 0)
 
     def add(self, recording: Recording) -> None:
-        self.runs += 1
-        if self._room <= 0:
-            self._unkept_events += int(recording.header["dropped"]) + recording.event_count
-            return
-        self._room -= recording.event_count or 1
-        self._recordings.append(recording)
+        with _Adding.lock:
+            self.runs += 1
+            if self._room <= 0:
+                self._unkept_events += int(recording.header["dropped"]) + recording.event_count
+                return
+            self._room -= recording.event_count or 1
+            self._recordings.append(recording)
 
     @property
     def dropped(self) -> int:

@@ -26,11 +26,11 @@ _MOST_SNAPPY_GROWTH = 32  # its best is 64 bytes from 3
 
 def checksum(*parts: bytes | Array) -> int:
     """CRC32C, rotated and offset so that data which holds checksums can have one too."""
-    import google_crc32c
+    from fastcrc import crc32
 
     crc = 0
     for part in parts:
-        crc = google_crc32c.extend(crc, part)
+        crc = crc32.iscsi(part, crc)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jitflow.native.containers import Container, items_of, new_container, resize_container, share
 from jitflow.native.language import Struct, inlined, routine
-from jitflow.native.primitives import address_of, words
+from jitflow.native.primitives import address_of, atomic_load, words
 from jitflow.native.values import CONTAINER, SHARED, Value, copy_of, new_descriptor, owner_of, release_any, retain
 
 # What a container is. A REFERENCE is the `&string` through which old graphs reach a stack, a queue or a table.
@@ -69,8 +69,8 @@ def put_item(context: int, container: int, slot: int, item: int) -> None:
 
 @inlined
 def is_writable(cell: int) -> bool:
-    """Whether a locked variable's value may be changed in place."""
-    return tags_of(cell).kind == REF_VARIABLE or Value(items_of(cell)[VALUE]).refs == 1
+    """Whether a locked variable's value may be changed in place. The load is atomic to follow other threads' reads."""
+    return tags_of(cell).kind == REF_VARIABLE or atomic_load(items_of(cell)[VALUE]) == 1
 
 
 @inlined

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jitflow.dtypes import Array
-from jitflow.errors import InvalidArgumentError
+from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.ops.arguments import check_choice, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
@@ -78,7 +78,11 @@ def substr(strings: Array, starts: Array, lengths: Array, *, unit: str = "BYTE")
 @lru_cache(64)
 def _compiled(pattern: bytes) -> Any:
     """RE2 is what TensorFlow uses. Python's `re` has another syntax, and can take exponential time."""
-    import re2
+    try:
+        import re2
+    except ModuleNotFoundError:
+        message = "regular expressions need the package google-re2, which has no wheel for free-threaded Python"
+        raise UnimplementedError(f"{message}. Install RE2's headers and `pip install google-re2`") from None
 
     options = re2.Options()
     options.log_errors = False
