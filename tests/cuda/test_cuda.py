@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ from jitflow.cuda import kind
 HERE = Path(__file__).parent
 
 
+@pytest.mark.skipif(not find_spec("numba_cuda"), reason="it needs the `cuda` extra")
 @pytest.mark.parametrize("files", ["simulated_*.py", "compiled_*.py"])
 def test_in_a_process_of_its_own(files):
     environment = os.environ | {"NUMBA_ENABLE_CUDASIM": str(int(files.startswith("simulated")))}
