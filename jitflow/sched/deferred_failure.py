@@ -22,7 +22,7 @@ class DeferredFailure:
     """The activation that failed never completes, so its iterations and their frames last as long as the run."""
 
     def __init__(self, tables: Tables, activation: int, error: BaseException) -> None:
-        self.error = error
+        self._errors = [error]
         # A coroutine turns StopIteration into a RuntimeError.
         has_data_ended = isinstance(error, _END_OF_DATA) or isinstance(error.__cause__, StopIteration)
         self._failed_iterations = {  # by frame, innermost first
@@ -30,6 +30,10 @@ class DeferredFailure:
             for frame, number in (_positions(activation) if isinstance(error, Exception) else ())
             if has_data_ended or _runs_in_order(tables, frame)
         }
+
+    def take_error(self) -> BaseException:
+        """Return the error and forget it, since the frames that raise it hold this object."""
+        return self._errors.pop()
 
     @property
     def has_earlier_iterations(self) -> bool:

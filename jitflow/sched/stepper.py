@@ -303,7 +303,7 @@ class Stepper:
     def _take_failure(self) -> BaseException:
         failure, self._failure = self._failure, None
         assert failure
-        return failure.error
+        return failure.take_error()
 
     def _serve_requests(self, deadline: int, on_loop: bool) -> bool:
         """False if some are left for a worker."""
