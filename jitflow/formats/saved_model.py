@@ -25,7 +25,16 @@ from jitflow.formats.files import binary_bytes
 from jitflow.formats.nodes import encode_node
 from jitflow.graph.spec import NodeSpec
 from jitflow.protos import Message
-from jitflow.storage.drafts import Drafts, WriteRequest, drafting, make_folder, names_in, publish, write_errors
+from jitflow.storage.drafts import (
+    Drafts,
+    WriteRequest,
+    clear_dead_writer,
+    drafting,
+    make_folder,
+    names_in,
+    publish,
+    write_errors,
+)
 
 GRAPH_FILE = "saved_model.pb"
 _SUFFIX_COLLECTION = "jitflow_checkpoint_suffix"
@@ -63,6 +72,7 @@ def write_saved_model(
                         request.check_cancelled()
                         publish(draft, folder)
                     return
+        clear_dead_writer(folder)
         if not request.is_superseded:
             _write_in(folder, meta, tensors, assets, request)
 

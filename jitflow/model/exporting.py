@@ -1,34 +1,41 @@
-"""Writes a session's graph and variables as a SavedModel."""
+"""Writes a session's graph and state as a SavedModel."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from functools import cached_property
+from operator import attrgetter
 from typing import Any
-
-import numpy as np
 
 from jitflow import dtypes, protos
 from jitflow.build.graph import Graph
-from jitflow.build.variables import FROZEN_ATTR, INITIALIZER_ATTR
+from jitflow.build.variables import INITIALIZER_ATTR
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.formats.files import PathLike
 from jitflow.formats.graph_def import to_graph_def
 from jitflow.formats.saved_model import write_saved_model
 from jitflow.graph.effects import is_effect
+from jitflow.graph.functions import called_functions
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.prefixing import COLOCATION_ATTR
+from jitflow.graph.validation import validate
 from jitflow.model.assets import asset_assignments, export_assets
-from jitflow.model.confinement import drop_confinement
-from jitflow.model.restoring import VARIABLE_OPS, add_constant
+from jitflow.model.confinement import FILE_NAME_INPUTS, drop_confinement
+from jitflow.model.restoring import VARIABLE_OPS, copy_constant_inputs, is_holder
+from jitflow.model.saver import add_saver
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.passes.prune import PLACEHOLDER_OPS
+from jitflow.ops.environment import readable_folders, with_stream_starts
+from jitflow.ops.state.snapshots import REFERENCE_VARIABLE, STREAM, TABLE, VARIABLE, ResourceId
+from jitflow.passes.inlining import call_name, inline_functions
+from jitflow.passes.prune import PLACEHOLDER_OPS, Request, prune
 from jitflow.protos import Message
 from jitflow.protos.tensors import encode_shape, encode_tensor
+from jitflow.session.checkpoints import Part, Snapshot, absolute_path
 from jitflow.session.names import Names
+from jitflow.session.resources import is_static_table, resource_id, stream_owner
 from jitflow.session.session import Session
 from jitflow.storage.drafts import WriteRequest
 
@@ -36,7 +43,7 @@ _TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 
 
 async def save_model(session: Session, path: PathLike, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
-    """Write what computes `outputs` from `inputs`, with its variables as they now are, as a SavedModel folder.
+    """Write what computes `outputs` from `inputs`, with its state as it now is, as a SavedModel folder.
 
     Both map the keys of the default signature to tensors or their names.
     """
@@ -47,10 +54,17 @@ async def save_model(session: Session, path: PathLike, inputs: Mapping[str, Any]
     graph, names = session.graph, Names([session.graph])
     fed = {key: graph.port(names.tensor(tensor, "fed")) for key, tensor in inputs.items()}
     fetched = {key: graph.port(names.tensor(tensor, "fetched")) for key, tensor in outputs.items()}
+    folder = absolute_path(path)
+    request = WriteRequest(folder)
     with graph.lock:
         shapes = {port: graph.output(*port).shape for port in [*fed.values(), *fetched.values()]}
         export = _Export(graph, fed, fetched, shapes)
-    await session._checkpoints.save([node.name for node in export.variables], lambda values: export.write(path, values))
+
+    def write(snapshot: Snapshot) -> None:
+        tensors, assets = export.add_state(snapshot), export.add_assets()
+        write_saved_model(folder, export.meta_graph(), tensors, assets, request)
+
+    await session._checkpoints.save(export.part, write, request)
 
 
 class _Export:
@@ -64,19 +78,19 @@ class _Export:
 
         optional = [port.node for port in cuts if _has_exportable_default(port.node, sources)]
         needed = ancestors([port.node for port in fetched.values() if port not in cuts] + optional, sources)
-        fillers = _table_fillers(needed)
-        read = needed | ancestors(fillers, lambda node: [port.node for port in node.inputs])
+        tables = sorted(filter(is_static_table, needed), key=attrgetter("id"))
+        fillers = list(filter(None, map(_filler_of, tables)))
+        filled = {resource_id(filler.inputs[0].node) for filler in fillers}
+        read = needed | ancestors(fillers, _data_sources)
         fillers += asset_assignments(node for node in read if node.op in VARIABLE_OPS)
         needed |= {port.node for port in cuts if port.node.op in PLACEHOLDER_OPS}
-        # A filler's control inputs set variables to the values that they were loaded with.
-        needed |= ancestors(fillers, lambda node: [port.node for port in node.inputs])
+        needed |= ancestors(fillers, _data_sources)
         if unfed := sorted(n.name for n in needed if n.op in PLACEHOLDER_OPS and Port(n, 0) not in cuts):
             raise InvalidArgumentError(f"the outputs also need these placeholders as inputs: {', '.join(unfed)}")
         self._graph = graph = whole.copy_into(Graph._internal(), (node for node in whole.nodes if node in needed))
         for node in graph.nodes:
             node.attrs = {k: v for k, v in node.attrs.items() if k not in (COLOCATION_ATTR, INITIALIZER_ATTR)}
         stand_ins = {p: self._placeholder_for(p, shapes[p], needed) for p in cuts if p.node not in optional}
-        self.variables = [node for node in graph.nodes if node.op in VARIABLE_OPS]
         self._meta = protos.MetaGraphDef(meta_info_def={"tags": ["serve"]})
         signature = self._meta.signature_def["serving_default"]
         signature.method_name = "tensorflow/serving/predict"
@@ -89,15 +103,46 @@ class _Export:
         if fillers:
             ready = self._add("NoOp", [], "init_tables", controls=[graph.node(node.name) for node in fillers])
             self._meta.collection_def["saved_model_main_op"].node_list.value.append(ready.name)
-        if self.variables:
-            self._add_saver()
+        self._unfilled = [graph.node(table.name) for table in tables if resource_id(table) not in filled]
+        self._inlined = self._with_calls_inlined([info.name for info in signature.outputs.values()])
+        # Those that a function's body makes come first, so that a node of the graph itself takes their place.
+        self._holders = {made: node for node in [*self._inlined.nodes, *graph.nodes] if (made := resource_id(node))}
+        variables = [node for node in graph.nodes if node.op in VARIABLE_OPS]
+        others = self._holders.keys() - set(map(resource_id, variables)) - filled
+        self.part = Part([node.name for node in variables], frozenset(others))
 
-    def write(self, path: PathLike, values: Mapping[str, Array]) -> None:
-        folder = Path(path).expanduser()
+    def add_state(self, snapshot: Snapshot) -> dict[str, Array]:
+        """Add the nodes that give the model its state, and return the tensors of its checkpoint."""
+        variables = {self._graph.node(name): value for name, value in snapshot.variables.items()}
+        tables = {}
+        for identity, _, tensors in sorted(snapshot.resources or (), key=lambda resource: resource[:2]):
+            if not tensors:
+                continue
+            if identity.kind == STREAM:
+                self._continue_stream(identity.name, int(tensors["position"][0]))
+            elif identity.kind == TABLE:
+                tables[self._outer_node(identity)] = tensors
+            elif identity.kind in (VARIABLE, REFERENCE_VARIABLE):
+                variables[self._outer_node(identity)] = tensors["value"]
+            else:
+                raise UnimplementedError(f"{identity} holds elements, which a SavedModel cannot; dequeue them first")
+        saved = set(map(resource_id, tables))
+        if table := next((table for table in self._unfilled if resource_id(table) not in saved), None):
+            raise table.error("the table cannot be exported until it has been filled", UnimplementedError)
+        for node in self._graph.nodes:  # TensorFlow gives a table with no name to each kernel anew
+            if (key := resource_id(node)) and key.kind == TABLE:
+                node.attrs["shared_name"] = key.name
+        return add_saver(self._graph, self._meta, variables, tables)
+
+    def add_assets(self) -> dict[str, bytes]:
+        """Declare the files that the model reads, and return their contents by name."""
         assets = export_assets(self._graph, self._meta)
         drop_confinement(self._graph)
+        return assets
+
+    def meta_graph(self) -> Message:
         self._meta.graph_def.CopyFrom(to_graph_def(self._graph))
-        write_saved_model(folder, self._meta, values, assets, WriteRequest(folder))
+        return self._meta
 
     def _add(self, op: str, inputs: list[Port], name: str, controls: Any = (), **attrs: Any) -> Node:
         return self._graph.add_node(op, inputs, attrs, name=self._graph.unique_name(name), control_inputs=controls)
@@ -111,41 +156,42 @@ class _Export:
                 self._graph.set_input(self._graph.node(edge.dst.name), edge.dst_input, stand_in)
         return stand_in
 
-    def _add_saver(self) -> None:
-        """The nodes by which TensorFlow saves and restores the variables, and the list in which it looks for those."""
-        default = add_constant(self.variables[0], "checkpoint", np.array(b"model", object))
-        prefix = Port(self._add("PlaceholderWithDefault", [default], "save/prefix", shape=ShapeAttr(())), 0)
-        names = add_constant(prefix.node, "names", np.array([node.name.encode() for node in self.variables], object))
-        slices = add_constant(prefix.node, "slices", np.array([b""] * len(self.variables), object))
-        types = tuple(node.attrs["dtype"] for node in self.variables)
-        stored = self._add("RestoreV2", [prefix, names, slices], "save/RestoreV2", dtypes=types)
-        reads, assigns = zip(*(self._declare(v, Port(stored, k)) for k, v in enumerate(self.variables)), strict=True)
-        save = self._add("SaveV2", [prefix, names, slices, *reads], "save/SaveV2", dtypes=types)
-        saver = self._meta.saver_def
-        saver.version, saver.filename_tensor_name = saver.V2, prefix.name
-        saver.save_tensor_name = Port(self._add("Identity", [prefix], "save/done", controls=[save]), 0).name
-        saver.restore_op_name = self._add("NoOp", [], "save/restore_all", controls=assigns).name
+    def _with_calls_inlined(self, outputs: list[str]) -> DataflowGraph:
+        if not self._graph.library.loaders:
+            return self._graph
+        inlined = prune(self._graph, validate(self._graph), Request(fetches=tuple(outputs)))
+        inline_functions(inlined)
+        return inlined
 
-    def _declare(self, variable: Node, stored: Port) -> tuple[Port, Node]:
-        """Gives a read of the variable, and the node that restores it."""
-        handle, dtype, is_resource = Port(variable, 0), variable.attrs["dtype"], variable.op == "VarHandleOp"
-        value = Port(self._add("Identity", [stored], "save/value", T=dtype), 0)
-        assign = self._add("AssignVariableOp" if is_resource else "Assign", [handle, value], "save/Assign")
-        if is_resource:
-            read = Port(self._add("ReadVariableOp", [handle], "save/read", dtype=dtype), 0)
-        else:
-            read, assign.attrs["validate_shape"] = Port(self._add("Identity", [handle], "save/read"), 0), False
-        is_trainable = dtype.kind in "fc" and not variable.attrs.get(FROZEN_ATTR)
-        entry = protos.VariableDef(
-            variable_name=handle.name,
-            initializer_name=assign.name,
-            snapshot_name=read.name,
-            is_resource=is_resource,
-            trainable=is_trainable,
-        )
-        for collection in ["variables", "trainable_variables"][: 1 + is_trainable]:
-            self._meta.collection_def[collection].bytes_list.value.append(entry.SerializeToString())
-        return read, assign
+    def _outer_node(self, identity: ResourceId) -> Node:
+        """Return the graph's node for a resource. One that only a function's body makes gets a node that shares it."""
+        holder = self._holders[identity]
+        if holder.graph is self._graph:
+            return holder
+        if not is_holder(holder):
+            raise UnimplementedError(f"{identity} cannot be exported, as a function makes it from computed keys")
+        twin = self._graph.copy_node(holder, self._graph.unique_name("shared"))
+        twin.attrs["shared_name"] = identity.name
+        copy_constant_inputs(holder, twin)
+        return twin
+
+    def _continue_stream(self, name: str, position: int) -> None:
+        """Have a random node, or one that a call holds, go on from where the session is."""
+        if name in self._inlined and (owner := stream_owner(self._graph, name)):
+            owner.attrs = with_stream_starts(owner.attrs, {name.removeprefix(owner.name): position})
+        elif any(name.startswith(f"{call}/") for call in self._recursive_calls):
+            raise UnimplementedError(f"the random stream '{name}' cannot be exported, as it is in a recursive function")
+
+    @cached_property
+    def _recursive_calls(self) -> set[str]:
+        """The names under which the calls that could not be inlined are run."""
+        nodes = self._inlined.nodes
+        return {call_name(each) for node in nodes for each in called_functions(node.op, node.attrs, node.definition)}
+
+
+def _data_sources(node: Node) -> list[Node]:
+    """A filler's control inputs are left out: they set variables to the values that they were loaded with."""
+    return [port.node for port in node.inputs]
 
 
 def _has_exportable_default(node: Node, sources: Callable[[Node], list[Node]]) -> bool:
@@ -156,14 +202,23 @@ def _has_exportable_default(node: Node, sources: Callable[[Node], list[Node]]) -
     )
 
 
-def _table_fillers(needed: set[Node]) -> list[Node]:
-    fillers: list[Node] = []
-    for table in sorted((node for node in needed if node.op.startswith("HashTable")), key=lambda node: node.id):
-        found = [node for node in table.out_nodes if node.op.startswith(_TABLE_FILLERS)]
-        if not found:
-            raise table.error("the table cannot be exported, as no node of the graph fills it", UnimplementedError)
-        fillers.append(found[0])
-    return fillers
+def _filler_of(table: Node) -> Node | None:
+    """Return the one node that fills a static table, if it would fill it alike wherever the model is loaded.
+
+    Any other table is exported as its contents.
+    """
+    fillers = {node for node in table.out_nodes if node.op.startswith(_TABLE_FILLERS)}
+    sources = ancestors(fillers, _data_sources) - {table, *fillers}
+    reads_own_files = all(readable_folders(node.attrs) for node in fillers if node.op in FILE_NAME_INPUTS)
+    return fillers.pop() if len(fillers) == 1 and reads_own_files and all(map(_is_repeatable, sources)) else None
+
+
+def _is_repeatable(node: Node) -> bool:
+    if node.op in VARIABLE_OPS:
+        return bool(asset_assignments([node]))
+    if node.op == "ReadVariableOp":
+        return True
+    return not node.is_stateful and not node.op.startswith("Placeholder")
 
 
 def _describe(port: Port, shape: Shape, info: Message) -> None:

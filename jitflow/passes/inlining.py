@@ -17,6 +17,7 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors, topological_order
 from jitflow.graph.scopes import Scope, is_present
 from jitflow.ops.attrs import FunctionAttr
+from jitflow.ops.environment import stream_starts, with_stream_starts
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import add_in_place_of, liveness_of, move_edge, remove_with_inputs, replace_node
 
@@ -46,6 +47,11 @@ def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -
     return bool(calls)
 
 
+def call_name(function: FunctionAttr) -> str:
+    """Return the name of the call in `graph_of_call`, with which the names of its inlined nodes start."""
+    return re.sub(r"\W", "_", f"call_{function.name}", flags=re.ASCII)
+
+
 def graph_of_call(base: DataflowGraph, function: FunctionAttr, device: str) -> DataflowGraph:
     """A placed graph of one call of a function of `base`, with its inputs fed and its outputs fetched."""
     graph, called = base.copy([]), base.library.function(function.name)
@@ -59,7 +65,7 @@ def graph_of_call(base: DataflowGraph, function: FunctionAttr, device: str) -> D
         "StatefulPartitionedCall",
         [Port(feed, 0) for feed in feeds],
         attrs,
-        name=re.sub(r"\W", "_", f"call_{function.name}", flags=re.ASCII),
+        name=call_name(function),
     )
     for slot in range(len(outputs)):
         graph.add_node("_Retval", [Port(call, slot)], {"index": slot, "_tensor": Port(call, slot).name})
@@ -111,9 +117,11 @@ def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[N
     done = _finish(call, [*effects, *gates], outputs.values()) if is_awaited else None
     for edge in list(call.out_edges):
         move_edge(edge, Port(done, 0) if done and edge.is_control else outputs[edge.src_output])
-    added = graph.nodes_since(first)
+    added, starts = graph.nodes_since(first), stream_starts(call.attrs)
     for node in added:
         node.assigned_device, node.origin = call.assigned_device, call.origin
+        if starts and (start := starts.get(node.name.removeprefix(call.name))):
+            node.attrs = with_stream_starts(node.attrs, {"": start})
     remove_with_inputs(graph, [call])
     site.scope.discard()
     return added

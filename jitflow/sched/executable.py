@@ -23,7 +23,7 @@ from jitflow.native.primitives import atomic_store, free
 from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
-from jitflow.ops.environment import Environment, Resources, readable_folders
+from jitflow.ops.environment import Environment, Resources, readable_folders, stream_starts
 from jitflow.ops.flow.steps import is_step_marker
 from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.user import UserOpDef
@@ -149,7 +149,8 @@ class Executable:
                 unlock(held.handle)
 
     def _environment(self, node: Node) -> Environment:
-        return Environment(self._resources, node.name, node.assigned_device, readable_folders(node.attrs))
+        folders, start = readable_folders(node.attrs), stream_starts(node.attrs).get("", 0)
+        return Environment(self._resources, node.name, node.assigned_device, folders, start)
 
     def _handle_of(self, node: Node) -> int:
         """The value of a constant, or of a node that names a resource."""

@@ -10,6 +10,7 @@ from time import monotonic
 
 from jitflow.errors import FailedPreconditionError
 from jitflow.graph.devices import is_remote
+from jitflow.graph.effects import is_seeded_draw, updates_state
 from jitflow.graph.graph import DataflowGraph
 from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Environment
@@ -40,8 +41,7 @@ async def between_steps(run: Run, tiering: Tiering, base: BaseGraph) -> AsyncIte
                 "build it after all of them, with jf.control_dependencies"
             )
         await _sleep(run, tiering, _POLL_SECONDS)
-    sources = (node for node in base.graph.nodes if node.definition and node.definition.source)
-    workers = set(filter(is_remote, map(base.device_of, sources))) if tiering.cluster else set()
+    workers = _workers_with_state(base) if tiering.cluster else set()
     while True:
         await lock.acquire(partial(_sleep, run, tiering), lock.callers_depth())
         try:
@@ -65,6 +65,13 @@ async def as_one_update(run: Run, tiering: Tiering) -> AsyncIterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _workers_with_state(base: BaseGraph) -> set[str]:
+    nodes = base.graph.nodes
+    devices = {base.device_of(node) for node in nodes if node.definition and node.definition.source}
+    devices |= {node.assigned_device for node in nodes if updates_state(node) or is_seeded_draw(node)}
+    return set(filter(is_remote, devices))
 
 
 async def _sleep(run: Run, tiering: Tiering, seconds: float) -> None:

@@ -33,7 +33,7 @@ async def read_on_devices(run: Run, tiering: Tiering, base: BaseGraph, variables
         if not value.is_ref:
             value = Port(add_in_place_of(twin, "ReadVariableOp", [value], {"dtype": twin.attrs["dtype"]}), 0)
         add_in_place_of(twin, "_Retval", [value], {"index": index, "_tensor": f"{twin.name}:0"})
-    return dict(zip(variables, await _run_within(run, tiering, graph, []), strict=True))
+    return dict(zip(variables, await run_within(run, tiering, graph, []), strict=True))
 
 
 async def assign_on_devices(run: Run, tiering: Tiering, base: BaseGraph, values: Mapping[Node, Array]) -> None:
@@ -42,7 +42,7 @@ async def assign_on_devices(run: Run, tiering: Tiering, base: BaseGraph, values:
         value = add_in_place_of(twin, "_Arg", [], {"index": index, "T": twin.attrs["dtype"]})
         op = "Assign" if Port(twin, 0).is_ref else "AssignVariableOp"
         add_in_place_of(twin, op, [Port(twin, 0), Port(value, 0)], {"validate_shape": False})
-    await _run_within(run, tiering, graph, list(values.values()))
+    await run_within(run, tiering, graph, list(values.values()))
 
 
 def _graph_of(base: BaseGraph, variables: Iterable[Node]) -> DataflowGraph:
@@ -63,7 +63,7 @@ async def run_once(tiering: Tiering, graph: DataflowGraph, feeds: Sequence[Array
         return await run.results()
 
 
-async def _run_within(run: Run, tiering: Tiering, graph: DataflowGraph, feeds: Sequence[Array]) -> list[Array]:
+async def run_within(run: Run, tiering: Tiering, graph: DataflowGraph, feeds: Sequence[Array]) -> list[Array]:
     results: list[Array] = []
 
     async def work() -> None:

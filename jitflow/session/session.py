@@ -210,13 +210,13 @@ class Session:
             await assign_all(run, self._planner.tiering, base, by_node)
 
     async def save(self, prefix: PathLike, *, timeout: float | None = None) -> None:
-        """Write all the variables as a TensorFlow checkpoint, as they are between the updates of other runs."""
+        """Write a TensorFlow checkpoint of the variables, tables, queues and random streams, between two steps."""
         await self._checkpoints.save_all(prefix, execution.checked_timeout(timeout))
 
     async def restore(self, prefix: PathLike, *, timeout: float | None = None) -> None:
-        """Set all the variables from a checkpoint that has them under their names. If that fails, none is set.
+        """Set the variables, by their names, and all other state from a checkpoint. If that fails, nothing is set.
 
-        `prefix` may also be one of the checkpoint's files, or a folder, which stands for its latest checkpoint.
+        `prefix` may also be one of the checkpoint's files, or a folder, which stands for its latest whole step.
         """
         await self._checkpoints.restore(prefix, execution.checked_timeout(timeout))
 

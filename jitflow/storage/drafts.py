@@ -11,6 +11,7 @@ import itertools
 import os
 import re
 import shutil
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -36,8 +37,23 @@ class _History:
     last_published = -1
 
 
-_numbers = itertools.count()
-_histories: weakref.WeakValueDictionary[str, _History] = weakref.WeakValueDictionary()
+class _Histories:
+    """The history of each target that has a request in progress."""
+
+    def __init__(self) -> None:
+        self._by_target: weakref.WeakValueDictionary[str, _History] = weakref.WeakValueDictionary()
+        self.renew_lock()
+
+    def renew_lock(self) -> None:
+        self._lock = threading.RLock()
+
+    def of(self, target: str) -> _History:
+        with self._lock:
+            return self._by_target.setdefault(target, _History())
+
+
+_numbers, _histories = itertools.count(), _Histories()
+os.register_at_fork(after_in_child=_histories.renew_lock)
 
 
 class WriteRequest:
@@ -45,7 +61,7 @@ class WriteRequest:
 
     def __init__(self, target: Path) -> None:
         self._number = next(_numbers)
-        self._history = _histories.setdefault(os.path.realpath(target), _History())
+        self._history = _histories.of(os.path.realpath(target))
         self._is_cancelled = False
 
     @property
@@ -98,7 +114,7 @@ class Drafts:
     def write(self, pieces: Iterable[Any], replaces: Path) -> Path:
         """Return a new draft that holds `pieces`, each a flat buffer of bytes."""
         with self.create(replaces) as (draft, file):
-            for piece in map(memoryview, pieces):
+            for piece in (memoryview(each) for each in pieces):
                 for start in range(0, len(piece), _CHUNK_BYTES):
                     self._request.check_cancelled()
                     file.write(piece[start : start + _CHUNK_BYTES])
@@ -133,6 +149,12 @@ def drafting(target: Path, request: WriteRequest, tidy: Callable[[Path], None] |
                     _remove_drafts(folder, label)
                 return
         time.sleep(_POLL_SECONDS)
+
+
+def clear_dead_writer(target: Path) -> None:
+    """Remove the lock and the drafts of `target`, if a dead writer left them."""
+    if os.path.lexists(_lock_file(target.parent, label := _label(target.name))):
+        _clear_if_dead(target.parent, label, None)
 
 
 def is_draft(path: Path) -> bool:
@@ -195,11 +217,15 @@ def _lock_file(folder: Path, label: str) -> Path:
 
 def _clear_dead_writers(folder: Path, own_label: str, tidy: Callable[[Path], None] | None) -> None:
     for label in {match[1] for name in names_in(folder) if (match := _LEFTOVER.fullmatch(name))} - {own_label}:
-        with suppress(OSError), try_lock(_lock_file(folder, label)) as is_held:
-            if is_held:
-                _remove_drafts(folder, label)
-                if tidy:
-                    tidy(folder / label)
+        _clear_if_dead(folder, label, tidy)
+
+
+def _clear_if_dead(folder: Path, label: str, tidy: Callable[[Path], None] | None) -> None:
+    with suppress(OSError), try_lock(_lock_file(folder, label)) as is_held:
+        if is_held:
+            _remove_drafts(folder, label)
+            if tidy:
+                tidy(folder / label)
 
 
 def _remove_drafts(folder: Path, label: str) -> None:

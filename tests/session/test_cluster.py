@@ -123,6 +123,30 @@ async def test_variables_stay_on_their_worker(client, tmp_path):
         assert await session.run(total) == 883
 
 
+async def test_the_tables_queues_and_streams_of_workers_are_saved(client, tmp_path):
+    raw, key = jf.raw_ops, np.int64([1])
+    with jf.Graph() as graph:
+        with jf.device(WORKERS[0]):
+            table = raw.MutableHashTableV2(key_dtype=jf.int64, value_dtype=jf.int64)
+            insert = raw.LookupTableInsertV2(table_handle=table, keys=key, values=key + 4)
+            found = raw.LookupTableFindV2(table_handle=table, keys=key, default_value=np.int64(0))[0]
+            queue = jf.FIFOQueue(1, jf.int32)
+            put, size = queue.enqueue(3), queue.size()
+        with jf.device(WORKERS[1]):
+            draw = jf.random.uniform([], seed=1)
+    async with open_session(graph, client) as session:
+        await session.run([insert, put, draw])
+        await session.save(tmp_path / "saved")
+        await jf.save_model(session, tmp_path / "export", {}, {"found": found, "draw": draw})
+        expected = await session.run(draw)
+    for options in ({"cluster": client}, {}):
+        async with jf.Session(graph, jit="off", **options) as session:
+            await session.restore(tmp_path / "saved")
+            assert await session.run([found, size, draw]) == [5, 1, expected]
+    async with await jf.load_model(tmp_path / "export", jit="off") as model:
+        assert await model() == {"found": 5, "draw": expected}
+
+
 async def test_a_workers_error_is_the_one_reported(client):
     @jf.op(jf.int32)
     async def fail():

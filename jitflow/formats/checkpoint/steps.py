@@ -20,6 +20,7 @@ STATE_FILE = "checkpoint"
 INTERIM_SUFFIX = r"\.jitflow-[0-9a-f]{32}"  # of the checkpoint that a SavedModel uses while it is being replaced
 UUID_SUFFIX = r"\.[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}"  # of the drafts that version 0.1 leaves when killed
 _MOST_NAME_BYTES = 240
+_MOST_STATE_BYTES = 64 << 20
 
 
 def prefixes_in(folder: Path) -> list[Prefix]:
@@ -106,7 +107,9 @@ def _add_step(state: Message, saved: Prefix) -> None:
 
 
 def _read_state(folder: Path) -> Message | None:
-    if not (file := folder / STATE_FILE).is_file() or (text := as_text(read_bytes(file))) is None:
+    if not (file := folder / STATE_FILE).is_file() or file.stat().st_size > _MOST_STATE_BYTES:
+        return None
+    if (text := as_text(read_bytes(file))) is None:
         return None
     try:
         return parse_text(text, protos.CheckpointState)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import cast
 
 from jitflow.dtypes import Array
 from jitflow.errors import DataLossError
@@ -30,7 +31,7 @@ def checksum(*parts: bytes | Array) -> int:
 
     crc = 0
     for part in parts:
-        crc = crc32.iscsi(part, crc)
+        crc = crc32.iscsi(cast(bytes, part), crc)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 

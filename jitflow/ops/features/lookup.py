@@ -9,14 +9,15 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
-from jitflow.errors import InvalidArgumentError, OutOfRangeError, UnimplementedError
+from jitflow.errors import InvalidArgumentError, OutOfRangeError
 from jitflow.native.arrays import Held
 from jitflow.ops.arguments import exact, valid_shape, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import Kernel, op
 from jitflow.ops.environment import Environment
+from jitflow.ops.features.dense_table import DenseTable
 from jitflow.ops.features.files import file_contents
-from jitflow.ops.features.tables import DenseTable, Schema, StaticTable, Table
+from jitflow.ops.features.tables import Schema, StaticTable, Table
 from jitflow.ops.state.holding import referent
 from jitflow.ops.state.variables import resource_key
 from jitflow.ops.state.versions import handle_versions
@@ -47,10 +48,21 @@ def _value_shape(attr: ShapeAttr) -> tuple[int, ...]:
     return exact(valid_shape(attr.dims))
 
 
+def _handle_of_scalar_keys() -> Static:
+    """A handle's `element` is the shape of its table's keys."""
+    return Static(element=())
+
+
+def _dense_handle(empty_key: Static, *_: Static) -> Static:
+    return Static(element=empty_key.shape)
+
+
 def _creates(name: str) -> Callable[[Kernel], Kernel]:
     def define(kernel: Kernel) -> Kernel:
         for suffix, handle_type in _HANDLE_TYPES.items():
-            op(name + suffix, f"-> table_handle: {handle_type}", _SCHEMA, source=True)(kernel)
+            op(name + suffix, f"-> table_handle: {handle_type}", _SCHEMA, shape=_handle_of_scalar_keys, source=True)(
+                kernel
+            )
         return kernel
 
     return define
@@ -89,11 +101,18 @@ def mutable_hash_table_of_tensors(
     return _open(Table, Schema(key_dtype, value_dtype, _value_shape(value_shape)), env, container, shared_name)
 
 
-@op("MutableDenseHashTable", "empty_key: key_dtype -> table_handle: &string", _SCHEMA, stateful=True)
+@op(
+    "MutableDenseHashTable",
+    "empty_key: key_dtype -> table_handle: &string",
+    _SCHEMA,
+    shape=_dense_handle,
+    stateful=True,
+)
 @op(
     "MutableDenseHashTableV2",
     "empty_key: key_dtype, deleted_key: key_dtype -> table_handle: resource",
     _SCHEMA,
+    shape=_dense_handle,
     stateful=True,
 )
 def mutable_dense_hash_table(
@@ -108,10 +127,8 @@ def mutable_dense_hash_table(
     initial_num_buckets: int = 131072,
     max_load_factor: float = 0.8,
 ) -> Held:
-    if any(key.ndim for key in reserved_keys):
-        raise UnimplementedError("tables whose keys are vectors are not supported")
-    schema = Schema(key_dtype, value_dtype, _value_shape(value_shape))
-    return _open(DenseTable, schema, env, container, shared_name, tuple(key.item() for key in reserved_keys))
+    schema = Schema(key_dtype, value_dtype, _value_shape(value_shape), reserved_keys[0].shape)
+    return _open(DenseTable, schema, env, container, shared_name, reserved_keys, initial_num_buckets, max_load_factor)
 
 
 def _table(handle: Any, *types: DType) -> Table:
@@ -125,7 +142,9 @@ def _table(handle: Any, *types: DType) -> Table:
 
 def _found_shape(handle: Static, keys: Static, default: Static) -> Shape:
     """A scalar default is accepted only by a table of scalars."""
-    return keys.shape if default.shape == () else None
+    if default.shape != () or keys.shape is None or handle.element is None:
+        return None
+    return keys.shape[: max(len(keys.shape) - len(handle.element), 0)]
 
 
 @_versions("LookupTableFind", "keys: Tin, default_value: Tout -> values: Tout", shape=_found_shape)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,13 +23,14 @@ class Schema(NamedTuple):
     key_type: DType
     value_type: DType
     value_shape: tuple[int, ...] = ()
+    key_shape: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        return f"from {self.key_type} to {self.value_type}{list(self.value_shape) or ''}"
+        return f"from {self.key_type}{list(self.key_shape) or ''} to {self.value_type}{list(self.value_shape) or ''}"
 
 
 class Table:
-    """A table that can change. Values with a shape are kept as nested lists."""
+    """A table that can change. Values with a shape are kept as nested lists, and such keys as tuples."""
 
     def __init__(self, name: str, schema: Schema) -> None:
         self.name, self.schema = name, schema
@@ -45,12 +48,13 @@ class Table:
 
     def find(self, keys: Array, default: Array) -> Array:
         value_shape = self.schema.value_shape
-        shape = keys.shape + value_shape
+        batch = self._batch_shape(keys)
+        shape = batch + value_shape
         if default.shape not in (value_shape, shape):
             raise InvalidArgumentError(
                 f"the default must have shape {shape_text(value_shape)}, not {shape_text(default.shape)}"
             )
-        defaults = np.broadcast_to(default, shape).reshape(keys.size, *value_shape).tolist()
+        defaults = np.broadcast_to(default, shape).reshape(math.prod(batch), *value_shape).tolist()
         with self._lock:
             found = list(map(self._entries.get, self._listed(keys), defaults))
         return np.array(found, default.dtype).reshape(shape)
@@ -66,29 +70,58 @@ class Table:
                 self._entries.pop(key, None)
 
     def load(self, keys: Array, values: Array) -> None:
+        self.loader(keys, values)()
+
+    def loader(self, keys: Array, values: Array) -> Callable[[], None]:
+        """Check new contents, and return a function that puts them in place of the present ones."""
         entries = dict(self._paired(keys, values))
-        with self._lock:
-            self._entries = entries
+
+        def load() -> None:
+            with self._lock:
+                self._entries = entries
+
+        return load
+
+    def reset(self) -> None:
+        schema = self.schema
+        keys = np.empty((0, *schema.key_shape), schema.key_type.dtype)
+        self.load(keys, np.empty((0, *schema.value_shape), schema.value_type.dtype))
 
     def export(self) -> tuple[Array, Array]:
+        return self.exporter()()
+
+    def exporter(self) -> Callable[[], tuple[Array, Array]]:
+        """Return a function that gives the keys and the values as they are now."""
         with self._lock:
-            return self._as_arrays(self._entries)
+            return partial(self._as_arrays, self._entries.copy())
 
     def _as_arrays(self, entries: dict[Any, Any]) -> tuple[Array, Array]:
-        key_type, value_type, value_shape = self.schema
+        key_type, value_type, value_shape, _ = self.schema
         values = np.array(list(entries.values()), value_type.dtype).reshape(len(entries), *value_shape)
         return np.array(list(entries), key_type.dtype), values
 
+    def _batch_shape(self, keys: Array) -> tuple[int, ...]:
+        """Return the shape of `keys` without the axis of a vector key."""
+        key_shape = self.schema.key_shape
+        rank = keys.ndim - len(key_shape)
+        if rank < 0 or keys.shape[rank:] != key_shape:
+            raise InvalidArgumentError(
+                f"the keys' shape must end in {shape_text(key_shape)}, but is {shape_text(keys.shape)}"
+            )
+        return keys.shape[:rank]
+
     def _listed(self, keys: Array) -> list[Any]:
-        return keys.ravel().tolist()
+        listed = keys.reshape(math.prod(self._batch_shape(keys)), *self.schema.key_shape).tolist()
+        return list(map(tuple, listed)) if self.schema.key_shape else listed
 
     def _paired(self, keys: Array, values: Array) -> list[tuple[Any, Any]]:
-        shape = keys.shape + self.schema.value_shape
+        shape = self._batch_shape(keys) + self.schema.value_shape
         if values.shape != shape:
             raise InvalidArgumentError(
                 f"the values must have shape {shape_text(shape)}, not {shape_text(values.shape)}"
             )
-        return list(zip(self._listed(keys), values.reshape(keys.size, *self.schema.value_shape).tolist(), strict=True))
+        listed = self._listed(keys)
+        return list(zip(listed, values.reshape(len(listed), *self.schema.value_shape).tolist(), strict=True))
 
 
 class StaticTable(Table):
@@ -100,9 +133,9 @@ class StaticTable(Table):
         self._check_initialised()
         return super().find(keys, default)
 
-    def export(self) -> tuple[Array, Array]:
+    def exporter(self) -> Callable[[], tuple[Array, Array]]:
         self._check_initialised()
-        return super().export()
+        return super().exporter()
 
     def insert(self, keys: Array, values: Array) -> None:
         raise UnimplementedError(f"the table '{self.name}' is static; only a mutable table takes new entries")
@@ -133,27 +166,3 @@ class StaticTable(Table):
     def _check_initialised(self) -> None:
         if not self.is_initialised:
             raise FailedPreconditionError(f"the table '{self.name}' is not initialised; run its initializer first")
-
-
-class DenseTable(Table):
-    """TensorFlow's open-addressing table, whose checkpoints hold every bucket, with special keys in the free ones."""
-
-    def __init__(self, name: str, schema: Schema, reserved_keys: tuple[Any, Any]) -> None:
-        super().__init__(name, schema)
-        self._reserved_keys = reserved_keys
-
-    def load(self, keys: Array, values: Array) -> None:
-        if values.size != keys.size * math.prod(self.schema.value_shape):
-            raise InvalidArgumentError(f"{values.size} values do not fit {keys.size} buckets")
-        used = np.array([key not in self._reserved_keys for key in keys.flat], bool)
-        super().load(keys.ravel()[used], values.reshape(keys.size, *self.schema.value_shape)[used])
-
-    def export(self) -> tuple[Array, Array]:
-        keys, values = super().export()
-        return keys[:, None], values.reshape(len(keys), math.prod(self.schema.value_shape))
-
-    def _listed(self, keys: Array) -> list[Any]:
-        listed = super()._listed(keys)
-        if any(key in listed for key in self._reserved_keys):
-            raise InvalidArgumentError(f"the table '{self.name}' cannot use its empty or deleted key as a key")
-        return listed

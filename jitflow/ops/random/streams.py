@@ -5,10 +5,14 @@ from __future__ import annotations
 import ctypes
 import os
 import weakref
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 
+import numpy as np
+
+from jitflow.dtypes import Array
 from jitflow.native.language import Atomic, Struct
-from jitflow.native.primitives import atomic_add
+from jitflow.native.primitives import atomic_add, atomic_load, atomic_store
 from jitflow.ops.environment import Environment
 from jitflow.ops.random.philox import WHOLE_WORD, Philox
 
@@ -24,12 +28,15 @@ class StreamState(Struct):
 class Stream:
     """Native and NumPy kernels draw from the same state, so a seeded node's numbers do not depend on the tier."""
 
-    def __init__(self, seed: int, seed2: int) -> None:
+    def __init__(self, seed: int, seed2: int, start: int = 0) -> None:
         self._memory = ctypes.create_string_buffer(StreamState.BYTES)
         self.address = ctypes.addressof(self._memory)
         self._state = StreamState(self.address)
         self._state.key, self._state.high = seed, seed2
-        if not seed and not seed2:
+        self._start = start
+        self.seek(start)
+        self.is_seeded = bool(seed or seed2)
+        if not self.is_seeded:
             self.seed_by_chance()
             _unseeded.add(self)
 
@@ -42,14 +49,29 @@ class Stream:
 
     def single_words(self) -> Iterator[int]:
         while True:
-            yield from self.reserve(_BLOCKS_AT_A_TIME).words(4 * _BLOCKS_AT_A_TIME).tolist()
+            if not self._spare_words:
+                self._spare_words.extend(self.reserve(_BLOCKS_AT_A_TIME).words(4 * _BLOCKS_AT_A_TIME).tolist())
+            yield self._spare_words.popleft()
+
+    def position(self) -> Array:
+        """Return the number of blocks used, followed by the words of those that are still to be given singly."""
+        return np.array([atomic_load(self._state.blocks_used), *self._spare_words], np.int64)
+
+    def seek(self, blocks_used: int, spare_words: Iterable[int] = ()) -> None:
+        atomic_store(self._state.blocks_used, blocks_used)
+        self._spare_words = deque(spare_words)
+
+    def reset(self) -> None:
+        if self.is_seeded:
+            self.seek(self._start)
 
 
 _unseeded: weakref.WeakSet[Stream] = weakref.WeakSet()
 
 
 def stream_for(env: Environment, seed: int, seed2: int) -> Stream:
-    return env.resources.get_or_create((Stream, env.node_name, seed, seed2), lambda: Stream(seed, seed2))
+    key = Stream, f"{seed},{seed2}", env.node_name
+    return env.resources.get_or_create(key, lambda: Stream(seed, seed2, env.stream_start))
 
 
 def _reseed() -> None:

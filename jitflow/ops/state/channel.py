@@ -92,6 +92,18 @@ class Channel:
         await self._in_turn(self._takers, _Waiter(count), remove, lambda: None)
         return taken
 
+    def elements(self) -> list[Any]:
+        with self._lock:
+            return list(self._elements)
+
+    def replace(self, elements: list[Any]) -> None:
+        """Hold `elements` in place of the present ones, even if they exceed the capacity."""
+        self._forget_parents_waiters()
+        with self._lock:
+            self._elements = deque(elements)
+            self._wake(self._putters)
+            self._wake(self._takers)
+
     def close(self, refuse_waiting_puts: bool) -> None:
         with self._lock:
             self.is_closed = True

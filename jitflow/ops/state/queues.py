@@ -21,6 +21,8 @@ from jitflow.ops.state.variables import resource_key
 from jitflow.ops.state.versions import handle_versions
 from jitflow.ops.static import Static, compatible, is_known, scalar_shape, shape_text
 
+QUEUE_KINDS = ("FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue")
+
 _versions = handle_versions("Queue", {"V2": "resource", "": "&string"})
 
 
@@ -33,6 +35,9 @@ class Queue:
         self.types, self.channel = types, channel
         self.shapes: list[Shape] = [shape.dims for shape in shapes] or [None] * len(types)
         self._can_batch = all(shape is not None and (pads or is_known(shape)) for shape in self.shapes)
+
+    def reset(self) -> None:
+        self.channel.replace([])
 
     def check_types(self, types: tuple[DType, ...]) -> None:
         if types != self.types:
@@ -116,7 +121,7 @@ def _kept(new: Queue, key: Any, env: Environment) -> Queue:
     return queue
 
 
-for _name in ["FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue"]:
+for _name in QUEUE_KINDS:
     op(f"{_name}V2", "-> handle: resource", shape=scalar_shape, source=True)(_creation(_name, lambda queue: queue))
     op(_name, "-> handle: &string", source=True)(_creation(_name, reference_to))
 

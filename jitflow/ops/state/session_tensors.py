@@ -14,9 +14,11 @@ from jitflow.ops.environment import Environment
 from jitflow.ops.state.holding import array_of, dtype_of, hold, lasting_copy
 from jitflow.ops.static import scalar_shape
 
+SESSION_TENSOR = "session tensor"
 
-def _key(handle: Array) -> tuple[str, bytes]:
-    return "session tensor", scalar(valued(handle), "the handle")
+
+def _key(handle: Array) -> tuple[str, str, str]:
+    return SESSION_TENSOR, "", bytes(scalar(valued(handle), "the handle")).decode(errors="surrogateescape")
 
 
 def _found(value: Held | None, handle: Array) -> Held:
@@ -28,8 +30,9 @@ def _found(value: Held | None, handle: Array) -> Held:
 @op("GetSessionHandle", "value: @T -> handle: string", shape=scalar_shape, stateful=True)
 @op("GetSessionHandleV2", "value: @T -> handle: resource", shape=scalar_shape, stateful=True)
 def keep(value: Held, *, env: Environment) -> Held:
-    number = next(env.resources.get_or_create("session tensor numbers", itertools.count))
-    handle = hold(f"{env.node_name};{number};{env.device}".encode(), dtypes.string)
+    numbers = env.resources.get_or_create("session tensor numbers", itertools.count)
+    handles = (hold(f"{env.node_name};{number};{env.device}".encode(), dtypes.string) for number in numbers)
+    handle = next(each for each in handles if not env.resources.get(_key(array_of(each))))  # a restored one is taken
     env.resources.get_or_create(_key(array_of(handle)), lambda: lasting_copy(value))
     return handle
 

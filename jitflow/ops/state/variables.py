@@ -162,7 +162,7 @@ def _new_cell(kind: int, env: Environment, dtype: DType, declared: Shape) -> Hel
     return cell
 
 
-def _cell(kind: int, env: Environment, container: str, shared_name: str, dtype: DType, declared: Shape) -> Held:
+def variable_cell(kind: int, env: Environment, container: str, shared_name: str, dtype: DType, declared: Shape) -> Held:
     key = resource_key(kind, env, container, shared_name)
     cell = env.resources.get_or_create(key, lambda: _new_cell(kind, env, dtype, declared))
     checked_cell(cell, dtype)
@@ -173,7 +173,7 @@ def _cell(kind: int, env: Environment, container: str, shared_name: str, dtype: 
 def ref_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
-    return _cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims)
+    return variable_cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims)
 
 
 @op("Variable", "-> ref: &dtype", shape=lambda *, shape: shape.dims or None, source=True)
@@ -181,14 +181,14 @@ def old_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
     """This version writes an unknown shape as it does a scalar's."""
-    return _cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims or None)
+    return variable_cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims or None)
 
 
 @op("VarHandleOp", "-> resource: resource", shape=lambda *, shape: Static((), element=shape.dims), source=True)
 def resource_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
-    return _cell(RESOURCE_VARIABLE, env, container, shared_name, dtype, None)
+    return variable_cell(RESOURCE_VARIABLE, env, container, shared_name, dtype, None)
 
 
 @op("IsVariableInitialized", "ref: &dtype -> is_initialized: bool", shape=scalar_shape, stateful=True)

@@ -36,7 +36,7 @@ def keyed_hasher(key: Sequence[int]) -> Callable[[bytes], int]:
     return lambda text: int.from_bytes(siphash24(text, key=packed).digest(), "little")
 
 
-def _murmur(text: bytes) -> int:
+def murmur(text: bytes) -> int:
     """MurmurHash64A."""
 
     def scramble(x: int) -> int:
@@ -66,7 +66,7 @@ def _buckets(hasher: Callable[[bytes], int], strings: Array, count: int) -> Arra
 
 @op("StringToHashBucket", "string_tensor: string -> output: int64", shape=same_shape)
 def string_to_hash_bucket(strings: Array, *, num_buckets: int) -> Array:
-    return _buckets(_murmur, strings, num_buckets)
+    return _buckets(murmur, strings, num_buckets)
 
 
 @op("StringToHashBucketFast", "input: string -> output: int64", shape=same_shape)
