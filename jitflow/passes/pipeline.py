@@ -24,6 +24,7 @@ from jitflow.passes.device_kinds import local_devices
 from jitflow.passes.folding import fold_constants
 from jitflow.passes.identities import remove_identities
 from jitflow.passes.inlining import graph_of_call, inline_functions
+from jitflow.passes.inplace import forward_inplace_results
 from jitflow.passes.lacks import check_runnable
 from jitflow.passes.members import has_collectives
 from jitflow.passes.placement import is_where_it_asks, place, requested_device
@@ -170,6 +171,7 @@ class BaseGraph:
             observe("inline_functions", graph)
         self.options.ops.apply(graph)
         retype_quantised_weights(graph)
+        forward_inplace_results(graph)
         resolve_scalar_functions(graph)
         if request.streamed:
             emit_in_order(graph)

@@ -1,0 +1,56 @@
+"""Gives the Inplace ops their effect on the tensor that they change.
+
+TensorFlow overwrites that tensor's memory. Tensors here never change, so whatever is ordered after the op, and reads
+the tensor, is made to read the op's result.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import ancestors, topological_order
+
+_INPLACE_OPS = ("InplaceAdd", "InplaceSub", "InplaceUpdate")
+
+
+def forward_inplace_results(graph: DataflowGraph) -> None:
+    if not any(node.op in _INPLACE_OPS for node in graph.nodes):
+        return
+    waiting = deque(node for node in topological_order(graph.nodes) if node.op in _INPLACE_OPS)
+    while waiting:
+        node = waiting.popleft()
+        if not any(source.is_control_flow for source in ancestors([node])):
+            # Such a node runs once in every run. So the other updates may come after it, and fetches see it.
+            _redirect(node, {*waiting, *(each for each in graph.nodes if each.op == "_Retval")}, first_input_only=True)
+        _redirect(node, ancestors([node], _followers) - {node}, first_input_only=False)
+
+
+def _redirect(update: Node, readers: set[Node], *, first_input_only: bool) -> None:
+    later = ancestors([update], _followers)
+    for alias in _aliases(update.inputs[0]):
+        for _, output, reader, slot in [] if alias.node in later else list(alias.node.out_edges):
+            if output == alias.slot and reader in readers and not (slot and first_input_only):
+                update.graph.set_input(reader, slot, Port(update, 0))
+
+
+def _followers(node: Node) -> list[Node]:
+    """Return the nodes that run after this one, in the same iteration, and only if it does."""
+    if node.is_control_flow and node.node_class is not NodeClass.SWITCH:
+        return []
+    return [each for each in node.out_nodes if each.node_class not in (NodeClass.MERGE, NodeClass.CONTROL_TRIGGER)]
+
+
+def _shares_memory(node: Node) -> bool:
+    return node.op in ("Identity", *_INPLACE_OPS) and not node.inputs[0].is_ref
+
+
+def _aliases(port: Port) -> list[Port]:
+    """Return the outputs that are this tensor in TensorFlow, under their several names."""
+    while _shares_memory(port.node):
+        port = port.node.inputs[0]
+    for alias in (aliases := [port]):
+        readers = (edge.dst for edge in alias.node.out_edges if edge.src_output == alias.slot and edge.dst_input == 0)
+        aliases += [Port(reader, 0) for reader in readers if _shares_memory(reader)]
+    return aliases
