@@ -80,7 +80,7 @@ class FIFOQueue(GraphBound):
         return self._take("QueueDequeueUpToV2", [n], (None,), name)
 
     def close(self, cancel_pending_enqueues: bool = False, name: str | None = None) -> Node:
-        """Refuse further items."""
+        """Refuse further items, once the enqueues that are waiting have finished or been cancelled."""
         return apply_op("QueueCloseV2", [self.handle], {"cancel_pending_enqueues": cancel_pending_enqueues}, name)
 
     def is_closed(self, name: str | None = None) -> Tensor:

@@ -3,6 +3,7 @@
 An argument's type is a dtype's name or a type attr. `N*T` is a list as long as the attr `N` says, `*Ts` is a list
 with one tensor for each dtype in the attr `Ts`, and `&T` is a reference to a TF1 variable.
 An input marked `@T` reaches the kernel as a `Held`, so that it can be stored or passed on without a copy.
+Any other `T` is an array, of objects if its elements are lists or resources.
 Type attrs are limited and given defaults by text such as `T: float|int32, Tidx: index = int32`.
 """
 

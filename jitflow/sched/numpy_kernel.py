@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jitflow import dtypes, errors
-from jitflow.dtypes import DType
+from jitflow import errors
+from jitflow.dtypes import Array, DType, resource, string
 from jitflow.graph.node import Node
 from jitflow.native.arrays import Held, array_at, from_python, to_python
 from jitflow.native.loader import LOADER
@@ -18,13 +18,14 @@ from jitflow.native.python_objects import ArrayObject
 from jitflow.native.values import Value, new_tensor, retain
 from jitflow.ops.environment import Environment
 from jitflow.ops.flow.steps import DEPTH_ATTR
+from jitflow.ops.state.holding import array_of, as_argument, first_resource, hold
 from jitflow.ops.state.layout import is_reference
 from jitflow.ops.state.variables import uninitialised_error
 from jitflow.sched.tables import deref_slots
 from jitflow.sched.workers import Workers
 
 _LARGE_INPUT = 1 << 15  # elements
-_NOT_FOR_HANDLES = "it works on arrays, not on lists, optionals or other handles; use jf.cond to choose among those"
+_NOT_FOR_HANDLES = "it works on arrays, not on the string handle of an old TensorArray, stack, queue or table"
 _ERROR_KINDS: dict[type[Exception], type[errors.OpError]] = {
     MemoryError: errors.ResourceExhaustedError,
     ValueError: errors.InvalidArgumentError,
@@ -45,7 +46,8 @@ class NumpyKernel:
         self._may_block = "_may_block" in node.attrs
         self._function = self._bind(node.definition, env)
         self._flatten = node.definition.flatten
-        self._held_inputs = node.ports.held_inputs
+        self._readers = input_readers(node)
+        self._has_strings = string in node.input_types
         self._derefs = deref_slots(node)
         self._output_types = node.output_types
 
@@ -120,7 +122,7 @@ class NumpyKernel:
             named = type(error)(error.message, error.node)
             named.__notes__ = list(getattr(error, "__notes__", ()))
             return named
-        if isinstance(error, AttributeError) and isinstance(error.obj, Held):
+        if isinstance(error, AttributeError) and self._has_strings and hasattr(np.ndarray, error.name or ""):
             return self.node.error(_NOT_FOR_HANDLES, errors.UnimplementedError)
         for python_kind, kind in _ERROR_KINDS.items():
             if isinstance(error, python_kind):
@@ -133,8 +135,7 @@ class NumpyKernel:
         for slot in self._derefs:
             if is_reference(handles[slot]):
                 raise uninitialised_error(handles[slot])
-        held = self._held_inputs
-        return [Held(retain(h)) if slot in held else to_python(h) for slot, h in enumerate(handles)]
+        return [read(handle) for read, handle in zip(self._readers, handles, strict=False)]
 
     def _store(self, context: int, results: Sequence[Any], outputs: int) -> None:
         if len(results) != len(self._output_types):
@@ -142,6 +143,30 @@ class NumpyKernel:
         slots = words(outputs)
         for index, dtype in enumerate(self._output_types):
             slots[index] = _new_value(context, results[index], dtype)
+
+
+def input_readers(node: Node) -> list[Callable[[int], Any]]:
+    """Return, for each input, the function that makes the kernel's argument from a value."""
+    assert node.definition and node.ports
+    readers: list[Callable[[int], Any]] = [to_python] * len(node.input_types)
+    for slot in node.ports.held_inputs:
+        readers[slot] = _held
+    if any(dtype.kind == "O" for dtype in node.input_types):
+        args = [arg for arg in node.definition.signature.inputs for _ in arg.types(node.attrs)]
+        for slot, (arg, dtype) in enumerate(zip(args, node.input_types, strict=True)):
+            if dtype.kind != "O" or arg.is_held or arg.is_ref:
+                continue
+            is_array = arg.type_attr and not node.definition.is_async
+            readers[slot] = _handle_array if is_array else first_resource if arg.dtype is resource else as_argument
+    return readers
+
+
+def _held(handle: int) -> Held:
+    return Held(retain(handle))
+
+
+def _handle_array(handle: int) -> Array:
+    return array_of(_held(handle))
 
 
 def _new_value(context: int, item: Any, dtype: DType) -> int:
@@ -152,6 +177,6 @@ def _new_value(context: int, item: Any, dtype: DType) -> int:
         if handle := LOADER.call_service(new_tensor, context, dtype.code, dtype.itemsize, rank, dims):
             array_at(Value(handle).data, item.shape, item.dtype, writable=True)[...] = item
             return handle
-    elif type(item) is np.ndarray and dtype in (dtypes.variant, dtypes.resource):
-        raise errors.UnimplementedError(_NOT_FOR_HANDLES)
+    elif type(item) is np.ndarray and dtype.kind == "O":
+        item = hold(item, dtype)
     return from_python(context, item, dtype)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from jitflow import errors
+from jitflow import dtypes, errors
 from jitflow.dtypes import Array
 from jitflow.kernels.table import OUT_OF_MEMORY
 from jitflow.native.arrays import Held, borrow, from_python, take_array
@@ -362,6 +362,9 @@ class Stepper:
                 )
                 raise errors.InvalidArgumentError(message, name.rpartition(":")[0])
             is_handle = node.attrs["T"].kind == "O"  # only a recursive call gives one
+            if not is_handle and Value(handles[index]).dtype == dtypes.resource.code:
+                message = f"'{name}' is the handle of a TensorArray, a stack, a queue or a table, and cannot be fetched"
+                raise errors.InvalidArgumentError(message, name.rpartition(":")[0])
             results.append(lasting_copy(Held(retain(handles[index]))) if is_handle else take_array(handles[index]))
         return results
 

@@ -15,7 +15,9 @@ from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import retain
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.environment import Environment, Resources
+from jitflow.ops.state.holding import hold
 from jitflow.ops.state.variables import read_variable
+from jitflow.sched.numpy_kernel import input_readers
 from tests.support.kernels import NativeCall
 
 
@@ -75,8 +77,7 @@ class Ops:
             if call() == calls.DONE:
                 return _results(call.outputs, node)
         self.by_numpy.append(op)
-        held = node.ports.held_inputs
-        arguments = [Held(retain(h)) if place in held else to_python(h) for place, h in enumerate(handles)]
+        arguments = [read(handle) for read, handle in zip(input_readers(node), handles, strict=True)]
         if node.definition.is_async:
             return self._finish(node, env, [x.copy() if isinstance(x, np.ndarray) else x for x in arguments])
         with np.errstate(all="ignore"):
@@ -91,7 +92,8 @@ class Ops:
 
 def _stored(returned, node):
     outputs = zip(node.definition.flatten(returned), node.output_types, strict=True)
-    return _results([from_python(ANY_THREAD, x, dtype) for x, dtype in outputs], node)
+    values = [hold(x, dtype) for x, dtype in outputs]
+    return _results([retain(value.handle) for value in values], node)
 
 
 def _results(handles, node):

@@ -256,7 +256,7 @@ def _scatter_update(node: Node) -> Choice:
 
 @_serves_arithmetic("TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
 def _tensor_scatter(node: Node) -> Choice:
-    operation = node.op.removeprefix("TensorScatter")
+    operation = node.op.removeprefix("Tensor" if node.op.endswith(("Min", "Max")) else "TensorScatter")
     return Choice(_unit(combining.tensor_scatter, _element(node), operation), (_COPIER,))
 
 

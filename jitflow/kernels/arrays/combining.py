@@ -36,6 +36,9 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "Mul": inlined(lambda a, b: a * b),
     "Min": inlined(lambda a, b: b if b < a or b != b else a),
     "Max": inlined(lambda a, b: b if b > a or b != b else a),
+    # A scatter leaves out an update that is NaN.
+    "ScatterMin": inlined(lambda a, b: b if b < a else a),
+    "ScatterMax": inlined(lambda a, b: b if b > a else a),
 }
 
 

@@ -78,6 +78,7 @@ def _scatter(node: Node) -> Choice | None:
     dtype, operation = node.input_types[2], node.op.partition("Scatter")[2]
     if operation == "Update":
         return Choice(_unit(variables.scatter, None, operation)) if dtype.itemsize else None
+    operation = f"Scatter{operation}" if operation in ("Min", "Max") else operation
     return Choice(_unit(variables.scatter, dtype.dtype.type, operation)) if dtype in _NUMBERS else None
 
 

@@ -124,8 +124,9 @@ def gradient(call: int, array: int) -> int:
     found = find_gradient(array, param_of(call, _OWN))
     if not found:
         found = add_gradient(Call(call).context, array, param_of(call, _OWN))
-    if not found:
-        return DECLINED
+        if not found:
+            return DECLINED
+        tags_of(found).limit = tags_of(array).limit
     give(call, 0, retain(found))
     return _pass_flow(call) if Call(call).output_count > 1 else DONE
 

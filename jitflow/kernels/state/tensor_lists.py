@@ -41,6 +41,7 @@ from jitflow.ops.state.layout import (
 _DTYPE, _ITEMSIZE, _OWN = range(3)
 _VARIANT = dtypes.variant.code
 _INVALID_RANK = -2
+_MOST_ELEMENTS = (1 << 31) - 1
 
 
 @routine
@@ -138,7 +139,8 @@ def set_item(call: int) -> int:
     if not tensors or not takes(tensors, input_of(call, 2)) or index < 0:
         return DECLINED
     grows = index >= length_of(tensors)
-    result = _own(call, tensors) if not grows or param_of(call, _OWN) else 0
+    limit = tags_of(tensors).limit if tags_of(tensors).limit >= 0 else _MOST_ELEMENTS
+    result = _own(call, tensors) if not grows or (param_of(call, _OWN) != 0 and index < limit) else 0
     has_room = result != 0 and (not grows or set_length(context, result, index + 1))
     if has_room:
         put_item(context, result, FIRST + index, retain(input_of(call, 2)))

@@ -45,6 +45,14 @@ def _add_element(context: int, total: int, slot: int, element: int) -> bool:
     return True
 
 
+@inlined
+def _unlimited_copy(context: int, tensors: int) -> int:
+    copy = copy_sequence(context, tensors)
+    if copy:
+        tags_of(copy).limit = -1
+    return copy
+
+
 @routine
 def add_lists(call: int) -> int:
     context, first = Call(call).context, input_of(call, 0)
@@ -53,7 +61,7 @@ def add_lists(call: int) -> int:
             return DECLINED
     if not claim_work(context, length_of(first) * NANOSECONDS_AN_ELEMENT):
         return SUSPENDED
-    total = copy_sequence(context, first)
+    total = _unlimited_copy(context, first)
     for place in range(1, Call(call).input_count if total else 0):
         for slot in range(FIRST, FIRST + length_of(total)):
             element = items_of(input_of(call, place))[slot]
@@ -71,7 +79,7 @@ def zeros_like_list(call: int) -> int:
         return DECLINED
     if not claim_work(context, length_of(tensors) * NANOSECONDS_AN_ELEMENT):
         return SUSPENDED
-    result = copy_sequence(context, tensors)
+    result = _unlimited_copy(context, tensors)
     for slot in range(FIRST, FIRST + length_of(tensors) if result else 0):
         element = items_of(tensors)[slot]
         if not element:

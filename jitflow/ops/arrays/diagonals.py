@@ -77,14 +77,13 @@ def _band_shape(matrices: Sizes, low: int, high: int) -> Sizes:
     return (*batch, longest) if low == high else (*batch, high - low + 1, longest)
 
 
-def _places(matrices: tuple[int, ...], k: Array, align: str) -> Iterator[tuple[Any, Any]]:
-    """For each diagonal: its subscript in the matrices, and in the array that holds the diagonals."""
+def _places(matrices: tuple[int, ...], k: Array, align: str, longest: int) -> Iterator[tuple[Any, Any]]:
+    """For each diagonal within the matrices: its subscript there, and in the array that holds the diagonals."""
     check_choice(align, "align", "LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
     above, below = align.split("_")
     low, high = int(k.flat[0]), int(k.flat[-1])
-    longest = exact(_band_shape(matrices, low, high))[-1]
-    for offset in range(low, high + 1):
-        (length,) = exact(_band_shape(matrices[-2:], offset, offset))
+    for offset in range(max(low, 1 - matrices[-2]), min(high + 1, matrices[-1])):
+        length = min(matrices[-2] + min(offset, 0), matrices[-1] - max(offset, 0))
         start = 0 if (above if offset >= 0 else below) == "LEFT" else longest - length
         steps, held = np.arange(length), slice(start, start + length)
         in_matrices = (..., steps - min(offset, 0), steps + max(offset, 0))
@@ -104,7 +103,7 @@ _PART_ARGS = "input: T, k: int32, padding_value: T -> diagonal: T"
 @op("MatrixDiagPartV3", _PART_ARGS, shape=_part_shape)
 def matrix_diag_part(x: Array, k: Array, padding_value: Array, *, align: str = "RIGHT_LEFT") -> Array:
     result = filled(exact(_part_shape(shaped(x), valued(k), shaped(padding_value))), padding_value)
-    for in_matrices, in_band in _places(x.shape, k, align):
+    for in_matrices, in_band in _places(x.shape, k, align, result.shape[-1]):
         result[in_band] = x[in_matrices]
     return result
 
@@ -121,10 +120,13 @@ _SET_ARGS = "input: T, diagonal: T, k: int32 -> output: T"
 @op("MatrixSetDiagV3", _SET_ARGS, shape=_set_shape)
 def matrix_set_diag(x: Array, diagonal: Array, k: Array, *, align: str = "RIGHT_LEFT") -> Array:
     _set_shape(shaped(x), shaped(diagonal), valued(k))
-    result = x.copy()
-    for in_matrices, in_band in _places(x.shape, k, align):
-        result[in_matrices] = diagonal[in_band]
-    return result
+    return _with_diagonals(x.copy(), diagonal, k, align)
+
+
+def _with_diagonals(matrices: Array, diagonal: Array, k: Array, align: str) -> Array:
+    for in_matrices, in_band in _places(matrices.shape, k, align, diagonal.shape[-1]):
+        matrices[in_matrices] = diagonal[in_band]
+    return matrices
 
 
 def _matrix_sizes(longest: Size, low: int, high: int, rows: Size, columns: Size) -> Sizes:
@@ -162,7 +164,7 @@ def matrix_diag(
 ) -> Array:
     shape = exact(_matrices_shape(shaped(diagonal), *map(valued, (k, num_rows, num_cols, padding_value))))
     result = filled(shape, padding_value)
-    return matrix_set_diag(result, diagonal, k, align=align) if diagonal.size else result
+    return _with_diagonals(result, diagonal, k, align) if diagonal.size else result
 
 
 def _left_aligned(kernel: Callable[..., Array]) -> Callable[..., Array]:

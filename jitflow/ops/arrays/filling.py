@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.dtypes import Array, DType
+from jitflow.dtypes import Array, DType, variant
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
 from jitflow.ops.arguments import (
@@ -27,6 +27,7 @@ from jitflow.ops.arguments import (
 )
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.state.holding import hold
 from jitflow.ops.state.variants import zeros_like_variant
 from jitflow.ops.static import Static, same_shape, shape_text
 
@@ -52,8 +53,8 @@ def empty(shape: Array, *, dtype: DType, init: bool = False) -> Array:
 
 
 @op("ZerosLike", "x: T -> y: T", shape=lambda x: Static(x.shape, element=x.element))
-def zeros_like(x: Array | Held) -> Array | Held:
-    return zeros_like_variant(x) if isinstance(x, Held) else zeros(x.shape, x.dtype)
+def zeros_like(x: Array, *, T: DType) -> Array | Held:
+    return zeros_like_variant(hold(x, T)) if T is variant else zeros(x.shape, x.dtype)
 
 
 @op("OnesLike", "x: T -> y: T", "T: number|bool", shape=same_shape)
@@ -166,5 +167,6 @@ def _one_hot_shape(indices: Static, depth: Static, on_value: Static, off_value: 
 def one_hot(indices: Array, depth: Array, on_value: Array, off_value: Array, *, axis: int = -1) -> Array:
     shape = exact(_one_hot_shape(shaped(indices), valued(depth), shaped(on_value), shaped(off_value), axis=axis))
     result = filled(shape, off_value)
-    np.moveaxis(result, axis, -1)[indices[..., None] == np.arange(depth.item())] = on_value
+    if result.size:
+        np.moveaxis(result, axis, -1)[indices[..., None] == np.arange(depth.item())] = on_value
     return result

@@ -182,8 +182,11 @@ def _unravelled_shape(indices: Static, dims: Static) -> Shape:
 @op("UnravelIndex", "indices: Tidx, dims: Tidx -> output: Tidx", "Tidx: index = int32", shape=_unravelled_shape)
 def unravel_index(indices: Array, dims: Array) -> Array:
     _unravelled_shape(shaped(indices), shaped(dims))
-    sizes = exact(valid_shape(dims.tolist(), "dims"))
-    if not (sizes and all(sizes)):
-        raise InvalidArgumentError(f"dims must hold positive sizes, but is {list(sizes)}")
+    sizes = dims.tolist()
+    if min(sizes, default=1) < 1 or math.prod(sizes) > np.iinfo(dims.dtype).max:
+        raise InvalidArgumentError(f"dims must hold positive sizes whose product fits in {dims.dtype}, but is {sizes}")
+    if not indices.size:
+        raise InvalidArgumentError("indices must not be empty")
     check_indices(indices, math.prod(sizes))
-    return np.array(np.unravel_index(indices, sizes))
+    places = [indices // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes)]
+    return np.array(places, dims.dtype).reshape(len(sizes), *indices.shape)

@@ -97,7 +97,8 @@ def _offsets_static(concat_dim: Static, shapes: list[Static]) -> list[Static]:
 )
 def concat_offset(concat_dim: Array, shapes: list[Array]) -> list[Array]:
     """Where each of the arrays with these shapes starts in their concatenation."""
-    return [np.array(offset.known_items) for offset in _offsets_static(valued(concat_dim), [*map(valued, shapes)])]
+    offsets = _offsets_static(valued(concat_dim), [*map(valued, shapes)])
+    return [np.array(offset.known_items, shapes[0].dtype) for offset in offsets]
 
 
 def _packed(values: list[Static], *, axis: int) -> Static:

@@ -43,6 +43,13 @@ def _scattered_shape(target: Static, indices: Static, updates: Static) -> Shape:
     return shape
 
 
+def combine_at(combine: np.ufunc, target: Array, rows: Array, updates: Array) -> None:
+    """Combine as TensorFlow's scatters do: a NaN is never the lesser or the greater, and bools subtract as integers."""
+    if combine in (np.minimum, np.maximum) and (is_nan := updates != updates).any():
+        updates = np.where(is_nan, np.array(np.inf if combine is np.minimum else -np.inf, updates.dtype), updates)
+    (np.not_equal if combine is np.subtract and target.dtype == bool else combine).at(target, rows, updates)
+
+
 def scatter_into(target: Array, indices: Array, updates: Array, combine: np.ufunc | None, policy: str = "") -> Array:
     """Combine `updates` with the slices of the C-ordered `target` that `indices` name, or else overwrite them."""
     _scattered_shape(shaped(target), shaped(indices), shaped(updates))
@@ -52,7 +59,7 @@ def scatter_into(target: Array, indices: Array, updates: Array, combine: np.ufun
     if combine is None:
         slices[rows] = values
     else:
-        combine.at(slices, rows, values)
+        combine_at(combine, slices, rows, values)
     return target
 
 
@@ -94,7 +101,7 @@ for _name, _combine, _types in [
 
 
 def _define_row_update(name: str, combine: np.ufunc | None) -> None:
-    """TensorFlow changes `x` itself, which its callers must not rely on. An index counts modulo the number of rows."""
+    """A pass hands the result to the later readers of `x`. An index counts modulo the number of rows."""
 
     def shape(x: Static, rows: Static, updates: Static) -> Shape:
         (count,) = with_rank(rows, 1, "i")
@@ -117,7 +124,10 @@ def _stitched_static(indices: list[Static], data: list[Static]) -> Static:
     places = [ids.value for ids in indices if ids.value is not None]
     if row is None or len(places) < len(indices):
         return Static(None if row is None else (None, *row))
-    shape = (max(int(ids.max(initial=-1)) for ids in places) + 1, *row)
+    length = max(int(ids.max(initial=-1)) for ids in places) + 1
+    shape = (length, *row)
+    if length > np.iinfo(np.int32).max:
+        raise InvalidArgumentError(f"index {length - 1} is too large")
     return carried(valid_shape(shape), lambda *parts: _stitch(np.zeros(exact(shape), object), places, parts), *data)
 
 

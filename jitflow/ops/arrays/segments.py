@@ -68,6 +68,8 @@ def _result_shape(row: Shape, ids: Static, num_segments: Static | None) -> Shape
         count = scalar(num_segments, "num_segments")
     else:
         count = None if ids.value is None else int(ids.value[-1]) + 1 if ids.value.size else 0
+    if count is not None and num_segments is None and ids.value is not None and count > np.iinfo(ids.value.dtype).max:
+        raise InvalidArgumentError(f"the last segment id, {count - 1}, is too large")
     if count is not None and count < 0:
         raise InvalidArgumentError(f"the number of segments must not be negative, but is {count}")
     return None if row is None else valid_shape((count, *row))
@@ -120,6 +122,7 @@ def _sparse_kernel(kind: str) -> Callable[..., Array]:
         data: Array, indices: Array, ids: Array, num_segments: Array | None = None, *, sparse_gradient: bool = False
     ) -> Array:
         shape = exact(_sparse_shape(shaped(data), shaped(indices), valued(ids), _optional(num_segments)))
+        check_indices(indices, len(data))
         return _reduce_sorted(kind, take(data, indices), ids, shape, 0)
 
     return kernel

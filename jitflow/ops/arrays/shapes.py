@@ -37,7 +37,7 @@ def _fitting(sizes: Sizes, out_type: DType) -> Sizes:
 
 
 def _real_shape(x: Any) -> tuple[int, ...]:
-    """Handles and lists are scalars, whatever Python object stands for them."""
+    """The handle of an old TensorArray counts as a scalar, though its dtype is string."""
     return x.shape if isinstance(x, np.ndarray | np.generic) else ()
 
 

@@ -190,6 +190,8 @@ def strided_slice_grad(
 def assign_strided(target: Array, begin: Array, end: Array, strides: Array, value: Array, masks: Masks) -> None:
     """Write `value`, broadcast, over a strided slice of `target`."""
     picked, subscript = _select_real(target.shape, begin, end, strides, masks)
+    if 0 in picked:
+        return
     if not compatible(broadcast(picked, value.shape), (1,) * (value.ndim - len(picked)) + picked):
         raise InvalidArgumentError(f"cannot assign shape {shape_text(value.shape)} to a slice of {shape_text(picked)}")
     target[subscript] = value

@@ -7,12 +7,13 @@ from functools import reduce
 
 import numpy as np
 
+from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
-from jitflow.native.arrays import Held
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.maths.elementwise import binary, elementwise, unary
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.primitives import Scalar, fail_if, is_complex, is_integer, truncate_divide
+from jitflow.ops.state.holding import hold
 from jitflow.ops.state.variants import add_variants
 
 
@@ -32,7 +33,9 @@ def add(x: Scalar, y: Scalar) -> Scalar:
 def add_n(inputs: list[Scalar]) -> Scalar:
     if not inputs:
         raise InvalidArgumentError("there must be at least one input")
-    return reduce(add_variants if isinstance(inputs[0], Held) else operator.add, inputs)
+    if isinstance(inputs[0], np.ndarray) and inputs[0].dtype == object:
+        return reduce(add_variants, (hold(x, dtypes.variant) for x in inputs))
+    return reduce(operator.add, inputs)
 
 
 @elementwise("AccumulateNV2", "inputs: N*T -> sum: T", "T: number", layout=Layout.SAME)

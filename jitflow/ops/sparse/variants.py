@@ -14,16 +14,17 @@ from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
-from jitflow.ops.arguments import (
-    with_least_rank,
-    zeros,
-)
+from jitflow.ops.arguments import exact, valid_shape, valued, vector, with_least_rank, zeros
+from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.features.columns import parsed
 from jitflow.ops.features.messages import parse_tensor, serialize_tensor
 from jitflow.ops.sparse.layouts import splits_of
 from jitflow.ops.sparse.ragged import lengths_from_splits
-from jitflow.ops.state.holding import hold_encoded
+from jitflow.ops.state.holding import array_of
+from jitflow.ops.static import Static
 from jitflow.ops.strings.elements import vector_of
+from jitflow.protos.tensors import Allowance, decode_tensor
 
 _TYPES = "Tvalues: number|bool|string, Tsplits: index = int64"
 
@@ -33,14 +34,38 @@ def _encoded(values: Array, nested_splits: Sequence[Array]) -> bytes:
     return serialize_tensor(vector_of(serialize_tensor(part).item() for part in parts)).item()
 
 
-def _decoded(encoding: bytes, dtype: DType, ragged_rank: int) -> tuple[Array, list[Array]]:
+def _parts(encoding: object) -> list[Array]:
+    if not isinstance(encoding, bytes) or not encoding:
+        raise InvalidArgumentError("a variant does not hold a ragged tensor")
     parts = parse_tensor(np.array(encoding, object), out_type=dtypes.string)
-    if len(parts) != 1 + ragged_rank:
-        raise InvalidArgumentError(f"a variant holds a tensor of ragged rank {len(parts) - 1}, not {ragged_rank}")
-    values, *nested_splits = (
-        parse_tensor(parts[k, ...], out_type=dtypes.int64 if k else dtype) for k in range(len(parts))
-    )
+    return [decode_tensor(message, Allowance()) for message in parsed("TensorProto", parts)]
+
+
+def _decoded(encoding: object, dtype: DType, ragged_rank: int) -> tuple[Array, list[Array]]:
+    values, *nested_splits = _parts(encoding)
+    if len(nested_splits) != ragged_rank:
+        raise InvalidArgumentError(f"a variant holds a tensor of ragged rank {len(nested_splits)}, not {ragged_rank}")
+    if dtypes.as_dtype(values.dtype) is not dtype:
+        raise InvalidArgumentError(f"a variant holds {dtypes.as_dtype(values.dtype)} values, not {dtype}")
     return values, nested_splits
+
+
+def zeros_like_ragged(encoding: bytes) -> bytes:
+    if not encoding:
+        return encoding
+    values, *nested_splits = _parts(encoding)
+    return _encoded(zeros(values.shape, values.dtype), nested_splits)
+
+
+def add_ragged(a: bytes, b: bytes) -> bytes:
+    """Return the sum of two ragged tensors with the same rows. An empty variant counts as zero."""
+    if not a or not b:
+        return a or b
+    (x, *splits), (y, *other_splits) = _parts(a), _parts(b)
+    has_same_rows = len(splits) == len(other_splits) and all(map(np.array_equal, splits, other_splits))
+    if not has_same_rows or (x.shape, x.dtype) != (y.shape, y.dtype) or x.dtype == object:
+        raise InvalidArgumentError("only ragged tensors of numbers, with one dtype and the same rows, can be added")
+    return _encoded(np.asarray(x + y), splits)
 
 
 def _row(nested_splits: list[Array], values: Array, row: int) -> bytes:
@@ -57,27 +82,28 @@ def _row(nested_splits: list[Array], values: Array, row: int) -> bytes:
     _TYPES,
     shape=lambda *_, batched_input: (None,) if batched_input else (),
 )
-def to_variant(nested_splits: list[Array], values: Array, *, batched_input: bool) -> Held:
+def to_variant(nested_splits: list[Array], values: Array, *, batched_input: bool) -> Array:
     if nested_splits or batched_input:
         with_least_rank(values, 1, "rt_dense_values")
     if nested_splits:
         lengths_from_splits(nested_splits, len(values))
     if not batched_input:
-        return hold_encoded(np.array(_encoded(values, nested_splits), object))
+        return np.array(_encoded(values, nested_splits), object)
     count = len(nested_splits[0]) - 1 if nested_splits else len(values)
-    return hold_encoded(vector_of(_row(nested_splits, values, row) for row in range(count)))
+    return vector_of(_row(nested_splits, values, row) for row in range(count))
 
 
 @op(
     "RaggedTensorFromVariant",
-    "encoded_ragged: variant -> output_nested_splits: output_ragged_rank*Tsplits, output_dense_values: Tvalues",
+    "encoded_ragged: @variant -> output_nested_splits: output_ragged_rank*Tsplits, output_dense_values: Tvalues",
     _TYPES,
     shape=lambda _, *, output_ragged_rank: ([(None,)] * output_ragged_rank, None),
 )
 def from_variant(
-    encoded: Array, *, Tvalues: DType, input_ragged_rank: int, output_ragged_rank: int
+    variants: Held, *, Tvalues: DType, input_ragged_rank: int, output_ragged_rank: int
 ) -> tuple[list[Array], Array]:
-    """The axes of `encoded` become the outer ones of the result."""
+    """The axes of `variants` become the outer ones of the result."""
+    encoded = array_of(variants)
     shape = encoded.shape
     inner_rank = max(output_ragged_rank - len(shape), 0) if input_ragged_rank == -1 else input_ragged_rank
     parts = [_decoded(encoding, Tvalues, inner_rank) for encoding in encoded.flat]
@@ -97,3 +123,28 @@ def from_variant(
     return [*outer, rows, *inner], np.concatenate([values for values, _ in parts]) if parts else zeros(
         (0,), Tvalues.dtype
     )
+
+
+def _gradient_shape(variants: Static, row_splits: Static, shape: Static) -> Shape:
+    return valid_shape(vector(shape, "dense_values_shape"), "dense_values_shape")
+
+
+@op(
+    "RaggedTensorToVariantGradient",
+    "encoded_ragged_grad: @variant, row_splits: Tsplits, dense_values_shape: int32 -> dense_values_grad: Tvalues",
+    _TYPES,
+    shape=_gradient_shape,
+)
+def to_variant_gradient(variants: Held, row_splits: Array, dense_shape: Array, *, Tvalues: DType) -> Array:
+    """An empty variant gives zeros, for as many values as `row_splits` says that it stood for."""
+    shape, pieces = exact(_gradient_shape(Static(), Static(), valued(dense_shape))), [zeros((0,), Tvalues.dtype)]
+    for row, encoding in enumerate(array_of(variants).flat):
+        if encoding:
+            pieces.append(_parts(encoding)[0].ravel())
+        else:
+            start, end = row_splits.ravel()[row : row + 2].tolist() if row + 1 < row_splits.size else (0, 0)
+            pieces.append(zeros(exact(valid_shape([(end - start) * math.prod(shape[1:])])), Tvalues.dtype))
+    gradient = np.concatenate(pieces)
+    if gradient.size != math.prod(shape):
+        raise InvalidArgumentError(f"the variants hold {gradient.size} values, which do not fill shape {list(shape)}")
+    return gradient.reshape(shape)

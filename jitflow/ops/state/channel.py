@@ -41,8 +41,7 @@ class Channel:
         """`reserve` elements are held back until it is closed. With `random_words`, elements leave in random order."""
         self.capacity = sys.maxsize if capacity < 0 else capacity
         self.is_closed = False
-        self._reserve, self._random_words = reserve, random_words
-        self._refuses_waiting_puts = False
+        self.reserve, self._random_words = reserve, random_words
         self._elements: deque[Any] = deque()
         self._start_lines()
 
@@ -61,6 +60,7 @@ class Channel:
         waiting = deque(elements)
 
         def add() -> bool:
+            self._check_open()
             for _ in range(min(len(waiting), self._room())):
                 self._elements.append(waiting.popleft())
             return not waiting
@@ -70,18 +70,16 @@ class Channel:
                 own = set(map(id, elements))
                 self._elements = deque(element for element in self._elements if id(element) not in own)
 
-        if self.is_closed:
-            raise CancelledError("the queue is closed")
-        self._forget_parents_waiters()
-        await self._in_turn(self._putters, _Waiter(), add, withdraw)
+        if elements:
+            self._forget_parents_waiters()
+            await self._in_turn(self._putters, _Waiter(), add, withdraw)
 
     async def take(self, count: int, *, or_fewer: bool = False) -> list[Any]:
         """Remove `count` elements at once. `or_fewer` accepts the last few of a closed channel."""
         taken: list[Any] = []
 
         def remove() -> bool:
-            is_final = self.is_closed and not self._putters
-            if self.size < count + (0 if self.is_closed else self._reserve) and not is_final:
+            if self.size < count + self.reserve and not self.is_closed:
                 return False
             if self.size < (1 if or_fewer else count):
                 raise OutOfRangeError(f"the queue is closed, and holds {self.size} of the {count} elements wanted")
@@ -104,10 +102,21 @@ class Channel:
             self._wake(self._putters)
             self._wake(self._takers)
 
-    def close(self, refuse_waiting_puts: bool) -> None:
+    async def close(self) -> None:
+        """Close the channel once the puts that are already waiting have finished."""
+
+        def shut() -> bool:
+            self._check_open()
+            self.is_closed = True
+            return True
+
+        self._forget_parents_waiters()
+        await self._in_turn(self._putters, _Waiter(), shut, lambda: None)
+
+    def abort(self) -> None:
+        """Close the channel now, and fail the puts that are waiting."""
         with self._lock:
             self.is_closed = True
-            self._refuses_waiting_puts |= refuse_waiting_puts
             self._wake(self._putters)
             self._wake(self._takers)
 
@@ -116,11 +125,13 @@ class Channel:
         if self._process != os.getpid():
             self._start_lines()
 
+    def _check_open(self) -> None:
+        if self.is_closed:
+            raise CancelledError("the queue is closed")
+
     def _room(self) -> int:
-        if self._refuses_waiting_puts:
-            raise CancelledError("the queue was closed while this waited for room in it")
         # A batch that is larger than the capacity gathers here, where a cancelled wait leaves it in order.
-        wanted = self._takers[0].wanted + self._reserve if self._takers else 0
+        wanted = self._takers[0].wanted + self.reserve if self._takers else 0
         return max(self.capacity, wanted) - self.size
 
     def _pop(self) -> Any:

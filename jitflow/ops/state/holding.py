@@ -1,12 +1,19 @@
-"""Making, locking and keeping values from Python."""
+"""Making, locking and keeping values from Python.
+
+A tensor of lists, Optionals or resources is laid out as one of empty strings, so it has a shape that any kernel can
+read, and its `base` is a container with the elements. Kernels see it as an object array of `Held`. A variant that is
+plain data, such as a ragged tensor's, is a string in the tensor itself, and `bytes` in the array.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+import numpy as np
 
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
@@ -14,21 +21,51 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held, from_python, shape_of, to_python
 from jitflow.native.containers import Container, items_of, new_container, share, try_lock, unlock
 from jitflow.native.storage import ANY_THREAD
-from jitflow.native.values import CONTAINER, OBJECT, SHARED, Value, copy_of, new_view, retain
+from jitflow.native.values import CONTAINER, OBJECT, SHARED, VIEW, Value, copy_of, new_view, retain
 from jitflow.ops.attrs import Shape
 from jitflow.ops.state import layout
 
 
 def hold(item: Any, dtype: DType) -> Held:
     """A value with a copy of an array, or one that refers to a Python object."""
+    if dtype.kind == "O" and isinstance(item, np.ndarray):
+        return _hold_handles(item, dtype)
     return Held(from_python(ANY_THREAD, item, dtype))
 
 
-def hold_encoded(encodings: Array) -> Held:
-    """A tensor of variants that are plain data. It is laid out as strings are, so it can have a shape and be cut up."""
-    held = hold(encodings, dtypes.string)
-    Value(held.handle).dtype = dtypes.variant.code
+def _hold_handles(array: Array, dtype: DType) -> Held:
+    elements = array.ravel().tolist()
+    if all(isinstance(element, bytes) for element in elements):
+        held = hold(array, dtypes.string)
+        if dtype is dtypes.variant:  # the only resource that is plain data, a session's tensor, stays a string
+            Value(held.handle).dtype = dtype.code
+        return held
+    if not array.ndim:
+        return hold(elements[0], dtype)
+    container = Held(new_container(ANY_THREAD, dtype.code, len(elements)))
+    for slot, element in enumerate(elements):
+        store(container.handle, slot, hold(np.array(element, object), dtype))
+    share(container.handle)  # sharing a view later would not reach the items of its base
+    held = hold(np.full(array.shape, b"", object), dtypes.string)
+    value = Value(held.handle)
+    value.dtype, value.flags, value.base = dtype.code, VIEW, retain(container.handle)
     return held
+
+
+def is_handle_tensor(handle: int) -> bool:
+    """Return whether a value is a tensor of rank 1 or more whose elements are values themselves."""
+    value = Value(handle)
+    return bool(value.flags & VIEW and Value(value.base).flags & CONTAINER)
+
+
+def as_argument(handle: int) -> Any:
+    """Return what a kernel is given for an input that it does not take as an array of handles."""
+    return Held(retain(handle)) if is_handle_tensor(handle) else to_python(handle)
+
+
+def first_resource(handle: int) -> Any:
+    """Return what a kernel is given for a resource. Of a tensor of them TensorFlow takes the first."""
+    return to_python(items_of(Value(handle).base)[0] if is_handle_tensor(handle) else handle)
 
 
 def store(container: int, slot: int, item: Held | None) -> None:
@@ -45,10 +82,22 @@ def dtype_of(value: Held) -> DType:
 
 
 def array_of(value: Held) -> Array:
-    """The elements of a tensor, in place."""
+    """Return the elements of a tensor, in place if they are numbers. A list or a resource is a scalar."""
     if Value(value.handle).flags & (CONTAINER | OBJECT):
-        raise InvalidArgumentError(f"this op needs a tensor of numbers or strings, not a {dtype_of(value)} handle")
-    return to_python(value.handle)
+        return np.array(value, object)
+    if not is_handle_tensor(value.handle):
+        return to_python(value.handle)
+    container = Value(value.handle).base
+    items = (Held(retain(items_of(container)[slot])) for slot in range(Container(container).count))
+    return np.fromiter((array_of(item).item() for item in items), object).reshape(shape_of(value.handle))
+
+
+def map_handles(function: Callable[..., Held], *values: Held) -> Held:
+    """Apply a function to the corresponding elements of tensors of handles that have one shape."""
+    dtype, arrays = dtype_of(values[0]), [array_of(value) for value in values]
+    rows = zip(*(array.flat for array in arrays), strict=True)
+    results = (function(*(hold(np.array(element, object), dtype) for element in row)) for row in rows)
+    return hold(np.fromiter((array_of(result).item() for result in results), object).reshape(arrays[0].shape), dtype)
 
 
 def _as_words(shape: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
@@ -67,10 +116,10 @@ def outlined_shape(handle: int) -> Shape:
 
 
 def part_of(whole: Held, array: Array, rows: int | slice) -> Held:
-    """`array[rows]`, where `array` shows the elements of `whole`. Only strings are copied."""
+    """`array[rows]`, where `array` shows the elements of `whole`. Only strings and handles are copied."""
     part = array[rows, ...]
     if array.dtype == object:
-        return hold_encoded(part) if dtype_of(whole) is dtypes.variant else hold(part, dtypes.string)
+        return hold(part, dtype_of(whole))
     offset = (rows if isinstance(rows, int) else rows.start) * array.strides[0] if array.size else 0
     dims = _as_words(part.shape)
     return Held(new_view(ANY_THREAD, whole.handle, offset, part.ndim, ctypes.addressof(dims)))
@@ -101,6 +150,8 @@ def lasting_copy(value: Held) -> Held:
             store(copy.handle, slot, element and lasting_copy(element))
     elif kind in (layout.REF_VARIABLE, layout.RESOURCE_VARIABLE) or Value(handle).flags & OBJECT:
         copy = value
+    elif is_handle_tensor(handle):
+        copy = map_handles(lasting_copy, value)
     elif kind:
         raise InvalidArgumentError("a TensorArray or a Stack cannot be kept beyond its run")
     else:

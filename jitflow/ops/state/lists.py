@@ -16,6 +16,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held, shape_of
 from jitflow.native.containers import items_of
 from jitflow.native.storage import ANY_THREAD
+from jitflow.native.values import Value
 from jitflow.ops.arguments import exact, shaped, valid_shape, vector, with_least_rank, zeros
 from jitflow.ops.attrs import Shape
 from jitflow.ops.state import layout
@@ -23,7 +24,6 @@ from jitflow.ops.state.holding import (
     array_of,
     dtype_of,
     hold,
-    hold_encoded,
     item_of,
     locked,
     outline,
@@ -149,7 +149,7 @@ class Sequence:
         return exact(valid_shape(shape))
 
     def zeros(self, shape: Shape) -> Held:
-        if self.dtype.kind == "O":
+        if self.dtype is dtypes.resource:
             raise InvalidArgumentError(f"an element of the {self.name} was never set")
         return hold(zeros(self.known(shape), self.dtype.dtype), self.dtype)
 
@@ -157,14 +157,14 @@ class Sequence:
         """The one shape that the elements, or their outlines, all have."""
         return reduce(unify, {shape_of(element.handle) for element in elements if element}, self.narrowed(shape))
 
-    def stacked(self, elements: list[Held | None], shape: Shape) -> Array | Held:
+    def stacked(self, elements: list[Held | None], shape: Shape) -> Array:
         """Slots that hold no element give rows of zeros."""
         row = self.known(self.common_shape(elements, shape))
         result = zeros(exact(valid_shape((len(elements), *row))), self.dtype.dtype)
         for index, element in enumerate(elements):
             if element and layout.is_present(element.handle):
                 result[index, ...] = array_of(element)
-        return hold_encoded(result) if self.dtype is dtypes.variant else result
+        return result
 
     def concatenated(self, elements: list[Held], trailing_shape: Shape) -> tuple[Array, Array]:
         """The elements joined along their first axis, and how many rows each gave."""
@@ -191,7 +191,7 @@ def index_list(indices: Array, name: str = "indices") -> list[int]:
 
 def _to_cut(value: Held) -> tuple[Held, Array]:
     with_least_rank(Static(shape_of(value.handle)), 1, "the value")
-    steady = Held(layout.steady(ANY_THREAD, value.handle))
+    steady = Held(layout.steady(ANY_THREAD, value.handle)) if Value(value.handle).itemsize else value
     return steady, array_of(steady)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import UnimplementedError
@@ -12,7 +14,7 @@ from jitflow.native.containers import Container, items_of
 from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import OBJECT, Value
 from jitflow.ops.state import layout
-from jitflow.ops.state.holding import hold, hold_encoded, outline, store
+from jitflow.ops.state.holding import hold, is_handle_tensor, outline, store
 
 
 class _Tensor(NamedTuple):
@@ -33,7 +35,12 @@ class _Sequence(NamedTuple):
     items: list[Parcel | None]
 
 
-Parcel = _Tensor | _Outline | _Sequence
+class _Variants(NamedTuple):
+    shape: tuple[int, ...]
+    elements: list[Parcel]
+
+
+Parcel = _Tensor | _Outline | _Sequence | _Variants
 
 
 def pack(handle: int) -> Parcel:
@@ -44,6 +51,8 @@ def pack(handle: int) -> Parcel:
         return _Sequence(kind, tags.dtype, tags.options, tags.limit, [pack(item) if item else None for item in items])
     if kind or value.flags & OBJECT:
         raise UnimplementedError("a list that holds a resource cannot leave its device")
+    if is_handle_tensor(handle):
+        return _Variants(shape_of(handle), [pack(items_of(value.base)[slot]) for slot in range(value.size)])
     if value.dtype < 0:
         return _Outline(shape_of(handle), value.dtype)
     return _Tensor(view_of(handle), dtypes.from_code(value.dtype))
@@ -51,7 +60,9 @@ def pack(handle: int) -> Parcel:
 
 def unpack(parcel: Parcel) -> Held:
     if isinstance(parcel, _Tensor):
-        return hold_encoded(parcel.array) if parcel.dtype is dtypes.variant else hold(*parcel)
+        return hold(*parcel)
+    if isinstance(parcel, _Variants):
+        return hold(np.fromiter(map(unpack, parcel.elements), object).reshape(parcel.shape), dtypes.variant)
     if isinstance(parcel, _Outline):
         held = outline(*parcel)
         assert held

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jitflow.dtypes import Array, DType
+from jitflow.dtypes import Array, DType, resource
 from jitflow.errors import InvalidArgumentError
-from jitflow.native.arrays import Held
 from jitflow.ops.arguments import box, exact, scalar, valued, with_least_rank, zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.random.streams import stream_for
 from jitflow.ops.state.channel import Channel
-from jitflow.ops.state.holding import lasting_copy, reference_to, referent
+from jitflow.ops.state.holding import array_of, hold, lasting_copy, reference_to, referent
 from jitflow.ops.state.variables import resource_key
 from jitflow.ops.state.versions import handle_versions
-from jitflow.ops.static import Static, compatible, is_known, scalar_shape, shape_text
+from jitflow.ops.static import compatible, is_known, scalar_shape, shape_text
 
 QUEUE_KINDS = ("FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue")
 
@@ -29,15 +29,23 @@ _versions = handle_versions("Queue", {"V2": "resource", "": "&string"})
 class Queue:
     """A channel whose elements are tuples of tensors, with the types and perhaps the shapes that its node declared."""
 
-    def __init__(self, types: tuple[DType, ...], shapes: tuple[ShapeAttr, ...], channel: Channel, pads: bool) -> None:
+    def __init__(self, kind: str, types: tuple[DType, ...], shapes: tuple[ShapeAttr, ...], channel: Channel) -> None:
         if not types or len(shapes) not in (0, len(types)):
             raise InvalidArgumentError("a queue needs component types, and either no shapes or one for each type")
-        self.types, self.channel = types, channel
+        self.kind, self.types, self.channel = kind, types, channel
+        self.seeds = 0, 0
         self.shapes: list[Shape] = [shape.dims for shape in shapes] or [None] * len(types)
+        pads = kind == "PaddingFIFOQueue"
         self._can_batch = all(shape is not None and (pads or is_known(shape)) for shape in self.shapes)
 
     def reset(self) -> None:
         self.channel.replace([])
+
+    def matches(self, wanted: Queue) -> bool:
+        """Return whether a node that declares `wanted` may share this queue."""
+        ours, theirs = ((x.kind, x.types, x.channel.capacity, x.channel.reserve) for x in (self, wanted))
+        agree = compatible if self.kind == "PaddingFIFOQueue" else operator.eq
+        return ours == theirs and all(map(agree, self.shapes, wanted.shapes)) and wanted.seeds in (self.seeds, (0, 0))
 
     def check_types(self, types: tuple[DType, ...]) -> None:
         if types != self.types:
@@ -54,7 +62,7 @@ class Queue:
         count = scalar(valued(n), "n")
         if count < 0:
             raise InvalidArgumentError(f"cannot dequeue {count} elements")
-        if not self._can_batch or any(dtype.kind == "O" for dtype in self.types):
+        if not self._can_batch:
             raise InvalidArgumentError("to dequeue several elements at once, give the queue its components' shapes")
         elements = await self.channel.take(count, or_fewer=or_fewer) if count else []
         return [
@@ -90,8 +98,8 @@ def _creation(name: str, as_handle: Callable[[Queue], Any]) -> Callable[..., Any
         container: str = "",
         shared_name: str = "",
     ) -> Any:
-        queue = Queue(component_types, shapes, Channel(capacity), pads=name == "PaddingFIFOQueue")
-        return as_handle(_kept(queue, resource_key(name, env, container, shared_name), env))
+        queue = Queue(name, component_types, shapes, Channel(capacity))
+        return as_handle(_kept(queue, resource_key("Queue", env, container, shared_name), env))
 
     def shuffling_kernel(
         *,
@@ -108,16 +116,19 @@ def _creation(name: str, as_handle: Callable[[Queue], Any]) -> Callable[..., Any
         if min_after_dequeue < 0 or 0 <= capacity <= min_after_dequeue:
             raise InvalidArgumentError(f"min_after_dequeue is {min_after_dequeue}, but must lie below the capacity")
         channel = Channel(capacity, min_after_dequeue, stream_for(env, seed, seed2).single_words())
-        queue = Queue(component_types, shapes, channel, pads=False)
-        return as_handle(_kept(queue, resource_key(name, env, container, shared_name), env))
+        queue = Queue(name, component_types, shapes, channel)
+        queue.seeds = seed, seed2
+        return as_handle(_kept(queue, resource_key("Queue", env, container, shared_name), env))
 
     return shuffling_kernel if name == "RandomShuffleQueue" else kernel
 
 
 def _kept(new: Queue, key: Any, env: Environment) -> Queue:
     queue = env.resources.get_or_create(key, lambda: new)
-    if (queue.types, queue.shapes, queue.channel.capacity) != (new.types, new.shapes, new.channel.capacity):
-        raise InvalidArgumentError("a queue of this name exists, with other types, shapes or capacity")
+    if not queue.matches(new):
+        raise InvalidArgumentError(
+            "a queue of this name exists, with another op, other types, shapes, seeds or capacity"
+        )
     return queue
 
 
@@ -126,17 +137,22 @@ for _name in QUEUE_KINDS:
     op(_name, "-> handle: &string", source=True)(_creation(_name, reference_to))
 
 
+def _lasting_array(component: Any) -> Array:
+    return component if isinstance(component, np.ndarray) else array_of(lasting_copy(hold(component, resource)))
+
+
 @_versions("Enqueue", "components: *Tcomponents ->")
 async def enqueue(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> None:
     queue = _queue_of(handle, Tcomponents)
-    queue.check_shapes([np.shape(component) for component in components])
-    await queue.channel.put([[lasting_copy(x) if isinstance(x, Held) else x for x in components]])
+    arrays = list(map(_lasting_array, components))
+    queue.check_shapes([array.shape for array in arrays])
+    await queue.channel.put([arrays])
 
 
 @_versions("EnqueueMany", "components: *Tcomponents ->")
-async def enqueue_many(handle: Any, batches: list[Array], *, Tcomponents: tuple[DType, ...]) -> None:
-    queue = _queue_of(handle, Tcomponents)
-    shapes = [exact(with_least_rank(Static(np.shape(batch)), 1, "each component")) for batch in batches]
+async def enqueue_many(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> None:
+    queue, batches = _queue_of(handle, Tcomponents), list(map(_lasting_array, components))
+    shapes = [exact(with_least_rank(batch, 1, "each component")) for batch in batches]
     if len({shape[0] for shape in shapes}) > 1:
         raise InvalidArgumentError(f"the components differ in their first sizes: {[shape[0] for shape in shapes]}")
     queue.check_shapes([shape[1:] for shape in shapes])
@@ -161,8 +177,11 @@ async def dequeue_up_to(handle: Any, n: Array, *, component_types: tuple[DType, 
 
 @_versions("Close", "->")
 async def close(handle: Any, *, cancel_pending_enqueues: bool = False) -> None:
-    """Async so that it comes after the enqueues that its run has already started."""
-    _queue_of(handle).channel.close(cancel_pending_enqueues)
+    channel = _queue_of(handle).channel
+    if cancel_pending_enqueues:
+        channel.abort()
+    else:
+        await channel.close()
 
 
 @_versions("Size", "-> size: int32", scalar_shape)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
 from jitflow.ops.arguments import check_indices, with_least_rank
 from jitflow.ops.arrays.gathering import gather_nd, gathered_shape, take
-from jitflow.ops.arrays.scattering import scatter_into
+from jitflow.ops.arrays.scattering import combine_at, scatter_into
 from jitflow.ops.arrays.slicing import Masks, assign_strided
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
@@ -50,13 +50,21 @@ def _divide(target: Array, indices: Array, updates: Array) -> None:
         raise InvalidArgumentError("integer division by zero")
     signs = np.sign(target)  # the division rounds towards zero
     np.multiply.at(signs, indices, np.sign(updates))
-    np.floor_divide.at(np.abs(target, out=target), indices, np.abs(updates))
+    unsigned = f"u{target.itemsize}"  # holds the magnitude of the least integer too
+    np.floor_divide.at(np.abs(target, out=target).view(unsigned), indices, np.abs(updates).view(unsigned))
     target *= signs
 
 
+def _divide_by_nonzero(target: Array, indices: Array, updates: Array) -> None:
+    """TensorFlow refuses to divide a resource variable by zero, whatever its dtype."""
+    if not updates.all():
+        raise InvalidArgumentError("division by zero")
+    _divide(target, indices, updates)
+
+
 def _scatter_rows(combine: Callable[[Array, Array, Array], None]) -> Callable[..., Held]:
-    def kernel(cell: Held, indices: Array, updates: Array) -> Held:
-        with updating([cell], dtypes.as_dtype(updates.dtype)) as (target,):
+    def kernel(cell: Held, indices: Array, updates: Array, *, T: DType) -> Held:
+        with updating([cell], T) as (target,):
             with_least_rank(target, 1, "the variable")
             if updates.ndim and updates.shape != indices.shape + target.shape[1:]:
                 raise InvalidArgumentError(
@@ -73,42 +81,49 @@ def _scatter_rows(combine: Callable[[Array, Array, Array], None]) -> Callable[..
 
 
 def _scatter_points(combine: np.ufunc | None) -> Callable[..., Held]:
-    def kernel(cell: Held, indices: Array, updates: Array, *, bad_indices_policy: str = "") -> Held:
-        with updating([cell], dtypes.as_dtype(updates.dtype)) as (target,):
+    def kernel(cell: Held, indices: Array, updates: Array, *, T: DType, bad_indices_policy: str = "") -> Held:
+        with updating([cell], T) as (target,):
             scatter_into(target, indices, updates, combine, bad_indices_policy)
         return cell
 
     return kernel
 
 
-def _define(name: str, kernel: Callable[..., Held], allowed: str, resource_args: str, resource_type: str) -> None:
-    ref_args = "ref: &T, indices: Tindices, updates: T -> output_ref: &T"
-    op(name, ref_args, f"T: {allowed}, Tindices: index", shape=same_shape, stateful=True)(kernel)
-    op(f"Resource{name}", resource_args, f"{resource_type}: {allowed}, Tindices: index", stateful=True)(kernel)
+def _with_dtype_attr(scatter: Callable[..., Held]) -> Callable[..., Held]:
+    def kernel(cell: Held, indices: Array, updates: Array, *, dtype: DType) -> Held:
+        return scatter(cell, indices, updates, T=dtype)
+
+    return kernel
 
 
-for _name, _combine, _allowed in [
+_REF_ARGS = "ref: &T, indices: Tindices, updates: T -> output_ref: &T"
+
+
+_ROW_SCATTERS: list[tuple[str, Callable[[Array, Array, Array], None], str]] = [
     ("Update", _overwrite, "any"),
     ("Add", np.add.at, "number"),
     ("Sub", np.subtract.at, "number"),
     ("Mul", np.multiply.at, "number"),
     ("Div", _divide, "number"),
-    ("Min", np.minimum.at, "real"),
-    ("Max", np.maximum.at, "real"),
-]:
-    _args = "resource: resource, indices: Tindices, updates: dtype ->"
-    _define(f"Scatter{_name}", _scatter_rows(_combine), _allowed, _args, "dtype")
+    ("Min", partial(combine_at, np.minimum), "real"),
+    ("Max", partial(combine_at, np.maximum), "real"),
+]
+for _name, _combine, _allowed in _ROW_SCATTERS:
+    _args, _types = "resource: resource, indices: Tindices, updates: dtype ->", f"{_allowed}, Tindices: index"
+    op(f"Scatter{_name}", _REF_ARGS, f"T: {_types}", shape=same_shape, stateful=True)(_scatter_rows(_combine))
+    _kernel = _with_dtype_attr(_scatter_rows(_divide_by_nonzero if _name == "Div" else _combine))
+    op(f"ResourceScatter{_name}", _args, f"dtype: {_types}", stateful=True)(_kernel)
 
 for _name, _ufunc, _allowed in [
     ("Update", None, "any"),
-    ("Add", np.add, "number"),
-    ("Sub", np.subtract, "number"),
+    ("Add", np.add, "number|bool"),
+    ("Sub", np.subtract, "number|bool"),
     ("Min", np.minimum, "real"),
     ("Max", np.maximum, "real"),
 ]:
-    _define(
-        f"ScatterNd{_name}", _scatter_points(_ufunc), _allowed, "ref: resource, indices: Tindices, updates: T ->", "T"
-    )
+    _args, _types = "ref: resource, indices: Tindices, updates: T ->", f"T: {_allowed}, Tindices: index"
+    op(f"ScatterNd{_name}", _REF_ARGS, _types, shape=same_shape, stateful=True)(_scatter_points(_ufunc))
+    op(f"ResourceScatterNd{_name}", _args, _types, stateful=True)(_scatter_points(_ufunc))
 
 _SLICE_ARGS = "begin: Index, end: Index, strides: Index, value: T"
 

@@ -1,6 +1,7 @@
 """TensorArrays in their three versions, which differ only in the type of the handle.
 
 Each element is written once, except in a gradient array, where writes add up. A flow is a scalar that orders the ops.
+An array's `limit` tag is the number of elements that a split or an unpack gave it, which its gradient arrays inherit.
 """
 
 from __future__ import annotations
@@ -84,6 +85,7 @@ def _gradient_of(handle: Held, source: str, leading: tuple[int, ...] = ()) -> He
             return Held(retain(found))
         made = layout.add_gradient(ANY_THREAD, forward.handle, number)
         gradient = Held(made and retain(made))
+        layout.tags_of(made).limit = forward.tags.limit
         if leading:
             _prepend_axes(Sequence(gradient, TENSOR_ARRAY), leading)
         return gradient
@@ -164,6 +166,14 @@ def _write_all(handle: Held, indices: list[int] | None, values: list[Held]) -> N
             raise InvalidArgumentError(f"{len(values)} elements do not fill a TensorArray of {len(array)}")
         for index, value in zip(indices or range(len(values)), values, strict=True):
             _write(array, index, value)
+        if indices is None and not array.tags.options & ACCUMULATES:
+            array.tags.limit = len(values)
+
+
+def _all_indices(array: Sequence) -> range:
+    """Return the indices to join. A gradient has those that were split or unpacked, even if the array later grew."""
+    is_marked = array.tags.options & ACCUMULATES and array.tags.limit >= 0
+    return range(array.tags.limit if is_marked else len(array))
 
 
 def _read(array: Sequence, index: int, shape: Shape = None) -> Held:
@@ -180,7 +190,7 @@ def _read(array: Sequence, index: int, shape: Shape = None) -> Held:
     return element
 
 
-def _gather(array: Sequence, indices: list[int] | range, shape: Shape) -> Array | Held:
+def _gather(array: Sequence, indices: list[int] | range, shape: Shape) -> Array:
     if not indices:
         _check_empty_shape(array.narrowed(shape))
     return array.stacked([_read(array, index, shape) for index in indices], shape)
@@ -231,15 +241,15 @@ def _gathered_shape(handle: Static, indices: Static, flow: Static, *, element_sh
 @_versions("Gather", "indices: int32, flow_in: float32 -> value: dtype", _gathered_shape)
 def gather(
     handle: Held, indices: Array, flow: Array, *, dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE
-) -> Array | Held:
+) -> Array:
     with changing(handle, TENSOR_ARRAY, dtype) as array:
         return _gather(array, index_list(indices), element_shape.dims)
 
 
 @op("TensorArrayPack", "handle: &string, flow_in: float32 -> value: dtype", stateful=True)
-def pack(handle: Held, flow: Array, *, dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE) -> Array | Held:
+def pack(handle: Held, flow: Array, *, dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
     with changing(handle, TENSOR_ARRAY, dtype) as array:
-        return _gather(array, range(len(array)), element_shape.dims)
+        return _gather(array, _all_indices(array), element_shape.dims)
 
 
 def _concatenated_shapes(handle: Static, flow: Static, *, element_shape_except0: ShapeAttr) -> tuple[Shape, Shape]:
@@ -252,9 +262,9 @@ def concat(
     handle: Held, flow: Array, *, dtype: DType, element_shape_except0: ShapeAttr = UNKNOWN_SHAPE
 ) -> tuple[Array, Array]:
     with changing(handle, TENSOR_ARRAY, dtype) as array:
-        if not len(array):
+        if not (indices := _all_indices(array)):
             _check_empty_shape(element_shape_except0.dims)
-        return array.concatenated([_read(array, index) for index in range(len(array))], element_shape_except0.dims)
+        return array.concatenated([_read(array, index) for index in indices], element_shape_except0.dims)
 
 
 @_versions("Size", "flow_in: float32 -> size: int32", scalar_shape)

@@ -5,21 +5,25 @@ A list's `Static.element` covers what it holds now, which may be narrower than t
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held, shape_of
 from jitflow.native.values import Value
-from jitflow.ops.arguments import scalar, valid_shape, valued, vector, with_least_rank, with_rank
+from jitflow.ops.arguments import exact, scalar, single, valid_shape, valued, vector, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.flow.control import UNKNOWN_SHAPE
+from jitflow.ops.state.holding import map_handles
 from jitflow.ops.state.layout import TENSOR_LIST
 from jitflow.ops.state.lists import Sequence, index_list, pieces_of, rows_of
-from jitflow.ops.static import Static, either, is_known, scalar_shape, unify
+from jitflow.ops.static import Static, either, element_count, is_known, scalar_shape, shape_text, unify
 
 _SOLE_HOLDERS = 2  # the executor, and the Held that it gave the kernel
+_MOST_ELEMENTS = (1 << 31) - 1  # a length is an int32
 _SHAPE_TYPE = "shape_type: index"
 
 
@@ -49,12 +53,13 @@ def _own(handle: Held, dtype: DType | None = None) -> Sequence:
     return given if Value(given.handle).refs == _SOLE_HOLDERS else given.copy()
 
 
-def _or_zeros(tensors: Sequence, element: Held | None, element_shape: Array) -> Held:
+def _or_zeros(tensors: Sequence, element: Held | None, element_shape: Array, models: Iterable[Held | None]) -> Held:
+    """Return the element, or zeros for one that was never set. `models` give their shape if nothing else does."""
     shape = tensors.narrowed(_shape_in(element_shape))
     if element:
         unify(shape, shape_of(element.handle))
         return element
-    return tensors.zeros(shape if is_known(shape) else tensors.common_shape(tensors, shape))
+    return tensors.zeros(shape if is_known(shape) else tensors.common_shape(models, shape))
 
 
 def _placed(tensors: Sequence, indices: list[int], elements: list[Held]) -> Held:
@@ -63,7 +68,11 @@ def _placed(tensors: Sequence, indices: list[int], elements: list[Held]) -> Held
         raise InvalidArgumentError(f"index {min(indices)} of a TensorList must not be negative")
     for element in elements:
         tensors.check_element(element)
-    tensors.resize(max(len(tensors), max(indices, default=-1) + 1))
+    if (last := max(indices, default=-1)) >= len(tensors):
+        most = tensors.tags.limit if tensors.tags.limit >= 0 else _MOST_ELEMENTS
+        if last >= most:
+            raise InvalidArgumentError(f"index {last} is beyond the {most} elements that the TensorList takes")
+        tensors.resize(last + 1)
     for index, element in zip(indices, elements, strict=True):
         tensors[index] = element
     return tensors.held
@@ -133,8 +142,10 @@ def scatter(
 ) -> Held:
     length = -1 if num_elements is None else scalar(valued(num_elements), "num_elements")
     tensors = Sequence.new(TENSOR_LIST, element_dtype, 0 if length == -1 else length, _shape_in(element_shape))
-    places = index_list(indices)
-    if places and length >= 0:
+    places = indices.ravel().tolist()
+    if not places:
+        tensors.narrowed(shape_of(tensor.handle)[1:])
+    elif length >= 0:
         tensors.check_index(max(places))
     return _placed(tensors, places, rows_of(tensor, len(places)))
 
@@ -156,7 +167,14 @@ def scatter_into(handle: Held, tensor: Held, indices: Array, *, element_dtype: D
 )
 def split(tensor: Held, element_shape: Array, lengths: Array, *, element_dtype: DType) -> Held:
     pieces, tensors = pieces_of(tensor, lengths), Sequence.new(TENSOR_LIST, element_dtype, 0, _shape_in(element_shape))
+    tensors.narrowed((None, *shape_of(tensor.handle)[1:]))
     return _placed(tensors, list(range(len(pieces))), pieces)
+
+
+def _pushed(tensors: Sequence, item: Held) -> Held:
+    tensors.check_element(item)
+    tensors.extend([item])
+    return tensors.held
 
 
 def _list_with_item(handle: Static, item: Static) -> Static:
@@ -169,10 +187,7 @@ def _list_with_item(handle: Static, item: Static) -> Static:
     shape=_list_with_item,
 )
 def push_back(handle: Held, item: Held) -> Held:
-    tensors = _own(handle)
-    tensors.check_element(item)
-    tensors.extend([item])
-    return tensors.held
+    return _pushed(_own(handle), item)
 
 
 def _list_with_item_set(handle: Static, index: Static, item: Static, *, resize_if_index_out_of_bounds: bool) -> Static:
@@ -203,7 +218,7 @@ def _item_shape(handle: Static, element_shape: Static) -> Shape:
 )
 def get_item(handle: Held, index: Array, element_shape: Array, *, element_dtype: DType) -> Held:
     tensors = Sequence(handle, TENSOR_LIST, element_dtype)
-    return _or_zeros(tensors, tensors[scalar(valued(index), "index")], element_shape)
+    return _or_zeros(tensors, tensors[single(valued(index), "index")], element_shape, tensors)
 
 
 @op(
@@ -213,7 +228,7 @@ def get_item(handle: Held, index: Array, element_shape: Array, *, element_dtype:
 )
 def pop_back(handle: Held, element_shape: Array, *, element_dtype: DType) -> tuple[Held, Held]:
     tensors = _own(handle, element_dtype)
-    return tensors.held, _or_zeros(tensors, tensors.pop(), element_shape)
+    return tensors.held, _or_zeros(tensors, tensors.pop(), element_shape, ())
 
 
 def _stacked_shape(handle: Static, element_shape: Static, *, num_elements: int | None) -> Shape:
@@ -222,7 +237,7 @@ def _stacked_shape(handle: Static, element_shape: Static, *, num_elements: int |
 
 
 @op("TensorListStack", "input_handle: variant, element_shape: int32 -> tensor: element_dtype", shape=_stacked_shape)
-def stack(handle: Held, element_shape: Array, *, element_dtype: DType, num_elements: int = -1) -> Array | Held:
+def stack(handle: Held, element_shape: Array, *, element_dtype: DType, num_elements: int = -1) -> Array:
     tensors = Sequence(handle, TENSOR_LIST, element_dtype)
     if num_elements not in (-1, len(tensors)):
         raise InvalidArgumentError(f"the TensorList has {len(tensors)} elements, not {num_elements}")
@@ -230,7 +245,7 @@ def stack(handle: Held, element_shape: Array, *, element_dtype: DType, num_eleme
 
 
 def _gathered_shape(handle: Static, indices: Static, element_shape: Static) -> Shape:
-    return _stacked_shape(handle, element_shape, num_elements=with_rank(indices, 1, "indices")[0])
+    return _stacked_shape(handle, element_shape, num_elements=element_count(indices.shape))
 
 
 @op(
@@ -238,23 +253,23 @@ def _gathered_shape(handle: Static, indices: Static, element_shape: Static) -> S
     "input_handle: variant, indices: int32, element_shape: int32 -> values: element_dtype",
     shape=_gathered_shape,
 )
-def gather(handle: Held, indices: Array, element_shape: Array, *, element_dtype: DType) -> Array | Held:
+def gather(handle: Held, indices: Array, element_shape: Array, *, element_dtype: DType) -> Array:
     tensors = Sequence(handle, TENSOR_LIST, element_dtype)
-    picked, shape = [tensors[index] for index in index_list(indices)], _shape_in(element_shape)
-    return tensors.stacked(picked, shape if any(picked) or is_known(shape) else tensors.common_shape(tensors, shape))
+    return tensors.stacked([tensors[index] for index in indices.ravel().tolist()], _shape_in(element_shape))
 
 
 def _concatenate(tensors: Sequence, element_shape: Shape, leading_sizes: list[int]) -> tuple[Array, Array]:
-    """An element that was never set has as many rows as the element shape says, or else as `leading_sizes` does."""
+    """An element that was never set has the rows that `leading_sizes` gives it, or else as many as all others have."""
     shape = with_least_rank(Static(tensors.narrowed(element_shape)), 1, "each element")
-    trailing = shape and shape[1:]
+    trailing, row_counts = shape and shape[1:], {shape[0]} - {None} if shape else set()
     for element in filter(None, tensors):
-        trailing = unify(trailing, shape_of(element.handle)[1:])
+        count, *sizes = exact(with_least_rank(Static(unify(shape, shape_of(element.handle))), 1, "each element"))
+        trailing = unify(trailing, tuple(sizes))
+        row_counts.add(count)
+    usual_rows = row_counts.pop() if len(row_counts) == 1 else None
 
     def stand_in(index: int) -> Held:
-        rows = shape[0] if shape else None
-        if rows is None and index < len(leading_sizes):
-            rows = leading_sizes[index]
+        rows = leading_sizes[index] if index < len(leading_sizes) else usual_rows
         return tensors.zeros(None if trailing is None else (rows, *trailing))
 
     return tensors.concatenated([element or stand_in(index) for index, element in enumerate(tensors)], trailing)
@@ -269,7 +284,8 @@ _CONCAT_OUTPUTS = "tensor: element_dtype, lengths: int64"
 
 @op("TensorListConcat", f"input_handle: variant -> {_CONCAT_OUTPUTS}", shape=_concatenated_shapes)
 def old_concat(handle: Held, *, element_dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE) -> tuple[Array, Array]:
-    return _concatenate(Sequence(handle, TENSOR_LIST, element_dtype), element_shape.dims, [])
+    shape = element_shape.dims and (None, *element_shape.dims[1:])
+    return _concatenate(Sequence(handle, TENSOR_LIST, element_dtype), shape, [])
 
 
 @op(
@@ -283,12 +299,43 @@ def concat(handle: Held, element_shape: Array, leading_dims: Array, *, element_d
     return _concatenate(tensors, _shape_in(element_shape), leading_dims.ravel().tolist())
 
 
-@op("TensorListConcatLists", "input_a: variant, input_b: variant -> output: variant", shape=scalar_shape)
+def _common_shape(first: Static, second: Static) -> Shape:
+    return unify(first.shape, second.shape)
+
+
+@op("TensorListConcatLists", "input_a: @variant, input_b: @variant -> output: variant", shape=_common_shape)
 def concat_lists(first: Held, second: Held, *, element_dtype: DType) -> Held:
-    tensors, more = _own(first, element_dtype), Sequence(second, TENSOR_LIST, element_dtype)
-    tensors.element_shape = either(tensors.element_shape, more.element_shape)
-    tensors.extend(more)
-    return tensors.held
+    """The inputs are tensors of lists, which are joined pair by pair."""
+    unify(shape_of(first.handle), shape_of(second.handle))
+
+    def joined(a: Held, b: Held) -> Held:
+        tensors, more = Sequence(a, TENSOR_LIST, element_dtype).copy(), Sequence(b, TENSOR_LIST, element_dtype)
+        if tensors.element_shape != more.element_shape:
+            shapes = " and ".join(shape_text(each.element_shape) for each in (tensors, more))
+            raise InvalidArgumentError(f"the TensorLists must have one element shape, but have {shapes}")
+        limit, tensors.tags.limit = tensors.tags.limit, -1
+        tensors.extend(more)
+        tensors.tags.limit = limit
+        return tensors.held
+
+    return map_handles(joined, first, second)
+
+
+def _batch_shape(handles: Static, items: Static) -> Shape:
+    shape = with_least_rank(items, 1, "tensor")
+    return unify(with_rank(handles, 1, "input_handles"), shape and shape[:1])
+
+
+@op(
+    "TensorListPushBackBatch",
+    "input_handles: @variant, tensor: @element_dtype -> output_handles: variant",
+    shape=_batch_shape,
+)
+def push_back_batch(handles: Held, items: Held) -> Held:
+    """Each list gets the corresponding row."""
+    _batch_shape(Static(shape_of(handles.handle)), Static(shape_of(items.handle)))
+    rows = iter(rows_of(items))
+    return map_handles(lambda handle: _pushed(Sequence(handle, TENSOR_LIST).copy(), next(rows)), handles)
 
 
 @op("TensorListResize", "input_handle: variant, size: int32 -> output_handle: variant", shape=scalar_shape)

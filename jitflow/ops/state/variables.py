@@ -19,7 +19,7 @@ from jitflow.native.arrays import Held, shape_of, to_python, view_of
 from jitflow.native.containers import items_of, new_container, share
 from jitflow.native.derived import mark_overwritten
 from jitflow.native.storage import ANY_THREAD
-from jitflow.native.values import Value, copy_of
+from jitflow.native.values import Value, copy_of, retain
 from jitflow.ops.arguments import exact, zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
@@ -99,15 +99,14 @@ def updating(cells: Sequence[Held], dtype: DType) -> Iterator[list[Array]]:
             value = items_of(cell)[VALUE]
             if not value:
                 raise uninitialised_error(cell)
-            if dtype.kind == "O":
-                raise InvalidArgumentError(f"variable '{variable_name(cell)}' holds a {dtype}, which has no elements")
-            if not is_writable(cell):
+            if dtype.itemsize and not is_writable(cell):
                 store(cell, VALUE, Held(copy_of(ANY_THREAD, value)))
-        arrays = [view_of(items_of(cell)[VALUE], writable=True) for cell in handles]
+        values = [items_of(cell)[VALUE] for cell in handles]
+        arrays = [view_of(x, writable=True) if dtype.itemsize else array_of(Held(retain(x))) for x in values]
         yield arrays
         for cell, array in zip(handles, arrays, strict=True):
-            if dtype is dtypes.string:
-                store(cell, VALUE, hold(array, dtype))
+            if not dtype.itemsize:
+                store(cell, VALUE, lasting_copy(hold(array, dtype)) if dtype.kind == "O" else hold(array, dtype))
             else:
                 mark_overwritten(items_of(cell)[VALUE])
 

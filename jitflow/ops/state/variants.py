@@ -9,10 +9,11 @@ from jitflow.native.arrays import Held, shape_of
 from jitflow.ops.arguments import zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
-from jitflow.ops.state.holding import array_of, dtype_of, hold
+from jitflow.ops.state.holding import array_of, dtype_of, hold, is_handle_tensor, map_handles
 from jitflow.ops.state.layout import HAS_VALUE, OPTIONAL, TENSOR_LIST, kind_of
 from jitflow.ops.state.lists import Sequence, added
 from jitflow.ops.static import scalar_shape, unify
+from jitflow.ops.strings.elements import each
 
 
 @op("OptionalNone", "-> optional: variant", shape=scalar_shape)
@@ -51,16 +52,29 @@ def get_value(handle: Held, *, output_types: tuple[DType, ...], output_shapes: t
     return components
 
 
+def _is_encoded(x: Held) -> bool:
+    """Return whether a value is a tensor of variants that are plain data."""
+    return dtype_of(x) is dtypes.variant and not kind_of(x.handle) and not is_handle_tensor(x.handle)
+
+
 def add_variants(a: Held, b: Held) -> Held:
     """Lists and Optionals add element by element, and an element that was never set counts as zero."""
     kind = kind_of(a.handle)
+    if is_handle_tensor(a.handle):
+        unify(shape_of(a.handle), shape_of(b.handle))
+        return map_handles(add_variants, a, b)
+    if _is_encoded(a) and _is_encoded(b):
+        from jitflow.ops.sparse.variants import add_ragged
+
+        unify(shape_of(a.handle), shape_of(b.handle))
+        return hold(each(add_ragged, array_of(a), array_of(b)), dtypes.variant)
     if kind not in (TENSOR_LIST, OPTIONAL):
         return added(a, b)
     total = Sequence(a, kind).copy()
     other = Sequence(b, kind, total.dtype)
     if len(total) != len(other):
         raise InvalidArgumentError(f"cannot add a {total.name} of {len(total)} elements and one of {len(other)}")
-    total.element_shape = total.narrowed(other.element_shape)
+    total.element_shape, total.tags.limit = total.narrowed(other.element_shape), -1
     for index, (x, y) in enumerate(zip(total, other, strict=True)):
         total[index] = add_variants(x, y) if x and y else x or y
     return total.held
@@ -68,10 +82,17 @@ def add_variants(a: Held, b: Held) -> Held:
 
 def zeros_like_variant(x: Held) -> Held:
     kind = kind_of(x.handle)
+    if is_handle_tensor(x.handle):
+        return map_handles(zeros_like_variant, x)
+    if _is_encoded(x):
+        from jitflow.ops.sparse.variants import zeros_like_ragged
+
+        return hold(each(zeros_like_ragged, array_of(x)), dtypes.variant)
     if kind not in (TENSOR_LIST, OPTIONAL):
         array = array_of(x)
         return hold(zeros(array.shape, array.dtype), dtype_of(x))
     result = Sequence(x, kind).copy()
+    result.tags.limit = -1
     for index, element in enumerate(result):
         result[index] = element and zeros_like_variant(element)
     return result.held

@@ -77,14 +77,22 @@ async def test_batches_larger_than_the_capacity_pass_in_order():
     assert taken == [[1, 2, 3, 4], [5, 6]]
 
 
-@pytest.mark.parametrize("refuses", [False, True])
-async def test_closing_ends_waiting_puts_only_if_asked(refuses):
+async def test_closing_waits_for_the_puts_before_it_and_fails_those_after():
+    channel = Channel(1)
+    tasks = [await started(wait) for wait in (channel.put([1, 2]), channel.close(), channel.put([3]), channel.close())]
+    assert not channel.is_closed
+    assert await asyncio.wait_for(channel.take(5, or_fewer=True), 5) == [1, 2]
+    outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+    assert [isinstance(outcome, errors.CancelledError) for outcome in outcomes] == [False, False, True, True]
+
+
+async def test_aborting_fails_waiting_puts():
     channel = Channel(1)
     putting = await started(channel.put([1, 2]))
-    channel.close(refuses)
-    assert await asyncio.wait_for(channel.take(2, or_fewer=True), 5) == ([1] if refuses else [1, 2])
-    (outcome,) = await asyncio.gather(putting, return_exceptions=True)
-    assert isinstance(outcome, errors.CancelledError) == refuses
+    channel.abort()
+    assert await asyncio.wait_for(channel.take(2, or_fewer=True), 5) == [1]
+    with pytest.raises(errors.CancelledError):
+        await putting
 
 
 async def test_loops_on_other_threads_share_a_channel():
