@@ -318,6 +318,12 @@ def DepthwiseConv2dNativeBackpropInput(*, input_sizes: TensorLike, filter: Tenso
     """Takes input_sizes (int32), filter (T), out_backprop (T). Gives output (T)."""
 def Dequantize(*, input: TensorLike, min_range: TensorLike, max_range: TensorLike, mode: str = 'MIN_COMBINED', narrow_range: bool = False, axis: int = -1, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes input (T), min_range (float32), max_range (float32). Gives output (dtype)."""
+class _DeserializeManySparse(NamedTuple): sparse_indices: Tensor; sparse_values: Tensor; sparse_shape: Tensor
+def DeserializeManySparse(*, serialized_sparse: TensorLike, dtype: DTypeLike, name: str | None = None) -> _DeserializeManySparse:
+    """Takes serialized_sparse (string). Gives sparse_indices (int64), sparse_values (dtype), sparse_shape (int64)."""
+class _DeserializeSparse(NamedTuple): sparse_indices: Tensor; sparse_values: Tensor; sparse_shape: Tensor
+def DeserializeSparse(*, serialized_sparse: TensorLike, dtype: DTypeLike, name: str | None = None) -> _DeserializeSparse:
+    """Takes serialized_sparse (Tserialized). Gives sparse_indices (int64), sparse_values (dtype), sparse_shape (int64)."""
 def DestroyResourceOp(*, resource: TensorLike, ignore_lookup_error: bool = True, name: str | None = None) -> Node:
     """Takes resource (resource). Gives its node."""
 def DestroyTemporaryVariable(*, ref: TensorLike, var_name: str, name: str | None = None) -> Tensor:
@@ -899,6 +905,8 @@ def RaggedTensorToTensor(*, shape: TensorLike, values: TensorLike, default_value
     """Takes shape (Tshape), values (T), default_value (T), row_partition_tensors (list of Tindex). Gives result (T)."""
 def RaggedTensorToVariant(*, rt_nested_splits: Sequence[TensorLike], rt_dense_values: TensorLike, batched_input: bool, name: str | None = None) -> Tensor:
     """Takes rt_nested_splits (list of Tsplits), rt_dense_values (Tvalues). Gives encoded_ragged (variant)."""
+def RaggedTensorToVariantGradient(*, encoded_ragged_grad: TensorLike, row_splits: TensorLike, dense_values_shape: TensorLike, Tvalues: DTypeLike, name: str | None = None) -> Tensor:
+    """Takes encoded_ragged_grad (variant), row_splits (Tsplits), dense_values_shape (int32). Gives dense_values_grad (Tvalues)."""
 def RandomGamma(*, shape: TensorLike, alpha: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
     """Takes shape (S), alpha (T). Gives output (T)."""
 def RandomPoisson(*, shape: TensorLike, rate: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
@@ -1152,6 +1160,10 @@ def Selu(*, features: TensorLike, name: str | None = None) -> Tensor:
     """Takes features (T). Gives activations (T)."""
 def SeluGrad(*, gradients: TensorLike, outputs: TensorLike, name: str | None = None) -> Tensor:
     """Takes gradients (T), outputs (T). Gives backprops (T)."""
+def SerializeManySparse(*, sparse_indices: TensorLike, sparse_values: TensorLike, sparse_shape: TensorLike, out_type: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes sparse_indices (int64), sparse_values (T), sparse_shape (int64). Gives serialized_sparse (out_type)."""
+def SerializeSparse(*, sparse_indices: TensorLike, sparse_values: TensorLike, sparse_shape: TensorLike, out_type: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes sparse_indices (int64), sparse_values (T), sparse_shape (int64). Gives serialized_sparse (out_type)."""
 def SerializeTensor(*, tensor: TensorLike, name: str | None = None) -> Tensor:
     """Takes tensor (T). Gives serialized (string)."""
 def SetSize(*, set_indices: TensorLike, set_values: TensorLike, set_shape: TensorLike, validate_indices: bool = True, name: str | None = None) -> Tensor:
@@ -1229,7 +1241,7 @@ class _SparseConcat(NamedTuple): output_indices: Tensor; output_values: Tensor; 
 def SparseConcat(*, indices: Sequence[TensorLike], values: Sequence[TensorLike], shapes: Sequence[TensorLike], concat_dim: int, name: str | None = None) -> _SparseConcat:
     """Takes indices (list of int64), values (list of T), shapes (list of int64). Gives output_indices (int64), output_values (T), output_shape (int64)."""
 class _SparseCross(NamedTuple): output_indices: Tensor; output_values: Tensor; output_shape: Tensor
-def SparseCross(*, indices: Sequence[TensorLike], values: Sequence[TensorLike], shapes: Sequence[TensorLike], dense_inputs: Sequence[TensorLike], out_type: DTypeLike, hashed_output: bool, num_buckets: int, hash_key: int, internal_type: DTypeLike, name: str | None = None) -> _SparseCross:
+def SparseCross(*, indices: Sequence[TensorLike], values: Sequence[TensorLike], shapes: Sequence[TensorLike], dense_inputs: Sequence[TensorLike], out_type: DTypeLike, internal_type: DTypeLike, hashed_output: bool, num_buckets: int, hash_key: int, name: str | None = None) -> _SparseCross:
     """Takes indices (list of int64), values (list of sparse_types), shapes (list of int64), dense_inputs (list of dense_types). Gives output_indices (int64), output_values (out_type), output_shape (int64)."""
 class _SparseCrossHashed(NamedTuple): output_indices: Tensor; output_values: Tensor; output_shape: Tensor
 def SparseCrossHashed(*, indices: Sequence[TensorLike], values: Sequence[TensorLike], shapes: Sequence[TensorLike], dense_inputs: Sequence[TensorLike], num_buckets: TensorLike, strong_hash: TensorLike, salt: TensorLike, name: str | None = None) -> _SparseCrossHashed:
@@ -1566,6 +1578,8 @@ def TensorListPopBack(*, input_handle: TensorLike, element_shape: TensorLike, el
     """Takes input_handle (variant), element_shape (int32). Gives output_handle (variant), tensor (element_dtype)."""
 def TensorListPushBack(*, input_handle: TensorLike, tensor: TensorLike, name: str | None = None) -> Tensor:
     """Takes input_handle (variant), tensor (element_dtype). Gives output_handle (variant)."""
+def TensorListPushBackBatch(*, input_handles: TensorLike, tensor: TensorLike, name: str | None = None) -> Tensor:
+    """Takes input_handles (variant), tensor (element_dtype). Gives output_handles (variant)."""
 def TensorListReserve(*, element_shape: TensorLike, num_elements: TensorLike, element_dtype: DTypeLike, name: str | None = None) -> Tensor:
     """Takes element_shape (shape_type), num_elements (int32). Gives handle (variant)."""
 def TensorListResize(*, input_handle: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:

@@ -54,7 +54,11 @@ def _ragged_to_dense(node: Node) -> Choice | None:
 def _cross(node: Node) -> Choice | None:
     sparse_count, buckets = node.attrs["N"], node.attrs["num_buckets"]
     count = sparse_count + len(node.attrs["dense_types"])
-    is_served = node.attrs["out_type"] is dtypes.int64 and buckets >= 0 and 0 < count <= crossing.MOST_COLUMNS
+    is_served = (
+        node.attrs["out_type"] is node.attrs["internal_type"] is dtypes.int64
+        and buckets >= 0
+        and 0 < count <= crossing.MOST_COLUMNS
+    )
     if not is_served or sparse_count != len(node.attrs["sparse_types"]):
         return None
     return Choice(Unit(crossing.hashed_cross), (sparse_count, count, node.attrs["hash_key"], buckets or _LARGEST_INT64))

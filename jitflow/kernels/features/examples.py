@@ -19,7 +19,7 @@ from jitflow.kernels.strings.spans import (
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import address_of, copy_bytes, size_of, stack_words, words, zero_bytes
-from jitflow.native.values import Value, count_elements, new_tensor, release_any
+from jitflow.native.values import Value, count_elements, new_tensor, release_any, same_shape
 
 _FIRST_KEY = 2  # the inputs before it are the Examples and their names
 
@@ -161,6 +161,8 @@ def parse(call: int) -> int:
     context, examples, parsing = Call(call).context, input_of(call, 0), Parsing(Call(call).params)
     cells = size_product(Value(examples).size, 2 * parsing.count)
     if not parsing.is_first_version <= Value(examples).rank <= 1 or cells < 0:
+        return DECLINED
+    if Value(input_of(call, 1)).size and not same_shape(input_of(call, 1), examples):
         return DECLINED
     if not claim_work(context, 20 * cells + 2 * text_bytes(examples)):
         return SUSPENDED

@@ -89,7 +89,7 @@ def change_case(call: int) -> int:
         return SUSPENDED
     bits = 0
     for place in range(length if param_of(call, 1) else 0):
-        bits |= byte_at(text + place)
+        bits |= byte_at(text + place) | ((byte_at(text + place) - 1) & 0x100)  # a NUL ends the text
     result = copy_of(context, strings) if bits < 0x80 else 0
     if result:
         letters = typed(text_at(result, 0), np.uint8)

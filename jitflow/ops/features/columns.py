@@ -29,13 +29,13 @@ def parsed(message_name: str, serialized: Array) -> list[protos.Message]:
         try:
             messages.append(parse(text))
         except (DecodeError, UnicodeDecodeError):
-            advice = "; jf.encode_example makes one" if message_name == "Example" else ""
-            raise InvalidArgumentError(f"input {number} is not a serialized {message_name}{advice}") from None
+            kind = "Example; jf.encode_example makes one" if message_name == "UnparsedExample" else message_name
+            raise InvalidArgumentError(f"input {number} is not a serialized {kind}") from None
     return messages
 
 
 def name_of(key: bytes | str) -> str:
-    return key if isinstance(key, str) else key.decode(errors="replace")
+    return key if isinstance(key, str) else key.decode(errors="backslashreplace")
 
 
 def dense_sizes(attr: ShapeAttr, may_vary: bool) -> tuple[int | None, ...]:

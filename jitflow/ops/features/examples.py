@@ -14,6 +14,7 @@ from jitflow.ops.definition import op
 from jitflow.ops.features.columns import Column, dense_sizes, name_of, parsed
 from jitflow.ops.sparse.layouts import Sparse, sparse_shapes
 from jitflow.ops.static import Static, shape_text
+from jitflow.ops.strings.elements import vector_of
 
 FEATURE_TYPES = "float32|int64|string"
 Types = tuple[DType, ...]
@@ -102,8 +103,28 @@ def ragged_feature_shapes(batch: Sizes | None, types: Types, split_types: Types)
     return by_part([((None,), (None if batch is None else total(*batch or [1], 1),))] * len(types), 2)
 
 
+class _UnparsedFeatures:
+    """The features of an Example, each parsed only if it is wanted."""
+
+    def __init__(self, example: protos.Message) -> None:
+        self._serialized = {name_of(entry.key): entry.value for entry in example.features.feature}
+
+    def get(self, name: str) -> protos.Message | None:
+        return parsed("Feature", vector_of([self._serialized[name]]))[0] if name in self._serialized else None
+
+
 def _batch(serialized: Array) -> Batch:
-    return Batch([example.features.feature for example in parsed("Example", serialized)], serialized.ndim == 0)
+    """As in TensorFlow, a key need not be UTF-8, and damage to a feature that nobody wants goes unnoticed."""
+    try:
+        features = [example.features.feature for example in parsed("Example", serialized)]
+    except InvalidArgumentError:
+        features = list(map(_UnparsedFeatures, parsed("UnparsedExample", serialized)))
+    return Batch(features, serialized.ndim == 0)
+
+
+def check_names(names: Array, serialized: Array) -> None:
+    if names.size and names.shape != serialized.shape:
+        raise InvalidArgumentError(f"there must be a name for each of the {serialized.size} examples, or none")
 
 
 def _output_shapes(batch: Sizes | None, count: int, sparse: Types, dense: Types, shapes: Shapes) -> list[list[Shape]]:
@@ -135,6 +156,7 @@ def parse_example(
     dense_shapes: tuple[ShapeAttr, ...],
 ) -> list[list[Array]]:
     _output_shapes(with_rank(serialized, 1, "serialized"), len(sparse_keys), sparse_types, Tdense, dense_shapes)
+    check_names(names, serialized)
     batch = _batch(serialized)
     dense = batch.dense(Wanted(scalar_keys(dense_keys), Tdense), dense_shapes, defaults)
     return [*batch.sparse(Wanted(scalar_keys(sparse_keys), sparse_types)), dense]
@@ -209,6 +231,7 @@ def parse_example_v2(
 ) -> list[list[Array]]:
     _output_shapes(batch_sizes(shaped(serialized)), num_sparse, sparse_types, Tdense, dense_shapes)
     check_counts(len(ragged_value_types), len(ragged_split_types))
+    check_names(names, serialized)
     batch = _batch(serialized)
     return [
         *batch.sparse(Wanted(sparse_keys.flat, sparse_types)),

@@ -22,6 +22,7 @@ from jitflow.ops.features.examples import (
     batch_sizes,
     by_part,
     check_counts,
+    check_names,
     dense_feature_shapes,
     scalar_keys,
     unbatched,
@@ -177,6 +178,7 @@ def parse_sequence_example(
     feature_list_dense_shapes: tuple[ShapeAttr, ...] = (),
 ) -> list[list[Array]]:
     with_rank(serialized, 1, "serialized")
+    check_names(debug_name, serialized)
     check_counts(Ncontext_sparse, len(context_sparse_keys))
     check_counts(Nfeature_list_sparse, len(feature_list_sparse_keys))
     check_counts(Nfeature_list_dense, len(feature_list_dense_keys))
@@ -229,6 +231,7 @@ def parse_sequence_example_v2(
     feature_list_ragged_split_types: tuple[DType, ...] = (),
     feature_list_dense_shapes: tuple[ShapeAttr, ...] = (),
 ) -> list[list[Array]]:
+    check_names(debug_name.reshape(serialized.shape) if debug_name.size == serialized.size else debug_name, serialized)
     check_counts(Ncontext_sparse, context_sparse_keys.size)
     check_counts(Nfeature_list_sparse, list_sparse_keys.size)
     check_counts(Nfeature_list_dense, list_dense_keys.size, is_optional.size)

@@ -6,7 +6,17 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import all_shaped, exact, scalar, shaped, valid_shape, valued, vector, with_rank
+from jitflow.ops.arguments import (
+    all_shaped,
+    exact,
+    scalar,
+    scalar_or_vector,
+    shaped,
+    valid_shape,
+    valued,
+    vector,
+    with_rank,
+)
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import find_elementwise
@@ -17,6 +27,7 @@ from jitflow.ops.sparse.layouts import (
     check_sparse,
     check_splits,
     check_within,
+    merge_entries,
     places_in_rows,
     row_major_order,
     sparse_shapes,
@@ -85,6 +96,8 @@ def _added_to(dense: Array, indices: Array, values: Array) -> Array:
 def _sparse_sum_shapes(*parts: Static) -> SparseShapes:
     with_rank(parts[6], 0, "thresh")
     (rank,) = exact(unify(sparse_sizes(*parts[:3])[:1], sparse_sizes(*parts[3:6])[:1]))
+    if rank == 0:
+        raise InvalidArgumentError("the sparse tensors must have rank 1 or more")
     return sparse_shapes(rank)
 
 
@@ -99,12 +112,10 @@ def sparse_add(*parts: Array) -> Sparse:
     _sparse_sum_shapes(*map(shaped, parts))
     a_indices, a_values, dense_shape, b_indices, b_values, b_shape, threshold = parts
     unify(tuple(dense_shape.tolist()), tuple(b_shape.tolist()))
-    indices, places, counts = np.unique(
-        np.vstack([a_indices, b_indices]), axis=0, return_inverse=True, return_counts=True
-    )
-    sums = np.zeros(len(indices), a_values.dtype)
-    np.add.at(sums, places.ravel(), np.concatenate([a_values, b_values]))
-    kept = (counts == 1) | (np.abs(sums) >= threshold)
+    indices, *sides = merge_entries(a_indices, b_indices)
+    sums, places = np.zeros(len(indices), a_values.dtype), np.concatenate(sides)
+    np.add.at(sums, places, np.concatenate([a_values, b_values]))
+    kept = (np.bincount(places) == 1) | (np.abs(sums) >= threshold)
     return indices[kept], sums[kept], dense_shape
 
 
@@ -124,7 +135,7 @@ def sparse_add_gradient(gradient: Array, a: Array, b: Array, summed: Array) -> t
     return values_at(a, summed, gradient), values_at(b, summed, gradient)
 
 
-def _define_union(name: str, combine: np.ufunc) -> None:
+def _define_union(name: str, prefers: np.ufunc) -> None:
     def shapes(*parts: Static) -> tuple[Shape, Shape]:
         return _sparse_sum_shapes(*parts, Static())[:2]
 
@@ -133,13 +144,15 @@ def _define_union(name: str, combine: np.ufunc) -> None:
         shapes(*all_shaped(parts))
         a_indices, a_values, a_shape, b_indices, b_values, b_shape = parts
         unify(tuple(a_shape.tolist()), tuple(b_shape.tolist()))
-        indices = np.unique(np.vstack([a_indices, b_indices]), axis=0)
+        indices, a_places, b_places = merge_entries(a_indices, b_indices)
         check_within(indices, a_shape)
-        return indices, combine(values_at(indices, a_indices, a_values), values_at(indices, b_indices, b_values))
+        a, b = np.zeros((2, len(indices)), a_values.dtype)
+        a[a_places], b[b_places] = a_values, b_values
+        return indices, np.where(prefers(b, a), b, a)
 
 
-_define_union("SparseSparseMaximum", np.maximum)
-_define_union("SparseSparseMinimum", np.minimum)
+_define_union("SparseSparseMaximum", np.greater)
+_define_union("SparseSparseMinimum", np.less)
 
 
 def _entries_shape(indices: Static, values: Static, dense_shape: Static, *_: Static) -> Shape:
@@ -162,7 +175,10 @@ def _define_with_dense(name: str, elementwise_op: str) -> None:
                 f"a tensor of shape {shape_text(dense.shape)} cannot be broadcast to {list(shape)}"
             )
         places = indices[:, len(shape) - dense.ndim :] * np.not_equal(dense.shape, 1)
-        return find_elementwise(elementwise_op).bind({"T": T})([values, dense[tuple(places.T)]])
+        operands = dense[tuple(places.T)]
+        if elementwise_op == "Div" and len(values) and not operands.all():
+            raise InvalidArgumentError("a sparse tensor's entry cannot be divided by zero")
+        return find_elementwise(elementwise_op).bind({"T": T})([values, operands])
 
 
 _define_with_dense("SparseDenseCwiseAdd", "AddV2")
@@ -190,7 +206,7 @@ def _define_reduction(name: str, types: str, combine: np.ufunc) -> None:
     def to_sparse(indices: Array, values: Array, dense_shape: Array, axes: Array, *, keep_dims: bool = False) -> Sparse:
         """Only the entries that are present count."""
         check_sparse(indices, values, dense_shape)
-        check_within(indices, dense_shape)
+        scalar_or_vector(shaped(axes), "reduction_axes")
         is_kept = np.ones(len(dense_shape), bool)
         is_kept[[normal_axis(axis, len(dense_shape)) for axis in axes.ravel().tolist()]] = False
         order = row_major_order(indices * is_kept)
@@ -242,6 +258,7 @@ def sparse_bincount(
     indices: Array, values: Array, dense_shape: Array, size: Array, weights: Array, *, binary_output: bool = False
 ) -> Array:
     shape = _sparse_bins_shape(*map(valued, (indices, values, dense_shape, size, weights)))
+    check_within(indices, dense_shape)
     return _count(shape, indices[:, :-1], values, weights, binary_output)
 
 

@@ -27,6 +27,7 @@ from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import (
     Sparse,
     SparseShapes,
+    check_dense_shape,
     check_sparse,
     check_within,
     row_major_order,
@@ -37,7 +38,6 @@ from jitflow.ops.sparse.layouts import (
 from jitflow.ops.static import Static, normal_axis, unify
 
 _OUTPUT = "output_indices: int64, output_values: T, output_shape: int64"
-_MOST_PLACES = (1 << 63) - 1
 
 
 def _reshaped_shapes(indices: Static, old: Static, new: Static) -> tuple[Shape, Shape]:
@@ -51,8 +51,8 @@ def _completed(old: list[int], new: list[int]) -> list[int]:
     sizes = [places // known if size == -1 and known else size for size in new]
     if new.count(-1) > 1 or min(old + sizes, default=0) < 0 or math.prod(sizes) != places:
         raise InvalidArgumentError(f"a sparse tensor of shape {old} cannot be reshaped to {new}")
-    if places > _MOST_PLACES:
-        raise InvalidArgumentError(f"the dense shape {old} has too many elements")
+    check_dense_shape(old)
+    check_dense_shape(sizes)
     return sizes
 
 
@@ -149,7 +149,8 @@ def _reordered_shapes(indices: Static, values: Static, dense_shape: Static) -> t
     shape=_reordered_shapes,
 )
 def sparse_reorder(indices: Array, values: Array, dense_shape: Array) -> tuple[Array, Array]:
-    check_sparse(indices, values, dense_shape)
+    """The dense shape is not read, so it may be larger than any array's."""
+    sparse_sizes(*all_shaped([indices, values, dense_shape]))
     order = row_major_order(indices)
     return indices[order], values[order]
 
@@ -165,10 +166,15 @@ def _joined_shapes(indices: list[Static], values: list[Static], shapes: list[Sta
 @op("SparseConcat", f"indices: N*int64, values: N*T, shapes: N*int64 -> {_OUTPUT}", shape=_joined_shapes)
 def sparse_concat(indices: list[Array], values: list[Array], shapes: list[Array], *, concat_dim: int) -> Sparse:
     _joined_shapes(all_shaped(indices), all_shaped(values), all_shaped(shapes))
+    for part in zip(indices, values, shapes, strict=True):
+        check_sparse(*part)
+        if len(part[0]) and not part[2].all():
+            raise InvalidArgumentError(f"a sparse tensor of shape {part[2].tolist()} cannot have entries")
     sizes = np.stack(shapes)
     is_joined = np.arange(sizes.shape[1]) == normal_axis(concat_dim, sizes.shape[1])
     if ((sizes != sizes[0]) & ~is_joined).any():
         raise InvalidArgumentError(f"the shapes {sizes.tolist()} must be equal except along axis {concat_dim}")
+    check_dense_shape(np.where(is_joined, sizes.sum(0, object), sizes[0]).tolist())
     offsets = (sizes.cumsum(0) - sizes) * is_joined
     joined = np.concatenate([part + offset for part, offset in zip(indices, offsets, strict=True)])
     dense_shape = offsets[-1] + sizes[-1]
@@ -189,6 +195,7 @@ def _sliced_shapes(indices: Static, values: Static, dense_shape: Static, start: 
 )
 def sparse_slice(indices: Array, values: Array, dense_shape: Array, start: Array, size: Array) -> Sparse:
     _sliced_shapes(*map(shaped, (indices, values, dense_shape, start, size)))
+    check_dense_shape(dense_shape.tolist())
     if (start < 0).any() or (size < 0).any():
         raise InvalidArgumentError(f"start {start.tolist()} and size {size.tolist()} must not be negative")
     moved = indices - start
@@ -209,6 +216,8 @@ def _unsliced_shape(gradient: Static, indices: Static, start: Static, sliced: St
 )
 def sparse_slice_gradient(gradient: Array, indices: Array, start: Array, sliced: Array) -> Array:
     _unsliced_shape(*all_shaped([gradient, indices, start, sliced]))
+    if not values_at(sliced + start, indices, np.ones(len(indices), bool)).all():
+        raise InvalidArgumentError("output_indices has an entry that was not sliced from input_indices")
     return values_at(indices, sliced + start, gradient)
 
 

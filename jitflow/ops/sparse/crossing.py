@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.dtypes import Array, DType
+from jitflow.dtypes import Array, DType, int64
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.farmhash import MURMUR_FACTOR
-from jitflow.ops.arguments import all_shaped, check_indices, vector, with_rank
+from jitflow.ops.arguments import all_shaped, check_indices, shaped, vector, with_rank
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import (
     Sparse,
@@ -111,9 +111,11 @@ def _bucketer(count: int, *seed: int) -> Callable[[list[Array]], Array]:
     shape=_crossed_shapes,
 )
 def sparse_cross(
-    *columns: list[Array], out_type: DType, hashed_output: bool, num_buckets: int, hash_key: int
+    *columns: list[Array], out_type: DType, internal_type: DType, hashed_output: bool, num_buckets: int, hash_key: int
 ) -> Sparse:
     indices, values, shapes, dense = columns
+    if not internal_type.is_integer and any(column.dtype != object for column in values + dense):
+        raise InvalidArgumentError("with internal_type string, every column must hold strings")
     if out_type.is_integer:
         return _cross(indices, values, shapes, dense, _as_hashes, _bucketer(num_buckets, hash_key))
     return _cross(indices, values, shapes, dense, _as_text, _joiner(b"_X_"))
@@ -144,6 +146,7 @@ def sparse_cross_hashed(
 ) -> Sparse:
     with_rank(count, 0, "num_buckets")
     with_rank(strong, 0, "strong_hash")
+    vector(shaped(salt), "salt", 2)
     hasher = keyed_hasher(salt.ravel().tolist()) if strong else fingerprint
 
     def hashes(column: Array, hashes_integers: bool) -> Array:
@@ -182,6 +185,12 @@ def ragged_cross(
         raise InvalidArgumentError(f"input_order {input_order!r} does not match the inputs")
     columns = map(list, zip(*(kinds[kind].pop(0) for kind in input_order), strict=True))
     places, crosses, (rows, _) = sparse_cross(
-        *columns, [], out_type=out_values_type, hashed_output=hashed_output, num_buckets=num_buckets, hash_key=hash_key
+        *columns,
+        [],
+        out_type=out_values_type,
+        internal_type=int64,
+        hashed_output=hashed_output,
+        num_buckets=num_buckets,
+        hash_key=hash_key,
     )
     return crosses, splits_of(np.bincount(places[:, 0], minlength=rows))

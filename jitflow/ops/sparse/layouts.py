@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import operator
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,6 +18,8 @@ from jitflow.ops.static import Static, compatible, shape_text
 
 Sparse = tuple[Array, Array, Array]
 SparseShapes = tuple[Shape, Shape, Shape]
+
+_MOST_PLACES = (1 << 63) - 1
 
 
 def sparse_shapes(rank: Size, count: Size = None) -> SparseShapes:
@@ -35,8 +39,14 @@ def sparse_sizes(indices: Static, values: Static, dense_shape: Static) -> tuple[
 
 def check_sparse(indices: Array, values: Array, dense_shape: Array) -> None:
     sparse_sizes(shaped(indices), shaped(values), shaped(dense_shape))
-    if (dense_shape < 0).any():
-        raise InvalidArgumentError(f"the dense shape {dense_shape.tolist()} has a negative size")
+    check_dense_shape(dense_shape.tolist())
+
+
+def check_dense_shape(sizes: list[int]) -> None:
+    if min(sizes, default=0) < 0:
+        raise InvalidArgumentError(f"the dense shape {sizes} has a negative size")
+    if any(count > _MOST_PLACES for count in itertools.accumulate(sizes, operator.mul)):
+        raise InvalidArgumentError(f"the dense shape {sizes} has too many elements")
 
 
 def check_within(indices: Array, sizes: Any) -> None:
@@ -50,6 +60,31 @@ def check_within(indices: Array, sizes: Any) -> None:
 
 def row_major_order(indices: Array) -> Array:
     return np.lexsort(indices.T[::-1]) if indices.size else np.arange(len(indices))
+
+
+def is_ordered(indices: Array) -> bool:
+    """Return whether the entries are distinct and in row-major order."""
+    return not ((np.diff(row_major_order(indices)) < 0).any() or (indices[1:] == indices[:-1]).all(1).any())
+
+
+def merge_entries(a: Array, b: Array) -> tuple[Array, Array, Array]:
+    """Return the indices that either has, and where among them each entry of `a` and of `b` goes.
+
+    Entries that are out of order keep their order, and meet only if they are at the front together.
+    """
+    if is_ordered(a) and is_ordered(b):
+        merged, places = np.unique(np.vstack([a, b]), axis=0, return_inverse=True)
+        return merged, places.ravel()[: len(a)], places.ravel()[len(a) :]
+    sides, rows = (deque(a.tolist()), deque(b.tolist())), list[list[int]]()
+    a_places, b_places = both = list[int](), list[int]()
+    while any(sides):
+        least = min(side[0] for side in sides if side)
+        for side, side_places in zip(sides, both, strict=True):
+            if side and side[0] == least:
+                side.popleft()
+                side_places.append(len(rows))
+        rows.append(least)
+    return np.array(rows, np.int64), np.array(a_places, np.intp), np.array(b_places, np.intp)
 
 
 def values_at(wanted: Array, indices: Array, values: Array) -> Array:

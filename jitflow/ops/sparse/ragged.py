@@ -160,6 +160,23 @@ def ragged_range(starts: Array, limits: Array, deltas: Array, *, T: DType, Tspli
     return splits_of(lengths.astype(np.int64)), starts[rows] + columns * deltas[rows]
 
 
+def _lengths_within(nested_splits: list[Array], count: int) -> list[Array]:
+    """Return what `lengths_from_splits` does, for rows that need not cover all of the next level."""
+    if not nested_splits:
+        raise InvalidArgumentError("a ragged tensor needs at least one level of rows")
+    for splits in reversed(nested_splits):
+        if (
+            splits.ndim != 1
+            or not splits.size
+            or splits[0] < 0
+            or splits[-1] > count
+            or (splits[1:] < splits[:-1]).any()
+        ):
+            raise InvalidArgumentError(f"the row splits must be a vector that rises within 0 to {count}")
+        count = len(splits) - 1
+    return [np.diff(splits).astype(np.int64) for splits in nested_splits]
+
+
 def _gathered_shapes(
     nested_splits: list[Static], values: Static, indices: Static, *, OUTPUT_RAGGED_RANK: int
 ) -> tuple[list[Shape], Shape]:
@@ -179,7 +196,7 @@ def ragged_gather(
     nested_splits: list[Array], values: Array, indices: Array, *, OUTPUT_RAGGED_RANK: int
 ) -> tuple[list[Array], Array]:
     _gathered_shapes(all_shaped(nested_splits), shaped(values), shaped(indices), OUTPUT_RAGGED_RANK=OUTPUT_RAGGED_RANK)
-    nested_lengths = lengths_from_splits(nested_splits, len(values))
+    nested_lengths = _lengths_within(nested_splits, len(values))
     check_indices(indices, len(nested_lengths[0]))
     gathered = [np.arange(math.prod(indices.shape[:axis]) + 1) * indices.shape[axis] for axis in range(1, indices.ndim)]
     chosen = indices.ravel()
@@ -187,4 +204,4 @@ def ragged_gather(
         gathered.append(splits_of(lengths[chosen]))
         rows, columns = places_in_rows(lengths[chosen])
         chosen = splits[chosen][rows] + columns
-    return gathered, values[chosen]
+    return gathered if indices.ndim else gathered[1:], values[chosen]

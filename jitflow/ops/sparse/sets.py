@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from jitflow.ops.sparse.layouts import (
     SparseShapes,
     check_sparse,
     check_within,
-    row_major_order,
+    is_ordered,
     sparse_shapes,
     sparse_sizes,
 )
@@ -45,19 +46,23 @@ def _dense_groups(x: Array) -> _Groups:
     return _Groups(x.shape[:-1], {place: x[place].tolist() for place in np.ndindex(x.shape[:-1])} if x.size else {})
 
 
-def _sparse_groups(indices: Array, values: Array, dense_shape: Array, must_be_ordered: bool) -> _Groups:
+def _sparse_groups(indices: Array, values: Array, dense_shape: Array) -> _Groups:
     check_sparse(indices, values, dense_shape)
     if len(dense_shape) < 2:
         raise InvalidArgumentError(f"the sparse tensor must have rank 2 or more, but has shape {dense_shape.tolist()}")
-    check_within(indices[:, :-1], dense_shape[:-1])
-    if must_be_ordered:
-        check_within(indices, dense_shape)
-        if (np.diff(row_major_order(indices)) < 0).any() or (indices[1:] == indices[:-1]).all(1).any():
-            raise InvalidArgumentError("the sparse indices are repeated or out of order; use SparseReorder first")
     members = defaultdict(list)
     for place, value in zip(indices[:, :-1].tolist(), values.tolist(), strict=True):
         members[tuple(place)].append(value)
     return _Groups(tuple(dense_shape[:-1].tolist()), members)
+
+
+def _sparse_sets(parts: Sequence[Array], must_be_ordered: bool) -> _Groups:
+    indices, values, dense_shape = parts
+    groups = _sparse_groups(indices, values, dense_shape)
+    check_within(indices, dense_shape)
+    if must_be_ordered and not is_ordered(indices):
+        raise InvalidArgumentError("the sparse indices are repeated or out of order; use SparseReorder first")
+    return groups
 
 
 def _combine(a: _Groups, b: _Groups, operation: str, dtype: np.dtype[Any]) -> Sparse:
@@ -92,7 +97,7 @@ def dense_set_operation(a: Array, b: Array, *, set_operation: str, validate_indi
 
 @op("DenseToSparseSetOperation", f"set1: T, {_sparse_args('set2')} -> {_RESULT}", _TYPES, shape=_like_dense)
 def mixed_set_operation(a: Array, *b: Array, set_operation: str, validate_indices: bool = True) -> Sparse:
-    return _combine(_dense_groups(a), _sparse_groups(b[0], b[1], b[2], validate_indices), set_operation, a.dtype)
+    return _combine(_dense_groups(a), _sparse_sets(b, validate_indices), set_operation, a.dtype)
 
 
 @op(
@@ -102,14 +107,8 @@ def mixed_set_operation(a: Array, *b: Array, set_operation: str, validate_indice
     shape=_like_sparse,
 )
 def sparse_set_operation(*parts: Array, set_operation: str, validate_indices: bool = True) -> Sparse:
-    return _combine(*_both_groups(parts, validate_indices), set_operation, parts[1].dtype)
-
-
-def _both_groups(parts: tuple[Array, ...], must_be_ordered: bool) -> tuple[_Groups, _Groups]:
-    a, b = (
-        _sparse_groups(indices, values, shape, must_be_ordered) for indices, values, shape in (parts[:3], parts[3:])
-    )
-    return a, b
+    a, b = _sparse_sets(parts[:3], validate_indices), _sparse_sets(parts[3:], validate_indices)
+    return _combine(a, b, set_operation, parts[1].dtype)
 
 
 def _sizes_shape(indices: Static, values: Static, dense_shape: Static) -> Shape:
@@ -119,8 +118,9 @@ def _sizes_shape(indices: Static, values: Static, dense_shape: Static) -> Shape:
 
 @op("SetSize", f"{_sparse_args('set')} -> size: int32", _TYPES, shape=_sizes_shape)
 def set_size(indices: Array, values: Array, dense_shape: Array, *, validate_indices: bool = True) -> Array:
+    groups = _sparse_sets([indices, values, dense_shape], validate_indices)
     sizes = np.zeros(exact(_sizes_shape(shaped(indices), shaped(values), valued(dense_shape))), np.int32)
-    for place, members in _sparse_groups(indices, values, dense_shape, validate_indices).members.items():
+    for place, members in groups.members.items():
         sizes[place] = len(set(members))
     return sizes
 
@@ -138,10 +138,12 @@ def _levenshtein(a: list[Any], b: list[Any]) -> int:
     "EditDistance", f"{_sparse_args('hypothesis')}, {_sparse_args('truth')} -> output: float32", "T: number|bool|string"
 )
 def edit_distance(*parts: Array, normalize: bool = True) -> Array:
-    guesses, truths = _both_groups(parts, False)
+    guesses, truths = _sparse_groups(*parts[:3]), _sparse_groups(*parts[3:])
     if len(guesses.shape) != len(truths.shape):
         raise InvalidArgumentError("the hypothesis and the truth must have the same rank")
     distances = np.zeros(exact(valid_shape(map(max, guesses.shape, truths.shape))), np.float32)
+    for indices in parts[0], parts[3]:
+        check_within(indices[:, :-1], distances.shape)
     for place in guesses.members.keys() | truths.members.keys():
         truth = truths.members.get(place, [])
         distances[place] = _levenshtein(guesses.members.get(place, []), truth)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -14,12 +15,14 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import all_shaped, check_choice, exact, scalar, shaped, valid_shape, valued
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.static import Static, same_shape, scalar_shape
+from jitflow.ops.static import Static, same_shape
 from jitflow.ops.strings.elements import each, encoded, quoted, vector_of
 
 MOST_DIGITS = 1 << 10
 _RAW_TYPES = "out_type: number|bool"
-_TO_WEB_SAFE, _FROM_WEB_SAFE = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_+/", b"+/??")
+_TO_WEB_SAFE, _FROM_WEB_SAFE = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_", b"+/")
+_BASE64 = re.compile(rb"(?:[\w-]{4})*+(?:[\w-]{3}=?|[\w-]{2}(?:==)?)?")
+_NAN_WITH_PAYLOAD = re.compile(rb"\s*[+-]?nan\(\w*\)\s*", re.IGNORECASE)
 
 
 @op("AsString", "input: T -> output: string", "T: number|bool|string", shape=same_shape)
@@ -33,6 +36,8 @@ def as_string(
     width: int = -1,
     fill: str = "",
 ) -> Array:
+    if T.kind == "S":
+        precision = -1
     check_choice(fill, "fill", "", " ", "+", "-", "0", "#")
     is_fractional = T.kind in "fc"
     if (scientific and shortest) or (not is_fractional and (scientific or shortest or precision >= 0)):
@@ -46,13 +51,23 @@ def as_string(
     if T.kind == "S":
         return each(lambda text: text.rjust(width), x)
     style = "d" if not is_fractional else "g" if shortest else "e" if scientific else "f"
-    layout = encoded(f"%{fill}{width if width > 0 else ''}{f'.{precision}' if precision >= 0 else ''}{style}")
+    flag = "" if T.kind == "u" and fill in ("+", " ") else fill  # C gives an unsigned number no sign
+    sizes = f"{width if width > 0 else ''}{f'.{precision}' if precision >= 0 else ''}{style}"
+    layout, unpadded = encoded(f"%{flag}{sizes}"), encoded(f"%{flag.strip('0')}{sizes}")
+    if not is_fractional:
+        return each(layout.__mod__, x)
+
+    def text(number: float) -> bytes:
+        return (layout if math.isfinite(number) else unpadded) % number
+
     if T.is_complex:
-        return each(lambda z: b"(%s,%s)" % (layout % z.real, layout % z.imag), x)
-    return each(layout.__mod__, x.astype(np.float64) if is_fractional else x)
+        return each(lambda z: b"(%s,%s)" % (text(z.real), text(z.imag)), x)
+    return each(text, x.astype(np.float64))
 
 
 def _float_of(text: bytes) -> float:
+    if text.rstrip().endswith(b")") and _NAN_WITH_PAYLOAD.fullmatch(text):
+        return math.nan
     return float.fromhex(text.decode()) if text.lstrip(b" +-")[:2].lower() == b"0x" else float(text)
 
 
@@ -64,7 +79,8 @@ def _number_reader(dtype: DType) -> Callable[[bytes], Any]:
             number = int(text) if dtype.is_integer else _float_of(text)
         except (ValueError, OverflowError):
             number = None
-        if number is None or b"_" in text or (dtype.is_integer and not low <= number <= high):
+        is_foreign = b"_" in text or (dtype.kind == "u" and b"-" in text)  # only Python reads these
+        if number is None or is_foreign or (dtype.is_integer and not low <= number <= high):
             raise InvalidArgumentError(f"{quoted(text)} is not a valid {dtype}")
         return number
 
@@ -92,11 +108,9 @@ def encode_base64(strings: Array, *, pad: bool = False) -> Array:
 
 
 def _from_base64(text: bytes) -> bytes:
-    padding = b"" if text.endswith(b"=") else b"=" * (-len(text) % 4)
-    try:
-        return binascii.a2b_base64(text.translate(_FROM_WEB_SAFE) + padding, strict_mode=True)
-    except binascii.Error:
-        raise InvalidArgumentError(f"{quoted(text)} is not web-safe base64, which has - and _ for + and /") from None
+    if not _BASE64.fullmatch(text):
+        raise InvalidArgumentError(f"{quoted(text)} is not web-safe base64, which has - and _ for + and /")
+    return binascii.a2b_base64(text.translate(_FROM_WEB_SAFE) + b"==")
 
 
 @op("DecodeBase64", "input: string -> output: string", shape=same_shape)
@@ -146,23 +160,23 @@ def decode_padded_raw(strings: Array, fixed_length: Array, *, out_type: DType, l
     return _unpacked(each(lambda raw: raw[:length].ljust(length, b"\0"), strings), shape, out_type, little_endian)
 
 
-def _csv_splitter(delimiter: bytes, has_quotes: bool) -> Callable[[bytes], list[bytes]]:
-    """Python's `csv` accepts stray quotes, which TensorFlow refuses."""
+def _csv_splitter(delimiter: bytes, has_quotes: bool, most_fields: float) -> Callable[[bytes], list[bytes]]:
+    """Python's `csv` accepts stray quotes, which TensorFlow refuses. Line breaks before a field are skipped."""
     if len(delimiter) != 1:
         raise InvalidArgumentError(f"field_delim must be one character, not {quoted(delimiter)}")
     bare = rb'([^%s"\r\n]*+)|"((?:[^"]|"")*+)"' if has_quotes else rb"([^%s\r\n]*+)()"
-    field = re.compile(rb"(?:%s)(?:(%s)|\Z)" % (bare % re.escape(delimiter), re.escape(delimiter)))
+    field = re.compile(rb"[\r\n]*+(?:%s)(?:(%s)|\Z)" % (bare % re.escape(delimiter), re.escape(delimiter)))
 
     def split(record: bytes) -> list[bytes]:
-        record = record.lstrip(b"\r\n")
-        fields, position, goes_on = [], 0, bool(record)
-        while goes_on:
+        fields: list[bytes] = []
+        position, end = 0, len(record.rstrip(b"\r\n"))
+        while position < end and len(fields) < most_fields:
             match = field.match(record, position)
             if not match:
                 raise InvalidArgumentError(f"the record {quoted(record)} has a stray quote or line break")
             fields.append(match[2].replace(b'""', b'"') if match[1] is None else match[1])
-            position, goes_on = match.end(), bool(match[3])
-        return fields
+            position = match.end()
+        return [*fields, b""] if record.endswith(delimiter) else fields
 
     return split
 
@@ -193,7 +207,8 @@ def decode_csv(
     wanted = list(select_cols or range(len(defaults)))
     if len(wanted) != len(defaults) or wanted != sorted(set(wanted)) or min(wanted, default=0) < 0:
         raise InvalidArgumentError(f"select_cols must be {len(defaults)} increasing column numbers, but is {wanted}")
-    rows = list(map(_csv_splitter(encoded(field_delim), use_quote_delim), records.flat))
+    split = _csv_splitter(encoded(field_delim), use_quote_delim, wanted[-1] + 1 if select_cols else math.inf)
+    rows = list(map(split, records.flat))
     for number, row in enumerate(rows):
         if len(row) <= wanted[-1] if select_cols else len(row) != len(defaults):
             raise InvalidArgumentError(f"record {number} has {len(row)} fields, but columns {wanted} are expected")
@@ -207,33 +222,3 @@ def decode_csv(
         column[missing], column[~missing] = default, from_text(fields[~missing], dtype)
         columns.append(column.reshape(records.shape))
     return columns
-
-
-def _summary(x: Array, edge: int) -> bytes:
-    """An array's text, with at most `edge` entries from each end of each axis."""
-
-    def text(part: Array, depth: int) -> bytes:
-        if part.ndim == 0:
-            item = part.item()
-            if isinstance(item, bytes):
-                return b'"%s"' % item.decode("latin-1").encode("unicode_escape").replace(b'"', b'\\"')
-            if isinstance(item, int):
-                return b"%d" % item
-            short, full = (b"%.15g", b"%.17g") if x.itemsize == 8 else (b"%.6g", b"%.9g")
-            return short % item if x.dtype.type(float(short % item)) == item else full % item
-        cut = 0 <= 2 * edge < len(part)
-        shown = [*range(edge), None, *range(len(part) - edge, len(part))] if cut else range(len(part))
-        gap = b"\n" * (part.ndim - 1) + b" " * (depth + 1 if part.ndim > 1 else 1)
-        return b"[%s]" % gap.join(b"..." if row is None else text(part[row, ...], depth + 1) for row in shown)
-
-    return text(x, 0)
-
-
-@op("StringFormat", "inputs: *T -> output: string", "T: real|bool|string", shape=scalar_shape)
-def string_format(inputs: list[Array], *, template: str = "%s", placeholder: str = "%s", summarize: int = 3) -> Array:
-    first, *rest = encoded(template).split(encoded(placeholder)) if placeholder else [encoded(template)]
-    if len(rest) != len(inputs):
-        raise InvalidArgumentError(f"the template has {len(rest)} placeholders for {len(inputs)} inputs")
-    return np.array(
-        first + b"".join(_summary(x, summarize) + after for x, after in zip(inputs, rest, strict=True)), object
-    )

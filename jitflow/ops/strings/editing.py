@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -18,11 +19,18 @@ from jitflow.ops.static import Static, broadcast, same_shape, unify
 from jitflow.ops.strings.elements import each, encoded, quoted
 
 _EACH = "input: string -> output: string"
+_MULTIBYTE_CHARACTER = re.compile(
+    rb"(?:[\xc2-\xdf]|\xe0[\xa0-\xbf]|(?:[\xe1-\xef]|\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])"
+    rb"[\x80-\xbf]"
+)
 
 
 def _recased(strings: Array, encoding: str, of_bytes: Callable[[bytes], bytes], of_text: Callable[[str], str]) -> Array:
     check_choice(encoding, "encoding", "", "utf-8")
-    return each((lambda text: of_text(text.decode(errors="replace")).encode()) if encoding else of_bytes, strings)
+    if not encoding:
+        return each(of_bytes, strings)
+    # TensorFlow reads the text as a C string, which ends at a NUL.
+    return each(lambda text: of_text(text.partition(b"\0")[0].decode(errors="replace")).encode(), strings)
 
 
 @op("StringLower", _EACH, shape=same_shape)
@@ -114,20 +122,21 @@ def static_regex_full_match(strings: Array, *, pattern: str) -> Array:
     return _full_matches(strings, encoded(pattern))
 
 
-def _rewrite_parts(rewrite: bytes, groups: int) -> list[bytes | int]:
-    """Literal text, and the numbers of the groups that go between."""
-    parts: list[bytes | int] = []
+def _rewrite_parts(rewrite: bytes) -> list[bytes | int | None]:
+    """Return literal text, and between it the number of a group, or None for an escape that means nothing."""
+    parts: list[bytes | int | None] = []
     for place, part in enumerate(re.split(rb"\\(.?)", rewrite, flags=re.DOTALL)):
         is_literal = place % 2 == 0 or part == b"\\"
-        if not is_literal and not (part.isdigit() and int(part) <= groups):
-            raise InvalidArgumentError(f"in the rewrite {quoted(rewrite)}, a backslash names no group of the pattern")
-        parts.append(part if is_literal else int(part))
+        parts.append(part if is_literal else int(part) if part.isdigit() else None)
     return parts
 
 
 def _replace(strings: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> Array:
-    regex = _compiled(pattern)
-    parts = _rewrite_parts(rewrite, regex.groups)
+    """As in RE2, a rewrite that names a missing group changes nothing, and one with a bad escape ends there."""
+    regex, wanted = _compiled(pattern), _rewrite_parts(rewrite)
+    if any(isinstance(part, int) and part > regex.groups for part in wanted) or (None in wanted and not everywhere):
+        return strings
+    parts = list(itertools.takewhile(lambda part: part is not None, wanted))
 
     def replace(text: bytes) -> bytes:
         pieces: list[bytes] = []
@@ -135,9 +144,8 @@ def _replace(strings: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -
         while position <= len(text) and (match := regex.search(text, position)):
             start, end = match.span()
             if pieces and start == end == copied:  # RE2 ignores an empty match at the end of the last one
-                position = end + 1
-                while position < len(text) and text[position] & 0xC0 == 0x80:
-                    position += 1
+                character = _MULTIBYTE_CHARACTER.match(text, end)
+                position = character.end() if character else end + 1
                 continue
             pieces.append(text[copied:start])
             pieces += [part if isinstance(part, bytes) else match[part] or b"" for part in parts]

@@ -21,6 +21,7 @@ from jitflow.ops.arguments import (
     shaped,
     valid_shape,
     valued,
+    with_least_rank,
     with_rank,
 )
 from jitflow.ops.attrs import Shape
@@ -109,6 +110,7 @@ def reduce_join(strings: Array, axes: Array, *, keep_dims: bool = False, separat
 
 def _segments_shape(strings: Static, ids: Static, count: Static) -> Shape:
     segments = scalar(count, "num_segments")
+    with_least_rank(ids, 1, "segment_ids")
     if strings.shape is None or ids.shape is None:
         return None
     unify(strings.shape[: len(ids.shape)], ids.shape)
@@ -128,7 +130,8 @@ def unsorted_segment_join(strings: Array, ids: Array, count: Array, *, separator
     members: dict[int, list[bytes]] = defaultdict(list)
     places = ids.reshape(-1, 1).astype(np.int64) * width + np.arange(width)
     for place, text in zip(places.ravel().tolist(), strings.ravel().tolist(), strict=True):
-        members[place].append(text)
+        if text or place in members:  # TensorFlow puts no separator after what is still empty
+            members[place].append(text)
     joined = np.full(shape, b"", object)
     joined.reshape(-1)[list(members)] = vector_of(map(encoded(separator).join, members.values()))
     return joined
@@ -165,9 +168,11 @@ def string_ngrams(
 ) -> tuple[Array, Array]:
     _ngram_shapes(shaped(tokens), shaped(splits))
     check_ngram_attrs(ngram_widths, pad_width, preserve_short_sequences)
-    if not tokens.size or not splits.size:
-        return tokens[:0], np.zeros_like(splits)
+    if not splits.size:
+        return tokens[:0], splits
     check_splits(splits, len(tokens), "data_splits")
+    if not tokens.size:
+        return tokens, splits
     join = encoded(separator).join
 
     def padded(row: list[bytes], width: int) -> list[bytes]:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import codecs
 import contextlib
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from encodings.aliases import aliases
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,7 +19,7 @@ from jitflow.ops.arguments import check_choice, shaped, total, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import check_splits, splits_of
-from jitflow.ops.static import Static, element_count, same_shape
+from jitflow.ops.static import Static, element_count
 from jitflow.ops.strings.elements import each, quoted, vector_of
 
 _SPLITS = "Tsplits: index = int64"
@@ -48,13 +51,23 @@ class _Policy:
         return [self.replacement] if self.errors == "replace" else []
 
 
+@lru_cache(64)
+def _codec_name(encoding: str) -> str:
+    """Return Python's name for an encoding. ICU, which TensorFlow uses, heeds only a name's letters and digits."""
+    bare = re.sub(r"[\W_]", "", encoding).lower()
+    for name in (
+        encoding,
+        *(codec for alias, codec in aliases.items() if bare in (alias.replace("_", ""), codec.replace("_", ""))),
+    ):
+        with contextlib.suppress(LookupError, ValueError):
+            b"a".decode(name, "ignore")
+            return codecs.lookup(name).name
+    raise InvalidArgumentError(f"input_encoding {encoding!r} is not a known text encoding")
+
+
 def _characters(text: bytes, encoding: str) -> Iterator[tuple[int, int]]:
     """Each code point, or _MALFORMED, with the offset at which it starts."""
-    try:
-        b"a".decode(encoding, "ignore")
-    except (LookupError, ValueError):
-        raise InvalidArgumentError(f"input_encoding {encoding!r} is not a known text encoding") from None
-    name = codecs.lookup(encoding).name
+    name = encoding
     if name in ("utf-16", "utf-32") and not text.startswith((codecs.BOM_UTF32_BE, codecs.BOM_BE, codecs.BOM_LE)):
         name += "-be"  # Unicode's default, where Python would take the machine's order
     decoder, start, position = codecs.getincrementaldecoder(name)(), 0, 0
@@ -85,12 +98,18 @@ def _decoded(text: bytes, encoding: str, policy: _Policy, replace_controls: bool
     return found
 
 
-def _decoded_shapes(strings: Static) -> tuple[Shape, Shape]:
+def _transcoded_shape(strings: Static, *, input_encoding: str) -> Shape:
+    _codec_name(input_encoding)
+    return strings.shape
+
+
+def _decoded_shapes(strings: Static, *, input_encoding: str) -> tuple[Shape, Shape]:
+    _codec_name(input_encoding)
     return (total(element_count(strings.shape), 1),), (None,)
 
 
-def _shapes_with_offsets(strings: Static) -> tuple[Shape, Shape, Shape]:
-    return (*_decoded_shapes(strings), (None,))
+def _shapes_with_offsets(strings: Static, *, input_encoding: str) -> tuple[Shape, Shape, Shape]:
+    return (*_decoded_shapes(strings, input_encoding=input_encoding), (None,))
 
 
 @op("UnicodeDecodeWithOffsets", f"{_DECODED}, char_to_byte_starts: int64", _SPLITS, shape=_shapes_with_offsets)
@@ -102,8 +121,8 @@ def unicode_decode_with_offsets(
     replacement_char: int = 0xFFFD,
     replace_control_characters: bool = False,
 ) -> tuple[Array, Array, Array]:
-    policy = _Policy(errors, replacement_char)
-    rows = [_decoded(text, input_encoding, policy, replace_control_characters) for text in strings.flat]
+    policy, encoding = _Policy(errors, replacement_char), _codec_name(input_encoding)
+    rows = [_decoded(text, encoding, policy, replace_control_characters) for text in strings.flat]
     points, offsets = np.array(list(itertools.chain.from_iterable(rows)), np.int64).reshape(-1, 2).T
     return splits_of(map(len, rows)), points, offsets
 
@@ -117,13 +136,13 @@ def unicode_decode(
     replacement_char: int = 0xFFFD,
     replace_control_characters: bool = False,
 ) -> tuple[Array, Array]:
-    policy = _Policy(errors, replacement_char)
-    rows = [_points(text, input_encoding, policy, replace_control_characters) for text in strings.flat]
+    policy, encoding = _Policy(errors, replacement_char), _codec_name(input_encoding)
+    rows = [_points(text, encoding, policy, replace_control_characters) for text in strings.flat]
     return splits_of(map(len, rows)), vector_of(itertools.chain.from_iterable(rows), np.int32)
 
 
 def _points(text: bytes, encoding: str, policy: _Policy, replace_controls: bool) -> list[int]:
-    if encoding.upper() in ("UTF-8", "UTF8") and not replace_controls:
+    if encoding == "utf-8" and not replace_controls:
         with contextlib.suppress(UnicodeDecodeError):
             return list(map(ord, text.decode()))
     return [point for point, _ in _decoded(text, encoding, policy, replace_controls)]
@@ -134,7 +153,7 @@ def _encoded(points: Iterable[int], encoding: str) -> bytes:
     return "".join(map(chr, points)).encode(encoding, "replace")
 
 
-@op("UnicodeTranscode", "input: string -> output: string", shape=same_shape)
+@op("UnicodeTranscode", "input: string -> output: string", shape=_transcoded_shape)
 def unicode_transcode(
     strings: Array,
     *,
@@ -144,11 +163,16 @@ def unicode_transcode(
     replacement_char: int = 0xFFFD,
     replace_control_characters: bool = False,
 ) -> Array:
-    policy = _Policy(errors, replacement_char)
-    return each(
-        lambda text: _encoded(_points(text, input_encoding, policy, replace_control_characters), output_encoding),
-        strings,
-    )
+    policy, encoding = _Policy(errors, replacement_char), _codec_name(input_encoding)
+    refuses_controls = replace_control_characters and errors == "strict"
+
+    def transcoded(text: bytes) -> bytes:
+        points = _points(text, encoding, policy, replace_control_characters and not refuses_controls)
+        if refuses_controls and any(point <= _LAST_CONTROL_CHARACTER for point in points):
+            raise InvalidArgumentError(f"{quoted(text)} has a control character")
+        return _encoded(points, output_encoding)
+
+    return each(transcoded, strings)
 
 
 def _encoded_shape(points: Static, splits: Static) -> Shape:
