@@ -84,10 +84,10 @@ class Ops:
             return _stored(node.definition.bind(node.attrs, env)(arguments), node)
 
     def _finish(self, node, env, arguments):
-        async def finish():
+        async def finish(graph):  # which keeps the node alive
             return _stored(await node.definition.bind(node.attrs, env)(arguments), node)
 
-        return asyncio.ensure_future(finish())
+        return asyncio.ensure_future(finish(node.graph))
 
 
 def _stored(returned, node):

@@ -99,7 +99,7 @@ def _creation(name: str, as_handle: Callable[[Queue], Any]) -> Callable[..., Any
         shared_name: str = "",
     ) -> Any:
         queue = Queue(name, component_types, shapes, Channel(capacity))
-        return as_handle(_kept(queue, resource_key("Queue", env, container, shared_name), env))
+        return as_handle(_kept(queue, resource_key(name, env, container, shared_name), env))
 
     def shuffling_kernel(
         *,
@@ -118,13 +118,14 @@ def _creation(name: str, as_handle: Callable[[Queue], Any]) -> Callable[..., Any
         channel = Channel(capacity, min_after_dequeue, stream_for(env, seed, seed2).single_words())
         queue = Queue(name, component_types, shapes, channel)
         queue.seeds = seed, seed2
-        return as_handle(_kept(queue, resource_key("Queue", env, container, shared_name), env))
+        return as_handle(_kept(queue, resource_key(name, env, container, shared_name), env))
 
     return shuffling_kernel if name == "RandomShuffleQueue" else kernel
 
 
 def _kept(new: Queue, key: Any, env: Environment) -> Queue:
-    queue = env.resources.get_or_create(key, lambda: new)
+    namesakes = (env.resources.get((kind, *key[1:])) for kind in QUEUE_KINDS)
+    queue = next(filter(None, namesakes), None) or env.resources.get_or_create(key, lambda: new)
     if not queue.matches(new):
         raise InvalidArgumentError(
             "a queue of this name exists, with another op, other types, shapes, seeds or capacity"
