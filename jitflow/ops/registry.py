@@ -14,7 +14,7 @@ from jitflow.ops.definition import DEFINED, OpDef
 @cache
 def all_ops() -> dict[str, OpDef]:
     for module in pkgutil.walk_packages(jitflow.ops.__path__, "jitflow.ops."):
-        if not module.name.startswith("jitflow.ops.gradients."):
+        if not module.name.startswith(("jitflow.ops.gradients.", "jitflow.ops.batching.")):
             importlib.import_module(module.name)
     return DEFINED
 

@@ -98,7 +98,8 @@ class GraphCallable:
         """Return when all compilation for such arguments, and for any batch of them, is in place. Nothing is run."""
         values = self._in_order(values, named)
         with self._planner.runner.admit() as run:
-            for feeds in [values, self._batcher.full_batch(values)] if self._batcher else [values]:
+            await execution.prepare(self._planner, run, self._planned, values, warming_up=True)
+            if self._batcher and (feeds := await self._batcher.full_batch(run, values)):
                 await execution.prepare(self._planner, run, self._planned, feeds, warming_up=True)
         if self._batcher:
             await self._warm_up_for_any_shape()
@@ -121,8 +122,8 @@ class GraphCallable:
         """A copy that joins concurrent calls along axis 0, where their other dimensions and scalar inputs match.
 
         A batch runs when it has `max_batch_size` rows, or `max_delay` seconds after its first call. Nothing is padded,
-        and a larger call runs alone. With `max_queue` calls waiting, the next raises ResourceExhaustedError. If a batch
-        fails, its calls run again one by one, so side effects may happen twice.
+        and a larger call runs alone. With `max_queue` calls waiting, the next raises ResourceExhaustedError. Calls run
+        singly unless the graph is proved to treat rows independently and to have no effects: see `check_batching`.
         """
         if self._gpu_fetches:
             raise InvalidArgumentError("a callable whose results stay on a GPU cannot be batched")
@@ -130,6 +131,15 @@ class GraphCallable:
         twin._entrance = _NoQuickWay
         twin._batcher = Batcher(self._planner, self._planned, max_batch_size, max_delay, max_queue)
         return twin
+
+    async def check_batching(self, /, *values: Any, **named: Any) -> None:
+        """Raise InvalidArgumentError, naming the node that prevents it, unless calls like this one can be batched.
+
+        The graph is analysed, and not run.
+        """
+        values = self._in_order(values, named)
+        with self._planner.runner.admit(self._timeout) as run:
+            await (self._batcher or Batcher(self._planner, self._planned, 2, 0, 1)).check(run, values)
 
     @property
     def inputs(self) -> list[TensorSpec] | dict[str, TensorSpec]:

@@ -1,0 +1,65 @@
+"""The batching rule that follows from any elementwise definition, and those of other ops that work on each element."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from jitflow.ops.batching.rules import OpCall, Outputs, batched, over_last_axes, right_aligned, rule
+from jitflow.ops.batching.values import BatchAxis, Mixed, NotBatchable
+from jitflow.ops.maths.elementwise import ElementwiseDef
+from jitflow.ops.maths.layout import Layout
+from jitflow.ops.maths.program import USER_OP
+from jitflow.ops.static import is_known
+
+
+def elementwise(call: OpCall) -> BatchAxis:
+    assert isinstance(call.definition, ElementwiseDef)
+    layout = call.definition.layout_for(call.attrs)
+    if layout is Layout.CHANNELS_FIRST:
+        return call.follow({0: range(call.rank(0)), 1: [1]})
+    if layout is Layout.CHANNELS_LAST:
+        return call.follow({0: range(call.rank(0)), 1: [call.rank(0) - 1]})
+    if layout is Layout.BROADCAST:
+        return _broadcast(call, range(len(call.inputs)))
+    return call.follow({index: range(call.rank(index)) for index in range(len(call.inputs))})
+
+
+def _broadcast(call: OpCall, inputs: Iterable[int]) -> BatchAxis:
+    ranks = {index: call.rank(index) for index in inputs}
+    maps = {index: right_aligned(rank, max(ranks.values())) for index, rank in ranks.items()}
+    return call.follow(maps, broadcasts=True)
+
+
+@rule(USER_OP, always=True)
+def user_function(call: OpCall) -> BatchAxis | Outputs:
+    """A function that could not be copied by value reaches live objects, such as context variables."""
+    if call.attrs["function"].snapshot is None:
+        raise NotBatchable("its Python function uses objects outside the graph")
+    return call.unbatched() if all(x.is_unbatched for x in call.inputs) else elementwise(call)
+
+
+@rule("Substr StringJoin")
+def broadcasting(call: OpCall) -> BatchAxis:
+    return _broadcast(call, range(len(call.inputs)))
+
+
+rule(
+    """ZerosLike OnesLike Bucketize AsString StringToNumber EncodeBase64 DecodeBase64 DecodePaddedRaw StringLower
+    StringUpper StringStrip StringLength RegexFullMatch StaticRegexFullMatch RegexReplace StaticRegexReplace
+    StringToHashBucket StringToHashBucketFast StringToHashBucketStrong UnicodeTranscode Bitcast"""
+)(over_last_axes(0))
+
+
+@rule("DecodeCSV")
+def decode_csv(call: OpCall) -> BatchAxis:
+    return call.follow({0: range(call.rank(0))})
+
+
+@rule("ParseExample ParseExampleV2")
+def parse_example(call: OpCall) -> Outputs:
+    """Only dense features of a fixed shape have rows. The others are packed, or padded to the batch's longest."""
+    batch = call.follow({0: [0]})
+    outputs = [Mixed(static, "it gives a feature whose size varies from row to row") for static in call.statics]
+    first = 3 * len(call.attrs["sparse_types"])
+    dense = [slot for slot, shape in enumerate(call.attrs["dense_shapes"], first) if is_known(shape.dims)]
+    return [batched(x.static.shape, batch) if slot in dense else x for slot, x in enumerate(outputs)]
