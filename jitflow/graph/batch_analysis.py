@@ -182,7 +182,8 @@ def _is_asserted(predicate: Port) -> bool:
     """Return whether a run fails whenever `predicate` is false, as in TensorFlow's cond around an Assert."""
     predicate = _through_identities(predicate)
     live = _operands_of(predicate)
-    reached, waiting = set(), [predicate.node]
+    reached: set[Node] = set()
+    waiting = [predicate.node]
     while waiting:  # forward, through the nodes that surely run when it is false
         for node in waiting.pop().out_nodes:
             if node not in reached and _runs_when_false(node, predicate, live, reached):

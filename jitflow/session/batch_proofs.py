@@ -102,7 +102,7 @@ class BatchProver:
         feeds = []
         for feed, node in zip(premises.feeds, self._planned.result()[1].unfused.feeds, strict=True):
             value = None if feed.items is None else np.array(feed.items, node.attrs["T"].dtype)
-            static = Static(feed.shape, None if value is None else value.reshape(feed.shape))  # type: ignore[arg-type]
+            static = Static(feed.shape, None if value is None else value.reshape(feed.shape))
             feeds.append(Batched(static, BatchAxis(0)) if feed.is_joined else Value(static))
         graph = self._whole_graph()
         try:

@@ -126,7 +126,8 @@ class Batcher:
             try:
                 if (results := await answer) is not None:
                     return results
-                run = self._admit_single(timer and max(timer.when() - loop.time(), 0), for_others=True)
+                time_left = max(timer.when() - loop.time(), 0) if timer else None
+                run = self._admit_single(time_left, for_others=True)
             finally:
                 if timer:
                     timer.cancel()
@@ -156,9 +157,9 @@ class Batcher:
         joined, shared, rows, shapes = form
         if shapes is None or (not self._plan.is_initialised and any(enclosing_runs())):
             return None  # the op that makes the call may be part of an initialiser, for which a batch would wait
-        key: Hashable = loop, shapes, RECORDER.get(), SHUFFLE_SEED.get()
+        key: tuple[object, ...] = loop, shapes, RECORDER.get(), SHUFFLE_SEED.get()
         if shared:
-            key = key, *[attr_key(arrays[index]) for index in shared]
+            key += tuple([attr_key(arrays[index]) for index in shared])
         batch = self._filling.get(key)
         if batch and batch.rows + rows > self._most_rows:
             self._start(batch)

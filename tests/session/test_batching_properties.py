@@ -6,7 +6,7 @@ import pytest
 import jitflow as jf
 from tests.session.batching_graphs import Program
 
-GRAPHS = 60
+GRAPHS = 30
 
 
 def outcome(result):

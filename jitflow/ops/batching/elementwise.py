@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from jitflow.ops.batching.rules import OpCall, Outputs, batched, over_last_axes, right_aligned, rule
-from jitflow.ops.batching.values import BatchAxis, Mixed, NotBatchable
+from jitflow.ops.batching.values import BatchAxis, Mixed
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.program import USER_OP
@@ -30,12 +30,7 @@ def _broadcast(call: OpCall, inputs: Iterable[int]) -> BatchAxis:
     return call.follow(maps, broadcasts=True)
 
 
-@rule(USER_OP, always=True)
-def user_function(call: OpCall) -> BatchAxis | Outputs:
-    """A function that could not be copied by value reaches live objects, such as context variables."""
-    if call.attrs["function"].snapshot is None:
-        raise NotBatchable("its Python function uses objects outside the graph")
-    return call.unbatched() if all(x.is_unbatched for x in call.inputs) else elementwise(call)
+rule(USER_OP)(elementwise)  # unlike the others it is not total, since a user's function may raise
 
 
 @rule("Substr StringJoin")
