@@ -31,14 +31,14 @@ ROWS = np.ones((1, WIDTH), np.float32)
 class Usage(NamedTuple):
     resident_mb: float
     allocated_mb: float  # by malloc
-    python_blocks: float
+    python_objects: float  # that the collector tracks
     mappings: float
     threads: float
     descriptors: float
 
 
 # Each thread's arena in glibc keeps a varying number of free pages, so the resident size moves by a model or two.
-ALLOWED_GROWTH = Usage(resident_mb=32, allocated_mb=1, python_blocks=1000, mappings=8, threads=0, descriptors=0)
+ALLOWED_GROWTH = Usage(resident_mb=32, allocated_mb=1, python_objects=100, mappings=8, threads=0, descriptors=0)
 
 
 class MallocInfo(ctypes.Structure):
@@ -61,7 +61,7 @@ def usage() -> Usage:
     mappings = len(Path("/proc/self/maps").read_text().splitlines())
     threads, descriptors = (len(os.listdir(f"/proc/self/{folder}")) for folder in ("task", "fd"))
     allocated = ((heap := malloc_info()).uordblks + heap.hblkhd) / 2**20
-    return Usage(resident, allocated, sys.getallocatedblocks(), mappings, threads, descriptors)
+    return Usage(resident, allocated, len(gc.get_objects()), mappings, threads, descriptors)
 
 
 async def write_models(folder: Path) -> dict[str, Path]:

@@ -286,7 +286,9 @@ class Run:
             self._spawn(self._run_kernel(request), request)
 
     def _spawn(self, work: Coroutine[Any, Any, object], request: Request | None) -> asyncio.Task[Any]:
-        context = self.context.copy()
+        # The only kernel of a run needs no copy, which saves an object for each run in flight.
+        is_only = request and request.kernel.is_async and self._stepper.executable.awaits_once
+        context = self.context if is_only else self.context.copy()
         # Not through the loop's task factory: an eager task would re-enter the driver.
         task: asyncio.Task[Any] = asyncio.Task(work, loop=self.loop, context=context)
         self._tasks[task] = request

@@ -72,6 +72,8 @@ class Executable:
         self._code: list[Future[int]] = []  # keeps the machine code mapped; whoever runs it holds this executable
         self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
         self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
+        awaited = [node for node in self.tables.nodes if node.definition and node.definition.is_async]
+        self.awaits_once = len(awaited) == len(self.tables.frames) == 1
         self.address = self._describe_plan()
         self.open_runs: set[int] = set()  # those that a Stepper owns
         weakref.finalize(self, _free_plan, self.address, self.open_runs).atexit = False

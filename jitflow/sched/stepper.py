@@ -98,12 +98,16 @@ class Stepper:
         if not self._address:
             raise errors.ResourceExhaustedError("there is not enough memory to start a run")
         executable.open_runs.add(self._address)
-        self._run: Any = RunState(self._address)
-        self._status = self._run.status if address else 0
+        self._status = RunState(address).status if address else 0
         if not address:
             self._begin(feeds)
         elif (recorder := RECORDER.get()) and Context(self._run.context).events:
             self._recorder = recorder
+
+    @property
+    def _run(self) -> Any:
+        """Return a view of the run's memory. It is not kept, as it would be one more object for each run in flight."""
+        return RunState(self._address) if self._address else _NO_RUN
 
     def _begin(self, feeds: Sequence[Array]) -> None:
         run, seed = self._run, SHUFFLE_SEED.get()
@@ -174,20 +178,16 @@ class Stepper:
         with _Flags.lock:
             self._run._stop = 1
 
-    def _detach_flags(self) -> None:
-        """Keep other threads from writing to the run's memory, which is about to be freed or used again."""
-        with _Flags.lock:
-            self._run = _NO_RUN
-
     def prepare_to_finish_steps(self) -> bool:
         """Return whether a run that has ended has committed steps. If so, `step` now goes on until they are done."""
-        if not self._address or self._finish_by or self._run._stop == OUT_OF_MEMORY:
+        if not self._address or self._finish_by:
             return False
-        context = Context(self._run.context)
-        if not context.committed_steps:
+        run: Any = RunState(self._address)
+        context = Context(run.context)
+        if not context.committed_steps or run._stop == OUT_OF_MEMORY:
             return False
         self._finish_by, self._failure = time.monotonic() + _FINISHING_SECONDS, None
-        self._answers, self._status, self._run._stop, context.is_ending = (), 0, 0, 1
+        self._answers, self._status, run._stop, context.is_ending = (), 0, 0, 1
         return True
 
     def step(self, *, on_loop: bool) -> Outcome:
@@ -345,7 +345,6 @@ class Stepper:
         """Of a finished run."""
         with self._stepping:
             self._end_recording()
-            self._detach_flags()
             address = self._disown()  # first, since a closed run's address goes to the next run, on any thread
             taken = self.executable.engine.take_results(address)
             if type(taken) is list:
@@ -392,16 +391,17 @@ class Stepper:
         if self._address and self._address in self.executable.open_runs:
             with self._stepping:
                 self._end_recording()
-                self._detach_flags()
                 if address := self._disown():
                     self.executable.engine.close_run(address)
         # The traceback of a failed run holds this object.
-        self._address, self._run, self.executable = 0, _NO_RUN, None  # type: ignore[assignment]
+        self._address, self.executable = 0, None  # type: ignore[assignment]
         self._feeds = self._requests = self._answers = self.to_start = ()
         self._failure = None
 
     def _disown(self) -> int:
-        address, self._address = self._address, 0
+        """Give up the run's address, so that no other thread writes to memory that is to be freed or used again."""
+        with _Flags.lock:
+            address, self._address = self._address, 0
         self.executable.open_runs.discard(address)
         return address
 
