@@ -20,6 +20,7 @@ from jitflow.graph.validation import validate
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.passes.channels import put_channels_last
 from jitflow.passes.collectives import Collectives
+from jitflow.passes.decomposition import decompose_composites
 from jitflow.passes.device_kinds import local_devices
 from jitflow.passes.folding import fold_constants
 from jitflow.passes.identities import remove_identities
@@ -172,6 +173,7 @@ class BaseGraph:
         self.options.ops.apply(graph)
         retype_quantised_weights(graph)
         forward_inplace_results(graph)
+        decompose_composites(graph)
         resolve_scalar_functions(graph)
         if request.streamed:
             emit_in_order(graph)

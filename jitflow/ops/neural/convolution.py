@@ -9,14 +9,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import Sizes, shaped, valued, with_rank
+from jitflow.ops.arguments import Sizes, check_choice, shaped, valued, with_rank
 from jitflow.ops.attrs import Shape
+from jitflow.ops.composite import Operand, apply, composite
 from jitflow.ops.definition import op
 from jitflow.ops.neural.windows import Region, Sliding, check_gradient, declared_sizes, given_sizes, taps
 from jitflow.ops.numerics import widened
@@ -129,7 +131,7 @@ def _define(name: str, rank: int, depthwise: bool, version: str, size_type: str)
             with_attrs(lambda convolution, inputs: kernel(convolution, *inputs))
         )
 
-    types = "T: float|int32" if name == "Conv2D" else "T: float"
+    types = "T: float" if depthwise else "T: float|int32"
     define("", "input: T, filter: T", types, Convolution.forward, _forward_shape)
     define(
         "BackpropInput" + version,
@@ -176,3 +178,46 @@ def _filter_gradient(convolution: Convolution, image: Array, sizes: Array, gradi
 _define("Conv2D", rank=4, depthwise=False, version="", size_type="int32")
 _define("DepthwiseConv2dNative", rank=4, depthwise=True, version="", size_type="int32")
 _define("Conv3D", rank=5, depthwise=False, version="V2", size_type="Tshape")
+
+
+@composite("Conv", "input: T, filter: T -> output: T", "T: float|int32")
+def general_convolution(
+    image: Operand,
+    weights: Operand,
+    *,
+    strides: tuple[int, ...],
+    padding: str,
+    explicit_paddings: tuple[int, ...] = (),
+    data_format: str = "CHANNELS_LAST",
+    dilations: tuple[int, ...] = (),
+    batch_dims: int = 1,
+    groups: int = 1,
+) -> Operand:
+    """Convolve over two or three axes, with any number of batch axes before them."""
+    check_choice(data_format, "data_format", "CHANNELS_LAST", "CHANNELS_FIRST")
+    if len(strides) not in (4, 5) or not 0 <= batch_dims < 256 or groups != 1:
+        raise InvalidArgumentError(
+            "strides must have 4 or 5 entries, batch_dims must be from 0 to 255 and groups must be 1, "
+            f"but they are {list(strides)}, {batch_dims} and {groups}"
+        )
+    axes = "HW" if len(strides) == 4 else "DHW"
+    convolve = partial(
+        apply,
+        f"Conv{len(axes)}D",
+        strides=strides,
+        padding=padding,
+        explicit_paddings=explicit_paddings,
+        data_format=f"N{axes}C" if data_format == "CHANNELS_LAST" else f"NC{axes}",
+        dilations=dilations or (1,) * len(strides),
+    )
+    if batch_dims == 1:
+        return convolve(image, weights)
+    first = np.zeros((), np.int32)
+
+    def split_shape(x: Operand, place: int) -> list[Operand]:
+        return apply("SplitV", apply("Shape", x), np.array([place, -1], np.int32), first, num_split=2)
+
+    batch, sizes = split_shape(image, batch_dims)
+    flat = apply("Reshape", image, apply("ConcatV2", apply("Prod", batch, first, keep_dims=True), sizes, first))
+    y = convolve(flat, weights)
+    return apply("Reshape", y, apply("ConcatV2", batch, split_shape(y, 1)[1], first))
