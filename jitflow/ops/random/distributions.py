@@ -19,7 +19,7 @@ def _words_per_number(dtype: DType) -> int:
     return 2 if dtype.itemsize == 8 else 1
 
 
-def _fractions(words: Array, dtype: DType) -> Array:
+def fractions(words: Array, dtype: DType) -> Array:
     """Numbers in [0, 1), from the words along the last axis."""
     if dtype is dtypes.float64:
         words = words[..., ::2].astype(np.uint64) << 32 | words[..., 1::2]
@@ -34,18 +34,18 @@ def box_muller(first: Scalar, second: Scalar) -> tuple[Scalar, Scalar]:
     return np.sin(angle) * radius, np.cos(angle) * radius
 
 
-def _normal_numbers(words: Array, dtype: DType) -> Array:
+def normal_numbers(words: Array, dtype: DType) -> Array:
     """Half precision is drawn in single precision and then rounded."""
-    fractions = _fractions(words, dtype if dtype is dtypes.float64 else dtypes.float32)
-    return np.stack(box_muller(fractions[..., ::2], fractions[..., 1::2]), -1).reshape(fractions.shape)
+    pairs = fractions(words, dtype if dtype is dtypes.float64 else dtypes.float32)
+    return np.stack(box_muller(pairs[..., ::2], pairs[..., 1::2]), -1).reshape(pairs.shape)
 
 
 def uniform(source: Philox, count: int, dtype: DType) -> Array:
-    return _fractions(source.words(count * _words_per_number(dtype)), dtype)
+    return fractions(source.words(count * _words_per_number(dtype)), dtype)
 
 
 def normal(source: Philox, count: int, dtype: DType) -> Array:
-    return _normal_numbers(source.words((count + count % 2) * _words_per_number(dtype)), dtype)[:count]
+    return normal_numbers(source.words((count + count % 2) * _words_per_number(dtype)), dtype)[:count]
 
 
 def truncated_normal(source: Philox, count: int, dtype: DType) -> Array:
@@ -55,7 +55,7 @@ def truncated_normal(source: Philox, count: int, dtype: DType) -> Array:
     unfilled, blocks = np.arange(len(groups)), 1
     while unfilled.size:
         offsets = unfilled[:, None] * (width * BLOCKS_RESERVED_PER_SAMPLE // 4) + np.arange(blocks)
-        draws = _normal_numbers(source.blocks_at(offsets).reshape(len(unfilled), -1), dtype)
+        draws = normal_numbers(source.blocks_at(offsets).reshape(len(unfilled), -1), dtype)
         fit = np.abs(draws) < _TRUNCATION
         places = fit.cumsum(axis=1)
         filled = places[:, -1] >= width

@@ -1,9 +1,10 @@
-"""Random ops whose distribution has parameters for each element. Seeds repeat their numbers, but not TensorFlow's."""
+"""Random ops whose distribution has parameters for each element."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -14,48 +15,35 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.random.philox import Philox
+from jitflow.ops.random.rejection import binomial, gamma, poisson
 from jitflow.ops.random.sampling import KEYED, keyed_source, requested_shape, seeded_source, streamed_source
+from jitflow.ops.random.streams import stream_for
+from jitflow.ops.random.truncated import MOST_ATTEMPTS, truncated_normal
 from jitflow.ops.static import Static, broadcast, shape_text
 
-_Sampler = Callable[..., Array]
-_LARGEST_RATE = 1e18  # NumPy draws Poisson counts as int64
+Sampler = Callable[..., Array]  # takes a source, a length and vectors of parameters, and gives a row for each element
+_SHARED_ROW_LENGTH = 100  # TensorFlow's, where all the numbers have the same parameters
 
 
-def _gamma(generator: np.random.Generator, alpha: Array) -> Array:
-    return np.where(alpha > 0, generator.standard_gamma(np.where(alpha > 0, alpha, 1)), np.nan)
+def in_rows(draw: Callable[..., Array]) -> Sampler:
+    """Return a sampler that draws all of one element's numbers before those of the next."""
+
+    def sampler(source: Philox, length: int, *parameters: Array) -> Array:
+        count = len(parameters[0])
+        return draw(source, np.arange(count * length), *(x.repeat(length) for x in parameters)).reshape(count, length)
+
+    return sampler
 
 
-def _poisson(generator: np.random.Generator, rate: Array) -> Array:
-    is_usual = (rate >= 0) & (rate < _LARGEST_RATE)
-    return np.where(is_usual, generator.poisson(np.where(is_usual, rate, 0)), np.maximum(rate, 0))
-
-
-def _binomial(generator: np.random.Generator, counts: Array, probabilities: Array) -> Array:
-    if not (np.isfinite(counts).all() and np.isfinite(probabilities).all()):
-        raise InvalidArgumentError("counts and probs must be finite")
-    return generator.binomial(np.maximum(counts, 0).astype(np.int64), probabilities.clip(0, 1))
-
-
-def _truncated_normal(generator: np.random.Generator, mean: Array, deviation: Array, low: Array, high: Array) -> Array:
-    """By the inverse of the distribution function, on the side of the mean where small probabilities are exact."""
-    from statistics import NormalDist  # slow to import, and seldom needed
-
-    if not ((deviation > 0) & (low < high)).all():
-        raise InvalidArgumentError("each standard deviation must be positive, and each minimum below its maximum")
-    deviation = np.where(low > mean, -deviation, deviation)
-    below = np.vectorize(lambda z: math.erfc(-z / math.sqrt(2)) / 2, [float])
-    start, end = below((low - mean) / deviation), below((high - mean) / deviation)
-    chances = (start + (end - start) * generator.random(mean.shape)).clip(np.finfo(float).tiny, np.nextafter(1, 0))
-    return (mean + deviation * np.vectorize(NormalDist().inv_cdf, [float])(chances)).clip(low, high)
-
-
-def _draw(sampler: _Sampler, source: Philox, shape: Shape, *parameters: Array) -> Array:
-    for parameter in parameters:
-        if broadcast(shape, parameter.shape) != shape:
-            raise InvalidArgumentError(
-                f"a parameter of shape {shape_text(parameter.shape)} does not fit the shape {shape_text(shape)}"
-            )
-    return sampler(source.as_generator(), *(np.broadcast_to(x.astype(np.float64), exact(shape)) for x in parameters))
+def sample(sampler: Sampler, source: Philox, shape: Shape, *parameters: Array) -> Array:
+    """Return numbers of a shape that ends with that of the parameters, broadcast together."""
+    sizes, last = exact(shape), exact(reduce(broadcast, [x.shape for x in parameters]))
+    if sizes[len(sizes) - len(last) :] != last:
+        raise InvalidArgumentError(f"the shape {shape_text(shape)} must end with the parameters', {shape_text(last)}")
+    if 0 in sizes:
+        return np.zeros(sizes)
+    vectors = [np.broadcast_to(x, last).ravel() for x in parameters]
+    return sampler(source, math.prod(sizes) // math.prod(last), *vectors).T.reshape(sizes)
 
 
 def _shape_of_samples(shape: Static, parameter: Static) -> Shape:
@@ -63,49 +51,49 @@ def _shape_of_samples(shape: Static, parameter: Static) -> Shape:
     return None if samples is None or parameter.shape is None else valid_shape(samples + parameter.shape)
 
 
-def _samples_for_each(sampler: _Sampler) -> Callable[..., Array]:
+def _samples_for_each(sampler: Sampler) -> Callable[..., Array]:
     def kernel(shape: Array, parameter: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
-        sizes = _shape_of_samples(valued(shape), shaped(parameter))
-        return _draw(sampler, streamed_source(env, seed, seed2, 1), sizes, parameter)
+        sizes = exact(_shape_of_samples(valued(shape), shaped(parameter)))
+        return sample(sampler, streamed_source(env, seed, seed2, math.prod(sizes)), sizes, parameter)
 
     return kernel
 
 
-def _seeded(sampler: _Sampler) -> Callable[..., Array]:
+def _seeded(sampler: Sampler) -> Callable[..., Array]:
     def kernel(shape: Array, seed: Array, *parameters: Array) -> Array:
-        return _draw(sampler, seeded_source(seed), requested_shape(valued(shape)), *parameters)
+        return sample(sampler, seeded_source(seed), requested_shape(valued(shape)), *parameters)
 
     return kernel
 
 
-for _name, _args, _types, _sampler in [
-    ("RandomGamma", "alpha: T -> output: T", "T: float", _gamma),
-    ("RandomPoisson", "rate: dtype -> output: dtype", "dtype: float", _poisson),
-    ("RandomPoissonV2", "rate: R -> output: dtype", "R: real = float64, dtype: real = int64", _poisson),
+for _name, _args, _types, _draw in [
+    ("RandomGamma", "alpha: T -> output: T", "T: float", gamma),
+    ("RandomPoisson", "rate: dtype -> output: dtype", "dtype: float", poisson),
+    ("RandomPoissonV2", "rate: R -> output: dtype", "R: real = float64, dtype: real = int64", poisson),
 ]:
     op(_name, f"shape: S, {_args}", f"S: index, {_types}", shape=_shape_of_samples, stateful=True)(
-        _samples_for_each(_sampler)
+        _samples_for_each(in_rows(_draw))
     )
 
-_SEEDED_OPS: list[tuple[str, str, str, str, _Sampler]] = [
-    ("RandomGammaV2", "T", "alpha: dtype", "dtype: float", _gamma),
-    ("RandomPoisson", "T", "lam: Rtype", "Rtype: real, dtype: real", _poisson),
-    ("RandomBinomial", "S", "counts: T, probs: T", "T: real = float64, dtype: real = int64", _binomial),
+_SEEDED_OPS: list[tuple[str, str, str, str, Sampler]] = [
+    ("RandomGammaV2", "T", "alpha: dtype", "dtype: float", in_rows(gamma)),
+    ("RandomPoisson", "T", "lam: Rtype", "Rtype: real, dtype: real", in_rows(poisson)),
+    ("RandomBinomial", "S", "counts: T, probs: T", "T: real = float64, dtype: real = int64", in_rows(binomial)),
     (
         "ParameterizedTruncatedNormal",
         "S",
         "means: dtype, stddevs: dtype, minvals: dtype, maxvals: dtype",
         "dtype: float",
-        _truncated_normal,
+        truncated_normal,
     ),
 ]
-for _name, _shape_type, _args, _types, _seeded_sampler in _SEEDED_OPS:
+for _name, _shape_type, _args, _types, _sampler in _SEEDED_OPS:
     op(
         f"Stateless{_name}",
         f"shape: {_shape_type}, seed: Tseed, {_args} -> output: dtype",
         f"{_shape_type}: index, Tseed: index = int64, {_types}",
         shape=requested_shape,
-    )(_seeded(_seeded_sampler))
+    )(_seeded(_sampler))
 
 
 @op(
@@ -115,7 +103,7 @@ for _name, _shape_type, _args, _types, _seeded_sampler in _SEEDED_OPS:
     shape=requested_shape,
 )
 def keyed_gamma(shape: Array, key: Array, counter: Array, algorithm: Array, alpha: Array) -> Array:
-    return _draw(_gamma, keyed_source(key, counter, algorithm), requested_shape(valued(shape)), alpha)
+    return sample(in_rows(gamma), keyed_source(key, counter, algorithm), requested_shape(valued(shape)), alpha)
 
 
 @op(
@@ -125,8 +113,17 @@ def keyed_gamma(shape: Array, key: Array, counter: Array, algorithm: Array, alph
     shape=requested_shape,
     stateful=True,
 )
-def truncated_normal(shape: Array, *parameters: Array, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
+def bounded_normal(shape: Array, *parameters: Array, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
     """A parameter is a scalar, or has an element for each index along the first axis."""
     sizes = exact(requested_shape(valued(shape)))
-    columns = [x.reshape(x.shape + (1,) * (len(sizes) - 1)) for x in parameters]
-    return _draw(_truncated_normal, streamed_source(env, seed, seed2, 1), sizes, *columns)
+    if not sizes or any(x.shape not in ((), (1,), sizes[:1]) for x in parameters):
+        raise InvalidArgumentError(
+            f"the shape, {shape_text(sizes)}, must have an axis, and each parameter be a scalar or as long as the first"
+        )
+    mean, deviation, low, high = parameters
+    rows, length = sizes[0], math.prod(sizes[1:])
+    if mean.size == deviation.size == 1 and not low.ndim and not high.ndim:
+        rows, length = -(-rows * length // _SHARED_ROW_LENGTH), _SHARED_ROW_LENGTH
+    source = stream_for(env, seed, seed2).reserve(rows * 2 * MOST_ATTEMPTS * (length + 3) // 4)
+    numbers = truncated_normal(source, length, *(np.broadcast_to(x, rows) for x in parameters))
+    return numbers.ravel()[: math.prod(sizes)].reshape(sizes)

@@ -65,7 +65,3 @@ class Philox(NamedTuple):
         start = self.high << 64 | self.low
         counters = (halves(at & WHOLE_WORD) + halves(at >> 64 & WHOLE_WORD) for at in range(start, start + blocks))
         return np.array([scramble(counter, halves(self.key)) for counter in counters], np.uint32).ravel()[:count]
-
-    def as_generator(self) -> np.random.Generator:
-        """NumPy's samplers, seeded from here, for distributions whose numbers need not be TensorFlow's."""
-        return np.random.default_rng(self)
