@@ -89,8 +89,8 @@ def test_decoding_images(monkeypatch):
     for damaged in contents[:60], b"text":
         with pytest.raises(errors.InvalidArgumentError, match="image"):
             answer("DecodeImage", text(damaged))
-    monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(errors.UnimplementedError, match="pip install pillow"):
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    with pytest.raises(errors.UnimplementedError, match="pip install pillow simplejpeg"):
         answer("DecodePng", text(contents))
 
 

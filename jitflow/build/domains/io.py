@@ -112,7 +112,7 @@ def decode_image(
     name: str | None = None,
     expand_animations: bool = True,
 ) -> Tensor:
-    """A JPEG, PNG, BMP or GIF file as [height, width, channels]. An expanded GIF has its frames before those."""
+    """Decode a JPEG, PNG, BMP, GIF or WebP file to [height, width, channels], after the frames of an expanded one."""
     attrs = {"channels": channels or 0, "dtype": as_dtype(dtype), "expand_animations": expand_animations}
     return apply_op("DecodeImage", [contents], attrs, name).outputs[0]
 
