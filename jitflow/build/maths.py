@@ -46,11 +46,15 @@ def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Te
 @composite
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x / y`. Integers give floats: float32 for those of up to 16 bits, else float64."""
+    return realdiv(*_as_floats(x, y), name)
+
+
+def _as_floats(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
     x, y = convert_alike(x, y)
     if x.dtype.is_integer and x.dtype is y.dtype:
         dtype = dtypes.float32 if x.dtype.itemsize <= 2 else dtypes.float64
         x, y = cast(x, dtype), cast(y, dtype)
-    return realdiv(x, y, name)
+    return x, y
 
 
 truediv = divide
@@ -62,8 +66,8 @@ def realdiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 
 def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x / y`, but 0 where `y` is 0."""
-    return call("DivNoNan", x, y, name=name)
+    """`x / y`, but 0 where `y` is 0. Integers give floats, as in `divide`."""
+    return call("DivNoNan", *_as_floats(x, y), name=name)
 
 
 def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:

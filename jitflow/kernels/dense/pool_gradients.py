@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jitflow.kernels.arguments import MOST_RANK, read_sizes
+from jitflow.kernels.arguments import INT32_LIMIT, MOST_RANK, read_sizes
 from jitflow.kernels.dense.geometry import MOVEMENT_WORDS, Geometry, across_of, down_of, measure, taps_within
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, is_stopping
@@ -15,7 +15,6 @@ from jitflow.native.values import Value, new_tensor, same_shape
 
 _ITEMSIZE = 4
 _CHANNELS_AT_A_TIME = 256
-_LOWEST = np.finfo(np.float32).min
 
 
 class Params(Struct):
@@ -59,25 +58,33 @@ def _share_evenly(job: _Job, window: _Window, gradient: int, count: int) -> None
 
 @inlined
 def _give_to_largest(job: _Job, window: _Window, gradient: int, count: int, spare: int) -> None:
-    """To the first of the largest elements. One that has been given to leaves a NaN, which equals no other."""
+    """Give to the first of the largest elements. The first of all stands until a greater one comes, even if NaN."""
     given, largest = typed(gradient, np.float32), typed(spare, np.float32)
-    for channel in range(count):
-        largest[channel] = _LOWEST
+    winners, first = (
+        typed(spare + _CHANNELS_AT_A_TIME * _ITEMSIZE, np.int32),
+        typed(job.images + window.corner, np.float32),
+    )
+    for channel in range(count if window.rows > 0 and window.columns > 0 else 0):
+        largest[channel], winners[channel] = first[channel], 0
     for row in range(window.rows):
         for column in range(window.columns):
-            pixel = typed(job.images + _tap(window, row, column), np.float32)
+            pixel, tap = (
+                typed(job.images + _tap(window, row, column), np.float32),
+                np.int32(row * window.columns + column),
+            )
             for channel in range(count):
-                item, best = pixel[channel], largest[channel]
+                item, best, winner = pixel[channel], largest[channel], winners[channel]
                 largest[channel] = item if item > best else best
+                winners[channel] = tap if item > best else winner
     for row in range(window.rows):
         for column in range(window.columns):
-            pixel = typed(job.images + _tap(window, row, column), np.float32)
-            result = typed(job.target + _tap(window, row, column), np.float32)
+            result, tap = (
+                typed(job.target + _tap(window, row, column), np.float32),
+                np.int32(row * window.columns + column),
+            )
             for channel in range(count):
-                amount, best = given[channel], largest[channel]
-                is_found = pixel[channel] == best
-                result[channel] += amount if is_found else np.float32(0)
-                largest[channel] = np.float32(np.nan) if is_found else best
+                amount = given[channel]
+                result[channel] += amount if winners[channel] == tap else np.float32(0)
 
 
 @routine
@@ -127,6 +134,8 @@ def pool_gradient(call: int) -> int:
     if not _is_pooled(gradient, geometry):
         return DECLINED
     taps = min(params.window_height, words(dims)[1]) * min(params.window_width, words(dims)[2])
+    if taps >= INT32_LIMIT:
+        return DECLINED
     work = int(min(float(gradient.size) * taps / 2, 1e18))
     if not claim_work(context, work):
         return SUSPENDED

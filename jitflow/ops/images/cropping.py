@@ -35,6 +35,7 @@ def _crop_places(start: Array, end: Array, size: int, count: int) -> Array:
 def _grid(images: tuple[int, ...], boxes: Array, owners: Array, crops: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """Given two shapes: the row and the column that each pixel of each crop shows, and whether there is one."""
     check_pixels(images[:3])
+    check_pixels(crops[:3])
     if not np.isfinite(boxes).all():
         raise InvalidArgumentError("the boxes hold a coordinate that is not finite")
     batch, height, width, _ = images
@@ -110,7 +111,8 @@ def crop_image_gradient(
         return [(before, 1 - fraction), (after, fraction)]
 
     for (rows, down), (columns, across) in itertools.product(shares(ys, result.shape[1]), shares(xs, result.shape[2])):
-        np.add.at(result, (owners[:, None, None], rows, columns), gradient * (down * across * inside)[..., None])
+        amounts = np.where(inside[..., None], gradient * np.asarray(down * across)[..., None], 0)
+        np.add.at(result, (owners[:, None, None], rows, columns), amounts)
     return result
 
 

@@ -148,6 +148,8 @@ def resize_nearest_neighbor_grad(
     gradient: Array, size: Array, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Array:
     shape = _resized_shape(shaped(gradient), valued(size))
+    if not gradient.size:
+        return np.zeros(exact(shape), gradient.dtype)
     return _spread(gradient, shape, sampling.nearest_taps, align_corners, half_pixel_centers)
 
 

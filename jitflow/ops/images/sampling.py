@@ -53,7 +53,8 @@ class Taps(NamedTuple):
         moved = gradient.swapaxes(axis, 0)
         total = np.zeros((size, *moved.shape[1:]), gradient.dtype)
         for (place, tap), weight in np.ndenumerate(self.weights):  # `np.add.at` is far slower on whole rows
-            total[self.sources[place, tap]] += (moved[place] * weight).astype(total.dtype, copy=False)
+            if weight:
+                total[self.sources[place, tap]] += (moved[place] * weight).astype(total.dtype, copy=False)
         return total.swapaxes(axis, 0)
 
 

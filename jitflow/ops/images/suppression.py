@@ -173,6 +173,8 @@ def _by_overlaps_shape(overlaps: Static, scores: Static, *settings: Static) -> S
 )
 def suppress_by_overlaps(overlaps: Array, scores: Array, most: Array, threshold: Array, least_score: Array) -> Array:
     _by_overlaps_shape(*map(shaped, (overlaps, scores, most, threshold, least_score)))
+    if most < 0:
+        raise InvalidArgumentError(f"max_output_size must not be negative, but is {most}")
     return _select(lambda box, others: overlaps[others, box], scores, int(most), threshold, least_score)[0]
 
 

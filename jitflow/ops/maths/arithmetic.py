@@ -10,6 +10,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import ShapeAttr
+from jitflow.ops.maths.casts import make_complex
 from jitflow.ops.maths.elementwise import binary, elementwise, unary
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.primitives import Scalar, fail_if, is_complex, is_integer, truncate_divide
@@ -116,8 +117,13 @@ def minimum(x: Scalar, y: Scalar) -> Scalar:
     return np.minimum(x, y)
 
 
-@elementwise("ClipByValue", "t: T, clip_value_min: T, clip_value_max: T -> output: T", "T: real", layout=Layout.BOUNDS)
+@elementwise(
+    "ClipByValue", "t: T, clip_value_min: T, clip_value_max: T -> output: T", "T: number", layout=Layout.BOUNDS
+)
 def clip_by_value(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    if is_complex(x):
+        parts = (clip_by_value(part(x), part(low), part(high)) for part in (np.real, np.imag))
+        return make_complex(*parts, Tout=dtypes.as_dtype(x.dtype))
     capped = np.where(high < x, high, x)
     return np.where(capped < low, low, capped)
 

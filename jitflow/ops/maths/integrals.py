@@ -6,12 +6,16 @@ import itertools
 import math
 import sys
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
+from jitflow.ops.arguments import all_shaped
+from jitflow.ops.attrs import Shape
 from jitflow.ops.maths.elementwise import elementwise, unary
 from jitflow.ops.maths.primitives import Scalar
 from jitflow.ops.maths.special import for_each, log_gamma
+from jitflow.ops.static import Static, unify
 
 _TYPES = "T: float"
 _PRECISION = 1e-15
@@ -40,7 +44,7 @@ def _gamma_shares(a: float, x: float) -> tuple[float, float]:
     if x in (0, math.inf) or a == math.inf:
         return float(x > a), float(x < a)
     scale = math.exp(min(a * math.log(x) - x - log_gamma(a), math.log(sys.float_info.max)))
-    if x > a + 1:
+    if x >= 1 and x > a:
         above = scale / _continued_fraction(x + 1 - a, ((n * (a - n), x + 2 * n + 1 - a) for n in itertools.count(1)))
         return 1 - above, above
     term = below = scale / a
@@ -49,7 +53,7 @@ def _gamma_shares(a: float, x: float) -> tuple[float, float]:
         below += term
         if term <= below * _PRECISION:
             break
-    return below, 1 - below
+    return min(below, 1), max(1 - below, 0)
 
 
 @elementwise("Igamma", "a: T, x: T -> z: T", _TYPES, native=False)
@@ -63,10 +67,14 @@ def upper_gamma(a: Scalar, x: Scalar) -> Scalar:
 
 
 def _beta_share(a: float, b: float, x: float) -> float:
-    if not (0 < a < math.inf and 0 < b < math.inf and 0 <= x <= 1):
+    if a < 0 or b < 0 or x < 0 or x > 1 or a == b == 0:
         return math.nan
+    if a == 0 or b == 0:  # the whole distribution is at one end
+        return float(a == 0)
     if x in (0, 1):
         return x
+    if not math.isfinite(a + b + x):
+        return math.nan
     if x < (a + 1) / (a + b + 2):
         return _beta_tail(a, b, x, math.log(x), math.log1p(-x))
     return 1 - _beta_tail(b, a, 1 - x, math.log1p(-x), math.log(x))
@@ -82,8 +90,15 @@ def _beta_tail(a: float, b: float, x: float, log_x: float, log_rest: float) -> f
     return float(np.exp(log_scale)) / _continued_fraction(1, terms())
 
 
-@elementwise("Betainc", "a: T, b: T, x: T -> z: T", "T: float32|float64", native=False)
+def _shared_shape(*operands: Static) -> Shape:
+    """Return the shape of operands that are each a scalar or of that shape."""
+    shape = reduce(unify, [x.shape for x in operands if x.shape], None)
+    return () if all(x.shape == () for x in operands) else shape
+
+
+@elementwise("Betainc", "a: T, b: T, x: T -> z: T", "T: float32|float64", native=False, shape=_shared_shape)
 def incomplete_beta(a: Scalar, b: Scalar, x: Scalar) -> Scalar:
+    _shared_shape(*all_shaped([a, b, x]))
     return for_each(_beta_share, a, b, x)
 
 

@@ -40,7 +40,7 @@ def not_equal(x: Scalar, y: Scalar, *, incompatible_shape_error: bool = True) ->
     return np.True_ if not incompatible_shape_error and _clash(x.shape, y.shape) else x != y
 
 
-@binary("ApproximateEqual", "number", "bool")
+@binary("ApproximateEqual", "number", "bool", layout=Layout.SAME)
 def approximate_equal(x: Scalar, y: Scalar, *, tolerance: float = 1e-5) -> Scalar:
     if x.dtype.kind not in "iu":
         return np.abs(x - y) <= tolerance

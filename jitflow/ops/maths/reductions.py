@@ -14,7 +14,7 @@ from jitflow.ops.arguments import distinct_axes
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import Kernel, op
 from jitflow.ops.maths.activations import has_channels_first
-from jitflow.ops.maths.primitives import is_integer, truncate_divide
+from jitflow.ops.maths.primitives import is_complex, is_integer, truncate_divide
 from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, element_count, normal_axis, scalar_shape, shape_text
 
@@ -77,7 +77,9 @@ def reduce_sum(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
 def reduce_mean(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
     axes = _axes(x, indices)
     total, count = _total(x, axes, keep_dims), math.prod(x.shape[axis] for axis in axes)
-    return truncate_divide(total, max(count, 1)) if is_integer(x) else total / count
+    if is_integer(x):
+        return truncate_divide(total, max(count, 1))
+    return total if is_complex(x) and not count else total / count
 
 
 @_reduction("Prod", "number", _product_static)
@@ -100,7 +102,8 @@ def reduce_min(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
 @_reduction("EuclideanNorm", "number")
 def euclidean_norm(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
     x = widened(x)
-    return np.sqrt(_total(np.asarray(x * np.conj(x)), _axes(x, indices), keep_dims))
+    squares = _total(np.asarray(x * np.conj(x)), _axes(x, indices), keep_dims).astype(x.dtype)
+    return np.sqrt(squares.astype(np.float64) if is_integer(x) else squares)
 
 
 @op("L2Loss", "t: T -> output: T", "T: float", shape=scalar_shape)

@@ -70,6 +70,8 @@ def _sparse_loss_shapes(logits: Static | Array, labels: Static | Array) -> tuple
 def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     _sparse_loss_shapes(logits, labels)
     classes = logits.shape[1]
+    if not classes:
+        raise InvalidArgumentError("the logits must have at least one class")
     invalid = labels[(labels < 0) | (labels >= classes)]
     if invalid.size:
         raise InvalidArgumentError(f"label {invalid[0]} is out of range for {classes} classes")

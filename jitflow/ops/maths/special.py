@@ -63,19 +63,31 @@ def digamma(x: Scalar) -> Scalar:
 @elementwise("Zeta", "x: T, q: T -> z: T", "T: float32|float64", native=False)
 def zeta(x: Scalar, q: Scalar) -> Scalar:
     x, q = x.astype(np.float64), q.astype(np.float64)
+    is_even, fraction = np.rint(x / 2) == x / 2, q - np.floor(q)
+    value = _zeta_series(x, np.where(q > 0, q, fraction))
+    if (q <= 0).any():  # the terms with a negative base are the difference of two more series
+        negative = np.where(is_even, 1, -1) * (_zeta_series(x, 1 - fraction) - _zeta_series(x, 1 - q))
+        below = np.where(x == np.floor(x), value + negative, np.nan)
+        value = np.where(q > 0, value, np.where(q == np.floor(q), np.where(is_even, np.inf, np.nan), below))
+    return np.where(x == 1, np.inf, np.where(x < 1, np.nan, value))
+
+
+def _zeta_series(x: Scalar, q: Scalar) -> Scalar:
+    """Return Hurwitz's zeta function for a positive `q`, by the Euler-Maclaurin formula."""
     far = q + _TAIL_START
-    total = sum((q + k) ** -x for k in range(_TAIL_START)) + far ** (1 - x) / (x - 1) + 0.5 * far**-x
+    head, tail = sum((q + k) ** -x for k in range(_TAIL_START)), far ** (1 - x) / (x - 1) + 0.5 * far**-x
     term = x * far ** (-x - 1)
     for k, number in enumerate(_BERNOULLI, 1):
-        total = total + number / math.factorial(2 * k) * term
+        tail = tail + number / math.factorial(2 * k) * term
         term = term * (x + 2 * k - 1) * (x + 2 * k) / (far * far)
-    return np.where(x == 1, np.inf, np.where((x < 1) | (far < 1), np.nan, total))
+    return np.where(np.isinf(x), head, head + tail)
 
 
 @elementwise("Polygamma", "a: T, x: T -> z: T", "T: float32|float64", native=False)
 def polygamma(order: Scalar, x: Scalar) -> Scalar:
     value = np.where(order % 2 == 1, 1, -1) * np.exp(lgamma(order + 1)) * zeta(order + 1, x)
-    return np.where((order < 0) | (order != np.floor(order)), np.nan, np.where(order == 0, digamma(x), value))
+    first = np.where(x == 0, np.nan, digamma(x))  # as in TensorFlow, where only Digamma gives minus infinity
+    return np.where((order < 0) | (order != np.floor(order)), np.nan, np.where(order == 0, first, value))
 
 
 def _normal_quantile(p: float) -> float:

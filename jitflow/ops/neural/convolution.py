@@ -34,7 +34,7 @@ class Convolution:
         layout = self.sliding.layout
         batch, *sizes, channels = layout.sizes(image, "the input")
         *window, depth, count = with_rank(Static(weights), layout.rank, "the filter")
-        if 0 in (*window, depth):
+        if 0 in (*window, depth) and all((batch, *sizes, channels)):
             raise InvalidArgumentError(f"the filter must not be empty, but has shape {shape_text(weights)}")
         if channels is not None and depth is not None and not self._fits(channels, depth, count):
             raise InvalidArgumentError(f"a filter of shape {shape_text(weights)} does not fit {channels} channels")
@@ -43,7 +43,7 @@ class Convolution:
         return layout.shape((batch, *self.sliding.places(tuple(sizes), tuple(window)), count))
 
     def _fits(self, channels: int, depth: int, count: int | None) -> bool:
-        if self.depthwise:
+        if self.depthwise or not depth:
             return channels == depth
         groups, spare = divmod(channels, depth)
         return groups > 0 and not spare and not (count or 0) % groups
@@ -89,7 +89,8 @@ class Convolution:
         return image.transpose(self.sliding.layout.to_last)
 
     def _taps(self, image: Array, weights: Array) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
-        return taps(self.sliding.spans(image.shape[1:-1], weights.shape[:-2]))
+        spans = self.sliding.spans(image.shape[1:-1], weights.shape[:-2])
+        return taps(spans) if image.size and weights.size else iter(())
 
     def _grouped(self, matrix: Array, image: Array) -> Array:
         """A view of one position in the filter as [group, input channel, output channel]."""

@@ -86,7 +86,7 @@ def _epilogue(
         "GeluApproximate": (0, _approximate_gelu),
         "_FusedHardSwish": (0, _hard_swish),
         "_MklSwish": (0, swish),
-        "_MklFusedMish": (0, mish),
+        "Mish": (0, mish),
         "NoOp": (0, lambda x: x),
     }
     for name in fused_ops:

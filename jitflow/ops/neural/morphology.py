@@ -41,15 +41,10 @@ def max_pool_with_argmax(
 ) -> tuple[Array, Array]:
     """An index counts the elements of one image, or of the batch. Of equal maxima it names the first."""
     _located_shapes(shaped(image), ksize=ksize, strides=strides, padding=padding)
-    pooling = Pooling.of(4, "NHWC", ksize, strides, padding)
-    largest, places = pooling.maximum(image), np.arange(image.size).reshape(image.shape)
-    if not include_batch_in_index:
-        places = places - places[:, :1, :1, :1]
-    found = np.full(largest.shape, -1)
-    for _, written, read in taps(pooling.sliding.spans(image.shape[1:3], pooling.window)):
-        is_first = (found[written] < 0) & (image[read] >= largest[written])
-        found[written] = np.where(is_first, places[read], found[written])
-    return largest, found
+    if not image.size:
+        raise InvalidArgumentError(f"the input must not be empty, but has shape {list(image.shape)}")
+    largest, places = Pooling.of(4, "NHWC", ksize, strides, padding).located_maximum(image)
+    return largest, places if include_batch_in_index else places % image[0].size
 
 
 @op(
@@ -88,11 +83,15 @@ def _dilated_shape(
     return batch, *places, *exact(unify((channels,), (depth,)))
 
 
+def _lowest(x: Array) -> Any:
+    return (np.iinfo if x.dtype.kind in "iu" else np.finfo)(x.dtype).min
+
+
 @op("Dilation2D", "input: T, filter: T -> output: T", "T: real", shape=_dilated_shape)
 def dilation(image: Array, weights: Array, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str) -> Array:
     shape = exact(_dilated_shape(shaped(image), shaped(weights), strides=strides, rates=rates, padding=padding))
     image, weights = widened(image), widened(weights)
-    result = np.full(shape, (np.iinfo if image.dtype.kind in "iu" else np.finfo)(image.dtype).min, image.dtype)
+    result = np.full(shape, _lowest(image), image.dtype)
     spans = Sliding.of(4, "NHWC", strides, padding, (), rates).spans(image.shape[1:3], weights.shape[:2])
     for tap, written, read in taps(spans):
         np.fmax(result[written], image[read] + weights[tap], out=result[written])
@@ -100,18 +99,23 @@ def dilation(image: Array, weights: Array, *, strides: tuple[int, ...], rates: t
 
 
 def _dilation_gradients(image: Array, weights: Array, gradient: Array, **window: Any) -> tuple[Array, Array]:
-    """Each window's gradient goes to the first of its largest sums."""
+    """Each window's gradient goes to the first of its largest sums, or to its corner if none is above the lowest."""
     largest = dilation(image, weights, **window)
     check_gradient(gradient, largest.shape)
     image, weights, waiting = widened(image), widened(weights), widened(gradient).copy()
     by_image, by_weights = np.zeros_like(image), np.zeros_like(weights)
     sliding = Sliding.of(4, "NHWC", window["strides"], window["padding"], (), window["rates"])
-    for tap, written, read in taps(sliding.spans(image.shape[1:3], weights.shape[:2])):
-        is_largest = image[read] + weights[tap] >= largest[written]
+    spans = sliding.spans(image.shape[1:3], weights.shape[:2])
+    for tap, written, read in taps(spans):
+        is_largest = (image[read] + weights[tap] >= largest[written]) & (largest[written] > _lowest(image))
         share = np.where(is_largest, waiting[written], 0)
         waiting[written][is_largest] = 0
         by_image[read] += share
         by_weights[tap] = share.sum((0, 1, 2))
+    if image.size and weights.size:
+        rows, columns = (np.maximum(np.arange(span.places) * span.stride - span.before, 0) for span in spans)
+        np.add.at(by_image, (slice(None), rows[:, None], columns), waiting)
+        by_weights[0, 0] += waiting.sum((0, 1, 2), waiting.dtype)
     return by_image, by_weights
 
 

@@ -46,6 +46,8 @@ def _normalized_shapes(
     is_training: bool,
 ) -> tuple[Shape, ...]:
     used = {} if is_training and exponential_avg_factor == 1 else {"mean": mean.shape, "variance": variance.shape}
+    for name, statistic in ("mean", mean), ("variance", variance):
+        with_rank(statistic, 1, name)
     image, vector = _checked(x.shape, data_format, scale=scale.shape, offset=offset.shape, **used)
     return image, vector, vector, vector, vector
 
@@ -91,6 +93,8 @@ def batch_norm(
         if factor != 1:
             found = [(1 - factor) * old + factor * new for old, new in zip(reported, found, strict=True)]
         reported = found
+    elif not x.size:  # as in TensorFlow
+        reported = [np.full_like(mean, np.nan)] * 2
     y = (x - mean) * (scale / np.sqrt(variance + epsilon)) + offset
     return y.transpose(layout.from_last), *reported, mean, variance
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import Sizes, with_rank
+from jitflow.ops.arguments import Sizes, exact, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.neural.windows import Layout, Sliding, Span, check_gradient, declared_sizes, given_sizes, taps
 from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static
+
+_TIE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -60,43 +63,64 @@ class Pooling:
         x = self._last(image)
         if self.depth > 1:
             x = x.reshape(*x.shape[:-1], x.shape[-1] // self.depth, self.depth).max(-1)
-        # As in TensorFlow, NaNs are passed over and no result is below the lowest finite number.
+        # As in TensorFlow, NaNs are passed over, and in two dimensions no result is below the lowest finite number.
         lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else np.finfo(x.dtype).min
-        return self._restored(_pooled(x, self._spans(x.shape), np.fmax, lowest))
+        start = np.nan if x.ndim == 5 and x.dtype.kind == "f" else lowest
+        if x.ndim == 4 and image.dtype != x.dtype:
+            start = float(ml_dtypes.finfo(image.dtype).min)
+        return self._restored(_pooled(x, self._spans(x.shape), np.fmax, start))
 
     def average(self, image: Array) -> Array:
         x = self._last(image)
         spans = self._pixel_spans(x.shape)
+        if not x.size:
+            return np.zeros(exact(self.shape(image.shape)), x.dtype)
         return self._restored(_pooled(x, spans, np.add, 0) / _counts(spans, x.dtype))
 
+    def located_maximum(self, image: Array) -> tuple[Array, Array]:
+        """Return each window's first largest element and its flat index, with the channels last.
+
+        As in TensorFlow, a window's first element stands until a greater one comes, even if it is NaN.
+        """
+        x = self._last(image)
+        shape = self.sliding.layout.ordered(exact(self.shape(image.shape)), "the output")
+        largest, found, places = np.zeros(shape, x.dtype), np.full(shape, -1), np.arange(x.size).reshape(x.shape)
+        for _, written, read in taps(self._pixel_spans(x.shape)):
+            wins = (found[written] < 0) | (x[read] > largest[written])
+            np.copyto(largest[written], x[read], where=wins)
+            np.copyto(found[written], places[read], where=wins)
+        return largest, found
+
     def maximum_gradient(self, image: Array, output: Array, gradient: Array) -> Array:
-        """Each window's gradient goes to the first of its largest elements."""
+        """Give each window's gradient to the first of its largest elements."""
         check_gradient(gradient, output.shape)
         check_gradient(gradient, self.shape(image.shape))
-        gradient = self._last(gradient)
-        result = np.zeros(self._last(image).shape, gradient.dtype)
-        for written, read, found in self._first_largest(image):
-            result[read] += np.where(found, gradient[written], 0)
+        gradient, places = self._last(gradient), self.located_maximum(image)[1]
+        result = np.zeros(image.size + 1, gradient.dtype)  # the last takes what windows in the padding give
+        np.add.at(result, places.ravel(), gradient.ravel())
+        return self._restored(result[:-1].reshape(self._last(image).shape))
+
+    def shared_maximum_gradient(self, image: Array, output: Array, gradient: Array) -> Array:
+        """Give each window's gradient to all the elements that tie with its output, as TensorFlow does in 3D."""
+        check_gradient(gradient, output.shape)
+        check_gradient(gradient, self.shape(image.shape))
+        x, largest, gradient = map(self._last, (image, output, gradient))
+        result = np.zeros(x.shape, gradient.dtype)
+        for _, written, read in taps(self._pixel_spans(x.shape)):
+            result[read] += np.where(np.abs(x[read] - largest[written]) < _TIE, gradient[written], 0)
         return self._restored(result)
 
     def maximum_second_gradient(self, image: Array, output: Array, gradient: Array) -> Array:
-        """For each window, the element of `gradient` that is where the first of its largest elements is."""
+        """Return, for each window, the element of `gradient` that is where the first one equal to its output is."""
         check_gradient(gradient, image.shape)
         check_gradient(output, self.shape(image.shape))
-        gradient = self._last(gradient)
-        result = np.zeros(self._last(output).shape, gradient.dtype)
-        for written, read, found in self._first_largest(image):
-            result[written] += np.where(found, gradient[read], 0)
-        return self._restored(result)
-
-    def _first_largest(self, image: Array) -> Iterator[tuple[Any, Any, Array]]:
-        """For each tap: the windows, the pixels that it reads, and which of those are their window's choice."""
-        x, largest = self._last(image), self._last(self.maximum(image))
-        waiting = np.ones(largest.shape, bool)
+        x, largest, gradient = map(self._last, (image, output, gradient))
+        result, waiting = np.zeros(largest.shape, gradient.dtype), np.ones(largest.shape, bool)
         for _, written, read in taps(self._pixel_spans(x.shape)):
             found = waiting[written] & (x[read] == largest[written])
             waiting[written] &= ~found
-            yield written, read, found
+            np.copyto(result[written], gradient[read], where=found)
+        return self._restored(result)
 
     def average_gradient(self, sizes: Array, gradient: Array) -> Array:
         shape = given_sizes(sizes, self.sliding.layout.rank, "orig_input_shape")
@@ -188,7 +212,7 @@ _define(
     5,
     "orig_input: TInput, orig_output: TInput, grad: T",
     "T: float = float32, TInput: float = float32",
-    Pooling.maximum_gradient,
+    Pooling.shared_maximum_gradient,
     _image_shape,
 )
 _define("MaxPoolGradGrad", 4, _MAX_GRADIENT, "T: real", Pooling.maximum_second_gradient, _pooled_shape)
@@ -222,3 +246,15 @@ def max_pool_gradient_v2(
     image: Array, output: Array, grad: Array, ksize: Array, strides: Array, *, padding: str, data_format: str = "NHWC"
 ) -> Array:
     return _given_window(ksize, strides, padding, data_format).maximum_gradient(image, output, grad)
+
+
+@op(
+    "MaxPoolGradGradV2",
+    _MAX_GRADIENT + ", ksize: int32, strides: int32 -> output: T",
+    "T: real",
+    shape=lambda image, output, *_: with_rank(output, 4, "orig_output"),
+)
+def max_pool_second_gradient_v2(
+    image: Array, output: Array, grad: Array, ksize: Array, strides: Array, *, padding: str, data_format: str = "NHWC"
+) -> Array:
+    return _given_window(ksize, strides, padding, data_format).maximum_second_gradient(image, output, grad)

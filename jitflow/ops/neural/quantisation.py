@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Levels(NamedTuple):
 
     def round(self, x: Scalar, divides: bool = False) -> Scalar:
         """TensorFlow's ops differ in how they count steps, which decides where a value halfway between levels goes."""
-        above_low = np.minimum(np.maximum(x, self.low), self.high) - self.low
+        above_low = np.maximum(np.minimum(x, self.high), self.low) - self.low
         zero = np.floor(0.5 - self.low * self.density)
         return np.floor((above_low / self.step if divides else above_low * self.density) - zero + 0.5) * self.step
 
@@ -67,7 +68,7 @@ def fake_quant_gradient(
     dy: Scalar, x: Scalar, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
 ) -> Scalar:
     levels = Levels.of_attrs(min, max, num_bits, narrow_range)
-    return np.where((x >= levels.low) & (x <= levels.high), dy, 0.0)
+    return dy * ((x >= levels.low) & (x <= levels.high))
 
 
 def _define_with_variables(name: str, bound_rank: int) -> None:
@@ -88,8 +89,8 @@ def _define_with_variables(name: str, bound_rank: int) -> None:
     ) -> tuple[Array, Array, Array]:
         gradient_shapes(*map(shaped, (dy, x, low, high)))
         levels, axes = Levels.of(low, high, num_bits, narrow_range), tuple(range(x.ndim - bound_rank))
-        below, above = x < levels.low, x > levels.high  # neither, where a range of 0 to 0 has made the levels NaN
-        return dy * ~(below | above), (dy * below).sum(axes), (dy * above).sum(axes)
+        is_within = ((x >= levels.low) & (x <= levels.high)) | ((low == 0) & (high == 0))  # such levels are NaN
+        return dy * is_within, (dy * (x < levels.low)).sum(axes), (dy * (x > levels.high)).sum(axes)
 
 
 _define_with_variables("FakeQuantWithMinMaxVars", 0)
@@ -113,6 +114,11 @@ def _along(x: Array, axis: int, *bounds: Array) -> list[Array]:
     if not -1 <= axis < x.ndim:
         raise InvalidArgumentError(f"axis is {axis}, for an input of rank {x.ndim}")
     shape = [size if other == axis else 1 for other, size in enumerate(x.shape)]
+    for bound in bounds:
+        if bound.size != math.prod(shape) or bound.ndim > 1:
+            raise InvalidArgumentError(
+                f"each bound must have {math.prod(shape)} elements, not shape {list(bound.shape)}"
+            )
     return [widened(bound).reshape(shape) for bound in bounds]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,12 +11,15 @@ from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.arrays import Held
-from jitflow.ops.arguments import scalar, valued
+from jitflow.ops.arguments import exact, scalar, valued
 from jitflow.ops.definition import op
 from jitflow.ops.random import distributions
+from jitflow.ops.random.parameterised import in_rows, sample
 from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, WHOLE_WORD, Philox
+from jitflow.ops.random.rejection import binomial
 from jitflow.ops.random.sampling import check_algorithm, fill, requested_shape
 from jitflow.ops.state.variables import updating
+from jitflow.ops.static import broadcast
 
 _STATE_WORDS = 3
 
@@ -61,3 +65,28 @@ _define("StatefulUniform", distributions.uniform, "float = float32")
 _define("StatefulStandardNormalV2", distributions.normal, "float = float32")
 _define("StatefulTruncatedNormal", distributions.truncated_normal, "float = float32")
 _define("StatefulUniformFullInt", distributions.random_bits, "index|uint32|uint64 = uint64")
+
+
+@op(
+    "StatefulRandomBinomial",
+    "resource: resource, algorithm: int64, shape: S, counts: T, probs: T -> output: dtype",
+    "S: index, T: real = float64, dtype: real = int64",
+    shape=lambda cell, algorithm, shape, *_: requested_shape(shape),
+    stateful=True,
+)
+def binomial_counts(cell: Held, algorithm: Array, shape: Array, counts: Array, chances: Array) -> Array:
+    sizes = exact(requested_shape(valued(shape)))
+    rows = math.prod(exact(broadcast(counts.shape, chances.shape)))
+    reserved = 200 * (math.prod(sizes) + 3 * rows) // 4  # how far TensorFlow moves on
+    return sample(in_rows(binomial), _advance(cell, algorithm, reserved), sizes, counts, chances)
+
+
+@op(
+    "StatefulUniformInt",
+    "resource: resource, algorithm: int64, shape: shape_dtype, minval: dtype, maxval: dtype -> output: dtype",
+    "shape_dtype: index = int64, dtype: index = int64",
+    shape=lambda cell, algorithm, shape, *_: requested_shape(shape),
+    stateful=True,
+)
+def integers(cell: Held, algorithm: Array, shape: Array, least: Array, limit: Array) -> Array:
+    return fill(shape, lambda n: distributions.uniform_integers(_advance(cell, algorithm, n), n, least, limit))

@@ -46,7 +46,8 @@ def check_algorithm(algorithm: Array) -> None:
 
 def keyed_source(key: Array, counter: Array, algorithm: Array) -> Philox:
     check_algorithm(algorithm)
-    return Philox(*exact(vector(valued(key), "key", 1)), *exact(vector(valued(counter.ravel()[:2]), "counter", 2)))
+    with_rank(counter, 1, "counter")
+    return Philox(*exact(vector(valued(key), "key", 1)), *exact(vector(valued(counter[:2]), "counter", 2)))
 
 
 def _define_stateful(name: str, distribution: _Distribution) -> None:

@@ -70,6 +70,8 @@ def lstm_block_cell(
     x: Array, *rest: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
 ) -> Array:
     lstm_shapes(shaped(x), *map(shaped, rest))
+    if not rest[0].size:
+        raise InvalidArgumentError(f"cs_prev must not be empty, but has shape {shape_text(rest[0].shape)}")
     return _lstm_steps(x[None], rest, 1, "icfo", forget_bias, cell_clip, use_peephole)[:, 0]
 
 

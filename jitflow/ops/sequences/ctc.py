@@ -11,6 +11,7 @@ from jitflow.errors import FailedPreconditionError, InvalidArgumentError
 from jitflow.ops.arguments import Sizes, check_indices, exact, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
+from jitflow.ops.maths.reductions import argmax
 from jitflow.ops.maths.softmax import log_softmax
 from jitflow.ops.sequences.beams import best_labellings
 from jitflow.ops.sparse.layouts import from_rows, row_major_order, sparse_shapes, sparse_sizes
@@ -28,9 +29,9 @@ def _logit_sizes(logits: Static, lengths: Static) -> Sizes:
 
 
 def _sequences(logits: Array, lengths: Array) -> list[Array]:
-    frames, _, classes = _logit_sizes(shaped(logits), shaped(lengths))
-    if not frames or not classes or (lengths < 0).any():
-        raise InvalidArgumentError("the inputs must have frames and classes, and no sequence_length may be negative")
+    frames = _logit_sizes(shaped(logits), shaped(lengths))[0]
+    if not logits.size or (lengths < 0).any():
+        raise InvalidArgumentError("the inputs must not be empty, and no sequence_length may be negative")
     if (lengths > frames).any():
         raise FailedPreconditionError(f"a sequence_length is {lengths.max()}, but the inputs have {frames} frames")
     return [logits[:length, row] for row, length in enumerate(lengths.tolist())]
@@ -50,11 +51,11 @@ def ctc_greedy_decoder(
 ) -> tuple[Array, ...]:
     sequences = _sequences(logits, lengths)
     blank = normal_axis(blank_index, logits.shape[2])
-    paths = [frames.argmax(1).tolist() for frames in sequences]
+    paths = [argmax(frames, np.array(1)).tolist() for frames in sequences]
     rows = [
         [label for label in (_without_repeats(path) if merge_repeated else path) if label != blank] for path in paths
     ]
-    return *from_rows(rows, np.int64), -np.array([frames.max(1).sum() for frames in sequences])[:, None]
+    return *from_rows(rows, np.int64), -np.array([np.fmax.reduce(frames, 1).sum() for frames in sequences])[:, None]
 
 
 def _searched_shapes(logits: Static, lengths: Static, *, top_paths: int) -> tuple[list[Shape] | Shape, ...]:
@@ -132,15 +133,21 @@ def ctc_loss(
     check_indices(indices[:, 0], len(lengths), "the row of labels_indices")
     if (np.diff(row_major_order(indices)) < 0).any():
         raise InvalidArgumentError("labels_indices are out of order")
+    if (indices < 0).any():
+        raise InvalidArgumentError("labels_indices must not be negative")
     losses, gradient, blank = np.zeros(len(lengths)), np.zeros(logits.shape), logits.shape[2] - 1
     for row, frames in enumerate(_sequences(logits, lengths)):
         given = values[indices[:, 0] == row].tolist()
+        if not given:
+            raise InvalidArgumentError(f"row {row} has no labels")
+        if not len(frames):
+            continue
         labels = [label for label in given if label < blank]
         if labels != given[: len(labels)] or min(labels, default=0) < 0:
             raise InvalidArgumentError(f"the labels of row {row} must be in [0, {blank}); blanks may only pad them")
         labels = _without_repeats(labels) if preprocess_collapse_repeated else labels
-        if len(frames) >= max(len(labels), 1):
+        if len(given) <= len(frames):
             losses[row], gradient[: len(frames), row] = _loss_and_gradient(frames, labels, ctc_merge_repeated)
-        elif len(frames) and not ignore_longer_outputs_than_inputs:
-            raise InvalidArgumentError(f"row {row} has {len(labels)} labels but only {len(frames)} frames")
+        elif not ignore_longer_outputs_than_inputs:
+            raise InvalidArgumentError(f"row {row} has {len(given)} labels but only {len(frames)} frames")
     return losses, gradient

@@ -48,12 +48,12 @@ def _mel(hertz: Array | float) -> Array:
 
 
 @lru_cache(16)
-def _mel_filters(bins: int, sample_rate: int, lowest: float, highest: float, bands: int) -> tuple[int, Array]:
+def _mel_filters(bins: int, sample_rate: int, lowest: float, highest: float, bands: int) -> tuple[int, Array] | None:
     """The first bin that is used, and the weight of each bin from there in each of the triangular bands."""
     hertz_per_bin = 0.5 * sample_rate / (bins - 1)
     first, last = int(1.5 + lowest / hertz_per_bin), int(highest / hertz_per_bin)
-    if last >= bins:
-        raise InvalidArgumentError(f"upper_frequency_limit {highest} is above half the sample rate, {sample_rate}")
+    if last >= bins:  # as in TensorFlow, a spectrum that ends too soon gives no bands
+        return None
     spacing = (_mel(highest) - _mel(lowest)) / (bands + 1)
     places = (_mel(np.arange(first, last + 1) * hertz_per_bin) - _mel(lowest)) / spacing
     return first, np.maximum(1 - np.abs(places[:, None] - np.arange(1, bands + 1)), 0)
@@ -88,6 +88,9 @@ def mfcc(
         raise InvalidArgumentError(f"{lower_frequency_limit} to {upper_frequency_limit} is not a range of frequencies")
     if dct_coefficient_count > bands:
         raise InvalidArgumentError(f"{bands} filterbank channels cannot give {dct_coefficient_count} coefficients")
-    first, filters = _mel_filters(bins, rate, lower_frequency_limit, upper_frequency_limit, bands)
+    found = _mel_filters(bins, rate, lower_frequency_limit, upper_frequency_limit, bands)
+    if found is None:
+        return np.zeros((*spectrogram.shape[:2], dct_coefficient_count), np.float32)
+    first, filters = found
     energies = np.sqrt(spectrogram[..., first : first + len(filters)], dtype=np.float64) @ filters
     return np.log(np.maximum(energies, LEAST_BAND_ENERGY)) @ cosine_basis(bands, dct_coefficient_count)
