@@ -239,6 +239,8 @@ def Const(*, value: TensorLike, dtype: DTypeLike, name: str | None = None) -> Te
     """Takes no tensor. Gives output (dtype)."""
 def ControlTrigger(*, name: str | None = None) -> Node:
     """Takes no tensor. Gives its node."""
+def Conv(*, input: TensorLike, filter: TensorLike, strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'CHANNELS_LAST', dilations: Sequence[int] = (), batch_dims: int = 1, groups: int = 1, name: str | None = None) -> Tensor:
+    """Takes input (T), filter (T). Gives output (T)."""
 def Conv2D(*, input: TensorLike, filter: TensorLike, strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', dilations: Sequence[int] = (1, 1, 1, 1), name: str | None = None) -> Tensor:
     """Takes input (T), filter (T). Gives output (T)."""
 def Conv2DBackpropFilter(*, input: TensorLike, filter_sizes: TensorLike, out_backprop: TensorLike, strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', dilations: Sequence[int] = (1, 1, 1, 1), name: str | None = None) -> Tensor:
@@ -273,7 +275,7 @@ def CumulativeLogsumexp(*, x: TensorLike, axis: TensorLike, exclusive: bool = Fa
     """Takes x (T), axis (Tidx). Gives out (T)."""
 def DebugGradientIdentity(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T). Gives output (T)."""
-def DecodeAndCropJpeg(*, contents: TensorLike, crop_window: TensorLike, channels: int = 0, ratio: int = 1, name: str | None = None) -> Tensor:
+def DecodeAndCropJpeg(*, contents: TensorLike, crop_window: TensorLike, channels: int = 0, ratio: int = 1, fancy_upscaling: bool = True, try_recover_truncated: bool = False, acceptable_fraction: float = 1.0, dct_method: str = '', name: str | None = None) -> Tensor:
     """Takes contents (string), crop_window (int32). Gives image (uint8)."""
 def DecodeBase64(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (string). Gives output (string)."""
@@ -296,6 +298,8 @@ def DecodeRaw(*, bytes: TensorLike, out_type: DTypeLike, little_endian: bool = T
 class _DecodeWav(NamedTuple): audio: Tensor; sample_rate: Tensor
 def DecodeWav(*, contents: TensorLike, desired_channels: int = -1, desired_samples: int = -1, name: str | None = None) -> _DecodeWav:
     """Takes contents (string). Gives audio (float32), sample_rate (int32)."""
+def DecodeWebP(*, contents: TensorLike, channels: int = 0, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes contents (string). Gives image (dtype)."""
 def DeepCopy(*, x: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (T)."""
 def DeleteSessionTensor(*, handle: TensorLike, name: str | None = None) -> Node:
@@ -364,7 +368,7 @@ def EmptyTensorList(*, element_shape: TensorLike, max_num_elements: TensorLike, 
     """Takes element_shape (shape_type), max_num_elements (int32). Gives handle (variant)."""
 def EncodeBase64(*, input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:
     """Takes input (string). Gives output (string)."""
-def EncodeJpeg(*, image: TensorLike, quality: int = 95, progressive: bool = False, optimize_size: bool = False, chroma_downsampling: bool = True, name: str | None = None) -> Tensor:
+def EncodeJpeg(*, image: TensorLike, format: str = '', quality: int = 95, progressive: bool = False, optimize_size: bool = False, chroma_downsampling: bool = True, density_unit: str = 'in', x_density: int = 300, y_density: int = 300, xmp_metadata: str = '', name: str | None = None) -> Tensor:
     """Takes image (uint8). Gives contents (string)."""
 def EncodeJpegVariableQuality(*, images: TensorLike, quality: TensorLike, name: str | None = None) -> Tensor:
     """Takes images (uint8), quality (int32). Gives contents (string)."""
@@ -452,6 +456,8 @@ def FusedBatchNormV2(*, x: TensorLike, scale: TensorLike, offset: TensorLike, me
 class _FusedBatchNormV3(NamedTuple): y: Tensor; batch_mean: Tensor; batch_variance: Tensor; reserve_space_1: Tensor; reserve_space_2: Tensor; reserve_space_3: Tensor
 def FusedBatchNormV3(*, x: TensorLike, scale: TensorLike, offset: TensorLike, mean: TensorLike, variance: TensorLike, epsilon: float = 9.999999747378752e-05, exponential_avg_factor: float = 1.0, data_format: str = 'NHWC', is_training: bool = True, name: str | None = None) -> _FusedBatchNormV3:
     """Takes x (T), scale (U), offset (U), mean (U), variance (U). Gives y (T), batch_mean (U), batch_variance (U), reserve_space_1 (U), reserve_space_2 (U), reserve_space_3 (U)."""
+def FusedDepthwiseConv2dNative(*, input: TensorLike, filter: TensorLike, args: Sequence[TensorLike], strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', dilations: Sequence[int] = (1, 1, 1, 1), fused_ops: Sequence[str] = (), epsilon: float = 9.999999747378752e-05, leakyrelu_alpha: float = 0.2, name: str | None = None) -> Tensor:
+    """Takes input (T), filter (T), args (list of T). Gives output (T)."""
 def FusedPadConv2D(*, input: TensorLike, paddings: TensorLike, filter: TensorLike, mode: str, strides: Sequence[int], padding: str, name: str | None = None) -> Tensor:
     """Takes input (T), paddings (int32), filter (T). Gives output (T)."""
 def FusedResizeAndPadConv2D(*, input: TensorLike, size: TensorLike, paddings: TensorLike, filter: TensorLike, mode: str, strides: Sequence[int], padding: str, resize_align_corners: bool = False, name: str | None = None) -> Tensor:
@@ -680,6 +686,8 @@ def MaxPoolGrad(*, orig_input: TensorLike, orig_output: TensorLike, grad: Tensor
     """Takes orig_input (T), orig_output (T), grad (T). Gives output (T)."""
 def MaxPoolGradGrad(*, orig_input: TensorLike, orig_output: TensorLike, grad: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', name: str | None = None) -> Tensor:
     """Takes orig_input (T), orig_output (T), grad (T). Gives output (T)."""
+def MaxPoolGradGradV2(*, orig_input: TensorLike, orig_output: TensorLike, grad: TensorLike, ksize: TensorLike, strides: TensorLike, padding: str, data_format: str = 'NHWC', name: str | None = None) -> Tensor:
+    """Takes orig_input (T), orig_output (T), grad (T), ksize (int32), strides (int32). Gives output (T)."""
 def MaxPoolGradV2(*, orig_input: TensorLike, orig_output: TensorLike, grad: TensorLike, ksize: TensorLike, strides: TensorLike, padding: str, data_format: str = 'NHWC', name: str | None = None) -> Tensor:
     """Takes orig_input (T), orig_output (T), grad (T), ksize (int32), strides (int32). Gives output (T)."""
 def MaxPoolGradWithArgmax(*, input: TensorLike, grad: TensorLike, argmax: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str, include_batch_in_index: bool = False, name: str | None = None) -> Tensor:
@@ -818,6 +826,8 @@ def PopulationCount(*, x: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (uint8)."""
 def Pow(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T), y (T). Gives z (T)."""
+def Prelu(*, x: TensorLike, alpha: TensorLike, name: str | None = None) -> Tensor:
+    """Takes x (T), alpha (T). Gives output (T)."""
 def PreventGradient(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T). Gives output (T)."""
 def Print(*, input: TensorLike, data: Sequence[TensorLike], message: str = '', first_n: int = -1, summarize: int = 3, name: str | None = None) -> Tensor:
@@ -1366,6 +1376,8 @@ def StackV2(*, max_size: TensorLike, elem_type: DTypeLike, stack_name: str = '',
     """Takes max_size (int32). Gives handle (resource)."""
 def StatefulPartitionedCall(*, args: Sequence[TensorLike], f: FunctionAttr, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
     """Takes args (list of Tin). Gives output (list of Tout)."""
+def StatefulRandomBinomial(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, counts: TensorLike, probs: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes resource (resource), algorithm (int64), shape (S), counts (T), probs (T). Gives output (dtype)."""
 def StatefulStandardNormalV2(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes resource (resource), algorithm (int64), shape (shape_dtype). Gives output (dtype)."""
 def StatefulTruncatedNormal(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
@@ -1374,6 +1386,8 @@ def StatefulUniform(*, resource: TensorLike, algorithm: TensorLike, shape: Tenso
     """Takes resource (resource), algorithm (int64), shape (shape_dtype). Gives output (dtype)."""
 def StatefulUniformFullInt(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes resource (resource), algorithm (int64), shape (shape_dtype). Gives output (dtype)."""
+def StatefulUniformInt(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, minval: TensorLike, maxval: TensorLike, name: str | None = None) -> Tensor:
+    """Takes resource (resource), algorithm (int64), shape (shape_dtype), minval (dtype), maxval (dtype). Gives output (dtype)."""
 def StatelessCase(*, branch_index: TensorLike, input: Sequence[TensorLike], branches: Sequence[FunctionAttr], Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
     """Takes branch_index (int32), input (list of Tin). Gives output (list of Tout)."""
 def StatelessIf(*, cond: TensorLike, input: Sequence[TensorLike], then_branch: FunctionAttr, else_branch: FunctionAttr, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
@@ -1687,6 +1701,10 @@ def While(*, input: Sequence[TensorLike], cond: FunctionAttr, body: FunctionAttr
     """Takes input (list of T). Gives output (list of T)."""
 def Xdivy(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T), y (T). Gives z (T)."""
+def XlaDynamicSlice(*, input: TensorLike, start_indices: TensorLike, size_indices: TensorLike, name: str | None = None) -> Tensor:
+    """Takes input (T), start_indices (Tindices), size_indices (Tindices). Gives output (T)."""
+def XlaDynamicUpdateSlice(*, input: TensorLike, update: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
+    """Takes input (T), update (T), indices (Tindices). Gives output (T)."""
 def Xlog1py(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T), y (T). Gives z (T)."""
 def Xlogy(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:

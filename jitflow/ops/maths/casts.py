@@ -20,16 +20,27 @@ def cast(x: Scalar, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Scal
         return x
     if not (SrcT.itemsize and DstT.itemsize):
         raise UnimplementedError(f"{SrcT} cannot be cast to {DstT}")
-    if DstT is dtypes.bool_:
-        return x != 0
     if is_complex(x) and not DstT.is_complex:
         x = x.real
+    if DstT is dtypes.bool_:
+        return x != 0
     if x.dtype.kind == "f" and DstT.is_integer:
-        x = _to_wide_integer(x, DstT)
-    elif Truncate and SrcT.is_floating and DstT.is_floating and DstT.itemsize < SrcT.itemsize:
-        spare_bits = np.finfo(x.dtype).nmant - MANTISSA_BITS[DstT]
-        x = np.where(x != x, x, (x.view(f"i{x.dtype.itemsize}") & -(1 << spare_bits)).view(x.dtype))
+        return convert(_to_wide_integer(x, DstT), DstT.dtype)
+    if Truncate and is_complex(x) and DstT is dtypes.complex64:
+        x = make_complex(*(_truncated(part, dtypes.float32) for part in (x.real, x.imag)), Tout=DstT)
+    elif Truncate and x.dtype.kind == "f" and DstT.is_floating and DstT.itemsize < x.dtype.itemsize:
+        x = _truncated(x, DstT)
+    if x.dtype == np.float64 and DstT.is_floating and DstT.itemsize == 2:
+        x = convert(x, np.dtype(np.float32))  # TensorFlow rounds twice
     return convert(x, DstT.dtype)
+
+
+def _truncated(x: Scalar, target: DType) -> Scalar:
+    """Clear the bits of the mantissa that `target` lacks. TensorFlow rounds float64 to bfloat16 all the same."""
+    if x.dtype == np.float64 and target is dtypes.bfloat16:
+        return x
+    spare_bits = np.finfo(x.dtype).nmant - MANTISSA_BITS[target]
+    return np.where(x != x, x, (x.view(f"i{x.dtype.itemsize}") & -(1 << spare_bits)).view(x.dtype))
 
 
 def _to_wide_integer(x: Scalar, target: DType) -> Scalar:

@@ -62,13 +62,15 @@ class Pooling:
         self.shape(image.shape)
         x = self._last(image)
         if self.depth > 1:
-            x = x.reshape(*x.shape[:-1], x.shape[-1] // self.depth, self.depth).max(-1)
-        # As in TensorFlow, NaNs are passed over, and in two dimensions no result is below the lowest finite number.
-        lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else np.finfo(x.dtype).min
-        start = np.nan if x.ndim == 5 and x.dtype.kind == "f" else lowest
-        if x.ndim == 4 and image.dtype != x.dtype:
-            start = float(ml_dtypes.finfo(image.dtype).min)
-        return self._restored(_pooled(x, self._spans(x.shape), np.fmax, start))
+            groups = x.reshape(*x.shape[:-1], x.shape[-1] // self.depth, self.depth)
+            x = np.where(np.isnan(groups[..., 0]), groups[..., 0], np.fmax.reduce(groups, -1))
+        return self._restored(_pooled(x, self._spans(x.shape), np.fmax, self._floor(image.dtype)))
+
+    def _floor(self, dtype: np.dtype[Any]) -> float:
+        """Return what a maximum starts from. TensorFlow's over rows and columns is never below a finite number."""
+        if dtype.kind in "iu":
+            return np.iinfo(dtype).min
+        return float(ml_dtypes.finfo(dtype).min) if len(self.window) == 2 and self.depth == 1 else np.nan
 
     def average(self, image: Array) -> Array:
         x = self._last(image)

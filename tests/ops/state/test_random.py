@@ -22,6 +22,19 @@ def test_a_seeded_stream_goes_on_from_run_to_run(ops, op, expected):
     np.testing.assert_allclose([ops.run(op, [3], dtype=F32, **SEEDS).array for _ in range(2)], expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("op", "inputs", "expected"),
+    [
+        ("RandomGamma", [[1], [0.5, 3.0]], [[0.014439558, 1.8540496], [0.19171634, 2.194467]]),
+        ("RandomPoissonV2", [[2], [4.0, 30.0]], [[3, 25, 3, 26], [1, 35, 2, 23]]),
+        ("ParameterizedTruncatedNormal", [[2], 1.0, 2.0, 9.0, 12.0], [[9.425123, 10.366008], [9.466364, 10.164902]]),
+    ],
+)
+def test_so_does_one_of_a_distribution_with_parameters(ops, op, inputs, expected):
+    runs = [ops.run(op, *inputs, seed=1, seed2=2).array.ravel() for _ in range(2)]
+    np.testing.assert_allclose(runs, expected, rtol=1e-5)
+
+
 def test_other_seeded_draws():
     assert Ops().RandomUniformInt([5], -5, 100, **SEEDS).tolist() == [63, 39, 52, 82, 72]
     assert Ops().RandomShuffle(list(range(6)), **SEEDS).tolist() == [5, 0, 1, 3, 2, 4]
@@ -46,6 +59,14 @@ def test_a_generator_moves_on(ops):
     state = ops.variable(np.array([-5, 2, 3]))
     assert ops.RngReadAndSkip(state, 1, np.uint64(1)).tolist() == [-5, 2, 3]
     assert state.tolist() == [251, 3, 3]
+
+
+def test_a_generator_draws_counts_and_integers(ops):
+    state = ops.variable(np.array([1, 2, 3]))
+    counts = ops.StatefulRandomBinomial(state, np.int64(1), [4, 3], [10.0, 100, 7], [0.2, 0.4, 0.9])
+    assert counts.tolist() == [[6, 34, 6], [1, 35, 7], [3, 30, 7], [1, 51, 5]]
+    assert ops.StatefulUniformInt(state, np.int64(1), [3], 2, 90).tolist() == [54, 23, 37]
+    assert state.tolist() == [269569, 2, 3]
 
 
 def test_distributions_with_parameters_have_their_means():
