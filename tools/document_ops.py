@@ -7,6 +7,7 @@ from pathlib import Path
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import all_choosers
+from jitflow.ops.composite import CompositeDef
 from jitflow.ops.definition import OpDef
 from jitflow.ops.registry import all_ops
 from jitflow.sched import layout
@@ -21,7 +22,7 @@ jitflow defines {count} ops, with TensorFlow's names, inputs, attrs and defaults
 
 | column | meaning |
 | --- | --- |
-| native | Runs as machine code, in a kernel or in the executor itself. A dtype, layout or rank that the kernel does \
+| native | Runs as machine code, in a kernel, as simpler ops or in the executor itself. A dtype, layout or rank that the kernel does \
 not cover falls to the op's NumPy kernel, with the same result. |
 | Python | Runs in Python, mostly on NumPy. Each call holds the GIL and costs tens of microseconds. |
 
@@ -34,7 +35,7 @@ and `Session(..., ops=[...])` can supply it.
 
 def is_native(definition: OpDef) -> bool:
     node = Node(DataflowGraph(), 0, "probe", definition.name, definition.defaults, definition, None)
-    return kind_of(node) != layout.KERNEL or definition.name in all_choosers()
+    return isinstance(definition, CompositeDef) or kind_of(node) != layout.KERNEL or definition.name in all_choosers()
 
 
 def families() -> dict[str, dict[str, list[OpDef]]]:

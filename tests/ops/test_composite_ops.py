@@ -131,7 +131,7 @@ def test_unknown_fused_ops_fail_only_the_runs_that_need_them():
     with jf.Graph() as graph:
         x = jf.constant(normal(2, 2))
         apply_op("_FusedMatMul", [x, x], {"fused_ops": ("Relu",)}, "product")
-    graph_def = graph.as_graph_def()
+    graph_def = graph.to_graph_def()
     graph_def.node[-1].attr["fused_ops"].list.s[0] = b"Other"
     with jf.Session(graph_def, jit="off") as session:
         assert session.run_sync(x.name).shape == (2, 2)

@@ -41,7 +41,7 @@ def test_jpeg_headers():
     assert Image.open(io.BytesIO(contents)).info["jfif_density"] == (7, 300) and b"<note/>" in contents
     inks = saved(Image.fromarray(PIXELS).convert("CMYK"), "JPEG", quality=100)
     assert listed("ExtractJpegShape", inks) == [16, 16, 4]
-    np.testing.assert_allclose(answer("DecodeJpeg", inks), PIXELS, atol=6)
+    np.testing.assert_allclose(answer("DecodeJpeg", inks, dct_method="INTEGER_ACCURATE"), PIXELS, atol=6)
 
 
 def test_a_jpeg_that_is_cut_short_is_read_only_if_asked():

@@ -136,7 +136,8 @@ REFUSED = [
 def test_answers(made, expected):
     results = answer(made.op, *made.inputs, **made.attrs)
     for result, wanted in zip(results if isinstance(results, list) else [results], expected, strict=True):
-        np.testing.assert_allclose(result.ravel() if result.size else result, wanted, rtol=1e-5)
+        tolerance = 1e-3 if made.inputs[0].dtype == np.float16 else 1e-5
+        np.testing.assert_allclose(result.ravel() if result.size else result, wanted, rtol=tolerance)
 
 
 @pytest.mark.parametrize("made", REFUSED, ids=[made.op for made in REFUSED])

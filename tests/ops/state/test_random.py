@@ -65,7 +65,7 @@ def test_a_generator_draws_counts_and_integers(ops):
     state = ops.variable(np.array([1, 2, 3]))
     counts = ops.StatefulRandomBinomial(state, np.int64(1), [4, 3], [10.0, 100, 7], [0.2, 0.4, 0.9])
     assert counts.tolist() == [[6, 34, 6], [1, 35, 7], [3, 30, 7], [1, 51, 5]]
-    assert ops.StatefulUniformInt(state, np.int64(1), [3], 2, 90).tolist() == [54, 23, 37]
+    assert ops.StatefulUniformInt(state, np.int64(1), [3], np.int64(2), np.int64(90)).tolist() == [54, 23, 37]
     assert state.tolist() == [269569, 2, 3]
 
 
