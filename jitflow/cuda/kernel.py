@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numba import cuda
-from numba.cuda.core import config
 
 from jitflow.cuda.kind import IS_SIMULATED
 
 # The simulator starts a Python thread for each CUDA thread. Kernels loop over the grid, so any size serves.
 BLOCK_THREADS, MOST_BLOCKS = (2, 1) if IS_SIMULATED else (256, 8192)
 
-config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # a small tensor needs a small grid
+_BLOCKS_WITHOUT_WARNING = 128
 
 _SIMULATOR = threading.Lock()  # it runs one kernel at a time
 
@@ -34,7 +34,17 @@ class Kernel:
             with _SIMULATOR:
                 self._dispatcher[grid, block](*arguments)
         else:
-            self._dispatcher[grid, block, stream](*arguments)
+            self.configured(grid, block, stream)(*arguments)
+
+    def configured(self, grid: Any, block: Any, stream: Any) -> Any:
+        """Return Numba's launch configuration, without its warning of a small grid, which a small tensor needs.
+
+        Numba's switch for that is the whole process's, and its cache of configurations would keep the stream alive.
+        """
+        configure = inspect.unwrap(type(self._dispatcher).configure)
+        launch = configure(self._dispatcher, _BLOCKS_WITHOUT_WARNING, block, stream)
+        launch.griddim = (*map(int, grid if isinstance(grid, tuple) else [grid]), 1, 1)[:3]
+        return launch
 
 
 def _without_warnings(function: Callable[..., None]) -> Callable[..., None]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
 from jitflow.ops.flow.transfers import RUN_PARTITIONS, TRANSFER_OPS
-from jitflow.sched.failures import without_frames
+from jitflow.sched.failures import copy_of
 from jitflow.sched.pacing import Pacing, call_in_turn, crowd_this_turn, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits
@@ -121,9 +121,9 @@ class Run:
             future.add_done_callback(weakly(self._wake_from_afar))
             await self.wait_until(future.done, what)
         try:
+            if isinstance(future.exception(), errors.OpError):
+                raise copy_of(future.exception())  # type: ignore[arg-type]
             return future.result()
-        except errors.OpError as error:
-            raise without_frames(error)  # noqa: B904
         finally:
             del future  # or its error's traceback would lead back to it
 

@@ -36,15 +36,14 @@ class SharedFuture(Future[T]):
         super().set_exception(exception and without_frames(exception))
 
     def result(self, timeout: float | None = None) -> T:
-        if error := self.exception(timeout):
-            raise _copy_of(error)
+        if isinstance(error := self.exception(timeout), OpError):
+            raise copy_of(error)
         return super().result()
 
 
-def _copy_of(error: BaseException) -> BaseException:
-    if not isinstance(error, OpError):
-        return error  # its constructor may take other arguments than it keeps
-    twin = copy.copy(error)
+def copy_of(error: OpError) -> OpError:
+    """Return an error to raise in place of a kept one, whose own traceback is dropped."""
+    twin = copy.copy(without_frames(error))
     twin.__cause__ = error.__cause__
     if hasattr(error, "__notes__"):
         twin.__notes__ = list(error.__notes__)

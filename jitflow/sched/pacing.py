@@ -11,11 +11,15 @@ from collections import deque
 from collections.abc import Callable
 from time import monotonic
 from typing import ClassVar
+from weakref import WeakValueDictionary
 
 _SECONDS_A_TURN = 0.002
 _HEAVY_SECONDS = 0.0002  # lighter runs would spend a large share of their time on queueing
 
-_lines: dict[asyncio.AbstractEventLoop, deque[tuple[float, Callable[[], None]]]] = {}
+_Line = deque[tuple[float, Callable[[], None]]]
+
+# Each line is held by its loop's callback, so it goes when the loop is closed.
+_lines: WeakValueDictionary[asyncio.AbstractEventLoop, _Line] = WeakValueDictionary()
 
 
 class Pacing:
@@ -57,19 +61,19 @@ class Weight:
 
 def call_in_turn(loop: asyncio.AbstractEventLoop, seconds: float, callback: Callable[[], None]) -> None:
     """For work of this length. Each turn of the loop lets a few of those that wait go on, in order."""
-    if loop not in _lines:
-        _lines[loop] = deque()
-        loop.call_soon(_serve_line, loop)
-    _lines[loop].append((seconds, callback))
+    if (line := _lines.get(loop)) is None:
+        line = _lines[loop] = deque()
+        loop.call_soon(_serve_line, loop, line)
+    line.append((seconds, callback))
 
 
-def _serve_line(loop: asyncio.AbstractEventLoop) -> None:
-    line, seconds_left = _lines[loop], _SECONDS_A_TURN
+def _serve_line(loop: asyncio.AbstractEventLoop, line: _Line) -> None:
+    seconds_left = _SECONDS_A_TURN
     while line and seconds_left > 0:
         seconds, callback = line.popleft()
         seconds_left -= seconds
         callback()
     if line:
-        loop.call_soon(_serve_line, loop)
+        loop.call_soon(_serve_line, loop, line)
     else:
         del _lines[loop]

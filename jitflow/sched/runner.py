@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import contextlib
 import ctypes
 import threading
 import time
@@ -16,7 +17,7 @@ from jitflow.native.loader import LOADER
 from jitflow.native.memory import trim_heap
 from jitflow.native.storage import HEAP, ThreadPool
 from jitflow.sched.driver import Run, enclosing_runs
-from jitflow.sched.forking import survive_forks
+from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.private_loop import PrivateLoop
 from jitflow.sched.workers import Workers
 
@@ -110,7 +111,10 @@ class Runner:
             threads = _end_threads(*self._thread_owners)
             self.pool.close()
         yield from _pauses(lambda: not any(thread.is_alive() for thread in threads), _THREAD_PATIENCE_SECONDS)
-        _return_free_memory()
+        if blocked is None and asyncio._get_running_loop():
+            yield from _on_thread(_return_free_memory)  # it takes long if the application's heap is large
+        else:
+            _return_free_memory()
 
     def after_fork(self) -> None:
         # They are kept, since freeing them would run the parent's clean-up a second time.
@@ -142,9 +146,18 @@ def _pauses(condition: Callable[[], bool], seconds: float) -> Iterator[float]:
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
+def _on_thread(work: Callable[[], None]) -> Iterator[float]:
+    """Yield pauses until `work` is done. It is left out if no thread can be started."""
+    thread = threading.Thread(target=work, name="jitflow-close", daemon=True)
+    with contextlib.suppress(RuntimeError):
+        thread.start()
+    yield from _pauses(lambda: not thread.is_alive(), _THREAD_PATIENCE_SECONDS)
+
+
 def _return_free_memory() -> None:
     """Give the free blocks of the heap back to the C library, and the free pages of that back to the system."""
-    LOADER.call_service(trim_heap, HEAP)
+    with undisturbed:
+        LOADER.call_service(trim_heap, HEAP)
     if _MALLOC_TRIM:
         _MALLOC_TRIM(ctypes.c_size_t(0))
 

@@ -24,6 +24,7 @@ from jitflow.ops.user import UserOpDef
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.executable import Executable, is_variable
+from jitflow.sched.failures import without_frames
 from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.stepper import Stepper
@@ -113,7 +114,7 @@ class Initialiser:
                 if len(wave) > 1:
                     waiting.extendleft([node] for node in reversed(wave))  # to find those at fault
                     continue
-                self._failures |= dict.fromkeys(_state_set_by(wave[0]), error)
+                self._failures |= dict.fromkeys(_state_set_by(wave[0]), without_frames(error))
             self._finished.update(node.name for node in wave)
 
     async def _attempt(self, base: BaseGraph, nodes: list[Node]) -> None:

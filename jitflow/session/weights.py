@@ -40,7 +40,7 @@ class FrozenWeights:
     def _copy_of(self, cell: Held) -> Array:
         with self._lock:
             self.are_in_use = True
-            copies = self._copies
+            copies = self._copies if self.are_usable else {}
             if cell.handle not in copies:
                 value = read_variable(cell)
                 copies[cell.handle] = view_of(value.handle).copy()

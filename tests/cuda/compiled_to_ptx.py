@@ -13,6 +13,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from numba import cuda
+from numba.cuda.core import config
 from numba.cuda.typing.typeof import typeof
 
 import jitflow as jf
@@ -117,3 +118,9 @@ def test_a_users_function_is_compiled_in_or_left_to_the_host():
     run(graph, on_host, {x: floats(2)})
     assert len(PTX) == before + 1
     assert "mul.rn.f64" in [*PTX.values()][-1]  # which cannot be merged with a sum
+
+
+def test_a_small_grid_gives_no_warning_and_numbas_setting_is_left_alone():
+    kernel = Kernel(lambda: None)
+    assert [kernel.configured(grid, 256, 0).griddim for grid in (1, (2, 3))] == [(1, 1, 1), (2, 3, 1)]
+    assert config.CUDA_LOW_OCCUPANCY_WARNINGS

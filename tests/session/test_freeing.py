@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import gc
+import subprocess
+import sys
 import threading
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -16,6 +19,7 @@ from jitflow.graph.node import Node
 from jitflow.native import linker
 from jitflow.native.storage import blocks_in_use
 from jitflow.sched.executable import Executable
+from jitflow.sched.pacing import call_in_turn
 from tests.support.waiting import FOR_EVER, until
 
 ROWS = np.ones((2, 8), np.float32)
@@ -255,3 +259,43 @@ def test_serving_changes_no_setting_of_the_collector(graph, monkeypatch):
         monkeypatch.setattr(gc, name, None)
     with jf.Session(graph, jit="fused") as session:
         assert (session.run_sync("y:0", {"x:0": ROWS, "n:0": 1}) == 1.5).all()
+
+
+def test_serving_changes_no_setting_of_the_process():
+    script = """
+import asyncio, decimal, gc, io, locale, logging, os, resource, signal, sys, threading, warnings
+import numpy as np
+from PIL import Image, ImageFile
+
+def settings():
+    return [
+        gc.isenabled(), gc.get_threshold(), gc.get_freeze_count(), list(gc.callbacks), dict(os.environ), os.getcwd(),
+        sys.getswitchinterval(), sys.getrecursionlimit(), sys.getdlopenflags(), list(sys.path), threading.stack_size(),
+        [signal.getsignal(number) for number in signal.valid_signals()], os.sched_getaffinity(0), os.nice(0),
+        np.geterr(), np.get_printoptions(), np._core.multiarray.get_handler_name(), np.float32(1e-38) / 16 > 0,
+        list(warnings.filters), locale.setlocale(locale.LC_ALL), decimal.getcontext().prec, logging.root.handlers[:],
+        resource.getrlimit(resource.RLIMIT_NOFILE), Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES,
+    ]
+
+Image.new("RGB", (2, 2)).save(file := io.BytesIO(), "PNG")
+before = settings()
+import jitflow as jf
+with jf.Graph() as graph:
+    data = jf.placeholder(jf.string, [])
+    pixels = jf.cast(jf.raw_ops.DecodePng(contents=data), jf.float32) * 0.5 + 1.0
+with jf.Session(graph, jit="fused") as session:
+    assert session.run_sync(pixels, {data: file.getvalue()}).min() == 1
+    assert settings() == before, [pair for pair in zip(before, settings()) if pair[0] != pair[1]]
+assert settings() == before
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_loop_that_is_closed_with_runs_in_line_is_freed():
+    loop = asyncio.new_event_loop()
+    call_in_turn(loop, 1, loop.stop)
+    loop.close()
+    reference = weakref.ref(loop)
+    del loop
+    assert reference() is None

@@ -31,6 +31,7 @@ from jitflow.ops.maths.program import (
     cost_of_steps,
     may_fault,
 )
+from jitflow.ops.maths.user_functions import USER_OP
 
 _FLOATS = (dtypes.float32, dtypes.float64)
 _SAME_CODE = {"Add": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
@@ -49,7 +50,9 @@ def _choose_elementwise(node: Node) -> Choice | None:
         layout = find_elementwise(node.op).layout_for(node.attrs)
     except InvalidArgumentError:
         return None
-    return _formula_choice(Formula(node.input_types, tuple(steps)), layout, node.output_types[0])
+    # The cache outlives sessions, and a user's function holds what it has captured.
+    make = _formula_choice.__wrapped__ if node.op == USER_OP else _formula_choice
+    return make(Formula(node.input_types, tuple(steps)), layout, node.output_types[0])
 
 
 def _common_exponent(port: Port) -> Literal | None:
