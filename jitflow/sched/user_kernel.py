@@ -31,7 +31,7 @@ class UserKernel(NumpyKernel):
     def _bind(self, definition: UserOpDef, env: Environment) -> Callable[[Sequence[Any]], Any]:
         function, keywords = definition.kernel, definition.keywords(self.node.attrs)
         self._definition = definition
-        self._is_coroutine = any(map(asyncio.iscoroutinefunction, (function, type(function).__call__)))
+        self._is_coroutine = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         most = definition.declared.max_concurrency
         self._limit = env.resources.get_or_create(definition, lambda: Limit(most)) if most else None
         self._is_direct = self._is_coroutine and not most
