@@ -16,6 +16,7 @@ ONE_INTEGER = {"num_sparse": 0, "sparse_keys": (), "sparse_types": (), "dense_sh
 SEVEN_UNDER_A = jf.encode_example({"a": 7})
 BYTES_AS_KEY = SEVEN_UNDER_A + jf.encode_example({"b": 1}).replace(b"b", b"\xff")
 DAMAGED_B = SEVEN_UNDER_A + b"\n\x08\n\x06\n\x01b\x12\x01\xff"
+ROW_SPLITS = ("ROW_SPLITS",)
 NGRAMS = {"separator": "", "left_pad": "", "right_pad": "", "ngram_widths": (1,), "pad_width": 0}
 
 
@@ -43,7 +44,10 @@ ANSWERS = [
     (formatted(np.ones(4, np.complex64)), [b"[? ? ?...]"]),
     (call("AsString", np.uint8([3]), fill="+"), [[b"3"]]),
     (call("AsString", [NAN, 1.0], width=5, precision=1, fill="0"), [[b"  nan", b"001.0"]]),
+    (call("AsString", -NAN), [b"-nan"]),
     (call("StringToNumber", text("nan(1)")), [NAN]),
+    (call("StringToNumber", text("1.00000005960464477539062500000001")), [1 + 2**-23]),
+    (call("RaggedTensorToTensor", -1, [1, 2, 3], 0, longs([0, 1, 2]), row_partition_types=ROW_SPLITS), [[[1], [2]]]),
     (call("StringUpper", text("a\0b"), encoding="utf-8"), [b"A"]),
     (call("DecodeBase64", text(["QQ", "QQ==", "QUI="])), [[b"A", b"A", b"AB"]]),
     (csv('a,"', 1, select_cols=(0,)), [b"a"]),
@@ -99,6 +103,9 @@ REFUSALS = [
     (call("SparseSegmentSum", np.zeros((2, 0)), [2], [0]), r"not in \[0, 2\)"),
     (call("SparseSegmentSum", [1.0], [0], [2**31 - 1]), "too large"),
     (call("DynamicStitch", [2**31 - 1], [1.0]), "too large"),
+    (call("ReverseV2", 1, [0]), "out of range"),
+    (call("DenseBincount", [[1, 1]], 2, [1.0, 2.0]), "weights must have shape"),
+    (call("RaggedTensorToTensor", 5, [1], 0, longs([0, 1]), row_partition_types=ROW_SPLITS), "must be a vector"),
     (call("UnravelIndex", 1, [2**30, 4]), "fits in int32"),
     (call("StringToNumber", text("-0"), out_type=jf.uint32), "not a valid uint32"),
     (call("DecodeBase64", text("abcd=")), "not web-safe base64"),

@@ -10,7 +10,7 @@ from jitflow.kernels.outputs import abandon, deliver, new_of_type
 from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
 from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import stack_words, typed, words, zero_bytes
-from jitflow.native.values import Value
+from jitflow.native.values import Value, same_shape
 
 FLAT, DENSE, RAGGED = range(3)  # what a row is: all the values, one of a matrix's, or what lies between two splits
 
@@ -34,6 +34,8 @@ def bincount(element: Any) -> Callable[[int], int]:
         values, size, weights = input_of(call, last - 2), input_of(call, last - 1), Value(input_of(call, last))
         rows = _row_count(call, values)
         if rows < 0 or Value(size).rank or (weights.size and weights.size != Value(values).size):
+            return DECLINED
+        if param_of(call, 0) == DENSE and weights.size and not same_shape(values, input_of(call, last)):
             return DECLINED
         count, rank = integer_at(size, 0), 2 if is_ragged or (param_of(call, 0) and Value(values).rank == 2) else 1
         words(dims)[0] = rows

@@ -148,7 +148,7 @@ def _splits_from_rows(context: int, row_count: int, rows: int) -> int:
 @routine
 def _pad_rows(call: int, splits: int) -> int:
     shape, values, default = input_of(call, 0), input_of(call, 1), input_of(call, 2)
-    is_open = Value(shape).rank == 0
+    is_open = Value(shape).rank == 0 and integer_at(shape, 0) == ANY_SIZE
     if Value(values).rank != 1 or Value(default).rank or not (is_open or is_vector(shape, 2)):
         return DECLINED
     if not are_splits(splits, Value(values).size):

@@ -117,6 +117,8 @@ def _dense_bins_shape(values: Static, size: Static, weights: Static) -> Shape:
 )
 def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
     shape = exact(_dense_bins_shape(shaped(values), valued(size), shaped(weights)))
+    if weights.size and weights.shape != values.shape:
+        raise InvalidArgumentError(f"weights must have shape {shape_text(values.shape)}, or no elements")
     bins = _count(np.atleast_2d(values), shape[-1], np.ones(weights.shape) if binary_output else weights).reshape(shape)
     return bins > 0 if binary_output else bins
 

@@ -47,7 +47,7 @@ def _flip(x: Array, axes: list[int]) -> Array:
 
 def _reversed_static(x: Static, axis: Static) -> Static:
     axes = vector(axis, "axis")
-    if axes is None or not x.shape:
+    if axes is None or x.shape is None:
         return Static(x.shape)
     normal = distinct_axes(axes, len(x.shape), "axis")
     return carried(x.shape, np.flip, x) if normal == [0] else Static(x.shape)

@@ -101,7 +101,7 @@ def _stack(node: Applied, dy: Term) -> Gradients:
 
 @rule("TensorListGather")
 def _gather(node: Applied, dy: Term) -> Gradients:
-    places = ops.Unique(node.inputs[1])
+    places = ops.Unique(ops.Reshape(node.inputs[1], [-1]))
     summed = ops.UnsortedSegmentSum(dy, places.output(1), ops.Size(places))
     return [ops.TensorListScatterV2(summed, places, -1, node.x.length)]
 

@@ -135,7 +135,7 @@ def sparse_add_gradient(gradient: Array, a: Array, b: Array, summed: Array) -> t
     return values_at(a, summed, gradient), values_at(b, summed, gradient)
 
 
-def _define_union(name: str, prefers: np.ufunc) -> None:
+def _define_union(name: str, combine: np.ufunc) -> None:
     def shapes(*parts: Static) -> tuple[Shape, Shape]:
         return _sparse_sum_shapes(*parts, Static())[:2]
 
@@ -148,11 +148,11 @@ def _define_union(name: str, prefers: np.ufunc) -> None:
         check_within(indices, a_shape)
         a, b = np.zeros((2, len(indices)), a_values.dtype)
         a[a_places], b[b_places] = a_values, b_values
-        return indices, np.where(prefers(b, a), b, a)
+        return indices, combine(a, b)
 
 
-_define_union("SparseSparseMaximum", np.greater)
-_define_union("SparseSparseMinimum", np.less)
+_define_union("SparseSparseMaximum", np.maximum)
+_define_union("SparseSparseMinimum", np.minimum)
 
 
 def _entries_shape(indices: Static, values: Static, dense_shape: Static, *_: Static) -> Shape:

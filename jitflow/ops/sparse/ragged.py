@@ -14,7 +14,9 @@ from jitflow.ops.arguments import (
     check_choice,
     check_indices,
     exact,
+    scalar,
     shaped,
+    single,
     total,
     valid_shape,
     valued,
@@ -48,8 +50,7 @@ def _splits_from_partitions(partitions: list[Array], kinds: tuple[str, ...]) -> 
     rows = None  # how many the next level divides its values among
     for kind, partition in zip(kinds, partitions, strict=True):
         if kind == "FIRST_DIM_SIZE" and rows is None:
-            with_rank(partition, 0, kind)
-            (rows,) = exact(valid_shape([int(partition)]))
+            (rows,) = exact(valid_shape([single(valued(partition), kind)]))
             continue
         check_choice(kind, "row_partition_types", "ROW_SPLITS", *(() if rows is None else ["VALUE_ROWIDS"]))
         with_rank(partition, 1, kind)
@@ -75,6 +76,8 @@ def _coordinates(nested_lengths: list[Array]) -> list[Array]:
 def _wanted_sizes(shape: Static, rank: int) -> tuple[int | None, ...]:
     """-1 for each size that is left to the data. A scalar leaves them all."""
     if shape.shape == ():
+        if scalar(shape, "shape") not in (-1, None):
+            raise InvalidArgumentError("shape must be a vector, or -1 to leave every size to the data")
         return (-1,) * rank
     return (None,) * rank if shape.shape is None else vector(shape, "shape", rank) or ()
 
@@ -100,7 +103,10 @@ def ragged_to_dense(
     shape: Array, values: Array, default: Array, partitions: list[Array], *, row_partition_types: tuple[str, ...]
 ) -> Array:
     wanted = _dense_shape(valued(shape), shaped(values), Static(), [], row_partition_types=row_partition_types) or ()
-    nested_lengths = lengths_from_splits(_splits_from_partitions(partitions, row_partition_types), len(values))
+    nested_splits = _splits_from_partitions(partitions, row_partition_types)
+    if row_partition_types[-1:] == ("ROW_SPLITS",):
+        values = values[: nested_splits[-1].max(initial=0)]  # any others are in no row
+    nested_lengths = lengths_from_splits(nested_splits, len(values))
     bounds = (len(nested_lengths[0]), *(int(lengths.max(initial=0)) for lengths in nested_lengths), *values.shape[1:])
     sizes = valid_shape(bound if size is None else size for size, bound in zip(wanted, bounds, strict=True))
     dense = np.empty(exact(sizes), values.dtype)

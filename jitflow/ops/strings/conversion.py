@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import binascii
+import contextlib
+import decimal
 import math
 import re
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.dtypes import Array, DType
+from jitflow.dtypes import Array, DType, float32
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import all_shaped, check_choice, exact, scalar, shaped, valid_shape, valued
 from jitflow.ops.attrs import Shape
@@ -18,7 +20,8 @@ from jitflow.ops.definition import op
 from jitflow.ops.static import Static, same_shape
 from jitflow.ops.strings.elements import each, encoded, quoted, vector_of
 
-MOST_DIGITS = 1 << 10
+MOST_DIGITS = 1 << 16
+_FLOAT32_HALFWAY = 1 << 28  # the first bit of a float64 that a float32 lacks
 _RAW_TYPES = "out_type: number|bool"
 _TO_WEB_SAFE, _FROM_WEB_SAFE = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_", b"+/")
 _BASE64 = re.compile(rb"(?:[\w-]{4})*+(?:[\w-]{3}=?|[\w-]{2}(?:==)?)?")
@@ -36,20 +39,18 @@ def as_string(
     width: int = -1,
     fill: str = "",
 ) -> Array:
-    if T.kind == "S":
-        precision = -1
     check_choice(fill, "fill", "", " ", "+", "-", "0", "#")
     is_fractional = T.kind in "fc"
+    if max(width, precision) > MOST_DIGITS:
+        raise InvalidArgumentError(f"width and precision must be at most {MOST_DIGITS}")
+    if T.kind == "S":
+        return each(lambda text: text.rjust(width), x)
     if (scientific and shortest) or (not is_fractional and (scientific or shortest or precision >= 0)):
         raise InvalidArgumentError(
             "precision, scientific and shortest are for floats, and the last two exclude each other"
         )
-    if max(width, precision) > MOST_DIGITS:
-        raise InvalidArgumentError(f"width and precision must be at most {MOST_DIGITS}")
     if T.kind == "b":
         return each((b"false", b"true").__getitem__, x)
-    if T.kind == "S":
-        return each(lambda text: text.rjust(width), x)
     style = "d" if not is_fractional else "g" if shortest else "e" if scientific else "f"
     flag = "" if T.kind == "u" and fill in ("+", " ") else fill  # C gives an unsigned number no sign
     sizes = f"{width if width > 0 else ''}{f'.{precision}' if precision >= 0 else ''}{style}"
@@ -58,7 +59,9 @@ def as_string(
         return each(layout.__mod__, x)
 
     def text(number: float) -> bytes:
-        return (layout if math.isfinite(number) else unpadded) % number
+        if math.isnan(number):  # Python leaves out its sign
+            return (unpadded % math.copysign(math.inf, number)).replace(b"inf", b"nan")
+        return (unpadded if math.isinf(number) else layout) % number
 
     if T.is_complex:
         return each(lambda z: b"(%s,%s)" % (text(z.real), text(z.imag)), x)
@@ -68,7 +71,12 @@ def as_string(
 def _float_of(text: bytes) -> float:
     if text.rstrip().endswith(b")") and _NAN_WITH_PAYLOAD.fullmatch(text):
         return math.nan
-    return float.fromhex(text.decode()) if text.lstrip(b" +-")[:2].lower() == b"0x" else float(text)
+    if text.lstrip(b" +-")[:2].lower() != b"0x":
+        return float(text)
+    try:
+        return float.fromhex(text.decode())
+    except OverflowError:
+        return -math.inf if text.lstrip().startswith(b"-") else math.inf
 
 
 def _number_reader(dtype: DType) -> Callable[[bytes], Any]:
@@ -77,7 +85,7 @@ def _number_reader(dtype: DType) -> Callable[[bytes], Any]:
     def read(text: bytes) -> Any:
         try:
             number = int(text) if dtype.is_integer else _float_of(text)
-        except (ValueError, OverflowError):
+        except ValueError:
             number = None
         is_foreign = b"_" in text or (dtype.kind == "u" and b"-" in text)  # only Python reads these
         if number is None or is_foreign or (dtype.is_integer and not low <= number <= high):
@@ -94,7 +102,15 @@ def _number_reader(dtype: DType) -> Callable[[bytes], Any]:
     shape=same_shape,
 )
 def string_to_number(strings: Array, *, out_type: DType) -> Array:
-    return each(_number_reader(out_type), strings, dtype=out_type.dtype)
+    if out_type is not float32:
+        return each(_number_reader(out_type), strings, dtype=out_type.dtype)
+    numbers = each(_number_reader(out_type), strings.ravel(), dtype=np.float64)
+    # Where a float64 lies just between two float32s, the digits that it lost decide.
+    for place in np.flatnonzero(numbers.view(np.uint64) % (2 * _FLOAT32_HALFWAY) == _FLOAT32_HALFWAY):
+        with contextlib.suppress(decimal.InvalidOperation):
+            side = decimal.Decimal(strings.flat[place].decode()).compare(decimal.Decimal.from_float(numbers[place]))
+            numbers[place] += int(side) * abs(np.spacing(numbers[place]))
+    return numbers.astype(np.float32).reshape(strings.shape)
 
 
 def from_text(strings: Array, dtype: DType) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 import numpy as np
@@ -23,6 +24,8 @@ def _element_text(x: Array) -> bytes:
         return b'"%s"' % _ESCAPED.sub(lambda match: _ESCAPES.get(match[0], b"\\%03o" % match[0][0]), item)
     if isinstance(item, int):
         return b"%d" % item
+    if math.isnan(item):
+        return b"-nan" if math.copysign(1, item) < 0 else b"nan"
     short, full = (b"%.15g", b"%.17g") if x.itemsize == 8 else (b"%.6g", b"%.9g")
     wide = np.float64 if x.itemsize == 8 else np.float32
     return short % item if wide(float(short % item)) == item else full % item

@@ -142,9 +142,16 @@ def _ngram_shapes(tokens: Static, splits: Static) -> tuple[Shape, Shape]:
     return (None,), with_rank(splits, 1, "data_splits")
 
 
+def _padding(width: int, pad_width: int) -> int:
+    return width - 1 if pad_width < 0 else min(pad_width, width - 1)
+
+
 def check_ngram_attrs(widths: tuple[int, ...], pad_width: int, preserve_short_sequences: bool) -> None:
-    if not all(0 < width <= MOST_NGRAM_WIDTH for width in widths) or pad_width > MOST_NGRAM_WIDTH:
-        raise InvalidArgumentError(f"ngram_widths {list(widths)} and pad_width must be from 1 to {MOST_NGRAM_WIDTH}")
+    paddings = [_padding(width, pad_width) for width in widths] + [pad_width] * preserve_short_sequences
+    if min(widths, default=1) < 1 or max(paddings, default=0) > MOST_NGRAM_WIDTH:
+        raise InvalidArgumentError(
+            f"ngram_widths {list(widths)} must be positive, and pad by at most {MOST_NGRAM_WIDTH}"
+        )
     if preserve_short_sequences and pad_width < 0 and not widths:
         raise InvalidArgumentError("preserve_short_sequences needs a pad_width or some ngram_widths")
 
@@ -181,8 +188,9 @@ def string_ngrams(
     def ngrams(row: list[bytes]) -> list[bytes]:
         found: list[bytes] = []
         for width in ngram_widths:
-            items = padded(row, width - 1 if pad_width < 0 else min(pad_width, width - 1))
-            found += map(join, zip(*(items[shift:] for shift in range(width)), strict=False))
+            items = padded(row, _padding(width, pad_width))
+            if width <= len(items):
+                found += map(join, zip(*(items[shift:] for shift in range(width)), strict=False))
         return [join(padded(row, pad_width))] if preserve_short_sequences and row and not found else found
 
     rows = [ngrams(tokens[start:end].tolist()) for start, end in itertools.pairwise(splits.tolist())]
