@@ -19,9 +19,11 @@ from jitflow.graph.effects import is_seeded_draw, is_state, updates_state
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.loop_order import Item, item_sources, order_with_loops
-from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_sources
 from jitflow.graph.polling import loop_deciders
+from jitflow.ops.definition import DEFINED
+from jitflow.ops.flow.loans import LENDS_ATTR, SETTLE_LOAN, with_loan
 from jitflow.ops.flow.meetings import MEET
 from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, DEPTH_ATTR, END_STEP, IN_PLAIN_STEP, LAST_LEVEL, STEP_OPS
 from jitflow.passes.crossings import HOST_ATTR
@@ -169,6 +171,7 @@ class _Outline:
 class _Step(NamedTuple):
     begin: Node
     members: Sequence[Item]
+    settlements: list[Node]  # of the elements that it has dequeued
     attrs: dict[str, Any]
     may_overlap: bool  # it awaits between its members, so the next iteration's step need not wait for its end
 
@@ -210,7 +213,9 @@ class _FrameMarker:
 
         _set_depth(_nodes_within([*inside, *members]), level + 1 if is_compound else IN_PLAIN_STEP)
         attrs["is_committed"] = has_all_waits and not is_compound and self._commit(begin, updates)
-        return _Step(begin, members, attrs, not plan.waits.isdisjoint(inside))
+        dequeues = [item for item in outline.order if item in upstream and _is_plain_dequeue(item)]
+        settlements = [_lend(node, begin) for node in dequeues if isinstance(node, Node)]
+        return _Step(begin, members, settlements, attrs, not plan.waits.isdisjoint(inside))
 
     def end_all(self, steps: list[_Step]) -> Node | None:
         """End the steps, and send the frame's token round once the next iteration's steps may begin."""
@@ -261,7 +266,7 @@ class _FrameMarker:
 
     def _end(self, step: _Step) -> tuple[Node, Node | None]:
         """Return the step's end, and its end in the last iteration if the step spans the loop's test."""
-        done = [node for item in step.members for node in self._ends(item)]
+        done = [*step.settlements, *(node for item in step.members for node in self._ends(item))]
         if not self._token or not self._spans_test(step.members):
             return self._add(END_STEP, step.attrs, [step.begin, *self._trigger(done)]), None
         in_head = [node for item in step.members if item not in self._outline.in_body for node in self._ends(item)]
@@ -299,6 +304,19 @@ class _FrameMarker:
         return (
             self._token.add(op, [], attrs, after) if self._token else add_in_place_of(self._model, op, [], attrs, after)
         )
+
+
+def _is_plain_dequeue(item: Item) -> bool:
+    return isinstance(item, Node) and item.op.startswith("QueueDequeue") and item.definition is DEFINED.get(item.op)
+
+
+def _lend(dequeue: Node, begin: Node) -> Node:
+    """Have a dequeue lend its elements until a step has begun. Return the node that then ends the loan."""
+    dequeue.definition = definition = with_loan(dequeue.op)
+    dequeue.ports, dequeue.statics = definition.ports(dequeue.attrs), None
+    dequeue.attrs[LENDS_ATTR] = True
+    dequeue.graph.custom_ops[SETTLE_LOAN.name] = SETTLE_LOAN
+    return add_in_place_of(dequeue, SETTLE_LOAN.name, [Port(dequeue, len(dequeue.output_types) - 1)], {}, [begin])
 
 
 def _starts(item: Item) -> list[Node]:

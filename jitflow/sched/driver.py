@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
 from jitflow.ops.flow.transfers import RUN_PARTITIONS, TRANSFER_OPS
+from jitflow.ops.state.channel import LOAN, Loan
 from jitflow.sched.failures import copy_of
 from jitflow.sched.pacing import Pacing, call_in_turn, crowd_this_turn, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
@@ -53,6 +54,7 @@ class Run:
     _failure: BaseException | None = None
     _waits_at_deadline: dict[Request, str] | None = None
     _partitions_at_deadline: tuple[str, ...] = ()
+    _loans: set[Loan] | None = None
     waiting_for = "its turn"
     _seconds_on_worker = 0.0
     _is_on_worker = False
@@ -100,6 +102,8 @@ class Run:
         elif self._stepper:
             self._stepper.close()
             self._stepper = None
+        for loan in list(self._loans) if self._loans else ():
+            loan.end()
         self._failure = self.parent = None
         self.context = _NO_CONTEXT  # its own leads back to the run
         self._runner.dismiss(self)
@@ -310,6 +314,9 @@ class Run:
         kernel = request.kernel
         if kernel.step_depth:
             self._stepper.executable.step_lock.enter_op(kernel.step_depth)
+        if kernel.lends:
+            self._loans = set() if self._loans is None else self._loans
+            LOAN.set(Loan(self._loans))
         try:
             call, request.values = kernel.start(request.values, self._runner.blocking), None
             results = kernel.results_of(await call)

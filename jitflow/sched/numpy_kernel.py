@@ -17,6 +17,7 @@ from jitflow.native.primitives import words
 from jitflow.native.python_objects import ArrayObject
 from jitflow.native.values import Value, new_tensor, retain
 from jitflow.ops.environment import Environment
+from jitflow.ops.flow.loans import LENDS_ATTR
 from jitflow.ops.flow.steps import DEPTH_ATTR
 from jitflow.ops.state.holding import array_of, as_argument, first_resource, hold
 from jitflow.ops.state.layout import is_reference
@@ -43,6 +44,7 @@ class NumpyKernel:
         self.is_async = node.definition.is_async
         self.is_slow = False  # it has been seen to take too long for the event loop
         self.step_depth: int = node.attrs.get(DEPTH_ATTR, 0)
+        self.lends = LENDS_ATTR in node.attrs
         self._may_block = "_may_block" in node.attrs
         self._function = self._bind(node.definition, env)
         self._flatten = node.definition.flatten

@@ -29,7 +29,7 @@ _WAIT = "the runs that update variables"
 async def between_steps(run: Run, tiering: Tiering, base: BaseGraph) -> AsyncIterator[None]:
     """Enter when no run is halfway through a step, and let none begin one until the block ends.
 
-    Steps cover variables, mutable tables and seeded random streams. Queues carry data between steps, and go on moving.
+    Steps cover variables, mutable tables, seeded random streams, and the queue elements that they use.
     Every run that updates state waits for the block, so it should await nothing but other devices.
     """
     lock, patience = StepLock.of(tiering.resources), 4 * PATIENCE_SECONDS

@@ -281,6 +281,38 @@ async def test_a_ref_variable_is_saved_as_it_was_though_it_is_updated_in_place(s
                 assert len({*values["a"], *values["b"]}) == 1
 
 
+@pytest.mark.parametrize("jit", ["off", "fused"])
+async def test_a_loop_that_dequeues_ahead_resumes_with_each_element_once(jit, tmp_path):
+    fourth, go_on = asyncio.Event(), asyncio.Event()
+
+    @jf.op(jf.int32, shape=[])
+    async def prepare(x):
+        if x == 4:
+            fourth.set()
+            await go_on.wait()
+        return x
+
+    with jf.Graph() as graph:
+        total, queue = jf.Variable(0), jf.FIFOQueue(32, [jf.int32], shapes=[[]])
+        fill, close, size = queue.enqueue_many([list(range(20))]), queue.close(), queue.size()
+        loop = repeat(lambda: total.assign_add(prepare(queue.dequeue())))
+    async with jf.Session(graph, jit=jit) as session:
+        await session.run(fill)
+        async with running(session.run(loop)):
+            await fourth.wait()
+            await until_above(session, total, 5)
+            assert await session.run(size) < 16
+            await session.save(tmp_path / "model")
+    go_on.set()
+    async with jf.Session(graph, jit=jit) as session:
+        await session.restore(tmp_path / "model")
+        assert await session.run([total, size]) == [6, 16]
+        await session.run(close)
+        with pytest.raises(errors.OutOfRangeError):
+            await session.run(loop)
+        assert await session.run(total) == sum(range(20))
+
+
 async def test_a_loop_with_no_clear_iterations_is_saved_when_its_run_ends(saved):
     halfway, go_on = asyncio.Event(), asyncio.Event()
 

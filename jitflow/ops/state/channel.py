@@ -6,9 +6,11 @@ import asyncio
 import os
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, ClassVar
 
 from jitflow.errors import CancelledError, OutOfRangeError
 
@@ -36,6 +38,30 @@ class _Waiter:
         return True
 
 
+class Loan:
+    """Elements that were taken from a channel, and that count as its own until the loan ends or its run does."""
+
+    _by_number: ClassVar[weakref.WeakValueDictionary[int, Loan]] = weakref.WeakValueDictionary()
+
+    def __init__(self, loans_of_run: set[Loan]) -> None:
+        self.elements: list[Any] = []
+        self._loans_of_run = loans_of_run
+        loans_of_run.add(self)
+        self._by_number[id(self)] = self
+
+    @classmethod
+    def numbered(cls, number: int) -> Loan:
+        """Return the loan whose `id` a tensor holds."""
+        return cls._by_number[number]
+
+    def end(self) -> None:
+        self.elements = []
+        self._loans_of_run.discard(self)
+
+
+LOAN: ContextVar[Loan | None] = ContextVar("jitflow_loan", default=None)  # for what the current task takes
+
+
 class Channel:
     def __init__(self, capacity: int, reserve: int = 0, random_words: Iterator[int] | None = None) -> None:
         """`reserve` elements are held back until it is closed. With `random_words`, elements leave in random order."""
@@ -48,6 +74,7 @@ class Channel:
     def _start_lines(self) -> None:
         self._process = os.getpid()
         self._lock = threading.RLock()  # a collected task leaves its line from wherever the collector runs
+        self._loans: weakref.WeakKeyDictionary[Loan, None] = weakref.WeakKeyDictionary()
         self._putters: deque[_Waiter] = deque()
         self._takers: deque[_Waiter] = deque()
 
@@ -84,6 +111,8 @@ class Channel:
             if self.size < (1 if or_fewer else count):
                 raise OutOfRangeError(f"the queue is closed, and holds {self.size} of the {count} elements wanted")
             taken.extend(self._pop() for _ in range(min(count, self.size)))
+            if loan := LOAN.get():
+                loan.elements, self._loans[loan] = taken, None
             return True
 
         self._forget_parents_waiters()
@@ -91,8 +120,10 @@ class Channel:
         return taken
 
     def elements(self) -> list[Any]:
+        """Return the elements that are on loan, and then those that it holds."""
+        self._forget_parents_waiters()
         with self._lock:
-            return list(self._elements)
+            return [*(element for loan in self._loans for element in loan.elements), *self._elements]
 
     def replace(self, elements: list[Any]) -> None:
         """Hold `elements` in place of the present ones, even if they exceed the capacity."""

@@ -81,6 +81,8 @@ def land_graph(data: bytes) -> DataflowGraph:
     graph = DataflowGraph()
     device, graph.versions, nodes = pickle.loads(data)
     for shipped in nodes:
+        # Nodes of one op type may differ: only some dequeues lend their elements.
+        graph.custom_ops.pop(shipped.op, None)
         if shipped.definition:
             graph.custom_ops[shipped.op] = shipped.definition
         node = graph.add_node(shipped.op, None, shipped.attrs, name=shipped.name)
