@@ -101,7 +101,8 @@ def test_other_files_are_explained(tmp_path):
     ],
 )
 def test_every_encoding_of_a_constant(dtype, values, expected):
-    value = imported(constant(dtype, [3], values))["c"].attrs["value"]
+    graph = imported(constant(dtype, [3], values))
+    value = graph["c"].attrs["value"]
     assert value.tolist() == expected and not value.flags.writeable
 
 
@@ -168,8 +169,7 @@ def test_a_bad_node_leaves_the_graph_as_it_was(node, problem):
 
 
 def test_versions():
-    assert imported(TEXT)["x"].attrs["shape"].dims == ()
-    assert imported(X)["x"].attrs["shape"].dims is None
+    assert [graph["x"].attrs["shape"].dims for graph in map(imported, [TEXT, X])] == [(), None]
     with pytest.raises(InvalidArgumentError, match="99999"):
         imported("versions { min_consumer: 99999 }")
 
