@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import re
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -118,7 +117,7 @@ def _replace_both(
     with drafting_checkpoint(prefix, request) as checkpoint_drafts:
         checkpoint = CheckpointDraft(checkpoint_drafts, prefix, tensors)
         if checkpoint_exists(prefix) and _contents(graph_file) != serialized:
-            interim = _with_suffix(meta, f".jitflow-{uuid.uuid4().hex}")
+            interim = _with_suffix(meta, f".jitflow-{os.urandom(16).hex()}")
             interim_graph = drafts.write([_serialized(interim)], graph_file)
             checkpoint.publish_copy(variables_prefix(graph_file.parent, interim))
             request.check_cancelled()

@@ -81,7 +81,7 @@ def _add_node(graph: DataflowGraph, frames: Frames, frame: Frame, loop: FusedLoo
         return Port(twin, 0)
 
     ports = [outside(port) for port in inputs]
-    attrs = {"loop": loop, "Tout": tuple(node.output_types[0] for node in frame.exits)}
+    attrs: dict[str, object] = {"loop": loop, "Tout": tuple(node.output_types[0] for node in frame.exits)}
     attrs["_members_graph"] = frame.enters[0].graph  # nodes do not keep their graph alive
     node = graph.add_node(
         STATEFUL_LOOP if any(member.is_stateful for member in loop.members) else PURE_LOOP,

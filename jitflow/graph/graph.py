@@ -58,7 +58,7 @@ class DataflowGraph:
         self.custom_ops: dict[str, OpDef] = {}  # op types that only this graph knows
         self.revision = 0  # grows with every change
         self._nodes: dict[str, Node] = {}
-        self.reference: Callable[[], Self | None] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
+        self.reference: Callable[[], Any] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
         self._next_id = _SINK_ID + 1
         self._name_counts: dict[str, int] = {}
 

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
 from jitflow.build.core import graph_of
@@ -15,12 +15,14 @@ from jitflow.build.tensor import Tensor
 from jitflow.display import Picture
 from jitflow.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from jitflow.formats.model_files import Signature
-from jitflow.model.embedding import Embedding
 from jitflow.model.initialising import Obstacle, check_signature
 from jitflow.model.optional_inputs import CallableWithDefaults
 from jitflow.model.stored import StoredModel
 from jitflow.session.callable import GraphCallable
 from jitflow.session.session import Session
+
+if TYPE_CHECKING:
+    from jitflow.model.embedding import Embedding
 
 
 class Model:
@@ -72,6 +74,8 @@ class Model:
 
         Its variables, at their loaded values, its tables and its assets are added once for each graph.
         """
+        from jitflow.model.embedding import Embedding
+
         if not isinstance(signature, str | None):
             raise InvalidArgumentError("apply takes its inputs by keyword, as in model.apply(x=tensor)")
         chosen, graph = self._accepting(self._stored.signature(signature), tensors), graph_of(tensors.values())

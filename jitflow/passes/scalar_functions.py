@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from jitflow.graph.graph import DataflowGraph
-from jitflow.ops.maths.user_functions import RESOLVED, NamedFunctionDef
+from jitflow.ops.definition import DEFINED
 
 
 def resolve_scalar_functions(graph: DataflowGraph) -> None:
-    for node in graph.nodes:
+    custom = [node for node in graph.nodes if node.definition is not DEFINED.get(node.op)]
+    if not custom:
+        return
+    from jitflow.ops.maths.user_functions import RESOLVED, NamedFunctionDef  # slow to import, and seldom needed
+
+    for node in custom:
         if isinstance(node.definition, NamedFunctionDef) and not node.definition.function.shared:
             node.attrs["function"] = node.definition.function
             node.op, node.definition = RESOLVED.name, RESOLVED

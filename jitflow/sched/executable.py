@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
 from jitflow.graph.order import by_index
-from jitflow.kernels.choice import Choice, choose
 from jitflow.native.arrays import Constant, Held, from_python
 from jitflow.native.containers import share, unlock
 from jitflow.native.loader import LOADER
@@ -49,6 +49,9 @@ from jitflow.sched.step_kernel import StepKernel
 from jitflow.sched.step_lock import StepLock
 from jitflow.sched.tables import Rows, Tables, kind_of, members_of
 from jitflow.sched.user_kernel import UserKernel
+
+if TYPE_CHECKING:
+    from jitflow.kernels.choice import Choice
 
 OnCompiled = Callable[[BaseException | None], None]
 
@@ -93,6 +96,8 @@ class Executable:
 
     def choices(self) -> dict[Choice, list[int]]:
         """The native kernels that the plan uses, each with the indices of its nodes."""
+        from jitflow.kernels.choice import choose  # here, in the background: a first answer does not need it
+
         if self._choices is None:
             choices: dict[Choice, list[int]] = {}
             inline = {member for node in self.tables.nodes if members_of(node) for member in node.attrs["loop"].inline}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from time import monotonic
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
@@ -16,11 +16,13 @@ from jitflow.sched.engine import take_no_arguments
 from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
 from jitflow.session import execution
-from jitflow.session.batching import Batcher
 from jitflow.session.names import Arrange
 from jitflow.session.partitions import Task, partitions_of
 from jitflow.session.planner import Planned, Planner
 from jitflow.session.trace import RecordingInto, Trace, checked_trace
+
+if TYPE_CHECKING:
+    from jitflow.session.batching import Batcher
 
 
 class TensorSpec(NamedTuple):
@@ -129,7 +131,7 @@ class GraphCallable:
             raise InvalidArgumentError("a callable whose results stay on a GPU cannot be batched")
         twin = copy.copy(self)
         twin._entrance = _NoQuickWay
-        twin._batcher = Batcher(self._planner, self._planned, max_batch_size, max_delay, max_queue)
+        twin._batcher = self._new_batcher(max_batch_size, max_delay, max_queue)
         return twin
 
     async def check_batching(self, /, *values: Any, **named: Any) -> None:
@@ -139,7 +141,7 @@ class GraphCallable:
         """
         values = self._in_order(values, named)
         with self._planner.runner.admit(self._timeout) as run:
-            await (self._batcher or Batcher(self._planner, self._planned, 2, 0, 1)).check(run, values)
+            await (self._batcher or self._new_batcher(2, 0, 1)).check(run, values)
 
     @property
     def inputs(self) -> list[TensorSpec] | dict[str, TensorSpec]:
@@ -158,6 +160,11 @@ class GraphCallable:
         return self._arrange(
             [TensorSpec(n.attrs["_tensor"], n.attrs["T"], static_of(n.inputs[0]).shape) for n in fetches]
         )
+
+    def _new_batcher(self, max_batch_size: int, max_delay: float, max_queue: int) -> Batcher:
+        from jitflow.session.batching import Batcher
+
+        return Batcher(self._planner, self._planned, max_batch_size, max_delay, max_queue)
 
     def _in_order(self, values: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
         feeds = self._plan.unfused.feeds

@@ -29,7 +29,7 @@ from jitflow.session.planner import Planned, Planner
 from jitflow.session.recursion import FunctionCaller
 from jitflow.session.source import GraphSource
 from jitflow.session.stream import Stream
-from jitflow.session.supplies import AnyOp, check_matches, supplied_ops
+from jitflow.session.supplies import check_matches, supplied_ops
 from jitflow.session.trace import RecordingInto, Trace
 from jitflow.session.variables import assign_all
 
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from jitflow.formats.files import PathLike
     from jitflow.session.checkpoints import Checkpoints
     from jitflow.session.explanation import Explanation
+    from jitflow.session.supplies import AnyOp
 
 _MOST_THREADS = 1024
 

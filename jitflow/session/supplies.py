@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
-from jitflow.build.scalar_functions import ElementwiseOp
-from jitflow.build.user_ops import UserOp
 from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.ops.definition import OpDef
 from jitflow.ops.user import UserOpDef
 from jitflow.passes.supplied_ops import SuppliedOps, Supply
 
-AnyOp = UserOp | ElementwiseOp
+if TYPE_CHECKING:
+    from jitflow.build.scalar_functions import ElementwiseOp
+    from jitflow.build.user_ops import UserOp
+
+    AnyOp = UserOp | ElementwiseOp
 
 
 def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
@@ -27,7 +29,7 @@ def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
         return SuppliedOps(dict(_replacement(key, function, built_with) for key, function in ops.items()))
     by_name: dict[str | OpDef, Supply] = {}
     for op in dict.fromkeys(ops):
-        if not isinstance(op, AnyOp):
+        if not _is_op(op):
             raise InvalidArgumentError(f"{op!r:.60} is not an op; make it one with @jf.op")
         definition = op.definition
         if definition not in built_with and by_name.setdefault(op.name, definition) is not definition:
@@ -48,12 +50,22 @@ def check_matches(keys: Iterable[str | AnyOp], graph: DataflowGraph) -> None:
         raise NotFoundError(f"ops names {sorted(missing)}, but the graph has no such op; its user ops are {users}")
 
 
+def _is_op(value: object) -> TypeGuard[AnyOp]:
+    """Return whether `value` is a user's op. The classes are slow to import, and most sessions are given no ops."""
+    from jitflow.build.scalar_functions import ElementwiseOp
+    from jitflow.build.user_ops import UserOp
+
+    return isinstance(value, UserOp | ElementwiseOp)
+
+
 def _replacement(key: Any, function: Any, built_with: set[OpDef | None]) -> tuple[str | OpDef, Supply]:
-    if not isinstance(key, str | AnyOp):
+    from jitflow.build.scalar_functions import ElementwiseOp
+
+    if not (isinstance(key, str) or _is_op(key)):
         raise InvalidArgumentError(f"a key of ops must be an op or an op's name, not {key!r:.60}")
     if not callable(function):
         raise InvalidArgumentError(f"ops must map {key!r} to a function, not to {function!r:.60}")
-    supply = function.definition if isinstance(function, AnyOp) else function
+    supply = function.definition if _is_op(function) else function
     if isinstance(key, str):
         return key, supply
     if isinstance(key, ElementwiseOp):

@@ -22,6 +22,7 @@ from jitflow.ops.maths.program import (
     COSTS_PER_NANOSECOND,
     LEAST_WORK_TO_SHARE,
     REDUCERS,
+    USER_OP,
     Apply,
     Formula,
     Literal,
@@ -31,7 +32,6 @@ from jitflow.ops.maths.program import (
     cost_of_steps,
     may_fault,
 )
-from jitflow.ops.maths.user_functions import USER_OP
 
 _FLOATS = (dtypes.float32, dtypes.float64)
 _SAME_CODE = {"Add": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
