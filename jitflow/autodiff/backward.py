@@ -15,6 +15,7 @@ from jitflow.autodiff.regions import Cycle, Regions, construct_of, is_loop_switc
 from jitflow.autodiff.sums import Sums
 from jitflow.autodiff.tape import Tape
 from jitflow.build.context import changed
+from jitflow.build.shapes import static_of
 from jitflow.errors import OpError, UnimplementedError
 from jitflow.graph.effects import resource_of
 from jitflow.graph.node import Node, NodeClass, Port
@@ -123,6 +124,8 @@ class Backward:
         rule = self._rule(node, scope)
         is_repeated = self._regions.cycle_around(self._regions.home(node)) is not None
         inputs, results = list(map(forward, node.inputs)), list(map(forward, outputs))
+        if any(port.dtype and port.dtype.kind == "O" and static_of(port).shape for port in node.inputs + outputs):
+            raise node.error(f"no gradient goes through a tensor of lists or handles. {_WAY_OUT}", UnimplementedError)
         applied = Applied(node.op, node.attrs, inputs, results, is_repeated, self._name)
         try:
             with changed(prefix=f"{self._name}/{node.name}/", device=node.device), self._graph.building_in(scope):

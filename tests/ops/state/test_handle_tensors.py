@@ -119,6 +119,14 @@ def test_the_string_handle_of_an_old_queue_is_no_string():
             run(jf.reshape(handle, [1]))
 
 
+def test_a_gradient_through_a_tensor_of_handles_is_refused():
+    with jf.Graph():
+        a, b = jf.Variable([1.0]), jf.Variable([2.0])
+        chosen = raw.ReadVariableOp(resource=jf.stack([a.handle, b.handle])[1], dtype=jf.float32)
+        with pytest.raises(jf.errors.UnimplementedError, match="tensor of lists or handles"):
+            jf.gradients(chosen, [a, b])
+
+
 def test_a_tensor_of_lists_frees_them(ops):
     items = ops.TensorListFromTensor([1.0, 2.0], np.int32([]))
     _, second = ops.Unpack(ops.Pack(items, items), num=2)
