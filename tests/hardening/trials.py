@@ -61,6 +61,7 @@ def try_op(key, depth):
 def _node_for(made, seen):
     """None if the graph refuses the node."""
     graph = DataflowGraph()
+    graph.reference = lambda: graph  # only the node is returned
     sources = [
         graph.add_node("VariableV2" if isinstance(x, State) and x.is_ref else "Placeholder", [], _source_attrs(x))
         for x in made.inputs
