@@ -14,6 +14,7 @@ from functools import reduce
 import numpy as np
 
 from jitflow.errors import OpError
+from jitflow.graph.assertions import is_asserted
 from jitflow.graph.evaluation import Evaluator, evaluate, is_evaluable
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
@@ -151,7 +152,8 @@ class _Analysis:
             return [Value(Static(self._variable_shapes.get(node.name)))]
         if node.op == "VarHandleOp":
             return [Value(Static((), element=self._variable_shapes.get(node.name)))]
-        if node.node_class is NodeClass.SWITCH and isinstance(inputs[1], Conjunction) and _is_asserted(node.inputs[1]):
+        if node.node_class is NodeClass.SWITCH and isinstance(inputs[1], Conjunction) and is_asserted(node.inputs[1]):
+            # A batch in which it is false fails, and nothing is claimed of that.
             inputs = [_TRUE if node.inputs[0] == node.inputs[1] else inputs[0], _TRUE]
         if node.definition is None:
             raise NotBatchable("its op is unknown")
@@ -161,7 +163,7 @@ class _Analysis:
             return self._unbatched(node, call)
         for value, dtype in zip(outputs, node.output_types, strict=True):
             if isinstance(value, BatchSizes):
-                largest = max(dim.size or 0 for dim in dims_of(value) or () if dim.is_scaled)
+                largest = max(abs(dim.size or 0) for dim in dims_of(value) or () if dim.is_scaled)
                 if largest * self._most_rows > np.iinfo(dtype.dtype).max:
                     raise NotBatchable(f"a size that it computes would not fit in {dtype} for a full batch")
         return outputs
@@ -176,53 +178,3 @@ class _Analysis:
         if is_constant and self._evaluator.affords(node, arrays, statics) and (results := evaluate(node, arrays)):
             statics = [Static(result.shape, result) for result in results]
         return [Value(static) for static in statics]
-
-
-def _is_asserted(predicate: Port) -> bool:
-    """Return whether a run fails whenever `predicate` is false, as in TensorFlow's cond around an Assert."""
-    predicate = _through_identities(predicate)
-    live = _operands_of(predicate)
-    reached: set[Node] = set()
-    waiting = [predicate.node]
-    while waiting:  # forward, through the nodes that surely run when it is false
-        for node in waiting.pop().out_nodes:
-            if node not in reached and _runs_when_false(node, predicate, live, reached):
-                condition = _through_identities(node.inputs[0]) if node.op == "Assert" else None
-                if condition and condition.node in reached and _tests_itself(condition.node, predicate):
-                    return True
-                reached.add(node)
-                waiting.append(node)
-    return False
-
-
-def _runs_when_false(node: Node, predicate: Port, live: set[Port], reached: set[Node]) -> bool:
-    def is_live(port: Port) -> bool:
-        if port.node in reached:
-            return port.node.node_class is not NodeClass.SWITCH or port.slot == 0
-        return port in live or (port.node.node_class is NodeClass.CONSTANT and not port.node.control_inputs)
-
-    if node.node_class is NodeClass.SWITCH:
-        is_known = _through_identities(node.inputs[1]) == predicate
-    else:
-        is_known = node.node_class in (NodeClass.IDENTITY, NodeClass.CONSTANT) or node.op in ("Assert", "NoOp")
-    controls = [Port(source, 0) for source in node.control_inputs]
-    return is_known and all(map(is_live, [*node.inputs, *controls]))
-
-
-def _tests_itself(switch: Node, predicate: Port) -> bool:
-    return switch.node_class is NodeClass.SWITCH and _through_identities(switch.inputs[0]) == predicate
-
-
-def _operands_of(port: Port) -> set[Port]:
-    """Return `port` and the nearest tensors that it is computed from, which are live whenever it is."""
-    found = level = {port}
-    for _ in range(3):
-        level = {source for each in level if each.node.node_class is not NodeClass.MERGE for source in each.node.inputs}
-        found = found | level
-    return found
-
-
-def _through_identities(port: Port) -> Port:
-    while port.node.node_class is NodeClass.IDENTITY:
-        port = port.node.inputs[0]
-    return port

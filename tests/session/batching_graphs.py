@@ -199,6 +199,7 @@ def fill(p, x):
 @step
 def compute_with_sizes(p, x):
     a, b = p.pick([jf.size(x), *p.sizes(x)]), p.pick([0, 1, 2, 3, *p.sizes(x)])
+    a = p.pick([a, a, -a])
     n = p.pick([jf.add, jf.subtract, jf.multiply, jf.maximum, jf.minimum, operator.floordiv, operator.mod])(a, b)
     n = p.pick([n, n, jf.cast(p.pick([jf.equal, jf.greater, jf.less])(a, b), jf.int32)])
     return x + jf.cast(n, jf.float32) if p.coin() else jf.fill([n], 1.0)
@@ -242,6 +243,23 @@ def gather(p, x):
             lambda: jf.gather_nd(p.pick([x, p.constant(2, 2, 2, 2)]), p.indices(p.pick([x, p.constant(1)]), 2)),
         ]
     )()
+
+
+@step
+def pick_by_row_number(p, x):
+    numbers = jf.range(p.size(x, p.axis()))
+    data = p.indices(jf.reduce_sum(x, list(range(1, p.rank))), 2)
+    columns = [numbers, p.pick([data, data, numbers])][:: p.pick([1, -1])]
+    points = jf.stack(columns, 1) if p.coin() else jf.concat([jf.expand_dims(each, 1) for each in columns], -1)
+    return jf.gather_nd(p.pick([x, x, jf.transpose(x), p.constant(4, 4)]), points)
+
+
+@step
+def update_a_slice(p, x):
+    ends = [p.pick([size, size, 1]) for size in p.sizes(x)]
+    value = p.pick([-x[tuple(slice(0, end) for end in ends)], p.constant(), p.partner(x)])
+    bounds = {"begin": [0] * p.rank, "end": jf.stack(ends), "strides": [1] * p.rank}
+    return ops.TensorStridedSliceUpdate(input=x, value=value, **bounds)
 
 
 @step
@@ -294,6 +312,14 @@ def tensor_list(p, x):
 
 @step
 def check(p, x):
-    holds = p.pick([jf.reduce_all(x < 5), jf.reduce_any(x > 0), p.size(x, 0) > 1, p.size(x, 0) > 0])
+    holds = p.pick(
+        [
+            jf.reduce_all(x < 5),
+            jf.reduce_all(x < 5) & jf.reduce_all(x > -5),
+            jf.reduce_any(x > 0),
+            p.size(x, 0) > 1,
+            p.size(x, 0) > 0,
+        ]
+    )
     with jf.control_dependencies([ops.Assert(condition=holds, data=[x])]):
         return jf.identity(x)

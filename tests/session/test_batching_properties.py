@@ -10,7 +10,7 @@ GRAPHS = 30
 
 
 def outcome(result):
-    return type(result) if isinstance(result, Exception) else (result.shape, result.tolist())
+    return type(result) if isinstance(result, Exception) else (result.shape, str(result.tolist()))
 
 
 async def compare(seed):

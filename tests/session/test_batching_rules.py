@@ -7,7 +7,7 @@ import pytest
 import jitflow as jf
 from jitflow import errors
 from jitflow import raw_ops as ops
-from jitflow.ops.batching.rules import RULES, SIZE_RULES
+from jitflow.ops.batching.rules import ROW_NUMBER_RULES, RULES, SIZE_RULES
 from jitflow.ops.batching.table import find_rule
 from jitflow.ops.registry import find_op
 
@@ -87,6 +87,17 @@ def guarded_assertion(x, limit=100.0):
         return x + 1
 
 
+def last_step(x, column=0):
+    columns = [jf.cast(jf.argmax(x[:, :, 0], 1), jf.int32)]
+    columns.insert(column, jf.range(jf.shape(x)[0]))
+    return jf.gather_nd(x, jf.stack(columns, 1))
+
+
+def update_in_training(x):
+    count = jf.Variable(0)
+    return x + jf.cast(jf.cond(jf.shape(x)[0] < 0, lambda: count.assign_add(1), lambda: 0), jf.float32)
+
+
 def after(effect, x):
     with jf.control_dependencies([effect]):
         return x + 1
@@ -102,6 +113,8 @@ BATCHED = [
     unused_statistics,
     text,
     guarded_assertion,
+    last_step,
+    update_in_training,
     lambda x: jf.subtract(*jf.split(jf.concat([x, x * x], 0) @ WEIGHTS, 2)),
     lambda x: x + jf.floor(jf.random.uniform(jf.shape(x))),
     lambda x: after(ops.Assert(condition=jf.equal(jf.shape(x)[0], jf.shape(-x)[0]), data=[x]), x),
@@ -117,6 +130,9 @@ SINGLE = [
     ("Squeeze", lambda x: jf.squeeze(x)),
     ("Shape", lambda x: jf.shape(x)),
     ("Gather", lambda x: jf.gather(x, jf.zeros_like(x[:, 0, 0], jf.int32))),
+    ("GatherNd", lambda x: last_step(x, column=1)),
+    ("Cast", lambda x: jf.cast(jf.range(jf.shape(x)[0]), jf.float32)),
+    ("AssignAddVariableOp", lambda x: after(jf.Variable(0).assign_add(1), x)),
     ("Switch", lambda x: jf.cond(jf.reduce_all(x < 2), lambda: x, lambda: -x)),
     ("RandomUniform", lambda x: x + jf.floor(jf.random.uniform(jf.shape(x), seed=1))),
     ("RandomUniform", lambda x: x + jf.floor(jf.random.uniform([]))),
@@ -177,5 +193,5 @@ async def test_a_fed_flag_decides_which_branch_counts():
 
 
 def test_every_rule_is_for_a_defined_op():
-    assert [name for name in RULES | SIZE_RULES if not find_op(name)] == []
+    assert [name for name in RULES | SIZE_RULES | ROW_NUMBER_RULES if not find_op(name)] == []
     assert find_rule(find_op("Tanh"))

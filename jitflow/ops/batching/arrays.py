@@ -10,6 +10,7 @@ from jitflow.ops.batching.rules import (
     known,
     over_first_axis,
     over_last_axes,
+    right_aligned,
     rule,
     scaled_axis,
     with_new_axis,
@@ -32,8 +33,8 @@ def slice_box(call: OpCall) -> BatchAxis:
     return batch
 
 
-@rule("StridedSlice")
-def strided_slice(call: OpCall) -> BatchAxis:
+def _sliced_axes(call: OpCall) -> tuple[AxisMap, int]:
+    """Return where a strided slice that takes all the rows sends each axis, and the rank of its result."""
     batch, bounds = call.batch(0), list(zip(call.sizes(1), call.sizes(2), call.sizes(3), strict=True))
 
     def has(mask: str, entry: int) -> bool:
@@ -63,7 +64,19 @@ def strided_slice(call: OpCall) -> BatchAxis:
             targets.append(None)
             added -= has("shrink_axis", entry)
     keep(call.rank(0) - len(targets))
-    return call.follow({0: targets})
+    return targets, call.rank(0) + added
+
+
+@rule("StridedSlice")
+def strided_slice(call: OpCall) -> BatchAxis:
+    return call.follow({0: _sliced_axes(call)[0]})
+
+
+@rule("TensorStridedSliceUpdate")
+def strided_slice_update(call: OpCall) -> BatchAxis:
+    targets, rank = _sliced_axes(call)
+    call.follow({0: targets, 4: right_aligned(call.rank(4), rank)}, broadcasts=True)
+    return call.batch(0)
 
 
 def _concatenated(call: OpCall, axis_input: int) -> BatchAxis:
@@ -147,6 +160,12 @@ def gather_nd(call: OpCall) -> BatchAxis:
     *points, depth = call.shape(1)
     params = [*[None] * known(depth), *range(len(points), len(points) + call.rank(0) - known(depth))]
     return call.follow({0: params, 1: range(len(points))})
+
+
+@rule("MatrixDiagV2 MatrixDiagV3")
+def matrix_diag(call: OpCall) -> BatchAxis:
+    """A band of several diagonals has an axis for them."""
+    return call.follow({0: range(call.rank(0) - len(set(call.constants(1))))})
 
 
 rule("TopK TopKV2 NthElement MatrixDiag")(over_last_axes(1))

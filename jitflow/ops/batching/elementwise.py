@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from jitflow.ops.batching.rules import OpCall, Outputs, batched, over_last_axes, right_aligned, rule
-from jitflow.ops.batching.values import BatchAxis, Mixed
+from jitflow.ops.batching.values import BatchAxis, Conjunction, Mixed
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.program import USER_OP
-from jitflow.ops.static import is_known
+from jitflow.ops.static import Static, is_known
 
 
 def elementwise(call: OpCall) -> BatchAxis:
@@ -31,6 +31,15 @@ def _broadcast(call: OpCall, inputs: Iterable[int]) -> BatchAxis:
 
 
 rule(USER_OP)(elementwise)  # unlike the others it is not total, since a user's function may raise
+
+
+@rule("LogicalAnd")
+def logical_and(call: OpCall) -> BatchAxis | Outputs:
+    if not all(isinstance(x, Conjunction) or x.is_unbatched for x in call.inputs):
+        return elementwise(call)
+    call.claim(0)
+    call.claim(1)
+    return [Conjunction(Static(call.statics[0].shape))]
 
 
 @rule("Substr StringJoin")

@@ -38,6 +38,8 @@ class Rule(NamedTuple):
 RULES: dict[str, Rule] = {}
 SIZE_RULES: dict[str, Rule] = {}  # for inputs that hold the number of rows, where none holds the rows themselves
 
+ROW_NUMBER_RULES: dict[str, Rule] = {}  # for inputs that number the rows
+
 
 def rule(names: str, table: dict[str, Rule] = RULES, **traits: bool) -> Callable[[RuleFunction], RuleFunction]:
     """Register a rule for the ops with these names, separated by spaces. The traits are fields of `Rule`."""
@@ -157,6 +159,8 @@ def scaled_axis(dims: Sequence[Dim]) -> BatchAxis | None:
     found = [BatchAxis(axis, 1, known(dim.size)) for axis, dim in enumerate(dims) if dim.is_scaled]
     if len(found) > 1:
         raise NotBatchable("several of its axes have the size of the batch")
+    if found and found[0].inner < 0:
+        raise NotBatchable("it is given a negative size")
     return found[0] if found else None
 
 

@@ -69,6 +69,12 @@ def cast(call: OpCall) -> Outputs:
     return [_result(call, call.sizes(0), exact(call.shape(0)))]
 
 
+@size_rule("Neg")
+def negative(call: OpCall) -> Outputs:
+    dims = [dim._replace(size=dim.size and -dim.size) for dim in call.sizes(0)]
+    return [_result(call, dims, exact(call.shape(0)))]
+
+
 def _moves_items(data: slice) -> RuleFunction:
     """Return the rule of an op that only rearranges these inputs. Its kernel, run on labels, shows what goes where."""
 
@@ -93,6 +99,7 @@ size_rule("StridedSlice Slice Gather GatherV2 Reshape Squeeze ExpandDims Unpack 
 )
 size_rule("Concat Split Select SelectV2")(_moves_items(slice(1, None)))
 size_rule("ConcatV2")(_moves_items(slice(-1)))
+size_rule("TensorScatterUpdate")(_moves_items(slice(0, None, 2)))
 size_rule("Pack")(_moves_items(slice(None)))
 
 
@@ -105,6 +112,8 @@ def _arithmetic(names: str) -> Callable[[Callable[[Dim, Dim], bool | None]], Non
     def register(is_scaled: Callable[[Dim, Dim], bool | None]) -> None:
         @size_rule(names)
         def compute(call: OpCall) -> Outputs:
+            if len(call.inputs) != 2:
+                raise NotBatchable(_NOT_PROPORTIONAL)
             a, b = call.sizes(0), call.sizes(1)
             operands = [replace(x.static, known_items=x.static.items) for x in call.inputs]
             (static,) = call.definition.infer(operands, call.attrs)
@@ -123,7 +132,7 @@ def _arithmetic(names: str) -> Callable[[Callable[[Dim, Dim], bool | None]], Non
     return register
 
 
-@_arithmetic("Add AddV2 Sub")
+@_arithmetic("Add AddV2 AddN Sub")
 def _sum(a: Dim, b: Dim) -> bool | None:
     return True if all(dim.is_scaled or dim.size == 0 for dim in (a, b)) else None
 
@@ -149,7 +158,9 @@ def _remainder(a: Dim, b: Dim) -> bool | None:
 
 def _at_least(a: Dim, b: Dim, margin: int = 0) -> bool:
     """Return whether `a` is scaled, and is at least `margin` above the constant `b` for any number of rows."""
-    return a.is_scaled and not b.is_scaled and a.size is not None and b.size is not None and a.size >= b.size + margin
+    if not a.is_scaled or b.is_scaled or a.size is None or b.size is None:
+        return False
+    return a.size >= max(b.size + margin, 0)
 
 
 @_arithmetic("Maximum")

@@ -62,6 +62,13 @@ class BatchSizes(Value):
 
 
 @dataclass(frozen=True, eq=False)
+class RowNumbers(Value):
+    """The vector 0, 1, ... up to the number of rows, or a matrix with that column beside batched ones."""
+
+    column: int | None  # None for the vector
+
+
+@dataclass(frozen=True, eq=False)
 class Conjunction(Value):
     """A boolean that is true in every call if it is true in the batch. Only an assertion can use it."""
 
@@ -121,7 +128,7 @@ def dims_of(value: Value) -> list[Dim] | None:
 def from_dims(dims: list[Dim], shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Value:
     """Return the value of an integer tensor with these items."""
     items, scaled = tuple(dim.size for dim in dims), tuple(dim.is_scaled and dim.size != 0 for dim in dims)
-    if any(is_scaled and (size is None or size < 0) for size, is_scaled in zip(items, scaled, strict=True)):
+    if any(is_scaled and size is None for size, is_scaled in zip(items, scaled, strict=True)):
         raise NotBatchable("it computes a size that is not a known multiple of the number of rows")
     if any(scaled) and len(shape) > 1:
         raise NotBatchable("it puts the number of rows in a matrix")
