@@ -22,8 +22,8 @@ jitflow defines {count} ops, with TensorFlow's names, inputs, attrs and defaults
 
 | column | meaning |
 | --- | --- |
-| native | Runs as machine code, in a kernel, as simpler ops or in the executor itself. A dtype, layout or rank that the kernel does \
-not cover falls to the op's NumPy kernel, with the same result. |
+| native | Runs as machine code, in a kernel, as simpler ops or in the executor itself. A dtype, layout or rank that \
+the kernel does not cover falls to the op's NumPy kernel, with the same result. |
 | Python | Runs in Python, mostly on NumPy. Each call holds the GIL and costs tens of microseconds. |
 
 `session.explain` says which way each node of a plan runs. An op that is not listed fails only the runs that need it,

@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tests.support.calls import answer, listed, text
 
 ROWS, COLUMNS = np.mgrid[:16, :16]
 PIXELS = (np.dstack([COLUMNS * 15, ROWS * 15, ROWS * COLUMNS * 7]) % 256).astype(np.uint8)
+needs_simplejpeg = pytest.mark.skipif(not find_spec("simplejpeg"), reason="simplejpeg is not installed")
 
 
 def saved(image, kind, **options):
@@ -32,10 +34,12 @@ def saved(image, kind, **options):
         ({"channels": 1}, 0x5FCAD8B3),
     ],
 )
+@needs_simplejpeg
 def test_jpeg(attrs, checksum):
     assert zlib.crc32(answer("DecodeJpeg", answer("EncodeJpeg", PIXELS), **attrs).tobytes()) == checksum
 
 
+@needs_simplejpeg
 def test_jpeg_headers():
     contents = answer("EncodeJpeg", PIXELS, density_unit="cm", x_density=7, xmp_metadata="<note/>").item()
     assert Image.open(io.BytesIO(contents)).info["jfif_density"] == (7, 300) and b"<note/>" in contents
@@ -44,6 +48,7 @@ def test_jpeg_headers():
     np.testing.assert_allclose(answer("DecodeJpeg", inks, dct_method="INTEGER_ACCURATE"), PIXELS, atol=6)
 
 
+@needs_simplejpeg
 def test_a_jpeg_that_is_cut_short_is_read_only_if_asked():
     contents = text(answer("EncodeJpeg", PIXELS).item()[:-20])
     assert answer("DecodeJpeg", contents, try_recover_truncated=True).shape == PIXELS.shape

@@ -45,6 +45,9 @@ ANSWERS = [
     (call("Cast", np.complex64([1j, 1]), DstT=jf.bool), [[False, True]]),
     (call("Cast", np.float64([1.0004883]), DstT=jf.float16), [[1]]),
     (call("Cast", np.complex64([-3.3]), DstT=jf.float16, Truncate=True), [[-3.298828]]),
+    (call("FloorDiv", np.zeros(0, np.int32), 0), [np.zeros(0)]),
+    (call("Pow", np.zeros((0, 1), np.int32), [[1, -1]]), [np.zeros((0, 2))]),
+    (call("MaxPoolGradWithArgmax", WINDOWS[:, :, :6], row(5, 6), longs([[[[99], [4]]]]), **ROW), [[0, 0, 0, 0, 6, 0]]),
     (call("Mean", np.zeros(0, np.complex64), 0), [[0j]]),
     (call("EuclideanNorm", np.uint8([16, 4]), 0), [[4]]),
     (

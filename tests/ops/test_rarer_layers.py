@@ -81,6 +81,7 @@ def test_encoded_images_decode():
     assert run_raw("DecodePng", contents=run_raw("EncodePng", image=image)).tolist() == image.tolist()
     jpeg = run_raw("EncodeJpegVariableQuality", images=image, quality=100)
     assert run_raw("ExtractJpegShape", contents=jpeg).tolist() == [4, 4, 3]
+    pytest.importorskip("simplejpeg")
     np.testing.assert_allclose(
         run_raw("DecodeAndCropJpeg", contents=jpeg, crop_window=[1, 2, 3, 1]), image[1:, 2:3], atol=4
     )

@@ -133,9 +133,11 @@ def _broadcasting(evaluate: _Evaluate) -> _Evaluate:
     def run(inputs: Sequence[Array]) -> Any:
         try:
             return evaluate(inputs)
-        except ValueError:
+        except (ValueError, InvalidArgumentError):
             # Shapes are checked only once NumPy has refused them, to word the error.
-            result_shape(Layout.BROADCAST, [x.shape for x in inputs])
+            shape = result_shape(Layout.BROADCAST, [x.shape for x in inputs])
+            if shape and 0 in shape:  # a bad divisor or exponent does no harm if no element meets it
+                return evaluate([np.broadcast_to(x, shape) for x in inputs])
             raise
 
     return run

@@ -172,7 +172,7 @@ def _factor_sizes(x: Static, full: bool) -> tuple[Shape, Size, Size, Size]:
 def _identities(shape: Shape) -> Array:
     """Return the orthogonal factors of empty matrices, or a scalar if there is no shape."""
     result = np.zeros(exact(shape or ()))
-    return result + np.eye(*result.shape[-2:]) if result.size and result.ndim else result
+    return result + np.eye(result.shape[-2], result.shape[-1]) if result.size and result.ndim else result
 
 
 def _qr_shapes(x: Static, *, full_matrices: bool) -> tuple[Shape, Shape]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import check_indices, exact, shaped, with_rank
+from jitflow.ops.arguments import exact, shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.neural.pooling import Pooling
@@ -68,9 +68,9 @@ def located_gradient(
     )
     if not include_batch_in_index:
         places = places + np.arange(len(image)).reshape(-1, 1, 1, 1) * math.prod(image.shape[1:])
-    check_indices(places, image.size, "argmax")
+    is_inside = (places >= 0) & (places < image.size)  # TensorFlow passes over the others
     result = np.zeros(image.size, widened(gradient).dtype)
-    np.add.at(result, places, gradient)
+    np.add.at(result, places[is_inside], gradient[is_inside])
     return result.reshape(image.shape)
 
 
@@ -114,7 +114,7 @@ def _dilation_gradients(image: Array, weights: Array, gradient: Array, **window:
         by_weights[tap] = share.sum((0, 1, 2))
     if image.size and weights.size:
         rows, columns = (np.maximum(np.arange(span.places) * span.stride - span.before, 0) for span in spans)
-        np.add.at(by_image, (slice(None), rows[:, None], columns), waiting)
+        np.add.at(by_image, np.ix_(np.arange(len(image)), rows, columns), waiting)
         by_weights[0, 0] += waiting.sum((0, 1, 2), waiting.dtype)
     return by_image, by_weights
 

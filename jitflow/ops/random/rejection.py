@@ -25,16 +25,15 @@ class _Draws:
 
     def __init__(self, source: Philox, starts: Array) -> None:
         self._source, self._next_block = source, starts.copy()
-        self._spare = {convert: np.full(len(starts), np.nan) for convert in (fractions, normal_numbers)}
+        self._spare_uniform, self._spare_normal = np.full((2, len(starts)), np.nan)
 
     def uniform(self, which: Array) -> Array:
-        return self._take(fractions, which)
+        return self._take(fractions, self._spare_uniform, which)
 
     def normal(self, which: Array) -> Array:
-        return self._take(normal_numbers, which)
+        return self._take(normal_numbers, self._spare_normal, which)
 
-    def _take(self, convert: Callable[[Array, dtypes.DType], Array], which: Array) -> Array:
-        spare = self._spare[convert]
+    def _take(self, convert: Callable[[Array, dtypes.DType], Array], spare: Array, which: Array) -> Array:
         values = spare[which]
         spare[which], is_used_up = np.nan, np.isnan(values)
         if (refilled := which[is_used_up]).size:
