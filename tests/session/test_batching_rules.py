@@ -7,6 +7,7 @@ import pytest
 import jitflow as jf
 from jitflow import errors
 from jitflow import raw_ops as ops
+from jitflow.build.core import apply_op
 from jitflow.ops.batching.rules import ROW_NUMBER_RULES, RULES, SIZE_RULES
 from jitflow.ops.batching.table import find_rule
 from jitflow.ops.registry import find_op
@@ -98,6 +99,19 @@ def update_in_training(x):
     return x + jf.cast(jf.cond(jf.shape(x)[0] < 0, lambda: count.assign_add(1), lambda: 0), jf.float32)
 
 
+def fused_convolution(x):
+    attrs = {"strides": (1, 1, 1, 1), "padding": "SAME"}
+    y = ops.Conv(input=x[:, :, :, None, None], filter=WEIGHTS.reshape(4, 1, 1, 4), batch_dims=2, **attrs)[:, 0]
+    inputs = [y, jf.constant(WEIGHTS.reshape(1, 1, 4, 4)), jf.constant(WEIGHTS[0])]
+    return apply_op("_FusedConv2D", inputs, {"fused_ops": ("BiasAdd", "Relu"), **attrs}).outputs[0]
+
+
+def dynamic_slices(x):
+    start = jf.stack([0, jf.Variable(1).read_value(), 0])
+    piece = ops.XlaDynamicSlice(input=x, start_indices=start, size_indices=jf.stack([jf.shape(x)[0], 2, 4]))
+    return ops.XlaDynamicUpdateSlice(input=x, update=-piece, indices=[0, 3, 0])
+
+
 def after(effect, x):
     with jf.control_dependencies([effect]):
         return x + 1
@@ -114,6 +128,8 @@ BATCHED = [
     text,
     guarded_assertion,
     last_step,
+    fused_convolution,
+    dynamic_slices,
     update_in_training,
     lambda x: jf.subtract(*jf.split(jf.concat([x, x * x], 0) @ WEIGHTS, 2)),
     lambda x: x + jf.floor(jf.random.uniform(jf.shape(x))),

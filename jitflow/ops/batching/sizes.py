@@ -39,13 +39,19 @@ def size(call: OpCall) -> Outputs:
     return [_result(call, [_product(_shape_dims(call, 0))], ())]
 
 
-@size_rule("Shape ShapeN Size Rank ZerosLike OnesLike")
+@size_rule("Shape ShapeN Size Rank")
 @rule("Rank")
 def of_shape_alone(call: OpCall) -> Outputs:
     for index in range(len(call.inputs)):
         if call.inputs[index].static.shape is not None:
             call.claim(index)
     return call.unbatched()
+
+
+@size_rule("ZerosLike OnesLike")
+def filled_like(call: OpCall) -> Outputs:
+    item = Dim(int(call.definition.name == "OnesLike"))
+    return [_result(call, [item] * len(call.sizes(0)), exact(call.shape(0)))]
 
 
 def _product(dims: list[Dim]) -> Dim:
