@@ -8,11 +8,11 @@ from typing import Any
 
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
-_WITHOUT_WHEELS = ("google-re2", "jitflow[notebook]")
+_WITHOUT_WHEELS = ("google-re2", "simplejpeg", "jitflow[notebook]")
 
 
 class FreeThreadedRequirements(MetadataHookInterface):
     def update(self, metadata: dict[str, Any]) -> None:
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
-            for requirements in metadata["dependencies"], metadata["optional-dependencies"]["test"]:
+            for requirements in metadata["dependencies"], *metadata["optional-dependencies"].values():
                 requirements[:] = [each for each in requirements if not each.startswith(_WITHOUT_WHEELS)]

@@ -3,6 +3,7 @@ import re
 import nbformat
 import pytest
 
+from tests.support.optional import needs_graphlay
 from tools.run_notebooks import NOTEBOOKS, executed
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -16,6 +17,7 @@ def count_pictures(notebook):
     return sum("image/svg+xml" in output.get("data", {}) for output in outputs(notebook))
 
 
+@needs_graphlay
 @each_notebook
 def test_it_runs_without_warnings_and_is_stored_with_its_pictures(path):
     fresh = executed(path)

@@ -3,7 +3,6 @@ from __future__ import annotations
 import re
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ import jitflow as jf
 from jitflow.native import python_objects
 from jitflow.native.language import Struct, Words, inline_words
 from jitflow.ops.strings import editing
+from tests.support.optional import IS_FREE_THREADED
 
 ROOT = Path(__file__).parents[1]
 
@@ -54,7 +54,7 @@ def test_an_unknown_layout_of_arrays_is_refused(monkeypatch):
         python_objects.check_layout()
 
 
-@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="it is about free-threaded Python")
+@pytest.mark.skipif(not IS_FREE_THREADED, reason="it is about free-threaded Python")
 def test_no_dependency_turns_the_gil_on(tmp_path):
     program = f"""
 import sys, jitflow as jf

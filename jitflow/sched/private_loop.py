@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
@@ -15,6 +16,7 @@ from jitflow.sched.waking import call_on
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.05  # a signal that another thread receives does not end a wait
+_WAKING_SECONDS = 1.0
 
 
 class PrivateLoop:
@@ -111,6 +113,13 @@ class _Errand(Generic[T]):
         self._ending.release()
 
 
+def _keep_waking(loop: asyncio.AbstractEventLoop) -> None:
+    """Free-threaded Python frees an object on the thread that made it, and so only when that thread runs."""
+    loop.call_later(_WAKING_SECONDS, _keep_waking, loop)
+
+
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    if "t" in sys.abiflags:
+        _keep_waking(loop)
     with asyncio.Runner(loop_factory=lambda: loop) as runner:  # for its clean-up of tasks and generators
         runner.get_loop().run_forever()

@@ -6,6 +6,7 @@ import pytest
 import jitflow as jf
 from jitflow.cli import main
 from tests.support.models import affine_graph, meta_graph, write_saved_model
+from tests.support.optional import needs_graphlay
 
 
 @pytest.fixture
@@ -120,6 +121,7 @@ def test_show_gives_json(command):
     assert facts["variables"]["scale"] == {"dtype": "float32", "shape": [], "is_saved": True}
 
 
+@needs_graphlay
 def test_show_draws_only_what_the_signature_needs(command, tmp_path):
     assert command("show model -o model.svg") == command("show model -o model.html") == ""
     picture, page = ((tmp_path / f"model.{suffix}").read_text(encoding="utf-8") for suffix in ("svg", "html"))

@@ -7,12 +7,15 @@ from tests.hardening.depth import DEPTH
 from tests.hardening.programs import PROGRAMS, try_program
 from tests.hardening.seeds import SEEDS
 from tests.hardening.trials import try_op
+from tests.support.optional import MISSING
 
 MADE_BY_FUSION = {op for program in PROGRAMS.values() for op in program.ops}
 
 
 @pytest.mark.parametrize("op", sorted(all_choosers().keys() - (MADE_BY_FUSION - SEEDS.keys())))
 def test_an_op(op, sandbox):
+    if "Regex" in op and "re2" in MISSING:
+        pytest.skip("google-re2 is not installed")
     assert op in SEEDS, f"{op} has a native kernel, so it needs a generator in tests/hardening/seeds"
     assert sandbox.run(try_op, op, DEPTH)["served"], "the generator made no call that the native kernel served"
 

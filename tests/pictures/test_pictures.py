@@ -8,6 +8,9 @@ import pytest
 
 import jitflow as jf
 from tests.support.models import affine_graph, meta_graph, write_saved_model
+from tests.support.optional import needs_graphlay
+
+pytestmark = needs_graphlay
 
 
 def boxes(picture):

@@ -8,6 +8,7 @@ import sys
 import threading
 import weakref
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from jitflow.native import linker
 from jitflow.native.storage import blocks_in_use
 from jitflow.sched.executable import Executable
 from jitflow.sched.pacing import call_in_turn
+from tests.support.optional import IS_FREE_THREADED
 from tests.support.waiting import FOR_EVER, until
 
 ROWS = np.ones((2, 8), np.float32)
@@ -40,6 +42,8 @@ async def freed_without_collection():
     try:
         before = census()
         yield
+        if IS_FREE_THREADED:  # an object is freed by the thread that made it, so those of `to_thread` must not sleep on
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
         with contextlib.suppress(TimeoutError):
             await until(lambda: not census() - before)  # a thread may be finishing its job
         assert not census() - before
