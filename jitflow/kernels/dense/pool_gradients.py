@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jitflow.kernels.arguments import INT32_LIMIT, MOST_RANK, read_sizes
+from jitflow.kernels.arguments import MOST_RANK, read_sizes
 from jitflow.kernels.dense.geometry import MOVEMENT_WORDS, Geometry, across_of, down_of, measure, taps_within
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, is_stopping
@@ -58,33 +58,31 @@ def _share_evenly(job: _Job, window: _Window, gradient: int, count: int) -> None
 
 @inlined
 def _give_to_largest(job: _Job, window: _Window, gradient: int, count: int, spare: int) -> None:
-    """Give to the first of the largest elements. The first of all stands until a greater one comes, even if NaN."""
+    """Give to the first of the largest elements, which leaves a NaN to equal no other. A NaN in the corner wins."""
     given, largest = typed(gradient, np.float32), typed(spare, np.float32)
-    winners, first = (
-        typed(spare + _CHANNELS_AT_A_TIME * _ITEMSIZE, np.int32),
-        typed(job.images + window.corner, np.float32),
-    )
+    corner, target = typed(job.images + window.corner, np.float32), typed(job.target + window.corner, np.float32)
+    has_nan = False
     for channel in range(count if window.rows > 0 and window.columns > 0 else 0):
-        largest[channel], winners[channel] = first[channel], 0
+        largest[channel] = corner[channel]
+        has_nan |= corner[channel] != corner[channel]
+    for channel in range(count if has_nan else 0):
+        if corner[channel] != corner[channel]:
+            target[channel] += given[channel]
     for row in range(window.rows):
         for column in range(window.columns):
-            pixel, tap = (
-                typed(job.images + _tap(window, row, column), np.float32),
-                np.int32(row * window.columns + column),
-            )
+            pixel = typed(job.images + _tap(window, row, column), np.float32)
             for channel in range(count):
-                item, best, winner = pixel[channel], largest[channel], winners[channel]
+                item, best = pixel[channel], largest[channel]
                 largest[channel] = item if item > best else best
-                winners[channel] = tap if item > best else winner
     for row in range(window.rows):
         for column in range(window.columns):
-            result, tap = (
-                typed(job.target + _tap(window, row, column), np.float32),
-                np.int32(row * window.columns + column),
-            )
+            pixel = typed(job.images + _tap(window, row, column), np.float32)
+            result = typed(job.target + _tap(window, row, column), np.float32)
             for channel in range(count):
-                amount = given[channel]
-                result[channel] += amount if winners[channel] == tap else np.float32(0)
+                amount, best = given[channel], largest[channel]
+                is_found = pixel[channel] == best
+                result[channel] += amount if is_found else np.float32(0)
+                largest[channel] = np.float32(np.nan) if is_found else best
 
 
 @routine
@@ -134,8 +132,6 @@ def pool_gradient(call: int) -> int:
     if not _is_pooled(gradient, geometry):
         return DECLINED
     taps = min(params.window_height, words(dims)[1]) * min(params.window_width, words(dims)[2])
-    if taps >= INT32_LIMIT:
-        return DECLINED
     work = int(min(float(gradient.size) * taps / 2, 1e18))
     if not claim_work(context, work):
         return SUSPENDED
