@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import ctypes
 import os
 import threading
@@ -24,7 +25,6 @@ _CAPSULE_NAME = b"mem_handler"
 
 _heap = Heap(HEAP)
 _unchecked = contextlib.nullcontext()
-_set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(numpy_api(_SET_HANDLER))
 _interruptions: dict[int, BaseException] = {}  # by thread
 
 
@@ -39,7 +39,7 @@ def limit_memory(groups: Sequence[MemoryGroup]) -> None:
         row.swap_bytes, row.next, first = group.swap, first, address
     limit = MemoryLimit(address := allocate_zeros(MemoryLimit.BYTES))
     limit.groups = first
-    limit.malloc_trim = ctypes.cast(getattr(ctypes.CDLL(None), "malloc_trim", None), ctypes.c_void_p).value or 0
+    limit.malloc_trim = ctypes.cast(getattr(ctypes.CDLL(None), "malloc_trim", 0), ctypes.c_void_p).value or 0
     _heap.limit = address if groups else 0
 
 
@@ -54,18 +54,27 @@ def checking_numpy_memory(compiled: tuple[int, int] | None) -> contextlib.Abstra
 class _UsingHandler:
     """NumPy keeps its allocator in a context variable, so no other thread or task is affected."""
 
-    __slots__ = ("_handler", "_previous")
+    __slots__ = ("_handler", "_token")
 
     def __init__(self, handler: object) -> None:
         self._handler = handler
 
     def __enter__(self) -> None:
-        self._previous = _set_handler(self._handler)
+        self._token = _handler_variable().set(self._handler)
 
     def __exit__(self, *_: object) -> None:
-        _set_handler(self._previous)
+        self._token.var.reset(self._token)
         if _interruptions and threading.get_ident() in _interruptions:
             raise _interruptions.pop(threading.get_ident()) from None
+
+
+@cache
+def _handler_variable() -> contextvars.ContextVar[object]:
+    """Return the variable that PyDataMem_SetHandler sets. To set it directly is much quicker than through ctypes."""
+    context = contextvars.Context()
+    context.run(ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)(numpy_api(_SET_HANDLER)), None)
+    (variable,) = context
+    return variable
 
 
 @cache
