@@ -153,6 +153,23 @@ def test_the_native_pooling_gradient_treats_nan_and_infinity_alike():
     check_native("MaxPoolGrad", WINDOWS, row(2, 2, -inf, 4), row(1, 2, 3, 4), **ROW)
 
 
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: jf.raw_ops.Xlogy(x=x, y=2.0), np.log(2)),
+        (lambda x: jf.raw_ops.Xlog1py(x=x, y=2.0), np.log(3)),
+        (lambda x: jf.raw_ops.Xdivy(x=x, y=2.0), 0),
+        (lambda x: jf.raw_ops.EuclideanNorm(input=x, axis=0), 0),
+    ],
+)
+def test_gradients_at_zero(function, expected):
+    with jf.Graph() as graph:
+        x = jf.constant([0.0])
+        gradients = jf.gradients(function(x), [x])
+    with jf.Session(graph, jit="off") as session:
+        np.testing.assert_allclose(session.run_sync(gradients), [[expected]], rtol=1e-6)
+
+
 def test_divide_no_nan_takes_integers():
     with jf.Graph() as graph:
         quotient = jf.math.divide_no_nan([1, 2], [2, 0])

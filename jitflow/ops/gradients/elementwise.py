@@ -112,8 +112,8 @@ def _quotient(divide: Callable[..., Term]) -> Callable[..., tuple[Term, Term]]:
 
 
 def _times_function(dy: Term, x: Forward, function: Term, slope: Term) -> tuple[Term, Term]:
-    """For ops that give zero where x is, whatever the function's value."""
-    return dy * conj(where(ops.Equal(x, 0), 0, function), x), dy * conj(slope, x)
+    """Return the gradients of `x` times a function of the other input, given the slope of that product."""
+    return dy * conj(function, x), dy * conj(slope, x)
 
 
 def _clipped(dy: Term, x: Term, low: Term, high: Term, _: Term) -> tuple[Term, Term, Term]:
@@ -132,7 +132,7 @@ _PARTS: dict[str, Callable[..., Any]] = {
     "MulNoNan": lambda dy, x, y, z: (ops.MulNoNan(dy, conj(y, y)), ops.MulNoNan(conj(x, x), dy)),
     "Div RealDiv": _quotient(ops.RealDiv),
     "DivNoNan": _quotient(ops.DivNoNan),
-    "Xdivy": lambda dy, x, y, z: _times_function(dy, x, 1 / y, ops.Xdivy(-x, y * y)),
+    "Xdivy": lambda dy, x, y, z: _times_function(dy, x, where(ops.Equal(x, 0), 0, 1 / y), ops.Xdivy(-x, y * y)),
     "Xlogy": lambda dy, x, y, z: _times_function(dy, x, ops.Log(y), ops.Xdivy(x, y)),
     "Xlog1py": lambda dy, x, y, z: _times_function(dy, x, ops.Log1p(y), ops.Xdivy(x, 1 + y)),
     "FloorMod": lambda dy, x, y, z: (dy, -dy * (x // y)),

@@ -78,7 +78,7 @@ def _product(node: Applied, dy: Term) -> Gradients:
 
 @rule("EuclideanNorm")
 def _norm(node: Applied, dy: Term) -> Gradients:
-    return [node.x * _aligned(node, dy / node.y)]
+    return [ops.DivNoNan(node.x, _aligned(node, node.y)) * _aligned(node, dy)]
 
 
 @rule("L2Loss")
