@@ -18,6 +18,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InternalError, InvalidArgumentError
+from jitflow.ops.arguments import exact
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel, OpDef, register
 from jitflow.ops.environment import Environment
@@ -135,8 +136,8 @@ def _broadcasting(evaluate: _Evaluate) -> _Evaluate:
             return evaluate(inputs)
         except (ValueError, InvalidArgumentError):
             # Shapes are checked only once NumPy has refused them, to word the error.
-            shape = result_shape(Layout.BROADCAST, [x.shape for x in inputs])
-            if shape and 0 in shape:  # a bad divisor or exponent does no harm if no element meets it
+            shape = exact(result_shape(Layout.BROADCAST, [x.shape for x in inputs]))
+            if 0 in shape:  # a bad divisor or exponent does no harm if no element meets it
                 return evaluate([np.broadcast_to(x, shape) for x in inputs])
             raise
 
