@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jitflow.dtypes import Array
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.static import Static
 from jitflow.passes.rewrite import add_constant, add_in_place_of, liveness_of, move_edge, must_run, remove_with_inputs
+
+_CACHE_LINE = 64  # bytes
 
 
 def sole_reader(node: Node) -> Node | None:
@@ -38,13 +42,21 @@ def guards_of(ports: Iterable[Port]) -> list[Node]:
 
 
 def constant_like(port: Port, value: Array) -> Port:
-    """A constant of `port`'s type, in the same loop and live on the same branch."""
+    """A numeric constant of `port`'s type, in the same loop and live on the same branch."""
     assert port.dtype is not None
-    value = value.astype(port.dtype.dtype, order="C")
+    value = _on_a_cache_line(value.astype(port.dtype.dtype, order="C", copy=False))
     value.flags.writeable = False
     constant = add_constant(port.node, value, port.dtype, guards_of([port]))
     constant.node.statics = [Static(value.shape, value)]
     return constant
+
+
+def _on_a_cache_line(value: Array) -> Array:
+    """Return a copy that starts on one. NumPy aligns to 16 bytes, so half of a kernel's vector loads may span two."""
+    room = np.empty(value.nbytes + _CACHE_LINE, np.uint8)
+    copy = np.ndarray(value.shape, value.dtype, room, -room.ctypes.data % _CACHE_LINE)
+    copy[...] = value
+    return copy
 
 
 def refresh_statics(node: Node) -> None:

@@ -14,7 +14,7 @@ from jitflow.dtypes import Array
 from jitflow.fusion.chains import constant_like, guards_of, replace_chain, sole_reader
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.attrs import Shape
 from jitflow.ops.neural.biased import EXTENDED_OPS, MOST_OPERATORS, PREFIX
 from jitflow.ops.static import is_known
@@ -24,6 +24,7 @@ _BIAS_ADDS = ("BiasAdd", "BiasAddV1")
 _ADDS = ("Add", "AddV2", *_BIAS_ADDS)
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _MOST_ACCUMULATED_DEPTH = 16  # a shallow product can be added to a total in place
+_MOST_ALIGNED_BYTES = 64 << 10
 _MOST_CHANNELS = 1 << 24  # a constant bias is written out for each
 
 ConstantStep = tuple[str, Array]  # an operator, and its right operand for all channels or for each
@@ -131,6 +132,7 @@ class _Epilogue:
 
     def install(self) -> None:
         product, inputs = self.product, [*self.product.inputs, *filter(None, [self.bias])]
+        inputs[1:] = map(_aligned, inputs[1:])
         operators = "".join(operator for operator, _ in self.steps)
         rows = [np.broadcast_to(operand, self.shape[-1] or 0) for _, operand in self.steps]
         if self.bias is None and operators.startswith("+"):
@@ -140,6 +142,13 @@ class _Epilogue:
             inputs.append(constant_like(self.constants[0], np.stack(rows)))
         attrs = product.attrs | (self.clamp or {}) | {"operators": operators}
         replace_chain(product, self.last, PREFIX + product.op, inputs, attrs, guards_of(self.constants[1:]))
+
+
+def _aligned(port: Port) -> Port:
+    """Return an aligned copy of a small constant that has no other use. Kernels read these where they lie."""
+    value = static_of(port).value
+    is_own = port.node.node_class is NodeClass.CONSTANT and len(port.node.out_edges) == 1
+    return constant_like(port, value) if is_own and value is not None and value.nbytes <= _MOST_ALIGNED_BYTES else port
 
 
 def _may_give_negative_zero(step: ConstantStep) -> bool:

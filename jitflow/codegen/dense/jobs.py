@@ -77,6 +77,7 @@ class Patch(Struct):
     planes: int
     plane_step: int
     # The rest is for the transform that gives the result.
+    outside: int  # stands among `pixels` for those past the result's edge
     weights: int
     depth: int  # in channels
     least: int  # see codegen.dense.winograd.least_outputs

@@ -80,9 +80,11 @@ def result_transform(itemsize: int, operators: str) -> ir.Module:
         with builder.if_then(r.any(reduce(builder.or_, doubts, overflows)), likely=False):
             with builder.if_then(r.any(overflows)):
                 builder.ret(I64(1))
-            for corner, doubt in zip((0, 1, 4, 5), doubts, strict=True):
-                needed = builder.select(doubt, builder.fmul(bound, r.constant(_TERMS_MARGIN)), r.zero)
-                _return_unless_terms_reach(r, needed, corner, offset, mask)
+            for corner, doubt, target in zip((0, 1, 4, 5), doubts, targets, strict=True):
+                is_wanted = builder.icmp_unsigned("!=", target, r.pointer(r.field(Patch, "outside")))
+                with builder.if_then(builder.and_(is_wanted, r.any(doubt))):
+                    needed = builder.select(doubt, builder.fmul(bound, r.constant(_TERMS_MARGIN)), r.zero)
+                    _return_unless_terms_reach(r, needed, corner, offset, mask)
         sums = finished(r, Patch, operators, sums, lambda row: [r.load(r.at(row, offset), mask)] * 4)
         for total, target in zip(sums, targets, strict=True):
             r.store(total, r.at(target, offset), mask)

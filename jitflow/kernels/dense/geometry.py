@@ -104,6 +104,9 @@ def taps_within(axis: Axis, place: int) -> tuple[int, int, int]:
     """At one place of the window: the first tap that meets the image, how many do, and the first pixel met."""
     start = place * axis.stride - axis.before
     first, end = 0, axis.window
+    if axis.dilation == 1:  # which needs no division
+        first = max(-start, 0)
+        return first, max(min(end, axis.size - start) - first, 0), start + first
     if start < 0:
         first = (axis.dilation - 1 - start) // axis.dilation
     if start + (end - 1) * axis.dilation >= axis.size:

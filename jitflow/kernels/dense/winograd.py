@@ -195,7 +195,7 @@ def _convolve_block(address: int, block: int, worker: int) -> None:
         _multiply(address, before + position * before_step, b, after + position * after_step, count)
 
     patch.width, patch.plane_step, patch.least = width, after_step, job.filter + _POSITIONS * _filter_steps(job)[1]
-    patch.weights, patch.depth = Value(job.weights).data, Value(job.weights).dims[2]
+    patch.weights, patch.depth, patch.outside = Value(job.weights).data, Value(job.weights).dims[2], spare
     patch.bias, patch.table, patch.table_step, patch.low, patch.high = job.bias, job.table, width, job.low, job.high
     image, y, x = _place_of(job, first)
     for tile in range(count):
