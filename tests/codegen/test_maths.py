@@ -175,3 +175,10 @@ def test_accuracy(op, exact, ulps, dtype):
     expected = np.array([exact(item) for item in x.tolist()])
     error = np.abs(emitted(op, [x], 8)[0] - expected) / np.spacing(np.abs(expected).astype(dtype))
     assert error.max() <= ulps
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp_overflows_only_where_its_value_does(dtype):
+    limit = dtype(math.log(np.finfo(dtype).max))
+    x = limit + np.spacing(limit) * np.arange(-3, 4, dtype=dtype)
+    np.testing.assert_allclose(emitted("Exp", [x], 4)[0], on_numpy("Exp", [x]), rtol=4 * np.finfo(dtype).eps)

@@ -85,7 +85,8 @@ def exp(x: Scalar) -> Scalar:
     """A result too small to be a normal float is zero, as in TensorFlow."""
     info = np.finfo(x.dtype)
     x = _clamp(x, (info.minexp - 0.5) * _LN2, (info.maxexp + 0.5) * _LN2)
-    n = np.floor(x * (1 / _LN2))
+    # A slightly low estimate keeps 2**n finite for as long as the result is.
+    n = np.floor(x * ((1 - 2 * float(info.eps)) / _LN2))
     r = _less_multiple_of_ln2(x, n)
     return _EXP_TAIL_ABOVE_ZERO(r, (1, 1)) * _two_to_the(n + _rounder(x))
 
