@@ -239,6 +239,8 @@ def Const(*, value: TensorLike, dtype: DTypeLike, name: str | None = None) -> Te
     """Takes no tensor. Gives output (dtype)."""
 def ControlTrigger(*, name: str | None = None) -> Node:
     """Takes no tensor. Gives its node."""
+def Conv(*, input: TensorLike, filter: TensorLike, strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'CHANNELS_LAST', dilations: Sequence[int] = (), batch_dims: int = 1, groups: int = 1, name: str | None = None) -> Tensor:
+    """Takes input (T), filter (T). Gives output (T)."""
 def Conv2D(*, input: TensorLike, filter: TensorLike, strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', dilations: Sequence[int] = (1, 1, 1, 1), name: str | None = None) -> Tensor:
     """Takes input (T), filter (T). Gives output (T)."""
 def Conv2DBackpropFilter(*, input: TensorLike, filter_sizes: TensorLike, out_backprop: TensorLike, strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', dilations: Sequence[int] = (1, 1, 1, 1), name: str | None = None) -> Tensor:
@@ -273,7 +275,7 @@ def CumulativeLogsumexp(*, x: TensorLike, axis: TensorLike, exclusive: bool = Fa
     """Takes x (T), axis (Tidx). Gives out (T)."""
 def DebugGradientIdentity(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T). Gives output (T)."""
-def DecodeAndCropJpeg(*, contents: TensorLike, crop_window: TensorLike, channels: int = 0, ratio: int = 1, name: str | None = None) -> Tensor:
+def DecodeAndCropJpeg(*, contents: TensorLike, crop_window: TensorLike, channels: int = 0, ratio: int = 1, fancy_upscaling: bool = True, try_recover_truncated: bool = False, acceptable_fraction: float = 1.0, dct_method: str = '', name: str | None = None) -> Tensor:
     """Takes contents (string), crop_window (int32). Gives image (uint8)."""
 def DecodeBase64(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (string). Gives output (string)."""
@@ -296,6 +298,8 @@ def DecodeRaw(*, bytes: TensorLike, out_type: DTypeLike, little_endian: bool = T
 class _DecodeWav(NamedTuple): audio: Tensor; sample_rate: Tensor
 def DecodeWav(*, contents: TensorLike, desired_channels: int = -1, desired_samples: int = -1, name: str | None = None) -> _DecodeWav:
     """Takes contents (string). Gives audio (float32), sample_rate (int32)."""
+def DecodeWebP(*, contents: TensorLike, channels: int = 0, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes contents (string). Gives image (dtype)."""
 def DeepCopy(*, x: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (T)."""
 def DeleteSessionTensor(*, handle: TensorLike, name: str | None = None) -> Node:
@@ -318,6 +322,12 @@ def DepthwiseConv2dNativeBackpropInput(*, input_sizes: TensorLike, filter: Tenso
     """Takes input_sizes (int32), filter (T), out_backprop (T). Gives output (T)."""
 def Dequantize(*, input: TensorLike, min_range: TensorLike, max_range: TensorLike, mode: str = 'MIN_COMBINED', narrow_range: bool = False, axis: int = -1, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes input (T), min_range (float32), max_range (float32). Gives output (dtype)."""
+class _DeserializeManySparse(NamedTuple): sparse_indices: Tensor; sparse_values: Tensor; sparse_shape: Tensor
+def DeserializeManySparse(*, serialized_sparse: TensorLike, dtype: DTypeLike, name: str | None = None) -> _DeserializeManySparse:
+    """Takes serialized_sparse (string). Gives sparse_indices (int64), sparse_values (dtype), sparse_shape (int64)."""
+class _DeserializeSparse(NamedTuple): sparse_indices: Tensor; sparse_values: Tensor; sparse_shape: Tensor
+def DeserializeSparse(*, serialized_sparse: TensorLike, dtype: DTypeLike, name: str | None = None) -> _DeserializeSparse:
+    """Takes serialized_sparse (Tserialized). Gives sparse_indices (int64), sparse_values (dtype), sparse_shape (int64)."""
 def DestroyResourceOp(*, resource: TensorLike, ignore_lookup_error: bool = True, name: str | None = None) -> Node:
     """Takes resource (resource). Gives its node."""
 def DestroyTemporaryVariable(*, ref: TensorLike, var_name: str, name: str | None = None) -> Tensor:
@@ -358,7 +368,7 @@ def EmptyTensorList(*, element_shape: TensorLike, max_num_elements: TensorLike, 
     """Takes element_shape (shape_type), max_num_elements (int32). Gives handle (variant)."""
 def EncodeBase64(*, input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:
     """Takes input (string). Gives output (string)."""
-def EncodeJpeg(*, image: TensorLike, quality: int = 95, progressive: bool = False, optimize_size: bool = False, chroma_downsampling: bool = True, name: str | None = None) -> Tensor:
+def EncodeJpeg(*, image: TensorLike, format: str = '', quality: int = 95, progressive: bool = False, optimize_size: bool = False, chroma_downsampling: bool = True, density_unit: str = 'in', x_density: int = 300, y_density: int = 300, xmp_metadata: str = '', name: str | None = None) -> Tensor:
     """Takes image (uint8). Gives contents (string)."""
 def EncodeJpegVariableQuality(*, images: TensorLike, quality: TensorLike, name: str | None = None) -> Tensor:
     """Takes images (uint8), quality (int32). Gives contents (string)."""
@@ -446,6 +456,8 @@ def FusedBatchNormV2(*, x: TensorLike, scale: TensorLike, offset: TensorLike, me
 class _FusedBatchNormV3(NamedTuple): y: Tensor; batch_mean: Tensor; batch_variance: Tensor; reserve_space_1: Tensor; reserve_space_2: Tensor; reserve_space_3: Tensor
 def FusedBatchNormV3(*, x: TensorLike, scale: TensorLike, offset: TensorLike, mean: TensorLike, variance: TensorLike, epsilon: float = 9.999999747378752e-05, exponential_avg_factor: float = 1.0, data_format: str = 'NHWC', is_training: bool = True, name: str | None = None) -> _FusedBatchNormV3:
     """Takes x (T), scale (U), offset (U), mean (U), variance (U). Gives y (T), batch_mean (U), batch_variance (U), reserve_space_1 (U), reserve_space_2 (U), reserve_space_3 (U)."""
+def FusedDepthwiseConv2dNative(*, input: TensorLike, filter: TensorLike, args: Sequence[TensorLike], strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', dilations: Sequence[int] = (1, 1, 1, 1), fused_ops: Sequence[str] = (), epsilon: float = 9.999999747378752e-05, leakyrelu_alpha: float = 0.2, name: str | None = None) -> Tensor:
+    """Takes input (T), filter (T), args (list of T). Gives output (T)."""
 def FusedPadConv2D(*, input: TensorLike, paddings: TensorLike, filter: TensorLike, mode: str, strides: Sequence[int], padding: str, name: str | None = None) -> Tensor:
     """Takes input (T), paddings (int32), filter (T). Gives output (T)."""
 def FusedResizeAndPadConv2D(*, input: TensorLike, size: TensorLike, paddings: TensorLike, filter: TensorLike, mode: str, strides: Sequence[int], padding: str, resize_align_corners: bool = False, name: str | None = None) -> Tensor:
@@ -674,6 +686,8 @@ def MaxPoolGrad(*, orig_input: TensorLike, orig_output: TensorLike, grad: Tensor
     """Takes orig_input (T), orig_output (T), grad (T). Gives output (T)."""
 def MaxPoolGradGrad(*, orig_input: TensorLike, orig_output: TensorLike, grad: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str, explicit_paddings: Sequence[int] = (), data_format: str = 'NHWC', name: str | None = None) -> Tensor:
     """Takes orig_input (T), orig_output (T), grad (T). Gives output (T)."""
+def MaxPoolGradGradV2(*, orig_input: TensorLike, orig_output: TensorLike, grad: TensorLike, ksize: TensorLike, strides: TensorLike, padding: str, data_format: str = 'NHWC', name: str | None = None) -> Tensor:
+    """Takes orig_input (T), orig_output (T), grad (T), ksize (int32), strides (int32). Gives output (T)."""
 def MaxPoolGradV2(*, orig_input: TensorLike, orig_output: TensorLike, grad: TensorLike, ksize: TensorLike, strides: TensorLike, padding: str, data_format: str = 'NHWC', name: str | None = None) -> Tensor:
     """Takes orig_input (T), orig_output (T), grad (T), ksize (int32), strides (int32). Gives output (T)."""
 def MaxPoolGradWithArgmax(*, input: TensorLike, grad: TensorLike, argmax: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str, include_batch_in_index: bool = False, name: str | None = None) -> Tensor:
@@ -812,6 +826,8 @@ def PopulationCount(*, x: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T). Gives y (uint8)."""
 def Pow(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T), y (T). Gives z (T)."""
+def Prelu(*, x: TensorLike, alpha: TensorLike, name: str | None = None) -> Tensor:
+    """Takes x (T), alpha (T). Gives output (T)."""
 def PreventGradient(*, input: TensorLike, name: str | None = None) -> Tensor:
     """Takes input (T). Gives output (T)."""
 def Print(*, input: TensorLike, data: Sequence[TensorLike], message: str = '', first_n: int = -1, summarize: int = 3, name: str | None = None) -> Tensor:
@@ -899,6 +915,8 @@ def RaggedTensorToTensor(*, shape: TensorLike, values: TensorLike, default_value
     """Takes shape (Tshape), values (T), default_value (T), row_partition_tensors (list of Tindex). Gives result (T)."""
 def RaggedTensorToVariant(*, rt_nested_splits: Sequence[TensorLike], rt_dense_values: TensorLike, batched_input: bool, name: str | None = None) -> Tensor:
     """Takes rt_nested_splits (list of Tsplits), rt_dense_values (Tvalues). Gives encoded_ragged (variant)."""
+def RaggedTensorToVariantGradient(*, encoded_ragged_grad: TensorLike, row_splits: TensorLike, dense_values_shape: TensorLike, Tvalues: DTypeLike, name: str | None = None) -> Tensor:
+    """Takes encoded_ragged_grad (variant), row_splits (Tsplits), dense_values_shape (int32). Gives dense_values_grad (Tvalues)."""
 def RandomGamma(*, shape: TensorLike, alpha: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
     """Takes shape (S), alpha (T). Gives output (T)."""
 def RandomPoisson(*, shape: TensorLike, rate: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
@@ -1152,6 +1170,10 @@ def Selu(*, features: TensorLike, name: str | None = None) -> Tensor:
     """Takes features (T). Gives activations (T)."""
 def SeluGrad(*, gradients: TensorLike, outputs: TensorLike, name: str | None = None) -> Tensor:
     """Takes gradients (T), outputs (T). Gives backprops (T)."""
+def SerializeManySparse(*, sparse_indices: TensorLike, sparse_values: TensorLike, sparse_shape: TensorLike, out_type: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes sparse_indices (int64), sparse_values (T), sparse_shape (int64). Gives serialized_sparse (out_type)."""
+def SerializeSparse(*, sparse_indices: TensorLike, sparse_values: TensorLike, sparse_shape: TensorLike, out_type: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes sparse_indices (int64), sparse_values (T), sparse_shape (int64). Gives serialized_sparse (out_type)."""
 def SerializeTensor(*, tensor: TensorLike, name: str | None = None) -> Tensor:
     """Takes tensor (T). Gives serialized (string)."""
 def SetSize(*, set_indices: TensorLike, set_values: TensorLike, set_shape: TensorLike, validate_indices: bool = True, name: str | None = None) -> Tensor:
@@ -1229,7 +1251,7 @@ class _SparseConcat(NamedTuple): output_indices: Tensor; output_values: Tensor; 
 def SparseConcat(*, indices: Sequence[TensorLike], values: Sequence[TensorLike], shapes: Sequence[TensorLike], concat_dim: int, name: str | None = None) -> _SparseConcat:
     """Takes indices (list of int64), values (list of T), shapes (list of int64). Gives output_indices (int64), output_values (T), output_shape (int64)."""
 class _SparseCross(NamedTuple): output_indices: Tensor; output_values: Tensor; output_shape: Tensor
-def SparseCross(*, indices: Sequence[TensorLike], values: Sequence[TensorLike], shapes: Sequence[TensorLike], dense_inputs: Sequence[TensorLike], out_type: DTypeLike, hashed_output: bool, num_buckets: int, hash_key: int, internal_type: DTypeLike, name: str | None = None) -> _SparseCross:
+def SparseCross(*, indices: Sequence[TensorLike], values: Sequence[TensorLike], shapes: Sequence[TensorLike], dense_inputs: Sequence[TensorLike], out_type: DTypeLike, internal_type: DTypeLike, hashed_output: bool, num_buckets: int, hash_key: int, name: str | None = None) -> _SparseCross:
     """Takes indices (list of int64), values (list of sparse_types), shapes (list of int64), dense_inputs (list of dense_types). Gives output_indices (int64), output_values (out_type), output_shape (int64)."""
 class _SparseCrossHashed(NamedTuple): output_indices: Tensor; output_values: Tensor; output_shape: Tensor
 def SparseCrossHashed(*, indices: Sequence[TensorLike], values: Sequence[TensorLike], shapes: Sequence[TensorLike], dense_inputs: Sequence[TensorLike], num_buckets: TensorLike, strong_hash: TensorLike, salt: TensorLike, name: str | None = None) -> _SparseCrossHashed:
@@ -1354,6 +1376,8 @@ def StackV2(*, max_size: TensorLike, elem_type: DTypeLike, stack_name: str = '',
     """Takes max_size (int32). Gives handle (resource)."""
 def StatefulPartitionedCall(*, args: Sequence[TensorLike], f: FunctionAttr, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
     """Takes args (list of Tin). Gives output (list of Tout)."""
+def StatefulRandomBinomial(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, counts: TensorLike, probs: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
+    """Takes resource (resource), algorithm (int64), shape (S), counts (T), probs (T). Gives output (dtype)."""
 def StatefulStandardNormalV2(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes resource (resource), algorithm (int64), shape (shape_dtype). Gives output (dtype)."""
 def StatefulTruncatedNormal(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
@@ -1362,6 +1386,8 @@ def StatefulUniform(*, resource: TensorLike, algorithm: TensorLike, shape: Tenso
     """Takes resource (resource), algorithm (int64), shape (shape_dtype). Gives output (dtype)."""
 def StatefulUniformFullInt(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, dtype: DTypeLike = ..., name: str | None = None) -> Tensor:
     """Takes resource (resource), algorithm (int64), shape (shape_dtype). Gives output (dtype)."""
+def StatefulUniformInt(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, minval: TensorLike, maxval: TensorLike, name: str | None = None) -> Tensor:
+    """Takes resource (resource), algorithm (int64), shape (shape_dtype), minval (dtype), maxval (dtype). Gives output (dtype)."""
 def StatelessCase(*, branch_index: TensorLike, input: Sequence[TensorLike], branches: Sequence[FunctionAttr], Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
     """Takes branch_index (int32), input (list of Tin). Gives output (list of Tout)."""
 def StatelessIf(*, cond: TensorLike, input: Sequence[TensorLike], then_branch: FunctionAttr, else_branch: FunctionAttr, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
@@ -1566,6 +1592,8 @@ def TensorListPopBack(*, input_handle: TensorLike, element_shape: TensorLike, el
     """Takes input_handle (variant), element_shape (int32). Gives output_handle (variant), tensor (element_dtype)."""
 def TensorListPushBack(*, input_handle: TensorLike, tensor: TensorLike, name: str | None = None) -> Tensor:
     """Takes input_handle (variant), tensor (element_dtype). Gives output_handle (variant)."""
+def TensorListPushBackBatch(*, input_handles: TensorLike, tensor: TensorLike, name: str | None = None) -> Tensor:
+    """Takes input_handles (variant), tensor (element_dtype). Gives output_handles (variant)."""
 def TensorListReserve(*, element_shape: TensorLike, num_elements: TensorLike, element_dtype: DTypeLike, name: str | None = None) -> Tensor:
     """Takes element_shape (shape_type), num_elements (int32). Gives handle (variant)."""
 def TensorListResize(*, input_handle: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
@@ -1673,6 +1701,10 @@ def While(*, input: Sequence[TensorLike], cond: FunctionAttr, body: FunctionAttr
     """Takes input (list of T). Gives output (list of T)."""
 def Xdivy(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T), y (T). Gives z (T)."""
+def XlaDynamicSlice(*, input: TensorLike, start_indices: TensorLike, size_indices: TensorLike, name: str | None = None) -> Tensor:
+    """Takes input (T), start_indices (Tindices), size_indices (Tindices). Gives output (T)."""
+def XlaDynamicUpdateSlice(*, input: TensorLike, update: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
+    """Takes input (T), update (T), indices (Tindices). Gives output (T)."""
 def Xlog1py(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Takes x (T), y (T). Gives z (T)."""
 def Xlogy(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:

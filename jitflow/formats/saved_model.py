@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import re
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +24,16 @@ from jitflow.formats.files import binary_bytes
 from jitflow.formats.nodes import encode_node
 from jitflow.graph.spec import NodeSpec
 from jitflow.protos import Message
-from jitflow.storage.drafts import Drafts, WriteRequest, drafting, make_folder, names_in, publish, write_errors
+from jitflow.storage.drafts import (
+    Drafts,
+    WriteRequest,
+    clear_dead_writer,
+    drafting,
+    make_folder,
+    names_in,
+    publish,
+    write_errors,
+)
 
 GRAPH_FILE = "saved_model.pb"
 _SUFFIX_COLLECTION = "jitflow_checkpoint_suffix"
@@ -63,6 +71,7 @@ def write_saved_model(
                         request.check_cancelled()
                         publish(draft, folder)
                     return
+        clear_dead_writer(folder)
         if not request.is_superseded:
             _write_in(folder, meta, tensors, assets, request)
 
@@ -108,7 +117,7 @@ def _replace_both(
     with drafting_checkpoint(prefix, request) as checkpoint_drafts:
         checkpoint = CheckpointDraft(checkpoint_drafts, prefix, tensors)
         if checkpoint_exists(prefix) and _contents(graph_file) != serialized:
-            interim = _with_suffix(meta, f".jitflow-{uuid.uuid4().hex}")
+            interim = _with_suffix(meta, f".jitflow-{os.urandom(16).hex()}")
             interim_graph = drafts.write([_serialized(interim)], graph_file)
             checkpoint.publish_copy(variables_prefix(graph_file.parent, interim))
             request.check_cancelled()

@@ -60,7 +60,7 @@ class DataflowGraph:
         self.inferred_revision = -1  # the last at which every node's statics were up to date
         self.variable_shapes: Mapping[str, Shape] = {}  # those that inference may rely on, by node name
         self._nodes: dict[str, Node] = {}
-        self.reference: Callable[[], Self | None] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
+        self.reference: Callable[[], Any] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
         self._next_id = _SINK_ID + 1
         self._name_counts: dict[str, int] = {}
 

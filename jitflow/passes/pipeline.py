@@ -21,11 +21,13 @@ from jitflow.ops.attrs import FunctionAttr
 from jitflow.passes.collectives import Collectives
 from jitflow.passes.device_kinds import local_devices
 from jitflow.passes.inlining import graph_of_call, inline_functions
+from jitflow.passes.inplace import forward_inplace_results
 from jitflow.passes.lacks import check_runnable
 from jitflow.passes.members import has_collectives
 from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.rewrite import Pass
+from jitflow.passes.rules.composites import decompose_composites
 from jitflow.passes.rules.constant_folding import fold_constants
 from jitflow.passes.rules.cse import eliminate_common_subexpressions
 from jitflow.passes.rules.identities import remove_identities
@@ -178,6 +180,8 @@ class BaseGraph:
             observe("inline_functions", graph)
         self.options.ops.apply(graph)
         retype_quantised_weights(graph)
+        forward_inplace_results(graph)
+        decompose_composites(graph)
         resolve_scalar_functions(graph)
         if request.streamed:
             emit_in_order(graph)

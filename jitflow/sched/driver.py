@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from jitflow import errors
 from jitflow.ops.flow.transfers import RUN_PARTITIONS, TRANSFER_OPS
-from jitflow.sched.failures import without_frames
+from jitflow.ops.state.channel import LOAN, Loan
+from jitflow.sched.failures import copy_of
 from jitflow.sched.pacing import Pacing, call_in_turn, crowd_this_turn, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits
@@ -53,6 +54,7 @@ class Run:
     _failure: BaseException | None = None
     _waits_at_deadline: dict[Request, str] | None = None
     _partitions_at_deadline: tuple[str, ...] = ()
+    _loans: set[Loan] | None = None
     waiting_for = "its turn"
     _seconds_on_worker = 0.0
     _is_on_worker = False
@@ -100,6 +102,8 @@ class Run:
         elif self._stepper:
             self._stepper.close()
             self._stepper = None
+        for loan in list(self._loans) if self._loans else ():
+            loan.end()
         self._failure = self.parent = None
         self.context = _NO_CONTEXT  # its own leads back to the run
         self._runner.dismiss(self)
@@ -121,9 +125,9 @@ class Run:
             future.add_done_callback(weakly(self._wake_from_afar))
             await self.wait_until(future.done, what)
         try:
+            if isinstance(future.exception(), errors.OpError):
+                raise copy_of(future.exception())  # type: ignore[arg-type]
             return future.result()
-        except errors.OpError as error:
-            raise without_frames(error)  # noqa: B904
         finally:
             del future  # or its error's traceback would lead back to it
 
@@ -286,7 +290,9 @@ class Run:
             self._spawn(self._run_kernel(request), request)
 
     def _spawn(self, work: Coroutine[Any, Any, object], request: Request | None) -> asyncio.Task[Any]:
-        context = self.context.copy()
+        # The only kernel of a run needs no copy, which saves an object for each run in flight.
+        is_only = request and request.kernel.is_async and self._stepper.executable.awaits_once
+        context = self.context if is_only else self.context.copy()
         # Not through the loop's task factory: an eager task would re-enter the driver.
         task: asyncio.Task[Any] = asyncio.Task(work, loop=self.loop, context=context)
         self._tasks[task] = request
@@ -308,6 +314,9 @@ class Run:
         kernel = request.kernel
         if kernel.step_depth:
             self._stepper.executable.step_lock.enter_op(kernel.step_depth)
+        if kernel.lends:
+            self._loans = set() if self._loans is None else self._loans
+            LOAN.set(Loan(self._loans))
         try:
             call, request.values = kernel.start(request.values, self._runner.blocking), None
             results = kernel.results_of(await call)

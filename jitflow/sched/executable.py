@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,15 +16,14 @@ from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
 from jitflow.graph.order import by_index
-from jitflow.kernels.choice import Choice, choose
 from jitflow.native.arrays import Constant, Held, from_python
 from jitflow.native.containers import share, unlock
 from jitflow.native.loader import LOADER
-from jitflow.native.primitives import free
+from jitflow.native.primitives import atomic_store, free
 from jitflow.native.storage import ANY_THREAD, HEAP, ThreadPool, allocate_zeros
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
-from jitflow.ops.environment import Environment, Resources, readable_folders
+from jitflow.ops.environment import Environment, Resources, readable_folders, stream_starts
 from jitflow.ops.flow.steps import is_step_marker
 from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.user import UserOpDef
@@ -50,6 +50,9 @@ from jitflow.sched.step_lock import StepLock
 from jitflow.sched.tables import Rows, Tables, kind_of, members_of
 from jitflow.sched.user_kernel import UserKernel
 
+if TYPE_CHECKING:
+    from jitflow.kernels.choice import Choice
+
 OnCompiled = Callable[[BaseException | None], None]
 
 
@@ -72,6 +75,8 @@ class Executable:
         self._code: list[Future[int]] = []  # keeps the machine code mapped; whoever runs it holds this executable
         self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
         self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
+        awaited = [node for node in self.tables.nodes if node.definition and node.definition.is_async]
+        self.awaits_once = len(awaited) == len(self.tables.frames) == 1
         self.address = self._describe_plan()
         self.open_runs: set[int] = set()  # those that a Stepper owns
         weakref.finalize(self, _free_plan, self.address, self.open_runs).atexit = False
@@ -91,6 +96,8 @@ class Executable:
 
     def choices(self) -> dict[Choice, list[int]]:
         """The native kernels that the plan uses, each with the indices of its nodes."""
+        from jitflow.kernels.choice import choose  # here, in the background: a first answer does not need it
+
         if self._choices is None:
             choices: dict[Choice, list[int]] = {}
             inline = {member for node in self.tables.nodes if members_of(node) for member in node.attrs["loop"].inline}
@@ -133,7 +140,7 @@ class Executable:
                 params = tables.keep([*packed, *(members or [0])])
             info = NodeInfo(tables.node_rows.address(index))
             info.params = params
-            info.kernel = addresses[choice.unit]
+            atomic_store(info.kernel, addresses[choice.unit])
 
     def variable_shapes(self) -> dict[str, Shape]:
         """Of the variables that the plan uses, by node name, as they are now."""
@@ -149,7 +156,8 @@ class Executable:
                 unlock(held.handle)
 
     def _environment(self, node: Node) -> Environment:
-        return Environment(self._resources, node.name, node.assigned_device, readable_folders(node.attrs))
+        folders, start = readable_folders(node.attrs), stream_starts(node.attrs).get("", 0)
+        return Environment(self._resources, node.name, node.assigned_device, folders, start)
 
     def _handle_of(self, node: Node) -> int:
         """The value of a constant, or of a node that names a resource."""

@@ -10,28 +10,33 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
+from typing import ClassVar
+from weakref import WeakValueDictionary
 
 _SECONDS_A_TURN = 0.002
 _HEAVY_SECONDS = 0.0002  # lighter runs would spend a large share of their time on queueing
 
-_lines: dict[asyncio.AbstractEventLoop, deque[tuple[float, Callable[[], None]]]] = {}
+_Line = deque[tuple[float, Callable[[], None]]]
+
+# Each line is held by its loop's callback, so it goes when the loop is closed.
+_lines: WeakValueDictionary[asyncio.AbstractEventLoop, _Line] = WeakValueDictionary()
 
 
 class Pacing:
     next_yield = 0.0  # a run that finishes inline never lets the loop turn, so one yields every so often
-    yielding = 0  # tasks that are doing so
+    yielding: ClassVar[list[None]] = []  # an item for each task that is doing so; `+=` could lose counts
     is_crowded = False  # this turn of the loop has been long enough, so heavy runs wait for a later one
 
 
 async def let_others_run() -> None:
-    Pacing.yielding += 1
+    Pacing.yielding.append(None)
     Pacing.is_crowded = True
     try:
         await asyncio.sleep(0)
     finally:
         # Tasks in tight loops share one allowance.
-        Pacing.next_yield = monotonic() + _SECONDS_A_TURN / max(Pacing.yielding, 1)
-        Pacing.yielding -= 1
+        Pacing.next_yield = monotonic() + _SECONDS_A_TURN / max(len(Pacing.yielding), 1)
+        Pacing.yielding.pop()
         Pacing.is_crowded = False
 
 
@@ -56,19 +61,19 @@ class Weight:
 
 def call_in_turn(loop: asyncio.AbstractEventLoop, seconds: float, callback: Callable[[], None]) -> None:
     """For work of this length. Each turn of the loop lets a few of those that wait go on, in order."""
-    if loop not in _lines:
-        _lines[loop] = deque()
-        loop.call_soon(_serve_line, loop)
-    _lines[loop].append((seconds, callback))
+    if (line := _lines.get(loop)) is None:
+        line = _lines[loop] = deque()
+        loop.call_soon(_serve_line, loop, line)
+    line.append((seconds, callback))
 
 
-def _serve_line(loop: asyncio.AbstractEventLoop) -> None:
-    line, seconds_left = _lines[loop], _SECONDS_A_TURN
+def _serve_line(loop: asyncio.AbstractEventLoop, line: _Line) -> None:
+    seconds_left = _SECONDS_A_TURN
     while line and seconds_left > 0:
         seconds, callback = line.popleft()
         seconds_left -= seconds
         callback()
     if line:
-        loop.call_soon(_serve_line, loop)
+        loop.call_soon(_serve_line, loop, line)
     else:
         del _lines[loop]

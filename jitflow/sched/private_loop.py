@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
@@ -14,6 +16,7 @@ from jitflow.sched.waking import call_on
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.05  # a signal that another thread receives does not end a wait
+_WAKING_SECONDS = 1.0
 
 
 class PrivateLoop:
@@ -59,7 +62,7 @@ class PrivateLoop:
             if not self._running:
                 loop = asyncio.new_event_loop()
                 thread = threading.Thread(target=_serve, args=(loop,), name="jitflow-loop", daemon=True)
-                thread.start()
+                contextvars.Context().run(thread.start)  # free-threaded Python gives a thread its starter's variables
                 self._running = loop, thread
             return self._running
 
@@ -110,6 +113,13 @@ class _Errand(Generic[T]):
         self._ending.release()
 
 
+def _keep_waking(loop: asyncio.AbstractEventLoop) -> None:
+    """Free-threaded Python frees an object on the thread that made it, and so only when that thread runs."""
+    loop.call_later(_WAKING_SECONDS, _keep_waking, loop)
+
+
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    if "t" in sys.abiflags:
+        _keep_waking(loop)
     with asyncio.Runner(loop_factory=lambda: loop) as runner:  # for its clean-up of tasks and generators
         runner.get_loop().run_forever()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from jitflow import errors
+from jitflow import dtypes, errors
 from jitflow.dtypes import Array
 from jitflow.kernels.table import OUT_OF_MEMORY
 from jitflow.native.arrays import Held, borrow, from_python, take_array
@@ -26,6 +27,7 @@ from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.state.holding import lasting_copy
 from jitflow.sched import layout
 from jitflow.sched.activation import push_ready
+from jitflow.sched.container_memory import checking_numpy_memory
 from jitflow.sched.deferred_failure import DeferredFailure
 from jitflow.sched.drain import FUEL
 from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP
@@ -47,6 +49,13 @@ _FINISHING_SECONDS = 2.0  # an update that failed leaves its step open for ever,
 _SHUFFLE_MODULUS = 2147483647
 _SLOTS = Activation.LAYOUT["slots"].offset
 _NO_RUN = RunState(allocate_zeros(RunState.BYTES))  # takes the flags that other threads set too late
+
+
+class _Flags:
+    lock = threading.RLock()  # held to set a flag of a run that another thread may close
+
+
+os.register_at_fork(after_in_child=lambda: setattr(_Flags, "lock", threading.RLock()))
 
 
 class Outcome(Enum):
@@ -89,12 +98,16 @@ class Stepper:
         if not self._address:
             raise errors.ResourceExhaustedError("there is not enough memory to start a run")
         executable.open_runs.add(self._address)
-        self._run: Any = RunState(self._address)
-        self._status = self._run.status if address else 0
+        self._status = RunState(address).status if address else 0
         if not address:
             self._begin(feeds)
         elif (recorder := RECORDER.get()) and Context(self._run.context).events:
             self._recorder = recorder
+
+    @property
+    def _run(self) -> Any:
+        """Return a view of the run's memory. It is not kept, as it would be one more object for each run in flight."""
+        return RunState(self._address) if self._address else _NO_RUN
 
     def _begin(self, feeds: Sequence[Array]) -> None:
         run, seed = self._run, SHUFFLE_SEED.get()
@@ -161,18 +174,20 @@ class Stepper:
         return Outcome.BLOCKED if got == layout.BLOCKED and self._awaited else None
 
     def stop(self) -> None:
-        """From any thread. No other thread can get in halfway through this store, and so close the run."""
-        self._run._stop = 1
+        """Have the run stop, from any thread."""
+        with _Flags.lock:
+            self._run._stop = 1
 
     def prepare_to_finish_steps(self) -> bool:
         """Return whether a run that has ended has committed steps. If so, `step` now goes on until they are done."""
-        if not self._address or self._finish_by or self._run._stop == OUT_OF_MEMORY:
+        if not self._address or self._finish_by:
             return False
-        context = Context(self._run.context)
-        if not context.committed_steps:
+        run: Any = RunState(self._address)
+        context = Context(run.context)
+        if not context.committed_steps or run._stop == OUT_OF_MEMORY:
             return False
         self._finish_by, self._failure = time.monotonic() + _FINISHING_SECONDS, None
-        self._answers, self._status, self._run._stop, context.is_ending = (), 0, 0, 1
+        self._answers, self._status, run._stop, context.is_ending = (), 0, 0, 1
         return True
 
     def step(self, *, on_loop: bool) -> Outcome:
@@ -288,12 +303,12 @@ class Stepper:
     def _take_failure(self) -> BaseException:
         failure, self._failure = self._failure, None
         assert failure
-        return failure.error
+        return failure.take_error()
 
     def _serve_requests(self, deadline: int, on_loop: bool) -> bool:
         """False if some are left for a worker."""
         run, now = self._run, time.monotonic_ns()
-        with kernel_arithmetic():
+        with kernel_arithmetic(), checking_numpy_memory(self.executable.engine.numpy_allocator):
             while self._requests:
                 request = self._requests[0]
                 if now > deadline or run._stop or (on_loop and request.kernel.may_be_long(request.values)):
@@ -330,7 +345,6 @@ class Stepper:
         """Of a finished run."""
         with self._stepping:
             self._end_recording()
-            self._run = _NO_RUN
             address = self._disown()  # first, since a closed run's address goes to the next run, on any thread
             taken = self.executable.engine.take_results(address)
             if type(taken) is list:
@@ -347,18 +361,23 @@ class Stepper:
                 )
                 raise errors.InvalidArgumentError(message, name.rpartition(":")[0])
             is_handle = node.attrs["T"].kind == "O"  # only a recursive call gives one
+            if not is_handle and Value(handles[index]).dtype == dtypes.resource.code:
+                message = f"'{name}' is the handle of a TensorArray, a stack, a queue or a table, and cannot be fetched"
+                raise errors.InvalidArgumentError(message, name.rpartition(":")[0])
             results.append(lasting_copy(Held(retain(handles[index]))) if is_handle else take_array(handles[index]))
         return results
 
     def describe(self, waits: Mapping[Request, str], *, in_full: bool) -> str:
         """From any thread. `waits` says what each async kernel is waiting for."""
-        self._onlookers += 1
-        try:
+        with _Flags.lock:
+            self._onlookers += 1
             self._run._attention = 1
+        try:
             if not self._stepping.acquire(timeout=4 * _SLICE_ON_WORKER / 1e9):
                 return "a long kernel is running"
         finally:
-            self._onlookers -= 1
+            with _Flags.lock:
+                self._onlookers -= 1
         try:
             return self._describe(waits, in_full=in_full) if self._address else "it has ended"
         finally:
@@ -372,16 +391,17 @@ class Stepper:
         if self._address and self._address in self.executable.open_runs:
             with self._stepping:
                 self._end_recording()
-                self._run = _NO_RUN
                 if address := self._disown():
                     self.executable.engine.close_run(address)
         # The traceback of a failed run holds this object.
-        self._address, self._run, self.executable = 0, _NO_RUN, None  # type: ignore[assignment]
+        self._address, self.executable = 0, None  # type: ignore[assignment]
         self._feeds = self._requests = self._answers = self.to_start = ()
         self._failure = None
 
     def _disown(self) -> int:
-        address, self._address = self._address, 0
+        """Give up the run's address, so that no other thread writes to memory that is to be freed or used again."""
+        with _Flags.lock:
+            address, self._address = self._address, 0
         self.executable.open_runs.discard(address)
         return address
 

@@ -10,6 +10,7 @@ from time import monotonic
 
 from jitflow.errors import FailedPreconditionError
 from jitflow.graph.devices import is_remote
+from jitflow.graph.effects import is_seeded_draw, updates_state
 from jitflow.graph.graph import DataflowGraph
 from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Environment
@@ -28,7 +29,7 @@ _WAIT = "the runs that update variables"
 async def between_steps(run: Run, tiering: Tiering, base: BaseGraph) -> AsyncIterator[None]:
     """Enter when no run is halfway through a step, and let none begin one until the block ends.
 
-    Steps cover variables, mutable tables and seeded random streams. Queues carry data between steps, and go on moving.
+    Steps cover variables, mutable tables, seeded random streams, and the queue elements that they use.
     Every run that updates state waits for the block, so it should await nothing but other devices.
     """
     lock, patience = StepLock.of(tiering.resources), 4 * PATIENCE_SECONDS
@@ -40,8 +41,7 @@ async def between_steps(run: Run, tiering: Tiering, base: BaseGraph) -> AsyncIte
                 "build it after all of them, with jf.control_dependencies"
             )
         await _sleep(run, tiering, _POLL_SECONDS)
-    sources = (node for node in base.graph.nodes if node.definition and node.definition.source)
-    workers = set(filter(is_remote, map(base.device_of, sources))) if tiering.cluster else set()
+    workers = _workers_with_state(base) if tiering.cluster else set()
     while True:
         await lock.acquire(partial(_sleep, run, tiering), lock.callers_depth())
         try:
@@ -65,6 +65,13 @@ async def as_one_update(run: Run, tiering: Tiering) -> AsyncIterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _workers_with_state(base: BaseGraph) -> set[str]:
+    nodes = base.graph.nodes
+    devices = {base.device_of(node) for node in nodes if node.definition and node.definition.source}
+    devices |= {node.assigned_device for node in nodes if updates_state(node) or is_seeded_draw(node)}
+    return set(filter(is_remote, devices))
 
 
 async def _sleep(run: Run, tiering: Tiering, seconds: float) -> None:

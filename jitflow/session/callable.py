@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from time import monotonic
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
@@ -16,11 +16,13 @@ from jitflow.sched.engine import take_no_arguments
 from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
 from jitflow.session import execution
-from jitflow.session.batching import Batcher
 from jitflow.session.names import Arrange
 from jitflow.session.partitions import Task, partitions_of
 from jitflow.session.planner import Planned, Planner
 from jitflow.session.trace import RecordingInto, Trace, checked_trace
+
+if TYPE_CHECKING:
+    from jitflow.session.batching import Batcher
 
 
 class TensorSpec(NamedTuple):
@@ -98,7 +100,8 @@ class GraphCallable:
         """Return when all compilation for such arguments, and for any batch of them, is in place. Nothing is run."""
         values = self._in_order(values, named)
         with self._planner.runner.admit() as run:
-            for feeds in [values, self._batcher.full_batch(values)] if self._batcher else [values]:
+            await execution.prepare(self._planner, run, self._planned, values, warming_up=True)
+            if self._batcher and (feeds := await self._batcher.full_batch(run, values)):
                 await execution.prepare(self._planner, run, self._planned, feeds, warming_up=True)
         if self._batcher:
             await self._warm_up_for_any_shape()
@@ -121,15 +124,24 @@ class GraphCallable:
         """A copy that joins concurrent calls along axis 0, where their other dimensions and scalar inputs match.
 
         A batch runs when it has `max_batch_size` rows, or `max_delay` seconds after its first call. Nothing is padded,
-        and a larger call runs alone. With `max_queue` calls waiting, the next raises ResourceExhaustedError. If a batch
-        fails, its calls run again one by one, so side effects may happen twice.
+        and a larger call runs alone. With `max_queue` calls waiting, the next raises ResourceExhaustedError. Calls run
+        singly unless the graph is proved to treat rows independently and to have no effects: see `check_batching`.
         """
         if self._gpu_fetches:
             raise InvalidArgumentError("a callable whose results stay on a GPU cannot be batched")
         twin = copy.copy(self)
         twin._entrance = _NoQuickWay
-        twin._batcher = Batcher(self._planner, self._planned, max_batch_size, max_delay, max_queue)
+        twin._batcher = self._new_batcher(max_batch_size, max_delay, max_queue)
         return twin
+
+    async def check_batching(self, /, *values: Any, **named: Any) -> None:
+        """Raise InvalidArgumentError, naming the node that prevents it, unless calls like this one can be batched.
+
+        The graph is analysed, and not run.
+        """
+        values = self._in_order(values, named)
+        with self._planner.runner.admit(self._timeout) as run:
+            await (self._batcher or self._new_batcher(2, 0, 1)).check(run, values)
 
     @property
     def inputs(self) -> list[TensorSpec] | dict[str, TensorSpec]:
@@ -148,6 +160,11 @@ class GraphCallable:
         return self._arrange(
             [TensorSpec(n.attrs["_tensor"], n.attrs["T"], static_of(n.inputs[0]).shape) for n in fetches]
         )
+
+    def _new_batcher(self, max_batch_size: int, max_delay: float, max_queue: int) -> Batcher:
+        from jitflow.session.batching import Batcher
+
+        return Batcher(self._planner, self._planned, max_batch_size, max_delay, max_queue)
 
     def _in_order(self, values: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
         feeds = self._plan.unfused.feeds

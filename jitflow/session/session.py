@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from jitflow.build.graph import Graph
 from jitflow.build.variables import Variable
+from jitflow.cgroup import usable_cpus
 from jitflow.errors import InvalidArgumentError, UnavailableError
 from jitflow.graph.graph import split_tensor_name
 from jitflow.ops.environment import Resources
@@ -29,7 +29,7 @@ from jitflow.session.planner import Planned, Planner
 from jitflow.session.recursion import FunctionCaller
 from jitflow.session.source import GraphSource
 from jitflow.session.stream import Stream
-from jitflow.session.supplies import AnyOp, check_matches, supplied_ops
+from jitflow.session.supplies import check_matches, supplied_ops
 from jitflow.session.trace import RecordingInto, Trace
 from jitflow.session.variables import assign_all
 
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from jitflow.formats.files import PathLike
     from jitflow.session.checkpoints import Checkpoints
     from jitflow.session.explanation import Explanation
+    from jitflow.session.supplies import AnyOp
 
 _MOST_THREADS = 1024
 
@@ -83,7 +84,7 @@ class Session:
         if isinstance(ops, Mapping):
             check_matches(ops, self._source.current().given)
         self._resources = Resources()
-        self._runner = Runner(threads or _usable_cores())
+        self._runner = Runner(threads or min(usable_cpus(), _MOST_THREADS))
         self._planner = Planner(self._source, Tiering(jit, self._runner, self._resources, workers))
         self._resources.call_function = FunctionCaller(self._planner)
 
@@ -210,13 +211,13 @@ class Session:
             await assign_all(run, self._planner.tiering, base, by_node)
 
     async def save(self, prefix: PathLike, *, timeout: float | None = None) -> None:
-        """Write all the variables as a TensorFlow checkpoint, as they are between the updates of other runs."""
+        """Write a TensorFlow checkpoint of the variables, tables, queues and random streams, between two steps."""
         await self._checkpoints.save_all(prefix, execution.checked_timeout(timeout))
 
     async def restore(self, prefix: PathLike, *, timeout: float | None = None) -> None:
-        """Set all the variables from a checkpoint that has them under their names. If that fails, none is set.
+        """Set the variables, by their names, and all other state from a checkpoint. If that fails, nothing is set.
 
-        `prefix` may also be one of the checkpoint's files, or a folder, which stands for its latest checkpoint.
+        `prefix` may also be one of the checkpoint's files, or a folder, which stands for its latest whole step.
         """
         await self._checkpoints.restore(prefix, execution.checked_timeout(timeout))
 
@@ -322,7 +323,3 @@ def _listed(feeds: Any) -> list[Any]:
     if isinstance(feeds, Mapping):
         return list(feeds.values())
     return list(feeds) if isinstance(feeds, list | tuple) else [feeds]
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -15,7 +15,6 @@ from jitflow.native.values import Value, new_tensor, same_shape
 
 _ITEMSIZE = 4
 _CHANNELS_AT_A_TIME = 256
-_LOWEST = np.finfo(np.float32).min
 
 
 class Params(Struct):
@@ -59,10 +58,16 @@ def _share_evenly(job: _Job, window: _Window, gradient: int, count: int) -> None
 
 @inlined
 def _give_to_largest(job: _Job, window: _Window, gradient: int, count: int, spare: int) -> None:
-    """To the first of the largest elements. One that has been given to leaves a NaN, which equals no other."""
+    """Give to the first of the largest elements, which leaves a NaN to equal no other. A NaN in the corner wins."""
     given, largest = typed(gradient, np.float32), typed(spare, np.float32)
-    for channel in range(count):
-        largest[channel] = _LOWEST
+    corner, target = typed(job.images + window.corner, np.float32), typed(job.target + window.corner, np.float32)
+    has_nan = False
+    for channel in range(count if window.rows > 0 and window.columns > 0 else 0):
+        largest[channel] = corner[channel]
+        has_nan |= corner[channel] != corner[channel]
+    for channel in range(count if has_nan else 0):
+        if corner[channel] != corner[channel]:
+            target[channel] += given[channel]
     for row in range(window.rows):
         for column in range(window.columns):
             pixel = typed(job.images + _tap(window, row, column), np.float32)

@@ -18,6 +18,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InternalError, InvalidArgumentError
+from jitflow.ops.arguments import exact
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel, OpDef, register
 from jitflow.ops.environment import Environment
@@ -133,9 +134,11 @@ def _broadcasting(evaluate: _Evaluate) -> _Evaluate:
     def run(inputs: Sequence[Array]) -> Any:
         try:
             return evaluate(inputs)
-        except ValueError:
+        except (ValueError, InvalidArgumentError):
             # Shapes are checked only once NumPy has refused them, to word the error.
-            result_shape(Layout.BROADCAST, [x.shape for x in inputs])
+            shape = exact(result_shape(Layout.BROADCAST, [x.shape for x in inputs]))
+            if 0 in shape:  # a bad divisor or exponent does no harm if no element meets it
+                return evaluate([np.broadcast_to(x, shape) for x in inputs])
             raise
 
     return run

@@ -6,9 +6,11 @@ import asyncio
 import os
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, ClassVar
 
 from jitflow.errors import CancelledError, OutOfRangeError
 
@@ -36,19 +38,43 @@ class _Waiter:
         return True
 
 
+class Loan:
+    """Elements that were taken from a channel, and that count as its own until the loan ends or its run does."""
+
+    _by_number: ClassVar[weakref.WeakValueDictionary[int, Loan]] = weakref.WeakValueDictionary()
+
+    def __init__(self, loans_of_run: set[Loan]) -> None:
+        self.elements: list[Any] = []
+        self._loans_of_run = loans_of_run
+        loans_of_run.add(self)
+        self._by_number[id(self)] = self
+
+    @classmethod
+    def numbered(cls, number: int) -> Loan:
+        """Return the loan whose `id` a tensor holds."""
+        return cls._by_number[number]
+
+    def end(self) -> None:
+        self.elements = []
+        self._loans_of_run.discard(self)
+
+
+LOAN: ContextVar[Loan | None] = ContextVar("jitflow_loan", default=None)  # for what the current task takes
+
+
 class Channel:
     def __init__(self, capacity: int, reserve: int = 0, random_words: Iterator[int] | None = None) -> None:
         """`reserve` elements are held back until it is closed. With `random_words`, elements leave in random order."""
         self.capacity = sys.maxsize if capacity < 0 else capacity
         self.is_closed = False
-        self._reserve, self._random_words = reserve, random_words
-        self._refuses_waiting_puts = False
+        self.reserve, self._random_words = reserve, random_words
         self._elements: deque[Any] = deque()
         self._start_lines()
 
     def _start_lines(self) -> None:
         self._process = os.getpid()
         self._lock = threading.RLock()  # a collected task leaves its line from wherever the collector runs
+        self._loans: weakref.WeakKeyDictionary[Loan, None] = weakref.WeakKeyDictionary()
         self._putters: deque[_Waiter] = deque()
         self._takers: deque[_Waiter] = deque()
 
@@ -61,6 +87,7 @@ class Channel:
         waiting = deque(elements)
 
         def add() -> bool:
+            self._check_open()
             for _ in range(min(len(waiting), self._room())):
                 self._elements.append(waiting.popleft())
             return not waiting
@@ -70,32 +97,57 @@ class Channel:
                 own = set(map(id, elements))
                 self._elements = deque(element for element in self._elements if id(element) not in own)
 
-        if self.is_closed:
-            raise CancelledError("the queue is closed")
-        self._forget_parents_waiters()
-        await self._in_turn(self._putters, _Waiter(), add, withdraw)
+        if elements:
+            self._forget_parents_waiters()
+            await self._in_turn(self._putters, _Waiter(), add, withdraw)
 
     async def take(self, count: int, *, or_fewer: bool = False) -> list[Any]:
         """Remove `count` elements at once. `or_fewer` accepts the last few of a closed channel."""
         taken: list[Any] = []
 
         def remove() -> bool:
-            is_final = self.is_closed and not self._putters
-            if self.size < count + (0 if self.is_closed else self._reserve) and not is_final:
+            if self.size < count + self.reserve and not self.is_closed:
                 return False
             if self.size < (1 if or_fewer else count):
                 raise OutOfRangeError(f"the queue is closed, and holds {self.size} of the {count} elements wanted")
             taken.extend(self._pop() for _ in range(min(count, self.size)))
+            if loan := LOAN.get():
+                loan.elements, self._loans[loan] = taken, None
             return True
 
         self._forget_parents_waiters()
         await self._in_turn(self._takers, _Waiter(count), remove, lambda: None)
         return taken
 
-    def close(self, refuse_waiting_puts: bool) -> None:
+    def elements(self) -> list[Any]:
+        """Return the elements that are on loan, and then those that it holds."""
+        self._forget_parents_waiters()
+        with self._lock:
+            return [*(element for loan in self._loans for element in loan.elements), *self._elements]
+
+    def replace(self, elements: list[Any]) -> None:
+        """Hold `elements` in place of the present ones, even if they exceed the capacity."""
+        self._forget_parents_waiters()
+        with self._lock:
+            self._elements = deque(elements)
+            self._wake(self._putters)
+            self._wake(self._takers)
+
+    async def close(self) -> None:
+        """Close the channel once the puts that are already waiting have finished."""
+
+        def shut() -> bool:
+            self._check_open()
+            self.is_closed = True
+            return True
+
+        self._forget_parents_waiters()
+        await self._in_turn(self._putters, _Waiter(), shut, lambda: None)
+
+    def abort(self) -> None:
+        """Close the channel now, and fail the puts that are waiting."""
         with self._lock:
             self.is_closed = True
-            self._refuses_waiting_puts |= refuse_waiting_puts
             self._wake(self._putters)
             self._wake(self._takers)
 
@@ -104,11 +156,13 @@ class Channel:
         if self._process != os.getpid():
             self._start_lines()
 
+    def _check_open(self) -> None:
+        if self.is_closed:
+            raise CancelledError("the queue is closed")
+
     def _room(self) -> int:
-        if self._refuses_waiting_puts:
-            raise CancelledError("the queue was closed while this waited for room in it")
         # A batch that is larger than the capacity gathers here, where a cancelled wait leaves it in order.
-        wanted = self._takers[0].wanted + self._reserve if self._takers else 0
+        wanted = self._takers[0].wanted + self.reserve if self._takers else 0
         return max(self.capacity, wanted) - self.size
 
     def _pop(self) -> Any:

@@ -19,7 +19,7 @@ from jitflow.native.arrays import Held, shape_of, to_python, view_of
 from jitflow.native.containers import items_of, new_container, share
 from jitflow.native.derived import mark_overwritten
 from jitflow.native.storage import ANY_THREAD
-from jitflow.native.values import Value, copy_of
+from jitflow.native.values import Value, copy_of, retain
 from jitflow.ops.arguments import exact, zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
@@ -99,15 +99,14 @@ def updating(cells: Sequence[Held], dtype: DType) -> Iterator[list[Array]]:
             value = items_of(cell)[VALUE]
             if not value:
                 raise uninitialised_error(cell)
-            if dtype.kind == "O":
-                raise InvalidArgumentError(f"variable '{variable_name(cell)}' holds a {dtype}, which has no elements")
-            if not is_writable(cell):
+            if dtype.itemsize and not is_writable(cell):
                 store(cell, VALUE, Held(copy_of(ANY_THREAD, value)))
-        arrays = [view_of(items_of(cell)[VALUE], writable=True) for cell in handles]
+        values = [items_of(cell)[VALUE] for cell in handles]
+        arrays = [view_of(x, writable=True) if dtype.itemsize else array_of(Held(retain(x))) for x in values]
         yield arrays
         for cell, array in zip(handles, arrays, strict=True):
-            if dtype is dtypes.string:
-                store(cell, VALUE, hold(array, dtype))
+            if not dtype.itemsize:
+                store(cell, VALUE, lasting_copy(hold(array, dtype)) if dtype.kind == "O" else hold(array, dtype))
             else:
                 mark_overwritten(items_of(cell)[VALUE])
 
@@ -162,7 +161,7 @@ def _new_cell(kind: int, env: Environment, dtype: DType, declared: Shape) -> Hel
     return cell
 
 
-def _cell(kind: int, env: Environment, container: str, shared_name: str, dtype: DType, declared: Shape) -> Held:
+def variable_cell(kind: int, env: Environment, container: str, shared_name: str, dtype: DType, declared: Shape) -> Held:
     key = resource_key(kind, env, container, shared_name)
     cell = env.resources.get_or_create(key, lambda: _new_cell(kind, env, dtype, declared))
     checked_cell(cell, dtype)
@@ -173,7 +172,7 @@ def _cell(kind: int, env: Environment, container: str, shared_name: str, dtype: 
 def ref_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
-    return _cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims)
+    return variable_cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims)
 
 
 @op("Variable", "-> ref: &dtype", shape=lambda *, shape: shape.dims or None, source=True)
@@ -181,14 +180,14 @@ def old_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
     """This version writes an unknown shape as it does a scalar's."""
-    return _cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims or None)
+    return variable_cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims or None)
 
 
 @op("VarHandleOp", "-> resource: resource", shape=lambda *, shape: Static((), element=shape.dims), source=True)
 def resource_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
-    return _cell(RESOURCE_VARIABLE, env, container, shared_name, dtype, None)
+    return variable_cell(RESOURCE_VARIABLE, env, container, shared_name, dtype, None)
 
 
 @op("IsVariableInitialized", "ref: &dtype -> is_initialized: bool", shape=scalar_shape, stateful=True)

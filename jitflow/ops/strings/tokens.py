@@ -21,6 +21,7 @@ from jitflow.ops.arguments import (
     shaped,
     valid_shape,
     valued,
+    with_least_rank,
     with_rank,
 )
 from jitflow.ops.attrs import Shape
@@ -109,6 +110,7 @@ def reduce_join(strings: Array, axes: Array, *, keep_dims: bool = False, separat
 
 def _segments_shape(strings: Static, ids: Static, count: Static) -> Shape:
     segments = scalar(count, "num_segments")
+    with_least_rank(ids, 1, "segment_ids")
     if strings.shape is None or ids.shape is None:
         return None
     unify(strings.shape[: len(ids.shape)], ids.shape)
@@ -128,7 +130,8 @@ def unsorted_segment_join(strings: Array, ids: Array, count: Array, *, separator
     members: dict[int, list[bytes]] = defaultdict(list)
     places = ids.reshape(-1, 1).astype(np.int64) * width + np.arange(width)
     for place, text in zip(places.ravel().tolist(), strings.ravel().tolist(), strict=True):
-        members[place].append(text)
+        if text or place in members:  # TensorFlow puts no separator after what is still empty
+            members[place].append(text)
     joined = np.full(shape, b"", object)
     joined.reshape(-1)[list(members)] = vector_of(map(encoded(separator).join, members.values()))
     return joined
@@ -139,9 +142,16 @@ def _ngram_shapes(tokens: Static, splits: Static) -> tuple[Shape, Shape]:
     return (None,), with_rank(splits, 1, "data_splits")
 
 
+def _padding(width: int, pad_width: int) -> int:
+    return width - 1 if pad_width < 0 else min(pad_width, width - 1)
+
+
 def check_ngram_attrs(widths: tuple[int, ...], pad_width: int, preserve_short_sequences: bool) -> None:
-    if not all(0 < width <= MOST_NGRAM_WIDTH for width in widths) or pad_width > MOST_NGRAM_WIDTH:
-        raise InvalidArgumentError(f"ngram_widths {list(widths)} and pad_width must be from 1 to {MOST_NGRAM_WIDTH}")
+    paddings = [_padding(width, pad_width) for width in widths] + [pad_width] * preserve_short_sequences
+    if min(widths, default=1) < 1 or max(paddings, default=0) > MOST_NGRAM_WIDTH:
+        raise InvalidArgumentError(
+            f"ngram_widths {list(widths)} must be positive, and pad by at most {MOST_NGRAM_WIDTH}"
+        )
     if preserve_short_sequences and pad_width < 0 and not widths:
         raise InvalidArgumentError("preserve_short_sequences needs a pad_width or some ngram_widths")
 
@@ -165,9 +175,11 @@ def string_ngrams(
 ) -> tuple[Array, Array]:
     _ngram_shapes(shaped(tokens), shaped(splits))
     check_ngram_attrs(ngram_widths, pad_width, preserve_short_sequences)
-    if not tokens.size or not splits.size:
-        return tokens[:0], np.zeros_like(splits)
+    if not splits.size:
+        return tokens[:0], splits
     check_splits(splits, len(tokens), "data_splits")
+    if not tokens.size:
+        return tokens, splits
     join = encoded(separator).join
 
     def padded(row: list[bytes], width: int) -> list[bytes]:
@@ -176,8 +188,9 @@ def string_ngrams(
     def ngrams(row: list[bytes]) -> list[bytes]:
         found: list[bytes] = []
         for width in ngram_widths:
-            items = padded(row, width - 1 if pad_width < 0 else min(pad_width, width - 1))
-            found += map(join, zip(*(items[shift:] for shift in range(width)), strict=False))
+            items = padded(row, _padding(width, pad_width))
+            if width <= len(items):
+                found += map(join, zip(*(items[shift:] for shift in range(width)), strict=False))
         return [join(padded(row, pad_width))] if preserve_short_sequences and row and not found else found
 
     rows = [ngrams(tokens[start:end].tolist()) for start, end in itertools.pairwise(splits.tolist())]

@@ -12,7 +12,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.attrs import Shape
 from jitflow.ops.neural.biased import EXTENDED_OPS, MOST_OPERATORS, PREFIX
 from jitflow.ops.static import is_known
@@ -25,6 +25,7 @@ _BIAS_ADDS = ("BiasAdd", "BiasAddV1")
 _ADDS = ("Add", "AddV2", *_BIAS_ADDS)
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _MOST_ACCUMULATED_DEPTH = 16  # a shallow product can be added to a total in place
+_MOST_ALIGNED_BYTES, _CACHE_LINE = 64 << 10, 64
 _MOST_CHANNELS = 1 << 24  # a constant bias is written out for each
 
 ConstantStep = tuple[str, Array]  # an operator, and its right operand for all channels or for each
@@ -136,17 +137,36 @@ class _Epilogue:
 
     def build(self, b: Rewriter) -> Port:
         product, inputs = self.product, [*self.product.inputs, *filter(None, [self.bias])]
+        inputs[1:] = [_aligned(b, port) for port in inputs[1:]]
         operators = "".join(operator for operator, _ in self.steps)
         rows = [np.broadcast_to(operand, self.shape[-1] or 0) for _, operand in self.steps]
         # The new constants stand where the first of the old ones did.
         dtype, after = product.output_types[0], [*control_dependencies(self.constants[0])] if self.constants else []
         b.ignore(*self.constants[:1])
         if self.bias is None and operators.startswith("+"):
-            inputs.append(b.constant(rows.pop(0), dtype, after))
+            inputs.append(b.constant(_on_a_cache_line(rows.pop(0).astype(dtype.dtype)), dtype, after))
             operators = operators[1:]
         if operators:
-            inputs.append(b.constant(np.stack(rows), dtype, after))
+            inputs.append(b.constant(_on_a_cache_line(np.stack(rows).astype(dtype.dtype)), dtype, after))
         return b.op(PREFIX + product.op, *inputs, **{**product.attrs, **(self.clamp or {}), "operators": operators})
+
+
+def _aligned(b: Rewriter, port: Port) -> Port:
+    """Return an aligned copy of a small constant that has no other use. Kernels read these where they lie."""
+    value = static_of(port).value
+    is_own = port.node.node_class is NodeClass.CONSTANT and len(port.node.out_edges) == 1
+    if not is_own or value is None or value.nbytes > _MOST_ALIGNED_BYTES:
+        return port
+    b.ignore(port)
+    return b.constant(_on_a_cache_line(value), port.dtype, port.node.control_inputs)
+
+
+def _on_a_cache_line(value: Array) -> Array:
+    """Return a copy that starts on one. NumPy aligns to 16 bytes, so half of a kernel's vector loads may span two."""
+    room = np.empty(value.nbytes + _CACHE_LINE, np.uint8)
+    copy = np.ndarray(value.shape, value.dtype, room, -room.ctypes.data % _CACHE_LINE)
+    copy[...] = value
+    return copy
 
 
 def _may_give_negative_zero(step: ConstantStep) -> bool:
