@@ -88,7 +88,7 @@ def is_native(definition: OpDef | None, attrs: Attrs) -> bool:
         return False
     ports = definition.ports(attrs)
     has_types = bool(ports.input_types) and NATIVE_TYPES.issuperset(ports.input_types + ports.output_types)
-    return has_types and _accepts_numbers(definition, attrs)
+    return has_types and not ports.unsupported_attr and _accepts_numbers(definition, attrs)
 
 
 def _accepts_numbers(definition: ElementwiseDef, attrs: Attrs) -> bool:

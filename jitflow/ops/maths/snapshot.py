@@ -155,7 +155,7 @@ class _Pickler(pickle.Pickler):
         attributes = {
             name: item
             for name, item in own.items()
-            if name not in _MADE_WITH_A_CLASS and not isinstance(item, MemberDescriptorType)
+            if name not in _MADE_WITH_A_CLASS and not isinstance(item, MemberDescriptorType | CellType)
         }
         namespace = {name: own[name] for name in ("__slots__", "__module__") if name in own}
         return type(kind), (kind.__name__, kind.__bases__, namespace), attributes, None, None, _set_attributes
