@@ -13,7 +13,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,15 +22,29 @@ from jitflow.errors import InternalError
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel, OpDef, register
 from jitflow.ops.registry import find_op
-from jitflow.ops.static import Static
+from jitflow.ops.static import Static, is_known
 
 Operand = Any  # a Symbol, or an array, which among symbols stands for a constant
 
 
-class Symbol(ABC):
-    """A tensor that is not computed yet."""
+def _operator(op: str) -> Callable[[Symbol, Operand], Operand]:
+    return lambda self, other: apply(op, self, other)
 
+
+class Symbol(ABC):
+    """A tensor that is not computed yet. Its arithmetic operators apply ops."""
+
+    static: Static
     dtype: DType
+
+    __add__, __sub__, __mul__ = _operator("AddV2"), _operator("Sub"), _operator("Mul")
+    __truediv__, __matmul__ = _operator("RealDiv"), _operator("MatMul")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Return the shape, which must be known in full."""
+        assert is_known(self.static.shape)
+        return cast(tuple[int, ...], self.static.shape)
 
     @abstractmethod
     def apply(self, definition: OpDef, inputs: Sequence[Operand], attrs: Attrs) -> Sequence[Symbol]:
@@ -38,7 +52,14 @@ class Symbol(ABC):
 
 
 def apply(op: str, *inputs: Operand, **attrs: Any) -> Any:
-    """Return the output of an op, or a list if it has several. Type and length attrs follow from the inputs."""
+    """Return the output of an op, or a list if it has several. Type and length attrs follow from the inputs.
+
+    A Python float stands for a constant of the first tensor's dtype, and an int or a list for an int32 constant.
+    """
+    like = as_dtype(next(x.dtype for x in inputs if hasattr(x, "dtype"))).dtype
+    inputs = tuple(
+        x if hasattr(x, "dtype") else np.array(x, like if isinstance(x, float) else np.int32) for x in inputs
+    )
     definition = find_op(op)
     if definition is None:
         raise InternalError(f"a decomposition uses {op}, which is not defined")

@@ -30,9 +30,9 @@ def forward_inplace_results(graph: DataflowGraph) -> None:
 def _redirect(update: Node, readers: set[Node], *, first_input_only: bool) -> None:
     later = ancestors([update], _followers)
     for alias in _aliases(update.inputs[0]):
-        for _, output, reader, slot in [] if alias.node in later else list(alias.node.out_edges):
-            if output == alias.slot and reader in readers and not (slot and first_input_only):
-                update.graph.set_input(reader, slot, Port(update, 0))
+        for edge in [] if alias.node in later else list(alias.node.out_edges):
+            if edge.src_output == alias.slot and edge.dst in readers and not (edge.dst_input and first_input_only):
+                update.graph.move_edge(edge, Port(update, 0))
 
 
 def _followers(node: Node) -> list[Node]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.dtypes import Array, DType
+from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import check_choice
 from jitflow.ops.composite import Operand, apply, composite
@@ -24,16 +24,12 @@ _EPSILON = float(np.float32(1e-4))
 _FUSED = "args: num_args*T -> output: T"
 
 
-def _like(x: Operand, value: float) -> Array:
-    return np.array(value, dtypes.as_dtype(x.dtype).dtype)
-
-
 def _plus(x: Operand, amount: float) -> Operand:
-    return apply("AddV2", x, _like(x, amount))
+    return apply("AddV2", x, float(amount))
 
 
 def _times(x: Operand, factor: float) -> Operand:
-    return apply("Mul", x, _like(x, factor))
+    return apply("Mul", x, float(factor))
 
 
 @composite("_MklSwish", "features: T -> activations: T", "T: float = float32")
@@ -49,7 +45,7 @@ def mish(x: Operand) -> Operand:
 @composite("Prelu", "x: T, alpha: T -> output: T", "T: float = float32")
 def parametric_relu(x: Operand, alpha: Operand) -> Operand:
     """This is the TensorFlow.js converter's own op."""
-    return apply("AddV2", apply("Relu", x), apply("Mul", apply("Minimum", x, _like(x, 0)), alpha))
+    return apply("AddV2", apply("Relu", x), apply("Mul", apply("Minimum", x, 0.0), alpha))
 
 
 def _hard_swish(x: Operand) -> Operand:

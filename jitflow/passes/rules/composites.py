@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.composite import CompositeDef, Operand, Symbol
@@ -18,17 +19,20 @@ from jitflow.passes.rewrite import Rewriter, RuleSet
 _composites = RuleSet("decompose_composites", needs_shapes=False)
 
 
-class _Output(Symbol):
-    """An output of a node that is read in the place of the composite."""
+class PortSymbol(Symbol):
+    """A tensor of the graph, as a decomposition sees it. Applying an op to it adds a node."""
 
     def __init__(self, b: Rewriter, port: Port) -> None:
-        self.b, self.port, self.dtype = b, port, port.node.output_types[port.slot]
+        self.b, self.port = b, port
+        self.static, self.dtype = static_of(port), port.node.output_types[port.slot]
 
     def apply(self, definition: OpDef, inputs: Sequence[Operand], attrs: Attrs) -> Sequence[Symbol]:
-        b = self.b
-        ports = [x.port if isinstance(x, _Output) else b.constant(x, as_dtype(x.dtype)) for x in inputs]
-        node = b.op(definition.name, *ports, **attrs).node
-        return [_Output(b, Port(node, slot)) for slot in range(len(node.output_types))]
+        node = self.b.op(definition.name, *(port_of(self.b, x) for x in inputs), **attrs).node
+        return [PortSymbol(self.b, Port(node, slot)) for slot in range(len(node.output_types))]
+
+
+def port_of(b: Rewriter, x: Operand) -> Port:
+    return x.port if isinstance(x, PortSymbol) else b.constant(x, as_dtype(x.dtype))
 
 
 def decompose_composites(graph: DataflowGraph) -> None:
@@ -42,7 +46,8 @@ def decompose_composite(b: Rewriter, node: Node) -> list[Port] | None:
     assert isinstance(node.definition, CompositeDef)
     if not _has_valid_attrs(node.definition, node):
         return None
-    return [output.port for output in node.definition.decompose([_Output(b, port) for port in node.inputs], node.attrs)]
+    outputs = node.definition.decompose([PortSymbol(b, port) for port in node.inputs], node.attrs)
+    return [port_of(b, output) for output in outputs]
 
 
 def _has_valid_attrs(definition: CompositeDef, node: Node) -> bool:
