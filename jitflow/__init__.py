@@ -110,10 +110,10 @@ if _typing.TYPE_CHECKING:
     from jitflow.graph.node import Node
     from jitflow.model import Model, load_model
     from jitflow.model.exporting import save_model
-    from jitflow.session.callable import GraphCallable
-    from jitflow.session.session import Session
-    from jitflow.session.stream import Stream
-    from jitflow.session.trace import Trace
+    from jitflow.session.api.callable import GraphCallable
+    from jitflow.session.api.session import Session
+    from jitflow.session.api.stream import Stream
+    from jitflow.session.diagnostics.trace import Trace
 else:
     from jitflow._lazy import load as __getattr__  # noqa: F401
 

@@ -8,8 +8,8 @@ from types import ModuleType
 
 import jitflow as jf
 from jitflow.display import Picture
-from jitflow.session.explanation import Explanation
-from jitflow.session.trace import TraceEvent
+from jitflow.session.diagnostics.explanation import Explanation
+from jitflow.session.diagnostics.trace import TraceEvent
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 

@@ -10,7 +10,7 @@ from jitflow.kernels.choice import all_choosers
 from jitflow.ops.composite import CompositeDef
 from jitflow.ops.definition import OpDef
 from jitflow.ops.registry import all_ops
-from jitflow.sched import layout
+from jitflow.sched.compiled import layout
 from jitflow.sched.tables import kind_of
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"

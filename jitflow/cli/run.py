@@ -34,8 +34,8 @@ from jitflow.errors import DeadlineExceededError, InvalidArgumentError, NotFound
 from jitflow.model.initialising import check_signature
 from jitflow.model.loading import start_model
 from jitflow.model.stored import StoredModel
-from jitflow.session.plan import JIT_MODES
-from jitflow.session.trace import Trace
+from jitflow.session.diagnostics.trace import Trace
+from jitflow.session.tiers.plan import JIT_MODES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,1 @@
-"""Runs a plan's GPU partitions through numba.cuda. Only `kind` may be imported where numba-cuda is missing."""
+"""Runs a plan's GPU partitions through numba.cuda. Only `kind` and `detection` can be imported without it."""

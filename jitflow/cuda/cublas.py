@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitflow.cuda.detection import IS_SIMULATED
 from jitflow.cuda.gpu import Gpu
-from jitflow.cuda.kind import IS_SIMULATED
 from jitflow.cuda.memory import Tensor
 from jitflow.errors import InternalError
 from jitflow.ops.maths.layout import Dims

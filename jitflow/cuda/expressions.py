@@ -10,7 +10,7 @@ import numpy as np
 from numba import cuda
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from jitflow.cuda.kind import IS_SIMULATED
+from jitflow.cuda.detection import IS_SIMULATED
 from jitflow.cuda.user_functions import NotOnGpu, call_function
 from jitflow.ops.maths import special
 from jitflow.ops.maths.elementwise import NATIVE_TYPES

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import cuda
 
+from jitflow.cuda.detection import IS_SIMULATED
 from jitflow.cuda.handles import Handles
 from jitflow.cuda.kernel import BLOCK_THREADS, MOST_BLOCKS, Kernel
-from jitflow.cuda.kind import IS_SIMULATED
 from jitflow.cuda.memory import Block, Operand, Pool, Tensor
 from jitflow.cuda.waiter import Waiter
 from jitflow.dtypes import Array

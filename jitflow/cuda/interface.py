@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
+from jitflow.cuda.detection import IS_SIMULATED
 from jitflow.cuda.gpu import Gpu
-from jitflow.cuda.kind import IS_SIMULATED
 from jitflow.cuda.memory import Allocation, Block, Tensor
 from jitflow.cuda.strides import Window, extracted
 from jitflow.dtypes import Array

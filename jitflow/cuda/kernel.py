@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from jitflow.cuda.kind import IS_SIMULATED
+from jitflow.cuda.detection import IS_SIMULATED
 
 # The simulator starts a Python thread for each CUDA thread. Kernels loop over the grid, so any size serves.
 BLOCK_THREADS, MOST_BLOCKS = (2, 1) if IS_SIMULATED else (256, 8192)

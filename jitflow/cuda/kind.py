@@ -1,59 +1,13 @@
-"""The GPU as a kind of device. Counting GPUs imports nothing heavy, so graphs open quickly where there is none."""
+"""The GPU as a `DeviceKind`, which is how placement and partitioning reach this package."""
 
-from __future__ import annotations
-
-import ctypes
-import os
-from functools import cache
-from importlib.util import find_spec
-
+from jitflow.cuda.detection import device_count, what_is_missing
 from jitflow.graph.devices import DeviceSpec
 from jitflow.graph.graph import DataflowGraph
 
-IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0")
-
-_DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-
-
-def device_count() -> int:
-    return _search()[0]
-
-
-def what_is_missing() -> str:
-    """Why there is no GPU; empty if there is one."""
-    return _search()[1]
+__all__ = ["device_count", "rewrite", "what_is_missing"]
 
 
 def rewrite(graph: DataflowGraph, device: DeviceSpec) -> None:
     from jitflow.cuda.lowering import lower
 
     lower(graph, device.number or 0)
-
-
-def device_of_address(address: int) -> int | None:
-    """The number of the GPU that has this memory."""
-    if IS_SIMULATED:
-        return 0 if address else None
-    number = ctypes.c_int()
-    failed = _driver().cuPointerGetAttribute(ctypes.byref(number), _DEVICE_ORDINAL, ctypes.c_uint64(address))
-    return None if failed else number.value
-
-
-@cache
-def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
-
-
-@cache
-def _search() -> tuple[int, str]:
-    if find_spec("numba_cuda") is None:
-        return 0, "GPUs need the package numba-cuda: install jitflow's `cuda` extra"
-    if IS_SIMULATED:
-        return 1, ""
-    try:
-        driver = _driver()
-    except OSError:
-        return 0, "NVIDIA's driver (libcuda.so.1) is not installed"
-    count = ctypes.c_int()
-    status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
-    return (count.value, "") if count.value else (0, f"NVIDIA's driver finds no GPU (CUDA status {status})")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.cuda.kind import IS_SIMULATED
+from jitflow.cuda.detection import IS_SIMULATED
 from jitflow.dtypes import Array
 from jitflow.ops.maths.layout import Dims
 

@@ -33,10 +33,10 @@ from jitflow.passes.inlining import call_name, inline_functions
 from jitflow.passes.prune import PLACEHOLDER_OPS, Request, prune
 from jitflow.protos import Message
 from jitflow.protos.tensors import encode_shape, encode_tensor
-from jitflow.session.checkpoints import Part, Snapshot, absolute_path
-from jitflow.session.names import Names
-from jitflow.session.resources import is_static_table, resource_id, stream_owner
-from jitflow.session.session import Session
+from jitflow.session.api.session import Session
+from jitflow.session.checkpoints.resources import is_static_table, resource_id, stream_owner
+from jitflow.session.checkpoints.saver import Part, Snapshot, absolute_path
+from jitflow.session.runs.names import Names
 from jitflow.storage.drafts import WriteRequest
 
 _TABLE_FILLERS = ("InitializeTable", "LookupTableImport")

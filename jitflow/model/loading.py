@@ -18,8 +18,8 @@ from jitflow.model.model import Model
 from jitflow.model.restoring import add_table_import, copy_constant_inputs, is_holder, read_state, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.session.session import Session
-from jitflow.session.supplies import supplied_ops
+from jitflow.session.api.op_overrides import supplied_ops
+from jitflow.session.api.session import Session
 
 
 async def load_model(path: PathLike, tags: Iterable[str] | str | None = None, **session_options: Any) -> Model:

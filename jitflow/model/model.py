@@ -18,8 +18,8 @@ from jitflow.formats.model_files import Signature
 from jitflow.model.initialising import Obstacle, check_signature
 from jitflow.model.optional_inputs import CallableWithDefaults
 from jitflow.model.stored import StoredModel
-from jitflow.session.callable import GraphCallable
-from jitflow.session.session import Session
+from jitflow.session.api.callable import GraphCallable
+from jitflow.session.api.session import Session
 
 if TYPE_CHECKING:
     from jitflow.model.embedding import Embedding

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from jitflow.errors import InvalidArgumentError
 from jitflow.formats.model_files import Signature
-from jitflow.session.callable import GraphCallable
-from jitflow.session.trace import Trace
+from jitflow.session.api.callable import GraphCallable
+from jitflow.session.diagnostics.trace import Trace
 
 _Keys = tuple[str, ...]
 

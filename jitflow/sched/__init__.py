@@ -1,1 +1,1 @@
-"""The executor: edge tables, the drain and its asyncio driver."""
+"""The executor: its core is in `compiled`, and the modules here build its tables and drive it from Python."""

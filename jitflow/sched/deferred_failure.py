@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 from jitflow.errors import OutOfRangeError
 from jitflow.passes.loop_tokens import IN_ORDER_ATTR
+from jitflow.sched.compiled.layout import Frame, FrameInfo, Iteration
 from jitflow.sched.inspection import iteration_of
-from jitflow.sched.layout import Frame, FrameInfo, Iteration
 from jitflow.sched.tables import Tables
 
 _END_OF_DATA = (OutOfRangeError, EOFError, StopAsyncIteration, getattr(asyncio, "QueueShutDown", EOFError))

@@ -8,7 +8,7 @@ import contextvars
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from jitflow import errors
 from jitflow.ops.flow.transfers import RUN_PARTITIONS, TRANSFER_OPS
@@ -18,10 +18,7 @@ from jitflow.sched.pacing import Pacing, call_in_turn, crowd_this_turn, let_othe
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits
 from jitflow.sched.waking import call_on
-from jitflow.sched.workers import weakly
-
-if TYPE_CHECKING:
-    from jitflow.sched.runner import Runner
+from jitflow.sched.workers import Workers, weakly
 
 T = TypeVar("T")
 
@@ -39,6 +36,19 @@ def enclosing_runs() -> Iterator[Run]:
 
 def _on_task_done(task: asyncio.Task[Any]) -> None:
     next(enclosing_runs())._forget_task(task)
+
+
+class RunOwner(Protocol):
+    """What a run needs of the `Runner` that admitted it."""
+
+    workers: Workers
+    blocking: Workers
+    explain: Callable[[BaseException], None]
+
+    @property
+    def runs(self) -> list[Run]: ...
+
+    def dismiss(self, run: Run) -> None: ...
 
 
 class Run:
@@ -62,7 +72,7 @@ class Run:
     _is_halted = False
     _has_had_turn = False
 
-    def __init__(self, runner: Runner, timeout: float | None) -> None:
+    def __init__(self, runner: RunOwner, timeout: float | None) -> None:
         self.loop = asyncio.get_running_loop()
         self.context = contextvars.copy_context()  # each kernel's task gets a copy
         self.parent = _CURRENT.get()

@@ -13,11 +13,11 @@ from jitflow.native.primitives import call_address, words
 from jitflow.native.python_objects import numpy_api
 from jitflow.native.storage import allocate_zeros
 from jitflow.native.unit import Unit
-from jitflow.sched import entry, lifecycle
-from jitflow.sched.drain import drain
-from jitflow.sched.relay import relay
+from jitflow.sched.compiled import fast_path, lifecycle
+from jitflow.sched.compiled.drain import drain
+from jitflow.sched.compiled.relay import relay
 
-EXECUTOR = Unit(entry.export)
+EXECUTOR = Unit(fast_path.export)
 RELAY = Unit(relay)
 
 _FASTCALL = 0x80
@@ -60,7 +60,7 @@ INTERPRETED = Engine(
 
 @cache
 def compiled_engine(executor_address: int) -> Engine:
-    exports = entry.Exports(allocate_zeros(entry.Exports.BYTES))
+    exports = fast_path.Exports(allocate_zeros(fast_path.Exports.BYTES))
     call_address(executor_address, ctypes.addressof(exports))  # type: ignore[arg-type]
     word = ctypes.c_int64
     holding_gil = ctypes.PYFUNCTYPE(word, word)

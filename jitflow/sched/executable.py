@@ -27,7 +27,9 @@ from jitflow.ops.environment import Environment, Resources, readable_folders, st
 from jitflow.ops.flow.steps import is_step_marker
 from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.user import UserOpDef
-from jitflow.sched import layout
+from jitflow.sched.compiled import layout
+from jitflow.sched.compiled.layout import FeedInfo, NodeInfo, PlanInfo
+from jitflow.sched.compiled.lifecycle import free_idle_runs, free_run
 from jitflow.sched.engine import (
     EXECUTOR,
     INTERPRETED,
@@ -39,8 +41,6 @@ from jitflow.sched.engine import (
     take_no_arguments,
 )
 from jitflow.sched.failures import without_frames
-from jitflow.sched.layout import FeedInfo, NodeInfo, PlanInfo
-from jitflow.sched.lifecycle import free_idle_runs, free_run
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.pacing import Weight
 from jitflow.sched.recording import Recording, Stage

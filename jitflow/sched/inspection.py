@@ -12,8 +12,8 @@ from jitflow.native.calls import Call
 from jitflow.native.containers import Container, items_of
 from jitflow.native.values import CONSTANT, CONTAINER, OBJECT, Value, byte_count
 from jitflow.ops.state.layout import FIRST, STACK, TENSOR_ARRAY, TENSOR_LIST, kind_of
-from jitflow.sched import layout
-from jitflow.sched.layout import Activation, Frame, FrameInfo, Iteration, NodeInfo, RunState
+from jitflow.sched.compiled import layout
+from jitflow.sched.compiled.layout import Activation, Frame, FrameInfo, Iteration, NodeInfo, RunState
 from jitflow.sched.tables import Tables, members_of
 
 _MOST_LINES = 12

@@ -25,20 +25,20 @@ from jitflow.native.storage import allocate_zeros
 from jitflow.native.values import Value, retain
 from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.state.holding import lasting_copy
-from jitflow.sched import layout
-from jitflow.sched.activation import push_ready
+from jitflow.sched.compiled import layout
+from jitflow.sched.compiled.activation import push_ready
+from jitflow.sched.compiled.drain import FUEL
+from jitflow.sched.compiled.fast_path import LONGEST_ON_LOOP, SLICE_ON_LOOP
+from jitflow.sched.compiled.layout import Activation, NodeInfo, RunState
+from jitflow.sched.compiled.lifecycle import release_steps
+from jitflow.sched.compiled.relay import NOT_TAKEN, REQUEST_FIELDS
 from jitflow.sched.container_memory import checking_numpy_memory
 from jitflow.sched.deferred_failure import DeferredFailure
-from jitflow.sched.drain import FUEL
-from jitflow.sched.entry import LONGEST_ON_LOOP, SLICE_ON_LOOP
 from jitflow.sched.executable import Executable
 from jitflow.sched.forking import undisturbed
 from jitflow.sched.inspection import describe_run, position_of_request, position_text
-from jitflow.sched.layout import Activation, NodeInfo, RunState
-from jitflow.sched.lifecycle import release_steps
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.recording import RECORDER, Recorder, take_log
-from jitflow.sched.relay import NOT_TAKEN, REQUEST_FIELDS
 from jitflow.sched.step_kernel import StepKernel
 
 SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", default=None)

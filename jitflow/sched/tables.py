@@ -14,8 +14,8 @@ from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass
 from jitflow.native.arrays import Constant
 from jitflow.native.language import WORD, Struct
-from jitflow.sched import layout
-from jitflow.sched.layout import Activation, EdgeInfo, FrameInfo, Iteration, NodeInfo
+from jitflow.sched.compiled import layout
+from jitflow.sched.compiled.layout import Activation, EdgeInfo, FrameInfo, Iteration, NodeInfo
 
 _KIND_OF_CLASS = {
     NodeClass.SWITCH: layout.SWITCH,

@@ -15,7 +15,7 @@ from jitflow.build.graph import Graph
 from jitflow.build.sources import placeholder
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.session.session import Session
+from jitflow.session.api.session import Session
 
 _MOST_ELEMENTS = 64  # a larger input is checked along random directions
 _DIRECTIONS = 8

@@ -12,7 +12,7 @@ from jitflow import dtypes
 from jitflow.build import nest
 from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.sched.stepper import SHUFFLE_SEED
-from jitflow.session.session import Session
+from jitflow.session.api.session import Session
 
 _TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 1e-5, "complex64": 1e-5}
 _DOUBLE_TOLERANCE = 1e-11

@@ -17,7 +17,7 @@ from numba.cuda.core import config
 from numba.cuda.typing.typeof import typeof
 
 import jitflow as jf
-from jitflow.cuda import cublas, gpu, kind
+from jitflow.cuda import cublas, detection, gpu
 from jitflow.cuda.expressions import trace
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.kernel import Kernel
@@ -46,7 +46,7 @@ def compile_instead_of_launching(monkeypatch):
         compiled(kernel, tuple(map(typeof, plain)))
 
     monkeypatch.setattr(Kernel, "launch", launch)
-    monkeypatch.setattr(kind, "_search", lambda: (1, ""))
+    monkeypatch.setattr(detection, "_search", lambda: (1, ""))
     monkeypatch.setattr(cublas, "library", lambda: None)
     monkeypatch.setattr(cuda, "gpus", [contextlib.nullcontext()])
     monkeypatch.setattr(cuda, "device_array", lambda count, dtype: np.zeros(count, dtype).view(HostArray))

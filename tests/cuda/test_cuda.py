@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jitflow as jf
-from jitflow.cuda import kind
+from jitflow.cuda import detection
 
 HERE = Path(__file__).parent
 
@@ -27,7 +27,7 @@ def test_in_a_process_of_its_own(files):
 
 @pytest.fixture
 def graph_for_a_missing_gpu(monkeypatch):
-    monkeypatch.setattr(kind, "_search", lambda: (0, "the driver is not installed"))
+    monkeypatch.setattr(detection, "_search", lambda: (0, "the driver is not installed"))
     with jf.Graph() as graph, jf.device("/gpu:0"):
         jf.add(jf.placeholder(jf.float32, [], name="x"), 1, name="y")
     return graph
@@ -51,5 +51,5 @@ def test_whatever_needs_the_gpu_says_what_is_missing(graph_for_a_missing_gpu):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(kind, "find_spec", lambda name: None)
-    assert kind._search.__wrapped__() == (0, "GPUs need the package numba-cuda: install jitflow's `cuda` extra")
+    monkeypatch.setattr(detection, "find_spec", lambda name: None)
+    assert detection._search.__wrapped__() == (0, "GPUs need the package numba-cuda: install jitflow's `cuda` extra")

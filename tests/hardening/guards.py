@@ -16,7 +16,7 @@ from jitflow.native.calls import Context
 from jitflow.native.language import WORD, symbol_of
 from jitflow.native.primitives import c_function, call_address, words
 from jitflow.native.values import HEADER_BYTES, Value, byte_count
-from jitflow.sched import lifecycle
+from jitflow.sched.compiled import lifecycle
 
 POISON = 0xF5  # as a float it is huge, and as an index or an address it is far out of range
 _LARGEST_BLOCK = 16 << 20

@@ -13,7 +13,7 @@ import jitflow as jf
 from jitflow.errors import InternalError, OpError, ResourceExhaustedError
 from jitflow.kernels.choice import choose
 from jitflow.sched import executable
-from jitflow.session import plan
+from jitflow.session.tiers import plan
 from tests.hardening.guards import HEAP
 from tests.hardening.mutations import mutated_arrays
 from tests.hardening.sandbox import little_memory, watched

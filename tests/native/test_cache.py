@@ -46,7 +46,8 @@ def test_an_entry_under_anothers_name_is_not_used(folder):
 def test_an_entry_is_stale_once_a_file_behind_it_changes(folder):
     cache.write(UNIT, Code(b"old", {"errors.py": "an older digest"}))
     assert cache.read(UNIT) is None
-    assert {"native/values.py", "sched/frames.py"} <= sources.digests_behind("jitflow.sched.entry").keys()
+    digests = sources.digests_behind("jitflow.sched.compiled.fast_path")
+    assert {"native/values.py", "sched/compiled/frames.py"} <= digests.keys()
 
 
 def test_the_least_recently_used_entries_make_room(folder, monkeypatch):

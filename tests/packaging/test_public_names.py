@@ -26,8 +26,8 @@ def test_importing_loads_no_dependency():
 
 def test_no_public_name_loads_numba_or_an_optional_part():
     loaded = modules_after("import jitflow as jf; [getattr(jf, name) for name in jf.__all__]")
-    assert "jitflow.session.session" in loaded
-    assert not loaded & {*OPTIONAL, "jitflow.session.cluster", "jitflow.pictures", "jitflow.cli"}
+    assert "jitflow.session.api.session" in loaded
+    assert not loaded & {*OPTIONAL, "jitflow.session.devices.cluster", "jitflow.pictures", "jitflow.cli"}
 
 
 @pytest.mark.parametrize("namespace", NAMESPACES)

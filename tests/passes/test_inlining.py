@@ -208,7 +208,7 @@ def test_recursion_passes_handles(graph):
 
 
 def test_endless_recursion_is_an_error(graph, monkeypatch):
-    monkeypatch.setattr("jitflow.session.recursion.MOST_RECURSION", 20)
+    monkeypatch.setattr("jitflow.session.runs.recursion.MOST_RECURSION", 20)
     define_countdown(graph)
     with pytest.raises(jf.errors.ResourceExhaustedError, match="recursed"):
         run(add(graph, "countdown", jf.constant(-1), jf.Variable(0).handle))

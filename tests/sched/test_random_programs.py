@@ -9,7 +9,7 @@ import jitflow as jf
 from jitflow.native import values
 from jitflow.native.loader import LOADER
 from jitflow.native.storage import blocks_in_use
-from jitflow.sched import frames
+from jitflow.sched.compiled import frames
 from jitflow.testing import shuffled_schedule
 from tests.support.programs import InGraph, InPython, looping_programs, run_program
 

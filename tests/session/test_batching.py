@@ -8,7 +8,7 @@ import pytest
 import jitflow as jf
 from jitflow import errors
 from jitflow.graph import batch_analysis
-from jitflow.session import execution
+from jitflow.session.runs import execution
 from tests.support.waiting import Gate, until
 
 NEVER = 3600

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 import jitflow as jf
 from jitflow import errors
 from jitflow.formats.checkpoint import open_checkpoint
-from jitflow.session.cluster import client as cluster_client
-from jitflow.session.cluster.shipping import Report, land_recordings
+from jitflow.session.devices.cluster import client as cluster_client
+from jitflow.session.devices.cluster.serialisation import Report, land_recordings
 from tests.support.placing import check_scattered_program
 from tests.support.programs import looping_programs, programs
 from tests.support.waiting import FOR_EVER, until

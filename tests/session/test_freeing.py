@@ -218,7 +218,7 @@ def test_a_graph_that_the_user_holds_stays_whole(graph):
 
 
 async def test_an_open_session_frees_the_plans_and_graphs_that_it_evicts(graph, monkeypatch):
-    monkeypatch.setattr("jitflow.session.planner._MOST_PLANS", 2)
+    monkeypatch.setattr("jitflow.session.runs.planner._MOST_PLANS", 2)
     async with jf.Session(graph, jit="off") as session:
 
         async def fetch_in_new_ways(counts):

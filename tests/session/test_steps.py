@@ -209,7 +209,7 @@ async def test_a_streams_reader_can_save(jit, saved):
 
 
 async def test_an_op_can_save_after_a_step_but_not_within_one(saved, monkeypatch):
-    monkeypatch.setattr("jitflow.session.between_steps.PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("jitflow.session.runs.between_steps.PATIENCE_SECONDS", 0.01)
     states = []
 
     @jf.op(jf.int32, shape=[])

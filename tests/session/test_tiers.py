@@ -9,7 +9,7 @@ import pytest
 import jitflow as jf
 from jitflow.errors import FallbackWarning
 from jitflow.native.loader import LOADER
-from jitflow.session.plan import MOST_SPECIALISATIONS
+from jitflow.session.tiers.plan import MOST_SPECIALISATIONS
 
 
 def doubling():

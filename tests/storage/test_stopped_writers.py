@@ -147,7 +147,7 @@ async def test_a_cancelled_save_publishes_nothing_and_removes_its_drafts(tmp_pat
     await KINDS[name].write(tmp_path, 1)
     stall, cancel = Stall(monkeypatch, os, "fsync"), drafts.WriteRequest.cancel
     monkeypatch.setattr(drafts.WriteRequest, "cancel", lambda self: (cancel(self), stall.released.set()))
-    monkeypatch.setattr("jitflow.session.checkpoints._CLEAN_UP_SECONDS", 60)
+    monkeypatch.setattr("jitflow.session.checkpoints.saver._CLEAN_UP_SECONDS", 60)
     async with session_of(2) as session:
         save = asyncio.create_task(saving(name, session, tmp_path))
         await asyncio.to_thread(stall.reached.wait)

@@ -9,9 +9,9 @@ from numba import cuda
 
 from jitflow.cuda import cublas
 from jitflow.cuda.cublas import Matrices
+from jitflow.cuda.detection import IS_SIMULATED
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.kernel import MOST_BLOCKS, Kernel
-from jitflow.cuda.kind import IS_SIMULATED
 from jitflow.cuda.launchers.table import Call, has_floats, launcher
 from jitflow.cuda.memory import Tensor
 from jitflow.cuda.strides import Window, extracted

@@ -1,0 +1,1 @@
+"""The classes that users call: `Session`, `GraphCallable` and `Stream`."""

@@ -1,0 +1,1 @@
+"""Saves and restores a session's variables and other resources."""

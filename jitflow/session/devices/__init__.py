@@ -1,0 +1,1 @@
+"""Runs the partitions of a plan on several devices, in this process or on a cluster."""

@@ -1,0 +1,154 @@
+"""What `Session.explain` gives: the way from a graph to the plan that runs, in words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from jitflow.display import Picture, Pictured
+from jitflow.dtypes import Array
+from jitflow.fusion.loops import UNFUSED_ATTR
+from jitflow.fusion.pipeline import fused_graph
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import infer_statics, static_of
+from jitflow.graph.node import Node, Port
+from jitflow.graph.order import topological_order
+from jitflow.kernels.choice import choose
+from jitflow.ops.flow.transfers import RECEIVES, SENDS
+from jitflow.ops.maths.fused import FUSED_OP
+from jitflow.passes.collectives import describe_collectives
+from jitflow.passes.partitioning import Partition
+from jitflow.passes.pipeline import BaseGraph, Request
+from jitflow.sched.compiled import layout
+from jitflow.sched.tables import kind_of, members_of
+from jitflow.session.devices.partitions import partitions_of
+from jitflow.session.tiers.plan import Plan
+
+_MOST_LINES = 200
+_MOST_NAMES = 12
+
+
+class Explanation(str, Pictured):
+    """A summary as text. `after` has the whole graph as it was after each pass, by the pass's name."""
+
+    after: dict[str, str]
+    _graphs: list[DataflowGraph]
+
+    def picture(self, scope: str = "") -> Picture:
+        """The plan, or the part of it in a name scope, with its devices and fused regions in colour."""
+        from jitflow.pictures.graphs import draw_graphs
+
+        return draw_graphs(self._graphs, scope)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequence[Array] | None) -> Explanation:
+    after: dict[str, str] = {}
+    counts: list[str] = []
+    collectives: list[str] = []
+
+    def observe(name: str, graph: DataflowGraph, device: str = "") -> None:
+        if name in ("prune", "lower_collectives"):
+            collectives[:] = describe_collectives(graph, request.collective_graph_key)
+        name = f"{name} on {device}" if device else name
+        after[name] = "\n".join(_node_line(node) for node in graph.nodes)
+        counts.append(f"{name}: {graph.node_count} nodes")
+
+    def final_graph(graph: DataflowGraph, own: Plan | None, fed: Iterable[int], device: str) -> DataflowGraph:
+        """A partition in another process has no plan here, so the shapes of its variables are not known."""
+        if jit not in ("auto", "fused"):
+            infer_statics(graph := graph.copy())
+            return graph
+        shapes = None if feeds is None else [feeds[index].shape for index in fed]
+        variables, frozen = (own.unfused.variable_shapes(), own.frozen_values()) if own else ({}, {})
+        return fused_graph(graph, shapes, variables, partial(observe, device=device), frozen)
+
+    base.plan_graph(request, observe)
+    if partitions := partitions_of(plan):
+        plans = partitions.plans
+        graphs = [final_graph(part.graph, plans.get(part.device), part.feeds, part.device) for part in partitions.parts]
+    else:
+        graphs = [final_graph(plan.graph, plan, range(len(request.feeds)), "")]
+    nodes = [node for graph in graphs for node in graph.nodes]
+    devices = Counter(node.assigned_device for node in nodes)
+    sections = {
+        "Passes": counts,
+        "Devices": [f"{device}: {count} nodes" for device, count in sorted(devices.items())],
+        "Partitions": [line for part in partitions.parts for line in _partition_lines(part)] if partitions else [],
+        "Collectives": collectives,
+        "Fused regions": [line for node in nodes for line in _region_lines(node)],
+        "Not fused": _unfused_lines(nodes) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],
+        "Run by Python": _python_lines(nodes) if jit != "off" else ["every kernel, as jit is 'off'"],
+        "Plan": [_node_line(node, with_shapes=True) for node in topological_order(nodes)],
+    }
+    explanation = Explanation("\n".join(_section(title, lines) for title, lines in sections.items() if lines))
+    explanation.after, explanation._graphs = after, [graph for graph in graphs if graph.node_count]
+    return explanation
+
+
+def _section(title: str, lines: list[str]) -> str:
+    shown = lines[:_MOST_LINES] + [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
+    return "\n  ".join([f"{title}:", *shown])
+
+
+def _partition_lines(part: Partition) -> list[str]:
+    lines = [f"{part.device}: {part.graph.node_count} nodes"]
+    for ops, verb, way in ((SENDS, "sends", "to"), (RECEIVES, "receives", "from")):
+        by_peer: dict[str, list[str]] = {}
+        for node in part.graph.nodes:
+            if node.op in ops:
+                by_peer.setdefault(node.attrs["peer"], []).append(node.attrs["key"].partition("#")[0])
+        lines += [f"  {verb} {_listed(names)} {way} {peer}" for peer, names in by_peer.items()]
+    return lines
+
+
+def _node_line(node: Node, *, with_shapes: bool = False) -> str:
+    inputs = [port.name for port in node.inputs] + [f"^{source.name}" for source in node.control_inputs]
+    types = [_type_text(Port(node, slot), with_shapes) for slot in range(len(node.output_types))]
+    results = f" -> {', '.join(types)}" if types else ""
+    return f"{node.name} = {node.op}({', '.join(inputs)}){results} on {node.assigned_device.rpartition('/')[2]}"
+
+
+def _type_text(port: Port, with_shape: bool) -> str:
+    shape = static_of(port).shape if with_shape else None
+    return str(port.dtype) if shape is None else f"{port.dtype}{list(shape)}".replace("None", "?")
+
+
+def _region_lines(node: Node) -> list[str]:
+    if node.op == FUSED_OP:
+        names = [member.name for member in node.attrs["region"].members]
+        return [f"{node.name}: {len(names)} nodes in one elementwise kernel ({_listed(names)})"]
+    if node.op.startswith("_Biased"):
+        return [f"{node.name}: {node.op.removeprefix('_Biased')} with its bias and activation"]
+    if "loop" not in node.attrs or not node.op.startswith("_"):
+        return []
+    loop = node.attrs["loop"]
+    called = [f"{member.name} ({member.op})" for member in loop.members if member not in loop.inline]
+    lines = [f"calls the kernels of {_listed(called)}"] if called else []
+    lines += [line for member in loop.members for line in _region_lines(member)]
+    return [f"{node.name}: a whole loop, compiled from {loop.node_count} nodes", *(f"  {line}" for line in lines)]
+
+
+def _unfused_lines(nodes: list[Node]) -> list[str]:
+    loops = [node for node in nodes if UNFUSED_ATTR in node.attrs]
+    lines = [f"the loop '{node.attrs['frame_name']}': {node.attrs[UNFUSED_ATTR]}" for node in loops]
+    alone = [node for node in nodes if kind_of(node) == layout.KERNEL and not _region_lines(node)]
+    why = "each is a kernel of its own: the op is not elementwise, or has no neighbour that runs with it"
+    return lines + [f"{_listed(f'{node.name} ({node.op})' for node in alone)}: {why}"] * bool(alone)
+
+
+def _python_lines(nodes: list[Node]) -> list[str]:
+    called = [m for node in nodes for m in members_of(node) if m not in node.attrs["loop"].inline]
+    return [
+        f"{node.name} ({node.op}): " + ("async" if node.definition.is_async else "it has only a NumPy kernel for this")
+        for node in nodes + called
+        if node.definition and kind_of(node) == layout.KERNEL and not choose(node)
+    ]
+
+
+def _listed(items: Iterable[str]) -> str:
+    names = list(items)
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")

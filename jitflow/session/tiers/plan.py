@@ -1,0 +1,329 @@
+"""A plan: the graph for one kind of run, and the ever faster executables that are made from it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jitflow.dtypes import Array
+from jitflow.errors import FallbackWarning, UnavailableError
+from jitflow.graph.effects import only_reads
+from jitflow.graph.graph import DataflowGraph
+from jitflow.native.loader import LOADER
+from jitflow.ops.attrs import Shape
+from jitflow.ops.environment import Resources
+from jitflow.ops.static import is_known
+from jitflow.passes.prune import Request
+from jitflow.sched.driver import Run
+from jitflow.sched.engine import take_no_arguments
+from jitflow.sched.executable import Executable
+from jitflow.sched.failures import without_frames
+from jitflow.sched.forking import undisturbed
+from jitflow.sched.runner import Runner
+from jitflow.sched.workers import weakly
+from jitflow.session.tiers.weights import FrozenWeights
+
+JIT_MODES = ("auto", "fused", "unfused", "off")
+_OUTER_FRAMES = re.compile(r"^(  .*\n)+(?=  File )", re.MULTILINE)  # of a traceback: they would bury its message
+MOST_SPECIALISATIONS = 8
+
+_MOST_SHAPES_COUNTED = 1024
+# A first, interpreted run has the GIL to itself for this long, unless a second one begins. Only a loop is likely to
+# run for long enough to gain from loading and compiling.
+_HEAD_START_SECONDS, _LOOPS_HEAD_START_SECONDS = 0.3, 0.12
+_UNFUSED, _GENERIC = "unfused", "generic"
+
+FeedShapes = tuple[tuple[int, ...], ...]
+
+
+class _Specialisation(NamedTuple):
+    feeds: FeedShapes
+    variables: tuple[tuple[str, Shape], ...]
+    is_frozen: bool  # the variables' values are built in
+
+
+class _Closed:
+    """Stands where there is no executable that may be entered unasked."""
+
+    enter = enter_traced = staticmethod(take_no_arguments)
+
+
+@dataclass(eq=False)
+class Tiering:
+    """What all of a session's plans share."""
+
+    jit: str
+    runner: Runner
+    resources: Resources
+    cluster: Any = None  # a `Cluster`, whose module needs Dask
+    plans: weakref.WeakSet[Plan] = field(default_factory=weakref.WeakSet)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    weights: FrozenWeights = field(default_factory=FrozenWeights)
+    _has_warned: bool = False
+
+    def __post_init__(self) -> None:
+        self.resources.shape_watchers.append(weakly(self.close_quick_ways))
+
+    def close_quick_ways(self) -> None:
+        with self.lock:
+            for plan in self.plans:
+                plan.quick, plan.settled = _Closed, {}
+
+    def close(self) -> None:
+        """Empty every plan, once the runner has ended."""
+        with self.lock:
+            plans = list(self.plans)
+            self.plans.clear()
+            self.weights.give_up()
+        for plan in plans:
+            plan.close()
+
+    def hurry(self) -> None:
+        """End every head start, since one thread prepares all plans' tiers in turn."""
+        with self.lock:
+            for plan in self.plans:
+                plan.hurry()
+
+    def thaw(self) -> None:
+        """Drop the code that has variables' values built in, and make no more of it."""
+        with self.lock:
+            self.weights.give_up()
+            for plan in self.plans:
+                plan.drop_frozen_tiers()
+
+    def note_assignment(self) -> None:
+        """Values that are set before any run has relied on them, as a loaded model's are, can still be built in."""
+        with self.lock:
+            if self.weights.are_in_use:
+                self.thaw()
+
+    def warn_once(self, failure: BaseException) -> None:
+        if not self._has_warned and not LOADER.is_exiting:
+            self._has_warned = True
+            reason = _OUTER_FRAMES.sub("", str(failure))
+            message = f"compiling failed, so runs are slower than they could be: {type(failure).__name__}: {reason}"
+            warnings.warn(message, FallbackWarning, stacklevel=2)
+
+
+class _Tier:
+    """An executable that is being prepared in the background. `done` is set when that has ended, well or not."""
+
+    def __init__(self) -> None:
+        self.executable: Executable | None = None
+        self.failure: BaseException | None = None
+        self.is_wanted = threading.Event()  # a run is waiting for it
+        self.done: Future[None] = Future()
+
+    def finish(self, failure: BaseException | None) -> None:
+        self.failure = failure
+        with contextlib.suppress(InvalidStateError):  # it was dropped while under way
+            self.done.set_result(None)
+
+
+class Plan:
+    """Shapes that repeat get a fused executable of their own, up to a bound; one generic one serves the rest."""
+
+    def __init__(self, graph: DataflowGraph, tiering: Tiering) -> None:
+        self.graph = graph
+        self.request = Request()  # what it was made for, if by the planner
+        self.unfused = Executable(graph, tiering.resources, tiering.runner.pool)
+        self.quick: Executable | type[_Closed] = _Closed  # the last one used, unless a better one may yet come
+        self.settled: dict[FeedShapes, Executable] = {}  # for the shapes that will never get a better one
+        self.is_initialised = False  # its variables have had their initial values
+        self._tiering = tiering
+        self._tiers: dict[Hashable, _Tier] = {}
+        self._seen: set[_Specialisation] = set()
+        self._variables: tuple[int, tuple[tuple[str, Shape], ...]] = -1, ()
+        self._process = os.getpid()
+        self._calls = 0
+        self._has_loops = len(self.unfused.tables.frames) > 1
+        self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
+        self._has_variables = bool(self.unfused.variable_cells())
+        with tiering.lock:
+            if tiering.runner.has_ended:
+                raise UnavailableError("the session is closed")
+            if self._has_variables and not only_reads(graph.nodes):
+                tiering.thaw()
+            tiering.plans.add(self)
+
+    @property
+    def executables(self) -> list[Executable]:
+        return [self.unfused, *(tier.executable for tier in list(self._tiers.values()) if tier.executable)]
+
+    def select(self, shapes: FeedShapes, *, insist: bool = False) -> Executable | Future[None]:
+        """The best executable that is ready, or else a future after which to ask again.
+
+        Only a run that must have compiled code, by the session's `jit` or by `insist`, gets a future.
+        """
+        tiering = self._tiering
+        with tiering.lock:
+            if tiering.jit == "off":
+                return self.unfused
+            self._forget_parents_work()
+            chosen = self._select(shapes, insist or tiering.jit != "auto")
+        self._warn_of_failures()
+        return chosen
+
+    def compile_for_any_shape(self) -> Future[None] | None:
+        """Start on the code for shapes that have none of their own. Returns a future after which to ask again."""
+        keys = {"off": [], "unfused": [_UNFUSED]}.get(self._tiering.jit, [_UNFUSED, _GENERIC])
+        with self._tiering.lock:
+            self._forget_parents_work()
+            tiers = [self._tier(key) for key in keys]
+        self._tiering.hurry()
+        self._warn_of_failures()
+        return next((tier.done for tier in tiers if not tier.done.done()), None)
+
+    def frozen_values(self) -> dict[str, Array]:
+        return self._tiering.weights.values(self.unfused.variable_cells())
+
+    def drop_frozen_tiers(self) -> None:
+        for key in [key for key in self._tiers if isinstance(key, _Specialisation) and key.is_frozen]:
+            self.quick, self.settled = _Closed, {}
+            self._tiers.pop(key).finish(None)  # a run may be waiting for it, and must ask again
+
+    def _warn_of_failures(self) -> None:
+        LOADER.warn_of_cache_trouble()
+        for tier in list(self._tiers.values()):
+            if tier.failure:
+                self._tiering.warn_once(tier.failure)
+
+    def _select(self, shapes: FeedShapes, must_wait: bool) -> Executable | Future[None]:
+        self._calls += 1
+        if self._calls == 2:
+            self._tiering.hurry()
+        self.quick = _Closed
+        wanted, is_final = self._wanted(shapes, must_wait)
+        if wanted is not _UNFUSED and not must_wait:
+            self._tier(_UNFUSED)  # runs in flight, and those until the fused code is there, gain from it
+        tier = self._tier(wanted)
+        if tier.failure and wanted is not _UNFUSED:
+            wanted, tier = _UNFUSED, self._tier(_UNFUSED)
+        if must_wait:
+            # The unfused code is waited for too if it was asked for, so that compiling is really over.
+            for needed in (tier, self._tiers.get(_UNFUSED, tier)):
+                if not needed.done.done():
+                    self._tiering.hurry()
+                    return needed.done
+        if tier.done.done() and tier.executable:
+            if is_final and self.is_initialised and not self._tiering.runner.is_closed:
+                self._settle(shapes, tier.executable, hides_better=wanted is _GENERIC and not self._has_fixed_feeds)
+            return tier.executable
+        generic = self._tiers.get(_GENERIC)
+        is_usable = generic and generic.done.done() and not generic.failure
+        return generic.executable if is_usable and generic and generic.executable else self.unfused
+
+    def _settle(self, shapes: FeedShapes, executable: Executable, *, hides_better: bool) -> None:
+        if len(self.settled) >= _MOST_SHAPES_COUNTED:
+            self.settled = {}
+        self.settled[shapes] = executable
+        if not hides_better:  # the generic one would also take the shapes that have code of their own
+            self.quick = executable
+
+    def _wanted(self, shapes: FeedShapes, must_wait: bool) -> tuple[Hashable, bool]:
+        """The tier for these shapes, and whether it will always be."""
+        if self._tiering.jit == "unfused":
+            return _UNFUSED, True
+        weights = self._tiering.weights
+        key = _Specialisation(shapes, self._variable_shapes(), self._has_variables and weights.are_usable)
+        if key in self._tiers:
+            return key, True
+        if not must_wait and self._calls == 1 and not self._has_loops:
+            self._seen.add(key)
+            return _UNFUSED, False  # it may well be the only run
+        has_room = sum(isinstance(each, _Specialisation) for each in self._tiers) < MOST_SPECIALISATIONS
+        if has_room and (must_wait or key in self._seen or self._calls == 1):
+            return key, True
+        if len(self._seen) >= _MOST_SHAPES_COUNTED:
+            self._seen.clear()
+        self._seen.add(key)
+        return _GENERIC, not has_room
+
+    def _variable_shapes(self) -> tuple[tuple[str, Shape], ...]:
+        changes = self._tiering.resources.shape_changes
+        if self._variables[0] != changes:
+            self._variables = changes, tuple(self.unfused.variable_shapes().items())
+        return self._variables[1]
+
+    def _tier(self, key: Hashable) -> _Tier:
+        if key not in self._tiers:
+            tier = self._tiers[key] = _Tier()
+            self._tiering.weights.are_in_use |= isinstance(key, _Specialisation) and key.is_frozen
+            this = weakref.ref(self)
+            head_start = _LOOPS_HEAD_START_SECONDS if self._has_loops else _HEAD_START_SECONDS
+            start = time.monotonic() + head_start * (self._calls == 1)
+            self._tiering.runner.background.submit(lambda: _prepare(this, key, tier, start))
+        return self._tiers[key]
+
+    def _build(self, key: Hashable) -> Executable:
+        if key is _UNFUSED:
+            return self.unfused
+        from jitflow.fusion.pipeline import fused_graph  # here, in the background: a first answer does not need it
+
+        started = time.monotonic_ns()
+        feeds, variables, is_frozen = key if isinstance(key, _Specialisation) else (None, (), False)
+        graph = fused_graph(self.graph, feeds, dict(variables), frozen=self.frozen_values() if is_frozen else {})
+        executable = Executable(graph, self._tiering.resources, self._tiering.runner.pool)
+        planning = [span for span in self.unfused.preparation if span[0] == "planning"]
+        executable.preparation += [*planning, ("fusing", started, time.monotonic_ns())]
+        return executable
+
+    def _forget_parents_work(self) -> None:
+        """After a fork, nothing is working on the tiers that were under way."""
+        if self._process != os.getpid():
+            self._process = os.getpid()
+            self._tiers = {key: tier for key, tier in self._tiers.items() if tier.done.done()}
+
+    def hurry(self) -> None:
+        for tier in list(self._tiers.values()):
+            tier.is_wanted.set()
+
+    def close(self) -> None:
+        """Let go of everything, as callables may outlive the session. A run that is still ending has its executable."""
+        with self._tiering.lock:
+            self.hurry()
+            self.__class__, contents = _ClosedPlan, dict(vars(self))
+            vars(self).clear()
+        contents.clear()  # outside the lock, since it frees graphs and unloads code
+
+
+class _ClosedPlan(Plan):
+    quick = _Closed
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise UnavailableError("the session is closed")
+
+
+async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = False) -> Executable:
+    while True:
+        with undisturbed:
+            chosen = plan.select(shapes, insist=insist)
+        if not isinstance(chosen, Future):
+            return chosen
+        await run.wait_for(chosen, "its code to be compiled")
+
+
+def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, start: float) -> None:
+    """In the background."""
+    tier.is_wanted.wait(max(start - time.monotonic(), 0))
+    plan = plan_of()
+    if plan is None or isinstance(plan, _ClosedPlan):
+        tier.finish(None)
+        return
+    try:
+        LOADER.load_llvm()
+        tier.executable = plan._build(key)
+        tier.executable.compile(weakly(tier.finish))  # the executable holds the callback, and the tier holds it
+    except Exception as error:
+        tier.finish(without_frames(error))
