@@ -9,9 +9,9 @@ from graphlib import CycleError, TopologicalSorter
 from jitflow import dtypes
 from jitflow.autodiff.activity import active_nodes
 from jitflow.autodiff.building import Builder, Built
+from jitflow.autodiff.control_flow import ExtensibleLoop, RecoveredScopes, construct_of, is_loop_switch, merge_source
 from jitflow.autodiff.custom import user_rule
 from jitflow.autodiff.overrides import function_rule, gradient_type
-from jitflow.autodiff.regions import Cycle, Regions, construct_of, is_loop_switch, merge_source
 from jitflow.autodiff.sums import Sums
 from jitflow.autodiff.tape import Tape
 from jitflow.build.context import changed
@@ -29,54 +29,56 @@ _WAY_OUT = "Put jf.stop_gradient on its result, or use an op of your own with @j
 
 
 class Backward:
-    def __init__(self, regions: Regions, active: set[Port], name: str, stops: Collection[Port]) -> None:
-        self._regions, self._graph, self._active, self._name = regions, regions.graph, active, name
+    def __init__(self, scopes: RecoveredScopes, active: set[Port], name: str, stops: Collection[Port]) -> None:
+        self._scopes, self._graph, self._active, self._name = scopes, scopes.graph, active, name
         self._nodes = dict.fromkeys(active_nodes(active, stops))
         self._stops = stops
-        self.tape = Tape(regions)
+        self.tape = Tape(scopes)
         self.builder = Builder(self._graph, self.tape)
         self.sums = Sums(self.tape, self.builder)
         # A TensorArray's gradient is a second array, sized when it is first used. That has to be after the last write.
         self.uses_arrays = any(node.op.startswith("TensorArray") for node in self._nodes)
-        for node in filter(regions.irregular.__contains__, self._nodes):
+        for node in filter(scopes.irregular.__contains__, self._nodes):
             raise node.error("it cannot be differentiated, as it is not part of a plain cond", UnimplementedError)
 
-    def sweep(self, ends: Iterable[Port], within: Cycle | None = None) -> None:
+    def sweep(self, ends: Iterable[Port], within: ExtensibleLoop | None = None) -> None:
         """Carry the gradients of `ends` back, to the xs or to the start of a loop's body."""
         for item in self._reverse_order(ends, within):
-            if isinstance(item, Cycle):
+            if isinstance(item, ExtensibleLoop):
                 self._through_loop(item)
             else:
                 self._through_node(item)
 
-    def _reverse_order(self, ends: Iterable[Port], within: Cycle | None) -> list[Node | Cycle]:
-        def items(ports: Iterable[Port]) -> list[Node | Cycle]:
+    def _reverse_order(self, ends: Iterable[Port], within: ExtensibleLoop | None) -> list[Node | ExtensibleLoop]:
+        def items(ports: Iterable[Port]) -> list[Node | ExtensibleLoop]:
             nodes = [node for node, _ in filter(self._active.__contains__, ports) if node in self._nodes]
-            inner = [node for node in nodes if not (within and self._regions.home(node) is within.frame)]
+            inner = [node for node in nodes if not (within and self._scopes.home(node) is within.frame)]
             return [self._loop_left_by(node) if node.node_class is NodeClass.EXIT else node for node in inner]
 
-        sources: dict[Node | Cycle, list[Node | Cycle]] = {}
+        sources: dict[Node | ExtensibleLoop, list[Node | ExtensibleLoop]] = {}
         for item in (waiting := items(ends)):
             if item not in sources:
-                readers = item.own_enters if isinstance(item, Cycle) else [item]
+                readers = item.own_enters if isinstance(item, ExtensibleLoop) else [item]
                 sources[item] = items(port for reader in readers if reader in self._nodes for port in reader.inputs)
                 waiting += sources[item]
         try:
             return list(TopologicalSorter(sources).static_order())[::-1]
         except CycleError as error:
-            loop = next(item for item in error.args[1] if isinstance(item, Cycle))
+            loop = next(item for item in error.args[1] if isinstance(item, ExtensibleLoop))
             raise _irregular(loop.own_enters[0], "one of its inputs comes from one of its results") from None
 
-    def _loop_left_by(self, exit_node: Node) -> Cycle:
+    def _loop_left_by(self, exit_node: Node) -> ExtensibleLoop:
         switch, slot = exit_node.inputs[0]
-        loop = construct_of(self._regions.home(switch))
-        if not (isinstance(loop, Cycle) and is_loop_switch(switch) and switch.inputs[0].node in loop.own_merges):
+        loop = construct_of(self._scopes.home(switch))
+        if not (
+            isinstance(loop, ExtensibleLoop) and is_loop_switch(switch) and switch.inputs[0].node in loop.own_merges
+        ):
             raise _irregular(exit_node, "this is not the last value of one of its variables")
         if slot != 0:
             raise _irregular(exit_node, "a value leaves it while its condition holds")
         return loop
 
-    def _through_loop(self, loop: Cycle) -> None:
+    def _through_loop(self, loop: ExtensibleLoop) -> None:
         merges = [merge for merge in loop.own_merges if merge in self._nodes]
         exits = {merge: [Port(node, 0) for node in _exits(merge) if node in self._nodes] for merge in merges}
         if not any(self.sums.has(port) for ports in exits.values() for port in ports):
@@ -96,7 +98,7 @@ class Backward:
             if enter.attrs["is_constant"] and self.sums.has(Port(enter, 0)):
                 self.sums.accumulate(Port(enter, 0), backward)
 
-    def _last_gradient(self, loop: Cycle, merge: Node, exits: list[Port], scope: Scope) -> Port:
+    def _last_gradient(self, loop: ExtensibleLoop, merge: Node, exits: list[Port], scope: Scope) -> Port:
         last, *others = exits or [loop.last_value(merge)]
         for other in others:
             self.sums.hand_on(other, last)
@@ -122,7 +124,7 @@ class Backward:
     def _apply_rule(self, node: Node, outputs: list[Port], reached: list[Port]) -> None:
         scope, forward = self.tape.mirror_of(node), self.builder.forward
         rule = self._rule(node, scope)
-        is_repeated = self._regions.cycle_around(self._regions.home(node)) is not None
+        is_repeated = self._scopes.loop_around(self._scopes.home(node)) is not None
         inputs, results = list(map(forward, node.inputs)), list(map(forward, outputs))
         if any(port.dtype and port.dtype.kind == "O" and static_of(port).shape for port in node.inputs + outputs):
             raise node.error(f"no gradient goes through a tensor of lists or handles. {_WAY_OUT}", UnimplementedError)
@@ -153,10 +155,10 @@ class Backward:
         raise node.error(f"there is no gradient rule for {node.op}. {_WAY_OUT}", UnimplementedError)
 
     def _is_outside_open_loop(self, port: Port) -> bool:
-        home: Scope = self._regions.home(port)
-        while home not in self._regions.open and home.parent:
+        home: Scope = self._scopes.home(port)
+        while home not in self._scopes.open and home.parent:
             home = home.parent
-        return any(isinstance(scope, LoopHead) for scope in self._regions.open[self._regions.open.index(home) + 1 :])
+        return any(isinstance(scope, LoopHead) for scope in self._scopes.open[self._scopes.open.index(home) + 1 :])
 
 
 def _rule_of_other_op(node: Node) -> Rule:

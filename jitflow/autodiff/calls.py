@@ -9,7 +9,7 @@ from typing import Any
 from jitflow.autodiff.collectives import stand_ins
 from jitflow.autodiff.overrides import BodiesWithGradients
 from jitflow.graph.effects import READERS
-from jitflow.graph.function_bodies import Step
+from jitflow.graph.function_bodies import Instruction
 from jitflow.graph.function_needs import Needs
 from jitflow.graph.functions import called_functions
 from jitflow.graph.graph import DataflowGraph
@@ -38,7 +38,7 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
         for node in on_the_path() if graph.library.loaders else ():
             if called_functions(node.op, node.attrs, node.definition):
                 count = graph.node_count
-                hand_on(node, _inlined(node, bodies.step(node.name, node.op, node.attrs)))
+                hand_on(node, _inlined(node, bodies.instr(node.name, node.op, node.attrs)))
                 lasting |= {node} if any(map(_is_unrepeatable, graph.nodes_since(count))) else set()
         yield
     except BaseException:
@@ -49,12 +49,12 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
             _become(node, *before[node])
 
 
-def _inlined(call: Node, step: Step) -> list[Port]:
+def _inlined(call: Node, instr: Instruction) -> list[Port]:
     # The gate keeps the copy in the call's loop and branch.
     gate = add_in_place_of(call, "NoOp", [], {}, [*call.control_inputs, *map(control_anchor, call.inputs)])
     site = Site(Needs(is_read_only=False), CallScope(call.graph, gate), f"{gate.name}/opened", call.device)
     slots = range(len(call.output_types))
-    outputs, effects = site.inline(step, dict(enumerate(call.inputs)), slots)
+    outputs, effects = site.inline(instr, dict(enumerate(call.inputs)), slots)
     return [site.after(outputs[slot], [*effects, gate]) for slot in slots]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port
-from jitflow.ops.flow.meetings import disagreement
+from jitflow.ops.flow.collective_rendezvous import disagreement
 from jitflow.passes.collectives import combined
 from jitflow.passes.members import find_instances, has_collectives
 
@@ -14,7 +14,10 @@ from jitflow.passes.members import find_instances, has_collectives
 def stand_ins(graph: DataflowGraph) -> Iterator[tuple[Node, Port]]:
     """Each member of a collective, and plain ops' version of its result."""
     for members in find_instances(graph) if has_collectives(graph) else ():
-        seats, given = [member.seat for member in members], [port for member in members for port in member.given]
-        if seats[0].keys and seats[0].keys.size == len(seats) and not disagreement(seats):
+        participants, given = (
+            [member.participant for member in members],
+            [port for member in members for port in member.given],
+        )
+        if participants[0].keys and participants[0].keys.size == len(participants) and not disagreement(participants):
             result = given[0] if len(given) == 1 else combined(members[0].node, given)
             yield from ((member.node, result) for member in members)

@@ -11,7 +11,7 @@ from jitflow.autodiff.activity import active_nodes, active_ports
 from jitflow.autodiff.backward import Backward
 from jitflow.autodiff.building import Built, value_dtype
 from jitflow.autodiff.calls import opened
-from jitflow.autodiff.regions import Regions, lineage
+from jitflow.autodiff.control_flow import RecoveredScopes, lineage
 from jitflow.build.context import CURRENT, changed
 from jitflow.build.core import (
     TensorLike,
@@ -57,15 +57,15 @@ def gradients(
     weights = [None] * len(outputs) if grad_ys is None else _listed(grad_ys) if _is_list(ys) else _single(grad_ys)
     if len(weights) != len(outputs):
         raise InvalidArgumentError(f"there are {len(weights)} grad_ys for {len(outputs)} ys")
-    name, regions = graph.unique_scope_name(context.prefix + name), Regions(graph)
+    name, scopes = graph.unique_scope_name(context.prefix + name), RecoveredScopes(graph)
     with (
         graph.provisional.opened(),
         changed(prefix=f"{name}/", controls=()),
         opened(graph, lambda: active_nodes(active_ports(outputs, inputs, stops), stops)),
-        regions.recovered(ancestors([port.node for port in outputs + inputs])),
+        scopes.recovered(ancestors([port.node for port in outputs + inputs])),
     ):
         active = active_ports(outputs, inputs, stops)
-        backward = Backward(regions, active, name, stops)
+        backward = Backward(scopes, active, name, stops)
         for y, weight in zip(outputs, weights, strict=True):
             if y in active:
                 _seed(backward, graph.output(*y), weight, context.controls)

@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from jitflow.errors import InvalidArgumentError, UnimplementedError
-from jitflow.graph.function_bodies import OVERRIDE_ATTR, Bodies, Body, Form, Step, Value, arg_types, in_order
+from jitflow.graph.function_bodies import OVERRIDE_ATTR, Bodies, Body, Form, Instruction, Value, arg_types, in_order
 from jitflow.graph.functions import CALL_ATTRS, DirectCall, Function, SavedGradient, called_functions
 from jitflow.graph.graph import split_tensor_name
 from jitflow.graph.node import Node
@@ -73,12 +73,12 @@ def _attached(function: FunctionAttr, takes: Iterable[int], gives: Iterable[int]
 class BodiesWithGradients(Bodies):
     """Makes function bodies in which each saved gradient function is attached to a node."""
 
-    def step(self, name: str, op: str, attrs: Attrs, device: str = "") -> Step:
-        step = super().step(name, op, attrs, device)
-        if step.form is Form.CALL and step.callees[0].name in self._graph.library.gradients:
+    def instr(self, name: str, op: str, attrs: Attrs, device: str = "") -> Instruction:
+        instr = super().instr(name, op, attrs, device)
+        if instr.form is Form.CALL and instr.callees[0].name in self._graph.library.gradients:
             (called,) = called_functions(op, attrs, self._graph.find_op(op))
-            step.callees = (self._with_library_gradient(step.callees[0], called.attrs),)
-        return step
+            instr.callees = (self._with_library_gradient(instr.callees[0], called.attrs),)
+        return instr
 
     def _with_library_gradient(self, body: Body, attrs: Attrs) -> Body:
         """A library's gradient takes the inputs and then the outputs' gradients, and gives one for each input."""
@@ -89,46 +89,48 @@ class BodiesWithGradients(Bodies):
         count, types = len(body.results), body.output_types + body.input_types
         inputs = range(count, len(types))
         own = _attached(gradient, [*inputs, *range(len(types), len(types) + count)], inputs)
-        mark = Step("gradient", "IdentityN", {"T": types, OVERRIDE_ATTR: f"CustomGradient-{name}", **own})
+        mark = Instruction("gradient", "IdentityN", {"T": types, OVERRIDE_ATTR: f"CustomGradient-{name}", **own})
         mark.inputs = [*body.results, *(Value(None, slot) for slot in range(len(body.input_types)))]
-        return replace(body, steps=[*body.steps, mark], results=[Value(mark, slot) for slot in range(count)])
+        return replace(body, instrs=[*body.instrs, mark], results=[Value(mark, slot) for slot in range(count)])
 
     def _make(self, function: Function, attrs: Attrs, runs_all: bool) -> Body:
         body, library = super()._make(function, attrs, runs_all), self._graph.library
-        steps, is_changed = {step.name: step for step in body.steps}, False
-        for step in body.steps if library.saved_gradients else ():
-            name = str(step.attrs.get(OVERRIDE_ATTR))
+        instrs, is_changed = {instr.name: instr for instr in body.instrs}, False
+        for instr in body.instrs if library.saved_gradients else ():
+            name = str(instr.attrs.get(OVERRIDE_ATTR))
             # An override that names an op keeps that op's rule, which suits any dtype and shape.
             if (saved := library.saved_gradients.get(name)) and saved.function in library and not find_op(name):
-                is_changed |= self._attach(step, saved, function, steps)
+                is_changed |= self._attach(instr, saved, function, instrs)
         if is_changed:
             try:
-                body.steps = in_order(body.steps)
+                body.instrs = in_order(body.instrs)
             except InvalidArgumentError:  # a gradient captures what is computed from its own node
                 return super()._make(function, attrs, runs_all)
         return body
 
-    def _attach(self, step: Step, saved: SavedGradient, owner: Function, steps: Mapping[str, Step]) -> bool:
+    def _attach(
+        self, instr: Instruction, saved: SavedGradient, owner: Function, instrs: Mapping[str, Instruction]
+    ) -> bool:
         """The function takes the outputs' gradients and then what it captured, which the node gets as more inputs."""
-        captures = [value for places in saved.captures if (value := _value_at(places.get(owner.name), owner, steps))]
-        if len(captures) < len(saved.captures) or (captures and step.op != "IdentityN"):
+        captures = [value for places in saved.captures if (value := _value_at(places.get(owner.name), owner, instrs))]
+        if len(captures) < len(saved.captures) or (captures and instr.op != "IdentityN"):
             return False
         types = arg_types(self._graph.library.function(saved.function).inputs, {})
-        count, gradient_count = len(step.inputs), len(types) - len(captures)
+        count, gradient_count = len(instr.inputs), len(types) - len(captures)
         if captures:
-            step.inputs += captures
-            step.attrs["T"] += types[gradient_count:]
-        total = len(step.inputs)
+            instr.inputs += captures
+            instr.attrs["T"] += types[gradient_count:]
+        total = len(instr.inputs)
         takes = [*range(total, total + gradient_count), *range(count, total)]
-        step.attrs |= _attached(FunctionAttr(saved.function, {}), takes, saved.gives)
+        instr.attrs |= _attached(FunctionAttr(saved.function, {}), takes, saved.gives)
         return bool(captures)
 
 
-def _value_at(place: str | int | None, function: Function, steps: Mapping[str, Step]) -> Value | None:
+def _value_at(place: str | int | None, function: Function, instrs: Mapping[str, Instruction]) -> Value | None:
     arguments = [arg.name for arg in function.inputs]
     if isinstance(place, int):
         return Value(None, len(arguments) + place) if -place <= len(arguments) else None
     name, slot = split_tensor_name(place or "")
-    if name in steps:
-        return Value(steps[name], slot or 0)
+    if name in instrs:
+        return Value(instrs[name], slot or 0)
     return Value(None, arguments.index(name)) if name in arguments else None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitflow.autodiff.building import Builder, Built, value_dtype
-from jitflow.autodiff.regions import Cycle, Fork, construct_of, lineage
+from jitflow.autodiff.control_flow import ExtensibleCond, ExtensibleLoop, construct_of, lineage
 from jitflow.autodiff.tape import Tape
 from jitflow.graph.node import Port
 from jitflow.graph.scopes import Scope
@@ -49,7 +49,7 @@ class Sums:
         self._parts[port] = [(scope, total)]
         return total
 
-    def accumulate(self, invariant: Port, backward: Cycle) -> None:
+    def accumulate(self, invariant: Port, backward: ExtensibleLoop) -> None:
         """Sum a loop invariant's gradient over the iterations, and hand that to the value that enters."""
         parts, source, build = self._gathered(invariant), invariant.node.inputs[0], self._builder.port
         if _are_rows(parts) or all(isinstance(part, Factors) for part in parts):
@@ -70,15 +70,15 @@ class Sums:
         for scope, part in self._parts[port]:
             by_scope.setdefault(scope, []).append(part)
         while (deepest := max(by_scope, key=lambda scope: len(lineage(scope)))) is not own:
-            fork = construct_of(deepest)
-            assert isinstance(fork, Fork)
-            sides = [by_scope.pop(branch, []) for branch in fork.branches]
-            by_scope.setdefault(fork.outer, []).append(self._merged(port, fork, sides))
+            cond = construct_of(deepest)
+            assert isinstance(cond, ExtensibleCond)
+            sides = [by_scope.pop(branch, []) for branch in cond.branches]
+            by_scope.setdefault(cond.outer, []).append(self._merged(port, cond, sides))
         return by_scope[own]
 
-    def _merged(self, port: Port, fork: Fork, sides: list[list[Part]]) -> Part:
+    def _merged(self, port: Port, cond: ExtensibleCond, sides: list[list[Part]]) -> Part:
         def either(terms: Sequence[Term]) -> Term:
-            return Built(fork.join(list(map(self._builder.port, fork.branches, terms))))
+            return Built(cond.join(list(map(self._builder.port, cond.branches, terms))))
 
         if all(map(_are_rows, sides)):
             rows = [_stacked(parts) if parts else self._no_rows(port) for parts in sides]

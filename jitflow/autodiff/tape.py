@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.autodiff.regions import Cycle, Fork, Regions, carry, construct_of, lineage
+from jitflow.autodiff.control_flow import ExtensibleCond, ExtensibleLoop, RecoveredScopes, carry, construct_of, lineage
 from jitflow.build.core import apply_op, assume_rank
 from jitflow.build.shapes import static_of
 from jitflow.graph.node import Node, NodeClass, Port
@@ -26,9 +26,9 @@ _MOST_RECOMPUTED = 12  # nodes behind one invariant value
 
 
 class Tape:
-    def __init__(self, regions: Regions) -> None:
-        self._regions, self._graph = regions, regions.graph
-        self._mirrors: dict[Scope, Scope] = dict.fromkeys(regions.open, self._graph.scope)
+    def __init__(self, scopes: RecoveredScopes) -> None:
+        self._scopes, self._graph = scopes, scopes.graph
+        self._mirrors: dict[Scope, Scope] = dict.fromkeys(scopes.open, self._graph.scope)
         self._values: dict[Port, Port] = {}
         self._measures: dict[tuple[Port, str], Port] = {}
         self._unsettled = self._find_unsettled()
@@ -39,16 +39,16 @@ class Tape:
             outer, predicate = self.mirror(scope.parent), scope.construct.predicate
             if outer is scope.parent:
                 return scope
-            fork = self._regions.fork(outer, self.value(predicate))
-            self._mirrors[scope] = fork.branches[scope.side]
+            cond = self._scopes.cond(outer, self.value(predicate))
+            self._mirrors[scope] = cond.branches[scope.side]
         return self._mirrors[scope]
 
     def mirror_of(self, value: Port | Node) -> Scope:
-        return self.mirror(self._regions.home(value))
+        return self.mirror(self._scopes.home(value))
 
-    def reverse(self, forward: Cycle, name: str, after: Sequence[Node]) -> Cycle:
+    def reverse(self, forward: ExtensibleLoop, name: str, after: Sequence[Node]) -> ExtensibleLoop:
         """A loop that runs as often as `forward` did, and starts when `after` is done in every iteration of that."""
-        backward = Cycle(self.mirror(forward.outer), name, forward.parallel_iterations)
+        backward = ExtensibleLoop(self.mirror(forward.outer), name, forward.parallel_iterations)
         backward.count_down(self.value(forward.count_up(after)))
         self._mirrors[forward.frame] = self._mirrors[forward.body] = backward.body
         return backward
@@ -73,15 +73,15 @@ class Tape:
             return np.array(dims, np.int32)
         port = self._original(port)
         if (port, op) not in self._measures:
-            self._measures[port, op] = self.add(self._regions.inner_home(port), op, port)
+            self._measures[port, op] = self.add(self._scopes.inner_home(port), op, port)
         return self.value(self._measures[port, op])
 
     def value(self, port: Port) -> Port:
         """What stands for `port` in the mirror of its scope."""
-        if self._is_at_hand(self._regions.home(port)):
+        if self._is_at_hand(self._scopes.home(port)):
             return port
         port = self._original(port)
-        if self._is_at_hand(self._regions.home(port)):
+        if self._is_at_hand(self._scopes.home(port)):
             return port
         if port not in self._values:
             self._values[port] = self._recomputed(port) if self._is_invariant(port.node) else self._saved(port)
@@ -93,13 +93,13 @@ class Tape:
             return Port(apply_op(op, tensors, attrs, op), 0)
 
     def _is_at_hand(self, scope: Scope) -> bool:
-        if isinstance(fork := construct_of(scope), Fork):
-            return self._is_at_hand(fork.outer) and self.mirror(scope) is scope
-        return scope in self._regions.open
+        if isinstance(cond := construct_of(scope), ExtensibleCond):
+            return self._is_at_hand(cond.outer) and self.mirror(scope) is scope
+        return scope in self._scopes.open
 
     def _original(self, port: Port) -> Port:
         """The port that this one only hands on."""
-        while self._regions.home(port) not in self._regions.open:
+        while self._scopes.home(port) not in self._scopes.open:
             node, kind = port.node, port.node.node_class
             is_copy = kind is NodeClass.SWITCH or (kind is NodeClass.IDENTITY and not node.inputs[0].is_ref)
             if not (is_copy or (kind is NodeClass.ENTER and node.attrs["is_constant"])):
@@ -109,12 +109,12 @@ class Tape:
 
     def _is_invariant(self, node: Node) -> bool:
         """Whether a few pure ops make the node's outputs from what is outside its loop."""
-        cycle, nodes = self._regions.cycle_around(self._regions.home(node)), [node]
+        loop, nodes = self._scopes.loop_around(self._scopes.home(node)), [node]
         for each in nodes:
             if each.is_stateful or each.is_control_flow or len(nodes) > _MOST_RECOMPUTED:
                 return False
             sources = map(self._original, each.inputs)
-            nodes += [port.node for port in sources if self._regions.cycle_around(self._regions.home(port)) is cycle]
+            nodes += [port.node for port in sources if self._scopes.loop_around(self._scopes.home(port)) is loop]
         return True
 
     def _recomputed(self, port: Port) -> Port:
@@ -125,10 +125,10 @@ class Tape:
 
     def _saved(self, port: Port) -> Port:
         if port.dtype is dtypes.resource:  # TensorFlow cannot pop a bare handle, and should be able to run the graph
-            wrapped = self._saved(self.add(self._regions.inner_home(port), "OptionalFromValue", port))
+            wrapped = self._saved(self.add(self._scopes.inner_home(port), "OptionalFromValue", port))
             attrs = {"output_types": (port.dtype,), "output_shapes": (ShapeAttr(None),)}
             return self.add(self.mirror_of(port), "OptionalGetValue", wrapped, **attrs)
-        scopes = [scope for scope in lineage(self._regions.inner_home(port)) if not isinstance(scope, LoopHead)]
+        scopes = [scope for scope in lineage(self._scopes.inner_home(port)) if not isinstance(scope, LoopHead)]
         path = [scope for scope in scopes if not self._is_at_hand(scope)]
         mirrors, outer = [self.mirror(scope) for scope in path], construct_of(path[0])
         assert outer and port.dtype
@@ -146,7 +146,7 @@ class Tape:
 
     def _find_unsettled(self) -> Collection[Node]:
         """The nodes whose sizes may yet be relaxed, since a loop around them is still being built."""
-        merges = [merge for scope in self._regions.open if isinstance(scope, LoopHead) for merge in scope.merges]
+        merges = [merge for scope in self._scopes.open if isinstance(scope, LoopHead) for merge in scope.merges]
         return ancestors(
             [merge for merge in merges if assume_rank(self._graph.output(merge, 0)) != 0],
             lambda node: [edge.dst for edge in node.out_edges if not edge.is_control],

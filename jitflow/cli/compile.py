@@ -29,7 +29,7 @@ from jitflow.formats.model_files import Signature
 from jitflow.model.description import needed_graph
 from jitflow.model.loading import start_model
 from jitflow.model.stored import StoredModel
-from jitflow.passes.lacks import describe_lacks
+from jitflow.passes.unsupported import describe_unsupported
 
 _MOST_ELEMENTS = 1 << 48
 
@@ -84,7 +84,7 @@ def _with_and_without_optional(stored: StoredModel, signature: Signature) -> lis
     """A call that leaves out a `PlaceholderWithDefault` has a plan of its own."""
     unfed = stored.optional_keys(signature) - signature.defaults.keys()
     shorter = replace(signature, inputs={key: name for key, name in signature.inputs.items() if key not in unfed})
-    if not unfed or describe_lacks(needed_graph(stored, shorter)):
+    if not unfed or describe_unsupported(needed_graph(stored, shorter)):
         return [signature]
     return [signature, shorter]
 

@@ -14,7 +14,7 @@ from jitflow.fusion.candidates import Role, axes_of_reduction, operands_of, role
 from jitflow.graph.frames import Frames
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
-from jitflow.graph.order import forward_sources
+from jitflow.graph.order import forward_producers
 from jitflow.graph.predicates import find_conditions, find_waits
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS
 from jitflow.ops.attrs import Shape
@@ -89,7 +89,7 @@ class _Grouping:
 
     def _place(self, node: Node) -> None:
         """Give the node its level, and join it to the nodes of that level that can feed it."""
-        sources, levels = forward_sources(node), self._levels
+        sources, levels = forward_producers(node), self._levels
         is_open = self._roles.get(node) in (Role.MAP, Role.REDUCE)
         feeding = {s for s in sources if is_open and self._can_feed(s, node) and self._waits[s] == self._waits[node]}
         levels[node] = max([levels[s] + (s in self._roles and s not in feeding) for s in sources], default=0)

@@ -12,19 +12,19 @@ from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.loop_order import Item, order_with_loops
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.order import forward_sources
+from jitflow.graph.order import forward_producers
 from jitflow.graph.predicates import in_any_case
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import (
-    Choose,
     Compute,
     FusedLoop,
     Guard,
     Loop,
     LoopProgram,
     LoopValue,
+    Phi,
     Put,
-    Step,
+    Statement,
 )
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.program import Literal
@@ -109,7 +109,7 @@ class LoopWriter:
             results,
         )
 
-    def _item(self, level: _Level, item: Node | Frame) -> Step | None:
+    def _item(self, level: _Level, item: Node | Frame) -> Statement | None:
         if isinstance(item, Frame):
             return self._inner_loop(level, item)
         node = item
@@ -146,7 +146,7 @@ class LoopWriter:
             self._define(level, node, condition, [result])
         return loop
 
-    def _merge(self, level: _Level, node: Node) -> Choose:
+    def _merge(self, level: _Level, node: Node) -> Phi:
         if not all(port in level.of_port for port in node.inputs) or _is_index_read(node):
             raise IrregularError(f"the Merge '{node.name}' is not that of a plain branch or loop variable")
         options = [level.of_port[port] for port in node.inputs]
@@ -158,7 +158,7 @@ class LoopWriter:
         if self._values[result].is_scalar and not all(self._values[value].is_scalar for value in operands):
             raise IrregularError(f"the shapes that reach the Merge '{node.name}' are not known")
         self._define(level, node, condition, [result])
-        return Choose(_guard(condition), tuple(map(_guard, options)), operands, result)
+        return Phi(_guard(condition), tuple(map(_guard, options)), operands, result)
 
     def _compute(self, level: _Level, node: Node, condition: Condition, operands: list[int]) -> Compute:
         assert node.definition
@@ -237,21 +237,21 @@ def _predicate_of(level: _Level, nexts: list[Node]) -> int:
 
 
 def _split(
-    level: _Level, order: list[Item], steps: dict[Item, Step], going_on: tuple[int, bool]
-) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
+    level: _Level, order: list[Item], steps: dict[Item, Statement], going_on: tuple[int, bool]
+) -> tuple[tuple[Statement, ...], tuple[Statement, ...]]:
     """The steps before the loop's test, and those that run only if it holds."""
     after_test: set[Node] = set()
     head, body = [], []
     for item in order:
         starts, ends = (item.enters, item.exits) if isinstance(item, Frame) else ([item], [item])
-        waits_for_body = any(not after_test.isdisjoint(forward_sources(node)) for node in starts)
+        waits_for_body = any(not after_test.isdisjoint(forward_producers(node)) for node in starts)
         if waits_for_body or any(going_on in level.of_node[node] for node in starts):
             after_test.update(ends)
         if item not in steps:
             continue
         if going_on in steps[item].guard:
             body.append(_without(steps[item], going_on))
-        elif waits_for_body or (isinstance(step := steps[item], Choose) and any(going_on in o for o in step.options)):
+        elif waits_for_body or (isinstance(step := steps[item], Phi) and any(going_on in o for o in step.options)):
             raise IrregularError("a node waits for the body, but runs after the last test as well")
         else:
             head.append(steps[item])
@@ -280,10 +280,10 @@ def _guard(condition: Condition) -> Guard:
     return tuple(sorted(condition))
 
 
-def _without(step: Step, literal: tuple[int, bool]) -> Step:
+def _without(step: Statement, literal: tuple[int, bool]) -> Statement:
     def rest(guard: Guard) -> Guard:
         return tuple(other for other in guard if other != literal)
 
-    if isinstance(step, Choose):
+    if isinstance(step, Phi):
         step = step._replace(options=tuple(map(rest, step.options)))
     return step._replace(guard=rest(step.guard))

@@ -12,7 +12,7 @@ from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Dims, aligned_shapes
-from jitflow.ops.maths.program import REDUCERS, Apply, Buffer, Formula, Literal, Nest, Program, Read, Step, Write
+from jitflow.ops.maths.program import REDUCERS, Apply, Buffer, Formula, Literal, Nest, Program, Read, ScalarOp, Write
 
 
 def program_of(node: Node) -> Program | None:
@@ -41,10 +41,10 @@ def _shape(port: Port) -> Dims:
 
 class _Steps:
     def __init__(self) -> None:
-        self.numbers: dict[Step, int] = {}
+        self.numbers: dict[ScalarOp, int] = {}
         self.writes: list[Write] = []
 
-    def add(self, step: Step) -> int:
+    def add(self, step: ScalarOp) -> int:
         return self.numbers.setdefault(step, len(self.numbers))
 
 
@@ -144,7 +144,7 @@ def _buffer(port: Port, is_used: bool = True) -> Buffer:
 
 def write_formula(members: Sequence[Node]) -> tuple[Formula, list[Port]]:
     """The formula of elementwise nodes in topological order, of which the last gives the result; and its inputs."""
-    steps: list[Step] = []
+    steps: list[ScalarOp] = []
     numbers: dict[Port, int] = {}
     inputs: list[Port] = []
     for node in members:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from jitflow.errors import OpError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
-from jitflow.graph.order import forward_sources, topological_order
+from jitflow.graph.order import forward_producers, topological_order
 
 MOST_NESTED_LOOPS = 100
 
@@ -88,7 +88,7 @@ class _Finder:
 
     def visit(self, node: Node) -> None:
         found = self._found
-        sources = forward_sources(node)
+        sources = forward_producers(node)
         frame = found.of[node] = found.of_outputs(sources[0]) if sources else found.root
         self.join_sources(node, sources)
         if node.node_class is NodeClass.ENTER:
@@ -144,7 +144,7 @@ class _Finder:
 
     def _mixed_error(self, node: Node, source: Node) -> OpError:
         found = self._found
-        first = next(iter(forward_sources(node)), None)
+        first = next(iter(forward_producers(node)), None)
         here = f"'{first.name}' comes from {found.of[node]}" if first else "the node itself is at the top level"
         return node.error(
             f"its inputs are in different frames: {here}, but '{source.name}' comes from {found.of_outputs(source)}. "

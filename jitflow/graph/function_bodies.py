@@ -40,12 +40,12 @@ _FORMS = {"If": Form.IF, "Case": Form.CASE, "While": Form.WHILE}
 
 
 class Value(NamedTuple):
-    step: Step | None  # None for one of the function's arguments
+    instr: Instruction | None  # None for one of the function's arguments
     slot: int
 
 
 @dataclass(eq=False)
-class Step:
+class Instruction:
     """A node in a function's body."""
 
     name: str
@@ -57,7 +57,7 @@ class Step:
     acts: bool = False  # it has an effect besides its outputs
     writes: bool = False  # it may change a variable or another resource
     inputs: list[Value] = field(default_factory=list)
-    controls: list[Step] = field(default_factory=list)
+    controls: list[Instruction] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -65,16 +65,16 @@ class Body:
     name: str
     input_types: tuple[DType, ...]
     output_types: tuple[DType, ...]
-    steps: list[Step]  # each after those that it reads, back edges aside
+    instrs: list[Instruction]  # each after those that it reads, back edges aside
     results: list[Value]
-    effects: list[Step]  # what a call must run even if no result needs it
+    effects: list[Instruction]  # what a call must run even if no result needs it
 
     def __post_init__(self) -> None:
-        callees = [callee for step in self.steps for callee in step.callees]
-        self.writes = any(step.writes for step in self.steps)
-        self.has_tf1_flow = any(step.op in _TF1_FLOW_OPS for step in self.steps)
+        callees = [callee for instr in self.instrs for callee in instr.callees]
+        self.writes = any(instr.writes for instr in self.instrs)
+        self.has_tf1_flow = any(instr.op in _TF1_FLOW_OPS for instr in self.instrs)
         self.depth: int = 1 + max((callee.depth for callee in callees), default=0)
-        self.size: int = len(self.steps) + sum(callee.size for callee in callees)
+        self.size: int = len(self.instrs) + sum(callee.size for callee in callees)
         if self.size > MOST_INLINED_NODES:
             raise ResourceExhaustedError(f"with its calls inlined it has more than {MOST_INLINED_NODES} nodes")
 
@@ -87,25 +87,25 @@ class Bodies:
         self._made: dict[Hashable, Body] = {}
         self._open: list[str] = []
 
-    def step(self, name: str, op: str, attrs: Attrs, device: str = "") -> Step:
-        """A step with no inputs yet."""
-        step, definition = Step(name, op, dict(attrs), device), self._graph.find_op(op)
+    def instr(self, name: str, op: str, attrs: Attrs, device: str = "") -> Instruction:
+        """An instruction with no inputs yet."""
+        instr, definition = Instruction(name, op, dict(attrs), device), self._graph.find_op(op)
         if functions := called_functions(op, attrs, definition):
-            step.form = _FORMS.get(op.removeprefix("Stateless"), Form.CALL) if op in CALL_ATTRS else Form.CALL
+            instr.form = _FORMS.get(op.removeprefix("Stateless"), Form.CALL) if op in CALL_ATTRS else Form.CALL
             # TensorFlow prunes what it lowers or partitions, but runs every stateful node of a function it just calls.
             is_pruned = attrs.get(LOWERING_ATTR) or op.endswith("PartitionedCall")
             runs_all = bool(attrs.get(RUNS_ALL_ATTR)) or not is_pruned
-            step.callees = tuple(self._body(function, runs_all) for function in functions)
-            step.acts = any(callee.effects for callee in step.callees)
-            step.writes = any(callee.writes for callee in step.callees)
+            instr.callees = tuple(self._body(function, runs_all) for function in functions)
+            instr.acts = any(callee.effects for callee in instr.callees)
+            instr.writes = any(callee.writes for callee in instr.callees)
         elif definition is None:
-            step.writes = True
+            instr.writes = True
         else:
-            step.acts = is_effect(definition)
-            step.writes = step.acts and any(
+            instr.acts = is_effect(definition)
+            instr.writes = instr.acts and any(
                 arg.dtype is dtypes.resource or arg.is_ref for arg in definition.signature.inputs
             )
-        return step
+        return instr
 
     def _body(self, called: FunctionAttr, runs_all: bool) -> Body:
         function = self._graph.library.function(called.name)
@@ -128,43 +128,45 @@ class Bodies:
         names = _Names(function, attrs)
         for spec in function.nodes:
             own = {key: _filled(value, attrs) for key, value in spec.attrs.items() if key != COLOCATION_ATTR}
-            names.declare(self.step(spec.name, spec.op, own, spec.device), self._graph.find_op(spec.op))
+            names.declare(self.instr(spec.name, spec.op, own, spec.device), self._graph.find_op(spec.op))
         for spec in function.nodes:
-            step = names.step(spec.name)
-            step.controls = [
-                names.step(text[1:]) for text in spec.inputs if text.startswith("^") and text[1:] not in names.arguments
+            instr = names.instr(spec.name)
+            instr.controls = [
+                names.instr(text[1:])
+                for text in spec.inputs
+                if text.startswith("^") and text[1:] not in names.arguments
             ]
-            step.inputs = [value for text in spec.inputs if not text.startswith("^") for value in names.values(text)]
-            check_arity(step, len(step.inputs))
+            instr.inputs = [value for text in spec.inputs if not text.startswith("^") for value in names.values(text)]
+            check_arity(instr, len(instr.inputs))
         if missing := [arg.name for arg in function.outputs if arg.name not in function.returns]:
             raise InvalidArgumentError(f"nothing is returned for the output '{missing[0]}'")
         results = [value for arg in function.outputs for value in names.values(function.returns[arg.name])]
         output_types = arg_types(function.outputs, attrs)
         if len(results) != len(output_types):
             raise InvalidArgumentError(f"it returns {len(results)} tensors, but declares {len(output_types)}")
-        steps = in_order(list(names.steps.values()))
-        effects = [names.step(name) for name in function.control_returns.values()]
-        effects = list(dict.fromkeys(effects + [step for step in steps if step.acts and runs_all]))
-        return Body(function.name, arg_types(function.inputs, attrs), output_types, steps, results, effects)
+        instrs = in_order(list(names.instrs.values()))
+        effects = [names.instr(name) for name in function.control_returns.values()]
+        effects = list(dict.fromkeys(effects + [instr for instr in instrs if instr.acts and runs_all]))
+        return Body(function.name, arg_types(function.inputs, attrs), output_types, instrs, results, effects)
 
 
-def check_arity(step: Step, input_count: int) -> None:
-    """Raise unless a step's functions take and give as many tensors as it does."""
-    for callee in step.callees:
-        arguments = input_count - (step.form in (Form.IF, Form.CASE))
-        results = _result_count(step, callee, input_count)
+def check_arity(instr: Instruction, input_count: int) -> None:
+    """Raise unless an instruction's functions take and give as many tensors as it does."""
+    for callee in instr.callees:
+        arguments = input_count - (instr.form in (Form.IF, Form.CASE))
+        results = _result_count(instr, callee, input_count)
         if (len(callee.input_types), len(callee.output_types)) != (arguments, results):
             raise InvalidArgumentError(
-                f"'{step.name}' needs a function from {arguments} tensors to {results}, but '{callee.name}' "
+                f"'{instr.name}' needs a function from {arguments} tensors to {results}, but '{callee.name}' "
                 f"goes from {len(callee.input_types)} to {len(callee.output_types)}"
             )
 
 
-def _result_count(step: Step, callee: Body, input_count: int) -> int:
-    if step.form is Form.WHILE:
-        return 1 if callee is step.callees[0] and callee is not step.callees[1] else input_count
-    declared = step.attrs.get("Tout") if step.op in CALL_ATTRS else None
-    return len(declared if isinstance(declared, tuple) else step.callees[0].output_types)
+def _result_count(instr: Instruction, callee: Body, input_count: int) -> int:
+    if instr.form is Form.WHILE:
+        return 1 if callee is instr.callees[0] and callee is not instr.callees[1] else input_count
+    declared = instr.attrs.get("Tout") if instr.op in CALL_ATTRS else None
+    return len(declared if isinstance(declared, tuple) else instr.callees[0].output_types)
 
 
 class _Names:
@@ -172,38 +174,38 @@ class _Names:
 
     def __init__(self, function: Function, attrs: Attrs) -> None:
         self.arguments = _slots(function.inputs, attrs)
-        self.steps: dict[str, Step] = {}
-        self._definitions: dict[Step, OpDef | None] = {}
+        self.instrs: dict[str, Instruction] = {}
+        self._definitions: dict[Instruction, OpDef | None] = {}
 
-    def declare(self, step: Step, definition: OpDef | None) -> None:
-        if self.steps.setdefault(step.name, step) is not step:
-            raise InvalidArgumentError(f"two nodes are named '{step.name}'")
-        self._definitions[step] = definition
+    def declare(self, instr: Instruction, definition: OpDef | None) -> None:
+        if self.instrs.setdefault(instr.name, instr) is not instr:
+            raise InvalidArgumentError(f"two nodes are named '{instr.name}'")
+        self._definitions[instr] = definition
 
-    def step(self, name: str) -> Step:
-        if name not in self.steps:
+    def instr(self, name: str) -> Instruction:
+        if name not in self.instrs:
             raise InvalidArgumentError(f"there is no node named '{name}'")
-        return self.steps[name]
+        return self.instrs[name]
 
     def values(self, text: str) -> list[Value]:
         name, *rest = text.split(":")
         number = int(rest.pop()) if rest and rest[-1].isdecimal() and len(rest[-1]) < 10 else None
-        step = None if name in self.arguments and not rest else self.step(name)
-        slots = self.arguments[name] if step is None else self._output_slots(step, "".join(rest), number)
+        instr = None if name in self.arguments and not rest else self.instr(name)
+        slots = self.arguments[name] if instr is None else self._output_slots(instr, "".join(rest), number)
         if number is not None and number >= len(slots):
             raise InvalidArgumentError(f"there is no tensor '{text}'")
-        return [Value(step, slot) for slot in (slots if number is None else [slots[number]])]
+        return [Value(instr, slot) for slot in (slots if number is None else [slots[number]])]
 
-    def _output_slots(self, step: Step, output: str, number: int | None) -> range:
-        definition = self._definitions[step]
+    def _output_slots(self, instr: Instruction, output: str, number: int | None) -> range:
+        definition = self._definitions[instr]
         if definition is None:  # the run will be refused, so any slot will do
             return range((number or 0) + 1)
         outputs = definition.signature.outputs
-        slots = _slots(outputs, {**definition.defaults, **step.attrs})
+        slots = _slots(outputs, {**definition.defaults, **instr.attrs})
         if output in slots:
             return slots[output]
         if len(outputs) != 1:
-            raise InvalidArgumentError(f"node '{step.name}' ({step.op}) has no output named '{output}'")
+            raise InvalidArgumentError(f"node '{instr.name}' ({instr.op}) has no output named '{output}'")
         return slots[outputs[0].name]  # a user's op does not know what the file calls its output
 
 
@@ -238,33 +240,35 @@ def _filled(value: Any, attrs: Attrs) -> Any:
 def _left_as_call(function: Function, attrs: Attrs) -> Body:
     inputs, outputs = arg_types(function.inputs, attrs), arg_types(function.outputs, attrs)
     call_attrs = {"f": FunctionAttr(function.name, attrs), "Tin": inputs, "Tout": outputs}
-    call = Step("call", "StatefulPartitionedCall", call_attrs, acts=function.is_stateful, writes=function.is_stateful)
+    call = Instruction(
+        "call", "StatefulPartitionedCall", call_attrs, acts=function.is_stateful, writes=function.is_stateful
+    )
     call.inputs = [Value(None, slot) for slot in range(len(inputs))]
     results = [Value(call, slot) for slot in range(len(outputs))]
     return Body(function.name, inputs, outputs, [call], results, [call] if call.acts else [])
 
 
-def is_back_edge(source: Step | None, reader: Step) -> bool:
+def is_back_edge(source: Instruction | None, reader: Instruction) -> bool:
     return source is not None and source.op.endswith("NextIteration") and reader.op.endswith("Merge")
 
 
-def _sources(step: Step) -> Iterator[Step]:
-    yield from (source for source, _ in step.inputs if source and not is_back_edge(source, step))
-    yield from step.controls
+def _sources(instr: Instruction) -> Iterator[Instruction]:
+    yield from (source for source, _ in instr.inputs if source and not is_back_edge(source, instr))
+    yield from instr.controls
 
 
-def in_order(steps: list[Step]) -> list[Step]:
-    """Return the steps, each after those that it reads or waits for."""
-    order: dict[Step, None] = {}
-    for root in steps:
+def in_order(instrs: list[Instruction]) -> list[Instruction]:
+    """Return the instructions, each after those that it reads or waits for."""
+    order: dict[Instruction, None] = {}
+    for root in instrs:
         path = {} if root in order else {root: _sources(root)}
         while path:
-            step, remaining = next(reversed(path.items()))
+            instr, remaining = next(reversed(path.items()))
             source = next((source for source in remaining if source not in order), None)
             if source is None:
                 order[path.popitem()[0]] = None
             elif source in path:
-                raise InvalidArgumentError(f"node '{step.name}' depends on itself")
+                raise InvalidArgumentError(f"node '{instr.name}' depends on itself")
             else:
                 path[source] = _sources(source)
     return list(order)

@@ -8,13 +8,13 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from jitflow.graph.effects import READERS
-from jitflow.graph.function_bodies import OVERRIDE_ATTR, Body, Form, Step, Value
+from jitflow.graph.function_bodies import OVERRIDE_ATTR, Body, Form, Instruction, Value
 
 Slots = frozenset[int]
 
 
 class Need(NamedTuple):
-    steps: dict[Step, set[int]]  # with the outputs of each that are read
+    instrs: dict[Instruction, set[int]]  # with the outputs of each that are read
     arguments: Slots
 
 
@@ -29,21 +29,21 @@ class Needs:
         this = weakref.proxy(self)  # a cycle would keep the functions' constants until a collection
         self.of = cache(partial(Needs._of, this))
         self.effects = cache(partial(Needs._effects, this))
-        self._idle_steps = cache(partial(Needs._find_idle_steps, this))
+        self._idle_instrs = cache(partial(Needs._find_idle_instrs, this))
         self._passed_on = cache(partial(Needs._find_passed_on, this))
 
-    def controls(self, body: Body, step: Step) -> list[Step]:
-        return [control for control in step.controls if control not in self._idle_steps(body)]
+    def controls(self, body: Body, instr: Instruction) -> list[Instruction]:
+        return [control for control in instr.controls if control not in self._idle_instrs(body)]
 
-    def acts(self, step: Step) -> bool:
+    def acts(self, instr: Instruction) -> bool:
         """Whether a call, a cond or a loop has effects."""
-        return any(map(self.effects, step.callees))
+        return any(map(self.effects, instr.callees))
 
-    def invariants(self, loop: Step) -> Slots:
+    def invariants(self, loop: Instruction) -> Slots:
         """The variables that a loop's body hands on unchanged."""
         return frozenset(slot for slot, argument in self._passed_on(loop.callees[1]).items() if slot == argument)
 
-    def variables(self, loop: Step, outputs: Collection[int]) -> tuple[Slots, Slots]:
+    def variables(self, loop: Instruction, outputs: Collection[int]) -> tuple[Slots, Slots]:
         """The variables that have to go round a loop, and all those whose initial values are needed."""
         (condition, body), invariants = loop.callees, self.invariants(loop)
         read = frozenset(outputs)
@@ -54,55 +54,55 @@ class Needs:
             read |= more
         return read - invariants, read
 
-    def inputs(self, step: Step, outputs: Collection[int]) -> Collection[int]:
-        """The inputs that a step needs for `outputs` and for its effects."""
-        if step.form is Form.PLAIN:
-            return range(len(step.inputs))
-        if step.form is Form.WHILE:
-            return self.variables(step, outputs)[1]
-        arguments = {slot for callee in step.callees for slot in self.of(callee, frozenset(outputs)).arguments}
-        return arguments if step.form is Form.CALL else {0, *(slot + 1 for slot in arguments)}
+    def inputs(self, instr: Instruction, outputs: Collection[int]) -> Collection[int]:
+        """The inputs that an instruction needs for `outputs` and for its effects."""
+        if instr.form is Form.PLAIN:
+            return range(len(instr.inputs))
+        if instr.form is Form.WHILE:
+            return self.variables(instr, outputs)[1]
+        arguments = {slot for callee in instr.callees for slot in self.of(callee, frozenset(outputs)).arguments}
+        return arguments if instr.form is Form.CALL else {0, *(slot + 1 for slot in arguments)}
 
-    def _effects(self, body: Body) -> list[Step]:
-        return [step for step in body.effects if step not in self._idle_steps(body)]
+    def _effects(self, body: Body) -> list[Instruction]:
+        return [instr for instr in body.effects if instr not in self._idle_instrs(body)]
 
     def _of(self, body: Body, results: Slots) -> Need:
-        read: dict[Step | None, set[int]] = {step: set() for step in [None, *self.effects(body)]}
+        read: dict[Instruction | None, set[int]] = {instr: set() for instr in [None, *self.effects(body)]}
         for source, slot in map(body.results.__getitem__, results):
             read.setdefault(source, set()).add(slot)
         settled = None
         while settled != (settled := len(read) + sum(map(len, read.values()))):
-            for step in filter(read.__contains__, reversed(body.steps)):
-                for source, slot in map(step.inputs.__getitem__, self.inputs(step, read[step])):
+            for instr in filter(read.__contains__, reversed(body.instrs)):
+                for source, slot in map(instr.inputs.__getitem__, self.inputs(instr, read[instr])):
                     read.setdefault(source, set()).add(slot)
-                for control in self.controls(body, step):
+                for control in self.controls(body, instr):
                     read.setdefault(control, set())
             if not body.has_tf1_flow:  # only a back edge makes a second sweep find more
                 break
-        return Need({step: read[step] for step in body.steps if step in read}, frozenset(read[None]))
+        return Need({instr: read[instr] for instr in body.instrs if instr in read}, frozenset(read[None]))
 
-    def _find_idle_steps(self, body: Body) -> set[Step]:
-        """The steps that nothing need wait for."""
-        idle: set[Step] = set()
-        for step in body.steps if self._is_read_only and not body.has_tf1_flow else ():
-            only_reads = not self.acts(step) if step.callees else step.op in READERS or step.op == "NoOp"
-            if only_reads and idle.issuperset(step.controls):
-                idle.add(step)
+    def _find_idle_instrs(self, body: Body) -> set[Instruction]:
+        """The instructions that nothing need wait for."""
+        idle: set[Instruction] = set()
+        for instr in body.instrs if self._is_read_only and not body.has_tf1_flow else ():
+            only_reads = not self.acts(instr) if instr.callees else instr.op in READERS or instr.op == "NoOp"
+            if only_reads and idle.issuperset(instr.controls):
+                idle.add(instr)
         return idle
 
     def _find_passed_on(self, body: Body) -> dict[int, int]:
         """For each result that is just an argument, that argument."""
         arguments = {Value(None, slot): slot for slot in range(len(body.input_types))}
-        for step in body.steps:
-            for output, source in self._copies(step).items():
-                if step.inputs[source] in arguments:
-                    arguments[Value(step, output)] = arguments[step.inputs[source]]
+        for instr in body.instrs:
+            for output, source in self._copies(instr).items():
+                if instr.inputs[source] in arguments:
+                    arguments[Value(instr, output)] = arguments[instr.inputs[source]]
         return {slot: arguments[value] for slot, value in enumerate(body.results) if value in arguments}
 
-    def _copies(self, step: Step) -> dict[int, int]:
-        if step.form is Form.CALL:
-            return self._passed_on(step.callees[0])
-        if step.form is Form.WHILE:
-            return {slot: slot for slot in self.invariants(step)}
-        is_copy = step.op in ("Identity", "IdentityN") and OVERRIDE_ATTR not in step.attrs
-        return {slot: slot for slot in range(len(step.inputs))} if is_copy else {}
+    def _copies(self, instr: Instruction) -> dict[int, int]:
+        if instr.form is Form.CALL:
+            return self._passed_on(instr.callees[0])
+        if instr.form is Form.WHILE:
+            return {slot: slot for slot in self.invariants(instr)}
+        is_copy = instr.op in ("Identity", "IdentityN") and OVERRIDE_ATTR not in instr.attrs
+        return {slot: slot for slot in range(len(instr.inputs))} if is_copy else {}

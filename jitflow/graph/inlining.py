@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.graph.function_bodies import LOWERING_ATTR, Body, Form, Step, is_back_edge
+from jitflow.graph.function_bodies import LOWERING_ATTR, Body, Form, Instruction, is_back_edge
 from jitflow.graph.function_needs import Needs
 from jitflow.graph.lowering import Cond, Loop, lower_case
 from jitflow.graph.node import Node, Port
@@ -35,14 +35,14 @@ class Site:
     device: str
     controls: Sequence[Node] = ()  # all that is put here waits for these
 
-    def inline(self, step: Step, inputs: PortsBySlot, outputs: Collection[int]) -> Inlined:
+    def inline(self, instr: Instruction, inputs: PortsBySlot, outputs: Collection[int]) -> Inlined:
         """Add what a call, a cond or a loop needs for `outputs` and for its effects."""
         wanted = sorted(outputs)
-        if step.form is Form.CALL:
-            return self._call(step.callees[0], inputs, wanted)
-        if not wanted and not self.needs.acts(step):
+        if instr.form is Form.CALL:
+            return self._call(instr.callees[0], inputs, wanted)
+        if not wanted and not self.needs.acts(instr):
             return Inlined({}, self.controls)
-        return (self._loop if step.form is Form.WHILE else self._choice)(step, inputs, wanted)
+        return (self._loop if instr.form is Form.WHILE else self._choice)(instr, inputs, wanted)
 
     def after(self, port: Port, nodes: Sequence[Node]) -> Port:
         """`port`, once `nodes` are done."""
@@ -68,43 +68,45 @@ class Site:
     def _call(self, body: Body, inputs: PortsBySlot, outputs: Sequence[int]) -> Inlined:
         need, label = self.needs.of(body, frozenset(outputs)), f"of function '{body.name}'"
         arguments = {k: self._typed(inputs[k], body.input_types[k], f"input {k} {label}") for k in need.arguments}
-        made: dict[Step | None, Inlined] = {None: Inlined(arguments, ())}
-        for step, read in need.steps.items():
-            made[step] = self._step(body, step, read, made)
-        for step in need.steps if body.has_tf1_flow else ():
-            for slot, (source, output) in enumerate(step.inputs):
-                if is_back_edge(source, step):
-                    self.scope.graph.set_input(made[step].effects[0], slot, made[source].outputs[output])
+        made: dict[Instruction | None, Inlined] = {None: Inlined(arguments, ())}
+        for instr, read in need.instrs.items():
+            made[instr] = self._instr(body, instr, read, made)
+        for instr in need.instrs if body.has_tf1_flow else ():
+            for slot, (source, output) in enumerate(instr.inputs):
+                if is_back_edge(source, instr):
+                    self.scope.graph.set_input(made[instr].effects[0], slot, made[source].outputs[output])
         results = {}
         for slot in outputs:
             source, output = body.results[slot]
             port = self.after(made[source].outputs[output], () if source else self.controls)
             results[slot] = self._typed(port, body.output_types[slot], f"output {slot} {label}")
         # Among TF1's Switches an effect may be dead, or in an inner frame, so only the results can be waited for.
-        calls = [step for step in need.steps if self.needs.acts(step)]
+        calls = [instr for instr in need.instrs if self.needs.acts(instr)]
         acting = () if body.has_tf1_flow else dict.fromkeys([*self.needs.effects(body), *calls])
-        return Inlined(results, [node for step in acting for node in made[step].effects] or self.controls)
+        return Inlined(results, [node for instr in acting for node in made[instr].effects] or self.controls)
 
-    def _step(self, body: Body, step: Step, outputs: Collection[int], made: Mapping[Step | None, Inlined]) -> Inlined:
-        name, device = f"{self.name}/{step.name}", step.device or self.device
-        values = {slot: step.inputs[slot] for slot in self.needs.inputs(step, outputs)}
+    def _instr(
+        self, body: Body, instr: Instruction, outputs: Collection[int], made: Mapping[Instruction | None, Inlined]
+    ) -> Inlined:
+        name, device = f"{self.name}/{instr.name}", instr.device or self.device
+        values = {slot: instr.inputs[slot] for slot in self.needs.inputs(instr, outputs)}
         if body.has_tf1_flow:  # for now, a Merge's other input stands in for its back edge
-            forward = [value for value in values.values() if not is_back_edge(value.step, step)]
+            forward = [value for value in values.values() if not is_back_edge(value.instr, instr)]
             values = {slot: value if value in forward or not forward else forward[0] for slot, value in values.items()}
         inputs = {slot: made[source].outputs[output] for slot, (source, output) in values.items()}
-        controls = [node for control in self.needs.controls(body, step) for node in made[control].effects]
-        # A plain step that reads another already comes after what the call waits for.
-        if self.controls and not controls and (step.callees or not any(source for source, _ in values.values())):
+        controls = [node for control in self.needs.controls(body, instr) for node in made[control].effects]
+        # A plain instruction that reads another already comes after what the call waits for.
+        if self.controls and not controls and (instr.callees or not any(source for source, _ in values.values())):
             controls = list(self.controls)
-        if step.callees:
-            return replace(self, name=name, device=device, controls=controls).inline(step, inputs, outputs)
+        if instr.callees:
+            return replace(self, name=name, device=device, controls=controls).inline(instr, inputs, outputs)
         attrs = (
-            step.attrs | {"frame_name": f"{self.name}/{step.attrs['frame_name']}"}
-            if "frame_name" in step.attrs
-            else step.attrs
+            instr.attrs | {"frame_name": f"{self.name}/{instr.attrs['frame_name']}"}
+            if "frame_name" in instr.attrs
+            else instr.attrs
         )
         node = self.scope.add(
-            step.op, list(inputs.values()), attrs, name=name, controls=controls, device=device, is_loaded=True
+            instr.op, list(inputs.values()), attrs, name=name, controls=controls, device=device, is_loaded=True
         )
         return Inlined({slot: Port(node, slot) for slot in outputs}, [node])
 
@@ -114,21 +116,21 @@ class Site:
         token = [self.scope.constant(True, f"{self.name}/token", effects)] if with_token else []
         return [self.after(results[slot], effects) for slot in outputs] + token
 
-    def _predicate(self, step: Step, port: Port) -> Port:
-        if port.dtype is dtypes.bool_ and step.attrs.get(LOWERING_ATTR):
+    def _predicate(self, instr: Instruction, port: Port) -> Port:
+        if port.dtype is dtypes.bool_ and instr.attrs.get(LOWERING_ATTR):
             return port
         return self._add("ToBool", port, T=port.dtype or dtypes.bool_)
 
-    def _choice(self, step: Step, inputs: PortsBySlot, outputs: Sequence[int]) -> Inlined:
-        arguments = self._arguments(step.callees[0], {slot - 1: port for slot, port in inputs.items() if slot})
+    def _choice(self, instr: Instruction, inputs: PortsBySlot, outputs: Sequence[int]) -> Inlined:
+        arguments = self._arguments(instr.callees[0], {slot - 1: port for slot, port in inputs.items() if slot})
 
         def build(name: str, body: Body, scope: Scope) -> list[Port]:
             return self._within(scope, name)._results(body, arguments, outputs, not outputs)
 
-        names = ["then", "else"] if step.form is Form.IF else [f"branch_{k}" for k in range(len(step.callees))]
-        branches = [partial(build, name, body) for name, body in zip(names, step.callees, strict=True)]
-        if step.form is Form.IF:
-            test = self._predicate(step, inputs[0])
+        names = ["then", "else"] if instr.form is Form.IF else [f"branch_{k}" for k in range(len(instr.callees))]
+        branches = [partial(build, name, body) for name, body in zip(names, instr.callees, strict=True)]
+        if instr.form is Form.IF:
+            test = self._predicate(instr, inputs[0])
             results = Cond(
                 self.scope, test, *branches, name=self.name, controls=self.controls, device=self.device
             ).results
@@ -139,10 +141,10 @@ class Site:
             )
         return Inlined(dict(zip(outputs, results, strict=False)), [results[0].node])
 
-    def _loop(self, step: Step, inputs: PortsBySlot, outputs: Sequence[int]) -> Inlined:
-        (condition, body), carried = step.callees, sorted(self.needs.variables(step, outputs)[0])
+    def _loop(self, instr: Instruction, inputs: PortsBySlot, outputs: Sequence[int]) -> Inlined:
+        (condition, body), carried = instr.callees, sorted(self.needs.variables(instr, outputs)[0])
         initial = self._arguments(body, inputs)
-        if not carried and not self.needs.acts(step):
+        if not carried and not self.needs.acts(instr):
             return Inlined({slot: self.after(initial[slot], self.controls) for slot in outputs}, self.controls)
 
         def current(ports: Sequence[Port]) -> PortsBySlot:
@@ -150,7 +152,7 @@ class Site:
 
         def test(scope: Scope, ports: list[Port]) -> Port:
             site = self._within(scope, "cond")
-            return site._predicate(step, site._results(condition, current(ports), [0], False)[0])
+            return site._predicate(instr, site._results(condition, current(ports), [0], False)[0])
 
         def advance(scope: Scope, ports: list[Port]) -> list[Port]:
             return self._within(scope, "body")._results(body, current(ports), carried, not carried)
@@ -161,12 +163,12 @@ class Site:
             test,
             advance,
             name=self.name,
-            parallel_iterations=max(step.attrs.get("parallel_iterations", 10), 1),
+            parallel_iterations=max(instr.attrs.get("parallel_iterations", 10), 1),
             controls=self.controls,
             device=self.device,
         )
         final, done = current(loop.results), [loop.results[0].node]
-        waits = done if self.needs.acts(step) else self.controls
+        waits = done if self.needs.acts(instr) else self.controls
         return Inlined({slot: self.after(final[slot], () if slot in carried else waits) for slot in outputs}, done)
 
     def _arguments(self, body: Body, inputs: PortsBySlot) -> PortsBySlot:

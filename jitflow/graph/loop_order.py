@@ -6,12 +6,12 @@ from collections.abc import Container
 
 from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.node import Node
-from jitflow.graph.order import forward_sources
+from jitflow.graph.order import forward_producers
 
 Item = Node | Frame
 
 
-def item_sources(frames: Frames, frame: Frame) -> dict[Item, list[Item]]:
+def item_producers(frames: Frames, frame: Frame) -> dict[Item, list[Item]]:
     """Return the items that each of a frame's items depends on directly, within one iteration."""
 
     def item_of(node: Node) -> Item:
@@ -20,7 +20,7 @@ def item_sources(frames: Frames, frame: Frame) -> dict[Item, list[Item]]:
 
     sources: dict[Item, list[Item]] = {}
     for node in frame.nodes:
-        own = [source for source in forward_sources(node) if frames.entered.get(source) is not frame]
+        own = [source for source in forward_producers(node) if frames.entered.get(source) is not frame]
         sources.setdefault(item_of(node), []).extend(map(item_of, own))
     return sources
 
@@ -30,7 +30,7 @@ def order_with_loops(frames: Frames, frame: Frame, late: Container[Item] = ()) -
 
     The `late` items come after all that does not depend on them.
     """
-    sources = item_sources(frames, frame)
+    sources = item_producers(frames, frame)
     readers: dict[Item, list[Item]] = {item: [] for item in sources}
     for item, waits_for in sources.items():
         for source in waits_for:

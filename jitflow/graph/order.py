@@ -21,7 +21,7 @@ def is_back_edge(edge: Edge) -> bool:
     )
 
 
-def forward_sources(node: Node) -> list[Node]:
+def forward_producers(node: Node) -> list[Node]:
     """The node at the far end of each edge in, back edges aside."""
     if node.node_class is NodeClass.MERGE:
         return [edge.src for edge in node.in_edges if not is_back_edge(edge)]
@@ -47,7 +47,7 @@ def topological_order(nodes: Collection[Node]) -> list[Node]:
     for root in nodes:
         if root not in unplaced:
             continue
-        sources = forward_sources(root)
+        sources = forward_producers(root)
         if unplaced.isdisjoint(sources):
             unplaced.remove(root)
             order.append(root)
@@ -63,7 +63,7 @@ def topological_order(nodes: Collection[Node]) -> list[Node]:
             elif source in path:
                 raise _cycle_error(list(path), source)
             else:
-                path[source] = iter(forward_sources(source))
+                path[source] = iter(forward_producers(source))
     return order
 
 

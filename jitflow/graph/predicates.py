@@ -10,7 +10,7 @@ from typing import Any
 
 from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.order import forward_sources
+from jitflow.graph.order import forward_producers
 
 Gates = frozenset[Hashable]
 
@@ -44,7 +44,7 @@ def find_waits(frames: Frames) -> dict[Node, Gates]:
     waiting_frames = frames.loops_around(waiting)
     waits: dict[Node, Gates] = {}
     for node, frame in frames.of.items():
-        parts = [waits[source] for source in forward_sources(node)]
+        parts = [waits[source] for source in forward_producers(node)]
         if (
             node in waiting
             or node.node_class is NodeClass.EXIT

@@ -18,8 +18,8 @@ from jitflow.model.initialising import init_ops, plan_initialisation
 from jitflow.model.restoring import VARIABLE_OPS, read_state
 from jitflow.model.stored import StoredModel
 from jitflow.ops.static import element_count, shape_text
-from jitflow.passes.lacks import describe_lacks
 from jitflow.passes.prune import Request
+from jitflow.passes.unsupported import describe_unsupported
 from jitflow.pictures.outline import LABEL_ATTR
 from jitflow.pictures.tables import Section, sections_html
 
@@ -48,7 +48,7 @@ def signature_picture(model: StoredModel, signature: Signature, scope: str) -> P
 
 def file_facts(model: StoredModel) -> Facts:
     files, initialisation = model.files, plan_initialisation(model)
-    lacks = describe_lacks(model.flattened(Request(targets=init_ops(model)))) if initialisation.unset else []
+    lacks = describe_unsupported(model.flattened(Request(targets=init_ops(model)))) if initialisation.unset else []
     return {
         "file": str(files.graph_file),
         "kind": _KIND_NAMES[files.kind],
@@ -76,7 +76,7 @@ def signature_facts(model: StoredModel, name: str | None, signature: Signature) 
             facts[role][key] = {"dtype": str(port.dtype or "?"), "shape": static_of(port).shape, "tensor": tensor}
     for key in model.optional_keys(signature):
         facts["inputs"][key]["default"] = _default_text(model, signature, key)
-    return facts | {"lacks": describe_lacks(flat)}
+    return facts | {"lacks": describe_unsupported(flat)}
 
 
 def _default_text(model: StoredModel, signature: Signature, key: str) -> str:

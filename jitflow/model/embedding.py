@@ -32,8 +32,8 @@ from jitflow.model.restoring import (
 from jitflow.model.stored import StoredModel
 from jitflow.ops.attrs import Attrs, FunctionAttr
 from jitflow.ops.static import compatible, shape_text
-from jitflow.passes.lacks import find_lacks
 from jitflow.passes.prune import TARGET_ATTR, Request
+from jitflow.passes.unsupported import find_unsupported
 
 _LEFT_BEHIND = (COLOCATION_ATTR, TARGET_ATTR, INITIALIZER_ATTR)
 
@@ -56,7 +56,7 @@ class Embedding:
     def apply(self, graph: Graph, signature: Signature, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
         feeds = tuple(signature.inputs[key] for key in inputs)
         flat = self._model.flattened(Request(feeds, tuple(signature.outputs.values())), BodiesWithGradients)
-        if unfed := find_lacks(flat).feeds:
+        if unfed := find_unsupported(flat).feeds:
             keys = {name: key for key, name in signature.inputs.items()}
             names = ", ".join(keys.get(f"{node.name}:0", node.name) for node in unfed)
             raise InvalidArgumentError(f"the model also needs these inputs: {names}")

@@ -27,8 +27,8 @@ from jitflow.model.stored import StoredModel
 from jitflow.ops.environment import readable_folders
 from jitflow.ops.features.files import confined_path
 from jitflow.passes.edits import control_anchor
-from jitflow.passes.lacks import find_lacks
 from jitflow.passes.prune import TARGET_ATTR, Request
+from jitflow.passes.unsupported import find_unsupported
 
 # A dataset's functions capture tables and variables, but nothing is done with them until it is iterated.
 _LAZY_DATASET = re.compile(r"(?!Initialize|Reduce)\w*Dataset(V\d+)?")
@@ -102,12 +102,12 @@ def _unset_error(holder: Node, obstacle: Obstacle) -> OpError:
 
 
 def _obstacles(flat: DataflowGraph, supplied_ops: Collection[str]) -> dict[Node, Obstacle]:
-    lacks = find_lacks(flat)
+    unsupported = find_unsupported(flat)
     found = {
         node: Obstacle(f"it needs a feed for the placeholder '{node.name}'", InvalidArgumentError, is_feed=True)
-        for node in lacks.feeds
+        for node in unsupported.feeds
     }
-    for what, nodes in lacks.ops.items():
+    for what, nodes in unsupported.ops.items():
         for node in nodes:
             if node.op not in supplied_ops:
                 reason = f"it lacks {what}, for '{node.name}'. Supply an op with load_model(..., ops=[...])"

@@ -23,13 +23,13 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import ancestors
 from jitflow.ops.attrs import ShapeAttr
+from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_DEF, RENDEZVOUS_OP, Keys, disagreement
 from jitflow.ops.flow.collectives import BROADCAST_SEND, GATHER, REDUCE
-from jitflow.ops.flow.meetings import MEET, MEETING, Keys, disagreement
 from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor
 from jitflow.passes.inlining import inline_functions
-from jitflow.passes.lacks import find_lacks
 from jitflow.passes.members import Member, find_instances, has_collectives, is_collective
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.unsupported import find_unsupported
 
 _KEYS_ATTR = "_collective_keys"  # on what stands for a member
 _REDUCTIONS = {"Mul": "Prod", "Min": "Min", "Max": "Max"}
@@ -47,7 +47,7 @@ class Collectives:
         if given_key is not None or not self._joined:
             return prune(self._base, self._frames)
         whole = prune(*self._joined)
-        if find_lacks(whole).feeds:
+        if find_unsupported(whole).feeds:
             own = prune(self._base, self._frames)
             if any(node.op == "_Arg" for node in ancestors(filter(is_collective, own.nodes))):
                 return own
@@ -56,20 +56,20 @@ class Collectives:
     def lower(self, graph: DataflowGraph, given_key: int | None) -> None:
         """Changes a pruned graph, whose functions have been inlined."""
         instances, frames = find_instances(graph), find_frames(graph)
-        key = given_key or _graph_key([*_keys_in(graph), *(members[0].seat.keys for members in instances)])
-        has_computed_keys = any(members[0].seat.keys is None for members in instances)
+        key = given_key or _graph_key([*_keys_in(graph), *(members[0].participant.keys for members in instances)])
+        has_computed_keys = any(members[0].participant.keys is None for members in instances)
         for members in instances:
-            node, keys = members[0].node, members[0].seat.keys
+            node, keys = members[0].node, members[0].participant.keys
             if keys is None and given_key:
                 raise node.error("to meet members in other runs, its keys must be constants", UnimplementedError)
             if keys and len(members) == keys.size:
-                if fault := disagreement([member.seat for member in members]):
+                if fault := disagreement([member.participant for member in members]):
                     raise node.error(fault)
-                (_join if _are_together(members, frames) else _have_meet)(members)
+                (_join if _are_together(members, frames) else _add_rendezvous)(members)
             elif keys is None or (has_computed_keys and len(members) < keys.size):
-                _have_meet(members)
+                _add_rendezvous(members)
             elif len(members) < keys.size <= self._member_counts[keys]:
-                _have_meet(members, key)
+                _add_rendezvous(members, key)
             else:
                 count = max(len(members), self._member_counts[keys])
                 raise node.error(f"its group has {keys.size} members, but the graph has {count} for {keys}")
@@ -87,8 +87,12 @@ class Collectives:
         graph = self._base.copy()
         frames = find_frames(graph)
         for members in find_instances(graph):
-            seats = [member.seat for member in members]
-            is_whole = seats[0].keys and seats[0].keys.size == len(seats) and not disagreement(seats)
+            participants = [member.participant for member in members]
+            is_whole = (
+                participants[0].keys
+                and participants[0].keys.size == len(participants)
+                and not disagreement(participants)
+            )
             if is_whole and _are_together(members, frames):
                 _join(members)
         with contextlib.suppress(OpError):
@@ -103,17 +107,17 @@ class Collectives:
             node.attrs[TARGET_ATTR] = True
         with contextlib.suppress(OpError):  # a faulty function fails only the runs that call it
             inline_functions(graph)
-        seats = (member.seat for members in find_instances(graph) for member in members)
-        return Counter(seat.keys for seat in seats if not seat.use)
+        participants = (member.participant for members in find_instances(graph) for member in members)
+        return Counter(participant.keys for participant in participants if not participant.use)
 
 
 def describe_collectives(graph: DataflowGraph, given_key: int | None) -> list[str]:
     """Of a graph that has been lowered, but not yet optimised."""
     ways: dict[Keys | None, str] = {}
     for node in graph.nodes:
-        if node.op == MEET:
-            seat = node.attrs["seat"]
-            ways[seat.keys] = f"'{seat.name}' waits for {seat.awaited}"
+        if node.op == RENDEZVOUS_OP:
+            participant = node.attrs["participant"]
+            ways[participant.keys] = f"'{participant.name}' waits for {participant.awaited}"
         elif _KEYS_ATTR in node.attrs:
             keys = Keys(*node.attrs[_KEYS_ATTR])
             ways.setdefault(keys, f"{keys}: {keys.size} members, joined by edges")
@@ -158,9 +162,9 @@ def _join(members: Sequence[Member]) -> None:
     inputs = [_add(member.node, "Identity", member.given, _awaited(member)) for member in members if member.given]
     results: list[Port] = []
     for member in members:
-        if member.seat.terms.op == BROADCAST_SEND:
+        if member.participant.terms.op == BROADCAST_SEND:
             results.append(_checked(member, inputs[0]))
-        elif member.seat.terms.op == REDUCE and results and len(members) > 2:
+        elif member.participant.terms.op == REDUCE and results and len(members) > 2:
             results.append(_add(member.node, "Identity", results[:1]))  # a second step, but 2n transfers, not n * n
         else:
             results.append(combined(member.node, inputs))
@@ -168,19 +172,19 @@ def _join(members: Sequence[Member]) -> None:
         _replace(member, result)
 
 
-def _have_meet(members: Sequence[Member], graph_key: int | None = None) -> None:
+def _add_rendezvous(members: Sequence[Member], graph_key: int | None = None) -> None:
     for member in members:
-        node, seat = member.node, member.seat._replace(graph_key=graph_key)
-        node.graph.custom_ops[MEET] = MEETING
+        node, participant = member.node, member.participant._replace(graph_key=graph_key)
+        node.graph.custom_ops[RENDEZVOUS_OP] = RENDEZVOUS_DEF
         awaited = _awaited(member)
         # Partitioning puts the real position in its place.
         position = add_constant(
             node, np.zeros(0, np.int64), dtypes.int64, [*awaited, *map(control_anchor, member.given)]
         )
-        keys = [] if seat.keys else member.others[: len(Keys._fields)]
-        attrs = {"seat": seat, "K": len(keys), "N": len(member.given), "T": seat.terms.dtype}
+        keys = [] if participant.keys else member.others[: len(Keys._fields)]
+        attrs = {"participant": participant, "K": len(keys), "N": len(member.given), "T": participant.terms.dtype}
         attrs["timeout_seconds"] = node.attrs["timeout_seconds"]
-        result = Port(add_in_place_of(node, MEET, [position, *keys, *member.given], attrs, awaited), 0)
+        result = Port(add_in_place_of(node, RENDEZVOUS_OP, [position, *keys, *member.given], attrs, awaited), 0)
         _replace(member, result if member.given else _checked(member, result))
 
 
@@ -209,7 +213,7 @@ def _replace(member: Member, result: Port) -> None:
     node, graph = member.node, member.node.graph
     graph.replace_uses(node, result)
     result.node.attrs |= {name: node.attrs[name] for name in (TARGET_ATTR, "_class") if name in node.attrs}
-    if member.seat.keys:
-        result.node.attrs[_KEYS_ATTR] = tuple(member.seat.keys)
+    if member.participant.keys:
+        result.node.attrs[_KEYS_ATTR] = tuple(member.participant.keys)
     graph.remove_node(node)
     graph.rename(result.node, node.name)

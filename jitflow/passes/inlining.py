@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 from jitflow.errors import OpError
-from jitflow.graph.function_bodies import RUNS_ALL_ATTR, Bodies, Step, arg_types, check_arity
+from jitflow.graph.function_bodies import RUNS_ALL_ATTR, Bodies, Instruction, arg_types, check_arity
 from jitflow.graph.function_needs import Needs
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inlining import Site
@@ -26,16 +26,16 @@ def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -
     if not graph.library.loaders:
         return False
     bodies, order = make_bodies(graph), topological_order(graph.nodes)
-    steps = {node: _step(bodies, node) for node in order}
-    calls = [node for node in order if steps[node].callees]
-    needs = Needs(is_read_only=not any(step.writes for step in steps.values()))
+    instrs = {node: _instr(bodies, node) for node in order}
+    calls = [node for node in order if instrs[node].callees]
+    needs = Needs(is_read_only=not any(instr.writes for instr in instrs.values()))
     controlled = ancestors([node for node in order if node.is_control_flow], attrgetter("out_nodes"))
     # Readers first, so that each call knows which of its outputs are still read.
     added = [
         node
         for call in reversed(calls)
         if is_present(call)
-        for node in _inline(call, steps[call], needs, call in controlled)
+        for node in _inline(call, instrs[call], needs, call in controlled)
     ]
     if any(node.op == "ToBool" for node in added):
         remove_bool_casts(graph)
@@ -73,16 +73,16 @@ def graph_of_call(base: DataflowGraph, function: FunctionAttr, device: str) -> D
     return graph
 
 
-def _step(bodies: Bodies, node: Node) -> Step:
+def _instr(bodies: Bodies, node: Node) -> Instruction:
     try:
-        step = bodies.step(node.name, node.op, node.attrs)
-        check_arity(step, len(node.inputs))
+        instr = bodies.instr(node.name, node.op, node.attrs)
+        check_arity(instr, len(node.inputs))
     except OpError as error:
         raise node.error(error.message, type(error)) from None
-    if step.callees and step.callees[-1].output_types != node.output_types:
-        given = ", ".join(map(str, step.callees[-1].output_types))
-        raise node.error(f"its outputs differ from those of function '{step.callees[-1].name}', which are ({given})")
-    return step
+    if instr.callees and instr.callees[-1].output_types != node.output_types:
+        given = ", ".join(map(str, instr.callees[-1].output_types))
+        raise node.error(f"its outputs differ from those of function '{instr.callees[-1].name}', which are ({given})")
+    return instr
 
 
 class CallScope(Scope):
@@ -99,7 +99,7 @@ class CallScope(Scope):
         return self._gate is None or port.node.id >= self._gate.id
 
 
-def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[Node]:
+def _inline(call: Node, instr: Instruction, needs: Needs, is_controlled: bool) -> list[Node]:
     """Gives the new nodes. A call under TF1 control flow stays in its frame, and is dead if any input is."""
     graph, first = call.graph, call.graph.node_count
     is_awaited = TARGET_ATTR in call.attrs or any(edge.is_control for edge in call.out_edges)
@@ -107,7 +107,7 @@ def _inline(call: Node, step: Step, needs: Needs, is_controlled: bool) -> list[N
     waits = [*call.control_inputs, *map(control_anchor, call.inputs if is_controlled else ())]
     gates = [add_in_place_of(call, "NoOp", [], {}, waits)] if waits else []
     site = Site(needs, CallScope(graph, gates[0] if gates else None), call.name, call.device)
-    outputs, effects = site.inline(step, {slot: call.inputs[slot] for slot in needs.inputs(step, read)}, read)
+    outputs, effects = site.inline(instr, {slot: call.inputs[slot] for slot in needs.inputs(instr, read)}, read)
     outputs = {
         slot: site.after(port, effects if site.scope.ties(port) else [*effects, *gates])
         for slot, port in outputs.items()

@@ -11,8 +11,8 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import topological_order
+from jitflow.ops.flow.collective_rendezvous import Keys, Participant, Terms
 from jitflow.ops.flow.collectives import BROADCAST_RECEIVE, BROADCAST_SEND, GATHER, RANK_ATTR, REDUCE
-from jitflow.ops.flow.meetings import Keys, Seat, Terms
 
 _FIRST_VERSIONS = {
     op + version: op for op in (REDUCE, GATHER, BROADCAST_SEND, BROADCAST_RECEIVE) for version in ("", "V2")
@@ -21,7 +21,7 @@ _FIRST_VERSIONS = {
 
 class Member(NamedTuple):
     node: Node
-    seat: Seat
+    participant: Participant
 
     @property
     def given(self) -> list[Port]:
@@ -48,12 +48,12 @@ def find_instances(graph: DataflowGraph) -> list[list[Member]]:
     by_keys: dict[Keys | Node, list[Member]] = {}
     for node in filter(is_collective, infer_statics(graph) if has_key_tensors else topological_order(graph.nodes)):
         member = _member(node)
-        by_keys.setdefault(member.seat.keys or node, []).append(member)
+        by_keys.setdefault(member.participant.keys or node, []).append(member)
     instances: dict[tuple[Keys | Node, int], list[Member]] = {}
     for keys, members in by_keys.items():
         for member in _with_uses(members):
-            instances.setdefault((keys, member.seat.use), []).append(member)
-    return [sorted(members, key=lambda member: member.seat.rank) for members in instances.values()]
+            instances.setdefault((keys, member.participant.use), []).append(member)
+    return [sorted(members, key=lambda member: member.participant.rank) for members in instances.values()]
 
 
 def _member(node: Node) -> Member:
@@ -63,7 +63,7 @@ def _member(node: Node) -> Member:
     terms = Terms(
         BROADCAST_SEND if op == BROADCAST_RECEIVE else op, attrs["T"], attrs.get("merge_op"), attrs.get("final_op")
     )
-    return Member(node, Seat(node.name, _rank(node), terms, op == BROADCAST_SEND, keys))
+    return Member(node, Participant(node.name, _rank(node), terms, op == BROADCAST_SEND, keys))
 
 
 def _input_count(node: Node) -> int:
@@ -84,12 +84,12 @@ def _rank(node: Node) -> tuple[Any, ...]:
 
 def _with_uses(members: list[Member]) -> Iterator[Member]:
     """Keys that are used again, as by a function that is called twice, pair the devices' uses in order."""
-    keys, ranks = members[0].seat.keys, {member.seat.rank for member in members}
+    keys, ranks = members[0].participant.keys, {member.participant.rank for member in members}
     is_unplaced = len(ranks) == 1 and not any(
         member.node.device or RANK_ATTR in member.node.attrs for member in members
     )
     uses: Counter[tuple[Any, ...]] = Counter()
     for index, member in enumerate(members):
-        rank = (*member.seat.rank, index % max(keys.size, 1) if keys and is_unplaced else 0)
-        yield member._replace(seat=member.seat._replace(rank=rank, use=uses[rank]))
+        rank = (*member.participant.rank, index % max(keys.size, 1) if keys and is_unplaced else 0)
+        yield member._replace(participant=member.participant._replace(rank=rank, use=uses[rank]))
         uses[rank] += 1

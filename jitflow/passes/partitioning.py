@@ -11,11 +11,11 @@ from jitflow.graph.devices import is_remote, local_cpus
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import by_index
+from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP
 from jitflow.ops.flow.emit import EMIT
-from jitflow.ops.flow.meetings import MEET
-from jitflow.passes.crossings import cut_crossings
 from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.send_recv import insert_send_recv
 
 CALLERS_DEVICE = str(local_cpus(1)[0])
 
@@ -37,11 +37,11 @@ def partition(whole: DataflowGraph) -> list[Partition]:
     for node in graph.nodes:
         if node.op == "_Retval":
             node.assigned_device = node.inputs[0].node.assigned_device
-        elif node.op in (EMIT, MEET) and is_remote(node.assigned_device):
+        elif node.op in (EMIT, RENDEZVOUS_OP) and is_remote(node.assigned_device):
             node.assigned_device = CALLERS_DEVICE
     _read_references_in_time(graph)
     _copy_to_readers(graph)
-    cut_crossings(graph)
+    insert_send_recv(graph)
     by_device: dict[str, list[Node]] = {}
     for node in graph.nodes:
         by_device.setdefault(node.assigned_device, []).append(node)

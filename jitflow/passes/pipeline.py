@@ -22,7 +22,6 @@ from jitflow.passes.collectives import Collectives
 from jitflow.passes.device_kinds import local_devices
 from jitflow.passes.inlining import graph_of_call, inline_functions
 from jitflow.passes.inplace import forward_inplace_results
-from jitflow.passes.lacks import check_runnable
 from jitflow.passes.members import has_collectives
 from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
@@ -37,6 +36,7 @@ from jitflow.passes.scalar_functions import resolve_scalar_functions
 from jitflow.passes.steps import mark_steps
 from jitflow.passes.streaming import emit_in_order, prune_for_stream
 from jitflow.passes.supplied_ops import SuppliedOps
+from jitflow.passes.unsupported import check_runnable
 from jitflow.protos import Message
 
 __all__ = ["BaseGraph", "Options", "Request"]

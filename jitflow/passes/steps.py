@@ -18,18 +18,18 @@ from jitflow.graph.devices import is_remote, parse_device
 from jitflow.graph.effects import is_seeded_draw, is_state, updates_state
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.loop_order import Item, item_sources, order_with_loops
+from jitflow.graph.loop_order import Item, item_producers, order_with_loops
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.order import forward_sources
+from jitflow.graph.order import forward_producers
 from jitflow.graph.polling import loop_deciders
 from jitflow.ops.definition import DEFINED
+from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP
 from jitflow.ops.flow.loans import LENDS_ATTR, SETTLE_LOAN, with_loan
-from jitflow.ops.flow.meetings import MEET
 from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, DEPTH_ATTR, END_STEP, IN_PLAIN_STEP, LAST_LEVEL, STEP_OPS
-from jitflow.passes.crossings import HOST_ATTR
 from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.loop_tokens import IN_ORDER_ATTR, LoopToken, loop_test
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.passes.send_recv import HOST_ATTR
 
 
 def mark_steps(graph: DataflowGraph) -> bool:
@@ -54,7 +54,7 @@ class _Plan:
         self.stepping_loops = frames.loops_around(updates)
         self.draws = {*draws, *frames.loops_around(draws)} - self.stepping_loops
         # Runs that meet must all be within their steps, or a checkpoint could hold the update of one replica alone.
-        waits = [node for node in frames.of if _is_async(node) and node.op != MEET]
+        waits = [node for node in frames.of if _is_async(node) and node.op != RENDEZVOUS_OP]
         polls = [node for node in loop_deciders(frames) if _reads_state(node)]
         self.waits = {*waits, *frames.loops_around(waits + polls)} - self.stepping_loops - self.updates
         self.model = (updates or draws)[0]
@@ -100,7 +100,7 @@ class _Outline:
 
     def __init__(self, plan: _Plan, frame: Frame) -> None:
         self.plan, self.frame = plan, frame
-        self.sources = item_sources(plan.frames, frame)
+        self.sources = item_producers(plan.frames, frame)
         self.order, cyclic = order_with_loops(plan.frames, frame)
         self.test = loop_test(frame) if frame.parent else None
         self.loops = [loop for loop in frame.children if loop in plan.stepping_loops]
@@ -186,7 +186,7 @@ class _FrameMarker:
     def start_of(self, loop: Frame, compound: _Step | None) -> list[Node]:
         """Return what an inner loop's token waits for: all that the loop reads, and the steps that precede it."""
         after = [compound.begin] if compound else self._pivot([loop])
-        return [*after, *self._trigger(source for enter in loop.enters for source in forward_sources(enter))]
+        return [*after, *self._trigger(source for enter in loop.enters for source in forward_producers(enter))]
 
     def begin(
         self, members: Sequence[Item], level: int, *, is_compound: bool = False, within: _Step | None = None
@@ -346,7 +346,7 @@ def _reads_state(node: Node) -> bool:
 def _needs_lock(node: Node) -> bool:
     """Return whether a node reads a variable, takes one into a loop, or meets another run."""
     is_entering = node.node_class is NodeClass.ENTER and is_state(node.inputs[0])
-    return is_entering or node.op == MEET or (_reads_state(node) and not _is_async(node))
+    return is_entering or node.op == RENDEZVOUS_OP or (_reads_state(node) and not _is_async(node))
 
 
 def _next_of(node: Node) -> Node | None:

@@ -13,12 +13,12 @@ from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.order import ancestors, by_index, forward_sources
+from jitflow.graph.order import ancestors, by_index, forward_producers
 from jitflow.ops.flow.emit import EMIT
 from jitflow.passes.edits import add_in_place_of
-from jitflow.passes.lacks import find_lacks
 from jitflow.passes.loop_tokens import LoopToken, loop_test, variable_enters
 from jitflow.passes.prune import TARGET_ATTR, Request, prune
+from jitflow.passes.unsupported import find_unsupported
 
 
 def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:
@@ -43,7 +43,7 @@ def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> 
 
 def emit_in_order(graph: DataflowGraph) -> None:
     """Replace the marks by one `_Emit` of all the streamed tensors."""
-    if find_lacks(graph).ops:
+    if find_unsupported(graph).ops:
         return  # the run is about to be refused
     marks = by_index(graph, EMIT)
     frames = find_frames(graph)
@@ -65,7 +65,7 @@ def emit_in_order(graph: DataflowGraph) -> None:
         token = LoopToken(loop, test, [arrival for _, arrival in levels[-1:]], test.assigned_device)
         awaited = variable_enters(inner) if inner else [port.node for port in values]
         # The loop's test, and what it reads, run once more than the body does.
-        is_in_body = (has_result and not inner) or test in ancestors(awaited, forward_sources)
+        is_in_body = (has_result and not inner) or test in ancestors(awaited, forward_producers)
         levels.append((token, token.body if is_in_body else token.head))
     done = add_in_place_of(values[0].node, EMIT, values, {}, [levels[-1][1]])
     for token, arrival in reversed(levels):

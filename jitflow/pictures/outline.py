@@ -21,7 +21,7 @@ _STRETCHES = 12
 _MOST_IN_A_VARIABLE = 24
 _MOST_DEPTH = 24
 
-Step = str | Frame  # one level on the way to a node: a name scope or a loop
+Level = str | Frame  # one level of the path to a node: a name scope or a loop
 
 
 @dataclass(eq=False)
@@ -40,18 +40,18 @@ class Outline:
     """Several graphs are the partitions of one. Only the nodes in `scope` are taken."""
 
     def __init__(self, graphs: Sequence[DataflowGraph], scope: str = "") -> None:
-        ways: dict[Node, tuple[Step, ...]] = {}
+        paths: dict[Node, tuple[Level, ...]] = {}
         for graph in graphs:
-            ways |= _ways(graph, by_device=len(graphs) > 1)
+            paths |= _paths(graph, by_device=len(graphs) > 1)
         if scope := scope.rstrip("/"):
-            ways = {node: way for node, way in ways.items() if f"{_name(node)}/".startswith(f"{scope}/")}
-            if not ways:
+            paths = {node: path for node, path in paths.items() if f"{_name(node)}/".startswith(f"{scope}/")}
+            if not paths:
                 raise NotFoundError(f"no node is in the scope '{scope}'")
-        self._ways, self.nodes = ways, list(ways)
+        self._paths, self.nodes = paths, list(paths)
 
     def boxes(self, most: int) -> list[Box]:
         """About `most` new boxes at the most, each before its children."""
-        return _Opener(self._ways, most).boxes()
+        return _Opener(self._paths, most).boxes()
 
 
 def _name(node: Node) -> str:
@@ -59,37 +59,37 @@ def _name(node: Node) -> str:
     return node.attrs["region"].members[-1].name if node.op == FUSED_OP else node.name
 
 
-def _label(node: Node, way: tuple[Step, ...]) -> str:
+def _label(node: Node, path: tuple[Level, ...]) -> str:
     """It has the scopes in which the node is alone. A plan's ends go by the tensors that are fed and fetched."""
     if LABEL_ATTR in node.attrs:
         return str(node.attrs[LABEL_ATTR])
-    names = [step for step in way[:-1] if isinstance(step, str)] + [_name(node).rpartition("/")[2]]
+    names = [level for level in path[:-1] if isinstance(level, str)] + [_name(node).rpartition("/")[2]]
     return str(node.attrs.get("_tensor", "")).removesuffix(":0") or "/".join(names)
 
 
-def _ways(graph: DataflowGraph, by_device: bool) -> dict[Node, tuple[Step, ...]]:
+def _paths(graph: DataflowGraph, by_device: bool) -> dict[Node, tuple[Level, ...]]:
     """The boxes around each node, outermost first."""
     frames = _frames(graph)
-    starts: dict[Frame, tuple[tuple[Step, ...], list[str]]] = {frames.root: ((), [])}
+    starts: dict[Frame, tuple[tuple[Level, ...], list[str]]] = {frames.root: ((), [])}
 
-    def way_to(scopes: list[str], frame: Frame) -> tuple[Step, ...]:
-        way, covered = starts[frame]
+    def path_to(scopes: list[str], frame: Frame) -> tuple[Level, ...]:
+        path, covered = starts[frame]
         shared = next((i for i, (a, b) in enumerate(zip(scopes, covered, strict=False)) if a != b), len(covered))
-        return (*way, *scopes[shared:])
+        return (*path, *scopes[shared:])
 
     parents = [frames.root]
     for parent in parents:
         for frame in parent.children:
             scopes = frame.enters[0].name.split("/")[:-1]
-            starts[frame] = (*way_to(scopes[:-1], parent), frame), scopes
+            starts[frame] = (*path_to(scopes[:-1], parent), frame), scopes
         parents += parent.children
-    ways = {}
+    paths = {}
     for node, frame in frames.of.items():
         if has_box(node):
-            # The last step is the node's own name, which puts a variable `w` in one box with `w/Assign`.
-            way = way_to(_name(node).split("/"), frames.entered.get(node, frame))[:_MOST_DEPTH]
-            ways[node] = (short_device(node.assigned_device), *way) if by_device else way
-    return ways
+            # The last level is the node's own name, which puts a variable `w` in one box with `w/Assign`.
+            path = path_to(_name(node).split("/"), frames.entered.get(node, frame))[:_MOST_DEPTH]
+            paths[node] = (short_device(node.assigned_device), *path) if by_device else path
+    return paths
 
 
 def _frames(graph: DataflowGraph) -> Frames:
@@ -101,13 +101,13 @@ def _frames(graph: DataflowGraph) -> Frames:
 
 
 class _Opener:
-    def __init__(self, ways: dict[Node, tuple[Step, ...]], most: int) -> None:
-        self._ways, self._most = ways, most
-        self._depths: dict[Box, int] = {}  # how many steps of its nodes' ways a box stands for
+    def __init__(self, paths: dict[Node, tuple[Level, ...]], most: int) -> None:
+        self._paths, self._most = paths, most
+        self._depths: dict[Box, int] = {}  # how many levels of its nodes' paths a box stands for
 
     def boxes(self) -> list[Box]:
         """Loops open first, and then the outer boxes before the inner ones, and the large before the small."""
-        root = Box("", list(self._ways))
+        root = Box("", list(self._paths))
         self._depths[root] = 0
         boxes: list[Box] = []
         ties = count()
@@ -126,26 +126,26 @@ class _Opener:
 
     def _contents(self, box: Box) -> list[Box]:
         depth = self._depths[box]
-        groups: dict[Step | Node, list[Node]] = {}
+        groups: dict[Level | Node, list[Node]] = {}
         for node in box.nodes:
-            way = self._ways[node]
-            groups.setdefault(way[depth] if depth < len(way) else node, []).append(node)
+            path = self._paths[node]
+            groups.setdefault(path[depth] if depth < len(path) else node, []).append(node)
         children = [self._box(nodes, depth) for nodes in groups.values()]
         return children if len(children) <= self._most else list(_stretches(children))
 
     def _box(self, nodes: list[Node], depth: int) -> Box:
         """Scopes that hold nothing but each other are one box."""
         if len(nodes) == 1:
-            return Box(_label(nodes[0], self._ways[nodes[0]][depth:]), nodes)
+            return Box(_label(nodes[0], self._paths[nodes[0]][depth:]), nodes)
         names, loop = [], None
-        for step in self._ways[nodes[0]][depth:]:
-            if loop or any(self._ways[node][depth : depth + 1] != (step,) for node in nodes):
+        for level in self._paths[nodes[0]][depth:]:
+            if loop or any(self._paths[node][depth : depth + 1] != (level,) for node in nodes):
                 break
-            if isinstance(step, Frame):
-                loop = step
-            names.append(step if isinstance(step, str) else _loop_name(step))
+            if isinstance(level, Frame):
+                loop = level
+            names.append(level if isinstance(level, str) else _loop_name(level))
             depth += 1
-        is_one_variable = any(is_variable(node) and len(self._ways[node]) == depth for node in nodes)
+        is_one_variable = any(is_variable(node) and len(self._paths[node]) == depth for node in nodes)
         box = Box("/".join(names), nodes, loop, is_variable=is_one_variable and len(nodes) <= _MOST_IN_A_VARIABLE)
         self._depths[box] = depth
         return box

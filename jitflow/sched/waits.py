@@ -11,8 +11,8 @@ from typing import Any
 
 from jitflow import errors
 from jitflow.graph.effects import resource_of
+from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP
 from jitflow.ops.flow.emit import EMIT
-from jitflow.ops.flow.meetings import MEET
 from jitflow.ops.flow.transfers import RECEIVES, RUN_PARTITIONS, SENDS
 from jitflow.sched.limits import Limit
 from jitflow.sched.stepper import Request
@@ -37,8 +37,8 @@ def _reason(task: asyncio.Task[Any], request: Request, in_full: bool) -> str:
         return "the stream's reader"
     if node.op in SENDS + RECEIVES:
         return node.attrs["peer"]
-    if node.op == MEET:
-        return node.attrs["seat"].awaited
+    if node.op == RENDEZVOUS_OP:
+        return node.attrs["participant"].awaited
     if node.op == RUN_PARTITIONS:
         return "its partitions"
     if not isinstance(request.kernel, UserKernel):

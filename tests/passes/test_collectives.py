@@ -7,7 +7,7 @@ import pytest
 
 import jitflow as jf
 from jitflow import errors
-from jitflow.ops.flow import meetings
+from jitflow.ops.flow import collective_rendezvous
 from tests.support.waiting import nothing_left_behind, until
 
 ROWS = np.array([[1.0, 6.0], [2.0, -4.0], [6.0, 1.0]], np.float32)
@@ -183,7 +183,7 @@ async def test_members_in_different_loops_meet_iteration_by_iteration():
 
 
 async def test_a_wait_for_another_run_is_shown_and_can_be_cancelled(monkeypatch, caplog):
-    monkeypatch.setattr(meetings, "_WARNING_SECONDS", 0.01)
+    monkeypatch.setattr(collective_rendezvous, "_WARNING_SECONDS", 0.01)
     session, xs, ys = fed_members()
     async with session:
         key = session.explain(ys, xs).split("collective graph key: ")[1].split()[0]

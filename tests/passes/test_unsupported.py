@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import jitflow as jf
-from jitflow.passes.lacks import describe_lacks
 from jitflow.passes.pipeline import BaseGraph, Options
 from jitflow.passes.prune import Request
+from jitflow.passes.unsupported import describe_unsupported
 from tests.support.building import refused
 from tests.support.sketch import graph_def
 
@@ -52,7 +52,7 @@ def test_a_description_lists_dtypes_and_attr_values():
         jf.raw_ops.DepthToSpace(input=np.zeros((1, 1, 1, 4)), block_size=2, name="spread")
     graph["spread"].attrs["data_format"] = "NCHW_VECT_C"
     needed = BaseGraph.open(graph.copy(), Options()).needed_graph(Request((), ("after:0", "spread:0")))
-    dtype, attr = describe_lacks(needed)
+    dtype, attr = describe_unsupported(needed)
     assert dtype == "Sigmoid with T=int32, for 'odd'"
     assert "NCHW_VECT_C" in attr
     assert attr.endswith("for 'spread'")

@@ -18,7 +18,7 @@ from jitflow.codegen.looping.values import Values
 from jitflow.codegen.maths.programs import emit_program
 from jitflow.codegen.memory import I64, begin_entry, field_pointer, load_field, store_field, word_pointer
 from jitflow.native.calls import DONE, SUSPENDED, Call, Context
-from jitflow.ops.flow.loop_program import Choose, Compute, Guard, Loop, LoopProgram, Pick, Put, SmallProduct, Step
+from jitflow.ops.flow.loop_program import Compute, Guard, Loop, LoopProgram, Phi, Pick, Put, SmallProduct, Statement
 from jitflow.ops.maths.program import Program, cost_of_steps
 
 _CALL_WORK = 30  # nanoseconds, beside what the kernel claims
@@ -57,7 +57,7 @@ class _Emitter:
             builder.store(I64(0), values.slot(value))
         self._return(I64(DONE))
 
-    def _steps(self, steps: Sequence[Step]) -> None:
+    def _steps(self, steps: Sequence[Statement]) -> None:
         speculated = self._speculated(steps)
         for guard, run in groupby(steps, lambda step: () if id(step) in speculated else step.guard):
             group = list(run)
@@ -69,7 +69,7 @@ class _Emitter:
             ending = group if guard else group[-1:]
             self._values.release(value for step in ending for value in self._lifetimes.at(step).ending)
 
-    def _speculated(self, steps: Sequence[Step]) -> set[int]:
+    def _speculated(self, steps: Sequence[Statement]) -> set[int]:
         """Steps on registers alone that are cheap enough to run whether or not their guard holds."""
         costs = {id(step): cost for step in steps if step.guard and (cost := self._scalar_cost(step)) is not None}
         totals: Counter[Guard] = Counter()
@@ -77,8 +77,8 @@ class _Emitter:
             totals[step.guard] += costs.get(id(step), 0)
         return {id(step) for step in steps if id(step) in costs and totals[step.guard] <= _MOST_SPECULATED_COST}
 
-    def _scalar_cost(self, step: Step) -> int | None:
-        if isinstance(step, Choose):
+    def _scalar_cost(self, step: Statement) -> int | None:
+        if isinstance(step, Phi):
             return 1 if self._infos[step.result].is_scalar else None
         if isinstance(step, Loop) or step.program is None or step.done_flag is not None:
             return None
@@ -91,12 +91,12 @@ class _Emitter:
         with self._builder.if_then(self._values.holds(guard)) if guard else contextlib.nullcontext():
             yield
 
-    def _step(self, step: Step, unchecked: Guard) -> None:
+    def _step(self, step: Statement, unchecked: Guard) -> None:
         """`unchecked` is the guard of a step that is run speculatively."""
         if isinstance(step, Loop):
             self._loop(step)
-        elif isinstance(step, Choose):
-            self._choose(step)
+        elif isinstance(step, Phi):
+            self._phi(step)
         elif step.done_flag is None:
             self._compute(step, unchecked)
         else:
@@ -155,7 +155,7 @@ class _Emitter:
         for value in step.results:
             values.accept(value)
 
-    def _choose(self, step: Choose) -> None:
+    def _phi(self, step: Phi) -> None:
         builder, values = self._builder, self._values
         if self._infos[step.result].is_scalar:
             chosen = values.load(step.operands[-1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jitflow.ops.flow.loop_program import Choose, Compute, Guard, Loop, Step, all_steps
+from jitflow.ops.flow.loop_program import Compute, Guard, Loop, Phi, Statement, all_steps
 
 # For each live value, the guards of its later uses.
 _Uses = dict[int, frozenset[Guard]]
@@ -34,20 +34,20 @@ class Lifetimes:
         self._loops: dict[int, InLoop] = {}
         self._visit([loop], dict.fromkeys(loop.results, _ALWAYS))
 
-    def at(self, step: Step) -> AtStep:
+    def at(self, step: Statement) -> AtStep:
         return self._steps[id(step)]
 
     def inside(self, loop: Loop) -> InLoop:
         return self._loops[id(loop)]
 
-    def _visit(self, steps: Sequence[Step], after: _Uses, kept: frozenset[int] = frozenset()) -> _Uses:
+    def _visit(self, steps: Sequence[Statement], after: _Uses, kept: frozenset[int] = frozenset()) -> _Uses:
         """Returns the uses that lie ahead before the first step."""
         uses = dict(after)
         for step in reversed(steps):
             results = results_of(step)
             read = self._visit_loop(step, uses) if isinstance(step, Loop) else frozenset[int]()
             tests = predicates_of(step)
-            guards = step.options if isinstance(step, Choose) else [step.guard] * len(step.operands)
+            guards = step.options if isinstance(step, Phi) else [step.guard] * len(step.operands)
             held = read | kept
             movable = frozenset(
                 value
@@ -88,12 +88,12 @@ class Lifetimes:
         return frozenset(read)
 
 
-def results_of(step: Step) -> tuple[int, ...]:
-    return (step.result,) if isinstance(step, Choose) else step.results
+def results_of(step: Statement) -> tuple[int, ...]:
+    return (step.result,) if isinstance(step, Phi) else step.results
 
 
-def predicates_of(step: Step) -> list[int]:
-    return [value for guard in (step.guard, *(step.options if isinstance(step, Choose) else ())) for value, _ in guard]
+def predicates_of(step: Statement) -> list[int]:
+    return [value for guard in (step.guard, *(step.options if isinstance(step, Phi) else ())) for value, _ in guard]
 
 
 def computed_once(loop: Loop) -> list[int]:
@@ -102,11 +102,11 @@ def computed_once(loop: Loop) -> list[int]:
     return [value for step in steps if step.done_flag is not None for value in (*step.results, step.done_flag)]
 
 
-def _own_values(step: Step) -> tuple[int, ...]:
+def _own_values(step: Statement) -> tuple[int, ...]:
     return step.variables if isinstance(step, Loop) else ()
 
 
-def _values_read(step: Step, *, is_inner: bool) -> list[int]:
+def _values_read(step: Statement, *, is_inner: bool) -> list[int]:
     outside = [*step.operands, *predicates_of(step)] if is_inner else []
     return outside + ([step.predicate, *step.nexts, *step.exits] if isinstance(step, Loop) else [])
 

@@ -13,7 +13,7 @@ from jitflow.codegen.maths.lanes import Lanes, Vectors, element_type
 from jitflow.codegen.memory import I64
 from jitflow.native import target
 from jitflow.ops.maths.primitives import Scalar
-from jitflow.ops.maths.program import Apply, Literal, Read, Step
+from jitflow.ops.maths.program import Apply, Literal, Read, ScalarOp
 
 Index = Any  # an int, or a `Lanes` of one int64
 
@@ -154,7 +154,7 @@ def shuffled(x: Lanes, picks: Sequence[int], filler: Any = 0) -> Scalar:
     return Lanes(result, builder.shuffle_vector(x.value, x.vectors.constant(filler, x.dtype).value, order), x.dtype)
 
 
-def run_steps(vectors: Vectors, steps: Sequence[Step], read: Any) -> list[Lanes]:
+def run_steps(vectors: Vectors, steps: Sequence[ScalarOp], read: Any) -> list[Lanes]:
     """Each step's value. `read` gives that of a `Read`."""
     values: list[Lanes] = []
     for step in steps:

@@ -17,11 +17,11 @@ from jitflow.formats.checkpoint.prefix import Prefix
 from jitflow.protos import Message
 from jitflow.protos.tensors import checked_shape
 
-Region = tuple[range, ...]  # a range of indices along each axis
+IndexRanges = tuple[range, ...]  # a range of indices along each axis
 
 
 class Piece(NamedTuple):
-    region: Region
+    region: IndexRanges
     read: Callable[[], Array]  # the region's elements, as a vector
 
 
@@ -37,10 +37,10 @@ class StoredTensor:
         return StoredTensor(dtype, checked_shape(shape, dtype, sys.maxsize))
 
     @property
-    def whole(self) -> Region:
+    def whole(self) -> IndexRanges:
         return tuple(map(range, self.shape))
 
-    def region(self, extents: list[tuple[int, int | None]]) -> Region:
+    def region(self, extents: list[tuple[int, int | None]]) -> IndexRanges:
         """The region with a start and a length along each axis; no length means the whole axis."""
         if len(extents) != len(self.shape):
             raise InvalidArgumentError(f"a slice of rank {len(extents)} does not fit the shape {list(self.shape)}")
@@ -55,7 +55,7 @@ def extents_of(slice_proto: Message) -> list[tuple[int, int | None]]:
     return [(extent.start, extent.length if extent.HasField("length") else None) for extent in slice_proto.extent]
 
 
-def size_of(region: Region) -> int:
+def size_of(region: IndexRanges) -> int:
     return math.prod(map(len, region))
 
 
@@ -81,7 +81,7 @@ class Checkpoint:
                 return piece.read().reshape(shape)
         return self._assembled(name, wanted).reshape(shape)
 
-    def _parse_slice(self, name: str, text: str) -> Region:
+    def _parse_slice(self, name: str, text: str) -> IndexRanges:
         tensor = self.tensors[name]
         try:
             *sizes, ranges = text.split()
@@ -92,7 +92,7 @@ class Checkpoint:
         except (ValueError, IndexError) as error:
             raise InvalidArgumentError(f"the slice '{text}' of '{name}' is not in {self.prefix}: {error}") from None
 
-    def _assembled(self, name: str, wanted: Region) -> Array:
+    def _assembled(self, name: str, wanted: IndexRanges) -> Array:
         tensor = self.tensors[name]
         overlaps = [(piece, part) for piece in tensor.pieces if size_of(part := _overlap(piece.region, wanted))]
         incomplete = DataLossError(f"the pieces of '{name}' in the checkpoint {self.prefix} do not make up the whole")
@@ -109,9 +109,9 @@ class Checkpoint:
         return result
 
 
-def _overlap(a: Region, b: Region) -> Region:
+def _overlap(a: IndexRanges, b: IndexRanges) -> IndexRanges:
     return tuple(range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True))
 
 
-def _within(part: Region, outer: Region) -> tuple[slice, ...]:
+def _within(part: IndexRanges, outer: IndexRanges) -> tuple[slice, ...]:
     return tuple(slice(x.start - y.start, x.stop - y.start) for x, y in zip(part, outer, strict=True))

@@ -14,7 +14,7 @@ import numpy as np
 from jitflow import dtypes, protos
 from jitflow.dtypes import Array, DType
 from jitflow.errors import DataLossError, InvalidArgumentError, UnimplementedError
-from jitflow.formats.checkpoint.base import Checkpoint, Piece, Region, StoredTensor, extents_of, size_of
+from jitflow.formats.checkpoint.base import Checkpoint, IndexRanges, Piece, StoredTensor, extents_of, size_of
 from jitflow.formats.checkpoint.prefix import Prefix
 from jitflow.formats.checkpoint.table import MOST_KEY_BYTES, checksum, read_table, table_bytes
 from jitflow.formats.files import blaming, parse_binary, reading
@@ -90,7 +90,7 @@ class Bundle(Checkpoint):
             shard.claim(entry.offset, entry.size)
             tensor.pieces.append(Piece(region, partial(shard.read, name, entry, tensor.dtype, size_of(region))))
 
-    def _declare(self, key: bytes, entries: dict[bytes, Message]) -> list[tuple[str, Region, Message]]:
+    def _declare(self, key: bytes, entries: dict[bytes, Message]) -> list[tuple[str, IndexRanges, Message]]:
         """Add a tensor with no pieces yet. Returns where they are."""
         name, entry = key.decode("utf-8", "surrogateescape"), entries[key]
         tensor = self.tensors[name] = StoredTensor.declared(entry.dtype, entry.shape)

@@ -28,7 +28,7 @@ from jitflow.ops.maths.program import (
     Literal,
     Program,
     Read,
-    Step,
+    ScalarOp,
     cost_of_steps,
     may_fault,
 )
@@ -42,7 +42,7 @@ _COMMON_EXPONENTS = (-0.5, 0.5, 2, 3)
 def _choose_elementwise(node: Node) -> Choice | None:
     if not is_native(node.definition, node.attrs) or len(node.inputs) > MOST_OPERANDS:
         return None
-    steps: list[Step] = [Read(index) for index in range(len(node.inputs))]
+    steps: list[ScalarOp] = [Read(index) for index in range(len(node.inputs))]
     if node.op == "Pow":
         steps[1] = _common_exponent(node.inputs[1]) or steps[1]
     steps.append(Apply.of(find_elementwise(_SAME_CODE.get(node.op, node.op)), node.attrs, range(len(steps))))

@@ -81,7 +81,7 @@ class Compute(NamedTuple):
     done_flag: int | None  # set once a step whose operands are loop invariants has run, so that it runs only once
 
 
-class Choose(NamedTuple):
+class Phi(NamedTuple):
     """A Merge. Within its guard, exactly one of the options' guards holds."""
 
     guard: Guard
@@ -97,15 +97,15 @@ class Loop(NamedTuple):
     counter: int
     variables: tuple[int, ...]
     operands: tuple[int, ...]  # the variables' first values
-    head: tuple[Step, ...]
+    head: tuple[Statement, ...]
     predicate: int
-    body: tuple[Step, ...]
+    body: tuple[Statement, ...]
     nexts: tuple[int, ...]
     exits: tuple[int, ...]
     results: tuple[int, ...]  # what the exits' values are outside the loop
 
 
-Step = Compute | Choose | Loop
+Statement = Compute | Phi | Loop
 
 
 class LoopProgram(NamedTuple):
@@ -118,7 +118,7 @@ class LoopProgram(NamedTuple):
         return max((len(step.operands) for step in all_steps([self.loop]) if isinstance(step, Compute)), default=0)
 
 
-def all_steps(steps: Sequence[Step]) -> list[Step]:
+def all_steps(steps: Sequence[Statement]) -> list[Statement]:
     found = list(steps)
     for step in found:
         found += (*step.head, *step.body) if isinstance(step, Loop) else ()

@@ -71,10 +71,10 @@ class Apply(NamedTuple):
         return Apply(definition.name, declared, tuple(operands))
 
 
-Step = Read | Literal | Apply
+ScalarOp = Read | Literal | Apply
 
 
-def cost_of_steps(steps: Iterable[Step]) -> int:
+def cost_of_steps(steps: Iterable[ScalarOp]) -> int:
     """For one element, its write included."""
     reads_and_ops = (step for step in steps if not isinstance(step, Literal))
     return _MEMORY_COST + sum(
@@ -82,7 +82,7 @@ def cost_of_steps(steps: Iterable[Step]) -> int:
     )
 
 
-def may_fault(steps: Iterable[Step]) -> bool:
+def may_fault(steps: Iterable[ScalarOp]) -> bool:
     return any(
         step.op == USER_OP or (step.op in _MAY_FAULT_ON_INTEGERS and dict(step.attrs)["T"].is_integer)
         for step in steps
@@ -94,7 +94,7 @@ class Formula(NamedTuple):
     """A region for inputs of any shapes, which broadcast together. Its one result is that of its last step."""
 
     input_types: tuple[DType, ...]
-    steps: tuple[Step, ...]
+    steps: tuple[ScalarOp, ...]
 
 
 class Write(NamedTuple):
@@ -112,7 +112,7 @@ class Nest(NamedTuple):
     """Steps that run once for each index within `dims`. All its writes that reduce do so along the same axes."""
 
     dims: Dims
-    steps: tuple[Step, ...]
+    steps: tuple[ScalarOp, ...]
     writes: tuple[Write, ...]
 
     @property

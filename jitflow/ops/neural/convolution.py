@@ -20,7 +20,7 @@ from jitflow.ops.arguments import Sizes, check_choice, shaped, valued, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.composite import Operand, apply, composite
 from jitflow.ops.definition import op
-from jitflow.ops.neural.windows import Region, Sliding, check_gradient, declared_sizes, given_sizes, taps
+from jitflow.ops.neural.windows import Slices, Sliding, check_gradient, declared_sizes, given_sizes, taps
 from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, shape_text
 
@@ -88,7 +88,7 @@ class Convolution:
     def _last(self, image: Array) -> Array:
         return image.transpose(self.sliding.layout.to_last)
 
-    def _taps(self, image: Array, weights: Array) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
+    def _taps(self, image: Array, weights: Array) -> Iterator[tuple[tuple[int, ...], Slices, Slices]]:
         spans = self.sliding.spans(image.shape[1:-1], weights.shape[:-2])
         return taps(spans) if image.size and weights.size else iter(())
 

@@ -14,7 +14,7 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.static import Static, shape_text
 
 Item = TypeVar("Item")
-Region = tuple[slice, ...]
+Slices = tuple[slice, ...]
 
 _FORMATS = {4: ("NHWC", "NCHW"), 5: ("NDHWC", "NCDHW")}
 
@@ -42,7 +42,7 @@ class Span(NamedTuple):
                 yield tap, slice(first, last + 1), read
 
 
-def taps(spans: Sequence[Span]) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
+def taps(spans: Sequence[Span]) -> Iterator[tuple[tuple[int, ...], Slices, Slices]]:
     """`Span.taps` over all the spatial axes of a batch of images with the channels last, in row-major order."""
     for along_axes in itertools.product(*(span.taps() for span in spans)):
         tap, written, read = zip(*along_axes, strict=True)

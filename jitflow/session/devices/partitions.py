@@ -22,7 +22,7 @@ from jitflow.graph.node import Port
 from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import OpDef
-from jitflow.ops.flow.meetings import MEET, Step, taking_seats
+from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP, CollectiveRendezvous, participating
 from jitflow.ops.flow.transfers import RENDEZVOUS, RUN_PARTITIONS, Rendezvous
 from jitflow.ops.static import Static
 from jitflow.passes.device_kinds import rewrite_for_device
@@ -56,7 +56,9 @@ class Partitions:
     def __init__(self, parts: list[Partition], tiering: Tiering, shapes: list[Shape], task: Task) -> None:
         self.parts, self.shapes, self.usual_task = parts, shapes, task
         self._tiering = tiering
-        self._seats = [node.attrs["seat"] for part in parts for node in part.graph.nodes if node.op == MEET]
+        self._participants = [
+            node.attrs["participant"] for part in parts for node in part.graph.nodes if node.op == RENDEZVOUS_OP
+        ]
         self._remote: RemotePartitions | None = None
         if any(is_remote(part.device) for part in parts):
             self._remote = tiering.cluster.register(parts, tiering.resources)
@@ -81,8 +83,12 @@ class Partitions:
             return []
         RENDEZVOUS.set(rendezvous := Rendezvous())
         with (
-            taking_seats(self._seats if task is self.usual_task else (), self._tiering.resources) as step,
-            nullcontext() if self._remote else closing(_DeadlockWatch(run, self._tiering.runner, rendezvous, step)),
+            participating(
+                self._participants if task is self.usual_task else (), self._tiering.resources
+            ) as collectives,
+            nullcontext()
+            if self._remote
+            else closing(_DeadlockWatch(run, self._tiering.runner, rendezvous, collectives)),
         ):
             try:
                 async with asyncio.TaskGroup() as group:
@@ -104,8 +110,8 @@ class Partitions:
 class _DeadlockWatch:
     """Fails a run whose partitions only wait for each other, as when a loop goes on without one of its variables."""
 
-    def __init__(self, run: Run, runner: Runner, rendezvous: Rendezvous, step: Step) -> None:
-        self._run, self._runner, self._rendezvous, self._step = run, runner, rendezvous, step
+    def __init__(self, run: Run, runner: Runner, rendezvous: Rendezvous, collectives: CollectiveRendezvous) -> None:
+        self._run, self._runner, self._rendezvous, self._collectives = run, runner, rendezvous, collectives
         self._timer = run.loop.call_later(_DEADLOCK_SECONDS, self._look)
 
     def close(self) -> None:
@@ -113,7 +119,7 @@ class _DeadlockWatch:
 
     def _look(self) -> None:
         self._timer = self._run.loop.call_later(_DEADLOCK_SECONDS, self._look)
-        if not (waiting := self._rendezvous.waiting_count + self._step.waiting_count):
+        if not (waiting := self._rendezvous.waiting_count + self._collectives.waiting_count):
             return
         inner = [run for run in self._runner.runs if run.parent is self._run]
         if all(run.is_parked for run in inner) and sum(run.task_count for run in inner) == waiting:
@@ -145,11 +151,11 @@ async def perform(plan: Plan, tiering: Tiering, task: Task, feeds: Sequence[Arra
 
 def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) -> DataflowGraph:
     """The graph to run in place of `graph`, which it takes over. On the caller's own CPU that is `graph` itself."""
-    has_meetings = any(node.op == MEET for node in graph.nodes)
-    if not has_meetings and all(node.assigned_device == CALLERS_DEVICE for node in graph.nodes):
+    has_participants = any(node.op == RENDEZVOUS_OP for node in graph.nodes)
+    if not has_participants and all(node.assigned_device == CALLERS_DEVICE for node in graph.nodes):
         return graph
     parts = partition(graph)
-    if has_meetings or len(parts) > 1 or any(is_remote(part.device) for part in parts):
+    if has_participants or len(parts) > 1 or any(is_remote(part.device) for part in parts):
         infer_statics(graph)
         shapes = [static_of(node.inputs[0]).shape for node in by_index(graph, "_Retval")]
         return _coordinator(graph, Partitions(parts, tiering, shapes, task))

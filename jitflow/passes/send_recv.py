@@ -19,9 +19,9 @@ from jitflow.graph.frames import Frame, find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port
-from jitflow.graph.order import forward_sources
+from jitflow.graph.order import forward_producers
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.flow.meetings import MEET
+from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP
 from jitflow.ops.flow.transfers import PACK, TRANSFER_OPS, UNPACK
 from jitflow.passes.prune import TARGET_ATTR
 
@@ -30,16 +30,16 @@ HOST_ATTR = "_host"  # marks the bookkeeping around a transfer, which an acceler
 _HOST_DTYPES = (dtypes.bool_, dtypes.int32, dtypes.string)
 
 
-def cut_crossings(graph: DataflowGraph) -> None:
+def insert_send_recv(graph: DataflowGraph) -> None:
     edges = [edge for edge in graph.edges if edge.src.assigned_device != edge.dst.assigned_device]
-    meetings = [node for node in graph.nodes if node.op == MEET]
-    if edges or meetings:
+    participants = [node for node in graph.nodes if node.op == RENDEZVOUS_OP]
+    if edges or participants:
         graph.custom_ops |= TRANSFER_OPS
         infer_statics(graph)
         transfers = _Transfers(graph)
         for edge in edges:
             graph.move_edge(edge, transfers.arrival(Port(edge.src, edge.src_output), edge.dst.assigned_device))
-        for node in meetings:
+        for node in participants:
             graph.set_input(node, 0, transfers.position_of(node))
 
 
@@ -50,7 +50,7 @@ class _Transfers:
         self._positions: dict[tuple[Frame, str], Port] = {}
         self._may_be_dead: set[Node] = set()
         for node in self._frames.of:
-            if node.node_class is NodeClass.SWITCH or not self._may_be_dead.isdisjoint(forward_sources(node)):
+            if node.node_class is NodeClass.SWITCH or not self._may_be_dead.isdisjoint(forward_producers(node)):
                 self._may_be_dead.add(node)
 
     def arrival(self, port: Port, device: str) -> Port:

@@ -1,6 +1,6 @@
-"""Where the members of a collective meet when no edge can join them, as in different runs or different loops.
+"""The rendezvous of a collective's participants when no edge can join them, as in different runs or different loops.
 
-Runs with one collective graph key form steps, in the order in which they start. A run takes part in one step, so it
+Runs with one collective graph key are grouped in the order in which they start. A run joins one rendezvous, so it
 meets the same runs at all of its collectives. Only a pass adds the op, so a file cannot name it.
 """
 
@@ -25,7 +25,7 @@ from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Resources
 from jitflow.ops.flow.collectives import GATHER, REDUCE
 
-MEET = "_Meet"
+RENDEZVOUS_OP = "_CollectiveRendezvous"
 
 _MERGES = {"Add": np.add, "Mul": np.multiply, "Min": np.minimum, "Max": np.maximum}
 _WARNING_SECONDS = 10.0
@@ -50,7 +50,7 @@ class Terms(NamedTuple):
     final_op: str | None
 
 
-class Seat(NamedTuple):
+class Participant(NamedTuple):
     """What is known of a member before the run."""
 
     name: str
@@ -67,12 +67,12 @@ class Seat(NamedTuple):
         return f"the other members of {self.keys or 'its collective'}, in {where}"
 
 
-def disagreement(seats: Sequence[Seat]) -> str:
+def disagreement(participants: Sequence[Participant]) -> str:
     """Why these cannot be all the members of one instance; empty if they can."""
-    first, senders = seats[0], sum(seat.is_sender for seat in seats)
-    for seat in seats:
-        if seat.terms != first.terms:
-            return f"'{first.name}' and '{seat.name}' have the same keys, but differ in op, dtype or reduction"
+    first, senders = participants[0], sum(participant.is_sender for participant in participants)
+    for participant in participants:
+        if participant.terms != first.terms:
+            return f"'{first.name}' and '{participant.name}' have the same keys, but differ in op, dtype or reduction"
     if first.terms.op == REDUCE and (first.terms.merge_op not in _MERGES or first.terms.final_op not in ("Id", "Div")):
         return f"merge_op must be one of {', '.join(_MERGES)}, and final_op Id or Div"
     if first.terms.op not in (REDUCE, GATHER) and senders != 1:
@@ -87,12 +87,12 @@ class _Place(NamedTuple):
 
 
 class _Arrival(NamedTuple):
-    seat: Seat
+    participant: Participant
     given: list[Array]
-    company: Future[list[tuple[Seat, list[Array]]]]  # all the members in order, or none if one will never come
+    everyone: Future[list[tuple[Participant, list[Array]]]]  # all the members in order, or none if one will never come
 
 
-class Step:
+class CollectiveRendezvous:
     """Runs that have all the members of their collectives between them. They may be on different event loops."""
 
     def __init__(self) -> None:
@@ -109,13 +109,17 @@ class Step:
     def waiting_count(self) -> int:
         return sum(map(len, self._waiting.values()))
 
-    def admit(self, seats: Sequence[Seat]) -> bool:
-        """Takes the seats if they are all free."""
-        wanted = [(self._ranks.get((seat.keys, seat.use), ()), seat.keys, seat) for seat in seats if seat.keys]
-        if any(seat.rank in taken or len(taken) >= keys.size for taken, keys, seat in wanted):
+    def admit(self, participants: Sequence[Participant]) -> bool:
+        """Takes the participants if they are all free."""
+        wanted = [
+            (self._ranks.get((participant.keys, participant.use), ()), participant.keys, participant)
+            for participant in participants
+            if participant.keys
+        ]
+        if any(participant.rank in taken or len(taken) >= keys.size for taken, keys, participant in wanted):
             return False
-        for _, keys, seat in wanted:
-            self._ranks.setdefault((keys, seat.use), set()).add(seat.rank)
+        for _, keys, participant in wanted:
+            self._ranks.setdefault((keys, participant.use), set()).add(participant.rank)
         return True
 
     def arrive(self, place: _Place, arrival: _Arrival) -> None:
@@ -123,10 +127,10 @@ class Step:
             self._waiting.setdefault(place, []).append(arrival)
             self._settle(place)
 
-    def leave(self, seats: Sequence[Seat]) -> None:
+    def leave(self, participants: Sequence[Participant]) -> None:
         """Each member waits for all, so any who wait for a run that has ended would wait for ever."""
         with self._lock:
-            self._deserted.update(seat.keys for seat in seats)
+            self._deserted.update(participant.keys for participant in participants)
             for place in list(self._waiting):
                 self._settle(place)
 
@@ -135,78 +139,87 @@ class Step:
         is_complete = len(arrivals) == place.keys.size
         if is_complete or place.keys in self._deserted:
             del self._waiting[place]
-            company = sorted([(each.seat, each.given) for each in arrivals], key=lambda pair: pair[0].rank)
+            everyone = sorted([(each.participant, each.given) for each in arrivals], key=lambda pair: pair[0].rank)
             for arrival in arrivals:
-                if arrival.company.set_running_or_notify_cancel():
-                    arrival.company.set_result(company if is_complete else [])
+                if arrival.everyone.set_running_or_notify_cancel():
+                    arrival.everyone.set_result(everyone if is_complete else [])
 
 
-class OpenSteps:
+class OpenRendezvous:
     """A session's steps that still lack runs, for one collective graph key."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._steps: list[Step] = []
+        self._open: list[CollectiveRendezvous] = []
 
     @contextmanager
-    def joined(self, seats: Sequence[Seat]) -> Iterator[Step]:
-        """The oldest with room. If the run fails, that step takes no more, so that later runs start afresh."""
+    def joined(self, participants: Sequence[Participant]) -> Iterator[CollectiveRendezvous]:
+        """The oldest with room. If the run fails, that rendezvous takes no more, so that later runs start afresh."""
         with self._lock:
-            step = next((step for step in self._steps if step.admit(seats)), None)
-            if step is None:
-                self._steps.append(step := Step())
-                step.admit(seats)
-            if step.is_full:
-                self._steps.remove(step)
+            rendezvous = next((rendezvous for rendezvous in self._open if rendezvous.admit(participants)), None)
+            if rendezvous is None:
+                self._open.append(rendezvous := CollectiveRendezvous())
+                rendezvous.admit(participants)
+            if rendezvous.is_full:
+                self._open.remove(rendezvous)
         try:
-            yield step
+            yield rendezvous
         except BaseException:
             with self._lock:
-                self._steps = [other for other in self._steps if other is not step]
+                self._open = [other for other in self._open if other is not rendezvous]
             raise
         finally:
-            step.leave(seats)
+            rendezvous.leave(participants)
 
 
-_STEPS: ContextVar[Mapping[int | None, Step]] = ContextVar("jitflow_steps")  # by a seat's graph key
+_CURRENT: ContextVar[Mapping[int | None, CollectiveRendezvous]] = ContextVar(
+    "jitflow_collective_rendezvous"
+)  # by a participant's graph key
 
 
 @contextmanager
-def taking_seats(seats: Sequence[Seat], resources: Resources) -> Iterator[Step]:
-    """For the length of a run. Gives the step at which the run's own members meet each other."""
-    own, shared = Step(), [seat for seat in seats if seat.graph_key is not None]
+def participating(participants: Sequence[Participant], resources: Resources) -> Iterator[CollectiveRendezvous]:
+    """For the length of a run. Gives the rendezvous at which the run's own members meet each other."""
+    own, shared = (
+        CollectiveRendezvous(),
+        [participant for participant in participants if participant.graph_key is not None],
+    )
     if not shared:
-        _STEPS.set({None: own})
+        _CURRENT.set({None: own})
         yield own
         return
     key = shared[0].graph_key
-    with resources.get_or_create((OpenSteps, key), OpenSteps).joined(shared) as step:
-        _STEPS.set({None: own, key: step})
+    with resources.get_or_create((OpenRendezvous, key), OpenRendezvous).joined(shared) as rendezvous:
+        _CURRENT.set({None: own, key: rendezvous})
         yield own
 
 
-async def meet(position: Array, keys: list[Array], given: list[Array], *, seat: Seat, timeout_seconds: float) -> Array:
-    """`position` has the iteration of each loop that the member is in. `keys` is empty if the seat has them."""
-    known = seat.keys or Keys(*(scalar(valued(key), name) for key, name in zip(keys, Keys._fields, strict=True)))
+async def participate(
+    position: Array, keys: list[Array], given: list[Array], *, participant: Participant, timeout_seconds: float
+) -> Array:
+    """`position` has the iteration of each loop that the member is in. `keys` is empty if the participant has them."""
+    known = participant.keys or Keys(*(scalar(valued(key), name) for key, name in zip(keys, Keys._fields, strict=True)))
     if known.size < 1:
         raise InvalidArgumentError(f"group_size must be at least 1, not {known.size}")
-    arrival = _Arrival(seat, given, Future())
-    _STEPS.get()[seat.graph_key].arrive(_Place(known, seat.use, tuple(position.tolist())), arrival)
+    arrival = _Arrival(participant, given, Future())
+    _CURRENT.get()[participant.graph_key].arrive(_Place(known, participant.use, tuple(position.tolist())), arrival)
     text = "'%s' has waited %g s for %s"
     warning = asyncio.get_running_loop().call_later(
-        _WARNING_SECONDS, _log.warning, text, seat.name, _WARNING_SECONDS, seat.awaited
+        _WARNING_SECONDS, _log.warning, text, participant.name, _WARNING_SECONDS, participant.awaited
     )
     try:
-        company = await asyncio.wait_for(asyncio.wrap_future(arrival.company), max(timeout_seconds, 0) or None)
+        everyone = await asyncio.wait_for(asyncio.wrap_future(arrival.everyone), max(timeout_seconds, 0) or None)
     except TimeoutError:
-        raise DeadlineExceededError(f"it waited its timeout_seconds, {timeout_seconds:g}, for {seat.awaited}") from None
+        raise DeadlineExceededError(
+            f"it waited its timeout_seconds, {timeout_seconds:g}, for {participant.awaited}"
+        ) from None
     finally:
         warning.cancel()
-    if not company:
+    if not everyone:
         raise AbortedError(f"the run that has another member of {known} failed, or ended without reaching it")
-    if fault := disagreement([other for other, _ in company]):
+    if fault := disagreement([other for other, _ in everyone]):
         raise InvalidArgumentError(fault)
-    return _combined(seat.terms, [x for _, inputs in company for x in inputs])
+    return _combined(participant.terms, [x for _, inputs in everyone for x in inputs])
 
 
 def _combined(terms: Terms, inputs: list[Array]) -> Array:
@@ -221,4 +234,6 @@ def _combined(terms: Terms, inputs: list[Array]) -> Array:
     return np.asarray(merged)
 
 
-MEETING = OpDef(MEET, "position: int64, keys: K*int32, given: N*T -> data: T", "", meet, stateful=True)
+RENDEZVOUS_DEF = OpDef(
+    RENDEZVOUS_OP, "position: int64, keys: K*int32, given: N*T -> data: T", "", participate, stateful=True
+)

@@ -15,7 +15,7 @@ _MOST_NODES_SHOWN = 3
 
 
 @dataclass
-class Lacks:
+class Unsupported:
     ops: dict[str, list[Node]] = field(default_factory=dict)  # by a description such as "op type Foo"
     feeds: list[Node] = field(default_factory=list)
 
@@ -27,45 +27,45 @@ class Lacks:
         return lines
 
 
-def find_lacks(graph: DataflowGraph) -> Lacks:
-    lacks = Lacks()
+def find_unsupported(graph: DataflowGraph) -> Unsupported:
+    found = Unsupported()
     for node in graph.nodes:
         if node.op in PLACEHOLDER_OPS:
-            lacks.feeds.append(node)
+            found.feeds.append(node)
         elif node.definition is None:
-            lacks.ops.setdefault(f"op type {node.op}", []).append(node)
+            found.ops.setdefault(f"op type {node.op}", []).append(node)
         elif attr := node.ports and node.ports.unsupported_attr:
             unsupported = node.definition.signature.unsupported_type(attr, node.attrs)
-            lacks.ops.setdefault(f"{node.op} with {attr}={unsupported}", []).append(node)
+            found.ops.setdefault(f"{node.op} with {attr}={unsupported}", []).append(node)
         else:
             for dtype in node.output_types:
                 if dtype.kind == "V" or (dtype.kind == "O" and node.node_class is NodeClass.CONSTANT):
-                    lacks.ops.setdefault(f"{node.op} of dtype {dtype}", []).append(node)
+                    found.ops.setdefault(f"{node.op} of dtype {dtype}", []).append(node)
                     break
-    return lacks
+    return found
 
 
-def describe_lacks(graph: DataflowGraph) -> list[str]:
+def describe_unsupported(graph: DataflowGraph) -> list[str]:
     """Return a line for all that a run lacks, and for each attr value that would fail it whatever it is fed."""
-    lacks = find_lacks(graph)
+    found = find_unsupported(graph)
     for node in graph.nodes:
         if node.definition is DEFINED.get(node.op) and node.definition and node.ports:
             try:
                 node.definition.infer([UNKNOWN] * len(node.inputs), node.attrs)
             except OpError as error:
-                lacks.ops.setdefault(f"{node.op} with these attrs ({error.message})", []).append(node)
-    return lacks.lines()
+                found.ops.setdefault(f"{node.op} with these attrs ({error.message})", []).append(node)
+    return found.lines()
 
 
 def check_runnable(graph: DataflowGraph) -> None:
     """Raise one error that lists all that the graph lacks."""
-    lacks = find_lacks(graph)
-    message = "this run lacks " + "; ".join(lacks.lines())
-    if lacks.ops:
+    found = find_unsupported(graph)
+    message = "this run lacks " + "; ".join(found.lines())
+    if found.ops:
         advice = ". Supply an op with Session(..., ops=[...]), or feed its outputs"
-        raise UnimplementedError(message + advice, next(iter(lacks.ops.values()))[0].name)
-    if lacks.feeds:
-        raise InvalidArgumentError(message, lacks.feeds[0].name)
+        raise UnimplementedError(message + advice, next(iter(found.ops.values()))[0].name)
+    if found.feeds:
+        raise InvalidArgumentError(message, found.feeds[0].name)
 
 
 def _listed(nodes: list[Node]) -> str:

@@ -12,7 +12,7 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.scopes import Branch, LoopBody, LoopHead, Scope
 
 
-class Fork(Cond):
+class ExtensibleCond(Cond):
     """A cond whose branches stay open."""
 
     def __init__(self, outer: Scope, predicate: Port, name: str) -> None:
@@ -26,7 +26,7 @@ class Fork(Cond):
         return Port(self._join(self.outer, "Merge", inputs), 0)
 
 
-class Cycle(Loop):
+class ExtensibleLoop(Loop):
     """A loop that can be given more variables."""
 
     def __init__(self, outer: Scope, name: str, parallel_iterations: int) -> None:
@@ -75,10 +75,10 @@ def carry(path: Sequence[Scope], port: Port, step: Callable[[Port], Port]) -> Po
     if not path:
         return step(port)
     construct = construct_of(path[0])
-    if isinstance(construct, Cycle):
+    if isinstance(construct, ExtensibleLoop):
         current = construct.begin(port)
         return construct.end(current, carry(path[1:], current, step))
-    assert isinstance(construct, Fork)
+    assert isinstance(construct, ExtensibleCond)
     changed = carry(path[1:], path[0].capture(port), step)
     return construct.join([changed if branch is path[0] else port for branch in construct.branches])
 
@@ -104,7 +104,7 @@ def merge_source(merge: Node, node_class: NodeClass) -> Node | None:
     return next((port.node for port in merge.inputs if port.node.node_class is node_class), None)
 
 
-class Regions:
+class RecoveredScopes:
     """The scope of each node. The open scopes, in which the builder now stands, are the builder's own."""
 
     def __init__(self, graph: Graph) -> None:
@@ -113,8 +113,8 @@ class Regions:
         self.irregular: set[Node] = set()  # they lie in no one branch, or join what is not a cond
         self._homes = graph.outermost.homes
         self._displaced: dict[Node | Port, Scope | None] = {}
-        self._cycles: dict[frames.Frame, Cycle] = {}
-        self._forks: dict[tuple[Scope, Port], Fork] = {}
+        self._loops: dict[frames.Frame, ExtensibleLoop] = {}
+        self._conds: dict[tuple[Scope, Port], ExtensibleCond] = {}
 
     @contextmanager
     def recovered(self, nodes: Collection[Node]) -> Iterator[None]:
@@ -134,19 +134,19 @@ class Regions:
     def inner_home(self, value: Port | Node) -> Scope:
         """As `home`, but a recovered loop's frame counts as its body."""
         construct = construct_of(home := self.home(value))
-        return construct.body if isinstance(construct, Cycle) else home
+        return construct.body if isinstance(construct, ExtensibleLoop) else home
 
-    def cycle_around(self, scope: Scope) -> Cycle | None:
+    def loop_around(self, scope: Scope) -> ExtensibleLoop | None:
         constructs = (construct_of(each) for each in reversed(lineage(scope)) if each not in self.open)
-        return next((construct for construct in constructs if isinstance(construct, Cycle)), None)
+        return next((construct for construct in constructs if isinstance(construct, ExtensibleLoop)), None)
 
-    def fork(self, outer: Scope, predicate: Port) -> Fork:
+    def cond(self, outer: Scope, predicate: Port) -> ExtensibleCond:
         source = predicate
         while source.node.node_class in (NodeClass.IDENTITY, NodeClass.SWITCH):
             source = source.node.inputs[0]
-        if (outer, source) not in self._forks:
-            self._forks[outer, source] = Fork(outer, predicate, f"{predicate.node.name}/fork")
-        return self._forks[outer, source]
+        if (outer, source) not in self._conds:
+            self._conds[outer, source] = ExtensibleCond(outer, predicate, f"{predicate.node.name}/fork")
+        return self._conds[outer, source]
 
     def is_open_entrance(self, node: Node) -> bool:
         """Whether a value comes into one of the open scopes through `node`."""
@@ -161,36 +161,36 @@ class Regions:
             node in scope.merges for scope in self.open if isinstance(scope, LoopHead)
         ):
             return
-        cycle = self._cycles.get(found.of[node])
+        loop = self._loops.get(found.of[node])
         if kind is NodeClass.ENTER:
-            cycle = self._entered(found.entered[node], self._deepest(node))
-            self._move(node, cycle.frame)
-            cycle.own_enters.append(node)
-        elif cycle and kind is NodeClass.EXIT:
-            self._move(node, cycle.outer)
-        elif cycle and kind is NodeClass.MERGE and merge_source(node, NodeClass.NEXT_ITERATION):
-            self._move(node, cycle.frame)
-            cycle.own_merges.append(node)
-        elif cycle and kind is NodeClass.LOOP_COND:
-            self._move(node, cycle.frame)
-            cycle.predicate = Port(node, 0)
-        elif cycle and is_loop_switch(node):
-            self._move(node, cycle.body)
-            cycle.body.switches.append(node)
+            loop = self._entered(found.entered[node], self._deepest(node))
+            self._move(node, loop.frame)
+            loop.own_enters.append(node)
+        elif loop and kind is NodeClass.EXIT:
+            self._move(node, loop.outer)
+        elif loop and kind is NodeClass.MERGE and merge_source(node, NodeClass.NEXT_ITERATION):
+            self._move(node, loop.frame)
+            loop.own_merges.append(node)
+        elif loop and kind is NodeClass.LOOP_COND:
+            self._move(node, loop.frame)
+            loop.predicate = Port(node, 0)
+        elif loop and is_loop_switch(node):
+            self._move(node, loop.body)
+            loop.body.switches.append(node)
         elif kind is NodeClass.MERGE:
             self._move(node, self._joined(node))
         else:
             self._move(node, self._deepest(node))
-            for branch in self.fork(self.home(node), node.inputs[1]).branches if kind is NodeClass.SWITCH else ():
+            for branch in self.cond(self.home(node), node.inputs[1]).branches if kind is NodeClass.SWITCH else ():
                 self._move(Port(node, branch.side), branch)
 
-    def _entered(self, frame: frames.Frame, outer: Scope) -> Cycle:
-        if frame not in self._cycles:
-            self._cycles[frame] = Cycle(outer, frame.name, frame.parallel_iterations)
-        cycle = self._cycles[frame]
-        if cycle.outer in lineage(outer):
-            cycle.outer = cycle.frame.parent = outer
-        return cycle
+    def _entered(self, frame: frames.Frame, outer: Scope) -> ExtensibleLoop:
+        if frame not in self._loops:
+            self._loops[frame] = ExtensibleLoop(outer, frame.name, frame.parallel_iterations)
+        loop = self._loops[frame]
+        if loop.outer in lineage(outer):
+            loop.outer = loop.frame.parent = outer
+        return loop
 
     def _deepest(self, node: Node) -> Scope:
         """A node runs only where all of its inputs are live."""
