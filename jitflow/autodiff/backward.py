@@ -18,11 +18,12 @@ from jitflow.build.context import changed
 from jitflow.build.shapes import static_of
 from jitflow.errors import OpError, UnimplementedError
 from jitflow.graph.effects import resource_of
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.graph.scopes import LoopHead, Scope
-from jitflow.ops.gradients.table import COPIES, find_rule
+from jitflow.ops.gradients.table import find_rule, passes_gradient_on
 from jitflow.ops.gradients.terms import Applied, Gradients, Rule, Term, Zeros
 from jitflow.ops.registry import find_op
+from jitflow.ops.traits import Effect
 from jitflow.ops.user import UserOpDef
 
 _WAY_OUT = "Put jf.stop_gradient on its result, or use an op of your own with @jf.op(gradient=...)"
@@ -37,7 +38,7 @@ class Backward:
         self.builder = Builder(self._graph, self.tape)
         self.sums = Sums(self.tape, self.builder)
         # A TensorArray's gradient is a second array, sized when it is first used. That has to be after the last write.
-        self.uses_arrays = any(node.op.startswith("TensorArray") for node in self._nodes)
+        self.uses_arrays = any(traits_of(node).effect is Effect.TENSOR_ARRAY for node in self._nodes)
         for node in filter(scopes.irregular.__contains__, self._nodes):
             raise node.error("it cannot be differentiated, as it is not part of a plain cond", UnimplementedError)
 
@@ -115,7 +116,7 @@ class Backward:
             for port in filter(self._active.__contains__, node.inputs):
                 scope = self.tape.mirror_of(port)
                 self.sums.add(port, scope, *self.builder.build(scope, total))
-        elif node.op in COPIES and gradient_type(node) == node.op:
+        elif passes_gradient_on(node.op) and gradient_type(node) == node.op:
             for port in reached:
                 self.sums.hand_on(port, node.inputs[port.slot if node.op == "IdentityN" else 0])
         else:
@@ -147,7 +148,7 @@ class Backward:
             if function := node.definition.declared.gradient:
                 return user_rule(function, partial(self.builder.tensor, scope))
             raise node.error("it has no gradient. Give it one with @jf.op(gradient=...)", UnimplementedError)
-        if node.op.startswith("TensorArray") and self._is_outside_open_loop(resource_of(node.inputs[0])):
+        if traits_of(node).effect is Effect.TENSOR_ARRAY and self._is_outside_open_loop(resource_of(node.inputs[0])):
             problem = "a gradient taken inside a loop cannot go through a TensorArray that was made outside it"
             raise node.error(f"{problem}; index a tensor instead", UnimplementedError)
         if rule := find_rule(node.op):
@@ -164,7 +165,7 @@ class Backward:
 def _rule_of_other_op(node: Node) -> Rule:
     """Return the rule for a node that borrows another op's gradient, as a straight-through estimator does."""
     op = gradient_type(node)
-    definition, rule = find_op(op), _pass_on if op in COPIES else find_rule(op)
+    definition, rule = find_op(op), _pass_on if passes_gradient_on(op) else find_rule(op)
     if definition is None or rule is None:
         problem = f"its gradient is the custom '{op}', which the graph does not hold in a form that can be called"
         raise node.error(f"{problem}. {_WAY_OUT}", UnimplementedError)

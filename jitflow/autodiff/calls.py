@@ -8,7 +8,7 @@ from typing import Any
 
 from jitflow.autodiff.collectives import stand_ins
 from jitflow.autodiff.overrides import BodiesWithGradients
-from jitflow.graph.effects import READERS
+from jitflow.graph.effects import is_read
 from jitflow.graph.function_bodies import Instruction
 from jitflow.graph.function_needs import Needs
 from jitflow.graph.functions import called_functions
@@ -59,7 +59,7 @@ def _inlined(call: Node, instr: Instruction) -> list[Port]:
 
 
 def _is_unrepeatable(node: Node) -> bool:
-    return node.is_stateful and node.op not in READERS
+    return node.is_stateful and not is_read(node)
 
 
 def _become(node: Node, op: str, definition: Any, attrs: dict[str, Any], inputs: list[Port]) -> None:

@@ -6,14 +6,13 @@ from jitflow import dtypes
 from jitflow.cuda.launchers import LAUNCHERS
 from jitflow.cuda.regions import is_mappable
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Edge, Node, NodeClass, Port
+from jitflow.graph.node import Edge, Node, NodeClass, Port, traits_of
 from jitflow.ops.definition import DEFINED
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.static import element_count
 
 _FLOATS = (dtypes.float32, dtypes.float64)
 _MOST_INTEGERS_ON_HOST = 64
-_FORWARDING_OPS = ("Identity", "StopGradient", "PreventGradient", "Switch", "Enter", "Exit", "NextIteration")
 
 
 class Residence:
@@ -36,7 +35,7 @@ class Residence:
     def _decide(self, node: Node) -> None:
         launcher = LAUNCHERS.get(node.op)
         outputs = [Port(node, slot) for slot in range(len(node.output_types))]
-        forwards_variable = node.op in _FORWARDING_OPS and node.inputs[0] in self.changing
+        forwards_variable = traits_of(node).alias and node.inputs[0] in self.changing
         self.changing.update(port for port in outputs if port.is_ref or forwards_variable)
         if node.attrs.get("_host"):
             return  # partitioning's own nodes, among which no copy may come
@@ -92,7 +91,7 @@ def routed_inputs(node: Node) -> range:
 
 
 def _is_router(node: Node) -> bool:
-    return node.op == "Merge" or node.op in _FORWARDING_OPS
+    return node.op == "Merge" or traits_of(node).alias
 
 
 def _merges_on_gpu(merge: Node) -> bool:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from enum import Enum, auto
 
 from jitflow.graph.inference import known_shape, static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Dims, Layout
 from jitflow.ops.maths.program import REDUCERS
 from jitflow.ops.maths.reductions import reduced_axes
 
-_JOINED = {"ConcatV2": slice(-1), "Concat": slice(1, None), "Pack": slice(None)}
 _MOST_PIECES = 16
 
 
@@ -25,7 +24,7 @@ class Role(Enum):
 def role_of(node: Node) -> Role | None:
     definition = node.definition
     is_map = isinstance(definition, ElementwiseDef)
-    if not (is_map or node.op in REDUCERS or node.op in _JOINED) or any(port.is_ref for port in node.inputs):
+    if not (is_map or node.op in REDUCERS or traits_of(node).concatenates) or any(port.is_ref for port in node.inputs):
         return None
     has_shapes = all(known_shape(port) is not None for port in [*operands_of(node), Port(node, 0)])
     if isinstance(definition, ElementwiseDef):
@@ -50,7 +49,7 @@ def _broadcasts(node: Node, definition: ElementwiseDef) -> bool:
 
 def operands_of(node: Node) -> list[Port]:
     """The inputs whose elements the node reads, as against those that name axes."""
-    return node.inputs[:1] if node.op in REDUCERS else node.inputs[_JOINED.get(node.op, slice(None))]
+    return node.inputs[:1] if node.op in REDUCERS else node.inputs[traits_of(node).concatenates or slice(None)]
 
 
 def without_ones(shape: Dims) -> Dims:

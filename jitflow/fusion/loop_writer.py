@@ -29,8 +29,6 @@ from jitflow.ops.flow.loop_program import (
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.program import Literal
 
-_ALIAS_OPS = ("Identity", "LoopCond", "StopGradient", "PreventGradient", "IdentityN", "Snapshot")
-
 Condition = frozenset[tuple[int, bool]]
 _ALWAYS: Condition = frozenset()
 
@@ -131,7 +129,7 @@ class LoopWriter:
             raise IrregularError(f"'{node.name}' names a resource from inside the loop")
         elif node.node_class is NodeClass.CONSTANT:
             self._define(level, node, condition, [self._input(Port(node, 0))])
-        elif node.op in _ALIAS_OPS:
+        elif node.definition.identity:
             self._define(level, node, condition, operands)
         else:
             return self._compute(level, node, condition, operands)

@@ -10,12 +10,10 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.graph.inference import known_shape, static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.layout import Dims
 
-_SLICES = {"Slice": 0, "StridedSlice": 0, "Split": 1, "SplitV": 0, "Unpack": 0, "BroadcastTo": 0}  # the input sliced
-_VIEWING = _SLICES | dict.fromkeys(["Reshape", "Squeeze", "ExpandDims", "Identity"], 0)
 _LONGEST_PATH = 8
 _MOST_ELEMENTS = 1 << 28
 _MOST_PIECES = 256
@@ -39,24 +37,24 @@ class View(NamedTuple):
 
     @property
     def saves_a_copy(self) -> bool:
-        return any(node.op in _SLICES for node in self.path)
+        return not all(traits_of(node).reshapes for node in self.path)
 
 
 def find_views(order: Iterable[Node]) -> dict[Port, View]:
-    """A view for each output that can be one. `order` is topological."""
+    """Return a view for each output that can be one. `order` is topological."""
     views: dict[Port, View] = {}
     for node in order:
-        if node.op in _VIEWING and _has_known_arguments(node):
-            port = node.inputs[_VIEWING[node.op]]
+        if (slot := traits_of(node).view_of) is not None and _has_known_arguments(node, slot):
+            port = node.inputs[slot]
             upstream = views.get(port)
-            found = _seen_through(node, upstream) if upstream and len(upstream.path) < _LONGEST_PATH else {}
-            views |= found or _seen_through(node, View.whole(port))
+            found = _seen_through(node, slot, upstream) if upstream and len(upstream.path) < _LONGEST_PATH else {}
+            views |= found or _seen_through(node, slot, View.whole(port))
     return views
 
 
-def _has_known_arguments(node: Node) -> bool:
+def _has_known_arguments(node: Node, viewed: int) -> bool:
     others = list(node.inputs)
-    port = others.pop(_VIEWING[node.op])
+    port = others.pop(viewed)
     if port.dtype not in NATIVE_TYPES or len(node.output_types) > _MOST_PIECES or any(p.is_ref for p in node.inputs):
         return False
     shapes = map(known_shape, [port, *(Port(node, slot) for slot in range(len(node.output_types)))])
@@ -64,12 +62,12 @@ def _has_known_arguments(node: Node) -> bool:
     return has_shapes and all(static_of(other).value is not None for other in others)
 
 
-def _seen_through(node: Node, view: View) -> dict[Port, View]:
+def _seen_through(node: Node, viewed: int, view: View) -> dict[Port, View]:
     """Run the op's NumPy kernel on untouched memory, and see where its results lie. Empty if it made a copy."""
     assert node.definition
     memory = np.empty(math.prod(known_shape(view.source) or ()), np.uint8)
     arguments = [static_of(port).value for port in node.inputs]
-    arguments[_VIEWING[node.op]] = np.ndarray(view.shape, np.uint8, memory, view.offset, view.strides)
+    arguments[viewed] = np.ndarray(view.shape, np.uint8, memory, view.offset, view.strides)
     results: list[Array] = node.definition.flatten(node.definition.bind(node.attrs)(arguments))
     if not all(np.may_share_memory(result, memory) for result in results):
         return {}

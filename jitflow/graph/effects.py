@@ -7,21 +7,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from jitflow import dtypes
-from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.ops.definition import DEFINED, OpDef
-from jitflow.ops.flow.steps import STEP_OPS
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
+from jitflow.ops.definition import OpDef
+from jitflow.ops.traits import Effect
 
 Resource = Port | None  # the handle that a use goes back to; None for an effect that waits for no other
 
-READERS = frozenset(
-    """ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp QueueSizeV2 QueueIsClosedV2
-    LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2""".split()  # noqa: SIM905
-)
-# A TensorArray's flow already orders its uses, and an unused random number is not missed.
-_NEED_NO_ORDER = ("TensorArray", "Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
-_UNSEEN = ("_Arg", "_Retval", "Assert", *STEP_OPS)
-# These take a handle, but change nothing that a step covers.
-_OUTSIDE_STEPS = ("TensorArray", "Stack", "Queue", "InitializeTable", "IsVariableInitialized", "DisableCopyOnRead")
+_UNMISSED = (Effect.READ, Effect.RANDOM, Effect.TENSOR_ARRAY)
 _PASS_HANDLES = (NodeClass.IDENTITY, NodeClass.ENTER, NodeClass.EXIT, NodeClass.SWITCH)
 
 
@@ -34,7 +26,7 @@ class Use(NamedTuple):
 
 
 def resource_of(handle: Port) -> Port:
-    """The output that `handle` is a copy of."""
+    """Return the output that `handle` is a copy of."""
     while True:
         node = handle.node
         is_loop_variable = node.node_class is NodeClass.MERGE and node.inputs[0].node.node_class is NodeClass.ENTER
@@ -44,18 +36,24 @@ def resource_of(handle: Port) -> Port:
 
 
 def is_effect(definition: OpDef) -> bool:
-    """Whether an op does something that would be missed if nothing read its outputs."""
+    """Return whether an op does something that would be missed if nothing read its outputs."""
     if definition.source or not (definition.stateful or any(arg.is_ref for arg in definition.signature.inputs)):
         return False
-    name = definition.name
-    return definition is not DEFINED.get(name) or not (name in READERS or name.startswith(_NEED_NO_ORDER))
+    return definition.effect not in _UNMISSED
+
+
+def is_read(node: Node) -> bool:
+    """Return whether a node reads state and changes none."""
+    return traits_of(node).effect is Effect.READ
 
 
 def only_reads(nodes: Iterable[Node]) -> bool:
-    """Whether a run of these nodes changes no variable, and neither waits for anything nor is seen from outside."""
+    """Return whether a run of these nodes changes no variable, waits for nothing and is not seen from outside."""
     return not any(
-        node.definition is None or node.definition.is_async or (is_effect(node.definition) and node.op not in _UNSEEN)
-        for node in nodes
+        definition is None
+        or definition.is_async
+        or (is_effect(definition) and definition.effect is not Effect.RUN_LOCAL)
+        for definition in (node.definition for node in nodes)
     )
 
 
@@ -63,7 +61,7 @@ def updates_state(node: Node) -> bool:
     """Return whether a node may change a variable or a mutable table."""
     if not (node.definition and node.ports) or node.node_class is not NodeClass.OTHER:
         return False
-    if node.op.startswith(_OUTSIDE_STEPS) or f"{node.op}V2" in READERS:
+    if node.definition.effect is Effect.CONTAINER:
         return False
     return is_effect(node.definition) and bool(node.ports.ref_inputs or dtypes.resource in node.input_types)
 
@@ -77,15 +75,15 @@ def is_seeded_draw(node: Node) -> bool:
 
 
 def uses_of(node: Node) -> dict[Resource, Use]:
-    """The state that `node` reads or changes."""
-    if node.definition and node.op not in READERS and not is_effect(node.definition):
+    """Return the state that `node` reads or changes."""
+    if node.definition and not is_read(node) and not is_effect(node.definition):
         return {}
     resources: list[Resource] = [resource_of(port) for port in node.inputs if port.dtype is dtypes.resource]
-    return dict.fromkeys(resources or [None], Use(node.op not in READERS, [node], lambda: node))
+    return dict.fromkeys(resources or [None], Use(not is_read(node), [node], lambda: node))
 
 
 def uses_behind(result: Node, nodes: Sequence[Node], imported: Container[Node]) -> dict[Resource, Use]:
-    """The state that `nodes` read or change on the way to `result`, as one use of each resource.
+    """Return the state that `nodes` read or change on the way to `result`, as one use of each resource.
 
     They are among the `imported` nodes, which may hold loops and conds, so only edges into and out of those can be
     waited on: the gates are the nodes at which a handle or a reference comes in.
@@ -108,7 +106,7 @@ def is_state(port: Port) -> bool:
 
 
 def keep_order(resource: Resource, uses: Sequence[Use]) -> tuple[list[Use], list[Use]]:
-    """Make each use wait for the earlier ones that it conflicts with. Gives the uses that come first and last."""
+    """Make each use wait for the earlier ones that it conflicts with. Return the first and the last uses."""
     if resource is None:
         return [], list(uses)
     stages: list[list[Use]] = []  # a write alone, or a run of reads

@@ -9,19 +9,14 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
-from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.node import Node, NodeClass, traits_of
 from jitflow.ops.definition import DEFINED
 from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.static import Static, element_count
 
-# No rule can tell the size of these ops' results, but it is bounded by that of their inputs.
-_BOUNDED_OPS = frozenset(["BroadcastGradientArgs", "ListDiff", "PlaceholderWithDefault", "Unique", "Where"])
-# These ops' work grows faster than their inputs do.
-_HEAVY_OP_WORDS = ("MatMul", "Conv", "Einsum", "Matrix", "Pool", "LSTM", "GRU")
-
 
 def is_evaluable(node: Node) -> bool:
-    """Whether the node computes plain values from its inputs alone. A user's op is never run unasked."""
+    """Return whether the node computes plain values from its inputs alone. A user's op is never run unasked."""
     return (
         node.node_class in (NodeClass.OTHER, NodeClass.IDENTITY)
         and node.definition is DEFINED.get(node.op)
@@ -43,10 +38,10 @@ class Evaluator:
     def affords(self, node: Node, inputs: Sequence[Array], expected: Sequence[Static]) -> bool:
         read = sum(value.size for value in inputs)
         counts = [element_count(static.shape) for static in expected]
-        if None in counts and node.op not in _BOUNDED_OPS:
+        if None in counts and not traits_of(node).bounded:
             return False
         written = sum(read if count is None else count for count in counts)
-        if read > self.small and any(word in node.op for word in _HEAVY_OP_WORDS):
+        if read > self.small and traits_of(node).compute_bound:
             return False
         if read > self.most_read or written > max(self.small, read) or read + written > self.budget:
             return False
@@ -55,7 +50,7 @@ class Evaluator:
 
 
 def evaluate(node: Node, inputs: Sequence[Array]) -> list[Array] | None:
-    """The node's results, or None if it fails. That failure is for a run to report, if it gets to the node."""
+    """Return the node's results, or None if it fails. That failure is for a run to report, if it gets to the node."""
     assert node.definition is not None
     try:
         with kernel_arithmetic():

@@ -18,6 +18,7 @@ from jitflow.graph.spec import AttrPlaceholder, attr_key
 from jitflow.ops.attrs import Attrs, FunctionAttr
 from jitflow.ops.definition import OpDef
 from jitflow.ops.signature import Arg
+from jitflow.ops.traits import Effect
 
 MOST_NESTED_CALLS = 40  # a deeper call is left to start a run of its own, as a recursive one is
 MOST_INLINED_NODES = 2_000_000
@@ -56,6 +57,7 @@ class Instruction:
     callees: tuple[Body, ...] = ()  # then and else; the branches; or condition and body
     acts: bool = False  # it has an effect besides its outputs
     writes: bool = False  # it may change a variable or another resource
+    only_reads: bool = False  # it reads state and changes none
     inputs: list[Value] = field(default_factory=list)
     controls: list[Instruction] = field(default_factory=list)
 
@@ -101,7 +103,7 @@ class Bodies:
         elif definition is None:
             instr.writes = True
         else:
-            instr.acts = is_effect(definition)
+            instr.acts, instr.only_reads = is_effect(definition), definition.effect is Effect.READ
             instr.writes = instr.acts and any(
                 arg.dtype is dtypes.resource or arg.is_ref for arg in definition.signature.inputs
             )

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from functools import cache, partial
 from typing import NamedTuple
 
-from jitflow.graph.effects import READERS
 from jitflow.graph.function_bodies import OVERRIDE_ATTR, Body, Form, Instruction, Value
 
 Slots = frozenset[int]
@@ -85,7 +84,7 @@ class Needs:
         """The instructions that nothing need wait for."""
         idle: set[Instruction] = set()
         for instr in body.instrs if self._is_read_only and not body.has_tf1_flow else ():
-            only_reads = not self.acts(instr) if instr.callees else instr.op in READERS or instr.op == "NoOp"
+            only_reads = not self.acts(instr) if instr.callees else instr.only_reads or instr.op == "NoOp"
             if only_reads and idle.issuperset(instr.controls):
                 idle.add(instr)
         return idle

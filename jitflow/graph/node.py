@@ -10,6 +10,7 @@ from jitflow.errors import FailedPreconditionError, InvalidArgumentError, OpErro
 from jitflow.ops.definition import OpDef
 from jitflow.ops.signature import Ports
 from jitflow.ops.static import Static
+from jitflow.ops.traits import NO_TRAITS, Traits
 
 if TYPE_CHECKING:
     from jitflow.graph.graph import DataflowGraph
@@ -213,3 +214,8 @@ class Node:
 
 
 UNCONNECTED = Port(None, 0)  # type: ignore[arg-type]
+
+
+def traits_of(node: Node) -> Traits:
+    """Return the traits of a node's op. An unknown op has none."""
+    return node.definition or NO_TRAITS

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitflow.graph.frames import Frames
-from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.node import Node, NodeClass, traits_of
 
 
 def loop_deciders(frames: Frames) -> set[Node]:
@@ -11,7 +11,7 @@ def loop_deciders(frames: Frames) -> set[Node]:
 
     A value decides through data edges, and through the predicate of any Switch that makes a deciding node live.
     """
-    tests = [n for n, frame in frames.of.items() if frame.parent and n.op in ("LoopCond", "Assert", "CheckNumerics")]
+    tests = [n for n, frame in frames.of.items() if frame.parent and traits_of(n).ends_loops]
     found = {(node, True) for node in tests}  # each with whether its value matters, or only its being live
     waiting = list(found)
     while waiting:

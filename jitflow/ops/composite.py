@@ -93,12 +93,12 @@ class CompositeDef(OpDef):
         return [y.static for y in self.decompose(list(map(_Inferred, inputs, self.ports(attrs).input_types)), attrs)]
 
 
-def composite(names: str, args: str, types: str = "") -> Callable[[Kernel], Kernel]:
+def composite(names: str, args: str, types: str = "", **traits: Any) -> Callable[[Kernel], Kernel]:
     """Define composite ops as `op` defines others."""
 
     def define(decomposition: Kernel) -> Kernel:
         for name in names.split():
-            register(CompositeDef(name, args, types, decomposition))
+            register(CompositeDef(name, args, types, decomposition, **traits))
         return decomposition
 
     return define

@@ -8,7 +8,7 @@ The kernel takes one positional parameter for each input argument (a Python list
 one result for each output argument (a tuple if there are several). Its keyword-only parameters declare the op's other
 attrs, with their kinds and defaults. Its inputs are read-only, and its results are cast to the declared dtypes.
 The shape rule is called in the same way with a `Static` for each tensor, names only the attrs that it needs, and
-returns a `Shape` or a `Static` in place of each tensor.
+returns a `Shape` or a `Static` in place of each tensor. Further keywords are the op's `Traits`.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ from jitflow.ops.attrs import Attrs, FunctionAttr, ShapeAttr
 from jitflow.ops.environment import Environment
 from jitflow.ops.signature import Arg, Ports, Signature
 from jitflow.ops.static import UNKNOWN, Static
+from jitflow.ops.traits import Traits
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -45,14 +46,17 @@ DEFINED: dict[str, OpDef] = {}
 
 
 @dataclass(eq=False)
-class OpDef:
+class OpDef(Traits):
     name: str
     args: str | Signature
     types: str
     kernel: Callable[..., Any]
     shape: Callable[..., Any] | None = None
-    stateful: bool = False  # never folded, merged with a twin or moved out of a loop
+    stateful: bool = False  # never folded, merged by CSE or moved out of a loop
     source: bool = False  # has no inputs and gives the same handle in every run, so the kernel is run once for a plan
+
+    def __post_init__(self) -> None:
+        self.stateful = self.stateful or self.source or self.effect is not None
 
     @cached_property
     def signature(self) -> Signature:
@@ -78,7 +82,7 @@ class OpDef:
         return tuple(self.signature.attr_kinds()), {}
 
     def complete_attrs(self, attrs: Attrs) -> dict[str, Any]:
-        """`attrs` with the defaults added. Attrs that the op does not declare are kept and ignored."""
+        """Return `attrs` with the defaults added. Attrs that the op does not declare are kept and ignored."""
         complete = {**self.defaults, **attrs}
         for name, kind in self.attr_kinds.items():
             if name not in complete:
@@ -95,13 +99,13 @@ class OpDef:
         return known[key]
 
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
-        """The kernel as a function of a flat list of inputs. `flatten` takes what it returns."""
+        """Return the kernel as a function of a flat list of inputs. `flatten` takes what it returns."""
         kernel, group = self.kernel, _grouper(self.signature.inputs, attrs)
         keywords = {name: env if name == "env" else attrs[name] for name in _keywords(kernel)}
         return lambda inputs: kernel(*group(inputs), **keywords)
 
     def flatten(self, result: Any) -> list[Any]:
-        """What a kernel or shape rule returned, as one entry for each output."""
+        """Return what a kernel or shape rule gave, as one entry for each output."""
         outputs = self.signature.outputs
         if len(outputs) == 1:
             return list(result) if outputs[0].is_list else [result]
@@ -111,7 +115,7 @@ class OpDef:
         return flat
 
     def infer(self, inputs: Sequence[Static], attrs: Attrs) -> list[Static]:
-        """What is known about the outputs. Raises InvalidArgumentError if no run could succeed."""
+        """Return what is known about the outputs, or raise InvalidArgumentError if no run could succeed."""
         if self.shape is None:
             return [UNKNOWN] * len(self.ports(attrs).output_types)
         keywords = {name: attrs[name] for name in _keywords(self.shape)}
@@ -127,12 +131,13 @@ def op(
     shape: Callable[..., Any] | None = None,
     stateful: bool = False,
     source: bool = False,
+    **traits: Any,
 ) -> Callable[[Kernel], Kernel]:
     """Define an op, or several that differ only in name (separated by spaces). The kernel stays a plain function."""
 
     def define(kernel: Kernel) -> Kernel:
         for name in names.split():
-            register(OpDef(name, args, types, kernel, shape, stateful or source, source))
+            register(OpDef(name, args, types, kernel, shape, stateful, source, **traits))
         return kernel
 
     return define
@@ -144,7 +149,7 @@ def register(definition: OpDef) -> None:
 
 
 def _as_static(fact: Any, dtype: DType) -> Static:
-    """What a shape rule gave for one output. Once all its items are known, so is its value."""
+    """Return the `Static` for what a shape rule gave for one output. Once all its items are known, so is its value."""
     if not isinstance(fact, Static):
         return Static(fact)
     if fact.value is None and fact.known_items is not None and None not in fact.known_items and fact.shape is not None:

@@ -9,16 +9,14 @@ from __future__ import annotations
 from collections import deque
 
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.graph.order import ancestors, topological_order
-
-_INPLACE_OPS = ("InplaceAdd", "InplaceSub", "InplaceUpdate")
 
 
 def forward_inplace_results(graph: DataflowGraph) -> None:
-    if not any(node.op in _INPLACE_OPS for node in graph.nodes):
+    if not any(traits_of(node).in_place for node in graph.nodes):
         return
-    waiting = deque(node for node in topological_order(graph.nodes) if node.op in _INPLACE_OPS)
+    waiting = deque(node for node in topological_order(graph.nodes) if traits_of(node).in_place)
     while waiting:
         node = waiting.popleft()
         if not any(source.is_control_flow for source in ancestors([node])):
@@ -43,7 +41,7 @@ def _followers(node: Node) -> list[Node]:
 
 
 def _shares_memory(node: Node) -> bool:
-    return node.op in ("Identity", *_INPLACE_OPS) and not node.inputs[0].is_ref
+    return (node.node_class is NodeClass.IDENTITY or traits_of(node).in_place) and not node.inputs[0].is_ref
 
 
 def _aliases(port: Port) -> list[Port]:

@@ -19,10 +19,9 @@ from jitflow.graph.effects import is_seeded_draw, is_state, updates_state
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.loop_order import Item, item_producers, order_with_loops
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.graph.order import forward_producers
 from jitflow.graph.polling import loop_deciders
-from jitflow.ops.definition import DEFINED
 from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP
 from jitflow.ops.flow.loans import LENDS_ATTR, SETTLE_LOAN, with_loan
 from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, DEPTH_ATTR, END_STEP, IN_PLAIN_STEP, LAST_LEVEL, STEP_OPS
@@ -307,7 +306,7 @@ class _FrameMarker:
 
 
 def _is_plain_dequeue(item: Item) -> bool:
-    return isinstance(item, Node) and item.op.startswith("QueueDequeue") and item.definition is DEFINED.get(item.op)
+    return isinstance(item, Node) and traits_of(item).dequeues
 
 
 def _lend(dequeue: Node, begin: Node) -> Node:

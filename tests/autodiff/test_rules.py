@@ -4,7 +4,6 @@ import pytest
 import jitflow as jf
 from jitflow.autodiff.activity import active_nodes, active_ports
 from jitflow.build import nest
-from jitflow.ops.gradients.table import COPIES, NO_GRADIENT
 from jitflow.ops.gradients.terms import RULES
 from jitflow.ops.registry import find_op
 from jitflow.testing import check_gradients
@@ -44,10 +43,8 @@ def test_every_rule_has_a_case():
     assert RULES.keys() - covered == ON_VARIABLES
 
 
-def test_the_tables_name_real_ops_once():
-    names = [*RULES, *COPIES, *NO_GRADIENT]
-    assert len(set(names)) == len(names)
-    assert [name for name in names if find_op(name) is None] == []
+def test_rules_name_real_ops_whose_definitions_give_no_gradient():
+    assert [name for name in RULES if find_op(name) is None or find_op(name).gradient] == []
 
 
 async def test_a_wrong_gradient_is_caught():

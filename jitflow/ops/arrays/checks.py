@@ -15,6 +15,7 @@ from jitflow.ops.arguments import scalar, shaped
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
 from jitflow.ops.static import Static, same_shape, scalar_shape
+from jitflow.ops.traits import Effect, Gradient
 
 
 def _text(item: Any) -> str:
@@ -34,14 +35,21 @@ def _check_condition(condition: Static, *_: object) -> None:
     scalar(condition, "condition")
 
 
-@op("Assert", "condition: bool, data: *T ->", shape=_check_condition, stateful=True)
+@op("Assert", "condition: bool, data: *T ->", shape=_check_condition, effect=Effect.RUN_LOCAL, ends_loops=True)
 def check(condition: Array, data: list[Array], *, summarize: int = 3) -> None:
     _check_condition(shaped(condition))
     if not condition:
         raise InvalidArgumentError(f"assertion failed: {_summary(data, summarize)}")
 
 
-@op("CheckNumerics CheckNumericsV2", "tensor: T -> output: T", "T: float", shape=same_shape, stateful=True)
+@op(
+    "CheckNumerics CheckNumericsV2",
+    "tensor: T -> output: T",
+    "T: float",
+    shape=same_shape,
+    stateful=True,
+    ends_loops=True,
+)
 def check_numerics(x: Array, *, message: str) -> Array:
     if not np.isfinite(x).all():
         found = [name for name, test in [("Inf", np.isinf), ("NaN", np.isnan)] if test(x).any()]
@@ -49,7 +57,7 @@ def check_numerics(x: Array, *, message: str) -> Array:
     return x
 
 
-@op("Print", "input: T, data: *U -> output: T", shape=lambda x, _: x, stateful=True)
+@op("Print", "input: T, data: *U -> output: T", shape=lambda x, _: x, stateful=True, gradient=Gradient.COPY)
 def print_and_pass(
     x: Array, data: list[Array], *, message: str = "", first_n: int = -1, summarize: int = 3, env: Environment
 ) -> Array:

@@ -38,7 +38,7 @@ def _unique_shapes(x: Static, axis: Static | None = None) -> tuple[Shape, Shape]
     return replaced(x.shape, along, None), (x.shape[along],)
 
 
-@op("Unique", "x: T -> y: T, idx: out_idx", _OUT_IDX, shape=_unique_shapes)
+@op("Unique", "x: T -> y: T, idx: out_idx", _OUT_IDX, shape=_unique_shapes, bounded=True)
 @op("UniqueV2", "x: T, axis: Taxis -> y: T, idx: out_idx", f"Taxis: index = int64, {_OUT_IDX}", shape=_unique_shapes)
 def unique(x: Array, axis: Array | None = None) -> tuple[Array, Array]:
     """The distinct slices in the order of their first appearance. No NaN equals another."""
@@ -72,7 +72,7 @@ def _difference_shapes(x: Static, y: Static) -> tuple[Shape, Shape]:
     return (None,), (None,)
 
 
-@op("ListDiff", "x: T, y: T -> out: T, idx: out_idx", _OUT_IDX, shape=_difference_shapes)
+@op("ListDiff", "x: T, y: T -> out: T, idx: out_idx", _OUT_IDX, shape=_difference_shapes, bounded=True)
 def list_diff(x: Array, y: Array) -> tuple[Array, Array]:
     _difference_shapes(shaped(x), shaped(y))
     unwanted = set(y.tolist())

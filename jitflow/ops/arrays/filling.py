@@ -30,6 +30,7 @@ from jitflow.ops.definition import op
 from jitflow.ops.state.holding import hold
 from jitflow.ops.state.variants import zeros_like_variant
 from jitflow.ops.static import Static, same_shape, shape_text
+from jitflow.ops.traits import Gradient
 
 
 def _filled_static(dims: Static, value: Static) -> Static:
@@ -52,12 +53,12 @@ def empty(shape: Array, *, dtype: DType, init: bool = False) -> Array:
     return zeros(exact(_empty_shape(valued(shape))), dtype.dtype)
 
 
-@op("ZerosLike", "x: T -> y: T", shape=lambda x: Static(x.shape, element=x.element))
+@op("ZerosLike", "x: T -> y: T", shape=lambda x: Static(x.shape, element=x.element), gradient=Gradient.NONE)
 def zeros_like(x: Array, *, T: DType) -> Array | Held:
     return zeros_like_variant(hold(x, T)) if T is variant else zeros(x.shape, x.dtype)
 
 
-@op("OnesLike", "x: T -> y: T", "T: number|bool", shape=same_shape)
+@op("OnesLike", "x: T -> y: T", "T: number|bool", shape=same_shape, gradient=Gradient.NONE)
 def ones_like(x: Array) -> Array:
     return np.ones(x.shape, x.dtype)
 
@@ -123,7 +124,7 @@ def _broadcast_shape(x: Static, shape: Static) -> Shape:
     return tuple(new if old in (1, None) else old for old, new in aligned)
 
 
-@op("BroadcastTo", "input: T, shape: Tidx -> output: T", "Tidx: index = int32", shape=_broadcast_shape)
+@op("BroadcastTo", "input: T, shape: Tidx -> output: T", "Tidx: index = int32", shape=_broadcast_shape, view_of=0)
 def broadcast_to(x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, exact(_broadcast_shape(shaped(x), valued(shape)))).copy()
 

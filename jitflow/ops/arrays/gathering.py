@@ -141,7 +141,7 @@ def gather_nd(params: Array, indices: Array, *, bad_indices_policy: str = "") ->
     return result.reshape(shape)
 
 
-@op("Where", "input: T -> index: int64", "T: number|bool = bool", shape=lambda x: (None, x.rank))
+@op("Where", "input: T -> index: int64", "T: number|bool = bool", shape=lambda x: (None, x.rank), bounded=True)
 def where(condition: Array) -> Array:
     return np.argwhere(condition)
 

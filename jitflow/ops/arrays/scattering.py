@@ -107,7 +107,7 @@ def _define_row_update(name: str, combine: np.ufunc | None) -> None:
         (count,) = with_rank(rows, 1, "i")
         return _scattered_shape(x, Static((count, 1)), updates)
 
-    @op(name, "x: T, i: int32, v: T -> y: T", shape=shape)
+    @op(name, "x: T, i: int32, v: T -> y: T", shape=shape, in_place=True)
     def kernel(x: Array, rows: Array, updates: Array) -> Array:
         shape(shaped(x), shaped(rows), shaped(updates))
         return scatter_into(x.copy(), rows[:, None] % len(x), updates, combine) if x.size else x

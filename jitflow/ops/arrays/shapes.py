@@ -26,6 +26,7 @@ from jitflow.ops.arguments import (
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, broadcast, compatible, element_count, normal_axis, shape_text, unify
+from jitflow.ops.traits import Gradient
 
 _OUT_TYPE = "out_type: index = int32"
 
@@ -104,7 +105,14 @@ def _reshaped(x: Static, shape: Static) -> Static:
     return carried(tuple(sizes), np.ravel, x)
 
 
-@op("Reshape", "tensor: T, shape: Tshape -> output: T", "Tshape: index = int32", shape=_reshaped)
+@op(
+    "Reshape",
+    "tensor: T, shape: Tshape -> output: T",
+    "Tshape: index = int32",
+    shape=_reshaped,
+    view_of=0,
+    reshapes=True,
+)
 def reshape(x: Array, shape: Array) -> Array:
     return x.reshape(exact(_reshaped(shaped(x), valued(shape))))
 
@@ -121,7 +129,7 @@ def _expanded(x: Static, dim: Static) -> Static:
     return carried((*x.shape[:axis], 1, *x.shape[axis:]), np.ravel, x)
 
 
-@op("ExpandDims", "input: T, dim: Tdim -> output: T", "Tdim: index = int32", shape=_expanded)
+@op("ExpandDims", "input: T, dim: Tdim -> output: T", "Tdim: index = int32", shape=_expanded, view_of=0, reshapes=True)
 def expand_dims(x: Array, dim: Array) -> Array:
     return x.reshape(exact(_expanded(shaped(x), valued(dim))))
 
@@ -137,7 +145,7 @@ def _squeezed(x: Static, *, squeeze_dims: tuple[int, ...]) -> Static:
     return carried(kept, np.ravel, x)
 
 
-@op("Squeeze", "input: T -> output: T", shape=_squeezed)
+@op("Squeeze", "input: T -> output: T", shape=_squeezed, view_of=0, reshapes=True)
 def squeeze(x: Array, *, squeeze_dims: tuple[int, ...] = ()) -> Array:
     return x.reshape(exact(_squeezed(shaped(x), squeeze_dims=squeeze_dims)))
 
@@ -148,14 +156,14 @@ def _ensured(x: Static, *, shape: ShapeAttr) -> Static:
     return Static(unify(x.shape, shape.dims), x.value, x.known_items, x.element)
 
 
-@op("EnsureShape", "input: T -> output: T", shape=_ensured)
+@op("EnsureShape", "input: T -> output: T", shape=_ensured, gradient=Gradient.COPY)
 def ensure_shape(x: Array, *, shape: ShapeAttr) -> Array:
     _ensured(Static(_real_shape(x)), shape=shape)
     return x
 
 
-@op("Snapshot GuaranteeConst", "input: T -> output: T", shape=lambda x: x)
-@op("DeepCopy", "x: T -> y: T", shape=lambda x: x)
+@op("Snapshot GuaranteeConst", "input: T -> output: T", shape=lambda x: x, identity=True, gradient=Gradient.COPY)
+@op("DeepCopy", "x: T -> y: T", shape=lambda x: x, identity=True, gradient=Gradient.COPY)
 def snapshot(x: Array) -> Array:
     return x.copy() if isinstance(x, np.ndarray) else x
 
@@ -171,7 +179,13 @@ def _bitcast_shape(x: Static, *, T: DType, type: DType) -> Shape:
     return x.shape[:-1]
 
 
-@op("Bitcast", "input: T -> output: type", "T: number|bool, type: number|bool", shape=_bitcast_shape)
+@op(
+    "Bitcast",
+    "input: T -> output: type",
+    "T: number|bool, type: number|bool",
+    shape=_bitcast_shape,
+    gradient=Gradient.NONE,
+)
 def bitcast(x: Array, *, T: DType, type: DType) -> Array:
     shape = exact(_bitcast_shape(shaped(x), T=T, type=type))
     return x.ravel().view(type.dtype).reshape(shape)
@@ -197,7 +211,13 @@ def _broadcast_axes_static(s0: Static, s1: Static) -> tuple[Static, ...]:
     return tuple(Static((len(items),), known_items=items) for items in axes)
 
 
-@op("BroadcastGradientArgs", "s0: T, s1: T -> r0: T, r1: T", "T: index = int32", shape=_broadcast_axes_static)
+@op(
+    "BroadcastGradientArgs",
+    "s0: T, s1: T -> r0: T, r1: T",
+    "T: index = int32",
+    shape=_broadcast_axes_static,
+    bounded=True,
+)
 def broadcast_gradient_args(s0: Array, s1: Array) -> tuple[Array, ...]:
     """The axes over which to sum the gradient of a broadcast result, for each of its operands."""
     return tuple(np.array(axes.known_items, s0.dtype) for axes in _broadcast_axes_static(valued(s0), valued(s1)))

@@ -34,7 +34,7 @@ def _sliced(x: Static, begin: Static, size: Static) -> Static:
     return carried(shape, lambda items: items[box(starts, shape)], x)
 
 
-@op("Slice", "input: T, begin: Index, size: Index -> output: T", "Index: index", shape=_sliced)
+@op("Slice", "input: T, begin: Index, size: Index -> output: T", "Index: index", shape=_sliced, view_of=0)
 def slice_box(x: Array, begin: Array, size: Array) -> Array:
     shape = exact(_sliced(shaped(x), valued(begin), valued(size)))
     return x[box(begin.tolist(), shape)]
@@ -137,6 +137,7 @@ def _strided_static(
     "input: T, begin: Index, end: Index, strides: Index -> output: T",
     "Index: int16|index",
     shape=_strided_static,
+    view_of=0,
 )
 def strided_slice(
     x: Array,

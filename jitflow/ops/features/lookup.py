@@ -24,6 +24,7 @@ from jitflow.ops.state.versions import handle_versions
 from jitflow.ops.static import Static, is_known, scalar_shape
 from jitflow.ops.strings.conversion import from_text
 from jitflow.ops.strings.elements import encoded, quoted, vector_of
+from jitflow.ops.traits import Effect
 
 _SCHEMA = "key_dtype: int|string, value_dtype: real|bool|string"
 _SCALARS = ShapeAttr(())
@@ -31,7 +32,7 @@ _HANDLE_TYPES = {"": "&string", "V2": "resource"}
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 
 
-_versions = handle_versions("", _HANDLE_TYPES, "table_handle")
+_versions = handle_versions("", _HANDLE_TYPES, Effect.WRITE, "table_handle")
 
 
 def _open(kind: type[Table], schema: Schema, env: Environment, container: str, shared_name: str, *extra: Any) -> Held:
@@ -147,7 +148,7 @@ def _found_shape(handle: Static, keys: Static, default: Static) -> Shape:
     return keys.shape[: max(len(keys.shape) - len(handle.element), 0)]
 
 
-@_versions("LookupTableFind", "keys: Tin, default_value: Tout -> values: Tout", shape=_found_shape)
+@_versions("LookupTableFind", "keys: Tin, default_value: Tout -> values: Tout", shape=_found_shape, effect=Effect.READ)
 def find(handle: Any, keys: Array, default: Array, *, Tin: DType, Tout: DType) -> Array:
     return _table(handle, Tin, Tout).find(keys, default)
 
@@ -162,12 +163,12 @@ def remove(handle: Any, keys: Array, *, Tin: DType) -> None:
     _table(handle, Tin).remove(keys)
 
 
-@_versions("LookupTableSize", "-> size: int64", shape=scalar_shape)
+@_versions("LookupTableSize", "-> size: int64", shape=scalar_shape, effect=Effect.READ)
 def size(handle: Any) -> int:
     return len(_table(handle))
 
 
-@_versions("LookupTableExport", "-> keys: Tkeys, values: Tvalues")
+@_versions("LookupTableExport", "-> keys: Tkeys, values: Tvalues", effect=Effect.READ)
 def export(handle: Any, *, Tkeys: DType, Tvalues: DType) -> tuple[Array, Array]:
     return _table(handle, Tkeys, Tvalues).export()
 
@@ -184,7 +185,7 @@ def _static_table(handle: Any, *types: DType) -> StaticTable:
     return table
 
 
-@_versions("InitializeTable", "keys: Tkey, values: Tval ->")
+@_versions("InitializeTable", "keys: Tkey, values: Tval ->", effect=Effect.CONTAINER)
 def initialise(handle: Any, keys: Array, values: Array, *, Tkey: DType, Tval: DType) -> None:
     with_rank(keys, 1, "keys")
     _static_table(handle, Tkey, Tval).load(keys, values)
@@ -213,7 +214,7 @@ def _lines(text: bytes) -> list[bytes]:
     return lines if lines[-1] else lines[:-1]
 
 
-@_versions("InitializeTableFromTextFile", "filename: string ->")
+@_versions("InitializeTableFromTextFile", "filename: string ->", effect=Effect.CONTAINER)
 def initialise_from_text_file(
     handle: Any,
     filename: Array,

@@ -6,7 +6,7 @@ becomes.
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,18 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, compatible, either, shape_text
+from jitflow.ops.traits import Effect, Gradient
 
 UNKNOWN_SHAPE = ShapeAttr(None)
 
 
 def _unchanged(x: Any) -> Any:
     return x
+
+
+_alias = partial(
+    op, args="input: T -> output: T", shape=_unchanged, identity=True, alias=True, view_of=0, reshapes=True
+)
 
 
 def _declared_shape(*_: Static, shape: ShapeAttr) -> Shape:
@@ -42,20 +48,26 @@ def placeholder(*, dtype: DType, shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
     raise InvalidArgumentError(f"this placeholder must be fed a {dtype} value of shape {shape_text(shape.dims)}")
 
 
-@op("PlaceholderWithDefault", "input: dtype -> output: dtype", shape=_declared_shape)
+@op(
+    "PlaceholderWithDefault",
+    "input: dtype -> output: dtype",
+    shape=_declared_shape,
+    bounded=True,
+    gradient=Gradient.COPY,
+)
 def placeholder_with_default(x: Array, *, shape: ShapeAttr) -> Array:
     if not compatible(x.shape, shape.dims):
         raise InvalidArgumentError(f"the default has shape {shape_text(x.shape)}, not {shape_text(shape.dims)}")
     return x
 
 
-@op("_Arg", "-> output: T", shape=_declared_shape, stateful=True)
+@op("_Arg", "-> output: T", shape=_declared_shape, effect=Effect.RUN_LOCAL)
 def argument(*, index: int, shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
     """Stands for a plan's feed number `index`."""
     raise InvalidArgumentError(f"feed {index} has no value")
 
 
-@op("_Retval", "input: T ->", stateful=True)
+@op("_Retval", "input: T ->", effect=Effect.RUN_LOCAL)
 def result(x: Array, *, index: int) -> None:
     """Marks a plan's fetch number `index`."""
 
@@ -65,18 +77,20 @@ def no_op() -> None:
     """Only orders other nodes."""
 
 
-@op("Identity StopGradient PreventGradient DebugGradientIdentity", "input: T -> output: T", shape=_unchanged)
-@op("RefIdentity", "input: &T -> output: &T", shape=_unchanged)
-@op("IdentityN", "input: *T -> output: *T", shape=_unchanged)
-@op("Exit NextIteration", "data: T -> output: T", shape=_unchanged)
+@_alias("Identity DebugGradientIdentity", gradient=Gradient.COPY)
+@_alias("StopGradient", gradient=Gradient.NONE)
+@_alias("PreventGradient")
+@op("RefIdentity", "input: &T -> output: &T", shape=_unchanged, gradient=Gradient.COPY)
+@op("IdentityN", "input: *T -> output: *T", shape=_unchanged, identity=True, gradient=Gradient.COPY)
+@op("Exit NextIteration", "data: T -> output: T", shape=_unchanged, alias=True)
 @op("RefExit RefNextIteration", "data: &T -> output: &T", shape=_unchanged)
-@op("LoopCond", "input: bool -> output: bool", shape=_unchanged)
+@op("LoopCond", "input: bool -> output: bool", shape=_unchanged, identity=True, ends_loops=True)
 def identity(x: Any) -> Any:
     return x
 
 
-@op("Enter", "data: T -> output: T", shape=_unchanged)
-@op("RefEnter", "data: &T -> output: &T", shape=_unchanged)
+@op("Enter", "data: T -> output: T", shape=_unchanged, alias=True, gradient=Gradient.COPY)
+@op("RefEnter", "data: &T -> output: &T", shape=_unchanged, gradient=Gradient.COPY)
 def enter(x: Any, *, frame_name: str, is_constant: bool = False, parallel_iterations: int = 10) -> Any:
     return x
 
@@ -91,8 +105,19 @@ def _switch_static(data: Static, pred: Static) -> tuple[Static, Static]:
     return data, data
 
 
-@op("Switch", "data: T, pred: bool -> output_false: T, output_true: T", shape=_switch_static)
-@op("RefSwitch", "data: &T, pred: bool -> output_false: &T, output_true: &T", shape=_switch_static)
+@op(
+    "Switch",
+    "data: T, pred: bool -> output_false: T, output_true: T",
+    shape=_switch_static,
+    alias=True,
+    gradient=Gradient.COPY,
+)
+@op(
+    "RefSwitch",
+    "data: &T, pred: bool -> output_false: &T, output_true: &T",
+    shape=_switch_static,
+    gradient=Gradient.COPY,
+)
 def switch(data: Any, pred: Array) -> tuple[Any, Any]:
     """None stands for a dead tensor."""
     _check_predicate(pred.shape)

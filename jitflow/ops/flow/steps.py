@@ -10,6 +10,7 @@ Only a pass adds these ops. They are not registered, so a file cannot name them.
 from __future__ import annotations
 
 from jitflow.ops.definition import OpDef
+from jitflow.ops.traits import Effect
 
 BEGIN_STEP, COMMIT_STEP, END_STEP = "_BeginStep", "_CommitStep", "_EndStep"
 
@@ -24,7 +25,9 @@ def _marker(*, level: int = 0, is_compound: bool = False, is_committed: bool = F
     """Declare the attrs. The executor runs these ops itself, because they act on the run."""
 
 
-STEP_OPS = {name: OpDef(name, "->", "", _marker, stateful=True) for name in (BEGIN_STEP, COMMIT_STEP, END_STEP)}
+STEP_OPS = {
+    name: OpDef(name, "->", "", _marker, effect=Effect.RUN_LOCAL) for name in (BEGIN_STEP, COMMIT_STEP, END_STEP)
+}
 
 
 def is_step_marker(definition: OpDef | None) -> bool:

@@ -1,6 +1,9 @@
-"""What each op does to a gradient. An op that is not named here or in a rule cannot be differentiated."""
+"""Finds an op's gradient. An op with none in its definition, and no rule, cannot be differentiated."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
 
 from jitflow.ops.gradients import (
     arrays,
@@ -15,26 +18,23 @@ from jitflow.ops.gradients import (
     sparse,
 )
 from jitflow.ops.gradients.terms import RULES, Rule
+from jitflow.ops.registry import find_op
+from jitflow.ops.traits import NO_TRAITS, Gradient
 
 # Importing them fills RULES.
 _FAMILIES = (arrays, cells, elementwise, indexing, lists, neural, products, reductions, signal, sparse)
 
-# The gradient of each output is that of the first input, or of the matching one for IdentityN.
-COPIES = frozenset(
-    """Identity RefIdentity IdentityN DebugGradientIdentity Snapshot DeepCopy GuaranteeConst EnsureShape Print
-    PlaceholderWithDefault ReadVariableOp Switch RefSwitch Enter RefEnter""".split()  # noqa: SIM905
-)
 
-# Their outputs are flat almost everywhere, or depend only on shapes, or are state rather than a function of inputs.
-NO_GRADIENT = frozenset(
-    """StopGradient ZerosLike OnesLike Floor Ceil Round Rint FloorDiv TruncateDiv Bitcast Assign AssignAdd AssignSub
-    ScatterAdd ScatterSub ScatterMul ScatterDiv ScatterMin ScatterMax ScatterUpdate ScatterNdAdd ScatterNdSub
-    ScatterNdMin ScatterNdMax ScatterNdUpdate StridedSliceAssign""".split()  # noqa: SIM905
-)
+def _declared(op: str) -> Gradient | Callable[..., Any] | None:
+    return (find_op(op) or NO_TRAITS).gradient
+
+
+def passes_gradient_on(op: str) -> bool:
+    return _declared(op) is Gradient.COPY
 
 
 def passes_no_gradient(op: str) -> bool:
-    return op in NO_GRADIENT
+    return _declared(op) is Gradient.NONE
 
 
 def find_rule(op: str) -> Rule | None:

@@ -16,6 +16,7 @@ from jitflow.ops.maths.layout import Layout
 from jitflow.ops.maths.primitives import Scalar, fail_if, is_complex, is_integer, truncate_divide
 from jitflow.ops.state.holding import hold
 from jitflow.ops.state.variants import add_variants
+from jitflow.ops.traits import Gradient
 
 
 def _nonzero(divisor: Scalar) -> Scalar:
@@ -24,8 +25,8 @@ def _nonzero(divisor: Scalar) -> Scalar:
     return divisor
 
 
-@binary("Add", "number|string")
-@binary("AddV2", "number")
+@binary("Add", "number|string", commutative=True)
+@binary("AddV2", "number", commutative=True)
 def add(x: Scalar, y: Scalar) -> Scalar:
     return x + y
 
@@ -49,7 +50,7 @@ def subtract(x: Scalar, y: Scalar) -> Scalar:
     return x - y
 
 
-@binary("Mul", "number")
+@binary("Mul", "number", commutative=True)
 def multiply(x: Scalar, y: Scalar) -> Scalar:
     return x * y
 
@@ -74,12 +75,12 @@ def xdivy(x: Scalar, y: Scalar) -> Scalar:
     return np.where(x == 0, x, x / y)
 
 
-@binary("TruncateDiv", "real")
+@binary("TruncateDiv", "real", gradient=Gradient.NONE)
 def truncate_div(x: Scalar, y: Scalar) -> Scalar:
     return divide(x, y) if is_integer(x) else np.trunc(x / y)
 
 
-@binary("FloorDiv", "real")
+@binary("FloorDiv", "real", gradient=Gradient.NONE)
 def floor_div(x: Scalar, y: Scalar) -> Scalar:
     return x // _nonzero(y) if is_integer(x) else np.floor(x / y)
 
@@ -174,17 +175,17 @@ def rsqrt(x: Scalar) -> Scalar:
     return 1 / np.sqrt(x)
 
 
-@unary("Floor", "float")
+@unary("Floor", "float", gradient=Gradient.NONE)
 def floor(x: Scalar) -> Scalar:
     return np.floor(x)
 
 
-@unary("Ceil", "float")
+@unary("Ceil", "float", gradient=Gradient.NONE)
 def ceil(x: Scalar) -> Scalar:
     return np.ceil(x)
 
 
-@unary("Rint", "float")
-@unary("Round", "signed|float|complex")
+@unary("Rint", "float", gradient=Gradient.NONE)
+@unary("Round", "signed|float|complex", gradient=Gradient.NONE)
 def round_half_to_even(x: Scalar) -> Scalar:
     return x if is_integer(x) else np.rint(x)

@@ -35,7 +35,7 @@ def _matrices(x: Array, adjoint: bool = False) -> Array:
     return widened(x).conj().mT if adjoint else widened(x)
 
 
-@op("Cholesky", _UNARY, _TYPES, shape=_square_shape)
+@op("Cholesky", _UNARY, _TYPES, shape=_square_shape, compute_bound=True)
 def cholesky(x: Array) -> Array:
     """As in TensorFlow, a matrix that is not positive definite gives a triangle of NaNs."""
     matrices = _matrices(x)
@@ -89,7 +89,7 @@ def _solved(matrices: Array, rhs: Array) -> Array:
     return solution
 
 
-@op("MatrixInverse", _UNARY, _TYPES, shape=_square_shape)
+@op("MatrixInverse", _UNARY, _TYPES, shape=_square_shape, compute_bound=True)
 def matrix_inverse(x: Array, *, adjoint: bool = False) -> Array:
     matrices = _matrices(x, adjoint)
     return _solved(matrices, np.broadcast_to(np.eye(x.shape[-1], dtype=matrices.dtype), x.shape)) if x.size else x
@@ -102,7 +102,7 @@ def _solution_shape(matrix: Static, rhs: Static, join_batches: Callable[[Shape, 
     return (*exact(join_batches(a[:-2], b[:-2])), *exact(unify((a[-1], None), b[-2:])))
 
 
-@op("MatrixSolve", _SYSTEM, _TYPES, shape=_solution_shape)
+@op("MatrixSolve", _SYSTEM, _TYPES, shape=_solution_shape, compute_bound=True)
 def matrix_solve(matrix: Array, rhs: Array, *, adjoint: bool = False) -> Array:
     _solution_shape(shaped(matrix), shaped(rhs))
     matrices = _matrices(matrix, adjoint)
@@ -113,7 +113,7 @@ def _broadcast_solution_shape(matrix: Static, rhs: Static) -> Shape:
     return _solution_shape(matrix, rhs, broadcast)
 
 
-@op("MatrixTriangularSolve", _SYSTEM, _TYPES, shape=_broadcast_solution_shape)
+@op("MatrixTriangularSolve", _SYSTEM, _TYPES, shape=_broadcast_solution_shape, compute_bound=True)
 def matrix_triangular_solve(matrix: Array, rhs: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
     """By substitution, since NumPy has no triangular solver, and a general one would refuse a zero on the diagonal."""
     shape = exact(_broadcast_solution_shape(shaped(matrix), shaped(rhs)))
@@ -135,7 +135,7 @@ def _suits_lapack(matrices: Array) -> bool:
     return matrices.shape[-1] > _MOST_ROWS_ELIMINATED and bool(np.isfinite(matrices).all())
 
 
-@op("MatrixDeterminant", _UNARY, _TYPES, shape=_batch_shape)
+@op("MatrixDeterminant", _UNARY, _TYPES, shape=_batch_shape, compute_bound=True)
 def matrix_determinant(x: Array) -> Array:
     matrices = _matrices(x)
     if not x.size:
@@ -147,7 +147,11 @@ def matrix_determinant(x: Array) -> Array:
 
 
 @op(
-    "LogMatrixDeterminant", "input: T -> sign: T, log_abs_determinant: T", _TYPES, shape=lambda x: [_batch_shape(x)] * 2
+    "LogMatrixDeterminant",
+    "input: T -> sign: T, log_abs_determinant: T",
+    _TYPES,
+    shape=lambda x: [_batch_shape(x)] * 2,
+    compute_bound=True,
 )
 def log_matrix_determinant(x: Array) -> tuple[Array, Array]:
     matrices = _matrices(x)
@@ -180,7 +184,7 @@ def _qr_shapes(x: Static, *, full_matrices: bool) -> tuple[Shape, Shape]:
     return shape and (*shape[:-1], inner), shape and (*shape[:-2], inner, shape[-1])
 
 
-@op("Qr", "input: T -> q: T, r: T", _TYPES, shape=_qr_shapes)
+@op("Qr", "input: T -> q: T, r: T", _TYPES, shape=_qr_shapes, compute_bound=True)
 def qr(x: Array, *, full_matrices: bool = False) -> tuple[Array, Array]:
     q, r = _qr_shapes(shaped(x), full_matrices=full_matrices)
     if not x.size:
@@ -195,7 +199,7 @@ def _svd_shapes(x: Static, *, compute_uv: bool, full_matrices: bool) -> tuple[Sh
     return (*shape[:-2], least), (*shape[:-1], left), (*shape[:-2], shape[-1], right)
 
 
-@op("Svd", "input: T -> s: T, u: T, v: T", _WIDE_TYPES, shape=_svd_shapes)
+@op("Svd", "input: T -> s: T, u: T, v: T", _WIDE_TYPES, shape=_svd_shapes, compute_bound=True)
 def svd(x: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tuple[Array, Array, Array]:
     """The sign of each pair of vectors is arbitrary, and may differ from TensorFlow's."""
     s, u, v = _svd_shapes(shaped(x), compute_uv=compute_uv, full_matrices=full_matrices)
@@ -214,7 +218,7 @@ def _eigen_shapes(x: Static, *, compute_v: bool) -> tuple[Shape, Shape]:
     return shape and shape[:-1], shape if compute_v else None
 
 
-@op("SelfAdjointEigV2", "input: T -> e: T, v: T", _WIDE_TYPES, shape=_eigen_shapes)
+@op("SelfAdjointEigV2", "input: T -> e: T, v: T", _WIDE_TYPES, shape=_eigen_shapes, compute_bound=True)
 def self_adjoint_eig(x: Array, *, compute_v: bool = True) -> tuple[Array, Array]:
     """The sign of each vector is arbitrary, and may differ from TensorFlow's."""
     matrices = _matrices(x)
@@ -241,7 +245,13 @@ def _lu_shapes(x: Static) -> tuple[Shape, Shape]:
     return shape, shape and shape[:-1]
 
 
-@op("Lu", "input: T -> lu: T, p: output_idx_type", f"{_WIDE_TYPES}, output_idx_type: index = int32", shape=_lu_shapes)
+@op(
+    "Lu",
+    "input: T -> lu: T, p: output_idx_type",
+    f"{_WIDE_TYPES}, output_idx_type: index = int32",
+    shape=_lu_shapes,
+    compute_bound=True,
+)
 def lu(x: Array) -> tuple[Array, Array]:
     matrices = _matrices(x)
     if not x.size:
@@ -257,7 +267,13 @@ def _fitted_shape(matrix: Static, rhs: Static, regulariser: Static) -> Shape:
     return a and b and (*exact(unify(a[:-1], b[:-1]))[:-1], a[-1], b[-1])
 
 
-@op("MatrixSolveLs", "matrix: T, rhs: T, l2_regularizer: float64 -> output: T", _WIDE_TYPES, shape=_fitted_shape)
+@op(
+    "MatrixSolveLs",
+    "matrix: T, rhs: T, l2_regularizer: float64 -> output: T",
+    _WIDE_TYPES,
+    shape=_fitted_shape,
+    compute_bound=True,
+)
 def least_squares(matrix: Array, rhs: Array, regulariser: Array, *, fast: bool = True) -> Array:
     """As in TensorFlow, only the fast way regularises, and only the other takes a matrix that lacks full rank."""
     shape = exact(_fitted_shape(*all_shaped([matrix, rhs, regulariser])))

@@ -40,7 +40,7 @@ def _matmul_shape(a: Static, b: Static, *, transpose_a: bool, transpose_b: bool)
     return _product_shape(with_rank(a, 2, "a"), with_rank(b, 2, "b"), transpose_a, transpose_b)
 
 
-@op("MatMul", "a: T, b: T -> product: T", "T: number", shape=_matmul_shape)
+@op("MatMul", "a: T, b: T -> product: T", "T: number", shape=_matmul_shape, compute_bound=True)
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     _matmul_shape(shaped(a), shaped(b), transpose_a=transpose_a, transpose_b=transpose_b)
     return widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b)
@@ -51,6 +51,7 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
     "a: Ta, b: Tb -> product: float32",
     "Ta: float32|bfloat16 = float32, Tb: float32|bfloat16 = float32",
     shape=_matmul_shape,
+    compute_bound=True,
 )
 def hinted_matmul(
     a: Array,
@@ -79,19 +80,25 @@ def _adjoint(x: Array) -> Array:
     return x.mT.conj() if x.dtype.kind == "c" else x.mT
 
 
-@op("BatchMatMulV2", "x: T, y: T -> output: T", "T: number", shape=_batch_shape)
+@op("BatchMatMulV2", "x: T, y: T -> output: T", "T: number", shape=_batch_shape, compute_bound=True)
 def batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
     _product_shape(x.shape, y.shape, adj_x, adj_y)
     return widened(_adjoint(x) if adj_x else x) @ widened(_adjoint(y) if adj_y else y)
 
 
-@op("BatchMatMul", "x: T, y: T -> output: T", "T: number", shape=_equal_batch_shape)
+@op("BatchMatMul", "x: T, y: T -> output: T", "T: number", shape=_equal_batch_shape, compute_bound=True)
 def equal_batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
     unify(x.shape[:-2], y.shape[:-2])
     return batch_matmul(x, y, adj_x=adj_x, adj_y=adj_y)
 
 
-@op("BatchMatMulV3", "x: Ta, y: Tb -> output: Tout", "Ta: number, Tb: number, Tout: number", shape=_batch_shape)
+@op(
+    "BatchMatMulV3",
+    "x: Ta, y: Tb -> output: Tout",
+    "Ta: number, Tb: number, Tout: number",
+    shape=_batch_shape,
+    compute_bound=True,
+)
 def mixed_batch_matmul(x: Array, y: Array, *, Tout: DType, adj_x: bool = False, adj_y: bool = False) -> Array:
     return batch_matmul(x.astype(Tout, copy=False), y.astype(Tout, copy=False), adj_x=adj_x, adj_y=adj_y)
 
@@ -142,7 +149,7 @@ def _einsum_shape(inputs: Sequence[Static], *, equation: str) -> Shape:
     return None if batch is None else (*map(sizes.get, front), *batch, *map(sizes.get, back))
 
 
-@op("Einsum", "inputs: N*T -> output: T", "T: number", shape=_einsum_shape)
+@op("Einsum", "inputs: N*T -> output: T", "T: number", shape=_einsum_shape, compute_bound=True)
 def einsum(inputs: list[Array], *, equation: str) -> Array:
     shape: Any = _einsum_shape(all_shaped(inputs), equation=equation)
     if not all(x.size for x in inputs):  # NumPy would still walk along the other axes, however long

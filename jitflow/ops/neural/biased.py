@@ -89,5 +89,12 @@ def _finish(total: Array, inputs: Sequence[Array], attrs: Attrs) -> Array:
 
 for _name in EXTENDED_OPS:
     register(
-        _BiasedDef(PREFIX + _name, "a: T, b: T, bias: N*T -> output: T", "T: float", _finish, plain=DEFINED[_name])
+        _BiasedDef(
+            PREFIX + _name,
+            "a: T, b: T, bias: N*T -> output: T",
+            "T: float",
+            _finish,
+            plain=DEFINED[_name],
+            compute_bound=True,
+        )
     )

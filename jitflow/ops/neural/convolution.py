@@ -128,7 +128,7 @@ def _define(name: str, rank: int, depthwise: bool, version: str, size_type: str)
 
     def define(suffix: str, args: str, types: str, kernel: Callable[..., Array], shape: Callable[..., Shape]) -> None:
         rule = with_attrs(lambda convolution, inputs: shape(convolution, *inputs))
-        op(name + suffix, args + " -> output: T", types, shape=rule)(
+        op(name + suffix, args + " -> output: T", types, shape=rule, compute_bound=True)(
             with_attrs(lambda convolution, inputs: kernel(convolution, *inputs))
         )
 
@@ -181,7 +181,7 @@ _define("DepthwiseConv2dNative", rank=4, depthwise=True, version="", size_type="
 _define("Conv3D", rank=5, depthwise=False, version="V2", size_type="Tshape")
 
 
-@composite("Conv", "input: T, filter: T -> output: T", "T: float|int32")
+@composite("Conv", "input: T, filter: T -> output: T", "T: float|int32", compute_bound=True)
 def general_convolution(
     image: Operand,
     weights: Operand,

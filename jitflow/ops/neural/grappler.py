@@ -94,7 +94,7 @@ def _epilogue(
     return y
 
 
-@composite("_FusedMatMul", "a: T, b: T, args: num_args*T -> product: T", "T: float")
+@composite("_FusedMatMul", "a: T, b: T, args: num_args*T -> product: T", "T: float", compute_bound=True)
 def fused_matmul(
     a: Operand,
     b: Operand,
@@ -112,7 +112,7 @@ def fused_matmul(
     return _epilogue(product, args, fused_ops, "NHWC", epsilon, leakyrelu_alpha)
 
 
-@composite("_MklFusedBatchMatMulV2", f"x: T, y: T, {_FUSED}", "T: float")
+@composite("_MklFusedBatchMatMulV2", f"x: T, y: T, {_FUSED}", "T: float", compute_bound=True)
 def fused_batch_matmul(
     x: Operand,
     y: Operand,
@@ -129,7 +129,7 @@ def fused_batch_matmul(
 
 
 def _define_convolution(names: str, plain: str, rank: int) -> None:
-    @composite(names, f"input: T, filter: T, {_FUSED}", "T: float")
+    @composite(names, f"input: T, filter: T, {_FUSED}", "T: float", compute_bound=True)
     def fused_convolution(
         image: Operand,
         weights: Operand,

@@ -30,6 +30,7 @@ def _located_shapes(image: Static, *, ksize: tuple[int, ...], strides: tuple[int
     "input: T -> output: T, argmax: Targmax",
     "T: real, Targmax: index = int64",
     shape=_located_shapes,
+    compute_bound=True,
 )
 def max_pool_with_argmax(
     image: Array,
@@ -52,6 +53,7 @@ def max_pool_with_argmax(
     "input: T, grad: T, argmax: Targmax -> output: T",
     "T: real, Targmax: index",
     shape=same_shape,
+    compute_bound=True,
 )
 def located_gradient(
     image: Array,

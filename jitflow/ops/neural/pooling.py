@@ -185,7 +185,7 @@ def _define(
 
         return call
 
-    op(name, args + " -> output: T", types, shape=with_attrs(shape))(with_attrs(kernel))
+    op(name, args + " -> output: T", types, shape=with_attrs(shape), compute_bound=True)(with_attrs(kernel))
 
 
 def _image_shape(pooling: Pooling, image: Static, *_: Static) -> Shape:
@@ -233,7 +233,13 @@ def _given_window_shape(image: Static, ksize: Static, strides: Static, *, paddin
     return _given_window(ksize.value, strides.value, padding, data_format).shape(image.shape)
 
 
-@op("MaxPoolV2", "input: T, ksize: int32, strides: int32 -> output: T", _MAX_TYPES, shape=_given_window_shape)
+@op(
+    "MaxPoolV2",
+    "input: T, ksize: int32, strides: int32 -> output: T",
+    _MAX_TYPES,
+    shape=_given_window_shape,
+    compute_bound=True,
+)
 def max_pool_v2(image: Array, ksize: Array, strides: Array, *, padding: str, data_format: str = "NHWC") -> Array:
     return _given_window(ksize, strides, padding, data_format).maximum(image)
 
@@ -243,6 +249,7 @@ def max_pool_v2(image: Array, ksize: Array, strides: Array, *, padding: str, dat
     _MAX_GRADIENT + ", ksize: int32, strides: int32 -> output: T",
     _MAX_TYPES,
     shape=lambda image, *_: with_rank(image, 4, "the input"),
+    compute_bound=True,
 )
 def max_pool_gradient_v2(
     image: Array, output: Array, grad: Array, ksize: Array, strides: Array, *, padding: str, data_format: str = "NHWC"
@@ -255,6 +262,7 @@ def max_pool_gradient_v2(
     _MAX_GRADIENT + ", ksize: int32, strides: int32 -> output: T",
     "T: real",
     shape=lambda image, output, *_: with_rank(output, 4, "orig_output"),
+    compute_bound=True,
 )
 def max_pool_second_gradient_v2(
     image: Array, output: Array, grad: Array, ksize: Array, strides: Array, *, padding: str, data_format: str = "NHWC"

@@ -19,7 +19,13 @@ def _convolved_shape(image: Static, *others: Static) -> Shape:
     return with_rank(image, 4, "input")[0], None, None, with_rank(others[-1], 4, "filter")[3]
 
 
-@op("FusedPadConv2D", "input: T, paddings: int32, filter: T -> output: T", "T: float", shape=_convolved_shape)
+@op(
+    "FusedPadConv2D",
+    "input: T, paddings: int32, filter: T -> output: T",
+    "T: float",
+    shape=_convolved_shape,
+    compute_bound=True,
+)
 def pad_and_convolve(
     image: Array, paddings: Array, weights: Array, *, mode: str, strides: tuple[int, ...], padding: str
 ) -> Array:
@@ -32,6 +38,7 @@ def pad_and_convolve(
     "input: T, size: int32, paddings: int32, filter: T -> output: T",
     "T: float",
     shape=_convolved_shape,
+    compute_bound=True,
 )
 def resize_pad_and_convolve(
     image: Array,

@@ -20,6 +20,7 @@ from jitflow.ops.random.sampling import KEYED, keyed_source, requested_shape, se
 from jitflow.ops.random.streams import stream_for
 from jitflow.ops.random.truncated import MOST_ATTEMPTS, truncated_normal
 from jitflow.ops.static import Static, broadcast, shape_text
+from jitflow.ops.traits import Effect
 
 Sampler = Callable[..., Array]  # takes a source, a length and vectors of parameters, and gives a row for each element
 _SHARED_ROW_LENGTH = 100  # TensorFlow's, where all the numbers have the same parameters
@@ -71,7 +72,7 @@ for _name, _args, _types, _draw in [
     ("RandomPoisson", "rate: dtype -> output: dtype", "dtype: float", poisson),
     ("RandomPoissonV2", "rate: R -> output: dtype", "R: real = float64, dtype: real = int64", poisson),
 ]:
-    op(_name, f"shape: S, {_args}", f"S: index, {_types}", shape=_shape_of_samples, stateful=True)(
+    op(_name, f"shape: S, {_args}", f"S: index, {_types}", shape=_shape_of_samples, effect=Effect.RANDOM)(
         _samples_for_each(in_rows(_draw))
     )
 
@@ -111,7 +112,7 @@ def keyed_gamma(shape: Array, key: Array, counter: Array, algorithm: Array, alph
     "shape: T, means: dtype, stdevs: dtype, minvals: dtype, maxvals: dtype -> output: dtype",
     "T: index, dtype: float",
     shape=requested_shape,
-    stateful=True,
+    effect=Effect.RANDOM,
 )
 def bounded_normal(shape: Array, *parameters: Array, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
     """A parameter is a scalar, or has an element for each index along the first axis."""

@@ -17,6 +17,7 @@ from jitflow.ops.random import distributions
 from jitflow.ops.random.philox import AUTO_SELECT, BLOCKS_RESERVED_PER_SAMPLE, PHILOX, Philox
 from jitflow.ops.random.streams import stream_for
 from jitflow.ops.static import Static, same_shape, scalar_shape
+from jitflow.ops.traits import Effect
 
 _Distribution = Callable[[Philox, int, DType], Array]
 KEYED = "key: uint64, counter: uint64, alg: int32"
@@ -51,7 +52,7 @@ def keyed_source(key: Array, counter: Array, algorithm: Array) -> Philox:
 
 
 def _define_stateful(name: str, distribution: _Distribution) -> None:
-    @op(name, "shape: T -> output: dtype", "T: index, dtype: float", shape=requested_shape, stateful=True)
+    @op(name, "shape: T -> output: dtype", "T: index, dtype: float", shape=requested_shape, effect=Effect.RANDOM)
     def kernel(shape: Array, *, env: Environment, dtype: DType, seed: int = 0, seed2: int = 0) -> Array:
         return fill(shape, lambda count: distribution(streamed_source(env, seed, seed2, count), count, dtype))
 
@@ -83,7 +84,7 @@ _define_stateless("RandomUniformFullInt", distributions.random_bits, "index|uint
     "shape: T, minval: Tout, maxval: Tout -> output: Tout",
     "T: index, Tout: index",
     shape=requested_shape,
-    stateful=True,
+    effect=Effect.RANDOM,
 )
 def integers(shape: Array, least: Array, limit: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
     return fill(shape, lambda n: distributions.uniform_integers(streamed_source(env, seed, seed2, n), n, least, limit))
@@ -147,7 +148,7 @@ def _categories_shape(logits: Static, num_samples: Static, *_: Static) -> Shape:
     "logits: T, num_samples: int32 -> output: output_dtype",
     "T: real, output_dtype: index = int64",
     shape=_categories_shape,
-    stateful=True,
+    effect=Effect.RANDOM,
 )
 def multinomial(logits: Array, num_samples: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
     rows, count = exact(_categories_shape(shaped(logits), valued(num_samples)))
@@ -166,7 +167,7 @@ def seeded_multinomial(logits: Array, num_samples: Array, seed: Array) -> Array:
     return distributions.categories(seeded_source(seed), logits, count)
 
 
-@op("RandomShuffle", "value: T -> output: T", shape=same_shape, stateful=True)
+@op("RandomShuffle", "value: T -> output: T", shape=same_shape, effect=Effect.RANDOM)
 def shuffle(value: Array, *, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
     swaps = max(len(value) - 1, 0) if value.ndim else 0
     return distributions.shuffled(stream_for(env, seed, seed2).reserve(-(-swaps // 4)), value)

@@ -63,6 +63,7 @@ def _cell_gradient_shapes(*inputs: Static) -> list[Shape]:
     f"{_CELL}, {_GATES}, cs_grad: T, h_grad: T -> cs_prev_grad: T, dicfo: T, {_PEEPHOLES}",
     _LSTM_TYPES,
     shape=_cell_gradient_shapes,
+    compute_bound=True,
 )
 def lstm_cell_gradient(*inputs: Array, use_peephole: bool) -> tuple[Array, ...]:
     _check_alike(exact(_cell_gradient_shapes(*all_shaped(inputs))[0]), inputs[_CELL_INPUTS:])
@@ -81,6 +82,7 @@ def _define_block_gradient(name: str, gate_order: str) -> None:
         f" -> x_grad: T, cs_prev_grad: T, h_prev_grad: T, w_grad: T, {_PEEPHOLES}, b_grad: T",
         _LSTM_TYPES,
         shape=lambda _, *inputs: [x.shape for x in inputs[:_CELL_INPUTS]],
+        compute_bound=True,
     )
     def kernel(length: Array, *inputs: Array, use_peephole: bool) -> tuple[Array, ...]:
         count = step_count(length, inputs[0], inputs[1:_CELL_INPUTS])
@@ -120,6 +122,7 @@ def _gru_gradient_shapes(*inputs: Static) -> list[Shape]:
     " -> d_x: T, d_h_prev: T, d_c_bar: T, d_r_bar_u_bar: T",
     "T: float32",
     shape=_gru_gradient_shapes,
+    compute_bound=True,
 )
 def gru_cell_gradient(*inputs: Array) -> tuple[Array, ...]:
     _check_alike(exact(_gru_gradient_shapes(*all_shaped(inputs))[1]), inputs[6:])

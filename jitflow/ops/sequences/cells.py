@@ -65,7 +65,7 @@ def _lstm_steps(
     return outputs
 
 
-@op("LSTMBlockCell", _LSTM_ARGS, _LSTM_TYPES, shape=lstm_shapes)
+@op("LSTMBlockCell", _LSTM_ARGS, _LSTM_TYPES, shape=lstm_shapes, compute_bound=True)
 def lstm_block_cell(
     x: Array, *rest: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
 ) -> Array:
@@ -88,14 +88,14 @@ def step_count(count: Array, xs: Array, rest: Sequence[Array]) -> int:
     return int(count)
 
 
-@op("BlockLSTM", f"seq_len_max: int64, {_LSTM_ARGS}", _LSTM_TYPES, shape=_block_shapes)
+@op("BlockLSTM", f"seq_len_max: int64, {_LSTM_ARGS}", _LSTM_TYPES, shape=_block_shapes, compute_bound=True)
 def block_lstm(
     count: Array, xs: Array, *rest: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
 ) -> Array:
     return _lstm_steps(xs, rest, step_count(count, xs, rest), "icfo", forget_bias, cell_clip, use_peephole)
 
 
-@op("BlockLSTMV2", f"seq_len_max: int64, {_LSTM_ARGS}", _LSTM_TYPES, shape=_block_shapes)
+@op("BlockLSTMV2", f"seq_len_max: int64, {_LSTM_ARGS}", _LSTM_TYPES, shape=_block_shapes, compute_bound=True)
 def block_lstm_v2(count: Array, xs: Array, *rest: Array, cell_clip: float = 0.0, use_peephole: bool = False) -> Array:
     return _lstm_steps(xs, rest, step_count(count, xs, rest), "ifco", 0.0, cell_clip, use_peephole)
 
@@ -115,6 +115,7 @@ def gru_shapes(x: Static, hidden: Static, w_ru: Static, w_c: Static, b_ru: Stati
     "x: T, h_prev: T, w_ru: T, w_c: T, b_ru: T, b_c: T -> r: T, u: T, c: T, h: T",
     "T: float32",
     shape=gru_shapes,
+    compute_bound=True,
 )
 def gru_block_cell(x: Array, hidden: Array, w_ru: Array, w_c: Array, b_ru: Array, b_c: Array) -> tuple[Array, ...]:
     gru_shapes(*map(shaped, (x, hidden, w_ru, w_c, b_ru, b_c)))

@@ -57,6 +57,7 @@ def _product_shape(
     f"{_WITH_DENSE.format('int64')} -> product: T",
     "T: number, Tindices: index = int64",
     shape=_product_shape,
+    compute_bound=True,
 )
 def sparse_dense_matmul(
     indices: Array, values: Array, dense_shape: Array, b: Array, *, adjoint_a: bool = False, adjoint_b: bool = False

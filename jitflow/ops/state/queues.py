@@ -20,10 +20,11 @@ from jitflow.ops.state.holding import array_of, hold, lasting_copy, reference_to
 from jitflow.ops.state.variables import resource_key
 from jitflow.ops.state.versions import handle_versions
 from jitflow.ops.static import compatible, is_known, scalar_shape, shape_text
+from jitflow.ops.traits import Effect
 
 QUEUE_KINDS = ("FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue")
 
-_versions = handle_versions("Queue", {"V2": "resource", "": "&string"})
+_versions = handle_versions("Queue", {"V2": "resource", "": "&string"}, Effect.CONTAINER)
 
 
 class Queue:
@@ -160,18 +161,18 @@ async def enqueue_many(handle: Any, components: list[Any], *, Tcomponents: tuple
     await queue.channel.put([[batch[row, ...] for batch in batches] for row in range(shapes[0][0])])
 
 
-@_versions("Dequeue", "-> components: *component_types")
+@_versions("Dequeue", "-> components: *component_types", dequeues=True)
 async def dequeue(handle: Any, *, component_types: tuple[DType, ...]) -> list[Any]:
     (element,) = await _queue_of(handle, component_types).channel.take(1)
     return element
 
 
-@_versions("DequeueMany", "n: int32 -> components: *component_types")
+@_versions("DequeueMany", "n: int32 -> components: *component_types", dequeues=True)
 async def dequeue_many(handle: Any, n: Array, *, component_types: tuple[DType, ...]) -> list[Array]:
     return await _queue_of(handle, component_types).take_batch(n, or_fewer=False)
 
 
-@_versions("DequeueUpTo", "n: int32 -> components: *component_types")
+@_versions("DequeueUpTo", "n: int32 -> components: *component_types", dequeues=True)
 async def dequeue_up_to(handle: Any, n: Array, *, component_types: tuple[DType, ...]) -> list[Array]:
     return await _queue_of(handle, component_types).take_batch(n, or_fewer=True)
 
@@ -185,11 +186,11 @@ async def close(handle: Any, *, cancel_pending_enqueues: bool = False) -> None:
         await channel.close()
 
 
-@_versions("Size", "-> size: int32", scalar_shape)
+@_versions("Size", "-> size: int32", scalar_shape, effect=Effect.READ)
 def size(handle: Any) -> int:
     return _queue_of(handle).channel.size
 
 
-@_versions("IsClosed", "-> is_closed: bool", scalar_shape)
+@_versions("IsClosed", "-> is_closed: bool", scalar_shape, effect=Effect.READ)
 def is_closed(handle: Any) -> bool:
     return _queue_of(handle).channel.is_closed

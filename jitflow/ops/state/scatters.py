@@ -19,6 +19,7 @@ from jitflow.ops.definition import op
 from jitflow.ops.state.holding import array_of
 from jitflow.ops.state.variables import read_variable, updating
 from jitflow.ops.static import Static, same_shape, shape_text
+from jitflow.ops.traits import Effect, Gradient
 
 _GATHER_ARGS = "resource: resource, indices: Tindices -> output: dtype"
 
@@ -27,13 +28,13 @@ def _gathered_shape(handle: Static, indices: Static, *, batch_dims: int) -> Shap
     return gathered_shape(handle.element, indices.shape, batch_dims if batch_dims >= 0 else None, batch_dims)
 
 
-@op("ResourceGather", _GATHER_ARGS, "Tindices: index", shape=_gathered_shape, stateful=True)
+@op("ResourceGather", _GATHER_ARGS, "Tindices: index", shape=_gathered_shape, effect=Effect.READ)
 def gather(cell: Held, indices: Array, *, dtype: DType, batch_dims: int = 0, validate_indices: bool = True) -> Array:
     value = read_variable(cell, dtype)
     return take(array_of(value), indices, batch_dims + indices.ndim * (batch_dims < 0), batch_dims)
 
 
-@op("ResourceGatherNd", _GATHER_ARGS, "Tindices: index", stateful=True)
+@op("ResourceGatherNd", _GATHER_ARGS, "Tindices: index", effect=Effect.READ)
 def gather_points(cell: Held, indices: Array, *, dtype: DType) -> Array:
     value = read_variable(cell, dtype)
     return gather_nd(array_of(value), indices)
@@ -110,7 +111,9 @@ _ROW_SCATTERS: list[tuple[str, Callable[[Array, Array, Array], None], str]] = [
 ]
 for _name, _combine, _allowed in _ROW_SCATTERS:
     _args, _types = "resource: resource, indices: Tindices, updates: dtype ->", f"{_allowed}, Tindices: index"
-    op(f"Scatter{_name}", _REF_ARGS, f"T: {_types}", shape=same_shape, stateful=True)(_scatter_rows(_combine))
+    op(f"Scatter{_name}", _REF_ARGS, f"T: {_types}", shape=same_shape, stateful=True, gradient=Gradient.NONE)(
+        _scatter_rows(_combine)
+    )
     _kernel = _with_dtype_attr(_scatter_rows(_divide_by_nonzero if _name == "Div" else _combine))
     op(f"ResourceScatter{_name}", _args, f"dtype: {_types}", stateful=True)(_kernel)
 
@@ -122,13 +125,22 @@ for _name, _ufunc, _allowed in [
     ("Max", np.maximum, "real"),
 ]:
     _args, _types = "ref: resource, indices: Tindices, updates: T ->", f"T: {_allowed}, Tindices: index"
-    op(f"ScatterNd{_name}", _REF_ARGS, _types, shape=same_shape, stateful=True)(_scatter_points(_ufunc))
+    op(f"ScatterNd{_name}", _REF_ARGS, _types, shape=same_shape, stateful=True, gradient=Gradient.NONE)(
+        _scatter_points(_ufunc)
+    )
     op(f"ResourceScatterNd{_name}", _args, _types, stateful=True)(_scatter_points(_ufunc))
 
 _SLICE_ARGS = "begin: Index, end: Index, strides: Index, value: T"
 
 
-@op("StridedSliceAssign", f"ref: &T, {_SLICE_ARGS} -> output_ref: &T", "Index: index", shape=same_shape, stateful=True)
+@op(
+    "StridedSliceAssign",
+    f"ref: &T, {_SLICE_ARGS} -> output_ref: &T",
+    "Index: index",
+    shape=same_shape,
+    stateful=True,
+    gradient=Gradient.NONE,
+)
 @op("ResourceStridedSliceAssign", f"ref: resource, {_SLICE_ARGS} ->", "Index: index", stateful=True)
 def assign_slice(
     cell: Held,

@@ -26,9 +26,10 @@ from jitflow.ops.state.layout import ACCUMULATES, CLEARED, CLEARS, GROWS, SAME_S
 from jitflow.ops.state.lists import Sequence, added, changing, index_list, pieces_of, rows_of
 from jitflow.ops.state.versions import handle_versions
 from jitflow.ops.static import Static, is_known, scalar_shape, shape_text, unify
+from jitflow.ops.traits import Effect
 
 HANDLE_TYPES = {"V3": "resource", "V2": "string", "": "&string"}
-_versions = handle_versions("TensorArray", HANDLE_TYPES)
+_versions = handle_versions("TensorArray", HANDLE_TYPES, Effect.TENSOR_ARRAY)
 
 
 def options_of(dynamic_size: bool, clear_after_read: bool, identical_element_shapes: bool) -> int:
@@ -45,7 +46,9 @@ def _created_static(size: Static, *, element_shape: ShapeAttr) -> tuple[Static, 
     return Static(element=element_shape.dims), ()
 
 
-@op("TensorArrayV3", "size: int32 -> handle: resource, flow: float32", shape=_created_static, stateful=True)
+@op(
+    "TensorArrayV3", "size: int32 -> handle: resource, flow: float32", shape=_created_static, effect=Effect.TENSOR_ARRAY
+)
 def create(
     size: Array,
     *,
@@ -110,7 +113,7 @@ _GRADIENT_OUTPUTS = "grad_handle: resource, flow_out: float32"
     "TensorArrayGradV3",
     f"handle: resource, flow_in: float32 -> {_GRADIENT_OUTPUTS}",
     shape=lambda handle, flow: (Static(element=handle.element), ()),
-    stateful=True,
+    effect=Effect.TENSOR_ARRAY,
 )
 def gradient_array(handle: Held, flow: Array, *, source: str) -> tuple[Held, Array]:
     return _gradient_of(handle, source), _passed_on(flow)
@@ -119,7 +122,7 @@ def gradient_array(handle: Held, flow: Array, *, source: str) -> tuple[Held, Arr
 @op(
     "TensorArrayGradWithShape",
     f"handle: resource, flow_in: float32, shape_to_prepend: int32 -> {_GRADIENT_OUTPUTS}",
-    stateful=True,
+    effect=Effect.TENSOR_ARRAY,
 )
 def gradient_array_with_shape(handle: Held, flow: Array, leading: Array, *, source: str) -> tuple[Held, Array]:
     return _gradient_of(handle, source, exact(valid_shape(index_list(leading, "shape_to_prepend")))), _passed_on(flow)
@@ -134,10 +137,14 @@ def _old_gradient(as_handle: Callable[[Held], Held]) -> Callable[..., Held]:
 
 for _version, _as_handle in [("V2", lambda array: array), ("", reference_to)]:
     _type = HANDLE_TYPES[_version]
-    op(f"TensorArray{_version}", f"size: int32 -> handle: {_type}", stateful=True)(_old_creation(_as_handle))
-    op(f"TensorArrayGrad{_version}", f"handle: string, flow_in: float32 -> grad_handle: {_type}", stateful=True)(
-        _old_gradient(_as_handle)
+    op(f"TensorArray{_version}", f"size: int32 -> handle: {_type}", effect=Effect.TENSOR_ARRAY)(
+        _old_creation(_as_handle)
     )
+    op(
+        f"TensorArrayGrad{_version}",
+        f"handle: string, flow_in: float32 -> grad_handle: {_type}",
+        effect=Effect.TENSOR_ARRAY,
+    )(_old_gradient(_as_handle))
 
 
 def _write(array: Sequence, index: int, value: Held) -> None:
@@ -215,7 +222,9 @@ def scatter(handle: Held, indices: Array, value: Held, flow: Array) -> Array:
     return _passed_on(flow)
 
 
-@op("TensorArrayUnpack", "handle: &string, value: @T, flow_in: float32 -> flow_out: float32", stateful=True)
+@op(
+    "TensorArrayUnpack", "handle: &string, value: @T, flow_in: float32 -> flow_out: float32", effect=Effect.TENSOR_ARRAY
+)
 def unpack(handle: Held, value: Held, flow: Array) -> Array:
     _write_all(handle, None, rows_of(value))
     return _passed_on(flow)
@@ -246,7 +255,7 @@ def gather(
         return _gather(array, index_list(indices), element_shape.dims)
 
 
-@op("TensorArrayPack", "handle: &string, flow_in: float32 -> value: dtype", stateful=True)
+@op("TensorArrayPack", "handle: &string, flow_in: float32 -> value: dtype", effect=Effect.TENSOR_ARRAY)
 def pack(handle: Held, flow: Array, *, dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
     with changing(handle, TENSOR_ARRAY, dtype) as array:
         return _gather(array, _all_indices(array), element_shape.dims)

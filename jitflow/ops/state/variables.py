@@ -47,6 +47,7 @@ from jitflow.ops.state.layout import (
     tags_of,
 )
 from jitflow.ops.static import Static, compatible, same_shape, scalar_shape, shape_text, unify
+from jitflow.ops.traits import Effect, Gradient
 
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name by which TensorFlow asks for no sharing
 
@@ -190,13 +191,19 @@ def resource_variable(
     return variable_cell(RESOURCE_VARIABLE, env, container, shared_name, dtype, None)
 
 
-@op("IsVariableInitialized", "ref: &dtype -> is_initialized: bool", shape=scalar_shape, stateful=True)
-@op("VarIsInitializedOp", "resource: resource -> is_initialized: bool", shape=scalar_shape, stateful=True)
+@op("IsVariableInitialized", "ref: &dtype -> is_initialized: bool", shape=scalar_shape, effect=Effect.READ)
+@op("VarIsInitializedOp", "resource: resource -> is_initialized: bool", shape=scalar_shape, effect=Effect.READ)
 def is_initialised(cell: Held) -> bool:
     return current_value(cell) is not None
 
 
-@op("ReadVariableOp", "resource: resource -> value: dtype", shape=lambda handle: handle.element, stateful=True)
+@op(
+    "ReadVariableOp",
+    "resource: resource -> value: dtype",
+    shape=lambda handle: handle.element,
+    effect=Effect.READ,
+    gradient=Gradient.COPY,
+)
 def read(cell: Held, *, dtype: DType) -> Held:
     return read_variable(cell, dtype)
 
@@ -210,14 +217,14 @@ def _shape_vector_shape(handle: Static) -> Shape:
     "input: resource -> output: out_type",
     "out_type: index = int32",
     shape=_shape_vector_shape,
-    stateful=True,
+    effect=Effect.READ,
 )
 def shape_vector(cell: Held) -> Array:
     value = read_variable(cell)
     return np.array(shape_of(value.handle), np.int64)
 
 
-@op("DisableCopyOnRead", "resource: resource ->", stateful=True)
+@op("DisableCopyOnRead", "resource: resource ->", effect=Effect.CONTAINER)
 def disable_copy_on_read(cell: Held) -> None:
     """Reads never copy."""
 
@@ -240,7 +247,7 @@ def _assigned_shape(ref: Static, value: Static, *, validate_shape: bool) -> Shap
     return unify(ref.shape, value.shape) if validate_shape else value.shape
 
 
-@op("Assign", "ref: &T, value: @T -> output_ref: &T", shape=_assigned_shape, stateful=True)
+@op("Assign", "ref: &T, value: @T -> output_ref: &T", shape=_assigned_shape, stateful=True, gradient=Gradient.NONE)
 def assign(cell: Held, value: Held, *, validate_shape: bool = True, use_locking: bool = True) -> Held:
     _assign(cell, value, validate_shape)
     return cell
@@ -270,7 +277,14 @@ def _updated_shape(ref: Static, value: Static) -> Shape:
 
 
 for _name, _kernel in [("AssignAdd", _combining(np.add)), ("AssignSub", _combining(np.subtract))]:
-    op(_name, "ref: &T, value: T -> output_ref: &T", "T: number", shape=_updated_shape, stateful=True)(_kernel)
+    op(
+        _name,
+        "ref: &T, value: T -> output_ref: &T",
+        "T: number",
+        shape=_updated_shape,
+        stateful=True,
+        gradient=Gradient.NONE,
+    )(_kernel)
     op(f"{_name}VariableOp", "resource: resource, value: dtype ->", "dtype: number", stateful=True)(_kernel)
 
 

@@ -6,19 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 from jitflow.ops.definition import Kernel, op
+from jitflow.ops.traits import Effect
 
 
 def handle_versions(
-    family: str, handle_types: dict[str, str], handle_name: str = "handle"
+    family: str, handle_types: dict[str, str], usual_effect: Effect, handle_name: str = "handle"
 ) -> Callable[..., Callable[[Kernel], Kernel]]:
-    """A decorator like `op` that defines a stateful op once for each suffix in `handle_types`."""
+    """Return a decorator like `op` that defines a stateful op once for each suffix in `handle_types`."""
 
-    def versions(name: str, args: str, shape: Callable[..., Any] | None = None) -> Callable[[Kernel], Kernel]:
+    def versions(name: str, args: str, shape: Any = None, **traits: Any) -> Callable[[Kernel], Kernel]:
+        traits.setdefault("effect", usual_effect)
+
         def define(kernel: Kernel) -> Kernel:
             for suffix, handle_type in handle_types.items():
-                op(f"{family}{name}{suffix}", f"{handle_name}: {handle_type}, {args}", shape=shape, stateful=True)(
-                    kernel
-                )
+                op(f"{family}{name}{suffix}", f"{handle_name}: {handle_type}, {args}", shape=shape, **traits)(kernel)
             return kernel
 
         return define

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from operator import attrgetter
 
-from jitflow.graph.effects import READERS, only_reads
+from jitflow.graph.effects import is_read, only_reads
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import CONTROL_SLOT, Edge, Node, Port
@@ -59,4 +59,4 @@ def _only_waits(node: Node) -> bool:
 
 def _needs_order(node: Node) -> bool:
     """Return whether a node's place in time matters, as that of an assertion or of a TensorArray's write does."""
-    return node.is_stateful and bool(node.inputs) and node.op not in READERS
+    return node.is_stateful and bool(node.inputs) and not is_read(node)

@@ -12,7 +12,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.ops.attrs import Shape
 from jitflow.ops.neural.biased import EXTENDED_OPS, MOST_OPERATORS, PREFIX
 from jitflow.ops.static import is_known
@@ -80,7 +80,7 @@ class _Epilogue:
             return True
         others = [port for port in node.inputs if port.node is not self.last]
         leads = node.inputs[0].node is self.last
-        if not self.shape[-1] or not (leads or node.op in ("Add", "AddV2", "Mul")):
+        if not self.shape[-1] or not (leads or traits_of(node).commutative):
             return False
         if self.last is self.product and node.op in _ADDS and self._can_add(node, static_of(others[0]).shape):
             self.bias = others[0]

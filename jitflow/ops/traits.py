@@ -1,0 +1,48 @@
+"""The traits that an op's definition declares. Passes ask for these, and keep no lists of op names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+
+class Effect(Enum):
+    """What a stateful op does besides computing its outputs."""
+
+    WRITE = auto()  # changes a variable, a table or the outside world; assumed of a stateful op that does not say
+    READ = auto()  # only reads state
+    RANDOM = auto()  # draws random numbers, which are not missed if nothing reads them
+    TENSOR_ARRAY = auto()  # uses a TensorArray, whose flow already orders its uses
+    CONTAINER = auto()  # changes a queue, a stack or a static table, which no atomic step covers
+    RUN_LOCAL = auto()  # must run, but nothing outside its own run can tell that it did
+
+
+class Gradient(Enum):
+    """The gradients that need no rule."""
+
+    COPY = auto()  # each output's gradient is that of the input which it passes on
+    NONE = auto()  # the outputs are flat almost everywhere, depend only on shapes, or are state
+
+
+@dataclass(eq=False, kw_only=True)
+class Traits:
+    """The keywords that `op`, `elementwise` and `composite` all take."""
+
+    effect: Effect | None = None  # giving one makes the op stateful
+    gradient: Gradient | Callable[..., Any] | None = None  # if None, a rule may stand in `ops/gradients/`
+    identity: bool = False  # each output is the matching input, and nothing is checked
+    alias: bool = False  # each output is its first input's own buffer, so it shows later updates of a variable
+    in_place: bool = False  # TensorFlow overwrites the first input with the result
+    view_of: int | None = None  # the input over which each output can be given as an offset and strides
+    reshapes: bool = False  # that view holds all of the input's elements, in their order
+    concatenates: slice | None = None  # the inputs that are copied side by side into the result
+    commutative: bool = False  # its two inputs may be swapped, if they are numbers
+    compute_bound: bool = False  # its work grows faster than its inputs do
+    bounded: bool = False  # no rule can tell the size of its results, but that of its inputs bounds it
+    ends_loops: bool = False  # the value of its input decides whether a loop goes on
+    dequeues: bool = False  # it takes elements out of a queue
+
+
+NO_TRAITS = Traits()
