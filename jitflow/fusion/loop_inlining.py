@@ -10,7 +10,15 @@ from jitflow.fusion.candidates import role_of
 from jitflow.fusion.regions import program_of
 from jitflow.graph.inference import known_shape
 from jitflow.graph.node import Node, Port
-from jitflow.ops.flow.loop_program import PICK, PUT, InlineCode, LoopValue, Pick, Put, SmallProduct
+from jitflow.ops.flow.loop_program import (
+    DYNAMIC_SLICE,
+    DYNAMIC_UPDATE,
+    DynamicSlice,
+    DynamicUpdate,
+    InlineCode,
+    LoopValue,
+    SmallProduct,
+)
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Dims
@@ -26,12 +34,12 @@ _MOST_MULTIPLY_ADDS = 160  # of vectors; each is an instruction to compile, and 
 
 
 def inline_code(node: Node, operands: Sequence[LoopValue]) -> InlineCode | None:
-    if node.op == PICK:
+    if node.op == DYNAMIC_SLICE:
         work = _indexing_work(known_shape(Port(node, 0)), operands[0], operands[1:])
-        return Pick(node.attrs["wraps"], node.attrs["span"], work) if work else None
-    if node.op == PUT:
+        return DynamicSlice(node.attrs["wraps"], node.attrs["span"], work) if work else None
+    if node.op == DYNAMIC_UPDATE:
         work = _indexing_work(operands[1].shape, operands[0], operands[2:])
-        return Put(work) if work else None
+        return DynamicUpdate(work) if work else None
     if node.op in ("MatMul", PREFIX + "MatMul"):
         return _small_product(node, operands)
     return _small_program(node, operands)

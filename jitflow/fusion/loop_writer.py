@@ -17,13 +17,13 @@ from jitflow.graph.predicates import in_any_case
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import (
     Compute,
+    DynamicUpdate,
     FusedLoop,
     Guard,
     Loop,
     LoopProgram,
     LoopValue,
     Phi,
-    Put,
     Statement,
 )
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
@@ -176,7 +176,7 @@ class LoopWriter:
                 done_flag = self._register(dtypes.bool_)
         self._members.append(node)
         self._positions[node] = level.position
-        self._inline.update([node] if program and not isinstance(program, Put) else [])
+        self._inline.update([node] if program and not isinstance(program, DynamicUpdate) else [])
         return Compute(_guard(condition), tuple(operands), tuple(results), len(self._members) - 1, program, done_flag)
 
     def _define(self, level: _Level, node: Node, condition: Condition, values: Iterable[int]) -> None:

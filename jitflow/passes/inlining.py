@@ -22,7 +22,7 @@ from jitflow.passes.rules.identities import remove_bool_casts
 
 
 def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -> bool:
-    """Returns whether there was anything to inline."""
+    """Inline every call, and return whether there was any."""
     if not graph.library.loaders:
         return False
     bodies, order = make_bodies(graph), topological_order(graph.nodes)
@@ -30,7 +30,7 @@ def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -
     calls = [node for node in order if instrs[node].callees]
     needs = Needs(is_read_only=not any(instr.writes for instr in instrs.values()))
     controlled = ancestors([node for node in order if node.is_control_flow], attrgetter("out_nodes"))
-    # Readers first, so that each call knows which of its outputs are still read.
+    # Users first, so that each call knows which of its outputs are still read.
     added = [
         node
         for call in reversed(calls)
@@ -104,8 +104,8 @@ def _inline(call: Node, instr: Instruction, needs: Needs, is_controlled: bool) -
     graph, first = call.graph, call.graph.node_count
     is_awaited = TARGET_ATTR in call.attrs or any(edge.is_control for edge in call.out_edges)
     read = range(len(call.output_types)) if is_awaited else {edge.src_output for edge in call.out_edges}
-    waits = [*call.control_inputs, *map(control_anchor, call.inputs if is_controlled else ())]
-    gates = [add_in_place_of(call, "NoOp", [], {}, waits)] if waits else []
+    after = [*call.control_inputs, *map(control_anchor, call.inputs if is_controlled else ())]
+    gates = [add_in_place_of(call, "NoOp", [], {}, after)] if after else []
     site = Site(needs, CallScope(graph, gates[0] if gates else None), call.name, call.device)
     outputs, effects = site.inline(instr, {slot: call.inputs[slot] for slot in needs.inputs(instr, read)}, read)
     outputs = {

@@ -74,16 +74,16 @@ def specialise(
     split_identities(graph)
     if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
         infer_statics(graph, {})
-    has_news = is_narrower or bool(graph.variable_shapes)
+    has_new_shapes = is_narrower or bool(graph.variable_shapes)
     for _ in range(_MOST_ROUNDS):
         revision = graph.revision
         for refine in _REFINEMENTS:
             refine(graph)
-        if graph.revision == revision and not has_news:
+        if graph.revision == revision and not has_new_shapes:
             return
         for simplify in _SIMPLIFICATIONS:
             simplify(graph)
-        has_news = False
+        has_new_shapes = False
 
 
 def _declare_feeds(graph: DataflowGraph, shapes: Sequence[Shape]) -> bool:

@@ -106,7 +106,7 @@ def test_a_branch_stays_if_it_is_fetched_or_its_predicate_fed(constant_cond):
     assert "Exp" in ops_of(constant_cond.plan("merge", feeds="x training"))
 
 
-def test_twins_are_merged_through_identities(graph):
+def test_equal_nodes_are_merged_through_identities(graph):
     graph.add("same", "Identity", "x")
     graph.const("other_two", 2.0)
     graph.add("a", "Mul", "x", "two")
@@ -114,7 +114,7 @@ def test_twins_are_merged_through_identities(graph):
     assert ops_of(plan_of(graph, "a b")) == ["Const", "Mul"]
 
 
-def test_near_twins_stay_apart(graph):
+def test_nearly_equal_nodes_stay_apart(graph):
     graph.const("zero", 0.0)
     graph.const("minus_zero", -0.0)
     graph.add("a", "Sub", "x", "two")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitflow.codegen.looping.lifetimes import Lifetimes
-from jitflow.ops.flow.loop_program import Compute, Loop, LoopProgram, Put, all_steps
+from jitflow.ops.flow.loop_program import Compute, DynamicUpdate, Loop, LoopProgram, all_steps
 from jitflow.ops.maths.program import Program
 
 
@@ -17,7 +17,7 @@ class Buffers:
         steps, infos = all_steps([program.loop]), program.values
         made: set[int] = set()
         for step in steps:
-            if isinstance(step, Compute) and step.program and not isinstance(step.program, Put):
+            if isinstance(step, Compute) and step.program and not isinstance(step.program, DynamicUpdate):
                 made.update(value for value in step.results if infos[value].has_handle)
             if isinstance(step, Compute) and isinstance(step.program, Program):
                 for output, index in step.program.overwritable_inputs().items():

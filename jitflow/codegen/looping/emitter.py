@@ -10,7 +10,7 @@ from itertools import groupby
 from llvmlite import ir
 
 from jitflow.codegen.looping.buffers import Buffers
-from jitflow.codegen.looping.indexing import emit_pick, emit_put
+from jitflow.codegen.looping.indexing import emit_dynamic_slice, emit_dynamic_update
 from jitflow.codegen.looping.lifetimes import Lifetimes, computed_once
 from jitflow.codegen.looping.products import emit_product
 from jitflow.codegen.looping.state import LoopState
@@ -18,7 +18,17 @@ from jitflow.codegen.looping.values import Values
 from jitflow.codegen.maths.programs import emit_program
 from jitflow.codegen.memory import I64, begin_entry, field_pointer, load_field, store_field, word_pointer
 from jitflow.native.calls import DONE, SUSPENDED, Call, Context
-from jitflow.ops.flow.loop_program import Compute, Guard, Loop, LoopProgram, Phi, Pick, Put, SmallProduct, Statement
+from jitflow.ops.flow.loop_program import (
+    Compute,
+    DynamicSlice,
+    DynamicUpdate,
+    Guard,
+    Loop,
+    LoopProgram,
+    Phi,
+    SmallProduct,
+    Statement,
+)
 from jitflow.ops.maths.program import Program, cost_of_steps
 
 _CALL_WORK = 30  # nanoseconds, beside what the kernel claims
@@ -108,14 +118,14 @@ class _Emitter:
         builder, values = self._builder, self._values
         if isinstance(step.program, Program):
             fault = self._inline(step, step.program)
-        elif isinstance(step.program, Pick):
-            fault = emit_pick(builder, values, step, step.program)
+        elif isinstance(step.program, DynamicSlice):
+            fault = emit_dynamic_slice(builder, values, step, step.program)
         elif isinstance(step.program, SmallProduct):
             values.make_room(step.results[0])
             emit_product(builder, step.program, [*map(values.elements, step.operands)], values.elements(*step.results))
             return
-        elif isinstance(step.program, Put) and step.operands[0] in self._lifetimes.at(step).movable:
-            fault = emit_put(builder, values, step)
+        elif isinstance(step.program, DynamicUpdate) and step.operands[0] in self._lifetimes.at(step).movable:
+            fault = emit_dynamic_update(builder, values, step)
         else:
             self._call(step)
             return

@@ -9,20 +9,20 @@ from llvmlite import ir
 from jitflow.codegen.looping.values import TRUE, Values
 from jitflow.codegen.memory import I64, load_field, word_pointer
 from jitflow.native.values import Value
-from jitflow.ops.flow.loop_program import Compute, Pick
+from jitflow.ops.flow.loop_program import Compute, DynamicSlice
 
 
-def emit_pick(builder: ir.IRBuilder, values: Values, step: Compute, pick: Pick) -> ir.Value:
+def emit_dynamic_slice(builder: ir.IRBuilder, values: Values, step: Compute, taken: DynamicSlice) -> ir.Value:
     (tensor, *indices), (result,) = step.operands, step.results
-    length = values.size(result) // (pick.span or 1)
-    address, fits = _locate(builder, values, tensor, indices, length, pick.wraps, pick.span)
+    length = values.size(result) // (taken.span or 1)
+    address, fits = _locate(builder, values, tensor, indices, length, taken.wraps, taken.span)
     with builder.if_then(fits, likely=True):
         values.make_room(result)
         values.fill(result, address)
     return builder.not_(fits)
 
 
-def emit_put(builder: ir.IRBuilder, values: Values, step: Compute) -> ir.Value:
+def emit_dynamic_update(builder: ir.IRBuilder, values: Values, step: Compute) -> ir.Value:
     """For a tensor that nothing needs afterwards."""
     (tensor, row, *indices), (result,) = step.operands, step.results
     address, fits = _locate(builder, values, tensor, indices, values.size(row))

@@ -16,12 +16,12 @@ from jitflow.kernels.arrays import (
     combining,
     copier,
     counting,
+    dynamic_slices,
     filling,
     gathering,
     indexing,
     joining,
     padding,
-    picking,
     ranking,
     reordering,
     shapes,
@@ -221,9 +221,13 @@ def _gather(node: Node) -> Choice:
     return Choice(_unit(gathering.gather, node.attrs["Tindices"].dtype.type), (batch_dims,))
 
 
-@serves("_Pick _Put")
-def _pick_or_put(node: Node) -> Choice:
-    return _choice(picking.put) if node.op == "_Put" else _choice(picking.pick, node.attrs["wraps"], node.attrs["span"])
+@serves("_DynamicSlice _DynamicUpdate")
+def _dynamic_slice_or_update(node: Node) -> Choice:
+    return (
+        _choice(dynamic_slices.dynamic_update)
+        if node.op == "_DynamicUpdate"
+        else _choice(dynamic_slices.dynamic_slice, node.attrs["wraps"], node.attrs["span"])
+    )
 
 
 _WITHOUT_PARAMS = {

@@ -17,7 +17,7 @@ from jitflow.ops.maths.layout import Dims
 from jitflow.ops.maths.program import Literal, Program
 from jitflow.ops.static import Static, same_shape, unify
 
-PURE_LOOP, STATEFUL_LOOP, PICK, PUT = "_Loop", "_StatefulLoop", "_Pick", "_Put"
+PURE_LOOP, STATEFUL_LOOP, DYNAMIC_SLICE, DYNAMIC_UPDATE = "_Loop", "_StatefulLoop", "_DynamicSlice", "_DynamicUpdate"
 
 Guard = tuple[tuple[int, bool], ...]
 
@@ -35,8 +35,8 @@ class LoopValue(NamedTuple):
         return self.shape == ()
 
 
-class Pick(NamedTuple):
-    """Stands in place of a program for a `_Pick` node, whose source need not have a known shape."""
+class DynamicSlice(NamedTuple):
+    """Stands in place of a program for a `_DynamicSlice` node, whose source need not have a known shape."""
 
     wraps: bool
     span: int
@@ -44,8 +44,8 @@ class Pick(NamedTuple):
     nests: tuple[()] = ()
 
 
-class Put(NamedTuple):
-    """Likewise for a `_Put` node. Inline code works only in place, and leaves all copying to the kernel."""
+class DynamicUpdate(NamedTuple):
+    """Likewise for a `_DynamicUpdate` node. Inline code works only in place, and leaves all copying to the kernel."""
 
     nanoseconds: int
     nests: tuple[()] = ()
@@ -67,7 +67,7 @@ class SmallProduct(NamedTuple):
     nests: tuple[()] = ()
 
 
-InlineCode = Program | Pick | Put | SmallProduct
+InlineCode = Program | DynamicSlice | DynamicUpdate | SmallProduct
 
 
 class Compute(NamedTuple):
@@ -147,12 +147,12 @@ def compiled_loop(inputs: list[Array], *, loop: FusedLoop) -> list[Array]:
     raise AbortedError("the compiled loop stopped: another run changed the shape of a variable")
 
 
-def _picked_shape(x: Static, indices: list[Static], *, span: int) -> Shape:
+def _sliced_shape(x: Static, indices: list[Static], *, span: int) -> Shape:
     return None if x.shape is None else (span,) * bool(span) + x.shape[len(indices) :]
 
 
-@op(PICK, "input: T, indices: N*Index -> output: T", "Index: index", shape=_picked_shape)
-def pick(x: Array, indices: list[Array], *, wraps: bool = False, span: int = 0) -> Array:
+@op(DYNAMIC_SLICE, "input: T, indices: N*Index -> output: T", "Index: index", shape=_sliced_shape)
+def dynamic_slice(x: Array, indices: list[Array], *, wraps: bool = False, span: int = 0) -> Array:
     """`x[i, j]` for scalar indices into the first axes, or with a `span`, `x[i, j : j + span]`.
 
     With `wraps`, a negative index counts from the end.
@@ -163,8 +163,8 @@ def pick(x: Array, indices: list[Array], *, wraps: bool = False, span: int = 0) 
     return x[(*outer, slice(last, last + span) if span else last)]
 
 
-@op(PUT, "input: T, row: T, indices: N*Index -> output: T", "Index: index", shape=same_shape)
-def put(x: Array, row: Array, indices: list[Array]) -> Array:
+@op(DYNAMIC_UPDATE, "input: T, row: T, indices: N*Index -> output: T", "Index: index", shape=same_shape)
+def dynamic_update(x: Array, row: Array, indices: list[Array]) -> Array:
     """`x` with `row` in place of `x[i, j]`."""
     place, result = _place(x, indices, wraps=False), x.copy()
     unify(x.shape[len(place) :], row.shape)

@@ -30,8 +30,8 @@ def split_identity_n(b: Rewriter, node: Node) -> list[Port]:
 
 def relax_control_dependencies(graph: DataflowGraph) -> None:
     """Const(^x) -> Const(^pivot), where the pivot is the first node that is live just when `x` is, or none."""
-    waiters = [node for node in graph.nodes if node.control_inputs and _only_waits(node)]
-    if not waiters or not only_reads(graph.nodes):
+    dependents = [node for node in graph.nodes if node.control_inputs and _only_waits(node)]
+    if not dependents or not only_reads(graph.nodes):
         return
     frames = find_frames(graph)
     conditions = find_conditions(frames)
@@ -42,15 +42,15 @@ def relax_control_dependencies(graph: DataflowGraph) -> None:
         for node, frame in frames.of.items()
         if node not in ordered and not node.is_control_flow
     }
-    for waiter in waiters:
-        for producer in list(waiter.control_inputs):
+    for dependent in dependents:
+        for producer in list(dependent.control_inputs):
             if (pivot := pivot_of.get(producer, producer)) is not producer:
-                graph.remove_edge(Edge(producer, CONTROL_SLOT, waiter, CONTROL_SLOT))
+                graph.remove_edge(Edge(producer, CONTROL_SLOT, dependent, CONTROL_SLOT))
                 if pivot:
-                    graph.add_control_edge(pivot, waiter)
-    for waiter in waiters:
-        if not waiter.out_edges:
-            graph.remove_node(waiter)
+                    graph.add_control_edge(pivot, dependent)
+    for dependent in dependents:
+        if not dependent.out_edges:
+            graph.remove_node(dependent)
 
 
 def _only_waits(node: Node) -> bool:

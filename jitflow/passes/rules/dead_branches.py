@@ -35,10 +35,10 @@ def remove_untaken_branches(graph: DataflowGraph) -> bool:
 def _taken_output(node: Node) -> int | None:
     if node.node_class is not NodeClass.SWITCH:
         return None
-    source = node.inputs[1].node
-    if source.node_class is NodeClass.LOOP_COND:
+    predicate = node.inputs[1].node
+    if predicate.node_class is NodeClass.LOOP_COND:
         return None
-    value = source.attrs["value"] if source.node_class is NodeClass.CONSTANT else static_of(node.inputs[1]).value
+    value = predicate.attrs["value"] if predicate.node_class is NodeClass.CONSTANT else static_of(node.inputs[1]).value
     return None if value is None or value.shape else int(value)
 
 

@@ -17,7 +17,7 @@ from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.trip_counts import loop_variable_leaving_by, past_identities
 from jitflow.ops.attrs import Shape
-from jitflow.ops.flow.loop_program import PUT
+from jitflow.ops.flow.loop_program import DYNAMIC_UPDATE
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.static import Static, compatible, unify
@@ -105,14 +105,14 @@ def replace_list(b: Rewriter, source: Node) -> None:
 
 def _replace_user(user: Node, tensor: Port) -> Node:
     if user.op in (_WRITE, _SET):
-        op, inputs, unread = PUT, [tensor, user.inputs[2], user.inputs[1]], []
+        op, inputs, unread = DYNAMIC_UPDATE, [tensor, user.inputs[2], user.inputs[1]], []
     elif user.op in (_READ, _GET):
         op, inputs, unread = "Gather", [tensor, user.inputs[1]], user.inputs[2:] if user.op == _GET else []
     else:
         op, inputs, unread = "Identity", [tensor], user.inputs[1:2]
     after = [*user.control_inputs, *(node for port in unread for node in control_dependencies(port))]
     node = add_in_place_of(user, op, inputs, {}, after)
-    node.statics = None if op == PUT else user.statics  # they cannot be inferred from those of the list
+    node.statics = None if op == DYNAMIC_UPDATE else user.statics  # they cannot be inferred from those of the list
     return node
 
 

@@ -1,4 +1,4 @@
-"""Lowers indexing inside loops to dynamic slices (`_Pick`) and dynamic updates (`_Put`) of whole rows.
+"""Lowers indexing inside loops to dynamic slices and dynamic updates of whole rows.
 
 A compiled loop does each with a bounds check and a copy.
 """
@@ -14,7 +14,7 @@ from jitflow.graph.induction import progression_at
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
-from jitflow.ops.flow.loop_program import PICK, PUT
+from jitflow.ops.flow.loop_program import DYNAMIC_SLICE, DYNAMIC_UPDATE
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.layout import Dims
 from jitflow.passes.edits import control_anchor
@@ -36,7 +36,7 @@ def _is_native_in_loop(b: Rewriter, node: Node) -> bool:
 
 @lower_indexing.rule(Op("Gather GatherV2"))
 def lower_gather(b: Rewriter, node: Node) -> Port | None:
-    """Gather(x, i) -> _Pick(x, i), for a scalar index along the first axis."""
+    """Gather(x, i) -> _DynamicSlice(x, i), for a scalar index along the first axis."""
     _, index, *axis = node.inputs
     is_first_axis = all(static_of(port).items == (0,) and static_of(port).shape == () for port in axis)
     return _slice_at(b, node, [index], wraps=False) if is_first_axis and not node.attrs.get("batch_dims") else None
@@ -44,7 +44,7 @@ def lower_gather(b: Rewriter, node: Node) -> Port | None:
 
 @lower_indexing.rule(Op("StridedSlice", begin_mask=0, end_mask=0, ellipsis_mask=0, new_axis_mask=0))
 def lower_strided_slice(b: Rewriter, node: Node) -> Port | None:
-    """x[i, j] -> _Pick(x, i, j)."""
+    """x[i, j] -> _DynamicSlice(x, i, j)."""
     _, begin, end, strides = node.inputs
     indices = begin.node.inputs if begin.node.op == "Pack" else []
     takes_one = (
@@ -68,7 +68,7 @@ def _slice_at(b: Rewriter, node: Node, indices: list[Port], *, wraps: bool) -> P
     if not all(each.op in _BOUND_OPS or _is_entered_constant(each) for each in bounds):
         return None
     b.absorb(*sorted(bounds, key=lambda each: each.id))
-    return b.op(PICK, node.inputs[0], *indices, wraps=wraps)
+    return b.op(DYNAMIC_SLICE, node.inputs[0], *indices, wraps=wraps)
 
 
 def _is_entered_constant(node: Node) -> bool:
@@ -80,18 +80,18 @@ def _is_entered_constant(node: Node) -> bool:
 
 @lower_indexing.rule(Op("Slice", "x", "begin", Const("size")))
 def lower_slice(b: Rewriter, node: Node, x: Port, begin: Port, size: Array) -> Port | None:
-    """Slice(x, [i, 0], [n, -1]) -> _Pick(x, i) with a span of n rows."""
+    """Slice(x, [i, 0], [n, -1]) -> _DynamicSlice(x, i) with a span of n rows."""
     shape, taken, starts = static_of(x).shape, known_shape(Port(node, 0)), static_of(begin).items
     if not shape or not taken or not starts or static_of(begin).shape != (len(shape),):
         return None
     if starts[0] is not None or set(starts[1:]) - {0} or taken[1:] != shape[1:] or not _is_native_in_loop(b, node):
         return None
-    return b.op(PICK, x, _elements_of(b, begin, len(shape))[0], span=taken[0])
+    return b.op(DYNAMIC_SLICE, x, _elements_of(b, begin, len(shape))[0], span=taken[0])
 
 
 @lower_windows.rule(Op("StridedSlice", "x", "begin", "end", "strides", ellipsis_mask=0, new_axis_mask=0))
 def lower_window(b: Rewriter, node: Node, x: Port, begin: Port, end: Port, strides: Port) -> Port | None:
-    """x[i : i + n] -> _Pick(x, i) with a span of n rows. It must be shown to fit, or it would be cut short."""
+    """x[i : i + n] -> _DynamicSlice(x, i) with a span of n rows. It must be shown to fit, or it would be cut short."""
     shape = static_of(x).shape
     if not shape or shape[0] is None or x.dtype not in NATIVE_TYPES or not _takes_rows(node, len(shape)):
         return None
@@ -103,7 +103,7 @@ def lower_window(b: Rewriter, node: Node, x: Port, begin: Port, end: Port, strid
         return None
     b.absorb(begin.node, end.node)
     b.ignore(end.node.inputs[0])
-    return b.op(PICK, x, begin.node.inputs[0], span=span)
+    return b.op(DYNAMIC_SLICE, x, begin.node.inputs[0], span=span)
 
 
 def _takes_rows(node: Node, rank: int) -> bool:
@@ -120,17 +120,17 @@ def _raises_on_bad_index(node: Node) -> bool:
 
 @lower_indexing.rule(Op("GatherNd", "x", "point", where=_raises_on_bad_index))
 def lower_gather_nd(b: Rewriter, node: Node, x: Port, point: Port) -> Port | None:
-    """GatherNd(x, [i, j]) -> _Pick(x, i, j), and GatherNd(x, [[i, j]]) -> Pack of that."""
+    """GatherNd(x, [i, j]) -> _DynamicSlice(x, i, j), and GatherNd(x, [[i, j]]) -> Pack of that."""
     shape, rank = known_shape(point), static_of(x).rank or 0
     if not shape or shape[:-1] not in ((), (1,)) or shape[-1] > rank or not _is_native_in_loop(b, node):
         return None
-    row = b.succeed(node, b.op(PICK, x, *_elements_of(b, point, shape[-1])))
+    row = b.succeed(node, b.op(DYNAMIC_SLICE, x, *_elements_of(b, point, shape[-1])))
     return row if len(shape) == 1 else b.op("Pack", row)
 
 
 @lower_indexing.rule(Op(_COMBINING_OPS, "x", "point", "updates", where=_raises_on_bad_index))
 def lower_scatter(b: Rewriter, node: Node, x: Port, point: Port, updates: Port) -> Port | None:
-    """TensorScatterUpdate(x, [[i]], [row]) -> _Put(x, row, i). To add or subtract, the old row is read first."""
+    """TensorScatterUpdate(x, [[i]], [row]) -> _DynamicUpdate(x, row, i). Add and Sub read the old row first."""
     shape, points, combine = static_of(x).shape, known_shape(point), _COMBINING_OPS[node.op]
     if not shape or not points or len(points) > 2 or points[0] != 1 or not _is_native_in_loop(b, node):
         return None
@@ -139,8 +139,8 @@ def lower_scatter(b: Rewriter, node: Node, x: Port, point: Port, updates: Port) 
         return None
     indices, row = _elements_of(b, point, depth), _reshaped(b, updates, given[1:])
     if combine:
-        row = b.op(combine, b.succeed(node, b.op(PICK, x, *indices)), row)
-    return b.op(PUT, x, row, *indices)
+        row = b.op(combine, b.succeed(node, b.op(DYNAMIC_SLICE, x, *indices)), row)
+    return b.op(DYNAMIC_UPDATE, x, row, *indices)
 
 
 def _elements_of(b: Rewriter, port: Port, count: int) -> list[Port]:

@@ -33,11 +33,11 @@ def refine_stack(b: Rewriter, stack: Node) -> None:
         _declare_elements(b, stack, shape)
         return
     for popped in [Port(node, _POPS[node.op]) for node in users if node.op in _POPS]:
-        pop, readers = popped.node, [edge.dst for edge in popped.node.out_edges if edge.src_output == popped.slot]
+        pop, uses = popped.node, [edge.dst for edge in popped.node.out_edges if edge.src_output == popped.slot]
         if value is not None and is_constant:
-            if readers and value.dtype == popped.dtype:  # the pop stays, since it fails if the stack is empty
+            if uses and value.dtype == popped.dtype:  # the pop stays, since it fails if the stack is empty
                 b.replace_uses(popped, Builder(pop).constant(value, popped.dtype, after=[pop]))
-        elif shape is not None and any(n.op != "EnsureShape" or n.attrs["shape"].dims != shape for n in readers):
+        elif shape is not None and any(n.op != "EnsureShape" or n.attrs["shape"].dims != shape for n in uses):
             b.replace_uses(popped, Builder(pop).op("EnsureShape", popped, shape=ShapeAttr(shape)))
 
 

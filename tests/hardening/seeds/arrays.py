@@ -29,11 +29,11 @@ def _(draw, op):
     return [draw.below(9, [draw.int(0, 20)])], {"out_idx": draw.choice(dtypes.int32, dtypes.int64)}
 
 
-@seeds("_Pick _Put")
+@seeds("_DynamicSlice _DynamicUpdate")
 def _(draw, op):
-    x, wraps = draw.data(draw.shape(1), NUMBERS), op == "_Pick" and draw.flag()
+    x, wraps = draw.data(draw.shape(1), NUMBERS), op == "_DynamicSlice" and draw.flag()
     indices = [draw.index(draw.int(-size * wraps, size - 1)) for size in x.shape[: draw.int(1, x.ndim)]]
-    if op == "_Put":
+    if op == "_DynamicUpdate":
         return [x, draw.data(x.shape[len(indices) :], x), *indices], {}
     return [x, *indices], {"wraps": wraps, "span": 0 if wraps else draw.int(0, 2)}
 

@@ -13,7 +13,7 @@ from jitflow.native.values import Value, copy_of, is_reusable, retain
 
 
 @routine
-def pick(call: int) -> int:
+def dynamic_slice(call: int) -> int:
     source, count, rows = input_of(call, 0), Call(call).input_count - 1, param_of(call, 1)
     row = _row_number(call, 1, param_of(call, 0))
     if row < 0 or Value(source).rank > MOST_RANK:
@@ -27,7 +27,7 @@ def pick(call: int) -> int:
 
 
 @routine
-def put(call: int) -> int:
+def dynamic_update(call: int) -> int:
     source, given, count = input_of(call, 0), input_of(call, 1), Call(call).input_count - 2
     row, rank = _row_number(call, 2, False), Value(given).rank
     if row < 0 or Value(source).rank != count + rank or not same_dims(source, count, given, 0, rank):

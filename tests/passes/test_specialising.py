@@ -119,7 +119,7 @@ def flat(tensors):
 
 @pytest.mark.parametrize("factor", [1.0, 0.25])
 @pytest.mark.parametrize(("layout", "shape"), [("NCHW", (2, 6, 5, 1)), ("NHWC", (2, 3, 5, 6))])
-async def test_batch_norm_in_training_is_spelled_out_with_its_gradient(layout, shape, factor):
+async def test_batch_norm_in_training_is_decomposed_with_its_gradient(layout, shape, factor):
     def build(x, w, scale):
         mean, variance = (jf.zeros([0]),) * 2 if factor == 1 else (w[1], w[2])
         inputs = {"x": x, "scale": scale, "data_format": layout}
@@ -136,13 +136,13 @@ async def test_batch_norm_in_training_is_spelled_out_with_its_gradient(layout, s
 
 
 @pytest.mark.parametrize("beta", [0.5, 0.75, 1.3])
-async def test_local_response_norm_is_spelled_out(beta):
+async def test_local_response_norm_is_decomposed(beta):
     ops, _ = await specialised(lambda x, *_: raw.LRN(input=x, depth_radius=2, alpha=0.3, beta=beta), normal(2, 3, 2, 7))
     assert not ops["LRN"]
 
 
 @pytest.mark.parametrize("options", [{}, {"use_peephole": True, "cell_clip": 0.5, "forget_bias": 0.2}])
-async def test_block_cells_are_spelled_out(options):
+async def test_block_cells_are_decomposed(options):
     def build(x, w, scale):
         weights = {"w": normal(12, 24), "wci": w[0], "wcf": w[1], "wco": w[2], "b": normal(24)}
         lstm = raw.LSTMBlockCell(x=x, cs_prev=x * 2, h_prev=jf.sin(x), **weights, **options)
