@@ -52,22 +52,18 @@ NOT_CONSTRUCTED = (
     jf.train.Optimizer,
 )
 
-# A class's public members are those with a docstring, with these exceptions.
-INTERNAL_MEMBERS = {
-    jf.Graph: "add_twin detached_twin move_edge nodes_since output port replace_uses set_input transaction "
-    "unique_name unique_scope_name",
-    jf.Node: "error in_nodes is_stateful outputs",
-    jf.TensorArray: "with_flow",
-    jf.Variable: "fetch_name of_node",
-}
+# The attributes that are only listed. Every other member is described by its docstring.
 PLAIN_ATTRIBUTES = {
-    jf.DType: "name is_floating is_integer is_complex",
+    jf.DType: "name is_floating is_integer is_complex kind itemsize code",
     jf.Graph: "edges",
     jf.Node: "name op attrs device inputs control_inputs outputs in_edges out_edges in_nodes out_nodes",
-    jf.Variable: "dtype graph",
-    jf.TensorArray: "dtype dynamic_size",
-    jf.FIFOQueue: "dtypes shapes names",
-    jf.Trace: "runs",
+    jf.Variable: "dtype graph handle",
+    jf.TensorArray: "dtype dynamic_size graph handle flow",
+    jf.FIFOQueue: "dtypes shapes names graph handle",
+    jf.errors.OpError: "message node",
+    jf.lookup.StaticHashTable: "key_dtype value_dtype initializer graph handle",
+    jf.train.SGD: "learning_rate momentum nesterov name",
+    jf.train.Adam: "learning_rate beta_1 beta_2 epsilon name",
     Picture: "svg",
 }
 
@@ -107,7 +103,7 @@ def item(title: str, value: object) -> str:
 
 
 def members(cls: type) -> Iterator[tuple[str, object]]:
-    left_out = {*INTERNAL_MEMBERS.get(cls, "").split(), *getattr(cls, "_fields", ())}
+    left_out = {*PLAIN_ATTRIBUTES.get(cls, "").split(), *getattr(cls, "_fields", ())}
     own_classes = [base for base in cls.__mro__ if base.__module__.startswith("jitflow")]
     if cls.__base__ is jf.train.Optimizer:  # which has a section of its own
         own_classes = [cls]

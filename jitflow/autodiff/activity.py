@@ -34,7 +34,7 @@ def active_ports(ys: Iterable[Port], xs: Iterable[Port], stops: Collection[Port]
 def active_nodes(active: set[Port], stops: Collection[Port]) -> list[Node]:
     """Those that a gradient goes through, in the order in which they were added."""
     nodes = {port.node for port in active if port not in stops and not active.isdisjoint(_sources(port))}
-    return sorted(nodes, key=lambda node: node.id)
+    return sorted(nodes, key=lambda node: node._id)
 
 
 def _can_carry(port: Port) -> bool:

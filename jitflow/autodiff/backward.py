@@ -40,7 +40,7 @@ class Backward:
         # A TensorArray's gradient is a second array, sized when it is first used. That has to be after the last write.
         self.uses_arrays = any(traits_of(node).effect is Effect.TENSOR_ARRAY for node in self._nodes)
         for node in filter(scopes.irregular.__contains__, self._nodes):
-            raise node.error("it cannot be differentiated, as it is not part of a plain cond", UnimplementedError)
+            raise node._error("it cannot be differentiated, as it is not part of a plain cond", UnimplementedError)
 
     def sweep(self, ends: Iterable[Port], within: ExtensibleLoop | None = None) -> None:
         """Carry the gradients of `ends` back, to the xs or to the start of a loop's body."""
@@ -54,7 +54,7 @@ class Backward:
         def items(ports: Iterable[Port]) -> list[Node | ExtensibleLoop]:
             nodes = [node for node, _ in filter(self._active.__contains__, ports) if node in self._nodes]
             inner = [node for node in nodes if not (within and self._scopes.home(node) is within.frame)]
-            return [self._loop_left_by(node) if node.node_class is NodeClass.EXIT else node for node in inner]
+            return [self._loop_left_by(node) if node._node_class is NodeClass.EXIT else node for node in inner]
 
         sources: dict[Node | ExtensibleLoop, list[Node | ExtensibleLoop]] = {}
         for item in (waiting := items(ends)):
@@ -87,7 +87,7 @@ class Backward:
         updates = [_end_of(merge, NodeClass.NEXT_ITERATION) for merge in merges]
         flows = [port for port in updates if port.dtype is dtypes.float32 and not self.tape.dims(port)]
         writes = [self.tape.add(loop.body, "Identity", port).node for port in flows if self.uses_arrays]
-        backward = self.tape.reverse(loop, self._graph.unique_scope_name(f"{self._name}/{loop.name}"), writes)
+        backward = self.tape.reverse(loop, self._graph._unique_scope_name(f"{self._name}/{loop.name}"), writes)
         carried = [backward.begin(self._last_gradient(loop, merge, exits[merge], backward.outer)) for merge in merges]
         for update, gradient in zip(updates, carried, strict=True):
             self.sums.add(update, backward.body, Built(gradient))
@@ -106,12 +106,12 @@ class Backward:
         return self.builder.port(scope, self.sums.total(last))
 
     def _through_node(self, node: Node) -> None:
-        outputs = [Port(node, slot) for slot in range(len(node.output_types))]
-        if node.definition is None:
-            raise node.error(f"jitflow lacks this op, so it has no gradient. {_WAY_OUT}", UnimplementedError)
+        outputs = [Port(node, slot) for slot in range(len(node._output_types))]
+        if node._definition is None:
+            raise node._error(f"jitflow lacks this op, so it has no gradient. {_WAY_OUT}", UnimplementedError)
         if not (reached := [port for port in outputs if self.sums.has(port) and port not in self._stops]):
             return
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             total = self.sums.total(outputs[0])
             for port in filter(self._active.__contains__, node.inputs):
                 scope = self.tape.mirror_of(port)
@@ -128,32 +128,32 @@ class Backward:
         is_repeated = self._scopes.loop_around(self._scopes.home(node)) is not None
         inputs, results = list(map(forward, node.inputs)), list(map(forward, outputs))
         if any(port.dtype and port.dtype.kind == "O" and static_of(port).shape for port in node.inputs + outputs):
-            raise node.error(f"no gradient goes through a tensor of lists or handles. {_WAY_OUT}", UnimplementedError)
+            raise node._error(f"no gradient goes through a tensor of lists or handles. {_WAY_OUT}", UnimplementedError)
         applied = Applied(node.op, node.attrs, inputs, results, is_repeated, self._name)
         try:
-            with changed(prefix=f"{self._name}/{node.name}/", device=node.device), self._graph.building_in(scope):
+            with changed(prefix=f"{self._name}/{node.name}/", device=node.device), self._graph._building_in(scope):
                 dys = [self.sums.total(y.port) if y.port in reached else Zeros(y) for y in results]
                 pairs = zip(node.inputs, rule(applied, *dys), strict=False)
                 wanted = [(port, dx) for port, dx in pairs if dx is not None and port in self._active]
                 built = self.builder.build(scope, *(dx for _, dx in wanted))
         except OpError as error:
-            raise node.error(error.message, type(error)) from None
+            raise node._error(error.message, type(error)) from None
         for (port, _), dx in zip(wanted, built, strict=True):
             self.sums.add(port, scope, dx)
 
     def _rule(self, node: Node, scope: Scope) -> Rule:
         if gradient_type(node) != node.op:
             return function_rule(node) or _rule_of_other_op(node)
-        if isinstance(node.definition, UserOpDef):
-            if function := node.definition.declared.gradient:
+        if isinstance(node._definition, UserOpDef):
+            if function := node._definition.declared.gradient:
                 return user_rule(function, partial(self.builder.tensor, scope))
-            raise node.error("it has no gradient. Give it one with @jf.op(gradient=...)", UnimplementedError)
+            raise node._error("it has no gradient. Give it one with @jf.op(gradient=...)", UnimplementedError)
         if traits_of(node).effect is Effect.TENSOR_ARRAY and self._is_outside_open_loop(resource_of(node.inputs[0])):
             problem = "a gradient taken inside a loop cannot go through a TensorArray that was made outside it"
-            raise node.error(f"{problem}; index a tensor instead", UnimplementedError)
+            raise node._error(f"{problem}; index a tensor instead", UnimplementedError)
         if rule := find_rule(node.op):
             return rule
-        raise node.error(f"there is no gradient rule for {node.op}. {_WAY_OUT}", UnimplementedError)
+        raise node._error(f"there is no gradient rule for {node.op}. {_WAY_OUT}", UnimplementedError)
 
     def _is_outside_open_loop(self, port: Port) -> bool:
         home: Scope = self._scopes.home(port)
@@ -168,12 +168,12 @@ def _rule_of_other_op(node: Node) -> Rule:
     definition, rule = find_op(op), _pass_on if passes_gradient_on(op) else find_rule(op)
     if definition is None or rule is None:
         problem = f"its gradient is the custom '{op}', which the graph does not hold in a form that can be called"
-        raise node.error(f"{problem}. {_WAY_OUT}", UnimplementedError)
+        raise node._error(f"{problem}. {_WAY_OUT}", UnimplementedError)
     attrs, signature = {**definition.defaults, **node.attrs}, definition.signature
     counts = len(signature.inputs), len(signature.outputs)
     lacked = definition.attr_kinds.keys() - signature.attr_kinds().keys() - attrs.keys()
-    if lacked or counts != (len(node.inputs), len(node.output_types)):
-        raise node.error(f"it asks for the gradient of {op}, which does not fit it. {_WAY_OUT}", UnimplementedError)
+    if lacked or counts != (len(node.inputs), len(node._output_types)):
+        raise node._error(f"it asks for the gradient of {op}, which does not fit it. {_WAY_OUT}", UnimplementedError)
     return lambda applied, *dys: rule(applied._replace(op=op, attrs=attrs), *dys)
 
 
@@ -183,7 +183,7 @@ def _pass_on(_: Applied, dy: Term) -> Gradients:
 
 def _exits(merge: Node) -> list[Node]:
     switches = filter(is_loop_switch, merge.out_nodes)
-    return [node for switch in switches for node in switch.out_nodes if node.node_class is NodeClass.EXIT]
+    return [node for switch in switches for node in switch.out_nodes if node._node_class is NodeClass.EXIT]
 
 
 def _end_of(merge: Node, node_class: NodeClass) -> Port:
@@ -195,4 +195,4 @@ def _end_of(merge: Node, node_class: NodeClass) -> Port:
 
 
 def _irregular(node: Node, reason: str) -> OpError:
-    return node.error(f"its loop cannot be differentiated: {reason}", UnimplementedError)
+    return node._error(f"its loop cannot be differentiated: {reason}", UnimplementedError)

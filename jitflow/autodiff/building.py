@@ -49,16 +49,16 @@ class Builder:
         def built(gradient: Any) -> Any:
             if isinstance(gradient, Rows | Factors | Item):
                 return type(gradient)(*map(built, gradient))
-            return Built(scope.capture(convert_to_tensor(self._tensor(gradient, nodes)).port))
+            return Built(scope.capture(convert_to_tensor(self._tensor(gradient, nodes))._port))
 
-        with self._graph.building_in(scope):
+        with self._graph._building_in(scope):
             return list(map(built, gradients))
 
     def port(self, scope: Scope, term: Any) -> Port:
         return self.build(scope, term)[0].port
 
     def tensor(self, scope: Scope, term: Any) -> Tensor:
-        return self._graph.output(*self.port(scope, term))
+        return self._graph._output(*self.port(scope, term))
 
     def _tensor(self, term: Any, nodes: dict[Call, Node]) -> Any:
         value: Any
@@ -81,7 +81,7 @@ class Builder:
                 value = Port(self._node(term, nodes), 0)
             case _:
                 return term
-        return self._graph.output(*value) if isinstance(value, Port) else convert_to_tensor(value)
+        return self._graph._output(*value) if isinstance(value, Port) else convert_to_tensor(value)
 
     def _node(self, call: Call, nodes: dict[Call, Node]) -> Node:
         if call not in nodes:

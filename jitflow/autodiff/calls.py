@@ -29,17 +29,17 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
     bodies, before, lasting = BodiesWithGradients(graph), {}, set()
 
     def hand_on(node: Node, outputs: list[Port]) -> None:
-        before[node] = node.op, node.definition, node.attrs, list(node.inputs)
-        _become(node, "IdentityN", find_op("IdentityN"), {"T": node.output_types}, outputs)
+        before[node] = node.op, node._definition, node.attrs, list(node.inputs)
+        _become(node, "IdentityN", find_op("IdentityN"), {"T": node._output_types}, outputs)
 
     try:
         for node, result in list(stand_ins(graph)):
             hand_on(node, [result])
-        for node in on_the_path() if graph.library.loaders else ():
-            if called_functions(node.op, node.attrs, node.definition):
-                count = graph.node_count
+        for node in on_the_path() if graph._library.loaders else ():
+            if called_functions(node.op, node.attrs, node._definition):
+                count = graph._node_count
                 hand_on(node, _inlined(node, bodies.instr(node.name, node.op, node.attrs)))
-                lasting |= {node} if any(map(_is_unrepeatable, graph.nodes_since(count))) else set()
+                lasting |= {node} if any(map(_is_unrepeatable, graph._nodes_since(count))) else set()
         yield
     except BaseException:
         lasting.clear()
@@ -53,13 +53,13 @@ def _inlined(call: Node, instr: Instruction) -> list[Port]:
     # The gate keeps the copy in the call's loop and branch.
     gate = add_in_place_of(call, "NoOp", [], {}, [*call.control_inputs, *map(control_anchor, call.inputs)])
     site = Site(Needs(is_read_only=False), CallScope(call.graph, gate), f"{gate.name}/opened", call.device)
-    slots = range(len(call.output_types))
+    slots = range(len(call._output_types))
     outputs, effects = site.inline(instr, dict(enumerate(call.inputs)), slots)
     return [site.after(outputs[slot], [*effects, gate]) for slot in slots]
 
 
 def _is_unrepeatable(node: Node) -> bool:
-    return node.is_stateful and not is_read(node)
+    return node._is_stateful and not is_read(node)
 
 
 def _become(node: Node, op: str, definition: Any, attrs: dict[str, Any], inputs: list[Port]) -> None:
@@ -67,6 +67,6 @@ def _become(node: Node, op: str, definition: Any, attrs: dict[str, Any], inputs:
     for edge in node.in_edges:
         if not edge.is_control:
             node.graph.remove_edge(edge)
-    node.op, node.definition, node.attrs, node.ports, node.inputs = op, definition, attrs, definition.ports(attrs), []
+    node.op, node._definition, node.attrs, node._ports, node.inputs = op, definition, attrs, definition.ports(attrs), []
     for slot, port in enumerate(inputs):
         node.graph.add_edge(*port, node, slot)

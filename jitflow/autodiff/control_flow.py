@@ -61,7 +61,7 @@ class ExtensibleLoop(Loop):
         """Close a variable that `begin` gave, and give its last value."""
         variable = self._feed_back(current.node, updated)
         assert isinstance(self.graph, Graph)
-        self.graph.provisional.relax([variable.merge])
+        self.graph._provisional.relax([variable.merge])
         return Port(variable.exit, 0)
 
     def last_value(self, merge: Node) -> Port:
@@ -96,12 +96,12 @@ def lineage(scope: Scope) -> list[Scope]:
 
 
 def is_loop_switch(node: Node) -> bool:
-    return node.node_class is NodeClass.SWITCH and node.inputs[1].node.node_class is NodeClass.LOOP_COND
+    return node._node_class is NodeClass.SWITCH and node.inputs[1].node._node_class is NodeClass.LOOP_COND
 
 
 def merge_source(merge: Node, node_class: NodeClass) -> Node | None:
     """The Enter or the NextIteration of a loop variable."""
-    return next((port.node for port in merge.inputs if port.node.node_class is node_class), None)
+    return next((port.node for port in merge.inputs if port.node._node_class is node_class), None)
 
 
 class RecoveredScopes:
@@ -109,9 +109,9 @@ class RecoveredScopes:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.open = lineage(graph.scope)
+        self.open = lineage(graph._scope)
         self.irregular: set[Node] = set()  # they lie in no one branch, or join what is not a cond
-        self._homes = graph.outermost.homes
+        self._homes = graph._outermost.homes
         self._displaced: dict[Node | Port, Scope | None] = {}
         self._loops: dict[frames.Frame, ExtensibleLoop] = {}
         self._conds: dict[tuple[Scope, Port], ExtensibleCond] = {}
@@ -129,7 +129,7 @@ class RecoveredScopes:
                 self._set(key, home)
 
     def home(self, value: Port | Node) -> Scope:
-        return self.graph.outermost.home(value) or self.graph.outermost
+        return self.graph._outermost.home(value) or self.graph._outermost
 
     def inner_home(self, value: Port | Node) -> Scope:
         """As `home`, but a recovered loop's frame counts as its body."""
@@ -142,7 +142,7 @@ class RecoveredScopes:
 
     def cond(self, outer: Scope, predicate: Port) -> ExtensibleCond:
         source = predicate
-        while source.node.node_class in (NodeClass.IDENTITY, NodeClass.SWITCH):
+        while source.node._node_class in (NodeClass.IDENTITY, NodeClass.SWITCH):
             source = source.node.inputs[0]
         if (outer, source) not in self._conds:
             self._conds[outer, source] = ExtensibleCond(outer, predicate, f"{predicate.node.name}/fork")
@@ -150,13 +150,13 @@ class RecoveredScopes:
 
     def is_open_entrance(self, node: Node) -> bool:
         """Whether a value comes into one of the open scopes through `node`."""
-        if node.node_class is NodeClass.SWITCH:
+        if node._node_class is NodeClass.SWITCH:
             return any(self._homes.get(Port(node, slot)) in self.open for slot in range(2))
         names = [scope.construct.name for scope in self.open if isinstance(scope, LoopHead)]
-        return node.node_class is NodeClass.ENTER and node.attrs["frame_name"] in names
+        return node._node_class is NodeClass.ENTER and node.attrs["frame_name"] in names
 
     def _place(self, node: Node, found: frames.Frames) -> None:
-        kind = node.node_class
+        kind = node._node_class
         if self.is_open_entrance(node) or any(
             node in scope.merges for scope in self.open if isinstance(scope, LoopHead)
         ):

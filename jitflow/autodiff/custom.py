@@ -55,4 +55,4 @@ def _checked(value: Any, x: Forward) -> Term:
     if not compatible(static_shape(dx), x.dims):
         given, wanted = shape_text(dx.shape), shape_text(x.dims)
         raise InvalidArgumentError(f"its gradient function gave shape {given} for an input of shape {wanted}")
-    return Built(dx.port)
+    return Built(dx._port)

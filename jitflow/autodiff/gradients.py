@@ -57,9 +57,9 @@ def gradients(
     weights = [None] * len(outputs) if grad_ys is None else _listed(grad_ys) if _is_list(ys) else _single(grad_ys)
     if len(weights) != len(outputs):
         raise InvalidArgumentError(f"there are {len(weights)} grad_ys for {len(outputs)} ys")
-    name, scopes = graph.unique_scope_name(context.prefix + name), RecoveredScopes(graph)
+    name, scopes = graph._unique_scope_name(context.prefix + name), RecoveredScopes(graph)
     with (
-        graph.provisional.opened(),
+        graph._provisional.opened(),
         changed(prefix=f"{name}/", controls=()),
         opened(graph, lambda: active_nodes(active_ports(outputs, inputs, stops), stops)),
         scopes.recovered(ancestors([port.node for port in outputs + inputs])),
@@ -68,26 +68,26 @@ def gradients(
         backward = Backward(scopes, active, name, stops)
         for y, weight in zip(outputs, weights, strict=True):
             if y in active:
-                _seed(backward, graph.output(*y), weight, context.controls)
+                _seed(backward, graph._output(*y), weight, context.controls)
         backward.sweep(outputs)
         wants_zeros, attrs = unconnected_gradients == "zero", {YS_ATTR: tuple(y.name for y in outputs)}
         return [_result(backward, x, attrs) if backward.sums.has(x) or wants_zeros else None for x in inputs]
 
 
 def _seed(backward: Backward, y: Tensor, weight: TensorLike, controls: Sequence[Node]) -> None:
-    scope, forward = backward.tape.mirror_of(y.port), backward.builder.forward(y.port)
+    scope, forward = backward.tape.mirror_of(y._port), backward.builder.forward(y._port)
     if weight is None:
-        seed = ops.Fill(forward.shape, np.ones((), value_dtype(y.port)))
+        seed = ops.Fill(forward.shape, np.ones((), value_dtype(y._port)))
     else:
         given = convert_to_tensor(weight, y.dtype)
         if not compatible(static_shape(given), static_shape(y)):
-            raise y.node.error(f"it has shape {shape_text(y.shape)}, but its grad_ys has {shape_text(given.shape)}")
-        seed = Built(given.port)
+            raise y.node._error(f"it has shape {shape_text(y.shape)}, but its grad_ys has {shape_text(given.shape)}")
+        seed = Built(given._port)
     port = backward.builder.port(scope, seed)
-    with y.graph.building_in(scope):
+    with y.graph._building_in(scope):
         waits = (*controls, *([control_node(y)] if backward.uses_arrays else []))
     with changed(controls=waits):
-        backward.sums.add(y.port, scope, Built(backward.tape.add(scope, "Identity", port)))
+        backward.sums.add(y._port, scope, Built(backward.tape.add(scope, "Identity", port)))
 
 
 def _result(backward: Backward, x: Port, attrs: dict[str, Any]) -> Tensor:
@@ -104,10 +104,10 @@ def _port(graph: Graph, value: Any) -> Port:
         raise InvalidArgumentError(f"gradients are of tensors and variables, not of a {type(value).__name__}")
     if tensor.graph is not graph:
         raise InvalidArgumentError(f"{value!r} belongs to another graph")
-    home = graph.outermost.home(tensor.port)
-    if home and home not in lineage(graph.scope):
-        raise tensor.node.error(f"it belongs to {home.description}, so take the gradient there")
-    return tensor.port
+    home = graph._outermost.home(tensor._port)
+    if home and home not in lineage(graph._scope):
+        raise tensor.node._error(f"it belongs to {home.description}, so take the gradient there")
+    return tensor._port
 
 
 def _is_list(values: Any) -> bool:

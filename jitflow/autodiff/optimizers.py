@@ -39,7 +39,7 @@ class _State:
     def __init__(self, variable: Variable | Tensor) -> None:
         self.handle = variable.handle if isinstance(variable, Variable) else variable
         node = getattr(self.handle, "node", None)
-        if node is None or not (node.op == "VarHandleOp" or node.node_class is NodeClass.VARIABLE):
+        if node is None or not (node.op == "VarHandleOp" or node._node_class is NodeClass.VARIABLE):
             raise InvalidArgumentError(f"an optimiser updates variables, not {variable!r:.60}")
         self.node: Node = node
         self.dtype, self.shape = node.attrs["dtype"], node.attrs["shape"].dims
@@ -59,8 +59,8 @@ class _State:
             if is_known(self.shape):
                 zeros = call("Fill", np.array(self.shape, np.int32), np.zeros((), self.dtype), name=f"{name}/zeros")
             else:
-                zeros = call("ZerosLike", Variable.of_node(self.node) if self.is_resource else self.handle)
-            name = self.handle.graph.unique_name(name)
+                zeros = call("ZerosLike", Variable._of_node(self.node) if self.is_resource else self.handle)
+            name = self.handle.graph._unique_name(name)
             if self.is_resource:
                 return _State(Variable(zeros, name=name, trainable=False))
             slot = call("VariableV2", dtype=self.dtype, shape=shape_attr(self.shape), name=name, **{FROZEN_ATTR: True})
@@ -99,7 +99,7 @@ class Optimizer:
         if not given:
             raise InvalidArgumentError("no variable has a gradient: the loss does not depend on any of them")
         graph = given[0][1].handle.graph
-        with graph.transaction(), graph, name_scope(name or self.name):
+        with graph._transaction(), graph, name_scope(name or self.name):
             tensors = [_fitting(gradient, variable) for gradient, variable in given]
             parts = [_rows_of(tensor) or [tensor] for tensor in tensors]
             with control_dependencies([*(each for part in parts for each in part), *_losses(graph, tensors)]):
@@ -183,7 +183,7 @@ class Adam(Optimizer):
         """The number of this step, from 1."""
         if graph not in self._counts or not is_present(self._counts[graph].handle.node):
             with changed(prefix=""):
-                name = graph.unique_name(f"{self.name}/iterations")
+                name = graph._unique_name(f"{self.name}/iterations")
                 self._counts[graph] = Variable(0, dtypes.int64, name, trainable=False)
         return self._counts[graph].assign_add(1)
 
@@ -210,16 +210,16 @@ class Adam(Optimizer):
 
 
 def _trainable_behind(loss: Tensor) -> list[Any]:
-    nodes = sorted((n for n in ancestors([loss.node]) if not n.attrs.get(FROZEN_ATTR)), key=lambda node: node.id)
-    resources = [Variable.of_node(node) for node in nodes if node.op == "VarHandleOp"]
-    references = [node.outputs[0] for node in nodes if node.node_class is NodeClass.VARIABLE]
+    nodes = sorted((n for n in ancestors([loss.node]) if not n.attrs.get(FROZEN_ATTR)), key=lambda node: node._id)
+    resources = [Variable._of_node(node) for node in nodes if node.op == "VarHandleOp"]
+    references = [node.outputs[0] for node in nodes if node._node_class is NodeClass.VARIABLE]
     return [each for each in [*resources, *references] if each.dtype.kind in "fc"]
 
 
 def _fitting(gradient: TensorLike, variable: _State) -> Tensor:
     tensor = convert_to_tensor(gradient, variable.dtype)
     if not compatible(static_shape(tensor), variable.shape):
-        raise variable.node.error(
+        raise variable.node._error(
             f"it has shape {shape_text(variable.shape)}, but its gradient {shape_text(tensor.shape)}"
         )
     return tensor
@@ -230,7 +230,7 @@ def _rows_of(gradient: Tensor) -> list[Tensor]:
     node = gradient.node
     while node.op in ("Identity", "EnsureShape"):
         node = node.inputs[0].node
-    return [gradient.graph.output(*port) for port in node.inputs[:2]] if node.attrs.get(ROWS_ATTR) else []
+    return [gradient.graph._output(*port) for port in node.inputs[:2]] if node.attrs.get(ROWS_ATTR) else []
 
 
 def _losses(graph: Graph, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -242,7 +242,7 @@ def _losses(graph: Graph, tensors: Sequence[Tensor]) -> list[Tensor]:
     nodes = ancestors([tensor.node for tensor in tensors], sources)
     names = sorted({name for node in nodes for name in node.attrs.get(YS_ATTR, ())})
     losses = [graph[name] for name in names if name.rpartition(":")[0] in graph]
-    return [loss for loss in losses if (graph.scope.home(loss.port) or graph.outermost) is graph.scope]
+    return [loss for loss in losses if (graph._scope.home(loss._port) or graph._outermost) is graph._scope]
 
 
 def _setting(value: TensorLike, variable: _State) -> Tensor:

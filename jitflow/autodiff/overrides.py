@@ -31,7 +31,7 @@ def gradient_type(node: Node) -> str:
     """Return the name by which a node's gradient is looked up, which is its op type unless that is overridden."""
     name = node.attrs.get(OVERRIDE_ATTR)
     # TensorFlow sets the attr on every call too, where it stands for the gradient of the function's own nodes.
-    if not name or node.op in CALL_ATTRS or isinstance(node.definition, DirectCall):
+    if not name or node.op in CALL_ATTRS or isinstance(node._definition, DirectCall):
         return node.op
     return str(name)
 
@@ -47,11 +47,11 @@ def function_rule(node: Node) -> Rule | None:
     called = node.attrs.get(_FUNCTION_ATTR)
     if not isinstance(called, FunctionAttr):
         return None
-    function = node.graph.library.function(called.name)
+    function = node.graph._library.function(called.name)
     takes, gives = _indices(node, _TAKES_ATTR), _indices(node, _GIVES_ATTR)
     types = arg_types(function.outputs, {**function.attr_defaults, **called.attrs})
-    if len(types) != len(gives) or not set(takes) <= set(range(len(node.inputs) + len(node.output_types))):
-        raise node.error(f"its gradient function '{called.name}' does not fit it", UnimplementedError)
+    if len(types) != len(gives) or not set(takes) <= set(range(len(node.inputs) + len(node._output_types))):
+        raise node._error(f"its gradient function '{called.name}' does not fit it", UnimplementedError)
 
     def rule(applied: Applied, *dys: Term) -> Gradients:
         arguments, op = [*applied.inputs, *dys], "Stateful" * function.is_stateful + "PartitionedCall"
@@ -75,14 +75,14 @@ class BodiesWithGradients(Bodies):
 
     def instr(self, name: str, op: str, attrs: Attrs, device: str = "") -> Instruction:
         instr = super().instr(name, op, attrs, device)
-        if instr.form is Form.CALL and instr.callees[0].name in self._graph.library.gradients:
-            (called,) = called_functions(op, attrs, self._graph.find_op(op))
+        if instr.form is Form.CALL and instr.callees[0].name in self._graph._library.gradients:
+            (called,) = called_functions(op, attrs, self._graph._find_op(op))
             instr.callees = (self._with_library_gradient(instr.callees[0], called.attrs),)
         return instr
 
     def _with_library_gradient(self, body: Body, attrs: Attrs) -> Body:
         """A library's gradient takes the inputs and then the outputs' gradients, and gives one for each input."""
-        library = self._graph.library
+        library = self._graph._library
         name = library.gradients[body.name]
         wanted = library.function(name).attr_types if name in library else {}
         gradient = FunctionAttr(name, {key: value for key, value in attrs.items() if key in wanted})
@@ -94,7 +94,7 @@ class BodiesWithGradients(Bodies):
         return replace(body, instrs=[*body.instrs, mark], results=[Value(mark, slot) for slot in range(count)])
 
     def _make(self, function: Function, attrs: Attrs, runs_all: bool) -> Body:
-        body, library = super()._make(function, attrs, runs_all), self._graph.library
+        body, library = super()._make(function, attrs, runs_all), self._graph._library
         instrs, is_changed = {instr.name: instr for instr in body.instrs}, False
         for instr in body.instrs if library.saved_gradients else ():
             name = str(instr.attrs.get(OVERRIDE_ATTR))
@@ -115,7 +115,7 @@ class BodiesWithGradients(Bodies):
         captures = [value for places in saved.captures if (value := _value_at(places.get(owner.name), owner, instrs))]
         if len(captures) < len(saved.captures) or (captures and instr.op != "IdentityN"):
             return False
-        types = arg_types(self._graph.library.function(saved.function).inputs, {})
+        types = arg_types(self._graph._library.function(saved.function).inputs, {})
         count, gradient_count = len(instr.inputs), len(types) - len(captures)
         if captures:
             instr.inputs += captures

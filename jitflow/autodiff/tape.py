@@ -28,7 +28,7 @@ _MOST_RECOMPUTED = 12  # nodes behind one invariant value
 class Tape:
     def __init__(self, scopes: RecoveredScopes) -> None:
         self._scopes, self._graph = scopes, scopes.graph
-        self._mirrors: dict[Scope, Scope] = dict.fromkeys(scopes.open, self._graph.scope)
+        self._mirrors: dict[Scope, Scope] = dict.fromkeys(scopes.open, self._graph._scope)
         self._values: dict[Port, Port] = {}
         self._measures: dict[tuple[Port, str], Port] = {}
         self._unsettled = self._find_unsettled()
@@ -60,7 +60,7 @@ class Tape:
             return static.element
         if port.node not in self._unsettled:
             return static.shape
-        rank = assume_rank(self._graph.output(*port))
+        rank = assume_rank(self._graph._output(*port))
         return None if rank is None else (None,) * rank
 
     def known(self, port: Port) -> Any:
@@ -88,8 +88,8 @@ class Tape:
         return self._values[port]
 
     def add(self, scope: Scope, op: str, /, *inputs: Any, **attrs: Any) -> Port:
-        tensors = [self._graph.output(*value) if isinstance(value, Port) else value for value in inputs]
-        with self._graph.building_in(scope):
+        tensors = [self._graph._output(*value) if isinstance(value, Port) else value for value in inputs]
+        with self._graph._building_in(scope):
             return Port(apply_op(op, tensors, attrs, op), 0)
 
     def _is_at_hand(self, scope: Scope) -> bool:
@@ -100,7 +100,7 @@ class Tape:
     def _original(self, port: Port) -> Port:
         """The port that this one only hands on."""
         while self._scopes.home(port) not in self._scopes.open:
-            node, kind = port.node, port.node.node_class
+            node, kind = port.node, port.node._node_class
             is_copy = kind is NodeClass.SWITCH or (kind is NodeClass.IDENTITY and not node.inputs[0].is_ref)
             if not (is_copy or (kind is NodeClass.ENTER and node.attrs["is_constant"])):
                 break
@@ -111,7 +111,7 @@ class Tape:
         """Whether a few pure ops make the node's outputs from what is outside its loop."""
         loop, nodes = self._scopes.loop_around(self._scopes.home(node)), [node]
         for each in nodes:
-            if each.is_stateful or each.is_control_flow or len(nodes) > _MOST_RECOMPUTED:
+            if each._is_stateful or each._is_control_flow or len(nodes) > _MOST_RECOMPUTED:
                 return False
             sources = map(self._original, each.inputs)
             nodes += [port.node for port in sources if self._scopes.loop_around(self._scopes.home(port)) is loop]
@@ -120,7 +120,7 @@ class Tape:
     def _recomputed(self, port: Port) -> Port:
         node = port.node
         twin = self.add(self.mirror_of(node), node.op, *map(self.value, node.inputs), **node.attrs).node
-        self._values |= {Port(node, slot): Port(twin, slot) for slot in range(len(node.output_types))}
+        self._values |= {Port(node, slot): Port(twin, slot) for slot in range(len(node._output_types))}
         return Port(twin, port.slot)
 
     def _saved(self, port: Port) -> Port:
@@ -148,6 +148,6 @@ class Tape:
         """The nodes whose sizes may yet be relaxed, since a loop around them is still being built."""
         merges = [merge for scope in self._scopes.open if isinstance(scope, LoopHead) for merge in scope.merges]
         return ancestors(
-            [merge for merge in merges if assume_rank(self._graph.output(merge, 0)) != 0],
+            [merge for merge in merges if assume_rank(self._graph._output(merge, 0)) != 0],
             lambda node: [edge.dst for edge in node.out_edges if not edge.is_control],
         )

@@ -69,7 +69,7 @@ def _members(tensors: Sequence[TensorLike], first_axis: int) -> list[Tensor]:
         raise InvalidArgumentError(f"expected a list with a tensor for each device, not {tensors!r:.60}")
     first, *others = members = convert_alike(*tensors)
     for other in others:
-        a, b = (static_of(member.port).shape for member in (first, other))
+        a, b = (static_of(member._port).shape for member in (first, other))
         if first.dtype is not other.dtype or not compatible(a and a[first_axis:], b and b[first_axis:]):
             message = (
                 f"'{first.name}' is {first.dtype} {shape_text(a)}, but '{other.name}' is {other.dtype} {shape_text(b)}"
@@ -89,7 +89,7 @@ def _on_each_device(op: str, members: list[Tensor], attrs: dict[str, Any], name:
 
 def _keys(first: Tensor, size: int) -> dict[str, Any]:
     """Hashed, so that they are most unlikely to be those of a collective in an imported graph."""
-    key = zlib.crc32(f"{first.name} {first.graph.revision}".encode()) >> 1
+    key = zlib.crc32(f"{first.name} {first.graph._revision}".encode()) >> 1
     return {"group_size": size, "group_key": key, "instance_key": key}
 
 

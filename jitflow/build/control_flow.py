@@ -42,7 +42,7 @@ def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], An
     predicate = _scalar(convert_to_tensor(pred, dtypes.bool_), "the predicate of a cond")
     with _construct(predicate.graph, name or "cond") as placing:
         branches = _Branches(predicate.graph)
-        built = Cond(predicate.graph.scope, predicate.port, *map(branches.builder, (true_fn, false_fn)), **placing)
+        built = Cond(predicate.graph._scope, predicate._port, *map(branches.builder, (true_fn, false_fn)), **placing)
         return branches.results(built.results)
 
 
@@ -88,7 +88,7 @@ def switch_case(
     with _construct(index.graph, name or "switch_case") as placing:
         branches = _Branches(index.graph)
         return branches.results(
-            lower_case(index.graph.scope, index.port, [*map(branches.builder, functions)], **placing)
+            lower_case(index.graph._scope, index._port, [*map(branches.builder, functions)], **placing)
         )
 
 
@@ -115,25 +115,25 @@ def while_loop(
     graph = graph_of([])
     variables = _LoopVariables(graph, loop_vars, shape_invariants)
     limit = None if maximum_iterations is None else _scalar(convert_to_tensor(maximum_iterations), "maximum_iterations")
-    counters = [] if limit is None else [convert_to_tensor(0, limit.dtype).port]
+    counters = [] if limit is None else [convert_to_tensor(0, limit.dtype)._port]
 
     def test(scope: Scope, ports: list[Port]) -> Port:
-        with graph.building_in(scope):
+        with graph._building_in(scope):
             holds = convert_to_tensor(cond(*variables.arguments(ports)), dtypes.bool_)
             holds = _scalar(holds, "the condition of a loop")
-            return (holds if limit is None else holds & (graph.output(*ports[-1]) < limit)).port
+            return (holds if limit is None else holds & (graph._output(*ports[-1]) < limit))._port
 
     def step(scope: Scope, ports: list[Port]) -> list[Port]:
-        with graph.building_in(scope):
+        with graph._building_in(scope):
             if (results := body(*variables.arguments(ports))) is None and variables.initial:
                 raise InvalidArgumentError("the loop's body returns nothing; it must return the next loop_vars")
             updated = variables.updated(results)
-            return updated if limit is None else [*updated, (graph.output(*ports[-1]) + 1).port]
+            return updated if limit is None else [*updated, (graph._output(*ports[-1]) + 1)._port]
 
-    with _construct(graph, name or "while") as placing, graph.provisional.opened():
+    with _construct(graph, name or "while") as placing, graph._provisional.opened():
         initial = variables.initial + counters
-        loop = Loop(graph.scope, initial, test, step, parallel_iterations=parallel_iterations, **placing)
-        graph.provisional.relax([variable.merge for variable in loop.variables])
+        loop = Loop(graph._scope, initial, test, step, parallel_iterations=parallel_iterations, **placing)
+        graph._provisional.relax([variable.merge for variable in loop.variables])
         return variables.values(loop.results)
 
 
@@ -150,7 +150,7 @@ class _Branches:
         return partial(self._build, function)
 
     def _build(self, function: Callable[[], Any], scope: Scope) -> list[Port]:
-        with self._graph.building_in(scope):
+        with self._graph._building_in(scope):
             result = function()
             model = self._built[0][0] if self._built else result
             leaves = nest.flatten_like(model, result, "the branches give different structures")
@@ -198,10 +198,10 @@ class _LoopVariables:
             return ports
         stated: list[Port] = []
         for port, shape in zip(ports, self._shapes, strict=True):
-            tensor = self._graph.output(*port)
+            tensor = self._graph._output(*port)
             if static_shape(tensor) != shape.dims and not isinstance(self._leaves[len(stated)], TensorArray):
                 tensor = call("PlaceholderWithDefault", ensure_shape(tensor, shape.dims), shape=shape)
-            stated.append(tensor.port)
+            stated.append(tensor._port)
         return stated
 
 
@@ -225,23 +225,23 @@ def _carry(value: Any, like: Any) -> Port:
             raise InvalidArgumentError(
                 f"{value!r} cannot take the place of {like!r}: make the array before the loop or cond that carries it"
             )
-        return value.flow.port
+        return value.flow._port
     if isinstance(value, Node):
         with changed(controls=(value,)):
-            return convert_to_tensor(True).port
+            return convert_to_tensor(True)._port
     adopts_dtype = isinstance(like, Symbol) and not isinstance(value, Symbol)
     tensor = convert_to_tensor(value, like.dtype if adopts_dtype else None)
     if tensor.graph is not graph_of([]):
         raise InvalidArgumentError(f"{tensor!r} belongs to another graph")
-    return tensor.port
+    return tensor._port
 
 
 def _unpack(graph: Graph, model: Any, ports: Sequence[Port]) -> Any:
-    tensors = (graph.output(*port) for port in ports)
+    tensors = (graph._output(*port) for port in ports)
 
     def restore(like: Any) -> Any:
         if isinstance(like, TensorArray):
-            return like.with_flow(next(tensors))
+            return like._with_flow(next(tensors))
         return None if like is None else next(tensors)
 
     return nest.map_leaves(restore, model)
@@ -259,9 +259,9 @@ def _scalar(tensor: Tensor, what: str) -> Tensor:
 @contextmanager
 def _construct(graph: Graph, name: str) -> Iterator[dict[str, Any]]:
     """Opens a name scope for a loop or cond, and gives the arguments that place it."""
-    context, first, line = CURRENT.get(), graph.node_count, user_line()
-    name = graph.unique_scope_name(context.prefix + name)
+    context, first, line = CURRENT.get(), graph._node_count, user_line()
+    name = graph._unique_scope_name(context.prefix + name)
     with changed(prefix=f"{name}/", controls=()):
         yield {"name": name, "controls": context.controls, "device": context.device}
-    for node in graph.nodes_since(first):
-        node.origin = node.origin or line
+    for node in graph._nodes_since(first):
+        node._origin = node._origin or line

@@ -68,23 +68,23 @@ def apply_op(op: str, inputs: Sequence[TensorLike] = (), attrs: Attrs | None = N
     A list argument's items go into `inputs` one by one. Python values take the dtype that the op needs of them.
     """
     graph = graph_of(inputs)
-    kind = None if attrs or name else graph.precedents.kind(op, inputs)
-    if kind and (node := graph.precedents.repeat(kind, inputs, user_line())):
+    kind = None if attrs or name else graph._precedents.kind(op, inputs)
+    if kind and (node := graph._precedents.repeat(kind, inputs, user_line())):
         return node
-    with graph.transaction():
-        if graph.find_op(op) is None:
+    with graph._transaction():
+        if graph._find_op(op) is None:
             raise UnimplementedError(f"jitflow has no op of type {op}")
         tensors = _convert_inputs(graph, op, inputs, attrs or {})
-        node = _add(graph, op, [tensor.port for tensor in tensors], attrs, name)
+        node = _add(graph, op, [tensor._port for tensor in tensors], attrs, name)
         if kind:
-            graph.precedents.remember(kind, node, inputs)
+            graph._precedents.remember(kind, node, inputs)
         return node
 
 
 def call(op: str, *inputs: TensorLike, name: str | None = None, **attrs: Any) -> Tensor:
     """The first output of a new op."""
     node = apply_op(op, inputs, attrs, name)
-    return node.graph.output(node, 0)
+    return node.graph._output(node, 0)
 
 
 def composite(function: Builder) -> Builder:
@@ -93,7 +93,7 @@ def composite(function: Builder) -> Builder:
     @wraps(function)
     def build(*args: Any, **kwargs: Any) -> Any:
         graph = graph_of([*args, *kwargs.values()])
-        with graph.transaction(), graph:
+        with graph._transaction(), graph:
             return function(*args, **kwargs)
 
     return cast(Builder, build)
@@ -137,19 +137,19 @@ def shape_attr(shape: ShapeLike) -> ShapeAttr:
 
 def static_shape(tensor: Tensor) -> Shape:
     """The shape as far as it is known so far. Inside a loop it may yet be relaxed, so no op may be chosen by it."""
-    return static_of(tensor.port).shape
+    return static_of(tensor._port).shape
 
 
 def is_provisional(tensor: Tensor) -> bool:
     """Return whether a loop that is still being built may relax the tensor's static shape."""
     graph = tensor.graph
-    home = graph.scope.home(tensor.port)
-    return home is not None and home.in_loop and (graph.scope.in_loop or graph.provisional.is_open)
+    home = graph._scope.home(tensor._port)
+    return home is not None and home.in_loop and (graph._scope.in_loop or graph._provisional.is_open)
 
 
 def may_yet_fit(graph: Graph, ports: Sequence[Port]) -> bool:
     """Whether shapes that look wrong here may be only those of a first iteration, in which this branch is not taken."""
-    if not graph.scope.is_conditional:
+    if not graph._scope.is_conditional:
         return False
     sources = ancestors([port.node for port in ports], lambda node: [port.node for port in node.inputs if port.node])
     return any(map(is_open_variable, sources))
@@ -159,7 +159,7 @@ def assume_rank(tensor: Tensor) -> int | None:
     """The rank, for a builder whose ops depend on it. It is an error if a loop then turns out to change it."""
     shape = static_shape(tensor)
     if shape is not None and is_provisional(tensor):
-        tensor.graph.provisional.check_later(tensor.node, partial(_check_rank_stayed, tensor))
+        tensor.graph._provisional.check_later(tensor.node, partial(_check_rank_stayed, tensor))
     return None if shape is None else len(shape)
 
 
@@ -191,7 +191,7 @@ def control_node(value: Any) -> Node:
 @contextmanager
 def outermost(graph: Graph) -> Iterator[None]:
     """Build outside every loop, branch and control dependency, as placeholders and variables are."""
-    with graph.transaction(), graph, changed(controls=()), graph.building_in(graph.outermost):
+    with graph._transaction(), graph, changed(controls=()), graph._building_in(graph._outermost):
         yield
 
 
@@ -203,21 +203,21 @@ def user_line() -> tuple[str, int]:
 
 
 def _add(graph: Graph, op: str, inputs: list[Port], attrs: Attrs | None, name: str | None) -> Node:
-    context, scope = CURRENT.get(), graph.scope
+    context, scope = CURRENT.get(), graph._scope
     if context.graph is not graph:
         context = context_for(graph)
     if context.colocated:
         attrs = {**(attrs or {}), "_class": tuple(f"loc:@{node.name}" for node in context.colocated)}
     name = context.prefix + (name or op)
     node = scope.add(op, inputs, attrs, name=name, controls=context.controls, device=context.device)
-    node.origin = user_line()
+    node._origin = user_line()
     try:
-        node.statics = infer(node)
+        node._statics = infer(node)
     except InvalidArgumentError:
         if not may_yet_fit(graph, inputs):
             raise
-        node.statics = [UNKNOWN] * len(node.output_types)
-        graph.provisional.check_later(node, partial(infer, node))
+        node._statics = [UNKNOWN] * len(node._output_types)
+        graph._provisional.check_later(node, partial(infer, node))
     if scope.parent:
         scope.record_effects(node)
     return node
@@ -238,13 +238,13 @@ def _convert(graph: Graph, value: TensorLike, dtype: DType | None, name: str | N
         if value.graph is not graph:
             raise InvalidArgumentError(f"{value!r} belongs to another graph than the op's other inputs")
         return value._read()
-    with graph.transaction():
+    with graph._transaction():
         if isinstance(value, list | tuple) and _find_graph(value):
             dtype = _common_dtype(value)
             return call("Pack", *[_convert(graph, item, dtype) for item in value], name=name)
         array = constant_array(value, dtype)
         attrs = {"value": array, "dtype": dtype or dtypes.as_dtype(array.dtype)}
-        return graph.output(_add(graph, "Const", [], attrs, name), 0)
+        return graph._output(_add(graph, "Const", [], attrs, name), 0)
 
 
 def _symbol_dtype(values: Iterable[Any]) -> DType | None:
@@ -268,7 +268,7 @@ def _common_dtype(values: Sequence[Any]) -> DType:
 def _convert_inputs(graph: Graph, op: str, inputs: Sequence[TensorLike], attrs: Attrs) -> list[Tensor]:
     if all(isinstance(value, Symbol) for value in inputs):
         return [_convert(graph, value, None) for value in inputs]
-    definition = graph.find_op(op)
+    definition = graph._find_op(op)
     assert definition is not None
     signature = definition.signature
     lengths = signature.implied_attrs([dtypes.float32] * len(inputs), attrs)
@@ -292,7 +292,7 @@ def _nearest(dtype: DType, allowed: frozenset[DType]) -> DType:
 
 def _check_rank_stayed(tensor: Tensor) -> None:
     if static_shape(tensor) is None:
-        raise tensor.node.error(
+        raise tensor.node._error(
             "an op was built for this tensor's rank, but the loop may change that; "
             "state the rank of the loop variable with jf.ensure_shape or shape_invariants="
         )

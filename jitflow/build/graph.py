@@ -46,15 +46,15 @@ class Graph(DataflowGraph, Pictured):
         super().__init__()
         self._is_users = is_users
         if is_users:
-            self.reference = lambda: self  # a user may keep nothing but a node, such as a training step
-        self.lock = threading.RLock()  # held while an op or a whole loop is added; hold it to read a consistent graph
-        self.outermost = Scope(self)
-        self.scope = self.outermost  # the loop or branch being built, by the thread that holds the lock
-        self.provisional = Provisional()
-        self.seed: int | None = None  # for the random ops that are added from now on
-        self.variable_objects: dict[Node, Variable] = {}
-        self.precedents = Precedents(self, Tensor)
-        self.reserved_names: set[str] = set()  # those of nodes that `Session.extend` has put beside this graph's
+            self._reference = lambda: self  # a user may keep nothing but a node, such as a training step
+        self._lock = threading.RLock()  # held while an op or a whole loop is added; hold it to read a consistent graph
+        self._outermost = Scope(self)
+        self._scope = self._outermost  # the loop or branch being built, by the thread that holds the lock
+        self._provisional = Provisional()
+        self._seed: int | None = None  # for the random ops that are added from now on
+        self._variable_objects: dict[Node, Variable] = {}
+        self._precedents = Precedents(self, Tensor)
+        self._reserved_names: set[str] = set()  # those of nodes that `Session.extend` has put beside this graph's
         self._tensors: MutableMapping[tuple[Node, int], Tensor] = {} if is_users else weakref.WeakValueDictionary()
         self._scope_names: dict[str, int] = {}
 
@@ -68,36 +68,36 @@ class Graph(DataflowGraph, Pictured):
     @property
     def variables(self) -> list[Variable]:
         """The resource variables, imported ones included, in the order in which they were added."""
-        return [Variable.of_node(node) for node in self.nodes if node.op == "VarHandleOp"]
+        return [Variable._of_node(node) for node in self.nodes if node.op == "VarHandleOp"]
 
     def __getitem__(self, name: str) -> Any:
         """The node `"a"`, or its output `"a:0"`. What is imported into a loop or a branch runs once it is looked up."""
         found = super().__getitem__(name)
         node = found if isinstance(found, Node) else found.node
-        if home := self.outermost.home(node):
-            with self.lock:
+        if home := self._outermost.home(node):
+            with self._lock:
                 home.record_imported_effects(node)
         return found
 
-    def output(self, node: Node, slot: int) -> Tensor:
+    def _output(self, node: Node, slot: int) -> Tensor:
         tensor = self._tensors.get((node, slot))
         if tensor is None:
             tensor = Tensor(self, node, slot)
-            tensor = self._tensors.setdefault(tensor.port, tensor)
+            tensor = self._tensors.setdefault(tensor._port, tensor)
         return tensor
 
     def to_graph_def(self) -> Any:
         """The graph as a GraphDef, which TensorFlow can run unless it has user ops."""
         from jitflow.formats.graph_def import to_graph_def
 
-        with self.lock:
+        with self._lock:
             return to_graph_def(self)
 
     def picture(self, scope: str = "") -> Picture:
         """Loops and name scopes as nested boxes. Given a name scope, only that is drawn, in more detail."""
         from jitflow.pictures.graphs import draw_graphs
 
-        with self.lock:
+        with self._lock:
             return draw_graphs([self], scope)
 
     def add_node(
@@ -118,7 +118,7 @@ class Graph(DataflowGraph, Pictured):
             return import_nodes(self, [decode_node(op)], Library())[0]
         ports = inputs and [value if type(value) is Port else self._as_port(value) for value in inputs]
         controls = [self._as_node(value) for value in control_inputs]
-        if attrs and (definition := self.find_op(op)):
+        if attrs and (definition := self._find_op(op)):
             attrs = typed_attrs(definition, attrs)
         return super().add_node(
             op, ports, attrs, name=name, control_inputs=controls, device=device, is_loaded=is_loaded
@@ -129,7 +129,7 @@ class Graph(DataflowGraph, Pictured):
 
     def add_edge(self, src: NodeLike, src_output: int, dst: NodeLike, dst_input: int) -> Edge:
         edge = super().add_edge(self._as_node(src), src_output, self._as_node(dst), dst_input)
-        if edge.dst.statics is not None:
+        if edge.dst._statics is not None:
             forget_shapes(edge.dst)
         return edge
 
@@ -137,44 +137,44 @@ class Graph(DataflowGraph, Pictured):
         """Have `dst` wait for `src`."""
         return super().add_control_edge(self._as_node(src), self._as_node(dst))
 
-    def set_input(self, node: Node, slot: int, port: Port) -> None:
+    def _set_input(self, node: Node, slot: int, port: Port) -> None:
         """Unlike `add_edge`, it keeps the static shapes, so `port` must be like what it replaces."""
-        statics, node.statics = node.statics, None
+        statics, node._statics = node._statics, None
         try:
-            super().set_input(node, slot, port)
+            super()._set_input(node, slot, port)
         finally:
-            node.statics = statics
+            node._statics = statics
 
     def _as_node(self, value: NodeLike) -> Node:
         if isinstance(value, Node):
             return value
-        return self.node(split_tensor_name(value)[0]) if isinstance(value, str) else self._as_port(value).node
+        return self._node(split_tensor_name(value)[0]) if isinstance(value, str) else self._as_port(value).node
 
     def _as_port(self, value: Any) -> Port:
         if isinstance(value, str):
-            return self.port(value)
+            return self._port(value)
         if isinstance(value, Node):
             return Port(value, 0)
         if not isinstance(value, Tensor | Port):
             raise InvalidArgumentError(f"expected a tensor, a node or the name of one, got {value!r:.60}")
         return Port(value.node, value.slot)
 
-    def detached_twin(self, node: Node) -> Node:
+    def _detached_twin(self, node: Node) -> Node:
         """A node outside the graph that keeps `node`'s attrs and static shapes as they are now."""
-        twin = self._twin(node, node.id, node.name)
-        twin.statics = node.statics
+        twin = self._twin(node, node._id, node.name)
+        twin._statics = node._statics
         return twin
 
-    def add_twin(self, model: Node, inputs: list[Port], name: str) -> Node:
+    def _add_twin(self, model: Node, inputs: list[Port], name: str) -> Node:
         """Add a node like `model`, with no checks: `inputs` must be like those that it had."""
         for port in inputs:
             self._check_member(port.node)
         node = Node(
-            self, self._next_id, self.unique_name(name), model.op, model.attrs.copy(), model.definition, model.ports
+            self, self._next_id, self._unique_name(name), model.op, model.attrs.copy(), model._definition, model._ports
         )
         self._check_name(node)
         self._insert(node)
-        node.inputs, node.statics = inputs, model.statics
+        node.inputs, node._statics = inputs, model._statics
         for slot, (source, output) in enumerate(inputs):
             source.out_edges[Edge(source, output, node, slot)] = None
         return node
@@ -189,46 +189,46 @@ class Graph(DataflowGraph, Pictured):
         """Remove a node with all its edges."""
         node = self._as_node(node)
         super().remove_node(node)
-        self.variable_objects.pop(node, None)
-        for slot in range(len(node.output_types)):
+        self._variable_objects.pop(node, None)
+        for slot in range(len(node._output_types)):
             self._tensors.pop((node, slot), None)
 
-    def unique_name(self, name: str) -> str:
-        candidate = super().unique_name(name)
-        while candidate in self.reserved_names:
+    def _unique_name(self, name: str) -> str:
+        candidate = super()._unique_name(name)
+        while candidate in self._reserved_names:
             self._name_counts[name] = count = self._name_counts.get(name, 0) + 1
-            candidate = super().unique_name(f"{name}_{count}")
+            candidate = super()._unique_name(f"{name}_{count}")
         return candidate
 
-    def unique_scope_name(self, name: str) -> str:
+    def _unique_scope_name(self, name: str) -> str:
         """`name`, with a suffix if a node or an earlier scope has it."""
         candidate = name
-        with self.lock:
-            while candidate in self._scope_names or candidate in self or candidate in self.reserved_names:
+        with self._lock:
+            while candidate in self._scope_names or candidate in self or candidate in self._reserved_names:
                 self._scope_names[name] = count = self._scope_names.get(name, 0) + 1
                 candidate = f"{name}_{count}"
             self._scope_names[candidate] = 0
         return candidate
 
     @contextmanager
-    def building_in(self, scope: Scope) -> Iterator[None]:
-        outer, self.scope = self.scope, scope
+    def _building_in(self, scope: Scope) -> Iterator[None]:
+        outer, self._scope = self._scope, scope
         try:
             yield
         finally:
-            self.scope = outer
+            self._scope = outer
 
-    def transaction(self) -> _Transaction:
+    def _transaction(self) -> _Transaction:
         """A context in which this thread alone builds. If it raises, the nodes added in it are removed."""
         return _Transaction(self)
 
     def _roll_back(self, node_count: int, name_count: int) -> None:
-        for node in self.nodes_since(node_count):
+        for node in self._nodes_since(node_count):
             self.remove_node(node)
         while len(self._scope_names) > name_count:
             self._scope_names.popitem()
         self._name_counts.clear()
-        self.provisional.roll_back()
+        self._provisional.roll_back()
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self._nodes)} nodes>"
@@ -242,14 +242,14 @@ class _Transaction:
 
     def __enter__(self) -> None:
         graph = self._graph
-        graph.lock.acquire()
-        self._node_count, self._name_count, self._mark = len(graph._nodes), len(graph._scope_names), graph.scope.mark()
+        graph._lock.acquire()
+        self._node_count, self._name_count, self._mark = len(graph._nodes), len(graph._scope_names), graph._scope.mark()
 
     def __exit__(self, kind: object, *_: object) -> None:
         graph = self._graph
         try:
             if kind is not None:
-                graph.scope.rewind(self._mark)
+                graph._scope.rewind(self._mark)
                 graph._roll_back(self._node_count, self._name_count)
         finally:
-            graph.lock.release()
+            graph._lock.release()

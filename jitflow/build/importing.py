@@ -47,7 +47,7 @@ def import_graph_def(
     from jitflow.formats.graph_def import add_graph_def, checked_graph_def
 
     graph, context = graph_of([]), CURRENT.get()
-    prefix = (context.prefix if graph.scope is graph.outermost else "") + prefix
+    prefix = (context.prefix if graph._scope is graph._outermost else "") + prefix
     prefix += "/" if prefix and not prefix.endswith("/") else ""
     dtypes = _placeholder_dtypes(checked_graph_def(graph_def))
     mapped = {
@@ -56,19 +56,19 @@ def import_graph_def(
     }
     names = new_names(graph, graph_def, prefix)
     mapped = {renamed(key, names): value for key, value in mapped.items()}
-    library, versions = graph.library, graph.versions
+    library, versions = graph._library, graph._versions
     try:
         nodes = add_graph_def(graph, with_names(graph_def, names), prefix, mapped)
         for key, value in mapped.items():
             if isinstance(value, Tensor):
-                _check_stands_for(graph.output(*graph.port(prefix + key)), value)
+                _check_stands_for(graph._output(*graph._port(prefix + key)), value)
         for node in nodes:
-            if node.definition is None:
+            if node._definition is None:
                 _take_stated_dtypes(node)
         apply_scopes(graph, nodes)
         return None if return_elements is None else [graph[prefix + renamed(name, names)] for name in return_elements]
     except BaseException:
-        graph.library, graph.versions = library, versions
+        graph._library, graph._versions = library, versions
         raise
 
 
@@ -84,7 +84,7 @@ def _take_stated_dtypes(node: Node) -> None:
     if takes is None or gives is None or len(takes) != len(node.inputs):
         return
     if all(edge.src_output < len(gives) for edge in node.out_edges):
-        node.ports = Ports(takes, gives, frozenset(), frozenset())
+        node._ports = Ports(takes, gives, frozenset(), frozenset())
 
 
 def _input(value: Any, dtype: DTypeLike | None) -> Tensor:
@@ -92,7 +92,7 @@ def _input(value: Any, dtype: DTypeLike | None) -> Tensor:
 
 
 def _check_stands_for(original: Tensor, value: Tensor) -> None:
-    declared = original.node.op == "Placeholder" and not may_yet_fit(value.graph, [value.port])
+    declared = original.node.op == "Placeholder" and not may_yet_fit(value.graph, [value._port])
     if declared and not compatible(static_shape(original), static_shape(value)):
         given, wanted = shape_text(static_shape(value)), shape_text(static_shape(original))
         raise InvalidArgumentError(f"input_map gives shape {given} for '{original.name}', which has shape {wanted}")
@@ -100,18 +100,18 @@ def _check_stands_for(original: Tensor, value: Tensor) -> None:
 
 def apply_scopes(graph: Graph, nodes: list[Node]) -> None:
     """Bring imported nodes under the current device, control dependencies and loop or branch."""
-    context, scope, line, imported = CURRENT.get(), graph.scope, user_line(), set(nodes)
+    context, scope, line, imported = CURRENT.get(), graph._scope, user_line(), set(nodes)
     outside = ancestors(filter(_lasts_across_runs, nodes), lambda node: [n for n in node.in_nodes if n in imported])
     inside = imported - outside
     for node in nodes:
-        node.origin = line
+        node._origin = line
         if context.device:
             node.device = refined_device(context.device, node.device)
-        home, inner = (graph.outermost, outside) if node in outside else (scope, inside)
+        home, inner = (graph._outermost, outside) if node in outside else (scope, inside)
         is_first = not any(source in inner for source in node.in_nodes)
         for slot, port in enumerate(node.inputs):
             if port.node not in inner and (captured := home.capture(port)) != port:
-                graph.set_input(node, slot, captured)
+                graph._set_input(node, slot, captured)
         for source in [source for source in node.control_inputs if source not in inner]:
             graph.remove_edge(Edge(source, CONTROL_SLOT, node, CONTROL_SLOT))
             graph.add_control_edge(home.capture_control(source), node)
@@ -129,6 +129,6 @@ def apply_scopes(graph: Graph, nodes: list[Node]) -> None:
 
 def _lasts_across_runs(node: Node) -> bool:
     """State, what initialises it, and what is fed, none of which can be inside a loop or a branch."""
-    if node.node_class is NodeClass.VARIABLE or node.op == "Placeholder" or node.attrs.get(INITIALIZER_ATTR):
+    if node._node_class is NodeClass.VARIABLE or node.op == "Placeholder" or node.attrs.get(INITIALIZER_ATTR):
         return True
-    return node.definition is not None and node.definition.source
+    return node._definition is not None and node._definition.source

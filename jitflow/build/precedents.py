@@ -17,7 +17,7 @@ _NUMBERS = (int, float)
 
 class Precedents:
     def __init__(self, graph: Graph, tensor_class: type[Any]) -> None:
-        self._graph, self._tensor_class = graph.reference, tensor_class
+        self._graph, self._tensor_class = graph._reference, tensor_class
         self._models: dict[Hashable, tuple[Node, list[Node | None]]] = {}  # an op, and the constant for each number
 
     def kind(self, op: str, inputs: Sequence[Any]) -> Hashable:
@@ -27,8 +27,8 @@ class Precedents:
             return None
         kind: list[Any] = [op]
         for value in inputs:
-            if type(value) is self._tensor_class and value.graph is graph and value.node.statics:
-                static = value.node.statics[value.slot]
+            if type(value) is self._tensor_class and value.graph is graph and value.node._statics:
+                static = value.node._statics[value.slot]
                 if static.value is not None or static.known_items is not None:
                     return None
                 kind += value.dtype, static.shape, static.element
@@ -40,11 +40,11 @@ class Precedents:
 
     def remember(self, kind: Hashable, node: Node, inputs: Sequence[Any]) -> None:
         graph: Any = node.graph
-        if node.is_stateful or node.op in graph.custom_ops or graph.scope.parent or len(self._models) >= _MOST_KEPT:
+        if node._is_stateful or node.op in graph._custom_ops or graph._scope.parent or len(self._models) >= _MOST_KEPT:
             return
         pairs = zip(inputs, node.inputs, strict=True)
-        constants = [graph.detached_twin(port.node) if type(value) in _NUMBERS else None for value, port in pairs]
-        self._models[kind] = graph.detached_twin(node), constants
+        constants = [graph._detached_twin(port.node) if type(value) in _NUMBERS else None for value, port in pairs]
+        self._models[kind] = graph._detached_twin(node), constants
 
     def repeat(self, kind: Hashable, inputs: Sequence[Any], origin: tuple[str, int]) -> Node | None:
         """The new node, or None if there is no precedent to go by."""
@@ -52,17 +52,17 @@ class Precedents:
         if kind not in self._models:
             return None
         model, constants = self._models[kind]
-        with graph.transaction():
-            if graph.scope.parent:
+        with graph._transaction():
+            if graph._scope.parent:
                 return None
             ports = [
-                Port(self._add(graph, constant, [], origin), 0) if constant else graph.scope.capture(value.port)
+                Port(self._add(graph, constant, [], origin), 0) if constant else graph._scope.capture(value._port)
                 for value, constant in zip(inputs, constants, strict=True)
             ]
             return self._add(graph, model, ports, origin)
 
     def _add(self, graph: Graph, model: Node, inputs: list[Port], origin: tuple[str, int]) -> Node:
         context = CURRENT.get()
-        node = graph.add_twin(model, inputs, context.prefix + model.op)
-        node.device, node.origin = context.device, origin
+        node = graph._add_twin(model, inputs, context.prefix + model.op)
+        node.device, node._origin = context.device, origin
         return node

@@ -36,7 +36,7 @@ class ProvisionalShape(tuple[Any, ...]):
 
     def __getitem__(self, axes: SupportsIndex | slice) -> Any:
         sizes = super().__getitem__(axes)
-        self._graph.provisional.check_later(self._node, partial(self._check, axes, sizes, user_line()))
+        self._graph._provisional.check_later(self._node, partial(self._check, axes, sizes, user_line()))
         return sizes
 
     def __len__(self) -> int:
@@ -59,7 +59,7 @@ class ProvisionalShape(tuple[Any, ...]):
         final = self._latest()
         if final is None or final[axes] != taken:
             what = "its static rank" if taken == () else f"{taken} from its static shape"
-            raise self._node.error(
+            raise self._node._error(
                 f"line {line[1]} of {line[0]} read {what}, but that may hold only in the loop's first iteration; "
                 "use jf.shape, or state what stays the same with jf.ensure_shape or shape_invariants="
             )

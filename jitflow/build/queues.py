@@ -105,8 +105,8 @@ class FIFOQueue(GraphBound):
             raise InvalidArgumentError(f"an item of this queue is a list of {len(self.dtypes)} values")
         tensors = list(map(convert_to_tensor, item, self.dtypes))
         for tensor, shape in zip(tensors, self._shapes(leading), strict=True):
-            if not compatible(static_shape(tensor), shape) and not may_yet_fit(self.graph, [tensor.port]):
-                raise self.handle.node.error(f"expected shape {shape_text(shape)}, got {shape_text(tensor.shape)}")
+            if not compatible(static_shape(tensor), shape) and not may_yet_fit(self.graph, [tensor._port]):
+                raise self.handle.node._error(f"expected shape {shape_text(shape)}, got {shape_text(tensor.shape)}")
         return tensors
 
     def _take(self, op: str, inputs: list[TensorLike], leading: tuple[int | None, ...], name: str | None) -> Any:

@@ -63,7 +63,7 @@ class ElementwiseOp:
         function = Snapshot.of(self.py_func)
         for number in itertools.count():
             name = f"{self.name}_{number}" if number else self.name
-            taken = graph.find_op(name) or graph.custom_ops.setdefault(name, NamedFunctionDef.of(name, function))
+            taken = graph._find_op(name) or graph._custom_ops.setdefault(name, NamedFunctionDef.of(name, function))
             if isinstance(taken, NamedFunctionDef) and taken.function == function:
                 break
         return name

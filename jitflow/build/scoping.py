@@ -28,7 +28,7 @@ def name_scope(name: str | None) -> Iterator[str]:
         prefix = name or ""
     else:
         wanted = context.prefix + name
-        prefix = f"{context.graph.unique_scope_name(wanted) if context.graph else wanted}/"
+        prefix = f"{context.graph._unique_scope_name(wanted) if context.graph else wanted}/"
     with changed(prefix=prefix):
         yield prefix
 

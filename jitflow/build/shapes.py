@@ -23,9 +23,9 @@ _SMALL = 64  # elements
 
 def static_of(port: Port) -> Static:
     """What is known about an output. Nodes that were imported or copied are inferred here, when first asked about."""
-    if port.node.statics is None:
+    if port.node._statics is None:
         _infer_missing(port.node)
-    statics = port.node.statics or ()
+    statics = port.node._statics or ()
     return statics[port.slot] if port.slot < len(statics) else UNKNOWN
 
 
@@ -34,22 +34,22 @@ def infer(node: Node) -> list[Static]:
     try:
         return _apply_rule(node, [static_of(port) for port in node.inputs])
     except OpError as error:
-        raise node.error(error.message) from None
+        raise node._error(error.message) from None
 
 
 def forget_shapes(changed: Node) -> None:
     """Have `changed`, and all that reads it, inferred again when next asked about."""
-    for node in ancestors([changed], lambda node: [reader for reader in node.out_nodes if reader.statics is not None]):
-        node.statics = None
+    for node in ancestors([changed], lambda node: [reader for reader in node.out_nodes if reader._statics is not None]):
+        node._statics = None
 
 
 def spread(changed: Iterable[Node]) -> None:
     """Infer `changed` again, and then all that the difference reaches, until nothing changes."""
-    waiting = {node.id: node for node in changed}
+    waiting = {node._id: node for node in changed}
     ids = sorted(waiting)  # close to the order of the edges, so that few nodes are visited twice
     while ids:
         node = waiting.pop(heapq.heappop(ids))
-        before = node.statics
+        before = node._statics
         if before is None:
             continue
         after = _infer_leniently(node)
@@ -57,13 +57,13 @@ def spread(changed: Iterable[Node]) -> None:
             after[0] = Static(
                 either(before[0].shape, after[0].shape), element=either(before[0].element, after[0].element)
             )
-        node.statics = after
+        node._statics = after
         if all(map(same_facts, before, after)):
             continue
         for edge in node.out_edges:
-            if not edge.is_control and edge.dst.id not in waiting:
-                waiting[edge.dst.id] = edge.dst
-                heapq.heappush(ids, edge.dst.id)
+            if not edge.is_control and edge.dst._id not in waiting:
+                waiting[edge.dst._id] = edge.dst
+                heapq.heappush(ids, edge.dst._id)
 
 
 class Provisional:
@@ -120,32 +120,32 @@ class Provisional:
 
 
 def _apply_rule(node: Node, inputs: list[Static]) -> list[Static]:
-    statics = node.definition.infer(inputs, node.attrs) if node.definition else []
+    statics = node._definition.infer(inputs, node.attrs) if node._definition else []
     if len(statics) != 1 or statics[0].value is not None or not inputs or inputs[0].value is None:
         return statics
     # Arithmetic on shapes and axes is done now, since other shapes depend on it.
     values = [static.value for static in inputs if static.value is not None]
-    is_small = (element_count(statics[0].shape) or _SMALL) < _SMALL and node.output_types[0].is_integer
+    is_small = (element_count(statics[0].shape) or _SMALL) < _SMALL and node._output_types[0].is_integer
     if is_small and len(values) == len(inputs) and is_evaluable(node) and (results := evaluate(node, values)):
         return [Static(results[0].shape, results[0])]
     return statics
 
 
 def _back_edges(node: Node) -> list[Node]:
-    if node.node_class is not NodeClass.MERGE:
+    if node._node_class is not NodeClass.MERGE:
         return []
-    return [src for src, _ in node.inputs if src and src.node_class is NodeClass.NEXT_ITERATION]
+    return [src for src, _ in node.inputs if src and src._node_class is NodeClass.NEXT_ITERATION]
 
 
 def _infer_leniently(node: Node) -> list[Static]:
     """As `infer`, but it takes only what is already known of the inputs, and a node that cannot run says nothing."""
-    inputs = [port for port in node.inputs if port is not UNCONNECTED and port.node.statics is not None]
+    inputs = [port for port in node.inputs if port is not UNCONNECTED and port.node._statics is not None]
     if inputs and _back_edges(node):
         inputs += [inputs[0]] * (len(node.inputs) - len(inputs))
     if len(inputs) == len(node.inputs):
         with suppress(InvalidArgumentError):
             return _apply_rule(node, [static_of(port) for port in inputs])
-    return [UNKNOWN] * len(node.output_types)
+    return [UNKNOWN] * len(node._output_types)
 
 
 def _infer_missing(last: Node) -> None:
@@ -155,10 +155,10 @@ def _infer_missing(last: Node) -> None:
         stack.append(ends.pop())
         while stack:
             node = stack[-1]
-            if node.statics is not None:
+            if node._statics is not None:
                 stack.pop()
             elif node in seen:
-                node.statics = _infer_leniently(stack.pop())
+                node._statics = _infer_leniently(stack.pop())
             else:
                 seen.add(node)
                 back = _back_edges(node)

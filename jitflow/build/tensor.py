@@ -192,24 +192,24 @@ class _NoValueError(InvalidArgumentError, TypeError):
 
 
 class Tensor(Operand):
-    """One output of a `node`, with a `dtype`, in a `graph`. It has a value only during a run.
+    """Output number `slot` of a `node`, with a `dtype`, in a `graph`. It has a value only during a run.
 
     It takes Python's operators and NumPy's indexing. `==` is elementwise, so compare the tensors themselves with `is`.
     """
 
-    __slots__ = ("__weakref__", "dtype", "graph", "node", "port", "slot")
+    __slots__ = ("__weakref__", "_port", "dtype", "graph", "node", "slot")
 
     def __init__(self, graph: Graph, node: Node, slot: int) -> None:
         self.graph = graph
         self.node = node
         self.slot = slot
-        self.port = Port(node, slot)
-        self.dtype = self.port.dtype  # type: ignore[assignment]  # None if jitflow lacks the node's op
+        self._port = Port(node, slot)
+        self.dtype = self._port.dtype  # type: ignore[assignment]  # None if jitflow lacks the node's op
 
     @property
     def name(self) -> str:
         """The node's name and the number of this output, as in "scores:0". It can be fetched or fed by it."""
-        return self.port.name
+        return self._port.name
 
     @property
     def op(self) -> Node:

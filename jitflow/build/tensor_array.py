@@ -61,11 +61,11 @@ class TensorArray(GraphBound):
             "clear_after_read": bool(clear_after_read),
             "identical_element_shapes": bool(infer_shape),
         }
-        with self.graph.transaction(), self.graph:
+        with self.graph._transaction(), self.graph:
             self._size = as_int32(size)
             node = apply_op("TensorArrayV3", [self._size], attrs, name or "TensorArray")
-        self.handle: Tensor = self.graph.output(node, 0)
-        self.flow: Tensor = self.graph.output(node, 1)  # has no meaning of its own, but orders the uses of the array
+        self.handle: Tensor = self.graph._output(node, 0)
+        self.flow: Tensor = self.graph._output(node, 1)  # has no meaning of its own, but orders the uses of the array
         self._elements = _ElementShape(node, infer_shape)
         self._changes = _Changes()
 
@@ -73,11 +73,11 @@ class TensorArray(GraphBound):
     def element_shape(self) -> Shape:
         """The shape of the elements, as far as it was stated or follows from the writes."""
         node = self.handle.node
-        if _element_dims(node) is None or not self.graph.provisional.is_open:
+        if _element_dims(node) is None or not self.graph._provisional.is_open:
             return _element_dims(node)
         return ProvisionalShape(self.graph, node, partial(_element_dims, node))
 
-    def with_flow(self, flow: Tensor) -> TensorArray:
+    def _with_flow(self, flow: Tensor) -> TensorArray:
         """The same array, as it is once `flow` has been computed."""
         later = copy.copy(self)
         later.flow = flow
@@ -100,7 +100,7 @@ class TensorArray(GraphBound):
         value = convert_to_tensor(value, self.dtype)
         flow = call("TensorArrayWriteV3", self.handle, as_int32(index), value, self.flow, name=name)
         self._elements.learn(flow.node, value, 0)
-        return self._changes.noted(self.with_flow(flow))
+        return self._changes.noted(self._with_flow(flow))
 
     @composite
     def gather(self, indices: TensorLike, name: str | None = None) -> Tensor:
@@ -117,12 +117,12 @@ class TensorArray(GraphBound):
         value = convert_to_tensor(value, self.dtype)
         flow = call("TensorArrayScatterV3", self.handle, as_int32(indices), value, self.flow, name=name)
         self._elements.learn(flow.node, value, 1)
-        return self._changes.noted(self.with_flow(flow))
+        return self._changes.noted(self._with_flow(flow))
 
     @composite
     def stack(self, name: str | None = None) -> Tensor:
         """All the elements, along a new first axis."""
-        has_fixed_size = not self.dynamic_size and static_of(self._size.port).value is not None
+        has_fixed_size = not self.dynamic_size and static_of(self._size._port).value is not None
         return self.gather(call("Range", 0, self._size if has_fixed_size else self.size(), 1), name)
 
     @composite
@@ -135,7 +135,7 @@ class TensorArray(GraphBound):
     def concat(self, name: str | None = None) -> Tensor:
         """All the elements, joined along their first axis."""
         self._changes.warn_of_lost()
-        shape = None if self.graph.provisional.is_open else self.element_shape
+        shape = None if self.graph._provisional.is_open else self.element_shape
         rest = ShapeAttr(shape[1:] if shape else None)
         return call(
             "TensorArrayConcatV3", self.handle, self.flow, dtype=self.dtype, element_shape_except0=rest, name=name
@@ -146,7 +146,7 @@ class TensorArray(GraphBound):
         """The array whose elements are runs of `value`'s rows, of the given lengths."""
         value, lengths = convert_to_tensor(value, self.dtype), _cast(lengths, dtypes.int64)
         flow = call("TensorArraySplitV3", self.handle, value, lengths, self.flow, name=name)
-        return self._changes.noted(self.with_flow(flow))
+        return self._changes.noted(self._with_flow(flow))
 
     def __repr__(self) -> str:
         return f"<TensorArray {self.handle.node.name!r} element_shape={self.element_shape} dtype={self.dtype}>"
@@ -192,16 +192,16 @@ class _ElementShape:
     def learn(self, write: Node, value: Tensor, leading_axes: int) -> None:
         graph, shape = value.graph, _without(static_shape(value), leading_axes)
         if not compatible(shape, self._declared):
-            if may_yet_fit(graph, [value.port]):
+            if may_yet_fit(graph, [value._port]):
                 return
-            raise write.error(
+            raise write._error(
                 f"an element of shape {shape_text(shape)} does not fit an array of shape {shape_text(self._declared)}; "
                 "an array whose elements differ in shape needs infer_shape=False"
             )
         if not self._infer_shape:
             return
-        if graph.scope.parent:
-            graph.provisional.keep_updated(self._update)
+        if graph._scope.parent:
+            graph._provisional.keep_updated(self._update)
             self._writes.append((write, value, leading_axes))
         else:
             self._declared = unify(self._declared, shape)

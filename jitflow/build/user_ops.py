@@ -33,16 +33,16 @@ class UserOp:
             raise InvalidArgumentError(f"jitflow has an op named {self.name}; give yours another with jf.op(name=...)")
         inputs, attrs = self._arguments(inputs, attrs)
         graph = graph_of(inputs)
-        with graph.transaction(), graph:
+        with graph._transaction(), graph:
             tensors = [convert_to_tensor(value) for value in inputs]
             for tensor in tensors:
                 _check_is_data(tensor.dtype, self.name)
             # Nodes keep the definition that they were built with, so an op can be defined again.
-            known, graph.custom_ops = graph.custom_ops, {**graph.custom_ops, self.name: self.definition}
+            known, graph._custom_ops = graph._custom_ops, {**graph._custom_ops, self.name: self.definition}
             try:
                 node = apply_op(self.name, tensors, {INPUT_TYPES: tuple(x.dtype for x in tensors), **attrs}, name)
             except BaseException:
-                graph.custom_ops = known
+                graph._custom_ops = known
                 raise
         return (node.outputs or node) if self.definition.declared.gives_list else node.outputs[0]
 

@@ -57,7 +57,7 @@ def get_static_value(tensor: TensorLike) -> Array | None:
         return np.asarray(tensor)
     if not isinstance(tensor, Tensor) or (is_provisional(tensor) and tensor.node.op != "Const"):
         return None
-    return static_of(tensor.port).value
+    return static_of(tensor._port).value
 
 
 def get_session_handle(data: TensorLike, name: str | None = None) -> Tensor:

@@ -57,7 +57,7 @@ class Variable(Operand):
         graph = graph_of([value])
         value = _lifted(value) if isinstance(value, Tensor) else value
         with outermost(graph):
-            full_name = graph.unique_scope_name(CURRENT.get().prefix + (name or "Variable"))
+            full_name = graph._unique_scope_name(CURRENT.get().prefix + (name or "Variable"))
             with changed(prefix=f"{full_name}/"):
                 initial = convert_to_tensor(value() if callable(value) else value, dtype, "initial_value")
             declared = shape_attr(static_shape(initial) if shape is _LIKE_THE_VALUE else shape)
@@ -69,16 +69,16 @@ class Variable(Operand):
             warn_if_renamed("variable", name, self.handle.node)
 
     @classmethod
-    def of_node(cls, node: Node) -> Variable:
+    def _of_node(cls, node: Node) -> Variable:
         """The variable that a VarHandleOp stands for."""
-        known = graph_of([node]).variable_objects
+        known = graph_of([node])._variable_objects
         return known[node] if node in known else cls.__new__(cls)._wrap(node)
 
     def _wrap(self, node: Node) -> Variable:
         self.graph = graph_of([node])
-        self.handle = self.graph.output(node, 0)
+        self.handle = self.graph._output(node, 0)
         self.dtype = node.attrs["dtype"]
-        self.graph.variable_objects[node] = self
+        self.graph._variable_objects[node] = self
         return self
 
     @property
@@ -104,10 +104,10 @@ class Variable(Operand):
     @property
     def initializer(self) -> Node:
         """The node that sets the initial value. A `Session` runs it unasked; run it again to start over."""
-        return self.graph.node(f"{self.handle.node.name}/Assign")
+        return self.graph._node(f"{self.handle.node.name}/Assign")
 
     @property
-    def fetch_name(self) -> str:
+    def _fetch_name(self) -> str:
         """The name of the tensor that is fetched for this variable."""
         return self._fetched().name
 
@@ -150,7 +150,7 @@ class Variable(Operand):
 
     def _fetched(self) -> Tensor:
         name = f"{self.handle.node.name}/Read/ReadVariableOp"
-        if name in self.graph and self.graph.outermost.home(self.graph.node(name)):  # it was imported into a loop
+        if name in self.graph and self.graph._outermost.home(self.graph._node(name)):  # it was imported into a loop
             name += "/outermost"
         if name in self.graph:
             return self.graph[f"{name}:0"]
@@ -160,14 +160,14 @@ class Variable(Operand):
     @contextmanager
     def _beside(self) -> Iterator[None]:
         """An op on the variable runs where the variable is, whatever device is current."""
-        with self.graph.transaction(), self.graph, changed(device=self.device, colocated=()):
+        with self.graph._transaction(), self.graph, changed(device=self.device, colocated=()):
             yield
 
     def _update(self, op: str, value: TensorLike, name: str | None, **attrs: Any) -> Node:
         tensor = convert_to_tensor(value, self.dtype)
-        if not compatible(static_shape(tensor), self.shape) and not may_yet_fit(self.graph, [tensor.port]):
+        if not compatible(static_shape(tensor), self.shape) and not may_yet_fit(self.graph, [tensor._port]):
             given, own = shape_text(static_shape(tensor)), shape_text(self.shape)
-            raise self.handle.node.error(f"a value of shape {given} does not fit a variable of shape {own}")
+            raise self.handle.node._error(f"a value of shape {given} does not fit a variable of shape {own}")
         # Static shapes rest on the declared one, so an assignment must not get round it.
         if op == "AssignVariableOp" and is_known(self.shape):
             attrs["validate_shape"] = INITIALIZER_ATTR not in attrs
@@ -210,7 +210,7 @@ def warn_if_renamed(kind: str, name: str | None, node: Node) -> None:
 
 def _lifted(value: Tensor) -> Any:
     """An initial value in a form that can be used outside the loop or branch that it was built in."""
-    home = value.graph.scope.home(value.port)
+    home = value.graph._scope.home(value._port)
     if home is None:
         return value
     known = get_static_value(value)

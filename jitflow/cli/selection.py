@@ -60,8 +60,8 @@ def chosen_signature(model: StoredModel, arguments: argparse.Namespace) -> Signa
 
 def _tensor(model: StoredModel, name: str, keys: Mapping[str, str], role: str) -> str:
     if name in keys:
-        return model.graph.port(keys[name]).name
+        return model.graph._port(keys[name]).name
     if split_tensor_name(name)[0] not in model.graph:
         known = ", ".join(keys) or "none"
         raise InvalidArgumentError(f"the model has no {role} or tensor named '{name}'; its {role}s are {known}")
-    return model.graph.port(name).name
+    return model.graph._port(name).name

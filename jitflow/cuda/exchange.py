@@ -66,16 +66,16 @@ async def _fetch(call: Call, x: Operand) -> list[bool]:
 
 def route_through_gpus(graph: DataflowGraph, feeds: Mapping[int, str], fetches: Mapping[int, str]) -> None:
     """Change a plan's graph, in place, for the feeds and fetches that are on these devices."""
-    graph.custom_ops |= {_FEED.name: _FEED, _FETCH.name: _FETCH}
+    graph._custom_ops |= {_FEED.name: _FEED, _FETCH.name: _FETCH}
     for end in graph.nodes:
         if end.op == "_Arg" and end.attrs["index"] in feeds:
             flag = _flag_for(end, [], feeds[end.attrs["index"]])
-            fed = _add(flag, _FEED.name, [Port(flag, 0)], end.attrs, flag.assigned_device)
-            graph.replace_uses(end, Port(fed, 0))
+            fed = _add(flag, _FEED.name, [Port(flag, 0)], end.attrs, flag._assigned_device)
+            graph._replace_uses(end, Port(fed, 0))
             graph.remove_node(end)
         elif end.op == "_Retval" and end.attrs["index"] in fetches:
             kept = _add(end, _FETCH.name, end.inputs, end.attrs, fetches[end.attrs["index"]])
-            _flag_for(end, [Port(kept, 0)], kept.assigned_device)
+            _flag_for(end, [Port(kept, 0)], kept._assigned_device)
             graph.remove_node(end)
 
 
@@ -85,5 +85,5 @@ def _flag_for(end: Node, inputs: list[Port], device: str) -> Node:
 
 def _add(original: Node, op: str, inputs: list[Port], attrs: dict[str, Any], device: str) -> Node:
     node = add_in_place_of(original, op, inputs, attrs, original.control_inputs)
-    node.assigned_device = device
+    node._assigned_device = device
     return node

@@ -86,7 +86,7 @@ class _Lowering:
     def _replace(
         self, old: Sequence[Node], op: str, kernel: Callable[..., Any], run: Callable[..., Any], inputs: list[_Input]
     ) -> None:
-        ports = [Port(old[-1], slot) for slot in range(len(old[-1].output_types))]
+        ports = [Port(old[-1], slot) for slot in range(len(old[-1]._output_types))]
         new = self._add_step(old, op, kernel, run, inputs, [_Input(p, p in self._residence.on_gpu) for p in ports])
         self._successors |= dict.fromkeys(old, new)
         self._wiring[new] = inputs, [control for node in old for control in node.control_inputs]
@@ -106,16 +106,16 @@ class _Lowering:
         inputs: Sequence[_Input],
         outputs: Sequence[_Input],
     ) -> Node:
-        if op not in self._graph.custom_ops:
-            self._graph.custom_ops[op] = StepDef.of(op, kernel)
+        if op not in self._graph._custom_ops:
+            self._graph._custom_ops[op] = StepDef.of(op, kernel)
         statics = [Static(() if on_gpu else static_of(port).shape) for port, on_gpu in outputs]
         attrs = {"Tin": _types(inputs), "Tout": _types(outputs), "step": Step(run, old, self._gpu_number, statics)}
         # It may compile a kernel, allocate, or find the driver's queue full.
         return self._add(old[-1], op, attrs | {"_may_block": True, "_stands_for": old[-1]})
 
     def _add(self, original: Node, op: str, attrs: dict[str, Any]) -> Node:
-        new = self._graph.add_node(op, None, attrs, name=self._graph.unique_name(f"{original.name}/{op}"))
-        new.device, new.assigned_device, new.origin = original.device, original.assigned_device, original.origin
+        new = self._graph.add_node(op, None, attrs, name=self._graph._unique_name(f"{original.name}/{op}"))
+        new.device, new._assigned_device, new._origin = original.device, original._assigned_device, original._origin
         return new
 
     def _swap_nodes(self) -> None:
@@ -124,12 +124,12 @@ class _Lowering:
         for old in self._successors:
             self._graph.remove_node(old)
         for new, name in names.items():
-            self._graph.rename(new, name)
+            self._graph._rename(new, name)
 
     def _connect(self) -> None:
         for node, (inputs, controls) in self._wiring.items():
             for slot, wanted in enumerate(inputs):
-                self._graph.set_input(node, slot, self._supply(wanted))
+                self._graph._set_input(node, slot, self._supply(wanted))
             for control in controls:
                 self._graph.add_control_edge(self._successors.get(control, control), node)
 
@@ -145,7 +145,7 @@ class _Lowering:
                 copy = self._add_step([port.node], "_ToGpu", Step.queue, upload, *ends)
             else:
                 copy = self._add_step([port.node], "_ToHost", Step.wait, nodes.download, *ends)
-            self._graph.set_input(copy, 0, made)
+            self._graph._set_input(copy, 0, made)
             self._copies[port] = Port(copy, 0)
         return self._copies[port]
 
@@ -162,7 +162,7 @@ def _constants(order: Collection[Node]) -> set[Node]:
     """The nodes whose live outputs are always one constant."""
     found: set[Node] = set()
     for node in order:
-        forwards = node.node_class in (NodeClass.ENTER, NodeClass.SWITCH, NodeClass.IDENTITY)
-        if node.node_class is NodeClass.CONSTANT or (forwards and node.inputs[0].node in found):
+        forwards = node._node_class in (NodeClass.ENTER, NodeClass.SWITCH, NodeClass.IDENTITY)
+        if node._node_class is NodeClass.CONSTANT or (forwards and node.inputs[0].node in found):
             found.add(node)
     return found

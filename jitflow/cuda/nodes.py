@@ -53,7 +53,7 @@ class Step:
         except OpError as error:
             if error.node is not None:
                 raise
-            raise self.nodes[-1].error(error.message, type(error)) from None
+            raise self.nodes[-1]._error(error.message, type(error)) from None
 
 
 def _outputs(gpu: Gpu, results: Sequence[Any]) -> list[Any]:
@@ -81,7 +81,7 @@ def launch_region(region: Region, variables: Variables, env: Environment, inputs
 class NodeLaunch:
     def __init__(self, launcher: Launcher, node: Node) -> None:
         self._function, self._node = launcher.function, node
-        left = range(len(node.input_types)) if launcher.scalars_by_value else launcher.host_slots(node)
+        left = range(len(node._input_types)) if launcher.scalars_by_value else launcher.host_slots(node)
         self._left = set(left)
 
     def __call__(self, variables: Variables, env: Environment, inputs: Sequence[Any]) -> Sequence[Any]:
@@ -112,7 +112,7 @@ async def run_on_host(
     node: Node, slots: Sequence[int], variables: Variables, env: Environment, inputs: Sequence[Any]
 ) -> list[Any]:
     """Run the NumPy kernel of an op whose inputs at `slots` may be variables on the GPU."""
-    assert node.definition
-    kernel = np.errstate(all="ignore")(node.definition.bind(node.attrs, env))
+    assert node._definition
+    kernel = np.errstate(all="ignore")(node._definition.bind(node.attrs, env))
     result = await variables.on_host([inputs[slot] for slot in slots], partial(kernel, inputs))
-    return node.definition.flatten(await result if node.definition.is_async else result)
+    return node._definition.flatten(await result if node._definition.is_async else result)

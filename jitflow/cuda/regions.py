@@ -20,12 +20,14 @@ _MOST_OPERANDS = 32  # of all members together; a kernel's parameters must fit i
 
 
 def is_mappable(node: Node) -> bool:
-    if not is_native(node.definition, node.attrs) or len(node.inputs) > _MOST_OPERANDS:
+    if not is_native(node._definition, node.attrs) or len(node.inputs) > _MOST_OPERANDS:
         return False
     if not node.attrs.get("incompatible_shape_error", True):
         return False
     try:
-        trace(lambda *operands: _definition(node).expression(node.attrs)(operands), [t.dtype for t in node.input_types])
+        trace(
+            lambda *operands: _definition(node).expression(node.attrs)(operands), [t.dtype for t in node._input_types]
+        )
     except NotOnGpu:
         return False
     return True
@@ -55,8 +57,8 @@ def _common_root(node: Node, roots: Mapping[Node, Node]) -> Node | None:
 
 
 def _definition(node: Node) -> ElementwiseDef:
-    assert isinstance(node.definition, ElementwiseDef)
-    return node.definition
+    assert isinstance(node._definition, ElementwiseDef)
+    return node._definition
 
 
 def _layout(node: Node) -> Layout:
@@ -97,5 +99,5 @@ class Region:
             try:
                 shapes.append(result_shape(_layout(node), [shapes[number] for number in operands]))
             except OpError as error:
-                raise node.error(error.message) from None
+                raise node._error(error.message) from None
         return shapes[-1]

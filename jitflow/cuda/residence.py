@@ -34,7 +34,7 @@ class Residence:
 
     def _decide(self, node: Node) -> None:
         launcher = LAUNCHERS.get(node.op)
-        outputs = [Port(node, slot) for slot in range(len(node.output_types))]
+        outputs = [Port(node, slot) for slot in range(len(node._output_types))]
         forwards_variable = traits_of(node).alias and node.inputs[0] in self.changing
         self.changing.update(port for port in outputs if port.is_ref or forwards_variable)
         if node.attrs.get("_host"):
@@ -42,7 +42,7 @@ class Residence:
         if _is_router(node):
             if self._routes_on_gpu(node):
                 self.routing.append(node)
-                self.on_gpu.update(outputs[: 2 if node.node_class is NodeClass.SWITCH else 1])
+                self.on_gpu.update(outputs[: 2 if node._node_class is NodeClass.SWITCH else 1])
         elif launcher and self._may_launch(node):
             self.launched.append(node)
             self.on_gpu.update(() if launcher.measures else outputs)
@@ -55,30 +55,30 @@ class Residence:
     def _may_launch(self, node: Node) -> bool:
         launcher = LAUNCHERS[node.op]
         if launcher.is_async:
-            return node.definition is not None and node.op in node.graph.custom_ops
+            return node._definition is not None and node.op in node.graph._custom_ops
         host = launcher.host_slots(node)
         data = [port for slot, port in enumerate(node.inputs) if slot not in host]
-        types = [port.dtype for port in data] + list(node.output_types)
+        types = [port.dtype for port in data] + list(node._output_types)
         if (
-            node.definition is not DEFINED.get(node.op)
+            node._definition is not DEFINED.get(node.op)
             or not NATIVE_TYPES.issuperset(types)
             or not launcher.accepts(node)
         ):
             return False
-        if dtypes.resource in node.input_types:
-            return len(self.variable_slots(node)) == node.input_types.count(dtypes.resource)
+        if dtypes.resource in node._input_types:
+            return len(self.variable_slots(node)) == node._input_types.count(dtypes.resource)
         return not self.on_gpu.isdisjoint(data) if launcher.measures else self._is_worth_it(node, data)
 
     def _is_worth_it(self, node: Node, data: list[Port]) -> bool:
-        ports = data + [Port(node, slot) for slot in range(len(node.output_types))]
+        ports = data + [Port(node, slot) for slot in range(len(node._output_types))]
         return any(port.dtype in _FLOATS or port in self.on_gpu or _is_large(port) for port in ports)
 
     def _routes_on_gpu(self, node: Node) -> bool:
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             return _merges_on_gpu(node)
         source = node.inputs[0]
-        if node.node_class in (NodeClass.ENTER, NodeClass.NEXT_ITERATION):
-            if merges := [reader for reader in node.out_nodes if reader.node_class is NodeClass.MERGE]:
+        if node._node_class in (NodeClass.ENTER, NodeClass.NEXT_ITERATION):
+            if merges := [reader for reader in node.out_nodes if reader._node_class is NodeClass.MERGE]:
                 if not node.attrs.get("is_constant"):
                     return any(map(_merges_on_gpu, merges))
             elif source.dtype in _FLOATS and static_of(source).shape != () and source not in self.changing:
@@ -87,7 +87,7 @@ class Residence:
 
 
 def routed_inputs(node: Node) -> range:
-    return range(len(node.inputs) if node.node_class is NodeClass.MERGE else 1)
+    return range(len(node.inputs) if node._node_class is NodeClass.MERGE else 1)
 
 
 def _is_router(node: Node) -> bool:
@@ -96,13 +96,13 @@ def _is_router(node: Node) -> bool:
 
 def _merges_on_gpu(merge: Node) -> bool:
     """Nothing may stand between a loop's Merge and its Enter or NextIteration, so those must be its own."""
-    ends = [port.node for port in merge.inputs if port.node.node_class in (NodeClass.ENTER, NodeClass.NEXT_ITERATION)]
+    ends = [port.node for port in merge.inputs if port.node._node_class in (NodeClass.ENTER, NodeClass.NEXT_ITERATION)]
     is_plain = all(_is_router(end) and (end.attrs.get("is_constant") or _merges_after(end) == 1) for end in ends)
     return merge.op == "Merge" and merge.attrs["T"] in _FLOATS and is_plain
 
 
 def _merges_after(node: Node) -> int:
-    return sum(reader.node_class is NodeClass.MERGE for reader in node.out_nodes)
+    return sum(reader._node_class is NodeClass.MERGE for reader in node.out_nodes)
 
 
 def _is_large(port: Port) -> bool:
@@ -127,4 +127,4 @@ def _passed_on(edge: Edge) -> list[Port]:
     """The outputs by which a handle may leave the node that it goes to."""
     if edge.dst.op == "IdentityN":
         return [Port(edge.dst, edge.dst_input)]
-    return [Port(edge.dst, slot) for slot, dtype in enumerate(edge.dst.output_types) if dtype is dtypes.resource]
+    return [Port(edge.dst, slot) for slot, dtype in enumerate(edge.dst._output_types) if dtype is dtypes.resource]

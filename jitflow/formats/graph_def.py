@@ -51,13 +51,13 @@ def add_graph_def(
 ) -> list[Node]:
     """Add the nodes and functions of `graph_def`, or raise and add none. See `import_nodes` for the arguments."""
     versions = _usable_versions(checked_graph_def(graph_def).versions)
-    if graph.node_count:
-        versions = graph.versions.merged(versions)
+    if graph._node_count:
+        versions = graph._versions.merged(versions)
     specs = list(map(Decoder().node, graph_def.node))
     if graph_def.versions.producer < _FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS:
         specs = [_without_legacy_shape(spec) for spec in specs]
     nodes = import_nodes(graph, specs, decode_library(graph_def.library), prefix, input_map)
-    graph.versions = versions
+    graph._versions = versions
     return nodes
 
 
@@ -81,10 +81,10 @@ def _without_legacy_shape(spec: NodeSpec) -> NodeSpec:
 
 
 def to_graph_def(graph: DataflowGraph) -> Message:
-    graph_def = protos.GraphDef(versions=vars(graph.versions))
+    graph_def = protos.GraphDef(versions=vars(graph._versions))
     for node in graph.nodes:
         encode_node(_spec_of(node), graph_def.node.add())
-    encode_library(graph.library, graph_def.library)
+    encode_library(graph._library, graph_def.library)
     return graph_def
 
 
@@ -93,10 +93,10 @@ def _spec_of(node: Node) -> NodeSpec:
     inputs = [port.name if port.slot else port.node.name for port in node.inputs]
     inputs += [f"^{source.name}" for source in node.control_inputs]
     attrs = dict(node.attrs)
-    for name, kind in node.definition.attr_kinds.items() if node.definition else ():
+    for name, kind in node._definition.attr_kinds.items() if node._definition else ():
         # An int serves as a float here, but TensorFlow tells them apart.
         if kind == "float":
             attrs[name] = float(attrs[name])
         elif kind == "tuple[float, ...]":
             attrs[name] = tuple(map(float, attrs[name]))
-    return NodeSpec(node.name, node.op, tuple(inputs), attrs, node.assigned_device or node.device)
+    return NodeSpec(node.name, node.op, tuple(inputs), attrs, node._assigned_device or node.device)

@@ -22,7 +22,7 @@ class Role(Enum):
 
 
 def role_of(node: Node) -> Role | None:
-    definition = node.definition
+    definition = node._definition
     is_map = isinstance(definition, ElementwiseDef)
     if not (is_map or node.op in REDUCERS or traits_of(node).concatenates) or any(port.is_ref for port in node.inputs):
         return None
@@ -31,7 +31,7 @@ def role_of(node: Node) -> Role | None:
         if not is_native(definition, node.attrs) or node.attrs.get("incompatible_shape_error") is False:
             return None
         return Role.MAP if has_shapes else Role.FREE_MAP if _broadcasts(node, definition) else None
-    if not has_shapes or node.output_types[0] not in NATIVE_TYPES:
+    if not has_shapes or node._output_types[0] not in NATIVE_TYPES:
         return None
     if node.op in REDUCERS:
         return None if static_of(node.inputs[1]).value is None else Role.REDUCE

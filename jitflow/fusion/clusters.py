@@ -62,8 +62,8 @@ def _cluster_of(group: list[Node], views: Mapping[Port, View]) -> _Cluster | Non
     # Known values have been written into the code. A constant joins the members; anything else is still waited for.
     made, read = inside.union(viewing), set(inputs)
     known = dict.fromkeys(p for node in viewing + group for p in node.inputs if p.node not in made and p not in read)
-    constants = [port.node for port in known if port.node.node_class is NodeClass.CONSTANT]
-    unread = [port for port in known if port.node.node_class is not NodeClass.CONSTANT]
+    constants = [port.node for port in known if port.node._node_class is NodeClass.CONSTANT]
+    unread = [port for port in known if port.node._node_class is not NodeClass.CONSTANT]
     if isinstance(code, Program):
         code = code._replace(inputs=code.inputs + tuple(Buffer(port.dtype, None) for port in unread if port.dtype))
     else:
@@ -82,10 +82,10 @@ def _region(code: Program | Formula, nodes: list[Node], inputs: list[Port], resu
     numbers, count = {port: index for index, port in enumerate(inputs)}, len(inputs)
     members = []
     for node in nodes:
-        assert node.definition
+        assert node._definition
         operands = tuple([numbers[port] for port in node.inputs])
-        members.append(Member(node.name, node.definition, node.attrs, operands, node.error))
-        for slot in range(len(node.output_types)):
+        members.append(Member(node.name, node._definition, node.attrs, operands, node._error))
+        for slot in range(len(node._output_types)):
             numbers[Port(node, slot)], count = count, count + 1
     return Region(code, tuple(members), tuple(numbers[port] for port in results), tuple(map(static_of, results)))
 
@@ -94,11 +94,11 @@ def _add_node(cluster: _Cluster) -> Node:
     attrs = {"region": cluster.region, "Tin": tuple(port.dtype for port in cluster.inputs)}
     attrs["Tout"] = tuple(port.dtype for port in cluster.results)
     node = add_in_place_of(cluster.replaced[-1], FUSED_OP, cluster.inputs, attrs, cluster.controls)
-    node.statics = list(cluster.region.statics)
+    node._statics = list(cluster.region.statics)
     return node
 
 
 def _hand_over(cluster: _Cluster, fused: Node) -> None:
     inside, slots = set(cluster.replaced), {port.node: slot for slot, port in enumerate(cluster.results)}
     for node in cluster.replaced:
-        fused.graph.replace_uses(node, Port(fused, slots.get(node, 0)), keep=inside)
+        fused.graph._replace_uses(node, Port(fused, slots.get(node, 0)), keep=inside)

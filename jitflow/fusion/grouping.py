@@ -79,7 +79,7 @@ class _Grouping:
             or (giving is Role.FREE_MAP) != (taking is Role.FREE_MAP)
         ):
             return False
-        if source in node.control_inputs or source.assigned_device != node.assigned_device:
+        if source in node.control_inputs or source._assigned_device != node._assigned_device:
             return False
         if self._conditions[source] != self._conditions[node]:
             return False

@@ -111,25 +111,25 @@ class LoopWriter:
         if isinstance(item, Frame):
             return self._inner_loop(level, item)
         node = item
-        assert node.definition and node.ports
-        if node.ports.ref_inputs or node.ports.ref_outputs:
+        assert node._definition and node._ports
+        if node._ports.ref_inputs or node._ports.ref_outputs:
             raise IrregularError(f"'{node.name}' uses a TF1 reference variable")
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             return self._merge(level, node)
-        condition = _ALWAYS if node.node_class is NodeClass.CONTROL_TRIGGER else _condition_of(level, node)
+        condition = _ALWAYS if node._node_class is NodeClass.CONTROL_TRIGGER else _condition_of(level, node)
         operands = [self._numbers[port] for port in node.inputs]
-        if node.node_class is NodeClass.SWITCH:
+        if node._node_class is NodeClass.SWITCH:
             if not self._values[operands[1]].is_scalar:
                 raise IrregularError(f"the predicate of '{node.name}' is not known to be a scalar")
             self._define(level, node, condition, operands[:1] * 2)
             level.of_port |= {Port(node, slot): condition | {(operands[1], bool(slot))} for slot in range(2)}
-        elif node.node_class in (NodeClass.EXIT, NodeClass.NEXT_ITERATION) or node.op in ("NoOp", "ControlTrigger"):
+        elif node._node_class in (NodeClass.EXIT, NodeClass.NEXT_ITERATION) or node.op in ("NoOp", "ControlTrigger"):
             level.of_node[node] = condition
-        elif node.definition.source:
+        elif node._definition.source:
             raise IrregularError(f"'{node.name}' names a resource from inside the loop")
-        elif node.node_class is NodeClass.CONSTANT:
+        elif node._node_class is NodeClass.CONSTANT:
             self._define(level, node, condition, [self._input(Port(node, 0))])
-        elif node.definition.identity:
+        elif node._definition.identity:
             self._define(level, node, condition, operands)
         else:
             return self._compute(level, node, condition, operands)
@@ -159,18 +159,18 @@ class LoopWriter:
         return Phi(_guard(condition), tuple(map(_guard, options)), operands, result)
 
     def _compute(self, level: _Level, node: Node, condition: Condition, operands: list[int]) -> Compute:
-        assert node.definition
-        if node.definition.is_async and node.op != EMIT:
+        assert node._definition
+        if node._definition.is_async and node.op != EMIT:
             raise IrregularError(f"'{node.name}' ({node.op}) is async, and its iterations must be able to overlap")
         is_invariant = all(
             value < level.first_own or value in self._fixed or value in level.invariant for value in operands
         )
         program = inline_code(node, [self._values[value] for value in operands])
-        ports = [Port(node, slot) for slot in range(len(node.output_types))]
+        ports = [Port(node, slot) for slot in range(len(node._output_types))]
         results = [self._new_value(port, from_kernel=program is None) for port in ports]
         self._define(level, node, condition, results)
         done_flag = None
-        if is_invariant and not node.is_stateful:
+        if is_invariant and not node._is_stateful:
             level.invariant.update(results)
             if program is None or not all(self._values[value].is_scalar for value in operands + results):
                 done_flag = self._register(dtypes.bool_)
@@ -225,7 +225,7 @@ def _condition_of(level: _Level, node: Node) -> Condition:
 def _predicate_of(level: _Level, nexts: list[Node]) -> int:
     conditions = {level.of_node[node] for node in nexts}
     literals = [literal for condition in conditions for literal in condition]
-    next_count = sum(node.node_class is NodeClass.NEXT_ITERATION for node in level.frame.nodes)
+    next_count = sum(node._node_class is NodeClass.NEXT_ITERATION for node in level.frame.nodes)
     if len(conditions) != 1 or len(literals) != 1 or not literals[0][1] or len(set(nexts)) != next_count:
         raise IrregularError("its variables do not all go round on one condition")
     predicate = literals[0][0]
@@ -259,7 +259,7 @@ def _split(
 def _merge_of(enter: Node) -> Node:
     """The Merge of the loop variable that an Enter starts."""
     merge = next(iter(enter.out_nodes), enter)
-    sources = sorted(port.node.node_class.name for port in merge.inputs)
+    sources = sorted(port.node._node_class.name for port in merge.inputs)
     is_plain = len(enter.out_edges) == 1 and merge.op == "Merge" and sources == ["ENTER", "NEXT_ITERATION"]
     if not is_plain or merge.control_inputs or _is_index_read(merge):
         raise IrregularError(f"'{enter.name}' does not start a plain loop variable")
@@ -267,7 +267,7 @@ def _merge_of(enter: Node) -> Node:
 
 
 def _source_of(merge: Node, node_class: NodeClass) -> Node:
-    return next(port.node for port in merge.inputs if port.node.node_class is node_class)
+    return next(port.node for port in merge.inputs if port.node._node_class is node_class)
 
 
 def _is_index_read(merge: Node) -> bool:

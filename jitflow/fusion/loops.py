@@ -18,12 +18,12 @@ _MOST_NODES = 20_000  # compiling more would take longer than it is likely to sa
 
 def fuse_loops(graph: DataflowGraph) -> None:
     """Where a loop cannot be fused, those inside it still may be."""
-    if not any(node.node_class is NodeClass.ENTER for node in graph.nodes):
+    if not any(node._node_class is NodeClass.ENTER for node in graph.nodes):
         return
     # The members go on living in a copy, where their kernels' choosers can see their inputs.
     original = graph.copy()
     for node in graph.nodes:
-        original.node(node.name).statics = node.statics
+        original._node(node.name)._statics = node._statics
     frames = find_frames(original)
     conditions = find_conditions(frames)
     fused: list[tuple[Frame, FusedLoop, list[Port]]] = []
@@ -36,23 +36,23 @@ def fuse_loops(graph: DataflowGraph) -> None:
                     raise IrregularError("one of its inputs waits for one of its results")
                 fused.append((frame, *_written(frames, frame, conditions)))
             except IrregularError as reason:
-                graph.node(frame.enters[0].name).attrs[UNFUSED_ATTR] = str(reason)
+                graph._node(frame.enters[0].name).attrs[UNFUSED_ATTR] = str(reason)
                 parents.append(frame)
     # Every new node first reads the old ones, so that it is rewired with all their other readers.
     nodes = [_add_node(graph, frames, *each) for each in fused]
     for (frame, _, _), node in zip(fused, nodes, strict=True):
         for slot, exit_node in enumerate(frame.exits):
-            graph.replace_uses(graph.node(exit_node.name), Port(node, slot))
+            graph._replace_uses(graph._node(exit_node.name), Port(node, slot))
     for frame, _, _ in fused:
         for old in frame.enters + _nodes_within(frame):
-            graph.remove_node(graph.node(old.name))
+            graph.remove_node(graph._node(old.name))
 
 
 def _written(frames: Frames, frame: Frame, conditions: dict[Node, Gates]) -> tuple[FusedLoop, list[Port]]:
     shared_condition({enter: conditions[enter] - {NodeClass.ENTER} for enter in frame.enters})
     if len(_nodes_within(frame)) > _MOST_NODES:
         raise IrregularError(f"it has more than {_MOST_NODES} nodes")
-    if any(enter.ports and enter.ports.ref_inputs for enter in frame.enters):
+    if any(enter._ports and enter._ports.ref_inputs for enter in frame.enters):
         raise IrregularError("a TF1 reference variable enters it")
     writer = LoopWriter(frames, [node for node in _nodes_within(frame) if node.op == EMIT])
     return writer.write(frame), list(writer.inputs)
@@ -66,27 +66,27 @@ def _nodes_within(frame: Frame) -> list[Node]:
 
 
 def _add_node(graph: DataflowGraph, frames: Frames, frame: Frame, loop: FusedLoop, inputs: list[Port]) -> Node:
-    first = graph.node(frame.enters[0].name)
+    first = graph._node(frame.enters[0].name)
     entering = {enter.inputs[0] for enter in frame.enters}
 
     def outside(port: Port) -> Port:
         """A constant that stands inside the loop gets a twin, which runs when the loop's inputs arrive."""
         if port in entering:
-            return Port(graph.node(port.node.name), port.slot)
+            return Port(graph._node(port.node.name), port.slot)
         twin = graph.copy_node(port.node)
         if frame.parent is not frames.root:
             graph.add_control_edge(first.in_nodes[0], twin)
         return Port(twin, 0)
 
     ports = [outside(port) for port in inputs]
-    attrs: dict[str, object] = {"loop": loop, "Tout": tuple(node.output_types[0] for node in frame.exits)}
+    attrs: dict[str, object] = {"loop": loop, "Tout": tuple(node._output_types[0] for node in frame.exits)}
     attrs["_members_graph"] = frame.enters[0].graph  # nodes do not keep their graph alive
     node = graph.add_node(
-        STATEFUL_LOOP if any(member.is_stateful for member in loop.members) else PURE_LOOP,
+        STATEFUL_LOOP if any(member._is_stateful for member in loop.members) else PURE_LOOP,
         ports,
         attrs,
-        name=graph.unique_name(first.name.rpartition("/")[0] or "loop"),
-        control_inputs=[graph.node(other.name) for enter in frame.enters for other in enter.control_inputs],
+        name=graph._unique_name(first.name.rpartition("/")[0] or "loop"),
+        control_inputs=[graph._node(other.name) for enter in frame.enters for other in enter.control_inputs],
     )
-    node.assigned_device, node.origin = first.assigned_device, first.origin
+    node._assigned_device, node._origin = first._assigned_device, first._origin
     return node

@@ -26,7 +26,7 @@ def program_of(node: Node) -> Program | None:
     role, views = role_of(node), find_views([node])
     if role is Role.FREE_MAP or not (role or views):
         return None
-    results = [Port(node, slot) for slot in range(len(node.output_types))]
+    results = [Port(node, slot) for slot in range(len(node._output_types))]
     return ProgramWriter(views, node.inputs).write([node] if role else [], results)
 
 
@@ -65,8 +65,8 @@ class ProgramWriter:
         """`members` are in topological order. One reads another only at the same index, and never a reduced result."""
         outputs = {port: index for index, port in enumerate(results)}
         for node in members:
-            if isinstance(node.definition, ElementwiseDef):
-                self._map(node, node.definition)
+            if isinstance(node._definition, ElementwiseDef):
+                self._map(node, node._definition)
             elif node.op in REDUCERS:
                 self._reduce(node, outputs.pop(Port(node, 0)))
             else:
@@ -154,7 +154,7 @@ def write_formula(members: Sequence[Node]) -> tuple[Formula, list[Port]]:
                 numbers[port] = len(steps)
                 steps.append(literal or Read(len(inputs)))
                 inputs += [] if literal else [port]
-        assert node.definition
+        assert node._definition
         numbers[Port(node, 0)] = len(steps)
-        steps.append(Apply.of(node.definition, node.attrs, [numbers[port] for port in node.inputs]))
+        steps.append(Apply.of(node._definition, node.attrs, [numbers[port] for port in node.inputs]))
     return Formula(tuple(_buffer(port).dtype for port in inputs), tuple(steps)), inputs

@@ -55,20 +55,20 @@ def find_views(order: Iterable[Node]) -> dict[Port, View]:
 def _has_known_arguments(node: Node, viewed: int) -> bool:
     others = list(node.inputs)
     port = others.pop(viewed)
-    if port.dtype not in NATIVE_TYPES or len(node.output_types) > _MOST_PIECES or any(p.is_ref for p in node.inputs):
+    if port.dtype not in NATIVE_TYPES or len(node._output_types) > _MOST_PIECES or any(p.is_ref for p in node.inputs):
         return False
-    shapes = map(known_shape, [port, *(Port(node, slot) for slot in range(len(node.output_types)))])
+    shapes = map(known_shape, [port, *(Port(node, slot) for slot in range(len(node._output_types)))])
     has_shapes = all(shape is not None and math.prod(shape) <= _MOST_ELEMENTS for shape in shapes)
     return has_shapes and all(static_of(other).value is not None for other in others)
 
 
 def _seen_through(node: Node, viewed: int, view: View) -> dict[Port, View]:
     """Run the op's NumPy kernel on untouched memory, and see where its results lie. Empty if it made a copy."""
-    assert node.definition
+    assert node._definition
     memory = np.empty(math.prod(known_shape(view.source) or ()), np.uint8)
     arguments = [static_of(port).value for port in node.inputs]
     arguments[viewed] = np.ndarray(view.shape, np.uint8, memory, view.offset, view.strides)
-    results: list[Array] = node.definition.flatten(node.definition.bind(node.attrs)(arguments))
+    results: list[Array] = node._definition.flatten(node._definition.bind(node.attrs)(arguments))
     if not all(np.may_share_memory(result, memory) for result in results):
         return {}
     return {

@@ -18,7 +18,7 @@ def is_asserted(predicate: Port) -> bool:
                 continue
             if node.op == "Assert":
                 switch = _through_identities(node.inputs[0]).node
-                is_switch = switch in reached and switch.node_class is NodeClass.SWITCH
+                is_switch = switch in reached and switch._node_class is NodeClass.SWITCH
                 if is_switch and _through_identities(switch.inputs[0]) == source:
                     return True
             reached.add(node)
@@ -30,12 +30,12 @@ def _runs_when_false(node: Node, predicate: Port, live: set[Port], reached: set[
     def is_live(port: Port) -> bool:
         if port.node in reached:
             return port.slot == 0  # of a Switch, the false output
-        return port in live or (port.node.node_class is NodeClass.CONSTANT and not port.node.control_inputs)
+        return port in live or (port.node._node_class is NodeClass.CONSTANT and not port.node.control_inputs)
 
-    if node.node_class is NodeClass.SWITCH:
+    if node._node_class is NodeClass.SWITCH:
         is_understood = node.inputs[1] == predicate
     else:
-        is_understood = node.node_class in (NodeClass.IDENTITY, NodeClass.CONSTANT) or node.op in ("Assert", "NoOp")
+        is_understood = node._node_class in (NodeClass.IDENTITY, NodeClass.CONSTANT) or node.op in ("Assert", "NoOp")
     return is_understood and all(map(is_live, [*node.inputs, *(Port(source, 0) for source in node.control_inputs)]))
 
 
@@ -43,12 +43,14 @@ def _operands_of(port: Port) -> set[Port]:
     """Return `port` and the nearest tensors that it is computed from, which are live whenever it is."""
     found = level = {port}
     for _ in range(_OPERAND_DEPTH):
-        level = {source for each in level if each.node.node_class is not NodeClass.MERGE for source in each.node.inputs}
+        level = {
+            source for each in level if each.node._node_class is not NodeClass.MERGE for source in each.node.inputs
+        }
         found = found | level
     return found
 
 
 def _through_identities(port: Port) -> Port:
-    while port.node.node_class is NodeClass.IDENTITY:
+    while port.node._node_class is NodeClass.IDENTITY:
         port = port.node.inputs[0]
     return port

@@ -62,7 +62,7 @@ def find_batch_axes(
 
 
 def _obstacle(node: Node, reason: str) -> OpError:
-    return node.error(f"calls cannot be batched: {reason}")
+    return node._error(f"calls cannot be batched: {reason}")
 
 
 class _Analysis:
@@ -98,11 +98,11 @@ class _Analysis:
         """Update a node's outputs, and return the nodes that must be visited again."""
         given = [self.value_of(port) for port in node.inputs]
         inputs = [value for value in given if value is not None]
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             may_run = bool(inputs)
         else:
             may_run = len(inputs) == len(given) and all(source in self._outputs for source in node.control_inputs)
-        if not may_run and node.node_class is not NodeClass.CONTROL_TRIGGER:
+        if not may_run and node._node_class is not NodeClass.CONTROL_TRIGGER:
             return []
         mixed = next((value for value in inputs if isinstance(value, Mixed)), None)
         if mixed:
@@ -135,33 +135,33 @@ class _Analysis:
     def _stand_in(self, node: Node, port: Port, value: Value) -> Value:
         if not isinstance(value, Mixed):
             return value
-        found = node.definition and find_rule(node.definition)
+        found = node._definition and find_rule(node._definition)
         if value.stand_in and found and found.is_total and port.dtype and port.dtype.kind == "f":
             return value.stand_in
         raise _obstacle(*self._obstacles[value])
 
     def _apply(self, node: Node, inputs: list[Value]) -> Outputs:
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             merged, index = self._outputs.get(node) or (None, Value(Static(())))
             return [reduce(join, [merged, *inputs] if merged else inputs), index]
         if node.op == "_Arg":
             return [self._feeds[node.attrs["index"]]]
         if node.op == "_Retval":
             return []
-        if node.node_class is NodeClass.VARIABLE:
+        if node._node_class is NodeClass.VARIABLE:
             return [Value(Static(self._variable_shapes.get(node.name)))]
         if node.op == "VarHandleOp":
             return [Value(Static((), element=self._variable_shapes.get(node.name)))]
-        if node.node_class is NodeClass.SWITCH and isinstance(inputs[1], Conjunction) and is_asserted(node.inputs[1]):
+        if node._node_class is NodeClass.SWITCH and isinstance(inputs[1], Conjunction) and is_asserted(node.inputs[1]):
             # A batch in which it is false fails, and nothing is claimed of that.
             inputs = [_TRUE if node.inputs[0] == node.inputs[1] else inputs[0], _TRUE]
-        if node.definition is None:
+        if node._definition is None:
             raise NotBatchable("its op is unknown")
-        call = OpCall(node.definition, node.attrs, inputs, self._cells[node])
+        call = OpCall(node._definition, node.attrs, inputs, self._cells[node])
         outputs = apply_rule(call)
         if outputs is None:
             return self._unbatched(node, call)
-        for value, dtype in zip(outputs, node.output_types, strict=True):
+        for value, dtype in zip(outputs, node._output_types, strict=True):
             if isinstance(value, BatchSizes):
                 largest = max(abs(dim.size or 0) for dim in dims_of(value) or () if dim.is_scaled)
                 if largest * self._most_rows > np.iinfo(dtype.dtype).max:
@@ -172,7 +172,7 @@ class _Analysis:
         try:
             statics = call.statics
         except Exception:  # the batch fails here if its calls would
-            return [Value(UNKNOWN)] * len(node.output_types)
+            return [Value(UNKNOWN)] * len(node._output_types)
         arrays = [x.static.value for x in call.inputs if x.static.value is not None]
         is_constant = len(arrays) == len(call.inputs) and is_evaluable(node)
         if is_constant and self._evaluator.affords(node, arrays, statics) and (results := evaluate(node, arrays)):

@@ -29,8 +29,8 @@ def resource_of(handle: Port) -> Port:
     """Return the output that `handle` is a copy of."""
     while True:
         node = handle.node
-        is_loop_variable = node.node_class is NodeClass.MERGE and node.inputs[0].node.node_class is NodeClass.ENTER
-        if not is_loop_variable and node.node_class not in _PASS_HANDLES:
+        is_loop_variable = node._node_class is NodeClass.MERGE and node.inputs[0].node._node_class is NodeClass.ENTER
+        if not is_loop_variable and node._node_class not in _PASS_HANDLES:
             return handle
         handle = node.inputs[0]
 
@@ -53,22 +53,22 @@ def only_reads(nodes: Iterable[Node]) -> bool:
         definition is None
         or definition.is_async
         or (is_effect(definition) and definition.effect is not Effect.RUN_LOCAL)
-        for definition in (node.definition for node in nodes)
+        for definition in (node._definition for node in nodes)
     )
 
 
 def updates_state(node: Node) -> bool:
     """Return whether a node may change a variable or a mutable table."""
-    if not (node.definition and node.ports) or node.node_class is not NodeClass.OTHER:
+    if not (node._definition and node._ports) or node._node_class is not NodeClass.OTHER:
         return False
-    if node.definition.effect is Effect.CONTAINER:
+    if node._definition.effect is Effect.CONTAINER:
         return False
-    return is_effect(node.definition) and bool(node.ports.ref_inputs or dtypes.resource in node.input_types)
+    return is_effect(node._definition) and bool(node._ports.ref_inputs or dtypes.resource in node._input_types)
 
 
 def is_seeded_draw(node: Node) -> bool:
     """Return whether a node advances a random stream whose numbers repeat, so that its position matters."""
-    definition = node.definition
+    definition = node._definition
     if not definition or not definition.stateful or definition.source or "seed2" not in definition.attr_kinds:
         return False
     return bool(node.attrs["seed"] or node.attrs["seed2"])
@@ -76,7 +76,7 @@ def is_seeded_draw(node: Node) -> bool:
 
 def uses_of(node: Node) -> dict[Resource, Use]:
     """Return the state that `node` reads or changes."""
-    if node.definition and not is_read(node) and not is_effect(node.definition):
+    if node._definition and not is_read(node) and not is_effect(node._definition):
         return {}
     resources: list[Resource] = [resource_of(port) for port in node.inputs if port.dtype is dtypes.resource]
     return dict.fromkeys(resources or [None], Use(not is_read(node), [node], lambda: node))
@@ -95,7 +95,7 @@ def uses_behind(result: Node, nodes: Sequence[Node], imported: Container[Node]) 
         for port in ports:
             if port.node not in imported:
                 gates.setdefault(resource_of(port), []).append(node)
-        if any(use.writes for use in uses_of(node).values()) and node.node_class not in _PASS_HANDLES:
+        if any(use.writes for use in uses_of(node).values()) and node._node_class not in _PASS_HANDLES:
             written |= {resource_of(port) for port in ports if resource_of(port).node not in imported} or {None}
     resources = [*gates, *(resource for resource in written if resource not in gates)]
     return {resource: Use(resource in written, gates.get(resource, ()), lambda: result) for resource in resources}

@@ -18,12 +18,12 @@ from jitflow.ops.static import Static, element_count
 def is_evaluable(node: Node) -> bool:
     """Return whether the node computes plain values from its inputs alone. A user's op is never run unasked."""
     return (
-        node.node_class in (NodeClass.OTHER, NodeClass.IDENTITY)
-        and node.definition is DEFINED.get(node.op)
-        and not node.is_stateful
-        and not (node.ports and node.ports.unsupported_attr)
-        and bool(node.output_types)
-        and all(dtype.itemsize or dtype is dtypes.string for dtype in node.output_types)
+        node._node_class in (NodeClass.OTHER, NodeClass.IDENTITY)
+        and node._definition is DEFINED.get(node.op)
+        and not node._is_stateful
+        and not (node._ports and node._ports.unsupported_attr)
+        and bool(node._output_types)
+        and all(dtype.itemsize or dtype is dtypes.string for dtype in node._output_types)
     )
 
 
@@ -51,11 +51,11 @@ class Evaluator:
 
 def evaluate(node: Node, inputs: Sequence[Array]) -> list[Array] | None:
     """Return the node's results, or None if it fails. That failure is for a run to report, if it gets to the node."""
-    assert node.definition is not None
+    assert node._definition is not None
     try:
         with kernel_arithmetic():
-            results = node.definition.flatten(node.definition.bind(node.attrs)(inputs))
-            return [_constant(result, dtype) for result, dtype in zip(results, node.output_types, strict=True)]
+            results = node._definition.flatten(node._definition.bind(node.attrs)(inputs))
+            return [_constant(result, dtype) for result, dtype in zip(results, node._output_types, strict=True)]
     except Exception:
         return None
 

@@ -48,7 +48,7 @@ class Frames:
     def of_outputs(self, node: Node) -> Frame:
         """The frame to which a node's edges lead."""
         frame = self.entered.get(node) or self.of[node]
-        return frame.parent or frame if node.node_class is NodeClass.EXIT else frame
+        return frame.parent or frame if node._node_class is NodeClass.EXIT else frame
 
     def loops_around(self, nodes: Iterable[Node]) -> set[Frame]:
         """Return the loops that hold any of these nodes, at any depth."""
@@ -65,14 +65,14 @@ def find_frames(graph: DataflowGraph) -> Frames:
     """Raises if the graph has a cycle, or an edge that crosses a loop's border without an Enter or an Exit."""
     order = topological_order(graph.nodes)
     root = Frame("", None)
-    if not any(node.node_class in _BORDER_CLASSES for node in order):
+    if not any(node._node_class in _BORDER_CLASSES for node in order):
         root.nodes = order
         return Frames(root, dict.fromkeys(order, root), {})
     finder = _Finder(root)
     for node in order:
         finder.visit(node)
     for node in order:
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             finder.join_sources(node, node.in_nodes)
     return finder.settled()
 
@@ -91,10 +91,10 @@ class _Finder:
         sources = forward_producers(node)
         frame = found.of[node] = found.of_outputs(sources[0]) if sources else found.root
         self.join_sources(node, sources)
-        if node.node_class is NodeClass.ENTER:
+        if node._node_class is NodeClass.ENTER:
             found.entered[node] = self._new_frame(node, frame)
-        elif frame is found.root and node.node_class in _BORDER_CLASSES:
-            raise node.error("it is not inside a loop: no Enter leads to it")
+        elif frame is found.root and node._node_class in _BORDER_CLASSES:
+            raise node._error("it is not inside a loop: no Enter leads to it")
 
     def join_sources(self, node: Node, sources: list[Node]) -> None:
         frame = self._found.of[node]
@@ -108,7 +108,7 @@ class _Finder:
         entered = {node: self._leader(frame) for node, frame in self._found.entered.items()}
         for node, frame in of.items():
             frame.nodes.append(node)
-            if node.node_class is NodeClass.EXIT:
+            if node._node_class is NodeClass.EXIT:
                 frame.exits.append(node)
         for node, frame in entered.items():
             if not frame.enters:
@@ -120,10 +120,10 @@ class _Finder:
     def _new_frame(self, enter: Node, parent: Frame) -> Frame:
         frame = Frame(enter.attrs["frame_name"], parent, enter.attrs["parallel_iterations"])
         if frame.parallel_iterations < 1:
-            raise enter.error(f"parallel_iterations must be at least 1, not {frame.parallel_iterations}")
+            raise enter._error(f"parallel_iterations must be at least 1, not {frame.parallel_iterations}")
         self._depths[frame] = self._depths[parent] + 1
         if self._depths[frame] > MOST_NESTED_LOOPS:
-            raise enter.error(f"loops may be nested at most {MOST_NESTED_LOOPS} deep")
+            raise enter._error(f"loops may be nested at most {MOST_NESTED_LOOPS} deep")
         return frame
 
     def _join(self, a: Frame, b: Frame) -> bool:
@@ -146,7 +146,7 @@ class _Finder:
         found = self._found
         first = next(iter(forward_producers(node)), None)
         here = f"'{first.name}' comes from {found.of[node]}" if first else "the node itself is at the top level"
-        return node.error(
+        return node._error(
             f"its inputs are in different frames: {here}, but '{source.name}' comes from {found.of_outputs(source)}. "
             "A tensor gets into a loop only through Enter, and out of it only through Exit"
         )

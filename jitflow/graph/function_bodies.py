@@ -91,7 +91,7 @@ class Bodies:
 
     def instr(self, name: str, op: str, attrs: Attrs, device: str = "") -> Instruction:
         """An instruction with no inputs yet."""
-        instr, definition = Instruction(name, op, dict(attrs), device), self._graph.find_op(op)
+        instr, definition = Instruction(name, op, dict(attrs), device), self._graph._find_op(op)
         if functions := called_functions(op, attrs, definition):
             instr.form = _FORMS.get(op.removeprefix("Stateless"), Form.CALL) if op in CALL_ATTRS else Form.CALL
             # TensorFlow prunes what it lowers or partitions, but runs every stateful node of a function it just calls.
@@ -110,7 +110,7 @@ class Bodies:
         return instr
 
     def _body(self, called: FunctionAttr, runs_all: bool) -> Body:
-        function = self._graph.library.function(called.name)
+        function = self._graph._library.function(called.name)
         given = {name: called.attrs[name] for name in function.attr_types if name in called.attrs}
         attrs, key = {**function.attr_defaults, **given}, (called.name, attr_key(given), runs_all)
         self._open.append(called.name)
@@ -130,7 +130,7 @@ class Bodies:
         names = _Names(function, attrs)
         for spec in function.nodes:
             own = {key: _filled(value, attrs) for key, value in spec.attrs.items() if key != COLOCATION_ATTR}
-            names.declare(self.instr(spec.name, spec.op, own, spec.device), self._graph.find_op(spec.op))
+            names.declare(self.instr(spec.name, spec.op, own, spec.device), self._graph._find_op(spec.op))
         for spec in function.nodes:
             instr = names.instr(spec.name)
             instr.controls = [

@@ -53,14 +53,14 @@ class DataflowGraph:
     """
 
     def __init__(self) -> None:
-        self.versions = Versions()
-        self.library = Library()
-        self.custom_ops: dict[str, OpDef] = {}  # op types that only this graph knows
-        self.revision = 0  # grows with every change
-        self.inferred_revision = -1  # the last at which every node's statics were up to date
-        self.variable_shapes: Mapping[str, Shape] = {}  # those that inference may rely on, by node name
+        self._versions = Versions()
+        self._library = Library()
+        self._custom_ops: dict[str, OpDef] = {}  # op types that only this graph knows
+        self._revision = 0  # grows with every change
+        self._inferred_revision = -1  # the last at which every node's statics were up to date
+        self._variable_shapes: Mapping[str, Shape] = {}  # those that inference may rely on, by node name
         self._nodes: dict[str, Node] = {}
-        self.reference: Callable[[], Any] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
+        self._reference: Callable[[], Any] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
         self._next_id = _SINK_ID + 1
         self._name_counts: dict[str, int] = {}
 
@@ -77,7 +77,7 @@ class DataflowGraph:
     def source(self) -> Node:
         """A node with a control edge to each node that has no inputs. It is made on demand, so it is never stale."""
         source = Node(self, _SOURCE_ID, "_SOURCE", "NoOp", {}, None, None)
-        source.node_class = NodeClass.SOURCE
+        source._node_class = NodeClass.SOURCE
         firsts = [node for node in self._nodes.values() if not node.in_nodes] + [self.sink]
         source.out_edges = dict.fromkeys(Edge(source, CONTROL_SLOT, node, CONTROL_SLOT) for node in firsts)
         return source
@@ -86,33 +86,33 @@ class DataflowGraph:
     def sink(self) -> Node:
         """A node with a control edge from each node that nothing consumes."""
         sink = Node(self, _SINK_ID, "_SINK", "NoOp", {}, None, None)
-        sink.node_class = NodeClass.SINK
+        sink._node_class = NodeClass.SINK
         sink.control_inputs = dict.fromkeys(node for node in self._nodes.values() if not node.out_edges)
         return sink
 
     @property
-    def node_count(self) -> int:
+    def _node_count(self) -> int:
         return len(self._nodes)
 
-    def nodes_since(self, node_count: int) -> list[Node]:
+    def _nodes_since(self, node_count: int) -> list[Node]:
         """The nodes that were added after the graph had `node_count`, newest first."""
         return list(islice(reversed(self._nodes.values()), max(len(self._nodes) - node_count, 0)))
 
     def __contains__(self, name: str) -> bool:
         return name in self._nodes
 
-    def has_node(self, node: Node) -> bool:
+    def _has_node(self, node: Node) -> bool:
         return self._nodes.get(node.name) is node
 
     def __getitem__(self, name: str) -> Any:
         """The node `"a"`, or its output `"a:0"`."""
-        return self.node(name) if split_tensor_name(name)[1] is None else self.output(*self.port(name))
+        return self._node(name) if split_tensor_name(name)[1] is None else self._output(*self._port(name))
 
-    def output(self, node: Node, slot: int) -> Any:
+    def _output(self, node: Node, slot: int) -> Any:
         """How users see an output."""
         return Port(node, slot)
 
-    def node(self, name: str) -> Node:
+    def _node(self, name: str) -> Node:
         if name not in self._nodes:
             raise NotFoundError(f"the graph has no node named '{name}'{self._suggestion(name)}", name)
         return self._nodes[name]
@@ -123,17 +123,17 @@ class DataflowGraph:
         alike = next((each for each in self._nodes if f"/{each}".lower().endswith(ending)), None)
         return f"; did you mean '{alike}'?" if alike else ""
 
-    def port(self, name: str) -> Port:
+    def _port(self, name: str) -> Port:
         """The output `"a:1"`; `"a"` stands for `"a:0"`."""
         node_name, slot = split_tensor_name(name)
-        port = Port(self.node(node_name), slot or 0)
+        port = Port(self._node(node_name), slot or 0)
         _check_output(port)
         return port
 
-    def find_op(self, op: str) -> OpDef | None:
-        return self.custom_ops.get(op) or find_op(op) or self.library.definition(op)
+    def _find_op(self, op: str) -> OpDef | None:
+        return self._custom_ops.get(op) or find_op(op) or self._library.definition(op)
 
-    def unique_name(self, name: str) -> str:
+    def _unique_name(self, name: str) -> str:
         """`name`, or `name_1`, `name_2` and so on if it is taken."""
         candidate = name
         while candidate in self._nodes:
@@ -158,27 +158,27 @@ class DataflowGraph:
         `add_edge` to connect. A `name` must be free; without one the node is named after its op.
         A node that `is_loaded` from a file may have a dtype that its kernel lacks, which fails the runs that need it.
         """
-        name = self.unique_name(op) if name is None else name
+        name = self._unique_name(op) if name is None else name
         ports = [port if type(port) is Port else Port(port.node, port.slot) for port in inputs or ()]
         controls = list(control_inputs)
-        node = Node(self, self._next_id, name, op, dict(attrs or {}), self.find_op(op), None)
+        node = Node(self, self._next_id, name, op, dict(attrs or {}), self._find_op(op), None)
         node.device = device
         self._check_name(node)
-        if definition := node.definition:
+        if definition := node._definition:
             try:
                 if ports:
                     node.attrs = definition.signature.implied_attrs([port.dtype for port in ports], node.attrs)
                 node.attrs = definition.complete_attrs(node.attrs)
-                node.ports = definition.ports(node.attrs)
-                if node.ports.unsupported_attr and not is_loaded:
-                    definition.signature.check_type(node.ports.unsupported_attr, node.attrs)
+                node._ports = definition.ports(node.attrs)
+                if node._ports.unsupported_attr and not is_loaded:
+                    definition.signature.check_type(node._ports.unsupported_attr, node.attrs)
             except OpError as error:
-                raise node.error(error.message) from None
+                raise node._error(error.message) from None
             except TypeError:
-                raise node.error("an attr that gives a list's length or dtypes is of the wrong kind") from None
-            node.inputs = [UNCONNECTED] * len(node.input_types)
+                raise node._error("an attr that gives a list's length or dtypes is of the wrong kind") from None
+            node.inputs = [UNCONNECTED] * len(node._input_types)
             if inputs is not None and len(ports) != len(node.inputs):
-                raise node.error(f"takes {len(node.inputs)} inputs, but was given {len(ports)}")
+                raise node._error(f"takes {len(node.inputs)} inputs, but was given {len(ports)}")
         for slot, port in enumerate(ports):
             self._check_edge(port, node, slot)
         for control in controls:
@@ -193,18 +193,18 @@ class DataflowGraph:
 
     def copy_node(self, node: Node, name: str | None = None) -> Node:
         """Add a twin of `node`, which may belong to another graph, without its edges."""
-        twin = self._twin(node, self._next_id, self.unique_name(node.name) if name is None else name)
+        twin = self._twin(node, self._next_id, self._unique_name(node.name) if name is None else name)
         self._check_name(twin)
         self._insert(twin)
         return twin
 
-    def rename(self, node: Node, name: str) -> None:
+    def _rename(self, node: Node, name: str) -> None:
         self._check_member(node)
         if name in self._nodes:
-            raise node.error(f"the graph already has a node named '{name}'")
+            raise node._error(f"the graph already has a node named '{name}'")
         self._nodes[name] = self._nodes.pop(node.name)
         node.name = name
-        self.revision += 1
+        self._revision += 1
 
     def remove_node(self, node: Node) -> None:
         """Remove `node` with all its edges."""
@@ -218,7 +218,7 @@ class DataflowGraph:
             del src.out_edges[_new_tuple(Edge, (src, CONTROL_SLOT, node, CONTROL_SLOT))]
         node.inputs, node.control_inputs = [UNCONNECTED] * len(node.inputs), {}
         del self._nodes[node.name]
-        self.revision += 1
+        self._revision += 1
 
     def add_edge(self, src: Node, src_output: int, dst: Node, dst_input: int) -> Edge:
         """Connect an output to an input that is not yet connected."""
@@ -230,11 +230,11 @@ class DataflowGraph:
         if dst_input >= len(dst.inputs):
             dst.inputs += [UNCONNECTED] * (dst_input + 1 - len(dst.inputs))
         if dst.inputs[dst_input] is not UNCONNECTED:
-            raise dst.error(f"input {dst_input} already comes from '{dst.inputs[dst_input].name}'")
+            raise dst._error(f"input {dst_input} already comes from '{dst.inputs[dst_input].name}'")
         dst.inputs[dst_input] = port
         edge = _new_tuple(Edge, (src, src_output, dst, dst_input))
         src.out_edges[edge] = None
-        self.revision += 1
+        self._revision += 1
         return edge
 
     def add_control_edge(self, src: Node, dst: Node) -> Edge:
@@ -242,7 +242,7 @@ class DataflowGraph:
         self._check_member(dst)
         edge = Edge(src, CONTROL_SLOT, dst, CONTROL_SLOT)
         src.out_edges[edge] = dst.control_inputs[src] = None
-        self.revision += 1
+        self._revision += 1
         return edge
 
     def remove_edge(self, edge: Edge) -> None:
@@ -255,16 +255,16 @@ class DataflowGraph:
             del edge.dst.control_inputs[edge.src]
         else:
             edge.dst.inputs[edge.dst_input] = UNCONNECTED
-        self.revision += 1
+        self._revision += 1
 
-    def set_input(self, node: Node, slot: int, port: Port) -> None:
+    def _set_input(self, node: Node, slot: int, port: Port) -> None:
         """Connect `port` to an input, in place of what was there."""
         self._check_edge(port, node, slot)
         if slot < len(node.inputs) and node.inputs[slot] is not UNCONNECTED:
             self.remove_edge(Edge(*node.inputs[slot], node, slot))
         self.add_edge(*port, node, slot)
 
-    def move_edge(self, edge: Edge, port: Port) -> None:
+    def _move_edge(self, edge: Edge, port: Port) -> None:
         """Make an edge start at `port`, or at its node if it is a control edge."""
         src, src_output, dst, slot = edge
         if src_output == CONTROL_SLOT:
@@ -275,9 +275,9 @@ class DataflowGraph:
         del src.out_edges[edge]
         dst.inputs[slot] = port
         port.node.out_edges[_new_tuple(Edge, (*port, dst, slot))] = None
-        self.revision += 1
+        self._revision += 1
 
-    def replace_uses(self, node: Node, new: Port | Mapping[int, Port], keep: Container[Node] = ()) -> None:
+    def _replace_uses(self, node: Node, new: Port | Mapping[int, Port], keep: Container[Node] = ()) -> None:
         """Move a node's users to `new`: one port for all its edges, or a port for each output that is to be replaced.
 
         The key of control edges is `CONTROL_SLOT`. The users in `keep` stay, and so does a port's own node.
@@ -285,17 +285,17 @@ class DataflowGraph:
         for edge in list(node.out_edges):
             port = new if isinstance(new, Port) else new.get(edge.src_output)
             if port and edge.dst is not port.node and edge.dst not in keep:
-                self.move_edge(edge, port)
+                self._move_edge(edge, port)
 
     def copy(self, nodes: Iterable[Node] | None = None) -> Self:
         """A graph that shares nothing mutable with this one. Given `nodes`, it has those and the edges among them."""
-        return self.copy_into(self._new_empty(), nodes)
+        return self._copy_into(self._new_empty(), nodes)
 
-    def copy_into(self, graph: G, nodes: Iterable[Node] | None = None) -> G:
+    def _copy_into(self, graph: G, nodes: Iterable[Node] | None = None) -> G:
         """Make the empty `graph` a copy of this one, or of `nodes` and the edges among them, and return it."""
-        graph.versions, graph.custom_ops, graph._next_id = self.versions, dict(self.custom_ops), self._next_id
-        graph.library = self.library
-        twins = {node: graph._twin(node, node.id, node.name) for node in (self.nodes if nodes is None else nodes)}
+        graph._versions, graph._custom_ops, graph._next_id = self._versions, dict(self._custom_ops), self._next_id
+        graph._library = self._library
+        twins = {node: graph._twin(node, node._id, node.name) for node in (self.nodes if nodes is None else nodes)}
         graph._nodes.update({twin.name: twin for twin in twins.values()})
         _copy_edges(twins)
         return graph
@@ -304,8 +304,8 @@ class DataflowGraph:
         return type(self)()
 
     def _twin(self, node: Node, id: int, name: str) -> Node:
-        twin = Node(self, id, name, node.op, node.attrs.copy(), node.definition, node.ports)
-        twin.device, twin.assigned_device, twin.origin = node.device, node.assigned_device, node.origin
+        twin = Node(self, id, name, node.op, node.attrs.copy(), node._definition, node._ports)
+        twin.device, twin._assigned_device, twin._origin = node.device, node._assigned_device, node._origin
         if len(twin.inputs) != len(node.inputs):  # as for an unknown op
             twin.inputs = [UNCONNECTED] * len(node.inputs)
         return twin
@@ -313,15 +313,15 @@ class DataflowGraph:
     def _insert(self, node: Node) -> None:
         self._nodes[node.name] = node
         self._next_id += 1
-        self.revision += 1
+        self._revision += 1
 
     def _check_name(self, node: Node) -> None:
         if not _NODE_NAME.fullmatch(node.name):
-            raise node.error("a node's name may hold only letters, digits and the characters . _ - / >")
+            raise node._error("a node's name may hold only letters, digits and the characters . _ - / >")
         if node.name in self._nodes:
-            raise node.error("the graph already has a node of this name")
+            raise node._error("the graph already has a node of this name")
         if not node.op:
-            raise node.error("it has no op type")
+            raise node._error("it has no op type")
 
     def _check_member(self, node: Node) -> None:
         if self._nodes.get(node.name) is not node:
@@ -329,34 +329,34 @@ class DataflowGraph:
 
     def _check_edge(self, port: Port, dst: Node, slot: int) -> None:
         self._check_member(port.node)
-        given, taken = port.node.ports, dst.ports
+        given, taken = port.node._ports, dst._ports
         if given and taken and 0 <= port.slot < len(given.output_types) and 0 <= slot < len(taken.input_types):  # noqa: SIM102
             if given.output_types[port.slot] is taken.input_types[slot] and not taken.ref_inputs:
                 return
         _check_output(port, dst)
-        if slot < 0 or (dst.ports and slot >= len(dst.input_types)):
-            raise dst.error(f"has {len(dst.input_types)} inputs, so there is no input {slot}")
-        if dst.ports is None or port.dtype is None:
+        if slot < 0 or (dst._ports and slot >= len(dst._input_types)):
+            raise dst._error(f"has {len(dst._input_types)} inputs, so there is no input {slot}")
+        if dst._ports is None or port.dtype is None:
             return
-        if port.dtype is not dst.input_types[slot]:
-            wanted = dst.input_types[slot]
+        if port.dtype is not dst._input_types[slot]:
+            wanted = dst._input_types[slot]
             hint = "; use jf.cast" if wanted.itemsize and port.dtype.itemsize else ""
-            raise dst.error(f"input {slot} must be {wanted}, but '{port.name}' is {port.dtype}{hint}")
-        if slot in dst.ports.ref_inputs and not port.is_ref:
-            raise dst.error(f"input {slot} must be a variable, but '{port.name}' is a value")
+            raise dst._error(f"input {slot} must be {wanted}, but '{port.name}' is {port.dtype}{hint}")
+        if slot in dst._ports.ref_inputs and not port.is_ref:
+            raise dst._error(f"input {slot} must be a variable, but '{port.name}' is a value")
 
 
 def _unlink_nodes(nodes: dict[str, Node], _: object, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
     """Break the cycles among a dead graph's nodes, and drop their values in case a traceback still holds a node."""
     if not is_exiting():
         for node in nodes.values():
-            del node.inputs, node.control_inputs, node.out_edges, node.attrs, node.statics
+            del node.inputs, node.control_inputs, node.out_edges, node.attrs, node._statics
 
 
 def _check_output(port: Port, reader: Node | None = None) -> None:
-    if port.slot < 0 or (port.node.ports and port.slot >= len(port.node.output_types)):
-        message = f"there is no tensor '{port.name}': its node has {len(port.node.output_types)} outputs"
-        raise reader.error(message) if reader else InvalidArgumentError(message, port.node.name)
+    if port.slot < 0 or (port.node._ports and port.slot >= len(port.node._output_types)):
+        message = f"there is no tensor '{port.name}': its node has {len(port.node._output_types)} outputs"
+        raise reader._error(message) if reader else InvalidArgumentError(message, port.node.name)
 
 
 def _copy_edges(twins: Mapping[Node, Node]) -> None:

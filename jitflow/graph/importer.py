@@ -29,7 +29,7 @@ def import_nodes(
     if prefix:
         prefixer = Prefixer(prefix := prefix.removesuffix("/") + "/", library)
         specs, library = prefixer.nodes(specs), prefixer.functions()
-    old_library, graph.library = graph.library, graph.library.merged(library)
+    old_library, graph._library = graph._library, graph._library.merged(library)
     added: dict[str, Node] = {}
     try:
         for spec in specs:
@@ -46,7 +46,7 @@ def import_nodes(
     except BaseException:
         for node in added.values():
             graph.remove_node(node)
-        graph.library = old_library
+        graph._library = old_library
         raise
     return nodes
 
@@ -56,7 +56,7 @@ def _mapped_inputs(input_map: Mapping[str, Any], added: Mapping[str, Node]) -> d
     for key, value in input_map.items():
         name, slot = split_tensor_name(key.removeprefix("^"))
         node = added.get(name)
-        if node is None or (node.ports and not key.startswith("^") and (slot or 0) >= len(node.output_types)):
+        if node is None or (node._ports and not key.startswith("^") and (slot or 0) >= len(node._output_types)):
             raise InvalidArgumentError(f"input_map names '{key}', which the imported graph does not have")
         if key.startswith("^"):
             mapped[node] = value if isinstance(value, Node) else value.node
@@ -76,17 +76,17 @@ def _connect(
     for index, text in enumerate(inputs):
         is_control = text.startswith("^")
         name, slot = split_tensor_name(text[is_control:])
-        src = added.get(name) or (graph.node(name) if name in graph else None)
+        src = added.get(name) or (graph._node(name) if name in graph else None)
         if src is None:
-            raise node.error(f"its input '{text}' names no node")
+            raise node._error(f"its input '{text}' names no node")
         if is_control:
             graph.add_control_edge(mapped.get(src, src), node)
             continue
         if data_inputs < index:
-            raise node.error(f"control inputs must come last, but '{text}' follows one")
+            raise node._error(f"control inputs must come last, but '{text}' follows one")
         port = Port(src, slot or 0)
         port = mapped.get(port, port)
         graph.add_edge(port.node, port.slot, node, index)
         data_inputs += 1
     if data_inputs < len(node.inputs):
-        raise node.error(f"takes {len(node.inputs)} inputs, but was given {data_inputs}")
+        raise node._error(f"takes {len(node.inputs)} inputs, but was given {data_inputs}")

@@ -61,7 +61,7 @@ def _in_terms_of_variable(port: Port) -> tuple[LoopVariable, int, int] | None:
     scale, offset = 1, 0
     for _ in range(_MOST_OPS):
         node = past_identities(port).node
-        if node.node_class is NodeClass.SWITCH:
+        if node._node_class is NodeClass.SWITCH:
             variable = variable_at(port)
             return (variable, scale, offset) if variable and max(abs(scale), abs(offset)) < _LARGEST else None
         known = [known_integer(each) for each in node.inputs] if node.op in ("Add", "AddV2", "Sub", "Mul") else []
@@ -80,7 +80,7 @@ def _in_terms_of_variable(port: Port) -> tuple[LoopVariable, int, int] | None:
 
 
 def _limit_of(variable: LoopVariable) -> int | None:
-    switches = [node for node in variable.merge.out_nodes if node.node_class is NodeClass.SWITCH]
+    switches = [node for node in variable.merge.out_nodes if node._node_class is NodeClass.SWITCH]
     tests = list(switches[0].inputs[1].node.inputs) if len(switches) == 1 else []
     for port in tests:
         test = past_identities(port).node

@@ -33,31 +33,31 @@ def infer_statics(
     computed; by default only small ones are.
     """
     if variable_shapes is not None:
-        graph.variable_shapes = variable_shapes
+        graph._variable_shapes = variable_shapes
     order = topological_order(graph.nodes)
-    rules = _Rules(graph.variable_shapes, evaluator or _SMALL_VALUES)
+    rules = _Rules(graph._variable_shapes, evaluator or _SMALL_VALUES)
     for node in order:
-        node.statics = None
+        node._statics = None
     for node in order:
-        node.statics = rules.apply(node)
+        node._statics = rules.apply(node)
     _settle_loops(order, rules)
-    graph.inferred_revision = graph.revision
+    graph._inferred_revision = graph._revision
     return order
 
 
 def refresh_statics(graph: DataflowGraph) -> None:
     """Infer the statics again if the graph has changed in a way that may have outdated them."""
-    if graph.inferred_revision != graph.revision:
+    if graph._inferred_revision != graph._revision:
         infer_statics(graph)
 
 
 def infer_node(node: Node) -> None:
     """Set the statics of a new node from those of its inputs."""
-    node.statics = _Rules(node.graph.variable_shapes, _SMALL_VALUES).apply(node)
+    node._statics = _Rules(node.graph._variable_shapes, _SMALL_VALUES).apply(node)
 
 
 def static_of(port: Port) -> Static:
-    statics = port.node.statics
+    statics = port.node._statics
     return statics[port.slot] if statics else UNKNOWN
 
 
@@ -72,14 +72,14 @@ def known_shape(port: Port) -> tuple[int, ...] | None:
 
 def _settle_loops(order: list[Node], rules: _Rules) -> None:
     """The first sweep saw only each loop's first iteration. Widen the Merges until that changes nothing."""
-    stale = {merge for node in order if node.node_class is NodeClass.NEXT_ITERATION for merge in node.out_nodes}
+    stale = {merge for node in order if node._node_class is NodeClass.NEXT_ITERATION for merge in node.out_nodes}
     position = {node: index for index, node in enumerate(order)} if stale else {}
     while stale:
         sweep, queued, stale = sorted(position[node] for node in stale), stale, set()
         while sweep:
             node = order[index := heapq.heappop(sweep)]
-            before, node.statics = node.statics or [], rules.apply(node)
-            if all(map(same_facts, before, node.statics)):
+            before, node._statics = node._statics or [], rules.apply(node)
+            if all(map(same_facts, before, node._statics)):
                 continue
             for reader in node.out_nodes:
                 if position[reader] <= index:
@@ -95,27 +95,27 @@ class _Rules:
     evaluator: Evaluator
 
     def apply(self, node: Node) -> list[Static]:
-        if node.definition is None or node.ports is None:
+        if node._definition is None or node._ports is None:
             return []
-        if node.node_class is NodeClass.CONSTANT and isinstance(value := node.attrs["value"], np.ndarray):
+        if node._node_class is NodeClass.CONSTANT and isinstance(value := node.attrs["value"], np.ndarray):
             return [Static(value.shape, value)]  # as its shape rule would, which takes far longer to call
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             return _merged(node)
-        if node.node_class is NodeClass.VARIABLE:
+        if node._node_class is NodeClass.VARIABLE:
             return [Static(self.variable_shapes.get(node.name))]
         if node.op == "VarHandleOp":
             return [Static((), element=self.variable_shapes.get(node.name))]
         inputs = [static_of(port) for port in node.inputs]
         try:
-            statics = node.definition.infer(inputs, node.attrs)
+            statics = node._definition.infer(inputs, node.attrs)
         except Exception:
             # A run fails here only if it gets here, and then says why.
             statics = []
-        if len(statics) != len(node.output_types):
-            return [UNKNOWN] * len(node.output_types)
-        if refs := node.ports.ref_outputs:
+        if len(statics) != len(node._output_types):
+            return [UNKNOWN] * len(node._output_types)
+        if refs := node._ports.ref_outputs:
             # A reference is read later, when the variable may hold something else.
-            variable = Static(inputs[min(node.ports.ref_inputs)].shape) if node.ports.ref_inputs else UNKNOWN
+            variable = Static(inputs[min(node._ports.ref_inputs)].shape) if node._ports.ref_inputs else UNKNOWN
             return [variable if slot in refs else static for slot, static in enumerate(statics)]
         values = [static.value for static in inputs if static.value is not None]
         if len(values) == len(inputs) and is_evaluable(node):
@@ -123,7 +123,7 @@ class _Rules:
         return statics
 
     def _evaluated(self, node: Node, values: Sequence[Array], expected: list[Static]) -> list[Static]:
-        if node.node_class is NodeClass.IDENTITY:
+        if node._node_class is NodeClass.IDENTITY:
             return expected
         results = evaluate(node, values) if self.evaluator.affords(node, values, expected) else None
         if results is None:
@@ -139,7 +139,7 @@ def _is_check(inputs: Sequence[Array], outputs: Sequence[Static]) -> bool:
 
 def _merged(merge: Node) -> list[Static]:
     """Inputs that have not been reached yet are left out. The result only ever widens, so loops settle."""
-    reached = [static_of(port) for port in merge.inputs if port.node.statics is not None] + (merge.statics or [])[:1]
+    reached = [static_of(port) for port in merge.inputs if port.node._statics is not None] + (merge._statics or [])[:1]
     shape, element = (reached[0].shape, reached[0].element) if reached else (None, None)
     for static in reached[1:]:
         shape, element = either(shape, static.shape), either(element, static.element)

@@ -74,7 +74,7 @@ class Site:
         for instr in need.instrs if body.has_tf1_flow else ():
             for slot, (source, output) in enumerate(instr.inputs):
                 if is_back_edge(source, instr):
-                    self.scope.graph.set_input(made[instr].effects[0], slot, made[source].outputs[output])
+                    self.scope.graph._set_input(made[instr].effects[0], slot, made[source].outputs[output])
         results = {}
         for slot in outputs:
             source, output = body.results[slot]

@@ -68,7 +68,7 @@ class Construct:
 
     def _join(self, scope: Scope, op: str, inputs: Sequence[Port]) -> Node:
         """Add a node to `scope` that takes values out of the scopes within it."""
-        node = self.graph.add_node(op, inputs, name=self.graph.unique_name(f"{self.name}/{op}"), device=self.device)
+        node = self.graph.add_node(op, inputs, name=self.graph._unique_name(f"{self.name}/{op}"), device=self.device)
         if scope.parent:
             scope.homes[node] = scope
         return node
@@ -209,7 +209,7 @@ class Loop(Construct):
     def _feed_back(self, switch: Node, updated: Port, controls: Sequence[Node] = ()) -> LoopVariable:
         merge = switch.inputs[0].node
         next_iteration = self._add(self.body, "NextIteration", [updated], controls=controls)
-        self.graph.set_input(merge, 1, Port(next_iteration, 0))
+        self.graph._set_input(merge, 1, Port(next_iteration, 0))
         exit = self._join(self.outer, "Exit", [Port(switch, 0)])
         self.variables.append(LoopVariable(merge.inputs[0].node, merge, switch, next_iteration, exit))
         return self.variables[-1]

@@ -85,11 +85,11 @@ class Port(NamedTuple):
     @property
     def dtype(self) -> DType | None:
         """None if the node's op is unknown."""
-        return self.node.ports.output_types[self.slot] if self.node.ports else None
+        return self.node._ports.output_types[self.slot] if self.node._ports else None
 
     @property
     def is_ref(self) -> bool:
-        return self.node.ports is not None and self.slot in self.node.ports.ref_outputs
+        return self.node._ports is not None and self.slot in self.node._ports.ref_outputs
 
 
 class Edge(NamedTuple):
@@ -106,22 +106,23 @@ class Edge(NamedTuple):
 class Node:
     """One op in a graph. Its inputs and edges are changed through the graph."""
 
+    # Users hold nodes, so what only the compiler needs has an underscore. All of jitflow may use those names.
     __slots__ = (
+        "_assigned_device",
+        "_definition",
         "_graph",
-        "assigned_device",
+        "_id",
+        "_node_class",
+        "_origin",
+        "_ports",
+        "_statics",
         "attrs",
         "control_inputs",
-        "definition",
         "device",
-        "id",
         "inputs",
         "name",
-        "node_class",
         "op",
-        "origin",
         "out_edges",
-        "ports",
-        "statics",
     )
 
     def __init__(
@@ -134,18 +135,18 @@ class Node:
         definition: OpDef | None,
         ports: Ports | None,
     ) -> None:
-        self._graph = graph.reference
-        self.id = id  # never reused within a graph, and kept by its copies
+        self._graph = graph._reference
+        self._id = id  # never reused within a graph, and kept by its copies
         self.name = name
         self.op = op
         self.attrs = attrs
-        self.definition = definition  # None, as `ports` is, for an op type that jitflow lacks
-        self.ports = ports
-        self.node_class = _CLASS_OF_OP.get(op, _OTHER)
+        self._definition = definition  # None, as `_ports` is, for an op type that jitflow lacks
+        self._ports = ports
+        self._node_class = _CLASS_OF_OP.get(op, _OTHER)
         self.device = ""  # as requested
-        self.assigned_device = ""  # as placed
-        self.origin: tuple[str, int] | None = None  # the file and line that built the node
-        self.statics: list[Static] | None = None  # for each output, once shapes have been inferred
+        self._assigned_device = ""  # as placed
+        self._origin: tuple[str, int] | None = None  # the file and line that built the node
+        self._statics: list[Static] | None = None  # for each output, once shapes have been inferred
         self.inputs: list[Port] = [UNCONNECTED] * len(ports.input_types) if ports else []
         self.control_inputs: dict[Node, None] = {}  # dicts serve as ordered sets
         self.out_edges: dict[Edge, None] = {}
@@ -155,21 +156,21 @@ class Node:
         """The graph that the node was added to."""
         graph = self._graph()
         if graph is None:
-            raise self.error("its graph has been freed; keep the graph, not only its nodes", FailedPreconditionError)
+            raise self._error("its graph has been freed; keep the graph, not only its nodes", FailedPreconditionError)
         return graph
 
     @property
-    def input_types(self) -> tuple[DType, ...]:
-        return self.ports.input_types if self.ports else ()
+    def _input_types(self) -> tuple[DType, ...]:
+        return self._ports.input_types if self._ports else ()
 
     @property
-    def output_types(self) -> tuple[DType, ...]:
-        return self.ports.output_types if self.ports else ()
+    def _output_types(self) -> tuple[DType, ...]:
+        return self._ports.output_types if self._ports else ()
 
     @property
     def outputs(self) -> list[Any]:
         """What `graph["name:0"]` and so on give."""
-        return [self.graph.output(self, slot) for slot in range(len(self.output_types))]
+        return [self.graph._output(self, slot) for slot in range(len(self._output_types))]
 
     @property
     def in_edges(self) -> list[Edge]:
@@ -192,21 +193,21 @@ class Node:
         return [edge.dst for edge in self.out_edges]
 
     @property
-    def is_control_flow(self) -> bool:
-        return self.node_class in CONTROL_FLOW
+    def _is_control_flow(self) -> bool:
+        return self._node_class in CONTROL_FLOW
 
     @property
-    def is_stateful(self) -> bool:
+    def _is_stateful(self) -> bool:
         """Whether the node has, reads or changes state. An unknown op is taken to."""
-        if self.definition is None or self.ports is None:
+        if self._definition is None or self._ports is None:
             return True
-        return self.definition.stateful or bool(self.ports.ref_inputs)
+        return self._definition.stateful or bool(self._ports.ref_inputs)
 
-    def error(self, message: str, kind: type[OpError] = InvalidArgumentError) -> OpError:
+    def _error(self, message: str, kind: type[OpError] = InvalidArgumentError) -> OpError:
         """An error that names this node. The line that built it goes in a note, which a client need not see."""
         error = kind(f"node '{self.name}' ({self.op}): {message}", self.name)
-        if self.origin:
-            error.add_note(f"The node was built at {self.origin[0]}:{self.origin[1]}")
+        if self._origin:
+            error.add_note(f"The node was built at {self._origin[0]}:{self._origin[1]}")
         return error
 
     def __repr__(self) -> str:
@@ -218,4 +219,4 @@ UNCONNECTED = Port(None, 0)  # type: ignore[arg-type]
 
 def traits_of(node: Node) -> Traits:
     """Return the traits of a node's op. An unknown op has none."""
-    return node.definition or NO_TRAITS
+    return node._definition or NO_TRAITS

@@ -15,15 +15,15 @@ _MOST_NAMES_SHOWN = 8
 def is_back_edge(edge: Edge) -> bool:
     """Whether the edge carries a value to a loop's next iteration. Only such edges may close a cycle."""
     return (
-        edge.src.node_class is NodeClass.NEXT_ITERATION
-        and edge.dst.node_class is NodeClass.MERGE
+        edge.src._node_class is NodeClass.NEXT_ITERATION
+        and edge.dst._node_class is NodeClass.MERGE
         and edge.src_output != CONTROL_SLOT
     )
 
 
 def forward_producers(node: Node) -> list[Node]:
     """The node at the far end of each edge in, back edges aside."""
-    if node.node_class is NodeClass.MERGE:
+    if node._node_class is NodeClass.MERGE:
         return [edge.src for edge in node.in_edges if not is_back_edge(edge)]
     return node.in_nodes
 
@@ -70,7 +70,7 @@ def topological_order(nodes: Collection[Node]) -> list[Node]:
 def _cycle_error(path: list[Node], start: Node) -> OpError:
     cycle = [start, *reversed(path[path.index(start) :])]
     names = [f"'{node.name}'" for node in cycle[:_MOST_NAMES_SHOWN]] + ["..."] * (len(cycle) > _MOST_NAMES_SHOWN)
-    return start.error(f"it depends on itself: {' -> '.join(names)}. Only NextIteration to Merge may close a cycle")
+    return start._error(f"it depends on itself: {' -> '.join(names)}. Only NextIteration to Merge may close a cycle")
 
 
 def by_index(graph: DataflowGraph, op: str) -> list[Node]:

@@ -18,11 +18,11 @@ def loop_deciders(frames: Frames) -> set[Node]:
         node, is_read = waiting.pop()
         if frames.of[node] is frames.root:
             # A reference is read where it is used, and so is the Identity of one, which shares its memory.
-            is_alias = is_read and node.node_class in (NodeClass.ENTER, NodeClass.IDENTITY, NodeClass.SWITCH)
+            is_alias = is_read and node._node_class in (NodeClass.ENTER, NodeClass.IDENTITY, NodeClass.SWITCH)
             sources = [(node.inputs[0].node, True)] if is_alias and not _reads_resource(node.inputs[0].node) else []
         else:
             sources = [(port.node, is_read) for port in node.inputs] + [(other, False) for other in node.control_inputs]
-            if node.node_class is NodeClass.SWITCH:
+            if node._node_class is NodeClass.SWITCH:
                 sources.append((node.inputs[1].node, True))
         waiting += [source for source in dict.fromkeys(sources) if source not in found]
         found.update(sources)

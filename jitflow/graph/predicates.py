@@ -30,8 +30,8 @@ def _all_of(node: Node, parts: Iterable[Gates]) -> Gates:
 
 
 def _is_loop_variable(node: Node) -> bool:
-    is_merge = node.node_class is NodeClass.MERGE
-    return is_merge and any(port.node.node_class is NodeClass.NEXT_ITERATION for port in node.inputs)
+    is_merge = node._node_class is NodeClass.MERGE
+    return is_merge and any(port.node._node_class is NodeClass.NEXT_ITERATION for port in node.inputs)
 
 
 def find_waits(frames: Frames) -> dict[Node, Gates]:
@@ -40,14 +40,14 @@ def find_waits(frames: Frames) -> dict[Node, Gates]:
     A fused node gives no output until it has every input. If one of its members waited for more than another did, it
     could be waiting for something that needs the other's result, by way of a queue or of a later iteration.
     """
-    waiting = {node for node in frames.of if node.definition is None or node.definition.is_async}
+    waiting = {node for node in frames.of if node._definition is None or node._definition.is_async}
     waiting_frames = frames.loops_around(waiting)
     waits: dict[Node, Gates] = {}
     for node, frame in frames.of.items():
         parts = [waits[source] for source in forward_producers(node)]
         if (
             node in waiting
-            or node.node_class is NodeClass.EXIT
+            or node._node_class is NodeClass.EXIT
             or (frame in waiting_frames and _is_loop_variable(node))
         ):
             parts.append(frozenset([node]))
@@ -72,7 +72,7 @@ def find_conditions(frames: Frames) -> dict[Node, Gates]:
 
 
 def _goes_round_together(loop: Frame, conditions: dict[Node, Gates]) -> bool:
-    return len({conditions[node] for node in loop.nodes if node.node_class is NodeClass.NEXT_ITERATION}) <= 1
+    return len({conditions[node] for node in loop.nodes if node._node_class is NodeClass.NEXT_ITERATION}) <= 1
 
 
 class _Conditions:
@@ -85,28 +85,30 @@ class _Conditions:
 
     def _of_port(self, port: Port) -> Gates:
         gates = self.of[port.node]
-        return gates | {(port.node.inputs[1], port.slot)} if port.node.node_class is NodeClass.SWITCH else gates
+        return gates | {(port.node.inputs[1], port.slot)} if port.node._node_class is NodeClass.SWITCH else gates
 
     def _of_node(self, node: Node, regular_loop: Frame | None) -> Gates:
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             return self._of_merge(node, regular_loop)
-        if node.node_class is NodeClass.CONTROL_TRIGGER:
+        if node._node_class is NodeClass.CONTROL_TRIGGER:
             return _NONE
-        if node.node_class in _OWN_LIVENESS:
+        if node._node_class in _OWN_LIVENESS:
             return frozenset([node])
         gates = _all_of(node, [*map(self._of_port, node.inputs), *(self.of[other] for other in node.control_inputs)])
-        if node.node_class is NodeClass.ENTER and not node.attrs["is_constant"]:
+        if node._node_class is NodeClass.ENTER and not node.attrs["is_constant"]:
             return gates | {NodeClass.ENTER}  # live in the first iteration only
-        if node.node_class is not NodeClass.EXIT:
+        if node._node_class is not NodeClass.EXIT:
             return gates
         switch, slot = node.inputs[0]
-        is_switch = switch.node_class is NodeClass.SWITCH and slot == 0
-        if regular_loop and is_switch and switch.inputs[1].node.node_class is NodeClass.LOOP_COND:
+        is_switch = switch._node_class is NodeClass.SWITCH and slot == 0
+        if regular_loop and is_switch and switch.inputs[1].node._node_class is NodeClass.LOOP_COND:
             return gates - {regular_loop, (switch.inputs[1], 0)}
         return frozenset([node])
 
     def _of_merge(self, merge: Node, regular_loop: Frame | None) -> Gates:
-        reached = [self._of_port(port) for port in merge.inputs if port.node.node_class is not NodeClass.NEXT_ITERATION]
+        reached = [
+            self._of_port(port) for port in merge.inputs if port.node._node_class is not NodeClass.NEXT_ITERATION
+        ]
         if _is_loop_variable(merge):
             is_plain = regular_loop and len(merge.inputs) == 2 and len(reached) == 1 and not merge.control_inputs
             return (reached[0] - {NodeClass.ENTER}) | {regular_loop} if is_plain else frozenset([merge])

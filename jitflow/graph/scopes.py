@@ -23,7 +23,7 @@ class Scope:
     """Adds nodes so that they run exactly when the scope does. This class is the outermost scope."""
 
     def __init__(self, graph: DataflowGraph, parent: Scope | None = None) -> None:
-        self._graph: Callable[[], Any] = graph.reference
+        self._graph: Callable[[], Any] = graph._reference
         self.parent = parent
         self.homes: dict[Node | Port, Scope] = parent.homes if parent else {}  # lacks what is in the outermost scope
         self.in_loop: bool = parent.in_loop if parent else False
@@ -85,7 +85,7 @@ class Scope:
         """Add a node that may read from the scopes around this one. `name` gets a suffix if it is taken."""
         inputs = [self.capture(port) for port in inputs]
         controls = [self.capture_control(node) for node in controls]
-        name = self.graph.unique_name(name)
+        name = self.graph._unique_name(name)
         node = self.graph.add_node(
             op, inputs, attrs, name=name, control_inputs=controls, device=device, is_loaded=is_loaded
         )
@@ -117,7 +117,7 @@ class Scope:
         if self.imported.get(result) is False:
             found = ancestors([result], lambda node: [n for n in node.in_nodes if self.imported.get(n) is False])
             self.imported |= dict.fromkeys(found, True)
-            self.uses += uses_behind(result, sorted(found, key=lambda node: node.id), self.imported).items()
+            self.uses += uses_behind(result, sorted(found, key=lambda node: node._id), self.imported).items()
 
     def mark(self) -> tuple[int, int, int]:
         return len(self.constructs), len(self.uses), len(self.homes)
@@ -219,7 +219,7 @@ class Branch(_Inner):
 
 def is_present(node: Node) -> bool:
     """Whether `node` is still in its graph. One that was built for a step that failed is not."""
-    return node.graph.has_node(node)
+    return node.graph._has_node(node)
 
 
 def _escaped(what: str, node: Node, home: Scope) -> InvalidArgumentError:

@@ -36,7 +36,7 @@ class LoopVariable(NamedTuple):
 def outside_of(port: Port) -> Port | None:
     """The tensor outside the loop that `port` equals in every iteration, if there is one."""
     port = past_identities(port)
-    if port.node.node_class is NodeClass.ENTER:
+    if port.node._node_class is NodeClass.ENTER:
         enter = port.node if port.node.attrs["is_constant"] else None
     else:
         variable = variable_at(port)
@@ -47,7 +47,7 @@ def outside_of(port: Port) -> Port | None:
 def counter_at(port: Port) -> Counter | None:
     """None unless `port` counts the iterations of a loop whose condition only compares such counts with limits."""
     variable, switch = variable_at(port), past_identities(port).node
-    if variable is None or not _counts(variable) or switch.node_class is not NodeClass.SWITCH:
+    if variable is None or not _counts(variable) or switch._node_class is not NodeClass.SWITCH:
         return None
     limits = _limits_of(switch.inputs[1].node)
     if limits is None or any(limit.dtype is not port.dtype for limit in limits):
@@ -76,7 +76,7 @@ def _limits_of(condition: Node) -> list[Port] | None:
 def loop_variable_leaving_by(port: Port) -> LoopVariable | None:
     """The loop variable whose last value `port` is."""
     end = past_identities(port).node
-    if end.node_class is not NodeClass.EXIT or end.inputs[0].node.node_class is not NodeClass.SWITCH:
+    if end._node_class is not NodeClass.EXIT or end.inputs[0].node._node_class is not NodeClass.SWITCH:
         return None
     switch, slot = end.inputs[0]
     return variable_at(Port(switch, 1)) if slot == 0 else None
@@ -84,7 +84,7 @@ def loop_variable_leaving_by(port: Port) -> LoopVariable | None:
 
 def runs_at_least_once(variable: LoopVariable) -> bool:
     """Whether the variable's loop has a condition that compares counts with limits, and surely holds at first."""
-    switches = [node for node in variable.merge.out_nodes if node.node_class is NodeClass.SWITCH]
+    switches = [node for node in variable.merge.out_nodes if node._node_class is NodeClass.SWITCH]
     limits = _limits_of(switches[0].inputs[1].node) if len(switches) == 1 else None
     return limits is not None and all(map(_is_positive, limits))
 
@@ -95,7 +95,7 @@ def _is_positive(port: Port) -> bool:
 
 
 def past_identities(port: Port) -> Port:
-    while port.node.node_class is NodeClass.IDENTITY:
+    while port.node._node_class is NodeClass.IDENTITY:
         port = port.node.inputs[0]
     return port
 
@@ -103,14 +103,16 @@ def past_identities(port: Port) -> Port:
 def variable_at(port: Port) -> LoopVariable | None:
     """The loop variable that `port` is, in the condition or in the body."""
     port = past_identities(port)
-    if port.node.node_class is NodeClass.SWITCH and port.slot == 1:
-        if port.node.inputs[1].node.node_class is not NodeClass.LOOP_COND:
+    if port.node._node_class is NodeClass.SWITCH and port.slot == 1:
+        if port.node.inputs[1].node._node_class is not NodeClass.LOOP_COND:
             return None
         port = port.node.inputs[0]
-    if port.node.node_class is not NodeClass.MERGE or port.slot or len(port.node.inputs) != 2:
+    if port.node._node_class is not NodeClass.MERGE or port.slot or len(port.node.inputs) != 2:
         return None
     enter, back = (source.node for source in port.node.inputs)
-    if (enter.node_class, back.node_class) != (NodeClass.ENTER, NodeClass.NEXT_ITERATION) or enter.attrs["is_constant"]:
+    if (enter._node_class, back._node_class) != (NodeClass.ENTER, NodeClass.NEXT_ITERATION) or enter.attrs[
+        "is_constant"
+    ]:
         return None
     return LoopVariable(enter, port.node, back.inputs[0])
 

@@ -118,7 +118,7 @@ def _choosers_for(node: Node) -> dict[str, Chooser]:
         if definition := find_op(node.op):
             _register_by_test(definition)
     is_complete = node.op in _CHOOSERS and node.attrs.get("T") not in _DTYPES_WITH_OWN_CHOOSERS
-    is_users = isinstance(node.definition, UserOpDef) and not family_of(node.op)
+    is_users = isinstance(node._definition, UserOpDef) and not family_of(node.op)
     return _CHOOSERS if is_complete or is_users else all_choosers()
 
 
@@ -127,6 +127,6 @@ def choose(node: Node) -> Choice | None:
     chooser = choosers.get(f"{node.op}:{node.attrs.get('T')}") or choosers.get(node.op)
     choice = chooser(node) if chooser else None
     # Stateful kernels check the dtypes of their inputs themselves, and a loop only passes strings on.
-    if choice and dtypes.string in node.input_types and not node.is_stateful and node.op != PURE_LOOP:
+    if choice and dtypes.string in node._input_types and not node._is_stateful and node.op != PURE_LOOP:
         return choice.wrapped_in(Unit(declining_handles))
     return choice

@@ -35,7 +35,7 @@ def step_params(node: Node) -> tuple[int, int, int]:
 
 @serves(f"{BEGIN_STEP} {COMMIT_STEP} {END_STEP}")
 def choose_step_marker(node: Node) -> Choice | None:
-    return Choice(Unit(mark_step), step_params(node)) if is_step_marker(node.definition) else None
+    return Choice(Unit(mark_step), step_params(node)) if is_step_marker(node._definition) else None
 
 
 @routine

@@ -39,7 +39,7 @@ def bind_assets(graph_def: Message, assets: Mapping[str, Path]) -> None:
 def asset_assignments(nodes: Iterable[Node]) -> list[Node]:
     """Return the assignments that put an asset's path in one of these variables, as TensorFlow 2's init op does."""
     users = [user for node in nodes for user in node.out_nodes if user.op in ("Assign", "AssignVariableOp")]
-    return sorted({user for user in users if ASSET_ATTR in user.inputs[1].node.attrs}, key=lambda node: node.id)
+    return sorted({user for user in users if ASSET_ATTR in user.inputs[1].node.attrs}, key=lambda node: node._id)
 
 
 def export_assets(graph: DataflowGraph, meta: Message) -> dict[str, bytes]:
@@ -54,7 +54,7 @@ def export_assets(graph: DataflowGraph, meta: Message) -> dict[str, bytes]:
         try:
             contents = read_confined(path, limits[constant])
         except OpError as error:
-            raise constant.error(f"its file cannot be exported: {error.message}", type(error)) from None
+            raise constant._error(f"its file cannot be exported: {error.message}", type(error)) from None
         stem = re.sub(r"[^\w.-]", "_", _HASH_PREFIX.sub("", Path(path).name), flags=re.ASCII)[-_MOST_NAME_CHARACTERS:]
         name = f"{hashlib.sha256(contents).hexdigest()[:16]}-{stem}"
         assets[name] = contents

@@ -37,7 +37,7 @@ def drop_confinement(graph: DataflowGraph) -> None:
 def constant_file_name(reader: Node) -> Node | None:
     """Return the constant that names the file which a node reads, if it has one."""
     source = reader.inputs[FILE_NAME_INPUTS[reader.op]].node
-    while source.node_class is NodeClass.IDENTITY:
+    while source._node_class is NodeClass.IDENTITY:
         source = source.inputs[0].node
     return source if is_file_name(source) else None
 
@@ -45,7 +45,7 @@ def constant_file_name(reader: Node) -> Node | None:
 def is_file_name(node: Node) -> bool:
     """Return whether a node is a constant of one string."""
     return (
-        node.node_class is NodeClass.CONSTANT and node.attrs["dtype"] is dtypes.string and not node.attrs["value"].ndim
+        node._node_class is NodeClass.CONSTANT and node.attrs["dtype"] is dtypes.string and not node.attrs["value"].ndim
     )
 
 
@@ -57,8 +57,8 @@ def _edit_readers(graph: DataflowGraph, edit: _Edit) -> None:
     for node in graph.nodes:
         if _reads_files(node):
             node.attrs = edit(node.attrs)
-    loaders = {name: cache(partial(_edited_function, load, edit)) for name, load in graph.library.loaders.items()}
-    graph.library = replace(graph.library, loaders=loaders)
+    loaders = {name: cache(partial(_edited_function, load, edit)) for name, load in graph._library.loaders.items()}
+    graph._library = replace(graph._library, loaders=loaders)
 
 
 def _edited_function(load: Callable[[], Function], edit: _Edit) -> Function:

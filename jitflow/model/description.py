@@ -52,8 +52,8 @@ def file_facts(model: StoredModel) -> Facts:
     return {
         "file": str(files.graph_file),
         "kind": _KIND_NAMES[files.kind],
-        "nodes": model.graph.node_count,
-        "functions": len(model.graph.library.loaders),
+        "nodes": model.graph._node_count,
+        "functions": len(model.graph._library.loaders),
         "tags": list(files.tags),
         "other_tags": [list(tags) for tags in files.all_tags if tags != files.tags],
         "assets": list(dict.fromkeys(path.name for path in files.assets.values())),
@@ -72,7 +72,7 @@ def signature_facts(model: StoredModel, name: str | None, signature: Signature) 
     for role, op, tensors in [("inputs", "_Arg", signature.inputs), ("outputs", "_Retval", signature.outputs)]:
         for index, (key, tensor) in enumerate(tensors.items()):
             node = ends[op, index]
-            port = node.inputs[0] if node.inputs else flat.port(node.name)
+            port = node.inputs[0] if node.inputs else flat._port(node.name)
             facts[role][key] = {"dtype": str(port.dtype or "?"), "shape": static_of(port).shape, "tensor": tensor}
     for key in model.optional_keys(signature):
         facts["inputs"][key]["default"] = _default_text(model, signature, key)
@@ -82,8 +82,8 @@ def signature_facts(model: StoredModel, name: str | None, signature: Signature) 
 def _default_text(model: StoredModel, signature: Signature, key: str) -> str:
     value = signature.defaults.get(key)
     if value is None:
-        source = model.graph.port(signature.inputs[key]).node.inputs[0]
-        if source.node.node_class is not NodeClass.CONSTANT:
+        source = model.graph._port(signature.inputs[key]).node.inputs[0]
+        if source.node._node_class is not NodeClass.CONSTANT:
             return source.name
         value = source.node.attrs["value"]
     return " ".join(np.array2string(value, separator=", ", threshold=8, edgeitems=2).split())[:_MOST_CHARACTERS]

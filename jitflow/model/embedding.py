@@ -43,15 +43,15 @@ class Embedding:
 
     def __init__(self, model: StoredModel, supplied_ops: Collection[str], graph: Graph) -> None:
         self._model = model
-        self._prefix = graph.unique_scope_name("model") + "/"
+        self._prefix = graph._unique_scope_name("model") + "/"
         self._holder_names: dict[tuple[str, str, str], str] = {}
         with outermost(graph), changed(prefix=""):
-            self._ready_id = self._add_state(graph, supplied_ops).id
+            self._ready_id = self._add_state(graph, supplied_ops)._id
 
     def is_in(self, graph: Graph) -> bool:
         """False if the state was added within a step that then failed, and was removed with it."""
         name = f"{self._prefix}ready"
-        return name in graph and graph.node(name).id == self._ready_id
+        return name in graph and graph._node(name)._id == self._ready_id
 
     def apply(self, graph: Graph, signature: Signature, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
         feeds = tuple(signature.inputs[key] for key in inputs)
@@ -62,12 +62,13 @@ class Embedding:
             raise InvalidArgumentError(f"the model also needs these inputs: {names}")
         arguments = zip(inputs.items(), by_index(flat, "_Arg"), strict=True)
         tensors = [_argument(key, value, node) for (key, value), node in arguments]
-        ports = self._copy(graph, flat, tensors, graph.unique_scope_name(f"{self._prefix}call") + "/")
+        ports = self._copy(graph, flat, tensors, graph._unique_scope_name(f"{self._prefix}call") + "/")
         results = [ports.of(node.inputs[0]) for node in by_index(flat, "_Retval")]
         for port in results:
-            graph.scope.record_imported_effects(port.node)
+            graph._scope.record_imported_effects(port.node)
         return {
-            key: graph.output(*graph.scope.capture(port)) for key, port in zip(signature.outputs, results, strict=True)
+            key: graph._output(*graph._scope.capture(port))
+            for key, port in zip(signature.outputs, results, strict=True)
         }
 
     def _add_state(self, graph: Graph, supplied_ops: Collection[str]) -> Node:
@@ -100,13 +101,13 @@ class Embedding:
                 added.append(node)
         # Only recursive calls and custom gradients still name functions.
         if callers := [twins.nodes[node] for node in added if any(_functions_in(node.attrs))]:
-            prefixer = Prefixer(self._prefix, _library_for(callers, flat.library))
-            graph.library = graph.library.merged(prefixer.functions())
+            prefixer = Prefixer(self._prefix, _library_for(callers, flat._library))
+            graph._library = graph._library.merged(prefixer.functions())
             for twin in callers:
                 twin.attrs = {name: prefixer.attr(value) for name, value in twin.attrs.items()}
         for node in added:
             for slot, port in enumerate(node.inputs):
-                graph.set_input(twins.nodes[node], slot, twins.of(port))
+                graph._set_input(twins.nodes[node], slot, twins.of(port))
             for source in node.control_inputs:
                 graph.add_control_edge(twins.nodes.get(source) or twins.of(Port(source, 0)).node, twins.nodes[node])
         apply_scopes(graph, [twins.nodes[node] for node in added])
@@ -123,11 +124,11 @@ class Embedding:
                 name = self._holder_names[key] = twin.name
                 copy_constant_inputs(node, twin)
                 apply_scopes(graph, [twin])
-        return graph.node(name)
+        return graph._node(name)
 
     def _twin(self, graph: Graph, node: Node, prefix: str) -> Node:
-        twin = graph.copy_node(node, graph.unique_name(prefix + node.name))
-        twin.device = twin.assigned_device = ""
+        twin = graph.copy_node(node, graph._unique_name(prefix + node.name))
+        twin.device = twin._assigned_device = ""
         twin.attrs = {name: value for name, value in twin.attrs.items() if name not in _LEFT_BEHIND}
         if is_holder(node):
             twin.attrs["shared_name"] = self._prefix + shared_name(node)
@@ -143,7 +144,7 @@ class _Twins:
 
     def of(self, port: Port) -> Port:
         return (
-            self._arguments[port.node].port if port.node in self._arguments else Port(self.nodes[port.node], port.slot)
+            self._arguments[port.node]._port if port.node in self._arguments else Port(self.nodes[port.node], port.slot)
         )
 
 
@@ -174,7 +175,7 @@ def _argument(key: str, value: Any, argument: Node) -> Tensor:
     except OpError as error:
         raise InvalidArgumentError(f"the model's input '{key}': {error.message}") from None
     given, declared = static_shape(tensor), argument.attrs["shape"].dims
-    if not compatible(given, declared) and not tensor.graph.scope.is_conditional:
+    if not compatible(given, declared) and not tensor.graph._scope.is_conditional:
         raise InvalidArgumentError(
             f"the model's input '{key}' has shape {shape_text(declared)}, not {shape_text(given)}"
         )
@@ -185,4 +186,4 @@ def _add_initializer(variable: Node, value: Array) -> Node:
     op = "AssignVariableOp" if variable.op == "VarHandleOp" else "Assign"
     inputs = [Port(variable, 0), add_constant(variable, "initial_value", value)]
     attrs = {"validate_shape": False, INITIALIZER_ATTR: True}
-    return variable.graph.add_node(op, inputs, attrs, name=variable.graph.unique_name(f"{variable.name}/Assign"))
+    return variable.graph.add_node(op, inputs, attrs, name=variable.graph._unique_name(f"{variable.name}/Assign"))

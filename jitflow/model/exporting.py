@@ -52,12 +52,12 @@ async def save_model(session: Session, path: PathLike, inputs: Mapping[str, Any]
     if not (isinstance(inputs, Mapping) and isinstance(outputs, Mapping) and outputs):
         raise InvalidArgumentError("inputs and outputs must be dicts from a signature's keys to tensors")
     graph, names = session.graph, Names([session.graph])
-    fed = {key: graph.port(names.tensor(tensor, "fed")) for key, tensor in inputs.items()}
-    fetched = {key: graph.port(names.tensor(tensor, "fetched")) for key, tensor in outputs.items()}
+    fed = {key: graph._port(names.tensor(tensor, "fed")) for key, tensor in inputs.items()}
+    fetched = {key: graph._port(names.tensor(tensor, "fetched")) for key, tensor in outputs.items()}
     folder = absolute_path(path)
     request = WriteRequest(folder)
-    with graph.lock:
-        shapes = {port: graph.output(*port).shape for port in [*fed.values(), *fetched.values()]}
+    with graph._lock:
+        shapes = {port: graph._output(*port).shape for port in [*fed.values(), *fetched.values()]}
         export = _Export(graph, fed, fetched, shapes)
 
     def write(snapshot: Snapshot) -> None:
@@ -78,7 +78,7 @@ class _Export:
 
         optional = [port.node for port in cuts if _has_exportable_default(port.node, sources)]
         needed = ancestors([port.node for port in fetched.values() if port not in cuts] + optional, sources)
-        tables = sorted(filter(is_static_table, needed), key=attrgetter("id"))
+        tables = sorted(filter(is_static_table, needed), key=attrgetter("_id"))
         fillers = list(filter(None, map(_filler_of, tables)))
         filled = {resource_id(filler.inputs[0].node) for filler in fillers}
         read = needed | ancestors(fillers, _data_sources)
@@ -87,7 +87,7 @@ class _Export:
         needed |= ancestors(fillers, _data_sources)
         if unfed := sorted(n.name for n in needed if n.op in PLACEHOLDER_OPS and Port(n, 0) not in cuts):
             raise InvalidArgumentError(f"the outputs also need these placeholders as inputs: {', '.join(unfed)}")
-        self._graph = graph = whole.copy_into(Graph._internal(), (node for node in whole.nodes if node in needed))
+        self._graph = graph = whole._copy_into(Graph._internal(), (node for node in whole.nodes if node in needed))
         for node in graph.nodes:
             node.attrs = {k: v for k, v in node.attrs.items() if k not in (COLOCATION_ATTR, INITIALIZER_ATTR)}
         stand_ins = {p: self._placeholder_for(p, shapes[p], needed) for p in cuts if p.node not in optional}
@@ -101,9 +101,9 @@ class _Export:
             if port.node in optional and (default := port.node.inputs[0]).node.op == "Const" and default not in cuts:
                 encode_tensor(default.node.attrs["value"], signature.defaults[key])  # for TensorFlow Serving
         if fillers:
-            ready = self._add("NoOp", [], "init_tables", controls=[graph.node(node.name) for node in fillers])
+            ready = self._add("NoOp", [], "init_tables", controls=[graph._node(node.name) for node in fillers])
             self._meta.collection_def["saved_model_main_op"].node_list.value.append(ready.name)
-        self._unfilled = [graph.node(table.name) for table in tables if resource_id(table) not in filled]
+        self._unfilled = [graph._node(table.name) for table in tables if resource_id(table) not in filled]
         self._inlined = self._with_calls_inlined([info.name for info in signature.outputs.values()])
         # Those that a function's body makes come first, so that a node of the graph itself takes their place.
         self._holders = {made: node for node in [*self._inlined.nodes, *graph.nodes] if (made := resource_id(node))}
@@ -113,7 +113,7 @@ class _Export:
 
     def add_state(self, snapshot: Snapshot) -> dict[str, Array]:
         """Add the nodes that give the model its state, and return the tensors of its checkpoint."""
-        variables = {self._graph.node(name): value for name, value in snapshot.variables.items()}
+        variables = {self._graph._node(name): value for name, value in snapshot.variables.items()}
         tables = {}
         for identity, _, tensors in sorted(snapshot.resources or (), key=lambda resource: resource[:2]):
             if not tensors:
@@ -128,7 +128,7 @@ class _Export:
                 raise UnimplementedError(f"{identity} holds elements, which a SavedModel cannot; dequeue them first")
         saved = set(map(resource_id, tables))
         if table := next((table for table in self._unfilled if resource_id(table) not in saved), None):
-            raise table.error("the table cannot be exported until it has been filled", UnimplementedError)
+            raise table._error("the table cannot be exported until it has been filled", UnimplementedError)
         for node in self._graph.nodes:  # TensorFlow gives a table with no name to each kernel anew
             if (key := resource_id(node)) and key.kind == TABLE:
                 node.attrs["shared_name"] = key.name
@@ -145,7 +145,7 @@ class _Export:
         return self._meta
 
     def _add(self, op: str, inputs: list[Port], name: str, controls: Any = (), **attrs: Any) -> Node:
-        return self._graph.add_node(op, inputs, attrs, name=self._graph.unique_name(name), control_inputs=controls)
+        return self._graph.add_node(op, inputs, attrs, name=self._graph._unique_name(name), control_inputs=controls)
 
     def _placeholder_for(self, port: Port, shape: Shape, needed: set[Node]) -> Port:
         if port.node.op in PLACEHOLDER_OPS:
@@ -153,11 +153,11 @@ class _Export:
         stand_in = Port(self._add("Placeholder", [], "input", dtype=port.dtype, shape=ShapeAttr(shape)), 0)
         for edge in port.node.out_edges:
             if edge.src_output == port.slot and edge.dst in needed:
-                self._graph.set_input(self._graph.node(edge.dst.name), edge.dst_input, stand_in)
+                self._graph._set_input(self._graph._node(edge.dst.name), edge.dst_input, stand_in)
         return stand_in
 
     def _with_calls_inlined(self, outputs: list[str]) -> DataflowGraph:
-        if not self._graph.library.loaders:
+        if not self._graph._library.loaders:
             return self._graph
         inlined = prune(self._graph, validate(self._graph), Request(fetches=tuple(outputs)))
         inline_functions(inlined)
@@ -170,7 +170,7 @@ class _Export:
             return holder
         if not is_holder(holder):
             raise UnimplementedError(f"{identity} cannot be exported, as a function makes it from computed keys")
-        twin = self._graph.copy_node(holder, self._graph.unique_name("shared"))
+        twin = self._graph.copy_node(holder, self._graph._unique_name("shared"))
         twin.attrs["shared_name"] = identity.name
         copy_constant_inputs(holder, twin)
         return twin
@@ -186,7 +186,7 @@ class _Export:
     def _recursive_calls(self) -> set[str]:
         """The names under which the calls that could not be inlined are run."""
         nodes = self._inlined.nodes
-        return {call_name(each) for node in nodes for each in called_functions(node.op, node.attrs, node.definition)}
+        return {call_name(each) for node in nodes for each in called_functions(node.op, node.attrs, node._definition)}
 
 
 def _data_sources(node: Node) -> list[Node]:
@@ -197,7 +197,7 @@ def _data_sources(node: Node) -> list[Node]:
 def _has_exportable_default(node: Node, sources: Callable[[Node], list[Node]]) -> bool:
     """Return whether an input has a default that needs no other placeholder, queue or op that jitflow lacks."""
     return node.op == "PlaceholderWithDefault" and not any(
-        each.op in PLACEHOLDER_OPS or each.definition is None or is_effect(each.definition)
+        each.op in PLACEHOLDER_OPS or each._definition is None or is_effect(each._definition)
         for each in ancestors([node], sources)
     )
 
@@ -218,12 +218,12 @@ def _is_repeatable(node: Node) -> bool:
         return bool(asset_assignments([node]))
     if node.op == "ReadVariableOp":
         return True
-    return not node.is_stateful and not node.op.startswith("Placeholder")
+    return not node._is_stateful and not node.op.startswith("Placeholder")
 
 
 def _describe(port: Port, shape: Shape, info: Message) -> None:
     if port.dtype in (None, dtypes.resource, dtypes.variant):
-        raise port.node.error("a signature takes and gives only plain tensors")
+        raise port.node._error("a signature takes and gives only plain tensors")
     assert port.dtype
     info.name, info.dtype = port.name, port.dtype.code
     encode_shape(shape, info.tensor_shape)

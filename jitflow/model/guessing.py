@@ -38,21 +38,23 @@ def guess_signature(graph: DataflowGraph, frames: Frames, files: ModelFiles) -> 
 
 
 def _only_updates(node: Node) -> bool:
-    return node.ports is not None and not node.is_control_flow and bool(node.ports.ref_inputs or not node.output_types)
+    return (
+        node._ports is not None and not node._is_control_flow and bool(node._ports.ref_inputs or not node._output_types)
+    )
 
 
 def _is_result(node: Node, frames: Frames) -> bool:
     if re.search("^Placeholder|Iterator|Dataset", node.op) or _only_updates(node) or frames.of_outputs(node).parent:
         return False
-    if node.ports and (node.ports.ref_outputs or any(dtype.kind == "O" for dtype in node.output_types)):
+    if node._ports and (node._ports.ref_outputs or any(dtype.kind == "O" for dtype in node._output_types)):
         return False
     # Conds and loops leave loose ends: the pivots of branches, and the loop variables that nobody wanted.
-    if node.node_class is NodeClass.EXIT:
+    if node._node_class is NodeClass.EXIT:
         return not any(sibling.out_edges for sibling in frames.of[node].exits)
-    is_pivot = node.node_class is NodeClass.IDENTITY and node.inputs[0].node.node_class is NodeClass.SWITCH
-    return not is_pivot and node.node_class is not NodeClass.SWITCH and not node.name.endswith("/pred_id")
+    is_pivot = node._node_class is NodeClass.IDENTITY and node.inputs[0].node._node_class is NodeClass.SWITCH
+    return not is_pivot and node._node_class is not NodeClass.SWITCH and not node.name.endswith("/pred_id")
 
 
 def _keyed_outputs(node: Node) -> list[tuple[str, str]]:
-    count = 1 if node.node_class is NodeClass.MERGE else len(node.output_types) or 1
+    count = 1 if node._node_class is NodeClass.MERGE else len(node._output_types) or 1
     return [(node.name if count == 1 else f"{node.name}:{slot}", f"{node.name}:{slot}") for slot in range(count)]

@@ -54,7 +54,7 @@ def init_ops(model: StoredModel) -> tuple[str, ...]:
     """Return the nodes to run after restoring. A local variable that the checkpoint has keeps that value."""
     files, checkpoint = model.files, model.checkpoint
     local = [op for name, op in files.local_initializers.items() if checkpoint is None or name not in checkpoint]
-    nodes = [model.graph.node(split_tensor_name(name)[0]) for name in (*files.init_ops, *local)]
+    nodes = [model.graph._node(split_tensor_name(name)[0]) for name in (*files.init_ops, *local)]
     # Most models' init op does nothing, and is not worth a plan.
     return tuple(node.name for node in nodes if any(needed.op != "NoOp" for needed in ancestors([node])))
 
@@ -98,7 +98,7 @@ def check_usable(model: StoredModel, unset: Mapping[str, Obstacle]) -> None:
 
 
 def _unset_error(holder: Node, obstacle: Obstacle) -> OpError:
-    return holder.error(f"the model's init op cannot set it up, as {obstacle.reason}", obstacle.error)
+    return holder._error(f"the model's init op cannot set it up, as {obstacle.reason}", obstacle.error)
 
 
 def _obstacles(flat: DataflowGraph, supplied_ops: Collection[str]) -> dict[Node, Obstacle]:
@@ -138,7 +138,7 @@ class _Trimmer:
         while blocked:
             self._skip(blocked)
             # A skipped node becomes a NoOp, which keeps the others in order. Control flow cannot, so it is cut off.
-            cut = ancestors([node for node in self._skipped if node.is_control_flow], attrgetter("out_nodes"))
+            cut = ancestors([node for node in self._skipped if node._is_control_flow], attrgetter("out_nodes"))
             targets = [node for node in self._flat.nodes if node not in cut and self._is_target(node, cut)]
             kept, cause = ancestors(targets), next(iter(self._obstacles.values()))
             blocked = {node: cause for node in self._flat.nodes if node not in kept and node not in self._skipped}
@@ -146,7 +146,7 @@ class _Trimmer:
         for node in targets:
             node.attrs[TARGET_ATTR] = True
         graph = self._flat.copy(node for node in self._flat.nodes if node in kept)
-        _replace_with_no_ops(graph, [graph.node(node.name) for node in self._skipped if node in kept])
+        _replace_with_no_ops(graph, [graph._node(node.name) for node in self._skipped if node in kept])
         return Initialisation(graph, False, self._unset)
 
     def _skip(self, blocked: Mapping[Node, Obstacle]) -> None:
@@ -169,15 +169,15 @@ class _Trimmer:
 
 
 def _written_holders(node: Node) -> list[Node]:
-    if node.definition is None or node.ports is None:
+    if node._definition is None or node._ports is None:
         ports = [] if _LAZY_DATASET.fullmatch(node.op) else list(filter(is_state, node.inputs))
-    elif is_effect(node.definition) and not node.is_control_flow:
-        slots = node.ports.ref_inputs
+    elif is_effect(node._definition) and not node._is_control_flow:
+        slots = node._ports.ref_inputs
         ports = [port for slot, port in enumerate(node.inputs) if slot in slots or port.dtype is dtypes.resource]
     else:
         return []
     sources = ancestors([port.node for port in ports], lambda each: [p.node for p in each.inputs if is_state(p)])
-    return sorted(filter(is_holder, sources), key=attrgetter("id"))
+    return sorted(filter(is_holder, sources), key=attrgetter("_id"))
 
 
 def _replace_with_no_ops(graph: DataflowGraph, nodes: list[Node]) -> None:
@@ -185,10 +185,10 @@ def _replace_with_no_ops(graph: DataflowGraph, nodes: list[Node]) -> None:
     stand_ins = {}
     for node in nodes:
         attrs = {TARGET_ATTR: True} if TARGET_ATTR in node.attrs else {}
-        stand_ins[node] = graph.add_node("NoOp", [], attrs, name=graph.unique_name(f"{node.name}/skipped"))
+        stand_ins[node] = graph.add_node("NoOp", [], attrs, name=graph._unique_name(f"{node.name}/skipped"))
     for node, stand_in in stand_ins.items():
         for source in [*map(control_anchor, node.inputs), *node.control_inputs]:
             graph.add_control_edge(stand_ins.get(source, source), stand_in)
-        graph.replace_uses(node, Port(stand_in, 0), keep=stand_ins)
+        graph._replace_uses(node, Port(stand_in, 0), keep=stand_ins)
     for node in nodes:
         graph.remove_node(node)

@@ -78,10 +78,10 @@ def _open(stored: StoredModel, supplied: Collection[str], session_options: dict[
 
 def _add_init_nodes(graph: Graph, trimmed: DataflowGraph) -> list[str]:
     """Copy what is left of the init ops into the model's graph, and return the names of those to run."""
-    prefix, twins = graph.unique_scope_name("init_on_load"), {}
+    prefix, twins = graph._unique_scope_name("init_on_load"), {}
     copied = [node for node in trimmed.nodes if not is_holder(node) or node.control_inputs]
     for node in copied:
-        twin = twins[node] = graph.copy_node(node, graph.unique_name(f"{prefix}/{node.name}"))
+        twin = twins[node] = graph.copy_node(node, graph._unique_name(f"{prefix}/{node.name}"))
         twin.attrs = {name: value for name, value in twin.attrs.items() if name not in (TARGET_ATTR, COLOCATION_ATTR)}
         if is_holder(node):
             twin.attrs["shared_name"] = shared_name(node)
@@ -95,7 +95,7 @@ def _add_init_nodes(graph: Graph, trimmed: DataflowGraph) -> list[str]:
 def _outer_node(graph: Graph, holder: Node) -> Node:
     """The graph's node for a variable or table. One that only a function's body makes gets a twin that shares it."""
     if holder.name in graph:
-        return graph.node(holder.name)
+        return graph._node(holder.name)
     twin = graph.copy_node(holder)
     twin.attrs["shared_name"] = shared_name(holder)
     copy_constant_inputs(holder, twin)

@@ -81,7 +81,7 @@ class Model:
         chosen, graph = self._accepting(self._stored.signature(signature), tensors), graph_of(tensors.values())
         check_signature(self._stored, chosen, self._unset)
         tensors |= chosen.defaults_besides(chosen.inputs[key] for key in tensors)
-        with graph.transaction(), graph:
+        with graph._transaction(), graph:
             embedding = self._embeddings.get(graph)
             if embedding is None or not embedding.is_in(graph):
                 embedding = self._embeddings[graph] = Embedding(self._stored, self._supplied, graph)
@@ -113,7 +113,7 @@ class Model:
 
     def _tensors(self, names: Mapping[str, str]) -> dict[str, Tensor]:
         graph = self._stored.graph
-        return {key: graph.output(*graph.port(name)) for key, name in names.items()}
+        return {key: graph._output(*graph._port(name)) for key, name in names.items()}
 
     def _accepting(self, signature: Signature, keys: Iterable[str]) -> Signature:
         """`signature`, if it has inputs of these keys. With no signature, a key may name any tensor."""

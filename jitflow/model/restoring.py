@@ -105,7 +105,7 @@ class _Tracer:
     def visit(self, node: Node) -> None:
         values = [self._values[port] for port in node.inputs if port in self._values]
         is_restored = any(port.node in self._restored for port in node.inputs)
-        if node.node_class is NodeClass.CONSTANT:
+        if node._node_class is NodeClass.CONSTANT:
             self._values[Port(node, 0)] = node.attrs["value"]
         elif node.op in _READ_OPS:
             self._read(node)
@@ -135,13 +135,13 @@ class _Tracer:
         known = [self._values.get(port) for port in node.inputs[1:3]]
         lists = [value.ravel().tolist() for value in known if value is not None and value.dtype == object]
         if not lists or len(lists) < len(known) or len(lists[0]) != len(lists[-1]):
-            raise node.error("the names of the tensors to restore must be constant strings, each with a slice")
+            raise node._error("the names of the tensors to restore must be constant strings, each with a slice")
         for name, part in zip(lists[0], lists[1] if len(lists) > 1 else [b""] * len(lists[0]), strict=True):
             yield name.decode("utf-8", "surrogateescape"), part.decode("utf-8", "replace")
 
     def _store(self, node: Node, values: list[Array]) -> None:
         holder = node.inputs[0].node
-        while holder.node_class is NodeClass.IDENTITY:
+        while holder._node_class is NodeClass.IDENTITY:
             holder = holder.inputs[0].node
         if any(port in self._absent or port.node in self._absent for port in node.inputs[1:]):
             self.missing.append(holder.name)
@@ -172,13 +172,13 @@ def _fitted(variable: Node, value: Array, checkpoint: Checkpoint, check_shape: b
 def is_holder(node: Node) -> bool:
     """Whether the node makes a variable, a table or a queue from nothing but constants."""
     if node.op in _DENSE_TABLE_OPS:  # their inputs are the keys that mark free buckets
-        return all(port.node.node_class is NodeClass.CONSTANT for port in node.inputs)
-    return node.definition is not None and node.definition.source
+        return all(port.node._node_class is NodeClass.CONSTANT for port in node.inputs)
+    return node._definition is not None and node._definition.source
 
 
 def copy_constant_inputs(holder: Node, twin: Node) -> None:
     for slot, port in enumerate(holder.inputs):
-        twin.graph.set_input(twin, slot, add_constant(twin, "key", port.node.attrs["value"]))
+        twin.graph._set_input(twin, slot, add_constant(twin, "key", port.node.attrs["value"]))
 
 
 def shared_name(holder: Node) -> str:
@@ -190,11 +190,11 @@ def shared_name(holder: Node) -> str:
 def add_constant(owner: Node, label: str, value: Array) -> Port:
     value.flags.writeable = False
     graph, attrs = owner.graph, {"value": value, "dtype": as_dtype(value.dtype)}
-    return Port(graph.add_node("Const", [], attrs, name=graph.unique_name(f"{owner.name}/{label}")), 0)
+    return Port(graph.add_node("Const", [], attrs, name=graph._unique_name(f"{owner.name}/{label}")), 0)
 
 
 def add_table_import(table: Node, keys: Array, values: Array) -> Node:
     """Add, to the table's graph, a node that fills it."""
     inputs = [Port(table, 0), add_constant(table, "keys", keys), add_constant(table, "values", values)]
     op = "LookupTableImport" if inputs[0].is_ref else "LookupTableImportV2"
-    return table.graph.add_node(op, inputs, name=table.graph.unique_name(f"{table.name}/restore"))
+    return table.graph.add_node(op, inputs, name=table.graph._unique_name(f"{table.name}/restore"))

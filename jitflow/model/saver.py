@@ -54,7 +54,7 @@ class _Saver:
         saver.restore_op_name = self._add("NoOp", [], "restore_all", [setter for _, setter in parts]).name
 
     def _add(self, op: str, inputs: list[Port], name: str, controls: Iterable[Node] = (), **attrs: Any) -> Node:
-        name = self._graph.unique_name(f"save/{name}")
+        name = self._graph._unique_name(f"save/{name}")
         return self._graph.add_node(op, inputs, attrs, name=name, control_inputs=controls)
 
     def _identity(self, port: Port, dtype: dtypes.DType) -> Port:

@@ -115,7 +115,7 @@ class StoredModel:
         return {
             key
             for key, tensor in signature.inputs.items()
-            if key in signature.defaults or self.graph.port(tensor).node.op == "PlaceholderWithDefault"
+            if key in signature.defaults or self.graph._port(tensor).node.op == "PlaceholderWithDefault"
         }
 
     def flattened(self, request: Request, make_bodies: type[Bodies] = Bodies) -> DataflowGraph:
@@ -153,10 +153,10 @@ def _add_model_graph(graph: Graph, graph_def: Message, files: ModelFiles) -> Non
         if node_def.op in _SHARED_TABLE_OPS:
             node_def.op = _SHARED_TABLE_OPS[node_def.op]
     add_graph_def(graph, graph_def)
-    graph.library = replace(graph.library, saved_gradients=files.saved_gradients)
+    graph._library = replace(graph._library, saved_gradients=files.saved_gradients)
     confine(graph, files.readable_folder)
     if files.trainable is not None:
         for node in graph.nodes:
-            is_variable = node.op == "VarHandleOp" or node.node_class is NodeClass.VARIABLE
+            is_variable = node.op == "VarHandleOp" or node._node_class is NodeClass.VARIABLE
             if is_variable and node.name not in files.trainable:
                 node.attrs[FROZEN_ATTR] = True

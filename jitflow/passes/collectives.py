@@ -61,10 +61,10 @@ class Collectives:
         for members in instances:
             node, keys = members[0].node, members[0].participant.keys
             if keys is None and given_key:
-                raise node.error("to meet members in other runs, its keys must be constants", UnimplementedError)
+                raise node._error("to meet members in other runs, its keys must be constants", UnimplementedError)
             if keys and len(members) == keys.size:
                 if fault := disagreement([member.participant for member in members]):
-                    raise node.error(fault)
+                    raise node._error(fault)
                 (_join if _are_together(members, frames) else _add_rendezvous)(members)
             elif keys is None or (has_computed_keys and len(members) < keys.size):
                 _add_rendezvous(members)
@@ -72,7 +72,7 @@ class Collectives:
                 _add_rendezvous(members, key)
             else:
                 count = max(len(members), self._member_counts[keys])
-                raise node.error(f"its group has {keys.size} members, but the graph has {count} for {keys}")
+                raise node._error(f"its group has {keys.size} members, but the graph has {count} for {keys}")
         try:
             find_frames(graph)
         except OpError as error:
@@ -175,7 +175,7 @@ def _join(members: Sequence[Member]) -> None:
 def _add_rendezvous(members: Sequence[Member], graph_key: int | None = None) -> None:
     for member in members:
         node, participant = member.node, member.participant._replace(graph_key=graph_key)
-        node.graph.custom_ops[RENDEZVOUS_OP] = RENDEZVOUS_DEF
+        node.graph._custom_ops[RENDEZVOUS_OP] = RENDEZVOUS_DEF
         awaited = _awaited(member)
         # Partitioning puts the real position in its place.
         position = add_constant(
@@ -211,9 +211,9 @@ def _number(member: Node, value: int, dtype: DType, beside: Port) -> Port:
 
 def _replace(member: Member, result: Port) -> None:
     node, graph = member.node, member.node.graph
-    graph.replace_uses(node, result)
+    graph._replace_uses(node, result)
     result.node.attrs |= {name: node.attrs[name] for name in (TARGET_ATTR, "_class") if name in node.attrs}
     if member.participant.keys:
         result.node.attrs[_KEYS_ATTR] = tuple(member.participant.keys)
     graph.remove_node(node)
-    graph.rename(result.node, node.name)
+    graph._rename(result.node, node.name)

@@ -34,7 +34,7 @@ def no_such_device(wanted: DeviceSpec, devices: Collection[DeviceSpec]) -> str:
 
 
 def uses_accelerator(graph: DataflowGraph) -> bool:
-    return any(parse_device(node.assigned_device or node.device).kind in KIND_MODULES for node in graph.nodes)
+    return any(parse_device(node._assigned_device or node.device).kind in KIND_MODULES for node in graph.nodes)
 
 
 def rewrite_for_device(graph: DataflowGraph, device: str) -> None:

@@ -16,12 +16,12 @@ from jitflow.passes.prune import TARGET_ATTR
 
 def must_run(node: Node) -> bool:
     """Return whether a node matters even if nothing reads it."""
-    return node.is_stateful or TARGET_ATTR in node.attrs
+    return node._is_stateful or TARGET_ATTR in node.attrs
 
 
 def is_constant(node: Node) -> bool:
     """Return whether a node is a constant or a feed, which does nothing but wait for its control inputs."""
-    return node.node_class is NodeClass.CONSTANT or node.op == "_Arg"
+    return node._node_class is NodeClass.CONSTANT or node.op == "_Arg"
 
 
 def add_in_place_of(
@@ -29,8 +29,8 @@ def add_in_place_of(
 ) -> Node:
     """Add a node on `original`'s device, named after it, with `after` as its control inputs."""
     graph = original.graph
-    node = graph.add_node(op, inputs, attrs, name=graph.unique_name(f"{original.name}/{op}"), control_inputs=after)
-    node.device, node.assigned_device, node.origin = original.device, original.assigned_device, original.origin
+    node = graph.add_node(op, inputs, attrs, name=graph._unique_name(f"{original.name}/{op}"), control_inputs=after)
+    node.device, node._assigned_device, node._origin = original.device, original._assigned_device, original._origin
     return node
 
 
@@ -40,10 +40,10 @@ def add_constant(original: Node, value: Array, dtype: DType, after: Iterable[Nod
 
 def control_anchor(port: Port) -> Node:
     """Return a node whose control edges are live just when `port` is. Those of a Switch are live on both branches."""
-    if port.node.node_class is not NodeClass.SWITCH:
+    if port.node._node_class is not NodeClass.SWITCH:
         return port.node
     anchor = add_in_place_of(port.node, "Identity", [port], {})
-    anchor.statics = port.node.statics and [port.node.statics[port.slot]]
+    anchor._statics = port.node._statics and [port.node._statics[port.slot]]
     return anchor
 
 

@@ -23,13 +23,13 @@ from jitflow.passes.rules.identities import remove_bool_casts
 
 def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -> bool:
     """Inline every call, and return whether there was any."""
-    if not graph.library.loaders:
+    if not graph._library.loaders:
         return False
     bodies, order = make_bodies(graph), topological_order(graph.nodes)
     instrs = {node: _instr(bodies, node) for node in order}
     calls = [node for node in order if instrs[node].callees]
     needs = Needs(is_read_only=not any(instr.writes for instr in instrs.values()))
-    controlled = ancestors([node for node in order if node.is_control_flow], attrgetter("out_nodes"))
+    controlled = ancestors([node for node in order if node._is_control_flow], attrgetter("out_nodes"))
     # Users first, so that each call knows which of its outputs are still read.
     added = [
         node
@@ -40,7 +40,8 @@ def inline_functions(graph: DataflowGraph, make_bodies: type[Bodies] = Bodies) -
     if any(node.op == "ToBool" for node in added):
         remove_bool_casts(graph)
     remove_with_inputs(
-        graph, [node for node in added if node.node_class is NodeClass.EXIT and not node.out_edges and is_present(node)]
+        graph,
+        [node for node in added if node._node_class is NodeClass.EXIT and not node.out_edges and is_present(node)],
     )
     return bool(calls)
 
@@ -52,7 +53,7 @@ def call_name(function: FunctionAttr) -> str:
 
 def graph_of_call(base: DataflowGraph, function: FunctionAttr, device: str) -> DataflowGraph:
     """A placed graph of one call of a function of `base`, with its inputs fed and its outputs fetched."""
-    graph, called = base.copy([]), base.library.function(function.name)
+    graph, called = base.copy([]), base._library.function(function.name)
     inputs, outputs = arg_types(called.inputs, function.attrs), arg_types(called.outputs, function.attrs)
     feeds = [
         graph.add_node("_Arg", [], {"index": k, "T": dtype, "_tensor": f"input_{k}:0"})
@@ -68,7 +69,7 @@ def graph_of_call(base: DataflowGraph, function: FunctionAttr, device: str) -> D
     for slot in range(len(outputs)):
         graph.add_node("_Retval", [Port(call, slot)], {"index": slot, "_tensor": Port(call, slot).name})
     for node in graph.nodes:
-        node.assigned_device = device
+        node._assigned_device = device
     inline_functions(graph)
     return graph
 
@@ -78,10 +79,10 @@ def _instr(bodies: Bodies, node: Node) -> Instruction:
         instr = bodies.instr(node.name, node.op, node.attrs)
         check_arity(instr, len(node.inputs))
     except OpError as error:
-        raise node.error(error.message, type(error)) from None
-    if instr.callees and instr.callees[-1].output_types != node.output_types:
+        raise node._error(error.message, type(error)) from None
+    if instr.callees and instr.callees[-1].output_types != node._output_types:
         given = ", ".join(map(str, instr.callees[-1].output_types))
-        raise node.error(f"its outputs differ from those of function '{instr.callees[-1].name}', which are ({given})")
+        raise node._error(f"its outputs differ from those of function '{instr.callees[-1].name}', which are ({given})")
     return instr
 
 
@@ -96,14 +97,14 @@ class CallScope(Scope):
         return self._gate
 
     def ties(self, port: Port) -> bool:
-        return self._gate is None or port.node.id >= self._gate.id
+        return self._gate is None or port.node._id >= self._gate._id
 
 
 def _inline(call: Node, instr: Instruction, needs: Needs, is_controlled: bool) -> list[Node]:
     """Gives the new nodes. A call under TF1 control flow stays in its frame, and is dead if any input is."""
-    graph, first = call.graph, call.graph.node_count
+    graph, first = call.graph, call.graph._node_count
     is_awaited = TARGET_ATTR in call.attrs or any(edge.is_control for edge in call.out_edges)
-    read = range(len(call.output_types)) if is_awaited else {edge.src_output for edge in call.out_edges}
+    read = range(len(call._output_types)) if is_awaited else {edge.src_output for edge in call.out_edges}
     after = [*call.control_inputs, *map(control_anchor, call.inputs if is_controlled else ())]
     gates = [add_in_place_of(call, "NoOp", [], {}, after)] if after else []
     site = Site(needs, CallScope(graph, gates[0] if gates else None), call.name, call.device)
@@ -113,10 +114,10 @@ def _inline(call: Node, instr: Instruction, needs: Needs, is_controlled: bool) -
         for slot, port in outputs.items()
     }
     done = _finish(call, [*effects, *gates], outputs.values()) if is_awaited else None
-    graph.replace_uses(call, outputs | ({CONTROL_SLOT: Port(done, 0)} if done else {}))
-    added, starts = graph.nodes_since(first), stream_starts(call.attrs)
+    graph._replace_uses(call, outputs | ({CONTROL_SLOT: Port(done, 0)} if done else {}))
+    added, starts = graph._nodes_since(first), stream_starts(call.attrs)
     for node in added:
-        node.assigned_device, node.origin = call.assigned_device, call.origin
+        node._assigned_device, node._origin = call._assigned_device, call._origin
         if starts and (start := starts.get(node.name.removeprefix(call.name))):
             node.attrs = with_stream_starts(node.attrs, {"": start})
     remove_with_inputs(graph, [call])

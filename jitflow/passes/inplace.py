@@ -19,7 +19,7 @@ def forward_inplace_results(graph: DataflowGraph) -> None:
     waiting = deque(node for node in topological_order(graph.nodes) if traits_of(node).in_place)
     while waiting:
         node = waiting.popleft()
-        if not any(source.is_control_flow for source in ancestors([node])):
+        if not any(source._is_control_flow for source in ancestors([node])):
             # Such a node runs once in every run. So the other updates may come after it, and fetches see it.
             _redirect(node, {*waiting, *(each for each in graph.nodes if each.op == "_Retval")}, first_input_only=True)
         _redirect(node, ancestors([node], _followers) - {node}, first_input_only=False)
@@ -30,18 +30,18 @@ def _redirect(update: Node, readers: set[Node], *, first_input_only: bool) -> No
     for alias in _aliases(update.inputs[0]):
         for edge in [] if alias.node in later else list(alias.node.out_edges):
             if edge.src_output == alias.slot and edge.dst in readers and not (edge.dst_input and first_input_only):
-                update.graph.move_edge(edge, Port(update, 0))
+                update.graph._move_edge(edge, Port(update, 0))
 
 
 def _followers(node: Node) -> list[Node]:
     """Return the nodes that run after this one, in the same iteration, and only if it does."""
-    if node.is_control_flow and node.node_class is not NodeClass.SWITCH:
+    if node._is_control_flow and node._node_class is not NodeClass.SWITCH:
         return []
-    return [each for each in node.out_nodes if each.node_class not in (NodeClass.MERGE, NodeClass.CONTROL_TRIGGER)]
+    return [each for each in node.out_nodes if each._node_class not in (NodeClass.MERGE, NodeClass.CONTROL_TRIGGER)]
 
 
 def _shares_memory(node: Node) -> bool:
-    return (node.node_class is NodeClass.IDENTITY or traits_of(node).in_place) and not node.inputs[0].is_ref
+    return (node._node_class is NodeClass.IDENTITY or traits_of(node).in_place) and not node.inputs[0].is_ref
 
 
 def _aliases(port: Port) -> list[Port]:

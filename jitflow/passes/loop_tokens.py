@@ -22,7 +22,7 @@ def variable_enters(loop: Frame) -> list[Node]:
 
 def loop_test(loop: Frame) -> Node | None:
     """Return the LoopCond of a loop that has just one, and has a variable. Only such a loop can take a token."""
-    tests = [node for node in loop.nodes if node.node_class is NodeClass.LOOP_COND]
+    tests = [node for node in loop.nodes if node._node_class is NodeClass.LOOP_COND]
     return tests[0] if len(tests) == 1 and variable_enters(loop) else None
 
 
@@ -35,7 +35,7 @@ class LoopToken:
         # It enters only if the loop's own variables do, since the loop may be in a branch.
         gates = [control_anchor(model.inputs[0]), *model.control_inputs, *after]
         first = add_constant(test, np.array(True), dtypes.bool_, gates)
-        first.node.assigned_device = device
+        first.node._assigned_device = device
         attrs = {"frame_name": loop.name, "is_constant": False, "parallel_iterations": loop.parallel_iterations}
         enter = Port(self.add("Enter", [first], attrs), 0)
         self.head = self.add("Merge", [enter, enter], {IN_ORDER_ATTR: True})
@@ -66,12 +66,12 @@ class LoopToken:
     ) -> Node:
         """Add a node beside the token."""
         node = add_in_place_of(self._test, op, inputs, attrs or {}, after)
-        node.assigned_device = self._device
+        node._assigned_device = self._device
         return node
 
     def _close(self, switch: Node, after: Iterable[Node], exit_after: Iterable[Node]) -> Node:
         next_iteration = self.add("NextIteration", [Port(switch, 1)], {}, after)
-        switch.graph.set_input(self.head, 1, Port(next_iteration, 0))
+        switch.graph._set_input(self.head, 1, Port(next_iteration, 0))
         return self.add("Exit", [Port(switch, 0)], {}, exit_after)
 
     def _switch_on(self, token: Node, after: Iterable[Node] = ()) -> Node:

@@ -78,7 +78,7 @@ def _constant_keys(ports: list[Port]) -> Keys | None:
 
 def _rank(node: Node) -> tuple[Any, ...]:
     """The device that it asks for comes first, so that soft placement does not change an answer."""
-    parts = zip(parse_device(node.device), parse_device(node.assigned_device), ("", 0, 0, "", 0), strict=True)
+    parts = zip(parse_device(node.device), parse_device(node._assigned_device), ("", 0, 0, "", 0), strict=True)
     return node.attrs.get(RANK_ATTR, 0), *(next(each for each in part if each is not None) for part in parts)
 
 

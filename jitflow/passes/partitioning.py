@@ -36,15 +36,15 @@ def partition(whole: DataflowGraph) -> list[Partition]:
     graph = whole.copy()
     for node in graph.nodes:
         if node.op == "_Retval":
-            node.assigned_device = node.inputs[0].node.assigned_device
-        elif node.op in (EMIT, RENDEZVOUS_OP) and is_remote(node.assigned_device):
-            node.assigned_device = CALLERS_DEVICE
+            node._assigned_device = node.inputs[0].node._assigned_device
+        elif node.op in (EMIT, RENDEZVOUS_OP) and is_remote(node._assigned_device):
+            node._assigned_device = CALLERS_DEVICE
     _read_references_in_time(graph)
     _copy_to_readers(graph)
     insert_send_recv(graph)
     by_device: dict[str, list[Node]] = {}
     for node in graph.nodes:
-        by_device.setdefault(node.assigned_device, []).append(node)
+        by_device.setdefault(node._assigned_device, []).append(node)
     parts = {device: graph.copy(nodes) for device, nodes in sorted(by_device.items())}
     return [
         Partition(device, part, _renumber(part, "_Arg"), _renumber(part, "_Retval")) for device, part in parts.items()
@@ -54,28 +54,28 @@ def partition(whole: DataflowGraph) -> list[Partition]:
 def _read_references_in_time(graph: DataflowGraph) -> None:
     """A node reads a TF1 variable after its control inputs, so one on another device must not get it any sooner."""
     for node in graph.nodes:
-        if node.control_inputs and node.node_class is not NodeClass.MERGE:
+        if node.control_inputs and node._node_class is not NodeClass.MERGE:
             for slot, port in enumerate(node.inputs):
-                if port.is_ref and port.node.assigned_device != node.assigned_device:
+                if port.is_ref and port.node._assigned_device != node._assigned_device:
                     read = add_in_place_of(port.node, "Identity", [port], {}, node.control_inputs)
-                    graph.set_input(node, slot, Port(read, 0))
+                    graph._set_input(node, slot, Port(read, 0))
 
 
 def _copy_to_readers(graph: DataflowGraph) -> None:
     """Give each device its own copy of the constants, feeds and loop borders that it reads."""
     originals = {node: node for node in graph.nodes if _is_copied(node)}
-    copies = {(node, node.assigned_device): node for node in originals}
+    copies = {(node, node._assigned_device): node for node in originals}
     waiting = [edge for node in originals for edge in node.out_edges]
     while waiting:
         edge = waiting.pop()
-        original, device = originals[edge.src], edge.dst.assigned_device
-        if device == edge.src.assigned_device:
+        original, device = originals[edge.src], edge.dst._assigned_device
+        if device == edge.src._assigned_device:
             continue
         if (original, device) not in copies:
             copy = copies[original, device] = _copy_on(original, device)
             originals[copy] = original
             waiting += [edge for edge in copy.in_edges if edge.src in originals]
-        graph.move_edge(edge, Port(copies[original, device], 0))
+        graph._move_edge(edge, Port(copies[original, device], 0))
     unread = list(originals)
     while unread:
         node = unread.pop()
@@ -87,18 +87,18 @@ def _copy_to_readers(graph: DataflowGraph) -> None:
 
 def _is_copied(node: Node) -> bool:
     """A variable's Enter and NextIteration give a value only in some iterations, so no Recv could stand for them."""
-    if node.node_class is NodeClass.ENTER and node.attrs["is_constant"]:
-        return not Port(node, 0).is_ref and node.output_types[0] is not dtypes.resource
-    return node.op == "_Arg" or node.node_class in (NodeClass.CONSTANT, NodeClass.ENTER, NodeClass.NEXT_ITERATION)
+    if node._node_class is NodeClass.ENTER and node.attrs["is_constant"]:
+        return not Port(node, 0).is_ref and node._output_types[0] is not dtypes.resource
+    return node.op == "_Arg" or node._node_class in (NodeClass.CONSTANT, NodeClass.ENTER, NodeClass.NEXT_ITERATION)
 
 
 def _copy_on(original: Node, device: str) -> Node:
     attrs = {name: value for name, value in original.attrs.items() if name != TARGET_ATTR}
     graph, op = original.graph, original.op.removeprefix("Ref")
     copy = graph.add_node(
-        op, original.inputs, attrs, name=graph.unique_name(original.name), control_inputs=original.control_inputs
+        op, original.inputs, attrs, name=graph._unique_name(original.name), control_inputs=original.control_inputs
     )
-    copy.assigned_device, copy.origin = device, original.origin
+    copy._assigned_device, copy._origin = device, original._origin
     return copy
 
 

@@ -97,17 +97,17 @@ class _Placer:
         with self.lock:
             devices = self.options.devices({requested_device(node).kind for node in order if node.device})
             place(order, devices, self.options.allow_soft_placement, self.settled | dict(kept or {}))
-            self.settled |= {node.name: node.assigned_device for node in order if _holds_state(node)}
+            self.settled |= {node.name: node._assigned_device for node in order if _holds_state(node)}
 
     def place_inlined(self, graph: DataflowGraph) -> None:
         """A function's nodes stay on the device of its call, unless they ask for another."""
-        kept = {node.name: node.assigned_device for node in graph.nodes if is_where_it_asks(node)}
-        if len(kept) < graph.node_count:
+        kept = {node.name: node._assigned_device for node in graph.nodes if is_where_it_asks(node)}
+        if len(kept) < graph._node_count:
             self.place(graph, kept=kept)
 
 
 def _holds_state(node: Node) -> bool:
-    return node.is_stateful and not node.op.startswith(("_", "Placeholder"))
+    return node._is_stateful and not node.op.startswith(("_", "Placeholder"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,19 +133,19 @@ class BaseGraph:
     def extended(self, graph_def: Message) -> BaseGraph:
         """A base with the nodes and functions of `graph_def` added. Stateful nodes keep their devices."""
         self._check_not_static()
-        ours, theirs = self.given.versions.producer, checked_graph_def(graph_def).versions.producer
-        if ours and theirs and ours != theirs and self.given.node_count:
+        ours, theirs = self.given._versions.producer, checked_graph_def(graph_def).versions.producer
+        if ours and theirs and ours != theirs and self.given._node_count:
             raise InvalidArgumentError(f"a graph of producer version {ours} cannot be extended by one of {theirs}")
         graph = self.given.copy()
         add_graph_def(graph, graph_def)
-        graph.versions = replace(graph.versions, producer=theirs or ours)
+        graph._versions = replace(graph._versions, producer=theirs or ours)
         return self.replaced(graph)
 
     def device_of(self, variable: Node) -> str:
         """With `place_pruned_graph`, one that no run has used has no device, unless it may belong on a worker."""
-        if not variable.assigned_device and self.options.remote_devices:
+        if not variable._assigned_device and self.options.remote_devices:
             self._placer.place(self.graph.copy([variable]))
-        return variable.assigned_device or self._placer.settled.get(variable.name, "")
+        return variable._assigned_device or self._placer.settled.get(variable.name, "")
 
     def plan_graph(self, request: Request, on_pass: PassObserver | None = None) -> DataflowGraph:
         """A new graph, all of which is to be run. `on_pass` is shown the graph after each pass."""
@@ -268,8 +268,8 @@ def _checked_result(user_pass: UserPass, graph: DataflowGraph, is_placed: bool) 
         raise InvalidArgumentError("it removed or changed a node that stands for a feed or a fetch")
     if is_placed:
         for node in frames.of:
-            near = (source.assigned_device for source in node.in_nodes if source.assigned_device)
-            node.assigned_device = node.assigned_device or next(near, str(local_cpus(1)[0]))
+            near = (source._assigned_device for source in node.in_nodes if source._assigned_device)
+            node._assigned_device = node._assigned_device or next(near, str(local_cpus(1)[0]))
     return result
 
 

@@ -28,7 +28,7 @@ def place(order: Collection[Node], devices: Sequence[DeviceSpec], soft: bool, se
     default = names[devices[0]]
     if set(settled.values()) <= {default} and not any(node.device for node in order):
         for node in order:
-            node.assigned_device = default
+            node._assigned_device = default
     else:
         placed: dict[Node, str] = {}
         free: set[Node] = set()
@@ -43,22 +43,22 @@ def place(order: Collection[Node], devices: Sequence[DeviceSpec], soft: bool, se
         if len(set(placed.values())) > 1:
             _keep_loops_together(placed, free, default)
         for node, device in placed.items():
-            node.assigned_device = device
+            node._assigned_device = device
     if _log.isEnabledFor(logging.DEBUG):
         for node in order:
             asked = f" (asked for {node.device})" if node.device else ""
-            _log.debug("%s (%s): %s%s", node.name, node.op, node.assigned_device, asked)
+            _log.debug("%s (%s): %s%s", node.name, node.op, node._assigned_device, asked)
 
 
 def requested_device(node: Node) -> DeviceSpec:
     try:
         return parse_device(node.device)
     except InvalidArgumentError as error:
-        raise node.error(error.message) from None
+        raise node._error(error.message) from None
 
 
 def is_where_it_asks(node: Node) -> bool:
-    return not node.device or requested_device(node).merged(parse_device(node.assigned_device)) is not None
+    return not node.device or requested_device(node).merged(parse_device(node._assigned_device)) is not None
 
 
 def _keep_loops_together(placed: dict[Node, str], free: set[Node], default: str) -> None:
@@ -101,9 +101,9 @@ def _groups(order: Collection[Node]) -> list[list[Node]]:
 
 def _state_sources(node: Node) -> list[Node]:
     """The inputs that hand this node a variable or a resource itself, not a value."""
-    if node.ports is None:
+    if node._ports is None:
         return []
-    refs, types = node.ports.ref_inputs, node.input_types
+    refs, types = node._ports.ref_inputs, node._input_types
     return [port.node for slot, port in enumerate(node.inputs) if slot in refs or types[slot] is dtypes.resource]
 
 
@@ -116,7 +116,9 @@ def _fitting_devices(group: list[Node], devices: Sequence[DeviceSpec], soft: boo
         if merged is not None:
             wanted, asker = merged, node
         elif not soft and not _state_sources(node):
-            raise node.error(f"it asks for '{node.device}', but must be with '{asker.name}', which asks for '{wanted}'")
+            raise node._error(
+                f"it asks for '{node.device}', but must be with '{asker.name}', which asks for '{wanted}'"
+            )
     devices = [device for device in devices if device.kind in ("CPU", wanted.kind)]  # no accelerator unasked
     if wanted == _ANYWHERE:
         return devices
@@ -124,4 +126,4 @@ def _fitting_devices(group: list[Node], devices: Sequence[DeviceSpec], soft: boo
     for spec in [wanted, *fallbacks] if soft else [wanted]:
         if fitting := [device for device in devices if device.merged(spec)]:
             return fitting
-    raise asker.error(f"{no_such_device(wanted, devices)}; allow_soft_placement=True would pick one of those")
+    raise asker._error(f"{no_such_device(wanted, devices)}; allow_soft_placement=True would pick one of those")

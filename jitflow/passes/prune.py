@@ -46,7 +46,7 @@ class _Pruner:
         self._feeds = {port: index for index, port in enumerate(self._feed_list)}
         for index, port in enumerate(self._feed_list):
             if self._feeds[port] != index and not request.last_feed_wins:
-                raise port.node.error(f"'{port.name}' is fed twice")
+                raise port.node._error(f"'{port.name}' is fed twice")
         self._replacements: dict[Port, Port] = {}
         for replaced, replacement in request.connections:
             self._add_connection(self._outer_port(replaced, "connected"), self._outer_port(replacement, "connected"))
@@ -54,10 +54,10 @@ class _Pruner:
         # A node that feeds stand in for counts as having run.
         supplied = self._feeds.keys() | self._replacements.keys()
         self._stood_in = {
-            node for node, _ in supplied if all(Port(node, slot) in supplied for slot in range(len(node.output_types)))
+            node for node, _ in supplied if all(Port(node, slot) in supplied for slot in range(len(node._output_types)))
         }
         self._rewired = {edge.dst for node, _ in supplied for edge in node.out_edges}
-        targets = [graph.node(split_tensor_name(name)[0]) for name in request.targets]
+        targets = [graph._node(split_tensor_name(name)[0]) for name in request.targets]
         self._targets = [node for node in targets if node.op not in PLACEHOLDER_OPS or node not in self._stood_in]
         self._check_connections()
 
@@ -69,35 +69,35 @@ class _Pruner:
 
         def twin_of(port: Port) -> Port:
             port = self._resolved(port)
-            return arguments.get(port) or Port(pruned.node(port.node.name), port.slot)
+            return arguments.get(port) or Port(pruned._node(port.node.name), port.slot)
 
         for node in filter(self._rewired.__contains__, kept):
             for slot, port in enumerate(node.inputs):
                 if port in self._feeds or port in self._replacements:
-                    pruned.set_input(pruned.node(node.name), slot, twin_of(port))
+                    pruned._set_input(pruned._node(node.name), slot, twin_of(port))
         for index, port in enumerate(self._fetches):
             source = _readable(pruned, twin_of(port))
             # An unknown op's output has no dtype. Any will do: the op is reported later, with all else that is lacking.
             attrs = {"index": index, "T": source.dtype or dtypes.variant, "_tensor": port.name}
-            result = pruned.add_node("_Retval", [source], attrs, name=pruned.unique_name(f"_retval_{index}"))
-            result.assigned_device = source.node.assigned_device
+            result = pruned.add_node("_Retval", [source], attrs, name=pruned._unique_name(f"_retval_{index}"))
+            result._assigned_device = source.node._assigned_device
         for node in self._targets:
-            pruned.node(node.name).attrs[TARGET_ATTR] = True
+            pruned._node(node.name).attrs[TARGET_ATTR] = True
         return pruned
 
     def _outer_port(self, name: str, use: str) -> Port:
-        port = self._graph.port(name)
+        port = self._graph._port(name)
         frame = self._frames.of_outputs(port.node)
         if frame.parent:
             hint = ". Return it from the loop, or read it with session.stream" if use == "fetched" else ""
-            raise port.node.error(f"'{port.name}' cannot be {use}: it has a value for each iteration of {frame}{hint}")
+            raise port.node._error(f"'{port.name}' cannot be {use}: it has a value for each iteration of {frame}{hint}")
         return port
 
     def _add_connection(self, replaced: Port, replacement: Port) -> None:
         if replaced in self._feeds or replaced in self._replacements:
-            raise replaced.node.error(f"'{replaced.name}' is connected, so it cannot also be fed or connected again")
+            raise replaced.node._error(f"'{replaced.name}' is connected, so it cannot also be fed or connected again")
         if replaced.dtype and replacement.dtype and replaced.dtype is not replacement.dtype:
-            raise replaced.node.error(f"it is {replaced.dtype}, but '{replacement.name}' is {replacement.dtype}")
+            raise replaced.node._error(f"it is {replaced.dtype}, but '{replacement.name}' is {replacement.dtype}")
         if self._resolved(replacement) == replaced:
             raise _connection_cycle(replaced, replacement)
         self._replacements[replaced] = replacement
@@ -126,19 +126,19 @@ class _Pruner:
         node = port.node
         dtype = port.dtype or self._dtype_read(port)
         if dtype is None:
-            raise node.error(f"'{port.name}' cannot be fed: jitflow lacks this op, and no reader tells its dtype")
+            raise node._error(f"'{port.name}' cannot be fed: jitflow lacks this op, and no reader tells its dtype")
         is_declared = node.op in (*PLACEHOLDER_OPS, "PlaceholderWithDefault")
         shape = node.attrs["shape"] if is_declared else ShapeAttr(None)
         attrs = {"index": index, "T": dtype, "shape": shape, "_tensor": port.name}
-        argument = pruned.add_node("_Arg", [], attrs, name=pruned.unique_name(f"_arg_{index}"), device=node.device)
-        argument.assigned_device, argument.origin = node.assigned_device, node.origin
+        argument = pruned.add_node("_Arg", [], attrs, name=pruned._unique_name(f"_arg_{index}"), device=node.device)
+        argument._assigned_device, argument._origin = node._assigned_device, node._origin
         return Port(argument, 0)
 
     @staticmethod
     def _dtype_read(port: Port) -> DType | None:
         """The dtype that its readers expect of an unknown op's output."""
-        readers = (edge for edge in port.node.out_edges if edge.src_output == port.slot and edge.dst.ports)
-        return next((edge.dst.input_types[edge.dst_input] for edge in readers), None)
+        readers = (edge for edge in port.node.out_edges if edge.src_output == port.slot and edge.dst._ports)
+        return next((edge.dst._input_types[edge.dst_input] for edge in readers), None)
 
 
 def _readable(graph: DataflowGraph, port: Port) -> Port:
@@ -146,9 +146,9 @@ def _readable(graph: DataflowGraph, port: Port) -> Port:
     handle = port.node
     if handle.op != "VarHandleOp":
         return port
-    name = graph.unique_name(f"{handle.name}/fetched")
+    name = graph._unique_name(f"{handle.name}/fetched")
     read = graph.add_node("ReadVariableOp", [port], {"dtype": handle.attrs["dtype"]}, name=name, device=handle.device)
-    read.assigned_device, read.origin = handle.assigned_device, handle.origin
+    read._assigned_device, read._origin = handle._assigned_device, handle._origin
     return Port(read, 0)
 
 

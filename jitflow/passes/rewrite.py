@@ -86,14 +86,14 @@ class RuleSet:
         if not roots:
             return
         rewriter, worklist = Rewriter(roots[0]), list(reversed(roots))
-        budget = _MOST_REWRITES_PER_NODE * rewriter.graph.node_count
+        budget = _MOST_REWRITES_PER_NODE * rewriter.graph._node_count
         while worklist:
             node = worklist.pop()
             for rule in self._by_op.get(node.op, self._for_any_op):
                 if (added := rewriter.try_rule(rule, node)) is not None:
                     worklist += reversed(added)
                     if (budget := budget - 1) < 0:
-                        raise node.error(f"the rule '{rule.function.__name__}' never stops applying", InternalError)
+                        raise node._error(f"the rule '{rule.function.__name__}' never stops applying", InternalError)
                     break
 
 
@@ -107,7 +107,7 @@ def only_user(node: Node) -> Node | None:
 
 def _can_merge(inner: Node, matched: Collection[Node], root: Node) -> bool:
     """Return whether nothing could tell if `inner` were computed as part of `root`, with the other `matched` nodes."""
-    if must_run(inner) or inner.assigned_device != root.assigned_device:
+    if must_run(inner) or inner._assigned_device != root._assigned_device:
         return False
     return all(edge.dst in matched and not edge.is_control for edge in inner.out_edges)
 
@@ -152,24 +152,24 @@ class Rewriter(Builder):
     def set_attrs(self, node: Node, /, **attrs: Any) -> None:
         """Change a node's attrs in place. Its input and output types must stay the same."""
         node.attrs = node.attrs | attrs
-        self.graph.revision += 1
+        self.graph._revision += 1
         self._has_changed = self._has_new_facts = True
 
     def set_input(self, node: Node, slot: int, port: Port) -> None:
-        self.graph.set_input(node, slot, port)
+        self.graph._set_input(node, slot, port)
         self._has_changed = self._has_new_facts = True
 
     def replace_uses(self, old: Port, new: Port, keep: Container[Node] = ()) -> None:
         """Move the users of one output, but for those in `keep`. Its node stays, so there is nothing to carry over."""
-        self.graph.replace_uses(old.node, {old.slot: new}, keep)
+        self.graph._replace_uses(old.node, {old.slot: new}, keep)
         self._has_changed = self._has_new_facts = True
 
     def replace_nodes(self, replacements: Mapping[Node, Node]) -> None:
         """Replace several nodes at once, each by one that already has its control dependencies and takes its name."""
         for old, new in replacements.items():
-            self.graph.replace_uses(old, Port(new, 0), keep=replacements)
+            self.graph._replace_uses(old, Port(new, 0), keep=replacements)
         self._heirs |= replacements
-        remove_with_inputs(self.graph, filter(self.graph.has_node, replacements))
+        remove_with_inputs(self.graph, filter(self.graph._has_node, replacements))
         self._has_changed = self._has_new_facts = True
 
     def replace(self, node: Node, replacement: Port | Sequence[Port] | Node) -> None:
@@ -181,7 +181,7 @@ class Rewriter(Builder):
         if not self._has_new_facts:
             facts = [(static_of(Port(node, slot)), static_of(port)) for slot, port in outputs.items() if slot >= 0]
             self._has_new_facts = not all(old is new or same_facts(old, new) for old, new in facts)
-        self.graph.replace_uses(node, outputs)
+        self.graph._replace_uses(node, outputs)
         remove_with_inputs(self.graph, [node])
         self._has_changed = True
 
@@ -190,18 +190,18 @@ class Rewriter(Builder):
         bindings: Bindings = {}
         inner: list[Node] = []
         graph = self.graph
-        if not graph.has_node(node) or not rule.pattern.match(node, bindings, inner):
+        if not graph._has_node(node) or not rule.pattern.match(node, bindings, inner):
             return None
         if (must_run(node) and not rule.allows_effects) or (inner and not _can_merge_all(inner, node)):
             return None
-        has_shapes = graph.inferred_revision == graph.revision
+        has_shapes = graph._inferred_revision == graph._revision
         self.near, self._anchors, self._absorbed, self._ignored = node, None, inner, []
         self._has_changed, self._has_new_facts = False, not has_shapes
         if (replacement := rule.function(self, node, **bindings)) is not None:
             self.replace(node, replacement)
         added = self._tidy() if self.added or self._heirs else []
         if not self._has_new_facts:
-            graph.inferred_revision = graph.revision
+            graph._inferred_revision = graph._revision
         return added if self._has_changed else None
 
     def _connect(self, node: Node, results: Sequence[Port]) -> dict[int, Port]:
@@ -239,9 +239,9 @@ class Rewriter(Builder):
         return [node for node in dict.fromkeys(found) if node not in inside]
 
     def _anchors_of(self, port: Port) -> Iterable[Node]:
-        if port.node.node_class is not NodeClass.SWITCH:
+        if port.node._node_class is not NodeClass.SWITCH:
             return control_dependencies(port)
-        if port not in self._switch_anchors or not self.graph.has_node(self._switch_anchors[port]):
+        if port not in self._switch_anchors or not self.graph._has_node(self._switch_anchors[port]):
             (self._switch_anchors[port],) = control_dependencies(port)
         return [self._switch_anchors[port]]
 
@@ -261,12 +261,12 @@ class Rewriter(Builder):
 
     def _tidy(self) -> list[Node]:
         """Remove the new nodes that nothing uses, hand names on, and return the new nodes."""
-        added, heirs = list(filter(self.graph.has_node, self.added)), self._heirs
+        added, heirs = list(filter(self.graph._has_node, self.added)), self._heirs
         self.added, self._heirs = [], {}
         remove_with_inputs(self.graph, [node for node in added if not node.out_edges and not must_run(node)])
         for old, heir in heirs.items():
-            if old.name not in self.graph and self.graph.has_node(heir):
-                self.graph.rename(heir, old.name)
+            if old.name not in self.graph and self.graph._has_node(heir):
+                self.graph._rename(heir, old.name)
         return added
 
 
@@ -279,7 +279,7 @@ def _can_merge_all(inner: list[Node], root: Node) -> bool:
 def _can_forward(node: Node, port: Port) -> bool:
     """Return whether the users of `node` may read `port` directly, with no Identity between."""
     producer = port.node
-    if producer.assigned_device != node.assigned_device or producer.node_class is NodeClass.NEXT_ITERATION:
+    if producer._assigned_device != node._assigned_device or producer._node_class is NodeClass.NEXT_ITERATION:
         return False
     # A control edge from a Switch would be live on both branches, and one from the others would cross a frame's border.
-    return not port.is_ref and not (producer.is_control_flow and any(edge.is_control for edge in node.out_edges))
+    return not port.is_ref and not (producer._is_control_flow and any(edge.is_control for edge in node.out_edges))

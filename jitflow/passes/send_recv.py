@@ -31,16 +31,16 @@ _HOST_DTYPES = (dtypes.bool_, dtypes.int32, dtypes.string)
 
 
 def insert_send_recv(graph: DataflowGraph) -> None:
-    edges = [edge for edge in graph.edges if edge.src.assigned_device != edge.dst.assigned_device]
+    edges = [edge for edge in graph.edges if edge.src._assigned_device != edge.dst._assigned_device]
     participants = [node for node in graph.nodes if node.op == RENDEZVOUS_OP]
     if edges or participants:
-        graph.custom_ops |= TRANSFER_OPS
+        graph._custom_ops |= TRANSFER_OPS
         infer_statics(graph)
         transfers = _Transfers(graph)
         for edge in edges:
-            graph.move_edge(edge, transfers.arrival(Port(edge.src, edge.src_output), edge.dst.assigned_device))
+            graph._move_edge(edge, transfers.arrival(Port(edge.src, edge.src_output), edge.dst._assigned_device))
         for node in participants:
-            graph.set_input(node, 0, transfers.position_of(node))
+            graph._set_input(node, 0, transfers.position_of(node))
 
 
 class _Transfers:
@@ -50,37 +50,37 @@ class _Transfers:
         self._positions: dict[tuple[Frame, str], Port] = {}
         self._may_be_dead: set[Node] = set()
         for node in self._frames.of:
-            if node.node_class is NodeClass.SWITCH or not self._may_be_dead.isdisjoint(forward_producers(node)):
+            if node._node_class is NodeClass.SWITCH or not self._may_be_dead.isdisjoint(forward_producers(node)):
                 self._may_be_dead.add(node)
 
     def arrival(self, port: Port, device: str) -> Port:
         """What stands for a tensor on a device. For the control slot, it is a node to wait for."""
-        if port.node.assigned_device == device:
+        if port.node._assigned_device == device:
             return port
         frame = self._frames.of_outputs(port.node)
         # First, since a loop's predicate is sent as part of counting its iterations.
-        positions = self._position(frame, port.node.assigned_device), self._position(frame, device)
+        positions = self._position(frame, port.node._assigned_device), self._position(frame, device)
         if (port, device) not in self._arrivals:
             self._arrivals[port, device] = self._carry(port, *positions)
         return self._arrivals[port, device]
 
     def position_of(self, node: Node) -> Port:
-        return self._position(self._frames.of[node], node.assigned_device)
+        return self._position(self._frames.of[node], node._assigned_device)
 
     def _carry(self, port: Port, here: Port, there: Port) -> Port:
         source = port.node
-        sender, receiver = _Site(source, here.node.assigned_device), _Site(source, there.node.assigned_device)
+        sender, receiver = _Site(source, here.node._assigned_device), _Site(source, there.node._assigned_device)
         if port.slot == CONTROL_SLOT:
             token = sender.constant(True, dtypes.bool_, [source])
             return receiver.add("Identity", [self._transfer(source, token, (), here, there)])
         if port.dtype is dtypes.resource:
-            raise source.error(f"its resource is on {sender.device}, so it cannot be used on {receiver.device}")
+            raise source._error(f"its resource is on {sender.device}, so it cannot be used on {receiver.device}")
         if port.dtype is dtypes.variant:
             return receiver.add(UNPACK, [self._transfer(source, sender.add(PACK, [port]), None, here, there)])
         return self._transfer(source, port, static_of(port).shape, here, there)
 
     def _transfer(self, source: Node, value: Port, shape: Shape, here: Port, there: Port) -> Port:
-        sender, receiver = _Site(source, here.node.assigned_device), _Site(source, there.node.assigned_device)
+        sender, receiver = _Site(source, here.node._assigned_device), _Site(source, there.node._assigned_device)
         dtype = value.dtype
         assert dtype
         if source in self._may_be_dead:
@@ -91,7 +91,7 @@ class _Transfers:
             is_dead = Port(value.node, 1)
         else:
             is_dead = sender.constant(0, dtypes.int32, [here.node])
-        attrs = {"key": f"{source.name}#{len(self._arrivals)}", "is_paced": source.node_class is NodeClass.LOOP_COND}
+        attrs = {"key": f"{source.name}#{len(self._arrivals)}", "is_paced": source._node_class is NodeClass.LOOP_COND}
         sender.add_end("Send", [value, here, is_dead], {**attrs, "T": dtype, "peer": receiver.device})
         received = receiver.add_end(
             "Recv", [there], {**attrs, "T": dtype, "peer": sender.device, "shape": ShapeAttr(shape)}
@@ -115,7 +115,9 @@ class _Transfers:
         position = self._positions[frame, device] = site.add("Merge", [enter, enter])
         switch = site.add("Switch", [position, self.arrival(Port(test, 0), device)]).node
         step = site.constant([0] * (_depth(frame) - 1) + [1], dtypes.int64, [position.node])
-        self._graph.set_input(position.node, 1, site.add("NextIteration", [site.add("AddV2", [Port(switch, 1), step])]))
+        self._graph._set_input(
+            position.node, 1, site.add("NextIteration", [site.add("AddV2", [Port(switch, 1), step])])
+        )
         return position
 
 
@@ -141,16 +143,16 @@ class _Site:
     def _add(self, op: str, inputs: Sequence[Port], attrs: dict[str, Any], after: Iterable[Node]) -> Node:
         graph = self._served.graph
         node = graph.add_node(
-            op, inputs, attrs, name=graph.unique_name(f"{self._served.name}/{op}"), control_inputs=after
+            op, inputs, attrs, name=graph._unique_name(f"{self._served.name}/{op}"), control_inputs=after
         )
-        node.assigned_device, node.origin = self.device, self._served.origin
+        node._assigned_device, node._origin = self.device, self._served._origin
         return node
 
 
 def _test_of(frame: Frame) -> Node:
-    tests = [node for node in frame.nodes if node.node_class is NodeClass.LOOP_COND]
+    tests = [node for node in frame.nodes if node._node_class is NodeClass.LOOP_COND]
     if len(tests) != 1:
-        raise frame.enters[0].error(f"{frame} spans several devices, so it needs one LoopCond; it has {len(tests)}")
+        raise frame.enters[0]._error(f"{frame} spans several devices, so it needs one LoopCond; it has {len(tests)}")
     return tests[0]
 
 

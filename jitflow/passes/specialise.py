@@ -74,12 +74,12 @@ def specialise(
     split_identities(graph)
     if not all(map(_keeps_shape, infer_statics(graph, variable_shapes))):
         infer_statics(graph, {})
-    has_new_shapes = is_narrower or bool(graph.variable_shapes)
+    has_new_shapes = is_narrower or bool(graph._variable_shapes)
     for _ in range(_MOST_ROUNDS):
-        revision = graph.revision
+        revision = graph._revision
         for refine in _REFINEMENTS:
             refine(graph)
-        if graph.revision == revision and not has_new_shapes:
+        if graph._revision == revision and not has_new_shapes:
             return
         for simplify in _SIMPLIFICATIONS:
             simplify(graph)

@@ -33,14 +33,14 @@ from jitflow.passes.send_recv import HOST_ATTR
 
 def mark_steps(graph: DataflowGraph) -> bool:
     """Add the markers, and return whether the graph needed any."""
-    stateful = [node for node in graph.nodes if node.is_stateful]
+    stateful = [node for node in graph.nodes if node._is_stateful]
     updates, draws = list(filter(updates_state, stateful)), list(filter(is_seeded_draw, stateful))
     if not updates and len(draws) < 2:
         return False
     frames = find_frames(graph)
     if not updates and sum(frames.of[node] is frames.root for node in draws) < 2:
         return False
-    graph.custom_ops |= STEP_OPS
+    graph._custom_ops |= STEP_OPS
     _Plan(frames, updates, draws).mark()
     return True
 
@@ -75,7 +75,7 @@ class _Plan:
         is_compound = level < LAST_LEVEL and bool(outline.loops) and len(outline.loops) + len(outline.members) > 1
         compound = marker.begin([*outline.members, *outline.loops], level, is_compound=True) if is_compound else None
         for loop in outline.loops:
-            test, device = outlines[loop].test, self._first_updates[loop].assigned_device
+            test, device = outlines[loop].test, self._first_updates[loop]._assigned_device
             assert test
             inner = LoopToken(loop, test, marker.start_of(loop, compound), device)
             exit_node = self._mark_frame(outlines, loop, inner, level + is_compound)
@@ -149,17 +149,19 @@ class _Outline:
     def _find_body(self) -> set[Item]:
         """Return the items that are live only when the loop's condition holds."""
         body: set[Item] = set()
-        switches = {node for node in self.test.out_nodes if node.node_class is NodeClass.SWITCH} if self.test else set()
+        switches = (
+            {node for node in self.test.out_nodes if node._node_class is NodeClass.SWITCH} if self.test else set()
+        )
 
         def item_in_body(node: Node) -> bool:
-            return (self.plan.frames.of[node] if node.node_class is NodeClass.EXIT else node) in body
+            return (self.plan.frames.of[node] if node._node_class is NodeClass.EXIT else node) in body
 
         def is_in_body(node: Node) -> bool:
             data = [(port.node in switches and port.slot == 1) or item_in_body(port.node) for port in node.inputs]
-            if node.node_class is NodeClass.MERGE:
+            if node._node_class is NodeClass.MERGE:
                 return all(data)
             is_tied = any(data) or any(map(item_in_body, node.control_inputs))
-            return is_tied and node.node_class is not NodeClass.CONTROL_TRIGGER
+            return is_tied and node._node_class is not NodeClass.CONTROL_TRIGGER
 
         for item in self.order if switches else ():
             if any(map(is_in_body, _starts(item))):
@@ -252,8 +254,8 @@ class _FrameMarker:
         outline = self._outline
         downstream = outline.downstream(updates)
         between = [*updates, *(outline.upstream(updates) & downstream)]
-        device = begin.assigned_device
-        is_bounded = all(isinstance(x, Node) and not _is_async(x) and x.assigned_device == device for x in between)
+        device = begin._assigned_device
+        is_bounded = all(isinstance(x, Node) and not _is_async(x) and x._assigned_device == device for x in between)
         if len(updates) < 2 or not is_bounded or (parse_device(device).kind != "CPU" and not is_remote(device)):
             return False
         inputs = {source for item in between for source in outline.sources[item]} - downstream
@@ -275,8 +277,8 @@ class _FrameMarker:
     def _keep_iterations_open(self, ends: list[Node]) -> None:
         """Make each other device that awaits data hear of a step's end, so that it can put off the data's end."""
         nodes = _nodes_within(self._outline.order)
-        for device in {node.assigned_device for node in nodes if _is_async(node)} - {ends[0].assigned_device}:
-            self._add("ControlTrigger", {IN_ORDER_ATTR: True, TARGET_ATTR: True}, ends).assigned_device = device
+        for device in {node._assigned_device for node in nodes if _is_async(node)} - {ends[0]._assigned_device}:
+            self._add("ControlTrigger", {IN_ORDER_ATTR: True, TARGET_ATTR: True}, ends)._assigned_device = device
 
     def _spans_test(self, members: Collection[Item]) -> bool:
         return bool(self._token) and not self._outline.in_body.issuperset(members)
@@ -311,11 +313,11 @@ def _is_plain_dequeue(item: Item) -> bool:
 
 def _lend(dequeue: Node, begin: Node) -> Node:
     """Have a dequeue lend its elements until a step has begun. Return the node that then ends the loan."""
-    dequeue.definition = definition = with_loan(dequeue.op)
-    dequeue.ports, dequeue.statics = definition.ports(dequeue.attrs), None
+    dequeue._definition = definition = with_loan(dequeue.op)
+    dequeue._ports, dequeue._statics = definition.ports(dequeue.attrs), None
     dequeue.attrs[LENDS_ATTR] = True
-    dequeue.graph.custom_ops[SETTLE_LOAN.name] = SETTLE_LOAN
-    return add_in_place_of(dequeue, SETTLE_LOAN.name, [Port(dequeue, len(dequeue.output_types) - 1)], {}, [begin])
+    dequeue.graph._custom_ops[SETTLE_LOAN.name] = SETTLE_LOAN
+    return add_in_place_of(dequeue, SETTLE_LOAN.name, [Port(dequeue, len(dequeue._output_types) - 1)], {}, [begin])
 
 
 def _starts(item: Item) -> list[Node]:
@@ -335,25 +337,25 @@ def _set_depth(nodes: Iterable[Node], depth: int) -> None:
 
 
 def _is_async(node: Node) -> bool:
-    return bool(node.definition and node.definition.is_async)
+    return bool(node._definition and node._definition.is_async)
 
 
 def _reads_state(node: Node) -> bool:
-    return not node.is_control_flow and any(map(is_state, node.inputs))
+    return not node._is_control_flow and any(map(is_state, node.inputs))
 
 
 def _needs_lock(node: Node) -> bool:
     """Return whether a node reads a variable, takes one into a loop, or meets another run."""
-    is_entering = node.node_class is NodeClass.ENTER and is_state(node.inputs[0])
+    is_entering = node._node_class is NodeClass.ENTER and is_state(node.inputs[0])
     return is_entering or node.op == RENDEZVOUS_OP or (_reads_state(node) and not _is_async(node))
 
 
 def _next_of(node: Node) -> Node | None:
     """Return the NextIteration that feeds a loop variable's Merge, or None for any other node."""
-    return next((port.node for port in node.inputs if port.node.node_class is NodeClass.NEXT_ITERATION), None)
+    return next((port.node for port in node.inputs if port.node._node_class is NodeClass.NEXT_ITERATION), None)
 
 
 def _is_given(node: Node) -> bool:
     """Return whether a node's value is there from the start, so that waiting for it would only cost time."""
-    is_source = bool(node.definition and node.definition.source)
-    return (is_source or node.node_class is NodeClass.CONSTANT or node.op == "_Arg") and not node.control_inputs
+    is_source = bool(node._definition and node._definition.source)
+    return (is_source or node._node_class is NodeClass.CONSTANT or node.op == "_Arg") and not node.control_inputs

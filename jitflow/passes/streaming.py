@@ -23,20 +23,20 @@ from jitflow.passes.unsupported import find_unsupported
 
 def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:
     """As `prune`. Each streamed tensor gets an `_Emit` of its own, which marks it until functions are inlined."""
-    ports = [graph.port(name) for name in request.streamed]
+    ports = [graph._port(name) for name in request.streamed]
     loops = {loop for port in ports for loop in _nest(frames.of_outputs(port.node))}
     # A loop runs as it was written: with its test, and with its side effects, which others wait for by control edges.
-    tests = [node for loop in loops for node in loop.nodes if node.node_class is NodeClass.LOOP_COND]
+    tests = [node for loop in loops for node in loop.nodes if node._node_class is NodeClass.LOOP_COND]
     effects = [node for loop in loops for node in loop.exits if any(edge.is_control for edge in node.out_edges)]
     needed = [node.name for node in [port.node for port in ports] + tests + effects]
     pruned = prune(graph, frames, replace(request, targets=(*request.targets, *needed)))
     for name in set(needed) - set(request.targets):
         if name in pruned:
-            del pruned.node(name).attrs[TARGET_ATTR]
+            del pruned._node(name).attrs[TARGET_ATTR]
     for index, port in enumerate(ports):
         if port.node.name not in pruned:
             raise _not_in_loop(port.name)
-        twin, attrs = pruned.node(port.node.name), {"T": (port.dtype or dtypes.variant,), "index": index}
+        twin, attrs = pruned._node(port.node.name), {"T": (port.dtype or dtypes.variant,), "index": index}
         add_in_place_of(twin, EMIT, [Port(twin, port.slot)], {**attrs, "_tensor": port.name})
     return pruned
 
@@ -62,7 +62,7 @@ def emit_in_order(graph: DataflowGraph) -> None:
         if not (test := loop_test(loop)):
             message = f"{loop} cannot be streamed: it needs a variable and just one LoopCond"
             raise UnimplementedError(message, loop.enters[0].name)
-        token = LoopToken(loop, test, [arrival for _, arrival in levels[-1:]], test.assigned_device)
+        token = LoopToken(loop, test, [arrival for _, arrival in levels[-1:]], test._assigned_device)
         awaited = variable_enters(inner) if inner else [port.node for port in values]
         # The loop's test, and what it reads, run once more than the body does.
         is_in_body = (has_result and not inner) or test in ancestors(awaited, forward_producers)
@@ -90,16 +90,16 @@ def _source(mark: Node, frames: Frames) -> tuple[Port, Frame]:
     if frames.of[mark] is not frames.root:
         return port, frames.of[mark]
     exit_node = _behind_identities(port)
-    switch = _behind_identities(exit_node.inputs[0]) if exit_node.node_class is NodeClass.EXIT else None
-    if switch and switch.node_class is NodeClass.SWITCH:
+    switch = _behind_identities(exit_node.inputs[0]) if exit_node._node_class is NodeClass.EXIT else None
+    if switch and switch._node_class is NodeClass.SWITCH:
         for source, _ in _behind_identities(switch.inputs[0]).inputs:
-            if source.node_class is NodeClass.NEXT_ITERATION:
+            if source._node_class is NodeClass.NEXT_ITERATION:
                 return source.inputs[0], frames.of[source]
     raise _not_in_loop(name)
 
 
 def _behind_identities(port: Port) -> Node:
-    while port.node.node_class is NodeClass.IDENTITY or port.node.op == "IdentityN":
+    while port.node._node_class is NodeClass.IDENTITY or port.node.op == "IdentityN":
         port = port.node.inputs[port.slot]
     return port.node
 

@@ -25,7 +25,7 @@ class SuppliedOps:
     def define_unknown(self, graph: DataflowGraph) -> None:
         """For a base graph, whose other nodes stay as they are."""
         if self.by_op:
-            self._define([node for node in graph.nodes if node.definition is None])
+            self._define([node for node in graph.nodes if node._definition is None])
 
     def apply(self, graph: DataflowGraph) -> None:
         if self.by_op:
@@ -35,18 +35,18 @@ class SuppliedOps:
         chosen = {node: new for node in nodes if (new := self._definition_for(node))}
         # Outputs first, since one of these nodes may read another.
         for node, definition in chosen.items():
-            ports = _ports(node, definition, node.input_types)
+            ports = _ports(node, definition, node._input_types)
             _check_fits(node, ports.output_types)
             if node.op in DEFINED:
                 node.op += "ByUser"  # passes and native kernels know jitflow's own ops by name
-            node.definition, node.ports = definition, ports
+            node._definition, node._ports = definition, ports
         for node, definition in chosen.items():
             types = _input_types(node)
-            node.ports = _ports(node, definition, types)
+            node._ports = _ports(node, definition, types)
             node.attrs |= {INPUT_TYPES: types, **definition.defaults}
 
     def _definition_for(self, node: Node) -> OpDef | None:
-        old = node.definition
+        old = node._definition
         supply = self.by_op.get(old or node.op, self.by_op.get(node.op))
         if supply is None or isinstance(supply, OpDef):
             return supply
@@ -61,43 +61,43 @@ def _ports(node: Node, definition: OpDef, input_types: tuple[dtypes.DType, ...])
     try:
         return definition.ports(definition.complete_attrs({**node.attrs, INPUT_TYPES: input_types}))
     except OpError as error:
-        raise node.error(f"the supplied op does not fit it: {error}") from None
+        raise node._error(f"the supplied op does not fit it: {error}") from None
 
 
 def _input_types(node: Node) -> tuple[dtypes.DType, ...]:
     """An input from an op that jitflow lacks may have no known dtype. Any will do, as such a run is refused."""
     types = stated_dtypes(node.attrs, INPUT_TYPES) or tuple(port.dtype or dtypes.variant for port in node.inputs)
     if len(types) != len(node.inputs):
-        raise node.error(f"takes {len(types)} inputs, but was given {len(node.inputs)}")
+        raise node._error(f"takes {len(types)} inputs, but was given {len(node.inputs)}")
     for slot, (port, dtype) in enumerate(zip(node.inputs, types, strict=True)):
         if port.dtype not in (None, dtype):
-            raise node.error(f"input {slot} must be {dtype}, but '{port.name}' is {port.dtype}")
+            raise node._error(f"input {slot} must be {dtype}, but '{port.name}' is {port.dtype}")
     return types
 
 
 def _output_types(node: Node) -> tuple[dtypes.DType, ...] | None:
-    return node.output_types if node.ports else stated_dtypes(node.attrs, OUTPUT_TYPES)
+    return node._output_types if node._ports else stated_dtypes(node.attrs, OUTPUT_TYPES)
 
 
 def _declaration(node: Node) -> Declaration:
     types = _output_types(node)
     if types is None:
-        raise node.error("the graph does not tell its results' dtypes, so declare its function with @jf.op")
+        raise node._error("the graph does not tell its results' dtypes, so declare its function with @jf.op")
     return Declaration(types, (None,) * len(types), gives_list=len(types) != 1)
 
 
 def _check_fits(node: Node, given: tuple[dtypes.DType, ...]) -> None:
-    types = [port.dtype for port in node.inputs if port.dtype] + list(node.output_types)
-    takes_variable = node.ports is not None and bool(node.ports.ref_inputs)
-    if node.node_class is not NodeClass.OTHER or takes_variable or {dtypes.resource, dtypes.variant} & set(types):
-        raise node.error("a function cannot stand for it, as it does not just compute arrays from arrays")
+    types = [port.dtype for port in node.inputs if port.dtype] + list(node._output_types)
+    takes_variable = node._ports is not None and bool(node._ports.ref_inputs)
+    if node._node_class is not NodeClass.OTHER or takes_variable or {dtypes.resource, dtypes.variant} & set(types):
+        raise node._error("a function cannot stand for it, as it does not just compute arrays from arrays")
     stated = _output_types(node)
     gives = f"the supplied op gives [{', '.join(map(str, given))}]"
     if stated is not None and stated != given:
-        raise node.error(f"{gives}, but the node [{', '.join(map(str, stated))}]")
+        raise node._error(f"{gives}, but the node [{', '.join(map(str, stated))}]")
     for _, output, reader, slot in node.out_edges:
         if output >= len(given):
-            raise node.error(f"{gives}, but '{reader.name}' reads its output {output}")
-        wanted = reader.input_types[slot] if output >= 0 and slot < len(reader.input_types) else None
+            raise node._error(f"{gives}, but '{reader.name}' reads its output {output}")
+        wanted = reader._input_types[slot] if output >= 0 and slot < len(reader._input_types) else None
         if wanted and wanted is not given[output]:
-            raise node.error(f"{gives}, but '{reader.name}' reads its output {output} as {wanted}")
+            raise node._error(f"{gives}, but '{reader.name}' reads its output {output} as {wanted}")

@@ -23,7 +23,7 @@ class Unsupported:
         lines = [f"{what}, for {_listed(nodes)}" for what, nodes in self.ops.items()]
         for node in self.feeds:
             shape = shape_text(node.attrs["shape"].dims)
-            lines.append(f"a feed for the placeholder '{node.name}' ({node.output_types[0]}, shape {shape})")
+            lines.append(f"a feed for the placeholder '{node.name}' ({node._output_types[0]}, shape {shape})")
         return lines
 
 
@@ -32,14 +32,14 @@ def find_unsupported(graph: DataflowGraph) -> Unsupported:
     for node in graph.nodes:
         if node.op in PLACEHOLDER_OPS:
             found.feeds.append(node)
-        elif node.definition is None:
+        elif node._definition is None:
             found.ops.setdefault(f"op type {node.op}", []).append(node)
-        elif attr := node.ports and node.ports.unsupported_attr:
-            unsupported = node.definition.signature.unsupported_type(attr, node.attrs)
+        elif attr := node._ports and node._ports.unsupported_attr:
+            unsupported = node._definition.signature.unsupported_type(attr, node.attrs)
             found.ops.setdefault(f"{node.op} with {attr}={unsupported}", []).append(node)
         else:
-            for dtype in node.output_types:
-                if dtype.kind == "V" or (dtype.kind == "O" and node.node_class is NodeClass.CONSTANT):
+            for dtype in node._output_types:
+                if dtype.kind == "V" or (dtype.kind == "O" and node._node_class is NodeClass.CONSTANT):
                     found.ops.setdefault(f"{node.op} of dtype {dtype}", []).append(node)
                     break
     return found
@@ -49,9 +49,9 @@ def describe_unsupported(graph: DataflowGraph) -> list[str]:
     """Return a line for all that a run lacks, and for each attr value that would fail it whatever it is fed."""
     found = find_unsupported(graph)
     for node in graph.nodes:
-        if node.definition is DEFINED.get(node.op) and node.definition and node.ports:
+        if node._definition is DEFINED.get(node.op) and node._definition and node._ports:
             try:
-                node.definition.infer([UNKNOWN] * len(node.inputs), node.attrs)
+                node._definition.infer([UNKNOWN] * len(node.inputs), node.attrs)
             except OpError as error:
                 found.ops.setdefault(f"{node.op} with these attrs ({error.message})", []).append(node)
     return found.lines()

@@ -32,6 +32,6 @@ def find_arrows(boxes: Iterable[Box]) -> list[Arrow]:
 
 def _arrow(source: Box, target: Box, ports: set[Port]) -> Arrow:
     slots = {port.slot for port in ports} - {CONTROL_SLOT}
-    is_repeat = all(port.node.node_class is NodeClass.NEXT_ITERATION for port in ports)
-    is_switch = len(source.nodes) == 1 and source.nodes[0].node_class is NodeClass.SWITCH
+    is_repeat = all(port.node._node_class is NodeClass.NEXT_ITERATION for port in ports)
+    is_switch = len(source.nodes) == 1 and source.nodes[0]._node_class is NodeClass.SWITCH
     return Arrow(source, target, not slots, is_repeat, slots == {1} if is_switch and len(slots) == 1 else None)

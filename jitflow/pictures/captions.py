@@ -57,13 +57,13 @@ def _variable_caption(box: Box) -> Caption:
 
 
 def _node_caption(label: str, node: Node) -> Caption:
-    results = [_type_text(Port(node, slot)) for slot in range(len(node.output_types))]
+    results = [_type_text(Port(node, slot)) for slot in range(len(node._output_types))]
     members = _fused_members(node)
     tooltip = [f"{node.name} = {node.op}", *(f"→ {result}" for result in results[:_MOST_LISTED])]
     tooltip += [f"← {_input_text(port)}" for port in node.inputs[:_MOST_LISTED] if port.node]
     tooltip += [f"fuses {member.name}" for member in members[:_MOST_LISTED]]
     tooltip += [f"on {_device(node)}"] * bool(_device(node))
-    if node.is_control_flow:
+    if node._is_control_flow:
         return Caption([node.op], tooltip)
     if node.op in (PURE_LOOP, STATEFUL_LOOP):
         detail = f"compiled loop of {node.attrs['loop'].node_count} nodes"
@@ -92,22 +92,22 @@ def _shape_text(shape: Sequence[int | None] | None) -> str:
 
 def _input_text(port: Port) -> str:
     port = Origins()[port]
-    if port.node.node_class is not NodeClass.CONSTANT:
+    if port.node._node_class is not NodeClass.CONSTANT:
         return f"variable {port.node.name}" if is_variable(port.node) else port.name
     value = static_of(port).value
     return f"constant {_type_text(port)}" + (f" {value.tolist()!s:.40}" if value is not None and value.size < 5 else "")
 
 
 def _device(node: Node) -> str:
-    return short_device(node.assigned_device or node.device)
+    return short_device(node._assigned_device or node.device)
 
 
 def _role(node: Node) -> str | None:
-    if node.definition is None:
+    if node._definition is None:
         return "unknown op"
     if node.op in (FUSED_OP, PURE_LOOP, STATEFUL_LOOP) or node.op.startswith("_Biased"):
         return "fused"
-    return "async" if node.definition.is_async else None
+    return "async" if node._definition.is_async else None
 
 
 class Palette:

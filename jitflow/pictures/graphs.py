@@ -100,7 +100,7 @@ class _Drawing:
 
     def _closed_box(self, box: Box, colour: str) -> Element:
         place, words, is_group = self._layout.places[box], self._captions[box], len(box.nodes) > 1
-        radius = 8 if is_group else place.height / 2 if box.nodes[0].is_control_flow else 2
+        radius = 8 if is_group else place.height / 2 if box.nodes[0]._is_control_flow else 2
         ink, thickness = _LOOP_INK if is_group and loop_count(box) else FAINT_INK, 2.5 if is_group else 0.7
         x = place.x + place.width / 2
         lines = [

@@ -19,7 +19,7 @@ def draw_listing(outline: Outline) -> Picture:
     parts, width = [element("text", _ADVICE, x=_MARGIN, y=_LINE, font_weight="bold")], text_width(_ADVICE)
     while waiting:
         box, indent = waiting.pop()
-        if len(box.nodes) == 1 and box.nodes[0].is_control_flow:
+        if len(box.nodes) == 1 and box.nodes[0]._is_control_flow:
             continue  # without arrows it says nothing
         waiting += [(child, indent + _INDENT) for child in reversed(box.children)]
         words, y = caption(box), (len(parts) + 1.5) * _LINE

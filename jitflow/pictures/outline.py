@@ -88,7 +88,7 @@ def _paths(graph: DataflowGraph, by_device: bool) -> dict[Node, tuple[Level, ...
         if has_box(node):
             # The last level is the node's own name, which puts a variable `w` in one box with `w/Assign`.
             path = path_to(_name(node).split("/"), frames.entered.get(node, frame))[:_MOST_DEPTH]
-            paths[node] = (short_device(node.assigned_device), *path) if by_device else path
+            paths[node] = (short_device(node._assigned_device), *path) if by_device else path
     return paths
 
 

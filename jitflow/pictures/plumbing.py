@@ -15,7 +15,7 @@ def has_box(node: Node) -> bool:
 
 
 def is_variable(node: Node) -> bool:
-    return node.node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"
+    return node._node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"
 
 
 def is_given(node: Node) -> bool:
@@ -23,8 +23,8 @@ def is_given(node: Node) -> bool:
     if is_variable(node):
         return not any(edge.dst.op.startswith("Assign") for edge in node.out_edges)
     if node.op == "EmptyTensorList":  # a gradient's, which would put its scope above the forward loop that fills it
-        return all(source.node_class is NodeClass.CONSTANT for source in node.in_nodes)
-    return node.node_class is NodeClass.CONSTANT
+        return all(source._node_class is NodeClass.CONSTANT for source in node.in_nodes)
+    return node._node_class is NodeClass.CONSTANT
 
 
 class Origins(dict[Port, Port]):

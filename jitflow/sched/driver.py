@@ -314,7 +314,7 @@ class Run:
         if task.cancelled():
             message = "it was cancelled, though its run was not"
             kind = errors.CancelledError
-            self.end(request.kernel.node.error(message, kind) if request else kind(f"{self.waiting_for}: {message}"))
+            self.end(request.kernel.node._error(message, kind) if request else kind(f"{self.waiting_for}: {message}"))
         elif task.exception() or self._is_ending:
             self.end(task.exception())
         else:

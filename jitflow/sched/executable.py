@@ -75,7 +75,7 @@ class Executable:
         self._code: list[Future[int]] = []  # keeps the machine code mapped; whoever runs it holds this executable
         self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
         self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
-        awaited = [node for node in self.tables.nodes if node.definition and node.definition.is_async]
+        awaited = [node for node in self.tables.nodes if node._definition and node._definition.is_async]
         self.awaits_once = len(awaited) == len(self.tables.frames) == 1
         self.address = self._describe_plan()
         self.open_runs: set[int] = set()  # those that a Stepper owns
@@ -84,8 +84,8 @@ class Executable:
     def numpy_kernel(self, index: int) -> NumpyKernel:
         if index not in self._numpy_kernels:
             node = self.tables.nodes[index]
-            kind = UserKernel if isinstance(node.definition, UserOpDef) else NumpyKernel
-            kind = StepKernel if is_step_marker(node.definition) else kind
+            kind = UserKernel if isinstance(node._definition, UserOpDef) else NumpyKernel
+            kind = StepKernel if is_step_marker(node._definition) else kind
             self._numpy_kernels[index] = kind(node, self._environment(node))
         return self._numpy_kernels[index]
 
@@ -125,8 +125,8 @@ class Executable:
     def install_relay(self, address: int) -> None:
         ports = [0] * (2 * len(self.tables.nodes))
         for node in self._relayed():
-            index, types = self.tables.index_of[node], node.output_types + node.input_types
-            ports[2 * index : 2 * index + 2] = self._feed_infos(types, [None] * len(types)), len(node.output_types)
+            index, types = self.tables.index_of[node], node._output_types + node._input_types
+            ports[2 * index : 2 * index + 2] = self._feed_infos(types, [None] * len(types)), len(node._output_types)
         self.relay = built_in_maker(address)(self.tables.keep(ports))
 
     def install_kernel(self, choice: Choice, addresses: dict[Unit, int]) -> None:
@@ -135,7 +135,7 @@ class Executable:
         for index in indices:
             node = tables.nodes[index]
             members = [tables.node_rows.address(tables.index_of[first]) for first in members_of(node)[:1]]
-            if not params or node.is_stateful or members:
+            if not params or node._is_stateful or members:
                 packed = memoryview(choice.pack_params(addresses, self._environment(node))).cast("q")
                 params = tables.keep([*packed, *(members or [0])])
             info = NodeInfo(tables.node_rows.address(index))
@@ -157,13 +157,13 @@ class Executable:
 
     def _environment(self, node: Node) -> Environment:
         folders, start = readable_folders(node.attrs), stream_starts(node.attrs).get("", 0)
-        return Environment(self._resources, node.name, node.assigned_device, folders, start)
+        return Environment(self._resources, node.name, node._assigned_device, folders, start)
 
     def _handle_of(self, node: Node) -> int:
         """The value of a constant, or of a node that names a resource."""
         if node not in self._values:
-            (dtype,) = node.output_types
-            if node.node_class is NodeClass.CONSTANT:
+            (dtype,) = node._output_types
+            if node._node_class is NodeClass.CONSTANT:
                 self._values[node] = Constant(node.attrs["value"], dtype)
             else:
                 (resource,) = NumpyKernel(node, self._environment(node)).evaluate([])
@@ -186,12 +186,12 @@ class Executable:
 
     def _describe_plan(self) -> int:
         tables = self.tables
-        types, shapes = [n.output_types[0] for n in self.feeds], [n.attrs["shape"].dims for n in self.feeds]
+        types, shapes = [n._output_types[0] for n in self.feeds], [n.attrs["shape"].dims for n in self.feeds]
         plan = PlanInfo(address := allocate_zeros(PlanInfo.BYTES))
         plan.root = tables.frame_rows.address()
         plan.first_ready, plan.ready_count = tables.keep(tables.first_ready), len(tables.first_ready)
         plan.feeds, plan.feed_count = self._feed_infos(types, shapes), len(self.feeds)
-        plan.result_descriptors = tables.keep(id(node.input_types[0].dtype) for node in self.fetches)
+        plan.result_descriptors = tables.keep(id(node._input_types[0].dtype) for node in self.fetches)
         plan.result_count = len(self.fetches)
         plan.most_outputs = int(tables.node_rows["output_count"].max(initial=2))
         plan.heap, plan.pool, plan.threads = HEAP, self._pool.address, self._pool.threads
@@ -241,14 +241,16 @@ class _Arrivals:
 
 
 def is_variable(node: Node) -> bool:
-    return node.node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"
+    return node._node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"
 
 
 def _is_async_on_tensors(node: Node) -> bool:
-    if not (node.definition and node.definition.is_async and node.ports) or node.ports.held_inputs:
+    if not (node._definition and node._definition.is_async and node._ports) or node._ports.held_inputs:
         return False
-    has_references = node.ports.ref_outputs or any(port.is_ref for port in node.inputs)
-    return not has_references and all(each.itemsize or each is string for each in node.input_types + node.output_types)
+    has_references = node._ports.ref_outputs or any(port.is_ref for port in node.inputs)
+    return not has_references and all(
+        each.itemsize or each is string for each in node._input_types + node._output_types
+    )
 
 
 def _free_plan(plan: int, open_runs: set[int]) -> None:

@@ -130,7 +130,7 @@ def _describe_node(node: Node, activation: Activation) -> str:
     elif missing := [port.name for port, handle in zip(node.inputs, slots, strict=False) if not handle]:
         doing = "waits for " + ", ".join(f"'{name}'" for name in missing)
     else:
-        kind = "its other inputs" if node.node_class is NodeClass.MERGE else "its control inputs"
+        kind = "its other inputs" if node._node_class is NodeClass.MERGE else "its control inputs"
         doing = f"waits for {kind}, among " + ", ".join(f"'{source.name}'" for source in node.control_inputs)
     return f"'{node.name}' ({node.op}) {doing}" + (f"; holds {', '.join(held)}" if held else "")
 

@@ -39,19 +39,19 @@ class NumpyKernel:
     begins_step = False
 
     def __init__(self, node: Node, env: Environment) -> None:
-        assert node.definition and node.ports
+        assert node._definition and node._ports
         self.node = node
-        self.is_async = node.definition.is_async
+        self.is_async = node._definition.is_async
         self.is_slow = False  # it has been seen to take too long for the event loop
         self.step_depth: int = node.attrs.get(DEPTH_ATTR, 0)
         self.lends = LENDS_ATTR in node.attrs
         self._may_block = "_may_block" in node.attrs
-        self._function = self._bind(node.definition, env)
-        self._flatten = node.definition.flatten
+        self._function = self._bind(node._definition, env)
+        self._flatten = node._definition.flatten
         self._readers = input_readers(node)
-        self._has_strings = string in node.input_types
+        self._has_strings = string in node._input_types
         self._derefs = deref_slots(node)
-        self._output_types = node.output_types
+        self._output_types = node._output_types
 
     def _bind(self, definition: Any, env: Environment) -> Callable[[Sequence[Any]], Any]:
         return definition.bind(self.node.attrs, env)
@@ -120,16 +120,16 @@ class NumpyKernel:
         """A new error that names the node, unless the old one names a node that was fused into it."""
         if isinstance(error, errors.OpError):
             if error.node is None:
-                return self.node.error(error.message, type(error))
+                return self.node._error(error.message, type(error))
             named = type(error)(error.message, error.node)
             named.__notes__ = list(getattr(error, "__notes__", ()))
             return named
         if isinstance(error, AttributeError) and self._has_strings and hasattr(np.ndarray, error.name or ""):
-            return self.node.error(_NOT_FOR_HANDLES, errors.UnimplementedError)
+            return self.node._error(_NOT_FOR_HANDLES, errors.UnimplementedError)
         for python_kind, kind in _ERROR_KINDS.items():
             if isinstance(error, python_kind):
-                return self.node.error(str(error) or "out of memory", kind)
-        failure = self.node.error(f"its kernel failed: {error!r}", errors.InternalError)
+                return self.node._error(str(error) or "out of memory", kind)
+        failure = self.node._error(f"its kernel failed: {error!r}", errors.InternalError)
         failure.add_note("".join(traceback.format_exception(error)))
         return failure
 
@@ -149,16 +149,16 @@ class NumpyKernel:
 
 def input_readers(node: Node) -> list[Callable[[int], Any]]:
     """Return, for each input, the function that makes the kernel's argument from a value."""
-    assert node.definition and node.ports
-    readers: list[Callable[[int], Any]] = [to_python] * len(node.input_types)
-    for slot in node.ports.held_inputs:
+    assert node._definition and node._ports
+    readers: list[Callable[[int], Any]] = [to_python] * len(node._input_types)
+    for slot in node._ports.held_inputs:
         readers[slot] = _held
-    if any(dtype.kind == "O" for dtype in node.input_types):
-        args = [arg for arg in node.definition.signature.inputs for _ in arg.types(node.attrs)]
-        for slot, (arg, dtype) in enumerate(zip(args, node.input_types, strict=True)):
+    if any(dtype.kind == "O" for dtype in node._input_types):
+        args = [arg for arg in node._definition.signature.inputs for _ in arg.types(node.attrs)]
+        for slot, (arg, dtype) in enumerate(zip(args, node._input_types, strict=True)):
             if dtype.kind != "O" or arg.is_held or arg.is_ref:
                 continue
-            is_array = arg.type_attr and not node.definition.is_async
+            is_array = arg.type_attr and not node._definition.is_async
             readers[slot] = _handle_array if is_array else first_resource if arg.dtype is resource else as_argument
     return readers
 

@@ -28,8 +28,8 @@ def sites_of(tables: Tables) -> list[Site]:
 
 def _site(node: Node, frame: str, within: str) -> Site:
     fused = tuple(name for each in members_of(node) for name in _region_of(each) or [each.name]) or _region_of(node)
-    is_async = bool(node.definition and node.definition.is_async)
-    return Site(node.name, node.op, node.assigned_device, frame, is_async, within, fused)
+    is_async = bool(node._definition and node._definition.is_async)
+    return Site(node.name, node.op, node._assigned_device, frame, is_async, within, fused)
 
 
 def _region_of(node: Node) -> tuple[str, ...]:

@@ -115,7 +115,7 @@ class Stepper:
             run.shuffle = (seed * 7919 + 12345) % (_SHUFFLE_MODULUS - 1) + 1
         for index, (node, array) in enumerate(zip(self.executable.feeds, feeds, strict=True)):
             make = borrow if isinstance(array, np.ndarray) else from_python  # a recursive call may pass a handle
-            words(run.arguments)[index] = make(run.context, array, node.output_types[0])
+            words(run.arguments)[index] = make(run.context, array, node._output_types[0])
         if recorder := RECORDER.get():
             if not open_log(run.context, recorder.room()):
                 raise errors.ResourceExhaustedError("there is not enough memory to trace a run")

@@ -40,9 +40,9 @@ Edge = tuple[int, Node, int]  # the output, and the node and input that it leads
 
 
 def kind_of(node: Node) -> int:
-    if node.definition and node.definition.source:
+    if node._definition and node._definition.source:
         return layout.VALUE
-    kind = _KIND_OF_CLASS.get(node.node_class, _KIND_OF_OP.get(node.op, layout.KERNEL))
+    kind = _KIND_OF_CLASS.get(node._node_class, _KIND_OF_OP.get(node.op, layout.KERNEL))
     return layout.INVARIANT if kind == layout.ENTER and node.attrs["is_constant"] else kind
 
 
@@ -83,7 +83,7 @@ class _Wiring:
         controls = dict(node.control_inputs)
         skipped: list[Node] = []
         for slot, (source, output) in enumerate(node.inputs):
-            constant = None if node.node_class is NodeClass.MERGE else _constant_behind(source)
+            constant = None if node._node_class is NodeClass.MERGE else _constant_behind(source)
             if constant:
                 self.preset.setdefault(node, []).append((slot, constant))
                 controls |= source.control_inputs
@@ -93,22 +93,22 @@ class _Wiring:
                 sources.add(source)
         if is_in_loop and skipped and not sources and not controls:
             controls[skipped[0]] = None  # something must start the node in each iteration
-        if node.node_class is not NodeClass.MERGE:
+        if node._node_class is not NodeClass.MERGE:
             controls = {source: None for source in controls if source not in sources}
         for source in controls:
             self.edges.setdefault(source, []).append((CONTROL_SLOT, node, 0))
-        if node.node_class is NodeClass.MERGE:
+        if node._node_class is NodeClass.MERGE:
             self.waits_for[node] = len(controls) * layout.MERGE_CONTROL + 1
         else:
             self.waits_for[node] = len(node.inputs) - len(skipped) + len(controls)
 
 
 def _constant_behind(node: Node) -> Node | None:
-    if node.node_class is NodeClass.CONSTANT:
+    if node._node_class is NodeClass.CONSTANT:
         return node
-    while node.node_class is NodeClass.ENTER and node.attrs["is_constant"] and not node.control_inputs:
+    while node._node_class is NodeClass.ENTER and node.attrs["is_constant"] and not node.control_inputs:
         node = node.inputs[0].node
-    return node if node.node_class is NodeClass.CONSTANT and not node.control_inputs else None
+    return node if node._node_class is NodeClass.CONSTANT and not node.control_inputs else None
 
 
 class Tables:
@@ -144,15 +144,15 @@ class Tables:
         return array.ctypes.data
 
     def _must_run(self, node: Node) -> bool:
-        return node.node_class is not NodeClass.CONSTANT or bool(self._wiring.edges[node])
+        return node._node_class is not NodeClass.CONSTANT or bool(self._wiring.edges[node])
 
     def _fill_nodes(self, threads: int) -> None:
         rows, nodes = self.node_rows, self.nodes
         kinds = [kind_of(node) for node in nodes]
         rows["kind"], rows["index"] = kinds, np.arange(len(nodes))
         rows["input_count"] = [_slot_count(node) for node in nodes]
-        rows["output_count"] = [len(node.output_types) for node in nodes]
-        rows["solo_work"] = [-1 if threads == 1 or node.is_stateful else 0 for node in nodes]
+        rows["output_count"] = [len(node._output_types) for node in nodes]
+        rows["solo_work"] = [-1 if threads == 1 or node._is_stateful else 0 for node in nodes]
         for index, (node, kind) in enumerate(zip(nodes, kinds, strict=True)):
             if any(port.is_ref for port in node.inputs):
                 slots = deref_slots(node)
@@ -166,7 +166,7 @@ class Tables:
 
     def _fill_merge(self, info: NodeInfo, node: Node) -> None:
         # A dead NextIteration sends nothing, so a loop's Merge is dead when its other inputs are.
-        info.detail = sum(port.node.node_class is not NodeClass.NEXT_ITERATION for port in node.inputs)
+        info.detail = sum(port.node._node_class is not NodeClass.NEXT_ITERATION for port in node.inputs)
         if any(output == 1 for output, _, _ in self._wiring.edges[node]):
             indices = [Constant(np.array(index, np.int32), dtypes.int32) for index in range(len(node.inputs))]
             self._owned += indices
@@ -185,7 +185,7 @@ class Tables:
             siblings = self.frames[index - 1].parent is frame.parent
             info.link = FrameInfo(self.frame_rows.address(index - 1)).link + WORD if siblings else Iteration.BYTES
         invariants = [node for node in frame.enters if node.attrs["is_constant"]]
-        nexts = [node for node in nodes if node.node_class is NodeClass.NEXT_ITERATION]
+        nexts = [node for node in nodes if node._node_class is NodeClass.NEXT_ITERATION]
         slots = [self.index_of[node] for node in invariants + nexts + frame.exits]
         info.invariants_end, info.nexts_end, info.exits_end = len(invariants), len(invariants + nexts), len(slots)
         info.slot_nodes = self.keep(map(rows.address, slots))
@@ -218,12 +218,12 @@ class Tables:
         self.node_rows["end_edge"][: len(nodes)] = rows.address(np.array(bounds[1:], np.int64))
 
     def _edges_from(self, node: Node) -> list[tuple[int, int, int, int]]:
-        unread = set(range(1 if node.node_class is NodeClass.MERGE else len(node.output_types)))
+        unread = set(range(1 if node._node_class is NodeClass.MERGE else len(node._output_types)))
         edges = []
         for output, target, slot in reversed(self._wiring.edges[node]):
             if target not in self._offsets:
                 continue  # a constant that need not run
-            flags = _FLAGS_OF_TARGET.get(target.node_class, 0) | (layout.LAST_USE if output in unread else 0)
+            flags = _FLAGS_OF_TARGET.get(target._node_class, 0) | (layout.LAST_USE if output in unread else 0)
             unread.discard(output)
             edges.append((output, flags, self._offsets[target], slot))
         return edges[::-1] + [(output, layout.UNUSED, 0, 0) for output in unread]
@@ -233,11 +233,11 @@ _FLAGS_OF_TARGET = {NodeClass.MERGE: layout.TO_MERGE, NodeClass.CONTROL_TRIGGER:
 
 
 def _slot_count(node: Node) -> int:
-    return 1 if node.node_class is NodeClass.MERGE else len(node.inputs)
+    return 1 if node._node_class is NodeClass.MERGE else len(node.inputs)
 
 
 def deref_slots(node: Node) -> list[int]:
     """The slots that may be given a TF1 variable, but want its value."""
-    wanted = node.ports.ref_inputs if node.ports else ()
+    wanted = node._ports.ref_inputs if node._ports else ()
     slots = [slot for slot, port in enumerate(node.inputs) if port.is_ref and slot not in wanted]
-    return [0] if slots and node.node_class is NodeClass.MERGE else slots
+    return [0] if slots and node._node_class is NodeClass.MERGE else slots

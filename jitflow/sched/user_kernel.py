@@ -59,8 +59,8 @@ class UserKernel(NumpyKernel):
     def async_failure(self, error: BaseException, where: str) -> BaseException:
         """What the op raised reaches the caller as itself, with the facts in notes."""
         if isinstance(error, _BadResult):
-            return self.locate(self.node.error(error.message), where)
-        blame = self.node.error(f"raised this {where}".rstrip())
+            return self.locate(self.node._error(error.message), where)
+        blame = self.node._error(f"raised this {where}".rstrip())
         for note in (blame.message, *getattr(blame, "__notes__", ())):
             if note not in getattr(error, "__notes__", ()):
                 error.add_note(note)

@@ -87,10 +87,10 @@ def test_only_what_the_backward_loop_reads_is_kept(graph):
 def test_an_op_without_a_rule_is_named_and_nothing_is_added(graph):
     x = jf.placeholder(jf.float32, [1, 1, 3])
     y = power(jf.raw_ops.RGBToHSV(images=x), 2)
-    count = graph.node_count
+    count = graph._node_count
     with pytest.raises(UnimplementedError, match="no gradient rule for RGBToHSV"):
         jf.gradients(y, x)
-    assert graph.node_count == count
+    assert graph._node_count == count
 
 
 def test_bad_arguments():

@@ -38,7 +38,7 @@ def test_every_rule_has_a_case():
             ys = bent(function, options["order"])(*xs)
             for _ in range(options["order"] - 1):
                 ys += jf.gradients(ys, xs, unconnected_gradients="zero")
-        active = active_ports([y.port for y in ys], [x.port for x in xs], ())
+        active = active_ports([y._port for y in ys], [x._port for x in xs], ())
         covered |= {node.op for node in active_nodes(active, ())}
     assert RULES.keys() - covered == ON_VARIABLES
 

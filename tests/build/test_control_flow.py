@@ -56,8 +56,8 @@ def test_a_plain_loop_has_no_spare_nodes(graph):
     jf.while_loop(lambda i: i < limit, lambda i: i + step, [start])
     once = dict.fromkeys(["Merge", "Less", "LoopCond", "Switch", "AddV2", "NextIteration", "Exit"], 1)
     assert Counter(node.op for node in graph.nodes) == {"Placeholder": 3, "Enter": 3, **once}
-    (loop,) = graph.outermost.constructs
-    assert [variable.enter.inputs[0] for variable in loop.variables] == [start.port]
+    (loop,) = graph._outermost.constructs
+    assert [variable.enter.inputs[0] for variable in loop.variables] == [start._port]
 
 
 def test_static_shapes_relax_only_where_they_change(graph):

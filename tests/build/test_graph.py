@@ -26,7 +26,7 @@ def test_an_op_takes_its_graph_from_its_inputs():
     assert run(y) == 6
     with refused(first, "another graph"):
         x + foreign
-    assert second.node_count == 1
+    assert second._node_count == 1
 
 
 async def test_tasks_share_a_graph_but_not_their_scopes():
@@ -99,7 +99,7 @@ def test_a_repeated_kind_of_op_still_gets_its_scopes(graph):
     assert list(first.node.control_inputs) == [x.node]
     assert (third.name, third.device, third.shape) == ("s/Mul_1:0", "/device:CPU:0", (2,))
     assert not third.node.control_inputs
-    assert third.node.origin == second.node.origin
+    assert third.node._origin == second.node._origin
     assert run(third, {x: [2, 3]}).tolist() == [4, 9]
 
 

@@ -191,16 +191,16 @@ def test_a_prefix_keeps_state_loops_and_functions_apart():
     attrs = graph["one/enter"].attrs
     assert (graph["one/v"].attrs["shared_name"], attrs["frame_name"]) == ("one/shared", "one/loop")
     assert attrs["_class"] == ("loc:@one/v",)
-    assert graph.library.function(attrs["_f"].name).nodes[0].op == "Neg"
+    assert graph._library.function(attrs["_f"].name).nodes[0].op == "Neg"
 
 
 def test_input_map():
     graph = Sketch()
     graph.const("mine", 1.0)
-    add_graph_def(graph, graph_def(TEXT), "in", {"x:0": graph.port("mine")})
-    assert graph["in/y"].inputs == [graph.port("mine")]
+    add_graph_def(graph, graph_def(TEXT), "in", {"x:0": graph._port("mine")})
+    assert graph["in/y"].inputs == [graph._port("mine")]
     with pytest.raises(InvalidArgumentError, match="ghost"):
-        add_graph_def(graph, graph_def(TEXT), "again", {"ghost": graph.port("mine")})
+        add_graph_def(graph, graph_def(TEXT), "again", {"ghost": graph._port("mine")})
 
 
 @pytest.mark.parametrize("op, attrs", [("IdentityN", {"T": 1}), ("AddN", {"N": "one"})])

@@ -223,7 +223,7 @@ def test_loop_variables_that_do_not_go_round_together_stay_apart():
     product = next(node for node in graph.nodes if node.op == "Mul")
     (carry,) = product.out_nodes
     goes_on = next(node for node in graph.nodes if node.op == "Less")
-    graph.set_input(carry, 0, Port(graph.add_node("Switch", [Port(product, 0), Port(goes_on, 0)]), 1))
+    graph._set_input(carry, 0, Port(graph.add_node("Switch", [Port(product, 0), Port(goes_on, 0)]), 1))
     infer_statics(graph)
     assert members_of(fuse_elementwise(graph)) == [["Exp", "Neg"]]
 

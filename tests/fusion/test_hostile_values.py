@@ -131,7 +131,7 @@ def test_shapes_that_a_file_records_are_not_believed():
         )
     graph_def = graph.to_graph_def()
     for node in graph_def.node:
-        for _ in graph[node.name].output_types:
+        for _ in graph[node.name]._output_types:
             node.attr["_output_shapes"].list.shape.add().dim.add(size=1)
     for jit in ("off", "fused"):
         with jf.Session(graph_def, jit=jit) as session:

@@ -78,7 +78,7 @@ def test_an_edge_may_not_cross_a_border(graph, op, inputs):
 def test_a_back_edge_may_not_lead_to_another_loop(graph):
     graph.loop("a", "x", "p", unchanged)
     graph.loop("b", "x", "p", unchanged)
-    graph.set_input(graph["a/merge"], 1, graph.port("b/next"))
+    graph._set_input(graph["a/merge"], 1, graph._port("b/next"))
     with pytest.raises(InvalidArgumentError, match=r"'a/merge'.*'b/next'"):
         find_frames(graph)
 

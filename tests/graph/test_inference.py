@@ -17,7 +17,7 @@ def graph():
 
 def inferred(graph, name, **variable_shapes):
     infer_statics(graph, variable_shapes)
-    return static_of(graph.port(name))
+    return static_of(graph._port(name))
 
 
 def test_a_shape_that_a_loop_keeps_is_known(graph):

@@ -61,13 +61,13 @@ def try_op(key, depth):
 def _node_for(made, seen):
     """None if the graph refuses the node."""
     graph = DataflowGraph()
-    graph.reference = lambda: graph  # only the node is returned
+    graph._reference = lambda: graph  # only the node is returned
     sources = [
         graph.add_node("VariableV2" if isinstance(x, State) and x.is_ref else "Placeholder", [], _source_attrs(x))
         for x in made.inputs
     ]
     for source, x in zip(sources, seen.inputs if seen else (), strict=False):
-        source.statics = [_static(x)]
+        source._statics = [_static(x)]
     try:
         node = graph.add_node(made.op, [Port(source, 0) for source in sources], made.attrs)
     except OpError:
@@ -147,10 +147,10 @@ def _results(made, inputs, outputs):
 
 def _on_numpy(made, node):
     """The results, or else the error's message. The shape rule must allow them, unless it counts on a fitting bias."""
-    outputs = (ctypes.c_int64 * len(node.output_types))()
+    outputs = (ctypes.c_int64 * len(node._output_types))()
     with _prepared(made, _owned) as (env, inputs), little_memory():
         try:
-            statics = node.definition.infer([*map(_static, made.inputs)], node.attrs)
+            statics = node._definition.infer([*map(_static, made.inputs)], node.attrs)
         except (OpError, OverflowError):
             statics = []
         try:
@@ -183,11 +183,11 @@ def _on_native(draw, made, node, choice):
         return handle
 
     # Weights are seen, then packed, then found packed.
-    keeps_all = not node.is_stateful and draw.int(0, 3) == 0
+    keeps_all = not node._is_stateful and draw.int(0, 3) == 0
     with _prepared(made, make_tensor) as (env, inputs):
         kept += [Held(retain(x.handle)) for x in inputs if keeps_all]
         unchanging = [snapshot(x.handle) for x in kept]
-        kernel = NativeCall(choice, [x.handle for x in inputs], len(node.output_types), env)
+        kernel = NativeCall(choice, [x.handle for x in inputs], len(node._output_types), env)
         results = []
         while len(results) < (3 if keeps_all else 1) and _is_served(draw, kernel, inputs):
             results.append(_results(made, inputs, kernel.outputs))

@@ -33,14 +33,14 @@ def matrix(rng, dtype, batch, rows, columns, flipped):
 def prepared(op, inputs, **attrs):
     node = node_for(op, inputs, **attrs)
     for port, x in zip(node.inputs, inputs, strict=True):
-        port.node.statics = [Static(x.shape)]
+        port.node._statics = [Static(x.shape)]
     return node
 
 
 def repeated(node, inputs, between=lambda handles: None):
     """The results of three calls on the same values: weights are seen, then packed, then found packed."""
-    handles = [retain(from_python(CONTEXT, x, dtype)) for x, dtype in zip(inputs, node.input_types, strict=True)]
-    call = NativeCall(choose(node), handles, len(node.output_types))
+    handles = [retain(from_python(CONTEXT, x, dtype)) for x, dtype in zip(inputs, node._input_types, strict=True)]
+    call = NativeCall(choose(node), handles, len(node._output_types))
     results = []
     for _ in range(3):
         assert call() == calls.DONE

@@ -76,7 +76,7 @@ def test_real_fft_of_a_known_length(length):
     made = call("RFFT", normal(3, 7, 300), [length])
     node = node_for(made.op, made.inputs, **made.attrs)
     assert not choose(node)
-    node.inputs[1].node.statics = [Static((1,), made.inputs[1])]
+    node.inputs[1].node._statics = [Static((1,), made.inputs[1])]
     (spectra,) = run_native(node, made.inputs)
     assert spectra.dtype == jf.complex64
     np.testing.assert_allclose(spectra, np.fft.rfft(made.inputs[0].astype(float), length), atol=1e-5)

@@ -90,7 +90,7 @@ async def test_a_checkpoint_runs_its_local_init_op(tmp_path):
 async def test_a_local_variable_that_starts_from_a_placeholder_is_left_to_the_user(tmp_path):
     graph, collections = local_variable_graph()
     graph.feed("start", ())
-    graph.set_input(graph["local/Assign"], 1, graph.port("start"))
+    graph._set_input(graph["local/Assign"], 1, graph._port("start"))
     meta = meta_graph(graph, signature_def={"s": signature({}, {"y": "sum:0"})}, collection_def=collections)
     async with await jf.load_model(write_saved_model(tmp_path, meta), jit="off") as model:
         with pytest.raises(FailedPreconditionError, match="local"):
@@ -193,7 +193,7 @@ async def test_an_anonymous_table_lasts_as_long_as_its_model(tmp_path):
 async def test_a_table_that_is_made_in_two_places_is_one_when_applied(tmp_path):
     graph = table_graph()
     graph.add("again", "HashTableV2", shared_name="table", key_dtype=dtypes.int32, value_dtype=dtypes.float32)
-    graph.set_input(graph["found"], 0, graph.port("again"))
+    graph._set_input(graph["found"], 0, graph._port("again"))
     graph, outputs = await applied(write_with_init_op(tmp_path, graph, "fill", a="found:0"))
     async with jf.Session(graph, jit="off") as session:
         await jf.save_model(session, tmp_path / "again", {}, outputs)

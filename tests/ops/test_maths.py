@@ -21,7 +21,7 @@ def run(op, *inputs, **attrs):
 
 def infer(op, dtype, *inputs, **attrs):
     node = node_for(op, [np.zeros((), dtype)] * len(inputs), **attrs)
-    return node.definition.infer([x if isinstance(x, Static) else Static(x) for x in inputs], node.attrs)[0]
+    return node._definition.infer([x if isinstance(x, Static) else Static(x) for x in inputs], node.attrs)[0]
 
 
 @pytest.mark.parametrize(

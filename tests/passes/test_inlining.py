@@ -32,7 +32,7 @@ def define(graph, name, args, nodes, returns, effects=(), **attr_types):
     effects = {effect: effect for effect in effects}
     parts = signature.inputs, signature.outputs, tuple(nodes), results, effects, attr_types, {}, {}, bool(effects)
     function = Function(name, *parts)
-    graph.library = graph.library.merged(Library({name: lambda: function}))
+    graph._library = graph._library.merged(Library({name: lambda: function}))
 
 
 def add(graph, op, *inputs, **attrs):

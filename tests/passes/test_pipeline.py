@@ -38,7 +38,7 @@ def test_users_passes_run_at_their_stages(graph, pruned):
     seen = []
 
     def watcher(stage):
-        return lambda graph: seen.append((stage, bool(graph["y"].assigned_device))) or graph
+        return lambda graph: seen.append((stage, bool(graph["y"]._assigned_device))) or graph
 
     graph.plan("y", feeds="x", place_pruned_graph=pruned, passes={stage: [watcher(stage)] for stage in pipeline.STAGES})
     assert seen == [("pre_placement", False), ("post_placement", True), ("post_pruning", True)]
@@ -47,12 +47,12 @@ def test_users_passes_run_at_their_stages(graph, pruned):
 @pytest.mark.parametrize("stage", pipeline.STAGES)
 def test_a_users_pass_changes_the_plan(graph, stage):
     def add_exp(graph):
-        graph.replace_uses(graph["same"], graph.port(graph.add("exp", "Exp", "same").name))
+        graph._replace_uses(graph["same"], graph._port(graph.add("exp", "Exp", "same").name))
         return graph
 
     plan = graph.plan("y", feeds="x", passes={stage: [add_exp]})
     assert ops_of(plan) == ["Exp", "Neg"]
-    assert plan["exp"].assigned_device == plan["y"].assigned_device
+    assert plan["exp"]._assigned_device == plan["y"]._assigned_device
 
 
 def breaks_the_graph(graph):

@@ -12,7 +12,7 @@ def cpu(number):
 
 
 def devices(graph, **options):
-    return {node.name: node.assigned_device for node in graph.open(cpu_devices=3, **options).graph.nodes}
+    return {node.name: node._assigned_device for node in graph.open(cpu_devices=3, **options).graph.nodes}
 
 
 @pytest.mark.parametrize("name", ["/cpu:2", "CPU:2", "/device:CPU:2", "/job:localhost/task:0/device:*:2", cpu(2)])
@@ -68,7 +68,7 @@ def test_state_stays_where_a_pruned_run_put_it():
         graph.add(f"set{number}", "Assign", "v", "x", device=f"/cpu:{number}")
     base = graph.open(cpu_devices=3, place_pruned_graph=True)
     plans = [base.plan_graph(Request(("x",), (name,))) for name in ("set2", "set1")]
-    assert [plan["v"].assigned_device for plan in plans] == [cpu(2), cpu(2)]
+    assert [plan["v"]._assigned_device for plan in plans] == [cpu(2), cpu(2)]
 
 
 def test_state_stays_put_when_the_graph_grows():
@@ -76,7 +76,7 @@ def test_state_stays_put_when_the_graph_grows():
     graph.variable("v")
     more = """node { name: "set" op: "Assign" input: "v" input: "v" device: "/cpu:1"
                      attr { key: "T" value { type: DT_FLOAT } } }"""
-    assert graph.open(cpu_devices=2).extended(graph_def(more)).graph["set"].assigned_device == cpu(0)
+    assert graph.open(cpu_devices=2).extended(graph_def(more)).graph["set"]._assigned_device == cpu(0)
 
 
 def test_placement_is_logged(caplog):

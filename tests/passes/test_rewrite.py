@@ -54,9 +54,9 @@ def names(nodes):
 
 def test_new_nodes_are_rewritten_too_and_take_the_roots_name_and_device(graph):
     graph.const("two", 2.0)
-    graph.add("y", "Pow", "x", "two").assigned_device = "/cpu:1"
+    graph.add("y", "Pow", "x", "two")._assigned_device = "/cpu:1"
     result = rewritten(graph, "y")
-    assert (result.op, result.name, result.assigned_device, result.statics[0].shape) == (
+    assert (result.op, result.name, result._assigned_device, result._statics[0].shape) == (
         "Square",
         "y",
         "/cpu:1",
@@ -80,7 +80,7 @@ def test_nodes_are_merged_only_where_nothing_could_tell(graph, obstacle):
     if obstacle.endswith("user"):
         graph.add("other", "Exp", *(["inner"] if obstacle == "user" else ["x", "^inner"]))
     elif obstacle == "device":
-        inner.assigned_device = "/cpu:1"
+        inner._assigned_device = "/cpu:1"
     elif obstacle.startswith("target"):
         (inner if obstacle == "target" else outer).attrs[TARGET_ATTR] = True
     assert rewritten(graph, "y").name == ("y" if obstacle else "x")
@@ -119,10 +119,10 @@ def test_shapes_are_inferred_again_only_if_a_rewrite_changed_them(graph):
     graph.add("y", "Tanh", "any")
     graph.add("z", "Mul", "y", "y")
     rewritten(graph, "z")
-    assert graph.inferred_revision == graph.revision
+    assert graph._inferred_revision == graph._revision
     refine(graph)
     refresh_statics(graph)
-    assert static_of(graph.port("user")).shape == (5,)
+    assert static_of(graph._port("user")).shape == (5,)
 
 
 def test_rules_that_never_end_are_reported(graph):
@@ -147,10 +147,10 @@ def test_the_edits_to_a_chain_are_linear_in_its_length(op, start):
             last = graph.add(f"n{index}", op, last, *effect).name
         graph.add("out", "Exp", last).attrs[TARGET_ATTR] = True
         infer_statics(graph)
-        before = graph.revision
+        before = graph._revision
         for each_pass in (rules, *OPTIMISING_PASSES):
             each_pass(graph)
         assert op not in ops_of(graph)
-        return graph.revision - before
+        return graph._revision - before
 
     assert edits(800) < 2.1 * edits(400)

@@ -17,7 +17,7 @@ def fused_gradient(body):
 
 
 def popped_shapes(members):
-    pops = [node for node in members if node.op == "TensorListPopBack" and node.output_types[1] is jf.float32]
+    pops = [node for node in members if node.op == "TensorListPopBack" and node._output_types[1] is jf.float32]
     return {static_of(Port(node, 1)).shape for node in pops}
 
 

@@ -74,9 +74,9 @@ def test_loops_and_scopes_are_nested_boxes_that_never_overlap():
 @pytest.mark.parametrize("name", ["n{}", "layer{0}/n", "a/" * 100 + "n{}"], ids=["flat", "scopes", "deep"])
 def test_a_large_graph_is_collapsed_and_loses_no_node(name):
     with jf.Graph() as graph:
-        last = jf.placeholder(jf.float32).port
+        last = jf.placeholder(jf.float32)._port
     for number in range(3000):
-        last = graph.add_node("Neg", [last], name=name.format(number)).outputs[0].port
+        last = graph.add_node("Neg", [last], name=name.format(number)).outputs[0]._port
     picture = graph.picture()
     lines = [each.text for each in ElementTree.fromstring(picture.svg).iterfind(".//{*}text")]
     assert len(boxes(picture)) < 30
@@ -86,7 +86,7 @@ def test_a_large_graph_is_collapsed_and_loses_no_node(name):
 def test_empty_and_broken_graphs_are_drawn():
     with jf.Graph() as graph:
         assert "no nodes" in graph._repr_svg_()
-        graph.add_node("Exit", [jf.placeholder(jf.float32, name="x").port])
+        graph.add_node("Exit", [jf.placeholder(jf.float32, name="x")._port])
     assert [label for label, _ in boxes(graph.picture())] == ["x", "Exit"]
 
 

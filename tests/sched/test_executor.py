@@ -26,7 +26,7 @@ def counting_loop(start, limit, step, parallel_iterations=10):
     limit, step = (enter(x, is_constant=True, parallel_iterations=parallel_iterations) for x in (limit, step))
     merged = add("Merge", first, first)[0]
     done, going = add("Switch", merged, add("LoopCond", add("Less", merged, limit)))
-    start.graph.set_input(merged.node, 1, add("NextIteration", add("AddV2", going, step)).port)
+    start.graph._set_input(merged.node, 1, add("NextIteration", add("AddV2", going, step))._port)
     return add("Exit", done), going
 
 

@@ -246,7 +246,7 @@ async def test_an_export_names_the_op_and_the_session_supplies_it():
 async def test_an_op_type_that_jitflow_lacks_can_be_supplied():
     with jf.Graph() as graph:
         first = graph.add_node("Shift", [jf.placeholder(jf.float32, name="x")], {"T": jf.float32, "by": 3})
-        graph.add_node("Shift", [graph.output(first, 0)], {"T": jf.float32, "by": 4}, name="y")
+        graph.add_node("Shift", [graph._output(first, 0)], {"T": jf.float32, "by": 4}, name="y")
     shift = jf.op(jf.float32, name="Shift")(lambda x, by: x + by)
     assert await value_of(graph.to_graph_def(), 1, ops=[shift]) == 8
     async with Session(jf.Graph(), ops=[shift]) as session:
@@ -293,7 +293,7 @@ def test_mistakes_are_reported_at_once_and_change_nothing():
             with pytest.raises(errors.InvalidArgumentError):
                 call()
     assert not graph.nodes
-    assert not graph.custom_ops
+    assert not graph._custom_ops
 
 
 async def test_compiled_runs_pass_every_kind_of_value_to_and_from_ops():

@@ -25,7 +25,7 @@ def normal(*shape):
 def answer(op, *inputs, **attrs):
     """The results, which the shape rule must allow however much it knows. A single one is not put in a list."""
     made = call(op, *inputs, **attrs)
-    results, definition = run(made), node_for(op, made.inputs, **made.attrs).definition
+    results, definition = run(made), node_for(op, made.inputs, **made.attrs)._definition
     for know in (lambda x: Static(x.shape, x), lambda x: Static((None,) * x.ndim), lambda x: Static()):
         for static, result in zip(definition.infer(list(map(know, made.inputs)), made.attrs), results, strict=True):
             assert compatible(static.shape, result.shape)

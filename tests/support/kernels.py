@@ -21,15 +21,15 @@ CONTEXT = storage.open_context(storage.allocate_zeros(calls.Context.BYTES), _POO
 
 def node_for(op, inputs, **attrs):
     graph = DataflowGraph()
-    graph.reference = lambda: graph  # only the node is returned
+    graph._reference = lambda: graph  # only the node is returned
     feeds = [graph.add_node("Placeholder", [], {"dtype": dtypes.as_dtype(x.dtype)}) for x in inputs]
     return graph.add_node(op, [Port(feed, 0) for feed in feeds], attrs)
 
 
 def run_numpy(node, inputs):
     with np.errstate(all="ignore"):
-        results = node.definition.flatten(node.definition.bind(node.attrs)(inputs))
-    return [np.asarray(x).astype(dtype.dtype) for x, dtype in zip(results, node.output_types, strict=True)]
+        results = node._definition.flatten(node._definition.bind(node.attrs)(inputs))
+    return [np.asarray(x).astype(dtype.dtype) for x, dtype in zip(results, node._output_types, strict=True)]
 
 
 class NativeCall:
@@ -59,8 +59,8 @@ def run_native(node, inputs, *, reusable=False):
     before = storage.blocks_in_use()
     arrays = [np.array(x, order="C") for x in inputs]
     make = from_python if reusable else borrow
-    handles = [make(CONTEXT, x, dtype) for x, dtype in zip(arrays, node.input_types, strict=True)]
-    call = NativeCall(choice, handles, len(node.output_types))
+    handles = [make(CONTEXT, x, dtype) for x, dtype in zip(arrays, node._input_types, strict=True)]
+    call = NativeCall(choice, handles, len(node._output_types))
     status = call()
     assert status in (calls.DONE, calls.DECLINED)
     outputs = list(call.outputs) if status == calls.DONE else []

@@ -12,8 +12,8 @@ from jitflow.protos import GraphDef
 
 class Sketch(DataflowGraph):
     def add(self, name, op, *inputs, device="", **attrs):
-        data = [self.port(text) for text in inputs if not text.startswith("^")]
-        controls = [self.node(text[1:]) for text in inputs if text.startswith("^")]
+        data = [self._port(text) for text in inputs if not text.startswith("^")]
+        controls = [self._node(text[1:]) for text in inputs if text.startswith("^")]
         return self.add_node(op, data, attrs, name=name, control_inputs=controls, device=device)
 
     def feed(self, name, shape=None, dtype=dtypes.float32, **more):
@@ -36,7 +36,7 @@ class Sketch(DataflowGraph):
         self.add(f"{name}/switch", "Switch", f"{name}/merge", f"{name}/cond")
         self.add(f"{name}/value", "Identity", f"{name}/switch:1")
         self.add(f"{name}/next", "NextIteration", body(f"{name}/value"))
-        self.set_input(merge, 1, self.port(f"{name}/next"))
+        self._set_input(merge, 1, self._port(f"{name}/next"))
         return self.add(f"{name}/exit", "Exit", f"{name}/switch:0").name
 
     def open(self, **options):

@@ -73,29 +73,29 @@ class Ops:
         node, env = graph.add_node(op, feeds, attrs), Environment(self.resources, name, "cpu")
         handles = [x.held.handle for x in inputs]
         if self.native and (choice := choose(node)):
-            call = NativeCall(choice, handles, len(node.output_types), env)
+            call = NativeCall(choice, handles, len(node._output_types), env)
             if call() == calls.DONE:
                 return _results(call.outputs, node)
         self.by_numpy.append(op)
         arguments = [read(handle) for read, handle in zip(input_readers(node), handles, strict=True)]
-        if node.definition.is_async:
+        if node._definition.is_async:
             return self._finish(node, env, [x.copy() if isinstance(x, np.ndarray) else x for x in arguments])
         with np.errstate(all="ignore"):
-            return _stored(node.definition.bind(node.attrs, env)(arguments), node)
+            return _stored(node._definition.bind(node.attrs, env)(arguments), node)
 
     def _finish(self, node, env, arguments):
         async def finish(graph):  # which keeps the node alive
-            return _stored(await node.definition.bind(node.attrs, env)(arguments), node)
+            return _stored(await node._definition.bind(node.attrs, env)(arguments), node)
 
         return asyncio.ensure_future(finish(node.graph))
 
 
 def _stored(returned, node):
-    outputs = zip(node.definition.flatten(returned), node.output_types, strict=True)
+    outputs = zip(node._definition.flatten(returned), node._output_types, strict=True)
     values = [hold(x, dtype) for x, dtype in outputs]
     return _results([retain(value.handle) for value in values], node)
 
 
 def _results(handles, node):
-    results = [Result(Held(handle), dtype) for handle, dtype in zip(handles, node.output_types, strict=True)]
+    results = [Result(Held(handle), dtype) for handle, dtype in zip(handles, node._output_types, strict=True)]
     return results[0] if len(results) == 1 else results

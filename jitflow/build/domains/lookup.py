@@ -40,7 +40,7 @@ class StaticHashTable(GraphBound):
             keys = convert_to_tensor(initializer.keys, initializer.key_dtype)
             values = convert_to_tensor(initializer.values, initializer.value_dtype)
             self.key_dtype, self.value_dtype = keys.dtype, values.dtype
-            self.default_value = convert_to_tensor(default_value, values.dtype)
+            self._default_value = convert_to_tensor(default_value, values.dtype)
             types = {"key_dtype": keys.dtype, "value_dtype": values.dtype}
             self.handle = call("HashTableV2", use_node_name_sharing=True, name=name or "hash_table", **types)
             with changed(prefix="", controls=(apply_op("LookupTableImportV2", [self.handle, keys, values]),)):
@@ -50,7 +50,7 @@ class StaticHashTable(GraphBound):
     def lookup(self, keys: TensorLike, name: str | None = None) -> Tensor:
         """The value of each key, or the default."""
         keys = convert_to_tensor(keys, self.key_dtype)
-        return call("LookupTableFindV2", self.handle, keys, self.default_value, name=name)
+        return call("LookupTableFindV2", self.handle, keys, self._default_value, name=name)
 
     def __getitem__(self, keys: TensorLike) -> Tensor:
         return self.lookup(keys)

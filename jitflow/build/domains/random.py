@@ -19,7 +19,7 @@ _LARGEST_SEED = 2**31 - 1
 
 def set_seed(seed: int | None) -> None:
     """Give a seed to every random op that is added to the current graph from now on."""
-    current_graph().seed = seed
+    current_graph()._seed = seed
 
 
 @composite
@@ -181,8 +181,8 @@ def _scaled(draws: Tensor, scale: TensorLike, shift: TensorLike, name: str | Non
 def _seeds(seed: int | None) -> dict[str, Any]:
     """The two seed attrs. To the kernels, two zeros mean no seed."""
     graph = current_graph()
-    if seed is None and graph.seed is None:
+    if seed is None and graph._seed is None:
         return {}
-    first = (_DEFAULT_GRAPH_SEED if graph.seed is None else int(graph.seed)) % _LARGEST_SEED
-    second = (graph.node_count if seed is None else int(seed)) % _LARGEST_SEED
+    first = (_DEFAULT_GRAPH_SEED if graph._seed is None else int(graph._seed)) % _LARGEST_SEED
+    second = (graph._node_count if seed is None else int(seed)) % _LARGEST_SEED
     return {"seed": first, "seed2": second if first or second else _LARGEST_SEED}

@@ -95,9 +95,9 @@ def _find(count: int, out: Any, x: Any, worst: Any, wants_largest: bool, length:
         out[index] = found
 
 
-@launcher("ArgMax ArgMin", host=(1,), accepts=lambda node: node.output_types[0].itemsize >= 4)
+@launcher("ArgMax ArgMin", host=(1,), accepts=lambda node: node._output_types[0].itemsize >= 4)
 def position(call: Call, x: Tensor, dimension: Array) -> list[Tensor]:
-    result = call.gpu.empty(call.shapes(x, dimension)[0], call.node.output_types[0].dtype)
+    result = call.gpu.empty(call.shapes(x, dimension)[0], call.node._output_types[0].dtype)
     axis, wants_largest = int(dimension) % x.ndim, call.node.op == "ArgMax"
     if not x.shape[axis]:
         raise InvalidArgumentError(f"axis {axis} of shape {shape_text(x.shape)} is empty")

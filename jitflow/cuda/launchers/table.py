@@ -30,16 +30,16 @@ class Call(NamedTuple):
 
     def shapes(self, *inputs: Any) -> list[Dims]:
         """Of the outputs, by the op's own rule, which raises if the inputs do not fit."""
-        assert self.node.definition
+        assert self.node._definition
         statics = [Static(x.shape, None if type(x) is Tensor or x.size > _MOST_ITEMS else x) for x in inputs]
-        shapes: list[Any] = [static.shape for static in self.node.definition.infer(statics, self.attrs)]
+        shapes: list[Any] = [static.shape for static in self.node._definition.infer(statics, self.attrs)]
         assert None not in map(element_count, shapes)
         return shapes
 
     def on_host(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs of the op's NumPy kernel."""
-        assert self.node.definition
-        return self.node.definition.flatten(self.node.definition.bind(self.attrs)(inputs))
+        assert self.node._definition
+        return self.node._definition.flatten(self.node._definition.bind(self.attrs)(inputs))
 
 
 class Launcher(NamedTuple):
@@ -53,7 +53,7 @@ class Launcher(NamedTuple):
     accepts: Callable[[Node], bool] = lambda node: True
 
     def host_slots(self, node: Node) -> set[int]:
-        return {slot % len(node.input_types) for slot in self.host}
+        return {slot % len(node._input_types) for slot in self.host}
 
 
 LAUNCHERS: dict[str, Launcher] = {}
@@ -68,7 +68,7 @@ def launcher(ops: str, *, host: tuple[int, ...] = (), **options: Any) -> Callabl
 
 
 def has_floats(node: Node) -> bool:
-    return node.output_types[0].is_floating
+    return node._output_types[0].is_floating
 
 
 def has_channels_last(node: Node) -> bool:

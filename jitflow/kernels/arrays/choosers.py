@@ -51,13 +51,13 @@ def _copying(kernel: Callable[..., Any], *params: int) -> Choice:
 
 def _is_plain(node: Node) -> bool:
     """Whether a node has numbers or strings for data, int32 or int64 for sizes and indices, and no empty list."""
-    assert node.definition
-    for arg in node.definition.signature.inputs:
+    assert node._definition
+    for arg in node._definition.signature.inputs:
         dtype = arg.dtype or node.attrs[arg.type_attr or ""]
         if not (dtype.kind not in "OV" if arg.type_attr in _DATA_ATTRS else dtype in _INDEX_TYPES):
             return False
     has_valid_policy = node.attrs.get("bad_indices_policy", "") in INDEX_POLICIES
-    return has_valid_policy and node.attrs.get("N") != 0 and bool(node.output_types)
+    return has_valid_policy and node.attrs.get("N") != 0 and bool(node._output_types)
 
 
 def _serves_if(applies: Callable[[Node], bool]) -> Callable[[str], Callable[[Chooser], Chooser]]:
@@ -69,19 +69,19 @@ def _serves_moves(ops: str) -> Callable[[Chooser], Chooser]:
 
     def choose(chooser: Chooser, node: Node) -> Choice | None:
         choice = chooser(node)
-        if choice and node.output_types[0] is dtypes.string:
+        if choice and node._output_types[0] is dtypes.string:
             return moving_strings(choice)
         return choice
 
     return lambda chooser: _serves_if(_is_plain)(ops)(partial(choose, chooser))
 
 
-_serves_arithmetic = _serves_if(lambda node: _is_plain(node) and node.output_types[0] in _ARITHMETIC_TYPES)
-_serves_tensors = _serves_if(lambda node: node.input_types[0].kind not in "OV")
+_serves_arithmetic = _serves_if(lambda node: _is_plain(node) and node._output_types[0] in _ARITHMETIC_TYPES)
+_serves_tensors = _serves_if(lambda node: node._input_types[0].kind not in "OV")
 
 
 def _element(node: Node) -> type[np.generic]:
-    return node.output_types[0].dtype.type
+    return node._output_types[0].dtype.type
 
 
 _INTEGER_MAKERS = {
@@ -97,9 +97,9 @@ _INTEGER_MAKERS = {
 
 @serves(" ".join(_INTEGER_MAKERS))
 def _make_integers(node: Node) -> Choice | None:
-    if not node.output_types:
+    if not node._output_types:
         return None
-    dtype = node.output_types[0]
+    dtype = node._output_types[0]
     return _choice(_INTEGER_MAKERS[node.op], dtype.code, dtype.itemsize, node.op == "Rank")
 
 
@@ -122,7 +122,7 @@ def _ensure_shape(node: Node) -> Choice:
 
 @_serves_moves("Snapshot DeepCopy GuaranteeConst Bitcast")
 def _copy(node: Node) -> Choice | None:
-    (old,), (new,) = node.input_types, node.output_types
+    (old,), (new,) = node._input_types, node._output_types
     return _choice(shapes.copy_as, new.code) if old.itemsize == new.itemsize else None
 
 
@@ -162,13 +162,13 @@ def _copy_with_attrs(node: Node) -> Choice:
 
 @_serves_moves("ZerosLike OnesLike")
 def _fill_like(node: Node) -> Choice:
-    item = np.ones((), node.output_types[0]).tobytes() if node.op == "OnesLike" else b""
+    item = np.ones((), node._output_types[0]).tobytes() if node.op == "OnesLike" else b""
     return _copying(filling.fill_like, *struct.unpack("2q", item.ljust(16, b"\0")))
 
 
 @serves("Range")
 def _range(node: Node) -> Choice | None:
-    return Choice(_unit(filling.arange, _element(node))) if node.output_types[0] in _ARITHMETIC_TYPES else None
+    return Choice(_unit(filling.arange, _element(node))) if node._output_types[0] in _ARITHMETIC_TYPES else None
 
 
 @_serves_moves("Concat ConcatV2")
@@ -247,7 +247,7 @@ def _without_params(node: Node) -> Choice:
 
 @serves("Where")
 def _where(node: Node) -> Choice | None:
-    (dtype,) = node.input_types
+    (dtype,) = node._input_types
     if dtype.itemsize != 1 and dtype not in _ARITHMETIC_TYPES:
         return None
     return Choice(_unit(gathering.where, np.uint8 if dtype.itemsize == 1 else dtype.dtype.type))
@@ -282,7 +282,7 @@ def _unsorted_segments(node: Node) -> Choice:
 def _sorted_segments(node: Node) -> Choice | None:
     kind = node.op.removeprefix("Sparse").removeprefix("Segment").removesuffix("WithNumSegments")
     scaling = kind if kind in ("Mean", "SqrtN") else ""
-    if scaling and not node.output_types[0].is_floating:
+    if scaling and not node._output_types[0].is_floating:
         return None
     inputs = {2: (0, 1, 0), 3: (1, 2, 0), 4: (1, 2, 3)}[len(node.inputs)]
     return Choice(_unit(combining.sorted_segments, _element(node), _OPERATIONS[kind], scaling), inputs)
@@ -296,7 +296,7 @@ def _scan(node: Node) -> Choice:
 
 @_serves_arithmetic("TopK TopKV2")
 def _top_k(node: Node) -> Choice | None:
-    if node.output_types[1] is not dtypes.int32:
+    if node._output_types[1] is not dtypes.int32:
         return None
     return Choice(_unit(ranking.top_k, _element(node)), (node.attrs["k"] if node.op == "TopK" else 0,))
 
@@ -310,14 +310,14 @@ def _in_top_k(node: Node) -> Choice:
 def _bucketize(node: Node) -> Choice | None:
     with np.errstate(over="ignore"):
         edges = np.array(node.attrs["boundaries"], np.float32)
-    if node.input_types[0] not in _ARITHMETIC_TYPES or np.isnan(edges).any() or (edges[1:] < edges[:-1]).any():
+    if node._input_types[0] not in _ARITHMETIC_TYPES or np.isnan(edges).any() or (edges[1:] < edges[:-1]).any():
         return None
-    return Choice(_unit(ranking.bucketize, node.input_types[0].dtype.type), (len(edges), *edges.tolist()))
+    return Choice(_unit(ranking.bucketize, node._input_types[0].dtype.type), (len(edges), *edges.tolist()))
 
 
 @serves("LowerBound UpperBound")
 def _bounds(node: Node) -> Choice | None:
-    (dtype, _), (out_type,) = node.input_types, node.output_types
+    (dtype, _), (out_type,) = node._input_types, node._output_types
     if dtype not in _ARITHMETIC_TYPES:
         return None
     return Choice(_unit(ranking.bounds, dtype.dtype.type), (out_type.code, out_type.itemsize, node.op == "UpperBound"))
@@ -334,5 +334,5 @@ def _bincount(node: Node) -> Choice:
 
 @serves("Unique")
 def _unique(node: Node) -> Choice | None:
-    dtype, index_type = node.output_types
+    dtype, index_type = node._output_types
     return _choice(indexing.unique, index_type.code, index_type.itemsize) if dtype in _INDEX_TYPES else None

@@ -45,13 +45,13 @@ def _epilogue(node: Node) -> tuple[float, ...]:
 
 
 def _loops(node: Node) -> tuple[Unit | float, ...]:
-    module, itemsize = "jitflow.codegen.dense.products", node.output_types[0].itemsize
+    module, itemsize = "jitflow.codegen.dense.products", node._output_types[0].itemsize
     loops = [Unit(f"{module}:{name}", itemsize, _operators(node)) for name in ("tiles", "dots")]
     return Unit(blocks.multiply_in_blocks), *loops, Unit(f"{module}:transposed_panel", itemsize), *_epilogue(node)
 
 
 def _window_loop(node: Node, kind: str) -> tuple[Unit | float, ...]:
-    itemsize = node.output_types[0].itemsize
+    itemsize = node._output_types[0].itemsize
     return Unit("jitflow.codegen.dense.windows:pixel_run", itemsize, kind, _operators(node)), *_epilogue(node)
 
 
@@ -60,7 +60,7 @@ def _movement(node: Node, sliding: Sliding) -> tuple[int, ...] | None:
     pads = sliding.pads or ((SAME, SAME),) * 2
     axes = zip(sliding.strides, sliding.dilations, pads, strict=True)
     movement = tuple(word for stride, dilation, pad in axes for word in (stride, dilation, *pad))
-    usual = node.output_types[0] in _FLOATS and not sliding.layout.channels_first and max(movement) <= LARGEST
+    usual = node._output_types[0] in _FLOATS and not sliding.layout.channels_first and max(movement) <= LARGEST
     return movement if usual else None
 
 
@@ -82,15 +82,15 @@ def _transforms(node: Node) -> tuple[Unit | int, ...]:
     window = (static_of(node.inputs[1]).shape or (None, None))[:2]
     if not node.op.endswith("Conv2D") or steps != {1} or not {*window} <= {3, None}:
         return (0,) * (winograd.Transforms.BYTES // WORD)
-    module, itemsize = "jitflow.codegen.dense.winograd", node.output_types[0].itemsize
+    module, itemsize = "jitflow.codegen.dense.winograd", node._output_types[0].itemsize
     units = [Unit(f"{module}:{name}", itemsize) for name in ("image_transform", "filter_transform", "least_outputs")]
     return Unit(winograd.convolve), *units, Unit(f"{module}:result_transform", itemsize, _operators(node))
 
 
 @serves("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
 def _choose_matmul(node: Node) -> Choice | None:
-    dtype = node.output_types[0]
-    if set(node.input_types) != {dtype}:
+    dtype = node._output_types[0]
+    if set(node._input_types) != {dtype}:
         return None
     batched = "Batch" in node.op
     flips = map(int, _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b"))
@@ -113,7 +113,7 @@ def _choose_einsum(node: Node) -> Choice | None:
         params = contraction_params(node.attrs["equation"], [static_of(port).rank for port in node.inputs])
     except OpError:
         return None
-    if params is None or node.output_types[0] not in _FLOATS:
+    if params is None or node._output_types[0] not in _FLOATS:
         return None
     return Choice(Unit(einsum.einsum), (*_loops(node), Unit(copier.copier), *params))
 
@@ -121,7 +121,7 @@ def _choose_einsum(node: Node) -> Choice | None:
 @serves("Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput")
 def _choose_convolution(node: Node) -> Choice | None:
     if node.op == "Conv2DBackpropInput":
-        unit = Unit(convolution.input_gradient, node.output_types[0].name)
+        unit = Unit(convolution.input_gradient, node._output_types[0].name)
     else:
         unit = Unit(convolution.filter_gradient if node.op == "Conv2DBackpropFilter" else convolution.convolve)
     movement = _convolution_movement(node)
@@ -149,7 +149,7 @@ def _choose_pooling(node: Node) -> Choice | None:
     if movement is None or pooling.depth > 1:
         return None
     if node.op.endswith("Grad"):
-        is_usual = node.output_types[0] is dtypes.float32
+        is_usual = node._output_types[0] is dtypes.float32
         return Choice(Unit(pool_gradients.pool_gradient), (*movement, *pooling.window)) if is_usual else None
     loop = _window_loop(node, "maximum" if node.op == "MaxPool" else "average")
     return Choice(Unit(channelwise.pool), (*loop, *movement, *pooling.window))
@@ -157,7 +157,7 @@ def _choose_pooling(node: Node) -> Choice | None:
 
 @serves("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 def _choose_batch_norm(node: Node) -> Choice | None:
-    if node.attrs["is_training"] or node.attrs["data_format"] != "NHWC" or set(node.input_types) != {dtypes.float32}:
+    if node.attrs["is_training"] or node.attrs["data_format"] != "NHWC" or set(node._input_types) != {dtypes.float32}:
         return None
     params = (*_window_loop(node, "centred"), *_STILL, 1, 1, float(node.attrs["epsilon"]))
     return Choice(Unit(channelwise.batch_norm), params)

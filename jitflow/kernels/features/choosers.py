@@ -72,7 +72,7 @@ def _parse(node: Node) -> Choice | None:
     if (
         not types
         or not set(types) <= set(_LIST_KINDS)
-        or len(node.output_types) != 3 * len(sparse_types) + len(dense_types)
+        or len(node._output_types) != 3 * len(sparse_types) + len(dense_types)
     ):
         return None
     if len(shapes) != len(dense_types) or not all(is_known(shape) and len(shape) < MOST_RANK for shape in shapes):

@@ -35,9 +35,9 @@ def _crop(node: Node) -> Choice | None:
 
 @serves("NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5")
 def _suppress(node: Node) -> Choice | None:
-    if not set(node.input_types) <= {dtypes.float32, dtypes.int32}:
+    if not set(node._input_types) <= {dtypes.float32, dtypes.int32}:
         return None
-    pads = len(node.output_types) > 1 and node.attrs["pad_to_max_output_size"]
+    pads = len(node._output_types) > 1 and node.attrs["pad_to_max_output_size"]
     return Choice(Unit(suppression.suppress), (pads,))
 
 

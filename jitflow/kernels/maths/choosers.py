@@ -40,7 +40,7 @@ _COMMON_EXPONENTS = (-0.5, 0.5, 2, 3)
 
 @serves_all(lambda op: isinstance(op, ElementwiseDef) and bool(op.native))
 def _choose_elementwise(node: Node) -> Choice | None:
-    if not is_native(node.definition, node.attrs) or len(node.inputs) > MOST_OPERANDS:
+    if not is_native(node._definition, node.attrs) or len(node.inputs) > MOST_OPERANDS:
         return None
     steps: list[ScalarOp] = [Read(index) for index in range(len(node.inputs))]
     if node.op == "Pow":
@@ -52,12 +52,12 @@ def _choose_elementwise(node: Node) -> Choice | None:
         return None
     # The cache outlives sessions, and a user's function holds what it has captured.
     make = _formula_choice.__wrapped__ if node.op == USER_OP else _formula_choice
-    return make(Formula(node.input_types, tuple(steps)), layout, node.output_types[0])
+    return make(Formula(node._input_types, tuple(steps)), layout, node._output_types[0])
 
 
 def _common_exponent(port: Port) -> Literal | None:
     """Squares and roots are far quicker than powers in general, and few enough to have code of their own."""
-    value = port.node.attrs["value"] if port.node.node_class is NodeClass.CONSTANT else None
+    value = port.node.attrs["value"] if port.node._node_class is NodeClass.CONSTANT else None
     if value is None or value.size != 1 or value.item() not in _COMMON_EXPONENTS or port.dtype is None:
         return None
     return Literal.of(value, port.dtype)
@@ -86,11 +86,11 @@ def _choose_fused(node: Node) -> Choice:
     code = node.attrs["region"].code
     if isinstance(code, Program):
         return program_choice(code)
-    return _formula_choice(code, Layout.BROADCAST, node.output_types[0])
+    return _formula_choice(code, Layout.BROADCAST, node._output_types[0])
 
 
 def _reduction_choice(node: Node, reducer: str, axes: int, divisor: int = 1, squares: bool = False) -> Choice | None:
-    dtype = node.output_types[0]
+    dtype = node._output_types[0]
     if dtype not in NATIVE_TYPES:
         return None
     first, later = (
@@ -119,17 +119,17 @@ def _choose_bias_gradient(node: Node) -> Choice | None:
 
 
 def _softmax_loop(node: Node) -> Unit:
-    return Unit("jitflow.codegen.maths.rows:softmax", node.input_types[0], node.op == "LogSoftmax")
+    return Unit("jitflow.codegen.maths.rows:softmax", node._input_types[0], node.op == "LogSoftmax")
 
 
 @serves("Softmax LogSoftmax")
 def _choose_softmax(node: Node) -> Choice | None:
-    return Choice(Unit(softmax_kernel), (_softmax_loop(node),)) if node.input_types[0] in _FLOATS else None
+    return Choice(Unit(softmax_kernel), (_softmax_loop(node),)) if node._input_types[0] in _FLOATS else None
 
 
 @serves("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
 def _choose_cross_entropy(node: Node) -> Choice | None:
-    logits, labels = node.input_types
+    logits, labels = node._input_types
     if logits not in _FLOATS:
         return None
     return Choice(Unit(cross_entropy_kernel, logits.dtype.type, labels.is_integer), (_softmax_loop(node),))
@@ -137,7 +137,7 @@ def _choose_cross_entropy(node: Node) -> Choice | None:
 
 @serves("ArgMax ArgMin")
 def _choose_position(node: Node) -> Choice | None:
-    (x, axis), (result,) = node.input_types, node.output_types
+    (x, axis), (result,) = node._input_types, node._output_types
     if x not in NATIVE_TYPES or min(axis.itemsize, result.itemsize) < 4:
         return None
     element = dtypes.uint8 if x is dtypes.bool_ else x

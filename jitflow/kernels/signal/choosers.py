@@ -42,7 +42,7 @@ def _spectrogram(node: Node) -> Choice | None:
 @serves("RFFT")
 def _real_fft(node: Node) -> Choice | None:
     source = node.inputs[1]
-    lengths = source.node.statics[source.slot].items if source.node.statics else None
+    lengths = source.node._statics[source.slot].items if source.node._statics else None
     length = lengths[0] if lengths else None
     if (node.attrs["Treal"], node.attrs["Tcomplex"]) != (dtypes.float32, dtypes.complex64) or length is None:
         return None

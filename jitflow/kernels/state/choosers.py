@@ -41,12 +41,12 @@ def _gather(node: Node) -> Choice | None:
 
 @serves("Assign AssignVariableOp")
 def _assign(node: Node) -> Choice | None:
-    return Choice(_unit(variables.assign)) if node.input_types[1].itemsize else None
+    return Choice(_unit(variables.assign)) if node._input_types[1].itemsize else None
 
 
 def _update(node: Node, rule: Rule, allowed: tuple[DType, ...]) -> Choice | None:
-    dtype = node.input_types[rule.gradient]
-    if dtype not in allowed or set(node.input_types[rule.variables :]) != {dtype}:
+    dtype = node._input_types[rule.gradient]
+    if dtype not in allowed or set(node._input_types[rule.variables :]) != {dtype}:
         return None
     options = {name: node.attrs[name] for name in rule.options}
     loop = Unit("jitflow.codegen.state.updates:update_loop", rule, dtype.dtype.type, options)
@@ -75,7 +75,7 @@ def _optimise(node: Node) -> Choice | None:
     " ".join(f"{kind}Scatter{name}" for kind in ("", "Resource") for name in ("Update", "Add", "Sub", "Min", "Max"))
 )
 def _scatter(node: Node) -> Choice | None:
-    dtype, operation = node.input_types[2], node.op.partition("Scatter")[2]
+    dtype, operation = node._input_types[2], node.op.partition("Scatter")[2]
     if operation == "Update":
         return Choice(_unit(variables.scatter, None, operation)) if dtype.itemsize else None
     operation = f"Scatter{operation}" if operation in ("Min", "Max") else operation
@@ -144,7 +144,7 @@ def _create_stack(node: Node) -> Choice:
 
 @serves("StackPush StackPushV2 StackPop StackPopV2")
 def _use_stack(node: Node) -> Choice:
-    return _on_list(tensor_arrays.push if "Push" in node.op else tensor_arrays.pop, STACK, node.output_types[0])
+    return _on_list(tensor_arrays.push if "Push" in node.op else tensor_arrays.pop, STACK, node._output_types[0])
 
 
 # Each op's kernel, its own word or the attr that gives it, and whether it moves the elements' bytes.
@@ -174,7 +174,7 @@ def _use_list(node: Node) -> Choice | None:
 
 @serves("TensorListLength TensorListElementShape")
 def _measure_list(node: Node) -> Choice:
-    return Choice(_unit(tensor_lists.measure), _list_params(node.output_types[0], node.op != "TensorListLength"))
+    return Choice(_unit(tensor_lists.measure), _list_params(node._output_types[0], node.op != "TensorListLength"))
 
 
 @serves("OptionalNone OptionalFromValue")
@@ -184,7 +184,7 @@ def _make_optional(node: Node) -> Choice:
 
 @serves("OptionalGetValue")
 def _open_optional(node: Node) -> Choice | None:
-    types, shapes = node.output_types, node.attrs["output_shapes"]
+    types, shapes = node._output_types, node.attrs["output_shapes"]
     if len(types) != len(shapes):
         return None
     params = [word for t, shape in zip(types, shapes, strict=True) for word in (t.code, *_shape_words(shape.dims))]
@@ -201,7 +201,7 @@ def _draw(node: Node) -> Choice | None:
     if node.attrs["dtype"] is not dtypes.float32:
         return None
     loop = _unit("jitflow.codegen.state.draws:draw_loop", "Normal" in node.op)
-    if not node.is_stateful:
+    if not node._is_stateful:
         return Choice(_unit(draws.draw), (loop, 0))
     return Choice(_unit(draws.draw), (loop, _stream_of(node)))
 
@@ -213,9 +213,9 @@ def _mix_seed(node: Node) -> Choice:
 
 @serves("Multinomial:float32 StatelessMultinomial:float32")
 def _multinomial(node: Node) -> Choice:
-    (dtype,) = node.output_types
+    (dtype,) = node._output_types
     return Choice(
-        _unit(sampling.multinomial), (_stream_of(node) if node.is_stateful else 0, dtype.code, dtype.itemsize)
+        _unit(sampling.multinomial), (_stream_of(node) if node._is_stateful else 0, dtype.code, dtype.itemsize)
     )
 
 

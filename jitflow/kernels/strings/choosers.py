@@ -66,8 +66,8 @@ def _replace(node: Node) -> Choice | None:
 
 @serves("AsString")
 def _as_string(node: Node) -> Choice | None:
-    assert node.definition
-    is_plain = all(node.attrs[name] == default for name, default in node.definition.defaults.items())
+    assert node._definition
+    is_plain = all(node.attrs[name] == default for name, default in node._definition.defaults.items())
     return (
         Choice(Unit(elementwise.integers_as_text))
         if is_plain and node.attrs["T"] in (dtypes.int32, dtypes.int64)

@@ -29,8 +29,8 @@ def expand_batch_norm(b: Rewriter, node: Node, x: Port, **vectors: Array) -> Por
     """FusedBatchNorm(x) -> (x - mean) * (scale / sqrt(variance + epsilon)) + offset."""
     shape = static_of(x).shape or ()
     is_valid = len(shape) == len(node.attrs["data_format"]) and all(v.shape == shape[-1:] for v in vectors.values())
-    can_fuse = any(is_native(other.definition, other.attrs) for other in [x.node, *node.out_nodes])
-    if not is_valid or not can_fuse or set(node.input_types) != {dtypes.float32} or x.is_ref:
+    can_fuse = any(is_native(other._definition, other.attrs) for other in [x.node, *node.out_nodes])
+    if not is_valid or not can_fuse or set(node._input_types) != {dtypes.float32} or x.is_ref:
         return None
     with np.errstate(all="ignore"):
         factor = vectors["scale"] / np.sqrt(vectors["variance"] + node.attrs["epsilon"])

@@ -24,11 +24,11 @@ class PortSymbol(Symbol):
 
     def __init__(self, b: Rewriter, port: Port) -> None:
         self.b, self.port = b, port
-        self.static, self.dtype = static_of(port), port.node.output_types[port.slot]
+        self.static, self.dtype = static_of(port), port.node._output_types[port.slot]
 
     def apply(self, definition: OpDef, inputs: Sequence[Operand], attrs: Attrs) -> Sequence[Symbol]:
         node = self.b.op(definition.name, *(port_of(self.b, x) for x in inputs), **attrs).node
-        return [PortSymbol(self.b, Port(node, slot)) for slot in range(len(node.output_types))]
+        return [PortSymbol(self.b, Port(node, slot)) for slot in range(len(node._output_types))]
 
 
 def port_of(b: Rewriter, x: Operand) -> Port:
@@ -37,16 +37,16 @@ def port_of(b: Rewriter, x: Operand) -> Port:
 
 def decompose_composites(graph: DataflowGraph) -> None:
     # Picked here, since a pattern for any op would be tried on every node of every plan.
-    _composites.apply([node for node in graph.nodes if isinstance(node.definition, CompositeDef)])
+    _composites.apply([node for node in graph.nodes if isinstance(node._definition, CompositeDef)])
 
 
-@_composites.rule(Op(where=lambda node: isinstance(node.definition, CompositeDef)))
+@_composites.rule(Op(where=lambda node: isinstance(node._definition, CompositeDef)))
 def decompose_composite(b: Rewriter, node: Node) -> list[Port] | None:
     """_FusedMatMul(x, w, bias) -> Relu(BiasAdd(MatMul(x, w), bias)), and so for any op that is defined by its parts."""
-    assert isinstance(node.definition, CompositeDef)
-    if not _has_valid_attrs(node.definition, node):
+    assert isinstance(node._definition, CompositeDef)
+    if not _has_valid_attrs(node._definition, node):
         return None
-    outputs = node.definition.decompose([PortSymbol(b, port) for port in node.inputs], node.attrs)
+    outputs = node._definition.decompose([PortSymbol(b, port) for port in node.inputs], node.attrs)
     return [port_of(b, output) for output in outputs]
 
 

@@ -33,17 +33,17 @@ def fold_constants(graph: DataflowGraph) -> None:
 
 
 def _is_foldable(node: Node) -> bool:
-    if not node.statics or node.statics[0].value is None or not is_evaluable(node) or must_run(node):
+    if not node._statics or node._statics[0].value is None or not is_evaluable(node) or must_run(node):
         return False
-    if node.node_class is NodeClass.IDENTITY and node.inputs[0].node.node_class is NodeClass.SWITCH:
+    if node._node_class is NodeClass.IDENTITY and node.inputs[0].node._node_class is NodeClass.SWITCH:
         return False  # it would only be replaced by its like, as the constant's anchor
-    return all(static.value is not None for static in node.statics)
+    return all(static.value is not None for static in node._statics)
 
 
 @_fold_known_values.rule(Op(where=_is_foldable))
 def fold_node(b: Rewriter, node: Node) -> list[Port]:
     """f(g(x)) -> Const, for each output."""
     folded = ancestors([node], lambda each: [port.node for port in each.inputs if _is_foldable(port.node)])
-    b.absorb(*sorted(folded - {node}, key=lambda each: each.id))
-    outputs = zip(node.statics or (), node.output_types, strict=True)
+    b.absorb(*sorted(folded - {node}, key=lambda each: each._id))
+    outputs = zip(node._statics or (), node._output_types, strict=True)
     return [b.constant(static.value, dtype, after=()) for static, dtype in outputs]

@@ -40,7 +40,7 @@ def relax_control_dependencies(graph: DataflowGraph) -> None:
     pivot_of = {
         node: pivots.setdefault((frame, conditions[node]), node)
         for node, frame in frames.of.items()
-        if node not in ordered and not node.is_control_flow
+        if node not in ordered and not node._is_control_flow
     }
     for dependent in dependents:
         for producer in list(dependent.control_inputs):
@@ -59,4 +59,4 @@ def _only_waits(node: Node) -> bool:
 
 def _needs_order(node: Node) -> bool:
     """Return whether a node's place in time matters, as that of an assertion or of a TensorArray's write does."""
-    return node.is_stateful and bool(node.inputs) and not is_read(node)
+    return node._is_stateful and bool(node.inputs) and not is_read(node)

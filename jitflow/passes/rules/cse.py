@@ -22,9 +22,9 @@ eliminate_common_subexpressions = RuleSet("eliminate_common_subexpressions", nee
 @eliminate_common_subexpressions.rule(Op())
 def reuse_equal_node(b: Rewriter, node: Node) -> Node | None:
     """f(x), f(x) -> the first f(x)."""
-    if node.node_class not in _MERGEABLE or not node.out_edges:
+    if node._node_class not in _MERGEABLE or not node.out_edges:
         return None
-    key = node.definition, node.assigned_device, frozenset(node.control_inputs) or None, *node.inputs
+    key = node._definition, node._assigned_device, frozenset(node.control_inputs) or None, *node.inputs
     first = b.memo.setdefault(key, node)
     if first is node:
         return None
@@ -35,7 +35,7 @@ def reuse_equal_node(b: Rewriter, node: Node) -> Node | None:
 
 
 def _touches_state(node: Node) -> bool:
-    has_handle = any(dtype is dtypes.resource for dtype in node.input_types + node.output_types)
+    has_handle = any(dtype is dtypes.resource for dtype in node._input_types + node._output_types)
     return has_handle or any(port.is_ref for port in node.inputs)
 
 

@@ -33,12 +33,12 @@ def remove_untaken_branches(graph: DataflowGraph) -> bool:
 
 
 def _taken_output(node: Node) -> int | None:
-    if node.node_class is not NodeClass.SWITCH:
+    if node._node_class is not NodeClass.SWITCH:
         return None
     predicate = node.inputs[1].node
-    if predicate.node_class is NodeClass.LOOP_COND:
+    if predicate._node_class is NodeClass.LOOP_COND:
         return None
-    value = predicate.attrs["value"] if predicate.node_class is NodeClass.CONSTANT else static_of(node.inputs[1]).value
+    value = predicate.attrs["value"] if predicate._node_class is NodeClass.CONSTANT else static_of(node.inputs[1]).value
     return None if value is None or value.shape else int(value)
 
 
@@ -57,9 +57,9 @@ class _Branches:
         edges = [edge for edge in node.in_edges if not is_back_edge(edge)]
         if not any(map(self.is_dead, edges)):
             return
-        if node.node_class is NodeClass.MERGE and all(self.is_dead(edge) or edge.is_control for edge in edges):
+        if node._node_class is NodeClass.MERGE and all(self.is_dead(edge) or edge.is_control for edge in edges):
             self.dead[node] = None
-        elif node.node_class in (NodeClass.MERGE, NodeClass.CONTROL_TRIGGER):
+        elif node._node_class in (NodeClass.MERGE, NodeClass.CONTROL_TRIGGER):
             self.joins.append(node)
         else:
             self.dead[node] = None
@@ -75,22 +75,22 @@ class _Branches:
 
     def _has_one_live_input(self, node: Node) -> bool:
         live = [edge for edge in node.in_edges if not self.is_dead(edge)]
-        return node.node_class is NodeClass.MERGE and len(live) == 1 and not node.control_inputs
+        return node._node_class is NodeClass.MERGE and len(live) == 1 and not node.control_inputs
 
 
 def _bypass_merge(merge: Node, slot: int) -> None:
     value = _identity(merge, merge.inputs[slot], [])
     if any(edge.src_output == 1 for edge in merge.out_edges):
         index = add_constant(merge, np.array(slot, np.int32), dtypes.int32, [value.node])
-        merge.graph.replace_uses(merge, {1: index})
-    merge.graph.replace_uses(merge, value)
+        merge.graph._replace_uses(merge, {1: index})
+    merge.graph._replace_uses(merge, value)
 
 
 def _bypass_switch(switch: Node, slot: int) -> None:
     data, predicate = switch.inputs
     anchors = [control_anchor(predicate)] if predicate.node.in_nodes else []
     value = _identity(switch, data, [*switch.control_inputs, *anchors])
-    switch.graph.replace_uses(switch, {slot: value, CONTROL_SLOT: value})
+    switch.graph._replace_uses(switch, {slot: value, CONTROL_SLOT: value})
 
 
 def _identity(original: Node, port: Port, after: list[Node]) -> Port:

@@ -21,4 +21,4 @@ def decompose_node(b: Rewriter, node: Node) -> list[Port] | None:
     if not are_plain or known_shape(Port(node, 0)) is None:
         return None
     outputs = function(*(PortSymbol(b, port) for port in node.inputs), **node.attrs)
-    return None if outputs is None else [port_of(b, output) for output in outputs[: len(node.output_types)]]
+    return None if outputs is None else [port_of(b, output) for output in outputs[: len(node._output_types)]]

@@ -112,7 +112,7 @@ def _replace_user(user: Node, tensor: Port) -> Node:
         op, inputs, unread = "Identity", [tensor], user.inputs[1:2]
     after = [*user.control_inputs, *(node for port in unread for node in control_dependencies(port))]
     node = add_in_place_of(user, op, inputs, {}, after)
-    node.statics = None if op == DYNAMIC_UPDATE else user.statics  # they cannot be inferred from those of the list
+    node._statics = None if op == DYNAMIC_UPDATE else user._statics  # they cannot be inferred from those of the list
     return node
 
 
@@ -130,7 +130,7 @@ def _serves_only(array: Node, route: Route, *others: Node) -> bool:
         handle = user.inputs[0].node
         while handle is not array:
             has_other_edges = handle.control_inputs or any(edge.is_control for edge in handle.out_edges)
-            if handle.node_class is not NodeClass.ENTER or not handle.attrs["is_constant"] or has_other_edges:
+            if handle._node_class is not NodeClass.ENTER or not handle.attrs["is_constant"] or has_other_edges:
                 return False
             handle = handle.inputs[0].node
     return route.enters_loop
@@ -193,7 +193,7 @@ def _all_lead_to(gather: Node, writes: Sequence[Node]) -> bool:
 
 def _holds_rows(source: Node, route: Route, shape: tuple[int | None, ...]) -> bool:
     """Return whether a list surely takes a tensor's rows, and each user knows their shape even if none is set."""
-    assert source.definition
+    assert source._definition
     row, is_full = shape[1:], source.op == "TensorListFromTensor"
     described = source.inputs[is_full]
     declared = _inferred(source, [Static() if port != described else static_of(port) for port in source.inputs])
@@ -211,8 +211,8 @@ def _holds_rows(source: Node, route: Route, shape: tuple[int | None, ...]) -> bo
 
 
 def _inferred(node: Node, statics: Sequence[Static]) -> Static | None:
-    assert node.definition
+    assert node._definition
     try:
-        return node.definition.infer(statics, node.attrs)[0]
+        return node._definition.infer(statics, node.attrs)[0]
     except InvalidArgumentError:
         return None

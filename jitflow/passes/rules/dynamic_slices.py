@@ -67,15 +67,15 @@ def _slice_at(b: Rewriter, node: Node, indices: list[Port], *, wraps: bool) -> P
     bounds = ancestors([port.node for port in node.inputs[1:] if port not in indices], producers)
     if not all(each.op in _BOUND_OPS or _is_entered_constant(each) for each in bounds):
         return None
-    b.absorb(*sorted(bounds, key=lambda each: each.id))
+    b.absorb(*sorted(bounds, key=lambda each: each._id))
     return b.op(DYNAMIC_SLICE, node.inputs[0], *indices, wraps=wraps)
 
 
 def _is_entered_constant(node: Node) -> bool:
-    if node.node_class is not NodeClass.ENTER or not node.attrs["is_constant"] or node.control_inputs:
+    if node._node_class is not NodeClass.ENTER or not node.attrs["is_constant"] or node.control_inputs:
         return False
     outside = node.inputs[0].node
-    return outside.node_class is NodeClass.CONSTANT and not outside.control_inputs
+    return outside._node_class is NodeClass.CONSTANT and not outside.control_inputs
 
 
 @lower_indexing.rule(Op("Slice", "x", "begin", Const("size")))

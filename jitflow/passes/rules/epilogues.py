@@ -34,7 +34,7 @@ fold_epilogues = RuleSet("fold_epilogues")
 
 
 def _is_extensible(node: Node) -> bool:
-    if node.output_types[0] not in (dtypes.float32, dtypes.float64):
+    if node._output_types[0] not in (dtypes.float32, dtypes.float64):
         return False
     shape = static_of(Port(node, 0)).shape or ()
     return _has_channels_last(node) and bool(shape) and (shape[-1] or 0) <= _MOST_CHANNELS
@@ -141,7 +141,7 @@ class _Epilogue:
         operators = "".join(operator for operator, _ in self.steps)
         rows = [np.broadcast_to(operand, self.shape[-1] or 0) for _, operand in self.steps]
         # The new constants stand where the first of the old ones did.
-        dtype, after = product.output_types[0], [*control_dependencies(self.constants[0])] if self.constants else []
+        dtype, after = product._output_types[0], [*control_dependencies(self.constants[0])] if self.constants else []
         b.ignore(*self.constants[:1])
         if self.bias is None and operators.startswith("+"):
             inputs.append(b.constant(_on_a_cache_line(rows.pop(0).astype(dtype.dtype)), dtype, after))
@@ -154,7 +154,7 @@ class _Epilogue:
 def _aligned(b: Rewriter, port: Port) -> Port:
     """Return an aligned copy of a small constant that has no other use. Kernels read these where they lie."""
     value = static_of(port).value
-    is_own = port.node.node_class is NodeClass.CONSTANT and len(port.node.out_edges) == 1
+    is_own = port.node._node_class is NodeClass.CONSTANT and len(port.node.out_edges) == 1
     if not is_own or value is None or value.nbytes > _MOST_ALIGNED_BYTES:
         return port
     b.ignore(port)

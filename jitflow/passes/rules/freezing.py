@@ -29,7 +29,7 @@ def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
     @freeze.rule(Op("ReadVariableOp Variable VariableV2"), allows_effects=True)
     def freeze_read(b: Rewriter, read: Node) -> Port | None:
         """ReadVariableOp(variable) -> Const."""
-        variable, (dtype,) = _variable_behind(read.inputs[0]) if read.inputs else read, read.output_types
+        variable, (dtype,) = _variable_behind(read.inputs[0]) if read.inputs else read, read._output_types
         if variable.name not in values or dtype is not variable.attrs["dtype"]:
             return None
         b.ignore(*(port for port in read.inputs if not port.node.in_nodes))
@@ -42,19 +42,19 @@ def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
 
 def _polled_variables(graph: DataflowGraph) -> set[Node]:
     """Return the variables that decide when a loop ends. The loop may be waiting for another run to change them."""
-    if not any(node.node_class is NodeClass.LOOP_COND for node in graph.nodes):
+    if not any(node._node_class is NodeClass.LOOP_COND for node in graph.nodes):
         return set()
     deciders = loop_deciders(find_frames(graph))
     holders = ancestors(deciders, lambda node: [port.node for port in node.inputs if is_state(port)])
-    return {node for node in holders if node.node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"}
+    return {node for node in holders if node._node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"}
 
 
 def _variable_behind(handle: Port) -> Node:
     """Return the node that surely made a handle."""
     while True:
         node = handle.node
-        is_branch = node.node_class is NodeClass.SWITCH and node.inputs[1].node.node_class is not NodeClass.LOOP_COND
-        if is_branch or node.node_class is NodeClass.IDENTITY:
+        is_branch = node._node_class is NodeClass.SWITCH and node.inputs[1].node._node_class is not NodeClass.LOOP_COND
+        if is_branch or node._node_class is NodeClass.IDENTITY:
             handle = node.inputs[0]
         elif outer := outside_of(handle):
             handle = outer

@@ -122,5 +122,5 @@ def _pays(product: Node, sequence: Port) -> bool:
     affordable = (
         columns <= _MOST_GROWTH * depth if steps is None else 1 < steps <= _MOST_ELEMENTS // max(rows * columns, 1)
     )
-    usual = product.output_types[0] in (dtypes.float32, dtypes.float64)
+    usual = product._output_types[0] in (dtypes.float32, dtypes.float64)
     return usual and affordable and 0 < rows <= _MOST_ROWS and depth * columns >= _LEAST_WEIGHTS

@@ -53,7 +53,7 @@ def _with_channels_last(b: Rewriter, node: Node, images: list[Port]) -> list[Por
     result = b.like(node, *(b.memo[port] for port in images), *node.inputs[len(images) :], **_changed_attrs(node))
     restored = _transposed(b, result, _LAYOUT.from_last)
     b.memo[restored] = result
-    return [restored, *(Port(result.node, slot) for slot in range(1, len(node.output_types)))]
+    return [restored, *(Port(result.node, slot) for slot in range(1, len(node._output_types)))]
 
 
 def _changed_attrs(node: Node) -> dict[str, object]:

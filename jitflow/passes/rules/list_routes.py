@@ -44,14 +44,14 @@ class Route:
 
     @property
     def enters_loop(self) -> bool:
-        return any(node.node_class is NodeClass.ENTER for node in self.carriers)
+        return any(node._node_class is NodeClass.ENTER for node in self.carriers)
 
     def send(self, b: Rewriter, tensor: Port, replace_user: Callable[[Node, Port], Node]) -> None:
         """Replace the list by `tensor`. `replace_user` gives the node for a user, from the tensor as it is there."""
         for node in self.carriers:
-            assert node.definition
+            assert node._definition
             node.attrs["T"] = tensor.dtype
-            node.ports = node.definition.ports(node.attrs)
+            node._ports = node._definition.ports(node.attrs)
         tensors, replacements = {self.source: tensor}, {}
         for user, slot in self.users.items():
             replacements[user] = replace_user(user, tensors.get(user.inputs[slot], user.inputs[slot]))
@@ -62,5 +62,5 @@ class Route:
 
 
 def _carries(node: Node) -> bool:
-    is_plain = (node.is_control_flow or node.node_class is NodeClass.IDENTITY) and not node.op.startswith("Ref")
+    is_plain = (node._is_control_flow or node._node_class is NodeClass.IDENTITY) and not node.op.startswith("Ref")
     return is_plain and not must_run(node)

@@ -55,7 +55,7 @@ def fold_array_size(b: Rewriter, size: Node, handle: Port, flow: Port) -> Port |
     if array.op != "TensorArrayV3" or array.attrs["dynamic_size"] or not size.out_edges:
         return None
     length = static_of(array.inputs[0]).value
-    return None if length is None or length.shape else b.constant(length, size.output_types[0], after=())
+    return None if length is None or length.shape else b.constant(length, size._output_types[0], after=())
 
 
 @refine_list_shapes.rule(Op("TensorArrayV3"), allows_effects=True)

@@ -14,7 +14,7 @@ retype_quantised_weights = RuleSet("retype_quantised_weights", needs_shapes=Fals
 @retype_quantised_weights.rule(Op("Dequantize", "stored", "low", "high"), allows_effects=True)
 def retype_levels(b: Rewriter, node: Node, stored: Port, low: Port, high: Port) -> Port | None:
     """Dequantize(quint8 constant) -> Dequantize(uint8 constant), since no kernel computes with a quantised type."""
-    levels = quantised_levels(stored.node.attrs["value"]) if stored.node.node_class is NodeClass.CONSTANT else None
+    levels = quantised_levels(stored.node.attrs["value"]) if stored.node._node_class is NodeClass.CONSTANT else None
     if levels is None:
         return None
     dtype = as_dtype(levels.dtype)

@@ -14,12 +14,12 @@ _READS = ("TensorArrayReadV3", "TensorListGetItem", "Gather", "GatherV2", "Strid
 
 
 def has_loops(graph: DataflowGraph) -> bool:
-    return any(node.node_class is NodeClass.ENTER for node in graph.nodes)
+    return any(node._node_class is NodeClass.ENTER for node in graph.nodes)
 
 
 def has_no_reference_updates(graph: DataflowGraph) -> bool:
     """Return whether a tensor may be read sooner or later than it was. A TF1 variable's may change in place."""
-    return not any(node.ports and node.ports.ref_inputs for node in graph.nodes)
+    return not any(node._ports and node._ports.ref_inputs for node in graph.nodes)
 
 
 def sequence_and_counter(read: Node) -> tuple[Port, Counter] | None:
@@ -72,10 +72,10 @@ def users_of(array: Node) -> list[Node]:
     """Return the nodes that take a TensorArray's handle, in loops too."""
 
     def users(node: Node) -> list[Node]:
-        passes_on = node is array or node.node_class is NodeClass.ENTER
+        passes_on = node is array or node._node_class is NodeClass.ENTER
         return [edge.dst for edge in node.out_edges if passes_on and edge.src_output == 0]
 
-    return [node for node in ancestors([array], users) if node is not array and node.node_class is not NodeClass.ENTER]
+    return [node for node in ancestors([array], users) if node is not array and node._node_class is not NodeClass.ENTER]
 
 
 def counts_up_to(indices: Port, size: Port) -> bool:

@@ -43,15 +43,15 @@ def refine_stack(b: Rewriter, stack: Node) -> None:
 
 def _users(stack: Node) -> list[Node]:
     """Return all the nodes that a stack passes through, or none unless they only push, pop and hand it on."""
-    found, handle_type = {stack}, stack.output_types[0]
+    found, handle_type = {stack}, stack._output_types[0]
     if stack.attrs["elem_type" if handle_type is dtypes.resource else "element_dtype"] is handle_type:
         return []
     for node in (users := [stack]):
         for edge in node.out_edges:
-            if not edge.is_control and node.output_types[edge.src_output] is handle_type and edge.dst not in found:
+            if not edge.is_control and node._output_types[edge.src_output] is handle_type and edge.dst not in found:
                 found.add(edge.dst)
                 users.append(edge.dst)
-    if not all(n.is_control_flow or n.node_class is NodeClass.IDENTITY or n.op in _STACK_OPS for n in users[1:]):
+    if not all(n._is_control_flow or n._node_class is NodeClass.IDENTITY or n.op in _STACK_OPS for n in users[1:]):
         return []
     return users if all(port.node in found for n in users for port in n.inputs if port.dtype is handle_type) else []
 

@@ -156,7 +156,7 @@ class GraphCallable:
         graph = self._plan.graph.copy()
         variables = [node for node in graph.nodes if node.op == "VarHandleOp"]
         infer_statics(graph, {node.name: node.attrs["shape"].dims for node in variables})
-        fetches = [graph.node(node.name) for node in self._plan.unfused.fetches]
+        fetches = [graph._node(node.name) for node in self._plan.unfused.fetches]
         return self._arrange(
             [TensorSpec(n.attrs["_tensor"], n.attrs["T"], static_of(n.inputs[0]).shape) for n in fetches]
         )

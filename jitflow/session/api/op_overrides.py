@@ -24,7 +24,7 @@ def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
     if not ops:
         return SuppliedOps()
     nodes = graph_or_graph_def.nodes if isinstance(graph_or_graph_def, DataflowGraph) else []
-    built_with = {node.definition for node in nodes}
+    built_with = {node._definition for node in nodes}
     if isinstance(ops, Mapping):
         return SuppliedOps(dict(_replacement(key, function, built_with) for key, function in ops.items()))
     by_name: dict[str | OpDef, Supply] = {}
@@ -40,12 +40,12 @@ def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
 def check_matches(keys: Iterable[str | AnyOp], graph: DataflowGraph) -> None:
     """A fake that replaced nothing would let a test call the real thing."""
     missing = {key if isinstance(key, str) else key.name for key in keys} - {node.op for node in graph.nodes}
-    for name in graph.library.loaders:
+    for name in graph._library.loaders:
         if missing:
-            missing -= {node.op for node in graph.library.function(name).nodes}
+            missing -= {node.op for node in graph._library.function(name).nodes}
     if missing:
         users = sorted(
-            {node.op for node in graph.nodes if isinstance(node.definition, UserOpDef | None)} | {*graph.custom_ops}
+            {node.op for node in graph.nodes if isinstance(node._definition, UserOpDef | None)} | {*graph._custom_ops}
         )
         raise NotFoundError(f"ops names {sorted(missing)}, but the graph has no such op; its user ops are {users}")
 

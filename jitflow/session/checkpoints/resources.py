@@ -60,7 +60,7 @@ def stream_owner(graph: DataflowGraph, name: str) -> Node | None:
     """Return the random node of this name, or else the call from which it may have been inlined."""
     while name and name not in graph:
         name = name.rpartition("/")[0]
-    return graph.node(name) if name else None
+    return graph._node(name) if name else None
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,12 @@ class GraphResources:
 
     def __init__(self, base: BaseGraph, tiering: Tiering) -> None:
         self._base, self._tiering = base, tiering
-        self._has_functions = bool(base.graph.library.loaders)  # whose resources are known only once they have run
+        self._has_functions = bool(base.graph._library.loaders)  # whose resources are known only once they have run
         self._variables: set[ResourceId] = set()
         self._holders: dict[ResourceId, Node] = {}  # of mutable tables and of queues
         self._static_tables: list[Node] = []
         self._others: list[Node] = []  # seeded random nodes, and those that keep session tensors
-        for node in filter(lambda node: node.is_stateful or is_variable(node), base.graph.nodes):
+        for node in filter(lambda node: node._is_stateful or is_variable(node), base.graph.nodes):
             if not (identity := resource_id(node)):
                 if node.attrs.get("seed") or node.attrs.get("seed2") or node.op.startswith("GetSessionHandle"):
                     self._others.append(node)
@@ -148,7 +148,7 @@ class GraphResources:
         if identity in self._variables:
             return None
         node = stream_owner(self._base.graph, identity.name) if identity.kind == STREAM else self._holders.get(identity)
-        if node and (node.assigned_device or not node.inputs):
+        if node and (node._assigned_device or not node.inputs):
             return self._worker_of(node)
         if not node and not self._has_functions and identity.kind in (TABLE, STREAM, *QUEUE_KINDS):
             return None
@@ -156,8 +156,8 @@ class GraphResources:
 
     def _create(self, holder: Node) -> None:
         """Make a table or a queue now, so that saved state that does not fit it is refused before anything is set."""
-        if all(port.node.node_class is NodeClass.CONSTANT for port in holder.inputs):
-            environment = Environment(self._tiering.resources, holder.name, holder.assigned_device)
+        if all(port.node._node_class is NodeClass.CONSTANT for port in holder.inputs):
+            environment = Environment(self._tiering.resources, holder.name, holder._assigned_device)
             NumpyKernel(holder, environment).evaluate([port.node.attrs["value"] for port in holder.inputs])
 
     @property
@@ -174,17 +174,17 @@ class GraphResources:
         return set(map(self._worker_of, nodes)) - {""}
 
     def _worker_of(self, node: Node) -> str:
-        device = node.assigned_device if node.inputs else self._base.device_of(node)
+        device = node._assigned_device if node.inputs else self._base.device_of(node)
         return device if is_remote(device) else ""
 
 
 async def _on_workers(run: Run, tiering: Tiering, definition: OpDef, requests: Mapping[str, object]) -> list[Array]:
     graph = DataflowGraph()
-    graph.custom_ops[definition.name] = definition
+    graph._custom_ops[definition.name] = definition
     for index, (device, request) in enumerate(requests.items()):
         node = graph.add_node(definition.name, [], {"request": request})
         result = graph.add_node("_Retval", [Port(node, 0)], {"index": index, "_tensor": f"{node.name}:0"})
-        node.assigned_device = result.assigned_device = device
+        node._assigned_device = result._assigned_device = device
     return await run_within(run, tiering, graph, [])
 
 

@@ -125,7 +125,7 @@ class Checkpoints:
     async def _variables(self, run: Run, names: Sequence[str] | None) -> tuple[BaseGraph, list[Node]]:
         base = self._source.current()
         await self._planner.initialiser.ensure(run, base)
-        return base, list(filter(is_variable, base.graph.nodes) if names is None else map(base.graph.node, names))
+        return base, list(filter(is_variable, base.graph.nodes) if names is None else map(base.graph._node, names))
 
     def _read_variables(
         self, checkpoint: Checkpoint, base: BaseGraph, nodes: list[Node]
@@ -136,5 +136,5 @@ class Checkpoints:
             raise errors.NotFoundError(f"the checkpoint {checkpoint.prefix} lacks these variables: {names}")
         for node in nodes:
             if (stored := checkpoint.tensors[node.name].dtype) is not node.attrs["dtype"]:
-                raise node.error(f"the variable is {node.attrs['dtype']}, but the checkpoint has {stored} for it")
+                raise node._error(f"the variable is {node.attrs['dtype']}, but the checkpoint has {stored} for it")
         return split_by_process(self._tiering, base, ((node, checkpoint.read(node.name)) for node in nodes))

@@ -48,7 +48,7 @@ async def assign_on_devices(run: Run, tiering: Tiering, base: BaseGraph, values:
 def _graph_of(base: BaseGraph, variables: Iterable[Node]) -> DataflowGraph:
     graph = DataflowGraph()
     for variable in variables:
-        graph.copy_node(variable).assigned_device = base.device_of(variable)
+        graph.copy_node(variable)._assigned_device = base.device_of(variable)
     return graph
 
 
@@ -69,6 +69,6 @@ async def run_within(run: Run, tiering: Tiering, graph: DataflowGraph, feeds: Se
     async def work() -> None:
         results.extend(await run_once(tiering, graph, feeds))
 
-    if graph.node_count:
+    if graph._node_count:
         await run.supervise(work(), "its variables' devices")
     return results

@@ -152,7 +152,7 @@ async def perform(plan: Plan, tiering: Tiering, task: Task, feeds: Sequence[Arra
 def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) -> DataflowGraph:
     """The graph to run in place of `graph`, which it takes over. On the caller's own CPU that is `graph` itself."""
     has_participants = any(node.op == RENDEZVOUS_OP for node in graph.nodes)
-    if not has_participants and all(node.assigned_device == CALLERS_DEVICE for node in graph.nodes):
+    if not has_participants and all(node._assigned_device == CALLERS_DEVICE for node in graph.nodes):
         return graph
     parts = partition(graph)
     if has_participants or len(parts) > 1 or any(is_remote(part.device) for part in parts):
@@ -161,14 +161,14 @@ def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) ->
         return _coordinator(graph, Partitions(parts, tiering, shapes, task))
     for part in parts:
         for node in graph.nodes:
-            node.assigned_device = part.device
+            node._assigned_device = part.device
         rewrite_for_device(graph, part.device)
     return graph
 
 
 def partitions_of(plan: Plan) -> Partitions | None:
-    is_split = RUN_PARTITIONS in plan.graph.custom_ops
-    return plan.graph.node(RUN_PARTITIONS).attrs["partitions"] if is_split else None
+    is_split = RUN_PARTITIONS in plan.graph._custom_ops
+    return plan.graph._node(RUN_PARTITIONS).attrs["partitions"] if is_split else None
 
 
 def _plan_of(part: Partition, tiering: Tiering) -> Plan:
@@ -190,12 +190,12 @@ _DEFINITION = OpDef(RUN_PARTITIONS, "feeds: *Tin -> results: *Tout", "", _run_pa
 def _coordinator(whole: DataflowGraph, partitions: Partitions) -> DataflowGraph:
     feeds, fetches = by_index(whole, "_Arg"), by_index(whole, "_Retval")
     graph = whole.copy(feeds)
-    graph.custom_ops[RUN_PARTITIONS] = _DEFINITION
+    graph._custom_ops[RUN_PARTITIONS] = _DEFINITION
     attrs = {"Tin": tuple(node.attrs["T"] for node in feeds), "Tout": tuple(node.attrs["T"] for node in fetches)}
-    inputs = [Port(graph.node(node.name), 0) for node in feeds]
+    inputs = [Port(graph._node(node.name), 0) for node in feeds]
     call = graph.add_node(RUN_PARTITIONS, inputs, {**attrs, "partitions": partitions}, name=RUN_PARTITIONS)
     for slot, node in enumerate(fetches):
         graph.add_node("_Retval", [Port(call, slot)], node.attrs, name=node.name)
     for node in graph.nodes:
-        node.assigned_device = CALLERS_DEVICE
+        node._assigned_device = CALLERS_DEVICE
     return graph

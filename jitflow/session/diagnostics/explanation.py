@@ -55,7 +55,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
             collectives[:] = describe_collectives(graph, request.collective_graph_key)
         name = f"{name} on {device}" if device else name
         after[name] = "\n".join(_node_line(node) for node in graph.nodes)
-        counts.append(f"{name}: {graph.node_count} nodes")
+        counts.append(f"{name}: {graph._node_count} nodes")
 
     def final_graph(graph: DataflowGraph, own: Plan | None, fed: Iterable[int], device: str) -> DataflowGraph:
         """A partition in another process has no plan here, so the shapes of its variables are not known."""
@@ -73,7 +73,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
     else:
         graphs = [final_graph(plan.graph, plan, range(len(request.feeds)), "")]
     nodes = [node for graph in graphs for node in graph.nodes]
-    devices = Counter(node.assigned_device for node in nodes)
+    devices = Counter(node._assigned_device for node in nodes)
     sections = {
         "Passes": counts,
         "Devices": [f"{device}: {count} nodes" for device, count in sorted(devices.items())],
@@ -85,7 +85,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Plan": [_node_line(node, with_shapes=True) for node in topological_order(nodes)],
     }
     explanation = Explanation("\n".join(_section(title, lines) for title, lines in sections.items() if lines))
-    explanation.after, explanation._graphs = after, [graph for graph in graphs if graph.node_count]
+    explanation.after, explanation._graphs = after, [graph for graph in graphs if graph._node_count]
     return explanation
 
 
@@ -95,7 +95,7 @@ def _section(title: str, lines: list[str]) -> str:
 
 
 def _partition_lines(part: Partition) -> list[str]:
-    lines = [f"{part.device}: {part.graph.node_count} nodes"]
+    lines = [f"{part.device}: {part.graph._node_count} nodes"]
     for ops, verb, way in ((SENDS, "sends", "to"), (RECEIVES, "receives", "from")):
         by_peer: dict[str, list[str]] = {}
         for node in part.graph.nodes:
@@ -107,9 +107,9 @@ def _partition_lines(part: Partition) -> list[str]:
 
 def _node_line(node: Node, *, with_shapes: bool = False) -> str:
     inputs = [port.name for port in node.inputs] + [f"^{source.name}" for source in node.control_inputs]
-    types = [_type_text(Port(node, slot), with_shapes) for slot in range(len(node.output_types))]
+    types = [_type_text(Port(node, slot), with_shapes) for slot in range(len(node._output_types))]
     results = f" -> {', '.join(types)}" if types else ""
-    return f"{node.name} = {node.op}({', '.join(inputs)}){results} on {node.assigned_device.rpartition('/')[2]}"
+    return f"{node.name} = {node.op}({', '.join(inputs)}){results} on {node._assigned_device.rpartition('/')[2]}"
 
 
 def _type_text(port: Port, with_shape: bool) -> str:
@@ -143,9 +143,9 @@ def _unfused_lines(nodes: list[Node]) -> list[str]:
 def _python_lines(nodes: list[Node]) -> list[str]:
     called = [m for node in nodes for m in members_of(node) if m not in node.attrs["loop"].inline]
     return [
-        f"{node.name} ({node.op}): " + ("async" if node.definition.is_async else "it has only a NumPy kernel for this")
+        f"{node.name} ({node.op}): " + ("async" if node._definition.is_async else "it has only a NumPy kernel for this")
         for node in nodes + called
-        if node.definition and kind_of(node) == layout.KERNEL and not choose(node)
+        if node._definition and kind_of(node) == layout.KERNEL and not choose(node)
     ]
 
 

@@ -50,16 +50,13 @@ class Table(str):
         return str(self)
 
 
-class Trace(Pictured):
-    """Pass one as `trace=` to any number of runs. It keeps about the first `max_events` events, and counts the rest."""
+class _EventBuffer:
+    """The `Recorder` behind a trace. It keeps whole recordings until it is full, and then only counts their events."""
 
-    def __init__(self, max_events: int = 1_000_000) -> None:
-        if not isinstance(max_events, int) or max_events < 0:
-            raise InvalidArgumentError(f"max_events must be a whole number, not {max_events!r}")
-        self.runs = 0
-        self._unkept_events = 0
+    def __init__(self, max_events: int) -> None:
+        self.runs = self.unkept_events = 0
+        self.recordings: list[Recording] = []
         self._room = max_events
-        self._recordings: list[Recording] = []
 
     def room(self) -> int:
         return max(min(self._room, _MOST_EVENTS_A_RUN), 0)
@@ -68,15 +65,30 @@ class Trace(Pictured):
         with _Adding.lock:
             self.runs += 1
             if self._room <= 0:
-                self._unkept_events += int(recording.header["dropped"]) + recording.event_count
+                self.unkept_events += int(recording.header["dropped"]) + recording.event_count
                 return
             self._room -= recording.event_count or 1
-            self._recordings.append(recording)
+            self.recordings.append(recording)
+
+
+class Trace(Pictured):
+    """Pass one as `trace=` to any number of runs. It keeps about the first `max_events` events, and counts the rest."""
+
+    def __init__(self, max_events: int = 1_000_000) -> None:
+        if not isinstance(max_events, int) or max_events < 0:
+            raise InvalidArgumentError(f"max_events must be a whole number, not {max_events!r}")
+        self._buffer = _EventBuffer(max_events)
+        self._recordings = self._buffer.recordings
+
+    @property
+    def runs(self) -> int:
+        """How many runs have been recorded."""
+        return self._buffer.runs
 
     @property
     def dropped(self) -> int:
         """How many events did not fit."""
-        return self._unkept_events + sum(int(each.header["dropped"]) for each in self._recordings)
+        return self._buffer.unkept_events + sum(int(each.header["dropped"]) for each in self._recordings)
 
     @property
     def events(self) -> list[TraceEvent]:
@@ -179,7 +191,7 @@ class RecordingInto:
         self._trace = checked_trace(trace)
 
     def __enter__(self) -> None:
-        self._token = RECORDER.set(self._trace)
+        self._token = RECORDER.set(self._trace._buffer if self._trace else None)
 
     def __exit__(self, *_: object) -> None:
         RECORDER.reset(self._token)

@@ -114,7 +114,7 @@ class BatchProver:
     def _whole_graph(self) -> DataflowGraph:
         """Return the plan's graph as it was before it was partitioned or lowered for a device."""
         base, plan = self._planned.result()
-        is_whole = not partitions_of(plan) and all(node.assigned_device == CALLERS_DEVICE for node in plan.graph.nodes)
+        is_whole = not partitions_of(plan) and all(node._assigned_device == CALLERS_DEVICE for node in plan.graph.nodes)
         return plan.graph if is_whole else base.plan_graph(plan.request)
 
     def _variable_shapes(self, graph: DataflowGraph) -> Mapping[str, Shape]:
@@ -125,7 +125,7 @@ class BatchProver:
         return {
             node.name: shapes[node.name]
             for node in graph.nodes
-            if node.name in shapes and _is_host(node.assigned_device)
+            if node.name in shapes and _is_host(node._assigned_device)
         }
 
 

@@ -69,8 +69,8 @@ async def as_one_update(run: Run, tiering: Tiering) -> AsyncIterator[None]:
 
 def _workers_with_state(base: BaseGraph) -> set[str]:
     nodes = base.graph.nodes
-    devices = {base.device_of(node) for node in nodes if node.definition and node.definition.source}
-    devices |= {node.assigned_device for node in nodes if updates_state(node) or is_seeded_draw(node)}
+    devices = {base.device_of(node) for node in nodes if node._definition and node._definition.source}
+    devices |= {node._assigned_device for node in nodes if updates_state(node) or is_seeded_draw(node)}
     return set(filter(is_remote, devices))
 
 
@@ -110,9 +110,9 @@ async def _holding_workers(
 
 def _on_each(devices: Collection[str], definition: OpDef) -> DataflowGraph:
     graph = DataflowGraph()
-    graph.custom_ops[definition.name] = definition
+    graph._custom_ops[definition.name] = definition
     for device in sorted(devices):
-        graph.add_node(definition.name, []).assigned_device = device
+        graph.add_node(definition.name, [])._assigned_device = device
     return graph
 
 

@@ -62,7 +62,7 @@ class Names:
         if isinstance(item, Variable):
             if use == "fed":
                 raise InvalidArgumentError(f"the variable '{item.name}' cannot be fed; set it with session.assign")
-            return item.fetch_name
+            return item._fetch_name
         return f"{item.name}:0" if isinstance(item, Node) else item.name
 
     def _check_graph(self, item: Tensor | Variable | Node) -> None:

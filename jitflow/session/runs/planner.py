@@ -88,4 +88,4 @@ class Planner:
 def _is_quick_to_plan(base: BaseGraph, request: Request) -> bool:
     """Planning for a GPU imports its compiler and starts its driver."""
     has_gpu_arrays = request.gpu_feeds or request.gpu_fetches
-    return base.graph.node_count <= _MOST_NODES_ON_LOOP and not has_gpu_arrays and not uses_accelerator(base.graph)
+    return base.graph._node_count <= _MOST_NODES_ON_LOOP and not has_gpu_arrays and not uses_accelerator(base.graph)

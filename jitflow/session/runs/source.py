@@ -43,13 +43,13 @@ class GraphSource:
         return [each.graph for each in self._followed] if self._is_from_graph else []
 
     def is_current(self) -> bool:
-        return self._base.options.static_graph or all(each.graph.revision == each.revision for each in self._followed)
+        return self._base.options.static_graph or all(each.graph._revision == each.revision for each in self._followed)
 
     def current(self) -> BaseGraph:
         if not self.is_current():
             with undisturbed, self._lock:
                 for followed in self._followed:
-                    if followed.graph.revision != followed.revision:
+                    if followed.graph._revision != followed.revision:
                         self._catch_up(followed)
         return self._base
 
@@ -63,7 +63,7 @@ class GraphSource:
             if not self._followed or self._followed[-1].extensions:
                 view = self.current().given.copy()
                 assert isinstance(view, Graph)
-                self._followed.append(_Followed(view, view.revision))
+                self._followed.append(_Followed(view, view._revision))
             return self._followed[-1].graph
 
     def extend(self, graph_def: Any) -> None:
@@ -73,7 +73,7 @@ class GraphSource:
                 kept = type(graph_def).FromString(graph_def.SerializeToString())
                 for followed in self._followed:
                     followed.extensions.append(kept)
-                    followed.graph.reserved_names.update(node.name for node in kept.node)
+                    followed.graph._reserved_names.update(node.name for node in kept.node)
 
     def close(self) -> None:
         """Free the session's own graphs, and let go of the user's."""
@@ -98,5 +98,5 @@ class GraphSource:
 
 
 def _snapshot(graph: Graph) -> tuple[Graph, int]:
-    with graph.lock:
-        return graph.copy_into(Graph._internal()), graph.revision
+    with graph._lock:
+        return graph._copy_into(Graph._internal()), graph._revision

@@ -64,7 +64,7 @@ class Initialiser:
             with undisturbed, self._lock:
                 job, is_new = self._job, self._job is None or self._job.done()
                 nodes = self._unfinished(base) if is_new else []
-                calls_users = any(isinstance(node.definition, UserOpDef) for node in ancestors(nodes))
+                calls_users = any(isinstance(node._definition, UserOpDef) for node in ancestors(nodes))
                 if is_new and not nodes:
                     self._ready = base
                     break
@@ -133,7 +133,7 @@ def _state_set_by(initialiser: Node) -> list[str]:
     """An initialiser is an assignment, or a NoOp that waits for all that sets up an applied model."""
     if initialiser.inputs:
         return [initialiser.inputs[0].node.name]
-    return [node.name for node in ancestors([initialiser]) if node.definition and node.definition.source]
+    return [node.name for node in ancestors([initialiser]) if node._definition and node._definition.source]
 
 
 def _waves(initialisers: list[Node]) -> list[list[Node]]:
@@ -153,7 +153,7 @@ async def assign_all(run: Run, tiering: Tiering, base: BaseGraph, values: Mappin
     """`values` is by node name. Nothing is changed unless all of it is acceptable."""
 
     def convert() -> tuple[list[tuple[Held, Held]], dict[Node, Array]]:
-        return split_by_process(tiering, base, [(node, values[node.name]) for node in map(base.graph.node, values)])
+        return split_by_process(tiering, base, [(node, values[node.name]) for node in map(base.graph._node, values)])
 
     converted = await run.wait_for(tiering.runner.chores.call(convert), "copying")
     async with as_one_update(run, tiering):
@@ -185,17 +185,17 @@ async def set_variables(
 
 def checked_value(node: Node, value: Any) -> Array:
     if not is_variable(node):
-        raise node.error("it is not a variable")
+        raise node._error("it is not a variable")
     try:
         array = to_array(value, node.attrs["dtype"])
     except errors.OpError as error:
-        raise node.error(error.message) from None
+        raise node._error(error.message) from None
     declared = node.attrs["shape"].dims
     is_legacy_unknown = node.op == "Variable" and not declared  # the first op could not tell that from a scalar
     if not compatible(declared, array.shape) and not is_legacy_unknown:
-        raise node.error(f"the variable has shape {shape_text(declared)}, but the value {shape_text(array.shape)}")
+        raise node._error(f"the variable has shape {shape_text(declared)}, but the value {shape_text(array.shape)}")
     return array
 
 
 def cell_of(variable: Node, resources: Resources) -> Any:
-    return NumpyKernel(variable, Environment(resources, variable.name, variable.assigned_device)).evaluate([])[0]
+    return NumpyKernel(variable, Environment(resources, variable.name, variable._assigned_device)).evaluate([])[0]

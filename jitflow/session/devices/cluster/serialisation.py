@@ -62,7 +62,7 @@ def _shifted(recording: Recording, shift: int) -> Recording:
 def ship_graph(graph: DataflowGraph, device: str) -> bytes:
     nodes = [_shipped(node) for node in graph.nodes]
     try:
-        return cloudpickle.dumps((device, graph.versions, nodes))
+        return cloudpickle.dumps((device, graph._versions, nodes))
     except Exception as error:
         ops = ", ".join(sorted({node.op for node in nodes if node.definition and not node.op.startswith("_")}))
         message = f"the nodes for {device} cannot be pickled ({error}); place the op at fault ({ops}) on a local device"
@@ -70,26 +70,26 @@ def ship_graph(graph: DataflowGraph, device: str) -> bytes:
 
 
 def _shipped(node: Node) -> _Shipped:
-    if any(isinstance(value, FunctionAttr) for value in node.attrs.values()) and node.definition in DEFINED.values():
-        raise node.error("a recursive function cannot run on a worker; place it on a local device", UnimplementedError)
+    if any(isinstance(value, FunctionAttr) for value in node.attrs.values()) and node._definition in DEFINED.values():
+        raise node._error("a recursive function cannot run on a worker; place it on a local device", UnimplementedError)
     edges = [(edge.src.name, edge.src_output, edge.dst_input) for edge in node.in_edges]
-    definition = None if node.definition is DEFINED.get(node.op) else node.definition
-    return _Shipped(node.name, node.op, node.attrs, definition, node.origin, edges)
+    definition = None if node._definition is DEFINED.get(node.op) else node._definition
+    return _Shipped(node.name, node.op, node.attrs, definition, node._origin, edges)
 
 
 def land_graph(data: bytes) -> DataflowGraph:
     graph = DataflowGraph()
-    device, graph.versions, nodes = pickle.loads(data)
+    device, graph._versions, nodes = pickle.loads(data)
     for shipped in nodes:
         # Nodes of one op type may differ: only some dequeues lend their elements.
-        graph.custom_ops.pop(shipped.op, None)
+        graph._custom_ops.pop(shipped.op, None)
         if shipped.definition:
-            graph.custom_ops[shipped.op] = shipped.definition
+            graph._custom_ops[shipped.op] = shipped.definition
         node = graph.add_node(shipped.op, None, shipped.attrs, name=shipped.name)
-        node.assigned_device, node.origin = device, shipped.origin
+        node._assigned_device, node._origin = device, shipped.origin
     for shipped in nodes:
         for source, output, slot in shipped.in_edges:
-            graph.add_edge(graph.node(source), output, graph.node(shipped.name), slot)
+            graph.add_edge(graph._node(source), output, graph._node(shipped.name), slot)
     return graph
 
 
