@@ -13,7 +13,7 @@ from jitflow.passes.patterns import Const, Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
 
 # One that is a known scale and shift for each channel, and of which only the image is read.
-INFERENCE_BATCH_NORM = Op(
+_INFERENCE_BATCH_NORM = Op(
     "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
     "x",
     *map(Const, ["scale", "offset", "mean", "variance"]),
@@ -24,7 +24,7 @@ INFERENCE_BATCH_NORM = Op(
 expand_batch_norms = RuleSet("expand_batch_norms")
 
 
-@expand_batch_norms.rule(INFERENCE_BATCH_NORM)
+@expand_batch_norms.rule(_INFERENCE_BATCH_NORM)
 def expand_batch_norm(b: Rewriter, node: Node, x: Port, **vectors: Array) -> Port | None:
     """FusedBatchNorm(x) -> (x - mean) * (scale / sqrt(variance + epsilon)) + offset."""
     shape = static_of(x).shape or ()
