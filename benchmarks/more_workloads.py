@@ -1,19 +1,13 @@
-"""Programs like those of the standard benchmarks, in other sizes and shapes, each for TensorFlow and for JAX.
+"""Programs like those of workloads.py, in other sizes and shapes, each for TensorFlow and for JAX.
 
-The comparison script takes this file as `--workloads`. jitflow runs the GraphDef that TensorFlow builds.
+compare.py takes this file as `--workloads`. jitflow runs the GraphDef that TensorFlow builds.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-
-
-class Workload(NamedTuple):
-    feeds: dict[str, np.ndarray]
-    graph: Callable[..., Any]
-    jax: Callable[..., Any] | None = None
-    onnx: None = None
+from workloads import Workload
 
 
 class Maths(NamedTuple):
