@@ -12,7 +12,8 @@ from functools import cache
 import jitflow.kernels
 from jitflow import dtypes
 from jitflow.graph.node import Node
-from jitflow.kernels.handles import declining_handles
+from jitflow.kernels.handles import WrapperParams, declining_handles
+from jitflow.kernels.params import NO_FIELDS, Fields, SessionWord, fields
 from jitflow.native.unit import Unit
 from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Environment
@@ -34,26 +35,19 @@ _DTYPES_WITH_OWN_CHOOSERS = (dtypes.string, dtypes.variant)
 
 
 @dataclass(frozen=True)
-class SessionWord:
-    """A param that differs between sessions, such as the address of a node's random stream."""
-
-    find: Callable[[Environment], int]
-
-
-@dataclass(frozen=True)
 class Choice:
-    """A kernel, and the words that it finds at `Call.params`: ints, floats as 64 bits, and units as their addresses."""
+    """A kernel, and the struct that it finds at `Call.params`."""
 
     unit: Unit
-    params: tuple[int | float | Unit | SessionWord, ...] = ()
+    params: Fields = NO_FIELDS
 
     @property
     def units(self) -> list[Unit]:
-        return [self.unit, *(param for param in self.params if isinstance(param, Unit))]
+        return [self.unit, *(param for param in self.params.words if isinstance(param, Unit))]
 
     def wrapped_in(self, wrapper: Unit) -> Choice:
-        """The wrapper reaches this kernel through `call_wrapped`."""
-        return Choice(wrapper, (self.unit, *self.params))
+        """Return the choice of a wrapper, which reaches this kernel through `call_wrapped`."""
+        return Choice(wrapper, fields(WrapperParams, kernel=self.unit, params=self.params))
 
     def pack_params(self, addresses: Mapping[Unit, int], env: Environment) -> bytes:
         resolved = [
@@ -62,7 +56,7 @@ class Choice:
             else param.find(env)
             if isinstance(param, SessionWord)
             else param
-            for param in self.params
+            for param in self.params.words
         ]
         return struct.pack("".join("d" if isinstance(word, float) else "q" for word in resolved), *resolved)
 

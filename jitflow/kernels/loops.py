@@ -5,6 +5,7 @@ from __future__ import annotations
 from jitflow.codegen.looping.state import EXHAUSTED, FIRST_ARGUMENT, LoopState
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.params import fields
 from jitflow.kernels.table import OUT_OF_MEMORY, NodeInfo
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, WAITING, Call, Context
 from jitflow.native.containers import Container, items_of, new_container
@@ -19,14 +20,17 @@ class LoopParams(Struct):
     body: int
     value_count: int
     most_operands: int
-    members: int  # the executable adds this one
+    members: int  # the executable fills this one in
 
 
 @serves("_Loop _StatefulLoop")
 def choose_loop(node: Node) -> Choice:
     program = node.attrs["loop"].program
     body = Unit("jitflow.codegen.looping.emitter:loop_unit", program)
-    return Choice(Unit(run_loop), (body, len(program.values), program.most_operands))
+    params = fields(
+        LoopParams, body=body, value_count=len(program.values), most_operands=program.most_operands, members=0
+    )
+    return Choice(Unit(run_loop), params)
 
 
 @routine

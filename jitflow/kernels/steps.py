@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.params import fields
 from jitflow.native.calls import DECLINED, DONE, Call, Context
 from jitflow.native.language import Struct, routine
 from jitflow.native.primitives import atomic_add
@@ -25,7 +26,7 @@ class StepParams(Struct):
 
 
 def step_params(node: Node) -> tuple[int, int, int]:
-    """Return the fields of a step marker's `StepParams`."""
+    """Return what a step marker adds to the counters, its closed bit, and what it commits."""
     level, commits = node.attrs["level"], int(node.attrs["is_committed"])
     one = 1 << COUNTER_BITS * (level if node.attrs["is_compound"] else LAST_LEVEL)
     if node.op == BEGIN_STEP:
@@ -35,7 +36,10 @@ def step_params(node: Node) -> tuple[int, int, int]:
 
 @serves(f"{BEGIN_STEP} {COMMIT_STEP} {END_STEP}")
 def choose_step_marker(node: Node) -> Choice | None:
-    return Choice(Unit(mark_step), step_params(node)) if is_step_marker(node._definition) else None
+    if not is_step_marker(node._definition):
+        return None
+    steps, closed_bit, commits = step_params(node)
+    return Choice(Unit(mark_step), fields(StepParams, steps=steps, closed_bit=closed_bit, commits=commits))
 
 
 @routine

@@ -42,7 +42,7 @@ class Context(Struct):
 
 class Call(Struct):
     context: int
-    params: int  # the words that the kernel's Choice gave
+    params: int  # the address of the struct whose fields the kernel's Choice gave
     inputs: int  # the address of the inputs' handles
     input_count: int
     outputs: int
@@ -54,11 +54,6 @@ class Call(Struct):
 @inlined
 def input_of(call: int, index: int) -> int:
     return words(Call(call).inputs)[index]
-
-
-@inlined
-def param_of(call: int, index: int) -> int:
-    return words(Call(call).params)[index]
 
 
 @inlined

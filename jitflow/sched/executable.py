@@ -137,7 +137,11 @@ class Executable:
             members = [tables.node_rows.address(tables.index_of[first]) for first in members_of(node)[:1]]
             if not params or node._is_stateful or members:
                 packed = memoryview(choice.pack_params(addresses, self._environment(node))).cast("q")
-                params = tables.keep([*packed, *(members or [0])])
+                params = tables.keep([*packed, 0])
+                if members:
+                    from jitflow.kernels.loops import LoopParams  # only a plan with a loop needs it
+
+                    LoopParams(params).members = members[0]
             info = NodeInfo(tables.node_rows.address(index))
             info.params = params
             atomic_store(info.kernel, addresses[choice.unit])

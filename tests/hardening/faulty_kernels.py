@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from jitflow.native.calls import DECLINED, Call, finish, input_of, param_of
-from jitflow.native.language import routine
+from jitflow.native.calls import DECLINED, Call, finish, input_of
+from jitflow.native.language import Struct, routine
 from jitflow.native.primitives import copy_bytes, zero_bytes
 from jitflow.native.values import Value, new_buffer, new_like, release_any
 
@@ -11,9 +11,13 @@ FAULTS = range(10)
 NONE, WRITES_PAST, WRITES_BEFORE, OVERRUNS_SCRATCH, READS_PAST, READS_BEFORE, READS_FREED, SKIPS, LEAKS, SPOILS = FAULTS
 
 
+class Params(Struct):
+    fault: int
+
+
 @routine
 def copy(call: int) -> int:
-    context, fault, x = Call(call).context, param_of(call, 0), Value(input_of(call, 0))
+    context, fault, x = Call(call).context, Params(Call(call).params).fault, Value(input_of(call, 0))
     size = x.size * x.itemsize
     scratch = new_buffer(context, size + 1)
     result = new_like(context, input_of(call, 0), x.dtype, x.itemsize) if scratch else 0

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from jitflow.kernels.choice import Choice
+from jitflow.kernels.params import fields
 from jitflow.native.unit import Unit
 from tests.hardening import faulty_kernels as faulty
 from tests.hardening.seeds import Draw
@@ -13,7 +14,10 @@ from tests.support.kernels import node_for
 
 
 def try_copying(fault):
-    made, choice = call("Snapshot", np.arange(1, 101, dtype=np.int32)), Choice(Unit(faulty.copy), (fault,))
+    made, choice = (
+        call("Snapshot", np.arange(1, 101, dtype=np.int32)),
+        Choice(Unit(faulty.copy), fields(faulty.Params, fault=fault)),
+    )
     return {try_call(Draw(seed, False), made, node_for(made.op, made.inputs), choice) for seed in range(20)}
 
 

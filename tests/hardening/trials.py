@@ -50,7 +50,7 @@ def try_op(key, depth):
         valid = call(key.partition(":")[0], *inputs, **attrs)
         for made in [valid, *(mutated(draw, valid) for _ in range(_VARIANTS - 1))]:
             # The chooser is told nothing, the truth, or what was true before the mutation.
-            node = _node_for(made, draw.choice(None, made, made, valid)) if is_possible(made) else None
+            node = node_knowing(made, draw.choice(None, made, made, valid)) if is_possible(made) else None
             choice = node and choose(node)
             if choice and (made is valid or depth.all_types or compiled.issuperset(choice.units)):
                 compiled.update(choice.units)
@@ -58,7 +58,7 @@ def try_op(key, depth):
     return outcomes
 
 
-def _node_for(made, seen):
+def node_knowing(made, seen):
     """None if the graph refuses the node."""
     graph = DataflowGraph()
     graph._reference = lambda: graph  # only the node is returned

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from jitflow.native.calls import SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import Struct, routine
 from jitflow.native.pool import parallel_for
@@ -11,6 +9,10 @@ from jitflow.native.primitives import address_of, on_stack, stack_words, typed, 
 from jitflow.native.values import Value, new_tensor
 
 CHUNK = 1000
+
+
+class Params(Struct):
+    factor: float
 
 
 class Scaling(Struct):
@@ -21,7 +23,7 @@ class Scaling(Struct):
 
 
 def scale(element):
-    """Flattens a tensor and multiplies it by the first param, on several threads."""
+    """Flattens a tensor and multiplies it by a factor, on several threads."""
 
     @routine
     def scale_chunk(job, chunk, worker):
@@ -40,7 +42,7 @@ def scale(element):
         result = new_tensor(context, x.dtype, x.itemsize, 1, dims)
         if result:
             job = Scaling(on_stack(Scaling))
-            job.factor = typed(Call(call).params, np.float64)[0]
+            job.factor = Params(Call(call).params).factor
             job.source, job.target, job.size = x.data, Value(result).data, x.size
             parallel_for(context, address_of(scale_chunk), address_of(job), -(-x.size // CHUNK), x.size)
         return finish(call, result)

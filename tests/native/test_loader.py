@@ -3,12 +3,14 @@ import pytest
 
 from jitflow import dtypes
 from jitflow.kernels.choice import Choice
+from jitflow.kernels.params import fields
 from jitflow.native.arrays import Held, from_python, view_of
 from jitflow.native.calls import DONE
 from jitflow.native.compiler import CompileError
 from jitflow.native.loader import LOADER
 from jitflow.native.primitives import call_address
 from jitflow.native.unit import Unit
+from tests.native.sample_kernels import Params
 from tests.support.kernels import CONTEXT, NativeCall
 
 SAMPLES = "tests.native.sample_kernels"
@@ -18,7 +20,7 @@ SAMPLES = "tests.native.sample_kernels"
 def test_a_routine_runs_on_the_pool(size):
     x = np.arange(size, dtype=np.float32)
     given = Held(from_python(CONTEXT, x, dtypes.float32))
-    call = NativeCall(Choice(Unit(f"{SAMPLES}:scale", np.float32), (2.0,)), [given.handle], 1)
+    call = NativeCall(Choice(Unit(f"{SAMPLES}:scale", np.float32), fields(Params, factor=2)), [given.handle], 1)
     for _ in range(20):
         assert call() == DONE
         result = Held(call.outputs[0])

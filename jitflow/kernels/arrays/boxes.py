@@ -8,7 +8,7 @@ from __future__ import annotations
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import deliver, new_of_type, piece_of, reshaped
-from jitflow.native.calls import DONE, SUSPENDED, Call, claim_work, finish, param_of
+from jitflow.native.calls import DONE, SUSPENDED, Call, claim_work, finish
 from jitflow.native.language import Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import call_address, on_stack
 from jitflow.native.values import Value, is_reusable, new_like, retain
@@ -16,6 +16,12 @@ from jitflow.native.values import Value, is_reusable, new_like, retain
 _MOST_AXES = 2 * MOST_RANK
 _FEW_ROWS = 64
 _FEW_BYTES = 32 << 10
+
+
+class CopyParams(Struct):
+    """The params of every kernel that copies boxes begin with this field."""
+
+    copier: int
 
 
 class Box(Struct):
@@ -86,7 +92,7 @@ def turn_round(address: int) -> None:
 @inlined
 def copy_box(call: int, box: int) -> None:
     """The box is used up."""
-    call_address(param_of(call, 0), Call(call).context, box)
+    call_address(CopyParams(Call(call).params).copier, Call(call).context, box)
 
 
 @routine

@@ -27,8 +27,11 @@ from jitflow.kernels.arrays import (
     shapes,
     slicing,
 )
+from jitflow.kernels.arrays.boxes import CopyParams
 from jitflow.kernels.choice import Choice, Chooser, serves
+from jitflow.kernels.params import NO_FIELDS, Fields, fields
 from jitflow.kernels.strings.choosers import moving_strings
+from jitflow.native.language import Struct
 from jitflow.native.unit import Unit
 from jitflow.ops.arrays.gathering import INDEX_POLICIES
 
@@ -41,16 +44,18 @@ _unit: Callable[..., Unit] = cache(Unit)
 _COPIER = Unit(copier.copier)
 
 
-def _choice(kernel: Callable[..., Any], *params: int) -> Choice:
+def _choice(kernel: Callable[..., Any], params: Fields = NO_FIELDS) -> Choice:
     return Choice(_unit(kernel), params)
 
 
-def _copying(kernel: Callable[..., Any], *params: int) -> Choice:
-    return Choice(_unit(kernel), (_COPIER, *params))
+def _copying(node: Node, kernel: Callable[..., Any], params: type[Struct] = CopyParams, **values: Any) -> Choice:
+    """Return the choice of a kernel that copies boxes. A field with no value given takes the attr of its name."""
+    attrs = {name: node.attrs[name] for name in params.LAYOUT if name != "copier" and name not in values}
+    return Choice(_unit(kernel), fields(params, copier=_COPIER, **attrs, **values))
 
 
 def _is_plain(node: Node) -> bool:
-    """Whether a node has numbers or strings for data, int32 or int64 for sizes and indices, and no empty list."""
+    """Return whether a node has numbers or strings for data, int32 or int64 for indices, and no empty list."""
     assert node._definition
     for arg in node._definition.signature.inputs:
         dtype = arg.dtype or node.attrs[arg.type_attr or ""]
@@ -65,7 +70,7 @@ def _serves_if(applies: Callable[[Node], bool]) -> Callable[[str], Callable[[Cho
 
 
 def _serves_moves(ops: str) -> Callable[[Chooser], Chooser]:
-    """For kernels that only move elements, and so can move strings too."""
+    """Register kernels that only move elements, and so can move strings too."""
 
     def choose(chooser: Chooser, node: Node) -> Choice | None:
         choice = chooser(node)
@@ -100,7 +105,8 @@ def _make_integers(node: Node) -> Choice | None:
     if not node._output_types:
         return None
     dtype = node._output_types[0]
-    return _choice(_INTEGER_MAKERS[node.op], dtype.code, dtype.itemsize, node.op == "Rank")
+    params = fields(shapes.IntegerParams, dtype=dtype.code, itemsize=dtype.itemsize, gives_rank=node.op == "Rank")
+    return _choice(_INTEGER_MAKERS[node.op], params)
 
 
 @_serves_tensors("Reshape ExpandDims")
@@ -110,20 +116,24 @@ def _reshape(node: Node) -> Choice:
 
 @_serves_tensors("Squeeze")
 def _squeeze(node: Node) -> Choice:
-    return _choice(shapes.squeeze, len(node.attrs["squeeze_dims"]), *node.attrs["squeeze_dims"])
+    axes = node.attrs["squeeze_dims"]
+    return _choice(shapes.squeeze, fields(shapes.SqueezeParams, count=len(axes), axes=axes))
 
 
 @_serves_tensors("EnsureShape PlaceholderWithDefault")
 def _ensure_shape(node: Node) -> Choice:
     dims = node.attrs["shape"].dims
-    sizes = [None] if dims is None else [len(dims), *dims]
-    return _choice(shapes.ensure_shape, *(shapes.ANY_SIZE if size is None else size for size in sizes))
+    rank = shapes.ANY_SIZE if dims is None else len(dims)
+    sizes = [shapes.ANY_SIZE if size is None else size for size in dims or ()]
+    return _choice(shapes.ensure_shape, fields(shapes.EnsureShapeParams, rank=rank, sizes=sizes))
 
 
 @_serves_moves("Snapshot DeepCopy GuaranteeConst Bitcast")
 def _copy(node: Node) -> Choice | None:
     (old,), (new,) = node._input_types, node._output_types
-    return _choice(shapes.copy_as, new.code) if old.itemsize == new.itemsize else None
+    return (
+        _choice(shapes.copy_as, fields(shapes.CopyAsParams, dtype=new.code)) if old.itemsize == new.itemsize else None
+    )
 
 
 @serves("Assert")
@@ -136,34 +146,33 @@ def _check_numerics(node: Node) -> Choice:
     return Choice(_unit(checks.check_numerics, _element(node)))
 
 
-# These have no params but the attrs named here.
+# Each kernel, with the struct of its params if it takes any attrs.
 _COPYING: dict[str, tuple[Any, ...]] = {
     "Fill": (filling.fill,),
     "BroadcastTo": (filling.broadcast_to,),
     "Tile": (filling.tile,),
-    "OneHot": (filling.one_hot, "axis"),
-    "Pack": (joining.pack, "axis"),
-    "Unpack": (joining.unpack, "axis"),
+    "OneHot": (filling.one_hot, filling.OneHotParams),
+    "Pack": (joining.pack, joining.AxisParams),
+    "Unpack": (joining.unpack, joining.AxisParams),
     "Split": (joining.split,),
     "SplitV": (joining.split_sizes,),
     "Slice": (slicing.slice_box,),
     "Transpose": (reordering.transpose,),
     "ReverseV2": (reordering.reverse,),
     "Roll": (reordering.roll,),
-    "SparseToDense": (indexing.sparse_to_dense, "validate_indices"),
+    "SparseToDense": (indexing.sparse_to_dense, indexing.SparseToDenseParams),
 }
 
 
 @_serves_moves(" ".join(_COPYING))
 def _copy_with_attrs(node: Node) -> Choice:
-    kernel, *names = _COPYING[node.op]
-    return _copying(kernel, *(node.attrs[name] for name in names))
+    return _copying(node, *_COPYING[node.op])
 
 
 @_serves_moves("ZerosLike OnesLike")
 def _fill_like(node: Node) -> Choice:
     item = np.ones((), node._output_types[0]).tobytes() if node.op == "OnesLike" else b""
-    return _copying(filling.fill_like, *struct.unpack("2q", item.ljust(16, b"\0")))
+    return _copying(node, filling.fill_like, filling.FillParams, element=struct.unpack("2q", item.ljust(16, b"\0")))
 
 
 @serves("Range")
@@ -173,7 +182,7 @@ def _range(node: Node) -> Choice | None:
 
 @_serves_moves("Concat ConcatV2")
 def _concat(node: Node) -> Choice:
-    return _copying(joining.concat, node.op == "Concat")
+    return _copying(node, joining.concat, joining.ConcatParams, has_axis_first=node.op == "Concat")
 
 
 _STRIDED = {
@@ -187,47 +196,49 @@ _STRIDED = {
 def _strided_slice(node: Node) -> Choice | None:
     if node.attrs["ellipsis_mask"] & (node.attrs["ellipsis_mask"] - 1):
         return None
-    return _copying(_STRIDED[node.op], *(node.attrs[name] for name in slicing.MASKS))
+    return _copying(node, _STRIDED[node.op], slicing.StridedParams)
 
 
 @_serves_moves("Pad PadV2 MirrorPad")
 def _pad(node: Node) -> Choice | None:
     mirrors = {"SYMMETRIC": padding.SYMMETRIC, "REFLECT": padding.REFLECT}
     mode = mirrors.get(node.attrs["mode"]) if node.op == "MirrorPad" else padding.CONSTANT
-    return None if mode is None else _copying(padding.pad, mode, 0, 0)
+    return None if mode is None else _copying(node, padding.pad, padding.PadParams, mode=mode, zeros=(0, 0))
 
 
 @_serves_moves("ReverseSequence")
 def _reverse_sequence(node: Node) -> Choice | None:
     axes = node.attrs["seq_dim"], node.attrs["batch_dim"]
-    return _copying(reordering.reverse_sequence, *axes) if 0 <= min(axes) < max(axes) else None
+    is_valid = 0 <= min(axes) < max(axes)
+    return _copying(node, reordering.reverse_sequence, reordering.SequenceParams) if is_valid else None
 
 
 @_serves_moves("DepthToSpace SpaceToDepth")
 def _swap_depth_and_space(node: Node) -> Choice | None:
     if node.attrs["data_format"] != "NHWC" or node.attrs["block_size"] < 2:
         return None
-    return _copying(reordering.swap_depth_and_space, node.attrs["block_size"], node.op == "DepthToSpace")
+    is_to_space = node.op == "DepthToSpace"
+    return _copying(node, reordering.swap_depth_and_space, reordering.DepthSwapParams, is_to_space=is_to_space)
 
 
 @_serves_moves("SpaceToBatchND BatchToSpaceND")
 def _swap_batch_and_space(node: Node) -> Choice:
-    return _copying(reordering.swap_batch_and_space, node.op == "SpaceToBatchND")
+    is_to_batch = node.op == "SpaceToBatchND"
+    return _copying(node, reordering.swap_batch_and_space, reordering.BatchSwapParams, is_to_batch=is_to_batch)
 
 
 @_serves_moves("Gather GatherV2")
 def _gather(node: Node) -> Choice:
-    batch_dims = node.attrs["batch_dims"] if node.op == "GatherV2" else 0
-    return Choice(_unit(gathering.gather, node.attrs["Tindices"].dtype.type), (batch_dims,))
+    params = fields(gathering.GatherParams, batch_dims=node.attrs["batch_dims"] if node.op == "GatherV2" else 0)
+    return Choice(_unit(gathering.gather, node.attrs["Tindices"].dtype.type), params)
 
 
 @serves("_DynamicSlice _DynamicUpdate")
 def _dynamic_slice_or_update(node: Node) -> Choice:
-    return (
-        _choice(dynamic_slices.dynamic_update)
-        if node.op == "_DynamicUpdate"
-        else _choice(dynamic_slices.dynamic_slice, node.attrs["wraps"], node.attrs["span"])
-    )
+    if node.op == "_DynamicUpdate":
+        return _choice(dynamic_slices.dynamic_update)
+    params = fields(dynamic_slices.SliceParams, wraps=node.attrs["wraps"], span=node.attrs["span"])
+    return _choice(dynamic_slices.dynamic_slice, params)
 
 
 _WITHOUT_PARAMS = {
@@ -255,13 +266,13 @@ def _where(node: Node) -> Choice | None:
 
 @_serves_moves("TensorScatterUpdate")
 def _scatter_update(node: Node) -> Choice:
-    return Choice(_unit(combining.tensor_scatter, None, "Update"), (_COPIER,))
+    return Choice(_unit(combining.tensor_scatter, None, "Update"), fields(CopyParams, copier=_COPIER))
 
 
 @_serves_arithmetic("TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
 def _tensor_scatter(node: Node) -> Choice:
     operation = node.op.removeprefix("Tensor" if node.op.endswith(("Min", "Max")) else "TensorScatter")
-    return Choice(_unit(combining.tensor_scatter, _element(node), operation), (_COPIER,))
+    return Choice(_unit(combining.tensor_scatter, _element(node), operation), fields(CopyParams, copier=_COPIER))
 
 
 @_serves_arithmetic("ScatterNd")
@@ -284,26 +295,28 @@ def _sorted_segments(node: Node) -> Choice | None:
     scaling = kind if kind in ("Mean", "SqrtN") else ""
     if scaling and not node._output_types[0].is_floating:
         return None
-    inputs = {2: (0, 1, 0), 3: (1, 2, 0), 4: (1, 2, 3)}[len(node.inputs)]
-    return Choice(_unit(combining.sorted_segments, _element(node), _OPERATIONS[kind], scaling), inputs)
+    indices, ids, num_segments = {2: (0, 1, 0), 3: (1, 2, 0), 4: (1, 2, 3)}[len(node.inputs)]
+    params = fields(combining.SegmentParams, indices=indices, ids=ids, num_segments=num_segments)
+    return Choice(_unit(combining.sorted_segments, _element(node), _OPERATIONS[kind], scaling), params)
 
 
 @_serves_arithmetic("Cumsum Cumprod")
 def _scan(node: Node) -> Choice:
     unit = _unit(combining.scan, _element(node), "Add" if node.op == "Cumsum" else "Mul")
-    return Choice(unit, (node.attrs["exclusive"], node.attrs["reverse"]))
+    return Choice(unit, fields(combining.ScanParams, exclusive=node.attrs["exclusive"], reverse=node.attrs["reverse"]))
 
 
 @_serves_arithmetic("TopK TopKV2")
 def _top_k(node: Node) -> Choice | None:
     if node._output_types[1] is not dtypes.int32:
         return None
-    return Choice(_unit(ranking.top_k, _element(node)), (node.attrs["k"] if node.op == "TopK" else 0,))
+    params = fields(ranking.TopKParams, k=node.attrs["k"] if node.op == "TopK" else 0)
+    return Choice(_unit(ranking.top_k, _element(node)), params)
 
 
 @serves("InTopK InTopKV2")
 def _in_top_k(node: Node) -> Choice:
-    return _choice(ranking.in_top_k, node.attrs["k"] if node.op == "InTopK" else 0)
+    return _choice(ranking.in_top_k, fields(ranking.TopKParams, k=node.attrs["k"] if node.op == "InTopK" else 0))
 
 
 @serves("Bucketize")
@@ -312,7 +325,8 @@ def _bucketize(node: Node) -> Choice | None:
         edges = np.array(node.attrs["boundaries"], np.float32)
     if node._input_types[0] not in _ARITHMETIC_TYPES or np.isnan(edges).any() or (edges[1:] < edges[:-1]).any():
         return None
-    return Choice(_unit(ranking.bucketize, node._input_types[0].dtype.type), (len(edges), *edges.tolist()))
+    params = fields(ranking.BucketParams, count=len(edges), boundaries=edges.tolist())
+    return Choice(_unit(ranking.bucketize, node._input_types[0].dtype.type), params)
 
 
 @serves("LowerBound UpperBound")
@@ -320,7 +334,9 @@ def _bounds(node: Node) -> Choice | None:
     (dtype, _), (out_type,) = node._input_types, node._output_types
     if dtype not in _ARITHMETIC_TYPES:
         return None
-    return Choice(_unit(ranking.bounds, dtype.dtype.type), (out_type.code, out_type.itemsize, node.op == "UpperBound"))
+    is_upper = node.op == "UpperBound"
+    params = fields(ranking.BoundParams, dtype=out_type.code, itemsize=out_type.itemsize, is_upper=is_upper)
+    return Choice(_unit(ranking.bounds, dtype.dtype.type), params)
 
 
 _COUNTED_ROWS = {"Bincount": counting.FLAT, "DenseBincount": counting.DENSE, "RaggedBincount": counting.RAGGED}
@@ -328,11 +344,13 @@ _COUNTED_ROWS = {"Bincount": counting.FLAT, "DenseBincount": counting.DENSE, "Ra
 
 @_serves_arithmetic(" ".join(_COUNTED_ROWS))
 def _bincount(node: Node) -> Choice:
-    params = _COUNTED_ROWS[node.op], node.op != "Bincount" and node.attrs["binary_output"]
+    binary_output = node.op != "Bincount" and node.attrs["binary_output"]
+    params = fields(counting.BincountParams, rows=_COUNTED_ROWS[node.op], binary_output=binary_output)
     return Choice(_unit(counting.bincount, _element(node)), params)
 
 
 @serves("Unique")
 def _unique(node: Node) -> Choice | None:
     dtype, index_type = node._output_types
-    return _choice(indexing.unique, index_type.code, index_type.itemsize) if dtype in _INDEX_TYPES else None
+    params = fields(indexing.UniqueParams, dtype=index_type.code, itemsize=index_type.itemsize)
+    return _choice(indexing.unique, params) if dtype in _INDEX_TYPES else None

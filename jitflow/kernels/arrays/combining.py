@@ -23,8 +23,8 @@ from jitflow.kernels.arrays.boxes import writable_copy
 from jitflow.kernels.arrays.gathering import row_at
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import abandon, deliver, new_of_type, output_of
-from jitflow.native.calls import DECLINED, DONE, input_of, param_of
-from jitflow.native.language import inlined, routine
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
+from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.primitives import address_of, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value
 
@@ -40,6 +40,19 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "ScatterMin": inlined(lambda a, b: b if b < a else a),
     "ScatterMax": inlined(lambda a, b: b if b > a else a),
 }
+
+
+class SegmentParams(Struct):
+    """Each is a position among the inputs, or 0 for an input that the op lacks."""
+
+    indices: int
+    ids: int
+    num_segments: int
+
+
+class ScanParams(Struct):
+    exclusive: int
+    reverse: int
 
 
 def row_combiner(element: Any, operation: str) -> Callable[[int, int, int], None]:
@@ -172,9 +185,7 @@ def unsorted_segments(element: Any, operation: str) -> Kernel:
 
 
 def sorted_segments(element: Any, operation: str, scaling: str) -> Kernel:
-    """`scaling` is "Mean", "SqrtN" or empty. The params are the inputs that hold the picked rows' indices, the ids and
-    the number of segments, with 0 for one that the op lacks.
-    """
+    """Return the kernel for sorted segments. `scaling` is "Mean", "SqrtN" or empty."""
     fill_row, combine_row = _row_filler(element, operation == "Mul"), row_combiner(element, operation)
     is_scaled, takes_root = bool(scaling), scaling == "SqrtN"
 
@@ -208,13 +219,14 @@ def sorted_segments(element: Any, operation: str, scaling: str) -> Kernel:
 
     @routine
     def kernel(call: int) -> int:
-        data, ids = input_of(call, 0), input_of(call, param_of(call, 1))
-        indices = input_of(call, param_of(call, 0)) if param_of(call, 0) else 0
-        x, rows, num_segments = Value(data), Value(ids).size, input_of(call, param_of(call, 2))
+        params = SegmentParams(Call(call).params)
+        data, ids = input_of(call, 0), input_of(call, params.ids)
+        indices = input_of(call, params.indices) if params.indices else 0
+        x, rows, num_segments = Value(data), Value(ids).size, input_of(call, params.num_segments)
         if not x.rank or Value(ids).rank != 1 or not (is_vector(indices, rows) if indices else x.dims[0] == rows):
             return DECLINED
         count = integer_at(ids, rows - 1) + 1 if rows else 0
-        if param_of(call, 2):
+        if params.num_segments:
             count = -1 if Value(num_segments).rank else integer_at(num_segments, 0)
         status = _deliver_segments(call, data, 1, count, rows * (1 + span(data, 1, x.rank) // 4))
         if status != DONE:
@@ -226,7 +238,6 @@ def sorted_segments(element: Any, operation: str, scaling: str) -> Kernel:
 
 
 def scan(element: Any, operation: str) -> Kernel:
-    """The params are `exclusive` and `reverse`."""
     combine, identity = _OPERATIONS[operation], element(operation == "Mul")
 
     @inlined
@@ -251,11 +262,12 @@ def scan(element: Any, operation: str) -> Kernel:
         result = new_of_type(call, handle, x.rank, address_of(x.dims)) if axis >= 0 else 0
         status = deliver(call, result, x.size)
         if status == DONE and x.size:
-            count, inner, is_reversed = x.dims[axis], span(handle, axis + 1, x.rank), param_of(call, 1)
+            params = ScanParams(Call(call).params)
+            count, inner, is_reversed = x.dims[axis], span(handle, axis + 1, x.rank), params.reverse
             for outer in range(span(handle, 0, axis)):
                 first = (outer * count + (count - 1) * is_reversed) * inner
                 scan_layers(
-                    Value(result).data, x.data, first, count, -inner if is_reversed else inner, param_of(call, 0)
+                    Value(result).data, x.data, first, count, -inner if is_reversed else inner, params.exclusive
                 )
         return status
 

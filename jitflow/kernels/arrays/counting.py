@@ -7,37 +7,42 @@ from typing import Any
 
 from jitflow.kernels.arguments import are_splits, integer_at
 from jitflow.kernels.outputs import abandon, deliver, new_of_type
-from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
-from jitflow.native.language import inlined, routine
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
+from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.primitives import stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, same_shape
 
 FLAT, DENSE, RAGGED = range(3)  # what a row is: all the values, one of a matrix's, or what lies between two splits
 
 
+class BincountParams(Struct):
+    rows: int  # FLAT, DENSE or RAGGED
+    binary_output: int  # the result only says which values there are
+
+
 @inlined
 def _row_count(call: int, values: int) -> int:
     """-1 if the inputs are not valid."""
-    if param_of(call, 0) != RAGGED:
-        rank = Value(values).rank if param_of(call, 0) == DENSE else 1
+    if BincountParams(Call(call).params).rows != RAGGED:
+        rank = Value(values).rank if BincountParams(Call(call).params).rows == DENSE else 1
         return Value(values).dims[0] if rank == 2 else 1 if rank == 1 else -1
     splits = input_of(call, 0)
     return Value(splits).size - 1 if Value(values).rank == 1 and are_splits(splits, Value(values).size) else -1
 
 
 def bincount(element: Any) -> Callable[[int], int]:
-    """The params are what a row is, and whether the result only says which values there are."""
 
     @routine
     def kernel(call: int) -> int:
-        last, is_ragged, dims = Call(call).input_count - 1, param_of(call, 0) == RAGGED, stack_words(2)
+        params = BincountParams(Call(call).params)
+        last, is_ragged, dims = Call(call).input_count - 1, params.rows == RAGGED, stack_words(2)
         values, size, weights = input_of(call, last - 2), input_of(call, last - 1), Value(input_of(call, last))
         rows = _row_count(call, values)
         if rows < 0 or Value(size).rank or (weights.size and weights.size != Value(values).size):
             return DECLINED
-        if param_of(call, 0) == DENSE and weights.size and not same_shape(values, input_of(call, last)):
+        if params.rows == DENSE and weights.size and not same_shape(values, input_of(call, last)):
             return DECLINED
-        count, rank = integer_at(size, 0), 2 if is_ragged or (param_of(call, 0) and Value(values).rank == 2) else 1
+        count, rank = integer_at(size, 0), 2 if is_ragged or (params.rows and Value(values).rank == 2) else 1
         words(dims)[0] = rows
         words(dims)[rank - 1] = count
         result = new_of_type(call, input_of(call, last), rank, dims)
@@ -53,7 +58,7 @@ def bincount(element: Any) -> Callable[[int], int]:
                 item = integer_at(values, place)
                 if item < 0:
                     return abandon(call, 1)
-                if item < count and param_of(call, 1):
+                if item < count and params.binary_output:
                     bins[item] = element(1)
                 elif item < count:
                     bins[item] += typed(weights.data, element)[place] if weights.size else element(1)

@@ -6,16 +6,22 @@ from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, same_dim
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import piece_of
 from jitflow.kernels.work import BYTES_A_NANOSECOND
-from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of, param_of
-from jitflow.native.language import inlined, routine
+from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
+from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.primitives import stack_words, words
 from jitflow.native.values import Value, copy_of, is_reusable, retain
 
 
+class SliceParams(Struct):
+    wraps: int
+    span: int
+
+
 @routine
 def dynamic_slice(call: int) -> int:
-    source, count, rows = input_of(call, 0), Call(call).input_count - 1, param_of(call, 1)
-    row = _row_number(call, 1, param_of(call, 0))
+    params = SliceParams(Call(call).params)
+    source, count, rows = input_of(call, 0), Call(call).input_count - 1, params.span
+    row = _row_number(call, 1, params.wraps)
     if row < 0 or Value(source).rank > MOST_RANK:
         return DECLINED
     if rows and not 0 <= integer_at(input_of(call, count), 0) <= Value(source).dims[count - 1] - rows:

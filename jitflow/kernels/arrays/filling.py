@@ -22,11 +22,21 @@ from jitflow.kernels.arguments import (
 from jitflow.kernels.arrays.boxes import Box, begin_reading, extract, fill_with, read_along
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import deliver, new_of_type, new_vector
-from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
-from jitflow.native.language import WORD, routine
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
+from jitflow.native.language import Struct, Words, inline_words, routine
 from jitflow.native.memory import LARGEST_BLOCK
-from jitflow.native.primitives import on_stack, stack_words, typed, words
+from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words
 from jitflow.native.values import Value, count_elements, new_like
+
+
+class FillParams(Struct):
+    copier: int
+    element: Words = inline_words(2)
+
+
+class OneHotParams(Struct):
+    copier: int
+    axis: int
 
 
 @routine
@@ -42,12 +52,11 @@ def fill(call: int) -> int:
 
 @routine
 def fill_like(call: int) -> int:
-    """The second and third params hold the bytes of the element."""
     x = input_of(call, 0)
     result = new_like(Call(call).context, x, Value(x).dtype, Value(x).itemsize)
     status = deliver(call, result, 0)
     if status == DONE:
-        fill_with(call, result, Call(call).params + WORD)
+        fill_with(call, result, address_of(FillParams(Call(call).params).element))
     return status
 
 
@@ -110,10 +119,9 @@ def tile(call: int) -> int:
 
 @routine
 def one_hot(call: int) -> int:
-    """The second param is the axis."""
     indices, depth, on, off = input_of(call, 0), input_of(call, 1), input_of(call, 2), input_of(call, 3)
     rank, dims = Value(indices).rank, stack_words(MOST_RANK)
-    axis = rank if param_of(call, 1) == -1 else param_of(call, 1)
+    axis = rank if OneHotParams(Call(call).params).axis == -1 else OneHotParams(Call(call).params).axis
     if rank >= MOST_RANK or not 0 <= axis <= rank or Value(depth).rank or Value(on).rank or Value(off).rank:
         return DECLINED
     size = words(dims)[copy_dims(dims, 0, indices, 0, axis)] = integer_at(depth, 0)

@@ -11,11 +11,15 @@ from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, is_below
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import abandon, deliver, new_of_type, new_word_matrix
 from jitflow.kernels.work import BYTES_A_NANOSECOND, task_count
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value
+
+
+class GatherParams(Struct):
+    batch_dims: int
 
 
 class _Picking(Struct):
@@ -104,10 +108,11 @@ def gather(index_type: Any) -> Callable[[int], int]:
 
     @routine
     def kernel(call: int) -> int:
-        """The param is `batch_dims`. With no third input, the axis is the first."""
+        """Gather along the axis that the third input gives, or else along the first."""
         params = input_of(call, 0)
         axis = read_axis(input_of(call, 2), Value(params).rank) if Call(call).input_count > 2 else 0
-        batch_rank = param_of(call, 0) + (Value(input_of(call, 1)).rank if param_of(call, 0) < 0 else 0)
+        batch_dims = GatherParams(Call(call).params).batch_dims
+        batch_rank = batch_dims + (Value(input_of(call, 1)).rank if batch_dims < 0 else 0)
         return gather_from(call, params, input_of(call, 1), axis, batch_rank)
 
     return kernel

@@ -19,12 +19,22 @@ from jitflow.kernels.arrays.boxes import fill_with
 from jitflow.kernels.arrays.gathering import row_at
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import abandon, deliver, give, new_of_type, new_vector, new_zeroed_buffer, set_integer
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, param_of
-from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
+from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import address_of, bit_length, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, release_any
 
 _GOLDEN_RATIO = -0x61C8864680B583EB  # 2**64 / phi, as a signed word: its multiples spread evenly over a table
+
+
+class UniqueParams(Struct):
+    dtype: int  # of the second output, as is the itemsize
+    itemsize: int
+
+
+class SparseToDenseParams(Struct):
+    copier: int
+    validate_indices: int  # they must be in order
 
 
 @routine
@@ -99,7 +109,7 @@ def dynamic_partition(call: int) -> int:
 
 @routine
 def unique(call: int) -> int:
-    """For integers. The params are the code and item size of the dtype of the second output."""
+    """Find the distinct integers of a vector."""
     x, context = input_of(call, 0), Call(call).context
     size = Value(x).size
     if Value(x).rank != 1 or size >= INT32_LIMIT:
@@ -108,7 +118,8 @@ def unique(call: int) -> int:
     status = deliver(call, distinct, 5 * size)
     if status != DONE:
         return status
-    numbers = give(call, 1, new_vector(call, param_of(call, 0), param_of(call, 1), size))
+    params = UniqueParams(Call(call).params)
+    numbers = give(call, 1, new_vector(call, params.dtype, params.itemsize, size))
     bits, count = bit_length(size) + 1, 0
     table = new_zeroed_buffer(context, 4 << bits) if numbers else 0
     if not table:
@@ -147,7 +158,6 @@ def invert_permutation(call: int) -> int:
 
 @routine
 def sparse_to_dense(call: int) -> int:
-    """The second param is set if the indices must be in order."""
     indices, values, default, dims = input_of(call, 0), input_of(call, 2), input_of(call, 3), stack_words(MOST_RANK)
     points, rank = Value(indices), read_sizes(input_of(call, 1), dims)
     if not 0 < points.rank <= 2 or rank < 1 or rank != span(indices, 1, points.rank) or Value(default).rank:
@@ -161,7 +171,7 @@ def sparse_to_dense(call: int) -> int:
         fill_with(call, result, Value(default).data)
         for point in range(count):
             place = row_at(result, indices, point, rank)
-            if place < 0 or (param_of(call, 1) and place <= last):
+            if place < 0 or (SparseToDenseParams(Call(call).params).validate_indices and place <= last):
                 return abandon(call, 1)
             move(Value(result).data + place * width, Value(values).data + point * width * Value(values).rank, width)
             last = place

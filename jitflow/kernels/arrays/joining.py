@@ -16,11 +16,21 @@ from jitflow.kernels.arguments import (
 from jitflow.kernels.arrays.boxes import copy_rows
 from jitflow.kernels.outputs import abandon, deliver, give, new_of_type, piece_of
 from jitflow.kernels.work import BYTES_A_NANOSECOND
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
-from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
+from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.memory import bytes_of_class
 from jitflow.native.primitives import stack_words, words
 from jitflow.native.values import Value, is_reusable, retain, same_shape
+
+
+class ConcatParams(Struct):
+    copier: int
+    has_axis_first: int  # the axis is the first input, not the last
+
+
+class AxisParams(Struct):
+    copier: int
+    axis: int
 
 
 @inlined
@@ -56,8 +66,7 @@ def _can_grow(handle: int, axis: int, size: int) -> bool:
 
 @routine
 def concat(call: int) -> int:
-    """The second param is set if the axis is the first input, not the last."""
-    count, has_axis_first = Call(call).input_count - 1, param_of(call, 1)
+    count, has_axis_first = Call(call).input_count - 1, ConcatParams(Call(call).params).has_axis_first
     parts = Call(call).inputs + has_axis_first * WORD
     first = words(parts)[0]
     head, dims = Value(first), stack_words(MOST_RANK)
@@ -88,10 +97,9 @@ def concat(call: int) -> int:
 
 @routine
 def pack(call: int) -> int:
-    """The second param is the axis."""
     first, count, dims = input_of(call, 0), Call(call).input_count, stack_words(MOST_RANK)
     rank = Value(first).rank
-    axis = from_front(param_of(call, 1), rank + 1)
+    axis = from_front(AxisParams(Call(call).params).axis, rank + 1)
     if axis < 0 or rank >= MOST_RANK:
         return DECLINED
     for index in range(1, count):
@@ -129,9 +137,8 @@ def _cut(call: int, handle: int, axis: int, lengths: int, usual_length: int, kee
 
 @routine
 def unpack(call: int) -> int:
-    """The second param is the axis."""
     x = Value(input_of(call, 0))
-    axis = from_front(param_of(call, 1), x.rank)
+    axis = from_front(AxisParams(Call(call).params).axis, x.rank)
     if axis < 0 or x.rank > MOST_RANK or x.dims[axis] != Call(call).output_count:
         return DECLINED
     return _cut(call, input_of(call, 0), axis, 0, 1, False)

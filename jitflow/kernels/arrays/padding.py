@@ -5,18 +5,24 @@ from __future__ import annotations
 from jitflow.kernels.arguments import MOST_RANK, are_pairs, find_steps, read_margin
 from jitflow.kernels.arrays.boxes import Box, add_axis, begin_box, copy_box
 from jitflow.kernels.outputs import deliver, new_of_type
-from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of, param_of
-from jitflow.native.language import WORD, routine
-from jitflow.native.primitives import on_stack, stack_words, words
+from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of
+from jitflow.native.language import Struct, Words, inline_words, routine
+from jitflow.native.primitives import address_of, on_stack, stack_words, words
 from jitflow.native.values import Value, retain
 
 CONSTANT, SYMMETRIC, REFLECT = -1, 0, 1  # for a mirror, how many elements at the edge are not shown again
 
 
+class PadParams(Struct):
+    copier: int
+    mode: int
+    zeros: Words = inline_words(2)  # the constant, unless an input gives it
+
+
 @routine
 def _write_margin(call: int, result: int, steps: int, axis: int, target: int, count: int, source: int) -> None:
     """Write `count` layers on one side of an axis: whole along the later axes, and unpadded along the earlier ones."""
-    x, is_mirror = Value(input_of(call, 0)), param_of(call, 1) != CONSTANT
+    x, is_mirror = Value(input_of(call, 0)), PadParams(Call(call).params).mode != CONSTANT
     box = begin_box(on_stack(Box), target, source, x.itemsize)
     for each in range(x.rank):
         step = words(steps)[each]
@@ -29,7 +35,7 @@ def _write_margin(call: int, result: int, steps: int, axis: int, target: int, co
 
 @routine
 def _write_padded(call: int, result: int, constant: int) -> None:
-    x, paddings, mode = Value(input_of(call, 0)), input_of(call, 1), param_of(call, 1)
+    x, paddings, mode = Value(input_of(call, 0)), input_of(call, 1), PadParams(Call(call).params).mode
     steps, source_steps = stack_words(MOST_RANK), stack_words(MOST_RANK)
     find_steps(result, steps)
     find_steps(input_of(call, 0), source_steps)
@@ -53,8 +59,7 @@ def _write_padded(call: int, result: int, constant: int) -> None:
 
 @routine
 def pad(call: int) -> int:
-    """The second param is the mode. Then come two words of zeros, which are the constant unless an input is."""
-    x, paddings, mode = Value(input_of(call, 0)), input_of(call, 1), param_of(call, 1)
+    x, paddings, mode = Value(input_of(call, 0)), input_of(call, 1), PadParams(Call(call).params).mode
     has_constant, dims = Call(call).input_count > 2, stack_words(MOST_RANK)
     if x.rank > MOST_RANK or not are_pairs(paddings, x.rank) or (has_constant and Value(input_of(call, 2)).rank):
         return DECLINED
@@ -70,5 +75,9 @@ def pad(call: int) -> int:
     result = new_of_type(call, input_of(call, 0), x.rank, dims)
     status = deliver(call, result, 0)
     if status == DONE:
-        _write_padded(call, result, Value(input_of(call, 2)).data if has_constant else Call(call).params + 2 * WORD)
+        _write_padded(
+            call,
+            result,
+            Value(input_of(call, 2)).data if has_constant else address_of(PadParams(Call(call).params).zeros),
+        )
     return status

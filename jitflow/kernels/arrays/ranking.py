@@ -11,13 +11,28 @@ from jitflow.kernels.arguments import INT32_LIMIT, MOST_RANK, copy_dims, integer
 from jitflow.kernels.arrays.checks import are_finite
 from jitflow.kernels.outputs import BOOL, INT32, abandon, deliver, give, new_of_type, set_integer
 from jitflow.kernels.work import task_count
-from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
-from jitflow.native.language import WORD, Struct, inlined, routine
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
+from jitflow.native.language import Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, bit_length, on_stack, stack_words, typed, words
 from jitflow.native.values import Value, new_like, new_tensor
 
 _RUN = 32  # elements that are passed over together if none of them is large enough
+
+
+class BucketParams(Struct):
+    count: int
+    boundaries: Words = inline_words()  # sorted doubles, each rounded to float32
+
+
+class BoundParams(Struct):
+    dtype: int  # of the result, as is the itemsize
+    itemsize: int
+    is_upper: int
+
+
+class TopKParams(Struct):
+    k: int  # used if no input gives it
 
 
 class _Ranking(Struct):
@@ -87,12 +102,14 @@ def top_k(element: Any) -> Callable[[int], int]:
 
     @routine
     def kernel(call: int) -> int:
-        """With no second input, `k` is the param."""
         handle, dims, job = input_of(call, 0), stack_words(MOST_RANK), _Ranking(on_stack(_Ranking))
         x, context, has_input = Value(handle), Call(call).context, Call(call).input_count > 1
         if not 0 < x.rank <= MOST_RANK or (has_input and Value(input_of(call, 1)).rank):
             return DECLINED
-        job.k, job.columns = integer_at(input_of(call, 1), 0) if has_input else param_of(call, 0), x.dims[x.rank - 1]
+        job.k, job.columns = (
+            integer_at(input_of(call, 1), 0) if has_input else TopKParams(Call(call).params).k,
+            x.dims[x.rank - 1],
+        )
         if not 0 < job.k <= job.columns < INT32_LIMIT:
             return DECLINED
         words(dims)[copy_dims(dims, 0, handle, 0, x.rank - 1)] = job.k
@@ -115,11 +132,10 @@ def top_k(element: Any) -> Callable[[int], int]:
 
 @routine
 def in_top_k(call: int) -> int:
-    """With no third input, `k` is the param."""
     x, targets, has_input = Value(input_of(call, 0)), input_of(call, 1), Call(call).input_count > 2
     if x.rank != 2 or not is_vector(targets, x.dims[0]) or (has_input and Value(input_of(call, 2)).rank):
         return DECLINED
-    k, columns = integer_at(input_of(call, 2), 0) if has_input else param_of(call, 0), x.dims[1]
+    k, columns = integer_at(input_of(call, 2), 0) if has_input else TopKParams(Call(call).params).k, x.dims[1]
     result = new_like(Call(call).context, targets, BOOL, 1)
     status = deliver(call, result, x.size // 2)
     for row in range(x.dims[0] if status == DONE else 0):
@@ -143,31 +159,30 @@ def _search(edges: Any, count: int, item: Any, goes_after_equals: int) -> int:
 
 
 def bounds(element: Any) -> Callable[[int], int]:
-    """The params are the code and item size of the result's dtype, and whether the bound is the upper one."""
 
     @routine
     def kernel(call: int) -> int:
         edges, x = Value(input_of(call, 0)), Value(input_of(call, 1))
         if edges.rank != 2 or x.rank != 2 or edges.dims[0] != x.dims[0] or edges.dims[1] >= INT32_LIMIT:
             return DECLINED
-        count, columns = edges.dims[1], x.dims[1]
-        result = new_like(Call(call).context, input_of(call, 1), param_of(call, 0), param_of(call, 1))
+        params, count, columns = BoundParams(Call(call).params), edges.dims[1], x.dims[1]
+        result = new_like(Call(call).context, input_of(call, 1), params.dtype, params.itemsize)
         status = deliver(call, result, 2 * x.size * bit_length(count))
         for place in range(x.size if status == DONE else 0):
             row = typed(edges.data + place // columns * count * x.itemsize, element)
-            set_integer(result, place, _search(row, count, typed(x.data, element)[place], param_of(call, 2)))
+            set_integer(result, place, _search(row, count, typed(x.data, element)[place], params.is_upper))
         return status
 
     return kernel
 
 
 def bucketize(element: Any) -> Callable[[int], int]:
-    """The params are the number of boundaries, and then those, which are sorted and rounded to float32."""
     compared_as = np.float64 if element is np.float64 else np.float32
 
     @routine
     def kernel(call: int) -> int:
-        x, count, edges = Value(input_of(call, 0)), param_of(call, 0), typed(Call(call).params + WORD, np.float64)
+        params = BucketParams(Call(call).params)
+        x, count, edges = Value(input_of(call, 0)), params.count, typed(address_of(params.boundaries), np.float64)
         result = new_like(Call(call).context, input_of(call, 0), INT32, 4)
         status = deliver(call, result, 2 * x.size * bit_length(count))
         for place in range(x.size if status == DONE else 0):

@@ -26,10 +26,27 @@ from jitflow.kernels.arrays.boxes import (
     turn_round,
 )
 from jitflow.kernels.outputs import abandon, deliver, new_of_type
-from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
-from jitflow.native.language import inlined, routine
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
+from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.primitives import on_stack, stack_words, words, zero_bytes
 from jitflow.native.values import Value, new_like, same_shape
+
+
+class SequenceParams(Struct):
+    copier: int
+    seq_dim: int
+    batch_dim: int  # it differs from seq_dim
+
+
+class DepthSwapParams(Struct):
+    copier: int
+    block_size: int
+    is_to_space: int
+
+
+class BatchSwapParams(Struct):
+    copier: int
+    is_to_batch: int
 
 
 @routine
@@ -77,18 +94,17 @@ def _copy_steps(call: int, target: int, source: int, steps: int, count: int, dir
     box = begin_box(on_stack(Box), target, source, x.itemsize)
     for axis in range(x.rank):
         step = words(steps)[axis]
-        if axis == param_of(call, 1):
+        if axis == SequenceParams(Call(call).params).seq_dim:
             add_axis(box, count, step, step * direction)
-        elif axis != param_of(call, 2):
+        elif axis != SequenceParams(Call(call).params).batch_dim:
             add_axis(box, x.dims[axis], step, step)
     copy_box(call, box)
 
 
 @routine
 def reverse_sequence(call: int) -> int:
-    """The second and third params are the axes of the sequences and of the batch; they differ."""
     x, lengths, steps = Value(input_of(call, 0)), input_of(call, 1), stack_words(MOST_RANK)
-    along, batch = param_of(call, 1), param_of(call, 2)
+    along, batch = SequenceParams(Call(call).params).seq_dim, SequenceParams(Call(call).params).batch_dim
     if not max(along, batch) < x.rank <= MOST_RANK or not is_vector(lengths, x.dims[batch]):
         return DECLINED
     result = new_like(Call(call).context, input_of(call, 0), x.dtype, x.itemsize)
@@ -139,14 +155,14 @@ def roll(call: int) -> int:
 
 @routine
 def swap_depth_and_space(call: int) -> int:
-    """For NHWC. The second param is the block's size, and the third is set to move from depth to space."""
-    handle, block, dims = input_of(call, 0), param_of(call, 1), stack_words(4)
+    """Move blocks between the depth and the space of NHWC images."""
+    handle, block, dims = input_of(call, 0), DepthSwapParams(Call(call).params).block_size, stack_words(4)
     x, sizes = Value(handle), words(dims)
     if x.rank != 4 or not x.size:
         return DECLINED
     batch, height, width, depth = x.dims[0], x.dims[1], x.dims[2], x.dims[3]
     # Either way, the two middle axes of a view with four are swapped.
-    if param_of(call, 2):
+    if DepthSwapParams(Call(call).params).is_to_space:
         if depth % block or depth // block % block:
             return DECLINED
         sizes[0], sizes[1], sizes[2], sizes[3] = batch, height * block, width * block, depth // block // block
@@ -194,8 +210,11 @@ def _copy_blocks(call: int, space: int, batched: int, blocks: int, block_rank: i
 
 @routine
 def swap_batch_and_space(call: int) -> int:
-    """The second param is set to move from space to the batch."""
-    handle, margins, is_to_batch = input_of(call, 0), input_of(call, 2), param_of(call, 1) != 0
+    handle, margins, is_to_batch = (
+        input_of(call, 0),
+        input_of(call, 2),
+        BatchSwapParams(Call(call).params).is_to_batch != 0,
+    )
     x, blocks, dims = Value(handle), stack_words(MOST_RANK), stack_words(MOST_RANK)
     block_rank = read_sizes(input_of(call, 1), blocks)
     if not 0 <= block_rank < x.rank <= MOST_RANK or not are_pairs(margins, block_rank) or not x.size:

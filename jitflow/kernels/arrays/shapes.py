@@ -16,22 +16,43 @@ from jitflow.kernels.arguments import (
     read_sizes,
 )
 from jitflow.kernels.outputs import abandon, deliver, give, new_vector, reshaped, set_integer
-from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of, param_of
-from jitflow.native.language import inlined, routine
+from jitflow.native.calls import DECLINED, DONE, Call, finish, input_of
+from jitflow.native.language import Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import copy_bytes, stack_words, words
 from jitflow.native.values import Value, count_elements, new_like, new_scalar, retain
 
 ANY_SIZE = -1
 
 
+class IntegerParams(Struct):
+    dtype: int  # of the results, as is the itemsize
+    itemsize: int
+    gives_rank: int
+
+
+class SqueezeParams(Struct):
+    count: int
+    axes: Words = inline_words()
+
+
+class EnsureShapeParams(Struct):
+    rank: int  # this and each size may be ANY_SIZE
+    sizes: Words = inline_words()
+
+
+class CopyAsParams(Struct):
+    dtype: int
+
+
 @inlined
 def _new_integers(call: int, length: int) -> int:
-    return new_vector(call, param_of(call, 0), param_of(call, 1), length)
+    params = IntegerParams(Call(call).params)
+    return new_vector(call, params.dtype, params.itemsize, length)
 
 
 @inlined
 def _fits(call: int, size: int) -> bool:
-    return size < INT32_LIMIT or param_of(call, 1) == 8
+    return size < INT32_LIMIT or IntegerParams(Call(call).params).itemsize == 8
 
 
 @routine
@@ -50,10 +71,9 @@ def shapes(call: int) -> int:
 
 @routine
 def size_or_rank(call: int) -> int:
-    """The third param is set for the rank."""
-    x = Value(input_of(call, 0))
-    count = x.rank if param_of(call, 2) else x.size
-    result = new_scalar(Call(call).context, param_of(call, 0), param_of(call, 1)) if _fits(call, count) else 0
+    x, params = Value(input_of(call, 0)), IntegerParams(Call(call).params)
+    count = x.rank if params.gives_rank else x.size
+    result = new_scalar(Call(call).context, params.dtype, params.itemsize) if _fits(call, count) else 0
     if result:
         set_integer(result, 0, count)
     return finish(call, result)
@@ -93,13 +113,12 @@ def expand_dims(call: int) -> int:
 
 @routine
 def squeeze(call: int) -> int:
-    """The params are the number of axes to drop, and then those axes."""
     x, dims = Value(input_of(call, 0)), stack_words(MOST_RANK)
     if x.rank > MOST_RANK:
         return DECLINED
-    named = 0
-    for index in range(param_of(call, 0)):
-        axis = from_front(param_of(call, 1 + index), x.rank)
+    named, params = 0, SqueezeParams(Call(call).params)
+    for index in range(params.count):
+        axis = from_front(params.axes[index], x.rank)
         if axis < 0 or x.dims[axis] != 1:
             return DECLINED
         named |= 1 << axis
@@ -113,21 +132,21 @@ def squeeze(call: int) -> int:
 
 @routine
 def ensure_shape(call: int) -> int:
-    """The params are the rank and then the sizes, any of which may be ANY_SIZE."""
-    x, rank = Value(input_of(call, 0)), param_of(call, 0)
+    params = EnsureShapeParams(Call(call).params)
+    x, rank = Value(input_of(call, 0)), params.rank
     if rank != ANY_SIZE and rank != x.rank:
         return DECLINED
     for axis in range(rank):
-        if param_of(call, 1 + axis) != ANY_SIZE and param_of(call, 1 + axis) != x.dims[axis]:
+        if params.sizes[axis] != ANY_SIZE and params.sizes[axis] != x.dims[axis]:
             return DECLINED
     return finish(call, retain(input_of(call, 0)))
 
 
 @routine
 def copy_as(call: int) -> int:
-    """A copy of the input's bytes, as a dtype of the same item size."""
+    """Copy the input's bytes to a dtype of the same item size."""
     x = Value(input_of(call, 0))
-    result = new_like(Call(call).context, input_of(call, 0), param_of(call, 0), x.itemsize)
+    result = new_like(Call(call).context, input_of(call, 0), CopyAsParams(Call(call).params).dtype, x.itemsize)
     status = deliver(call, result, 0)
     if status == DONE:
         copy_bytes(Value(result).data, x.data, x.size * x.itemsize)

@@ -1,4 +1,4 @@
-"""Kernels that read or write a slice. The strided ones have the five masks as params, after the copier's address."""
+"""Kernels that read or write a slice."""
 
 from __future__ import annotations
 
@@ -14,14 +14,21 @@ from jitflow.kernels.arrays.boxes import (
     writable_copy,
 )
 from jitflow.kernels.outputs import abandon, deliver, new_of_type, output_of
-from jitflow.native.calls import DECLINED, DONE, input_of, param_of
-from jitflow.native.language import inlined, routine
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
+from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.primitives import on_stack, stack_words, words, zero_bytes
 from jitflow.native.values import Value
 
-MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
-_BEGIN, _END, _ELLIPSIS, _NEW_AXIS, _SHRINK = range(1, 1 + len(MASKS))
 _MOST_SLICED_RANK = 2 * MOST_RANK  # each entry of a subscript may add an axis
+
+
+class StridedParams(Struct):
+    copier: int
+    begin_mask: int
+    end_mask: int
+    ellipsis_mask: int
+    new_axis_mask: int
+    shrink_axis_mask: int
 
 
 @routine
@@ -44,8 +51,13 @@ def slice_box(call: int) -> int:
 
 
 @inlined
-def _has_bit(call: int, mask: int, entry: int) -> bool:
-    return param_of(call, mask) >> entry & 1 != 0
+def _masks(call: int) -> StridedParams:
+    return StridedParams(Call(call).params)
+
+
+@inlined
+def _has_bit(mask: int, entry: int) -> bool:
+    return mask >> entry & 1 != 0
 
 
 @inlined
@@ -57,15 +69,15 @@ def _clamped(bound: int, size: int, least: int) -> int:
 def _entry_range(call: int, entry: int, size: int, stride: int) -> tuple[int, int]:
     """The first index that an entry of the subscript picks, and how many. The count is -1 if the entry is invalid."""
     start, stop = integer_at(input_of(call, 1), entry), integer_at(input_of(call, 2), entry)
-    if _has_bit(call, _SHRINK, entry):
+    if _has_bit(_masks(call).shrink_axis_mask, entry):
         start = from_front(start, size)
         return start, 1 if start >= 0 and stride > 0 else -1
     if stride > 0:
-        start = 0 if _has_bit(call, _BEGIN, entry) else _clamped(start, size, 0)
-        stop = size if _has_bit(call, _END, entry) else _clamped(stop, size, 0)
+        start = 0 if _has_bit(_masks(call).begin_mask, entry) else _clamped(start, size, 0)
+        stop = size if _has_bit(_masks(call).end_mask, entry) else _clamped(stop, size, 0)
         return start, max(stop - start if stride == 1 else (stop - start - 1) // stride + 1, 0)
-    start = size - 1 if _has_bit(call, _BEGIN, entry) else _clamped(start, size, -1)
-    stop = -1 if _has_bit(call, _END, entry) else _clamped(stop, size, -1)
+    start = size - 1 if _has_bit(_masks(call).begin_mask, entry) else _clamped(start, size, -1)
+    stop = -1 if _has_bit(_masks(call).end_mask, entry) else _clamped(stop, size, -1)
     return start, max((stop - start + 1) // stride + 1, 0) if stride else -1
 
 
@@ -78,19 +90,19 @@ def _select(call: int, handle: int, box: int, dims: int) -> int:
         return -1
     skipped = x.rank  # the axes that an ellipsis stands for; with none written, there is one at the end
     for entry in range(entries):
-        skipped -= not (_has_bit(call, _ELLIPSIS, entry) or _has_bit(call, _NEW_AXIS, entry))
+        skipped -= not (_has_bit(_masks(call).ellipsis_mask, entry) or _has_bit(_masks(call).new_axis_mask, entry))
     if skipped < 0 or not is_vector(input_of(call, 1), entries) or not is_vector(input_of(call, 2), entries):
         return -1
     find_steps(handle, steps)
     begin_reading(box, handle)
     axis, rank = 0, 0
     for entry in range(entries + 1):
-        if entry == entries or _has_bit(call, _ELLIPSIS, entry):
+        if entry == entries or _has_bit(_masks(call).ellipsis_mask, entry):
             while skipped:
                 words(dims)[rank] = x.dims[axis]
                 read_along(box, x.dims[axis], words(steps)[axis])
                 axis, rank, skipped = axis + 1, rank + 1, skipped - 1
-        elif _has_bit(call, _NEW_AXIS, entry):
+        elif _has_bit(_masks(call).new_axis_mask, entry):
             words(dims)[rank] = 1
             rank += 1
         else:
@@ -101,7 +113,7 @@ def _select(call: int, handle: int, box: int, dims: int) -> int:
             Box(box).source += start * words(steps)[axis]
             read_along(box, count, stride * words(steps)[axis])
             words(dims)[rank] = count
-            axis, rank = axis + 1, rank + (not _has_bit(call, _SHRINK, entry))
+            axis, rank = axis + 1, rank + (not _has_bit(_masks(call).shrink_axis_mask, entry))
     return rank
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -15,7 +16,9 @@ from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.dense import blocks, channelwise, convolution, einsum, matmul, pool_gradients, product, winograd
 from jitflow.kernels.dense.contraction import contraction_params
+from jitflow.kernels.dense.epilogue import Epilogue
 from jitflow.kernels.dense.geometry import LARGEST, SAME
+from jitflow.kernels.params import Fields, fields
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
 from jitflow.ops.neural.biased import PREFIX, input_positions
@@ -23,7 +26,7 @@ from jitflow.ops.neural.pooling import Pooling
 from jitflow.ops.neural.windows import Sliding
 
 _FLOATS = (dtypes.float32, dtypes.float64)
-_NO_CLAMP = (-math.inf, math.inf)
+_NO_EPILOGUE = fields(Epilogue, low=-math.inf, high=math.inf, start=0, bias=0, table=0, table_rows=0)
 _UPDATES_IN_PLACE = ("ConcatV2", "TensorScatterUpdate", "TensorScatterAdd")
 _MOST_READERS = 8  # that are looked at, since an unrolled network has very many
 _STILL = (1, 1, 0, 0) * 2
@@ -37,26 +40,40 @@ def _operators(node: Node) -> str:
     return str(node.attrs["operators"]) if node.op.startswith(PREFIX) else ""
 
 
-def _epilogue(node: Node) -> tuple[float, ...]:
-    """Return the fields of an `Epilogue`."""
+def _epilogue(node: Node) -> Fields:
     if not node.op.startswith(PREFIX):
-        return *_NO_CLAMP, 0, 0, 0, 0
-    return float(node.attrs["low"]), float(node.attrs["high"]), *input_positions(node.attrs), len(_operators(node))
+        return _NO_EPILOGUE
+    (start, bias, table), (low, high) = input_positions(node.attrs), _attrs(node, "low high")
+    return fields(Epilogue, low=low, high=high, start=start, bias=bias, table=table, table_rows=len(_operators(node)))
 
 
-def _loops(node: Node) -> tuple[Unit | float, ...]:
+def _loops(node: Node) -> Fields:
     module, itemsize = "jitflow.codegen.dense.products", node._output_types[0].itemsize
-    loops = [Unit(f"{module}:{name}", itemsize, _operators(node)) for name in ("tiles", "dots")]
-    return Unit(blocks.multiply_in_blocks), *loops, Unit(f"{module}:transposed_panel", itemsize), *_epilogue(node)
+    return fields(
+        product.Loops,
+        multiply_in_blocks=Unit(blocks.multiply_in_blocks),
+        tiles=Unit(f"{module}:tiles", itemsize, _operators(node)),
+        dots=Unit(f"{module}:dots", itemsize, _operators(node)),
+        transposed_panel=Unit(f"{module}:transposed_panel", itemsize),
+        epilogue=_epilogue(node),
+    )
 
 
-def _window_loop(node: Node, kind: str) -> tuple[Unit | float, ...]:
-    itemsize = node._output_types[0].itemsize
-    return Unit("jitflow.codegen.dense.windows:pixel_run", itemsize, kind, _operators(node)), *_epilogue(node)
+def _channelwise_params(
+    node: Node, kind: str, movement: tuple[int, ...], window: Sequence[int] = (1, 1), epsilon: float = 0
+) -> Fields:
+    loop = Unit("jitflow.codegen.dense.windows:pixel_run", node._output_types[0].itemsize, kind, _operators(node))
+    sizes = {"window_height": window[0], "window_width": window[1]}
+    return fields(channelwise.Params, loop=loop, epilogue=_epilogue(node), movement=movement, epsilon=epsilon, **sizes)
+
+
+def _convolution_params(node: Node, movement: tuple[int, ...], *, depthwise: bool) -> Fields:
+    loops, transforms = _loops(node), _transforms(node)
+    return fields(convolution.Params, loops=loops, movement=movement, depthwise=depthwise, transforms=transforms)
 
 
 def _movement(node: Node, sliding: Sliding) -> tuple[int, ...] | None:
-    """None unless the native kernels handle this layout, type and movement."""
+    """Return the strides, dilations and padding, or None if the native kernels do not handle them."""
     pads = sliding.pads or ((SAME, SAME),) * 2
     axes = zip(sliding.strides, sliding.dilations, pads, strict=True)
     movement = tuple(word for stride, dilation, pad in axes for word in (stride, dilation, *pad))
@@ -72,39 +89,45 @@ def _convolution_movement(node: Node) -> tuple[int, ...] | None:
 
 
 def _may_keep_packing(port: Port) -> int:
-    """A value that keeps one cannot be changed in place, as the cache of an attention layer wants to be."""
+    """Return whether an operand may keep its packed copy. That would stop updates in place, as of a KV cache."""
     readers = [edge.dst for edge in islice(port.node.out_edges, _MOST_READERS)]
     return int(not any(node.op in _UPDATES_IN_PLACE for node in [port.node, *readers]))
 
 
-def _transforms(node: Node) -> tuple[Unit | int, ...]:
+def _transforms(node: Node) -> Fields | tuple[int, ...]:
     steps = {*node.attrs["strides"], *node.attrs["dilations"]}
     window = (static_of(node.inputs[1]).shape or (None, None))[:2]
     if not node.op.endswith("Conv2D") or steps != {1} or not {*window} <= {3, None}:
         return (0,) * (winograd.Transforms.BYTES // WORD)
     module, itemsize = "jitflow.codegen.dense.winograd", node._output_types[0].itemsize
-    units = [Unit(f"{module}:{name}", itemsize) for name in ("image_transform", "filter_transform", "least_outputs")]
-    return Unit(winograd.convolve), *units, Unit(f"{module}:result_transform", itemsize, _operators(node))
+    return fields(
+        winograd.Transforms,
+        convolve=Unit(winograd.convolve),
+        image=Unit(f"{module}:image_transform", itemsize),
+        filter=Unit(f"{module}:filter_transform", itemsize),
+        least_outputs=Unit(f"{module}:least_outputs", itemsize),
+        result=Unit(f"{module}:result_transform", itemsize, _operators(node)),
+    )
 
 
 @serves("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
 def _choose_matmul(node: Node) -> Choice | None:
     dtype = node._output_types[0]
-    if set(node._input_types) != {dtype}:
+    if set(node._input_types) != {dtype} or dtype not in (*_FLOATS, dtypes.int32, dtypes.int64):
         return None
     batched = "Batch" in node.op
-    flips = map(int, _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b"))
-    form = (
-        *flips,
-        *map(_may_keep_packing, node.inputs[:2]),
-        MOST_RANK if batched else 2,
-        int(node.op != "BatchMatMul"),
+    flip_a, flip_b = _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b")
+    params = fields(
+        matmul.Params,
+        loops=_loops(node) if dtype in _FLOATS else (0,) * (product.Loops.BYTES // WORD),
+        flip_a=flip_a,
+        flip_b=flip_b,
+        keeps_a=_may_keep_packing(node.inputs[0]),
+        keeps_b=_may_keep_packing(node.inputs[1]),
+        most_axes=MOST_RANK if batched else 2,
+        broadcasts=node.op != "BatchMatMul",
     )
-    if dtype in _FLOATS:
-        return Choice(Unit(matmul.matmul), (*_loops(node), *form))
-    if dtype in (dtypes.int32, dtypes.int64):
-        return Choice(Unit(matmul.integer_matmul, dtype.name), (0,) * (product.Loops.BYTES // WORD) + form)
-    return None
+    return Choice(Unit(matmul.matmul) if dtype in _FLOATS else Unit(matmul.integer_matmul, dtype.name), params)
 
 
 @serves("Einsum")
@@ -115,7 +138,7 @@ def _choose_einsum(node: Node) -> Choice | None:
         return None
     if params is None or node._output_types[0] not in _FLOATS:
         return None
-    return Choice(Unit(einsum.einsum), (*_loops(node), Unit(copier.copier), *params))
+    return Choice(Unit(einsum.einsum), fields(einsum.Params, loops=_loops(node), copier=Unit(copier.copier), **params))
 
 
 @serves("Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput")
@@ -125,7 +148,7 @@ def _choose_convolution(node: Node) -> Choice | None:
     else:
         unit = Unit(convolution.filter_gradient if node.op == "Conv2DBackpropFilter" else convolution.convolve)
     movement = _convolution_movement(node)
-    return None if movement is None else Choice(unit, (*_loops(node), *movement, 0, *_transforms(node)))
+    return None if movement is None else Choice(unit, _convolution_params(node, movement, depthwise=False))
 
 
 @serves("DepthwiseConv2dNative _BiasedDepthwiseConv2dNative")
@@ -135,8 +158,8 @@ def _choose_depthwise(node: Node) -> Choice | None:
         return None
     shape = static_of(node.inputs[1]).shape
     if shape and (shape[-1] or 1) > 1:  # each channel is a group with several outputs
-        return Choice(Unit(convolution.convolve), (*_loops(node), *movement, 1, *_transforms(node)))
-    return Choice(Unit(channelwise.depthwise), (*_window_loop(node, "weighted"), *movement))
+        return Choice(Unit(convolution.convolve), _convolution_params(node, movement, depthwise=True))
+    return Choice(Unit(channelwise.depthwise), _channelwise_params(node, "weighted", movement))
 
 
 @serves("MaxPool AvgPool MaxPoolGrad AvgPoolGrad")
@@ -149,15 +172,16 @@ def _choose_pooling(node: Node) -> Choice | None:
     if movement is None or pooling.depth > 1:
         return None
     if node.op.endswith("Grad"):
-        is_usual = node._output_types[0] is dtypes.float32
-        return Choice(Unit(pool_gradients.pool_gradient), (*movement, *pooling.window)) if is_usual else None
-    loop = _window_loop(node, "maximum" if node.op == "MaxPool" else "average")
-    return Choice(Unit(channelwise.pool), (*loop, *movement, *pooling.window))
+        height, width = pooling.window
+        params = fields(pool_gradients.Params, movement=movement, window_height=height, window_width=width)
+        return Choice(Unit(pool_gradients.pool_gradient), params) if node._output_types[0] is dtypes.float32 else None
+    kind = "maximum" if node.op == "MaxPool" else "average"
+    return Choice(Unit(channelwise.pool), _channelwise_params(node, kind, movement, pooling.window))
 
 
 @serves("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 def _choose_batch_norm(node: Node) -> Choice | None:
     if node.attrs["is_training"] or node.attrs["data_format"] != "NHWC" or set(node._input_types) != {dtypes.float32}:
         return None
-    params = (*_window_loop(node, "centred"), *_STILL, 1, 1, float(node.attrs["epsilon"]))
+    params = _channelwise_params(node, "centred", _STILL, epsilon=node.attrs["epsilon"])
     return Choice(Unit(channelwise.batch_norm), params)

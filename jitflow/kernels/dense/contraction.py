@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from jitflow.kernels.arguments import MOST_RANK
+from jitflow.kernels.dense.einsum import Operand
+from jitflow.kernels.params import Fields, fields
 from jitflow.ops.matrices.products import parse_equation
 
 _ELLIPSIS_LABELS = "0123456789"
 
 
-def contraction_params(equation: str, ranks: Sequence[int | None]) -> tuple[int, ...] | None:
-    """The end of `einsum.Params`, or None for an equation that is no plain product, as one with a trace is not."""
+def contraction_params(equation: str, ranks: Sequence[int | None]) -> dict[str, Any] | None:
+    """Return the fields of `einsum.Params` that describe an equation, or None if it is no plain product."""
     labels = _spelled_out(equation, ranks)
     if labels is None or len(ranks) != 2:
         return None
@@ -29,14 +32,22 @@ def contraction_params(equation: str, ranks: Sequence[int | None]) -> tuple[int,
     depth = [label for label in b if label not in result]
     numbered = batch + rows + columns + depth
 
-    def describe(index: int, outer: list[str], inner: list[str]) -> tuple[int, ...]:
+    def describe(index: int, outer: list[str], inner: list[str]) -> Fields:
         operand = operands[index]
         flipped = bool(outer) and operand[-1] in outer and bool(inner)
         order = batch + (inner + outer if flipped else outer + inner)
-        return index, int(flipped), len(operand), *_positions(operand, numbered), *_positions(order, operand)
+        labels, axes = _positions(operand, numbered), _positions(order, operand)
+        return fields(Operand, input=index, flipped=flipped, rank=len(operand), labels=labels, order=axes)
 
-    ends = len(batch), len(batch + rows), len(result), len(numbered)
-    return *describe(inputs[0], rows, depth), *describe(inputs[1], depth, columns), *ends, *_positions(result, numbered)
+    return {
+        "a": describe(inputs[0], rows, depth),
+        "b": describe(inputs[1], depth, columns),
+        "batch_end": len(batch),
+        "rows_end": len(batch + rows),
+        "columns_end": len(result),
+        "depth_end": len(numbered),
+        "result_labels": _positions(result, numbered),
+    }
 
 
 def _positions(labels: Sequence[str], among: Sequence[str]) -> list[int]:
@@ -44,7 +55,7 @@ def _positions(labels: Sequence[str], among: Sequence[str]) -> list[int]:
 
 
 def _spelled_out(equation: str, ranks: Sequence[int | None]) -> list[str] | None:
-    """The labels of the operands and the result, with one for each axis that an ellipsis stands for."""
+    """Return the labels of the operands and the result, with one for each axis that an ellipsis stands for."""
     operands, result = parse_equation(equation, len(ranks))
     counts = []
     for labels, rank in zip(operands, ranks, strict=True):

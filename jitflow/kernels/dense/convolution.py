@@ -154,7 +154,8 @@ def convolve(call: int) -> int:
 
 @inlined
 def _by_winograd(call: int, geometry: int, result: int) -> int:
-    loops, transforms = Loops(Call(call).params), address_of(Params(Call(call).params).transforms)
+    params = Params(Call(call).params)
+    loops, transforms = Loops(address_of(params.loops)), address_of(params.transforms)
     if not winograd.Transforms(transforms).convolve or not winograd.suits(geometry, input_of(call, 1)):
         return DECLINED
     job = winograd.Job(on_stack(winograd.Job))

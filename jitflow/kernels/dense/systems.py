@@ -14,6 +14,7 @@ from jitflow.graph.node import Node
 from jitflow.kernels.arguments import same_dims, span
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.outputs import finish_or_release, new_of_type
+from jitflow.kernels.params import fields
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import address_of, typed
@@ -35,7 +36,8 @@ class Params(Struct):
 
 @serves(" ".join(_OPS))
 def choose_system(node: Node) -> Choice | None:
-    params = _OPS.index(node.op), int(node.attrs.get("adjoint", False)), int(node.attrs.get("lower", False))
+    adjoint, lower = node.attrs.get("adjoint", False), node.attrs.get("lower", False)
+    params = fields(Params, task=_OPS.index(node.op), adjoint=adjoint, lower=lower)
     return Choice(Unit(solve_each), params) if node.attrs["T"] in (dtypes.float32, dtypes.float64) else None
 
 

@@ -7,6 +7,7 @@ from jitflow.graph.node import Node
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.choice import Choice, serves
 from jitflow.kernels.features import crossing, examples, lookup, sparse, wire
+from jitflow.kernels.params import fields
 from jitflow.kernels.strings.choosers import moving_strings
 from jitflow.native.unit import Unit
 from jitflow.ops.static import is_known
@@ -47,7 +48,8 @@ def _ragged_to_dense(node: Node) -> Choice | None:
     kinds = node.attrs["row_partition_types"]
     if kinds not in _ROW_PARTITIONS or len(kinds) != node.attrs["num_row_partition_tensors"]:
         return None
-    return _moving(node, Choice(Unit(sparse.ragged_to_matrix), (_ROW_PARTITIONS.index(kinds),)))
+    params = fields(sparse.RaggedParams, has_row_ids="VALUE_ROWIDS" in kinds)
+    return _moving(node, Choice(Unit(sparse.ragged_to_matrix), params))
 
 
 @serves("SparseCross")
@@ -61,7 +63,9 @@ def _cross(node: Node) -> Choice | None:
     )
     if not is_served or sparse_count != len(node.attrs["sparse_types"]):
         return None
-    return Choice(Unit(crossing.hashed_cross), (sparse_count, count, node.attrs["hash_key"], buckets or _LARGEST_INT64))
+    seed, buckets = node.attrs["hash_key"], buckets or _LARGEST_INT64
+    params = fields(crossing.Crossing, sparse_count=sparse_count, column_count=count, seed=seed, buckets=buckets)
+    return Choice(Unit(crossing.hashed_cross), params)
 
 
 @serves("ParseExample ParseExampleV2")
@@ -77,7 +81,14 @@ def _parse(node: Node) -> Choice | None:
         return None
     if len(shapes) != len(dense_types) or not all(is_known(shape) and len(shape) < MOST_RANK for shape in shapes):
         return None
-    params = [len(sparse_types), len(types), len(node.inputs) - len(dense_types), is_first_version]
+    features = []
     for dtype, shape in zip(types, [()] * len(sparse_types) + shapes, strict=True):
-        params += [_LIST_KINDS[dtype], len(shape), *shape, *[0] * (MOST_RANK - 1 - len(shape))]
-    return Choice(Unit(examples.parse), tuple(params))
+        dims = [*shape, *[0] * (MOST_RANK - 1 - len(shape))]
+        features.append(fields(examples.Feature, kind=_LIST_KINDS[dtype], rank=len(shape), dims=dims))
+    counts = {
+        "sparse_count": len(sparse_types),
+        "count": len(types),
+        "first_default": len(node.inputs) - len(dense_types),
+    }
+    params = fields(examples.Parsing, **counts, is_first_version=is_first_version, features=features)
+    return Choice(Unit(examples.parse), params)

@@ -25,12 +25,11 @@ _FIRST_KEY = 2  # the inputs before it are the Examples and their names
 
 
 class Parsing(Struct):
-    """The params, which are followed by a `Feature` for each sparse feature and then for each dense one."""
-
     sparse_count: int
     count: int
     first_default: int  # the inputs before it hold the keys
     is_first_version: int  # which takes scalar keys, and only a vector of Examples
+    features: Words = inline_words()  # a `Feature` for each sparse feature and then for each dense one
 
 
 class Feature(Struct):
@@ -41,7 +40,7 @@ class Feature(Struct):
 
 @inlined
 def _feature(call: int, number: int) -> Feature:
-    return Feature(Call(call).params + size_of(Parsing) + number * size_of(Feature))
+    return Feature(address_of(Parsing(Call(call).params).features) + number * size_of(Feature))
 
 
 @inlined

@@ -17,10 +17,14 @@ from jitflow.kernels.outputs import (
     new_word_matrix,
     new_words,
 )
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, param_of
-from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
+from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import copy_bytes, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, count_elements, release_any, retain
+
+
+class RaggedParams(Struct):
+    has_row_ids: int  # the rows are given by their number and each value's row, and not by splits
 
 
 @inlined
@@ -172,11 +176,10 @@ def _pad_rows(call: int, splits: int) -> int:
 
 @routine
 def ragged_to_matrix(call: int) -> int:
-    """The param is whether the rows are given by their number and each value's row, and not by splits."""
     context = Call(call).context
     splits = (
         _splits_from_rows(context, input_of(call, 3), input_of(call, 4))
-        if param_of(call, 0)
+        if RaggedParams(Call(call).params).has_row_ids
         else retain(input_of(call, 3))
     )
     status = _pad_rows(call, splits) if splits else DECLINED

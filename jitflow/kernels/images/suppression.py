@@ -8,7 +8,7 @@ import numpy as np
 
 from jitflow.kernels.arguments import INT32_LIMIT, integer_at, is_vector
 from jitflow.kernels.outputs import FLOAT32, INT32, abandon, give, has_all_outputs, new_small_rank, new_words
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, is_stopping, param_of
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, is_stopping
 from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import on_stack, typed, words, zero_bytes
 from jitflow.native.values import Value, new_scalar, release_any
@@ -18,6 +18,15 @@ _ANY_SCORE = np.finfo(np.float32).min
 _LOW_HALF = (1 << 32) - 1
 _SIDES = 5  # a kept box's top, left, bottom, right and area each lie in a row of their own
 _BLOCK = 64  # kept boxes are compared with a candidate this many at a time, in a loop that is vectorised
+
+
+class CombinedParams(Struct):
+    pad_per_class: int
+    clip_boxes: int
+
+
+class SuppressionParams(Struct):
+    pads: int  # to `max_output_size`
 
 
 class Search(Struct):
@@ -133,7 +142,7 @@ def _are_plain(call: int) -> bool:
 def _give_results(call: int, chosen: int, count: int) -> int:
     """The outputs are the indices; then, with three, the scores; and, with two or three, the count."""
     context, outputs = Call(call).context, Call(call).output_count
-    length = integer_at(input_of(call, _MOST), 0) if param_of(call, 0) else count
+    length = integer_at(input_of(call, _MOST), 0) if SuppressionParams(Call(call).params).pads else count
     indices, scores = give(call, 0, new_small_rank(context, INT32, 4, 1, length, 0, 0)), 0
     if outputs == 3:
         scores = give(call, 1, new_small_rank(context, FLOAT32, 4, 1, length, 0, 0))
@@ -152,7 +161,6 @@ def _give_results(call: int, chosen: int, count: int) -> int:
 
 @routine
 def suppress(call: int) -> int:
-    """The param is whether the results are padded to `max_output_size`."""
     context, boxes, scores = Call(call).context, Value(input_of(call, _BOXES)), Value(input_of(call, _SCORES))
     if not _are_plain(call) or boxes.rank != 2 or not is_vector(input_of(call, _SCORES), boxes.dims[0]):
         return DECLINED
@@ -202,7 +210,7 @@ def _detect_in_image(call: int, search: Search, image: int) -> None:
             typed(its_boxes + box * search.box_step + 16 * (kind % box_sets), np.float32),
         )
         for side in range(4):
-            corner = min(max(corners[side], 0), 1) if param_of(call, 1) else corners[side]
+            corner = min(max(corners[side], 0), 1) if CombinedParams(Call(call).params).clip_boxes else corners[side]
             typed(Value(outputs[0]).data, np.float32)[4 * row + side] = corner
         typed(Value(outputs[1]).data, np.float32)[row] = typed(its_scores, np.float32)[box * classes + kind]
         typed(Value(outputs[2]).data, np.float32)[row] = kind
@@ -210,7 +218,6 @@ def _detect_in_image(call: int, search: Search, image: int) -> None:
 
 @routine
 def suppress_in_each_class(call: int) -> int:
-    """The params are `pad_per_class` and `clip_boxes`."""
     context, boxes, scores = Call(call).context, Value(input_of(call, _BOXES)), Value(input_of(call, _SCORES))
     if not _are_plain(call) or boxes.rank != 4 or scores.rank != 3 or not 0 < scores.size < INT32_LIMIT:
         return DECLINED
@@ -225,7 +232,7 @@ def suppress_in_each_class(call: int) -> int:
         return DECLINED
     if not claim_work(context, scores.size * (20 + search.most // 8)):
         return SUSPENDED
-    width = min(in_all, per_class * classes) if param_of(call, 0) else in_all
+    width = min(in_all, per_class * classes) if CombinedParams(Call(call).params).pad_per_class else in_all
     for index in range(3):
         result = give(call, index, new_small_rank(context, FLOAT32, 4, 2 if index else 3, batch, width, 4))
         if result:

@@ -35,7 +35,7 @@ _CHANNELS_FIRST, _ROWS = int(Layout.CHANNELS_FIRST), int(Layout.ROWS)
 
 
 class Params(Struct):
-    run_on_arrays: int  # for the emitted kernel to call
+    run_on_arrays: int  # first, where the emitted kernel finds it
     layout: int
     dtype: int  # of the result, as is the itemsize
     itemsize: int

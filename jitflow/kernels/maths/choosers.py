@@ -10,10 +10,16 @@ from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.kernels.choice import Choice, serves, serves_all
-from jitflow.kernels.maths import reducing
+from jitflow.kernels.maths import broadcasting, programs, reducing
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, run_on_arrays
-from jitflow.kernels.maths.programs import program_kernel
-from jitflow.kernels.maths.rowwise import cross_entropy_kernel, position_kernel, softmax_kernel
+from jitflow.kernels.maths.rowwise import (
+    PositionParams,
+    SoftmaxParams,
+    cross_entropy_kernel,
+    position_kernel,
+    softmax_kernel,
+)
+from jitflow.kernels.params import Fields, fields
 from jitflow.native.unit import Unit
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, find_elementwise, is_native
 from jitflow.ops.maths.fused import FUSED_OP
@@ -56,11 +62,15 @@ def _choose_elementwise(node: Node) -> Choice | None:
 
 
 def _common_exponent(port: Port) -> Literal | None:
-    """Squares and roots are far quicker than powers in general, and few enough to have code of their own."""
+    """Return a constant exponent that has code of its own, since squares and roots are far quicker than powers."""
     value = port.node.attrs["value"] if port.node._node_class is NodeClass.CONSTANT else None
     if value is None or value.size != 1 or value.item() not in _COMMON_EXPONENTS or port.dtype is None:
         return None
     return Literal.of(value, port.dtype)
+
+
+def _typed(dtype: DType) -> dict[str, int]:
+    return {"dtype": dtype.code, "itemsize": dtype.itemsize}
 
 
 @lru_cache(1024)
@@ -68,17 +78,27 @@ def _formula_choice(formula: Formula, layout: Layout, result: DType) -> Choice:
     takes_scalars = layout not in (Layout.CHANNELS_FIRST, Layout.CHANNELS_LAST)
     cost, faults = cost_of_steps(formula.steps), may_fault(formula.steps)
     quick_size = LEAST_WORK_TO_SHARE * COSTS_PER_NANOSECOND // cost
-    params = Unit(run_on_arrays), int(layout), result.code, result.itemsize, cost, faults, quick_size
+    params = fields(
+        broadcasting.Params,
+        run_on_arrays=Unit(run_on_arrays),
+        layout=int(layout),
+        cost=cost,
+        may_fault=faults,
+        quick_size=quick_size,
+        **_typed(result),
+    )
     return Choice(Unit("jitflow.codegen.maths.spans:formula_kernel", formula, takes_scalars), params)
 
 
 def program_choice(program: Program) -> Choice:
-    params: list[int | Unit] = [Unit("jitflow.codegen.maths.programs:program_unit", program), program.nanoseconds]
-    params += [-1 if buffer.shape is None else math.prod(buffer.shape) for buffer in program.inputs]
-    overwritable = program.overwritable_inputs()
+    sizes = [-1 if buffer.shape is None else math.prod(buffer.shape) for buffer in program.inputs]
+    overwritable, outputs = program.overwritable_inputs(), []
     for index, (dtype, shape) in enumerate(program.outputs):
-        params += [dtype.code, dtype.itemsize, overwritable.get(index, -1), len(shape or ()), *(shape or ())]
-    return Choice(Unit(program_kernel), tuple(params))
+        dims, overwrites = shape or (), overwritable.get(index, -1)
+        outputs.append(fields(programs.Output, **_typed(dtype), overwrites=overwrites, rank=len(dims), dims=dims))
+    unit = Unit("jitflow.codegen.maths.programs:program_unit", program)
+    params = fields(programs.Params, program=unit, nanoseconds=program.nanoseconds, input_sizes=[*sizes, *outputs])
+    return Choice(Unit(programs.program_kernel), params)
 
 
 @serves(FUSED_OP)
@@ -96,8 +116,10 @@ def _reduction_choice(node: Node, reducer: str, axes: int, divisor: int = 1, squ
     first, later = (
         Unit("jitflow.codegen.maths.rows:reduction", reducer, dtype, divisor != 1, s) for s in (squares, False)
     )
-    has_partials = divisor == 1 or dtype.is_floating
-    params = first, later if has_partials else 0, axes, node.attrs.get("keep_dims", False), divisor
+    passes = {"first_pass": first, "later_pass": later if divisor == 1 or dtype.is_floating else 0}
+    params = fields(
+        reducing.Params, **passes, axes=axes, keeps_dims=node.attrs.get("keep_dims", False), divisor=divisor
+    )
     return Choice(Unit(reducing.reduction_kernel), params)
 
 
@@ -118,13 +140,14 @@ def _choose_bias_gradient(node: Node) -> Choice | None:
     return None if axes is None else _reduction_choice(node, "Sum", axes)
 
 
-def _softmax_loop(node: Node) -> Unit:
-    return Unit("jitflow.codegen.maths.rows:softmax", node._input_types[0], node.op == "LogSoftmax")
+def _softmax_params(node: Node) -> Fields:
+    loop = Unit("jitflow.codegen.maths.rows:softmax", node._input_types[0], node.op == "LogSoftmax")
+    return fields(SoftmaxParams, loop=loop)
 
 
 @serves("Softmax LogSoftmax")
 def _choose_softmax(node: Node) -> Choice | None:
-    return Choice(Unit(softmax_kernel), (_softmax_loop(node),)) if node._input_types[0] in _FLOATS else None
+    return Choice(Unit(softmax_kernel), _softmax_params(node)) if node._input_types[0] in _FLOATS else None
 
 
 @serves("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
@@ -132,7 +155,7 @@ def _choose_cross_entropy(node: Node) -> Choice | None:
     logits, labels = node._input_types
     if logits not in _FLOATS:
         return None
-    return Choice(Unit(cross_entropy_kernel, logits.dtype.type, labels.is_integer), (_softmax_loop(node),))
+    return Choice(Unit(cross_entropy_kernel, logits.dtype.type, labels.is_integer), _softmax_params(node))
 
 
 @serves("ArgMax ArgMin")
@@ -141,4 +164,5 @@ def _choose_position(node: Node) -> Choice | None:
     if x not in NATIVE_TYPES or min(axis.itemsize, result.itemsize) < 4:
         return None
     element = dtypes.uint8 if x is dtypes.bool_ else x
-    return Choice(Unit(position_kernel, element.dtype.type, node.op == "ArgMax"), (result.code, result.itemsize))
+    unit = Unit(position_kernel, element.dtype.type, node.op == "ArgMax")
+    return Choice(unit, fields(PositionParams, **_typed(result)))

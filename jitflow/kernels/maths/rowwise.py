@@ -10,7 +10,7 @@ import numpy as np
 from jitflow.kernels.arguments import integer_at, read_axis
 from jitflow.kernels.maths.reducing import fixed_task_count
 from jitflow.kernels.outputs import set_integer
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, call_address, on_stack, stack_words, typed, words
@@ -18,6 +18,15 @@ from jitflow.native.values import Value, is_reusable, new_like, new_tensor, rele
 
 _MOST_AXES = 32
 _ROW_NANOSECONDS = 20
+
+
+class SoftmaxParams(Struct):
+    loop: int  # an emitted `softmax`
+
+
+class PositionParams(Struct):
+    dtype: int  # of the result, as is the itemsize
+    itemsize: int
 
 
 class _Rows(Struct):
@@ -48,12 +57,13 @@ def _softmax_share(address: int, task: int, worker: int) -> None:
     job = _Rows(address)
     x, first = Value(input_of(job.call, 0)), task * job.share
     skipped, rows = first * job.length * x.itemsize, min(job.share, job.rows - first)
-    call_address(param_of(job.call, 0), x.data + skipped, Value(job.result).data + skipped, rows, job.length)
+    call_address(
+        SoftmaxParams(Call(job.call).params).loop, x.data + skipped, Value(job.result).data + skipped, rows, job.length
+    )
 
 
 @routine
 def softmax_kernel(call: int) -> int:
-    """The param is an emitted `softmax`."""
     context, logits = Call(call).context, input_of(call, 0)
     x = Value(logits)
     if x.rank == 0 or x.size == 0:
@@ -70,7 +80,6 @@ def softmax_kernel(call: int) -> int:
 
 
 def cross_entropy_kernel(element: type[np.generic], is_sparse: bool) -> Callable[[int], int]:
-    """The param is an emitted `softmax`."""
 
     @routine
     def run_share(address: int, task: int, worker: int) -> None:
@@ -133,7 +142,6 @@ def _are_classes(labels: int, logits: int) -> bool:
 
 
 def position_kernel(element: type[np.generic], finds_greatest: bool) -> Callable[[int], int]:
-    """The params are the result's dtype and itemsize."""
     is_float = issubclass(element, np.floating)
     worst = element(-math.inf if finds_greatest else math.inf) if is_float else element(0)
 
@@ -163,7 +171,8 @@ def position_kernel(element: type[np.generic], finds_greatest: bool) -> Callable
         for other in range(x.rank - 1):
             dims[other] = x.dims[other + (other >= axis)]
             job.inner *= dims[other] if other >= axis else 1
-        job.result = new_tensor(context, param_of(call, 0), param_of(call, 1), x.rank - 1, address_of(dims))
+        params = PositionParams(Call(call).params)
+        job.result = new_tensor(context, params.dtype, params.itemsize, x.rank - 1, address_of(dims))
         if job.result:
             _run_rows(address_of(job), address_of(run_share), x.size)
         return finish(call, job.result)

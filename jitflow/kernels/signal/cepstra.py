@@ -10,22 +10,21 @@ from jitflow.kernels.arguments import integer_at
 from jitflow.kernels.outputs import FLOAT32, abandon, deliver, new_small_rank, new_words
 from jitflow.kernels.work import task_count
 from jitflow.native.calls import DECLINED, DONE, Call, input_of
-from jitflow.native.language import WORD, Struct, inlined, routine
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, on_stack, size_of, stack_words, typed, words
+from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words
 from jitflow.native.values import Value, release_any
 
 MOST_BANDS = 256
 
 
 class Filters(Struct):
-    """The params, which are followed by the cosine basis, with a row for each band."""
-
     lowest: float
     highest: float
     least_energy: float
     bands: int
     coefficients: int
+    basis: Words = inline_words()  # cosines as doubles, with a row for each band
 
 
 class Job(Struct):
@@ -61,7 +60,7 @@ def _place_bins(job: Job, first: int, last: int, hertz_per_bin: float) -> None:
 def _convert_frames(address: int, task: int, worker: int) -> None:
     job = Job(address)
     filters, spectrogram = Filters(Call(job.call).params), Value(input_of(job.call, 0))
-    basis, width = typed(Call(job.call).params + size_of(Filters), np.float64), filters.coefficients
+    basis, width = typed(address_of(filters.basis), np.float64), filters.coefficients
     sums, starts, rises = typed(stack_words(MOST_BANDS), np.float64), words(job.starts), typed(job.rises, np.float64)
     for frame in range(job.frames * task // job.tasks, job.frames * (task + 1) // job.tasks):
         powers, rising = typed(spectrogram.data + 4 * frame * spectrogram.dims[2], np.float32), 0.0

@@ -10,6 +10,7 @@ from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.params import Fields, fields
 from jitflow.kernels.signal import cepstra, fourier, wav
 from jitflow.native.unit import Unit
 from jitflow.ops.signal import spectra
@@ -19,15 +20,17 @@ _LONGEST_FRAME = 1 << 14  # the tables of longer ones would make plans slow to b
 
 @serves("DecodeWav")
 def _decode_wav(node: Node) -> Choice:
-    return Choice(Unit(wav.decode), (node.attrs["desired_samples"], node.attrs["desired_channels"]))
+    params = fields(wav.DecodeParams, samples=node.attrs["desired_samples"], channels=node.attrs["desired_channels"])
+    return Choice(Unit(wav.decode), params)
 
 
-def _transform_params(window: Array, stride: int, form: str) -> tuple[int | float | Unit, ...]:
+def _transform_params(window: Array, stride: int, form: str) -> Fields:
     length = spectra.fft_length(len(window))
     turns = np.exp(-2j * np.pi * np.arange(length // 2 + 1) / length)
     emitted = Unit("jitflow.codegen.fourier:transform_frames", length, fourier.LANES, form)
     width = len(turns) * (2 if form == "complex" else 1)
-    return emitted, length, len(window), stride, width, *window.tolist(), *turns.view(np.float64).tolist()
+    sizes = {"length": length, "window_size": len(window), "stride": stride, "width": width}
+    return fields(fourier.Transform, emitted=emitted, tables=window.tolist() + turns.view(np.float64).tolist(), **sizes)
 
 
 @serves("AudioSpectrogram")
@@ -58,4 +61,6 @@ def _mfcc(node: Node) -> Choice | None:
     if not (0 <= lowest < highest < math.inf and 0 < coefficients <= bands <= cepstra.MOST_BANDS):
         return None
     basis = spectra.cosine_basis(bands, coefficients).ravel().tolist()
-    return Choice(Unit(cepstra.mfcc), (lowest, highest, spectra.LEAST_BAND_ENERGY, bands, coefficients, *basis))
+    limits = {"lowest": lowest, "highest": highest, "least_energy": spectra.LEAST_BAND_ENERGY}
+    params = fields(cepstra.Filters, **limits, bands=bands, coefficients=coefficients, basis=basis)
+    return Choice(Unit(cepstra.mfcc), params)

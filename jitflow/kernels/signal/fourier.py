@@ -11,9 +11,9 @@ from jitflow import dtypes
 from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, is_vector
 from jitflow.kernels.outputs import FLOAT32, abandon, deliver, new_small_rank
 from jitflow.native.calls import DECLINED, DONE, Call, Context, input_of
-from jitflow.native.language import WORD, Struct, inlined, routine
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, call_address, on_stack, size_of, stack_words, typed, words, zero_bytes
+from jitflow.native.primitives import address_of, call_address, on_stack, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, new_buffer, new_tensor, release_any
 
 LANES = 8
@@ -21,13 +21,12 @@ _COMPLEX64 = dtypes.complex64.code
 
 
 class Transform(Struct):
-    """The params, which are followed by the window, and then by the twiddles."""
-
     emitted: int
     length: int
     window_size: int
     stride: int
     width: int  # floats in a spectrum
+    tables: Words = inline_words()  # doubles: the window, and then the twiddles
 
 
 class Job(Struct):
@@ -49,7 +48,7 @@ def _room_bytes(transform: Transform) -> int:
 def _transform_frames(address: int, task: int, worker: int) -> None:
     job = Job(address)
     transform, channels, first = Transform(job.params), job.channels, task * LANES
-    count, window = min(LANES, job.frames * channels - first), job.params + size_of(Transform)
+    count, window = min(LANES, job.frames * channels - first), address_of(transform.tables)
     room = job.room + worker * _room_bytes(transform)
     spectra, filled = room + LANES * transform.length * WORD, transform.window_size if count == LANES else 0
     frames, weights, width = typed(room, np.float64), typed(window, np.float64), transform.width

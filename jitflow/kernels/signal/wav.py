@@ -9,8 +9,8 @@ import numpy as np
 from jitflow.kernels.arguments import INT32_LIMIT
 from jitflow.kernels.outputs import FLOAT32, INT32, abandon, deliver, give, new_small_rank
 from jitflow.kernels.strings.spans import length_at, text_at
-from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
-from jitflow.native.language import inlined, routine
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
+from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.primitives import typed, zero_bytes
 from jitflow.native.values import Value, new_scalar
 
@@ -19,6 +19,11 @@ _HEADER_BYTES, _FORMAT_BYTES = 44, 16
 _PCM, _BITS = 1, 16
 _signed: Any = np.int64
 _UNIT = np.float32(2**-15)
+
+
+class DecodeParams(Struct):
+    samples: int  # as many as are wanted, or -1 for all; so too the channels
+    channels: int
 
 
 @inlined
@@ -31,7 +36,6 @@ def _to_floats(target: int, source: int, count: int, target_step: int, source_st
 
 @routine
 def decode(call: int) -> int:
-    """The params are the desired numbers of samples and channels."""
     context, contents = Call(call).context, input_of(call, 0)
     if Value(contents).rank or length_at(contents, 0) < _HEADER_BYTES:
         return DECLINED
@@ -46,9 +50,9 @@ def decode(call: int) -> int:
         return DECLINED
     if channels < 1 or rate >= INT32_LIMIT:
         return DECLINED
-    stored = size // (2 * channels)
-    rows = stored if param_of(call, 0) == -1 else param_of(call, 0)
-    columns = channels if param_of(call, 1) == -1 else param_of(call, 1)
+    stored, wanted = size // (2 * channels), DecodeParams(Call(call).params)
+    rows = stored if wanted.samples == -1 else wanted.samples
+    columns = channels if wanted.channels == -1 else wanted.channels
     audio = new_small_rank(context, FLOAT32, 4, 2, rows, columns, 0)
     status = deliver(call, audio, 0)
     if status != DONE:

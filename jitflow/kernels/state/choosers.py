@@ -9,8 +9,10 @@ from typing import Any
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import Choice, SessionWord, serves
+from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.params import Fields, SessionWord, fields
 from jitflow.kernels.state import draws, sampling, tensor_arrays, tensor_lists, variables, variant_sums
+from jitflow.kernels.state.elements import ListParams
 from jitflow.kernels.strings.choosers import moving_strings
 from jitflow.kernels.strings.spans import SPAN_BYTES
 from jitflow.native.unit import Unit
@@ -30,13 +32,14 @@ _unit: Callable[..., Unit] = cache(Unit)
 
 @serves("ReadVariableOp")
 def _read(node: Node) -> Choice:
-    return Choice(_unit(variables.read), (node.attrs["dtype"].code,))
+    return Choice(_unit(variables.read), fields(variables.ReadParams, dtype=node.attrs["dtype"].code, batch_dims=0))
 
 
 @serves("ResourceGather")
 def _gather(node: Node) -> Choice | None:
     dtype, unit = node.attrs["dtype"], _unit(variables.gather, node.attrs["Tindices"].dtype.type)
-    return Choice(unit, (dtype.code, node.attrs["batch_dims"])) if dtype.itemsize else None
+    params = fields(variables.ReadParams, dtype=dtype.code, batch_dims=node.attrs["batch_dims"])
+    return Choice(unit, params) if dtype.itemsize else None
 
 
 @serves("Assign AssignVariableOp")
@@ -50,7 +53,8 @@ def _update(node: Node, rule: Rule, allowed: tuple[DType, ...]) -> Choice | None
         return None
     options = {name: node.attrs[name] for name in rule.options}
     loop = Unit("jitflow.codegen.state.updates:update_loop", rule, dtype.dtype.type, options)
-    return Choice(_unit(variables.update), (loop, rule.variables, rule.gradient))
+    params = fields(variables.UpdateParams, loop=loop, variables=rule.variables, gradient=rule.gradient)
+    return Choice(_unit(variables.update), params)
 
 
 @serves("AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp")
@@ -82,16 +86,23 @@ def _scatter(node: Node) -> Choice | None:
     return Choice(_unit(variables.scatter, dtype.dtype.type, operation)) if dtype in _NUMBERS else None
 
 
-def _shape_words(shape: Shape) -> tuple[int, ...]:
-    return (-1,) if shape is None else (len(shape), *(-1 if size is None else size for size in shape))
+def _rank_and_sizes(shape: Shape) -> dict[str, Any]:
+    return {
+        "rank": -1 if shape is None else len(shape),
+        "sizes": [-1 if size is None else size for size in shape or ()],
+    }
 
 
-def _list_params(dtype: DType | None, own_word: int = 0, shape: Shape = None) -> tuple[int, ...]:
-    return (*((dtype.code, dtype.itemsize) if dtype else (0, 0)), own_word, *_shape_words(shape))
+def _list_params(dtype: DType | None, shape: Shape = None, **values: int) -> Fields:
+    """Return the `ListParams`, with 0 in each field that the op does not use."""
+    elements = {"dtype": dtype.code, "itemsize": dtype.itemsize} if dtype else {}
+    return fields(ListParams, **dict.fromkeys(ListParams.LAYOUT, 0) | elements | _rank_and_sizes(shape) | values)
 
 
-def _on_list(operation: Callable[..., Any], kind: int, *params: Any) -> Choice:
-    return Choice(_unit(tensor_arrays.on_list, operation, kind), _list_params(*params))
+def _on_list(
+    operation: Callable[..., Any], kind: int, dtype: DType | None, shape: Shape = None, **values: int
+) -> Choice:
+    return Choice(_unit(tensor_arrays.on_list, operation, kind), _list_params(dtype, shape, **values))
 
 
 def _versions(name: str) -> str:
@@ -103,12 +114,13 @@ def _create_array(node: Node) -> Choice:
     attrs = node.attrs
     has_same_shapes = node.op == "TensorArrayV3" and attrs["identical_element_shapes"]
     options = options_of(attrs["dynamic_size"], attrs["clear_after_read"], has_same_shapes)
-    return Choice(_unit(tensor_arrays.create_array), _list_params(attrs["dtype"], options, attrs["element_shape"].dims))
+    params = _list_params(attrs["dtype"], attrs["element_shape"].dims, options=options)
+    return Choice(_unit(tensor_arrays.create_array), params)
 
 
 @serves("TensorArrayGradV2 TensorArrayGradV3")
 def _gradient_array(node: Node) -> Choice:
-    return _on_list(tensor_arrays.gradient, TENSOR_ARRAY, None, source_number(node.attrs["source"]))
+    return _on_list(tensor_arrays.gradient, TENSOR_ARRAY, None, source=source_number(node.attrs["source"]))
 
 
 @serves(_versions("Size"))
@@ -134,7 +146,7 @@ def _scatter_array(node: Node) -> Choice | None:
 @serves(_versions("Gather"))
 def _gather_array(node: Node) -> Choice | None:
     dtype, shape = node.attrs["dtype"], node.attrs["element_shape"].dims
-    return _on_list(tensor_arrays.gather, TENSOR_ARRAY, dtype, 0, shape) if dtype.itemsize else None
+    return _on_list(tensor_arrays.gather, TENSOR_ARRAY, dtype, shape) if dtype.itemsize else None
 
 
 @serves("StackV2")
@@ -147,39 +159,45 @@ def _use_stack(node: Node) -> Choice:
     return _on_list(tensor_arrays.push if "Push" in node.op else tensor_arrays.pop, STACK, node._output_types[0])
 
 
-# Each op's kernel, its own word or the attr that gives it, and whether it moves the elements' bytes.
-_LIST_KERNELS: dict[str, tuple[Callable[[int], int], int | str, bool]] = {
-    "EmptyTensorList": (tensor_lists.create, 0, False),
-    "TensorListReserve": (tensor_lists.create, 1, False),
-    "TensorListFromTensor": (tensor_lists.from_tensor, 0, True),
-    "TensorListGetItem": (tensor_lists.get_item, 0, False),
-    "TensorListSetItem": (tensor_lists.set_item, "resize_if_index_out_of_bounds", False),
-    "TensorListPushBack": (tensor_lists.push_back, 0, False),
-    "TensorListPopBack": (tensor_lists.pop_back, 0, False),
-    "TensorListStack": (tensor_lists.stack, "num_elements", True),
-    "TensorListGather": (tensor_lists.stack, -1, True),
+# Each op's kernel, and whether it moves the elements' bytes.
+_LIST_KERNELS: dict[str, tuple[Callable[[int], int], bool]] = {
+    "EmptyTensorList": (tensor_lists.create, False),
+    "TensorListReserve": (tensor_lists.create, False),
+    "TensorListFromTensor": (tensor_lists.from_tensor, True),
+    "TensorListGetItem": (tensor_lists.get_item, False),
+    "TensorListSetItem": (tensor_lists.set_item, False),
+    "TensorListPushBack": (tensor_lists.push_back, False),
+    "TensorListPopBack": (tensor_lists.pop_back, False),
+    "TensorListStack": (tensor_lists.stack, True),
+    "TensorListGather": (tensor_lists.stack, True),
 }
 
 
 @serves(" ".join(_LIST_KERNELS))
 def _use_list(node: Node) -> Choice | None:
-    (kernel, own_word, moves_bytes), dtype = _LIST_KERNELS[node.op], node.attrs["element_dtype"]
-    params = _list_params(dtype, node.attrs[own_word] if isinstance(own_word, str) else own_word)
+    (kernel, moves_bytes), dtype = _LIST_KERNELS[node.op], node.attrs["element_dtype"]
+    values = {
+        "reserves": node.op == "TensorListReserve",
+        "resizes": node.op == "TensorListSetItem" and node.attrs["resize_if_index_out_of_bounds"],
+        "length": node.attrs["num_elements"] if node.op == "TensorListStack" else -1,
+    }
     if not moves_bytes or dtype.itemsize:
-        return Choice(_unit(kernel), params)
+        return Choice(_unit(kernel), _list_params(dtype, **values))
     if dtype is dtypes.string:
-        return moving_strings(Choice(_unit(kernel), (dtype.code, SPAN_BYTES, *params[2:])))
+        return moving_strings(Choice(_unit(kernel), _list_params(dtype, itemsize=SPAN_BYTES, **values)))
     return None
 
 
 @serves("TensorListLength TensorListElementShape")
 def _measure_list(node: Node) -> Choice:
-    return Choice(_unit(tensor_lists.measure), _list_params(node._output_types[0], node.op != "TensorListLength"))
+    params = _list_params(node._output_types[0], gives_shape=node.op != "TensorListLength")
+    return Choice(_unit(tensor_lists.measure), params)
 
 
 @serves("OptionalNone OptionalFromValue")
 def _make_optional(node: Node) -> Choice:
-    return Choice(_unit(tensor_lists.make_optional), (0 if node.op == "OptionalNone" else HAS_VALUE,))
+    params = fields(tensor_lists.OptionalParams, options=0 if node.op == "OptionalNone" else HAS_VALUE)
+    return Choice(_unit(tensor_lists.make_optional), params)
 
 
 @serves("OptionalGetValue")
@@ -187,8 +205,11 @@ def _open_optional(node: Node) -> Choice | None:
     types, shapes = node._output_types, node.attrs["output_shapes"]
     if len(types) != len(shapes):
         return None
-    params = [word for t, shape in zip(types, shapes, strict=True) for word in (t.code, *_shape_words(shape.dims))]
-    return Choice(_unit(tensor_lists.open_optional), tuple(params))
+    components = [
+        fields(tensor_lists.Component, dtype=dtype.code, **_rank_and_sizes(shape.dims))
+        for dtype, shape in zip(types, shapes, strict=True)
+    ]
+    return Choice(_unit(tensor_lists.open_optional), fields(tensor_lists.OpenParams, components=components))
 
 
 @serves("AddN:variant ZerosLike:variant")
@@ -201,9 +222,7 @@ def _draw(node: Node) -> Choice | None:
     if node.attrs["dtype"] is not dtypes.float32:
         return None
     loop = _unit("jitflow.codegen.state.draws:draw_loop", "Normal" in node.op)
-    if not node._is_stateful:
-        return Choice(_unit(draws.draw), (loop, 0))
-    return Choice(_unit(draws.draw), (loop, _stream_of(node)))
+    return Choice(_unit(draws.draw), fields(draws.DrawParams, loop=loop, stream=_stream_of(node)))
 
 
 @serves("StatelessRandomGetKeyCounter")
@@ -214,11 +233,12 @@ def _mix_seed(node: Node) -> Choice:
 @serves("Multinomial:float32 StatelessMultinomial:float32")
 def _multinomial(node: Node) -> Choice:
     (dtype,) = node._output_types
-    return Choice(
-        _unit(sampling.multinomial), (_stream_of(node) if node._is_stateful else 0, dtype.code, dtype.itemsize)
-    )
+    params = fields(sampling.MultinomialParams, stream=_stream_of(node), dtype=dtype.code, itemsize=dtype.itemsize)
+    return Choice(_unit(sampling.multinomial), params)
 
 
-def _stream_of(node: Node) -> SessionWord:
+def _stream_of(node: Node) -> SessionWord | int:
+    if not node._is_stateful:
+        return 0
     seeds = node.attrs["seed"], node.attrs["seed2"]
     return SessionWord(lambda env: stream_for(env, *seeds).address)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from jitflow.kernels.arguments import MOST_RANK, index_in, is_vector, read_sizes
 from jitflow.kernels.outputs import FLOAT32, deliver
 from jitflow.kernels.work import task_count
-from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, atomic_add, call_address, on_stack, stack_words, words
@@ -14,6 +14,11 @@ from jitflow.ops.random.philox import AUTO_SELECT, BLOCKS_RESERVED_PER_SAMPLE, P
 from jitflow.ops.random.streams import StreamState
 
 _TASK_ALIGNMENT = 64  # numbers
+
+
+class DrawParams(Struct):
+    loop: int  # emitted
+    stream: int  # the node's, or 0 if the inputs give a key and a counter
 
 
 class _Draw(Struct):
@@ -40,8 +45,7 @@ def _has_valid_key(call: int) -> bool:
 
 @routine
 def draw(call: int) -> int:
-    """The params are the emitted loop, and the node's stream or else 0, if the inputs give a key and a counter."""
-    context, stream, dims = Call(call).context, param_of(call, 1), stack_words(MOST_RANK)
+    context, stream, dims = Call(call).context, DrawParams(Call(call).params).stream, stack_words(MOST_RANK)
     rank = read_sizes(input_of(call, 0), dims)
     if rank < 0 or not (stream or _has_valid_key(call)):
         return DECLINED
@@ -50,7 +54,7 @@ def draw(call: int) -> int:
     if status != DONE:
         return status
     job = _Draw(on_stack(_Draw))
-    job.loop, job.target, job.size = param_of(call, 0), Value(result).data, Value(result).size
+    job.loop, job.target, job.size = DrawParams(Call(call).params).loop, Value(result).data, Value(result).size
     if stream:
         blocks, state = job.size * BLOCKS_RESERVED_PER_SAMPLE, StreamState(stream)
         job.key, job.low, job.high = state.key, atomic_add(state.blocks_used, blocks) - blocks, state.high

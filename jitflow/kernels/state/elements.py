@@ -11,7 +11,7 @@ from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import FLOAT32, deliver, piece_of
 from jitflow.native.calls import DECLINED, DONE, Call
 from jitflow.native.containers import items_of
-from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import address_of, stack_words, words, zero_bytes
 from jitflow.native.values import Value, new_tensor, release_any, retain, same_shape
 from jitflow.ops.state.layout import (
@@ -33,6 +33,26 @@ NANOSECONDS_AN_ELEMENT = 10
 
 _FLOAT64 = dtypes.float64.code
 _add_float32, _add_float64 = row_combiner(np.float32, "Add"), row_combiner(np.float64, "Add")
+
+
+class ListParams(Struct):
+    """The params of the kernels for TensorArrays, Stacks and TensorLists. Each reads those that apply to it."""
+
+    dtype: int  # of the elements, as is the itemsize; 0 for any
+    itemsize: int
+    options: int  # of a new TensorArray
+    source: int  # the number of the backward pass that a gradient array belongs to
+    reserves: int  # a new list is given a length, and not a limit
+    resizes: int  # a write beyond the end makes the list grow
+    length: int  # that a list must have to be stacked, or -1
+    gives_shape: int  # the element shape is measured, and not the length
+    rank: int  # that the elements must have, or -1
+    sizes: Words = inline_words()
+
+
+@inlined
+def list_params(call: int) -> ListParams:
+    return ListParams(Call(call).params)
 
 
 @inlined

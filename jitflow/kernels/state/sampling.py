@@ -9,8 +9,8 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.kernels.arguments import integer_at, is_vector
 from jitflow.kernels.outputs import abandon, deliver, new_vector, set_integer
-from jitflow.native.calls import DECLINED, DONE, Call, input_of, param_of
-from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.calls import DECLINED, DONE, Call, input_of
+from jitflow.native.language import WORD, Struct, inlined, routine
 from jitflow.native.primitives import atomic_add, stack_words, typed, words
 from jitflow.native.values import Value, new_buffer, new_tensor, release
 from jitflow.ops.random.philox import (
@@ -26,6 +26,12 @@ from jitflow.ops.random.streams import StreamState
 _NANOSECONDS_A_CLASS, _NANOSECONDS_A_DRAW = 8, 40
 _MANTISSA_BITS = 52
 _UINT64 = dtypes.uint64.code
+
+
+class MultinomialParams(Struct):
+    stream: int  # the node's, or 0 if an input is the seed
+    dtype: int  # of the result, as is the itemsize
+    itemsize: int
 
 
 @inlined
@@ -94,16 +100,16 @@ def _accumulate(logits: int, classes: int, target: int) -> None:
 
 @routine
 def multinomial(call: int) -> int:
-    """The params are the node's stream, or 0 if an input is the seed, and the result's dtype code and item size."""
     context, logits, dims = Call(call).context, Value(input_of(call, 0)), stack_words(2)
-    stream = param_of(call, 0)
+    params = MultinomialParams(Call(call).params)
+    stream = params.stream
     if logits.rank != 2 or not logits.size or Value(input_of(call, 1)).rank:
         return DECLINED
     if not stream and not is_vector(input_of(call, 2), 2):
         return DECLINED
     rows, classes, count = logits.dims[0], logits.dims[1], integer_at(input_of(call, 1), 0)
     words(dims)[0], words(dims)[1] = rows, count
-    result = new_tensor(context, param_of(call, 1), param_of(call, 2), 2, dims)
+    result = new_tensor(context, params.dtype, params.itemsize, 2, dims)
     status = deliver(call, result, logits.size * _NANOSECONDS_A_CLASS + rows * count * _NANOSECONDS_A_DRAW)
     if status != DONE:
         return status

@@ -1,7 +1,4 @@
-"""Kernels for TensorArrays and Stacks.
-
-The params of each are the elements' dtype and size, the op's own word, and a wanted shape: its rank, then its sizes.
-"""
+"""Kernels for TensorArrays and Stacks."""
 
 from __future__ import annotations
 
@@ -18,6 +15,7 @@ from jitflow.kernels.state.elements import (
     has_shape,
     is_float,
     is_known,
+    list_params,
     new_shaped_sequence,
     new_zeros,
     remove_last,
@@ -27,9 +25,9 @@ from jitflow.kernels.state.elements import (
     takes,
     takes_shape,
 )
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.containers import items_of, new_container, try_lock, unlock
-from jitflow.native.language import WORD, inlined, routine
+from jitflow.native.language import inlined, routine
 from jitflow.native.primitives import address_of
 from jitflow.native.values import SHARED, Value, copy_of, is_reusable, new_scalar, release, release_any, retain
 from jitflow.ops.state.layout import (
@@ -56,7 +54,6 @@ from jitflow.ops.state.layout import (
     tags_of,
 )
 
-_DTYPE, _ITEMSIZE, _OWN, _RANK, _SIZES = range(5)
 _RESOURCE = dtypes.resource.code
 
 
@@ -66,7 +63,7 @@ def on_list(operation: Callable[[int, int], int], kind: int) -> Callable[[int], 
     @routine
     def kernel(call: int) -> int:
         sequence = referred_to(input_of(call, 0))
-        if kind_of(sequence) != kind or param_of(call, _DTYPE) not in (0, tags_of(sequence).dtype):
+        if kind_of(sequence) != kind or list_params(call).dtype not in (0, tags_of(sequence).dtype):
             return DECLINED
         if kind == TENSOR_ARRAY and Value(_flow(call)).rank:
             return DECLINED
@@ -83,7 +80,7 @@ def on_list(operation: Callable[[int, int], int], kind: int) -> Callable[[int], 
 
 @inlined
 def _wanted_sizes(call: int) -> int:
-    return Call(call).params + _SIZES * WORD
+    return address_of(list_params(call).sizes)
 
 
 @inlined
@@ -99,16 +96,15 @@ def _pass_flow(call: int) -> int:
 
 @routine
 def create_array(call: int) -> int:
-    """The op's own word is the array's options."""
     context, length = Call(call).context, index_in(input_of(call, 0))
     if not claim_work(context, length):
         return SUSPENDED
     array = new_shaped_sequence(
-        context, _RESOURCE, TENSOR_ARRAY, param_of(call, _DTYPE), length, param_of(call, _RANK), _wanted_sizes(call)
+        context, _RESOURCE, TENSOR_ARRAY, list_params(call).dtype, length, list_params(call).rank, _wanted_sizes(call)
     )
     if finish(call, array) != DONE:
         return DECLINED
-    tags_of(array).options = param_of(call, _OWN)
+    tags_of(array).options = list_params(call).options
     if Call(call).output_count > 1:
         flow = new_scalar(context, FLOAT32, 4)
         if not flow:
@@ -120,10 +116,9 @@ def create_array(call: int) -> int:
 
 @inlined
 def gradient(call: int, array: int) -> int:
-    """The op's own word is the number of its source."""
-    found = find_gradient(array, param_of(call, _OWN))
+    found = find_gradient(array, list_params(call).source)
     if not found:
-        found = add_gradient(Call(call).context, array, param_of(call, _OWN))
+        found = add_gradient(Call(call).context, array, list_params(call).source)
         if not found:
             return DECLINED
         tags_of(found).limit = tags_of(array).limit
@@ -151,7 +146,7 @@ def read(call: int, array: int) -> int:
         return DECLINED
     else:
         outline = item if item else items_of(array)[ELEMENT_SHAPE]
-        element = new_zeros(context, param_of(call, _DTYPE), param_of(call, _ITEMSIZE), outline)
+        element = new_zeros(context, list_params(call).dtype, list_params(call).itemsize, outline)
         if not element:
             return DECLINED
     left = outline_of(context, CLEARED, element) if tags_of(array).options & CLEARS else retain(element)
@@ -273,8 +268,8 @@ def gather(call: int, array: int) -> int:
     context, indices = Call(call).context, input_of(call, 1)
     if not _can_gather(array, indices):
         return DECLINED
-    itemsize = param_of(call, _ITEMSIZE)
-    status = stack_elements(call, array, indices, itemsize, param_of(call, _RANK), _wanted_sizes(call))
+    itemsize = list_params(call).itemsize
+    status = stack_elements(call, array, indices, itemsize, list_params(call).rank, _wanted_sizes(call))
     if status != DONE or not tags_of(array).options & CLEARS:
         return status
     cleared = new_outline(context, CLEARED, Value(output_of(call)).rank - 1, row_dims(output_of(call)))
@@ -291,7 +286,7 @@ def create_stack(call: int) -> int:
     max_size = input_of(call, 0)
     if Value(max_size).rank:
         return DECLINED
-    stack = new_shaped_sequence(Call(call).context, _RESOURCE, STACK, param_of(call, _DTYPE), 0, -1, 0)
+    stack = new_shaped_sequence(Call(call).context, _RESOURCE, STACK, list_params(call).dtype, 0, -1, 0)
     if stack:
         tags_of(stack).limit = integer_at(max_size, 0)
     return finish(call, stack)

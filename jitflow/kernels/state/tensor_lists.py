@@ -1,4 +1,4 @@
-"""Kernels for TensorLists and Optionals. The first two params of those for lists are the elements' dtype and size."""
+"""Kernels for TensorLists and Optionals."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from jitflow.kernels.state.elements import (
     append,
     cut_into_rows,
     has_shape,
+    list_params,
     new_shaped_sequence,
     new_zeros,
     remove_last,
@@ -18,10 +19,10 @@ from jitflow.kernels.state.elements import (
     stack_elements,
     takes,
 )
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context, claim_work, finish, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, Context, claim_work, finish, input_of
 from jitflow.native.containers import items_of
-from jitflow.native.language import WORD, inlined, routine
-from jitflow.native.primitives import stack_words, words
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
+from jitflow.native.primitives import address_of, stack_words, words
 from jitflow.native.values import Value, new_scalar, release_any, retain
 from jitflow.ops.state.layout import (
     ELEMENT_SHAPE,
@@ -38,10 +39,25 @@ from jitflow.ops.state.layout import (
     tags_of,
 )
 
-_DTYPE, _ITEMSIZE, _OWN = range(3)
 _VARIANT = dtypes.variant.code
 _INVALID_RANK = -2
 _MOST_ELEMENTS = (1 << 31) - 1
+
+
+class OptionalParams(Struct):
+    options: int
+
+
+class OpenParams(Struct):
+    components: Words = inline_words()  # a `Component` for each
+
+
+class Component(Struct):
+    """What one component of an Optional must be."""
+
+    dtype: int
+    rank: int  # or -1 for any
+    sizes: Words = inline_words()
 
 
 @routine
@@ -61,7 +77,7 @@ def _read_shape(element_shape: int, dims: int) -> int:
 def _given_list(call: int) -> int:
     """The first input, or 0 unless it is a list of the op's dtype."""
     tensors = input_of(call, 0)
-    return tensors if kind_of(tensors) == TENSOR_LIST and tags_of(tensors).dtype == param_of(call, _DTYPE) else 0
+    return tensors if kind_of(tensors) == TENSOR_LIST and tags_of(tensors).dtype == list_params(call).dtype else 0
 
 
 @inlined
@@ -75,7 +91,7 @@ def _own(call: int, tensors: int) -> int:
 
 @inlined
 def _new_list(call: int, length: int, rank: int, dims: int) -> int:
-    return new_shaped_sequence(Call(call).context, _VARIANT, TENSOR_LIST, param_of(call, _DTYPE), length, rank, dims)
+    return new_shaped_sequence(Call(call).context, _VARIANT, TENSOR_LIST, list_params(call).dtype, length, rank, dims)
 
 
 @inlined
@@ -85,15 +101,14 @@ def _finish_if(call: int, has_succeeded: bool, result: int) -> int:
 
 @routine
 def create(call: int) -> int:
-    """The op's own word says whether the second input is a length to reserve, or a limit."""
     number, dims = input_of(call, 1), stack_words(MOST_RANK)
-    length = index_in(number) if param_of(call, _OWN) else 0
+    length = index_in(number) if list_params(call).reserves else 0
     if Value(number).rank:
         return DECLINED
     if not claim_work(Call(call).context, length):
         return SUSPENDED
     tensors = _new_list(call, length, _read_shape(input_of(call, 0), dims), dims)
-    if tensors and not param_of(call, _OWN):
+    if tensors and not list_params(call).reserves:
         tags_of(tensors).limit = integer_at(number, 0)
     return finish(call, tensors)
 
@@ -121,7 +136,7 @@ def _element_at(call: int, tensors: int, index: int, element_shape: int) -> int:
         return 0
     if item:
         return retain(item)
-    return new_zeros(Call(call).context, param_of(call, _DTYPE), param_of(call, _ITEMSIZE), model)
+    return new_zeros(Call(call).context, list_params(call).dtype, list_params(call).itemsize, model)
 
 
 @routine
@@ -134,13 +149,12 @@ def get_item(call: int) -> int:
 
 @routine
 def set_item(call: int) -> int:
-    """The op's own word is `resize_if_index_out_of_bounds`."""
     context, tensors, index = Call(call).context, _given_list(call), index_in(input_of(call, 1))
     if not tensors or not takes(tensors, input_of(call, 2)) or index < 0:
         return DECLINED
     grows = index >= length_of(tensors)
     limit = tags_of(tensors).limit if tags_of(tensors).limit >= 0 else _MOST_ELEMENTS
-    result = _own(call, tensors) if not grows or (param_of(call, _OWN) != 0 and index < limit) else 0
+    result = _own(call, tensors) if not grows or (list_params(call).resizes != 0 and index < limit) else 0
     has_room = result != 0 and (not grows or set_length(context, result, index + 1))
     if has_room:
         put_item(context, result, FIRST + index, retain(input_of(call, 2)))
@@ -170,39 +184,42 @@ def pop_back(call: int) -> int:
 
 @routine
 def stack(call: int) -> int:
-    """Also serves a gather, whose second input is the indices. The op's own word is the length it expects, or -1."""
+    """Stack a list, or gather from it if the second input is the indices."""
     tensors, dims = _given_list(call), stack_words(MOST_RANK)
     indices = input_of(call, 1) if Call(call).input_count > 2 else 0
-    if not tensors or param_of(call, _OWN) not in (-1, length_of(tensors)) or (indices and Value(indices).rank != 1):
+    if (
+        not tensors
+        or list_params(call).length not in (-1, length_of(tensors))
+        or (indices and Value(indices).rank != 1)
+    ):
         return DECLINED
     rank = _read_shape(input_of(call, Call(call).input_count - 1), dims)
-    return stack_elements(call, tensors, indices, param_of(call, _ITEMSIZE), rank, dims)
+    return stack_elements(call, tensors, indices, list_params(call).itemsize, rank, dims)
 
 
 @routine
 def measure(call: int) -> int:
-    """The list's length, or its element shape if the op's own word is set. The dtype is the result's."""
-    tensors, dtype, itemsize = input_of(call, 0), param_of(call, _DTYPE), param_of(call, _ITEMSIZE)
+    """Give the list's length or its element shape. The dtype among the params is the result's."""
+    tensors, dtype, itemsize = input_of(call, 0), list_params(call).dtype, list_params(call).itemsize
     if kind_of(tensors) != TENSOR_LIST:
         return DECLINED
     outline = items_of(tensors)[ELEMENT_SHAPE]
-    if param_of(call, _OWN) and outline:
+    if list_params(call).gives_shape and outline:
         result = new_vector(call, dtype, itemsize, Value(outline).rank)
         for axis in range(Value(outline).rank if result else 0):
             set_integer(result, axis, Value(outline).dims[axis])
     else:
         result = new_scalar(Call(call).context, dtype, itemsize)
         if result:
-            set_integer(result, 0, -1 if param_of(call, _OWN) else length_of(tensors))
+            set_integer(result, 0, -1 if list_params(call).gives_shape else length_of(tensors))
     return finish(call, result)
 
 
 @routine
 def make_optional(call: int) -> int:
-    """The param is the Optional's options."""
     optional = new_sequence(Call(call).context, _VARIANT, OPTIONAL, _VARIANT, Call(call).input_count)
     if optional:
-        tags_of(optional).options = param_of(call, 0)
+        tags_of(optional).options = OptionalParams(Call(call).params).options
         for place in range(Call(call).input_count):
             items_of(optional)[FIRST + place] = retain(input_of(call, place))
     return finish(call, optional)
@@ -210,17 +227,15 @@ def make_optional(call: int) -> int:
 
 @routine
 def open_optional(call: int) -> int:
-    """For each component, the params have its dtype and the shape it must have: a rank, and as many sizes."""
-    optional, count, param = input_of(call, 0), Call(call).output_count, 0
+    optional, count = input_of(call, 0), Call(call).output_count
+    wanted = Component(address_of(OpenParams(Call(call).params).components))
     if kind_of(optional) != OPTIONAL or tags_of(optional).options != HAS_VALUE or length_of(optional) != count:
         return DECLINED
     for place in range(count):
-        component, rank = items_of(optional)[FIRST + place], param_of(call, param + 1)
-        if Value(component).dtype != param_of(call, param):
+        component, sizes = items_of(optional)[FIRST + place], address_of(wanted.sizes)
+        if Value(component).dtype != wanted.dtype or not has_shape(component, wanted.rank, sizes):
             return DECLINED
-        if not has_shape(component, rank, Call(call).params + (param + 2) * WORD):
-            return DECLINED
-        param += 2 + max(rank, 0)
+        wanted = Component(sizes + max(wanted.rank, 0) * WORD)
     for place in range(count):
         give(call, place, retain(items_of(optional)[FIRST + place]))
     return DONE

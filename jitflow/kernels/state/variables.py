@@ -10,7 +10,7 @@ from jitflow.kernels.arrays.combining import row_combiner
 from jitflow.kernels.arrays.gathering import gatherer
 from jitflow.kernels.outputs import give
 from jitflow.kernels.work import BYTES_A_NANOSECOND, task_count
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.containers import items_of, read_cell, try_lock, unlock
 from jitflow.native.derived import mark_overwritten
 from jitflow.native.language import Struct, Words, inline_words, inlined, routine
@@ -22,6 +22,17 @@ from jitflow.ops.state.layout import REF_VARIABLE, RESOURCE_VARIABLE, VALUE, is_
 _MOST_INPUTS = 12
 _LEAST_BYTES_TO_TAKE = 256  # a smaller value is copied as quickly
 _TASK_ALIGNMENT = 64  # elements
+
+
+class ReadParams(Struct):
+    dtype: int
+    batch_dims: int  # of a gather
+
+
+class UpdateParams(Struct):
+    loop: int  # emitted
+    variables: int  # how many there are
+    gradient: int  # its position among the inputs
 
 
 @inlined
@@ -54,9 +65,8 @@ def _end_update(call: int, has_succeeded: bool) -> int:
 
 @routine
 def read(call: int) -> int:
-    """The param is the dtype."""
     cell = input_of(call, 0)
-    value = read_cell(cell) if _is_variable(cell, param_of(call, 0)) else 0
+    value = read_cell(cell) if _is_variable(cell, ReadParams(Call(call).params).dtype) else 0
     return SUSPENDED if value < 0 else finish(call, value)
 
 
@@ -65,12 +75,12 @@ def gather(index_type: Any) -> Callable[[int], int]:
 
     @routine
     def kernel(call: int) -> int:
-        """The params are the dtype and `batch_dims`."""
         cell = input_of(call, 0)
-        value = read_cell(cell) if _is_variable(cell, param_of(call, 0)) else 0
+        value = read_cell(cell) if _is_variable(cell, ReadParams(Call(call).params).dtype) else 0
         if value <= 0:
             return SUSPENDED if value else DECLINED
-        status = gather_from(call, value, input_of(call, 1), param_of(call, 1), param_of(call, 1))
+        batch_dims = ReadParams(Call(call).params).batch_dims
+        status = gather_from(call, value, input_of(call, 1), batch_dims, batch_dims)
         release(Call(call).context, value)
         return status
 
@@ -147,7 +157,7 @@ def _run_update(call: int, variables: int, gradient: int, work: int) -> bool:
                 return False
             operand = _value_in(operand)
         job.addresses[place] = Value(operand).data
-    job.loop, job.size = param_of(call, 0), Value(gradient).size
+    job.loop, job.size = UpdateParams(Call(call).params).loop, Value(gradient).size
     tasks = task_count(context, work, job.size)
     if tasks > 1:
         job.task_size = (job.size // tasks + _TASK_ALIGNMENT) & -_TASK_ALIGNMENT
@@ -161,9 +171,9 @@ def _run_update(call: int, variables: int, gradient: int, work: int) -> bool:
 
 @routine
 def update(call: int) -> int:
-    """The params are the emitted loop, the number of variables, and the gradient's place among the inputs."""
-    variables, gradient = param_of(call, 1), input_of(call, param_of(call, 2))
-    if not _can_update(call, variables, param_of(call, 2)):
+    params = UpdateParams(Call(call).params)
+    variables, gradient = params.variables, input_of(call, params.gradient)
+    if not _can_update(call, variables, params.gradient):
         return DECLINED
     work = Value(gradient).size * Value(gradient).itemsize * variables // BYTES_A_NANOSECOND
     if not claim_work(Call(call).context, work):

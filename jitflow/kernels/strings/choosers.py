@@ -10,6 +10,7 @@ from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.params import Fields, fields
 from jitflow.kernels.strings import elementwise, moving, tokens
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
@@ -21,36 +22,39 @@ from jitflow.ops.strings.tokens import MOST_NGRAM_WIDTH
 _ASCII_CLASS = r"\[(?!\^)(?:\[:[a-z]+:\]|\\[\W_dswtnr]|(?!\[:)[^\\\]])++\]"
 
 
-def _text_params(attr: str) -> list[int]:
+def _text(attr: str) -> Fields:
     text = encoded(attr)
-    return [len(text), *np.frombuffer(text + bytes(-len(text) % WORD), np.int64).tolist()]
+    return fields(
+        tokens.Text, length=len(text), bytes=np.frombuffer(text + bytes(-len(text) % WORD), np.int64).tolist()
+    )
 
 
 def moving_strings(choice: Choice) -> Choice:
-    """A kernel that only moves elements, made to move strings."""
+    """Wrap a kernel that only moves elements, so that it moves strings."""
     return choice.wrapped_in(Unit(moving.with_strings))
 
 
 @serves("Equal:string NotEqual:string")
 def _compare(node: Node) -> Choice:
-    return Choice(Unit(elementwise.compare), (node.op == "NotEqual",))
+    return Choice(Unit(elementwise.compare), fields(elementwise.CompareParams, differ=node.op == "NotEqual"))
 
 
 @serves("StringToHashBucketFast")
 def _hash(node: Node) -> Choice | None:
     count = node.attrs["num_buckets"]
-    return Choice(Unit(elementwise.hash_buckets), (count,)) if count > 0 else None
+    return Choice(Unit(elementwise.hash_buckets), fields(elementwise.HashParams, buckets=count)) if count > 0 else None
 
 
 @serves("StringLower StringUpper")
 def _change_case(node: Node) -> Choice | None:
     encoding, first = node.attrs["encoding"], ord("A" if node.op == "StringLower" else "a")
-    return Choice(Unit(elementwise.change_case), (first, bool(encoding))) if encoding in ("", "utf-8") else None
+    params = fields(elementwise.CaseParams, first=first, is_utf8=bool(encoding))
+    return Choice(Unit(elementwise.change_case), params) if encoding in ("", "utf-8") else None
 
 
 @serves("StaticRegexReplace")
 def _replace(node: Node) -> Choice | None:
-    """Serves a class of ASCII characters with a rewrite of at most one byte, as text layers strip punctuation."""
+    """Select the kernel for a class of ASCII characters with a rewrite of at most one byte, as in text layers."""
     pattern, rewrite = node.attrs["pattern"], encoded(node.attrs["rewrite"])
     if not node.attrs["replace_global"] or len(rewrite) > 1 or rewrite == b"\\":
         return None
@@ -61,7 +65,9 @@ def _replace(node: Node) -> Choice | None:
         marks[:128] = static_regex_full_match(vector_of(bytes([byte]) for byte in range(128)), pattern=pattern)
     except InvalidArgumentError:
         return None
-    return Choice(Unit(elementwise.replace_bytes), (*marks.view(np.int64).tolist(), len(rewrite), sum(rewrite)))
+    words = marks.view(np.int64).tolist()
+    params = fields(elementwise.ReplaceParams, marks=words, width=len(rewrite), rewrite=sum(rewrite))
+    return Choice(Unit(elementwise.replace_bytes), params)
 
 
 @serves("AsString")
@@ -77,22 +83,26 @@ def _as_string(node: Node) -> Choice | None:
 
 @serves("StringSplit")
 def _split_at_bytes(node: Node) -> Choice:
-    return Choice(Unit(tokens.split), (tokens.AT_ANY_BYTE, not node.attrs["skip_empty"]))
+    params = fields(tokens.SplitParams, manner=tokens.AT_ANY_BYTE, keeps_empty=not node.attrs["skip_empty"])
+    return Choice(Unit(tokens.split), params)
 
 
 @serves("StringSplitV2")
 def _split_at_separator(node: Node) -> Choice | None:
-    return Choice(Unit(tokens.split), (tokens.AT_SEPARATOR, True)) if node.attrs["maxsplit"] < 0 else None
+    params = fields(tokens.SplitParams, manner=tokens.AT_SEPARATOR, keeps_empty=True)
+    return Choice(Unit(tokens.split), params) if node.attrs["maxsplit"] < 0 else None
 
 
 @serves("StringJoin")
 def _join(node: Node) -> Choice | None:
-    return Choice(Unit(tokens.join), tuple(_text_params(node.attrs["separator"]))) if node.inputs else None
+    params = fields(tokens.JoinParams, keeps_dims=False, separator=_text(node.attrs["separator"]))
+    return Choice(Unit(tokens.join), params) if node.inputs else None
 
 
 @serves("ReduceJoin")
 def _reduce_join(node: Node) -> Choice:
-    return Choice(Unit(tokens.reduce_join), (node.attrs["keep_dims"], *_text_params(node.attrs["separator"])))
+    params = fields(tokens.JoinParams, keeps_dims=node.attrs["keep_dims"], separator=_text(node.attrs["separator"]))
+    return Choice(Unit(tokens.reduce_join), params)
 
 
 @serves("StringNGrams")
@@ -100,7 +110,7 @@ def _ngrams(node: Node) -> Choice | None:
     widths, pad_width = node.attrs["ngram_widths"], node.attrs["pad_width"]
     if min(widths, default=0) < 1 or max(*widths, pad_width) > MOST_NGRAM_WIDTH:
         return None
-    texts = [word for name in ("separator", "left_pad", "right_pad") for word in _text_params(node.attrs[name])]
-    return Choice(
-        Unit(tokens.ngrams), (pad_width, node.attrs["preserve_short_sequences"], len(widths), *widths, *texts)
-    )
+    texts = [_text(node.attrs[name]) for name in ("separator", "left_pad", "right_pad")]
+    options = {"pad_width": pad_width, "keeps_short": node.attrs["preserve_short_sequences"]}
+    params = fields(tokens.NGrams, **options, width_count=len(widths), widths=[*widths, *texts])
+    return Choice(Unit(tokens.ngrams), params)

@@ -19,15 +19,34 @@ from jitflow.kernels.strings.spans import (
     text_at,
     text_bytes,
 )
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.farmhash import fingerprinter
-from jitflow.native.language import WORD, inlined, routine
-from jitflow.native.primitives import copy_bytes, stack_words, typed, words
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
+from jitflow.native.primitives import address_of, copy_bytes, stack_words, typed, words
 from jitflow.native.values import Value, copy_of, new_like, same_shape
 
 _LETTERS, _CASE_BIT = 26, 0x20
 _ZERO, _MINUS = ord("0"), ord("-")
 _MOST_DIGITS = 20
+
+
+class HashParams(Struct):
+    buckets: int
+
+
+class CompareParams(Struct):
+    differ: int  # the result for strings that differ
+
+
+class CaseParams(Struct):
+    first: int  # of the letters to change
+    is_utf8: int  # bytes outside ASCII are characters
+
+
+class ReplaceParams(Struct):
+    marks: Words = inline_words(256 // WORD)  # a byte for each byte, set if that is replaced
+    width: int  # of the rewrite: 0 or 1
+    rewrite: int
 
 
 @inlined
@@ -43,12 +62,11 @@ fingerprint: Callable[[int, int], Any] = fingerprinter(np.uint64, _read)
 
 @routine
 def hash_buckets(call: int) -> int:
-    """The param is the number of buckets."""
     strings = input_of(call, 0)
     buckets = new_like(Call(call).context, strings, INT64, WORD)
     status = deliver(call, buckets, 10 * Value(strings).size + text_bytes(strings) // 4)
     if status == DONE:
-        count, target = np.uint64(param_of(call, 0)), typed(Value(buckets).data, np.uint64)
+        count, target = np.uint64(HashParams(Call(call).params).buckets), typed(Value(buckets).data, np.uint64)
         for index in range(Value(strings).size):
             target[index] = fingerprint(text_at(strings, index), length_at(strings, index)) % count
     return status
@@ -56,7 +74,7 @@ def hash_buckets(call: int) -> int:
 
 @routine
 def compare(call: int) -> int:
-    """For two tensors of one shape, or a tensor and a scalar. The param is the result for strings that differ."""
+    """Compare two tensors of one shape, or a tensor and a scalar."""
     a, b = input_of(call, 0), input_of(call, 1)
     if Value(a).rank == 0:
         a, b = b, a
@@ -67,7 +85,11 @@ def compare(call: int) -> int:
     status = deliver(call, result, Value(a).size + text_bytes(a))
     if status != DONE:
         return status
-    target, offsets, differ = typed(Value(result).data, np.uint8), words(Value(a).data), param_of(call, 0)
+    target, offsets, differ = (
+        typed(Value(result).data, np.uint8),
+        words(Value(a).data),
+        CompareParams(Call(call).params).differ,
+    )
     if not step and length_at(b, 0) == 0:  # the usual test for padding, in a loop that is vectorised
         for index in range(Value(a).size):
             target[index] = (offsets[index + 1] == offsets[index]) ^ differ
@@ -82,13 +104,12 @@ def compare(call: int) -> int:
 
 @routine
 def change_case(call: int) -> int:
-    """The params are the first of the letters to change, and whether bytes outside ASCII are characters."""
     context, strings = Call(call).context, input_of(call, 0)
-    length, text, first = text_bytes(strings), text_at(strings, 0), param_of(call, 0)
+    length, text, first = text_bytes(strings), text_at(strings, 0), CaseParams(Call(call).params).first
     if not claim_work(context, length // 4):
         return SUSPENDED
     bits = 0
-    for place in range(length if param_of(call, 1) else 0):
+    for place in range(length if CaseParams(Call(call).params).is_utf8 else 0):
         bits |= byte_at(text + place) | ((byte_at(text + place) - 1) & 0x100)  # a NUL ends the text
     result = copy_of(context, strings) if bits < 0x80 else 0
     if result:
@@ -100,12 +121,12 @@ def change_case(call: int) -> int:
 
 @routine
 def replace_bytes(call: int) -> int:
-    """The params are 256 bytes, set for those to replace, and then the length (0 or 1) and the byte of the rewrite."""
-    context, strings, marks = Call(call).context, input_of(call, 0), typed(Call(call).params, np.uint8)
+    params = ReplaceParams(Call(call).params)
+    context, strings, marks = Call(call).context, input_of(call, 0), typed(address_of(params.marks), np.uint8)
     if not claim_work(context, 4 * Value(strings).size + 2 * text_bytes(strings)):
         return SUSPENDED
     result = new_strings_like(context, strings, text_bytes(strings) + 1)
-    width, rewrite = param_of(call, 256 // WORD), param_of(call, 256 // WORD + 1)
+    width, rewrite = params.width, params.rewrite
     for index in range(Value(strings).size if result else 0):
         end = text_at(result, index)
         for at in range(text_at(strings, index), text_at(strings, index + 1)):

@@ -66,7 +66,7 @@ def _copy_out(call: int) -> int:
 
 @routine
 def with_strings(call: int) -> int:
-    """The first param is the address of the kernel, and the others are its params."""
+    """Run a wrapped kernel that only moves elements, on strings."""
     context, work = Call(call).context, 0
     for index in range(Call(call).input_count):
         given = input_of(call, index)

@@ -1,4 +1,4 @@
-"""Splitting strings, and joining them. Text that comes from an attr is a param: its length, and then its bytes."""
+"""Splitting strings, and joining them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from jitflow.kernels.strings.spans import (
     text_at,
     text_bytes,
 )
-from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of, param_of
+from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.memory import LARGEST_BLOCK
 from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words, zero_bytes
@@ -37,6 +37,23 @@ from jitflow.native.values import Value, new_like, same_shape
 
 AT_ANY_BYTE, AT_SEPARATOR = range(2)  # StringSplit and StringSplitV2
 _WHITE_SPACE = tuple(b" \t\n\v\f\r")
+
+
+class Text(Struct):
+    """A string that comes from an attr."""
+
+    length: int
+    bytes: Words = inline_words()
+
+
+class SplitParams(Struct):
+    manner: int  # AT_ANY_BYTE or AT_SEPARATOR
+    keeps_empty: int
+
+
+class JoinParams(Struct):
+    keeps_dims: int  # of a reduction
+    separator: Words = inline_words()  # a `Text`
 
 
 class Splitter(Struct):
@@ -88,11 +105,10 @@ def _split_all(job: int, strings: int) -> int:
 
 @routine
 def split(call: int) -> int:
-    """The params are the manner of splitting, and whether empty tokens are kept."""
     context, strings, separator = Call(call).context, input_of(call, 0), input_of(call, 1)
     if Value(strings).rank != 1 or Value(separator).rank:
         return DECLINED
-    width, is_whole = length_at(separator, 0), param_of(call, 0) == AT_SEPARATOR
+    width, is_whole = length_at(separator, 0), SplitParams(Call(call).params).manner == AT_SEPARATOR
     if not claim_work(context, 10 * Value(strings).size + text_bytes(strings) * (8 + width // 8)):
         return SUSPENDED
     job, room = on_stack(Splitter), stack_words(32)
@@ -100,7 +116,7 @@ def split(call: int) -> int:
     splitter, marks = Splitter(job), typed(room, np.uint8)
     splitter.marks, splitter.separator, splitter.indices = room, text_at(separator, 0), 0
     splitter.width = max(width, 1) if is_whole else min(width, 1)
-    splitter.keeps_empty, splitter.splits_empty = param_of(call, 1) if width else 0, is_whole
+    splitter.keeps_empty, splitter.splits_empty = SplitParams(Call(call).params).keeps_empty if width else 0, is_whole
     for place in range(min(width, 1) if is_whole else width):
         marks[byte_at(splitter.separator + place)] = 1
     for byte in _WHITE_SPACE:
@@ -121,12 +137,12 @@ def split(call: int) -> int:
 
 @routine
 def _append_param(end: int, text: int) -> int:
-    return append_text(end, text + WORD, words(text)[0])
+    return append_text(end, address_of(Text(text).bytes), Text(text).length)
 
 
 @inlined
 def _after_param(text: int) -> int:
-    return text + WORD + (words(text)[0] + WORD - 1 & -WORD)
+    return address_of(Text(text).bytes) + (Text(text).length + WORD - 1 & -WORD)
 
 
 @routine
@@ -136,14 +152,14 @@ def _append_string(end: int, strings: int, index: int) -> int:
 
 @routine
 def join(call: int) -> int:
-    """The param is the separator."""
-    context, count, separator = Call(call).context, Call(call).input_count, Call(call).params
+    context, count = Call(call).context, Call(call).input_count
+    separator = address_of(JoinParams(Call(call).params).separator)
     model = input_of(call, 0)
     for part in range(count):
         if Value(model).rank == 0:
             model = input_of(call, part)
     size = Value(model).size
-    length = float(size) * (count - 1) * words(separator)[0]
+    length = float(size) * (count - 1) * Text(separator).length
     for part in range(count):
         strings = input_of(call, part)
         if Value(strings).rank and not same_shape(strings, model):
@@ -167,17 +183,18 @@ def join(call: int) -> int:
 
 @routine
 def reduce_join(call: int) -> int:
-    """For one axis. The params are `keep_dims` and the separator."""
-    context, strings, separator = Call(call).context, input_of(call, 0), Call(call).params + WORD
+    """Join the strings along one axis."""
+    context, strings = Call(call).context, input_of(call, 0)
+    separator = address_of(JoinParams(Call(call).params).separator)
     rank, size, dims = Value(strings).rank, Value(strings).size, stack_words(MOST_RANK)
     axis = from_front(integer_at(input_of(call, 1), 0), rank) if Value(input_of(call, 1)).size == 1 else -1
-    gaps = size_product(size, words(separator)[0])
+    gaps = size_product(size, Text(separator).length)
     if axis < 0 or rank > MOST_RANK or gaps < 0 or size == 0:
         return DECLINED
     if not claim_work(context, 10 * size + (gaps + text_bytes(strings)) // 8):
         return SUSPENDED
     words(dims)[copy_dims(dims, 0, strings, 0, axis)] = 1
-    new_rank = copy_dims(dims, axis + param_of(call, 0), strings, axis + 1, rank)
+    new_rank = copy_dims(dims, axis + JoinParams(Call(call).params).keeps_dims, strings, axis + 1, rank)
     joined = new_strings(context, new_rank, dims, gaps + text_bytes(strings))
     count, inner = Value(strings).dims[axis], span(strings, axis + 1, rank)
     for index in range(Value(joined).size if joined else 0):
@@ -189,12 +206,10 @@ def reduce_join(call: int) -> int:
 
 
 class NGrams(Struct):
-    """The params, which are followed by the separator, the left pad and the right pad."""
-
     pad_width: int
     keeps_short: int
     width_count: int
-    widths: Words = inline_words()
+    widths: Words = inline_words()  # then a `Text` each for the separator, the left pad and the right pad
 
 
 class NGramWriter(Struct):
@@ -224,9 +239,10 @@ def _add_ngrams(job: int, first: int, end: int, width: int, padding: int) -> Non
         else:
             low, high = max(start, first), min(start + width, end)
             length = (
-                text_at(writer.tokens, high) - text_at(writer.tokens, low) + (width - 1) * words(writer.separator)[0]
+                text_at(writer.tokens, high) - text_at(writer.tokens, low) + (width - 1) * Text(writer.separator).length
             )
-            length += (low - start) * words(writer.left_pad)[0] + (start + width - high) * words(writer.right_pad)[0]
+            length += (low - start) * Text(writer.left_pad).length
+            length += (start + width - high) * Text(writer.right_pad).length
             writer.length = min(writer.length + length, LARGEST_BLOCK)
         writer.count += 1
 
