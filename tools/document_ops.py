@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import all_choosers
+from jitflow.kernels.choice import all_selectors
 from jitflow.ops.composite import CompositeDef
 from jitflow.ops.definition import OpDef
 from jitflow.ops.registry import all_ops
@@ -35,7 +35,7 @@ and `Session(..., ops=[...])` can supply it.
 
 def is_native(definition: OpDef) -> bool:
     node = Node(DataflowGraph(), 0, "probe", definition.name, definition.defaults, definition, None)
-    return isinstance(definition, CompositeDef) or kind_of(node) != layout.KERNEL or definition.name in all_choosers()
+    return isinstance(definition, CompositeDef) or kind_of(node) != layout.KERNEL or definition.name in all_selectors()
 
 
 def families() -> dict[str, dict[str, list[OpDef]]]:

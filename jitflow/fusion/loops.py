@@ -20,7 +20,7 @@ def fuse_loops(graph: DataflowGraph) -> None:
     """Where a loop cannot be fused, those inside it still may be."""
     if not any(node._node_class is NodeClass.ENTER for node in graph.nodes):
         return
-    # The members go on living in a copy, where their kernels' choosers can see their inputs.
+    # The members go on living in a copy, where their kernels' selectors can see their inputs.
     original = graph.copy()
     for node in graph.nodes:
         original._node(node.name)._statics = node._statics

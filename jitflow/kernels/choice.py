@@ -1,4 +1,4 @@
-"""The choice of a native kernel for a node. The choosers are imported as their ops are met."""
+"""Kernel selection: a selector gives the native kernel for a node. Selectors are imported as their ops are met."""
 
 from __future__ import annotations
 
@@ -21,17 +21,17 @@ from jitflow.ops.flow.loop_program import PURE_LOOP
 from jitflow.ops.registry import all_ops, family_of, find_op
 from jitflow.ops.user import UserOpDef
 
-# For each family of ops, the module with most of its choosers. For any other op, all of this package is imported.
+# For each family of ops, the module with most of its selectors. For any other op, all of this package is imported.
 _USUAL_MODULES = {
-    "arrays": "arrays.choosers",
+    "arrays": "arrays.selection",
     "flow": "loops",
-    "maths": "maths.choosers",
-    "matrices": "dense.choosers",
-    "neural": "dense.choosers",
-    "random": "state.choosers",
-    "state": "state.choosers",
+    "maths": "maths.selection",
+    "matrices": "dense.selection",
+    "neural": "dense.selection",
+    "random": "state.selection",
+    "state": "state.selection",
 }
-_DTYPES_WITH_OWN_CHOOSERS = (dtypes.string, dtypes.variant)
+_DTYPES_WITH_OWN_SELECTORS = (dtypes.string, dtypes.variant)
 
 
 @dataclass(frozen=True)
@@ -61,65 +61,65 @@ class Choice:
         return struct.pack("".join("d" if isinstance(word, float) else "q" for word in resolved), *resolved)
 
 
-Chooser = Callable[[Node], Choice | None]
-_CHOOSERS: dict[str, Chooser] = {}
-_CHOOSERS_BY_TEST: list[tuple[Callable[[OpDef], bool], Chooser]] = []
+Selector = Callable[[Node], Choice | None]
+_SELECTORS: dict[str, Selector] = {}
+_SELECTORS_BY_TEST: list[tuple[Callable[[OpDef], bool], Selector]] = []
 
 
-def serves(ops: str) -> Callable[[Chooser], Chooser]:
-    """Register the chooser for some ops, separated by spaces. It returns None to leave a node to NumPy.
+def register_kernel(ops: str) -> Callable[[Selector], Selector]:
+    """Register the selector for some ops, separated by spaces. It returns None to leave a node to NumPy.
 
     `OP:DTYPE` takes over the op's nodes whose attr `T` is that dtype. Only for strings and variants may it
-    stand in another module than the op's own chooser.
+    stand in another module than the op's own selector.
     It runs in the application for each node of each plan, so it must be quick and must not load LLVM.
     """
 
-    def register(chooser: Chooser) -> Chooser:
-        _CHOOSERS.update(dict.fromkeys(ops.split(), chooser))
-        return chooser
+    def register(selector: Selector) -> Selector:
+        _SELECTORS.update(dict.fromkeys(ops.split(), selector))
+        return selector
 
     return register
 
 
-def serves_all(test: Callable[[OpDef], bool]) -> Callable[[Chooser], Chooser]:
-    """Register the chooser for each op whose definition passes `test`, without importing every op to find them."""
+def register_kernel_where(test: Callable[[OpDef], bool]) -> Callable[[Selector], Selector]:
+    """Register the selector for each op whose definition passes `test`, without importing every op to find them."""
 
-    def register(chooser: Chooser) -> Chooser:
-        _CHOOSERS_BY_TEST.append((test, chooser))
-        return chooser
+    def register(selector: Selector) -> Selector:
+        _SELECTORS_BY_TEST.append((test, selector))
+        return selector
 
     return register
 
 
 def _register_by_test(definition: OpDef) -> None:
-    for test, chooser in _CHOOSERS_BY_TEST:
+    for test, selector in _SELECTORS_BY_TEST:
         if test(definition):
-            _CHOOSERS.setdefault(definition.name, chooser)
+            _SELECTORS.setdefault(definition.name, selector)
 
 
 @cache
-def all_choosers() -> dict[str, Chooser]:
+def all_selectors() -> dict[str, Selector]:
     for module in pkgutil.walk_packages(jitflow.kernels.__path__, "jitflow.kernels."):
         importlib.import_module(module.name)
     for definition in list(all_ops().values()):
         _register_by_test(definition)
-    return _CHOOSERS
+    return _SELECTORS
 
 
-def _choosers_for(node: Node) -> dict[str, Chooser]:
-    if node.op not in _CHOOSERS and (module := _USUAL_MODULES.get(family_of(node.op) or "")):
+def _selectors_for(node: Node) -> dict[str, Selector]:
+    if node.op not in _SELECTORS and (module := _USUAL_MODULES.get(family_of(node.op) or "")):
         importlib.import_module(f"jitflow.kernels.{module}")
         if definition := find_op(node.op):
             _register_by_test(definition)
-    is_complete = node.op in _CHOOSERS and node.attrs.get("T") not in _DTYPES_WITH_OWN_CHOOSERS
+    is_complete = node.op in _SELECTORS and node.attrs.get("T") not in _DTYPES_WITH_OWN_SELECTORS
     is_users = isinstance(node._definition, UserOpDef) and not family_of(node.op)
-    return _CHOOSERS if is_complete or is_users else all_choosers()
+    return _SELECTORS if is_complete or is_users else all_selectors()
 
 
-def choose(node: Node) -> Choice | None:
-    choosers = _choosers_for(node)
-    chooser = choosers.get(f"{node.op}:{node.attrs.get('T')}") or choosers.get(node.op)
-    choice = chooser(node) if chooser else None
+def select_kernel(node: Node) -> Choice | None:
+    selectors = _selectors_for(node)
+    selector = selectors.get(f"{node.op}:{node.attrs.get('T')}") or selectors.get(node.op)
+    choice = selector(node) if selector else None
     # Stateful kernels check the dtypes of their inputs themselves, and a loop only passes strings on.
     if choice and dtypes.string in node._input_types and not node._is_stateful and node.op != PURE_LOOP:
         return choice.wrapped_in(Unit(declining_handles))

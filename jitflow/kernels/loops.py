@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jitflow.codegen.looping.state import EXHAUSTED, FIRST_ARGUMENT, LoopState
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.params import fields
 from jitflow.kernels.table import OUT_OF_MEMORY, NodeInfo
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, WAITING, Call, Context
@@ -23,8 +23,8 @@ class LoopParams(Struct):
     members: int  # the executable fills this one in
 
 
-@serves("_Loop _StatefulLoop")
-def choose_loop(node: Node) -> Choice:
+@register_kernel("_Loop _StatefulLoop")
+def select_loop(node: Node) -> Choice:
     program = node.attrs["loop"].program
     body = Unit("jitflow.codegen.looping.emitter:loop_unit", program)
     params = fields(

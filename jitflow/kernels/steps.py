@@ -7,7 +7,7 @@ A run counts its own steps too, so that closing it gives back whatever it still 
 from __future__ import annotations
 
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.params import fields
 from jitflow.native.calls import DECLINED, DONE, Call, Context
 from jitflow.native.language import Struct, routine
@@ -34,8 +34,8 @@ def step_params(node: Node) -> tuple[int, int, int]:
     return (-one, 0, -commits) if node.op == END_STEP else (0, 0, 1)
 
 
-@serves(f"{BEGIN_STEP} {COMMIT_STEP} {END_STEP}")
-def choose_step_marker(node: Node) -> Choice | None:
+@register_kernel(f"{BEGIN_STEP} {COMMIT_STEP} {END_STEP}")
+def select_step_marker(node: Node) -> Choice | None:
     if not is_step_marker(node._definition):
         return None
     steps, closed_bit, commits = step_params(node)

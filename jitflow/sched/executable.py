@@ -96,13 +96,13 @@ class Executable:
 
     def choices(self) -> dict[Choice, list[int]]:
         """The native kernels that the plan uses, each with the indices of its nodes."""
-        from jitflow.kernels.choice import choose  # here, in the background: a first answer does not need it
+        from jitflow.kernels.choice import select_kernel  # here, in the background: a first answer does not need it
 
         if self._choices is None:
             choices: dict[Choice, list[int]] = {}
             inline = {member for node in self.tables.nodes if members_of(node) for member in node.attrs["loop"].inline}
             for index, node in enumerate(self.tables.nodes):
-                if kind_of(node) == layout.KERNEL and node not in inline and (choice := choose(node)):
+                if kind_of(node) == layout.KERNEL and node not in inline and (choice := select_kernel(node)):
                     choices.setdefault(choice, []).append(index)
             self._choices = choices
         return self._choices

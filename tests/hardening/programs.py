@@ -11,8 +11,7 @@ import numpy as np
 
 import jitflow as jf
 from jitflow.errors import InternalError, OpError, ResourceExhaustedError
-from jitflow.kernels.choice import choose
-from jitflow.sched import executable
+from jitflow.kernels.choice import select_kernel
 from jitflow.session.tiers import plan
 from tests.hardening.guards import HEAP
 from tests.hardening.mutations import mutated_arrays
@@ -136,7 +135,7 @@ def try_program(name, depth):
     with (
         jf.Session(graph, jit="off") as plain,
         jf.Session(graph, jit="fused", threads=2) as fused,
-        mock.patch.object(executable, "choose", wraps=choose) as chooser,
+        mock.patch("jitflow.kernels.choice.select_kernel", wraps=select_kernel) as selector,
         mock.patch.object(plan, "MOST_SPECIALISATIONS", 8 if depth.all_types else 2),  # each is compiled
     ):
         for number in range(depth.calls):
@@ -144,8 +143,8 @@ def try_program(name, depth):
             for _ in range(draw.choice(0, 1, 1, 2) if number else 0):
                 arrays = mutated_arrays(draw, arrays)
             outcomes[_try_run(draw, plain, fused, fetches, dict(zip(feeds, arrays, strict=True)))] += 1
-        assert set(program.ops) <= {each.args[0].op for each in chooser.call_args_list}
-    del plain, fused, chooser
+        assert set(program.ops) <= {each.args[0].op for each in selector.call_args_list}
+    del plain, fused, selector
     gc.collect()
     assert len(HEAP.blocks) <= blocks, f"{len(HEAP.blocks) - blocks} blocks were leaked"
     return outcomes

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jitflow.kernels.choice import all_choosers
+from jitflow.kernels.choice import all_selectors
 from tests.hardening.depth import DEPTH
 from tests.hardening.programs import PROGRAMS, try_program
 from tests.hardening.seeds import SEEDS
@@ -12,7 +12,7 @@ from tests.support.optional import MISSING
 MADE_BY_FUSION = {op for program in PROGRAMS.values() for op in program.ops}
 
 
-@pytest.mark.parametrize("op", sorted(all_choosers().keys() - (MADE_BY_FUSION - SEEDS.keys())))
+@pytest.mark.parametrize("op", sorted(all_selectors().keys() - (MADE_BY_FUSION - SEEDS.keys())))
 def test_an_op(op, sandbox):
     if "Regex" in op and "re2" in MISSING:
         pytest.skip("google-re2 is not installed")

@@ -12,7 +12,7 @@ from jitflow import dtypes
 from jitflow.errors import InternalError, OpError, ResourceExhaustedError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Port
-from jitflow.kernels.choice import choose
+from jitflow.kernels.choice import select_kernel
 from jitflow.native import calls
 from jitflow.native.arrays import Held, borrow, from_python
 from jitflow.native.language import WORD
@@ -42,16 +42,16 @@ _CODE = {}  # keeps units loaded from one call to the next
 
 
 def try_op(key, depth):
-    """Try the calls of one entry in the table of choosers. Returns how many ended in each way."""
+    """Try the calls of one entry in the table of selectors. Returns how many ended in each way."""
     outcomes, compiled = Counter(), set()
     for number in range(depth.calls // _VARIANTS):
         draw = Draw([depth.seed, zlib.crc32(key.encode()), number], depth.all_types)
         inputs, attrs = SEEDS[key](draw, key.partition(":")[0])
         valid = call(key.partition(":")[0], *inputs, **attrs)
         for made in [valid, *(mutated(draw, valid) for _ in range(_VARIANTS - 1))]:
-            # The chooser is told nothing, the truth, or what was true before the mutation.
+            # The selector is told nothing, the truth, or what was true before the mutation.
             node = node_knowing(made, draw.choice(None, made, made, valid)) if is_possible(made) else None
-            choice = node and choose(node)
+            choice = node and select_kernel(node)
             if choice and (made is valid or depth.all_types or compiled.issuperset(choice.units)):
                 compiled.update(choice.units)
                 outcomes[try_call(draw, made, node, choice)] += 1

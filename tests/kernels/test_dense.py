@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jitflow.dtypes import float32
-from jitflow.kernels.choice import choose
+from jitflow.kernels.choice import select_kernel
 from jitflow.native import calls
 from jitflow.native.arrays import from_python, view_of
 from jitflow.native.derived import mark_overwritten
@@ -40,7 +40,7 @@ def prepared(op, inputs, **attrs):
 def repeated(node, inputs, between=lambda handles: None):
     """The results of three calls on the same values: weights are seen, then packed, then found packed."""
     handles = [retain(from_python(CONTEXT, x, dtype)) for x, dtype in zip(inputs, node._input_types, strict=True)]
-    call = NativeCall(choose(node), handles, len(node._output_types))
+    call = NativeCall(select_kernel(node), handles, len(node._output_types))
     results = []
     for _ in range(3):
         assert call() == calls.DONE
@@ -112,7 +112,7 @@ def test_one_value_read_as_matrices_of_two_shapes(rng):
     for equation, shape in [("ab,bcd->acd", (5, 20))] * 2 + [("abc,bcd->ad", (5, 20, 30))]:
         x = whole(rng, "float32", *shape)
         operand = from_python(CONTEXT, x, float32)
-        call = NativeCall(choose(node_for("Einsum", [x, weights], equation=equation)), [operand, handle], 1)
+        call = NativeCall(select_kernel(node_for("Einsum", [x, weights], equation=equation)), [operand, handle], 1)
         assert call() == calls.DONE
         np.testing.assert_array_equal(view_of(call.outputs[0]), np.einsum(equation, x, weights))
         release_any(CONTEXT, call.outputs[0])

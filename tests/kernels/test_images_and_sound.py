@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jitflow as jf
-from jitflow.kernels.choice import choose
+from jitflow.kernels.choice import select_kernel
 from jitflow.ops.static import Static
 from tests.ops.arrays.calls import call
 from tests.support.calls import answer, check_native, is_served, normal, text
@@ -75,7 +75,7 @@ def test_spectrogram(window_size, stride):
 def test_real_fft_of_a_known_length(length):
     made = call("RFFT", normal(3, 7, 300), [length])
     node = node_for(made.op, made.inputs, **made.attrs)
-    assert not choose(node)
+    assert not select_kernel(node)
     node.inputs[1].node._statics = [Static((1,), made.inputs[1])]
     (spectra,) = run_native(node, made.inputs)
     assert spectra.dtype == jf.complex64

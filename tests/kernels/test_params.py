@@ -11,7 +11,7 @@ from functools import cache
 import pytest
 
 from jitflow.errors import InternalError
-from jitflow.kernels.choice import all_choosers, choose
+from jitflow.kernels.choice import all_selectors, select_kernel
 from jitflow.kernels.handles import WrapperParams
 from jitflow.kernels.params import fields
 from jitflow.native.language import ROUTINES, Struct, Words, inline_words
@@ -75,13 +75,13 @@ def _structs_read_by(unit):
     return structs
 
 
-@pytest.mark.parametrize("key", sorted(all_choosers().keys() & SEEDS.keys()))
+@pytest.mark.parametrize("key", sorted(all_selectors().keys() & SEEDS.keys()))
 def test_a_kernel_reads_only_the_fields_that_its_selector_gives(key):
     op, checked = key.partition(":")[0], 0
     for seed in range(100):
         inputs, attrs = SEEDS[key](Draw(seed, True), op)
         made = call(op, *inputs, **attrs)
-        choice = (node := node_knowing(made, made)) and choose(node)
+        choice = (node := node_knowing(made, made)) and select_kernel(node)
         if choice and choice.params.struct is not WrapperParams:
             given = getattr(choice.params.struct, "LAYOUT", {})
             for struct in _structs_read_by(choice.unit):

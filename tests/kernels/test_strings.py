@@ -5,7 +5,7 @@ import pytest
 
 import jitflow as jf
 from jitflow import dtypes
-from jitflow.kernels.choice import choose
+from jitflow.kernels.choice import select_kernel
 from tests.ops.arrays.calls import call
 from tests.support.calls import check_native, is_served, longs, text
 from tests.support.kernels import node_for
@@ -43,7 +43,7 @@ def test_replacing_a_class_of_characters(pattern, rewrite):
 
 @pytest.mark.parametrize("pattern", ["[^a]", r"[\W]", "[[:^alpha:]]", "[a][b]", "[a]+", "[ö]", r"[\xf6]", "[z-a]"])
 def test_other_patterns_are_left_to_re2(pattern):
-    assert not choose(node_for("StaticRegexReplace", [WORDS], pattern=pattern, rewrite=""))
+    assert not select_kernel(node_for("StaticRegexReplace", [WORDS], pattern=pattern, rewrite=""))
 
 
 def test_integers_as_text():

@@ -7,7 +7,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Port
-from jitflow.kernels.choice import choose
+from jitflow.kernels.choice import select_kernel
 from jitflow.native import calls, storage
 from jitflow.native.arrays import borrow, from_python, view_of
 from jitflow.native.loader import LOADER
@@ -54,7 +54,7 @@ class NativeCall:
 
 def run_native(node, inputs, *, reusable=False):
     """The outputs, or None if the kernel declined. `reusable` gives it inputs that it may overwrite."""
-    choice = choose(node)
+    choice = select_kernel(node)
     assert choice, f"{node.op} has no native kernel for {node.attrs}"
     before = storage.blocks_in_use()
     arrays = [np.array(x, order="C") for x in inputs]

@@ -8,7 +8,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Port
-from jitflow.kernels.choice import choose
+from jitflow.kernels.choice import select_kernel
 from jitflow.native import calls
 from jitflow.native.arrays import Held, from_python, to_python
 from jitflow.native.storage import ANY_THREAD
@@ -72,7 +72,7 @@ class Ops:
         ]
         node, env = graph.add_node(op, feeds, attrs), Environment(self.resources, name, "cpu")
         handles = [x.held.handle for x in inputs]
-        if self.native and (choice := choose(node)):
+        if self.native and (choice := select_kernel(node)):
             call = NativeCall(choice, handles, len(node._output_types), env)
             if call() == calls.DONE:
                 return _results(call.outputs, node)

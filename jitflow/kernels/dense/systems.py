@@ -12,7 +12,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.graph.node import Node
 from jitflow.kernels.arguments import same_dims, span
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.outputs import finish_or_release, new_of_type
 from jitflow.kernels.params import fields
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
@@ -34,8 +34,8 @@ class Params(Struct):
     lower: int
 
 
-@serves(" ".join(_OPS))
-def choose_system(node: Node) -> Choice | None:
+@register_kernel(" ".join(_OPS))
+def select_system(node: Node) -> Choice | None:
     adjoint, lower = node.attrs.get("adjoint", False), node.attrs.get("lower", False)
     params = fields(Params, task=_OPS.index(node.op), adjoint=adjoint, lower=lower)
     return Choice(Unit(solve_each), params) if node.attrs["T"] in (dtypes.float32, dtypes.float64) else None

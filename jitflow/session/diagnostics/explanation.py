@@ -14,7 +14,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import topological_order
-from jitflow.kernels.choice import choose
+from jitflow.kernels.choice import select_kernel
 from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.passes.collectives import describe_collectives
@@ -145,7 +145,7 @@ def _python_lines(nodes: list[Node]) -> list[str]:
     return [
         f"{node.name} ({node.op}): " + ("async" if node._definition.is_async else "it has only a NumPy kernel for this")
         for node in nodes + called
-        if node._definition and kind_of(node) == layout.KERNEL and not choose(node)
+        if node._definition and kind_of(node) == layout.KERNEL and not select_kernel(node)
     ]
 
 

@@ -1,4 +1,4 @@
-"""A generator of valid calls for each entry in the table of choosers. It takes a `Draw` and the op's name."""
+"""A generator of valid calls for each entry in the table of selectors. It takes a `Draw` and the op's name."""
 
 import math
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jitflow.errors import InvalidArgumentError
-from jitflow.kernels.choice import choose
+from jitflow.kernels.choice import select_kernel
 from tests.ops.arrays.calls import call, run
 from tests.support.calls import is_served, longs
 from tests.support.kernels import node_for
@@ -101,7 +101,7 @@ def test_a_row_that_ends_in_nan_is_searched_alike():
 
 
 def test_an_unknown_policy_is_left_to_be_reported():
-    assert not choose(node_for("GatherNd", [ROW, longs([[1]])], bad_indices_policy="SKIP"))
+    assert not select_kernel(node_for("GatherNd", [ROW, longs([[1]])], bad_indices_policy="SKIP"))
 
 
 def test_nothing_may_be_tiled_any_number_of_times():

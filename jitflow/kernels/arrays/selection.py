@@ -1,4 +1,4 @@
-"""Which kernel serves a node of an array op, and with what params."""
+"""Kernel selection for a node of an array op."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ from jitflow.kernels.arrays import (
     slicing,
 )
 from jitflow.kernels.arrays.boxes import CopyParams
-from jitflow.kernels.choice import Choice, Chooser, serves
+from jitflow.kernels.choice import Choice, Selector, register_kernel
 from jitflow.kernels.params import NO_FIELDS, Fields, fields
-from jitflow.kernels.strings.choosers import moving_strings
+from jitflow.kernels.strings.selection import moving_strings
 from jitflow.native.language import Struct
 from jitflow.native.unit import Unit
 from jitflow.ops.arrays.gathering import INDEX_POLICIES
@@ -65,24 +65,24 @@ def _is_plain(node: Node) -> bool:
     return has_valid_policy and node.attrs.get("N") != 0 and bool(node._output_types)
 
 
-def _serves_if(applies: Callable[[Node], bool]) -> Callable[[str], Callable[[Chooser], Chooser]]:
-    return lambda ops: lambda chooser: serves(ops)(lambda node: chooser(node) if applies(node) else None)
+def _register_if(applies: Callable[[Node], bool]) -> Callable[[str], Callable[[Selector], Selector]]:
+    return lambda ops: lambda selector: register_kernel(ops)(lambda node: selector(node) if applies(node) else None)
 
 
-def _serves_moves(ops: str) -> Callable[[Chooser], Chooser]:
+def _register_moves(ops: str) -> Callable[[Selector], Selector]:
     """Register kernels that only move elements, and so can move strings too."""
 
-    def choose(chooser: Chooser, node: Node) -> Choice | None:
-        choice = chooser(node)
+    def select(selector: Selector, node: Node) -> Choice | None:
+        choice = selector(node)
         if choice and node._output_types[0] is dtypes.string:
             return moving_strings(choice)
         return choice
 
-    return lambda chooser: _serves_if(_is_plain)(ops)(partial(choose, chooser))
+    return lambda selector: _register_if(_is_plain)(ops)(partial(select, selector))
 
 
-_serves_arithmetic = _serves_if(lambda node: _is_plain(node) and node._output_types[0] in _ARITHMETIC_TYPES)
-_serves_tensors = _serves_if(lambda node: node._input_types[0].kind not in "OV")
+_register_arithmetic = _register_if(lambda node: _is_plain(node) and node._output_types[0] in _ARITHMETIC_TYPES)
+_register_tensors = _register_if(lambda node: node._input_types[0].kind not in "OV")
 
 
 def _element(node: Node) -> type[np.generic]:
@@ -100,7 +100,7 @@ _INTEGER_MAKERS = {
 }
 
 
-@serves(" ".join(_INTEGER_MAKERS))
+@register_kernel(" ".join(_INTEGER_MAKERS))
 def _make_integers(node: Node) -> Choice | None:
     if not node._output_types:
         return None
@@ -109,18 +109,18 @@ def _make_integers(node: Node) -> Choice | None:
     return _choice(_INTEGER_MAKERS[node.op], params)
 
 
-@_serves_tensors("Reshape ExpandDims")
+@_register_tensors("Reshape ExpandDims")
 def _reshape(node: Node) -> Choice:
     return _choice(shapes.reshape if node.op == "Reshape" else shapes.expand_dims)
 
 
-@_serves_tensors("Squeeze")
+@_register_tensors("Squeeze")
 def _squeeze(node: Node) -> Choice:
     axes = node.attrs["squeeze_dims"]
     return _choice(shapes.squeeze, fields(shapes.SqueezeParams, count=len(axes), axes=axes))
 
 
-@_serves_tensors("EnsureShape PlaceholderWithDefault")
+@_register_tensors("EnsureShape PlaceholderWithDefault")
 def _ensure_shape(node: Node) -> Choice:
     dims = node.attrs["shape"].dims
     rank = shapes.ANY_SIZE if dims is None else len(dims)
@@ -128,7 +128,7 @@ def _ensure_shape(node: Node) -> Choice:
     return _choice(shapes.ensure_shape, fields(shapes.EnsureShapeParams, rank=rank, sizes=sizes))
 
 
-@_serves_moves("Snapshot DeepCopy GuaranteeConst Bitcast")
+@_register_moves("Snapshot DeepCopy GuaranteeConst Bitcast")
 def _copy(node: Node) -> Choice | None:
     (old,), (new,) = node._input_types, node._output_types
     return (
@@ -136,12 +136,12 @@ def _copy(node: Node) -> Choice | None:
     )
 
 
-@serves("Assert")
+@register_kernel("Assert")
 def _assert(node: Node) -> Choice:
     return _choice(checks.assert_true)
 
 
-@_serves_arithmetic("CheckNumerics CheckNumericsV2")
+@_register_arithmetic("CheckNumerics CheckNumericsV2")
 def _check_numerics(node: Node) -> Choice:
     return Choice(_unit(checks.check_numerics, _element(node)))
 
@@ -164,23 +164,23 @@ _COPYING: dict[str, tuple[Any, ...]] = {
 }
 
 
-@_serves_moves(" ".join(_COPYING))
+@_register_moves(" ".join(_COPYING))
 def _copy_with_attrs(node: Node) -> Choice:
     return _copying(node, *_COPYING[node.op])
 
 
-@_serves_moves("ZerosLike OnesLike")
+@_register_moves("ZerosLike OnesLike")
 def _fill_like(node: Node) -> Choice:
     item = np.ones((), node._output_types[0]).tobytes() if node.op == "OnesLike" else b""
     return _copying(node, filling.fill_like, filling.FillParams, element=struct.unpack("2q", item.ljust(16, b"\0")))
 
 
-@serves("Range")
+@register_kernel("Range")
 def _range(node: Node) -> Choice | None:
     return Choice(_unit(filling.arange, _element(node))) if node._output_types[0] in _ARITHMETIC_TYPES else None
 
 
-@_serves_moves("Concat ConcatV2")
+@_register_moves("Concat ConcatV2")
 def _concat(node: Node) -> Choice:
     return _copying(node, joining.concat, joining.ConcatParams, has_axis_first=node.op == "Concat")
 
@@ -192,28 +192,28 @@ _STRIDED = {
 }
 
 
-@_serves_moves(" ".join(_STRIDED))
+@_register_moves(" ".join(_STRIDED))
 def _strided_slice(node: Node) -> Choice | None:
     if node.attrs["ellipsis_mask"] & (node.attrs["ellipsis_mask"] - 1):
         return None
     return _copying(node, _STRIDED[node.op], slicing.StridedParams)
 
 
-@_serves_moves("Pad PadV2 MirrorPad")
+@_register_moves("Pad PadV2 MirrorPad")
 def _pad(node: Node) -> Choice | None:
     mirrors = {"SYMMETRIC": padding.SYMMETRIC, "REFLECT": padding.REFLECT}
     mode = mirrors.get(node.attrs["mode"]) if node.op == "MirrorPad" else padding.CONSTANT
     return None if mode is None else _copying(node, padding.pad, padding.PadParams, mode=mode, zeros=(0, 0))
 
 
-@_serves_moves("ReverseSequence")
+@_register_moves("ReverseSequence")
 def _reverse_sequence(node: Node) -> Choice | None:
     axes = node.attrs["seq_dim"], node.attrs["batch_dim"]
     is_valid = 0 <= min(axes) < max(axes)
     return _copying(node, reordering.reverse_sequence, reordering.SequenceParams) if is_valid else None
 
 
-@_serves_moves("DepthToSpace SpaceToDepth")
+@_register_moves("DepthToSpace SpaceToDepth")
 def _swap_depth_and_space(node: Node) -> Choice | None:
     if node.attrs["data_format"] != "NHWC" or node.attrs["block_size"] < 2:
         return None
@@ -221,19 +221,19 @@ def _swap_depth_and_space(node: Node) -> Choice | None:
     return _copying(node, reordering.swap_depth_and_space, reordering.DepthSwapParams, is_to_space=is_to_space)
 
 
-@_serves_moves("SpaceToBatchND BatchToSpaceND")
+@_register_moves("SpaceToBatchND BatchToSpaceND")
 def _swap_batch_and_space(node: Node) -> Choice:
     is_to_batch = node.op == "SpaceToBatchND"
     return _copying(node, reordering.swap_batch_and_space, reordering.BatchSwapParams, is_to_batch=is_to_batch)
 
 
-@_serves_moves("Gather GatherV2")
+@_register_moves("Gather GatherV2")
 def _gather(node: Node) -> Choice:
     params = fields(gathering.GatherParams, batch_dims=node.attrs["batch_dims"] if node.op == "GatherV2" else 0)
     return Choice(_unit(gathering.gather, node.attrs["Tindices"].dtype.type), params)
 
 
-@serves("_DynamicSlice _DynamicUpdate")
+@register_kernel("_DynamicSlice _DynamicUpdate")
 def _dynamic_slice_or_update(node: Node) -> Choice:
     if node.op == "_DynamicUpdate":
         return _choice(dynamic_slices.dynamic_update)
@@ -251,12 +251,12 @@ _WITHOUT_PARAMS = {
 }
 
 
-@_serves_moves(" ".join(_WITHOUT_PARAMS))
+@_register_moves(" ".join(_WITHOUT_PARAMS))
 def _without_params(node: Node) -> Choice:
     return _choice(_WITHOUT_PARAMS[node.op])
 
 
-@serves("Where")
+@register_kernel("Where")
 def _where(node: Node) -> Choice | None:
     (dtype,) = node._input_types
     if dtype.itemsize != 1 and dtype not in _ARITHMETIC_TYPES:
@@ -264,29 +264,29 @@ def _where(node: Node) -> Choice | None:
     return Choice(_unit(gathering.where, np.uint8 if dtype.itemsize == 1 else dtype.dtype.type))
 
 
-@_serves_moves("TensorScatterUpdate")
+@_register_moves("TensorScatterUpdate")
 def _scatter_update(node: Node) -> Choice:
     return Choice(_unit(combining.tensor_scatter, None, "Update"), fields(CopyParams, copier=_COPIER))
 
 
-@_serves_arithmetic("TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
+@_register_arithmetic("TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
 def _tensor_scatter(node: Node) -> Choice:
     operation = node.op.removeprefix("Tensor" if node.op.endswith(("Min", "Max")) else "TensorScatter")
     return Choice(_unit(combining.tensor_scatter, _element(node), operation), fields(CopyParams, copier=_COPIER))
 
 
-@_serves_arithmetic("ScatterNd")
+@_register_arithmetic("ScatterNd")
 def _scatter_nd(node: Node) -> Choice:
     return Choice(_unit(combining.scatter_nd, _element(node)))
 
 
-@_serves_arithmetic("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMin UnsortedSegmentMax")
+@_register_arithmetic("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMin UnsortedSegmentMax")
 def _unsorted_segments(node: Node) -> Choice:
     operation = _OPERATIONS[node.op.removeprefix("UnsortedSegment")]
     return Choice(_unit(combining.unsorted_segments, _element(node), operation))
 
 
-@_serves_arithmetic(
+@_register_arithmetic(
     "SegmentSum SegmentProd SegmentMean SegmentMin SegmentMax SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN"
     " SparseSegmentSumWithNumSegments SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments"
 )
@@ -300,13 +300,13 @@ def _sorted_segments(node: Node) -> Choice | None:
     return Choice(_unit(combining.sorted_segments, _element(node), _OPERATIONS[kind], scaling), params)
 
 
-@_serves_arithmetic("Cumsum Cumprod")
+@_register_arithmetic("Cumsum Cumprod")
 def _scan(node: Node) -> Choice:
     unit = _unit(combining.scan, _element(node), "Add" if node.op == "Cumsum" else "Mul")
     return Choice(unit, fields(combining.ScanParams, exclusive=node.attrs["exclusive"], reverse=node.attrs["reverse"]))
 
 
-@_serves_arithmetic("TopK TopKV2")
+@_register_arithmetic("TopK TopKV2")
 def _top_k(node: Node) -> Choice | None:
     if node._output_types[1] is not dtypes.int32:
         return None
@@ -314,12 +314,12 @@ def _top_k(node: Node) -> Choice | None:
     return Choice(_unit(ranking.top_k, _element(node)), params)
 
 
-@serves("InTopK InTopKV2")
+@register_kernel("InTopK InTopKV2")
 def _in_top_k(node: Node) -> Choice:
     return _choice(ranking.in_top_k, fields(ranking.TopKParams, k=node.attrs["k"] if node.op == "InTopK" else 0))
 
 
-@serves("Bucketize")
+@register_kernel("Bucketize")
 def _bucketize(node: Node) -> Choice | None:
     with np.errstate(over="ignore"):
         edges = np.array(node.attrs["boundaries"], np.float32)
@@ -329,7 +329,7 @@ def _bucketize(node: Node) -> Choice | None:
     return Choice(_unit(ranking.bucketize, node._input_types[0].dtype.type), params)
 
 
-@serves("LowerBound UpperBound")
+@register_kernel("LowerBound UpperBound")
 def _bounds(node: Node) -> Choice | None:
     (dtype, _), (out_type,) = node._input_types, node._output_types
     if dtype not in _ARITHMETIC_TYPES:
@@ -342,14 +342,14 @@ def _bounds(node: Node) -> Choice | None:
 _COUNTED_ROWS = {"Bincount": counting.FLAT, "DenseBincount": counting.DENSE, "RaggedBincount": counting.RAGGED}
 
 
-@_serves_arithmetic(" ".join(_COUNTED_ROWS))
+@_register_arithmetic(" ".join(_COUNTED_ROWS))
 def _bincount(node: Node) -> Choice:
     binary_output = node.op != "Bincount" and node.attrs["binary_output"]
     params = fields(counting.BincountParams, rows=_COUNTED_ROWS[node.op], binary_output=binary_output)
     return Choice(_unit(counting.bincount, _element(node)), params)
 
 
-@serves("Unique")
+@register_kernel("Unique")
 def _unique(node: Node) -> Choice | None:
     dtype, index_type = node._output_types
     params = fields(indexing.UniqueParams, dtype=index_type.code, itemsize=index_type.itemsize)

@@ -1,4 +1,4 @@
-"""Which kernel serves a node that works on sound, and with what params."""
+"""Kernel selection for a node that works on sound."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.params import Fields, fields
 from jitflow.kernels.signal import cepstra, fourier, wav
 from jitflow.native.unit import Unit
@@ -18,7 +18,7 @@ from jitflow.ops.signal import spectra
 _LONGEST_FRAME = 1 << 14  # the tables of longer ones would make plans slow to build
 
 
-@serves("DecodeWav")
+@register_kernel("DecodeWav")
 def _decode_wav(node: Node) -> Choice:
     params = fields(wav.DecodeParams, samples=node.attrs["desired_samples"], channels=node.attrs["desired_channels"])
     return Choice(Unit(wav.decode), params)
@@ -33,7 +33,7 @@ def _transform_params(window: Array, stride: int, form: str) -> Fields:
     return fields(fourier.Transform, emitted=emitted, tables=window.tolist() + turns.view(np.float64).tolist(), **sizes)
 
 
-@serves("AudioSpectrogram")
+@register_kernel("AudioSpectrogram")
 def _spectrogram(node: Node) -> Choice | None:
     size, stride = node.attrs["window_size"], node.attrs["stride"]
     if not 2 <= size <= _LONGEST_FRAME or stride < 1:
@@ -42,7 +42,7 @@ def _spectrogram(node: Node) -> Choice | None:
     return Choice(Unit(fourier.spectrogram), _transform_params(spectra.hann_window(size), stride, form))
 
 
-@serves("RFFT")
+@register_kernel("RFFT")
 def _real_fft(node: Node) -> Choice | None:
     source = node.inputs[1]
     lengths = source.node._statics[source.slot].items if source.node._statics else None
@@ -54,7 +54,7 @@ def _real_fft(node: Node) -> Choice | None:
     return Choice(Unit(fourier.real_fft), _transform_params(np.ones(length), 0, "complex"))
 
 
-@serves("Mfcc")
+@register_kernel("Mfcc")
 def _mfcc(node: Node) -> Choice | None:
     lowest, highest = float(node.attrs["lower_frequency_limit"]), float(node.attrs["upper_frequency_limit"])
     bands, coefficients = node.attrs["filterbank_channel_count"], node.attrs["dct_coefficient_count"]

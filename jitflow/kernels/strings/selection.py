@@ -1,4 +1,4 @@
-"""Which kernel serves a node that works on strings, and with what params."""
+"""Kernel selection for a node that works on strings."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.params import Fields, fields
 from jitflow.kernels.strings import elementwise, moving, tokens
 from jitflow.native.language import WORD
@@ -34,25 +34,25 @@ def moving_strings(choice: Choice) -> Choice:
     return choice.wrapped_in(Unit(moving.with_strings))
 
 
-@serves("Equal:string NotEqual:string")
+@register_kernel("Equal:string NotEqual:string")
 def _compare(node: Node) -> Choice:
     return Choice(Unit(elementwise.compare), fields(elementwise.CompareParams, differ=node.op == "NotEqual"))
 
 
-@serves("StringToHashBucketFast")
+@register_kernel("StringToHashBucketFast")
 def _hash(node: Node) -> Choice | None:
     count = node.attrs["num_buckets"]
     return Choice(Unit(elementwise.hash_buckets), fields(elementwise.HashParams, buckets=count)) if count > 0 else None
 
 
-@serves("StringLower StringUpper")
+@register_kernel("StringLower StringUpper")
 def _change_case(node: Node) -> Choice | None:
     encoding, first = node.attrs["encoding"], ord("A" if node.op == "StringLower" else "a")
     params = fields(elementwise.CaseParams, first=first, is_utf8=bool(encoding))
     return Choice(Unit(elementwise.change_case), params) if encoding in ("", "utf-8") else None
 
 
-@serves("StaticRegexReplace")
+@register_kernel("StaticRegexReplace")
 def _replace(node: Node) -> Choice | None:
     """Select the kernel for a class of ASCII characters with a rewrite of at most one byte, as in text layers."""
     pattern, rewrite = node.attrs["pattern"], encoded(node.attrs["rewrite"])
@@ -70,7 +70,7 @@ def _replace(node: Node) -> Choice | None:
     return Choice(Unit(elementwise.replace_bytes), params)
 
 
-@serves("AsString")
+@register_kernel("AsString")
 def _as_string(node: Node) -> Choice | None:
     assert node._definition
     is_plain = all(node.attrs[name] == default for name, default in node._definition.defaults.items())
@@ -81,31 +81,31 @@ def _as_string(node: Node) -> Choice | None:
     )
 
 
-@serves("StringSplit")
+@register_kernel("StringSplit")
 def _split_at_bytes(node: Node) -> Choice:
     params = fields(tokens.SplitParams, manner=tokens.AT_ANY_BYTE, keeps_empty=not node.attrs["skip_empty"])
     return Choice(Unit(tokens.split), params)
 
 
-@serves("StringSplitV2")
+@register_kernel("StringSplitV2")
 def _split_at_separator(node: Node) -> Choice | None:
     params = fields(tokens.SplitParams, manner=tokens.AT_SEPARATOR, keeps_empty=True)
     return Choice(Unit(tokens.split), params) if node.attrs["maxsplit"] < 0 else None
 
 
-@serves("StringJoin")
+@register_kernel("StringJoin")
 def _join(node: Node) -> Choice | None:
     params = fields(tokens.JoinParams, keeps_dims=False, separator=_text(node.attrs["separator"]))
     return Choice(Unit(tokens.join), params) if node.inputs else None
 
 
-@serves("ReduceJoin")
+@register_kernel("ReduceJoin")
 def _reduce_join(node: Node) -> Choice:
     params = fields(tokens.JoinParams, keeps_dims=node.attrs["keep_dims"], separator=_text(node.attrs["separator"]))
     return Choice(Unit(tokens.reduce_join), params)
 
 
-@serves("StringNGrams")
+@register_kernel("StringNGrams")
 def _ngrams(node: Node) -> Choice | None:
     widths, pad_width = node.attrs["ngram_widths"], node.attrs["pad_width"]
     if min(widths, default=0) < 1 or max(*widths, pad_width) > MOST_NGRAM_WIDTH:

@@ -1,4 +1,4 @@
-"""Which kernel serves each product, convolution and pooling node."""
+"""Kernel selection for each product, convolution and pooling node."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.arrays import copier
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.dense import blocks, channelwise, convolution, einsum, matmul, pool_gradients, product, winograd
 from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.epilogue import Epilogue
@@ -110,8 +110,8 @@ def _transforms(node: Node) -> Fields | tuple[int, ...]:
     )
 
 
-@serves("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
-def _choose_matmul(node: Node) -> Choice | None:
+@register_kernel("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
+def _select_matmul(node: Node) -> Choice | None:
     dtype = node._output_types[0]
     if set(node._input_types) != {dtype} or dtype not in (*_FLOATS, dtypes.int32, dtypes.int64):
         return None
@@ -130,8 +130,8 @@ def _choose_matmul(node: Node) -> Choice | None:
     return Choice(Unit(matmul.matmul) if dtype in _FLOATS else Unit(matmul.integer_matmul, dtype.name), params)
 
 
-@serves("Einsum")
-def _choose_einsum(node: Node) -> Choice | None:
+@register_kernel("Einsum")
+def _select_einsum(node: Node) -> Choice | None:
     try:
         params = contraction_params(node.attrs["equation"], [static_of(port).rank for port in node.inputs])
     except OpError:
@@ -141,8 +141,8 @@ def _choose_einsum(node: Node) -> Choice | None:
     return Choice(Unit(einsum.einsum), fields(einsum.Params, loops=_loops(node), copier=Unit(copier.copier), **params))
 
 
-@serves("Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput")
-def _choose_convolution(node: Node) -> Choice | None:
+@register_kernel("Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput")
+def _select_convolution(node: Node) -> Choice | None:
     if node.op == "Conv2DBackpropInput":
         unit = Unit(convolution.input_gradient, node._output_types[0].name)
     else:
@@ -151,8 +151,8 @@ def _choose_convolution(node: Node) -> Choice | None:
     return None if movement is None else Choice(unit, _convolution_params(node, movement, depthwise=False))
 
 
-@serves("DepthwiseConv2dNative _BiasedDepthwiseConv2dNative")
-def _choose_depthwise(node: Node) -> Choice | None:
+@register_kernel("DepthwiseConv2dNative _BiasedDepthwiseConv2dNative")
+def _select_depthwise(node: Node) -> Choice | None:
     movement = _convolution_movement(node)
     if movement is None:
         return None
@@ -162,8 +162,8 @@ def _choose_depthwise(node: Node) -> Choice | None:
     return Choice(Unit(channelwise.depthwise), _channelwise_params(node, "weighted", movement))
 
 
-@serves("MaxPool AvgPool MaxPoolGrad AvgPoolGrad")
-def _choose_pooling(node: Node) -> Choice | None:
+@register_kernel("MaxPool AvgPool MaxPoolGrad AvgPoolGrad")
+def _select_pooling(node: Node) -> Choice | None:
     try:
         pooling = Pooling.of(4, *_attrs(node, "data_format ksize strides padding explicit_paddings"))
     except OpError:
@@ -179,8 +179,8 @@ def _choose_pooling(node: Node) -> Choice | None:
     return Choice(Unit(channelwise.pool), _channelwise_params(node, kind, movement, pooling.window))
 
 
-@serves("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
-def _choose_batch_norm(node: Node) -> Choice | None:
+@register_kernel("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+def _select_batch_norm(node: Node) -> Choice | None:
     if node.attrs["is_training"] or node.attrs["data_format"] != "NHWC" or set(node._input_types) != {dtypes.float32}:
         return None
     params = _channelwise_params(node, "centred", _STILL, epsilon=node.attrs["epsilon"])

@@ -1,14 +1,14 @@
-"""Which kernel serves a table, sparse or parsing node, and with what params."""
+"""Kernel selection for a table, sparse or parsing node."""
 
 from __future__ import annotations
 
 from jitflow import dtypes
 from jitflow.graph.node import Node
 from jitflow.kernels.arguments import MOST_RANK
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.features import crossing, examples, lookup, sparse, wire
 from jitflow.kernels.params import fields
-from jitflow.kernels.strings.choosers import moving_strings
+from jitflow.kernels.strings.selection import moving_strings
 from jitflow.native.unit import Unit
 from jitflow.ops.static import is_known
 
@@ -17,17 +17,17 @@ _ROW_PARTITIONS = [("ROW_SPLITS",), ("FIRST_DIM_SIZE", "VALUE_ROWIDS")]
 _LARGEST_INT64 = (1 << 63) - 1
 
 
-@serves("LookupTableFind LookupTableFindV2")
+@register_kernel("LookupTableFind LookupTableFindV2")
 def _find(node: Node) -> Choice | None:
     return Choice(Unit(lookup.find)) if node.attrs["Tin"] in (dtypes.string, dtypes.int32, dtypes.int64) else None
 
 
-@serves("LookupTableSize LookupTableSizeV2")
+@register_kernel("LookupTableSize LookupTableSizeV2")
 def _size(node: Node) -> Choice:
     return Choice(Unit(lookup.size))
 
 
-@serves("SparseReshape")
+@register_kernel("SparseReshape")
 def _reshape(node: Node) -> Choice:
     return Choice(Unit(sparse.reshape))
 
@@ -38,12 +38,12 @@ def _moving(node: Node, choice: Choice) -> Choice | None:
     return choice if node.attrs["T"].itemsize else None
 
 
-@serves("SparseFillEmptyRows")
+@register_kernel("SparseFillEmptyRows")
 def _fill_empty_rows(node: Node) -> Choice | None:
     return _moving(node, Choice(Unit(sparse.fill_empty_rows)))
 
 
-@serves("RaggedTensorToTensor")
+@register_kernel("RaggedTensorToTensor")
 def _ragged_to_dense(node: Node) -> Choice | None:
     kinds = node.attrs["row_partition_types"]
     if kinds not in _ROW_PARTITIONS or len(kinds) != node.attrs["num_row_partition_tensors"]:
@@ -52,7 +52,7 @@ def _ragged_to_dense(node: Node) -> Choice | None:
     return _moving(node, Choice(Unit(sparse.ragged_to_matrix), params))
 
 
-@serves("SparseCross")
+@register_kernel("SparseCross")
 def _cross(node: Node) -> Choice | None:
     sparse_count, buckets = node.attrs["N"], node.attrs["num_buckets"]
     count = sparse_count + len(node.attrs["dense_types"])
@@ -68,7 +68,7 @@ def _cross(node: Node) -> Choice | None:
     return Choice(Unit(crossing.hashed_cross), params)
 
 
-@serves("ParseExample ParseExampleV2")
+@register_kernel("ParseExample ParseExampleV2")
 def _parse(node: Node) -> Choice | None:
     sparse_types, dense_types = node.attrs["sparse_types"], node.attrs["Tdense"]
     types, shapes = sparse_types + dense_types, [shape.dims for shape in node.attrs["dense_shapes"]]

@@ -1,4 +1,4 @@
-"""Which kernel serves a node of a stateful op or a list op, and with what params."""
+"""Kernel selection for a node of a stateful op or a list op."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import Choice, serves
+from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.params import Fields, SessionWord, fields
 from jitflow.kernels.state import draws, sampling, tensor_arrays, tensor_lists, variables, variant_sums
 from jitflow.kernels.state.elements import ListParams
-from jitflow.kernels.strings.choosers import moving_strings
+from jitflow.kernels.strings.selection import moving_strings
 from jitflow.kernels.strings.spans import SPAN_BYTES
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
@@ -30,19 +30,19 @@ _NUMBERS = (*_FLOATS, dtypes.int32, dtypes.int64)
 _unit: Callable[..., Unit] = cache(Unit)
 
 
-@serves("ReadVariableOp")
+@register_kernel("ReadVariableOp")
 def _read(node: Node) -> Choice:
     return Choice(_unit(variables.read), fields(variables.ReadParams, dtype=node.attrs["dtype"].code, batch_dims=0))
 
 
-@serves("ResourceGather")
+@register_kernel("ResourceGather")
 def _gather(node: Node) -> Choice | None:
     dtype, unit = node.attrs["dtype"], _unit(variables.gather, node.attrs["Tindices"].dtype.type)
     params = fields(variables.ReadParams, dtype=dtype.code, batch_dims=node.attrs["batch_dims"])
     return Choice(unit, params) if dtype.itemsize else None
 
 
-@serves("Assign AssignVariableOp")
+@register_kernel("Assign AssignVariableOp")
 def _assign(node: Node) -> Choice | None:
     return Choice(_unit(variables.assign)) if node._input_types[1].itemsize else None
 
@@ -57,7 +57,7 @@ def _update(node: Node, rule: Rule, allowed: tuple[DType, ...]) -> Choice | None
     return Choice(_unit(variables.update), params)
 
 
-@serves("AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp")
+@register_kernel("AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp")
 def _increment(node: Node) -> Choice | None:
     return _update(node, INCREMENT if node.op.startswith("AssignAdd") else DECREMENT, _NUMBERS)
 
@@ -70,12 +70,12 @@ _DENSE_RULES = {
 }
 
 
-@serves(" ".join(_DENSE_RULES))
+@register_kernel(" ".join(_DENSE_RULES))
 def _optimise(node: Node) -> Choice | None:
     return _update(node, _DENSE_RULES[node.op], _FLOATS)
 
 
-@serves(
+@register_kernel(
     " ".join(f"{kind}Scatter{name}" for kind in ("", "Resource") for name in ("Update", "Add", "Sub", "Min", "Max"))
 )
 def _scatter(node: Node) -> Choice | None:
@@ -109,7 +109,7 @@ def _versions(name: str) -> str:
     return " ".join(f"TensorArray{name}{version}" for version in HANDLE_TYPES)
 
 
-@serves("TensorArrayV2 TensorArrayV3")
+@register_kernel("TensorArrayV2 TensorArrayV3")
 def _create_array(node: Node) -> Choice:
     attrs = node.attrs
     has_same_shapes = node.op == "TensorArrayV3" and attrs["identical_element_shapes"]
@@ -118,43 +118,43 @@ def _create_array(node: Node) -> Choice:
     return Choice(_unit(tensor_arrays.create_array), params)
 
 
-@serves("TensorArrayGradV2 TensorArrayGradV3")
+@register_kernel("TensorArrayGradV2 TensorArrayGradV3")
 def _gradient_array(node: Node) -> Choice:
     return _on_list(tensor_arrays.gradient, TENSOR_ARRAY, None, source=source_number(node.attrs["source"]))
 
 
-@serves(_versions("Size"))
+@register_kernel(_versions("Size"))
 def _array_size(node: Node) -> Choice:
     return _on_list(tensor_arrays.size, TENSOR_ARRAY, None)
 
 
-@serves(_versions("Read"))
+@register_kernel(_versions("Read"))
 def _read_array(node: Node) -> Choice:
     return _on_list(tensor_arrays.read, TENSOR_ARRAY, node.attrs["dtype"])
 
 
-@serves(_versions("Write"))
+@register_kernel(_versions("Write"))
 def _write_array(node: Node) -> Choice:
     return _on_list(tensor_arrays.write, TENSOR_ARRAY, node.attrs["T"])
 
 
-@serves(_versions("Scatter"))
+@register_kernel(_versions("Scatter"))
 def _scatter_array(node: Node) -> Choice | None:
     return _on_list(tensor_arrays.scatter, TENSOR_ARRAY, node.attrs["T"]) if node.attrs["T"].itemsize else None
 
 
-@serves(_versions("Gather"))
+@register_kernel(_versions("Gather"))
 def _gather_array(node: Node) -> Choice | None:
     dtype, shape = node.attrs["dtype"], node.attrs["element_shape"].dims
     return _on_list(tensor_arrays.gather, TENSOR_ARRAY, dtype, shape) if dtype.itemsize else None
 
 
-@serves("StackV2")
+@register_kernel("StackV2")
 def _create_stack(node: Node) -> Choice:
     return Choice(_unit(tensor_arrays.create_stack), _list_params(node.attrs["elem_type"]))
 
 
-@serves("StackPush StackPushV2 StackPop StackPopV2")
+@register_kernel("StackPush StackPushV2 StackPop StackPopV2")
 def _use_stack(node: Node) -> Choice:
     return _on_list(tensor_arrays.push if "Push" in node.op else tensor_arrays.pop, STACK, node._output_types[0])
 
@@ -173,10 +173,10 @@ _LIST_KERNELS: dict[str, tuple[Callable[[int], int], bool]] = {
 }
 
 
-@serves(" ".join(_LIST_KERNELS))
+@register_kernel(" ".join(_LIST_KERNELS))
 def _use_list(node: Node) -> Choice | None:
     (kernel, moves_bytes), dtype = _LIST_KERNELS[node.op], node.attrs["element_dtype"]
-    values = {
+    values: dict[str, Any] = {
         "reserves": node.op == "TensorListReserve",
         "resizes": node.op == "TensorListSetItem" and node.attrs["resize_if_index_out_of_bounds"],
         "length": node.attrs["num_elements"] if node.op == "TensorListStack" else -1,
@@ -188,19 +188,19 @@ def _use_list(node: Node) -> Choice | None:
     return None
 
 
-@serves("TensorListLength TensorListElementShape")
+@register_kernel("TensorListLength TensorListElementShape")
 def _measure_list(node: Node) -> Choice:
     params = _list_params(node._output_types[0], gives_shape=node.op != "TensorListLength")
     return Choice(_unit(tensor_lists.measure), params)
 
 
-@serves("OptionalNone OptionalFromValue")
+@register_kernel("OptionalNone OptionalFromValue")
 def _make_optional(node: Node) -> Choice:
     params = fields(tensor_lists.OptionalParams, options=0 if node.op == "OptionalNone" else HAS_VALUE)
     return Choice(_unit(tensor_lists.make_optional), params)
 
 
-@serves("OptionalGetValue")
+@register_kernel("OptionalGetValue")
 def _open_optional(node: Node) -> Choice | None:
     types, shapes = node._output_types, node.attrs["output_shapes"]
     if len(types) != len(shapes):
@@ -212,12 +212,12 @@ def _open_optional(node: Node) -> Choice | None:
     return Choice(_unit(tensor_lists.open_optional), fields(tensor_lists.OpenParams, components=components))
 
 
-@serves("AddN:variant ZerosLike:variant")
+@register_kernel("AddN:variant ZerosLike:variant")
 def _combine_variants(node: Node) -> Choice:
     return Choice(_unit(variant_sums.add_lists if node.op == "AddN" else variant_sums.zeros_like_list))
 
 
-@serves("RandomUniform RandomStandardNormal StatelessRandomUniformV2 StatelessRandomNormalV2")
+@register_kernel("RandomUniform RandomStandardNormal StatelessRandomUniformV2 StatelessRandomNormalV2")
 def _draw(node: Node) -> Choice | None:
     if node.attrs["dtype"] is not dtypes.float32:
         return None
@@ -225,12 +225,12 @@ def _draw(node: Node) -> Choice | None:
     return Choice(_unit(draws.draw), fields(draws.DrawParams, loop=loop, stream=_stream_of(node)))
 
 
-@serves("StatelessRandomGetKeyCounter")
+@register_kernel("StatelessRandomGetKeyCounter")
 def _mix_seed(node: Node) -> Choice:
     return Choice(_unit(sampling.key_and_counter))
 
 
-@serves("Multinomial:float32 StatelessMultinomial:float32")
+@register_kernel("Multinomial:float32 StatelessMultinomial:float32")
 def _multinomial(node: Node) -> Choice:
     (dtype,) = node._output_types
     params = fields(sampling.MultinomialParams, stream=_stream_of(node), dtype=dtype.code, itemsize=dtype.itemsize)

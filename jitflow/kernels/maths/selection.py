@@ -1,4 +1,4 @@
-"""Which kernel, with which emitted loop, serves each elementwise op, reduction and fused region."""
+"""Kernel selection for each elementwise op, reduction and fused region."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.kernels.choice import Choice, serves, serves_all
+from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
 from jitflow.kernels.maths import broadcasting, programs, reducing
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, run_on_arrays
 from jitflow.kernels.maths.rowwise import (
@@ -44,8 +44,8 @@ _SAME_CODE = {"Add": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
 _COMMON_EXPONENTS = (-0.5, 0.5, 2, 3)
 
 
-@serves_all(lambda op: isinstance(op, ElementwiseDef) and bool(op.native))
-def _choose_elementwise(node: Node) -> Choice | None:
+@register_kernel_where(lambda op: isinstance(op, ElementwiseDef) and bool(op.native))
+def _select_elementwise(node: Node) -> Choice | None:
     if not is_native(node._definition, node.attrs) or len(node.inputs) > MOST_OPERANDS:
         return None
     steps: list[ScalarOp] = [Read(index) for index in range(len(node.inputs))]
@@ -101,8 +101,8 @@ def program_choice(program: Program) -> Choice:
     return Choice(Unit(programs.program_kernel), params)
 
 
-@serves(FUSED_OP)
-def _choose_fused(node: Node) -> Choice:
+@register_kernel(FUSED_OP)
+def _select_fused(node: Node) -> Choice:
     code = node.attrs["region"].code
     if isinstance(code, Program):
         return program_choice(code)
@@ -123,19 +123,19 @@ def _reduction_choice(node: Node, reducer: str, axes: int, divisor: int = 1, squ
     return Choice(Unit(reducing.reduction_kernel), params)
 
 
-@serves(" ".join(REDUCERS))
-def _choose_reduction(node: Node) -> Choice | None:
+@register_kernel(" ".join(REDUCERS))
+def _select_reduction(node: Node) -> Choice | None:
     divisor = reducing.MEAN if node.op == "Mean" else 1
     return _reduction_choice(node, REDUCERS[node.op], reducing.AXES_FROM_INPUT, divisor)
 
 
-@serves("L2Loss")
-def _choose_l2_loss(node: Node) -> Choice | None:
+@register_kernel("L2Loss")
+def _select_l2_loss(node: Node) -> Choice | None:
     return _reduction_choice(node, "Sum", reducing.ALL_AXES, divisor=2, squares=True)
 
 
-@serves("BiasAddGrad")
-def _choose_bias_gradient(node: Node) -> Choice | None:
+@register_kernel("BiasAddGrad")
+def _select_bias_gradient(node: Node) -> Choice | None:
     axes = {"NHWC": reducing.ALL_BUT_LAST, "NCHW": reducing.ALL_BUT_SECOND}.get(node.attrs["data_format"])
     return None if axes is None else _reduction_choice(node, "Sum", axes)
 
@@ -145,21 +145,21 @@ def _softmax_params(node: Node) -> Fields:
     return fields(SoftmaxParams, loop=loop)
 
 
-@serves("Softmax LogSoftmax")
-def _choose_softmax(node: Node) -> Choice | None:
+@register_kernel("Softmax LogSoftmax")
+def _select_softmax(node: Node) -> Choice | None:
     return Choice(Unit(softmax_kernel), _softmax_params(node)) if node._input_types[0] in _FLOATS else None
 
 
-@serves("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
-def _choose_cross_entropy(node: Node) -> Choice | None:
+@register_kernel("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
+def _select_cross_entropy(node: Node) -> Choice | None:
     logits, labels = node._input_types
     if logits not in _FLOATS:
         return None
     return Choice(Unit(cross_entropy_kernel, logits.dtype.type, labels.is_integer), _softmax_params(node))
 
 
-@serves("ArgMax ArgMin")
-def _choose_position(node: Node) -> Choice | None:
+@register_kernel("ArgMax ArgMin")
+def _select_position(node: Node) -> Choice | None:
     (x, axis), (result,) = node._input_types, node._output_types
     if x not in NATIVE_TYPES or min(axis.itemsize, result.itemsize) < 4:
         return None
