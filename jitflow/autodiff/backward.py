@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from jitflow import dtypes
 from jitflow.autodiff.activity import active_nodes
 from jitflow.autodiff.building import Builder, Built
-from jitflow.autodiff.control_flow import ExtensibleLoop, RecoveredScopes, construct_of, is_loop_switch, merge_source
+from jitflow.autodiff.control_flow import ExtensibleLoop, RecoveredScopes, construct_of
 from jitflow.autodiff.custom import user_rule
 from jitflow.autodiff.overrides import function_rule, gradient_type
 from jitflow.autodiff.sums import Sums
@@ -18,6 +18,7 @@ from jitflow.build.context import changed
 from jitflow.build.shapes import static_of
 from jitflow.errors import OpError, UnimplementedError
 from jitflow.graph.effects import resource_of
+from jitflow.graph.loops import LoopVariable, exits_of, is_invariant_enter, is_loop_switch, variable_of
 from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.graph.scopes import LoopHead, Scope
 from jitflow.ops.gradients.table import find_rule, passes_gradient_on
@@ -81,26 +82,27 @@ class Backward:
 
     def _through_loop(self, loop: ExtensibleLoop) -> None:
         merges = [merge for merge in loop.own_merges if merge in self._nodes]
-        exits = {merge: [Port(node, 0) for node in _exits(merge) if node in self._nodes] for merge in merges}
+        exits = {merge: [Port(node, 0) for node in exits_of(merge) if node in self._nodes] for merge in merges}
         if not any(self.sums.has(port) for ports in exits.values() for port in ports):
             return
-        updates = [_end_of(merge, NodeClass.NEXT_ITERATION) for merge in merges]
+        variables = list(map(_variable_of, merges))
+        updates = [variable.updated for variable in variables]
         flows = [port for port in updates if port.dtype is dtypes.float32 and not self.tape.dims(port)]
         writes = [self.tape.add(loop.body, "Identity", port).node for port in flows if self.uses_arrays]
         backward = self.tape.reverse(loop, self._graph._unique_scope_name(f"{self._name}/{loop.name}"), writes)
-        carried = [backward.begin(self._last_gradient(loop, merge, exits[merge], backward.outer)) for merge in merges]
+        carried = [backward.begin(self._last_gradient(loop, v, exits[v.merge], backward.outer)) for v in variables]
         for update, gradient in zip(updates, carried, strict=True):
             self.sums.add(update, backward.body, Built(gradient))
         self.sweep(updates, loop)
-        for merge, gradient in zip(merges, carried, strict=True):
-            first = backward.end(gradient, self.builder.port(backward.body, self.sums.total(Port(merge, 0))))
-            self.sums.add(_end_of(merge, NodeClass.ENTER), backward.outer, Built(first))
+        for variable, gradient in zip(variables, carried, strict=True):
+            first = backward.end(gradient, self.builder.port(backward.body, self.sums.total(Port(variable.merge, 0))))
+            self.sums.add(variable.initial, backward.outer, Built(first))
         for enter in loop.own_enters:
-            if enter.attrs["is_constant"] and self.sums.has(Port(enter, 0)):
+            if is_invariant_enter(enter) and self.sums.has(Port(enter, 0)):
                 self.sums.accumulate(Port(enter, 0), backward)
 
-    def _last_gradient(self, loop: ExtensibleLoop, merge: Node, exits: list[Port], scope: Scope) -> Port:
-        last, *others = exits or [loop.last_value(merge)]
+    def _last_gradient(self, loop: ExtensibleLoop, variable: LoopVariable, exits: list[Port], scope: Scope) -> Port:
+        last, *others = exits or [loop.last_value(variable)]
         for other in others:
             self.sums.hand_on(other, last)
         return self.builder.port(scope, self.sums.total(last))
@@ -181,17 +183,10 @@ def _pass_on(_: Applied, dy: Term) -> Gradients:
     return [dy]
 
 
-def _exits(merge: Node) -> list[Node]:
-    switches = filter(is_loop_switch, merge.out_nodes)
-    return [node for switch in switches for node in switch.out_nodes if node._node_class is NodeClass.EXIT]
-
-
-def _end_of(merge: Node, node_class: NodeClass) -> Port:
-    """A loop variable's initial or next value."""
-    source = merge_source(merge, node_class)
-    if source is None or len(merge.inputs) != 2:
-        raise _irregular(merge, "this is not a plain loop variable")
-    return source.inputs[0]
+def _variable_of(merge: Node) -> LoopVariable:
+    if variable := variable_of(merge):
+        return variable
+    raise _irregular(merge, "this is not a plain loop variable")
 
 
 def _irregular(node: Node, reason: str) -> OpError:

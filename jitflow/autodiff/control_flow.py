@@ -7,8 +7,10 @@ from contextlib import contextmanager
 
 from jitflow.build.graph import Graph
 from jitflow.graph import frames
+from jitflow.graph.loops import LoopVariable, is_loop_switch, switches_of
 from jitflow.graph.lowering import Cond, Construct, Loop
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import back_edge_producers
 from jitflow.graph.scopes import Branch, LoopBody, LoopHead, Scope
 
 
@@ -64,9 +66,9 @@ class ExtensibleLoop(Loop):
         self.graph._provisional.relax([variable.merge])
         return Port(variable.exit, 0)
 
-    def last_value(self, merge: Node) -> Port:
-        """Of a variable that has no Exit."""
-        switch = next((node for node in merge.out_nodes if is_loop_switch(node)), None) or self._switch(merge)
+    def last_value(self, variable: LoopVariable) -> Port:
+        """Give an Exit to a variable that has none, and return its output."""
+        switch = next(iter(switches_of(variable.merge)), None) or self._switch(variable.merge)
         return Port(self._join(self.outer, "Exit", [Port(switch, 0)]), 0)
 
 
@@ -93,15 +95,6 @@ def lineage(scope: Scope) -> list[Scope]:
     while scopes[-1].parent:
         scopes.append(scopes[-1].parent)
     return scopes[::-1]
-
-
-def is_loop_switch(node: Node) -> bool:
-    return node._node_class is NodeClass.SWITCH and node.inputs[1].node._node_class is NodeClass.LOOP_COND
-
-
-def merge_source(merge: Node, node_class: NodeClass) -> Node | None:
-    """The Enter or the NextIteration of a loop variable."""
-    return next((port.node for port in merge.inputs if port.node._node_class is node_class), None)
 
 
 class RecoveredScopes:
@@ -168,7 +161,7 @@ class RecoveredScopes:
             loop.own_enters.append(node)
         elif loop and kind is NodeClass.EXIT:
             self._move(node, loop.outer)
-        elif loop and kind is NodeClass.MERGE and merge_source(node, NodeClass.NEXT_ITERATION):
+        elif loop and back_edge_producers(node):
             self._move(node, loop.frame)
             loop.own_merges.append(node)
         elif loop and kind is NodeClass.LOOP_COND:

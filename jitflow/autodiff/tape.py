@@ -16,6 +16,7 @@ from jitflow import dtypes
 from jitflow.autodiff.control_flow import ExtensibleCond, ExtensibleLoop, RecoveredScopes, carry, construct_of, lineage
 from jitflow.build.core import apply_op, assume_rank
 from jitflow.build.shapes import static_of
+from jitflow.graph.loops import is_invariant_enter
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.scopes import Branch, LoopHead, Scope
@@ -102,7 +103,7 @@ class Tape:
         while self._scopes.home(port) not in self._scopes.open:
             node, kind = port.node, port.node._node_class
             is_copy = kind is NodeClass.SWITCH or (kind is NodeClass.IDENTITY and not node.inputs[0].is_ref)
-            if not (is_copy or (kind is NodeClass.ENTER and node.attrs["is_constant"])):
+            if not (is_copy or is_invariant_enter(node)):
                 break
             port = node.inputs[0]
         return port

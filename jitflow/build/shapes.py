@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.graph.evaluation import evaluate, is_evaluable
 from jitflow.graph.inference import same_facts
-from jitflow.graph.node import UNCONNECTED, Node, NodeClass, Port
-from jitflow.graph.order import ancestors
+from jitflow.graph.node import UNCONNECTED, Node, Port
+from jitflow.graph.order import ancestors, back_edge_producers
 from jitflow.graph.scopes import is_present
 from jitflow.ops.static import UNKNOWN, Static, either, element_count
 
@@ -53,7 +53,7 @@ def spread(changed: Iterable[Node]) -> None:
         if before is None:
             continue
         after = _infer_leniently(node)
-        if _back_edges(node):
+        if back_edge_producers(node):
             after[0] = Static(
                 either(before[0].shape, after[0].shape), element=either(before[0].element, after[0].element)
             )
@@ -131,16 +131,10 @@ def _apply_rule(node: Node, inputs: list[Static]) -> list[Static]:
     return statics
 
 
-def _back_edges(node: Node) -> list[Node]:
-    if node._node_class is not NodeClass.MERGE:
-        return []
-    return [src for src, _ in node.inputs if src and src._node_class is NodeClass.NEXT_ITERATION]
-
-
 def _infer_leniently(node: Node) -> list[Static]:
     """As `infer`, but it takes only what is already known of the inputs, and a node that cannot run says nothing."""
     inputs = [port for port in node.inputs if port is not UNCONNECTED and port.node._statics is not None]
-    if inputs and _back_edges(node):
+    if inputs and back_edge_producers(node):
         inputs += [inputs[0]] * (len(node.inputs) - len(inputs))
     if len(inputs) == len(node.inputs):
         with suppress(InvalidArgumentError):
@@ -161,7 +155,7 @@ def _infer_missing(last: Node) -> None:
                 node._statics = _infer_leniently(stack.pop())
             else:
                 seen.add(node)
-                back = _back_edges(node)
+                back = back_edge_producers(node)
                 stack += [src for src, _ in node.inputs if src and src not in seen and src not in back]
                 ends += back
                 merges += [node] if back else []

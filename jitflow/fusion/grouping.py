@@ -15,7 +15,7 @@ from jitflow.graph.frames import Frames
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import forward_producers
-from jitflow.graph.predicates import find_conditions, find_waits
+from jitflow.graph.predicates import find_async_dependencies, find_predicates
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS
 from jitflow.ops.attrs import Shape
 from jitflow.ops.maths.layout import Dims
@@ -45,8 +45,8 @@ class _Grouping:
     def __init__(self, frames: Frames) -> None:
         self._frames = frames
         self._roles = {node: role for node in frames.of if (role := self._role(node))}
-        self._conditions = find_conditions(frames) if self._roles else {}
-        self._waits = find_waits(frames) if self._roles else {}
+        self._predicates = find_predicates(frames) if self._roles else {}
+        self._awaited = find_async_dependencies(frames) if self._roles else {}
         self._domains = {node: _domain(node, role) for node, role in self._roles.items()}
         self._levels: dict[Node, int] = {}
         self._leaders: dict[Node, Node] = {}
@@ -81,7 +81,7 @@ class _Grouping:
             return False
         if source in node.control_inputs or source._assigned_device != node._assigned_device:
             return False
-        if self._conditions[source] != self._conditions[node]:
+        if self._predicates[source] != self._predicates[node]:
             return False
         if taking is Role.JOIN:
             return Port(source, 0) in operands_of(node)
@@ -91,7 +91,9 @@ class _Grouping:
         """Give the node its level, and join it to the nodes of that level that can feed it."""
         sources, levels = forward_producers(node), self._levels
         is_open = self._roles.get(node) in (Role.MAP, Role.REDUCE)
-        feeding = {s for s in sources if is_open and self._can_feed(s, node) and self._waits[s] == self._waits[node]}
+        feeding = {
+            s for s in sources if is_open and self._can_feed(s, node) and self._awaited[s] == self._awaited[node]
+        }
         levels[node] = max([levels[s] + (s in self._roles and s not in feeding) for s in sources], default=0)
         for source in feeding:
             if levels[source] == levels[node] and (leader := self._leader(source)) is not (own := self._leader(node)):

@@ -1,4 +1,4 @@
-"""A loop's frame, with those inside it, as a `LoopProgram`."""
+"""Writes a loop's frame, with those inside it, as a `LoopProgram`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from jitflow.dtypes import DType
 from jitflow.fusion.loop_inlining import inline_code
 from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.inference import known_shape, static_of
-from jitflow.graph.loop_order import Item, order_with_loops
+from jitflow.graph.loops import Item, LoopVariable, ends_of, order_with_loops, starts_of, variable_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_producers
-from jitflow.graph.predicates import in_any_case
+from jitflow.graph.predicates import ALWAYS, Predicate, Predicates, loop_predicate
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import (
     Compute,
@@ -29,9 +29,6 @@ from jitflow.ops.flow.loop_program import (
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.program import Literal
 
-Condition = frozenset[tuple[int, bool]]
-_ALWAYS: Condition = frozenset()
-
 
 class IrregularError(Exception):
     """Says why a loop stays on the drain."""
@@ -39,14 +36,13 @@ class IrregularError(Exception):
 
 @dataclass
 class _Level:
-    """One loop while it is written. Conditions are relative to its iteration having begun."""
+    """The state of one loop while it is written. Predicates are relative to its iteration having begun."""
 
     frame: Frame
     position: tuple[tuple[str, int], ...]
     first_own: int  # the values from here on are made inside it
+    predicates: Predicates  # their literals hold the numbers of values
     invariant: set[int] = field(default_factory=set)
-    of_node: dict[Node, Condition] = field(default_factory=dict)
-    of_port: dict[Port, Condition] = field(default_factory=dict)
 
 
 class LoopWriter:
@@ -68,42 +64,41 @@ class LoopWriter:
     def write(self, frame: Frame) -> FusedLoop:
         for enter in frame.enters:
             self._numbers[enter.inputs[0]] = self._input(enter.inputs[0])
-        loop = self._loop(frame, _ALWAYS, ())
+        loop = self._loop(frame, ALWAYS, ())
         program = LoopProgram(tuple(self._values), tuple(self.inputs.values()), loop)
         statics = tuple(static_of(Port(node, 0)) for node in frame.exits)
         members = tuple(self._members)
         return FusedLoop(program, members, frozenset(self._inline), self._positions, statics, self._node_count)
 
-    def _loop(self, frame: Frame, condition: Condition, around: tuple[tuple[str, int], ...]) -> Loop:
+    def _loop(self, frame: Frame, predicate: Predicate, around: tuple[tuple[str, int], ...]) -> Loop:
         counter = self._register(dtypes.int64)
-        level = _Level(frame, ((frame.name, counter), *around), counter)
+        level = _Level(frame, ((frame.name, counter), *around), counter, Predicates(self._numbers.__getitem__))
         self._node_count += len(frame.nodes)
-        merges = [_merge_of(enter) for enter in frame.enters if not enter.attrs["is_constant"]]
+        variables = list(map(_variable_started_by, frame.variable_enters))
         for enter in frame.enters:
             if enter.attrs["is_constant"]:
-                self._define(level, enter, _ALWAYS, [self._numbers[enter.inputs[0]]])
-        for merge in merges:
-            self._define(level, merge, _ALWAYS, [self._new_value(Port(merge, 0), from_kernel=False)])
+                self._define(level, enter, ALWAYS, [self._numbers[enter.inputs[0]]])
+        for _, merge, _ in variables:
+            self._define(level, merge, ALWAYS, [self._new_value(Port(merge, 0), from_kernel=False)])
         order, cyclic = order_with_loops(self._frames, frame, self._emitting)
         if cyclic:
             raise IrregularError("an inner loop waits for its own result")
-        steps = {item: step for item in order if item not in level.of_node and (step := self._item(level, item))}
+        steps = {item: step for item in order if item not in level.predicates and (step := self._item(level, item))}
 
-        nexts = [_source_of(merge, NodeClass.NEXT_ITERATION) for merge in merges]
-        predicate = _predicate_of(level, nexts)
-        head, body = _split(level, order, steps, (predicate, True))
+        test = _test_of(level, variables)
+        head, body = _split(level, order, steps, (test, True))
         results = tuple(self._new_value(Port(node, 0), from_kernel=False) for node in frame.exits)
         self._numbers |= {Port(node, 0): result for node, result in zip(frame.exits, results, strict=True)}
         return Loop(
-            _guard(condition),
+            _guard(predicate),
             counter,
-            tuple(self._numbers[Port(merge, 0)] for merge in merges),
-            tuple(self._first_input(_source_of(merge, NodeClass.ENTER)) for merge in merges),
+            tuple(self._numbers[Port(variable.merge, 0)] for variable in variables),
+            tuple(self._numbers[variable.initial] for variable in variables),
             head,
-            predicate,
+            test,
             body,
-            tuple(map(self._first_input, nexts)),
-            tuple(map(self._first_input, frame.exits)),
+            tuple(self._numbers[variable.updated] for variable in variables),
+            tuple(self._numbers[node.inputs[0]] for node in frame.exits),
             results,
         )
 
@@ -116,49 +111,46 @@ class LoopWriter:
             raise IrregularError(f"'{node.name}' uses a TF1 reference variable")
         if node._node_class is NodeClass.MERGE:
             return self._merge(level, node)
-        condition = _ALWAYS if node._node_class is NodeClass.CONTROL_TRIGGER else _condition_of(level, node)
+        predicate = self._predicate_of(level, node)
         operands = [self._numbers[port] for port in node.inputs]
         if node._node_class is NodeClass.SWITCH:
             if not self._values[operands[1]].is_scalar:
                 raise IrregularError(f"the predicate of '{node.name}' is not known to be a scalar")
-            self._define(level, node, condition, operands[:1] * 2)
-            level.of_port |= {Port(node, slot): condition | {(operands[1], bool(slot))} for slot in range(2)}
+            self._define(level, node, predicate, operands[:1] * 2)
         elif node._node_class in (NodeClass.EXIT, NodeClass.NEXT_ITERATION) or node.op in ("NoOp", "ControlTrigger"):
-            level.of_node[node] = condition
+            level.predicates[node] = predicate
         elif node._definition.source:
             raise IrregularError(f"'{node.name}' names a resource from inside the loop")
         elif node._node_class is NodeClass.CONSTANT:
-            self._define(level, node, condition, [self._input(Port(node, 0))])
+            self._define(level, node, predicate, [self._input(Port(node, 0))])
         elif node._definition.identity:
-            self._define(level, node, condition, operands)
+            self._define(level, node, predicate, operands)
         else:
-            return self._compute(level, node, condition, operands)
+            return self._compute(level, node, predicate, operands)
         return None
 
     def _inner_loop(self, level: _Level, frame: Frame) -> Loop:
-        conditions = {enter: _condition_of(level, enter) for enter in frame.enters}
-        condition = shared_condition(conditions)
-        loop = self._loop(frame, condition, level.position)
-        level.of_node |= conditions
+        level.predicates.update({enter: self._predicate_of(level, enter) for enter in frame.enters})
+        predicate = entry_predicate(frame, level.predicates)
+        loop = self._loop(frame, predicate, level.position)
         for node, result in zip(frame.exits, loop.results, strict=True):
-            self._define(level, node, condition, [result])
+            self._define(level, node, predicate, [result])
         return loop
 
     def _merge(self, level: _Level, node: Node) -> Phi:
-        if not all(port in level.of_port for port in node.inputs) or _is_index_read(node):
+        if not all(port in self._numbers for port in node.inputs) or _is_index_read(node):
             raise IrregularError(f"the Merge '{node.name}' is not that of a plain branch or loop variable")
-        options = [level.of_port[port] for port in node.inputs]
-        condition = in_any_case(options)
-        if condition is None:
+        options, predicate = map(level.predicates.of_port, node.inputs), level.predicates.derive(node)
+        if node in predicate:
             raise IrregularError(f"the inputs of the Merge '{node.name}' are not the branches of a cond")
         operands = tuple(self._numbers[port] for port in node.inputs)
         result = self._new_value(Port(node, 0), from_kernel=False)
         if self._values[result].is_scalar and not all(self._values[value].is_scalar for value in operands):
             raise IrregularError(f"the shapes that reach the Merge '{node.name}' are not known")
-        self._define(level, node, condition, [result])
-        return Phi(_guard(condition), tuple(map(_guard, options)), operands, result)
+        self._define(level, node, predicate, [result])
+        return Phi(_guard(predicate), tuple(map(_guard, options)), operands, result)
 
-    def _compute(self, level: _Level, node: Node, condition: Condition, operands: list[int]) -> Compute:
+    def _compute(self, level: _Level, node: Node, predicate: Predicate, operands: list[int]) -> Compute:
         assert node._definition
         if node._definition.is_async and node.op != EMIT:
             raise IrregularError(f"'{node.name}' ({node.op}) is async, and its iterations must be able to overlap")
@@ -168,7 +160,7 @@ class LoopWriter:
         program = inline_code(node, [self._values[value] for value in operands])
         ports = [Port(node, slot) for slot in range(len(node._output_types))]
         results = [self._new_value(port, from_kernel=program is None) for port in ports]
-        self._define(level, node, condition, results)
+        self._define(level, node, predicate, results)
         done_flag = None
         if is_invariant and not node._is_stateful:
             level.invariant.update(results)
@@ -177,15 +169,17 @@ class LoopWriter:
         self._members.append(node)
         self._positions[node] = level.position
         self._inline.update([node] if program and not isinstance(program, DynamicUpdate) else [])
-        return Compute(_guard(condition), tuple(operands), tuple(results), len(self._members) - 1, program, done_flag)
+        return Compute(_guard(predicate), tuple(operands), tuple(results), len(self._members) - 1, program, done_flag)
 
-    def _define(self, level: _Level, node: Node, condition: Condition, values: Iterable[int]) -> None:
-        level.of_node[node] = condition
+    def _define(self, level: _Level, node: Node, predicate: Predicate, values: Iterable[int]) -> None:
+        level.predicates[node] = predicate
         for slot, value in enumerate(values):
-            self._numbers[Port(node, slot)], level.of_port[Port(node, slot)] = value, condition
+            self._numbers[Port(node, slot)] = value
 
-    def _first_input(self, node: Node) -> int:
-        return self._numbers[node.inputs[0]]
+    def _predicate_of(self, level: _Level, node: Node) -> Predicate:
+        if not all(port in self._numbers for port in node.inputs):
+            raise IrregularError(f"'{node.name}' reads a loop variable's Enter or NextIteration, or a Merge's index")
+        return level.predicates.derive(node)
 
     def _input(self, port: Port) -> int:
         if port not in self.inputs:
@@ -207,43 +201,36 @@ class LoopWriter:
         return len(self._values) - 1
 
 
-def shared_condition(conditions: dict[Node, frozenset]) -> frozenset:
-    """That of a loop with these Enters. One node cannot stand for a loop of which only a part may be dead."""
-    of_variables = {condition for enter, condition in conditions.items() if not enter.attrs["is_constant"]}
-    if len(of_variables) != 1 or not all(condition <= min(of_variables) for condition in conditions.values()):
+def entry_predicate(loop: Frame, predicates: Predicates) -> Predicate:
+    """Return the predicate under which a loop runs. One node cannot stand for a loop that may be partly dead."""
+    if (predicate := loop_predicate(loop, predicates)) is None:
         raise IrregularError("some of its inputs may be dead while others are live")
-    return min(of_variables)
-
-
-def _condition_of(level: _Level, node: Node) -> Condition:
-    parts = [level.of_port.get(port) for port in node.inputs] + [level.of_node.get(n) for n in node.control_inputs]
-    if None in parts:
-        raise IrregularError(f"'{node.name}' reads a loop variable's Enter or NextIteration, or a Merge's index")
-    return _ALWAYS.union(*filter(None, parts))
-
-
-def _predicate_of(level: _Level, nexts: list[Node]) -> int:
-    conditions = {level.of_node[node] for node in nexts}
-    literals = [literal for condition in conditions for literal in condition]
-    next_count = sum(node._node_class is NodeClass.NEXT_ITERATION for node in level.frame.nodes)
-    if len(conditions) != 1 or len(literals) != 1 or not literals[0][1] or len(set(nexts)) != next_count:
-        raise IrregularError("its variables do not all go round on one condition")
-    predicate = literals[0][0]
-    if any(level.of_node[node] != {(predicate, False)} for node in level.frame.exits):
-        raise IrregularError("it does not give all its results when its condition fails")
     return predicate
+
+
+def _test_of(level: _Level, variables: list[LoopVariable]) -> int:
+    """Return the number of the value that decides whether the loop goes on."""
+    nexts = {variable.next_iteration for variable in variables}
+    predicates = {level.predicates[node] for node in nexts}
+    literals = [literal for predicate in predicates for literal in predicate]
+    if len(predicates) != 1 or len(literals) != 1 or not literals[0][1] or nexts != set(level.frame.next_iterations):
+        raise IrregularError("its variables do not all go round on one condition")
+    test = literals[0][0]
+    if any(level.predicates[node] != {(test, False)} for node in level.frame.exits):
+        raise IrregularError("it does not give all its results when its condition fails")
+    return test
 
 
 def _split(
     level: _Level, order: list[Item], steps: dict[Item, Statement], going_on: tuple[int, bool]
 ) -> tuple[tuple[Statement, ...], tuple[Statement, ...]]:
-    """The steps before the loop's test, and those that run only if it holds."""
+    """Return the steps before the loop's test, and those that run only if it holds."""
     after_test: set[Node] = set()
     head, body = [], []
     for item in order:
-        starts, ends = (item.enters, item.exits) if isinstance(item, Frame) else ([item], [item])
+        starts, ends = starts_of(item), ends_of(item)
         waits_for_body = any(not after_test.isdisjoint(forward_producers(node)) for node in starts)
-        if waits_for_body or any(going_on in level.of_node[node] for node in starts):
+        if waits_for_body or any(going_on in level.predicates[node] for node in starts):
             after_test.update(ends)
         if item not in steps:
             continue
@@ -256,26 +243,20 @@ def _split(
     return tuple(head), tuple(body)
 
 
-def _merge_of(enter: Node) -> Node:
-    """The Merge of the loop variable that an Enter starts."""
+def _variable_started_by(enter: Node) -> LoopVariable:
     merge = next(iter(enter.out_nodes), enter)
-    sources = sorted(port.node._node_class.name for port in merge.inputs)
-    is_plain = len(enter.out_edges) == 1 and merge.op == "Merge" and sources == ["ENTER", "NEXT_ITERATION"]
-    if not is_plain or merge.control_inputs or _is_index_read(merge):
+    variable = variable_of(merge) if len(enter.out_edges) == 1 and merge.op == "Merge" else None
+    if variable is None or merge.control_inputs or _is_index_read(merge):
         raise IrregularError(f"'{enter.name}' does not start a plain loop variable")
-    return merge
-
-
-def _source_of(merge: Node, node_class: NodeClass) -> Node:
-    return next(port.node for port in merge.inputs if port.node._node_class is node_class)
+    return variable
 
 
 def _is_index_read(merge: Node) -> bool:
     return any(edge.src_output == 1 for edge in merge.out_edges)
 
 
-def _guard(condition: Condition) -> Guard:
-    return tuple(sorted(condition))
+def _guard(predicate: Predicate) -> Guard:
+    return tuple(sorted(predicate))
 
 
 def _without(step: Statement, literal: tuple[int, bool]) -> Statement:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from jitflow.fusion.loop_writer import IrregularError, LoopWriter, shared_condition
+from jitflow.fusion.loop_writer import IrregularError, LoopWriter, entry_predicate
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.loop_order import order_with_loops
+from jitflow.graph.loops import nodes_within, order_with_loops
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.predicates import Gates, find_conditions
+from jitflow.graph.predicates import Predicates, find_predicates
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP, FusedLoop
 
@@ -25,7 +25,7 @@ def fuse_loops(graph: DataflowGraph) -> None:
     for node in graph.nodes:
         original._node(node.name)._statics = node._statics
     frames = find_frames(original)
-    conditions = find_conditions(frames)
+    predicates = find_predicates(frames)
     fused: list[tuple[Frame, FusedLoop, list[Port]]] = []
     parents = [frames.root]
     for parent in parents:
@@ -34,7 +34,7 @@ def fuse_loops(graph: DataflowGraph) -> None:
             try:
                 if frame in cyclic:
                     raise IrregularError("one of its inputs waits for one of its results")
-                fused.append((frame, *_written(frames, frame, conditions)))
+                fused.append((frame, *_written(frames, frame, predicates)))
             except IrregularError as reason:
                 graph._node(frame.enters[0].name).attrs[UNFUSED_ATTR] = str(reason)
                 parents.append(frame)
@@ -44,25 +44,18 @@ def fuse_loops(graph: DataflowGraph) -> None:
         for slot, exit_node in enumerate(frame.exits):
             graph._replace_uses(graph._node(exit_node.name), Port(node, slot))
     for frame, _, _ in fused:
-        for old in frame.enters + _nodes_within(frame):
+        for old in frame.enters + nodes_within([frame]):
             graph.remove_node(graph._node(old.name))
 
 
-def _written(frames: Frames, frame: Frame, conditions: dict[Node, Gates]) -> tuple[FusedLoop, list[Port]]:
-    shared_condition({enter: conditions[enter] - {NodeClass.ENTER} for enter in frame.enters})
-    if len(_nodes_within(frame)) > _MOST_NODES:
+def _written(frames: Frames, frame: Frame, predicates: Predicates) -> tuple[FusedLoop, list[Port]]:
+    entry_predicate(frame, predicates)
+    if len(nodes_within([frame])) > _MOST_NODES:
         raise IrregularError(f"it has more than {_MOST_NODES} nodes")
     if any(enter._ports and enter._ports.ref_inputs for enter in frame.enters):
         raise IrregularError("a TF1 reference variable enters it")
-    writer = LoopWriter(frames, [node for node in _nodes_within(frame) if node.op == EMIT])
+    writer = LoopWriter(frames, [node for node in nodes_within([frame]) if node.op == EMIT])
     return writer.write(frame), list(writer.inputs)
-
-
-def _nodes_within(frame: Frame) -> list[Node]:
-    frames = [frame]
-    for each in frames:
-        frames += each.children
-    return [node for each in frames for node in each.nodes]
 
 
 def _add_node(graph: DataflowGraph, frames: Frames, frame: Frame, loop: FusedLoop, inputs: list[Port]) -> Node:

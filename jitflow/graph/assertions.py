@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.order import past_identities
 
 _OPERAND_DEPTH = 4  # enough to get from a predicate to what it compares
 
 
 def is_asserted(predicate: Port) -> bool:
     """Return whether a run fails whenever it computes `predicate` to be false."""
-    live, source = _operands_of(predicate), _through_identities(predicate)
+    live, source = _operands_of(predicate), past_identities(predicate)
     reached: set[Node] = set()  # the nodes that surely run when it is false
     waiting = [predicate.node]
     while waiting:
@@ -17,9 +18,9 @@ def is_asserted(predicate: Port) -> bool:
             if node in reached or not _runs_when_false(node, predicate, live, reached):
                 continue
             if node.op == "Assert":
-                switch = _through_identities(node.inputs[0]).node
+                switch = past_identities(node.inputs[0]).node
                 is_switch = switch in reached and switch._node_class is NodeClass.SWITCH
-                if is_switch and _through_identities(switch.inputs[0]) == source:
+                if is_switch and past_identities(switch.inputs[0]) == source:
                     return True
             reached.add(node)
             waiting.append(node)
@@ -48,9 +49,3 @@ def _operands_of(port: Port) -> set[Port]:
         }
         found = found | level
     return found
-
-
-def _through_identities(port: Port) -> Port:
-    while port.node._node_class is NodeClass.IDENTITY:
-        port = port.node.inputs[0]
-    return port

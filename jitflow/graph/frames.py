@@ -31,6 +31,32 @@ class Frame:
     def parent(self) -> Frame | None:
         return self._parent() if self._parent else None
 
+    @property
+    def nest(self) -> list[Frame]:
+        """Return the loops from the outermost one to this one."""
+        loops, frame = [], self
+        while frame.parent:
+            loops.append(frame)
+            frame = frame.parent
+        return loops[::-1]
+
+    @property
+    def variable_enters(self) -> list[Node]:
+        return [enter for enter in self.enters if not enter.attrs["is_constant"]]
+
+    @property
+    def next_iterations(self) -> list[Node]:
+        return [node for node in self.nodes if node._node_class is NodeClass.NEXT_ITERATION]
+
+    @property
+    def tests(self) -> list[Node]:
+        return [node for node in self.nodes if node._node_class is NodeClass.LOOP_COND]
+
+    @property
+    def test(self) -> Node | None:
+        """Return the LoopCond of a loop that has just one, and has a variable for it to act on."""
+        return tests[0] if self.variable_enters and len(tests := self.tests) == 1 else None
+
     def add_child(self, child: Frame) -> None:
         child._parent = weakref.ref(self)
         self.children.append(child)

@@ -142,7 +142,7 @@ class Cond(Construct):
         return self._join(self.outer, "Merge", tokens)
 
 
-class LoopVariable(NamedTuple):
+class BuiltVariable(NamedTuple):
     enter: Node
     merge: Node
     switch: Node
@@ -167,7 +167,7 @@ class Loop(Construct):
     ) -> None:
         super().__init__(outer, name, device)
         self.parallel_iterations = parallel_iterations
-        self.variables: list[LoopVariable] = []  # the caller's, and then the tokens
+        self.variables: list[BuiltVariable] = []  # the caller's, and then the tokens
         self.frame = LoopHead(outer, self)
         self.body = LoopBody(self.frame, self)
         count = len(initial)
@@ -206,12 +206,12 @@ class Loop(Construct):
         self.body.switches.append(switch)
         return switch
 
-    def _feed_back(self, switch: Node, updated: Port, controls: Sequence[Node] = ()) -> LoopVariable:
+    def _feed_back(self, switch: Node, updated: Port, controls: Sequence[Node] = ()) -> BuiltVariable:
         merge = switch.inputs[0].node
         next_iteration = self._add(self.body, "NextIteration", [updated], controls=controls)
         self.graph._set_input(merge, 1, Port(next_iteration, 0))
         exit = self._join(self.outer, "Exit", [Port(switch, 0)])
-        self.variables.append(LoopVariable(merge.inputs[0].node, merge, switch, next_iteration, exit))
+        self.variables.append(BuiltVariable(merge.inputs[0].node, merge, switch, next_iteration, exit))
         return self.variables[-1]
 
     def _make_finish(self, resource: Resource) -> Node:

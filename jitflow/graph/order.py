@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from jitflow.errors import OpError
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import CONTROL_SLOT, Edge, Node, NodeClass
+from jitflow.graph.node import CONTROL_SLOT, Edge, Node, NodeClass, Port
 
 _MOST_NAMES_SHOWN = 8
 
@@ -26,6 +26,19 @@ def forward_producers(node: Node) -> list[Node]:
     if node._node_class is NodeClass.MERGE:
         return [edge.src for edge in node.in_edges if not is_back_edge(edge)]
     return node.in_nodes
+
+
+def back_edge_producers(node: Node) -> list[Node]:
+    """Return the NextIteration nodes that feed a Merge. Only the Merge of a loop variable has any."""
+    producers = node.inputs if node._node_class is NodeClass.MERGE else ()
+    return [producer for producer, _ in producers if producer and producer._node_class is NodeClass.NEXT_ITERATION]
+
+
+def past_identities(port: Port) -> Port:
+    """Return the tensor that `port` is, behind any Identity nodes."""
+    while port.node._node_class is NodeClass.IDENTITY:
+        port = port.node.inputs[0]
+    return port
 
 
 def ancestors(roots: Iterable[Node], sources: Callable[[Node], Iterable[Node]] = attrgetter("in_nodes")) -> set[Node]:

@@ -10,20 +10,10 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.graph.frames import Frame
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, Port
 from jitflow.passes.edits import add_constant, add_in_place_of, control_anchor
 
 IN_ORDER_ATTR = "_in_order"  # on a node of a loop whose earlier iterations finish when a later one fails
-
-
-def variable_enters(loop: Frame) -> list[Node]:
-    return [enter for enter in loop.enters if not enter.attrs["is_constant"]]
-
-
-def loop_test(loop: Frame) -> Node | None:
-    """Return the LoopCond of a loop that has just one, and has a variable. Only such a loop can take a token."""
-    tests = [node for node in loop.nodes if node._node_class is NodeClass.LOOP_COND]
-    return tests[0] if len(tests) == 1 and variable_enters(loop) else None
 
 
 class LoopToken:
@@ -31,10 +21,10 @@ class LoopToken:
 
     def __init__(self, loop: Frame, test: Node, after: Iterable[Node], device: str) -> None:
         self._test, self._device = test, device
-        model = variable_enters(loop)[0]
+        model = loop.variable_enters[0]
         # It enters only if the loop's own variables do, since the loop may be in a branch.
-        gates = [control_anchor(model.inputs[0]), *model.control_inputs, *after]
-        first = add_constant(test, np.array(True), dtypes.bool_, gates)
+        entry = [control_anchor(model.inputs[0]), *model.control_inputs, *after]
+        first = add_constant(test, np.array(True), dtypes.bool_, entry)
         first.node._assigned_device = device
         attrs = {"frame_name": loop.name, "is_constant": False, "parallel_iterations": loop.parallel_iterations}
         enter = Port(self.add("Enter", [first], attrs), 0)

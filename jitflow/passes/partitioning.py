@@ -9,6 +9,7 @@ from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.graph.devices import is_remote, local_cpus
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.loops import is_invariant_enter
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import by_index
 from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP
@@ -87,7 +88,7 @@ def _copy_to_readers(graph: DataflowGraph) -> None:
 
 def _is_copied(node: Node) -> bool:
     """A variable's Enter and NextIteration give a value only in some iterations, so no Recv could stand for them."""
-    if node._node_class is NodeClass.ENTER and node.attrs["is_constant"]:
+    if is_invariant_enter(node):
         return not Port(node, 0).is_ref and node._output_types[0] is not dtypes.resource
     return node.op == "_Arg" or node._node_class in (NodeClass.CONSTANT, NodeClass.ENTER, NodeClass.NEXT_ITERATION)
 

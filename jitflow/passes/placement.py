@@ -13,7 +13,8 @@ from collections.abc import Collection, Mapping, Sequence
 from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.devices import DeviceSpec, parse_device
-from jitflow.graph.frames import Frame, find_frames
+from jitflow.graph.frames import find_frames
+from jitflow.graph.loops import nodes_within
 from jitflow.graph.node import Node
 from jitflow.graph.prefixing import colocated_names
 from jitflow.passes.device_kinds import no_such_device
@@ -64,19 +65,11 @@ def is_where_it_asks(node: Node) -> bool:
 def _keep_loops_together(placed: dict[Node, str], free: set[Node], default: str) -> None:
     """A loop goes where its state is, or else with its data: counters start from constants, on the default device."""
     for outermost in find_frames(next(iter(placed)).graph).root.children:
-        nodes = [node for frame in _nested_in(outermost) for node in frame.nodes]
-        nodes += outermost.enters
+        nodes = nodes_within([outermost]) + outermost.enters
         bound = {placed[node] for node in nodes if node not in free}
         homes = bound or {placed[enter] for enter in outermost.enters} - {default}
         if len(homes) == 1 and not any(node.device for node in nodes) and parse_device(min(homes)).kind == "CPU":
             placed.update(dict.fromkeys(nodes, min(homes)))
-
-
-def _nested_in(loop: Frame) -> list[Frame]:
-    frames = [loop]
-    for frame in frames:
-        frames += frame.children
-    return frames
 
 
 def _groups(order: Collection[Node]) -> list[list[Node]]:

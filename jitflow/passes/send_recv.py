@@ -107,14 +107,18 @@ class _Transfers:
         if frame.parent is None:
             self._positions[frame, device] = _Site(frame.nodes[0], device).constant([], dtypes.int64, [])
             return self._positions[frame, device]
-        test, outer = _test_of(frame), self._position(frame.parent, device)
+        if len(tests := frame.tests) != 1:
+            raise frame.enters[0]._error(
+                f"{frame} spans several devices, so it needs one LoopCond; it has {len(tests)}"
+            )
+        test, outer = tests[0], self._position(frame.parent, device)
         site = _Site(test, device)
         zero, axis = site.constant([0], dtypes.int64, [outer.node]), site.constant(0, dtypes.int32, [outer.node])
         attrs = {"frame_name": frame.name, "parallel_iterations": frame.parallel_iterations}
         enter = site.add("Enter", [site.add("ConcatV2", [outer, zero, axis])], attrs)
         position = self._positions[frame, device] = site.add("Merge", [enter, enter])
         switch = site.add("Switch", [position, self.arrival(Port(test, 0), device)]).node
-        step = site.constant([0] * (_depth(frame) - 1) + [1], dtypes.int64, [position.node])
+        step = site.constant([0] * (len(frame.nest) - 1) + [1], dtypes.int64, [position.node])
         self._graph._set_input(
             position.node, 1, site.add("NextIteration", [site.add("AddV2", [Port(switch, 1), step])])
         )
@@ -147,17 +151,3 @@ class _Site:
         )
         node._assigned_device, node._origin = self.device, self._served._origin
         return node
-
-
-def _test_of(frame: Frame) -> Node:
-    tests = [node for node in frame.nodes if node._node_class is NodeClass.LOOP_COND]
-    if len(tests) != 1:
-        raise frame.enters[0]._error(f"{frame} spans several devices, so it needs one LoopCond; it has {len(tests)}")
-    return tests[0]
-
-
-def _depth(frame: Frame) -> int:
-    depth = 0
-    while frame.parent:
-        frame, depth = frame.parent, depth + 1
-    return depth

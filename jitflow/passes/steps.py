@@ -18,15 +18,15 @@ from jitflow.graph.devices import is_remote, parse_device
 from jitflow.graph.effects import is_seeded_draw, is_state, updates_state
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.loop_order import Item, item_producers, order_with_loops
+from jitflow.graph.loops import Item, item_producers, nodes_within, order_with_loops, starts_of
 from jitflow.graph.node import Node, NodeClass, Port, traits_of
-from jitflow.graph.order import forward_producers
+from jitflow.graph.order import back_edge_producers, forward_producers
 from jitflow.graph.polling import loop_deciders
 from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP
 from jitflow.ops.flow.loans import LENDS_ATTR, SETTLE_LOAN, with_loan
 from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, DEPTH_ATTR, END_STEP, IN_PLAIN_STEP, LAST_LEVEL, STEP_OPS
 from jitflow.passes.edits import add_in_place_of
-from jitflow.passes.loop_tokens import IN_ORDER_ATTR, LoopToken, loop_test
+from jitflow.passes.loop_tokens import IN_ORDER_ATTR, LoopToken
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.send_recv import HOST_ATTR
 
@@ -55,7 +55,8 @@ class _Plan:
         # Runs that meet must all be within their steps, or a checkpoint could hold the update of one replica alone.
         waits = [node for node in frames.of if _is_async(node) and node.op != RENDEZVOUS_OP]
         polls = [node for node in loop_deciders(frames) if _reads_state(node)]
-        self.waits = {*waits, *frames.loops_around(waits + polls)} - self.stepping_loops - self.updates
+        waiting: set[Item] = {*waits, *frames.loops_around(waits + polls)}
+        self.waits = waiting - self.stepping_loops - self.updates
         self.model = (updates or draws)[0]
         self._first_updates = {loop: node for node in reversed(updates) for loop in frames.loops_around([node])}
 
@@ -99,9 +100,9 @@ class _Outline:
 
     def __init__(self, plan: _Plan, frame: Frame) -> None:
         self.plan, self.frame = plan, frame
-        self.sources = item_producers(plan.frames, frame)
+        self.producers = item_producers(plan.frames, frame)
         self.order, cyclic = order_with_loops(plan.frames, frame)
-        self.test = loop_test(frame) if frame.parent else None
+        self.test = frame.test
         self.loops = [loop for loop in frame.children if loop in plan.stepping_loops]
         updates: list[Item] = [item for item in self.order if item in plan.updates]
         # A loop that only draws numbers belongs to a step if the step needs it. Otherwise it may be endless.
@@ -119,14 +120,14 @@ class _Outline:
         found: set[Item] = set()
         for item in reversed(self.order):
             if item in roots or item in found:
-                found.update(self.sources[item])
+                found.update(self.producers[item])
         return found
 
     def downstream(self, items: Iterable[Item]) -> set[Item]:
         """Return these items and those that depend on them."""
         found = set(items)
         for item in self.order:
-            if not found.isdisjoint(self.sources[item]):
+            if not found.isdisjoint(self.producers[item]):
                 found.add(item)
         return found
 
@@ -142,31 +143,17 @@ class _Outline:
         """Return, for each item, a bit for each of the marked items that it is or depends on."""
         masks = dict.fromkeys(self.order, 0) | {item: 1 << bit for bit, item in enumerate(marked)}
         for item in self.order if marked else ():
-            for source in self.sources[item]:
-                masks[item] |= masks[source]
+            for producer in self.producers[item]:
+                masks[item] |= masks[producer]
         return masks
 
     def _find_body(self) -> set[Item]:
         """Return the items that are live only when the loop's condition holds."""
-        body: set[Item] = set()
-        switches = (
-            {node for node in self.test.out_nodes if node._node_class is NodeClass.SWITCH} if self.test else set()
-        )
+        if self.test is None:
+            return set()
+        from jitflow.graph.predicates import find_body  # only a loop that updates state needs it
 
-        def item_in_body(node: Node) -> bool:
-            return (self.plan.frames.of[node] if node._node_class is NodeClass.EXIT else node) in body
-
-        def is_in_body(node: Node) -> bool:
-            data = [(port.node in switches and port.slot == 1) or item_in_body(port.node) for port in node.inputs]
-            if node._node_class is NodeClass.MERGE:
-                return all(data)
-            is_tied = any(data) or any(map(item_in_body, node.control_inputs))
-            return is_tied and node._node_class is not NodeClass.CONTROL_TRIGGER
-
-        for item in self.order if switches else ():
-            if any(map(is_in_body, _starts(item))):
-                body.add(item)
-        return body
+        return find_body(self.order, self.test)
 
 
 class _Step(NamedTuple):
@@ -187,7 +174,7 @@ class _FrameMarker:
     def start_of(self, loop: Frame, compound: _Step | None) -> list[Node]:
         """Return what an inner loop's token waits for: all that the loop reads, and the steps that precede it."""
         after = [compound.begin] if compound else self._pivot([loop])
-        return [*after, *self._trigger(source for enter in loop.enters for source in forward_producers(enter))]
+        return [*after, *self._trigger(producer for enter in loop.enters for producer in forward_producers(enter))]
 
     def begin(
         self, members: Sequence[Item], level: int, *, is_compound: bool = False, within: _Step | None = None
@@ -205,14 +192,14 @@ class _FrameMarker:
         # A step reads its variables within the lock too, or it could undo a restore with what it had read before.
         inside = upstream - outline.upstream(awaited) - set(awaited)
         updates = [item for item in members if isinstance(item, Node) and item in plan.updates]
-        gated = [node for item in members if item not in plan.stepping_loops for node in _starts(item)]
+        locked = [node for item in members if item not in plan.stepping_loops for node in starts_of(item)]
         if is_compound or not outline.loops:
             tied = [item for item in outline.order if item in inside and (spans_test or self._is_in_body(item))]
-            gated += [node for item in tied for node in _starts(item) if _needs_lock(node)]
-        for node in gated:
+            locked += [node for item in tied for node in starts_of(item) if _needs_lock(node)]
+        for node in locked:
             node.graph.add_control_edge(begin, node)
 
-        _set_depth(_nodes_within([*inside, *members]), level + 1 if is_compound else IN_PLAIN_STEP)
+        _set_depth(nodes_within([*inside, *members]), level + 1 if is_compound else IN_PLAIN_STEP)
         attrs["is_committed"] = has_all_waits and not is_compound and self._commit(begin, updates)
         dequeues = [item for item in outline.order if item in upstream and _is_plain_dequeue(item)]
         settlements = [_lend(node, begin) for node in dequeues if isinstance(node, Node)]
@@ -245,8 +232,8 @@ class _FrameMarker:
         if not plan.waits.isdisjoint(outline.order):
             # A loop variable may carry an await's answer. One from within the last step must not hold this one back.
             overlapped = outline.downstream(plan.waits & outline.upstream(members) & outline.downstream(members))
-            nexts = {item: _next_of(item) for item in candidates if isinstance(item, Node)}
-            waits += [item for item, following in nexts.items() if following and following not in overlapped]
+            nexts = {item: back_edge_producers(item) for item in candidates if isinstance(item, Node)}
+            waits += [item for item, following in nexts.items() if following and following[0] not in overlapped]
         return steps + waits, not self._spans_test(members)
 
     def _commit(self, begin: Node, updates: list[Node]) -> bool:
@@ -258,7 +245,7 @@ class _FrameMarker:
         is_bounded = all(isinstance(x, Node) and not _is_async(x) and x._assigned_device == device for x in between)
         if len(updates) < 2 or not is_bounded or (parse_device(device).kind != "CPU" and not is_remote(device)):
             return False
-        inputs = {source for item in between for source in outline.sources[item]} - downstream
+        inputs = {producer for item in between for producer in outline.producers[item]} - downstream
         ready = [node for item in outline.order if item in inputs for node in self._ends(item) if not _is_given(node)]
         commit = self._add(COMMIT_STEP, {HOST_ATTR: True}, [begin, *self._trigger(ready)])
         for update in updates:
@@ -276,7 +263,7 @@ class _FrameMarker:
 
     def _keep_iterations_open(self, ends: list[Node]) -> None:
         """Make each other device that awaits data hear of a step's end, so that it can put off the data's end."""
-        nodes = _nodes_within(self._outline.order)
+        nodes = nodes_within(self._outline.order)
         for device in {node._assigned_device for node in nodes if _is_async(node)} - {ends[0]._assigned_device}:
             self._add("ControlTrigger", {IN_ORDER_ATTR: True, TARGET_ATTR: True}, ends)._assigned_device = device
 
@@ -320,17 +307,6 @@ def _lend(dequeue: Node, begin: Node) -> Node:
     return add_in_place_of(dequeue, SETTLE_LOAN.name, [Port(dequeue, len(dequeue._output_types) - 1)], {}, [begin])
 
 
-def _starts(item: Item) -> list[Node]:
-    return item.enters if isinstance(item, Frame) else [item]
-
-
-def _nodes_within(items: Iterable[Item]) -> list[Node]:
-    found = list(items)
-    for item in found:
-        found += (*item.nodes, *item.children) if isinstance(item, Frame) else ()
-    return [item for item in found if isinstance(item, Node)]
-
-
 def _set_depth(nodes: Iterable[Node], depth: int) -> None:
     for node in filter(_is_async, nodes):
         node.attrs[DEPTH_ATTR] = max(depth, node.attrs.get(DEPTH_ATTR, 0))
@@ -348,11 +324,6 @@ def _needs_lock(node: Node) -> bool:
     """Return whether a node reads a variable, takes one into a loop, or meets another run."""
     is_entering = node._node_class is NodeClass.ENTER and is_state(node.inputs[0])
     return is_entering or node.op == RENDEZVOUS_OP or (_reads_state(node) and not _is_async(node))
-
-
-def _next_of(node: Node) -> Node | None:
-    """Return the NextIteration that feeds a loop variable's Merge, or None for any other node."""
-    return next((port.node for port in node.inputs if port.node._node_class is NodeClass.NEXT_ITERATION), None)
 
 
 def _is_given(node: Node) -> bool:

@@ -12,11 +12,12 @@ from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.loops import variable_leaving_by
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors, by_index, forward_producers
 from jitflow.ops.flow.emit import EMIT
 from jitflow.passes.edits import add_in_place_of
-from jitflow.passes.loop_tokens import LoopToken, loop_test, variable_enters
+from jitflow.passes.loop_tokens import LoopToken
 from jitflow.passes.prune import TARGET_ATTR, Request, prune
 from jitflow.passes.unsupported import find_unsupported
 
@@ -24,9 +25,9 @@ from jitflow.passes.unsupported import find_unsupported
 def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:
     """As `prune`. Each streamed tensor gets an `_Emit` of its own, which marks it until functions are inlined."""
     ports = [graph._port(name) for name in request.streamed]
-    loops = {loop for port in ports for loop in _nest(frames.of_outputs(port.node))}
+    loops = {loop for port in ports for loop in frames.of_outputs(port.node).nest}
     # A loop runs as it was written: with its test, and with its side effects, which others wait for by control edges.
-    tests = [node for loop in loops for node in loop.nodes if node._node_class is NodeClass.LOOP_COND]
+    tests = [node for loop in loops for node in loop.tests]
     effects = [node for loop in loops for node in loop.exits if any(edge.is_control for edge in node.out_edges)]
     needed = [node.name for node in [port.node for port in ports] + tests + effects]
     pruned = prune(graph, frames, replace(request, targets=(*request.targets, *needed)))
@@ -36,8 +37,8 @@ def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> 
     for index, port in enumerate(ports):
         if port.node.name not in pruned:
             raise _not_in_loop(port.name)
-        twin, attrs = pruned._node(port.node.name), {"T": (port.dtype or dtypes.variant,), "index": index}
-        add_in_place_of(twin, EMIT, [Port(twin, port.slot)], {**attrs, "_tensor": port.name})
+        copy, attrs = pruned._node(port.node.name), {"T": (port.dtype or dtypes.variant,), "index": index}
+        add_in_place_of(copy, EMIT, [Port(copy, port.slot)], {**attrs, "_tensor": port.name})
     return pruned
 
 
@@ -47,7 +48,7 @@ def emit_in_order(graph: DataflowGraph) -> None:
         return  # the run is about to be refused
     marks = by_index(graph, EMIT)
     frames = find_frames(graph)
-    values, loops = zip(*(_source(mark, frames) for mark in marks), strict=True)
+    values, loops = zip(*(_emitted(mark, frames) for mark in marks), strict=True)
     for mark, loop in zip(marks, loops, strict=True):
         if loop is not loops[0]:
             names = marks[0].attrs["_tensor"], mark.attrs["_tensor"]
@@ -56,14 +57,14 @@ def emit_in_order(graph: DataflowGraph) -> None:
     has_result = any(frames.of[mark] is frames.root for mark in marks)
     for mark in marks:
         graph.remove_node(mark)
-    nest = _nest(loops[0])
+    nest = loops[0].nest
     levels: list[tuple[LoopToken, Node]] = []  # each loop's token, and a node that is live when it has arrived
     for loop, inner in zip(nest, [*nest[1:], None], strict=True):
-        if not (test := loop_test(loop)):
+        if not (test := loop.test):
             message = f"{loop} cannot be streamed: it needs a variable and just one LoopCond"
             raise UnimplementedError(message, loop.enters[0].name)
         token = LoopToken(loop, test, [arrival for _, arrival in levels[-1:]], test._assigned_device)
-        awaited = variable_enters(inner) if inner else [port.node for port in values]
+        awaited = inner.variable_enters if inner else [port.node for port in values]
         # The loop's test, and what it reads, run once more than the body does.
         is_in_body = (has_result and not inner) or test in ancestors(awaited, forward_producers)
         levels.append((token, token.body if is_in_body else token.head))
@@ -73,35 +74,18 @@ def emit_in_order(graph: DataflowGraph) -> None:
         done = token.close_in_head(trigger) if arrival is token.head else token.close_in_body([trigger])
 
 
-def _nest(frame: Frame) -> list[Frame]:
-    """The loops from the outermost to this one."""
-    loops = []
-    while frame.parent:
-        loops.append(frame)
-        frame = frame.parent
-    return loops[::-1]
-
-
-def _source(mark: Node, frames: Frames) -> tuple[Port, Frame]:
+def _emitted(mark: Node, frames: Frames) -> tuple[Port, Frame]:
     """The tensor to emit and its loop. For a result, that is its variable's value at the end of the body."""
     port, name = mark.inputs[0], mark.attrs["_tensor"]
     if port.dtype in (dtypes.resource, dtypes.variant):
         raise InvalidArgumentError(f"'{name}' is a {port.dtype} handle, which cannot be streamed", port.node.name)
     if frames.of[mark] is not frames.root:
         return port, frames.of[mark]
-    exit_node = _behind_identities(port)
-    switch = _behind_identities(exit_node.inputs[0]) if exit_node._node_class is NodeClass.EXIT else None
-    if switch and switch._node_class is NodeClass.SWITCH:
-        for source, _ in _behind_identities(switch.inputs[0]).inputs:
-            if source._node_class is NodeClass.NEXT_ITERATION:
-                return source.inputs[0], frames.of[source]
-    raise _not_in_loop(name)
-
-
-def _behind_identities(port: Port) -> Node:
     while port.node._node_class is NodeClass.IDENTITY or port.node.op == "IdentityN":
         port = port.node.inputs[port.slot]
-    return port.node
+    if variable := variable_leaving_by(port):
+        return variable.updated, frames.of[variable.merge]
+    raise _not_in_loop(name)
 
 
 def _not_in_loop(name: str) -> InvalidArgumentError:

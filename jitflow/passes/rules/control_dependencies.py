@@ -13,7 +13,7 @@ from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import CONTROL_SLOT, Edge, Node, Port
 from jitflow.graph.order import ancestors
-from jitflow.graph.predicates import find_conditions
+from jitflow.graph.predicates import find_predicates
 from jitflow.passes.edits import control_anchor, must_run
 from jitflow.passes.patterns import Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
@@ -34,11 +34,11 @@ def relax_control_dependencies(graph: DataflowGraph) -> None:
     if not dependents or not only_reads(graph.nodes):
         return
     frames = find_frames(graph)
-    conditions = find_conditions(frames)
+    predicates = find_predicates(frames)
     ordered = ancestors([node for node in graph.nodes if _needs_order(node)], attrgetter("out_nodes"))
     pivots: dict[Hashable, Node | None] = {(frames.root, frozenset()): None}
     pivot_of = {
-        node: pivots.setdefault((frame, conditions[node]), node)
+        node: pivots.setdefault((frame, predicates[node]), node)
         for node, frame in frames.of.items()
         if node not in ordered and not node._is_control_flow
     }

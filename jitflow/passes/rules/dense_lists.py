@@ -12,10 +12,11 @@ from collections.abc import Iterable, Sequence
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.graph.induction import known_integer, progression_at
+from jitflow.graph.induction import induction_variable_at, known_integer
 from jitflow.graph.inference import known_shape, static_of
-from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.trip_counts import loop_variable_leaving_by, past_identities
+from jitflow.graph.loops import is_invariant_enter, variable_at, variable_leaving_by
+from jitflow.graph.node import Node, Port
+from jitflow.graph.order import past_identities
 from jitflow.ops.attrs import Shape
 from jitflow.ops.flow.loop_program import DYNAMIC_UPDATE
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
@@ -130,7 +131,7 @@ def _serves_only(array: Node, route: Route, *others: Node) -> bool:
         handle = user.inputs[0].node
         while handle is not array:
             has_other_edges = handle.control_inputs or any(edge.is_control for edge in handle.out_edges)
-            if handle._node_class is not NodeClass.ENTER or not handle.attrs["is_constant"] or has_other_edges:
+            if not is_invariant_enter(handle) or has_other_edges:
                 return False
             handle = handle.inputs[0].node
     return route.enters_loop
@@ -174,18 +175,19 @@ def _meet_each_element_once(array: Node, users: Sequence[Node]) -> bool:
     outer = [known_integer(node.inputs[1]) for node in users if node not in inner]
     if len(inner) != 1 or inner[0].inputs[0].node.inputs[0].node is not array or len(set(outer)) < len(outer):
         return False
-    if (indices := progression_at(inner[0].inputs[1])) is None:
+    if (indices := induction_variable_at(inner[0].inputs[1])) is None:
         return False
     first = indices.first
-    return all(index is not None and first is not None and (index - first) * indices.step < 0 for index in outer)
+    return all(index is not None and first is not None and (index - first) * indices.increment < 0 for index in outer)
 
 
 def _all_lead_to(gather: Node, writes: Sequence[Node]) -> bool:
     """Return whether every write's flow reaches the gather. An array keeps the others too, and a tensor would not."""
-    variable = loop_variable_leaving_by(gather.inputs[2])
-    if variable is None or variable.update.node not in writes or not variable.is_at(variable.update.node.inputs[3]):
+    variable = variable_leaving_by(gather.inputs[2])
+    update = variable and past_identities(variable.updated).node
+    if not variable or not update or update not in writes or variable_at(update.inputs[3]) != variable:
         return False
-    flow, count = variable.initial, 1
+    flow, count = past_identities(variable.initial), 1
     while flow.node in writes:
         flow, count = past_identities(flow.node.inputs[3]), count + 1
     return count == len(writes) and flow == (gather.inputs[0].node, 1)

@@ -10,8 +10,9 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.graph.frames import find_frames
-from jitflow.graph.induction import progression_at
+from jitflow.graph.induction import induction_variable_at
 from jitflow.graph.inference import known_shape, static_of
+from jitflow.graph.loops import is_invariant_enter
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.ops.flow.loop_program import DYNAMIC_SLICE, DYNAMIC_UPDATE
@@ -72,7 +73,7 @@ def _slice_at(b: Rewriter, node: Node, indices: list[Port], *, wraps: bool) -> P
 
 
 def _is_entered_constant(node: Node) -> bool:
-    if node._node_class is not NodeClass.ENTER or not node.attrs["is_constant"] or node.control_inputs:
+    if not is_invariant_enter(node) or node.control_inputs:
         return False
     outside = node.inputs[0].node
     return outside._node_class is NodeClass.CONSTANT and not outside.control_inputs
@@ -95,7 +96,7 @@ def lower_window(b: Rewriter, node: Node, x: Port, begin: Port, end: Port, strid
     shape = static_of(x).shape
     if not shape or shape[0] is None or x.dtype not in NATIVE_TYPES or not _takes_rows(node, len(shape)):
         return None
-    start, stop = (progression_at(bound.node.inputs[0]) for bound in (begin, end))
+    start, stop = (induction_variable_at(bound.node.inputs[0]) for bound in (begin, end))
     if start is None or stop is None or (start.variable, start.scale) != (stop.variable, stop.scale):
         return None
     span, extremes = stop.offset - start.offset, start.extremes()

@@ -8,10 +8,10 @@ from jitflow.dtypes import Array
 from jitflow.graph.effects import is_state
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.loops import invariant_at, is_loop_switch
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.graph.polling import loop_deciders
-from jitflow.graph.trip_counts import outside_of
 from jitflow.passes.edits import remove_with_inputs
 from jitflow.passes.patterns import Op
 from jitflow.passes.prune import TARGET_ATTR
@@ -53,10 +53,10 @@ def _variable_behind(handle: Port) -> Node:
     """Return the node that surely made a handle."""
     while True:
         node = handle.node
-        is_branch = node._node_class is NodeClass.SWITCH and node.inputs[1].node._node_class is not NodeClass.LOOP_COND
+        is_branch = node._node_class is NodeClass.SWITCH and not is_loop_switch(node)
         if is_branch or node._node_class is NodeClass.IDENTITY:
             handle = node.inputs[0]
-        elif outer := outside_of(handle):
+        elif outer := invariant_at(handle):
             handle = outer
         else:
             return node

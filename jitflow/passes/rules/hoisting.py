@@ -10,9 +10,10 @@ from __future__ import annotations
 from functools import partial, reduce
 
 from jitflow import dtypes
+from jitflow.graph.induction import Counter
 from jitflow.graph.inference import static_of
+from jitflow.graph.loops import invariant_at
 from jitflow.graph.node import Node, Port
-from jitflow.graph.trip_counts import Counter, outside_of
 from jitflow.ops.neural.biased import PREFIX
 from jitflow.ops.static import is_known
 from jitflow.passes.edits import Builder, control_dependencies
@@ -70,7 +71,7 @@ def _invariant(b: Rewriter, port: Port) -> Port | None:
     """Return a constant as it is, and another loop invariant as it is outside the loop."""
     if static_of(port).value is not None:
         return port
-    return outside_of(port) if b.analysis(has_no_reference_updates) else None
+    return invariant_at(port) if b.analysis(has_no_reference_updates) else None
 
 
 class _Preheader(Builder):

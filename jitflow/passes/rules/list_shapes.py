@@ -5,9 +5,11 @@ Graphs leave the length and the batch size open, and so the shapes of all that f
 
 from __future__ import annotations
 
+from jitflow.graph.induction import runs_at_least_once
 from jitflow.graph.inference import static_of
+from jitflow.graph.loops import variable_at, variable_leaving_by
 from jitflow.graph.node import Node, Port
-from jitflow.graph.trip_counts import loop_variable_leaving_by, runs_at_least_once
+from jitflow.graph.order import past_identities
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.static import compatible, is_known, unify
 from jitflow.passes.patterns import Op
@@ -22,11 +24,11 @@ refine_list_shapes = RuleSet("refine_list_shapes")
 @refine_list_shapes.rule(Op("TensorListStack", "items", "element_shape"), allows_effects=True)
 def refine_stacked_list(b: Rewriter, stack: Node, items: Port, element_shape: Port) -> None:
     """TensorListStack(list) gets its length and row shape, if a loop sets one item of a reserved list each time."""
-    variable, stacked = loop_variable_leaving_by(items), static_of(Port(stack, 0)).shape
+    variable, stacked = variable_leaving_by(items), static_of(Port(stack, 0)).shape
     if variable is None or is_known(stacked):
         return
-    reserve, write = variable.initial.node, variable.update.node
-    if (reserve.op, write.op) != ("TensorListReserve", "TensorListSetItem") or not variable.is_at(write.inputs[0]):
+    reserve, write = past_identities(variable.initial).node, past_identities(variable.updated).node
+    if (reserve.op, write.op) != ("TensorListReserve", "TensorListSetItem") or variable_at(write.inputs[0]) != variable:
         return
     if write.attrs["resize_if_index_out_of_bounds"]:
         return
@@ -67,7 +69,7 @@ def refine_gathered_array(b: Rewriter, array: Node) -> None:
         return
     item = static_of(writes[0].inputs[2]).shape
     for gather in [user for user in users if user.op == "TensorArrayGatherV3"]:
-        variable, declared = loop_variable_leaving_by(gather.inputs[2]), gather.attrs["element_shape"].dims
+        variable, declared = variable_leaving_by(gather.inputs[2]), gather.attrs["element_shape"].dims
         is_new = is_known(item) and item != declared and compatible(item, declared)
-        if is_new and variable and variable.update.node is writes[0] and runs_at_least_once(variable):
+        if is_new and variable and past_identities(variable.updated).node is writes[0] and runs_at_least_once(variable):
             b.set_attrs(gather, element_shape=ShapeAttr(item))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.induction import Counter, counter_at
 from jitflow.graph.inference import static_of
+from jitflow.graph.loops import invariant_at
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
-from jitflow.graph.trip_counts import Counter, counter_at, outside_of
 
 _READS = ("TensorArrayReadV3", "TensorListGetItem", "Gather", "GatherV2", "StridedSlice")
 
@@ -25,7 +26,7 @@ def has_no_reference_updates(graph: DataflowGraph) -> bool:
 def sequence_and_counter(read: Node) -> tuple[Port, Counter] | None:
     """Return `xs` as it is outside the loop, and `t`, if `read` gives `xs[t]` or else fails."""
     counter = counter_at(_index_of(read)) if read.op in _READS else None
-    if counter is None or (source := outside_of(read.inputs[0])) is None:
+    if counter is None or (source := invariant_at(read.inputs[0])) is None:
         return None
     sequence = _sequence_behind(read, source)
     return sequence and (sequence, counter)
@@ -38,7 +39,7 @@ def _index_of(read: Node) -> Port:
 
 def _sequence_behind(read: Node, source: Port) -> Port | None:
     if read.op == "TensorArrayReadV3":
-        flow = outside_of(read.inputs[2])
+        flow = invariant_at(read.inputs[2])
         return unstacked(flow.node) if flow and flow.node.inputs[:1] == [source] else None
     if read.op == "TensorListGetItem":
         return source.node.inputs[0] if source.node.op == "TensorListFromTensor" else None

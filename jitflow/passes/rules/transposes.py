@@ -5,8 +5,8 @@ from __future__ import annotations
 from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.graph.inference import static_of
+from jitflow.graph.loops import invariant_at
 from jitflow.graph.node import Node, Port
-from jitflow.graph.trip_counts import outside_of
 from jitflow.passes.patterns import Const, Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
 
@@ -24,7 +24,7 @@ def fold_transpose(b: Rewriter, product: Node, left: Port, right: Port, order: A
     x = transpose.inputs[0]
     rank = static_of(x).rank or 0
     swaps_last_axes = rank >= 2 and order.tolist() == [*range(rank - 2), rank - 1, rank - 2]
-    if not swaps_last_axes or x.dtype not in (dtypes.float32, dtypes.float64) or outside_of(x):
+    if not swaps_last_axes or x.dtype not in (dtypes.float32, dtypes.float64) or invariant_at(x):
         return None
     flag = _FLAGS[product.op][left == product.inputs[0]]
     return b.like(product, left, right, **{flag: not product.attrs[flag]})
