@@ -56,7 +56,7 @@ class _Plan:
         # Runs that meet must all be within their steps, or a checkpoint could hold the update of one replica alone.
         waits = [node for node in frames.of if _is_async(node) and node.op != MEET]
         polls = [node for node in loop_deciders(frames) if _reads_state(node)]
-        self.waits = {*waits, *frames.loops_around(waits + polls)} - self.stepping_loops - self.updates
+        self.waits: set[Item] = {*waits, *frames.loops_around(waits + polls)} - self.stepping_loops - self.updates
         self.model = (updates or draws)[0]
         self._first_updates = {loop: node for node in reversed(updates) for loop in frames.loops_around([node])}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import sys
 import threading
 import time
@@ -81,6 +82,7 @@ class Stepper:
     _address = 0
     _onlookers = 0
     _recorder: Recorder | None = None
+    _shuffler: random.Random | None = None
     _failure: DeferredFailure | None = None
     _finish_by = 0.0  # once the run has ended, and only its committed steps go on
 
@@ -113,6 +115,7 @@ class Stepper:
         run, seed = self._run, SHUFFLE_SEED.get()
         if seed is not None:
             run.shuffle = (seed * 7919 + 12345) % (_SHUFFLE_MODULUS - 1) + 1
+            self._shuffler = random.Random(seed)
         for index, (node, array) in enumerate(zip(self.executable.feeds, feeds, strict=True)):
             make = borrow if isinstance(array, np.ndarray) else from_python  # a recursive call may pass a handle
             words(run.arguments)[index] = make(run.context, array, node.output_types[0])
@@ -309,7 +312,7 @@ class Stepper:
         """False if some are left for a worker."""
         run, now = self._run, time.monotonic_ns()
         with kernel_arithmetic(), checking_numpy_memory(self.executable.engine.numpy_allocator):
-            while self._requests:
+            for _ in range(self._shuffle_requests() if self._shuffler else len(self._requests)):
                 request = self._requests[0]
                 if now > deadline or run._stop or (on_loop and request.kernel.may_be_long(request.values)):
                     return False
@@ -326,6 +329,12 @@ class Stepper:
                 started, now = now, time.monotonic_ns()
                 request.kernel.is_slow = now - started > SLICE_ON_LOOP
         return True
+
+    def _shuffle_requests(self) -> int:
+        """Return how many to serve before the next drain, so that one's successors can overtake the others."""
+        assert self._shuffler
+        self._shuffler.shuffle(self._requests)
+        return 1
 
     def _record(self, request: Request, start: int) -> None:
         tables = self.executable.tables
