@@ -112,11 +112,12 @@ def recurrent(steps, input_weights, weights, start):
     return (jf.scan(step, steps[:_MOST_TRIPS], start),)
 
 
-@_program("_StatefulLoop", 3, (6, 3), (3,), [1, 0, 5])
+@_program("_StatefulLoop _BeginStep _CommitStep _EndStep", 3, (6, 3), (3,), [1, 0, 5])
 def accumulating(trips, start, amount, rows):
-    total = jf.Variable(np.zeros((6, 3), np.float32))
+    total, count = jf.Variable(np.zeros((6, 3), np.float32)), jf.Variable(0)
 
     def step(i, seen):
+        count.assign_add(1)
         return (seen + jf.gather(total.assign_add(start * amount), rows[i]),)
 
     with jf.control_dependencies([total.assign(start)]):
