@@ -57,14 +57,14 @@ class Backward:
             inner = [node for node in nodes if not (within and self._scopes.home(node) is within.frame)]
             return [self._loop_left_by(node) if node._node_class is NodeClass.EXIT else node for node in inner]
 
-        sources: dict[Node | ExtensibleLoop, list[Node | ExtensibleLoop]] = {}
+        producers: dict[Node | ExtensibleLoop, list[Node | ExtensibleLoop]] = {}
         for item in (waiting := items(ends)):
-            if item not in sources:
-                readers = item.own_enters if isinstance(item, ExtensibleLoop) else [item]
-                sources[item] = items(port for reader in readers if reader in self._nodes for port in reader.inputs)
-                waiting += sources[item]
+            if item not in producers:
+                users = item.own_enters if isinstance(item, ExtensibleLoop) else [item]
+                producers[item] = items(port for user in users if user in self._nodes for port in user.inputs)
+                waiting += producers[item]
         try:
-            return list(TopologicalSorter(sources).static_order())[::-1]
+            return list(TopologicalSorter(producers).static_order())[::-1]
         except CycleError as error:
             loop = next(item for item in error.args[1] if isinstance(item, ExtensibleLoop))
             raise _irregular(loop.own_enters[0], "one of its inputs comes from one of its results") from None

@@ -29,7 +29,7 @@ class Built(Term):
 
 
 def value_dtype(port: Port) -> DType:
-    """The gradient for a variable's handle is that for its value."""
+    """Return the dtype of a port's gradient, which for a variable's handle is that of its value."""
     dtype = resource_of(port).node.attrs["dtype"] if port.dtype is dtypes.resource else port.dtype
     assert dtype is not None
     return dtype
@@ -43,7 +43,7 @@ class Builder:
         return Forward(port, port.dtype or dtypes.variant, self._tape.dims(port), self._tape.known(port))
 
     def build(self, scope: Scope, *gradients: Any) -> list[Any]:
-        """Each term as a `Built`, also within the sparse forms. What the terms share is built once."""
+        """Return each term as a `Built`, also within the sparse forms. What the terms share is built once."""
         nodes: dict[Call, Node] = {}
 
         def built(gradient: Any) -> Any:
@@ -97,10 +97,10 @@ def _zeros(like: Forward) -> Term:
     if like.dtype is not dtypes.variant:
         return ops.Fill(like.shape, np.zeros((), value_dtype(like.port)))
     # An element that was never set counts as zero, so a list's own elements need not be kept.
-    makers = ancestors([like.port.node], _variant_sources)
+    makers = ancestors([like.port.node], _variant_producers)
     dtype = next((node.attrs["element_dtype"] for node in makers if "element_dtype" in node.attrs), None)
     return ops.TensorListReserve(-1, like.length, element_dtype=dtype) if dtype else ops.ZerosLike(like)
 
 
-def _variant_sources(node: Node) -> list[Node]:
+def _variant_producers(node: Node) -> list[Node]:
     return [] if "element_dtype" in node.attrs else [port.node for port in node.inputs if port.dtype is dtypes.variant]

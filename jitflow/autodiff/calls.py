@@ -22,7 +22,7 @@ from jitflow.passes.inlining import CallScope
 
 @contextmanager
 def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> Iterator[None]:
-    """Within the block, collectives and the calls `on_the_path` only hand on the results of plain nodes.
+    """Inline collectives and the calls `on_the_path` for the length of the block, so that they only copy results.
 
     A call stays so if running both it and its copy would differ from running one, as with random numbers.
     """
@@ -50,12 +50,12 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
 
 
 def _inlined(call: Node, instr: Instruction) -> list[Port]:
-    # The gate keeps the copy in the call's loop and branch.
-    gate = add_in_place_of(call, "NoOp", [], {}, [*call.control_inputs, *map(control_anchor, call.inputs)])
-    site = Site(Needs(is_read_only=False), CallScope(call.graph, gate), f"{gate.name}/opened", call.device)
+    # The pivot keeps the copy in the call's loop and branch.
+    pivot = add_in_place_of(call, "NoOp", [], {}, [*call.control_inputs, *map(control_anchor, call.inputs)])
+    site = Site(Needs(is_read_only=False), CallScope(call.graph, pivot), f"{pivot.name}/opened", call.device)
     slots = range(len(call._output_types))
     outputs, effects = site.inline(instr, dict(enumerate(call.inputs)), slots)
-    return [site.after(outputs[slot], [*effects, gate]) for slot in slots]
+    return [site.after(outputs[slot], [*effects, pivot]) for slot in slots]
 
 
 def _is_unrepeatable(node: Node) -> bool:
@@ -63,7 +63,7 @@ def _is_unrepeatable(node: Node) -> bool:
 
 
 def _become(node: Node, op: str, definition: Any, attrs: dict[str, Any], inputs: list[Port]) -> None:
-    """In place, since users hold the node and its tensors."""
+    """Change a node's op in place, since users hold the node and its tensors."""
     for edge in node.in_edges:
         if not edge.is_control:
             node.graph.remove_edge(edge)

@@ -12,7 +12,7 @@ from jitflow.passes.members import find_instances, has_collectives
 
 
 def stand_ins(graph: DataflowGraph) -> Iterator[tuple[Node, Port]]:
-    """Each member of a collective, and plain ops' version of its result."""
+    """Yield each member of a collective, with its result as plain ops compute it."""
     for members in find_instances(graph) if has_collectives(graph) else ():
         participants, given = (
             [member.participant for member in members],

@@ -23,7 +23,7 @@ class ExtensibleCond(Cond):
         self.branches = Branch(outer, self, 0), Branch(outer, self, 1)
 
     def join(self, ports: Sequence[Port]) -> Port:
-        """The one of `ports`, false first, whose branch is taken."""
+        """Return the one of `ports`, false first, whose branch is taken."""
         inputs = [branch.capture(port) for branch, port in zip(self.branches, ports, strict=True)]
         return Port(self._join(self.outer, "Merge", inputs), 0)
 
@@ -45,18 +45,18 @@ class ExtensibleLoop(Loop):
         merge, zero = self._open(count), self.outer.constant(0, f"{self.name}/zero")
         test = self._add(self.frame, "Greater", [Port(merge, 0), zero])
         self.predicate = Port(self._add(self.frame, "LoopCond", [Port(test, 0)]), 0)
-        self._step(Port(self._switch(merge), 1), -1)
+        self._advance(Port(self._switch(merge), 1), -1)
 
     def count_up(self, after: Sequence[Node]) -> Port:
-        """The number of iterations, once `after` is done in each of them."""
-        return self._step(self.begin(self.outer.constant(0, f"{self.name}/zero")), 1, after)
+        """Return the number of iterations, once `after` is done in each of them."""
+        return self._advance(self.begin(self.outer.constant(0, f"{self.name}/zero")), 1, after)
 
-    def _step(self, counter: Port, by: int, after: Sequence[Node] = ()) -> Port:
-        step = self.body.constant(by, f"{self.name}/step")
-        return self.end(counter, Port(self._add(self.body, "AddV2", [counter, step], controls=after), 0))
+    def _advance(self, counter: Port, by: int, after: Sequence[Node] = ()) -> Port:
+        stride = self.body.constant(by, f"{self.name}/step")
+        return self.end(counter, Port(self._add(self.body, "AddV2", [counter, stride], controls=after), 0))
 
     def begin(self, initial: Port) -> Port:
-        """A new variable, as the body reads it."""
+        """Add a variable, and return it as the body reads it."""
         return Port(self._switch(self._open(initial)), 1)
 
     def end(self, current: Port, updated: Port) -> Port:
@@ -72,16 +72,16 @@ class ExtensibleLoop(Loop):
         return Port(self._join(self.outer, "Exit", [Port(switch, 0)]), 0)
 
 
-def carry(path: Sequence[Scope], port: Port, step: Callable[[Port], Port]) -> Port:
-    """`port` once `step` has been applied to it each time that the last of these nested scopes runs."""
+def carry(path: Sequence[Scope], port: Port, update: Callable[[Port], Port]) -> Port:
+    """Return `port` once `update` has been applied to it each time that the last of these nested scopes runs."""
     if not path:
-        return step(port)
+        return update(port)
     construct = construct_of(path[0])
     if isinstance(construct, ExtensibleLoop):
         current = construct.begin(port)
-        return construct.end(current, carry(path[1:], current, step))
+        return construct.end(current, carry(path[1:], current, update))
     assert isinstance(construct, ExtensibleCond)
-    changed = carry(path[1:], path[0].capture(port), step)
+    changed = carry(path[1:], path[0].capture(port), update)
     return construct.join([changed if branch is path[0] else port for branch in construct.branches])
 
 
@@ -90,7 +90,7 @@ def construct_of(scope: Scope) -> Construct | None:
 
 
 def lineage(scope: Scope) -> list[Scope]:
-    """The scopes from the outermost one to this."""
+    """Return the scopes from the outermost one to this."""
     scopes = [scope]
     while scopes[-1].parent:
         scopes.append(scopes[-1].parent)
@@ -111,7 +111,7 @@ class RecoveredScopes:
 
     @contextmanager
     def recovered(self, nodes: Collection[Node]) -> Iterator[None]:
-        """Within the block, `nodes` are at home in the scopes that their edges show. They include their ancestors."""
+        """Put `nodes`, which include their ancestors, in the scopes that their edges show, during the block."""
         found = frames.find_frames(self.graph)
         try:
             for node in filter(nodes.__contains__, found.of):
@@ -125,7 +125,7 @@ class RecoveredScopes:
         return self.graph._outermost.home(value) or self.graph._outermost
 
     def inner_home(self, value: Port | Node) -> Scope:
-        """As `home`, but a recovered loop's frame counts as its body."""
+        """Return a value's home, counting a recovered loop's head as its body."""
         construct = construct_of(home := self.home(value))
         return construct.body if isinstance(construct, ExtensibleLoop) else home
 
@@ -142,7 +142,7 @@ class RecoveredScopes:
         return self._conds[outer, source]
 
     def is_open_entrance(self, node: Node) -> bool:
-        """Whether a value comes into one of the open scopes through `node`."""
+        """Return whether a value comes into one of the open scopes through `node`."""
         if node._node_class is NodeClass.SWITCH:
             return any(self._homes.get(Port(node, slot)) in self.open for slot in range(2))
         names = [scope.construct.name for scope in self.open if isinstance(scope, LoopHead)]
@@ -186,7 +186,7 @@ class RecoveredScopes:
         return loop
 
     def _deepest(self, node: Node) -> Scope:
-        """A node runs only where all of its inputs are live."""
+        """Return the innermost scope of a node's inputs, since it runs only where all of them are live."""
         deepest = next(scope for scope in reversed(lineage(self.home(node))) if scope in self.open)
         for scope in dict.fromkeys([*map(self.inner_home, node.inputs), *map(self.inner_home, node.control_inputs)]):
             if deepest in lineage(scope):

@@ -44,7 +44,7 @@ def gradients(
     stop_gradients: Any = (),
     unconnected_gradients: str = "none",
 ) -> list[Any]:
-    """For each of `xs`, tensors or variables, the derivative of the sum of all the elements of `ys`.
+    """Return, for each of `xs`, tensors or variables, the derivative of the sum of all the elements of `ys`.
 
     `grad_ys` weighs those elements. `stop_gradients` are tensors to hold constant. An x that no y depends on gets None,
     or zeros with `unconnected_gradients="zero"`. Inside a loop's body, the derivative is that of one iteration.
@@ -119,6 +119,6 @@ def _listed(values: Any) -> list[Any]:
 
 
 def _single(weight: Any) -> list[Any]:
-    """The grad_ys of a lone y may come with a list around it, as in TensorFlow. A list of numbers is one value."""
+    """Return a lone y's grad_ys as a list. It may be in one, as in TensorFlow, but a list of numbers is one value."""
     is_wrapped = _is_list(weight) and len(weight) == 1 and not isinstance(weight[0], int | float | complex | list)
     return list(weight) if is_wrapped else [weight]

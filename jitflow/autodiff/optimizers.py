@@ -77,12 +77,12 @@ class Optimizer:
 
     @composite
     def minimize(self, loss: Tensor, var_list: Iterable[Any] | None = None, name: str | None = None) -> Node:
-        """The step that lowers `loss`, by default over all the trainable variables that it depends on."""
+        """Return the step that lowers `loss`, by default over all the trainable variables that it depends on."""
         return self.apply_gradients(self.compute_gradients(loss, var_list), name)
 
     @composite
     def compute_gradients(self, loss: Tensor, var_list: Iterable[Any] | None = None) -> list[tuple[Any, Any]]:
-        """Each variable after its gradient, which is None if `loss` does not depend on it."""
+        """Return (gradient, variable) pairs. A gradient is None if `loss` does not depend on its variable."""
         if callable(loss):
             raise InvalidArgumentError("the loss must be a tensor; call the function that builds it")
         if var_list is None:
@@ -91,7 +91,7 @@ class Optimizer:
         return list(zip(gradients(loss, variables), variables, strict=True))
 
     def apply_gradients(self, pairs: Iterable[tuple[TensorLike, Any]], name: str | None = None) -> Node:
-        """The step for these (gradient, variable) pairs. No variable changes until the gradients and their loss exist.
+        """Return the step for (gradient, variable) pairs. No variable changes until the gradients and loss exist.
 
         Where a gradient comes only from rows that were gathered, as an embedding's does, only those rows are updated.
         """
@@ -180,7 +180,7 @@ class Adam(Optimizer):
         self._counts: dict[Graph, Variable] = {}
 
     def _begin_step(self, graph: Graph) -> Tensor:
-        """The number of this step, from 1."""
+        """Return the number of this step, from 1."""
         if graph not in self._counts or not is_present(self._counts[graph].handle.node):
             with changed(prefix=""):
                 name = graph._unique_name(f"{self.name}/iterations")
@@ -226,7 +226,7 @@ def _fitting(gradient: TensorLike, variable: _State) -> Tensor:
 
 
 def _rows_of(gradient: Tensor) -> list[Tensor]:
-    """The values and the indices that a gradient was spread out from, if it was."""
+    """Return the values and the indices that a gradient was spread out from, if it was."""
     node = gradient.node
     while node.op in ("Identity", "EnsureShape"):
         node = node.inputs[0].node
@@ -234,7 +234,7 @@ def _rows_of(gradient: Tensor) -> list[Tensor]:
 
 
 def _losses(graph: Graph, tensors: Sequence[Tensor]) -> list[Tensor]:
-    """What the gradients are of. A gradient need not read every variable that its loss does."""
+    """Return the losses behind the gradients. A gradient need not read every variable that its loss does."""
 
     def sources(node: Node) -> list[Node]:
         return [] if YS_ATTR in node.attrs else [port.node for port in node.inputs]

@@ -81,7 +81,7 @@ class BodiesWithGradients(Bodies):
         return instr
 
     def _with_library_gradient(self, body: Body, attrs: Attrs) -> Body:
-        """A library's gradient takes the inputs and then the outputs' gradients, and gives one for each input."""
+        """Wrap a body with its library's gradient, which maps its inputs and output gradients to input gradients."""
         library = self._graph._library
         name = library.gradients[body.name]
         wanted = library.function(name).attr_types if name in library else {}
@@ -111,7 +111,7 @@ class BodiesWithGradients(Bodies):
     def _attach(
         self, instr: Instruction, saved: SavedGradient, owner: Function, instrs: Mapping[str, Instruction]
     ) -> bool:
-        """The function takes the outputs' gradients and then what it captured, which the node gets as more inputs."""
+        """Attach a saved gradient, with its captures as more inputs, and return whether that was possible."""
         captures = [value for places in saved.captures if (value := _value_at(places.get(owner.name), owner, instrs))]
         if len(captures) < len(saved.captures) or (captures and instr.op != "IdentityN"):
             return False

@@ -1,4 +1,4 @@
-"""Adds up the gradients that reach a tensor from its readers, out of branches and over iterations."""
+"""Adds up the gradients that reach a tensor from its users, out of branches and over iterations."""
 
 from __future__ import annotations
 
@@ -32,16 +32,16 @@ class Sums:
     def add(self, port: Port, scope: Scope, part: Part) -> None:
         self._parts[port].append((scope, part))
 
-    def hand_on(self, port: Port, source: Port) -> None:
-        """`port` is a copy of `source`. A long list of parts is summed first, so that a chain takes linear time."""
+    def hand_on(self, port: Port, producer: Port) -> None:
+        """Pass the gradient of a copy to its producer. A long list is summed first, so a chain takes linear time."""
         if len(self._parts[port]) > _MOST_HANDED_ON:
             scope, parts = self._tape.mirror_of(port), self._gathered(port)
             merged = _stacked(parts) if _are_rows(parts) else self._dense(port, parts)
             self._parts[port] = [(scope, self._builder.build(scope, merged)[0])]
-        self._parts[source] += self._parts[port]
+        self._parts[producer] += self._parts[port]
 
     def total(self, port: Port) -> Term:
-        """The whole gradient, in the mirror of the port's scope."""
+        """Return the whole gradient, in the mirror of the port's scope."""
         if not self.has(port):
             return Zeros(self._builder.forward(port))
         scope = self._tape.mirror_of(port)
@@ -51,20 +51,20 @@ class Sums:
 
     def accumulate(self, invariant: Port, backward: ExtensibleLoop) -> None:
         """Sum a loop invariant's gradient over the iterations, and hand that to the value that enters."""
-        parts, source, build = self._gathered(invariant), invariant.node.inputs[0], self._builder.port
+        parts, producer, build = self._gathered(invariant), invariant.node.inputs[0], self._builder.port
         if _are_rows(parts) or all(isinstance(part, Factors) for part in parts):
-            nothing, totals = self._no_rows(source) if _are_rows(parts) else self._no_factors(source), []
+            nothing, totals = self._no_rows(producer) if _are_rows(parts) else self._no_factors(producer), []
             for empty, more in zip(nothing, _stacked(parts), strict=True):
                 so_far = backward.begin(build(backward.outer, empty))
                 totals.append(Built(backward.end(so_far, build(backward.body, joined(Built(so_far), more)))))
-            self.add(source, backward.outer, type(nothing)(*totals))
+            self.add(producer, backward.outer, type(nothing)(*totals))
         else:
-            so_far = backward.begin(build(backward.outer, Zeros(self._builder.forward(source))))
+            so_far = backward.begin(build(backward.outer, Zeros(self._builder.forward(producer))))
             updated = build(backward.body, self._dense(invariant, [Built(so_far), *parts]))
-            self.add(source, backward.outer, Built(backward.end(so_far, updated)))
+            self.add(producer, backward.outer, Built(backward.end(so_far, updated)))
 
     def _gathered(self, port: Port) -> list[Part]:
-        """The parts, with those from deeper branches merged into the port's own scope."""
+        """Return the parts, with those from deeper branches merged into the port's own scope."""
         own = self._tape.mirror_of(port)
         by_scope: dict[Scope, list[Part]] = {}
         for scope, part in self._parts[port]:

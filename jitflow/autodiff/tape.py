@@ -48,14 +48,14 @@ class Tape:
         return self.mirror(self._scopes.home(value))
 
     def reverse(self, forward: ExtensibleLoop, name: str, after: Sequence[Node]) -> ExtensibleLoop:
-        """A loop that runs as often as `forward` did, and starts when `after` is done in every iteration of that."""
+        """Return a loop that runs as often as `forward` did, once `after` is done in every iteration of that."""
         backward = ExtensibleLoop(self.mirror(forward.outer), name, forward.parallel_iterations)
         backward.count_down(self.value(forward.count_up(after)))
         self._mirrors[forward.frame] = self._mirrors[forward.body] = backward.body
         return backward
 
     def dims(self, port: Port) -> Shape:
-        """The shape of a tensor, or of a variable's value, as far as it is sure to hold."""
+        """Return the shape of a tensor, or of a variable's value, as far as it is sure to hold."""
         static = static_of(port)
         if port.dtype is dtypes.resource:
             return static.element
@@ -69,7 +69,7 @@ class Tape:
         return static_of(port).value if is_sure else None
 
     def measure(self, port: Port, op: str) -> Port | np.ndarray:
-        """A shape, or a list's length."""
+        """Return a forward value's shape, or a list's length, for the backward pass."""
         if op != "TensorListLength" and is_known(dims := self.dims(port)):
             return np.array(dims, np.int32)
         port = self._original(port)
@@ -78,7 +78,7 @@ class Tape:
         return self.value(self._measures[port, op])
 
     def value(self, port: Port) -> Port:
-        """What stands for `port` in the mirror of its scope."""
+        """Return what stands for `port` in the mirror of its scope."""
         if self._is_at_hand(self._scopes.home(port)):
             return port
         port = self._original(port)
@@ -99,7 +99,7 @@ class Tape:
         return scope in self._scopes.open
 
     def _original(self, port: Port) -> Port:
-        """The port that this one only hands on."""
+        """Return the port that this one only hands on."""
         while self._scopes.home(port) not in self._scopes.open:
             node, kind = port.node, port.node._node_class
             is_copy = kind is NodeClass.SWITCH or (kind is NodeClass.IDENTITY and not node.inputs[0].is_ref)
@@ -109,20 +109,20 @@ class Tape:
         return port
 
     def _is_invariant(self, node: Node) -> bool:
-        """Whether a few pure ops make the node's outputs from what is outside its loop."""
+        """Return whether a few pure ops make the node's outputs from what is outside its loop."""
         loop, nodes = self._scopes.loop_around(self._scopes.home(node)), [node]
         for each in nodes:
             if each._is_stateful or each._is_control_flow or len(nodes) > _MOST_RECOMPUTED:
                 return False
-            sources = map(self._original, each.inputs)
-            nodes += [port.node for port in sources if self._scopes.loop_around(self._scopes.home(port)) is loop]
+            producers = map(self._original, each.inputs)
+            nodes += [port.node for port in producers if self._scopes.loop_around(self._scopes.home(port)) is loop]
         return True
 
     def _recomputed(self, port: Port) -> Port:
         node = port.node
-        twin = self.add(self.mirror_of(node), node.op, *map(self.value, node.inputs), **node.attrs).node
-        self._values |= {Port(node, slot): Port(twin, slot) for slot in range(len(node._output_types))}
-        return Port(twin, port.slot)
+        clone = self.add(self.mirror_of(node), node.op, *map(self.value, node.inputs), **node.attrs).node
+        self._values |= {Port(node, slot): Port(clone, slot) for slot in range(len(node._output_types))}
+        return Port(clone, port.slot)
 
     def _saved(self, port: Port) -> Port:
         if port.dtype is dtypes.resource:  # TensorFlow cannot pop a bare handle, and should be able to run the graph
@@ -146,7 +146,7 @@ class Tape:
         return Port(popped[0].node, 1)
 
     def _find_unsettled(self) -> Collection[Node]:
-        """The nodes whose sizes may yet be relaxed, since a loop around them is still being built."""
+        """Return the nodes whose sizes may yet be relaxed, since a loop around them is still being built."""
         merges = [merge for scope in self._scopes.open if isinstance(scope, LoopHead) for merge in scope.merges]
         return ancestors(
             [merge for merge in merges if assume_rank(self._graph._output(merge, 0)) != 0],

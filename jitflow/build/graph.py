@@ -161,7 +161,7 @@ class Graph(DataflowGraph, Pictured):
 
     def _detached_twin(self, node: Node) -> Node:
         """A node outside the graph that keeps `node`'s attrs and static shapes as they are now."""
-        twin = self._twin(node, node._id, node.name)
+        twin = self._clone(node, node._id, node.name)
         twin._statics = node._statics
         return twin
 

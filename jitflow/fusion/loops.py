@@ -38,7 +38,7 @@ def fuse_loops(graph: DataflowGraph) -> None:
             except IrregularError as reason:
                 graph._node(frame.enters[0].name).attrs[UNFUSED_ATTR] = str(reason)
                 parents.append(frame)
-    # Every new node first reads the old ones, so that it is rewired with all their other readers.
+    # Every new node first reads the old ones, so that it is rewired with all their other users.
     nodes = [_add_node(graph, frames, *each) for each in fused]
     for (frame, _, _), node in zip(fused, nodes, strict=True):
         for slot, exit_node in enumerate(frame.exits):
@@ -63,13 +63,13 @@ def _add_node(graph: DataflowGraph, frames: Frames, frame: Frame, loop: FusedLoo
     entering = {enter.inputs[0] for enter in frame.enters}
 
     def outside(port: Port) -> Port:
-        """A constant that stands inside the loop gets a twin, which runs when the loop's inputs arrive."""
+        """A constant that stands inside the loop gets a clone, which runs when the loop's inputs arrive."""
         if port in entering:
             return Port(graph._node(port.node.name), port.slot)
-        twin = graph.copy_node(port.node)
+        clone = graph.copy_node(port.node)
         if frame.parent is not frames.root:
-            graph.add_control_edge(first.in_nodes[0], twin)
-        return Port(twin, 0)
+            graph.add_control_edge(first.in_nodes[0], clone)
+        return Port(clone, 0)
 
     ports = [outside(port) for port in inputs]
     attrs: dict[str, object] = {"loop": loop, "Tout": tuple(node._output_types[0] for node in frame.exits)}

@@ -10,7 +10,7 @@ _OPERAND_DEPTH = 4  # enough to get from a predicate to what it compares
 
 def is_asserted(predicate: Port) -> bool:
     """Return whether a run fails whenever it computes `predicate` to be false."""
-    live, source = _operands_of(predicate), past_identities(predicate)
+    live, producer = _operands_of(predicate), past_identities(predicate)
     reached: set[Node] = set()  # the nodes that surely run when it is false
     waiting = [predicate.node]
     while waiting:
@@ -20,7 +20,7 @@ def is_asserted(predicate: Port) -> bool:
             if node.op == "Assert":
                 switch = past_identities(node.inputs[0]).node
                 is_switch = switch in reached and switch._node_class is NodeClass.SWITCH
-                if is_switch and past_identities(switch.inputs[0]) == source:
+                if is_switch and past_identities(switch.inputs[0]) == producer:
                     return True
             reached.add(node)
             waiting.append(node)
@@ -37,7 +37,7 @@ def _runs_when_false(node: Node, predicate: Port, live: set[Port], reached: set[
         is_understood = node.inputs[1] == predicate
     else:
         is_understood = node._node_class in (NodeClass.IDENTITY, NodeClass.CONSTANT) or node.op in ("Assert", "NoOp")
-    return is_understood and all(map(is_live, [*node.inputs, *(Port(source, 0) for source in node.control_inputs)]))
+    return is_understood and all(map(is_live, [*node.inputs, *(Port(producer, 0) for producer in node.control_inputs)]))
 
 
 def _operands_of(port: Port) -> set[Port]:
@@ -45,7 +45,7 @@ def _operands_of(port: Port) -> set[Port]:
     found = level = {port}
     for _ in range(_OPERAND_DEPTH):
         level = {
-            source for each in level if each.node._node_class is not NodeClass.MERGE for source in each.node.inputs
+            producer for each in level if each.node._node_class is not NodeClass.MERGE for producer in each.node.inputs
         }
         found = found | level
     return found

@@ -101,7 +101,7 @@ class _Analysis:
         if node._node_class is NodeClass.MERGE:
             may_run = bool(inputs)
         else:
-            may_run = len(inputs) == len(given) and all(source in self._outputs for source in node.control_inputs)
+            may_run = len(inputs) == len(given) and all(producer in self._outputs for producer in node.control_inputs)
         if not may_run and node._node_class is not NodeClass.CONTROL_TRIGGER:
             return []
         mixed = next((value for value in inputs if isinstance(value, Mixed)), None)

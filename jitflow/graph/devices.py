@@ -26,7 +26,7 @@ class DeviceSpec(NamedTuple):
     number: int | None = None
 
     def merged(self, other: DeviceSpec) -> DeviceSpec | None:
-        """The devices that both describe, or None if they contradict each other."""
+        """Return the devices that both describe, or None if they contradict each other."""
         if any(a != b and None not in (a, b) for a, b in zip(self, other, strict=True)):
             return None
         return other._replace(**{label: value for label, value in self._asdict().items() if value is not None})
@@ -51,7 +51,7 @@ def parse_device(name: str) -> DeviceSpec:
 
 
 def is_remote(name: str) -> bool:
-    """Whether a device is in another process."""
+    """Return whether a device is in another process."""
     return parse_device(name).job not in (None, "localhost")
 
 

@@ -21,7 +21,7 @@ class Use(NamedTuple):
     """A node, or a whole loop or cond, that reads or changes some state."""
 
     writes: bool
-    gates: Sequence[Node]  # holding these back holds the use back
+    entries: Sequence[Node]  # holding these back holds the use back
     finish: Callable[[], Node]  # gives a node that is done only when the use is; it may have to build one
 
 
@@ -86,19 +86,19 @@ def uses_behind(result: Node, nodes: Sequence[Node], imported: Container[Node]) 
     """Return the state that `nodes` read or change on the way to `result`, as one use of each resource.
 
     They are among the `imported` nodes, which may hold loops and conds, so only edges into and out of those can be
-    waited on: the gates are the nodes at which a handle or a reference comes in.
+    waited on: the entries are the nodes at which a handle or a reference comes in.
     """
-    gates: dict[Resource, list[Node]] = {}
+    entries: dict[Resource, list[Node]] = {}
     written: set[Resource] = set()
     for node in nodes:
         ports = [port for port in node.inputs if is_state(port)]
         for port in ports:
             if port.node not in imported:
-                gates.setdefault(resource_of(port), []).append(node)
+                entries.setdefault(resource_of(port), []).append(node)
         if any(use.writes for use in uses_of(node).values()) and node._node_class not in _PASS_HANDLES:
             written |= {resource_of(port) for port in ports if resource_of(port).node not in imported} or {None}
-    resources = [*gates, *(resource for resource in written if resource not in gates)]
-    return {resource: Use(resource in written, gates.get(resource, ()), lambda: result) for resource in resources}
+    resources = [*entries, *(resource for resource in written if resource not in entries)]
+    return {resource: Use(resource in written, entries.get(resource, ()), lambda: result) for resource in resources}
 
 
 def is_state(port: Port) -> bool:
@@ -126,6 +126,6 @@ def finished(uses: Sequence[Use]) -> list[Node]:
 
 def hold_back(uses: Sequence[Use], until: Sequence[Node]) -> None:
     for use in uses:
-        for gate in use.gates:
+        for entry in use.entries:
             for node in until:
-                gate.graph.add_control_edge(node, gate)
+                entry.graph.add_control_edge(node, entry)

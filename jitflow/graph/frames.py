@@ -72,7 +72,7 @@ class Frames:
     entered: dict[Node, Frame]  # for each Enter
 
     def of_outputs(self, node: Node) -> Frame:
-        """The frame to which a node's edges lead."""
+        """Return the frame to which a node's edges lead."""
         frame = self.entered.get(node) or self.of[node]
         return frame.parent or frame if node._node_class is NodeClass.EXIT else frame
 
@@ -88,7 +88,7 @@ class Frames:
 
 
 def find_frames(graph: DataflowGraph) -> Frames:
-    """Raises if the graph has a cycle, or an edge that crosses a loop's border without an Enter or an Exit."""
+    """Return each node's frame. Raise on a cycle, or on an edge that enters or leaves a loop in the wrong way."""
     order = topological_order(graph.nodes)
     root = Frame("", None)
     if not any(node._node_class in _BORDER_CLASSES for node in order):
@@ -99,7 +99,7 @@ def find_frames(graph: DataflowGraph) -> Frames:
         finder.visit(node)
     for node in order:
         if node._node_class is NodeClass.MERGE:
-            finder.join_sources(node, node.in_nodes)
+            finder.join_producers(node, node.in_nodes)
     return finder.settled()
 
 
@@ -114,20 +114,20 @@ class _Finder:
 
     def visit(self, node: Node) -> None:
         found = self._found
-        sources = forward_producers(node)
-        frame = found.of[node] = found.of_outputs(sources[0]) if sources else found.root
-        self.join_sources(node, sources)
+        producers = forward_producers(node)
+        frame = found.of[node] = found.of_outputs(producers[0]) if producers else found.root
+        self.join_producers(node, producers)
         if node._node_class is NodeClass.ENTER:
             found.entered[node] = self._new_frame(node, frame)
         elif frame is found.root and node._node_class in _BORDER_CLASSES:
             raise node._error("it is not inside a loop: no Enter leads to it")
 
-    def join_sources(self, node: Node, sources: list[Node]) -> None:
+    def join_producers(self, node: Node, producers: list[Node]) -> None:
         frame = self._found.of[node]
-        for source in sources:
-            other = self._found.of_outputs(source)
+        for producer in producers:
+            other = self._found.of_outputs(producer)
             if other is not frame and not self._join(frame, other):
-                raise self._mixed_error(node, source)
+                raise self._mixed_error(node, producer)
 
     def settled(self) -> Frames:
         of = {node: self._leader(frame) for node, frame in self._found.of.items()}
@@ -168,11 +168,12 @@ class _Finder:
             frame = joined[frame]
         return frame
 
-    def _mixed_error(self, node: Node, source: Node) -> OpError:
+    def _mixed_error(self, node: Node, producer: Node) -> OpError:
         found = self._found
         first = next(iter(forward_producers(node)), None)
         here = f"'{first.name}' comes from {found.of[node]}" if first else "the node itself is at the top level"
+        there = f"'{producer.name}' comes from {found.of_outputs(producer)}"
         return node._error(
-            f"its inputs are in different frames: {here}, but '{source.name}' comes from {found.of_outputs(source)}. "
+            f"its inputs are in different frames: {here}, but {there}. "
             "A tensor gets into a loop only through Enter, and out of it only through Exit"
         )

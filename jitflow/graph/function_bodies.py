@@ -90,7 +90,7 @@ class Bodies:
         self._open: list[str] = []
 
     def instr(self, name: str, op: str, attrs: Attrs, device: str = "") -> Instruction:
-        """An instruction with no inputs yet."""
+        """Return an instruction with no inputs yet."""
         instr, definition = Instruction(name, op, dict(attrs), device), self._graph._find_op(op)
         if functions := called_functions(op, attrs, definition):
             instr.form = _FORMS.get(op.removeprefix("Stateless"), Form.CALL) if op in CALL_ATTRS else Form.CALL
@@ -250,12 +250,12 @@ def _left_as_call(function: Function, attrs: Attrs) -> Body:
     return Body(function.name, inputs, outputs, [call], results, [call] if call.acts else [])
 
 
-def is_back_edge(source: Instruction | None, reader: Instruction) -> bool:
-    return source is not None and source.op.endswith("NextIteration") and reader.op.endswith("Merge")
+def is_back_edge(producer: Instruction | None, user: Instruction) -> bool:
+    return producer is not None and producer.op.endswith("NextIteration") and user.op.endswith("Merge")
 
 
-def _sources(instr: Instruction) -> Iterator[Instruction]:
-    yield from (source for source, _ in instr.inputs if source and not is_back_edge(source, instr))
+def _producers(instr: Instruction) -> Iterator[Instruction]:
+    yield from (producer for producer, _ in instr.inputs if producer and not is_back_edge(producer, instr))
     yield from instr.controls
 
 
@@ -263,14 +263,14 @@ def in_order(instrs: list[Instruction]) -> list[Instruction]:
     """Return the instructions, each after those that it reads or waits for."""
     order: dict[Instruction, None] = {}
     for root in instrs:
-        path = {} if root in order else {root: _sources(root)}
+        path = {} if root in order else {root: _producers(root)}
         while path:
             instr, remaining = next(reversed(path.items()))
-            source = next((source for source in remaining if source not in order), None)
-            if source is None:
+            producer = next((producer for producer in remaining if producer not in order), None)
+            if producer is None:
                 order[path.popitem()[0]] = None
-            elif source in path:
+            elif producer in path:
                 raise InvalidArgumentError(f"node '{instr.name}' depends on itself")
             else:
-                path[source] = _sources(source)
+                path[producer] = _producers(producer)
     return list(order)

@@ -35,15 +35,15 @@ class Needs:
         return [control for control in instr.controls if control not in self._idle_instrs(body)]
 
     def acts(self, instr: Instruction) -> bool:
-        """Whether a call, a cond or a loop has effects."""
+        """Return whether a call, a cond or a loop has effects."""
         return any(map(self.effects, instr.callees))
 
     def invariants(self, loop: Instruction) -> Slots:
-        """The variables that a loop's body hands on unchanged."""
+        """Return the variables that a loop's body hands on unchanged."""
         return frozenset(slot for slot, argument in self._passed_on(loop.callees[1]).items() if slot == argument)
 
     def variables(self, loop: Instruction, outputs: Collection[int]) -> tuple[Slots, Slots]:
-        """The variables that have to go round a loop, and all those whose initial values are needed."""
+        """Return the variables that have to go round a loop, and all those whose initial values are needed."""
         (condition, body), invariants = loop.callees, self.invariants(loop)
         read = frozenset(outputs)
         if read <= invariants and not self.acts(loop):
@@ -54,7 +54,7 @@ class Needs:
         return read - invariants, read
 
     def inputs(self, instr: Instruction, outputs: Collection[int]) -> Collection[int]:
-        """The inputs that an instruction needs for `outputs` and for its effects."""
+        """Return the inputs that an instruction needs for `outputs` and for its effects."""
         if instr.form is Form.PLAIN:
             return range(len(instr.inputs))
         if instr.form is Form.WHILE:
@@ -67,13 +67,13 @@ class Needs:
 
     def _of(self, body: Body, results: Slots) -> Need:
         read: dict[Instruction | None, set[int]] = {instr: set() for instr in [None, *self.effects(body)]}
-        for source, slot in map(body.results.__getitem__, results):
-            read.setdefault(source, set()).add(slot)
+        for producer, slot in map(body.results.__getitem__, results):
+            read.setdefault(producer, set()).add(slot)
         settled = None
         while settled != (settled := len(read) + sum(map(len, read.values()))):
             for instr in filter(read.__contains__, reversed(body.instrs)):
-                for source, slot in map(instr.inputs.__getitem__, self.inputs(instr, read[instr])):
-                    read.setdefault(source, set()).add(slot)
+                for producer, slot in map(instr.inputs.__getitem__, self.inputs(instr, read[instr])):
+                    read.setdefault(producer, set()).add(slot)
                 for control in self.controls(body, instr):
                     read.setdefault(control, set())
             if not body.has_tf1_flow:  # only a back edge makes a second sweep find more
@@ -81,7 +81,7 @@ class Needs:
         return Need({instr: read[instr] for instr in body.instrs if instr in read}, frozenset(read[None]))
 
     def _find_idle_instrs(self, body: Body) -> set[Instruction]:
-        """The instructions that nothing need wait for."""
+        """Return the instructions that nothing need wait for."""
         idle: set[Instruction] = set()
         for instr in body.instrs if self._is_read_only and not body.has_tf1_flow else ():
             only_reads = not self.acts(instr) if instr.callees else instr.only_reads or instr.op == "NoOp"
@@ -90,12 +90,12 @@ class Needs:
         return idle
 
     def _find_passed_on(self, body: Body) -> dict[int, int]:
-        """For each result that is just an argument, that argument."""
+        """Return, for each result that is just an argument, that argument."""
         arguments = {Value(None, slot): slot for slot in range(len(body.input_types))}
         for instr in body.instrs:
-            for output, source in self._copies(instr).items():
-                if instr.inputs[source] in arguments:
-                    arguments[Value(instr, output)] = arguments[instr.inputs[source]]
+            for output, producer in self._copies(instr).items():
+                if instr.inputs[producer] in arguments:
+                    arguments[Value(instr, output)] = arguments[instr.inputs[producer]]
         return {slot: arguments[value] for slot, value in enumerate(body.results) if value in arguments}
 
     def _copies(self, instr: Instruction) -> dict[int, int]:

@@ -87,7 +87,7 @@ class Library:
         return self.function(name).definition if name in self.loaders else None
 
     def merged(self, other: Library) -> Library:
-        """Both libraries. A name may be in both only if it means the same."""
+        """Return the union of two libraries. A name may be in both only if it means the same."""
         for name in self.loaders.keys() & other.loaders.keys():
             if self.function(name).content_key() != other.function(name).content_key():
                 raise InvalidArgumentError(f"the graph already has a different function named '{name}'")
@@ -101,7 +101,7 @@ class Library:
 
 
 def called_functions(op: str, attrs: Attrs, definition: OpDef | None) -> list[FunctionAttr]:
-    """The functions that a node calls, in the order of `CALL_ATTRS`."""
+    """Return the functions that a node calls, in the order of `CALL_ATTRS`."""
     if isinstance(definition, DirectCall):
         return [FunctionAttr(op, attrs)]
     if op not in CALL_ATTRS or definition is not DEFINED.get(op):

@@ -34,13 +34,13 @@ class Versions:
     bad_consumers: tuple[int, ...] = ()
 
     def merged(self, other: Versions) -> Versions:
-        """The versions of a graph that has the nodes of both."""
+        """Return the versions of a graph that has the nodes of both."""
         banned = tuple(dict.fromkeys(self.bad_consumers + other.bad_consumers))
         return Versions(min(self.producer, other.producer), max(self.min_consumer, other.min_consumer), banned)
 
 
 def split_tensor_name(name: str) -> tuple[str, int | None]:
-    """`"a:1"` as `("a", 1)`, and `"a"` as `("a", None)`."""
+    """Split `"a:1"` into `("a", 1)`, and `"a"` into `("a", None)`."""
     node, colon, slot = name.rpartition(":")
     return (node, int(slot)) if colon and slot.isascii() and slot.isdigit() and len(slot) < 10 else (name, None)
 
@@ -66,7 +66,7 @@ class DataflowGraph:
 
     @property
     def nodes(self) -> list[Node]:
-        """The nodes in the order in which they were added, without the source and the sink."""
+        """Return the nodes in the order in which they were added, without the source and the sink."""
         return list(self._nodes.values())
 
     @property
@@ -75,7 +75,7 @@ class DataflowGraph:
 
     @property
     def source(self) -> Node:
-        """A node with a control edge to each node that has no inputs. It is made on demand, so it is never stale."""
+        """Return a node with a control edge to each node that has no inputs. It is made anew, so it is never stale."""
         source = Node(self, _SOURCE_ID, "_SOURCE", "NoOp", {}, None, None)
         source._node_class = NodeClass.SOURCE
         firsts = [node for node in self._nodes.values() if not node.in_nodes] + [self.sink]
@@ -84,7 +84,7 @@ class DataflowGraph:
 
     @property
     def sink(self) -> Node:
-        """A node with a control edge from each node that nothing consumes."""
+        """Return a node with a control edge from each node that nothing consumes."""
         sink = Node(self, _SINK_ID, "_SINK", "NoOp", {}, None, None)
         sink._node_class = NodeClass.SINK
         sink.control_inputs = dict.fromkeys(node for node in self._nodes.values() if not node.out_edges)
@@ -95,7 +95,7 @@ class DataflowGraph:
         return len(self._nodes)
 
     def _nodes_since(self, node_count: int) -> list[Node]:
-        """The nodes that were added after the graph had `node_count`, newest first."""
+        """Return the nodes that were added after the graph had `node_count`, newest first."""
         return list(islice(reversed(self._nodes.values()), max(len(self._nodes) - node_count, 0)))
 
     def __contains__(self, name: str) -> bool:
@@ -105,11 +105,11 @@ class DataflowGraph:
         return self._nodes.get(node.name) is node
 
     def __getitem__(self, name: str) -> Any:
-        """The node `"a"`, or its output `"a:0"`."""
+        """Return the node `"a"`, or its output `"a:0"`."""
         return self._node(name) if split_tensor_name(name)[1] is None else self._output(*self._port(name))
 
     def _output(self, node: Node, slot: int) -> Any:
-        """How users see an output."""
+        """Return an output as users see it."""
         return Port(node, slot)
 
     def _node(self, name: str) -> Node:
@@ -118,13 +118,13 @@ class DataflowGraph:
         return self._nodes[name]
 
     def _suggestion(self, name: str) -> str:
-        """A node whose name is that, but for its scopes or its capitals."""
+        """Suggest a node that has this name, but for its scopes or its capitals."""
         ending = f"/{name}".lower()
         alike = next((each for each in self._nodes if f"/{each}".lower().endswith(ending)), None)
         return f"; did you mean '{alike}'?" if alike else ""
 
     def _port(self, name: str) -> Port:
-        """The output `"a:1"`; `"a"` stands for `"a:0"`."""
+        """Return the output `"a:1"`; `"a"` stands for `"a:0"`."""
         node_name, slot = split_tensor_name(name)
         port = Port(self._node(node_name), slot or 0)
         _check_output(port)
@@ -134,7 +134,7 @@ class DataflowGraph:
         return self._custom_ops.get(op) or find_op(op) or self._library.definition(op)
 
     def _unique_name(self, name: str) -> str:
-        """`name`, or `name_1`, `name_2` and so on if it is taken."""
+        """Return `name`, or `name_1`, `name_2` and so on if it is taken."""
         candidate = name
         while candidate in self._nodes:
             self._name_counts[name] = count = self._name_counts.get(name, 0) + 1
@@ -192,11 +192,11 @@ class DataflowGraph:
         return node
 
     def copy_node(self, node: Node, name: str | None = None) -> Node:
-        """Add a twin of `node`, which may belong to another graph, without its edges."""
-        twin = self._twin(node, self._next_id, self._unique_name(node.name) if name is None else name)
-        self._check_name(twin)
-        self._insert(twin)
-        return twin
+        """Add a clone of `node`, which may belong to another graph, without its edges."""
+        clone = self._clone(node, self._next_id, self._unique_name(node.name) if name is None else name)
+        self._check_name(clone)
+        self._insert(clone)
+        return clone
 
     def _rename(self, node: Node, name: str) -> None:
         self._check_member(node)
@@ -288,27 +288,27 @@ class DataflowGraph:
                 self._move_edge(edge, port)
 
     def copy(self, nodes: Iterable[Node] | None = None) -> Self:
-        """A graph that shares nothing mutable with this one. Given `nodes`, it has those and the edges among them."""
+        """Return a graph that shares nothing mutable with this one, or only `nodes` and the edges among them."""
         return self._copy_into(self._new_empty(), nodes)
 
     def _copy_into(self, graph: G, nodes: Iterable[Node] | None = None) -> G:
         """Make the empty `graph` a copy of this one, or of `nodes` and the edges among them, and return it."""
         graph._versions, graph._custom_ops, graph._next_id = self._versions, dict(self._custom_ops), self._next_id
         graph._library = self._library
-        twins = {node: graph._twin(node, node._id, node.name) for node in (self.nodes if nodes is None else nodes)}
-        graph._nodes.update({twin.name: twin for twin in twins.values()})
-        _copy_edges(twins)
+        clones = {node: graph._clone(node, node._id, node.name) for node in (self.nodes if nodes is None else nodes)}
+        graph._nodes.update({clone.name: clone for clone in clones.values()})
+        _copy_edges(clones)
         return graph
 
     def _new_empty(self) -> Self:
         return type(self)()
 
-    def _twin(self, node: Node, id: int, name: str) -> Node:
-        twin = Node(self, id, name, node.op, node.attrs.copy(), node._definition, node._ports)
-        twin.device, twin._assigned_device, twin._origin = node.device, node._assigned_device, node._origin
-        if len(twin.inputs) != len(node.inputs):  # as for an unknown op
-            twin.inputs = [UNCONNECTED] * len(node.inputs)
-        return twin
+    def _clone(self, node: Node, id: int, name: str) -> Node:
+        clone = Node(self, id, name, node.op, node.attrs.copy(), node._definition, node._ports)
+        clone.device, clone._assigned_device, clone._origin = node.device, node._assigned_device, node._origin
+        if len(clone.inputs) != len(node.inputs):  # as for an unknown op
+            clone.inputs = [UNCONNECTED] * len(node.inputs)
+        return clone
 
     def _insert(self, node: Node) -> None:
         self._nodes[node.name] = node
@@ -353,22 +353,22 @@ def _unlink_nodes(nodes: dict[str, Node], _: object, is_exiting: Callable[[], bo
             del node.inputs, node.control_inputs, node.out_edges, node.attrs, node._statics
 
 
-def _check_output(port: Port, reader: Node | None = None) -> None:
+def _check_output(port: Port, user: Node | None = None) -> None:
     if port.slot < 0 or (port.node._ports and port.slot >= len(port.node._output_types)):
         message = f"there is no tensor '{port.name}': its node has {len(port.node._output_types)} outputs"
-        raise reader._error(message) if reader else InvalidArgumentError(message, port.node.name)
+        raise user._error(message) if user else InvalidArgumentError(message, port.node.name)
 
 
-def _copy_edges(twins: Mapping[Node, Node]) -> None:
-    new, twin_of = _new_tuple, twins.get
-    for node, twin in twins.items():
-        slot, inputs = 0, twin.inputs
+def _copy_edges(clones: Mapping[Node, Node]) -> None:
+    new, clone_of = _new_tuple, clones.get
+    for node, clone in clones.items():
+        slot, inputs = 0, clone.inputs
         for src, src_output in node.inputs:
-            if src_twin := twin_of(src):
-                inputs[slot] = new(Port, (src_twin, src_output))
-                src_twin.out_edges[new(Edge, (src_twin, src_output, twin, slot))] = None
+            if src_clone := clone_of(src):
+                inputs[slot] = new(Port, (src_clone, src_output))
+                src_clone.out_edges[new(Edge, (src_clone, src_output, clone, slot))] = None
             slot += 1  # noqa: SIM113
         for src in node.control_inputs:
-            if src_twin := twin_of(src):
-                twin.control_inputs[src_twin] = None
-                src_twin.out_edges[new(Edge, (src_twin, CONTROL_SLOT, twin, CONTROL_SLOT))] = None
+            if src_clone := clone_of(src):
+                clone.control_inputs[src_clone] = None
+                src_clone.out_edges[new(Edge, (src_clone, CONTROL_SLOT, clone, CONTROL_SLOT))] = None

@@ -71,7 +71,7 @@ def known_shape(port: Port) -> tuple[int, ...] | None:
 
 
 def _settle_loops(order: list[Node], rules: _Rules) -> None:
-    """The first sweep saw only each loop's first iteration. Widen the Merges until that changes nothing."""
+    """Widen the Merges to a fixed point, since the first sweep saw only each loop's first iteration."""
     stale = {merge for node in order if node._node_class is NodeClass.NEXT_ITERATION for merge in node.out_nodes}
     position = {node: index for index, node in enumerate(order)} if stale else {}
     while stale:
@@ -81,12 +81,12 @@ def _settle_loops(order: list[Node], rules: _Rules) -> None:
             before, node._statics = node._statics or [], rules.apply(node)
             if all(map(same_facts, before, node._statics)):
                 continue
-            for reader in node.out_nodes:
-                if position[reader] <= index:
-                    stale.add(reader)
-                elif reader not in queued:
-                    queued.add(reader)
-                    heapq.heappush(sweep, position[reader])
+            for user in node.out_nodes:
+                if position[user] <= index:
+                    stale.add(user)
+                elif user not in queued:
+                    queued.add(user)
+                    heapq.heappush(sweep, position[user])
 
 
 @dataclass(frozen=True)
@@ -133,12 +133,12 @@ class _Rules:
 
 
 def _is_check(inputs: Sequence[Array], outputs: Sequence[Static]) -> bool:
-    """Whether the op hands on an input as it is, as CheckNumerics does."""
+    """Return whether the op hands on an input as it is, as CheckNumerics does."""
     return any(output.value is value for output in outputs for value in inputs)
 
 
 def _merged(merge: Node) -> list[Static]:
-    """Inputs that have not been reached yet are left out. The result only ever widens, so loops settle."""
+    """Return what holds for all of a Merge's inputs reached so far. It only ever widens, so loops settle."""
     reached = [static_of(port) for port in merge.inputs if port.node._statics is not None] + (merge._statics or [])[:1]
     shape, element = (reached[0].shape, reached[0].element) if reached else (None, None)
     for static in reached[1:]:

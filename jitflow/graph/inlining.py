@@ -45,7 +45,7 @@ class Site:
         return (self._loop if instr.form is Form.WHILE else self._choice)(instr, inputs, wanted)
 
     def after(self, port: Port, nodes: Sequence[Node]) -> Port:
-        """`port`, once `nodes` are done."""
+        """Return a copy of `port` that waits for `nodes`."""
         if nodes:
             awaited = ancestors([port.node], lambda n: n.control_inputs if n is port.node or n.op == "NoOp" else ())
             nodes = [node for node in nodes if node not in awaited]
@@ -60,7 +60,7 @@ class Site:
         return Site(self.needs, scope, f"{self.name}/{name}", self.device)
 
     def _typed(self, port: Port, dtype: DType, what: str) -> Port:
-        """`port` as a plain value of `dtype`. The output of an unknown op has no type, and a reference is read now."""
+        """Return `port` as a plain value of `dtype`. An unknown op's output is untyped; a reference is read now."""
         if port.dtype and port.dtype is not dtype:
             raise InvalidArgumentError(f"node '{self.name}': {what} must be {dtype}, not {port.dtype}", self.name)
         return self._add("Identity", port, self.controls, T=dtype) if port.is_ref or not port.dtype else port
@@ -72,13 +72,13 @@ class Site:
         for instr, read in need.instrs.items():
             made[instr] = self._instr(body, instr, read, made)
         for instr in need.instrs if body.has_tf1_flow else ():
-            for slot, (source, output) in enumerate(instr.inputs):
-                if is_back_edge(source, instr):
-                    self.scope.graph._set_input(made[instr].effects[0], slot, made[source].outputs[output])
+            for slot, (producer, output) in enumerate(instr.inputs):
+                if is_back_edge(producer, instr):
+                    self.scope.graph._set_input(made[instr].effects[0], slot, made[producer].outputs[output])
         results = {}
         for slot in outputs:
-            source, output = body.results[slot]
-            port = self.after(made[source].outputs[output], () if source else self.controls)
+            producer, output = body.results[slot]
+            port = self.after(made[producer].outputs[output], () if producer else self.controls)
             results[slot] = self._typed(port, body.output_types[slot], f"output {slot} {label}")
         # Among TF1's Switches an effect may be dead, or in an inner frame, so only the results can be waited for.
         calls = [instr for instr in need.instrs if self.needs.acts(instr)]
@@ -93,10 +93,10 @@ class Site:
         if body.has_tf1_flow:  # for now, a Merge's other input stands in for its back edge
             forward = [value for value in values.values() if not is_back_edge(value.instr, instr)]
             values = {slot: value if value in forward or not forward else forward[0] for slot, value in values.items()}
-        inputs = {slot: made[source].outputs[output] for slot, (source, output) in values.items()}
+        inputs = {slot: made[producer].outputs[output] for slot, (producer, output) in values.items()}
         controls = [node for control in self.needs.controls(body, instr) for node in made[control].effects]
         # A plain instruction that reads another already comes after what the call waits for.
-        if self.controls and not controls and (instr.callees or not any(source for source, _ in values.values())):
+        if self.controls and not controls and (instr.callees or not any(producer for producer, _ in values.values())):
             controls = list(self.controls)
         if instr.callees:
             return replace(self, name=name, device=device, controls=controls).inline(instr, inputs, outputs)
@@ -111,7 +111,7 @@ class Site:
         return Inlined({slot: Port(node, slot) for slot in outputs}, [node])
 
     def _results(self, body: Body, inputs: PortsBySlot, outputs: Sequence[int], with_token: bool) -> list[Port]:
-        """A branch's or a loop body's results, which wait for its effects. A token is one more that does only that."""
+        """Return a branch's or a loop body's results, which wait for its effects. A token does only that."""
         results, effects = self._call(body, inputs, outputs)
         token = [self.scope.constant(True, f"{self.name}/token", effects)] if with_token else []
         return [self.after(results[slot], effects) for slot in outputs] + token

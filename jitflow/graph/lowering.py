@@ -59,7 +59,7 @@ class Construct:
     ) -> Node:
         return scope.add(op, inputs, attrs, name=f"{self.name}/{op}", controls=controls, device=self.device)
 
-    def _add_gate(self, op: str, inputs: Sequence[Port], attrs: Attrs | None, controls: Sequence[Node] = ()) -> Node:
+    def _add_entry(self, op: str, inputs: Sequence[Port], attrs: Attrs | None, controls: Sequence[Node] = ()) -> Node:
         """Add a node through which `inputs[0]` comes in. Holding it back holds back the uses of that handle."""
         node = self._add(self.outer, op, inputs, attrs, controls)
         if is_state(inputs[0]):
@@ -79,7 +79,7 @@ class Construct:
         return Port(self._add(scope, "Identity", [port], controls=nodes), 0)
 
     def _finish(self, resource: Resource) -> Node:
-        """A node in the outer scope that is done once all uses of `resource` in here are."""
+        """Return a node in the outer scope that is done once all uses of `resource` in here are."""
         if resource not in self._finishes or not is_present(self._finishes[resource]):
             self._finishes[resource] = self._make_finish(resource)
         return self._finishes[resource]
@@ -88,8 +88,8 @@ class Construct:
         """Enter the construct in its outer scope, as one use of each resource that it touches."""
         written = _written(inner)
         for resource in dict.fromkeys(resource for scope in inner for resource, _ in scope.uses):
-            gates = [gate for gate in self._gates.get(resource, ()) if is_present(gate)]
-            use = Use(resource in written, gates, partial(self._finish, resource))
+            entries = [entry for entry in self._gates.get(resource, ()) if is_present(entry)]
+            use = Use(resource in written, entries, partial(self._finish, resource))
             self.outer.uses.append((resource, use))
         self.outer.constructs.append(self)
 
@@ -130,7 +130,7 @@ class Cond(Construct):
         return [self._after(branch, port, effects) for port in results]
 
     def _make_entrance(self, port: Port) -> Node:
-        switch = self._add_gate("RefSwitch" if port.is_ref else "Switch", [port, self.predicate], None)
+        switch = self._add_entry("RefSwitch" if port.is_ref else "Switch", [port, self.predicate], None)
         self.outer.homes |= {Port(switch, branch.side): branch for branch in self.branches}
         return switch
 
@@ -187,7 +187,7 @@ class Loop(Construct):
 
     def _enter(self, op: str, port: Port, is_constant: bool, controls: Sequence[Node] = ()) -> Node:
         attrs = {"frame_name": self.name, "is_constant": is_constant, "parallel_iterations": self.parallel_iterations}
-        enter = self._add_gate(op, [port], attrs, controls)
+        enter = self._add_entry(op, [port], attrs, controls)
         self.outer.homes[enter] = self.frame
         return enter
 
@@ -195,7 +195,7 @@ class Loop(Construct):
         return self._enter("RefEnter" if port.is_ref else "Enter", port, True)
 
     def _open(self, initial: Port, controls: Sequence[Node] = ()) -> Node:
-        """A new variable's Merge. Until the back edge exists, the Enter stands in for it."""
+        """Return a new variable's Merge. Until the back edge exists, the Enter stands in for it."""
         enter = Port(self._enter("Enter", initial, False, controls), 0)
         self.frame.merges.append(self._join(self.frame, "Merge", [enter, enter]))
         return self.frame.merges[-1]
@@ -229,7 +229,7 @@ class Loop(Construct):
 
 
 def is_open_variable(node: Node) -> bool:
-    """Whether `node` is the Merge of a loop variable whose back edge is yet to be added."""
+    """Return whether `node` is the Merge of a loop variable whose back edge is yet to be added."""
     return node.op == "Merge" and all(port.node.op == "Enter" for port in node.inputs)
 
 
@@ -242,7 +242,7 @@ def lower_case(
     controls: Sequence[Node] = (),
     device: str = "",
 ) -> list[Port]:
-    """The results of `branches[index]`, or of the last branch if there is no such: a balanced tree of conds."""
+    """Return the results of `branches[index]`, or of the last branch if out of range, by a balanced tree of conds."""
 
     def add(scope: Scope, op: str, *inputs: Port, controls: Sequence[Node] = ()) -> Port:
         return Port(scope.add(op, inputs, name=f"{name}/{op}", controls=controls, device=device), 0)
@@ -251,7 +251,7 @@ def lower_case(
         return scope.constant(np.asarray(value, index.dtype), f"{name}/number")
 
     def choose(again: Callable[..., Sequence[Port]], first: int, end: int, scope: Scope) -> Sequence[Port]:
-        """`again` is this function, which in its own closure would keep the branches until a collection."""
+        """Lower a range of branches. `again` is this function, whose own closure would keep the branches alive."""
         if end - first == 1:
             return branches[min(first, len(branches) - 1)](scope)
         middle = (first + end) // 2

@@ -84,7 +84,7 @@ class Port(NamedTuple):
 
     @property
     def dtype(self) -> DType | None:
-        """None if the node's op is unknown."""
+        """Return the dtype, or None if the node's op is unknown."""
         return self.node._ports.output_types[self.slot] if self.node._ports else None
 
     @property
@@ -153,7 +153,7 @@ class Node:
 
     @property
     def graph(self) -> DataflowGraph:
-        """The graph that the node was added to."""
+        """Return the graph that the node was added to."""
         graph = self._graph()
         if graph is None:
             raise self._error("its graph has been freed; keep the graph, not only its nodes", FailedPreconditionError)
@@ -169,7 +169,7 @@ class Node:
 
     @property
     def outputs(self) -> list[Any]:
-        """What `graph["name:0"]` and so on give."""
+        """Return what `graph["name:0"]` and so on give."""
         return [self.graph._output(self, slot) for slot in range(len(self._output_types))]
 
     @property
@@ -179,7 +179,7 @@ class Node:
 
     @property
     def in_nodes(self) -> list[Node]:
-        """The node at the far end of each edge in, repeats included."""
+        """Return the node at the far end of each edge in, repeats included."""
         nodes = []
         for node, _ in self.inputs:  # a plain loop is the quickest for so few, and every walk over a graph comes here
             if node is not None:
@@ -198,13 +198,13 @@ class Node:
 
     @property
     def _is_stateful(self) -> bool:
-        """Whether the node has, reads or changes state. An unknown op is taken to."""
+        """Return whether the node has, reads or changes state. An unknown op is taken to."""
         if self._definition is None or self._ports is None:
             return True
         return self._definition.stateful or bool(self._ports.ref_inputs)
 
     def _error(self, message: str, kind: type[OpError] = InvalidArgumentError) -> OpError:
-        """An error that names this node. The line that built it goes in a note, which a client need not see."""
+        """Return an error that names this node. The line that built it goes in a note, which a client need not see."""
         error = kind(f"node '{self.name}' ({self.op}): {message}", self.name)
         if self._origin:
             error.add_note(f"The node was built at {self._origin[0]}:{self._origin[1]}")

@@ -13,7 +13,7 @@ _MOST_NAMES_SHOWN = 8
 
 
 def is_back_edge(edge: Edge) -> bool:
-    """Whether the edge carries a value to a loop's next iteration. Only such edges may close a cycle."""
+    """Return whether the edge carries a value to a loop's next iteration. Only such edges may close a cycle."""
     return (
         edge.src._node_class is NodeClass.NEXT_ITERATION
         and edge.dst._node_class is NodeClass.MERGE
@@ -22,7 +22,7 @@ def is_back_edge(edge: Edge) -> bool:
 
 
 def forward_producers(node: Node) -> list[Node]:
-    """The node at the far end of each edge in, back edges aside."""
+    """Return the node at the far end of each edge in, back edges aside."""
     if node._node_class is NodeClass.MERGE:
         return [edge.src for edge in node.in_edges if not is_back_edge(edge)]
     return node.in_nodes
@@ -41,42 +41,42 @@ def past_identities(port: Port) -> Port:
     return port
 
 
-def ancestors(roots: Iterable[Node], sources: Callable[[Node], Iterable[Node]] = attrgetter("in_nodes")) -> set[Node]:
-    """`roots` and all that they depend on."""
+def ancestors(roots: Iterable[Node], producers: Callable[[Node], Iterable[Node]] = attrgetter("in_nodes")) -> set[Node]:
+    """Return `roots` and all that they depend on."""
     found = set(roots)
     waiting = list(found)
     while waiting:
-        for source in sources(waiting.pop()):
-            if source not in found:
-                found.add(source)
-                waiting.append(source)
+        for producer in producers(waiting.pop()):
+            if producer not in found:
+                found.add(producer)
+                waiting.append(producer)
     return found
 
 
 def topological_order(nodes: Collection[Node]) -> list[Node]:
-    """`nodes`, each after those of them that it reads, and otherwise as given. Raises if they form a cycle."""
+    """Return `nodes`, each after its producers and otherwise as given. Raise if they form a cycle."""
     unplaced = set(nodes)
     order: list[Node] = []
     for root in nodes:
         if root not in unplaced:
             continue
-        sources = forward_producers(root)
-        if unplaced.isdisjoint(sources):
+        producers = forward_producers(root)
+        if unplaced.isdisjoint(producers):
             unplaced.remove(root)
             order.append(root)
             continue
-        path = {root: iter(sources)}
+        path = {root: iter(producers)}
         while path:
             node, remaining = next(reversed(path.items()))
-            source = next((source for source in remaining if source in unplaced), None)
-            if source is None:
+            producer = next((producer for producer in remaining if producer in unplaced), None)
+            if producer is None:
                 path.popitem()
                 unplaced.remove(node)
                 order.append(node)
-            elif source in path:
-                raise _cycle_error(list(path), source)
+            elif producer in path:
+                raise _cycle_error(list(path), producer)
             else:
-                path[source] = iter(forward_producers(source))
+                path[producer] = iter(forward_producers(producer))
     return order
 
 
@@ -87,5 +87,5 @@ def _cycle_error(path: list[Node], start: Node) -> OpError:
 
 
 def by_index(graph: DataflowGraph, op: str) -> list[Node]:
-    """The nodes of type `op`, such as a graph's arguments or results, in the order of their `index` attr."""
+    """Return the nodes of type `op`, such as a graph's arguments or results, in the order of their `index` attr."""
     return sorted((node for node in graph.nodes if node.op == op), key=lambda node: node.attrs["index"])

@@ -19,13 +19,15 @@ def loop_deciders(frames: Frames) -> set[Node]:
         if frames.of[node] is frames.root:
             # A reference is read where it is used, and so is the Identity of one, which shares its memory.
             is_alias = is_read and node._node_class in (NodeClass.ENTER, NodeClass.IDENTITY, NodeClass.SWITCH)
-            sources = [(node.inputs[0].node, True)] if is_alias and not _reads_resource(node.inputs[0].node) else []
+            producers = [(node.inputs[0].node, True)] if is_alias and not _reads_resource(node.inputs[0].node) else []
         else:
-            sources = [(port.node, is_read) for port in node.inputs] + [(other, False) for other in node.control_inputs]
+            producers = [(port.node, is_read) for port in node.inputs] + [
+                (other, False) for other in node.control_inputs
+            ]
             if node._node_class is NodeClass.SWITCH:
-                sources.append((node.inputs[1].node, True))
-        waiting += [source for source in dict.fromkeys(sources) if source not in found]
-        found.update(sources)
+                producers.append((node.inputs[1].node, True))
+        waiting += [producer for producer in dict.fromkeys(producers) if producer not in found]
+        found.update(producers)
     return {node for node, is_read in found if is_read}
 
 

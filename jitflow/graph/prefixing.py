@@ -21,7 +21,7 @@ class Prefixer:
     library: Library
 
     def nodes(self, specs: Sequence[NodeSpec]) -> list[NodeSpec]:
-        """Inputs keep their names, which the importer looks up among the nodes that it is given."""
+        """Return the nodes with their attrs prefixed. Inputs keep their names, for the importer to look up."""
         names = {spec.name for spec in specs}
         moved = [self._with_own_state(spec) for spec in specs]
         return [spec._replace(attrs=self._with_colocation(dict(spec.attrs), names)) for spec in moved]
@@ -59,7 +59,7 @@ class Prefixer:
 
 
 def colocated_names(attrs: dict[str, Any]) -> list[str]:
-    """The names of the nodes that a node with these attrs asks to be placed with."""
+    """Return the names of the nodes that a node with these attrs asks to be placed with."""
     marks = attrs.get(COLOCATION_ATTR)
     if not isinstance(marks, tuple):
         return []

@@ -48,27 +48,27 @@ class Scope:
             vars(scope).clear()
 
     def home(self, value: Port | Node) -> Scope | None:
-        """The scope that an output or a node belongs to, or None for the outermost."""
+        """Return the scope that an output or a node belongs to, or None for the outermost."""
         return self.homes.get(value) or (self.homes.get(value.node) if isinstance(value, Port) else None)
 
     def capture(self, port: Port) -> Port:
-        """`port`, which may belong to a scope around this one, as the nodes in this one read it."""
+        """Return `port`, which may belong to a scope around this one, as the nodes in this one read it."""
         if self.homes and (home := self.home(port)):
             raise _escaped(f"tensor '{port.name}'", port.node, home)
         return port
 
     def capture_control(self, node: Node) -> Node:
-        """A node that the nodes in this scope can wait for in place of `node`."""
+        """Return a node that the nodes in this scope can wait for in place of `node`."""
         if home := self.home(node):
             raise _escaped(f"node '{node.name}'", node, home)
         return node
 
     def pivot(self) -> Node | None:
-        """A node that runs exactly when the scope does, for the nodes that no input ties to it."""
+        """Return a node that runs exactly when the scope does, for the nodes that no input ties to it."""
         return None
 
     def ties(self, port: Port) -> bool:
-        """Whether a node that reads `port`, captured, runs only when this scope does."""
+        """Return whether a node that reads `port`, captured, runs only when this scope does."""
         return True
 
     def add(
@@ -97,7 +97,7 @@ class Scope:
         if self.parent:
             self.homes[node] = self
         if any(map(self.ties, node.inputs)) or any(
-            self.ties(Port(source, CONTROL_SLOT)) for source in node.control_inputs
+            self.ties(Port(producer, CONTROL_SLOT)) for producer in node.control_inputs
         ):
             return
         if pivot := self.pivot():
@@ -113,7 +113,7 @@ class Scope:
         self.uses += uses_of(node).items()
 
     def record_imported_effects(self, result: Node) -> None:
-        """As `record_effects`, for an imported node and those that it needs. Others, such as a saver, never run."""
+        """Record the effects of an imported node and of those that it needs. Others, such as a saver, never run."""
         if self.imported.get(result) is False:
             found = ancestors([result], lambda node: [n for n in node.in_nodes if self.imported.get(n) is False])
             self.imported |= dict.fromkeys(found, True)
@@ -158,7 +158,7 @@ class _Inner(Scope):
         return self.add("Identity", [guard], name=f"{self.construct.name}/pivot", device=guard.node.device)
 
     def _guard(self) -> Port:
-        """An output that is live exactly when this scope runs."""
+        """Return an output that is live exactly when this scope runs."""
         raise NotImplementedError
 
     def _bring_in(self, port: Port) -> Port:
@@ -218,7 +218,7 @@ class Branch(_Inner):
 
 
 def is_present(node: Node) -> bool:
-    """Whether `node` is still in its graph. One that was built for a step that failed is not."""
+    """Return whether `node` is still in its graph. One that was built for a step that failed is not."""
     return node.graph._has_node(node)
 
 

@@ -43,7 +43,7 @@ class Collectives:
         self._base, self._frames = base, frames
 
     def pruned(self, prune: Callable[[DataflowGraph, Frames], DataflowGraph], given_key: int | None) -> DataflowGraph:
-        """A run takes in the other members of its instances, unless it feeds its own members but not those."""
+        """Prune for a run, with the other members of its instances unless it feeds its own but not those."""
         if given_key is not None or not self._joined:
             return prune(self._base, self._frames)
         whole = prune(*self._joined)
@@ -54,7 +54,7 @@ class Collectives:
         return whole
 
     def lower(self, graph: DataflowGraph, given_key: int | None) -> None:
-        """Changes a pruned graph, whose functions have been inlined."""
+        """Lower the collectives of a pruned graph, whose functions have been inlined."""
         instances, frames = find_instances(graph), find_frames(graph)
         key = given_key or _graph_key([*_keys_in(graph), *(members[0].participant.keys for members in instances)])
         has_computed_keys = any(members[0].participant.keys is None for members in instances)
@@ -81,7 +81,7 @@ class Collectives:
 
     @cached_property
     def _joined(self) -> tuple[DataflowGraph, Frames] | None:
-        """The base graph with edges between its members. Faults are left to the runs that need them."""
+        """Return the base graph with edges between its members. Faults are left to the runs that need them."""
         if not has_collectives(self._base):
             return None
         graph = self._base.copy()
@@ -101,7 +101,7 @@ class Collectives:
 
     @cached_property
     def _member_counts(self) -> Counter[Keys | None]:
-        """How many members all runs together could have, those in functions included."""
+        """Return how many members all runs together could have, those in functions included."""
         graph = self._base.copy()
         for node in graph.nodes:
             node.attrs[TARGET_ATTR] = True
@@ -112,7 +112,7 @@ class Collectives:
 
 
 def describe_collectives(graph: DataflowGraph, given_key: int | None) -> list[str]:
-    """Of a graph that has been lowered, but not yet optimised."""
+    """Describe the collectives of a graph that has been lowered, but not yet optimised."""
     ways: dict[Keys | None, str] = {}
     for node in graph.nodes:
         if node.op == RENDEZVOUS_OP:
@@ -158,7 +158,7 @@ def _are_together(members: Sequence[Member], frames: Frames) -> bool:
 
 
 def _join(members: Sequence[Member]) -> None:
-    """Every member combines the inputs in one order, and so gets the very same result."""
+    """Join the members by edges. Each combines the inputs in one order, and so gets the very same result."""
     inputs = [_add(member.node, "Identity", member.given, _awaited(member)) for member in members if member.given]
     results: list[Port] = []
     for member in members:
@@ -189,12 +189,12 @@ def _add_rendezvous(members: Sequence[Member], graph_key: int | None = None) -> 
 
 
 def _awaited(member: Member) -> list[Node]:
-    """What it comes after, besides its input. A receiver has nothing else to keep it in its loop or branch."""
+    """Return a member's control dependencies. A receiver has nothing else to keep it in its loop or branch."""
     return [*member.node.control_inputs, *map(control_anchor, member.others)]
 
 
 def _checked(member: Member, sent: Port) -> Port:
-    """A broadcast's result, in the shape that the member declares."""
+    """Return a broadcast's result, in the shape that the member declares."""
     inferred = None if member.given else static_of(Port(member.node, 0)).shape
     declared = member.node.attrs.get("shape", ShapeAttr(inferred))
     return Port(add_in_place_of(member.node, "EnsureShape", [sent], {"shape": declared}, _awaited(member)), 0)
@@ -205,7 +205,7 @@ def _add(member: Node, op: str, inputs: Sequence[Port], after: Iterable[Node] = 
 
 
 def _number(member: Node, value: int, dtype: DType, beside: Port) -> Port:
-    """A constant in the same loop and branch as `beside`."""
+    """Return a constant in the same loop and branch as `beside`."""
     return add_constant(member, np.array(value, dtype.dtype), dtype, [control_anchor(beside)])
 
 

@@ -14,10 +14,10 @@ KIND_MODULES: dict[str, str] = {"GPU": "jitflow.cuda.kind"}
 
 class DeviceKind(Protocol):
     def device_count(self) -> int:
-        """How many this machine has that can be used."""
+        """Return how many usable devices of this kind the machine has."""
 
     def what_is_missing(self) -> str:
-        """Why there is none; empty if there is one."""
+        """Return why there is no such device, or an empty string if there is one."""
 
     def rewrite(self, graph: DataflowGraph, device: DeviceSpec) -> None:
         """Change a partition, in place, into the graph that runs it on the device."""

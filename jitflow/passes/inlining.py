@@ -52,7 +52,7 @@ def call_name(function: FunctionAttr) -> str:
 
 
 def graph_of_call(base: DataflowGraph, function: FunctionAttr, device: str) -> DataflowGraph:
-    """A placed graph of one call of a function of `base`, with its inputs fed and its outputs fetched."""
+    """Return a placed graph of one call of a function of `base`, with its inputs fed and its outputs fetched."""
     graph, called = base.copy([]), base._library.function(function.name)
     inputs, outputs = arg_types(called.inputs, function.attrs), arg_types(called.outputs, function.attrs)
     feeds = [
@@ -87,33 +87,33 @@ def _instr(bodies: Bodies, node: Node) -> Instruction:
 
 
 class CallScope(Scope):
-    """Makes all the nodes of a call wait for `gate`, if there is one."""
+    """Makes all the nodes of a call wait for `pivot`, if there is one."""
 
-    def __init__(self, graph: DataflowGraph, gate: Node | None) -> None:
+    def __init__(self, graph: DataflowGraph, pivot: Node | None) -> None:
         super().__init__(graph)
-        self._gate = gate
+        self._pivot = pivot
 
     def pivot(self) -> Node | None:
-        return self._gate
+        return self._pivot
 
     def ties(self, port: Port) -> bool:
-        return self._gate is None or port.node._id >= self._gate._id
+        return self._pivot is None or port.node._id >= self._pivot._id
 
 
 def _inline(call: Node, instr: Instruction, needs: Needs, is_controlled: bool) -> list[Node]:
-    """Gives the new nodes. A call under TF1 control flow stays in its frame, and is dead if any input is."""
+    """Inline a call, and return the new nodes. Under TF1 control flow, they are dead if any input is."""
     graph, first = call.graph, call.graph._node_count
     is_awaited = TARGET_ATTR in call.attrs or any(edge.is_control for edge in call.out_edges)
     read = range(len(call._output_types)) if is_awaited else {edge.src_output for edge in call.out_edges}
     after = [*call.control_inputs, *map(control_anchor, call.inputs if is_controlled else ())]
-    gates = [add_in_place_of(call, "NoOp", [], {}, after)] if after else []
-    site = Site(needs, CallScope(graph, gates[0] if gates else None), call.name, call.device)
+    pivots = [add_in_place_of(call, "NoOp", [], {}, after)] if after else []
+    site = Site(needs, CallScope(graph, pivots[0] if pivots else None), call.name, call.device)
     outputs, effects = site.inline(instr, {slot: call.inputs[slot] for slot in needs.inputs(instr, read)}, read)
     outputs = {
-        slot: site.after(port, effects if site.scope.ties(port) else [*effects, *gates])
+        slot: site.after(port, effects if site.scope.ties(port) else [*effects, *pivots])
         for slot, port in outputs.items()
     }
-    done = _finish(call, [*effects, *gates], outputs.values()) if is_awaited else None
+    done = _finish(call, [*effects, *pivots], outputs.values()) if is_awaited else None
     graph._replace_uses(call, outputs | ({CONTROL_SLOT: Port(done, 0)} if done else {}))
     added, starts = graph._nodes_since(first), stream_starts(call.attrs)
     for node in added:

@@ -19,17 +19,17 @@ def forward_inplace_results(graph: DataflowGraph) -> None:
     waiting = deque(node for node in topological_order(graph.nodes) if traits_of(node).in_place)
     while waiting:
         node = waiting.popleft()
-        if not any(source._is_control_flow for source in ancestors([node])):
+        if not any(producer._is_control_flow for producer in ancestors([node])):
             # Such a node runs once in every run. So the other updates may come after it, and fetches see it.
             _redirect(node, {*waiting, *(each for each in graph.nodes if each.op == "_Retval")}, first_input_only=True)
         _redirect(node, ancestors([node], _followers) - {node}, first_input_only=False)
 
 
-def _redirect(update: Node, readers: set[Node], *, first_input_only: bool) -> None:
+def _redirect(update: Node, users: set[Node], *, first_input_only: bool) -> None:
     later = ancestors([update], _followers)
     for alias in _aliases(update.inputs[0]):
         for edge in [] if alias.node in later else list(alias.node.out_edges):
-            if edge.src_output == alias.slot and edge.dst in readers and not (edge.dst_input and first_input_only):
+            if edge.src_output == alias.slot and edge.dst in users and not (edge.dst_input and first_input_only):
                 update.graph._move_edge(edge, Port(update, 0))
 
 
@@ -49,6 +49,6 @@ def _aliases(port: Port) -> list[Port]:
     while _shares_memory(port.node):
         port = port.node.inputs[0]
     for alias in (aliases := [port]):
-        readers = (edge.dst for edge in alias.node.out_edges if edge.src_output == alias.slot and edge.dst_input == 0)
-        aliases += [Port(reader, 0) for reader in readers if _shares_memory(reader)]
+        users = (edge.dst for edge in alias.node.out_edges if edge.src_output == alias.slot and edge.dst_input == 0)
+        aliases += [Port(user, 0) for user in users if _shares_memory(user)]
     return aliases

@@ -25,12 +25,12 @@ class Member(NamedTuple):
 
     @property
     def given(self) -> list[Port]:
-        """Its input, if it has one."""
+        """Return the member's input, if it has one."""
         return self.node.inputs[: _input_count(self.node)]
 
     @property
     def others(self) -> list[Port]:
-        """A V2 op's keys, and then its tokens or its shape."""
+        """Return a V2 op's keys, and then its tokens or its shape."""
         return self.node.inputs[_input_count(self.node) :]
 
 
@@ -43,7 +43,7 @@ def has_collectives(graph: DataflowGraph) -> bool:
 
 
 def find_instances(graph: DataflowGraph) -> list[list[Member]]:
-    """Those of each instance's members that are in the graph, by rank. One whose keys are not constant stands alone."""
+    """Return each instance's members in the graph, by rank. One whose keys are not constant stands alone."""
     has_key_tensors = any(_FIRST_VERSIONS.get(node.op, node.op) != node.op for node in graph.nodes)
     by_keys: dict[Keys | Node, list[Member]] = {}
     for node in filter(is_collective, infer_statics(graph) if has_key_tensors else topological_order(graph.nodes)):
@@ -77,13 +77,13 @@ def _constant_keys(ports: list[Port]) -> Keys | None:
 
 
 def _rank(node: Node) -> tuple[Any, ...]:
-    """The device that it asks for comes first, so that soft placement does not change an answer."""
+    """Return a member's rank. Its requested device comes first, so that soft placement changes no answer."""
     parts = zip(parse_device(node.device), parse_device(node._assigned_device), ("", 0, 0, "", 0), strict=True)
     return node.attrs.get(RANK_ATTR, 0), *(next(each for each in part if each is not None) for part in parts)
 
 
 def _with_uses(members: list[Member]) -> Iterator[Member]:
-    """Keys that are used again, as by a function that is called twice, pair the devices' uses in order."""
+    """Number each device's uses of the same keys, as in a function that is called twice, so that they pair up."""
     keys, ranks = members[0].participant.keys, {member.participant.rank for member in members}
     is_unplaced = len(ranks) == 1 and not any(
         member.node.device or RANK_ATTR in member.node.attrs for member in members

@@ -33,7 +33,7 @@ class Partition(NamedTuple):
 
 
 def partition(whole: DataflowGraph) -> list[Partition]:
-    """`whole` is left as it is. Only devices that have something to compute get a partition."""
+    """Return a partition for each device that has something to compute, and leave `whole` as it is."""
     graph = whole.copy()
     for node in graph.nodes:
         if node.op == "_Retval":
@@ -41,7 +41,7 @@ def partition(whole: DataflowGraph) -> list[Partition]:
         elif node.op in (EMIT, RENDEZVOUS_OP) and is_remote(node._assigned_device):
             node._assigned_device = CALLERS_DEVICE
     _read_references_in_time(graph)
-    _copy_to_readers(graph)
+    _copy_to_users(graph)
     insert_send_recv(graph)
     by_device: dict[str, list[Node]] = {}
     for node in graph.nodes:
@@ -53,7 +53,7 @@ def partition(whole: DataflowGraph) -> list[Partition]:
 
 
 def _read_references_in_time(graph: DataflowGraph) -> None:
-    """A node reads a TF1 variable after its control inputs, so one on another device must not get it any sooner."""
+    """Make a node that reads another device's TF1 variable get its value only after its control inputs."""
     for node in graph.nodes:
         if node.control_inputs and node._node_class is not NodeClass.MERGE:
             for slot, port in enumerate(node.inputs):
@@ -62,7 +62,7 @@ def _read_references_in_time(graph: DataflowGraph) -> None:
                     graph._set_input(node, slot, Port(read, 0))
 
 
-def _copy_to_readers(graph: DataflowGraph) -> None:
+def _copy_to_users(graph: DataflowGraph) -> None:
     """Give each device its own copy of the constants, feeds and loop borders that it reads."""
     originals = {node: node for node in graph.nodes if _is_copied(node)}
     copies = {(node, node._assigned_device): node for node in originals}
@@ -87,7 +87,7 @@ def _copy_to_readers(graph: DataflowGraph) -> None:
 
 
 def _is_copied(node: Node) -> bool:
-    """A variable's Enter and NextIteration give a value only in some iterations, so no Recv could stand for them."""
+    """Return whether each device needs its own copy. No Recv can stand for a value that only some iterations have."""
     if is_invariant_enter(node):
         return not Port(node, 0).is_ref and node._output_types[0] is not dtypes.resource
     return node.op == "_Arg" or node._node_class in (NodeClass.CONSTANT, NodeClass.ENTER, NodeClass.NEXT_ITERATION)

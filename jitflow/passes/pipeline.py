@@ -77,7 +77,7 @@ class Options:
                 raise InvalidArgumentError(f"passes[{stage!r}] must be a list of functions from Graph to Graph")
 
     def devices(self, kinds: Collection[str | None]) -> list[DeviceSpec]:
-        """The CPUs, and the devices of the other `kinds`."""
+        """Return the CPUs, and the devices of the other `kinds`."""
         return [*local_cpus(self.cpu_devices), *local_devices(kinds), *self.remote_devices]
 
     def passes_at(self, stage: str) -> Sequence[UserPass]:
@@ -100,7 +100,7 @@ class _Placer:
             self.settled |= {node.name: node._assigned_device for node in order if _holds_state(node)}
 
     def place_inlined(self, graph: DataflowGraph) -> None:
-        """A function's nodes stay on the device of its call, unless they ask for another."""
+        """Place a function's nodes on the device of its call, unless they ask for another."""
         kept = {node.name: node._assigned_device for node in graph.nodes if is_where_it_asks(node)}
         if len(kept) < graph._node_count:
             self.place(graph, kept=kept)
@@ -122,16 +122,16 @@ class BaseGraph:
 
     @staticmethod
     def open(graph: DataflowGraph, options: Options) -> BaseGraph:
-        """Takes `graph` over: the caller must not change it afterwards."""
+        """Return a base that takes `graph` over: the caller must not change it afterwards."""
         return _prepare(graph, options, _Placer(options))
 
     def replaced(self, graph: DataflowGraph) -> BaseGraph:
-        """A base for a later state of the graph, which it takes over. Stateful nodes keep their devices."""
+        """Return a base that takes over a later state of the graph. Stateful nodes keep their devices."""
         self._check_not_static()
         return _prepare(graph, self.options, self._placer)
 
     def extended(self, graph_def: Message) -> BaseGraph:
-        """A base with the nodes and functions of `graph_def` added. Stateful nodes keep their devices."""
+        """Return a base with the contents of `graph_def` added. Stateful nodes keep their devices."""
         self._check_not_static()
         ours, theirs = self.given._versions.producer, checked_graph_def(graph_def).versions.producer
         if ours and theirs and ours != theirs and self.given._node_count:
@@ -142,13 +142,13 @@ class BaseGraph:
         return self.replaced(graph)
 
     def device_of(self, variable: Node) -> str:
-        """With `place_pruned_graph`, one that no run has used has no device, unless it may belong on a worker."""
+        """Return a variable's device. With `place_pruned_graph` and no workers, one that no run has used has none."""
         if not variable._assigned_device and self.options.remote_devices:
             self._placer.place(self.graph.copy([variable]))
         return variable._assigned_device or self._placer.settled.get(variable.name, "")
 
     def plan_graph(self, request: Request, on_pass: PassObserver | None = None) -> DataflowGraph:
-        """A new graph, all of which is to be run. `on_pass` is shown the graph after each pass."""
+        """Return a new graph, all of which is to be run. `on_pass` is shown the graph after each pass."""
         observe = on_pass or _ignore
         graph = self.needed_graph(request, observe)
         check_runnable(graph)
@@ -160,7 +160,7 @@ class BaseGraph:
         return graph
 
     def call_graph(self, function: FunctionAttr) -> DataflowGraph:
-        """As `plan_graph`, for a run that feeds a function's inputs and fetches its outputs."""
+        """Return the plan's graph for a run that feeds a function's inputs and fetches its outputs."""
         graph = graph_of_call(self.graph, function, str(local_cpus(1)[0]))
         self.options.ops.apply(graph)
         resolve_scalar_functions(graph)
@@ -170,7 +170,7 @@ class BaseGraph:
         return graph
 
     def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
-        """All that a run needs, placed but not optimised, and whether or not it can run."""
+        """Return all that a run needs, placed but not optimised, and whether or not it can run."""
         observe = observe or _ignore
         cut = partial(prune_for_stream if request.streamed else prune, request=request)
         graph = self._collectives.pruned(cut, request.collective_graph_key)
@@ -228,7 +228,7 @@ def _prepare(given: DataflowGraph, options: Options, placer: _Placer) -> BaseGra
 
 
 def _optimised(graph: DataflowGraph, remake: Callable[[], DataflowGraph], observe: PassObserver) -> DataflowGraph:
-    """These passes work in place, so when one fails the rest start again without it."""
+    """Return the graph optimised. The passes work in place, so when one fails the rest start again without it."""
     passes = list(OPTIMISING_PASSES)
     while True:
         for optimise in passes:
@@ -256,7 +256,7 @@ def _run_user_passes(graph: DataflowGraph, options: Options, stage: str, observe
 
 
 def _checked_result(user_pass: UserPass, graph: DataflowGraph, is_placed: bool) -> DataflowGraph:
-    """The pass gets a copy, so that one that fails halfway leaves no trace. It may change that in place."""
+    """Run a user's pass on a copy, so that one that fails halfway leaves no trace, and check its result."""
     draft = graph.copy()
     result = user_pass(draft)
     result = draft if result is None else result
@@ -268,7 +268,7 @@ def _checked_result(user_pass: UserPass, graph: DataflowGraph, is_placed: bool) 
         raise InvalidArgumentError("it removed or changed a node that stands for a feed or a fetch")
     if is_placed:
         for node in frames.of:
-            near = (source._assigned_device for source in node.in_nodes if source._assigned_device)
+            near = (producer._assigned_device for producer in node.in_nodes if producer._assigned_device)
             node._assigned_device = node._assigned_device or next(near, str(local_cpus(1)[0]))
     return result
 

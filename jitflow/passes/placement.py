@@ -63,7 +63,7 @@ def is_where_it_asks(node: Node) -> bool:
 
 
 def _keep_loops_together(placed: dict[Node, str], free: set[Node], default: str) -> None:
-    """A loop goes where its state is, or else with its data: counters start from constants, on the default device."""
+    """Put a loop where its state is, or else with its data, since counters start on the default device."""
     for outermost in find_frames(next(iter(placed)).graph).root.children:
         nodes = nodes_within([outermost]) + outermost.enters
         bound = {placed[node] for node in nodes if node not in free}
@@ -83,7 +83,7 @@ def _groups(order: Collection[Node]) -> list[list[Node]]:
         return name
 
     for node in order:
-        for name in colocated_names(node.attrs) + [source.name for source in _state_sources(node)]:
+        for name in colocated_names(node.attrs) + [producer.name for producer in _state_producers(node)]:
             if (ours := leader_of(node.name)) != (theirs := leader_of(name)):
                 leaders[ours] = theirs
     groups: dict[str, list[Node]] = {}
@@ -92,8 +92,8 @@ def _groups(order: Collection[Node]) -> list[list[Node]]:
     return list(groups.values())
 
 
-def _state_sources(node: Node) -> list[Node]:
-    """The inputs that hand this node a variable or a resource itself, not a value."""
+def _state_producers(node: Node) -> list[Node]:
+    """Return the inputs that hand this node a variable or a resource itself, not a value."""
     if node._ports is None:
         return []
     refs, types = node._ports.ref_inputs, node._input_types
@@ -104,11 +104,11 @@ def _fitting_devices(group: list[Node], devices: Sequence[DeviceSpec], soft: boo
     asking = [node for node in group if node.device]
     wanted, asker = _ANYWHERE, group[0]
     # An op on a variable runs where the variable is, so its own wish counts last, and only if it can be met.
-    for node in sorted(asking, key=lambda node: bool(_state_sources(node))):
+    for node in sorted(asking, key=lambda node: bool(_state_producers(node))):
         merged = wanted.merged(requested_device(node))
         if merged is not None:
             wanted, asker = merged, node
-        elif not soft and not _state_sources(node):
+        elif not soft and not _state_producers(node):
             raise node._error(
                 f"it asks for '{node.device}', but must be with '{asker.name}', which asks for '{wanted}'"
             )

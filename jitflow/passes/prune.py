@@ -35,7 +35,7 @@ class Request:
 
 
 def prune(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:
-    """A new graph in which feed i is an `_Arg` and fetch i goes to a `_Retval`, both with `index` i."""
+    """Return a new graph in which feed i is an `_Arg` and fetch i goes to a `_Retval`, both with `index` i."""
     return _Pruner(graph, frames, request).pruned()
 
 
@@ -62,25 +62,25 @@ class _Pruner:
         self._check_connections()
 
     def pruned(self) -> DataflowGraph:
-        needed = ancestors(self._targets + self._computing(self._fetches), self._sources)
+        needed = ancestors(self._targets + self._computing(self._fetches), self._producers)
         kept = [node for node in self._graph.nodes if node in needed]
         pruned = self._graph.copy(kept)
         arguments = {port: self._add_argument(pruned, port, index) for index, port in enumerate(self._feed_list)}
 
-        def twin_of(port: Port) -> Port:
+        def clone_of(port: Port) -> Port:
             port = self._resolved(port)
             return arguments.get(port) or Port(pruned._node(port.node.name), port.slot)
 
         for node in filter(self._rewired.__contains__, kept):
             for slot, port in enumerate(node.inputs):
                 if port in self._feeds or port in self._replacements:
-                    pruned._set_input(pruned._node(node.name), slot, twin_of(port))
+                    pruned._set_input(pruned._node(node.name), slot, clone_of(port))
         for index, port in enumerate(self._fetches):
-            source = _readable(pruned, twin_of(port))
+            producer = _readable(pruned, clone_of(port))
             # An unknown op's output has no dtype. Any will do: the op is reported later, with all else that is lacking.
-            attrs = {"index": index, "T": source.dtype or dtypes.variant, "_tensor": port.name}
-            result = pruned.add_node("_Retval", [source], attrs, name=pruned._unique_name(f"_retval_{index}"))
-            result._assigned_device = source.node._assigned_device
+            attrs = {"index": index, "T": producer.dtype or dtypes.variant, "_tensor": port.name}
+            result = pruned.add_node("_Retval", [producer], attrs, name=pruned._unique_name(f"_retval_{index}"))
+            result._assigned_device = producer.node._assigned_device
         for node in self._targets:
             pruned._node(node.name).attrs[TARGET_ATTR] = True
         return pruned
@@ -104,7 +104,7 @@ class _Pruner:
 
     def _check_connections(self) -> None:
         for replaced, replacement in self._replacements.items():
-            upstream = ancestors(self._computing([replacement]), self._sources)
+            upstream = ancestors(self._computing([replacement]), self._producers)
             if any(edge.src_output == replaced.slot and edge.dst in upstream for edge in replaced.node.out_edges):
                 raise _connection_cycle(replaced, replacement)
 
@@ -114,13 +114,15 @@ class _Pruner:
         return port
 
     def _computing(self, ports: list[Port]) -> list[Node]:
-        """The nodes that must run for `ports` to have values."""
+        """Return the nodes that must run for `ports` to have values."""
         return [port.node for port in map(self._resolved, ports) if port not in self._feeds]
 
-    def _sources(self, node: Node) -> list[Node]:
+    def _producers(self, node: Node) -> list[Node]:
         if node not in self._rewired:
             return node.in_nodes
-        return self._computing(node.inputs) + [source for source in node.control_inputs if source not in self._stood_in]
+        return self._computing(node.inputs) + [
+            producer for producer in node.control_inputs if producer not in self._stood_in
+        ]
 
     def _add_argument(self, pruned: DataflowGraph, port: Port, index: int) -> Port:
         node = port.node
@@ -136,13 +138,13 @@ class _Pruner:
 
     @staticmethod
     def _dtype_read(port: Port) -> DType | None:
-        """The dtype that its readers expect of an unknown op's output."""
-        readers = (edge for edge in port.node.out_edges if edge.src_output == port.slot and edge.dst._ports)
-        return next((edge.dst._input_types[edge.dst_input] for edge in readers), None)
+        """Return the dtype that its users expect of an unknown op's output."""
+        users = (edge for edge in port.node.out_edges if edge.src_output == port.slot and edge.dst._ports)
+        return next((edge.dst._input_types[edge.dst_input] for edge in users), None)
 
 
 def _readable(graph: DataflowGraph, port: Port) -> Port:
-    """A variable's name is that of its handle, and to fetch it means to fetch the value."""
+    """Return the port to fetch, which for a variable's handle is a read of its value."""
     handle = port.node
     if handle.op != "VarHandleOp":
         return port

@@ -54,7 +54,7 @@ class _Transfers:
                 self._may_be_dead.add(node)
 
     def arrival(self, port: Port, device: str) -> Port:
-        """What stands for a tensor on a device. For the control slot, it is a node to wait for."""
+        """Return what stands for a tensor on a device. For the control slot, it is a node to wait for."""
         if port.node._assigned_device == device:
             return port
         frame = self._frames.of_outputs(port.node)
@@ -68,22 +68,22 @@ class _Transfers:
         return self._position(self._frames.of[node], node._assigned_device)
 
     def _carry(self, port: Port, here: Port, there: Port) -> Port:
-        source = port.node
-        sender, receiver = _Site(source, here.node._assigned_device), _Site(source, there.node._assigned_device)
+        producer = port.node
+        sender, receiver = _Site(producer, here.node._assigned_device), _Site(producer, there.node._assigned_device)
         if port.slot == CONTROL_SLOT:
-            token = sender.constant(True, dtypes.bool_, [source])
-            return receiver.add("Identity", [self._transfer(source, token, (), here, there)])
+            token = sender.constant(True, dtypes.bool_, [producer])
+            return receiver.add("Identity", [self._transfer(producer, token, (), here, there)])
         if port.dtype is dtypes.resource:
-            raise source._error(f"its resource is on {sender.device}, so it cannot be used on {receiver.device}")
+            raise producer._error(f"its resource is on {sender.device}, so it cannot be used on {receiver.device}")
         if port.dtype is dtypes.variant:
-            return receiver.add(UNPACK, [self._transfer(source, sender.add(PACK, [port]), None, here, there)])
-        return self._transfer(source, port, static_of(port).shape, here, there)
+            return receiver.add(UNPACK, [self._transfer(producer, sender.add(PACK, [port]), None, here, there)])
+        return self._transfer(producer, port, static_of(port).shape, here, there)
 
-    def _transfer(self, source: Node, value: Port, shape: Shape, here: Port, there: Port) -> Port:
-        sender, receiver = _Site(source, here.node._assigned_device), _Site(source, there.node._assigned_device)
+    def _transfer(self, producer: Node, value: Port, shape: Shape, here: Port, there: Port) -> Port:
+        sender, receiver = _Site(producer, here.node._assigned_device), _Site(producer, there.node._assigned_device)
         dtype = value.dtype
         assert dtype
-        if source in self._may_be_dead:
+        if producer in self._may_be_dead:
             # The stand-in comes after the anchor, which no later pass removes, so a live value is always first.
             anchor = sender.add("Identity", [value], {TARGET_ATTR: True})
             stand_in = sender.constant([], dtype, [sender.add("ControlTrigger", [], {}, [anchor.node]).node])
@@ -91,17 +91,20 @@ class _Transfers:
             is_dead = Port(value.node, 1)
         else:
             is_dead = sender.constant(0, dtypes.int32, [here.node])
-        attrs = {"key": f"{source.name}#{len(self._arrivals)}", "is_paced": source._node_class is NodeClass.LOOP_COND}
+        attrs = {
+            "key": f"{producer.name}#{len(self._arrivals)}",
+            "is_paced": producer._node_class is NodeClass.LOOP_COND,
+        }
         sender.add_end("Send", [value, here, is_dead], {**attrs, "T": dtype, "peer": receiver.device})
         received = receiver.add_end(
             "Recv", [there], {**attrs, "T": dtype, "peer": sender.device, "shape": ShapeAttr(shape)}
         )
-        if source in self._may_be_dead:
+        if producer in self._may_be_dead:
             return Port(receiver.add("Switch", [Port(received, 0), Port(received, 1)]).node, 1)
         return Port(received, 0)
 
     def _position(self, frame: Frame, device: str) -> Port:
-        """The iteration of each loop from the outermost to `frame`. It is live even where the loops are dead."""
+        """Return the iteration of each loop from the outermost to `frame`. It is live even where the loops are dead."""
         if (frame, device) in self._positions:
             return self._positions[frame, device]
         if frame.parent is None:
@@ -118,9 +121,9 @@ class _Transfers:
         enter = site.add("Enter", [site.add("ConcatV2", [outer, zero, axis])], attrs)
         position = self._positions[frame, device] = site.add("Merge", [enter, enter])
         switch = site.add("Switch", [position, self.arrival(Port(test, 0), device)]).node
-        step = site.constant([0] * (len(frame.nest) - 1) + [1], dtypes.int64, [position.node])
+        stride = site.constant([0] * (len(frame.nest) - 1) + [1], dtypes.int64, [position.node])
         self._graph._set_input(
-            position.node, 1, site.add("NextIteration", [site.add("AddV2", [Port(switch, 1), step])])
+            position.node, 1, site.add("NextIteration", [site.add("AddV2", [Port(switch, 1), stride])])
         )
         return position
 
@@ -140,7 +143,7 @@ class _Site:
         return self.add("Const", [], {"dtype": dtype, "value": np.array(value, dtype.dtype)}, after)
 
     def add_end(self, end: str, inputs: Sequence[Port], attrs: dict[str, Any]) -> Node:
-        """An accelerator keeps predicates, shapes and strings in host memory."""
+        """Add a Send or a Recv. An accelerator keeps predicates, shapes and strings in host memory."""
         is_host = parse_device(self.device).kind != "CPU" and attrs["T"] in _HOST_DTYPES
         return self._add(f"_Host{end}" if is_host else f"_{end}", inputs, attrs, ())
 

@@ -23,7 +23,7 @@ from jitflow.passes.unsupported import find_unsupported
 
 
 def prune_for_stream(graph: DataflowGraph, frames: Frames, request: Request) -> DataflowGraph:
-    """As `prune`. Each streamed tensor gets an `_Emit` of its own, which marks it until functions are inlined."""
+    """Prune, and mark each streamed tensor with an `_Emit` of its own until functions are inlined."""
     ports = [graph._port(name) for name in request.streamed]
     loops = {loop for port in ports for loop in frames.of_outputs(port.node).nest}
     # A loop runs as it was written: with its test, and with its side effects, which others wait for by control edges.
@@ -75,7 +75,7 @@ def emit_in_order(graph: DataflowGraph) -> None:
 
 
 def _emitted(mark: Node, frames: Frames) -> tuple[Port, Frame]:
-    """The tensor to emit and its loop. For a result, that is its variable's value at the end of the body."""
+    """Return the tensor to emit and its loop. For a result, that is its variable's updated value."""
     port, name = mark.inputs[0], mark.attrs["_tensor"]
     if port.dtype in (dtypes.resource, dtypes.variant):
         raise InvalidArgumentError(f"'{name}' is a {port.dtype} handle, which cannot be streamed", port.node.name)

@@ -23,7 +23,7 @@ class SuppliedOps:
     _declared: dict[Any, UserOpDef] = field(default_factory=dict)  # shared by all plans, as is max_concurrency
 
     def define_unknown(self, graph: DataflowGraph) -> None:
-        """For a base graph, whose other nodes stay as they are."""
+        """Define a base graph's unknown ops, and leave its other nodes as they are."""
         if self.by_op:
             self._define([node for node in graph.nodes if node._definition is None])
 
@@ -65,7 +65,7 @@ def _ports(node: Node, definition: OpDef, input_types: tuple[dtypes.DType, ...])
 
 
 def _input_types(node: Node) -> tuple[dtypes.DType, ...]:
-    """An input from an op that jitflow lacks may have no known dtype. Any will do, as such a run is refused."""
+    """Return the input dtypes. For an unsupported op's output any will do, as such a run is refused."""
     types = stated_dtypes(node.attrs, INPUT_TYPES) or tuple(port.dtype or dtypes.variant for port in node.inputs)
     if len(types) != len(node.inputs):
         raise node._error(f"takes {len(types)} inputs, but was given {len(node.inputs)}")
@@ -95,9 +95,9 @@ def _check_fits(node: Node, given: tuple[dtypes.DType, ...]) -> None:
     gives = f"the supplied op gives [{', '.join(map(str, given))}]"
     if stated is not None and stated != given:
         raise node._error(f"{gives}, but the node [{', '.join(map(str, stated))}]")
-    for _, output, reader, slot in node.out_edges:
+    for _, output, user, slot in node.out_edges:
         if output >= len(given):
-            raise node._error(f"{gives}, but '{reader.name}' reads its output {output}")
-        wanted = reader._input_types[slot] if output >= 0 and slot < len(reader._input_types) else None
+            raise node._error(f"{gives}, but '{user.name}' reads its output {output}")
+        wanted = user._input_types[slot] if output >= 0 and slot < len(user._input_types) else None
         if wanted and wanted is not given[output]:
-            raise node._error(f"{gives}, but '{reader.name}' reads its output {output} as {wanted}")
+            raise node._error(f"{gives}, but '{user.name}' reads its output {output} as {wanted}")

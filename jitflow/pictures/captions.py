@@ -119,7 +119,7 @@ class Palette:
         self._device_colours = dict(zip(devices, cycle(_DEVICE_COLOURS)))
 
     def colour(self, box: Box) -> str:
-        """A closed box that hides an unknown op is marked as that op would be."""
+        """Return a closed box's colour. One that hides an unknown op is marked as that op would be."""
         roles = {_role(node) for node in box.nodes}
         role = "unknown op" if "unknown op" in roles else roles.pop() if len(roles) == 1 else None
         if role:

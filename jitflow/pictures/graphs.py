@@ -31,7 +31,7 @@ _BRANCH_INKS = {True: "#1f9d55", False: "#d64545"}
 
 
 def draw_graphs(graphs: Sequence[DataflowGraph], scope: str = "") -> Picture:
-    """One graph, or the partitions of one."""
+    """Draw one graph, or the partitions of one."""
     outline = Outline(graphs, scope)
     if not outline.nodes:
         return notice("a graph with no nodes")
@@ -93,7 +93,7 @@ class _Drawing:
         return element("g", element("title", *self._captions[box].tooltip), outline)
 
     def _heading(self, box: Box) -> Element:
-        """It has a white rim, since arrows may pass behind it."""
+        """Return an open box's heading. It has a white rim, since arrows may pass behind it."""
         place, ink = self._layout.places[box], _LOOP_INK if box.loop else FAINT_INK
         looks = {"fill": ink, "font_weight": "bold", "stroke": "white", "stroke_width": "3", "paint_order": "stroke"}
         return element("text", *self._captions[box].lines, x=place.x + _PADDING, y=place.y + 13, **looks)
@@ -121,7 +121,7 @@ def _arrow(arrow: Arrow, route: list[Point]) -> Element:
 
 
 def _path_steps(route: list[Point]) -> Iterator[str]:
-    """A line with rounded corners, and a head."""
+    """Yield a line with rounded corners, and a head."""
     route = route[:1] + [point for before, point in pairwise(route) if point != before]
     yield "M{:.0f} {:.0f}".format(*route[0])
     for before, corner, after in zip(route, route[1:], route[2:], strict=False):

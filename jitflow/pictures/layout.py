@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(sizes: Mapping[Box, Point], arrows: Sequence[Arrow]) -> Layout:
-    """An open box grows from its size to hold its children."""
+    """Place the boxes and route the arrows. An open box grows from its size to hold its children."""
     numbers = {box: number for number, box in enumerate(sizes)}
     parents = {child: numbers[box] for box in sizes for child in box.children}
     nodes = [{"size": {"width": size[0], "height": size[1]}, "parent": parents.get(box)} for box, size in sizes.items()]

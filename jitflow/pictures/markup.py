@@ -17,7 +17,7 @@ _LEGEND_LINE = 18
 
 
 def element(tag: str, *contents: Element | str, **attributes: str | float) -> Element:
-    """Each string among `contents` is a line of text. An underscore in an attribute's name stands for a hyphen."""
+    """Return an element with a line of text for each string. In an attribute's name, `_` stands for `-`."""
     texts = {name: value if isinstance(value, str) else f"{round(value, 1):g}" for name, value in attributes.items()}
     made = Element(tag, {name.replace("_", "-"): text for name, text in texts.items()})
     made.text = "\n".join(printable(line) for line in contents if isinstance(line, str))
@@ -42,7 +42,7 @@ def notice(text: str) -> Picture:
 
 
 def legend(colours: Mapping[str, str], left: float, top: float, right: float) -> tuple[list[Element], float]:
-    """Swatches with their meanings, in as many lines as it takes, and where they end."""
+    """Return swatches with their meanings, in as many lines as it takes, and where they end."""
     parts, x, y = [], left, top
     for meaning, colour in colours.items():
         if x > left and x + 14 + text_width(meaning) > right:
@@ -58,7 +58,7 @@ def text_width(text: str) -> float:
 
 
 def shortened(text: str, most: int) -> str:
-    """The end of a name says more than its middle."""
+    """Shorten a name in its middle, which says less than its end."""
     return text if len(text) <= most else f"{text[: most // 3]}…{text[len(text) - (most - most // 3 - 1) :]}"
 
 

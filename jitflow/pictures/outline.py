@@ -50,17 +50,17 @@ class Outline:
         self._paths, self.nodes = paths, list(paths)
 
     def boxes(self, most: int) -> list[Box]:
-        """About `most` new boxes at the most, each before its children."""
+        """Return no more than about `most` new boxes, each before its children."""
         return _Opener(self._paths, most).boxes()
 
 
 def _name(node: Node) -> str:
-    """A fused region goes by the name of its last member, and so stays in that one's scope."""
+    """Return a node's name. A fused region takes its last member's, and so stays in that one's scope."""
     return node.attrs["region"].members[-1].name if node.op == FUSED_OP else node.name
 
 
 def _label(node: Node, path: tuple[Level, ...]) -> str:
-    """It has the scopes in which the node is alone. A plan's ends go by the tensors that are fed and fetched."""
+    """Return a node's label, with the scopes in which it is alone. Feeds and fetches go by their tensors."""
     if LABEL_ATTR in node.attrs:
         return str(node.attrs[LABEL_ATTR])
     names = [level for level in path[:-1] if isinstance(level, str)] + [_name(node).rpartition("/")[2]]
@@ -68,7 +68,7 @@ def _label(node: Node, path: tuple[Level, ...]) -> str:
 
 
 def _paths(graph: DataflowGraph, by_device: bool) -> dict[Node, tuple[Level, ...]]:
-    """The boxes around each node, outermost first."""
+    """Return the boxes around each node, outermost first."""
     frames = _frames(graph)
     starts: dict[Frame, tuple[tuple[Level, ...], list[str]]] = {frames.root: ((), [])}
 
@@ -106,7 +106,7 @@ class _Opener:
         self._depths: dict[Box, int] = {}  # how many levels of its nodes' paths a box stands for
 
     def boxes(self) -> list[Box]:
-        """Loops open first, and then the outer boxes before the inner ones, and the large before the small."""
+        """Open the loops first, and then the outer boxes before the inner ones, and the large before the small."""
         root = Box("", list(self._paths))
         self._depths[root] = 0
         boxes: list[Box] = []
@@ -134,7 +134,7 @@ class _Opener:
         return children if len(children) <= self._most else list(_stretches(children))
 
     def _box(self, nodes: list[Node], depth: int) -> Box:
-        """Scopes that hold nothing but each other are one box."""
+        """Return the box of these nodes. Scopes that hold nothing but each other are one box."""
         if len(nodes) == 1:
             return Box(_label(nodes[0], self._paths[nodes[0]][depth:]), nodes)
         names, loop = [], None
@@ -156,7 +156,7 @@ def _loop_name(frame: Frame) -> str:
 
 
 def _stretches(boxes: list[Box]) -> Iterable[Box]:
-    """The largest boxes stay as they are, and the runs of others between them are merged."""
+    """Yield the largest boxes as they are, and merge the runs of others between them."""
     total = sum(len(box.nodes) for box in boxes)
     length, run = -(-len(boxes) // _STRETCHES), []
     for box in boxes:

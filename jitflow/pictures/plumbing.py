@@ -19,11 +19,11 @@ def is_variable(node: Node) -> bool:
 
 
 def is_given(node: Node) -> bool:
-    """A constant, or a variable that this graph does not set: a weight. It is listed with the nodes that read it."""
+    """Return whether a node is a weight, listed with its users: a constant, or a variable that is not set here."""
     if is_variable(node):
         return not any(edge.dst.op.startswith("Assign") for edge in node.out_edges)
     if node.op == "EmptyTensorList":  # a gradient's, which would put its scope above the forward loop that fills it
-        return all(source._node_class is NodeClass.CONSTANT for source in node.in_nodes)
+        return all(producer._node_class is NodeClass.CONSTANT for producer in node.in_nodes)
     return node._node_class is NodeClass.CONSTANT
 
 
@@ -41,7 +41,7 @@ class Origins(dict[Port, Port]):
 
 
 def edges_into(nodes: Collection[Node]) -> Iterator[tuple[Port, Node]]:
-    """A control edge comes from `CONTROL_SLOT`. A transfer between partitions counts as an edge."""
+    """Yield the edges to draw, transfers between partitions included. A control edge comes from `CONTROL_SLOT`."""
     sends = {node.attrs.get("key"): node for node in nodes if node.op in SENDS}
     origins = Origins()
     for node in nodes:

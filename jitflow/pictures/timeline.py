@@ -34,7 +34,7 @@ _DEVICE_COLOURS = ("#3f82d0", "#c356a8", "#a89a18", "#22a5a0", "#7a5fd6")
 
 
 def draw_timeline(events: Sequence[Event]) -> Picture:
-    """`events` are in the order of their starts."""
+    """Draw a timeline of `events`, which are in the order of their starts."""
     if not events:
         return notice("a trace with no events")
     rows = _rows(events)
@@ -84,7 +84,7 @@ def _rows(events: Sequence[Event]) -> list[tuple[str, list[Event]]]:
 
 
 def _lanes(events: list[Event]) -> list[list[Event]]:
-    """Events that overlap go under each other, as far as there is room."""
+    """Sort events into lanes, so that those that overlap go under each other, as far as there is room."""
     lanes: list[list[Event]] = []
     for event in events:
         free = next((lane for lane in lanes if lane[-1].start + lane[-1].duration <= event.start), None)
@@ -95,7 +95,7 @@ def _lanes(events: list[Event]) -> list[list[Event]]:
 
 
 def _bars(lane: list[Event], origin: float, scale: float, merged: bool) -> list[tuple[float, float, list[Element]]]:
-    """Each with its start, its width and its tooltip, if it has one."""
+    """Return a lane's bars, each with its start, its width and its tooltip, if it has one."""
     bars: list[tuple[float, float, list[Element]]] = []
     for event in lane:
         start, width = (event.start - origin) * scale, max(event.duration * scale - _BAR_GAP, _THINNEST)

@@ -68,7 +68,7 @@ class Participant(NamedTuple):
 
 
 def disagreement(participants: Sequence[Participant]) -> str:
-    """Why these cannot be all the members of one instance; empty if they can."""
+    """Return why these cannot be all the members of one instance, or an empty string if they can."""
     first, senders = participants[0], sum(participant.is_sender for participant in participants)
     for participant in participants:
         if participant.terms != first.terms:
@@ -110,7 +110,7 @@ class CollectiveRendezvous:
         return sum(map(len, self._waiting.values()))
 
     def admit(self, participants: Sequence[Participant]) -> bool:
-        """Takes the participants if they are all free."""
+        """Admit the participants if all their ranks are free, and return whether they were."""
         wanted = [
             (self._ranks.get((participant.keys, participant.use), ()), participant.keys, participant)
             for participant in participants
@@ -128,7 +128,7 @@ class CollectiveRendezvous:
             self._settle(place)
 
     def leave(self, participants: Sequence[Participant]) -> None:
-        """Each member waits for all, so any who wait for a run that has ended would wait for ever."""
+        """Release those who wait for these participants, whose run has ended, as they would wait for ever."""
         with self._lock:
             self._deserted.update(participant.keys for participant in participants)
             for place in list(self._waiting):
@@ -154,7 +154,7 @@ class OpenRendezvous:
 
     @contextmanager
     def joined(self, participants: Sequence[Participant]) -> Iterator[CollectiveRendezvous]:
-        """The oldest with room. If the run fails, that rendezvous takes no more, so that later runs start afresh."""
+        """Join the oldest rendezvous with room. If the run fails, it takes no more, so later runs start afresh."""
         with self._lock:
             rendezvous = next((rendezvous for rendezvous in self._open if rendezvous.admit(participants)), None)
             if rendezvous is None:
@@ -179,7 +179,7 @@ _CURRENT: ContextVar[Mapping[int | None, CollectiveRendezvous]] = ContextVar(
 
 @contextmanager
 def participating(participants: Sequence[Participant], resources: Resources) -> Iterator[CollectiveRendezvous]:
-    """For the length of a run. Gives the rendezvous at which the run's own members meet each other."""
+    """Take part for the length of a run, and yield the rendezvous of the run's own members."""
     own, shared = (
         CollectiveRendezvous(),
         [participant for participant in participants if participant.graph_key is not None],
@@ -197,7 +197,7 @@ def participating(participants: Sequence[Participant], resources: Resources) -> 
 async def participate(
     position: Array, keys: list[Array], given: list[Array], *, participant: Participant, timeout_seconds: float
 ) -> Array:
-    """`position` has the iteration of each loop that the member is in. `keys` is empty if the participant has them."""
+    """Wait for the others, and combine the inputs. `keys` is empty if the participant has them already."""
     known = participant.keys or Keys(*(scalar(valued(key), name) for key, name in zip(keys, Keys._fields, strict=True)))
     if known.size < 1:
         raise InvalidArgumentError(f"group_size must be at least 1, not {known.size}")
