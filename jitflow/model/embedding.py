@@ -41,12 +41,12 @@ _LEFT_BEHIND = (COLOCATION_ATTR, TARGET_ATTR, INITIALIZER_ATTR)
 class Embedding:
     """One model's state in one graph. It holds names, not nodes, so that it does not keep the graph alive."""
 
-    def __init__(self, model: StoredModel, supplied_ops: Collection[str], graph: Graph) -> None:
+    def __init__(self, model: StoredModel, overridden_ops: Collection[str], graph: Graph) -> None:
         self._model = model
         self._prefix = graph._unique_scope_name("model") + "/"
         self._holder_names: dict[tuple[str, str, str], str] = {}
         with outermost(graph), changed(prefix=""):
-            self._ready_id = self._add_state(graph, supplied_ops)._id
+            self._ready_id = self._add_state(graph, overridden_ops)._id
 
     def is_in(self, graph: Graph) -> bool:
         """False if the state was added within a step that then failed, and was removed with it."""
@@ -71,9 +71,9 @@ class Embedding:
             for key, port in zip(signature.outputs, results, strict=True)
         }
 
-    def _add_state(self, graph: Graph, supplied_ops: Collection[str]) -> Node:
+    def _add_state(self, graph: Graph, overridden_ops: Collection[str]) -> Node:
         """Returns a node that sets the loaded values and then runs the model's init ops."""
-        initialisation = plan_initialisation(self._model, supplied_ops)
+        initialisation = plan_initialisation(self._model, overridden_ops)
         state = read_state(self._model, initialisation.unset)
         for node in state.frozen & state.variables.keys():
             self._holder(graph, node).attrs[FROZEN_ATTR] = True

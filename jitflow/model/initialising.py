@@ -59,12 +59,12 @@ def init_ops(model: StoredModel) -> tuple[str, ...]:
     return tuple(node.name for node in nodes if any(needed.op != "NoOp" for needed in ancestors([node])))
 
 
-def plan_initialisation(model: StoredModel, supplied_ops: Collection[str] = ()) -> Initialisation:
+def plan_initialisation(model: StoredModel, overridden_ops: Collection[str] = ()) -> Initialisation:
     """Return the part of the init ops that can run, given the op types that the user supplies."""
     if not (targets := init_ops(model)):
         return Initialisation()
     flat = model.flattened(Request(targets=targets))
-    if not (obstacles := _obstacles(flat, supplied_ops)):
+    if not (obstacles := _obstacles(flat, overridden_ops)):
         return Initialisation(flat)
     return _Trimmer(flat, obstacles).trimmed()
 
@@ -101,7 +101,7 @@ def _unset_error(holder: Node, obstacle: Obstacle) -> OpError:
     return holder._error(f"the model's init op cannot set it up, as {obstacle.reason}", obstacle.error)
 
 
-def _obstacles(flat: DataflowGraph, supplied_ops: Collection[str]) -> dict[Node, Obstacle]:
+def _obstacles(flat: DataflowGraph, overridden_ops: Collection[str]) -> dict[Node, Obstacle]:
     unsupported = find_unsupported(flat)
     found = {
         node: Obstacle(f"it needs a feed for the placeholder '{node.name}'", InvalidArgumentError, is_feed=True)
@@ -109,11 +109,11 @@ def _obstacles(flat: DataflowGraph, supplied_ops: Collection[str]) -> dict[Node,
     }
     for what, nodes in unsupported.ops.items():
         for node in nodes:
-            if node.op not in supplied_ops:
+            if node.op not in overridden_ops:
                 reason = f"it lacks {what}, for '{node.name}'. Supply an op with load_model(..., ops=[...])"
                 found[node] = Obstacle(reason, UnimplementedError)
     for node in flat.nodes:
-        if node.op in FILE_NAME_INPUTS and node.op not in supplied_ops and (name := constant_file_name(node)):
+        if node.op in FILE_NAME_INPUTS and node.op not in overridden_ops and (name := constant_file_name(node)):
             try:
                 confined_path(os.fsdecode(name.attrs["value"].item()), readable_folders(node.attrs))
             except OpError as error:

@@ -18,7 +18,7 @@ from jitflow.model.model import Model
 from jitflow.model.restoring import add_table_import, copy_constant_inputs, is_holder, read_state, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.session.api.op_overrides import supplied_ops
+from jitflow.session.api.op_overrides import parse_overrides
 from jitflow.session.api.session import Session
 
 
@@ -35,8 +35,8 @@ async def load_model(path: PathLike, tags: Iterable[str] | str | None = None, **
 async def start_model(stored: StoredModel, **session_options: Any) -> Model:
     if isinstance(ops := session_options.get("ops"), Iterator):
         ops = session_options["ops"] = list(ops)
-    supplied = {key if isinstance(key, str) else key.name for key in supplied_ops(ops, None).by_op}
-    opened = await asyncio.to_thread(_open, stored, supplied, session_options)
+    overridden_ops = {key if isinstance(key, str) else key.name for key in parse_overrides(ops, None).by_op}
+    opened = await asyncio.to_thread(_open, stored, overridden_ops, session_options)
     session = opened.session
     try:
         if opened.variables:
@@ -46,7 +46,7 @@ async def start_model(stored: StoredModel, **session_options: Any) -> Model:
     except BaseException:
         await session.close()
         raise
-    return Model(stored, session, supplied, opened.unset)
+    return Model(stored, session, overridden_ops, opened.unset)
 
 
 class _Opened(NamedTuple):
@@ -57,8 +57,8 @@ class _Opened(NamedTuple):
     unset: Mapping[str, Obstacle]
 
 
-def _open(stored: StoredModel, supplied: Collection[str], session_options: dict[str, Any]) -> _Opened:
-    initialisation, graph = plan_initialisation(stored, supplied), stored.graph
+def _open(stored: StoredModel, overridden_ops: Collection[str], session_options: dict[str, Any]) -> _Opened:
+    initialisation, graph = plan_initialisation(stored, overridden_ops), stored.graph
     check_usable(stored, initialisation.unset)
     state = read_state(stored, initialisation.unset)
     variables = {}

@@ -32,11 +32,11 @@ class Model:
     """
 
     def __init__(
-        self, stored: StoredModel, session: Session, supplied: Collection[str], unset: Mapping[str, Obstacle]
+        self, stored: StoredModel, session: Session, overridden_ops: Collection[str], unset: Mapping[str, Obstacle]
     ) -> None:
         self.session = session
         self.signatures = _Signatures(stored, session, unset)
-        self._stored, self._supplied, self._unset = stored, supplied, unset
+        self._stored, self._overridden_ops, self._unset = stored, overridden_ops, unset
         self._default: GraphCallable | None = None
         self._embeddings: WeakKeyDictionary[Graph, Embedding] = WeakKeyDictionary()
 
@@ -84,7 +84,7 @@ class Model:
         with graph._transaction(), graph:
             embedding = self._embeddings.get(graph)
             if embedding is None or not embedding.is_in(graph):
-                embedding = self._embeddings[graph] = Embedding(self._stored, self._supplied, graph)
+                embedding = self._embeddings[graph] = Embedding(self._stored, self._overridden_ops, graph)
             return embedding.apply(graph, chosen, tensors)
 
     def picture(self, scope: str = "", *, signature: str | None = None) -> Picture:

@@ -23,6 +23,7 @@ from jitflow.passes.device_kinds import local_devices
 from jitflow.passes.inlining import graph_of_call, inline_functions
 from jitflow.passes.inplace import forward_inplace_results
 from jitflow.passes.members import has_collectives
+from jitflow.passes.op_overrides import OpOverrides
 from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.rewrite import Pass
@@ -35,7 +36,6 @@ from jitflow.passes.rules.quantised_weights import retype_quantised_weights
 from jitflow.passes.scalar_functions import resolve_scalar_functions
 from jitflow.passes.steps import mark_steps
 from jitflow.passes.streaming import emit_in_order, prune_for_stream
-from jitflow.passes.supplied_ops import SuppliedOps
 from jitflow.passes.unsupported import check_runnable
 from jitflow.protos import Message
 
@@ -62,7 +62,7 @@ class Options:
     place_pruned_graph: bool = False
     static_graph: bool = False
     passes: Mapping[str, Sequence[UserPass]] | None = None
-    ops: SuppliedOps = field(default_factory=SuppliedOps)
+    ops: OpOverrides = field(default_factory=OpOverrides)
     remote_devices: tuple[DeviceSpec, ...] = ()
 
     def __post_init__(self) -> None:

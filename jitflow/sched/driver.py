@@ -14,7 +14,7 @@ from jitflow import errors
 from jitflow.ops.flow.transfers import RUN_PARTITIONS, TRANSFER_OPS
 from jitflow.ops.state.channel import LOAN, Loan
 from jitflow.sched.failures import copy_of
-from jitflow.sched.pacing import Pacing, call_in_turn, crowd_this_turn, let_others_run
+from jitflow.sched.pacing import Pacing, call_in_turn, exhaust_turn, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
 from jitflow.sched.waits import describe_waits
 from jitflow.sched.waking import call_on
@@ -159,7 +159,7 @@ class Run:
         if not self._is_ending:
             self._relay(None)
         if self._is_on_worker:  # it may have had a whole slice first
-            crowd_this_turn(self.loop)
+            exhaust_turn(self.loop)
 
     async def results(self, stepper: Stepper | None = None) -> list[Any]:
         """Given the stepper, it first begins the run. It releases the run in the end."""

@@ -24,7 +24,7 @@ _FASTCALL = 0x80
 _NEW_FROM_DESCR = 94  # its place in NumPy's table of C functions
 _INTERPRETED_FUEL = 1_000  # interpreting is some hundreds of times slower than the estimates of work assume
 
-QuickEntry = Callable[..., Any]
+FastPath = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Engine:
     advance: Callable[[int, int, int, int], int]
     close_run: Callable[[int], object]
     take_results: Callable[[int], Any]
-    entry_for: Callable[[int], QuickEntry]
-    traced_entry_for: Callable[[int], QuickEntry]
+    entry_for: Callable[[int], FastPath]
+    traced_entry_for: Callable[[int], FastPath]
     advance_address: int = 0
     numpy_allocator: tuple[int, int] | None = None  # the addresses of `checked_malloc` and `checked_calloc`
 
@@ -77,7 +77,7 @@ def compiled_engine(executor_address: int) -> Engine:
 
 
 @cache
-def built_in_maker(function: int) -> Callable[[int], QuickEntry]:
+def built_in_maker(function: int) -> Callable[[int], FastPath]:
     """Makes built-in functions that pass `function` an address, such as a plan's, as their `self`."""
     method = allocate_zeros(5 * WORD)  # a PyMethodDef, and then its name
     name = method + 4 * WORD

@@ -34,7 +34,7 @@ from jitflow.sched.engine import (
     EXECUTOR,
     INTERPRETED,
     RELAY,
-    QuickEntry,
+    FastPath,
     built_in_maker,
     compiled_engine,
     numpy_new_array,
@@ -62,8 +62,8 @@ class Executable:
     def __init__(self, graph: DataflowGraph, resources: Resources, pool: ThreadPool) -> None:
         self.graph = graph
         self.engine = INTERPRETED
-        self.enter = self.enter_traced = take_no_arguments  # the quick way in; see `entry`
-        self.relay: QuickEntry | None = None  # the quick way between async kernels
+        self.enter = self.enter_traced = take_no_arguments  # the fast path; see `compiled.fast_path`
+        self.relay: FastPath | None = None  # the fast path between async kernels
         self.weight = Weight()
         self.preparation: list[Stage] = []
         self._sites: list[Site] | None = None

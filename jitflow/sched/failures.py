@@ -43,8 +43,8 @@ class SharedFuture(Future[T]):
 
 def copy_of(error: OpError) -> OpError:
     """Return an error to raise in place of a kept one, whose own traceback is dropped."""
-    twin = copy.copy(without_frames(error))
-    twin.__cause__ = error.__cause__
+    clone = copy.copy(without_frames(error))
+    clone.__cause__ = error.__cause__
     if hasattr(error, "__notes__"):
-        twin.__notes__ = list(error.__notes__)
-    return twin
+        clone.__notes__ = list(error.__notes__)
+    return clone

@@ -23,14 +23,14 @@ class Limit:
         self.most = most
         self.holders: set[Permit] = set()
         self.waiting: OrderedDict[Permit, asyncio.Future[None]] = OrderedDict()
-        with _office.lock:
-            _office.limits.add(self)
+        with _allocator.lock:
+            _allocator.limits.add(self)
 
     async def acquire(self) -> Permit:
         """For a task of its own, since the permit stays in the task's context."""
         permit = Permit(self, tuple([outer for outer in _ENCLOSING.get() if outer in outer.limit.holders]))
         _ENCLOSING.set((*permit.enclosing, permit))
-        if turn := _office.ask(permit):
+        if turn := _allocator.ask(permit):
             try:
                 await turn
             except BaseException:
@@ -46,10 +46,10 @@ class Permit:
         self.limit, self.enclosing = limit, enclosing
 
     def release(self) -> None:
-        _office.give_back(self)
+        _allocator.give_back(self)
 
 
-class _Office:
+class _PermitAllocator:
     """Hands out the permits of all limits, since a deadlock may involve several, in several Sessions."""
 
     def __init__(self) -> None:
@@ -102,5 +102,5 @@ class _Office:
             stuck = still_stuck
 
 
-_office = _Office()
-os.register_at_fork(after_in_child=_office.start_afresh)
+_allocator = _PermitAllocator()
+os.register_at_fork(after_in_child=_allocator.start_afresh)

@@ -1,6 +1,6 @@
 """Keeps runs that execute on the event loop from hogging it.
 
-Most of the state is shared by all loops, since the quick way in cannot afford to look a loop up. It only decides when
+Most of the state is shared by all loops, since the fast path cannot afford to look a loop up. It only decides when
 to give way, so a race or another loop's doings cost at most a needless turn of the loop.
 """
 
@@ -25,24 +25,24 @@ _lines: WeakValueDictionary[asyncio.AbstractEventLoop, _Line] = WeakValueDiction
 class Pacing:
     next_yield = 0.0  # a run that finishes inline never lets the loop turn, so one yields every so often
     yielding: ClassVar[list[None]] = []  # an item for each task that is doing so; `+=` could lose counts
-    is_crowded = False  # this turn of the loop has been long enough, so heavy runs wait for a later one
+    is_turn_exhausted = False  # this turn of the loop has been long enough, so heavy runs wait for a later one
 
 
 async def let_others_run() -> None:
     Pacing.yielding.append(None)
-    Pacing.is_crowded = True
+    Pacing.is_turn_exhausted = True
     try:
         await asyncio.sleep(0)
     finally:
         # Tasks in tight loops share one allowance.
         Pacing.next_yield = monotonic() + _SECONDS_A_TURN / max(len(Pacing.yielding), 1)
         Pacing.yielding.pop()
-        Pacing.is_crowded = False
+        Pacing.is_turn_exhausted = False
 
 
-def crowd_this_turn(loop: asyncio.AbstractEventLoop) -> None:
-    Pacing.is_crowded = True
-    loop.call_soon(setattr, Pacing, "is_crowded", False)
+def exhaust_turn(loop: asyncio.AbstractEventLoop) -> None:
+    Pacing.is_turn_exhausted = True
+    loop.call_soon(setattr, Pacing, "is_turn_exhausted", False)
 
 
 class Weight:

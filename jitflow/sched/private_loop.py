@@ -36,15 +36,15 @@ class PrivateLoop:
         loop, thread = self._started()
         if thread is threading.current_thread():
             raise errors.FailedPreconditionError("an async op cannot call run_sync; use `await session.run(...)`")
-        errand = _Errand(work, thread)
+        call = _BlockingCall(work, thread)
         try:
-            call_on(loop, errand.begin)
-            errand.wait()
+            call_on(loop, call.begin)
+            call.wait()
         except BaseException:
-            call_on(loop, errand.cancel)
-            errand.wait()
+            call_on(loop, call.cancel)
+            call.wait()
             raise
-        return errand.outcome()
+        return call.outcome()
 
     def close(self) -> list[threading.Thread]:
         """Have the thread end, and return it if there is one."""
@@ -67,7 +67,7 @@ class PrivateLoop:
             return self._running
 
 
-class _Errand(Generic[T]):
+class _BlockingCall(Generic[T]):
     """One piece of work for the loop on `thread`. Whatever it raises, SystemExit included, goes to the caller."""
 
     def __init__(self, work: Callable[[], Awaitable[T]], thread: threading.Thread) -> None:

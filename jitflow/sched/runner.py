@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0002, 0.01
 _THREAD_PATIENCE_SECONDS = 1.0
-_MOST_CHORES = 8
+_MOST_PLANNING_THREADS = 8
 _MOST_BLOCKED_THREADS = 512
 _MALLOC_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
 
@@ -36,8 +36,8 @@ class Runner:
         # More workers than cores, since a long kernel cannot be paused to let a short run by.
         self.workers = Workers("jitflow-run", max(8, 2 * threads))
         self.blocking = Workers("jitflow-op", _MOST_BLOCKED_THREADS)  # for users' functions, and all else that waits
-        self.chores = Workers("jitflow-chore", _MOST_CHORES, delays_fork=True)
-        self.background = Workers("jitflow-plan", 1, delays_fork=True)
+        self.planning = Workers("jitflow-plan", _MOST_PLANNING_THREADS, delays_fork=True)
+        self.background = Workers("jitflow-tier", 1, delays_fork=True)
         self.is_closed = False  # to new runs
         self.has_ended = False  # and those in flight have ended too
         self.closing_watchers: weakref.WeakSet[ClosingWatcher] = weakref.WeakSet()
@@ -46,7 +46,7 @@ class Runner:
         self._runs: dict[Run, None] = {}
         self._inherited: list[Run] = []
         self._private_loop = PrivateLoop()
-        self._thread_owners = self._private_loop, self.workers, self.blocking, self.chores, self.background
+        self._thread_owners = self._private_loop, self.workers, self.blocking, self.planning, self.background
         weakref.finalize(self, _end_threads, *self._thread_owners).atexit = False
         _runners.add(self)
         survive_forks(self)

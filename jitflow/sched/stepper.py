@@ -45,7 +45,7 @@ from jitflow.sched.step_kernel import StepKernel
 SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", default=None)
 
 _SLICE_ON_WORKER = 20_000_000
-_ONLOOKER_SECONDS = 0.0005
+_INSPECTION_PAUSE_SECONDS = 0.0005
 _FINISHING_SECONDS = 2.0  # an update that failed leaves its step open for ever, while other loops may go on
 _SHUFFLE_MODULUS = 2147483647
 _SLOTS = Activation.LAYOUT["slots"].offset
@@ -80,14 +80,14 @@ class Stepper:
     """Owns a run's native state until `close`. One thread at a time may step it."""
 
     _address = 0
-    _onlookers = 0
+    _waiting_inspectors = 0
     _recorder: Recorder | None = None
     _shuffler: random.Random | None = None
     _failure: DeferredFailure | None = None
     _finish_by = 0.0  # once the run has ended, and only its committed steps go on
 
     def __init__(self, executable: Executable, feeds: Sequence[Any], address: int = 0) -> None:
-        """Given an `address`, it goes on with a run that the quick way in began."""
+        """Given an `address`, it goes on with a run that the fast path began."""
         self.executable = executable
         # These become lists when needed: with many runs in flight, every object adds to the garbage collector's work.
         self.to_start: Any = ()  # async kernels, for the driver
@@ -195,13 +195,13 @@ class Stepper:
 
     def step(self, *, on_loop: bool) -> Outcome:
         """Work for one slice of time at most, and on the event loop start nothing that may be long."""
-        while self._onlookers and not on_loop:
-            time.sleep(_ONLOOKER_SECONDS)  # locks are not fair
+        while self._waiting_inspectors and not on_loop:
+            time.sleep(_INSPECTION_PAUSE_SECONDS)  # locks are not fair
         with undisturbed, self._stepping:
             deadline = time.monotonic_ns() + (SLICE_ON_LOOP if on_loop else _SLICE_ON_WORKER)
             status, self._status = self._status, 0
             if status == layout.PAUSED and not self._run.first_request and on_loop:
-                return Outcome.BUSY  # the quick way in has had the slice
+                return Outcome.BUSY  # the fast path has had the slice
             try:
                 while not (outcome := self._judge(status or self._drain(deadline, on_loop), deadline, on_loop)):
                     status = 0
@@ -257,7 +257,7 @@ class Stepper:
             return Outcome.BUSY  # so that the new async kernels start before more is computed
         if self._requests and not self._serve_requests(deadline, on_loop):
             return Outcome.BUSY
-        must_leave = Context(run.context).refused if on_loop else self._onlookers
+        must_leave = Context(run.context).refused if on_loop else self._waiting_inspectors
         return Outcome.BUSY if must_leave or time.monotonic_ns() > deadline else None
 
     def _collect_requests(self) -> None:
@@ -379,14 +379,14 @@ class Stepper:
     def describe(self, waits: Mapping[Request, str], *, in_full: bool) -> str:
         """From any thread. `waits` says what each async kernel is waiting for."""
         with _Flags.lock:
-            self._onlookers += 1
+            self._waiting_inspectors += 1
             self._run._attention = 1
         try:
             if not self._stepping.acquire(timeout=4 * _SLICE_ON_WORKER / 1e9):
                 return "a long kernel is running"
         finally:
             with _Flags.lock:
-                self._onlookers -= 1
+                self._waiting_inspectors -= 1
         try:
             return self._describe(waits, in_full=in_full) if self._address else "it has ended"
         finally:

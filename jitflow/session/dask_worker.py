@@ -22,38 +22,38 @@ from jitflow.dtypes import Array
 from jitflow.ops.flow.transfers import RENDEZVOUS, Rendezvous
 from jitflow.sched.recording import RECORDER, Recording
 from jitflow.session.api.session import Session
-from jitflow.session.devices.cluster.channel import HANDLER, Channel, Say, dial
-from jitflow.session.devices.cluster.serialisation import Report, land_graph, ship_error
+from jitflow.session.devices.cluster.channel import HANDLER, Channel, MessageKind, dial
+from jitflow.session.devices.cluster.serialisation import Report, deserialise_graph, serialise_error
 from jitflow.session.devices.partitions import Task, perform
 from jitflow.session.tiers.plan import Plan
 
 
 def install(dask_worker: Worker) -> None:
     if HANDLER not in dask_worker.handlers:
-        host = dask_worker.extensions[HANDLER] = Host(dask_worker)
-        dask_worker.handlers[HANDLER] = host.accept
+        extension = dask_worker.extensions[HANDLER] = WorkerExtension(dask_worker)
+        dask_worker.handlers[HANDLER] = extension.accept
 
 
-class Host:
+class WorkerExtension:
     def __init__(self, worker: Worker) -> None:
-        self.guests: dict[str, Guest] = {}  # by session
+        self.sessions: dict[str, WorkerSession] = {}  # by name
         self._worker = worker
 
     async def accept(self, comm: Comm, session: str, options: dict[str, Any] | None = None) -> None:
         """A session gives its `options`, and its state lasts as long as its connection. Another worker gives none."""
         if options is None:
-            if guest := self.guests.get(session):
+            if hosted := self.sessions.get(session):
                 await comm.write(True)
-                await Channel().serve(comm, guest.on_message)
+                await Channel().serve(comm, hosted.on_message)
             comm.abort()
             return
-        guest = self.guests[session] = Guest(self._worker, session, options)
+        hosted = self.sessions[session] = WorkerSession(self._worker, session, options)
         try:
             await comm.write(True)
-            await guest.channel.serve(comm, guest.on_message)
+            await hosted.channel.serve(comm, hosted.on_message)
         finally:
-            del self.guests[session]
-            await guest.close()
+            del self.sessions[session]
+            await hosted.close()
 
 
 class _Registered(NamedTuple):
@@ -62,7 +62,7 @@ class _Registered(NamedTuple):
 
 
 @dataclass
-class _Visit:
+class _WorkerRun:
     """A run on this worker. If it is traced, this is its recorder."""
 
     most_events: int | None
@@ -78,13 +78,13 @@ class _Visit:
         self.recordings.append(recording)
 
 
-class Guest:
+class WorkerSession:
     """One session's state on this worker."""
 
     def __init__(self, worker: Worker, name: str, options: dict[str, Any]) -> None:
         self.channel = Channel()  # to the session
         self.plans: dict[int, _Registered] = {}
-        self.runs: dict[int, _Visit] = {}
+        self.runs: dict[int, _WorkerRun] = {}
         self.rendezvous: dict[int, Rendezvous] = {}
         self._worker, self._name = worker, name
         self._session = Session(Graph(), jit=options["jit"], threads=options["threads"] or worker.state.nthreads)
@@ -93,13 +93,13 @@ class Guest:
         self._last_started = -1
         self._is_closed = False
 
-    def on_message(self, say: Say, *rest: Any) -> None:
+    def on_message(self, kind: MessageKind, *rest: Any) -> None:
         if not self._is_closed:
-            getattr(self, f"_on_{say.name.lower()}")(*rest)
+            getattr(self, f"_on_{kind.name.lower()}")(*rest)
 
     async def close(self) -> None:
         self._is_closed = True
-        tasks: list[asyncio.Task[Any]] = [visit.task for visit in self.runs.values()]
+        tasks: list[asyncio.Task[Any]] = [record.task for record in self.runs.values()]
         tasks += [task for _, task in self._peers.values()]
         for task in tasks:
             task.cancel()
@@ -110,7 +110,9 @@ class Guest:
     def _on_register(self, plan: int, data: bytes, addresses: dict[str, str | None], folder: Path | None) -> None:
         tiering = self._tiering
         tiering.resources.readable_folder = folder
-        self.plans[plan] = _Registered(tiering.runner.chores.call(lambda: Plan(land_graph(data), tiering)), addresses)
+        self.plans[plan] = _Registered(
+            tiering.runner.planning.call(lambda: Plan(deserialise_graph(data), tiering)), addresses
+        )
 
     def _on_forget(self, plan: int) -> None:
         self.plans.pop(plan, None)
@@ -120,21 +122,21 @@ class Guest:
         rendezvous, registered = self.rendezvous.setdefault(run, Rendezvous()), self.plans[plan]
         for device, address in registered.addresses.items():
             rendezvous.routes[device] = partial(self._send, run, device, address)
-        visit, context = _Visit(most_events), contextvars.copy_context()
+        record, context = _WorkerRun(most_events), contextvars.copy_context()
         context.run(RENDEZVOUS.set, rendezvous)
-        context.run(RECORDER.set, None if most_events is None else visit)
-        self.runs[run] = visit
-        visit.task = asyncio.create_task(self._perform(registered.plan, task, feeds), context=context)
-        visit.task.add_done_callback(partial(self._report, run))
+        context.run(RECORDER.set, None if most_events is None else record)
+        self.runs[run] = record
+        record.task = asyncio.create_task(self._perform(registered.plan, task, feeds), context=context)
+        record.task.add_done_callback(partial(self._report, run))
 
     def _on_cancel(self, run: int) -> None:
-        if visit := self.runs.get(run):
+        if record := self.runs.get(run):
             own = (each for each in self._tiering.runner.runs if each.context.get(RENDEZVOUS) is self.rendezvous[run])
-            visit.state = "\n".join(each.describe(in_full=False) for each in own)
-            visit.task.cancel()
+            record.state = "\n".join(each.describe(in_full=False) for each in own)
+            record.task.cancel()
 
     def _on_describe(self, question: int) -> None:
-        self.channel.post(Say.DESCRIBED, question, self._session.dump_state())
+        self.channel.post(MessageKind.DESCRIBED, question, self._session.dump_state())
 
     def _on_tensor(self, run: int, key: Hashable, value: Any) -> None:
         """Runs start in the order of their numbers, which tells a tensor that is early from one that is too late."""
@@ -153,12 +155,12 @@ class Guest:
             raise BaseExceptionGroup(repr(error), [error]) from None  # by itself it would stop the worker's loop
 
     def _report(self, run: int, task: asyncio.Task[list[Array]]) -> None:
-        visit = self.runs.pop(run)
+        record = self.runs.pop(run)
         del self.rendezvous[run]
         failure = asyncio.CancelledError() if task.cancelled() else task.exception()
-        results, shipped = ([], ship_error(failure)) if failure else (task.result(), None)
-        span = visit.started, time.monotonic_ns()
-        self.channel.post(Say.ENDED, run, Report(results, shipped, visit.state, visit.recordings, span))
+        results, serialised = ([], serialise_error(failure)) if failure else (task.result(), None)
+        span = record.started, time.monotonic_ns()
+        self.channel.post(MessageKind.ENDED, run, Report(results, serialised, record.state, record.recordings, span))
 
     def _send(self, run: int, device: str, address: str | None, key: Hashable, value: Any) -> None:
         if self._is_closed:
@@ -166,7 +168,7 @@ class Guest:
         if address and device not in self._peers:
             channel = Channel()
             self._peers[device] = channel, asyncio.create_task(self._serve_peer(device, address, channel))
-        (self._peers[device][0] if address else self.channel).post(Say.TENSOR, run, key, value)
+        (self._peers[device][0] if address else self.channel).post(MessageKind.TENSOR, run, key, value)
 
     async def _serve_peer(self, device: str, address: str, channel: Channel) -> None:
         try:
@@ -175,4 +177,4 @@ class Guest:
                 await channel.serve(comm, self.on_message)
         finally:
             del self._peers[device]
-            self.channel.post(Say.CUT_OFF, device)
+            self.channel.post(MessageKind.CUT_OFF, device)

@@ -89,7 +89,7 @@ async def test_a_division_in_a_branch_that_is_not_taken_does_not_fail():
     assert await check_fused(graph, total, {n: 4}) == 20
 
 
-async def test_independent_loops_run_side_by_side_on_one_input():
+async def test_independent_loops_run_in_parallel_on_one_input():
     with jf.Graph() as graph:
         x, n = jf.placeholder(jf.float32, [8]), jf.placeholder(jf.int32, [])
         shared = x + 1.0

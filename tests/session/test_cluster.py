@@ -19,13 +19,17 @@ import jitflow as jf
 from jitflow import errors
 from jitflow.formats.checkpoint import open_checkpoint
 from jitflow.session.devices.cluster import client as cluster_client
-from jitflow.session.devices.cluster.serialisation import Report, land_recordings
+from jitflow.session.devices.cluster.serialisation import Report, on_local_clock
 from tests.support.placing import check_scattered_program
 from tests.support.programs import looping_programs, programs
 from tests.support.waiting import FOR_EVER, until
 
 WORKERS = ["/job:worker/task:0", "/job:worker/task:1"]
-ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+ON_LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +46,11 @@ def open_session(graph, client):
 
 def held_by(dask_worker):
     """For each session: how many plans, runs and rendezvous the worker holds."""
-    host = dask_worker.extensions.get("jitflow")
+    extension = dask_worker.extensions.get("jitflow")
     return (
-        [(len(guest.plans), len(guest.runs), len(guest.rendezvous)) for guest in host.guests.values()] if host else []
+        [(len(hosted.plans), len(hosted.runs), len(hosted.rendezvous)) for hosted in extension.sessions.values()]
+        if extension
+        else []
     )
 
 
@@ -203,7 +209,7 @@ def test_a_trace_from_another_machine_is_moved_to_this_ones_clock():
         session.run_sync(y, trace=(trace := jf.Trace()))
     (recording,) = trace._recordings
     start, end = int(recording.header["start"]), int(recording.header["end"])
-    (moved,) = land_recordings(Report([], None, "", [recording], (start, end)), end + 1000, 2 * end - start + 1200)
+    (moved,) = on_local_clock(Report([], None, "", [recording], (start, end)), end + 1000, 2 * end - start + 1200)
     assert moved.header["start"] == end + 1100
     assert list(moved.events["end"] - recording.events["end"]) == [end + 1100 - start] * recording.event_count
 
@@ -213,8 +219,8 @@ async def test_workers_compile_their_partitions(client, jit):
     """With "auto", that happens in the middle of a loop."""
 
     def compiled(dask_worker):
-        (guest,) = dask_worker.extensions["jitflow"].guests.values()
-        plans = [registered.plan.result() for registered in guest.plans.values()]
+        (hosted,) = dask_worker.extensions["jitflow"].sessions.values()
+        plans = [registered.plan.result() for registered in hosted.plans.values()]
         tiers = [tier for plan in plans for tier in plan._tiers.values()]
         return bool(tiers) and all(tier.done.done() and not tier.failure for tier in tiers)
 
@@ -302,7 +308,9 @@ async def test_a_worker_may_be_silent_for_the_schedulers_worker_ttl(client, monk
             patch.setattr(cluster_client, "TICK_SECONDS", 0.01)
             patch.setattr(cluster_client, "_STOPPING_SECONDS", 0.1)
             await until(
-                lambda: any(ticks > 30 for trip in cluster.trips.values() for _, ticks in trip.awaited.values())
+                lambda: any(
+                    ticks > 30 for remote in cluster.remote_runs.values() for _, ticks in remote.awaited.values()
+                )
             )
             assert (running.done(), cluster.heartbeats.time_to_live) == (False, 300)
             running.cancel()  # which does not wait for that long

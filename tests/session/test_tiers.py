@@ -35,10 +35,10 @@ async def test_auto_goes_over_to_the_fused_plan_by_itself():
     graph, n, result = counting()
     async with jf.Session(graph) as session, asyncio.timeout(300):
         function = session.make_callable(result, [n])
-        while not hasattr(function._plan.quick, "graph"):
+        while not hasattr(function._plan.fast_path, "graph"):
             assert await function(3) == 3
             await asyncio.sleep(0.01)
-        assert [node.op for node in function._plan.quick.graph.nodes if "Loop" in node.op] == ["_Loop"]
+        assert [node.op for node in function._plan.fast_path.graph.nodes if "Loop" in node.op] == ["_Loop"]
 
 
 async def test_new_shapes_do_not_compile_without_end():

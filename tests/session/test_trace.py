@@ -79,7 +79,7 @@ def counting_loops(count):
 
 
 @pytest.mark.parametrize("steps", [3, 5000])
-async def test_a_callable_keeps_every_event_of_loops_that_run_side_by_side(steps):
+async def test_a_callable_keeps_every_event_of_loops_that_run_in_parallel(steps):
     graph, feeds, ys = counting_loops(2)
     values, trace = (np.int32(steps), np.eye(24, dtype=np.float32)), jf.Trace()
     async with jf.Session(graph, jit="fused", threads=2) as session:

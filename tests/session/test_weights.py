@@ -9,7 +9,7 @@ ONES = np.ones(3, np.float32)
 
 
 def ops_in_use(function):
-    return {node.op for node in function._plan.quick.graph.nodes}
+    return {node.op for node in function._plan.fast_path.graph.nodes}
 
 
 @pytest.mark.parametrize("way", ["assign", "run", "earlier callable"])

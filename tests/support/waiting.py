@@ -60,7 +60,7 @@ def wait_until(condition):
 
 def session_threads():
     """Those that load and compile code serve the whole process, so they are left out."""
-    names = ("jitflow-run", "jitflow-op", "jitflow-chore", "jitflow-plan", "jitflow-loop")
+    names = ("jitflow-run", "jitflow-op", "jitflow-plan", "jitflow-tier", "jitflow-loop")
     return {thread for thread in threading.enumerate() if thread.name in names}
 
 

@@ -17,7 +17,7 @@ from jitflow.native.values import Value, release, release_any, retain
 from jitflow.ops.state.layout import is_reference
 from jitflow.sched.compiled.activation import activate, pop_ready, push_ready, shuffle_ready
 from jitflow.sched.compiled.frames import enter, go_round, leave, retire_iterations
-from jitflow.sched.compiled.inter_op import LEAST_SOLO_WORK, helper_at, iteration_number, prepare_call, run_side_by_side
+from jitflow.sched.compiled.inter_op import LEAST_SOLO_WORK, helper_at, iteration_number, prepare_call, run_in_parallel
 from jitflow.sched.compiled.layout import (
     ANSWERED_BY_DRIVER,
     ARGUMENT,
@@ -187,7 +187,7 @@ def _take_answer(run: RunState, node: NodeInfo, activation: Activation) -> None:
 
 @routine
 def _execute_heavy(run: RunState) -> None:
-    count = run_side_by_side(run)
+    count = run_in_parallel(run)
     if not count:
         activation = Activation(run.heavy)
         run.heavy = activation.next

@@ -1,4 +1,4 @@
-"""The quick way in: a built-in function that takes NumPy arrays, drains a run and returns NumPy arrays.
+"""The fast path: a built-in function that takes NumPy arrays, drains a run and returns NumPy arrays.
 
 Going through ctypes and Python would cost more than a small graph does. It takes only the usual cases, and leaves
 all else, errors included, to the driver. On free-threaded Python, to have the GIL excludes no other thread, so what

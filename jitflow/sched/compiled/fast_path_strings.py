@@ -1,4 +1,4 @@
-"""String tensors on the quick way in and out, where they are arrays of Python's `bytes`. The GIL is held."""
+"""String tensors on the fast path, where they are arrays of Python's `bytes`. The GIL is held."""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ def helper_at(run: RunState, index: int) -> Helper:
 
 
 @routine
-def run_side_by_side(run: RunState) -> int:
+def run_in_parallel(run: RunState) -> int:
     """Call some of the heavy kernels at once, and return how many: 0 if there are not several."""
     context = Context(run.context)
     if not Activation(run.heavy).next or not (run.helpers or _add_helpers(run)):

@@ -140,6 +140,6 @@ class RunState(Struct):
     slice: int  # nanoseconds after which the drain pauses; 0 for never, and -1 for when its fuel is spent
     deadline: int
     shuffle: int  # the state of the generator that picks among ready nodes, or 0
-    status: int  # as the quick way in left it
+    status: int  # as the fast path left it
     stop: Atomic
     attention: Atomic  # set by another thread to have the drain pause

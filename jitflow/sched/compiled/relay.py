@@ -1,5 +1,5 @@
-"""The quick way from one async kernel to the next: a built-in function that takes an answer, drains the run, and gives
-the next request. Like the quick way in, it takes only the usual cases, and leaves all else to the stepper.
+"""The fast path from one async kernel to the next: a built-in function that takes an answer, drains the run, and gives
+the next request. Like the fast path, it takes only the usual cases, and leaves all else to the stepper.
 
 Its `self` is the address of two words for each node. For an async kernel of tensors they are the address of a
 `FeedInfo` for each output and then for each input, and the number of outputs. For any other node they are 0.

@@ -31,10 +31,10 @@ class TensorSpec(NamedTuple):
     shape: Shape
 
 
-class _NoQuickWay:
-    """Stands for the plan of a callable that is batched, traced or fetches to a GPU: its calls all go the long way."""
+class _NoFastPath:
+    """Stands for the plan of a callable that is batched, traced or fetches to a GPU, and so has no fast path."""
 
-    class quick:
+    class fast_path:
         enter = staticmethod(take_no_arguments)
 
 
@@ -52,7 +52,7 @@ class GraphCallable:
         self._planner, self._planned, self._plan = planner, planned, planned.result()[1]
         self._arrange, self._keywords = arrange, keywords
         self._gpu_fetches = gpu_fetches
-        self._entrance: Any = _NoQuickWay if gpu_fetches else self._plan
+        self._fast_plan: Any = _NoFastPath if gpu_fetches else self._plan
         self._timeout: float | None = None
         self._trace: Trace | None = None
         self._batcher: Batcher | None = None
@@ -61,8 +61,8 @@ class GraphCallable:
         if named:
             values = self._in_order(values, named)
         # The usual case is written out here, since every call in between would show in the time of a small graph.
-        executable = self._entrance.quick
-        results = 0 if Pacing.is_crowded or SHUFFLE_SEED.get() is not None else executable.enter(*values)
+        executable = self._fast_plan.fast_path
+        results = 0 if Pacing.is_turn_exhausted or SHUFFLE_SEED.get() is not None else executable.enter(*values)
         if type(results) is not list:
             if results:
                 stepper, executable = Stepper(executable, values, results), None  # a traceback must not hold it
@@ -115,10 +115,10 @@ class GraphCallable:
 
     def with_options(self, timeout: float | None = None, trace: Trace | None = None) -> Self:
         """A copy whose calls have these options. A batched one shares its queue with the copy."""
-        twin = copy.copy(self)
-        twin._timeout, twin._trace = execution.checked_timeout(timeout), checked_trace(trace)
-        twin._entrance = _NoQuickWay if twin._trace or twin._batcher or twin._gpu_fetches else self._plan
-        return twin
+        clone = copy.copy(self)
+        clone._timeout, clone._trace = execution.checked_timeout(timeout), checked_trace(trace)
+        clone._fast_plan = _NoFastPath if clone._trace or clone._batcher or clone._gpu_fetches else self._plan
+        return clone
 
     def batched(self, max_batch_size: int, max_delay: float, max_queue: int = 1024) -> Self:
         """A copy that joins concurrent calls along axis 0, where their other dimensions and scalar inputs match.
@@ -129,10 +129,10 @@ class GraphCallable:
         """
         if self._gpu_fetches:
             raise InvalidArgumentError("a callable whose results stay on a GPU cannot be batched")
-        twin = copy.copy(self)
-        twin._entrance = _NoQuickWay
-        twin._batcher = self._new_batcher(max_batch_size, max_delay, max_queue)
-        return twin
+        clone = copy.copy(self)
+        clone._fast_plan = _NoFastPath
+        clone._batcher = self._new_batcher(max_batch_size, max_delay, max_queue)
+        return clone
 
     async def check_batching(self, /, *values: Any, **named: Any) -> None:
         """Raise InvalidArgumentError, naming the node that prevents it, unless calls like this one can be batched.

@@ -9,7 +9,7 @@ from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.ops.definition import OpDef
 from jitflow.ops.user import UserOpDef
-from jitflow.passes.supplied_ops import SuppliedOps, Supply
+from jitflow.passes.op_overrides import OpOverrides, Override
 
 if TYPE_CHECKING:
     from jitflow.build.scalar_functions import ElementwiseOp
@@ -18,23 +18,23 @@ if TYPE_CHECKING:
     AnyOp = UserOp | ElementwiseOp
 
 
-def supplied_ops(ops: Any, graph_or_graph_def: Any) -> SuppliedOps:
+def parse_overrides(ops: Any, graph_or_graph_def: Any) -> OpOverrides:
     if not isinstance(ops, Iterable | None) or isinstance(ops, str):
         raise InvalidArgumentError(f"ops must be a list of ops or a dict from ops to functions, not {ops!r:.60}")
     if not ops:
-        return SuppliedOps()
+        return OpOverrides()
     nodes = graph_or_graph_def.nodes if isinstance(graph_or_graph_def, DataflowGraph) else []
     built_with = {node._definition for node in nodes}
     if isinstance(ops, Mapping):
-        return SuppliedOps(dict(_replacement(key, function, built_with) for key, function in ops.items()))
-    by_name: dict[str | OpDef, Supply] = {}
+        return OpOverrides(dict(_replacement(key, function, built_with) for key, function in ops.items()))
+    by_name: dict[str | OpDef, Override] = {}
     for op in dict.fromkeys(ops):
         if not _is_op(op):
             raise InvalidArgumentError(f"{op!r:.60} is not an op; make it one with @jf.op")
         definition = op.definition
         if definition not in built_with and by_name.setdefault(op.name, definition) is not definition:
             raise InvalidArgumentError(f"ops holds two ops named '{op.name}'")
-    return SuppliedOps(by_name)
+    return OpOverrides(by_name)
 
 
 def check_matches(keys: Iterable[str | AnyOp], graph: DataflowGraph) -> None:
@@ -58,18 +58,18 @@ def _is_op(value: object) -> TypeGuard[AnyOp]:
     return isinstance(value, UserOp | ElementwiseOp)
 
 
-def _replacement(key: Any, function: Any, built_with: set[OpDef | None]) -> tuple[str | OpDef, Supply]:
+def _replacement(key: Any, function: Any, built_with: set[OpDef | None]) -> tuple[str | OpDef, Override]:
     from jitflow.build.scalar_functions import ElementwiseOp
 
     if not (isinstance(key, str) or _is_op(key)):
         raise InvalidArgumentError(f"a key of ops must be an op or an op's name, not {key!r:.60}")
     if not callable(function):
         raise InvalidArgumentError(f"ops must map {key!r} to a function, not to {function!r:.60}")
-    supply = function.definition if _is_op(function) else function
+    override = function.definition if _is_op(function) else function
     if isinstance(key, str):
-        return key, supply
+        return key, override
     if isinstance(key, ElementwiseOp):
-        return key.name, supply if isinstance(supply, OpDef) else ElementwiseOp(function, name=key.name).definition
-    if not isinstance(supply, OpDef):
-        supply = UserOpDef(key.name, function, key.definition.declared)
-    return key.definition if key.definition in built_with else key.name, supply
+        return key.name, override if isinstance(override, OpDef) else ElementwiseOp(function, name=key.name).definition
+    if not isinstance(override, OpDef):
+        override = UserOpDef(key.name, function, key.definition.declared)
+    return key.definition if key.definition in built_with else key.name, override

@@ -21,7 +21,7 @@ from jitflow.passes.pipeline import Options, Request
 from jitflow.sched.pacing import Pacing, let_others_run
 from jitflow.sched.runner import Runner
 from jitflow.session.api.callable import GraphCallable
-from jitflow.session.api.op_overrides import check_matches, supplied_ops
+from jitflow.session.api.op_overrides import check_matches, parse_overrides
 from jitflow.session.api.stream import Stream
 from jitflow.session.diagnostics.trace import RecordingInto, Trace
 from jitflow.session.runs import execution
@@ -69,7 +69,7 @@ class Session:
             raise InvalidArgumentError(f"jit must be one of {', '.join(map(repr, JIT_MODES))}, not {jit!r}")
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
             raise InvalidArgumentError(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
-        supplied = supplied_ops(ops, graph_or_graph_def)
+        overrides = parse_overrides(ops, graph_or_graph_def)
         workers = None if cluster is None else _workers_of(cluster, jit, threads)
         options = Options(
             cpu_devices,
@@ -77,7 +77,7 @@ class Session:
             place_pruned_graph,
             static_graph,
             passes,
-            supplied,
+            overrides,
             workers.devices if workers else (),
         )
         self._source = GraphSource(graph_or_graph_def, options)
@@ -272,7 +272,7 @@ class Session:
 
     def _closing(self, grace: float, *, blocks_loop: bool) -> Generator[float, None, None]:
         self._runner.refuse_new_runs()
-        self._planner.tiering.close_quick_ways()
+        self._planner.tiering.close_fast_paths()
         return self._runner.closing(grace, self._free_memory, blocks_loop=blocks_loop)
 
     def _begin(

@@ -28,20 +28,20 @@ def is_in_host_memory(base: BaseGraph, variable: Node) -> bool:
 
 async def read_on_devices(run: Run, tiering: Tiering, base: BaseGraph, variables: list[Node]) -> dict[Node, Array]:
     graph = _graph_of(base, variables)
-    for index, twin in enumerate(graph.nodes):
-        value = Port(twin, 0)
+    for index, variable in enumerate(graph.nodes):
+        value = Port(variable, 0)
         if not value.is_ref:
-            value = Port(add_in_place_of(twin, "ReadVariableOp", [value], {"dtype": twin.attrs["dtype"]}), 0)
-        add_in_place_of(twin, "_Retval", [value], {"index": index, "_tensor": f"{twin.name}:0"})
+            value = Port(add_in_place_of(variable, "ReadVariableOp", [value], {"dtype": variable.attrs["dtype"]}), 0)
+        add_in_place_of(variable, "_Retval", [value], {"index": index, "_tensor": f"{variable.name}:0"})
     return dict(zip(variables, await run_within(run, tiering, graph, []), strict=True))
 
 
 async def assign_on_devices(run: Run, tiering: Tiering, base: BaseGraph, values: Mapping[Node, Array]) -> None:
     graph = _graph_of(base, values)
-    for index, twin in enumerate(graph.nodes):
-        value = add_in_place_of(twin, "_Arg", [], {"index": index, "T": twin.attrs["dtype"]})
-        op = "Assign" if Port(twin, 0).is_ref else "AssignVariableOp"
-        add_in_place_of(twin, op, [Port(twin, 0), Port(value, 0)], {"validate_shape": False})
+    for index, variable in enumerate(graph.nodes):
+        value = add_in_place_of(variable, "_Arg", [], {"index": index, "T": variable.attrs["dtype"]})
+        op = "Assign" if Port(variable, 0).is_ref else "AssignVariableOp"
+        add_in_place_of(variable, op, [Port(variable, 0), Port(value, 0)], {"validate_shape": False})
     await run_within(run, tiering, graph, list(values.values()))
 
 
@@ -59,7 +59,7 @@ async def run_once(tiering: Tiering, graph: DataflowGraph, feeds: Sequence[Array
         return Executable(on_devices(graph, tiering, Task.RUN_ONCE), tiering.resources, tiering.runner.pool)
 
     with tiering.runner.admit() as run:
-        run.begin(Stepper(await run.wait_for(tiering.runner.chores.call(plan), "its plan"), feeds))
+        run.begin(Stepper(await run.wait_for(tiering.runner.planning.call(plan), "its plan"), feeds))
         return await run.results()
 
 

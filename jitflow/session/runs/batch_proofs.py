@@ -78,7 +78,7 @@ class BatchProver:
         if job is None or (job.done() and job.exception()):
             if len(self._jobs) >= _MOST_VERDICTS:
                 self._jobs, self._verdicts = {}, {}
-            job = self._jobs[premises] = self._planner.runner.chores.call(self._decide, premises)
+            job = self._jobs[premises] = self._planner.runner.planning.call(self._decide, premises)
         return await run.wait_for(job, "the proof that its calls can be batched")
 
     def _premises(self, arrays: Sequence[Array], joined: Sequence[bool]) -> _Premises:

@@ -28,7 +28,7 @@ Begun = list[Any] | Stepper | None  # the results, or the run to go on with, or 
 
 
 def begin(executable: Any, values: Sequence[Any]) -> Begun:
-    """Try the quick way in."""
+    """Try the fast path."""
     if SHUFFLE_SEED.get() is not None:
         return None
     recorder = RECORDER.get()
@@ -42,17 +42,17 @@ def begin(executable: Any, values: Sequence[Any]) -> Begun:
 
 def begin_converted(plan: Plan, values: Sequence[Any]) -> Begun:
     """Like `begin`, for values that need converting, or whose shapes have been seen but are not the last ones used."""
-    begun = begin(plan.quick, values)
-    if begun is not None or not plan.settled or any(map(gpu_arrays.is_on_gpu, values)):
+    begun = begin(plan.fast_path, values)
+    if begun is not None or not plan.final_by_shapes or any(map(gpu_arrays.is_on_gpu, values)):
         return begun
     arrays = feed_arrays(plan, values)
-    executable = plan.settled.get(tuple([array.shape for array in arrays]), plan.quick)
+    executable = plan.final_by_shapes.get(tuple([array.shape for array in arrays]), plan.fast_path)
     return begin(executable, arrays)
 
 
 def begin_on_loop(plan: Plan, values: Sequence[Any]) -> Begun:
-    """Like `begin_converted`, but a heavy run is not begun in a crowded turn of the event loop."""
-    if not Pacing.is_crowded:
+    """Like `begin_converted`, but a heavy run is not begun in an exhausted turn of the event loop."""
+    if not Pacing.is_turn_exhausted:
         return begin_converted(plan, values)
     weight = plan.unfused.weight
     started, begun = monotonic(), None if weight.is_heavy else begin_converted(plan, values)
@@ -69,7 +69,7 @@ def finish(
     begun: Stepper | None = None,
     gpu_fetches: Places = (),
 ) -> Awaitable[list[Any]]:
-    """Whatever the quick way in left to do. It releases the run."""
+    """Whatever the fast path left to do. It releases the run."""
     if begun:
         return run.results(begun)
     if gpu_fetches or any(map(gpu_arrays.is_on_gpu, values)):
@@ -81,7 +81,7 @@ async def _run_from_start(planner: Planner, run: Run, planned: Planned, values: 
     with run:
         _, plan = await run.wait_for(planned, "its plan")
         weight = plan.unfused.weight
-        if is_in_line := Pacing.is_crowded and weight.is_heavy:
+        if is_in_line := Pacing.is_turn_exhausted and weight.is_heavy:
             await run.wait_in_line(weight.seconds)
         started, begun = monotonic(), begin_converted(plan, values) if is_in_line else None
         if begun is None:

@@ -49,7 +49,7 @@ class Planner:
                 with undisturbed:
                     self._make(base, request, future)
             else:
-                self.runner.chores.submit(lambda: self._make(base, request, future))
+                self.runner.planning.submit(lambda: self._make(base, request, future))
         return future
 
     def close(self) -> None:

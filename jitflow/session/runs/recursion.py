@@ -41,7 +41,7 @@ class FunctionCaller:
         key = attr_key(function), os.getpid()  # one that was being made at a fork never will be, in the child
         with planner.runner.admit() as run:
             if key not in self._plans:
-                self._plans[key] = planner.runner.chores.call(_plan_of_call, planner, function)
+                self._plans[key] = planner.runner.planning.call(_plan_of_call, planner, function)
             plan = await run.wait_for(self._plans[key], "its plan")
             shapes = tuple([value.shape if isinstance(value, np.ndarray) else () for value in values])
             run.begin(Stepper(await select(run, plan, shapes), values))

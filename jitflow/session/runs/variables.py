@@ -125,7 +125,7 @@ class Initialiser:
             )
 
         with self._runner.admit(for_others=True) as run:
-            run.begin(Stepper(await run.wait_for(self._runner.chores.call(plan), "its plan"), []))
+            run.begin(Stepper(await run.wait_for(self._runner.planning.call(plan), "its plan"), []))
             await run.results()
 
 
@@ -155,7 +155,7 @@ async def assign_all(run: Run, tiering: Tiering, base: BaseGraph, values: Mappin
     def convert() -> tuple[list[tuple[Held, Held]], dict[Node, Array]]:
         return split_by_process(tiering, base, [(node, values[node.name]) for node in map(base.graph._node, values)])
 
-    converted = await run.wait_for(tiering.runner.chores.call(convert), "copying")
+    converted = await run.wait_for(tiering.runner.planning.call(convert), "copying")
     async with as_one_update(run, tiering):
         await set_variables(run, tiering, base, *converted)
 

@@ -71,12 +71,12 @@ class Tiering:
     _has_warned: bool = False
 
     def __post_init__(self) -> None:
-        self.resources.shape_watchers.append(weakly(self.close_quick_ways))
+        self.resources.shape_watchers.append(weakly(self.close_fast_paths))
 
-    def close_quick_ways(self) -> None:
+    def close_fast_paths(self) -> None:
         with self.lock:
             for plan in self.plans:
-                plan.quick, plan.settled = _Closed, {}
+                plan.fast_path, plan.final_by_shapes = _Closed, {}
 
     def close(self) -> None:
         """Empty every plan, once the runner has ended."""
@@ -93,7 +93,7 @@ class Tiering:
             for plan in self.plans:
                 plan.hurry()
 
-    def thaw(self) -> None:
+    def deoptimise(self) -> None:
         """Drop the code that has variables' values built in, and make no more of it."""
         with self.lock:
             self.weights.give_up()
@@ -104,7 +104,7 @@ class Tiering:
         """Values that are set before any run has relied on them, as a loaded model's are, can still be built in."""
         with self.lock:
             if self.weights.are_in_use:
-                self.thaw()
+                self.deoptimise()
 
     def warn_once(self, failure: BaseException) -> None:
         if not self._has_warned and not LOADER.is_exiting:
@@ -136,8 +136,8 @@ class Plan:
         self.graph = graph
         self.request = Request()  # what it was made for, if by the planner
         self.unfused = Executable(graph, tiering.resources, tiering.runner.pool)
-        self.quick: Executable | type[_Closed] = _Closed  # the last one used, unless a better one may yet come
-        self.settled: dict[FeedShapes, Executable] = {}  # for the shapes that will never get a better one
+        self.fast_path: Executable | type[_Closed] = _Closed  # the last one used, unless a better one may yet come
+        self.final_by_shapes: dict[FeedShapes, Executable] = {}  # for the shapes that will never get a better one
         self.is_initialised = False  # its variables have had their initial values
         self._tiering = tiering
         self._tiers: dict[Hashable, _Tier] = {}
@@ -152,7 +152,7 @@ class Plan:
             if tiering.runner.has_ended:
                 raise UnavailableError("the session is closed")
             if self._has_variables and not only_reads(graph.nodes):
-                tiering.thaw()
+                tiering.deoptimise()
             tiering.plans.add(self)
 
     @property
@@ -188,7 +188,7 @@ class Plan:
 
     def drop_frozen_tiers(self) -> None:
         for key in [key for key in self._tiers if isinstance(key, _Specialisation) and key.is_frozen]:
-            self.quick, self.settled = _Closed, {}
+            self.fast_path, self.final_by_shapes = _Closed, {}
             self._tiers.pop(key).finish(None)  # a run may be waiting for it, and must ask again
 
     def _warn_of_failures(self) -> None:
@@ -201,7 +201,7 @@ class Plan:
         self._calls += 1
         if self._calls == 2:
             self._tiering.hurry()
-        self.quick = _Closed
+        self.fast_path = _Closed
         wanted, is_final = self._wanted(shapes, must_wait)
         if wanted is not _UNFUSED and not must_wait:
             self._tier(_UNFUSED)  # runs in flight, and those until the fused code is there, gain from it
@@ -216,18 +216,20 @@ class Plan:
                     return needed.done
         if tier.done.done() and tier.executable:
             if is_final and self.is_initialised and not self._tiering.runner.is_closed:
-                self._settle(shapes, tier.executable, hides_better=wanted is _GENERIC and not self._has_fixed_feeds)
+                self._record_final(
+                    shapes, tier.executable, hides_better=wanted is _GENERIC and not self._has_fixed_feeds
+                )
             return tier.executable
         generic = self._tiers.get(_GENERIC)
         is_usable = generic and generic.done.done() and not generic.failure
         return generic.executable if is_usable and generic and generic.executable else self.unfused
 
-    def _settle(self, shapes: FeedShapes, executable: Executable, *, hides_better: bool) -> None:
-        if len(self.settled) >= _MOST_SHAPES_COUNTED:
-            self.settled = {}
-        self.settled[shapes] = executable
+    def _record_final(self, shapes: FeedShapes, executable: Executable, *, hides_better: bool) -> None:
+        if len(self.final_by_shapes) >= _MOST_SHAPES_COUNTED:
+            self.final_by_shapes = {}
+        self.final_by_shapes[shapes] = executable
         if not hides_better:  # the generic one would also take the shapes that have code of their own
-            self.quick = executable
+            self.fast_path = executable
 
     def _wanted(self, shapes: FeedShapes, must_wait: bool) -> tuple[Hashable, bool]:
         """The tier for these shapes, and whether it will always be."""
@@ -297,7 +299,7 @@ class Plan:
 
 
 class _ClosedPlan(Plan):
-    quick = _Closed
+    fast_path = _Closed
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -15,7 +15,7 @@ HANDLER = "jitflow"  # the name under which a worker takes such connections
 _CONNECT_SECONDS = 8
 
 
-class Say(Enum):
+class MessageKind(Enum):
     """What a message is. The rest of it is as the comment says."""
 
     REGISTER = auto()  # to a worker: plan, its graph as bytes, where each of its devices is, the readable folder

@@ -25,9 +25,9 @@ from jitflow.sched.driver import enclosing_runs
 from jitflow.sched.recording import RECORDER
 from jitflow.sched.waking import call_on
 from jitflow.sched.workers import weakly
-from jitflow.session.devices.cluster.channel import Say
+from jitflow.session.devices.cluster.channel import MessageKind
 from jitflow.session.devices.cluster.links import TICK_SECONDS, Heartbeats, Link, worker_addresses
-from jitflow.session.devices.cluster.serialisation import Report, land_error, land_recordings, ship_graph
+from jitflow.session.devices.cluster.serialisation import Report, deserialise_error, on_local_clock, serialise_graph
 from jitflow.session.devices.partitions import Results, Task
 
 _STOPPING_SECONDS = 8  # how long a run that has failed or was cancelled waits for a silent worker to stop
@@ -44,7 +44,7 @@ class Cluster:
         self.links = {link.device: link for link in links}
         self.heartbeats = Heartbeats(client, links)
         self.greeting = {"session": uuid.uuid4().hex, "options": {"jit": jit, "threads": threads}}
-        self.trips: dict[int, _Trip] = {}  # by run
+        self.remote_runs: dict[int, _RemoteRun] = {}  # by run
         self.questions: dict[int, Future[str]] = {}
         self.numbers = itertools.count()  # for plans, runs and questions
         self.starting = threading.Lock()
@@ -56,13 +56,13 @@ class Cluster:
 
     def describe(self) -> list[str]:
         """The state of each worker that has runs of this session. It blocks until they answer, but not for long."""
-        busy = {link for trip in list(self.trips.values()) for link in trip.links.values() if not link.loss}
+        busy = {link for remote in list(self.remote_runs.values()) for link in remote.links.values() if not link.loss}
         asked = {
             link: next(self.numbers) for link in self.links.values() if link in busy and not link.is_on_this_thread
         }
         for link, question in asked.items():
             self.questions[question] = Future()
-            link.post(Say.DESCRIBE, question)
+            link.post(MessageKind.DESCRIBE, question)
         answered = wait([self.questions[question] for question in asked.values()], _DESCRIBING_SECONDS).done
         answers = {link: self.questions.pop(question) for link, question in asked.items()}
         return [
@@ -77,7 +77,7 @@ class RemotePlan:
     def __init__(self, cluster: Cluster, parts: list[Partition], resources: Resources) -> None:
         self._cluster, self._resources, self._number = cluster, resources, next(cluster.numbers)
         self._parts = {cluster.links[part.device]: part for part in parts if part.device in cluster.links}
-        self._unsent = {link: ship_graph(part.graph, part.device) for link, part in self._parts.items()}
+        self._unsent = {link: serialise_graph(part.graph, part.device) for link, part in self._parts.items()}
         self._addresses = dict.fromkeys(part.device for part in parts) | {
             link.device: link.address for link in self._parts
         }
@@ -86,70 +86,77 @@ class RemotePlan:
     async def connect(self) -> None:
         """All the workers must know the session before any of them sends to another."""
         if unopened := [link for link in self._parts if not link.opened.done()]:
-            trip = _Trip(self._cluster.heartbeats, unopened, Rendezvous())
+            remote = _RemoteRun(self._cluster.heartbeats, unopened, Rendezvous())
             for link in unopened:
-                link.open(self._cluster.greeting, partial(_dispatch, self._cluster.trips, self._cluster.questions))
-                link.opened.add_done_callback(weakly(trip.wake_from_afar))
-            await trip.until(lambda: bool(trip.failure) or all(link.opened.done() for link in unopened))
-            if trip.failure:
-                raise trip.failure
+                link.open(
+                    self._cluster.greeting, partial(_dispatch, self._cluster.remote_runs, self._cluster.questions)
+                )
+                link.opened.add_done_callback(weakly(remote.wake_threadsafe))
+            await remote.until(lambda: bool(remote.failure) or all(link.opened.done() for link in unopened))
+            if remote.failure:
+                raise remote.failure
 
     async def perform(self, task: Task, feeds: Sequence[Array]) -> Results:
         """However it ends, the run has ended on every worker that still answers."""
-        trip = _Trip(self._cluster.heartbeats, self._parts, RENDEZVOUS.get())
-        run = self._start(trip, task, feeds)
+        remote = _RemoteRun(self._cluster.heartbeats, self._parts, RENDEZVOUS.get())
+        run = self._start(remote, task, feeds)
         try:
-            await trip.until(lambda: bool(trip.failure) or not trip.awaited)
-            if trip.failure:
-                raise trip.failure
+            await remote.until(lambda: bool(remote.failure) or not remote.awaited)
+            if remote.failure:
+                raise remote.failure
         except GeneratorExit:
-            self._cancel(trip, run)
+            self._cancel(remote, run)
             raise
         except BaseException:
-            self._cancel(trip, run)
-            trip.patience = _STOPPING_SECONDS
-            await trip.until(lambda: not trip.awaited)
-            for link, report in trip.reports.items():
+            self._cancel(remote, run)
+            remote.patience = _STOPPING_SECONDS
+            await remote.until(lambda: not remote.awaited)
+            for link, report in remote.reports.items():
                 if report.state:
                     next(enclosing_runs()).add_partition_state(f"on {link.device}:\n{report.state}")
             raise
         finally:
-            del self._cluster.trips[run]
-            trip.failure = None  # its traceback leads back here
+            del self._cluster.remote_runs[run]
+            remote.failure = None  # its traceback leads back here
         return {
             index: x
             for link, part in self._parts.items()
-            for index, x in zip(part.fetches, trip.reports[link].results, strict=False)
+            for index, x in zip(part.fetches, remote.reports[link].results, strict=False)
         }
 
-    def _start(self, trip: _Trip, task: Task, feeds: Sequence[Array]) -> int:
+    def _start(self, remote: _RemoteRun, task: Task, feeds: Sequence[Array]) -> int:
         with self._cluster.starting:
             run = next(self._cluster.numbers)
-            self._cluster.trips[run] = trip
+            self._cluster.remote_runs[run] = remote
             for link in self._parts:
-                trip.rendezvous.routes[link.device] = partial(link.post, Say.TENSOR, run)
+                remote.rendezvous.routes[link.device] = partial(link.post, MessageKind.TENSOR, run)
                 if link.loss:
-                    trip.give_up_on(link, link.loss)
-            if trip.failure:
-                trip.awaited.clear()
-                trip.rendezvous.routes = dict.fromkeys(trip.rendezvous.routes, lambda key, value: None)
+                    remote.give_up_on(link, link.loss)
+            if remote.failure:
+                remote.awaited.clear()
+                remote.rendezvous.routes = dict.fromkeys(remote.rendezvous.routes, lambda key, value: None)
                 return run
             for link, part in self._parts.items():
                 if link in self._unsent:
                     others = {device: at for device, at in self._addresses.items() if device != link.device}
                     folder = self._resources.readable_folder
-                    link.post(Say.REGISTER, self._number, self._unsent.pop(link), others, folder)
+                    link.post(MessageKind.REGISTER, self._number, self._unsent.pop(link), others, folder)
                 link.post(
-                    Say.START, run, self._number, task, part.share_of(feeds), trip.recorder and trip.recorder.room()
+                    MessageKind.START,
+                    run,
+                    self._number,
+                    task,
+                    part.share_of(feeds),
+                    remote.recorder and remote.recorder.room(),
                 )
         return run
 
-    def _cancel(self, trip: _Trip, run: int) -> None:
-        for link in self._parts.keys() - trip.reports.keys():
-            link.post(Say.CANCEL, run)
+    def _cancel(self, remote: _RemoteRun, run: int) -> None:
+        for link in self._parts.keys() - remote.reports.keys():
+            link.post(MessageKind.CANCEL, run)
 
 
-class _Trip:
+class _RemoteRun:
     """One run's dealings with its workers. It belongs to the run's event loop."""
 
     def __init__(self, heartbeats: Heartbeats, links: Iterable[Link], rendezvous: Rendezvous) -> None:
@@ -172,20 +179,20 @@ class _Trip:
         finally:
             self._timer.cancel()
 
-    def wake_from_afar(self, _: object) -> None:
+    def wake_threadsafe(self, _: object) -> None:
         call_on(self.loop, self._changed.set)
 
-    def on_message(self, link: Link, say: Say, *rest: Any) -> None:
-        if say is Say.TENSOR:
+    def on_message(self, link: Link, kind: MessageKind, *rest: Any) -> None:
+        if kind is MessageKind.TENSOR:
             self.rendezvous.deliver(*rest)
-        elif say is Say.ENDED and link in self.awaited:
+        elif kind is MessageKind.ENDED and link in self.awaited:
             del self.awaited[link]
             report = self.reports[link] = rest[0]
             if self.recorder:
-                for recording in land_recordings(report, self._started, time.monotonic_ns()):
+                for recording in on_local_clock(report, self._started, time.monotonic_ns()):
                     self.recorder.add(recording)
-            self._note(report.failure and land_error(report.failure))
-        elif say is Say.CUT_OFF and link.device in self.links and (other := self.links.get(rest[0])):
+            self._note(report.failure and deserialise_error(report.failure))
+        elif kind is MessageKind.CUT_OFF and link.device in self.links and (other := self.links.get(rest[0])):
             if other is link:
                 self.give_up_on(link, link.loss)
             else:
@@ -211,21 +218,23 @@ class _Trip:
         self._timer = self.loop.call_later(TICK_SECONDS, self._tick)
 
 
-def _dispatch(trips: dict[int, _Trip], questions: dict[int, Future[str]], link: Link, say: Say, *rest: Any) -> None:
-    if say is Say.CUT_OFF:
-        for trip in list(trips.values()):
-            call_on(trip.loop, trip.on_message, link, say, *rest)
-    elif say is Say.DESCRIBED:
+def _dispatch(
+    remote_runs: dict[int, _RemoteRun], questions: dict[int, Future[str]], link: Link, kind: MessageKind, *rest: Any
+) -> None:
+    if kind is MessageKind.CUT_OFF:
+        for remote in list(remote_runs.values()):
+            call_on(remote.loop, remote.on_message, link, kind, *rest)
+    elif kind is MessageKind.DESCRIBED:
         if answer := questions.get(rest[0]):
             answer.set_result(rest[1])
-    elif receiver := trips.get(rest[0]):
-        call_on(receiver.loop, receiver.on_message, link, say, *rest[1:])
+    elif receiver := remote_runs.get(rest[0]):
+        call_on(receiver.loop, receiver.on_message, link, kind, *rest[1:])
 
 
 def _forget(links: list[Link], plan: int) -> None:
     for link in links:
         if link.opened.done():
-            link.post(Say.FORGET, plan)
+            link.post(MessageKind.FORGET, plan)
 
 
 def _close_all(links: list[Link]) -> None:

@@ -17,7 +17,7 @@ from distributed.scheduler import heartbeat_interval
 
 from jitflow.errors import InvalidArgumentError, UnavailableError
 from jitflow.sched.waking import call_on
-from jitflow.session.devices.cluster.channel import Channel, Say, dial
+from jitflow.session.devices.cluster.channel import Channel, MessageKind, dial
 
 TICK_SECONDS = 0.5
 _DISCOVERY_SECONDS = 8
@@ -125,7 +125,7 @@ class Link:
             self._channel.close()
             if not self.opened.done():
                 self.opened.set_result(None)
-            on_message(self, Say.CUT_OFF, self.device)
+            on_message(self, MessageKind.CUT_OFF, self.device)
 
 
 class Heartbeats:

@@ -17,7 +17,7 @@ from jitflow.ops.definition import DEFINED, OpDef
 from jitflow.sched.recording import Recording
 
 
-class _Shipped(NamedTuple):
+class _SerialisedNode(NamedTuple):
     """A node with its edges by name, since pickling them as they are would recurse along the graph."""
 
     name: str
@@ -28,7 +28,7 @@ class _Shipped(NamedTuple):
     in_edges: list[tuple[str, int, int]]
 
 
-class ShippedError(NamedTuple):
+class SerialisedError(NamedTuple):
     data: bytes
     text: str  # in case the error's class cannot be rebuilt
 
@@ -37,13 +37,13 @@ class Report(NamedTuple):
     """How a run ended on one worker."""
 
     results: list[Array]
-    failure: ShippedError | None
+    failure: SerialisedError | None
     state: str  # what it was waiting for, if it was cancelled
     recordings: list[Recording]
     span: tuple[int, int]  # when it started and ended, by the worker's monotonic clock
 
 
-def land_recordings(report: Report, sent: int, heard: int) -> list[Recording]:
+def on_local_clock(report: Report, sent: int, heard: int) -> list[Recording]:
     """By this process's clock, on which the run was `sent` and its report `heard`. One machine has one clock."""
     least, most = sent - report.span[0], heard - report.span[1]
     shift = 0 if least <= 0 <= most else (least + most) // 2
@@ -59,8 +59,8 @@ def _shifted(recording: Recording, shift: int) -> Recording:
     return moved._replace(log=bytes(log))
 
 
-def ship_graph(graph: DataflowGraph, device: str) -> bytes:
-    nodes = [_shipped(node) for node in graph.nodes]
+def serialise_graph(graph: DataflowGraph, device: str) -> bytes:
+    nodes = [_serialise_node(node) for node in graph.nodes]
     try:
         return cloudpickle.dumps((device, graph._versions, nodes))
     except Exception as error:
@@ -69,42 +69,42 @@ def ship_graph(graph: DataflowGraph, device: str) -> bytes:
         raise InvalidArgumentError(message) from None
 
 
-def _shipped(node: Node) -> _Shipped:
+def _serialise_node(node: Node) -> _SerialisedNode:
     if any(isinstance(value, FunctionAttr) for value in node.attrs.values()) and node._definition in DEFINED.values():
         raise node._error("a recursive function cannot run on a worker; place it on a local device", UnimplementedError)
     edges = [(edge.src.name, edge.src_output, edge.dst_input) for edge in node.in_edges]
     definition = None if node._definition is DEFINED.get(node.op) else node._definition
-    return _Shipped(node.name, node.op, node.attrs, definition, node._origin, edges)
+    return _SerialisedNode(node.name, node.op, node.attrs, definition, node._origin, edges)
 
 
-def land_graph(data: bytes) -> DataflowGraph:
+def deserialise_graph(data: bytes) -> DataflowGraph:
     graph = DataflowGraph()
     device, graph._versions, nodes = pickle.loads(data)
-    for shipped in nodes:
+    for serialised in nodes:
         # Nodes of one op type may differ: only some dequeues lend their elements.
-        graph._custom_ops.pop(shipped.op, None)
-        if shipped.definition:
-            graph._custom_ops[shipped.op] = shipped.definition
-        node = graph.add_node(shipped.op, None, shipped.attrs, name=shipped.name)
-        node._assigned_device, node._origin = device, shipped.origin
-    for shipped in nodes:
-        for source, output, slot in shipped.in_edges:
-            graph.add_edge(graph._node(source), output, graph._node(shipped.name), slot)
+        graph._custom_ops.pop(serialised.op, None)
+        if serialised.definition:
+            graph._custom_ops[serialised.op] = serialised.definition
+        node = graph.add_node(serialised.op, None, serialised.attrs, name=serialised.name)
+        node._assigned_device, node._origin = device, serialised.origin
+    for serialised in nodes:
+        for source, output, slot in serialised.in_edges:
+            graph.add_edge(graph._node(source), output, graph._node(serialised.name), slot)
     return graph
 
 
-def ship_error(error: BaseException) -> ShippedError:
+def serialise_error(error: BaseException) -> SerialisedError:
     text = "".join(traceback.format_exception_only(error)).strip()
     if not isinstance(error, OpError):
         error.add_note("On the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
     try:
-        return ShippedError(cloudpickle.dumps(error) if isinstance(error, Exception) else b"", text)
+        return SerialisedError(cloudpickle.dumps(error) if isinstance(error, Exception) else b"", text)
     except Exception:
-        return ShippedError(b"", text)
+        return SerialisedError(b"", text)
 
 
-def land_error(shipped: ShippedError) -> Exception:
+def deserialise_error(serialised: SerialisedError) -> Exception:
     try:
-        return pickle.loads(shipped.data)
+        return pickle.loads(serialised.data)
     except Exception:
-        return UnknownError(f"a worker raised {shipped.text}")
+        return UnknownError(f"a worker raised {serialised.text}")

@@ -1,4 +1,4 @@
-"""Gives nodes the functions that a Session was opened with."""
+"""Op overrides: gives nodes the functions that a Session was opened with."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from jitflow.ops.definition import DEFINED, OpDef
 from jitflow.ops.signature import Ports
 from jitflow.ops.user import INPUT_TYPES, OUTPUT_TYPES, Declaration, UserOpDef, stated_dtypes
 
-Supply = OpDef | Callable[..., Any]  # a bare function takes over the declaration of what it replaces
+Override = OpDef | Callable[..., Any]  # a bare function takes over the declaration of what it replaces
 
 
 @dataclass
-class SuppliedOps:
-    by_op: dict[str | OpDef, Supply] = field(default_factory=dict)  # by op type, or by the definition to replace
+class OpOverrides:
+    by_op: dict[str | OpDef, Override] = field(default_factory=dict)  # by op type, or by the definition to replace
     _declared: dict[Any, UserOpDef] = field(default_factory=dict)  # shared by all plans, as is max_concurrency
 
     def define_unknown(self, graph: DataflowGraph) -> None:
@@ -47,14 +47,14 @@ class SuppliedOps:
 
     def _definition_for(self, node: Node) -> OpDef | None:
         old = node._definition
-        supply = self.by_op.get(old or node.op, self.by_op.get(node.op))
-        if supply is None or isinstance(supply, OpDef):
-            return supply
-        if old and old.kernel is supply:
+        override = self.by_op.get(old or node.op, self.by_op.get(node.op))
+        if override is None or isinstance(override, OpDef):
+            return override
+        if old and old.kernel is override:
             return None
         key = old if isinstance(old, UserOpDef) else (node.op, _output_types(node))
         declared = old.declared if isinstance(old, UserOpDef) else _declaration(node)
-        return self._declared.setdefault(key, UserOpDef(node.op, supply, declared))
+        return self._declared.setdefault(key, UserOpDef(node.op, override, declared))
 
 
 def _ports(node: Node, definition: OpDef, input_types: tuple[dtypes.DType, ...]) -> Ports:
