@@ -32,14 +32,14 @@ class Matrices(NamedTuple):
 
     @property
     def strides(self) -> Dims:
-        """Along the batch, and the rows and the columns as they are multiplied."""
+        """Return the strides along the batch, and along the rows and the columns as they are multiplied."""
         width = self.tensor.shape[-1]
         return (self.step, 1, width) if self.is_flipped else (self.step, width, 1)
 
 
 @cache
 def library() -> Any:
-    """None if there is none."""
+    """Return the cuBLAS library, or None if it is not installed."""
     if IS_SIMULATED:
         return None
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib

@@ -17,12 +17,12 @@ def device_count() -> int:
 
 
 def what_is_missing() -> str:
-    """Why there is no GPU; empty if there is one."""
+    """Return why there is no GPU, or an empty string if there is one."""
     return _search()[1]
 
 
 def device_of_address(address: int) -> int | None:
-    """The number of the GPU that has this memory."""
+    """Return the number of the GPU that has this memory."""
     if IS_SIMULATED:
         return 0 if address else None
     number = ctypes.c_int()

@@ -64,7 +64,7 @@ NAMES: dict[str, Any] = {
 }
 
 
-class Trace(NamedTuple):
+class TracedExpression(NamedTuple):
     """Lines that compute the `results` from the variables `x0`, `x1` and so on."""
 
     lines: tuple[str, ...]
@@ -72,13 +72,13 @@ class Trace(NamedTuple):
     result_types: tuple[np.dtype[Any], ...]
 
 
-def trace(expression: Callable[..., Any], types: Sequence[np.dtype[Any]]) -> Trace:
-    """`expression` takes an element of each type, and gives one result or a tuple."""
+def trace(expression: Callable[..., Any], types: Sequence[np.dtype[Any]]) -> TracedExpression:
+    """Trace an expression, which takes an element of each type and gives one result or a tuple."""
     lines: list[str] = []
     returned = expression(*[Symbol(lines, f"x{index}", dtype) for index, dtype in enumerate(types)])
     results = returned if isinstance(returned, tuple) else (returned,)
     names, result_types = zip(*[(x.name, x.dtype) for x in results], strict=True)
-    return Trace(tuple(lines), names, result_types)
+    return TracedExpression(tuple(lines), names, result_types)
 
 
 class Symbol(NDArrayOperatorsMixin):
@@ -124,7 +124,7 @@ class Symbol(NDArrayOperatorsMixin):
         return self.assigned(_FORMS[name].format(*texts) if name in _FORMS else f"{name}({', '.join(texts)})", dtype)
 
     def _promoted(self, operands: Sequence[Any]) -> tuple[np.dtype[Any], list[str]]:
-        """Python's numbers take the dtype of the other operands."""
+        """Return the operands' common dtype and their text. Python's numbers take the dtype of the others."""
         dtype = np.result_type(*[x.dtype for x in operands if isinstance(x, Symbol)])
         return dtype, [x._converted(dtype).name if isinstance(x, Symbol) else _literal(x, dtype) for x in operands]
 

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 class Gpu:
-    """Work is queued within `with gpu.context:`, from any thread but an event loop's, as any driver call may block."""
+    """One GPU. Work is queued within `with gpu.context:`, off the event loop, as any driver call may block."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -63,7 +63,7 @@ class Gpu:
         kernel.launch(grid, block, self.stream, [x.block.array if type(x) is Tensor else x for x in arguments])
 
     def resident(self, x: Operand) -> Tensor:
-        """`x` on the GPU. A host array may be changed or freed as soon as this returns."""
+        """Return `x` on the GPU. A host array may be changed or freed as soon as this returns."""
         if isinstance(x, Tensor):
             return x
         tensor = self.empty(x.shape, x.dtype)
@@ -75,7 +75,7 @@ class Gpu:
         return tensor
 
     def keepable(self, tensor: Tensor) -> Tensor:
-        """The tensor for a keeper that outlasts the run. It is copied if it has one: users may write to theirs."""
+        """Return the tensor for a keeper that outlasts the run: a copy if it has one, as users may write to theirs."""
         kept = self.empty(tensor.shape, tensor.dtype) if tensor.block.has_keeper else tensor
         if kept is not tensor and tensor.size:
             kept.elements.copy_to_device(tensor.elements, self.stream)
@@ -90,11 +90,11 @@ class Gpu:
         return await asyncio.wrap_future(self._waiter.submit(partial(function, *arguments)))
 
     def wait_for_stream(self) -> None:
-        """Blocks until the work that is queued now has been done."""
+        """Block until the work that is queued now has been done."""
         _wait_for(self.stream)
 
     def to_host(self, tensor: Tensor) -> Array:
-        """Blocks until the tensor has been computed."""
+        """Return a tensor's value on the host. It blocks until the tensor has been computed."""
         if not tensor.size:
             return np.empty(tensor.shape, tensor.dtype)
         staged = self._take(self._staging, tensor.size, tensor.dtype)
@@ -118,7 +118,7 @@ class Gpu:
 
 
 def open_gpu(number: int) -> None:
-    """A process's first use of a GPU takes a good part of a second, so it is made while planning."""
+    """Open a GPU while planning, since a process's first use of one takes a good part of a second."""
     with cuda.gpus[number]:
         pass
 

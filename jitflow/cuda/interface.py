@@ -32,7 +32,7 @@ class DeviceArray:
         return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": (address, False), "strides": None}
 
     def copy_to_host(self) -> Array:
-        """Blocks until the copy is done."""
+        """Return a copy as a NumPy array. It blocks until the copy is done."""
         with self._gpu.context:
             return self._gpu.to_host(self._tensor)
 
@@ -45,7 +45,7 @@ def handed_over(gpu: Gpu, x: Tensor | Array) -> DeviceArray:
 
 
 def adopted(gpu: Gpu, array: Any) -> Tensor:
-    """A tensor over another library's array, after the work that is queued for it. Only a strided one is copied."""
+    """Return a tensor over another library's array, after the work queued for it. Only a strided one is copied."""
     interface = array.__cuda_array_interface__
     shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
     if not math.prod(shape):

@@ -23,7 +23,7 @@ device_function: Callable[[Callable[..., Any]], Any] = cuda.jit(device=True)
 
 
 class Kernel:
-    """Compiled at its first launch with arguments of each set of types."""
+    """A CUDA kernel, which is compiled at its first launch with each set of argument types."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
@@ -48,6 +48,6 @@ class Kernel:
 
 
 def _without_warnings(function: Callable[..., None]) -> Callable[..., None]:
-    """A GPU overflows and divides by zero silently."""
+    """Return the function with NumPy's warnings off, since a GPU overflows and divides by zero silently."""
     inner = device_function(function)
     return np.errstate(all="ignore")(lambda *arguments: inner(*arguments))

@@ -14,8 +14,8 @@ from jitflow.cuda import nodes
 from jitflow.cuda.gpu import open_gpu
 from jitflow.cuda.handles import HANDLE
 from jitflow.cuda.launchers import LAUNCHERS
-from jitflow.cuda.nodes import Step, StepDef
-from jitflow.cuda.regions import Region, find_regions
+from jitflow.cuda.nodes import GpuTask, GpuTaskDef
+from jitflow.cuda.regions import ElementwiseGroup, find_regions
 from jitflow.cuda.residence import Residence, routed_inputs
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -31,7 +31,7 @@ class _Input(NamedTuple):
 
 
 def lower(graph: DataflowGraph, gpu_number: int) -> None:
-    """Changes the graph in place."""
+    """Rewrite a GPU's partition, in place, into a graph that the ordinary executor can run."""
     open_gpu(gpu_number)
     _Lowering(graph, gpu_number).run()
 
@@ -54,7 +54,7 @@ class _Lowering:
             self._replace_launched(node)
         for node in residence.visiting:
             run = partial(nodes.run_on_host, node, residence.variable_slots(node))
-            self._replace([node], f"_Host{node.op}", Step.wait, run, _on_host(node))
+            self._replace([node], f"_Host{node.op}", GpuTask.wait, run, _on_host(node))
         for node in residence.routing:
             self._retype(node)
         for node in self._order:
@@ -63,9 +63,9 @@ class _Lowering:
         self._swap_nodes()
         self._connect()
 
-    def _replace_region(self, region: Region) -> None:
+    def _replace_region(self, region: ElementwiseGroup) -> None:
         inputs = [_Input(port, self._is_worth_copying(port, scalars_by_value=True)) for port in region.inputs]
-        self._replace(region.members, "_GpuElementwise", Step.queue, partial(nodes.launch_region, region), inputs)
+        self._replace(region.members, "_GpuElementwise", GpuTask.queue, partial(nodes.launch_region, region), inputs)
 
     def _replace_launched(self, node: Node) -> None:
         launcher = LAUNCHERS[node.op]
@@ -74,11 +74,11 @@ class _Lowering:
             _Input(port, slot not in host and self._is_worth_copying(port, launcher.scalars_by_value))
             for slot, port in enumerate(node.inputs)
         ]
-        kernel = Step.wait if launcher.is_async else Step.queue
+        kernel = GpuTask.wait if launcher.is_async else GpuTask.queue
         self._replace([node], f"_Gpu{node.op}", kernel, nodes.NodeLaunch(launcher, node), inputs)
 
     def _is_worth_copying(self, port: Port, scalars_by_value: bool) -> bool:
-        """Whether an operand gets a copy that all its readers share. A ref variable is read when its reader runs."""
+        """Return whether an operand gets one copy for all its users. A ref variable is read when its user runs."""
         if port in self._residence.on_gpu:
             return True
         return port not in self._residence.changing and not (scalars_by_value and static_of(port).shape == ())
@@ -87,7 +87,7 @@ class _Lowering:
         self, old: Sequence[Node], op: str, kernel: Callable[..., Any], run: Callable[..., Any], inputs: list[_Input]
     ) -> None:
         ports = [Port(old[-1], slot) for slot in range(len(old[-1]._output_types))]
-        new = self._add_step(old, op, kernel, run, inputs, [_Input(p, p in self._residence.on_gpu) for p in ports])
+        new = self._add_task(old, op, kernel, run, inputs, [_Input(p, p in self._residence.on_gpu) for p in ports])
         self._successors |= dict.fromkeys(old, new)
         self._wiring[new] = inputs, [control for node in old for control in node.control_inputs]
 
@@ -97,7 +97,7 @@ class _Lowering:
         inputs = [_Input(port, slot in routed_inputs(node)) for slot, port in enumerate(node.inputs)]
         self._wiring[new] = inputs, list(node.control_inputs)
 
-    def _add_step(
+    def _add_task(
         self,
         old: Sequence[Node],
         op: str,
@@ -107,9 +107,9 @@ class _Lowering:
         outputs: Sequence[_Input],
     ) -> Node:
         if op not in self._graph._custom_ops:
-            self._graph._custom_ops[op] = StepDef.of(op, kernel)
+            self._graph._custom_ops[op] = GpuTaskDef.of(op, kernel)
         statics = [Static(() if on_gpu else static_of(port).shape) for port, on_gpu in outputs]
-        attrs = {"Tin": _types(inputs), "Tout": _types(outputs), "step": Step(run, old, self._gpu_number, statics)}
+        attrs = {"Tin": _types(inputs), "Tout": _types(outputs), "step": GpuTask(run, old, self._gpu_number, statics)}
         # It may compile a kernel, allocate, or find the driver's queue full.
         return self._add(old[-1], op, attrs | {"_may_block": True, "_stands_for": old[-1]})
 
@@ -119,7 +119,7 @@ class _Lowering:
         return new
 
     def _swap_nodes(self) -> None:
-        """A new node takes the name of the last that it stands for."""
+        """Put the new nodes in place of the old. Each takes the name of the last that it stands for."""
         names = {self._successors[old]: old.name for old in self._order if old in self._successors}
         for old in self._successors:
             self._graph.remove_node(old)
@@ -142,9 +142,9 @@ class _Lowering:
             ends = [_Input(port, not wanted.on_gpu)], [wanted]
             if wanted.on_gpu:
                 upload = nodes.ConstantUpload() if port.node in self._constants else nodes.upload
-                copy = self._add_step([port.node], "_ToGpu", Step.queue, upload, *ends)
+                copy = self._add_task([port.node], "_ToGpu", GpuTask.queue, upload, *ends)
             else:
-                copy = self._add_step([port.node], "_ToHost", Step.wait, nodes.download, *ends)
+                copy = self._add_task([port.node], "_ToHost", GpuTask.wait, nodes.download, *ends)
             self._graph._set_input(copy, 0, made)
             self._copies[port] = Port(copy, 0)
         return self._copies[port]
@@ -159,7 +159,7 @@ def _types(tensors: Sequence[_Input]) -> tuple[Any, ...]:
 
 
 def _constants(order: Collection[Node]) -> set[Node]:
-    """The nodes whose live outputs are always one constant."""
+    """Return the nodes whose live outputs are always one constant."""
     found: set[Node] = set()
     for node in order:
         forwards = node._node_class in (NodeClass.ENTER, NodeClass.SWITCH, NodeClass.IDENTITY)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from jitflow.cuda.expressions import NAMES, Trace, trace
+from jitflow.cuda.expressions import NAMES, TracedExpression, trace
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.kernel import Kernel
 from jitflow.cuda.memory import Operand, Tensor
@@ -27,13 +27,13 @@ _traced = lru_cache(maxsize=1024)(trace)
 
 
 def compute(gpu: Gpu, expression: Callable[..., Any], *operands: Operand) -> list[Tensor]:
-    """The results of an expression, which is a lasting function, on operands that broadcast together."""
+    """Return the results of an expression, which is a lasting function, on operands that broadcast together."""
     shape = np.broadcast_shapes(*[x.shape for x in operands])
     return launch_map(gpu, _traced(expression, tuple([x.dtype for x in operands])), operands, shape)
 
 
-def launch_map(gpu: Gpu, traced: Trace, operands: Sequence[Operand], shape: Dims) -> list[Tensor]:
-    """A host scalar goes in with the launch, and needs no copy."""
+def launch_map(gpu: Gpu, traced: TracedExpression, operands: Sequence[Operand], shape: Dims) -> list[Tensor]:
+    """Launch an elementwise kernel. A host scalar goes in with the launch, and needs no copy."""
     inputs = [gpu.resident(x) if isinstance(x, Tensor) or x.size != 1 else x.flat[0] for x in operands]
     shapes = tuple([x.shape if isinstance(x, Tensor) else None for x in inputs])
     reads, geometry = _accesses(shapes, shape)
@@ -44,7 +44,7 @@ def launch_map(gpu: Gpu, traced: Trace, operands: Sequence[Operand], shape: Dims
 
 @lru_cache(maxsize=4096)
 def _accesses(shapes: tuple[Dims | None, ...], shape: Dims) -> tuple[tuple[str, ...], tuple[Dims, ...]]:
-    """How each operand is read, and the shape and strides that the strided ones need."""
+    """Return how each operand is read, and the shape and strides that the strided ones need."""
     ways = {math.prod(shape): _DENSE, 1: _SINGLE}
     reads = tuple(_BY_VALUE if each is None else ways.get(math.prod(each), _STRIDED) for each in shapes)
     strided = [each for each, read in zip(shapes, reads, strict=True) if each is not None and read == _STRIDED]
@@ -55,13 +55,13 @@ def _accesses(shapes: tuple[Dims | None, ...], shape: Dims) -> tuple[tuple[str, 
 
 
 @lru_cache(maxsize=4096)
-def _kernel(traced: Trace, reads: tuple[str, ...]) -> Kernel:
+def _kernel(traced: TracedExpression, reads: tuple[str, ...]) -> Kernel:
     scope = {**NAMES, "cuda": cuda, "offset_of": offset_of, "__name__": __name__}
     exec("\n".join(_source(traced, reads)), scope)
     return Kernel(scope["elementwise"])
 
 
-def _source(traced: Trace, reads: tuple[str, ...]) -> Iterator[str]:
+def _source(traced: TracedExpression, reads: tuple[str, ...]) -> Iterator[str]:
     strides = [f"strides{number}" for number, read in enumerate(reads) if read == _STRIDED]
     parameters = [f"out{number}" for number in range(len(traced.results))]
     parameters += [f"in{number}" for number in range(len(reads))]

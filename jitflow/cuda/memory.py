@@ -43,7 +43,7 @@ class Block:
 
 
 class Pool:
-    """All of a GPU's work is on one stream, so a block may be used again while its last reader is still queued."""
+    """A caching allocator. A GPU has one stream, so a block may be reused while its last reader is still queued."""
 
     def __init__(self, allocate: Callable[[int, np.dtype[Any]], Any]) -> None:
         self._allocate = allocate
@@ -78,7 +78,7 @@ def _capacity_for(count: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """Dense and in C order, from the start of its block. Only the op that makes a tensor writes to it."""
+    """A dense device tensor in C order, from the start of its block. Only the op that makes it writes to it."""
 
     block: Block
     shape: Dims
@@ -97,7 +97,7 @@ class Tensor:
 
     @property
     def elements(self) -> Any:
-        """As a flat device array, without the block's spare room."""
+        """Return the elements as a flat device array, without the block's spare room."""
         return self.block.array[: self.size]
 
     @property

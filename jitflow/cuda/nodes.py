@@ -13,7 +13,7 @@ import numpy as np
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.launchers import Call, Launcher
 from jitflow.cuda.memory import Tensor
-from jitflow.cuda.regions import Region
+from jitflow.cuda.regions import ElementwiseGroup
 from jitflow.cuda.variables import Variables
 from jitflow.errors import OpError
 from jitflow.graph.node import Node
@@ -24,7 +24,7 @@ from jitflow.ops.static import Static
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Step:
+class GpuTask:
     """What a node does. `run` takes the GPU's variables, the node's environment and its inputs, and gives a list."""
 
     run: Callable[..., Any]
@@ -60,12 +60,12 @@ def _outputs(gpu: Gpu, results: Sequence[Any]) -> list[Any]:
     return [gpu.handles.make(x) if type(x) is Tensor else x for x in results]
 
 
-class StepDef(OpDef):
-    """Only a rewritten graph knows these ops. They count as stateful, so that later passes leave them alone."""
+class GpuTaskDef(OpDef):
+    """An op that only a rewritten graph knows. It counts as stateful, so that later passes leave it alone."""
 
     @staticmethod
-    def of(name: str, kernel: Callable[..., Any]) -> StepDef:
-        return StepDef(name, "inputs: *Tin -> outputs: *Tout", "", kernel, stateful=True)
+    def of(name: str, kernel: Callable[..., Any]) -> GpuTaskDef:
+        return GpuTaskDef(name, "inputs: *Tin -> outputs: *Tout", "", kernel, stateful=True)
 
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
         return partial(self.kernel, attrs["step"], env)
@@ -74,7 +74,9 @@ class StepDef(OpDef):
         return list(attrs["step"].statics)
 
 
-def launch_region(region: Region, variables: Variables, env: Environment, inputs: Sequence[Any]) -> list[Tensor]:
+def launch_region(
+    region: ElementwiseGroup, variables: Variables, env: Environment, inputs: Sequence[Any]
+) -> list[Tensor]:
     return region.launch(variables.gpu, *inputs)
 
 

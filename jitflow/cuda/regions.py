@@ -33,8 +33,8 @@ def is_mappable(node: Node) -> bool:
     return True
 
 
-def find_regions(mappable: Sequence[Node], changing: set[Port]) -> list[Region]:
-    """Of nodes in topological order. A node joins the region that has all its readers, so each has one result."""
+def find_regions(mappable: Sequence[Node], changing: set[Port]) -> list[ElementwiseGroup]:
+    """Group nodes given in topological order. A node joins the region with all its users, so each has one result."""
     members: dict[Node, list[Node]] = {}
     roots: dict[Node, Node] = {}
     operands: dict[Node, int] = {}
@@ -48,7 +48,7 @@ def find_regions(mappable: Sequence[Node], changing: set[Port]) -> list[Region]:
         operands[root] = operands.get(root, 0) + len(node.inputs)
         if may_share:
             roots[node] = root
-    return [Region(nodes[::-1]) for nodes in members.values()]
+    return [ElementwiseGroup(nodes[::-1]) for nodes in members.values()]
 
 
 def _common_root(node: Node, roots: Mapping[Node, Node]) -> Node | None:
@@ -65,8 +65,8 @@ def _layout(node: Node) -> Layout:
     return _definition(node).layout_for(node.attrs)
 
 
-class Region:
-    """Its values are numbered through its inputs, and then through its members."""
+class ElementwiseGroup:
+    """Elementwise nodes that one kernel computes. Its values are numbered through its inputs, and then its members."""
 
     def __init__(self, members: list[Node]) -> None:
         self.members = members

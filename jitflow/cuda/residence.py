@@ -16,7 +16,7 @@ _MOST_INTEGERS_ON_HOST = 64
 
 
 class Residence:
-    """Floats go to the GPU. Other numbers go only if they are known to be many, or meet a tensor that is there."""
+    """Decides where tensors live. Floats go to the GPU; other numbers only if they are many, or meet a tensor there."""
 
     def __init__(self, order: list[Node]) -> None:
         self.on_gpu: set[Port] = set()
@@ -95,7 +95,7 @@ def _is_router(node: Node) -> bool:
 
 
 def _merges_on_gpu(merge: Node) -> bool:
-    """Nothing may stand between a loop's Merge and its Enter or NextIteration, so those must be its own."""
+    """Return whether a Merge runs on the GPU. A loop's Merge must be where its Enter and NextIteration are."""
     ends = [port.node for port in merge.inputs if port.node._node_class in (NodeClass.ENTER, NodeClass.NEXT_ITERATION)]
     is_plain = all(_is_router(end) and (end.attrs.get("is_constant") or _merges_after(end) == 1) for end in ends)
     return merge.op == "Merge" and merge.attrs["T"] in _FLOATS and is_plain
@@ -110,7 +110,7 @@ def _is_large(port: Port) -> bool:
 
 
 def _variable_handles(order: list[Node]) -> set[Port]:
-    """The tensors that may be handles of float variables."""
+    """Return the tensors that may be handles of float variables."""
     waiting = [Port(node, 0) for node in order if node.op == "VarHandleOp" and node.attrs["dtype"] in _FLOATS]
     found = set(waiting)
     while waiting:
@@ -124,7 +124,7 @@ def _variable_handles(order: list[Node]) -> set[Port]:
 
 
 def _passed_on(edge: Edge) -> list[Port]:
-    """The outputs by which a handle may leave the node that it goes to."""
+    """Return the outputs by which a handle may leave the node that it goes to."""
     if edge.dst.op == "IdentityN":
         return [Port(edge.dst, edge.dst_input)]
     return [Port(edge.dst, slot) for slot, dtype in enumerate(edge.dst._output_types) if dtype is dtypes.resource]

@@ -29,7 +29,7 @@ class Window(NamedTuple):
 
     @staticmethod
     def shown_by(view: Array, whole: Array) -> Window:
-        """For a NumPy view of a `stand_in`."""
+        """Return the window that a NumPy view of a `stand_in` shows."""
         assert not view.size or np.may_share_memory(view, whole)
         return Window(view.shape, view.ctypes.data - whole.ctypes.data, view.strides)
 
@@ -39,12 +39,12 @@ class Window(NamedTuple):
 
 
 def stand_in(shape: Dims) -> Array:
-    """An array on which NumPy can work out a window. Its memory is never touched, and so costs nothing."""
+    """Return an array on which NumPy can work out a window. Its memory is never touched, and so costs nothing."""
     return np.empty(shape, np.uint8)
 
 
 def coalesced(shape: Dims, strides: Sequence[Dims]) -> tuple[Dims, list[Dims]]:
-    """The same accesses over as few axes as possible, and at least one."""
+    """Return the same accesses over as few axes as possible, and at least one."""
     axes: list[tuple[int, Dims]] = []
     for size, *steps in zip(shape, *strides, strict=True):
         if size != 1:
@@ -75,7 +75,7 @@ def copy(gpu: Gpu, source: Tensor, read: Window, target: Tensor, written: Window
 
 
 def extracted(gpu: Gpu, x: Tensor, window: Window) -> Tensor:
-    """The window's elements as a tensor. They are not copied if they are the first of `x`, in order."""
+    """Return the window's elements as a tensor. They are not copied if they are the first of `x`, in order."""
     if not window.start and coalesced(window.shape, [window.strides])[1] == [(1,)]:
         return x.reshape(window.shape)
     result = gpu.empty(window.shape, x.dtype)

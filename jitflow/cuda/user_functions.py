@@ -87,7 +87,7 @@ class _KernelTarget:
         return self._like.apply_primitive(f"arc{name[1:]}" if is_inverse else name.replace("pow", "power"), *operands)
 
     def look_up(self, table: Array, index: Scalar) -> Scalar:
-        """A loop over a few constants, such as a polynomial's coefficients, is the only look-up that cannot fault."""
+        """Read a constant table. A loop over a few constants is the only look-up that cannot fault."""
         items, found = table.ravel(), self.constant(0, table.dtype)
         if len(items) > _LONGEST_TABLE:
             raise NotOnGpu("the table is too long")

@@ -52,7 +52,7 @@ class Variables:
             return self._loaded(cell, dtype).tensor
 
     def shape(self, cell: Held) -> Dims | None:
-        """None if the variable has no value."""
+        """Return a variable's shape, or None if it has no value."""
         if copy := self._current(cell):
             return copy.tensor.shape
         value = current_value(cell)
@@ -64,7 +64,7 @@ class Variables:
             self._copies[cell.handle] = copy
 
     def update(self, cells: Sequence[Held], dtype: DType, new_values: Callable[..., Sequence[Tensor]]) -> None:
-        """`new_values` takes the old ones. No other update overlaps it."""
+        """Set variables to what `new_values` makes of their old values. No other update overlaps it."""
         with self._lock:
             copies = [self._loaded(cell, dtype) for cell in cells]
             for copy, tensor in zip(copies, new_values(*[copy.tensor for copy in copies]), strict=True):

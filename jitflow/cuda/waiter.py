@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Waiter:
-    """It does one job at a time, in order, within the GPU's context. Its last is to close `cleanup`."""
+    """A thread that does jobs in order, within the GPU's context. Its last is to close `cleanup`."""
 
     def __init__(self, context: AbstractContextManager[Any]) -> None:
         self.cleanup = ExitStack()
@@ -28,7 +28,7 @@ class Waiter:
         return future
 
     def stop(self) -> None:
-        """It takes no lock, so the garbage collector may call it."""
+        """Have the thread end. It takes no lock, so the garbage collector may call it."""
         self._jobs.put(None)
 
     def _serve(self, context: AbstractContextManager[Any]) -> None:
@@ -37,7 +37,7 @@ class Waiter:
                 pass
 
     def _do_next(self) -> bool:
-        """Apart from `_serve`, so that an idle thread holds on to nothing."""
+        """Do one job. This is apart from `_serve` so that an idle thread holds on to nothing."""
         if (entry := self._jobs.get()) is None:
             return False
         future, job = entry

@@ -52,7 +52,7 @@ def checking_numpy_memory(compiled: tuple[int, int] | None) -> contextlib.Abstra
 
 
 class _UsingHandler:
-    """NumPy keeps its allocator in a context variable, so no other thread or task is affected."""
+    """A context manager that switches NumPy's allocator. That is a context variable, so other tasks are unaffected."""
 
     __slots__ = ("_handler", "_token")
 

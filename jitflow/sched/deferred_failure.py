@@ -19,7 +19,7 @@ _END_OF_DATA = (OutOfRangeError, EOFError, StopAsyncIteration, getattr(asyncio, 
 
 
 class DeferredFailure:
-    """The activation that failed never completes, so its iterations and their frames last as long as the run."""
+    """A failure that is held back. Its activation never completes, so its iterations last as long as the run."""
 
     def __init__(self, tables: Tables, activation: int, error: BaseException) -> None:
         self._errors = [error]

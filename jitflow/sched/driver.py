@@ -27,7 +27,7 @@ _NO_CONTEXT = contextvars.Context()
 
 
 def enclosing_runs() -> Iterator[Run]:
-    """The run whose op the caller is part of, then the run whose op started that one, and so on."""
+    """Yield the run whose op the caller is part of, then the run whose op started that one, and so on."""
     run = _CURRENT.get()
     while run:
         yield run
@@ -52,7 +52,7 @@ class RunOwner(Protocol):
 
 
 class Run:
-    """A context manager, from `Runner.admit`. However a wait on it ends, its tasks and its worker have ended first.
+    """One run in flight, as a context manager. However a wait on it ends, its tasks and its worker have ended first.
 
     Its state belongs to its event loop, except that a worker has the stepper while `_is_on_worker`.
     """
@@ -84,12 +84,12 @@ class Run:
 
     @property
     def executable(self) -> Any:
-        """None until the run has begun."""
+        """Return the run's executable, or None until the run has begun."""
         return stepper.executable if (stepper := self._stepper) else None
 
     @property
     def is_parked(self) -> bool:
-        """Whether only async kernels are left, so that nothing is computed until one of them answers."""
+        """Return whether only async kernels are left, so that nothing is computed until one of them answers."""
         return not self._is_on_worker and bool(self._tasks)
 
     @property
@@ -119,7 +119,7 @@ class Run:
         self._runner.dismiss(self)
 
     async def wait_until(self, condition: Callable[[], bool], what: str) -> None:
-        """Before the run has begun. Whoever makes the condition hold calls `wake`."""
+        """Wait for a condition before the run has begun. Whoever makes it hold calls `wake`."""
         self.waiting_for = what
         while not (self._is_settled() if self._is_ending else condition()):
             self._wakeup = self.loop.create_future()
@@ -142,7 +142,7 @@ class Run:
             del future  # or its error's traceback would lead back to it
 
     async def wait_in_line(self, seconds: float) -> None:
-        """For a turn of the loop that has room for work of this length."""
+        """Wait for a turn of the event loop that has room for work of this length."""
         call_in_turn(self.loop, seconds, self._take_turn)
         await self.wait_until(lambda: self._has_had_turn, "its turn")
 
@@ -154,7 +154,7 @@ class Run:
         await self.wait_until(lambda: task not in self._tasks, what)
 
     def begin(self, stepper: Stepper) -> None:
-        """Takes the stepper over, and has its first step."""
+        """Take the stepper over, and make its first step."""
         self._stepper = stepper
         if not self._is_ending:
             self._relay(None)
@@ -162,7 +162,7 @@ class Run:
             exhaust_turn(self.loop)
 
     async def results(self, stepper: Stepper | None = None) -> list[Any]:
-        """Given the stepper, it first begins the run. It releases the run in the end."""
+        """Await the results and release the run. Given the stepper, it first begins the run."""
         try:
             if stepper:
                 self.begin(stepper)
@@ -186,7 +186,7 @@ class Run:
             self._wakeup.set_result(None)
 
     def end(self, failure: BaseException | None) -> None:
-        """The first reason to end is the one that counts."""
+        """End the run. The first reason to end is the one that counts."""
         if not self._is_ending:
             self._is_ending, self._failure = True, failure
             if self._is_on_worker:
@@ -213,11 +213,11 @@ class Run:
             stepper.stop()
 
     def add_partition_state(self, state: str) -> None:
-        """For the error, should the run have timed out: where a partition in another process was stopped."""
+        """Keep where a partition in another process was stopped, for the error of a run that has timed out."""
         self._partitions_at_deadline += (state,)
 
     def describe(self, *, in_full: bool = True) -> str:
-        """From any thread."""
+        """Return the run's state in words. Any thread may call it."""
         return self._describe(describe_waits(self._tasks.copy(), in_full=in_full), in_full=in_full)
 
     def _describe(self, waits: dict[Request, str], *, in_full: bool) -> str:
@@ -228,7 +228,7 @@ class Run:
         return self._is_ending and not self._is_on_worker and not self._tasks
 
     def _cancel(self, cancellation: asyncio.CancelledError) -> None:
-        """It ends the run at once, but is passed on only when that has settled."""
+        """End the run at once, but pass the cancellation on only when the run has settled."""
         self.end(None)
         self._failure, self._waits_at_deadline = cancellation, None
 
@@ -358,7 +358,7 @@ class Run:
         call_on(self.loop, self._come_back, Outcome.FINISHED)
 
     def _work(self) -> None:
-        """On a worker. Runs that have had the least time go first, so that long ones do not starve the rest."""
+        """Step the run on a worker. Runs that have had the least time go first, so long ones starve no others."""
         workers = self._runner.workers
         outcome: Outcome | BaseException = Outcome.BUSY
         while outcome is Outcome.BUSY and not (self._is_ending or self._is_halted or self.loop.is_closed()):

@@ -78,7 +78,7 @@ def compiled_engine(executor_address: int) -> Engine:
 
 @cache
 def built_in_maker(function: int) -> Callable[[int], FastPath]:
-    """Makes built-in functions that pass `function` an address, such as a plan's, as their `self`."""
+    """Return a factory of built-in functions that pass `function` an address, such as a plan's, as their `self`."""
     method = allocate_zeros(5 * WORD)  # a PyMethodDef, and then its name
     name = method + 4 * WORD
     ctypes.memmove(name, b"enter", 5)

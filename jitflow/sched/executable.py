@@ -57,7 +57,7 @@ OnCompiled = Callable[[BaseException | None], None]
 
 
 class Executable:
-    """Runs at once, interpreted. `compile` then puts machine code in, and runs in flight pick it up."""
+    """A graph in runnable form. It starts interpreted; `compile` puts machine code in, which runs in flight pick up."""
 
     def __init__(self, graph: DataflowGraph, resources: Resources, pool: ThreadPool) -> None:
         self.graph = graph
@@ -90,12 +90,12 @@ class Executable:
         return self._numpy_kernels[index]
 
     def recording(self, log: bytes) -> Recording:
-        """Of one of its runs."""
+        """Return the recording of one of its runs, given that run's log."""
         self._sites = self._sites or sites_of(self.tables)
         return Recording(self._sites, self.preparation, log)
 
     def choices(self) -> dict[Choice, list[int]]:
-        """The native kernels that the plan uses, each with the indices of its nodes."""
+        """Return the native kernels that the plan uses, each with the indices of its nodes."""
         from jitflow.kernels.choice import select_kernel  # here, in the background: a first answer does not need it
 
         if self._choices is None:
@@ -147,14 +147,14 @@ class Executable:
             atomic_store(info.kernel, addresses[choice.unit])
 
     def variable_shapes(self) -> dict[str, Shape]:
-        """Of the variables that the plan uses, by node name, as they are now."""
+        """Return the present shapes of the variables that the plan uses, by node name."""
         return {node.name: variable_shape(cell) for node, cell in self.variable_cells().items()}
 
     def variable_cells(self) -> dict[Node, Held]:
         return {node: held for node, held in self._values.items() if is_variable(node) and isinstance(held, Held)}
 
     def forget_other_threads(self) -> None:
-        """In a forked child: a run on another of the parent's threads may have been under way, with a variable."""
+        """Unlock, in a forked child, the variables that runs on the parent's other threads may have held."""
         for held in self._values.values():
             if isinstance(held, Held):
                 unlock(held.handle)
@@ -164,7 +164,7 @@ class Executable:
         return Environment(self._resources, node.name, node._assigned_device, folders, start)
 
     def _handle_of(self, node: Node) -> int:
-        """The value of a constant, or of a node that names a resource."""
+        """Return the value of a constant, or of a node that names a resource."""
         if node not in self._values:
             (dtype,) = node._output_types
             if node._node_class is NodeClass.CONSTANT:
@@ -258,7 +258,7 @@ def _is_async_on_tensors(node: Node) -> bool:
 
 
 def _free_plan(plan: int, open_runs: set[int]) -> None:
-    """Runs are still open if they are garbage together with their plan. This is called before their own finalisers."""
+    """Free a plan, and the open runs that are garbage together with it. This precedes their own finalisers."""
     while open_runs:
         free_run(open_runs.pop())
     free_idle_runs(plan)

@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.0005
 
 
 class _Gate:
-    """Any number of threads may be inside, each any number of times. It takes no lock unless a fork is waiting."""
+    """A re-entrant shared lock that holds `fork` back. It takes no real lock unless a fork is waiting."""
 
     def __init__(self) -> None:
         self._inside: list[int] = []  # read through copies: without the GIL, a scan could miss an item that moves
@@ -55,7 +55,7 @@ class _Gate:
 
 class Survivor(Protocol):
     def after_fork(self) -> None:
-        """In the child: forget the parent's threads, and the work that they would have done."""
+        """Forget, in the child, the parent's threads and the work that they would have done."""
 
 
 undisturbed = _Gate()

@@ -27,7 +27,7 @@ def iteration_of(activation: int) -> int:
 
 
 def position(tables: Tables, iteration: int) -> list[tuple[str, int]]:
-    """The name of each loop around an iteration and its count there, innermost first."""
+    """Return the name of each loop around an iteration and its count there, innermost first."""
     loops = []
     while (frame := Frame(Iteration(iteration).frame)).parent:
         loops.append((tables.frames[FrameInfo(frame.info).index].name, Iteration(iteration).number))
@@ -36,7 +36,7 @@ def position(tables: Tables, iteration: int) -> list[tuple[str, int]]:
 
 
 def position_of_request(tables: Tables, address: int) -> list[tuple[str, int]]:
-    """Like `position`, and also within the compiled loop, if it is one of its members that Python is to run."""
+    """Return a request's `position`, and that within a compiled loop if Python is to run one of its members."""
     activation, outer = Activation(address), position(tables, iteration_of(address))
     if activation.request == layout.ANSWERED_BY_DRIVER:
         return outer
@@ -50,7 +50,7 @@ def position_text(loops: list[tuple[str, int]]) -> str:
 
 
 def describe_run(tables: Tables, run: int, waits: Waits, *, in_full: bool) -> list[str]:
-    """What async kernels wait for; then a line for each live iteration, and one for each node that holds inputs."""
+    """Return lines on what async kernels wait for, on each live iteration, and on each node that holds inputs."""
     lines: list[str] = []
     awaiting: list[str] = []
     for iteration in _iterations(RunState(run).root):
@@ -65,7 +65,7 @@ def describe_run(tables: Tables, run: int, waits: Waits, *, in_full: bool) -> li
 
 
 def _describe_waits(tables: Tables, iteration: int, waits: Waits) -> Iterator[str]:
-    """A run that another thread drives may have moved on since `waits` was made, so only live requests count."""
+    """Yield the waits of the live requests. Another thread may have moved the run on since `waits` was made."""
     for node, address in _activations(tables, iteration) if waits else ():
         if address in waits and Activation(address).state and Activation(address).request:
             node, reason = waits[address]

@@ -27,7 +27,7 @@ class Limit:
             _allocator.limits.add(self)
 
     async def acquire(self) -> Permit:
-        """For a task of its own, since the permit stays in the task's context."""
+        """Wait for a permit. Call it in a task of its own, since the permit stays in the task's context."""
         permit = Permit(self, tuple([outer for outer in _ENCLOSING.get() if outer in outer.limit.holders]))
         _ENCLOSING.set((*permit.enclosing, permit))
         if turn := _allocator.ask(permit):
@@ -64,7 +64,7 @@ class _PermitAllocator:
             limit.waiting.clear()
 
     def ask(self, permit: Permit) -> asyncio.Future[None] | None:
-        """What to await for it, unless it is given at once."""
+        """Grant a permit at once and return None, or queue it and return the future to await."""
         limit = permit.limit
         with self.lock:
             if len(limit.holders) < limit.most:

@@ -67,7 +67,7 @@ class NumpyKernel:
         raise failure.pop()
 
     def run(self, context: int, handles: Sequence[int], outputs: int) -> None:
-        """Raises an error that names the node."""
+        """Call the kernel and store its outputs, or raise an error that names the node."""
         try:
             self._store(context, self._flatten(self._function(self._inputs(handles))), outputs)
             return
@@ -77,7 +77,7 @@ class NumpyKernel:
         raise failure.pop()  # left in a variable, it would form a cycle with this frame
 
     def copied_inputs(self, address: int) -> list[Any]:
-        """For an async kernel, which may keep them. Their handles are at `address`."""
+        """Return copies of the inputs whose handles are at `address`, for an async kernel, which may keep them."""
         try:
             return [x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(self.handles_at(address))]
         except Exception as error:
@@ -89,22 +89,22 @@ class NumpyKernel:
         return handles[: len(self.node.inputs)]
 
     def start(self, inputs: Sequence[Any], threads: Workers) -> Awaitable[Any]:
-        """Of an async kernel. `threads` are for one that blocks."""
+        """Start an async kernel. One that blocks runs on `threads`."""
         return self._function(inputs)
 
     def results_of(self, returned: Any) -> list[Any]:
         return self._flatten(returned)
 
     def lasting(self, results: Sequence[Any]) -> Sequence[Any]:
-        """For results that are not stored at once."""
+        """Return results in a form that stays valid when they are not stored at once."""
         return results
 
     def async_failure(self, error: BaseException, where: str) -> BaseException:
-        """What the caller gets for an error of `start`, of awaiting that, or of `results_of`."""
+        """Return what the caller gets for an error of `start`, of awaiting that, or of `results_of`."""
         return self.locate(self.blame(error), where) if isinstance(error, Exception) else error
 
     def locate(self, error: errors.OpError, where: str) -> errors.OpError:
-        """The kernel's error, with the loop iterations in which it failed."""
+        """Return the kernel's error, with the loop iterations in which it failed."""
         if where:
             error.message = f"{error.message} ({where})"
             error.args = (error.message,)
@@ -117,7 +117,7 @@ class NumpyKernel:
             raise self.blame(error) from None
 
     def blame(self, error: Exception) -> errors.OpError:
-        """A new error that names the node, unless the old one names a node that was fused into it."""
+        """Return a new error that names the node, unless the old one names a node that was fused into it."""
         if isinstance(error, errors.OpError):
             if error.node is None:
                 return self.node._error(error.message, type(error))
@@ -172,7 +172,7 @@ def _handle_array(handle: int) -> Array:
 
 
 def _new_value(context: int, item: Any, dtype: DType) -> int:
-    """As `from_python`, but for a plain array compiled code does the allocating."""
+    """Return a native value as `from_python` does, but let compiled code allocate that of a plain array."""
     if type(item) is np.ndarray and dtype.itemsize and item.dtype is dtype.dtype:
         rank = item.ndim
         dims = rank and ArrayObject(id(item)).dims

@@ -60,7 +60,7 @@ class Weight:
 
 
 def call_in_turn(loop: asyncio.AbstractEventLoop, seconds: float, callback: Callable[[], None]) -> None:
-    """For work of this length. Each turn of the loop lets a few of those that wait go on, in order."""
+    """Queue work of this length. Each turn of the event loop lets a few of those that wait go on, in order."""
     if (line := _lines.get(loop)) is None:
         line = _lines[loop] = deque()
         loop.call_soon(_serve_line, loop, line)

@@ -20,7 +20,7 @@ _WAKING_SECONDS = 1.0
 
 
 class PrivateLoop:
-    """Starts on first use."""
+    """An event loop on a thread of its own, which starts on first use."""
 
     def __init__(self) -> None:
         self._is_closed = False
@@ -114,7 +114,7 @@ class _BlockingCall(Generic[T]):
 
 
 def _keep_waking(loop: asyncio.AbstractEventLoop) -> None:
-    """Free-threaded Python frees an object on the thread that made it, and so only when that thread runs."""
+    """Wake the loop regularly, since free-threaded Python frees an object only on the thread that made it."""
     loop.call_later(_WAKING_SECONDS, _keep_waking, loop)
 
 

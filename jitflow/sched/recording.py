@@ -26,12 +26,12 @@ class Recording(NamedTuple):
 
     @property
     def header(self) -> np.void:
-        """With the fields of an EventLog."""
+        """Return the log's header, which has the fields of an EventLog."""
         return np.frombuffer(self.log, _HEADER, 1)[0]
 
     @property
     def events(self) -> Array:
-        """With the fields of an Event."""
+        """Return the log's events, which have the fields of an Event."""
         return np.frombuffer(self.log, _EVENT, offset=EventLog.BYTES)
 
     @property
@@ -41,7 +41,7 @@ class Recording(NamedTuple):
 
 class Recorder(Protocol):
     def room(self) -> int:
-        """How many more events it will keep."""
+        """Return how many more events it will keep."""
 
     def add(self, recording: Recording) -> None: ...
 
@@ -50,7 +50,7 @@ RECORDER: ContextVar[Recorder | None] = ContextVar("jitflow_recorder", default=N
 
 
 def take_log(context: int) -> bytes:
-    """Ends the tracing of a context."""
+    """End the tracing of a context, and return its log."""
     log = ctypes.string_at(Context(context).events, seal_log(context))
     close_log(context)
     return log

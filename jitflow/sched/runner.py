@@ -56,12 +56,12 @@ class Runner:
         return list(self._runs.copy())
 
     def check_open(self) -> None:
-        """During the grace period, the ops of the runs in flight may still start runs."""
+        """Raise if the session is closed. In the grace period, the ops of runs in flight may still start runs."""
         if self.is_closed and (self._is_aborting or not any(run in self._runs for run in enclosing_runs())):
             raise errors.UnavailableError("the session is closed")
 
     def admit(self, timeout: float | None = None, *, for_others: bool = False) -> Run:
-        """A new run on the current event loop. One `for_others` does work that runs in flight are waiting for."""
+        """Return a new run on the current event loop. One `for_others` does work that runs in flight wait for."""
         run = Run(self, timeout)
         self._runs[run] = None  # before the check, so that `closing` either finds the run or has it refused
         if self.is_closed and (self._is_aborting or not for_others):
@@ -87,7 +87,7 @@ class Runner:
     def closing(
         self, grace: float, free_memory: Callable[[], None], *, blocks_loop: bool
     ) -> Generator[float, None, None]:
-        """Yields the pauses that closing takes. It polls, as runs may be on any event loop, or on a stopped one.
+        """Yield the pauses that closing takes. It polls, as runs may be on any event loop, or on a stopped one.
 
         If it is dropped halfway, it fails the runs and frees the rest without waiting.
         """
@@ -127,7 +127,7 @@ class Runner:
                 run.abort(errors.UnavailableError("the session was closed while the run was in flight"))
 
     def _stop_computing(self) -> None:
-        """At exit: machine code must not be running when the interpreter frees it. Callers are not told."""
+        """Halt all runs at exit, since machine code must not be running when it is freed. Callers are not told."""
         for run in self.runs:
             run.halt()
         for thread in _end_threads(self.workers):
@@ -136,7 +136,7 @@ class Runner:
 
 class ClosingWatcher(Protocol):
     def on_closing(self) -> None:
-        """On any thread: the session has begun to refuse new runs."""
+        """Take note, on any thread, that the session has begun to refuse new runs."""
 
 
 def _pauses(condition: Callable[[], bool], seconds: float) -> Iterator[float]:
@@ -155,7 +155,7 @@ def _on_thread(work: Callable[[], None]) -> Iterator[float]:
 
 
 def _return_free_memory() -> None:
-    """Give the free blocks of the heap back to the C library, and the free pages of that back to the system."""
+    """Give the heap's free blocks back to the C library, and that library's free pages back to the system."""
     with undisturbed:
         LOADER.call_service(trim_heap, HEAP)
     if _MALLOC_TRIM:

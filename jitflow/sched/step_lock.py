@@ -39,7 +39,7 @@ class _Claim:
 
 
 class StepLock:
-    """Only the counters decide when the lock is granted. Time decides only when to settle for less, or to try again.
+    """A reader-writer lock over steps. Counters decide when it is granted; time, only when to settle for less or retry.
 
     A claim closes the lock to new steps, and waits for those under way. It first waits for compound steps too, and
     stops doing so if they last, as one with an endless loop does. A claim that is not granted in time lapses, since

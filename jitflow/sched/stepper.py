@@ -87,7 +87,7 @@ class Stepper:
     _finish_by = 0.0  # once the run has ended, and only its committed steps go on
 
     def __init__(self, executable: Executable, feeds: Sequence[Any], address: int = 0) -> None:
-        """Given an `address`, it goes on with a run that the fast path began."""
+        """Open a run or, given an `address`, go on with one that the fast path began."""
         self.executable = executable
         # These become lists when needed: with many runs in flight, every object adds to the garbage collector's work.
         self.to_start: Any = ()  # async kernels, for the driver
@@ -129,12 +129,12 @@ class Stepper:
         return bool(self._answers)
 
     def take_to_start(self) -> Sequence[Request]:
-        """On the thread that has the stepper."""
+        """Take the requests whose async kernels are to be started. Call it on the thread that has the stepper."""
         requests, self.to_start = self.to_start, ()
         return requests
 
     def answer(self, request: Request, results: Sequence[Any], *, interrupt: bool) -> None:
-        """On the event loop. `interrupt` has another thread that is stepping the run take the answer soon."""
+        """Queue an answer, on the event loop. `interrupt` has a thread that is stepping the run take it soon."""
         self._post(request, request.kernel.lasting(results), interrupt)
 
     def defer(self, request: Request, error: BaseException) -> bool:
@@ -153,7 +153,7 @@ class Stepper:
             self._run._attention = 1
 
     def relay(self, answered: Request | None, results: Sequence[Any] = ()) -> Request | Outcome | None:
-        """On the event loop, in place of `answer` or, with no answer, of the first step. It never takes long.
+        """Take the fast path, on the event loop, in place of `answer` or of the first step. It never takes long.
 
         Gives the one kernel to start, or the outcome if there is none; or None if the run needs a `step`.
         """
@@ -233,7 +233,7 @@ class Stepper:
         return self.executable.engine.advance(self._address, FUEL, time_left, LONGEST_ON_LOOP if on_loop else 0)
 
     def _judge(self, status: int, deadline: int, on_loop: bool) -> Outcome | None:
-        """Deal with what the drain left. None means: drain again."""
+        """Deal with what the drain left, and return None if the run is to be drained again."""
         run = self._run
         if status == layout.FINISHED:
             return Outcome.FINISHED
@@ -309,7 +309,7 @@ class Stepper:
         return failure.take_error()
 
     def _serve_requests(self, deadline: int, on_loop: bool) -> bool:
-        """False if some are left for a worker."""
+        """Run the NumPy kernels that the drain asked for, and return False if some are left for a worker."""
         run, now = self._run, time.monotonic_ns()
         with kernel_arithmetic(), checking_numpy_memory(self.executable.engine.numpy_allocator):
             for _ in range(self._shuffle_requests() if self._shuffler else len(self._requests)):
@@ -347,11 +347,11 @@ class Stepper:
             recorder.add(self.executable.recording(take_log(self._run.context)))
 
     def where(self, request: Request) -> str:
-        """The loop iterations in which a request was made."""
+        """Return the loop iterations in which a request was made."""
         return position_text(position_of_request(self.executable.tables, request.activation))
 
     def results(self) -> list[Any]:
-        """Of a finished run."""
+        """Return the results of a finished run."""
         with self._stepping:
             self._end_recording()
             address = self._disown()  # first, since a closed run's address goes to the next run, on any thread
@@ -377,7 +377,7 @@ class Stepper:
         return results
 
     def describe(self, waits: Mapping[Request, str], *, in_full: bool) -> str:
-        """From any thread. `waits` says what each async kernel is waiting for."""
+        """Return the run's state in words, from any thread. `waits` says what each async kernel is waiting for."""
         with _Flags.lock:
             self._waiting_inspectors += 1
             self._run._attention = 1

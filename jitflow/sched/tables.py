@@ -47,7 +47,7 @@ def kind_of(node: Node) -> int:
 
 
 def members_of(node: Node) -> Sequence[Node]:
-    """The nodes that a compiled loop calls through the tables."""
+    """Return the nodes that a compiled loop calls through the tables."""
     return node.attrs["loop"].members if node.op in ("_Loop", "_StatefulLoop") else ()
 
 
@@ -112,7 +112,7 @@ def _constant_behind(node: Node) -> Node | None:
 
 
 class Tables:
-    """`nodes[i]` is the node of row i of `node_rows`, and `frames[i]` the frame of row i of `frame_rows`."""
+    """A plan's integer tables. Row i of `node_rows` is for `nodes[i]`, and row i of `frame_rows` for `frames[i]`."""
 
     def __init__(self, frames: Frames, handle_of: Callable[[Node], int], threads: int) -> None:
         self._owned: list[Any] = []
@@ -139,7 +139,7 @@ class Tables:
         del self._handle_of  # a cycle with its owner would keep the variables of a dropped session alive
 
     def keep(self, words: Iterable[int]) -> int:
-        """The address of these words, which last as long as the tables."""
+        """Return the address of a copy of these words, which lasts as long as the tables."""
         self._owned.append(array := np.fromiter(words, np.int64))
         return array.ctypes.data
 
@@ -237,7 +237,7 @@ def _slot_count(node: Node) -> int:
 
 
 def deref_slots(node: Node) -> list[int]:
-    """The slots that may be given a TF1 variable, but want its value."""
+    """Return the slots that may be given a TF1 variable, but want its value."""
     wanted = node._ports.ref_inputs if node._ports else ()
     slots = [slot for slot, port in enumerate(node.inputs) if port.is_ref and slot not in wanted]
     return [0] if slots and node._node_class is NodeClass.MERGE else slots

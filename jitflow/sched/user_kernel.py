@@ -44,7 +44,7 @@ class UserKernel(NumpyKernel):
         return self._arrays(returned) if self._is_direct else returned
 
     def lasting(self, results: Sequence[Any]) -> list[Any]:
-        """The function may go on to reuse its arrays."""
+        """Return copies of the results, since the function may go on to reuse its arrays."""
         return [np.array(result) for result in results]
 
     async def _call_with_care(self, inputs: Sequence[Any], threads: Workers) -> list[Any]:
@@ -57,7 +57,7 @@ class UserKernel(NumpyKernel):
                 permit.release()
 
     def async_failure(self, error: BaseException, where: str) -> BaseException:
-        """What the op raised reaches the caller as itself, with the facts in notes."""
+        """Return what the op raised, which reaches the caller as itself, with the facts in notes."""
         if isinstance(error, _BadResult):
             return self.locate(self.node._error(error.message), where)
         blame = self.node._error(f"raised this {where}".rstrip())
@@ -73,13 +73,13 @@ class UserKernel(NumpyKernel):
             raise _BadResult(error.message) from None
 
     def _call(self, inputs: Sequence[Any]) -> Any:
-        """The results, or what is to be awaited for them if the function only wraps a coroutine."""
+        """Return the results, or what is to be awaited for them if the function only wraps a coroutine."""
         _IS_WITHIN_THREAD.set(True)
         returned = self._function(inputs)
         return returned if inspect.isawaitable(returned) else self.lasting(self._arrays(returned))
 
     async def _on_thread(self, inputs: Sequence[Any], threads: Workers) -> Any:
-        """A thread cannot be interrupted, so a call that has begun is waited for even after a cancellation."""
+        """Call the function on a thread. That cannot be interrupted, so even a cancellation waits for a begun call."""
         rank = -1 if _IS_WITHIN_THREAD.get() else 0  # all threads may be taken by calls that wait for this one
         call = threads.call(contextvars.copy_context().run, self._call, inputs, rank=rank)
         try:

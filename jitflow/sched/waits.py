@@ -23,7 +23,7 @@ _NOT_USERS = tuple(os.path.dirname(str(module.__file__)) + os.sep for module in 
 
 
 def describe_waits(tasks: Mapping[asyncio.Task[Any], Request | None], *, in_full: bool) -> dict[Request, str]:
-    """Users' files and lines are named only `in_full`, since an error's message may be shown to a client."""
+    """Return what each task waits for. Users' files are named only `in_full`, as a client may see an error."""
     kernels = ((task, request) for task, request in tasks.items() if request)
     shown = itertools.islice(kernels, None if in_full else _MOST_SHOWN)
     return {request: _reason(task, request, in_full) for task, request in shown}

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> bool:
-    """False if the loop is closed."""
+    """Schedule a callback on a loop from any thread, and return False if the loop is closed."""
     try:
         loop.call_soon_threadsafe(callback, *args)
     except RuntimeError:
@@ -17,7 +17,7 @@ def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *a
 
 
 def wake(waiter: asyncio.Future[None]) -> bool:
-    """False if the waiter's loop is closed. One that is done or cancelled is left alone."""
+    """Resolve a waiter, unless it is done or cancelled. Return False if its loop is closed."""
     if asyncio._get_running_loop() is not waiter.get_loop():
         return call_on(waiter.get_loop(), wake, waiter)
     if not waiter.done():

@@ -22,7 +22,7 @@ _IDLE_SECONDS = 1.0
 
 
 def weakly(method: Callable[..., object]) -> Callable[..., None]:
-    """A callback that does not keep its object alive, and does nothing once that is gone."""
+    """Return a callback that does not keep its object alive, and does nothing once that is gone."""
     reference = weakref.WeakMethod(method)
 
     def call(*args: Any) -> None:
@@ -33,7 +33,7 @@ def weakly(method: Callable[..., object]) -> Callable[..., None]:
 
 
 def _fulfil(futures: list[Future[T]], function: Callable[..., T], args: tuple[Any, ...]) -> None:
-    """The future is taken out of its list, or else this frame would lead from an error's traceback back to it."""
+    """Resolve a future. It is taken out of its list, or this frame would lead from a traceback back to it."""
     if futures[0].set_running_or_notify_cancel():
         try:
             result = function(*args)
@@ -44,10 +44,10 @@ def _fulfil(futures: list[Future[T]], function: Callable[..., T], args: tuple[An
 
 
 class Workers:
-    """Threads start on demand and end when idle. They are daemons, so an endless run cannot hold up the exit."""
+    """A pool of threads that start on demand and end when idle. As daemons, they cannot hold up the exit."""
 
     def __init__(self, name: str, most: int, *, delays_fork: bool = False) -> None:
-        """`delays_fork` is for jobs that end by themselves, and wait for no other thread."""
+        """Make an empty pool. `delays_fork` is for jobs that end by themselves, and wait for no other thread."""
         self._name, self._most = name, most
         self._around_job = undisturbed if delays_fork else contextlib.nullcontext()
         self._order = itertools.count()
@@ -63,11 +63,11 @@ class Workers:
 
     @property
     def has_queue(self) -> bool:
-        """Whether a job waits because all threads are busy."""
+        """Return whether a job waits because all threads are busy."""
         return len(self._jobs) > self._idle
 
     def submit(self, job: Callable[[], object], rank: float = 0.0) -> None:
-        """Jobs of lower rank go first, and those below 0 never wait for a thread. A job must not raise."""
+        """Queue a job, which must not raise. Lower ranks go first, and those below 0 never wait for a thread."""
         with self._changed:
             if len(self._jobs) >= self._idle and (len(self._threads) < self._most or rank < 0):
                 self._add_thread()

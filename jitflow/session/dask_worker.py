@@ -40,7 +40,7 @@ class WorkerExtension:
         self._worker = worker
 
     async def accept(self, comm: Comm, session: str, options: dict[str, Any] | None = None) -> None:
-        """A session gives its `options`, and its state lasts as long as its connection. Another worker gives none."""
+        """Serve a connection. A session's has `options`, and its state lasts as long. Another worker's has none."""
         if options is None:
             if hosted := self.sessions.get(session):
                 await comm.write(True)
@@ -139,7 +139,7 @@ class WorkerSession:
         self.channel.post(MessageKind.DESCRIBED, question, self._session.dump_state())
 
     def _on_tensor(self, run: int, key: Hashable, value: Any) -> None:
-        """Runs start in the order of their numbers, which tells a tensor that is early from one that is too late."""
+        """Deliver a tensor. Runs start in numerical order, which tells an early tensor from one that is too late."""
         if run > self._last_started and run not in self.rendezvous:
             self.rendezvous[run] = Rendezvous()
         if run in self.rendezvous:

@@ -39,7 +39,7 @@ def reshape(call: Call, x: Tensor, *others: Array) -> list[Tensor]:
 @launcher("Split", host=(0,))
 @launcher("Unpack")
 def pick(call: Call, *inputs: Operand) -> list[Tensor]:
-    """These ops' NumPy kernels give views, which show what to copy."""
+    """Copy the elements that the op's NumPy kernel, which gives views, would show."""
     (x,) = (x for x in inputs if isinstance(x, Tensor))
     if not x.ndim:
         return [x.reshape(*call.shapes(*inputs))]
@@ -111,7 +111,7 @@ def _gather(count: int, out: Any, params: Any, indices: Any, picks: int, rows: i
 
 
 def gathered(gpu: Gpu, params: Tensor, indices: Array, axis: int) -> Tensor:
-    """The indices are checked on the host, so that a bad one fails its own node."""
+    """Return the slices at `indices`, which are checked on the host so that a bad one fails its own node."""
     result = gpu.empty(exact(gathered_shape(params.shape, indices.shape, axis, 0)), params.dtype)
     if result.size:
         check_indices(indices, params.shape[axis])

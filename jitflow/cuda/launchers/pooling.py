@@ -20,7 +20,7 @@ from jitflow.ops.neural.windows import check_gradient
 
 @device_function
 def _largest(image: Any, lowest: Any, place: int, channel: int, channels: int, geometry: Geometry) -> tuple[Any, int]:
-    """A window's largest element, NaNs aside, and the first tap that has it."""
+    """Return a window's largest element, NaNs aside, and the first tap that has it."""
     best, found = lowest, -1
     for tap in range(geometry[0][1] * geometry[1][1]):
         pixel = read_by(place, tap, geometry)

@@ -22,7 +22,7 @@ _TILE = 2 if IS_SIMULATED else 16
 
 @Kernel
 def _tiled_product(out: Any, sizes: Dims, a: Any, a_strides: Dims, b: Any, b_strides: Dims, zero: Any) -> None:
-    """A block computes a tile at a time. Its threads each load one element of both operands' tiles, and share them."""
+    """Compute a tiled GEMM. Each thread of a block loads one element of both operands' tiles, and shares it."""
     a_tile = cuda.shared.array((_TILE, _TILE), out.dtype)
     b_tile = cuda.shared.array((_TILE, _TILE), out.dtype)
     count, rows, columns, depth = sizes

@@ -26,7 +26,7 @@ _FAN_IN = 32  # how many elements one thread combines in one round
 
 
 def _reducer(combine: Callable[[Any, Any], Any]) -> Kernel:
-    """One round, from [outer, length, inner] to [outer, parts, inner]. Neighbouring threads read neighbours."""
+    """Return a kernel from [outer, length, inner] to [outer, parts, inner]. Neighbouring threads read neighbours."""
     combined = device_function(combine)
 
     def reduce(count: int, out: Any, x: Any, start: Any, length: int, parts: int, inner: int) -> None:
@@ -48,7 +48,7 @@ _KERNELS = {
 
 
 def reduced(gpu: Gpu, x: Tensor, axes: Sequence[int], reducer: str) -> Tensor:
-    """`axes` are sorted. They stay in the result, with size 1."""
+    """Return `x` reduced over the sorted `axes`, which stay in the result with size 1."""
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     length = math.prod(x.shape[axis] for axis in axes)
     if axes and axes[-1] - axes[0] < len(axes):
@@ -85,7 +85,7 @@ def bias_gradient(call: Call, dy: Tensor) -> list[Tensor]:
 
 @Kernel
 def _find(count: int, out: Any, x: Any, worst: Any, wants_largest: bool, length: int, inner: int) -> None:
-    """NaN never wins, and of equal values the first does."""
+    """Find the index of each largest or least element. NaN never wins, and of equal values the first does."""
     for index in range(cuda.grid(1), count, cuda.gridsize(1)):
         best, found = worst, 0
         for place in range(length):
@@ -116,7 +116,7 @@ def _shifted_and_weight(logit: Scalar, largest: Scalar) -> tuple[Scalar, Scalar]
 
 
 def _softmax_parts(gpu: Gpu, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The logits less each row's greatest, their exponentials, and each row's total of those."""
+    """Return the logits less each row's greatest, their exponentials, and each row's total of those."""
     shifted, weights = compute(gpu, _shifted_and_weight, logits, _along_rows(gpu, logits, "Max"))
     return shifted, weights, _along_rows(gpu, weights, "Sum")
 

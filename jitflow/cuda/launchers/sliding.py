@@ -31,7 +31,7 @@ def _place_along(position: int, tap: int, span: Dims) -> int:
 
 @device_function
 def read_by(place: int, tap: int, geometry: Geometry) -> int:
-    """The pixel under a tap of the window at a place, or -1 for padding."""
+    """Return the pixel under a tap of the window at a place, or -1 for padding."""
     rows, columns = geometry
     line = place // columns[5]
     y = _read_along(line % rows[5], tap // columns[1], rows)
@@ -41,7 +41,7 @@ def read_by(place: int, tap: int, geometry: Geometry) -> int:
 
 @device_function
 def place_reading(pixel: int, tap: int, geometry: Geometry) -> int:
-    """The place at which the window has this tap over the pixel, or -1."""
+    """Return the place at which the window has this tap over the pixel, or -1."""
     rows, columns = geometry
     line = pixel // columns[0]
     y = _place_along(line % rows[0], tap // columns[1], rows)

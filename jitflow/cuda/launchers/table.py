@@ -29,7 +29,7 @@ class Call(NamedTuple):
         return self.node.attrs
 
     def shapes(self, *inputs: Any) -> list[Dims]:
-        """Of the outputs, by the op's own rule, which raises if the inputs do not fit."""
+        """Return the outputs' shapes by the op's own rule, which raises if the inputs do not fit."""
         assert self.node._definition
         statics = [Static(x.shape, None if type(x) is Tensor or x.size > _MOST_ITEMS else x) for x in inputs]
         shapes: list[Any] = [static.shape for static in self.node._definition.infer(statics, self.attrs)]
@@ -37,7 +37,7 @@ class Call(NamedTuple):
         return shapes
 
     def on_host(self, inputs: Sequence[Any]) -> list[Any]:
-        """The outputs of the op's NumPy kernel."""
+        """Return the outputs of the op's NumPy kernel."""
         assert self.node._definition
         return self.node._definition.flatten(self.node._definition.bind(self.attrs)(inputs))
 

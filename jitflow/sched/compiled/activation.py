@@ -36,7 +36,7 @@ def push_ready(run: RunState, activation: int) -> None:
 
 @inlined
 def pop_ready(run: RunState) -> int:
-    """First in, first out, so that no loop starves another. 0 if nothing is ready."""
+    """Return the oldest ready activation, so that no loop starves another, or 0 if nothing is ready."""
     activation = run.first_ready
     if activation:
         run.first_ready = Activation(activation).next
@@ -86,7 +86,7 @@ def activate(run: RunState, node: NodeInfo, iteration: int, outputs: int, is_dea
 
 @inlined
 def _reach_merge(run: RunState, merge: Activation, edge: EdgeInfo, value: int) -> bool:
-    """A Merge is ready once its control inputs are in, and one input is live or all are dead. It fires only once."""
+    """Return whether a Merge now fires, as it does once: with its control inputs, and one live input or all dead."""
     count = merge.count
     if edge.output == CONTROL:
         count -= MERGE_CONTROL

@@ -203,7 +203,7 @@ def _execute_heavy(run: RunState) -> None:
 
 @routine
 def _read_variables(run: RunState, node: NodeInfo, activation: Activation) -> bool:
-    """A TF1 variable is read just before its reader runs. False if the activation was put aside instead."""
+    """Read a node's TF1 variables just before it runs. Return False if the activation was put aside instead."""
     derefs = words(node.derefs)
     for index in range(derefs[0]):
         slot = derefs[index + 1]

@@ -47,13 +47,13 @@ _take_gil = c_function("PyEval_RestoreThread", 1)
 
 @routine
 def call_from_python(plan_object: int, arguments: int, count: int) -> int:
-    """Returns a list of results; else, as an int, the run to go on with, or 0 if the arguments were not taken."""
+    """Return a list of results; or, as an int, the run to go on with; or 0 if the arguments were not taken."""
     return _enter(PlanInfo(from_int(plan_object)), arguments, count, _UNTRACED)
 
 
 @routine
 def trace_from_python(plan_object: int, arguments: int, count: int) -> int:
-    """The same for a traced run. Its first argument is the most events to keep."""
+    """Do what `call_from_python` does, for a traced run. The first argument is the most events to keep."""
     return _enter(PlanInfo(from_int(plan_object)), arguments + WORD, count - 1, from_int(words(arguments)[0]))
 
 
@@ -88,7 +88,7 @@ def _enter(plan: PlanInfo, arguments: int, count: int, most_events: int) -> int:
 
 @routine
 def take_results(address: int) -> int:
-    """Returns a finished run's results as a list and closes it; or the run as an int, if Python must fetch them.
+    """Close a finished run and return its results as a list; or return it as an int, if Python must fetch them.
 
     If the run's log is still open, its bytes follow the results.
     """
@@ -191,7 +191,7 @@ class Exports(Struct):
 
 @routine
 def export(address: int) -> None:
-    """The executor is one unit; this is its entry, which gives the addresses of the rest."""
+    """Write out the addresses of the executor's routines. This is the entry of their one compilation unit."""
     exports = Exports(address)
     exports.call_from_python = address_of(call_from_python)
     exports.trace_from_python = address_of(trace_from_python)

@@ -18,7 +18,7 @@ _text_of = c_function("PyBytes_AsString", 1, returns_word=True)
 
 @routine
 def pack_strings(context: int, objects: int, count: int, rank: int) -> int:
-    """A value whose shape the caller fills in; 0 if an object is not `bytes`, or memory has run out."""
+    """Return a string value whose shape the caller fills in; 0 if an object is not `bytes`, or memory has run out."""
     size = (count + 1) * WORD
     for index in range(count):
         length = _length_of(words(objects)[index]) if words(objects)[index] else -1
@@ -40,7 +40,7 @@ def pack_strings(context: int, objects: int, count: int, rank: int) -> int:
 
 @routine
 def unpack_strings(value: Value, objects: int) -> bool:
-    """Fill a new array of objects. False if memory has run out."""
+    """Fill a new array of objects, and return False if memory has run out."""
     offsets = words(value.data)
     for index in range(value.size):
         item = new_bytes(value.data + offsets[index], offsets[index + 1] - offsets[index])

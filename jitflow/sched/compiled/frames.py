@@ -43,7 +43,7 @@ def _free(run: RunState, block: int, size: int) -> None:
 
 @routine
 def new_frame(run: RunState, info_address: int, parent: int) -> int:
-    """A frame with its first iteration, or 0 if memory has run out, which stops the run."""
+    """Return a frame with its first iteration, or 0 if memory has run out, which stops the run."""
     info = FrameInfo(info_address)
     address = _allocate(run, _frame_bytes(info))
     if not address:
@@ -157,7 +157,7 @@ def retire_iterations(run: RunState, address: int) -> None:
 
 @routine
 def _close_frame(run: RunState, frame: Frame) -> int:
-    """Exits that gave no value are dead. Returns the parent's frame."""
+    """Make the Exits that gave no value dead, and return the parent's frame."""
     info, parent = FrameInfo(frame.info), frame.parent
     for slot in range(info.nexts_end, info.exits_end):
         if frame.slots[slot] == EMPTY:

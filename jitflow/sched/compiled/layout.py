@@ -98,7 +98,7 @@ ANSWERED_BY_DRIVER = 1
 
 
 class Iteration(Struct):
-    """Followed by a word for each child frame, and then by the activations."""
+    """One iteration of a frame. It is followed by a word for each child frame, and then by the activations."""
 
     frame: int
     number: int

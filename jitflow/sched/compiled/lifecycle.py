@@ -31,7 +31,7 @@ from jitflow.sched.compiled.layout import MOST_IDLE_RUNS, Frame, Iteration, Plan
 
 @routine
 def open_run(plan_address: int) -> int:
-    """A run that is ready to be given its arguments and drained, or 0 if memory has run out."""
+    """Return a run that is ready to be given its arguments and drained, or 0 if memory has run out."""
     address = _take_idle_run(plan_address)
     return start_run(address if address else new_run(plan_address))
 
@@ -102,7 +102,7 @@ def set_limits(address: int, fuel: int, time_slice: int, longest: int) -> None:
 
 @routine
 def advance(address: int, fuel: int, time_slice: int, longest: int) -> int:
-    """The drain as compiled code enters it."""
+    """Set a run's limits and drain it. This is how compiled code enters the drain."""
     set_limits(address, fuel, time_slice, longest)
     float_mode = flush_denormals()
     status = drain(address)

@@ -1,5 +1,5 @@
 """The fast path from one async kernel to the next: a built-in function that takes an answer, drains the run, and gives
-the next request. Like the fast path, it takes only the usual cases, and leaves all else to the stepper.
+the next request. Like `fast_path`, it takes only the usual cases, and leaves all else to the stepper.
 
 Its `self` is the address of two words for each node. For an async kernel of tensors they are the address of a
 `FeedInfo` for each output and then for each input, and the number of outputs. For any other node they are 0.
@@ -43,7 +43,7 @@ _RUN, _ADVANCE, _ACTIVATION, _FIRST_RESULT = range(4)
 
 @routine
 def relay(ports_object: int, arguments: int, count: int) -> int:
-    """Takes the run, the address of `advance`, and an activation with its results, or 0 if the run is BLOCKED.
+    """Take the run, the address of `advance`, and an activation with its results, or 0 if the run is BLOCKED.
 
     Returns the run's one new request; or NOT_TAKEN, NEEDS_STEP, or the drain's status if there is no new request.
     """
@@ -82,7 +82,7 @@ def _port(ports: int, index: int, number: int) -> FeedInfo:
 
 @routine
 def _store(run: RunState, ports: int, activation: Activation, results: int, count: int) -> bool:
-    """False, with nothing changed, unless all the results are arrays of the outputs' dtypes."""
+    """Store results that are all arrays of the outputs' dtypes. Otherwise return False, with nothing changed."""
     plan, index, outputs = PlanInfo(run.plan), _index_of(activation), words(_outputs_of(activation))
     if not words(ports)[2 * index] or count != words(ports)[2 * index + 1]:
         return False

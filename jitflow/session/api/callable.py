@@ -85,7 +85,7 @@ class GraphCallable:
         return results
 
     def _start(self, values: Sequence[Any]) -> Any:
-        """The results, or an awaitable that gives them."""
+        """Return the results, or an awaitable that gives them."""
         if len(values) != len(self._plan.unfused.feeds):
             values = self._in_order(values, {})
         if self._batcher:
@@ -114,14 +114,14 @@ class GraphCallable:
                 await run.wait_for(compiling, "its code to be compiled")
 
     def with_options(self, timeout: float | None = None, trace: Trace | None = None) -> Self:
-        """A copy whose calls have these options. A batched one shares its queue with the copy."""
+        """Return a copy whose calls have these options. A batched one shares its queue with the copy."""
         clone = copy.copy(self)
         clone._timeout, clone._trace = execution.checked_timeout(timeout), checked_trace(trace)
         clone._fast_plan = _NoFastPath if clone._trace or clone._batcher or clone._gpu_fetches else self._plan
         return clone
 
     def batched(self, max_batch_size: int, max_delay: float, max_queue: int = 1024) -> Self:
-        """A copy that joins concurrent calls along axis 0, where their other dimensions and scalar inputs match.
+        """Return a copy that joins concurrent calls along axis 0, where their other dimensions and scalar inputs match.
 
         A batch runs when it has `max_batch_size` rows, or `max_delay` seconds after its first call. Nothing is padded,
         and a larger call runs alone. With `max_queue` calls waiting, the next raises ResourceExhaustedError. Calls run
@@ -145,14 +145,14 @@ class GraphCallable:
 
     @property
     def inputs(self) -> list[TensorSpec] | dict[str, TensorSpec]:
-        """What it takes: a dict if it was made with one, and otherwise a list."""
+        """Return the specs of its feeds: a dict if it was made with one, and otherwise a list."""
         feeds = self._plan.unfused.feeds
         specs = [TensorSpec(node.attrs["_tensor"], node.attrs["T"], node.attrs["shape"].dims) for node in feeds]
         return specs if self._keywords is None else dict(zip(self._keywords, specs, strict=True))
 
     @property
     def outputs(self) -> Any:
-        """What it gives, in the structure of the fetches."""
+        """Return the specs of its results, in the structure of the fetches."""
         graph = self._plan.graph.copy()
         variables = [node for node in graph.nodes if node.op == "VarHandleOp"]
         infer_statics(graph, {node.name: node.attrs["shape"].dims for node in variables})

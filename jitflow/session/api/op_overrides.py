@@ -38,7 +38,7 @@ def parse_overrides(ops: Any, graph_or_graph_def: Any) -> OpOverrides:
 
 
 def check_matches(keys: Iterable[str | AnyOp], graph: DataflowGraph) -> None:
-    """A fake that replaced nothing would let a test call the real thing."""
+    """Raise NotFoundError for an override that matches no op, since a test would then call the real thing."""
     missing = {key if isinstance(key, str) else key.name for key in keys} - {node.op for node in graph.nodes}
     for name in graph._library.loaders:
         if missing:

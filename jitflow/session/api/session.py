@@ -90,7 +90,7 @@ class Session:
 
     @property
     def graph(self) -> Graph:
-        """All of the session's nodes. Those added to it later are picked up by the next run."""
+        """Return a graph of all the session's nodes. Those added to it later are picked up by the next run."""
         return self._source.graph()
 
     def extend(self, graph_def: Any) -> None:
@@ -107,7 +107,7 @@ class Session:
         timeout: float | None = None,
         trace: Trace | None = None,
     ) -> Any:
-        """The values of `fetches`, in their structure; a node gives None. `targets` are run for their effects."""
+        """Return the values of `fetches`, in their structure; a node gives None. `targets` run for their effects."""
         if trace is not None:
             with RecordingInto(trace):
                 return await self.run(fetches, feed_dict, targets=targets, timeout=timeout)
@@ -128,7 +128,7 @@ class Session:
         timeout: float | None = None,
         trace: Trace | None = None,
     ) -> Any:
-        """`run`, for code that has no event loop or cannot await. Async ops run on a loop of the session's own."""
+        """Do what `run` does, for code that cannot await. Async ops run on an event loop of the session's own."""
         if trace is not None:
             with RecordingInto(trace):
                 return self.run_sync(fetches, feed_dict, targets=targets, timeout=timeout)
@@ -152,7 +152,7 @@ class Session:
         timeout: float | None = None,
         buffer: int = 1,
     ) -> Stream:
-        """`async with` it, and `async for` the values that `tensors` take in a loop, in order, while the loop runs.
+        """Return a stream for `async with` and `async for`: the values that `tensors` take in a running loop, in order.
 
         A loop's result stands for its value after each iteration. The loop waits while `buffer` values are unread.
         Leaving the block cancels the run. `await stream.result()` gives `fetches`.
@@ -181,7 +181,7 @@ class Session:
         fetch_devices: Mapping[Any, str] | None = None,
         collective_graph_key: int | None = None,
     ) -> GraphCallable:
-        """The fastest way to run the same fetches often. `connections` maps a tensor to the one that replaces it.
+        """Return the fastest way to run these fetches often. `connections` maps a tensor to the one that replaces it.
 
         `fetch_devices` maps fetches to devices. A result on a GPU stays there, and has `__cuda_array_interface__`.
         With a `collective_graph_key`, a call runs only the members of collectives that it needs, and they meet the
@@ -228,11 +228,11 @@ class Session:
         return Checkpoints(self._source, self._planner)
 
     def list_devices(self) -> list[str]:
-        """The full names of the devices that nodes can be placed on."""
+        """Return the full names of the devices that nodes can be placed on."""
         return [str(device) for device in self._source.current().options.devices(KIND_MODULES)]
 
     def explain(self, fetches: Any, feeds: Any = (), *, targets: Any = ()) -> Explanation:
-        """The plan for such a run. Given a dict of values as `feeds`, it is the one specialised to their shapes."""
+        """Describe the plan for such a run. Given a dict of values as `feeds`, it is specialised to their shapes."""
         from jitflow.session.diagnostics.explanation import explain
 
         request, _ = self._request(fetches, list(feeds) if isinstance(feeds, Mapping) else _listed(feeds), targets, {})
@@ -241,7 +241,7 @@ class Session:
         return explain(base, plan, request, self._planner.tiering.jit, arrays)
 
     def dump_state(self) -> str:
-        """For each run in flight: its frames and iterations, the nodes that wait and for what, and the tensors held."""
+        """Describe each run in flight: its frames and iterations, which nodes wait for what, and the tensors held."""
         runs, cluster = self._runner.runs, self._planner.tiering.cluster
         on_workers = cluster.describe() if cluster else []
         states = (f"run {number}:\n{run.describe()}" for number, run in enumerate(runs, 1))

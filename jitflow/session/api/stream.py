@@ -74,7 +74,7 @@ class Stream:
         return self
 
     async def __anext__(self) -> Any:
-        """The values that came before a failure are given before it is raised."""
+        """Return the next value. Those that came before a failure are returned before it is raised."""
         self._check_entered()
         await self._until(lambda: bool(self._values) or self._has_ended)
         if self._values:
@@ -85,7 +85,7 @@ class Stream:
         raise StopAsyncIteration
 
     async def result(self) -> Any:
-        """The values of `fetches`. From now on the loop is not held back, and values are kept until they are read."""
+        """Return the values of `fetches`. The loop is no longer held back, and its values are kept until read."""
         self._check_entered()
         self._room = float("inf")
         self._wake_all()

@@ -162,7 +162,7 @@ class GraphResources:
 
     @property
     def _workers(self) -> set[str]:
-        """The devices of the workers that may have resources."""
+        """Return the devices of the workers that may have resources."""
         if not (cluster := self._tiering.cluster) or not self.may_exist:
             return set()
         if self._has_functions or self._base.options.place_pruned_graph:

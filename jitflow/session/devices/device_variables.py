@@ -22,7 +22,7 @@ def is_on_worker(base: BaseGraph, variable: Node) -> bool:
 
 
 def is_in_host_memory(base: BaseGraph, variable: Node) -> bool:
-    """An accelerator takes up a value that is set in host memory, but does not keep that up to date."""
+    """Return whether the host has a variable's latest value. An accelerator does not keep the host's up to date."""
     return not is_on_worker(base, variable) and parse_device(base.device_of(variable)).kind in (None, "CPU")
 
 

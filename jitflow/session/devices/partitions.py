@@ -46,10 +46,10 @@ class Task(Enum):
 
 class RemotePartitions(Protocol):
     async def connect(self) -> None:
-        """Before each task."""
+        """Connect to the workers. It is called before each task."""
 
     async def perform(self, task: Task, feeds: Sequence[Array]) -> Results:
-        """Before it first waits, it enters its devices in the routes of the current rendezvous."""
+        """Perform a task on the workers. Before it first waits, it adds their routes to the current rendezvous."""
 
 
 class Partitions:
@@ -65,7 +65,7 @@ class Partitions:
         self.plans = {part.device: _plan_of(part, tiering) for part in parts if not is_remote(part.device)}
 
     async def perform(self, task: Task, feeds: Sequence[Array]) -> list[Array]:
-        """Within a run, which ends with the first failure of any partition, and so cancels the others."""
+        """Perform a task on all partitions, within a run. The first failure ends that run and cancels the others."""
         run = next(enclosing_runs())
         results: Results = {}
 
@@ -132,7 +132,7 @@ class _DeadlockWatch:
 
 
 async def perform(plan: Plan, tiering: Tiering, task: Task, feeds: Sequence[Array]) -> list[Array]:
-    """One partition's share of a task. Compiling gives no results."""
+    """Perform one partition's share of a task. Compiling gives no results."""
     with tiering.runner.admit() as run:
         if task is Task.COMPILE_FOR_ANY_SHAPE:
             while compiling := plan.compile_for_any_shape():
@@ -150,7 +150,7 @@ async def perform(plan: Plan, tiering: Tiering, task: Task, feeds: Sequence[Arra
 
 
 def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) -> DataflowGraph:
-    """The graph to run in place of `graph`, which it takes over. On the caller's own CPU that is `graph` itself."""
+    """Return the graph to run in place of `graph`, which it takes over. On the caller's own CPU that is `graph`."""
     has_participants = any(node.op == RENDEZVOUS_OP for node in graph.nodes)
     if not has_participants and all(node._assigned_device == CALLERS_DEVICE for node in graph.nodes):
         return graph

@@ -36,7 +36,7 @@ class Explanation(str, Pictured):
     _graphs: list[DataflowGraph]
 
     def picture(self, scope: str = "") -> Picture:
-        """The plan, or the part of it in a name scope, with its devices and fused regions in colour."""
+        """Draw the plan, or the part of it in a name scope, with its devices and fused regions in colour."""
         from jitflow.pictures.graphs import draw_graphs
 
         return draw_graphs(self._graphs, scope)
@@ -58,7 +58,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         counts.append(f"{name}: {graph._node_count} nodes")
 
     def final_graph(graph: DataflowGraph, own: Plan | None, fed: Iterable[int], device: str) -> DataflowGraph:
-        """A partition in another process has no plan here, so the shapes of its variables are not known."""
+        """Return the graph that will run. The shapes of variables in another process are not known here."""
         if jit not in ("auto", "fused"):
             infer_statics(graph := graph.copy())
             return graph

@@ -82,17 +82,17 @@ class Trace(Pictured):
 
     @property
     def runs(self) -> int:
-        """How many runs have been recorded."""
+        """Return how many runs have been recorded."""
         return self._buffer.runs
 
     @property
     def dropped(self) -> int:
-        """How many events did not fit."""
+        """Return how many events did not fit."""
         return self._buffer.unkept_events + sum(int(each.header["dropped"]) for each in self._recordings)
 
     @property
     def events(self) -> list[TraceEvent]:
-        """Every event that was kept, in order of its start."""
+        """Return every event that was kept, in order of its start."""
         origin, events = self._origin(), []
         for run, recording in enumerate(list(self._recordings)):
             for node, iteration, start, end, thread, is_resumed, _ in recording.events.tolist():
@@ -104,19 +104,19 @@ class Trace(Pictured):
 
     @property
     def peak_bytes(self) -> int:
-        """The most memory that one run held after any of its kernels, without its feeds, constants and variables."""
+        """Return the most memory that a run held after any kernel, without its feeds, constants and variables."""
         return max((int(each.events["bytes_held"].max(initial=0)) for each in self._recordings), default=0)
 
     @property
     def preparation(self) -> dict[str, float]:
-        """The seconds spent on planning, fusing and compiling what the runs used, whenever that was."""
+        """Return the seconds spent on planning, fusing and compiling what the runs used, whenever that was."""
         totals: dict[str, float] = defaultdict(float)
         for stage, start, end in self._preparations():
             totals[stage] += (end - start) / 1e9
         return dict(totals)
 
     def summary(self, rows: int = 30) -> str:
-        """A table of the nodes that took longest."""
+        """Return a table of the nodes that took longest."""
         totals: dict[tuple[str, ...], float] = defaultdict(float)
         calls: Counter[tuple[str, ...]] = Counter()
         for event in self.events:
@@ -138,7 +138,7 @@ class Trace(Pictured):
         return Table("\n".join([", ".join(facts), *_aligned(table, numbers=range(4, 7)), *ends]))
 
     def picture(self) -> Picture:
-        """A timeline of the nodes that took longest."""
+        """Draw a timeline of the nodes that took longest."""
         from jitflow.pictures.timeline import draw_timeline
 
         return draw_timeline(self.events)
@@ -185,7 +185,7 @@ def checked_trace(trace: Any) -> Trace | None:
 
 
 class RecordingInto:
-    """Runs that start in the block are recorded, with those of their partitions and their ops."""
+    """A context manager that records the runs that start in it, with those of their partitions and their ops."""
 
     def __init__(self, trace: Trace | None) -> None:
         self._trace = checked_trace(trace)

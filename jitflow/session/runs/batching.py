@@ -59,7 +59,7 @@ class _Batch:
 
 
 class Batcher:
-    """Calls join only others on their own event loop."""
+    """Joins a callable's concurrent calls into batches. A call joins only others on its own event loop."""
 
     def __init__(self, planner: Planner, planned: Planned, max_batch_size: Any, max_delay: Any, max_queue: Any) -> None:
         self._planner, self._planned, self._plan = planner, planned, planned.result()[1]
@@ -85,7 +85,7 @@ class Batcher:
         self._call_count = 0  # in the batches and in the single runs
 
     def on_closing(self) -> None:
-        """No more calls will come, and `max_delay` may be longer than the grace period."""
+        """Start the waiting batches now: no more calls will come, and `max_delay` may outlast the grace period."""
         for batch in list(self._filling.values()):
             call_on(batch.place.loop, self._start, batch)
 
@@ -199,7 +199,7 @@ class Batcher:
             self._single_runs.discard(run)
 
     def _check_room(self) -> None:
-        """Runs overlap freely, so all calls beyond one running batch, or a batch's worth of single runs, are queued."""
+        """Raise if the queue is full. All calls beyond one running batch, or as many single runs, count as queued."""
         for batch in [batch for batch in self._batches if batch.place.loop.is_closed()]:
             self._remove(batch)
         for run in [run for run in self._single_runs if run.loop.is_closed()]:
@@ -312,7 +312,7 @@ def _time_out(answer: _Answer, batch: _Batch, timeout: float) -> None:
 
 
 async def _cancel_and_wait(task: asyncio.Task[None]) -> None:
-    """A cancellation of the caller is passed on only afterwards."""
+    """Cancel a task and wait for it to end. A cancellation of the caller is passed on only afterwards."""
     if not task.cancelling():
         task.cancel()
     cancellation = None

@@ -41,7 +41,7 @@ def begin(executable: Any, values: Sequence[Any]) -> Begun:
 
 
 def begin_converted(plan: Plan, values: Sequence[Any]) -> Begun:
-    """Like `begin`, for values that need converting, or whose shapes have been seen but are not the last ones used."""
+    """Try the fast path with values that need converting, or whose shapes are known but not the last ones used."""
     begun = begin(plan.fast_path, values)
     if begun is not None or not plan.final_by_shapes or any(map(gpu_arrays.is_on_gpu, values)):
         return begun
@@ -51,7 +51,7 @@ def begin_converted(plan: Plan, values: Sequence[Any]) -> Begun:
 
 
 def begin_on_loop(plan: Plan, values: Sequence[Any]) -> Begun:
-    """Like `begin_converted`, but a heavy run is not begun in an exhausted turn of the event loop."""
+    """Do what `begin_converted` does, but begin no heavy run in an exhausted turn of the event loop."""
     if not Pacing.is_turn_exhausted:
         return begin_converted(plan, values)
     weight = plan.unfused.weight
@@ -69,7 +69,7 @@ def finish(
     begun: Stepper | None = None,
     gpu_fetches: Places = (),
 ) -> Awaitable[list[Any]]:
-    """Whatever the fast path left to do. It releases the run."""
+    """Take the slow path for whatever the fast path left to do, and release the run."""
     if begun:
         return run.results(begun)
     if gpu_fetches or any(map(gpu_arrays.is_on_gpu, values)):

@@ -26,7 +26,7 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def as_described_now(value: Any) -> Any:
-    """A GPU array names the current stream of the thread that asks, so the caller's thread must be the one to ask."""
+    """Capture a GPU array's interface on the caller's thread, since it names the asking thread's current stream."""
     if not is_on_gpu(value):
         return value
     return SimpleNamespace(__cuda_array_interface__=value.__cuda_array_interface__, owner=value)
@@ -57,7 +57,7 @@ async def finish(
     values: Sequence[Any],
     fetches: Places,
 ) -> list[Any]:
-    """`planned` is for the same run with all its values on the host. `finish_plan` runs a plan and releases the run."""
+    """Finish a run that has GPU arrays. `planned` is its plan for host arrays; `finish_plan` runs and releases it."""
     try:
         fed = {index: as_described_now(value) for index, value in enumerate(values) if is_on_gpu(value)}
         _, plan = await run.wait_for(planned, "its plan")

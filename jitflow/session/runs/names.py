@@ -24,7 +24,7 @@ class Names:
         self.targets: list[str] = []
 
     def add_fetches(self, fetches: Any) -> Arrange:
-        """Returns the function that puts the list of results into the structure of `fetches`."""
+        """Add fetches, and return the function that puts the list of results into their structure."""
         if isinstance(fetches, Mapping):
             keys, parts = list(fetches), self._add_all(fetches.values())
             return lambda results: dict(zip(keys, parts(results), strict=True))
@@ -53,7 +53,7 @@ class Names:
                 self.targets.append(split_tensor_name(self.tensor(target, "run"))[0])
 
     def tensor(self, item: Any, use: str) -> str:
-        """The name of a tensor, with its output's number."""
+        """Return the name of a tensor, with its output's number."""
         if isinstance(item, str):
             return item if split_tensor_name(item)[1] is not None else f"{item}:0"
         if not isinstance(item, Tensor | Variable | Node):

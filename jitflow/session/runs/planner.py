@@ -33,7 +33,7 @@ class Planner:
         survive_forks(self)
 
     def plan(self, request: Request, *, may_block: bool) -> Planned:
-        """The plan for the graph as it now is. One that could not be made is tried again when next asked for."""
+        """Return the plan for the graph as it now is. One that could not be made is tried again on the next call."""
         base = self.source.current()
         with undisturbed, self._lock:
             if base is not self._planned_from:
@@ -86,6 +86,6 @@ class Planner:
 
 
 def _is_quick_to_plan(base: BaseGraph, request: Request) -> bool:
-    """Planning for a GPU imports its compiler and starts its driver."""
+    """Return whether a plan may be made on the event loop. One for a GPU imports a compiler and starts a driver."""
     has_gpu_arrays = request.gpu_feeds or request.gpu_fetches
     return base.graph._node_count <= _MOST_NODES_ON_LOOP and not has_gpu_arrays and not uses_accelerator(base.graph)

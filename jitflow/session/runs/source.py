@@ -39,7 +39,7 @@ class GraphSource:
 
     @property
     def own_graphs(self) -> list[DataflowGraph]:
-        """Where fetched tensors must come from. A GraphDef may have come from any graph, so then there is no rule."""
+        """Return the graphs that fetched tensors must come from. A GraphDef may be from any graph, so it has none."""
         return [each.graph for each in self._followed] if self._is_from_graph else []
 
     def is_current(self) -> bool:
@@ -54,7 +54,7 @@ class GraphSource:
         return self._base
 
     def graph(self) -> Graph:
-        """A graph with all of the session's nodes, on which users may build."""
+        """Return a graph with all of the session's nodes, on which users may build."""
         with undisturbed, self._lock:
             if self._graph_at_close:
                 if (graph := self._graph_at_close()) is None:

@@ -59,7 +59,7 @@ class Initialiser:
         self._worker: Run | None = None
 
     async def ensure(self, run: Run, base: BaseGraph, *, may_call_users: bool = True) -> bool:
-        """Whether all of the graph's variables have now had their turn."""
+        """Run the initialisers that are due, and return whether all the graph's variables have now had their turn."""
         while self._ready is not base:
             with undisturbed, self._lock:
                 job, is_new = self._job, self._job is None or self._job.done()
@@ -130,14 +130,14 @@ class Initialiser:
 
 
 def _state_set_by(initialiser: Node) -> list[str]:
-    """An initialiser is an assignment, or a NoOp that waits for all that sets up an applied model."""
+    """Return the state that an initialiser sets. It is an assignment, or a NoOp after an applied model's set-up."""
     if initialiser.inputs:
         return [initialiser.inputs[0].node.name]
     return [node.name for node in ancestors([initialiser]) if node._definition and node._definition.source]
 
 
 def _waves(initialisers: list[Node]) -> list[list[Node]]:
-    """Groups that can run at once: one that reads a variable comes after the one that sets it."""
+    """Return groups of initialisers that can run at once. One that reads a variable follows the one that sets it."""
     waves: list[list[Node]] = [[]]
     being_set: set[str] = set()
     for node in initialisers:
@@ -150,7 +150,7 @@ def _waves(initialisers: list[Node]) -> list[list[Node]]:
 
 
 async def assign_all(run: Run, tiering: Tiering, base: BaseGraph, values: Mapping[str, Any]) -> None:
-    """`values` is by node name. Nothing is changed unless all of it is acceptable."""
+    """Set variables, given by node name. Nothing is changed unless all the values are acceptable."""
 
     def convert() -> tuple[list[tuple[Held, Held]], dict[Node, Array]]:
         return split_by_process(tiering, base, [(node, values[node.name]) for node in map(base.graph._node, values)])

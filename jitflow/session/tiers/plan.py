@@ -101,7 +101,7 @@ class Tiering:
                 plan.drop_frozen_tiers()
 
     def note_assignment(self) -> None:
-        """Values that are set before any run has relied on them, as a loaded model's are, can still be built in."""
+        """Deoptimise if a run has relied on frozen values. Values set earlier, as a loaded model's are, stay usable."""
         with self.lock:
             if self.weights.are_in_use:
                 self.deoptimise()
@@ -130,7 +130,7 @@ class _Tier:
 
 
 class Plan:
-    """Shapes that repeat get a fused executable of their own, up to a bound; one generic one serves the rest."""
+    """A graph and its tiers. Repeated shapes get their own fused code, up to a bound; generic code serves the rest."""
 
     def __init__(self, graph: DataflowGraph, tiering: Tiering) -> None:
         self.graph = graph
@@ -160,7 +160,7 @@ class Plan:
         return [self.unfused, *(tier.executable for tier in list(self._tiers.values()) if tier.executable)]
 
     def select(self, shapes: FeedShapes, *, insist: bool = False) -> Executable | Future[None]:
-        """The best executable that is ready, or else a future after which to ask again.
+        """Return the best executable that is ready, or else a future after which to ask again.
 
         Only a run that must have compiled code, by the session's `jit` or by `insist`, gets a future.
         """
@@ -174,7 +174,7 @@ class Plan:
         return chosen
 
     def compile_for_any_shape(self) -> Future[None] | None:
-        """Start on the code for shapes that have none of their own. Returns a future after which to ask again."""
+        """Start on the code for shapes that have none of their own, and return a future after which to ask again."""
         keys = {"off": [], "unfused": [_UNFUSED]}.get(self._tiering.jit, [_UNFUSED, _GENERIC])
         with self._tiering.lock:
             self._forget_parents_work()
@@ -232,7 +232,7 @@ class Plan:
             self.fast_path = executable
 
     def _wanted(self, shapes: FeedShapes, must_wait: bool) -> tuple[Hashable, bool]:
-        """The tier for these shapes, and whether it will always be."""
+        """Return the tier for these shapes, and whether it will always be."""
         if self._tiering.jit == "unfused":
             return _UNFUSED, True
         weights = self._tiering.weights
@@ -280,7 +280,7 @@ class Plan:
         return executable
 
     def _forget_parents_work(self) -> None:
-        """After a fork, nothing is working on the tiers that were under way."""
+        """Drop the tiers that were under way before a fork, since nothing is working on them in the child."""
         if self._process != os.getpid():
             self._process = os.getpid()
             self._tiers = {key: tier for key, tier in self._tiers.items() if tier.done.done()}
@@ -317,7 +317,7 @@ async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = Fal
 
 
 def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, start: float) -> None:
-    """In the background."""
+    """Build and compile a tier, on the background thread, once its head start is over."""
     tier.is_wanted.wait(max(start - time.monotonic(), 0))
     plan = plan_of()
     if plan is None or isinstance(plan, _ClosedPlan):

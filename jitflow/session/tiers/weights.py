@@ -15,7 +15,7 @@ _MOST_BYTES = 32 << 20  # each specialisation packs its own; and the larger a we
 
 
 class FrozenWeights:
-    """Once a variable may have changed, they are given up for good, so that nothing is compiled again and again."""
+    """Copies of read-only variables. Once one may have changed they go for good, so that recompiling ends."""
 
     def __init__(self) -> None:
         self.are_usable = True
@@ -27,7 +27,7 @@ class FrozenWeights:
         self.are_usable, self._copies = False, {}
 
     def values(self, cells: Mapping[Node, Held]) -> dict[str, Array]:
-        """By node name, for as many of the float arrays among these variables as there is room for."""
+        """Return, by node name, the values of as many of these variables' float arrays as there is room for."""
         sizes = {node: element_count(variable_shape(cell)) or 0 for node, cell in cells.items()}
         weights = [node for node in cells if node.attrs["dtype"].kind == "f" and sizes[node] > 1]
         values, room = {}, _MOST_BYTES

@@ -30,7 +30,7 @@ class MessageKind(Enum):
 
 
 class Channel:
-    """It belongs to one event loop. Messages that are posted before it is served wait until then."""
+    """An ordered stream of messages on one event loop. Those posted before it is served wait until then."""
 
     def __init__(self) -> None:
         self._outbox: list[tuple[Any, ...]] = []
@@ -47,7 +47,7 @@ class Channel:
         self._has_mail.set()
 
     async def serve(self, comm: Comm, on_message: Callable[..., None]) -> None:
-        """Returns when either end has closed the channel, or the connection is lost."""
+        """Pass messages both ways until either end closes the channel, or the connection is lost."""
         ends = [asyncio.ensure_future(self._write(comm)), asyncio.ensure_future(_read(comm, on_message))]
         try:
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -67,7 +67,7 @@ class Channel:
             await comm.write(self._take_mail())
 
     def _take_mail(self) -> dict[str, ToPickle]:
-        """Large arrays go as frames of their own, with no copy."""
+        """Empty the outbox into one message. Large arrays go as frames of their own, with no copy."""
         mail, self._outbox = self._outbox, []
         return {"messages": ToPickle(mail)}
 
@@ -78,13 +78,13 @@ async def _read(comm: Comm, on_message: Callable[..., None]) -> None:
 
 
 def _hand_out(messages: list[tuple[Any, ...]], on_message: Callable[..., None]) -> None:
-    """Apart from `_read`, so that an idle channel does not hold on to its last tensors."""
+    """Deliver messages. This is apart from `_read` so that an idle channel does not hold its last tensors."""
     for message in messages:
         on_message(*message)
 
 
 async def dial(address: str, connection_args: dict[str, Any], **greeting: Any) -> Comm:
-    """A connection that a worker has accepted."""
+    """Connect to a worker, and return the connection once the worker has accepted it."""
     comm = await connect(address, timeout=_CONNECT_SECONDS, **connection_args)
     try:
         await comm.write({"op": HANDLER, "reply": False, **greeting})

@@ -51,11 +51,11 @@ class Cluster:
         self.close = weakref.finalize(self, _close_all, links)
 
     def register(self, parts: list[Partition], resources: Resources) -> RemotePlan:
-        """`parts` are all of a plan's, the local ones too."""
+        """Return the remote share of a plan. `parts` are all of its partitions, the local ones too."""
         return RemotePlan(self, parts, resources)
 
     def describe(self) -> list[str]:
-        """The state of each worker that has runs of this session. It blocks until they answer, but not for long."""
+        """Return the state of each worker that has runs of this session. It blocks briefly for their answers."""
         busy = {link for remote in list(self.remote_runs.values()) for link in remote.links.values() if not link.loss}
         asked = {
             link: next(self.numbers) for link in self.links.values() if link in busy and not link.is_on_this_thread
@@ -84,7 +84,7 @@ class RemotePlan:
         weakref.finalize(self, _forget, list(self._parts), self._number)
 
     async def connect(self) -> None:
-        """All the workers must know the session before any of them sends to another."""
+        """Connect to the plan's workers, which must all know the session before any of them sends to another."""
         if unopened := [link for link in self._parts if not link.opened.done()]:
             remote = _RemoteRun(self._cluster.heartbeats, unopened, Rendezvous())
             for link in unopened:
@@ -97,7 +97,7 @@ class RemotePlan:
                 raise remote.failure
 
     async def perform(self, task: Task, feeds: Sequence[Array]) -> Results:
-        """However it ends, the run has ended on every worker that still answers."""
+        """Perform a task on the workers. However it ends, the run has ended on every worker that still answers."""
         remote = _RemoteRun(self._cluster.heartbeats, self._parts, RENDEZVOUS.get())
         run = self._start(remote, task, feeds)
         try:
@@ -207,7 +207,7 @@ class _RemoteRun:
         self._changed.set()
 
     def _tick(self) -> None:
-        """Ticks are counted, not seconds, so that a pause of this process is not held against a worker."""
+        """Give up on silent workers. It counts ticks, not seconds, so a pause of this process is not their fault."""
         self._heartbeats.look()
         seconds = min(self.patience, self._heartbeats.time_to_live)
         for link, (signs, ticks) in list(self.awaited.items()):

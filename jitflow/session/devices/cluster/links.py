@@ -25,7 +25,7 @@ _LEAST_MISSED_HEARTBEATS = 10
 
 
 def worker_addresses(client: Client) -> list[str]:
-    """In the order of the workers' names: numbers first, and by value."""
+    """Return the workers' addresses in the order of their names: numbers first, and by value."""
     if not isinstance(client, Client):
         raise InvalidArgumentError(f"cluster must be a distributed.Client, not {type(client).__name__}")
     if client.status != "running":
@@ -73,11 +73,11 @@ class Link:
 
     @property
     def is_on_this_thread(self) -> bool:
-        """If so, to block would be to keep its messages from moving."""
+        """Return whether the link's event loop is on this thread, where blocking would stop its messages."""
         return asyncio._get_running_loop() is self._loop
 
     def open(self, greeting: dict[str, Any], on_message: Callable[..., None]) -> None:
-        """`on_message` gets the link before each message, and a CUT_OFF of the link's own device at the end."""
+        """Start connecting. `on_message` gets the link and each message, and at the end a CUT_OFF of its device."""
         call_on(self._loop, self._open, greeting, on_message)
 
     def post(self, *message: Any) -> None:
@@ -87,7 +87,7 @@ class Link:
         call_on(self._loop, self._close)
 
     def lose(self, reason: str) -> None:
-        """On the client's loop: give the worker up for good, and so fail the runs that need it."""
+        """Give the worker up for good, which fails the runs that need it. Call it on the client's loop."""
         self.loss = self.loss or reason
         self._loop.call_soon(self._close)  # by then its task has begun, and so will report the loss
 
@@ -129,7 +129,7 @@ class Link:
 
 
 class Heartbeats:
-    """A worker that hangs, or whose network fails, closes no connection. But its heartbeats stop reaching Dask.
+    """Watches Dask's heartbeats, since a worker that hangs, or whose network fails, closes no connection.
 
     They also stop while one of its tasks holds the GIL, so a worker is given as long as the scheduler gives it.
     """
@@ -146,16 +146,16 @@ class Heartbeats:
 
     @property
     def time_to_live(self) -> float:
-        """For how many seconds a worker may be silent, by the rule of `Scheduler.check_worker_ttl`."""
+        """Return how many seconds a worker may be silent, by the rule of `Scheduler.check_worker_ttl`."""
         return max(self._worker_ttl, _LEAST_MISSED_HEARTBEATS * self._interval) if self._worker_ttl else math.inf
 
     @property
     def is_answered(self) -> bool:
-        """Whether the scheduler has told of any heartbeats of late."""
+        """Return whether the scheduler has told of any heartbeats of late."""
         return time.monotonic() < self._last_answer + _LEAST_MISSED_HEARTBEATS * self._interval / 2
 
     def look(self) -> None:
-        """From any thread. Each worker with a new heartbeat soon has one more sign of life."""
+        """Poll the scheduler, from any thread. Each worker with a new heartbeat soon has one more sign of life."""
         if time.monotonic() > self._next_look and self._client.status == "running":
             self._next_look = time.monotonic() + self._interval / 2
             call_on(self._client.loop.asyncio_loop, self._start)

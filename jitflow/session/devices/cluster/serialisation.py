@@ -44,7 +44,7 @@ class Report(NamedTuple):
 
 
 def on_local_clock(report: Report, sent: int, heard: int) -> list[Recording]:
-    """By this process's clock, on which the run was `sent` and its report `heard`. One machine has one clock."""
+    """Return a report's recordings by this process's clock, on which the run was `sent` and its report `heard`."""
     least, most = sent - report.span[0], heard - report.span[1]
     shift = 0 if least <= 0 <= most else (least + most) // 2
     return [_shifted(recording, shift) for recording in report.recordings]
