@@ -38,7 +38,7 @@ def fields(struct: type[Struct], /, **values: Any) -> Fields:
     if values.keys() != struct.LAYOUT.keys():
         raise InternalError(f"{struct.__name__} has the fields {list(struct.LAYOUT)}, but was given {list(values)}")
     words: list[Any] = []
-    for name, kind, count in _layout(struct):
+    for name, kind, count in _layout(struct):  # type: ignore[arg-type]  # a class is hashable
         value = values[name]
         if kind == "Words":
             start = len(words)
@@ -54,7 +54,7 @@ def fields(struct: type[Struct], /, **values: Any) -> Fields:
 
 
 @cache
-def _layout(struct: Any) -> list[tuple[str, str, int]]:
+def _layout(struct: type[Struct]) -> list[tuple[str, str, int]]:
     """Return each field's name, kind and number of words, which is 0 for an open-ended one."""
     ends = [*(field.offset for field in struct.LAYOUT.values()), struct.BYTES][1:]
     pairs = zip(struct.LAYOUT.items(), ends, strict=True)

@@ -6,6 +6,10 @@
 
 The one definition is the NumPy kernel when it is given arrays, and the shape rule or a graph rewrite when it is given
 symbols. It may branch on attrs, never on shapes or values.
+
+An op that makes checks of its own, or whose parts depend on shapes, is defined by `op` with a `decomposition`. That gets
+a `Symbol` for each input, and the attrs by name. It is used only where every shape is known and has passed the op's
+checks, so nothing in it can fail.
 """
 
 from __future__ import annotations
@@ -25,6 +29,7 @@ from jitflow.ops.registry import find_op
 from jitflow.ops.static import Static, is_known
 
 Operand = Any  # a Symbol, or an array, which among symbols stands for a constant
+Decomposed = Sequence[Operand] | None  # the outputs of a decomposition, or None where the op is better left whole
 
 
 def _operator(op: str) -> Callable[[Symbol, Operand], Operand]:

@@ -31,7 +31,10 @@ class Traits:
     """The keywords that `op`, `elementwise` and `composite` all take."""
 
     effect: Effect | None = None  # giving one makes the op stateful
-    gradient: Gradient | Callable[..., Any] | None = None  # if None, a rule may stand in `ops/gradients/`
+    gradient: Gradient | Callable[..., Any] | None = None  # see `ops/gradients/elementwise.py` for the function
+    decomposition: Callable[..., Any] | None = None  # into ops that have native kernels; see `ops/composite.py`
+    cost: int = 1  # of one element in fused code, where an addition costs 1
+    checks_integers: bool = False  # it raises on some integers, as a division does on 0
     identity: bool = False  # each output is the matching input, and nothing is checked
     alias: bool = False  # each output is its first input's own buffer, so it shows later updates of a variable
     in_place: bool = False  # TensorFlow overwrites the first input with the result

@@ -27,9 +27,9 @@ from jitflow.passes.op_overrides import OpOverrides
 from jitflow.passes.placement import is_where_it_asks, place, requested_device
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.rewrite import Pass
-from jitflow.passes.rules.composites import decompose_composites
 from jitflow.passes.rules.constant_folding import fold_constants
 from jitflow.passes.rules.cse import eliminate_common_subexpressions
+from jitflow.passes.rules.decompositions import decompose_composites
 from jitflow.passes.rules.identities import remove_identities
 from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.quantised_weights import retype_quantised_weights

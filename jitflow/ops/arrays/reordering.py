@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
 from jitflow.dtypes import Array
@@ -18,8 +21,11 @@ from jitflow.ops.arguments import (
     with_rank,
 )
 from jitflow.ops.attrs import Shape
+from jitflow.ops.composite import Decomposed, Symbol, apply
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, compatible, normal_axis, shape_text
+
+_LONGEST_ROLL = 1024  # elements that are worth decomposing; with more, calling the kernel costs little
 
 
 def _transposed_shape(x: Static, perm: Static) -> Shape:
@@ -100,7 +106,26 @@ def _rolled_shape(x: Static, shift: Static, axis: Static) -> Shape:
     return shape
 
 
-@op("Roll", "input: T, shift: Tshift, axis: Taxis -> output: T", "Tshift: index, Taxis: index", shape=_rolled_shape)
+def _decomposed_roll(x: Symbol, shift: Symbol, axis: Symbol, **_: Any) -> Decomposed:
+    places, along = shift.static.value, axis.static.value
+    if places is None or along is None or (places.size, along.size) != (1, 1):
+        return None
+    if not 1 < math.prod(x.shape) <= _LONGEST_ROLL:
+        return None
+    size = x.shape[along.item()]
+    if not (moved := places.item() % size):
+        return [x]
+    head, tail = apply("SplitV", x, [size - moved, moved], along.item(), num_split=2)
+    return [apply("ConcatV2", tail, head, along.item())]
+
+
+@op(
+    "Roll",
+    "input: T, shift: Tshift, axis: Taxis -> output: T",
+    "Tshift: index, Taxis: index",
+    shape=_rolled_shape,
+    decomposition=_decomposed_roll,
+)
 def roll(x: Array, shift: Array, axis: Array) -> Array:
     _rolled_shape(shaped(x), shaped(shift), valued(axis))
     return np.roll(x, shift.ravel().tolist(), axis.ravel().tolist()) if axis.size else x

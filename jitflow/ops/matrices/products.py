@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import all_shaped, shaped, with_rank
 from jitflow.ops.attrs import Shape
+from jitflow.ops.composite import Operand, apply, composite
 from jitflow.ops.definition import op
 from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, broadcast, shape_text, unify
@@ -46,24 +48,24 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
     return widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b)
 
 
-@op(
+@composite(
     "SparseMatMul",
     "a: Ta, b: Tb -> product: float32",
     "Ta: float32|bfloat16 = float32, Tb: float32|bfloat16 = float32",
-    shape=_matmul_shape,
     compute_bound=True,
 )
 def hinted_matmul(
-    a: Array,
-    b: Array,
+    a: Operand,
+    b: Operand,
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
     a_is_sparse: bool = False,
     b_is_sparse: bool = False,
-) -> Array:
-    """The operands are dense: the attrs only hint that they have many zeros."""
-    return matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+) -> Operand:
+    """Multiply dense matrices. The attrs only hint that they have many zeros."""
+    a, b = (x if dtypes.as_dtype(x.dtype) is dtypes.float32 else apply("Cast", x, DstT=dtypes.float32) for x in (a, b))
+    return apply("MatMul", a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
 
 def _batch_shape(x: Static, y: Static, *, adj_x: bool, adj_y: bool) -> Shape:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,14 @@ from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import all_shaped, shaped, with_rank
 from jitflow.ops.attrs import Shape
+from jitflow.ops.composite import Decomposed, Operand, Symbol, apply
 from jitflow.ops.definition import op
 from jitflow.ops.neural.windows import Layout
 from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, shape_text, unify
 
 _EPSILON = float(np.float32(1e-4))
+_WIDEST_RESPONSE = 16  # channels on each side that are worth decomposing, since each is an operand of its own
 
 
 def batch_norm_layout(data_format: str) -> Layout:
@@ -24,7 +28,7 @@ def batch_norm_layout(data_format: str) -> Layout:
 
 
 def _checked(x: Shape, data_format: str, **vectors: Shape) -> tuple[Shape, Shape]:
-    """The shapes of the image and of a vector with one entry for each channel, which all of `vectors` must be."""
+    """Return the shapes of the image and of a vector with one entry for each channel, which all of `vectors` must be."""
     layout = batch_norm_layout(data_format)
     *sizes, channels = layout.sizes(x, "x")
     for name, shape in vectors.items():
@@ -70,8 +74,46 @@ _ARGS = (
 _TYPES = "T: float16|bfloat16|float32, U: bfloat16|float32"
 
 
-@op("FusedBatchNorm", _ARGS.replace("U", "T"), "T: float32", shape=_normalized_shapes)
-@op("FusedBatchNormV2", _ARGS, _TYPES, shape=_normalized_shapes)
+class _Channels:
+    """Reduces an image to a vector with an element for each channel, and broadcasts such a vector."""
+
+    def __init__(self, image: Symbol, data_format: str) -> None:
+        axis = data_format.index("C")
+        self._others = [other for other in range(len(image.shape)) if other != axis]
+        self._spread = [image.shape[axis]] + [1] * (len(image.shape) - 1 - axis)
+        self.count = math.prod(image.shape) // image.shape[axis]
+
+    def reduce(self, op: str, image: Symbol) -> Operand:
+        return apply(op, image, self._others)
+
+    def spread(self, vector: Symbol) -> Operand:
+        return apply("Reshape", vector, self._spread) if len(self._spread) > 1 else vector
+
+
+def _decomposed_batch_norm(x: Symbol, scale: Symbol, offset: Symbol, *running: Symbol, **attrs: Any) -> Decomposed:
+    """Decompose batch norm in training, which is also how Keras 2 writes layer norm."""
+    if not attrs["is_training"]:
+        return None  # that has a kernel, and folds into a convolution
+    channels, factor = _Channels(x, attrs["data_format"]), attrs["exponential_avg_factor"]
+    mean = channels.reduce("Mean", x)
+    centred = x - channels.spread(mean)
+    variance = channels.reduce("Mean", apply("Square", centred))
+    gain = scale / apply("Sqrt", variance + attrs["epsilon"])
+    reported = [mean, variance * (channels.count / max(channels.count - 1, 1))]
+    if factor != 1:
+        reported = [old * (1 - factor) + new * factor for old, new in zip(running, reported, strict=True)]
+    y = centred * channels.spread(gain) + channels.spread(offset)
+    return y, *reported, mean, variance, np.zeros((), np.float32)
+
+
+@op(
+    "FusedBatchNorm",
+    _ARGS.replace("U", "T"),
+    "T: float32",
+    shape=_normalized_shapes,
+    decomposition=_decomposed_batch_norm,
+)
+@op("FusedBatchNormV2", _ARGS, _TYPES, shape=_normalized_shapes, decomposition=_decomposed_batch_norm)
 def batch_norm(
     *inputs: Array,
     epsilon: float = _EPSILON,
@@ -99,7 +141,13 @@ def batch_norm(
     return y.transpose(layout.from_last), *reported, mean, variance
 
 
-@op("FusedBatchNormV3", _ARGS + ", reserve_space_3: U", _TYPES, shape=_normalized_shapes_v3)
+@op(
+    "FusedBatchNormV3",
+    _ARGS + ", reserve_space_3: U",
+    _TYPES,
+    shape=_normalized_shapes_v3,
+    decomposition=_decomposed_batch_norm,
+)
 def batch_norm_v3(
     *inputs: Array,
     epsilon: float = _EPSILON,
@@ -128,9 +176,39 @@ def _gradient_args(reserves: int, scale: str = "float32", other: str = "U") -> s
     )
 
 
-@op("FusedBatchNormGrad", _gradient_args(2, "T", "T"), "T: float32", shape=_gradient_shapes)
-@op("FusedBatchNormGradV2", _gradient_args(2), _TYPES, shape=_gradient_shapes)
-@op("FusedBatchNormGradV3", _gradient_args(3), _TYPES, shape=_gradient_shapes)
+def _decomposed_batch_norm_gradient(
+    dy: Symbol, x: Symbol, scale: Symbol, mean: Symbol, variance: Symbol, *_: Symbol, **attrs: Any
+) -> Decomposed:
+    channels, inverse = _Channels(x, attrs["data_format"]), apply("Rsqrt", variance + attrs["epsilon"])
+    standard = (x - channels.spread(mean)) * channels.spread(inverse)
+    by_scale, by_offset = channels.reduce("Sum", dy * standard), channels.reduce("Sum", dy)
+    if attrs["is_training"]:
+        dy = dy - (channels.spread(by_offset) + standard * channels.spread(by_scale)) / float(channels.count)
+    nothing = np.zeros(0, np.float32)
+    return dy * channels.spread(scale * inverse), by_scale, by_offset, nothing, nothing
+
+
+@op(
+    "FusedBatchNormGrad",
+    _gradient_args(2, "T", "T"),
+    "T: float32",
+    shape=_gradient_shapes,
+    decomposition=_decomposed_batch_norm_gradient,
+)
+@op(
+    "FusedBatchNormGradV2",
+    _gradient_args(2),
+    _TYPES,
+    shape=_gradient_shapes,
+    decomposition=_decomposed_batch_norm_gradient,
+)
+@op(
+    "FusedBatchNormGradV3",
+    _gradient_args(3),
+    _TYPES,
+    shape=_gradient_shapes,
+    decomposition=_decomposed_batch_norm_gradient,
+)
 def batch_norm_gradient(
     *inputs: Array, epsilon: float = _EPSILON, data_format: str = "NHWC", is_training: bool = True
 ) -> tuple[Array, ...]:
@@ -150,17 +228,26 @@ def _globally_normalized_shape(x: Static, mean: Static, variance: Static, beta: 
     return _checked(x.shape, "NHWC", m=mean.shape, v=variance.shape, beta=beta.shape, gamma=gamma.shape)[0]
 
 
+def _globally_normalized(
+    *inputs: Operand, variance_epsilon: float, scale_after_normalization: bool, **_: Any
+) -> list[Operand]:
+    x, mean, variance, beta, gamma = inputs
+    gain = gamma if scale_after_normalization else 1.0
+    return [(x - mean) * apply("RealDiv", gain, apply("Sqrt", variance + variance_epsilon)) + beta]
+
+
 @op(
     "BatchNormWithGlobalNormalization",
     "t: T, m: T, v: T, beta: T, gamma: T -> result: T",
     "T: float",
     shape=_globally_normalized_shape,
+    decomposition=_globally_normalized,
 )
 def global_batch_norm(*inputs: Array, variance_epsilon: float, scale_after_normalization: bool) -> Array:
     """TensorFlow's first batch norm, which the Inception graph of 2015 has."""
     _globally_normalized_shape(*all_shaped(inputs))
-    x, mean, variance, beta, gamma = map(widened, inputs)
-    return (x - mean) * ((gamma if scale_after_normalization else 1) / np.sqrt(variance + variance_epsilon)) + beta
+    attrs: Any = {"variance_epsilon": variance_epsilon, "scale_after_normalization": scale_after_normalization}
+    return _globally_normalized(*map(widened, inputs), **attrs)[0]
 
 
 def _response_shape(*images: Static, depth_radius: int) -> Shape:
@@ -180,7 +267,27 @@ def _neighbour_sums(x: Array, radius: int) -> Array:
     return total
 
 
-@op("LRN", "input: T -> output: T", "T: float = float32", shape=_response_shape)
+def _decomposed_local_response(
+    x: Symbol, *, depth_radius: int, bias: float, alpha: float, beta: float, **_: Any
+) -> Decomposed:
+    if depth_radius > _WIDEST_RESPONSE:
+        return None
+    padded = apply("Pad", x, [[0, 0]] * 3 + [[depth_radius, depth_radius]])
+    windows = [apply("Slice", padded, [0, 0, 0, start], list(x.shape)) for start in range(2 * depth_radius + 1)]
+    norm = reduce(operator.add, [window * window for window in windows]) * alpha + bias
+    if beta not in (0.5, 0.75):
+        return [x * apply("Pow", norm, -beta)]
+    root = apply("Rsqrt", norm)
+    return [x * (root if beta == 0.5 else root * apply("Sqrt", root))]
+
+
+@op(
+    "LRN",
+    "input: T -> output: T",
+    "T: float = float32",
+    shape=_response_shape,
+    decomposition=_decomposed_local_response,
+)
 def local_response(
     x: Array, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import Size, exact, product, shaped, total, with_rank
 from jitflow.ops.attrs import Shape
+from jitflow.ops.composite import Decomposed, Operand, Symbol, apply
 from jitflow.ops.definition import op
 from jitflow.ops.maths.activations import sigmoid
 from jitflow.ops.static import Static, compatible, shape_text, unify
@@ -46,7 +48,7 @@ def _lstm_steps(
     cell_clip: float,
     has_peepholes: bool,
 ) -> Array:
-    """All the outputs for `count` steps, and zeros for the steps after."""
+    """Return all the outputs for `count` steps, and zeros for the steps after."""
     state, hidden, weights, peep_in, peep_forget, peep_out, bias = (x.astype(np.float32, copy=False) for x in rest)
     width = xs.shape[2]
     outputs = np.zeros((_LSTM_OUTPUTS, len(xs), *state.shape), np.float32)
@@ -65,7 +67,27 @@ def _lstm_steps(
     return outputs
 
 
-@op("LSTMBlockCell", _LSTM_ARGS, _LSTM_TYPES, shape=lstm_shapes, compute_bound=True)
+def _decomposed_lstm_cell(
+    x: Symbol, state: Symbol, hidden: Symbol, weights: Symbol, *rest: Symbol, **attrs: Any
+) -> Decomposed:
+    peep_in, peep_forget, peep_out, bias = rest
+
+    def gate(total: Symbol, cell: Symbol, peephole: Symbol) -> Operand:
+        return apply("Sigmoid", total + cell * peephole if attrs["use_peephole"] else total)
+
+    sums = apply("Split", 1, apply("ConcatV2", x, hidden, 1) @ weights + bias, num_split=4)
+    admit, candidate = gate(sums[0], state, peep_in), apply("Tanh", sums[1])
+    forget = gate(sums[2] + attrs["forget_bias"], state, peep_forget)
+    state = admit * candidate + forget * state
+    if (limit := attrs["cell_clip"]) > 0:
+        state = apply("Minimum", apply("Maximum", state, -limit), limit)
+    emit, squashed = gate(sums[3], state, peep_out), apply("Tanh", state)
+    return admit, state, forget, emit, candidate, squashed, squashed * emit
+
+
+@op(
+    "LSTMBlockCell", _LSTM_ARGS, _LSTM_TYPES, shape=lstm_shapes, compute_bound=True, decomposition=_decomposed_lstm_cell
+)
 def lstm_block_cell(
     x: Array, *rest: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
 ) -> Array:
@@ -110,15 +132,23 @@ def gru_shapes(x: Static, hidden: Static, w_ru: Static, w_c: Static, b_ru: Stati
     return [(batch, units)] * 4
 
 
+def _gru_cell(
+    x: Operand, hidden: Operand, w_ru: Operand, w_c: Operand, b_ru: Operand, b_c: Operand, **_: Any
+) -> tuple[Operand, ...]:
+    sums = apply("Split", 1, apply("ConcatV2", x, hidden, 1) @ w_ru + b_ru, num_split=2)
+    reset, update = (apply("Sigmoid", each) for each in sums)
+    candidate = apply("Tanh", apply("ConcatV2", x, hidden * reset, 1) @ w_c + b_c)
+    return reset, update, candidate, update * (hidden - candidate) + candidate
+
+
 @op(
     "GRUBlockCell",
     "x: T, h_prev: T, w_ru: T, w_c: T, b_ru: T, b_c: T -> r: T, u: T, c: T, h: T",
     "T: float32",
     shape=gru_shapes,
     compute_bound=True,
+    decomposition=_gru_cell,
 )
 def gru_block_cell(x: Array, hidden: Array, w_ru: Array, w_c: Array, b_ru: Array, b_c: Array) -> tuple[Array, ...]:
     gru_shapes(*map(shaped, (x, hidden, w_ru, w_c, b_ru, b_c)))
-    reset, update = np.split(sigmoid(np.hstack([x, hidden]) @ w_ru + b_ru), 2, 1)
-    candidate = np.tanh(np.hstack([x, hidden * reset]) @ w_c + b_c)
-    return reset, update, candidate, update * (hidden - candidate) + candidate
+    return _gru_cell(x, hidden, w_ru, w_c, b_ru, b_c)
