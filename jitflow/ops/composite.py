@@ -7,9 +7,9 @@
 The one definition is the NumPy kernel when it is given arrays, and the shape rule or a graph rewrite when it is given
 symbols. It may branch on attrs, never on shapes or values.
 
-An op that makes checks of its own, or whose parts depend on shapes, is defined by `op` with a `decomposition`. That gets
-a `Symbol` for each input, and the attrs by name. It is used only where every shape is known and has passed the op's
-checks, so nothing in it can fail.
+An op that makes checks of its own, or whose parts depend on shapes, is defined by `op` with a `decomposition`. That
+gets a `Symbol` for each input, and the attrs by name. It is used only where every shape is known and has passed the
+op's checks, so nothing in it can fail.
 """
 
 from __future__ import annotations

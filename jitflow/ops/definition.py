@@ -69,7 +69,7 @@ class OpDef(Traits):
 
     @cached_property
     def attr_kinds(self) -> dict[str, str]:
-        declared = {name: self.kernel.__annotations__[name] for name in _keywords(self.kernel) if name != "env"}
+        declared = {name: self.kernel.__annotations__[name] for name in keywords_of(self.kernel) if name != "env"}
         return declared | self.signature.attr_kinds()
 
     @cached_property
@@ -101,7 +101,7 @@ class OpDef(Traits):
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
         """Return the kernel as a function of a flat list of inputs. `flatten` takes what it returns."""
         kernel, group = self.kernel, _grouper(self.signature.inputs, attrs)
-        keywords = {name: env if name == "env" else attrs[name] for name in _keywords(kernel)}
+        keywords = {name: env if name == "env" else attrs[name] for name in keywords_of(kernel)}
         return lambda inputs: kernel(*group(inputs), **keywords)
 
     def flatten(self, result: Any) -> list[Any]:
@@ -118,7 +118,7 @@ class OpDef(Traits):
         """Return what is known about the outputs, or raise InvalidArgumentError if no run could succeed."""
         if self.shape is None:
             return [UNKNOWN] * len(self.ports(attrs).output_types)
-        keywords = {name: attrs[name] for name in _keywords(self.shape)}
+        keywords = {name: attrs[name] for name in keywords_of(self.shape)}
         result = self.shape(*_grouper(self.signature.inputs, attrs)(inputs), **keywords)
         return list(map(_as_static, self.flatten(result), self.ports(attrs).output_types))
 
@@ -158,7 +158,7 @@ def _as_static(fact: Any, dtype: DType) -> Static:
     return fact
 
 
-def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
+def keywords_of(function: Callable[..., Any]) -> tuple[str, ...]:
     code = function.__code__
     return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
 

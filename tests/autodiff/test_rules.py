@@ -4,8 +4,9 @@ import pytest
 import jitflow as jf
 from jitflow.autodiff.activity import active_nodes, active_ports
 from jitflow.build import nest
+from jitflow.ops.gradients.table import find_rule
 from jitflow.ops.gradients.terms import RULES
-from jitflow.ops.registry import find_op
+from jitflow.ops.registry import all_ops, find_op
 from jitflow.testing import check_gradients
 from tests.autodiff.rule_cases import CASES
 
@@ -40,7 +41,7 @@ def test_every_rule_has_a_case():
                 ys += jf.gradients(ys, xs, unconnected_gradients="zero")
         active = active_ports([y._port for y in ys], [x._port for x in xs], ())
         covered |= {node.op for node in active_nodes(active, ())}
-    assert RULES.keys() - covered == ON_VARIABLES
+    assert set(filter(find_rule, all_ops())) - covered == ON_VARIABLES
 
 
 def test_rules_name_real_ops_whose_definitions_give_no_gradient():

@@ -49,6 +49,7 @@ def check(condition: Array, data: list[Array], *, summarize: int = 3) -> None:
     shape=same_shape,
     stateful=True,
     ends_loops=True,
+    gradient=lambda ops, dy, x, y, *, message: ops.CheckNumerics(dy, message=message),
 )
 def check_numerics(x: Array, *, message: str) -> Array:
     if not np.isfinite(x).all():

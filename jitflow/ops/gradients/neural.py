@@ -16,6 +16,7 @@ from jitflow.ops.gradients.terms import (
     Unknown,
     Zeros,
     cast,
+    joined,
     ops,
     refuse_unless_zero,
     rule,
@@ -216,3 +217,17 @@ def _contrast(node: Applied, dy: Term) -> Gradients:
     mean, mean_dy = (ops.Mean(each, [-3, -2], keep_dims=True) for each in (x, dy))
     dfactor = total(dy * (x - mean))
     return [(dy - mean_dy) * cast(factor, x.dtype) + mean_dy, cast(dfactor, factor.dtype)]
+
+
+@rule("BiasAddGrad")
+def _bias_add_gradient(node: Applied, dy: Term) -> Gradients:
+    if node.attrs["data_format"] == "NCHW":
+        dy = ops.Reshape(dy, joined([-1], ops.Fill([node.x.rank - 2], 1)))
+    return [ops.BroadcastTo(dy, node.x.shape)]
+
+
+@rule("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")
+def _fake_quantise(node: Applied, dy: Term) -> Gradients:
+    """The straight-through estimate: rounding is taken to change nothing."""
+    attrs = node.settings("min max num_bits narrow_range")
+    return Call(f"{node.op}Gradient", [dy, *node.inputs], attrs).outputs(len(node.inputs))

@@ -5,24 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from jitflow.ops.gradients import (
-    arrays,
-    cells,
-    elementwise,
-    indexing,
-    lists,
-    neural,
-    products,
-    reductions,
-    signal,
-    sparse,
-)
+from jitflow.ops.gradients import arrays, cells, indexing, lists, neural, products, reductions, signal, sparse
+from jitflow.ops.gradients.elementwise import rule_from
 from jitflow.ops.gradients.terms import RULES, Rule
 from jitflow.ops.registry import find_op
 from jitflow.ops.traits import NO_TRAITS, Gradient
 
 # Importing them fills RULES.
-_FAMILIES = (arrays, cells, elementwise, indexing, lists, neural, products, reductions, signal, sparse)
+_FAMILIES = (arrays, cells, indexing, lists, neural, products, reductions, signal, sparse)
 
 
 def _declared(op: str) -> Gradient | Callable[..., Any] | None:
@@ -38,4 +28,7 @@ def passes_no_gradient(op: str) -> bool:
 
 
 def find_rule(op: str) -> Rule | None:
+    definition = find_op(op)
+    if definition and callable(definition.gradient):
+        return rule_from(definition, definition.gradient)
     return RULES.get(op)

@@ -159,6 +159,18 @@ class Applied(NamedTuple):
 class _Ops:
     """`ops.Tile(x, multiples)` is a term; keywords are attrs."""
 
+    zeros, unknown = Zeros, Unknown
+
+    def conj(self, x: Any, like: Forward) -> Any:
+        return conj(x, like)
+
+    def where(self, condition: Term, if_true: Any, if_false: Any = 0) -> Term:
+        return where(condition, if_true, if_false)
+
+    def route(self, takes_first: Term, dy: Term) -> tuple[Term, Term]:
+        """Return `dy` for whichever of two inputs was taken, and 0 for the other."""
+        return where(takes_first, dy), where(takes_first, 0, dy)
+
     def __getattr__(self, op: str) -> Callable[..., Call]:
         return lambda *inputs, **attrs: Call(op, inputs, attrs)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -19,19 +20,23 @@ from jitflow.ops.state.variants import add_variants
 from jitflow.ops.traits import Gradient
 
 
+def _to_each(ops: Any, dy: Any, *tensors: Any) -> list[Any]:
+    return [dy] * (len(tensors) - 1)
+
+
 def _nonzero(divisor: Scalar) -> Scalar:
     if is_integer(divisor):
         fail_if(divisor == 0, "integer division by zero")
     return divisor
 
 
-@binary("Add", "number|string", commutative=True)
-@binary("AddV2", "number", commutative=True)
+@binary("Add", "number|string", commutative=True, gradient=_to_each)
+@binary("AddV2", "number", commutative=True, gradient=_to_each)
 def add(x: Scalar, y: Scalar) -> Scalar:
     return x + y
 
 
-@elementwise("AddN", "inputs: N*T -> sum: T", "T: number|variant", layout=Layout.SAME)
+@elementwise("AddN", "inputs: N*T -> sum: T", "T: number|variant", layout=Layout.SAME, gradient=_to_each)
 def add_n(inputs: list[Scalar]) -> Scalar:
     if not inputs:
         raise InvalidArgumentError("there must be at least one input")
@@ -40,57 +45,85 @@ def add_n(inputs: list[Scalar]) -> Scalar:
     return reduce(operator.add, inputs)
 
 
-@elementwise("AccumulateNV2", "inputs: N*T -> sum: T", "T: number", layout=Layout.SAME)
+@elementwise("AccumulateNV2", "inputs: N*T -> sum: T", "T: number", layout=Layout.SAME, gradient=_to_each)
 def accumulate_n(inputs: list[Scalar], *, shape: ShapeAttr) -> Scalar:
     return add_n(inputs)
 
 
-@binary("Sub", "number")
+@binary("Sub", "number", gradient=lambda ops, dy, x, y, z: (dy, -dy))
 def subtract(x: Scalar, y: Scalar) -> Scalar:
     return x - y
 
 
-@binary("Mul", "number", commutative=True)
+@binary("Mul", "number", commutative=True, gradient=lambda ops, dy, x, y, z: (dy * ops.conj(y, y), dy * ops.conj(x, x)))
 def multiply(x: Scalar, y: Scalar) -> Scalar:
     return x * y
 
 
-@binary("MulNoNan", "float|complex")
+@binary(
+    "MulNoNan",
+    "float|complex",
+    gradient=lambda ops, dy, x, y, z: (ops.MulNoNan(dy, ops.conj(y, y)), ops.MulNoNan(ops.conj(x, x), dy)),
+)
 def multiply_no_nan(x: Scalar, y: Scalar) -> Scalar:
     return np.where(y == 0, 0, x * y)
 
 
-@binary("Div RealDiv", "number")
+def _quotient_gradient(divided: Any, ops: Any, dy: Any, y: Any, z: Any) -> tuple[Any, Any]:
+    return divided(dy, ops.conj(y, y)), -dy * ops.conj(divided(z, y), y)
+
+
+@binary(
+    "Div RealDiv",
+    "number",
+    gradient=lambda ops, dy, x, y, z: _quotient_gradient(ops.RealDiv, ops, dy, y, z),
+    cost=8,
+    checks_integers=True,
+)
 def divide(x: Scalar, y: Scalar) -> Scalar:
     return truncate_divide(x, _nonzero(y)) if is_integer(x) else x / y
 
 
-@binary("DivNoNan", "float|complex")
+@binary(
+    "DivNoNan",
+    "float|complex",
+    gradient=lambda ops, dy, x, y, z: _quotient_gradient(ops.DivNoNan, ops, dy, y, z),
+    cost=8,
+)
 def divide_no_nan(x: Scalar, y: Scalar) -> Scalar:
     return np.where(y == 0, 0, x / y)
 
 
-@binary("Xdivy", "float|complex")
+def _xdivy_gradient(ops: Any, dy: Any, x: Any, y: Any, z: Any) -> tuple[Any, Any]:
+    return dy * ops.conj(ops.where(ops.Equal(x, 0), 0, 1 / y), x), dy * ops.conj(ops.Xdivy(-x, y * y), x)
+
+
+@binary("Xdivy", "float|complex", gradient=_xdivy_gradient, cost=8)
 def xdivy(x: Scalar, y: Scalar) -> Scalar:
     return np.where(x == 0, x, x / y)
 
 
-@binary("TruncateDiv", "real", gradient=Gradient.NONE)
+@binary("TruncateDiv", "real", gradient=Gradient.NONE, cost=8, checks_integers=True)
 def truncate_div(x: Scalar, y: Scalar) -> Scalar:
     return divide(x, y) if is_integer(x) else np.trunc(x / y)
 
 
-@binary("FloorDiv", "real", gradient=Gradient.NONE)
+@binary("FloorDiv", "real", gradient=Gradient.NONE, cost=8, checks_integers=True)
 def floor_div(x: Scalar, y: Scalar) -> Scalar:
     return x // _nonzero(y) if is_integer(x) else np.floor(x / y)
 
 
-@binary("Mod TruncateMod", "real")
+def _remainder_gradient(ops: Any, dy: Any, x: Any, y: Any, z: Any) -> tuple[Any, Any]:
+    quotient = x / y
+    return dy, -dy * (ops.Sign(quotient) * ops.Floor(ops.Abs(quotient)))
+
+
+@binary("Mod TruncateMod", "real", gradient=_remainder_gradient, cost=8, checks_integers=True)
 def truncate_mod(x: Scalar, y: Scalar) -> Scalar:
     return np.fmod(x, _nonzero(y))
 
 
-@binary("FloorMod", "real")
+@binary("FloorMod", "real", gradient=lambda ops, dy, x, y, z: (dy, -dy * (x // y)), cost=8, checks_integers=True)
 def floor_mod(x: Scalar, y: Scalar) -> Scalar:
     if is_integer(x):
         return x % _nonzero(y)
@@ -98,7 +131,12 @@ def floor_mod(x: Scalar, y: Scalar) -> Scalar:
     return np.where((rest != 0) & ((rest < 0) != (y < 0)), rest + y, rest)
 
 
-@binary("Pow", "number")
+def _power_gradient(ops: Any, dy: Any, x: Any, y: Any, z: Any) -> tuple[Any, Any]:
+    has_logarithm = ops.NotEqual(x, 0) if x.dtype.is_complex else x > 0
+    return dy * ops.conj(y * ops.Pow(x, y - 1), x), dy * ops.conj(z * ops.Log(ops.where(has_logarithm, x, 1)), x)
+
+
+@binary("Pow", "number", gradient=_power_gradient, cost=50, checks_integers=True)
 def power(x: Scalar, y: Scalar) -> Scalar:
     if is_integer(y):
         fail_if(y < 0, "an integer cannot be raised to a negative integer power")
@@ -108,18 +146,26 @@ def power(x: Scalar, y: Scalar) -> Scalar:
     return np.power(x, y)
 
 
-@binary("Maximum", "real")
+@binary("Maximum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x >= y, dy))
 def maximum(x: Scalar, y: Scalar) -> Scalar:
     return np.maximum(x, y)
 
 
-@binary("Minimum", "real")
+@binary("Minimum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x <= y, dy))
 def minimum(x: Scalar, y: Scalar) -> Scalar:
     return np.minimum(x, y)
 
 
+def _clip_gradient(ops: Any, dy: Any, x: Any, low: Any, high: Any, _: Any) -> tuple[Any, Any, Any]:
+    return ops.where(ops.LogicalOr(x < low, x > high), 0, dy), ops.where(x < low, dy), ops.where(x > high, dy)
+
+
 @elementwise(
-    "ClipByValue", "t: T, clip_value_min: T, clip_value_max: T -> output: T", "T: number", layout=Layout.BOUNDS
+    "ClipByValue",
+    "t: T, clip_value_min: T, clip_value_max: T -> output: T",
+    "T: number",
+    layout=Layout.BOUNDS,
+    gradient=_clip_gradient,
 )
 def clip_by_value(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
     if is_complex(x):
@@ -129,48 +175,60 @@ def clip_by_value(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
     return np.where(capped < low, low, capped)
 
 
-@binary("SquaredDifference", "number")
+@binary("SquaredDifference", "number", gradient=lambda ops, dy, x, y, z: (2 * dy * (x - y), 2 * dy * (y - x)))
 def squared_difference(x: Scalar, y: Scalar) -> Scalar:
     difference = x - y
     return difference * (np.conj(difference) if is_complex(x) else difference)
 
 
-@elementwise("NextAfter", "x1: T, x2: T -> output: T", "T: float32|float64 = float32", native=False)
+@elementwise(
+    "NextAfter",
+    "x1: T, x2: T -> output: T",
+    "T: float32|float64 = float32",
+    native=False,
+    gradient=lambda ops, dy, x, y, z: (dy, None),
+)
 def next_after(x: Scalar, towards: Scalar) -> Scalar:
     return np.nextafter(x, towards)
 
 
-@unary("Neg", "signed|float|complex")
+@unary("Neg", "signed|float|complex", gradient=lambda ops, dy, x, y: -dy)
 def negative(x: Scalar) -> Scalar:
     return -x
 
 
-@unary("Abs", "signed|float")
+@unary("Abs", "signed|float", derivative=lambda ops, x, y: ops.Sign(x))
 def absolute(x: Scalar) -> Scalar:
     return np.abs(x)
 
 
-@unary("Sign", "signed|float|complex")
+@unary("Sign", "signed|float|complex", gradient=lambda ops, dy, x, y: ops.zeros(x))
 def sign(x: Scalar) -> Scalar:
     return np.sign(x) if is_complex(x) else np.where(x > 0, 1, np.where(x < 0, -1, np.abs(x)))
 
 
-@unary("Square", "number")
+@unary("Square", "number", derivative=lambda ops, x, y: 2 * x)
 def square(x: Scalar) -> Scalar:
     return x * x
 
 
-@unary("Reciprocal Inv", "signed|float|complex")
+@unary(
+    "Reciprocal Inv",
+    "signed|float|complex",
+    gradient=lambda ops, dy, x, y: ops.ReciprocalGrad(y, dy),
+    cost=8,
+    checks_integers=True,
+)
 def reciprocal(x: Scalar) -> Scalar:
     return np.where(np.abs(_nonzero(x)) == 1, x, 0) if is_integer(x) else 1 / x
 
 
-@unary("Sqrt", "float|complex")
+@unary("Sqrt", "float|complex", gradient=lambda ops, dy, x, y: ops.SqrtGrad(y, dy), cost=8)
 def sqrt(x: Scalar) -> Scalar:
     return np.sqrt(x)
 
 
-@unary("Rsqrt", "float|complex")
+@unary("Rsqrt", "float|complex", gradient=lambda ops, dy, x, y: ops.RsqrtGrad(y, dy), cost=8)
 def rsqrt(x: Scalar) -> Scalar:
     return 1 / np.sqrt(x)
 

@@ -14,7 +14,7 @@ from jitflow.ops.numerics import MANTISSA_BITS
 _COMPLEX_TO_REAL = "T: complex = complex64, Tout: float32|float64 = float32"
 
 
-@elementwise("Cast", "x: SrcT -> y: DstT")
+@elementwise("Cast", "x: SrcT -> y: DstT", gradient=lambda ops, dy, x, y: ops.Cast(dy, DstT=x.dtype))
 def cast(x: Scalar, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Scalar:
     if SrcT is DstT:
         return x
@@ -53,7 +53,11 @@ def _to_wide_integer(x: Scalar, target: DType) -> Scalar:
 
 
 @elementwise(
-    "Complex", "real: T, imag: T -> out: Tout", "T: float32|float64 = float32, Tout: complex = complex64", native=False
+    "Complex",
+    "real: T, imag: T -> out: Tout",
+    "T: float32|float64 = float32, Tout: complex = complex64",
+    native=False,
+    gradient=lambda ops, dy, x, y, z: (ops.Real(dy, Tout=x.dtype), ops.Imag(dy, Tout=x.dtype)),
 )
 def make_complex(real: Scalar, imag: Scalar, *, Tout: DType) -> Scalar:
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), Tout.dtype)
@@ -61,27 +65,53 @@ def make_complex(real: Scalar, imag: Scalar, *, Tout: DType) -> Scalar:
     return result
 
 
-@elementwise("Real", "input: T -> output: Tout", _COMPLEX_TO_REAL, native=False)
+@elementwise(
+    "Real",
+    "input: T -> output: Tout",
+    _COMPLEX_TO_REAL,
+    native=False,
+    gradient=lambda ops, dy, x, y: ops.Complex(dy, 0, Tout=x.dtype),
+)
 def real_part(x: Scalar) -> Scalar:
     return x.real
 
 
-@elementwise("Imag", "input: T -> output: Tout", _COMPLEX_TO_REAL, native=False)
+@elementwise(
+    "Imag",
+    "input: T -> output: Tout",
+    _COMPLEX_TO_REAL,
+    native=False,
+    gradient=lambda ops, dy, x, y: ops.Complex(0, dy, Tout=x.dtype),
+)
 def imaginary_part(x: Scalar) -> Scalar:
     return x.imag
 
 
-@elementwise("Angle", "input: T -> output: Tout", _COMPLEX_TO_REAL, native=False)
+@elementwise(
+    "Angle",
+    "input: T -> output: Tout",
+    _COMPLEX_TO_REAL,
+    native=False,
+    gradient=lambda ops, dy, x, y: ops.Complex(0, dy, Tout=x.dtype) / ops.Conj(x),
+)
 def angle(x: Scalar) -> Scalar:
     return np.angle(x)
 
 
-@elementwise("ComplexAbs", "x: T -> y: Tout", _COMPLEX_TO_REAL, native=False)
+@elementwise(
+    "ComplexAbs",
+    "x: T -> y: Tout",
+    _COMPLEX_TO_REAL,
+    native=False,
+    gradient=lambda ops, dy, x, y: ops.Complex(ops.DivNoNan(dy, y), 0, Tout=x.dtype) * x,
+)
 def complex_abs(x: Scalar) -> Scalar:
     return np.abs(x)
 
 
-@elementwise("Conj", "input: T -> output: T", "T: complex = complex64", native=False)
+@elementwise(
+    "Conj", "input: T -> output: T", "T: complex = complex64", native=False, gradient=lambda ops, dy, x, y: ops.Conj(dy)
+)
 def conjugate(x: Scalar) -> Scalar:
     """Also serves other expressions, for which a real number is its own conjugate."""
     return np.conj(x) if is_complex(x) else x

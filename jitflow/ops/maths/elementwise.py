@@ -1,6 +1,6 @@
 """The form of an elementwise op: one scalar expression, which serves as NumPy kernel and as source of machine code.
 
-    @unary("Rsqrt", "float|complex")
+    @unary("Rsqrt", "float|complex", derivative=lambda ops, x, y: -0.5 * y * y * y, cost=8)
     def rsqrt(x: Scalar) -> Scalar:
         return 1 / np.sqrt(x)
 
@@ -34,12 +34,18 @@ NATIVE_TYPES = frozenset(dtype for dtype in dtypes.ALL if dtype.kind in "biuf") 
 class ElementwiseDef(OpDef):
     layout: Layout | Callable[[Attrs], Layout] = Layout.BROADCAST
     native: bool = True  # the expression uses only primitives
+    derivative: Callable[[Any, Any, Any], Any] | None = None  # `(ops, x, y)`: a short way to give a unary op's gradient
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if derivative := self.derivative:
+            self.gradient = lambda ops, dy, x, y: dy * ops.conj(derivative(ops, x, y), x)
 
     def layout_for(self, attrs: Attrs) -> Layout:
         return self.layout if isinstance(self.layout, Layout) else self.layout(attrs)
 
     def expression(self, attrs: Attrs) -> Callable[[Sequence[Any]], Any]:
-        """The bare expression, as a function of a flat list of operands."""
+        """Return the bare expression, as a function of a flat list of operands."""
         return super().bind(attrs)
 
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
@@ -83,7 +89,7 @@ def find_elementwise(name: str) -> ElementwiseDef:
 
 
 def is_native(definition: OpDef | None, attrs: Attrs) -> bool:
-    """Whether a node with this definition and these attrs can be emitted as machine code, lane by lane."""
+    """Return whether a node with this definition and these attrs can be emitted as machine code, lane by lane."""
     if not isinstance(definition, ElementwiseDef) or not definition.native:
         return False
     ports = definition.ports(attrs)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from jitflow.errors import InvalidArgumentError
@@ -126,7 +128,12 @@ def population_count(x: Scalar) -> Scalar:
     return np.bitwise_count(x.view(f"u{x.dtype.itemsize}"))
 
 
-@elementwise("Select", _SELECT_ARGS, layout=Layout.ROWS)
-@elementwise("SelectV2", _SELECT_ARGS)
+def _row_selection_gradient(ops: Any, dy: Any, condition: Any, *_: Any) -> tuple[Any, ...]:
+    zeros = ops.ZerosLike(dy)
+    return None, ops.Select(condition, dy, zeros), ops.Select(condition, zeros, dy)
+
+
+@elementwise("Select", _SELECT_ARGS, layout=Layout.ROWS, gradient=_row_selection_gradient)
+@elementwise("SelectV2", _SELECT_ARGS, gradient=lambda ops, dy, condition, *_: (None, *ops.route(condition, dy)))
 def select(condition: Scalar, if_true: Scalar, if_false: Scalar) -> Scalar:
     return np.where(condition, if_true, if_false)

@@ -11,7 +11,10 @@ import numpy as np
 from jitflow.dtypes import Array, DType
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef
+from jitflow.ops.maths.elementwise import find_elementwise
 from jitflow.ops.maths.layout import Dims
+from jitflow.ops.registry import find_op
+from jitflow.ops.traits import NO_TRAITS
 
 USER_OP = "_UserElementwise"
 COSTS_PER_NANOSECOND = 48  # a cost of 1 is one vector instruction's share for one element
@@ -19,22 +22,11 @@ LEAST_WORK_TO_SHARE = 8_000  # nanoseconds: below this, moving the data between 
 REDUCERS = {"Sum": "Sum", "Mean": "Sum", "Prod": "Prod", "Max": "Max", "Any": "Max", "Min": "Min", "All": "Min"}
 
 _MEMORY_COST = 2
-_DIVISIONS = frozenset(["Div", "RealDiv", "FloorDiv", "TruncateDiv", "Mod", "TruncateMod", "FloorMod"])
-_MAY_FAULT_ON_INTEGERS = _DIVISIONS | {"Pow", "Reciprocal", "Inv"}
-_COSTS = {
-    name: cost
-    for cost, names in {
-        8: f"{' '.join(_DIVISIONS)} DivNoNan Xdivy Reciprocal Inv Sqrt Rsqrt Softsign SoftsignGrad SqrtGrad",
-        20: "Exp Expm1 Log Log1p Tanh Sigmoid Elu Selu Xlogy Xlog1py SoftplusGrad",
-        50: f"Erf Erfc Softplus Sin Cos Tan Pow {USER_OP}",
-        500: "Asin Acos Atan Atan2 Sinh Cosh Asinh Acosh Atanh",
-    }.items()
-    for name in names.split()
-}
+_USER_OP_COST = 50
 
 
 def cost_of_op(op: str) -> int:
-    return _COSTS.get(op, 1)
+    return _USER_OP_COST if op == USER_OP else (find_op(op) or NO_TRAITS).cost
 
 
 class Read(NamedTuple):
@@ -84,7 +76,7 @@ def cost_of_steps(steps: Iterable[ScalarOp]) -> int:
 
 def may_fault(steps: Iterable[ScalarOp]) -> bool:
     return any(
-        step.op == USER_OP or (step.op in _MAY_FAULT_ON_INTEGERS and dict(step.attrs)["T"].is_integer)
+        step.op == USER_OP or (find_elementwise(step.op).checks_integers and dict(step.attrs)["T"].is_integer)
         for step in steps
         if isinstance(step, Apply)
     )

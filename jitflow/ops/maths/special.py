@@ -14,6 +14,7 @@ from jitflow.ops.maths.primitives import Scalar, primitive
 # B(2k) for k = 1, 2, ..., which the Euler-Maclaurin tails of digamma and zeta need.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _TAIL_START = 12
+_ROOT_PI = math.sqrt(math.pi)
 
 
 def for_each(function: Callable[..., float], *operands: Scalar) -> Scalar:
@@ -30,26 +31,26 @@ def erfc(x: Scalar) -> Scalar:
     return for_each(math.erfc, x)
 
 
-unary("Erf", "float")(erf)
-unary("Erfc", "float")(erfc)
+unary("Erf", "float", derivative=lambda ops, x, y: 2 / _ROOT_PI * ops.Exp(-x * x), cost=50)(erf)
+unary("Erfc", "float", derivative=lambda ops, x, y: -2 / _ROOT_PI * ops.Exp(-x * x), cost=50)(erfc)
 
 
-@unary("Ndtri", "float", native=False)
+@unary("Ndtri", "float", native=False, derivative=lambda ops, x, y: math.sqrt(2 * math.pi) * ops.Exp(y * y / 2))
 def ndtri(x: Scalar) -> Scalar:
     return for_each(_normal_quantile, x)
 
 
-@unary("Erfinv", "float", native=False)
+@unary("Erfinv", "float", native=False, derivative=lambda ops, x, y: _ROOT_PI / 2 * ops.Exp(y * y))
 def erfinv(x: Scalar) -> Scalar:
     return for_each(_inverse_erf, x)
 
 
-@unary("Lgamma", "float", native=False)
+@unary("Lgamma", "float", native=False, derivative=lambda ops, x, y: ops.Digamma(x))
 def lgamma(x: Scalar) -> Scalar:
     return for_each(log_gamma, x)
 
 
-@unary("Digamma", "float", native=False)
+@unary("Digamma", "float", native=False, derivative=lambda ops, x, y: ops.Polygamma(1, x))
 def digamma(x: Scalar) -> Scalar:
     x = x.astype(np.float64)
     reflected = np.where(x > 0, x, 1 - x)
@@ -60,7 +61,13 @@ def digamma(x: Scalar) -> Scalar:
     return np.where(x > 0, value, np.where(fraction == 0, at_pole, value - np.pi / np.tan(np.pi * fraction)))
 
 
-@elementwise("Zeta", "x: T, q: T -> z: T", "T: float32|float64", native=False)
+@elementwise(
+    "Zeta",
+    "x: T, q: T -> z: T",
+    "T: float32|float64",
+    native=False,
+    gradient=lambda ops, dy, x, q, z: (ops.unknown(), -dy * x * ops.Zeta(x + 1, q)),
+)
 def zeta(x: Scalar, q: Scalar) -> Scalar:
     x, q = x.astype(np.float64), q.astype(np.float64)
     is_even, fraction = np.rint(x / 2) == x / 2, q - np.floor(q)
@@ -83,7 +90,13 @@ def _zeta_series(x: Scalar, q: Scalar) -> Scalar:
     return np.where(np.isinf(x), head, head + tail)
 
 
-@elementwise("Polygamma", "a: T, x: T -> z: T", "T: float32|float64", native=False)
+@elementwise(
+    "Polygamma",
+    "a: T, x: T -> z: T",
+    "T: float32|float64",
+    native=False,
+    gradient=lambda ops, dy, n, x, z: (ops.unknown(), dy * ops.Polygamma(n + 1, x)),
+)
 def polygamma(order: Scalar, x: Scalar) -> Scalar:
     value = np.where(order % 2 == 1, 1, -1) * np.exp(lgamma(order + 1)) * zeta(order + 1, x)
     first = np.where(x == 0, np.nan, digamma(x))  # as in TensorFlow, where only Digamma gives minus infinity

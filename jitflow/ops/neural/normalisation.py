@@ -28,7 +28,7 @@ def batch_norm_layout(data_format: str) -> Layout:
 
 
 def _checked(x: Shape, data_format: str, **vectors: Shape) -> tuple[Shape, Shape]:
-    """Return the shapes of the image and of a vector with one entry for each channel, which all of `vectors` must be."""
+    """Return the shapes of the image and of a vector over its channels, which all of `vectors` must be."""
     layout = batch_norm_layout(data_format)
     *sizes, channels = layout.sizes(x, "x")
     for name, shape in vectors.items():
