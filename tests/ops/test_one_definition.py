@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jitflow as jf
+from jitflow.build.raw import raw_builder
 from jitflow.fusion.candidates import Role, role_of
 from jitflow.ops.batching.table import find_rule
 from jitflow.ops.definition import DEFINED
@@ -17,7 +18,7 @@ def log_sigmoid():
     def expression(x):
         return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
-    yield lambda x: jf.raw_ops.LogSigmoid(x=x)
+    yield lambda x: raw_builder(DEFINED["LogSigmoid"])(x=x)
     del DEFINED["LogSigmoid"]
 
 
