@@ -84,5 +84,5 @@ def test_lists_of_strings():
 def test_an_old_handle_is_not_read_as_a_string(use):
     with jf.Graph() as graph:
         result = use(jf.raw_ops.TensorArrayV2(size=2, dtype=jf.float32))
-    with jf.Session(graph, jit="unfused") as session, pytest.raises(jf.errors.UnimplementedError, match="handles"):
+    with jf.Session(graph, jit="unfused") as session, pytest.raises(jf.errors.UnimplementedError, match="handle of"):
         session.run_sync(result)

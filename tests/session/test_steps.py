@@ -23,7 +23,7 @@ def saved(tmp_path):
     async def save(session):
         await session.save(tmp_path / "model", timeout=120)
         checkpoint = open_checkpoint(tmp_path / "model")
-        return {name: checkpoint.read(name).tolist() for name in checkpoint.tensors}
+        return {name: checkpoint.read(name).tolist() for name in checkpoint.tensors if not name.startswith("_")}
 
     return save
 
