@@ -64,7 +64,7 @@ def run_loop(address: int) -> int:
 
 @inlined
 def _end_run(context: int) -> int:
-    """For want of memory. No NumPy kernel can take a loop over, to try again or to say what went wrong."""
+    """End the run for want of memory. No NumPy kernel can take a loop over, to try again or to say why."""
     atomic_store(Context(context).stop, OUT_OF_MEMORY)
     Context(context).fuel = -1
     return DECLINED

@@ -18,7 +18,7 @@ from jitflow.formats.saved_model import write_saved_model
 from jitflow.graph.effects import is_effect
 from jitflow.graph.functions import called_functions
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.graph.order import ancestors
 from jitflow.graph.prefixing import COLOCATION_ATTR
 from jitflow.graph.validation import validate
@@ -30,7 +30,7 @@ from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.environment import readable_folders, with_stream_starts
 from jitflow.ops.state.snapshots import REFERENCE_VARIABLE, STREAM, TABLE, VARIABLE, ResourceId
 from jitflow.passes.inlining import call_name, inline_functions
-from jitflow.passes.prune import PLACEHOLDER_OPS, Request, prune
+from jitflow.passes.prune import Request, prune
 from jitflow.protos import Message
 from jitflow.protos.tensors import encode_shape, encode_tensor
 from jitflow.session.api.session import Session
@@ -83,9 +83,9 @@ class _Export:
         filled = {resource_id(filler.inputs[0].node) for filler in fillers}
         read = needed | ancestors(fillers, _data_sources)
         fillers += asset_assignments(node for node in read if node.op in VARIABLE_OPS)
-        needed |= {port.node for port in cuts if port.node.op in PLACEHOLDER_OPS}
+        needed |= {port.node for port in cuts if traits_of(port.node).placeholder}
         needed |= ancestors(fillers, _data_sources)
-        if unfed := sorted(n.name for n in needed if n.op in PLACEHOLDER_OPS and Port(n, 0) not in cuts):
+        if unfed := sorted(n.name for n in needed if traits_of(n).placeholder and Port(n, 0) not in cuts):
             raise InvalidArgumentError(f"the outputs also need these placeholders as inputs: {', '.join(unfed)}")
         self._graph = graph = whole._copy_into(Graph._internal(), (node for node in whole.nodes if node in needed))
         for node in graph.nodes:
@@ -148,7 +148,7 @@ class _Export:
         return self._graph.add_node(op, inputs, attrs, name=self._graph._unique_name(name), control_inputs=controls)
 
     def _placeholder_for(self, port: Port, shape: Shape, needed: set[Node]) -> Port:
-        if port.node.op in PLACEHOLDER_OPS:
+        if traits_of(port.node).placeholder:
             return port
         stand_in = Port(self._add("Placeholder", [], "input", dtype=port.dtype, shape=ShapeAttr(shape)), 0)
         for edge in port.node.out_edges:
@@ -197,7 +197,7 @@ def _data_sources(node: Node) -> list[Node]:
 def _has_exportable_default(node: Node, sources: Callable[[Node], list[Node]]) -> bool:
     """Return whether an input has a default that needs no other placeholder, queue or op that jitflow lacks."""
     return node.op == "PlaceholderWithDefault" and not any(
-        each.op in PLACEHOLDER_OPS or each._definition is None or is_effect(each._definition)
+        traits_of(each).placeholder or each._definition is None or is_effect(each._definition)
         for each in ancestors([node], sources)
     )
 

@@ -7,8 +7,7 @@ import re
 from jitflow.formats.model_files import ModelFiles, Signature
 from jitflow.graph.frames import Frames
 from jitflow.graph.graph import DataflowGraph, split_tensor_name
-from jitflow.graph.node import Node, NodeClass
-from jitflow.passes.prune import PLACEHOLDER_OPS
+from jitflow.graph.node import Node, NodeClass, traits_of
 
 _HOUSEKEEPING_NAME = re.compile(r"(^|/)(save|gradients|gradient_tape|Initializer|assert_\w+)(_\d+)?/|^saver_filename$")
 _HOUSEKEEPING_OP = re.compile(r"Summary|IsVariableInitialized|VarIsInitializedOp|^Save|^Restore")
@@ -25,14 +24,14 @@ def guess_signature(graph: DataflowGraph, frames: Frames, files: ModelFiles) -> 
         sources = [port.node for port in node.inputs]
         is_chore = node.name in assets or _HOUSEKEEPING_NAME.search(node.name) or _HOUSEKEEPING_OP.search(node.op)
         (chores if is_chore or not chores.isdisjoint(sources) else useful).add(node)
-        if node.op in PLACEHOLDER_OPS or not fed.isdisjoint(sources):
+        if traits_of(node).placeholder or not fed.isdisjoint(sources):
             fed.add(node)
     nodes = [node for node in graph.nodes if node in useful]
     consumed = {port.node for node in nodes if node.op == "Assert" or not _only_updates(node) for port in node.inputs}
     ends = [node for node in nodes if node not in consumed and _is_result(node, frames)]
     outputs = [node for node in ends if node in fed or not (node.out_edges or node.op in _PLAIN_READS)] or ends
     return Signature(
-        {node.name: f"{node.name}:0" for node in nodes if node.op in PLACEHOLDER_OPS},
+        {node.name: f"{node.name}:0" for node in nodes if traits_of(node).placeholder},
         dict(pair for node in outputs for pair in _keyed_outputs(node)),
     )
 

@@ -45,6 +45,7 @@ class Traits:
     compute_bound: bool = False  # its work grows faster than its inputs do
     bounded: bool = False  # no rule can tell the size of its results, but that of its inputs bounds it
     ends_loops: bool = False  # the value of its input decides whether a loop goes on
+    placeholder: bool = False  # it has no value unless it is fed
     dequeues: bool = False  # it takes elements out of a queue
 
 

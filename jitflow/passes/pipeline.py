@@ -14,7 +14,7 @@ from jitflow.formats.graph_def import add_graph_def, checked_graph_def
 from jitflow.graph.devices import DeviceSpec, local_cpus
 from jitflow.graph.frames import Frames
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node
+from jitflow.graph.node import Node, traits_of
 from jitflow.graph.order import topological_order
 from jitflow.graph.validation import validate
 from jitflow.ops.attrs import FunctionAttr
@@ -107,7 +107,7 @@ class _Placer:
 
 
 def _holds_state(node: Node) -> bool:
-    return node._is_stateful and not node.op.startswith(("_", "Placeholder"))
+    return node._is_stateful and not (node.op.startswith("_") or traits_of(node).placeholder)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,10 @@ from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.frames import Frames
 from jitflow.graph.graph import DataflowGraph, split_tensor_name
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.graph.order import ancestors
 from jitflow.ops.attrs import ShapeAttr
 
-PLACEHOLDER_OPS = ("Placeholder", "PlaceholderV2")
 TARGET_ATTR = "_target"  # marks a node that must run though nothing may read it
 
 Places = tuple[tuple[int, str], ...]  # the numbers of feeds or fetches, each with its device
@@ -58,7 +57,7 @@ class _Pruner:
         }
         self._rewired = {edge.dst for node, _ in supplied for edge in node.out_edges}
         targets = [graph._node(split_tensor_name(name)[0]) for name in request.targets]
-        self._targets = [node for node in targets if node.op not in PLACEHOLDER_OPS or node not in self._stood_in]
+        self._targets = [node for node in targets if not traits_of(node).placeholder or node not in self._stood_in]
         self._check_connections()
 
     def pruned(self) -> DataflowGraph:
@@ -129,7 +128,7 @@ class _Pruner:
         dtype = port.dtype or self._dtype_read(port)
         if dtype is None:
             raise node._error(f"'{port.name}' cannot be fed: jitflow lacks this op, and no reader tells its dtype")
-        is_declared = node.op in (*PLACEHOLDER_OPS, "PlaceholderWithDefault")
+        is_declared = traits_of(node).placeholder or node.op == "PlaceholderWithDefault"
         shape = node.attrs["shape"] if is_declared else ShapeAttr(None)
         attrs = {"index": index, "T": dtype, "shape": shape, "_tensor": port.name}
         argument = pruned.add_node("_Arg", [], attrs, name=pruned._unique_name(f"_arg_{index}"), device=node.device)

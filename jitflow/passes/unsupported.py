@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from jitflow.errors import InvalidArgumentError, OpError, UnimplementedError
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.node import Node, NodeClass, traits_of
 from jitflow.ops.definition import DEFINED
 from jitflow.ops.static import UNKNOWN, shape_text
-from jitflow.passes.prune import PLACEHOLDER_OPS
 
 _MOST_NODES_SHOWN = 3
 
@@ -30,7 +29,7 @@ class Unsupported:
 def find_unsupported(graph: DataflowGraph) -> Unsupported:
     found = Unsupported()
     for node in graph.nodes:
-        if node.op in PLACEHOLDER_OPS:
+        if traits_of(node).placeholder:
             found.feeds.append(node)
         elif node._definition is None:
             found.ops.setdefault(f"op type {node.op}", []).append(node)

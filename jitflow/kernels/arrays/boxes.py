@@ -91,7 +91,7 @@ def turn_round(address: int) -> None:
 
 @inlined
 def copy_box(call: int, box: int) -> None:
-    """The box is used up."""
+    """Copy the elements of a box, which is used up."""
     call_address(CopyParams(Call(call).params).copier, Call(call).context, box)
 
 

@@ -56,7 +56,7 @@ class ScanParams(Struct):
 
 
 def row_combiner(element: Any, operation: str) -> Callable[[int, int, int], None]:
-    """A routine that combines `length` bytes of a source into a target."""
+    """Return a routine that combines `length` bytes of a source into a target."""
     if operation == "Update":
         return move
     combine, width = _OPERATIONS[operation], np.dtype(element).itemsize
@@ -83,7 +83,7 @@ def _row_filler(element: Any, item: float) -> Callable[[int, int], None]:
 
 @inlined
 def _point_count(handle: int, indices: int, updates: int) -> int:
-    """How many slices of a tensor a scatter writes; -1 unless all its shapes and indices are valid."""
+    """Return how many slices of a tensor a scatter writes; -1 unless all its shapes and indices are valid."""
     rank, outer_rank = Value(handle).rank, Value(indices).rank - 1
     depth = Value(indices).dims[outer_rank] if outer_rank > 0 else 0
     if not 0 < depth <= rank or Value(updates).rank != outer_rank + rank - depth:

@@ -22,7 +22,7 @@ class BincountParams(Struct):
 
 @inlined
 def _row_count(call: int, values: int) -> int:
-    """-1 if the inputs are not valid."""
+    """Return the number of rows, or -1 if the inputs are not valid."""
     if BincountParams(Call(call).params).rows != RAGGED:
         rank = Value(values).rank if BincountParams(Call(call).params).rows == DENSE else 1
         return Value(values).dims[0] if rank == 2 else 1 if rank == 1 else -1

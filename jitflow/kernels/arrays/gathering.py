@@ -38,7 +38,7 @@ class _Picking(Struct):
 
 
 def gatherer(index_type: Any) -> Callable[[int, int, int, int, int], int]:
-    """A routine that ends a kernel with the result of a gather."""
+    """Return a routine that ends a kernel with the result of a gather."""
     index_bytes = np.dtype(index_type).itemsize
 
     @inlined
@@ -120,7 +120,7 @@ def gather(index_type: Any) -> Callable[[int], int]:
 
 @inlined
 def row_at(handle: int, indices: int, point: int, depth: int) -> int:
-    """The number of the slice of a tensor that a row of `depth` coordinates names; -1 if there is none."""
+    """Return the number of the slice of a tensor that a row of `depth` coordinates names; -1 if there is none."""
     row = 0
     for axis in range(depth):
         index, size = integer_at(indices, point * depth + axis), Value(handle).dims[axis]

@@ -68,7 +68,7 @@ def top_k(element: Any) -> Callable[[int], int]:
 
     @inlined
     def rank_row(row: Any, columns: int, values: Any, indices: Any, k: int) -> bool:
-        """False if the row has a NaN."""
+        """Rank one row, and return False if it has a NaN."""
         has_nan = False
         for place in range(k - 1, -1, -1):
             has_nan |= row[place] != row[place]
@@ -149,7 +149,7 @@ def in_top_k(call: int) -> int:
 
 @inlined
 def _search(edges: Any, count: int, item: Any, goes_after_equals: int) -> int:
-    """Where `item` would go among sorted edges."""
+    """Return where `item` would go among sorted edges."""
     low, high = 0, count
     while low < high:
         middle = low + high >> 1

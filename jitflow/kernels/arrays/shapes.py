@@ -155,14 +155,14 @@ def copy_as(call: int) -> int:
 
 @inlined
 def _aligned_size(shape: int, axis: int, rank: int) -> int:
-    """A size in a shape vector that is widened to `rank` with leading ones."""
+    """Return a size in a shape vector that is widened to `rank` with leading ones."""
     place = axis - rank + Value(shape).size
     return integer_at(shape, place) if place >= 0 else 1
 
 
 @inlined
 def _broadcast_rank(a: int, b: int) -> int:
-    """-1 unless the two shape vectors broadcast together."""
+    """Return the rank to which two shape vectors broadcast, or -1 if they do not."""
     rank = max(Value(a).size, Value(b).size)
     if Value(a).rank != 1 or Value(b).rank != 1:
         return -1

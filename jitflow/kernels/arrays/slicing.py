@@ -67,7 +67,7 @@ def _clamped(bound: int, size: int, least: int) -> int:
 
 @inlined
 def _entry_range(call: int, entry: int, size: int, stride: int) -> tuple[int, int]:
-    """The first index that an entry of the subscript picks, and how many. The count is -1 if the entry is invalid."""
+    """Return the first index that an entry of the subscript picks, and how many, or -1 if it is invalid."""
     start, stop = integer_at(input_of(call, 1), entry), integer_at(input_of(call, 2), entry)
     if _has_bit(_masks(call).shrink_axis_mask, entry):
         start = from_front(start, size)

@@ -67,7 +67,7 @@ class Transfer(Struct):
 
 @routine
 def _padded(context: int, geometry: int, image: int) -> int:
-    """A reference to the images with their padding written out, or 0."""
+    """Return a reference to the images with their padding written out, or 0."""
     if not is_padded(geometry):
         return retain(image)
     whole, down, across = Geometry(geometry), down_of(geometry), across_of(geometry)
@@ -101,7 +101,7 @@ def _pad_lines(address: int, part: int, worker: int) -> None:
 
 @inlined
 def _padded_steps(geometry: int) -> tuple[int, int, int]:
-    """The bytes in a pixel, a line and an image, padding included."""
+    """Return the bytes in a pixel, a line and an image, padding included."""
     down, across = down_of(geometry), across_of(geometry)
     pixel = Geometry(geometry).channels * Geometry(geometry).itemsize
     line = pixel * (across.before + across.size + across.after)
@@ -110,7 +110,7 @@ def _padded_steps(geometry: int) -> tuple[int, int, int]:
 
 @inlined
 def _grid(context: int, rows: int, row_step: int, columns: int, column_step: int) -> int:
-    """A buffer of offsets, or 0."""
+    """Return a buffer of offsets, or 0."""
     table = new_buffer(context, rows * columns * WORD)
     for row in range(rows if table else 0):
         for index in range(columns):
@@ -202,7 +202,7 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
 
 @inlined
 def _measure_gradient(call: int, geometry: int, image_dims: int, filter_dims: int) -> bool:
-    """False for a convolution in groups too."""
+    """Fill in the geometry, and return False if it is invalid or the convolution is in groups."""
     weights, gradient, movement = words(filter_dims), Value(input_of(call, 2)), Params(Call(call).params).movement
     return (
         gradient.rank == 4
@@ -217,7 +217,7 @@ def _measure_gradient(call: int, geometry: int, image_dims: int, filter_dims: in
 
 @routine
 def filter_gradient(call: int) -> int:
-    """The product of the transposed patches and the gradient: a row for each weight, summed over the pixels."""
+    """Multiply the transposed patches by the gradient: a row for each weight, summed over the pixels."""
     context, geometry, dims = Call(call).context, on_stack(Geometry), stack_words(MOST_RANK)
     image, gradient = Value(input_of(call, 0)), Value(input_of(call, 2))
     if image.rank != 4 or read_sizes(input_of(call, 1), dims) != 4:

@@ -104,7 +104,7 @@ def _read(tensor: int, item: int, rows: int, columns: int, is_transposed: int, t
 
 @routine
 def _write(source: int, tensor: int, item: int, count: int) -> bool:
-    """False if an element is not finite."""
+    """Write the result, and return False if an element is not finite."""
     value, is_finite = Value(tensor), True
     for index in range(count):
         x = typed(source, np.float64)[index]

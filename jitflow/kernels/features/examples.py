@@ -45,13 +45,13 @@ def _feature(call: int, number: int) -> Feature:
 
 @inlined
 def _bounds(call: int, found: int, row: int, number: int) -> Words:
-    """The start and end of a feature in one Example, which are equal if it is missing."""
+    """Return the start and end of a feature in one Example, which are equal if it is missing."""
     return words(found + 2 * WORD * (row * Parsing(Call(call).params).count + number))
 
 
 @routine
 def _all_keys(call: int) -> int:
-    """The keys as one vector, or 0 unless each input holds as many as it should."""
+    """Return the keys as one vector, or 0 unless each input holds as many as it should."""
     context, parsing = Call(call).context, Parsing(Call(call).params)
     spans, count = new_spans(context, parsing.count), 0
     for slot in range(_FIRST_KEY, parsing.first_default if spans else 0):

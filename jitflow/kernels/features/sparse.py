@@ -29,7 +29,7 @@ class RaggedParams(Struct):
 
 @inlined
 def has_parts(indices: int, values: int, dense_shape: int) -> bool:
-    """Whether three tensors have the shapes of a sparse tensor's parts."""
+    """Return whether three tensors have the shapes of a sparse tensor's parts."""
     places = Value(indices)
     return places.rank == 2 and is_vector(values, places.dims[0]) and is_vector(dense_shape, places.dims[1])
 
@@ -71,7 +71,7 @@ def reshape(call: int) -> int:
 
 @routine
 def count_in_rows(context: int, indices: int, rows: int) -> int:
-    """A vector of the number of entries in each row; 0 if one lies outside the rows, or memory has run out."""
+    """Return a vector of the number of entries in each row; 0 if one lies outside the rows, or memory has run out."""
     counts, rank = new_words(context, rows), Value(indices).dims[1]
     if counts:
         zero_bytes(Value(counts).data, rows * WORD)
@@ -133,7 +133,7 @@ def fill_empty_rows(call: int) -> int:
 
 @routine
 def _splits_from_rows(context: int, row_count: int, rows: int) -> int:
-    """0 unless `rows` is a sorted vector of the rows of some values."""
+    """Return the row splits, or 0 unless `rows` is a sorted vector of the rows of some values."""
     count = integer_at(row_count, 0) if Value(row_count).rank == 0 and Value(rows).rank == 1 else -1
     splits = new_words(context, count + 1) if is_below(count, 1 << 24) else 0
     if not splits:

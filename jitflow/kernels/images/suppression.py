@@ -55,7 +55,7 @@ def _setting(call: int, index: int, default: Any) -> Any:
 
 @inlined
 def _ranked(score: int, number: int) -> int:
-    """A word that is greater for a higher float32 at the address `score`, and then for a lower number."""
+    """Return a word that is greater for a higher float32 at the address `score`, and then for a lower number."""
     bits = typed(score, np.int32)[0]
     return (bits if bits >= 0 else -(bits & INT32_LIMIT - 1)) << 32 | _LOW_HALF - number
 
@@ -81,7 +81,7 @@ def _make_heap(heap: int, count: int) -> None:
 
 @routine
 def _take_best(heap: int, count: int) -> int:
-    """The number in the greatest of `count` ranked words, which leaves the heap."""
+    """Return the number in the greatest of `count` ranked words, which leaves the heap."""
     number = _LOW_HALF - (words(heap)[0] & _LOW_HALF)
     words(heap)[0] = words(heap)[count - 1]
     _sift_down(heap, count - 1, 0)
@@ -128,7 +128,7 @@ def _choose(search: Search) -> int:
 
 @routine
 def _are_plain(call: int) -> bool:
-    """Whether the settings are scalars, and the boxes have four numbers each and are not too many."""
+    """Return whether the settings are scalars, and the boxes have four numbers each and are not too many."""
     boxes = Value(input_of(call, _BOXES))
     faults = boxes.rank < 2 or boxes.dims[boxes.rank - 1] != 4 or boxes.size >= INT32_LIMIT
     for index in range(_MOST, Call(call).input_count):

@@ -97,7 +97,7 @@ def _ends_alike(handle: int, longer: int) -> bool:
 
 @inlined
 def _overwritable(call: int, rank: int, size: int) -> int:
-    """A new reference to an input that can hold the result, or 0. After a fault NumPy needs the inputs intact."""
+    """Return a new reference to an input that can hold the result, or 0. After a fault NumPy needs them intact."""
     params = Params(Call(call).params)
     if not params.may_fault:
         for index in range(Call(call).input_count):

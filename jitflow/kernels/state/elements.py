@@ -57,7 +57,7 @@ def list_params(call: int) -> ListParams:
 
 @inlined
 def allows(rank: int, dims: int, actual_rank: int, actual_dims: int) -> bool:
-    """Whether a shape is the wanted one, in which a negative size stands for any."""
+    """Return whether a shape is the wanted one, in which a negative size stands for any."""
     if rank != actual_rank:
         return rank == -1
     misfits = 0
@@ -115,7 +115,7 @@ def append(context: int, sequence: int, element: int) -> bool:
 
 @inlined
 def remove_last(context: int, sequence: int) -> int:
-    """The list's own reference to its last element."""
+    """Return the list's own reference to its last element."""
     slot = FIRST + length_of(sequence) - 1
     element = items_of(sequence)[slot]
     items_of(sequence)[slot] = 0
@@ -145,7 +145,7 @@ def cut_into_rows(call: int, tensor: int, rows: int) -> bool:
 
 @routine
 def new_zeros(context: int, dtype: int, itemsize: int, outline: int) -> int:
-    """0 unless the elements are numbers and the outline is known in full, and of a usual rank."""
+    """Return zeros, or 0 unless the elements are numbers and the outline is known in full, and of a usual rank."""
     if not itemsize or not outline or Value(outline).rank > MOST_RANK:
         return 0
     zeros = new_tensor(context, dtype, itemsize, Value(outline).rank, address_of(Value(outline).dims))
@@ -171,7 +171,7 @@ def add_floats(total: int, element: int) -> None:
 
 @inlined
 def slot_at(sequence: int, indices: int, place: int) -> int:
-    """The item that one of the indices names. With no indices, they are all the list's in order."""
+    """Return the item that one of the indices names. With no indices, they are all the list's in order."""
     return items_of(sequence)[FIRST + (integer_at(indices, place) if indices else place)]
 
 

@@ -58,7 +58,7 @@ _RESOURCE = dtypes.resource.code
 
 
 def on_list(operation: Callable[[int, int], int], kind: int) -> Callable[[int], int]:
-    """A kernel that calls `operation(call, list)` on its first input, locked if need be. A dtype of 0 is any."""
+    """Return a kernel that calls `operation(call, list)` on its first input, locked if need be. A dtype of 0 is any."""
 
     @routine
     def kernel(call: int) -> int:
@@ -159,7 +159,7 @@ def read(call: int, array: int) -> int:
 
 @inlined
 def _can_write(array: int, index: int, rank: int, dims: int) -> bool:
-    """Whether an element of this shape may go into an empty slot, or be added to the floats that are there."""
+    """Return whether an element of this shape may go into an empty slot, or be added to the floats that are there."""
     tags = tags_of(array)
     if not is_below(index, length_of(array)):
         return index >= 0 and tags.options & GROWS != 0

@@ -75,14 +75,14 @@ def _read_shape(element_shape: int, dims: int) -> int:
 
 @inlined
 def _given_list(call: int) -> int:
-    """The first input, or 0 unless it is a list of the op's dtype."""
+    """Return the first input, or 0 unless it is a list of the op's dtype."""
     tensors = input_of(call, 0)
     return tensors if kind_of(tensors) == TENSOR_LIST and tags_of(tensors).dtype == list_params(call).dtype else 0
 
 
 @inlined
 def _own(call: int, tensors: int) -> int:
-    """A reference to the list if nothing else holds it, and otherwise a copy, or 0."""
+    """Return a reference to the list if nothing else holds it, and otherwise a copy, or 0."""
     if Value(tensors).refs == 1:
         return retain(tensors)
     Context(Call(call).context).fuel -= length_of(tensors)
@@ -128,7 +128,7 @@ def from_tensor(call: int) -> int:
 
 @routine
 def _element_at(call: int, tensors: int, index: int, element_shape: int) -> int:
-    """A new reference to an element of the wanted shape, or to zeros in place of one that was never set; else 0."""
+    """Return a new reference to an element of the wanted shape, or to zeros if it was never set; else 0."""
     dims = stack_words(MOST_RANK)
     item = items_of(tensors)[FIRST + index]
     model = item if item else items_of(tensors)[ELEMENT_SHAPE]

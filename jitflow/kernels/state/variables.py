@@ -133,7 +133,7 @@ def _update_share(address: int, task: int, worker: int) -> None:
 
 @inlined
 def _can_update(call: int, variables: int, gradient: int) -> bool:
-    """Whether the inputs are different variables, and scalars but for the gradient."""
+    """Return whether the inputs are different variables, and scalars but for the gradient."""
     is_valid = True
     for place in range(Call(call).input_count):
         if place < variables:

@@ -43,7 +43,7 @@ def constant(*, value: Array) -> Array:
     return value
 
 
-@op("Placeholder PlaceholderV2", "-> output: dtype", shape=_declared_shape, stateful=True)
+@op("Placeholder PlaceholderV2", "-> output: dtype", shape=_declared_shape, stateful=True, placeholder=True)
 def placeholder(*, dtype: DType, shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
     raise InvalidArgumentError(f"this placeholder must be fed a {dtype} value of shape {shape_text(shape.dims)}")
 

@@ -111,7 +111,7 @@ class _Channels:
         return ops.Mean(x, self._axes, keep_dims=True)
 
     def normalised(self, x: Term, epsilon: float, statistics: list[Forward] | None) -> tuple[Term, Term]:
-        """The input less its mean, over its deviation; and one over that deviation."""
+        """Return the input less its mean, over its deviation; and one over that deviation."""
         centred = self.widen(x) - (self.spread(statistics[0]) if statistics else self.mean(self.widen(x)))
         scale = ops.Rsqrt((self.spread(statistics[1]) if statistics else self.mean(centred * centred)) + epsilon)
         return centred * scale, scale
@@ -154,7 +154,7 @@ def _batch_norm_gradient(node: Applied, a: Term, dgain: Term, doffset: Term, *_:
 
 
 def _neighbourhood(node: Applied, x: Forward) -> tuple[Callable[[Term], Term], Term]:
-    """For LRN: the sum over neighbouring channels, as a product with a band matrix; and the norm that it gives `x`."""
+    """Return LRN's sum over neighbouring channels, as a product with a band matrix, and the norm of `x`."""
     channels = ops.Range(0, x.shape[-1], 1)
     band = where(ops.Abs(ops.ExpandDims(channels, 1) - channels) <= node.attrs["depth_radius"], cast(1, x.dtype))
 

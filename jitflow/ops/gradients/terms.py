@@ -40,7 +40,7 @@ class Term:
         return Call("Neg", (self,))
 
     def __getitem__(self, key: Any) -> Term:
-        """An item or a run of items along the first axis."""
+        """Return an item or a run of items along the first axis."""
         if not isinstance(key, slice):
             return ops.StridedSlice(self, [key], [key + 1], [1], shrink_axis_mask=1)
         begin, end = (0 if bound is None else bound for bound in (key.start, key.stop))
@@ -89,7 +89,7 @@ class Forward(Term):
 
     @property
     def length(self) -> Term:
-        """Of a TensorList."""
+        """Return the length of a TensorList."""
         return Measured(self, "TensorListLength")
 
 
@@ -152,7 +152,7 @@ class Applied(NamedTuple):
         return self.outputs[0]
 
     def settings(self, names: str) -> dict[str, Any]:
-        """Those of the named attrs that the node has."""
+        """Return those of the named attrs that the node has."""
         return {name: self.attrs[name] for name in names.split() if name in self.attrs}
 
 
@@ -216,7 +216,7 @@ def joined(*vectors: Any) -> Term:
 
 
 def total(x: Any) -> Term:
-    """The sum of all the elements, whatever the rank."""
+    """Return the sum of all the elements, whatever the rank."""
     return ops.Sum(ops.Reshape(x, [-1]), 0)
 
 
@@ -236,7 +236,7 @@ def unbroadcast(dy: Term, x: Forward, operands: Sequence[Forward], shape: Term) 
 
 
 def _broadcast_axes(dims: Shape, others: list[Shape]) -> tuple[list[int], list[int]] | None:
-    """The result's axes that `dims` lacks, and those where it has size 1. None if only a run can tell."""
+    """Return the result's axes that `dims` lacks, and those where it has size 1. None if only a run can tell."""
     shapes = [shape for shape in others if shape is not None]
     if dims is None or len(shapes) < len(others):
         return None
@@ -251,6 +251,6 @@ def _broadcast_axes(dims: Shape, others: list[Shape]) -> tuple[list[int], list[i
 
 
 def refuse_unless_zero(*dys: Term) -> None:
-    """For the outputs that a rule does not cover."""
+    """Raise if a gradient reaches an output that a rule does not cover."""
     if not all(isinstance(dy, Zeros) for dy in dys):
         raise UnimplementedError("only its first output can be differentiated")

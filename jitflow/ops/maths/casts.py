@@ -44,7 +44,7 @@ def _truncated(x: Scalar, target: DType) -> Scalar:
 
 
 def _to_wide_integer(x: Scalar, target: DType) -> Scalar:
-    """What x86 gives, on every CPU: NaN and floats beyond 32 or 64 bits become the lowest integer of that width."""
+    """Convert as x86 does, on every CPU: NaN and floats beyond 32 or 64 bits become the lowest integer."""
     wide = np.dtype(np.int64 if target.itemsize == 8 or target is dtypes.uint32 else np.int32)
     limit = 2.0 ** (8 * wide.itemsize - 1)
     if target is dtypes.uint64:

@@ -67,7 +67,7 @@ ScalarOp = Read | Literal | Apply
 
 
 def cost_of_steps(steps: Iterable[ScalarOp]) -> int:
-    """For one element, its write included."""
+    """Return the cost of one element, its write included."""
     reads_and_ops = (step for step in steps if not isinstance(step, Literal))
     return _MEMORY_COST + sum(
         cost_of_op(step.op) if isinstance(step, Apply) else _MEMORY_COST for step in reads_and_ops
@@ -117,7 +117,7 @@ class Nest(NamedTuple):
         return math.prod(self.dims) * cost_of_steps(self.steps) // COSTS_PER_NANOSECOND
 
     def coalesced(self) -> Nest:
-        """The same nest, with neighbouring axes made one wherever every access runs on from one to the next."""
+        """Return the same nest, with neighbouring axes made one wherever every access runs on from one to the next."""
         dims = self.dims
         accesses = {access.strides for access in self.steps + self.writes if isinstance(access, Read | Write)}
         last_of_runs = [
@@ -153,7 +153,7 @@ class Program(NamedTuple):
         return sum(nest.nanoseconds for nest in self.nests)
 
     def overwritable_inputs(self) -> dict[int, int]:
-        """For some of the outputs, an input of the same dtype and shape whose memory it may be given."""
+        """Return, for some outputs, an input of the same dtype and shape whose memory each may be given."""
         nest, *others = self.nests
         if others or may_fault(nest.steps):
             return {}
