@@ -103,7 +103,7 @@ def composite(names: str, args: str, types: str = "", **traits: Any) -> Callable
 
     def define(decomposition: Kernel) -> Kernel:
         for name in names.split():
-            register(CompositeDef(name, args, types, decomposition, **traits))
+            register(CompositeDef(name, args, types, decomposition, traits=traits))
         return decomposition
 
     return define

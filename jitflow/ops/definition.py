@@ -14,8 +14,8 @@ returns a `Shape` or a `Static` in place of each tensor. Further keywords are th
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import InitVar, dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -54,8 +54,13 @@ class OpDef(Traits):
     shape: Callable[..., Any] | None = None
     stateful: bool = False  # never folded, merged by CSE or moved out of a loop
     source: bool = False  # has no inputs and gives the same handle in every run, so the kernel is run once for a plan
+    traits: InitVar[Mapping[str, Any] | None] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, traits: Mapping[str, Any] | None) -> None:
+        for name, value in (traits or {}).items():
+            if not hasattr(Traits, name):
+                raise TypeError(f"op {self.name} declares '{name}', which is not a trait")
+            setattr(self, name, value)
         self.stateful = self.stateful or self.source or self.effect is not None
 
     @cached_property
@@ -137,7 +142,7 @@ def op(
 
     def define(kernel: Kernel) -> Kernel:
         for name in names.split():
-            register(OpDef(name, args, types, kernel, shape, stateful, source, **traits))
+            register(OpDef(name, args, types, kernel, shape, stateful, source, traits))
         return kernel
 
     return define

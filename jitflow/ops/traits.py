@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
@@ -26,9 +25,11 @@ class Gradient(Enum):
     NONE = auto()  # the outputs are flat almost everywhere, depend only on shapes, or are state
 
 
-@dataclass(eq=False, kw_only=True)
 class Traits:
-    """The keywords that `op`, `elementwise` and `composite` all take."""
+    """The keywords that `op`, `elementwise` and `composite` all take.
+
+    It is no dataclass, since generating methods over these fields for each kind of definition would slow start-up.
+    """
 
     effect: Effect | None = None  # giving one makes the op stateful
     gradient: Gradient | Callable[..., Any] | None = None  # see `ops/gradients/elementwise.py` for the function

@@ -26,7 +26,8 @@ def _marker(*, level: int = 0, is_compound: bool = False, is_committed: bool = F
 
 
 STEP_OPS = {
-    name: OpDef(name, "->", "", _marker, effect=Effect.RUN_LOCAL) for name in (BEGIN_STEP, COMMIT_STEP, END_STEP)
+    name: OpDef(name, "->", "", _marker, traits={"effect": Effect.RUN_LOCAL})
+    for name in (BEGIN_STEP, COMMIT_STEP, END_STEP)
 }
 
 

@@ -34,12 +34,6 @@ NATIVE_TYPES = frozenset(dtype for dtype in dtypes.ALL if dtype.kind in "biuf") 
 class ElementwiseDef(OpDef):
     layout: Layout | Callable[[Attrs], Layout] = Layout.BROADCAST
     native: bool = True  # the expression uses only primitives
-    derivative: Callable[[Any, Any, Any], Any] | None = None  # `(ops, x, y)`: a short way to give a unary op's gradient
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if derivative := self.derivative:
-            self.gradient = lambda ops, dy, x, y: dy * ops.conj(derivative(ops, x, y), x)
 
     def layout_for(self, attrs: Attrs) -> Layout:
         return self.layout if isinstance(self.layout, Layout) else self.layout(attrs)
@@ -109,12 +103,20 @@ def _accepts_numbers(definition: ElementwiseDef, attrs: Attrs) -> bool:
     return True
 
 
-def elementwise(names: str, args: str, types: str = "", **options: Any) -> Callable[[Kernel], Kernel]:
-    """Define elementwise ops as `op` defines others. The options are the fields of `ElementwiseDef`."""
+def elementwise(
+    names: str, args: str, types: str = "", *, derivative: Any = None, **traits: Any
+) -> Callable[[Kernel], Kernel]:
+    """Define elementwise ops as `op` defines others. It also takes `layout` and `native`, of `ElementwiseDef`.
+
+    `derivative(ops, x, y)` is a short way to give the gradient of an op with one input.
+    """
+    options = {name: traits.pop(name) for name in ("shape", "layout", "native") if name in traits}
+    if derivative:
+        traits["gradient"] = lambda ops, dy, x, y: dy * ops.conj(derivative(ops, x, y), x)
 
     def define(expression: Kernel) -> Kernel:
         for name in names.split():
-            register(ElementwiseDef(name, args, types, expression, **options))
+            register(ElementwiseDef(name, args, types, expression, traits=traits, **options))
         return expression
 
     return define

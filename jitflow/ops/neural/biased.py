@@ -95,6 +95,6 @@ for _name in EXTENDED_OPS:
             "T: float",
             _finish,
             plain=DEFINED[_name],
-            compute_bound=True,
+            traits={"compute_bound": True},
         )
     )
