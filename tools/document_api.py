@@ -77,7 +77,8 @@ def paragraph(text: str) -> str:
 
 
 def call_text(name: str, function: object) -> str:
-    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    declared = inspect.signature(function).parameters.values()
+    parameters = [each for each in declared if each.name != "self" and not each.name.startswith("_")]
     if parameters and parameters[-1].name == "name" and parameters[-1].default is None:
         parameters.pop()
     bare = inspect.Signature([each.replace(annotation=each.empty, default=shown(each.default)) for each in parameters])

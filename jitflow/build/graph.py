@@ -33,18 +33,21 @@ class Graph(DataflowGraph, Pictured):
     """
 
     def __init__(self) -> None:
-        self._set_up(is_users=True)
+        self._set_up(is_users=True, is_shown=True)
 
     @classmethod
-    def _internal(cls) -> Self:
-        """Return an empty graph that is freed as soon as neither it nor any of its tensors is held."""
+    def _internal(cls, *, is_shown: bool = False) -> Self:
+        """Return an empty graph that is freed as soon as neither it nor any of its tensors is held.
+
+        If it `is_shown` to users, the copies that they make of it are theirs, as if made by `Graph()`.
+        """
         graph = cls.__new__(cls)
-        graph._set_up(is_users=False)
+        graph._set_up(is_users=False, is_shown=is_shown)
         return graph
 
-    def _set_up(self, *, is_users: bool) -> None:
+    def _set_up(self, *, is_users: bool, is_shown: bool) -> None:
         super().__init__()
-        self._is_users = is_users
+        self._is_shown = is_shown
         if is_users:
             self._reference = lambda: self  # a user may keep nothing but a node, such as a training step
         self._lock = threading.RLock()  # held while an op or a whole loop is added; hold it to read a consistent graph
@@ -109,7 +112,7 @@ class Graph(DataflowGraph, Pictured):
         name: str | None = None,
         control_inputs: Iterable[Node] = (),
         device: str = "",
-        is_loaded: bool = False,
+        _is_loaded: bool = False,
     ) -> Node:
         """Add a node as it is, with no scope applied. `op` is an op type, or a NodeDef that says all the rest."""
         if not isinstance(op, str):
@@ -121,7 +124,7 @@ class Graph(DataflowGraph, Pictured):
         if attrs and (definition := self._find_op(op)):
             attrs = typed_attrs(definition, attrs)
         return super().add_node(
-            op, ports, attrs, name=name, control_inputs=controls, device=device, is_loaded=is_loaded
+            op, ports, attrs, name=name, control_inputs=controls, device=device, _is_loaded=_is_loaded
         )
 
     def copy_node(self, node: NodeLike, name: str | None = None) -> Node:
@@ -180,7 +183,7 @@ class Graph(DataflowGraph, Pictured):
         return node
 
     def _new_empty(self) -> Self:
-        return type(self)() if self._is_users else self._internal()
+        return type(self)() if self._is_shown else self._internal()
 
     def __deepcopy__(self, _: object) -> Self:
         return self.copy()

@@ -30,7 +30,7 @@ class _Cluster(NamedTuple):
 
 
 def fuse_elementwise(graph: DataflowGraph) -> DataflowGraph:
-    """Changes the graph in place. Its nodes' `statics` must be set, and still are afterwards."""
+    """Fuse the graph's clusters in place. Its shapes must have been inferred, and are kept up to date."""
     frames = find_frames(graph)
     views = find_views(frames.of)
     clusters = [cluster for group in find_groups(frames) if (cluster := _cluster_of(group, views))]

@@ -15,7 +15,7 @@ from jitflow.passes.pipeline import PassObserver
 from jitflow.passes.rewrite import Pass
 from jitflow.passes.specialise import REWRITES, specialise
 
-# Each changes a graph in place, and finds `statics` up to date.
+# Each changes a graph in place, and finds its inferred shapes up to date.
 PASSES: list[Pass] = [fuse_elementwise, fuse_loops]
 
 

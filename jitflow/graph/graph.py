@@ -9,9 +9,9 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
-from jitflow.errors import InvalidArgumentError, NotFoundError, OpError
+from jitflow.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, OpError
 from jitflow.graph.functions import Library
 from jitflow.graph.node import CONTROL_SLOT, UNCONNECTED, Edge, Node, NodeClass, Port
 from jitflow.ops.attrs import Attrs, Shape
@@ -150,13 +150,13 @@ class DataflowGraph:
         name: str | None = None,
         control_inputs: Iterable[Node] = (),
         device: str = "",
-        is_loaded: bool = False,
+        _is_loaded: bool = False,
     ) -> Node:
         """Add a node, or raise and change nothing.
 
         `inputs` are ports or tensors, and imply the type and length attrs; without them the node is left for
         `add_edge` to connect. A `name` must be free; without one the node is named after its op.
-        A node that `is_loaded` from a file may have a dtype that its kernel lacks, which fails the runs that need it.
+        A node that `_is_loaded` from a file may have a dtype that its kernel lacks, which fails the runs that need it.
         """
         name = self._unique_name(op) if name is None else name
         ports = [port if type(port) is Port else Port(port.node, port.slot) for port in inputs or ()]
@@ -170,7 +170,7 @@ class DataflowGraph:
                     node.attrs = definition.signature.implied_attrs([port.dtype for port in ports], node.attrs)
                 node.attrs = definition.complete_attrs(node.attrs)
                 node._ports = definition.ports(node.attrs)
-                if node._ports.unsupported_attr and not is_loaded:
+                if node._ports.unsupported_attr and not _is_loaded:
                     definition.signature.check_type(node._ports.unsupported_attr, node.attrs)
             except OpError as error:
                 raise node._error(error.message) from None
@@ -300,6 +300,14 @@ class DataflowGraph:
         _copy_edges(clones)
         return graph
 
+    def _internal_copy(self, nodes: Iterable[Node] | None = None) -> Self:
+        """Return a copy that is freed as soon as it is dropped, even if this graph is a user's."""
+        return self._copy_into(self._internal(), nodes)
+
+    @classmethod
+    def _internal(cls) -> Self:
+        return cls()
+
     def _new_empty(self) -> Self:
         return type(self)()
 
@@ -346,11 +354,31 @@ class DataflowGraph:
             raise dst._error(f"input {slot} must be a variable, but '{port.name}' is a value")
 
 
+class _Freed:
+    """Stands in for the edges and attrs of a node whose graph has been freed, and says so when it is used."""
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise FailedPreconditionError("this node's graph has been freed; keep the graph, not only its nodes")
+
+    __iter__ = __reversed__ = __len__ = __contains__ = __getitem__ = __setitem__ = __eq__ = __or__ = __add__ = _refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):  # notebooks and `copy` probe for such names
+            raise AttributeError(name)
+        self._refuse()
+
+    def __repr__(self) -> str:
+        return "<freed with the node's graph>"
+
+
+_FREED: Any = _Freed()
+
+
 def _unlink_nodes(nodes: dict[str, Node], _: object, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
     """Break the cycles among a dead graph's nodes, and drop their values in case a traceback still holds a node."""
     if not is_exiting():
         for node in nodes.values():
-            del node.inputs, node.control_inputs, node.out_edges, node.attrs, node._statics
+            node.inputs = node.control_inputs = node.out_edges = node.attrs = node._statics = _FREED
 
 
 def _check_output(port: Port, user: Node | None = None) -> None:

@@ -36,7 +36,7 @@ def import_nodes(
             if (prefix + spec.name).startswith("_") or not spec.name:
                 raise InvalidArgumentError(f"node '{spec.name}': a name may not be empty or start with _", spec.name)
             added[spec.name] = graph.add_node(
-                spec.op, None, spec.attrs, name=prefix + spec.name, device=spec.device, is_loaded=True
+                spec.op, None, spec.attrs, name=prefix + spec.name, device=spec.device, _is_loaded=True
             )
         mapped = _mapped_inputs(input_map or {}, added)
         for spec in specs:

@@ -26,7 +26,7 @@ def infer_statics(
     variable_shapes: Mapping[str, Shape] | None = None,
     evaluator: Evaluator | None = None,
 ) -> list[Node]:
-    """Set `statics` on every node, and return the nodes in topological order.
+    """Set `_statics` on every node, and return the nodes in topological order.
 
     An assignment may change a variable's shape, so a declared one is not trusted. `variable_shapes` gives those that
     the caller guarantees, by node name, and the graph keeps them for later calls. `evaluator` sets how large a value is

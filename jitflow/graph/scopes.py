@@ -87,7 +87,7 @@ class Scope:
         controls = [self.capture_control(node) for node in controls]
         name = self.graph._unique_name(name)
         node = self.graph.add_node(
-            op, inputs, attrs, name=name, control_inputs=controls, device=device, is_loaded=is_loaded
+            op, inputs, attrs, name=name, control_inputs=controls, device=device, _is_loaded=is_loaded
         )
         self.adopt(node)
         return node

@@ -128,7 +128,7 @@ class StoredModel:
 
 def _read_contents(path: PathLike, tags: Iterable[str] | str | None) -> _Contents:
     files, graph_def = read_model_files(path, tags)
-    graph = Graph._internal()
+    graph = Graph._internal(is_shown=True)
     try:
         _add_model_graph(graph, graph_def, files)
         return _Contents(files, graph, validate(graph))

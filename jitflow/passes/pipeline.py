@@ -262,7 +262,7 @@ def _checked_result(user_pass: UserPass, graph: DataflowGraph, is_placed: bool) 
     result = draft if result is None else result
     if not isinstance(result, DataflowGraph):
         raise TypeError(f"it returned {type(result).__name__}, not a Graph")
-    result = result.copy()  # the pass may have kept it
+    result = result._internal_copy()  # the pass may have kept it
     frames = validate(result)
     if _interface(result) != _interface(graph):
         raise InvalidArgumentError("it removed or changed a node that stands for a feed or a fetch")

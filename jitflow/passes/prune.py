@@ -63,7 +63,7 @@ class _Pruner:
     def pruned(self) -> DataflowGraph:
         needed = ancestors(self._targets + self._computing(self._fetches), self._producers)
         kept = [node for node in self._graph.nodes if node in needed]
-        pruned = self._graph.copy(kept)
+        pruned = self._graph._internal_copy(kept)
         arguments = {port: self._add_argument(pruned, port, index) for index, port in enumerate(self._feed_list)}
 
         def clone_of(port: Port) -> Port:

@@ -31,7 +31,8 @@ def census():
     """Count the graphs, the nodes that still have their attrs, the executables and the native values."""
     kinds = (DataflowGraph, Node, Executable)
     found = [each for each in gc.get_objects() if issubclass(type(each), kinds)]
-    counts = Counter(type(each).__name__ for each in found if type(each) is not Node or hasattr(each, "attrs"))
+    whole = [each for each in found if type(each) is not Node or type(getattr(each, "attrs", None)) is dict]
+    counts = Counter(type(each).__name__ for each in whole)
     return counts + Counter(blocks=blocks_in_use())
 
 
@@ -215,6 +216,45 @@ def test_a_graph_that_the_user_holds_stays_whole(graph):
     for source, fetch, feeds in ((view, doubled, {"x:0": ROWS * 0.75}), (node.graph, "y:0", {"x:0": ROWS, "n:0": 1})):
         with jf.Session(source, jit="off") as session:
             assert (session.run_sync(fetch, feeds) == 1.5).all()
+
+
+async def test_a_users_copy_of_a_loaded_graph_is_kept_by_its_nodes(graph, tmp_path):
+    jf.write_graph_def(graph_def := graph.copy([graph["x"]]).to_graph_def(), tmp_path / "model.pb")
+    async with jf.Session(graph_def) as session, await jf.load_model(tmp_path / "model.pb") as model:
+        nodes = [session.graph.copy()["x"], model.session.graph.copy()["x"]]
+    assert [node.attrs["dtype"] for node in nodes] == [jf.float32] * 2
+
+
+def test_a_node_that_outlives_its_graph_says_so(graph):
+    kept = {}
+
+    def keep_nodes(given):
+        kept.update({node.name: node for node in given.nodes})
+
+    with jf.Session(graph, passes={"pre_placement": [keep_nodes]}):
+        node = kept["y"]
+    assert (node.name, node.op) == ("y", graph["y"].op)
+    for use in (
+        lambda: node.attrs["T"],
+        lambda: node.attrs.get("T"),
+        lambda: len(node.inputs),
+        lambda: node.inputs == [],
+        lambda: bool(node.control_inputs),
+        lambda: node.in_edges,
+        lambda: node.out_nodes,
+        lambda: node.outputs,
+        lambda: jf.Graph().copy_node(node),
+    ):
+        with pytest.raises(errors.FailedPreconditionError, match="graph has been freed"):
+            use()
+
+
+async def test_closing_frees_the_plans_of_a_graph_that_a_pass_built(graph):
+    async with (
+        freed_without_collection(),
+        jf.Session(graph, jit="off", passes={"pre_placement": [lambda _: graph]}) as session,
+    ):
+        assert (await session.run("y:0", {"x:0": ROWS, "n:0": 1})).max() == 1.5
 
 
 async def test_an_open_session_frees_the_plans_and_graphs_that_it_evicts(graph, monkeypatch):

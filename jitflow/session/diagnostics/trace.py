@@ -109,7 +109,7 @@ class Trace(Pictured):
 
     @property
     def preparation(self) -> dict[str, float]:
-        """Return the seconds spent on planning, fusing and compiling what the runs used, whenever that was."""
+        """Return, by stage, the seconds spent on planning, fusing and compiling what the runs used, at any time."""
         totals: dict[str, float] = defaultdict(float)
         for stage, start, end in self._preparations():
             totals[stage] += (end - start) / 1e9

@@ -61,8 +61,7 @@ class GraphSource:
                     raise UnavailableError("the session is closed, and its graph has been freed")
                 return graph
             if not self._followed or self._followed[-1].extensions:
-                view = self.current().given.copy()
-                assert isinstance(view, Graph)
+                view = self.current().given._copy_into(Graph._internal(is_shown=True))
                 self._followed.append(_Followed(view, view._revision))
             return self._followed[-1].graph
 
