@@ -30,6 +30,7 @@ from jitflow.ops.static import compatible, is_known, shape_text
 
 INITIALIZER_ATTR = "_jitflow_init"
 FROZEN_ATTR = "_jitflow_frozen"  # marks a variable that is not trainable
+OPTIONAL_ATTR = "_jitflow_optional"  # marks a variable that its model's own checkpoint lacks, so others may too
 _LIKE_THE_VALUE: Any = object()
 
 

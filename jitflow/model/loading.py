@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jitflow.build.graph import Graph
-from jitflow.build.variables import FROZEN_ATTR
+from jitflow.build.variables import FROZEN_ATTR, OPTIONAL_ATTR
 from jitflow.dtypes import Array
 from jitflow.formats.files import PathLike
 from jitflow.graph.graph import DataflowGraph
@@ -15,7 +15,14 @@ from jitflow.graph.node import Node
 from jitflow.graph.prefixing import COLOCATION_ATTR
 from jitflow.model.initialising import Obstacle, check_usable, init_ops, plan_initialisation
 from jitflow.model.model import Model
-from jitflow.model.restoring import add_table_import, copy_constant_inputs, is_holder, read_state, shared_name
+from jitflow.model.restoring import (
+    VARIABLE_OPS,
+    add_table_import,
+    copy_constant_inputs,
+    is_holder,
+    read_state,
+    shared_name,
+)
 from jitflow.model.stored import StoredModel
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.session.api.op_overrides import parse_overrides
@@ -67,6 +74,10 @@ def _open(stored: StoredModel, overridden_ops: Collection[str], session_options:
         variables[variable.name] = value
         if node in state.frozen:
             variable.attrs[FROZEN_ATTR] = True
+    # Keras 3 leaves a spare variable beside each of its own, which nothing ever sets.
+    for node in graph.nodes if variables else ():
+        if node.op in VARIABLE_OPS and node.name not in variables:
+            node.attrs[OPTIONAL_ATTR] = True
     table_imports = [add_table_import(_outer_node(graph, node), *items) for node, items in state.tables.items()]
     trimmed = None if initialisation.is_whole else initialisation.graph
     targets = _add_init_nodes(graph, trimmed) if trimmed else init_ops(stored)

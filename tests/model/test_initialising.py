@@ -99,6 +99,21 @@ async def test_a_local_variable_that_starts_from_a_placeholder_is_left_to_the_us
         assert await model() == {"y": 10}
 
 
+async def test_a_model_is_saved_though_a_variable_that_its_checkpoint_lacks_has_no_value(tmp_path):
+    graph, collections = local_variable_graph()
+    graph.feed("start", ())
+    graph._set_input(graph["local/Assign"], 1, graph._port("start"))
+    meta = meta_graph(graph, signature_def={"s": signature({}, {"y": "sum:0"})}, collection_def=collections)
+    async with await jf.load_model(write_saved_model(tmp_path / "model", meta), jit="off") as model:
+        await model.session.save(tmp_path / "unset")
+        await model.session.restore(tmp_path / "unset")
+        await model.session.assign({"local": 3})
+        await model.session.save(tmp_path / "set")
+        await model.session.assign({"local": 4})
+        await model.session.restore(tmp_path / "set")
+        assert await model() == {"y": 10}
+
+
 def write_with_init_op(folder, graph, *steps, **signatures):
     graph.add("init", "NoOp", *(f"^{step}" for step in steps))
     fields = {

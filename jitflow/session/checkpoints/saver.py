@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from jitflow import errors
+from jitflow.build.variables import OPTIONAL_ATTR
 from jitflow.dtypes import Array
 from jitflow.formats.checkpoint import Checkpoint, Prefix, open_checkpoint, write_checkpoint
 from jitflow.formats.checkpoint.resources import SavedResource, resource_tensors
@@ -18,7 +19,7 @@ from jitflow.formats.locate import checkpoint_prefix
 from jitflow.graph.node import Node
 from jitflow.ops.state.holding import array_of
 from jitflow.ops.state.snapshots import ResourceId, check_savable
-from jitflow.ops.state.variables import snapshot_variable
+from jitflow.ops.state.variables import current_value, snapshot_variable
 from jitflow.passes.pipeline import BaseGraph
 from jitflow.sched.driver import Run
 from jitflow.sched.executable import is_variable
@@ -79,8 +80,13 @@ class Checkpoints:
                 check_savable(node.attrs["dtype"], f"the variable '{node.name}'")
             resources = GraphResources(base, self._tiering)
             cells = {n.name: cell_of(n, self._tiering.resources) for n in nodes if is_in_host_memory(base, n)}
+            optional = {node.name for node in nodes if part is None and OPTIONAL_ATTR in node.attrs}
             async with between_steps(run, self._tiering, base):
-                held = {name: snapshot_variable(cell) for name, cell in cells.items()}
+                held = {
+                    name: snapshot_variable(cell)
+                    for name, cell in cells.items()
+                    if name not in optional or current_value(cell)
+                }
                 finish = await resources.snapshot(run, part and part.resources)
                 fetched = await read_on_devices(run, self._tiering, base, [n for n in nodes if n.name not in cells])
             elsewhere, may_have_resources = {node.name: array for node, array in fetched.items()}, resources.may_exist
@@ -131,6 +137,7 @@ class Checkpoints:
         self, checkpoint: Checkpoint, base: BaseGraph, nodes: list[Node]
     ) -> tuple[list[Any], dict[Node, Array]]:
         """Return the cells in this process with their new values, and the values for workers."""
+        nodes = [node for node in nodes if node.name in checkpoint or OPTIONAL_ATTR not in node.attrs]
         if missing := [node.name for node in nodes if node.name not in checkpoint]:
             names = ", ".join(missing[:20])
             raise errors.NotFoundError(f"the checkpoint {checkpoint.prefix} lacks these variables: {names}")
