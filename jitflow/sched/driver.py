@@ -212,6 +212,10 @@ class Run:
         if stepper := self._stepper:
             stepper.stop()
 
+    def hold_steps_back(self) -> bool:
+        """Let no more of its steps begin, and return whether those under way are done."""
+        return not self._stepper or self._stepper.hold_steps_back(is_on_worker=self._is_on_worker)
+
     def add_partition_state(self, state: str) -> None:
         """Keep where a partition in another process was stopped, for the error of a run that has timed out."""
         self._partitions_at_deadline += (state,)

@@ -17,13 +17,15 @@ import numpy as np
 
 from jitflow import dtypes, errors
 from jitflow.dtypes import Array
+from jitflow.kernels.steps import COUNTER_BITS
 from jitflow.kernels.table import OUT_OF_MEMORY
 from jitflow.native.arrays import Held, borrow, from_python, take_array
 from jitflow.native.calls import Call, Context
 from jitflow.native.events import open_log, record_event
-from jitflow.native.primitives import words
+from jitflow.native.primitives import atomic_load, words
 from jitflow.native.storage import allocate_zeros
 from jitflow.native.values import Value, retain
+from jitflow.ops.flow.steps import LAST_LEVEL
 from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.state.holding import lasting_copy
 from jitflow.sched.compiled import layout
@@ -46,7 +48,7 @@ SHUFFLE_SEED: ContextVar[int | None] = ContextVar("jitflow_shuffle_seed", defaul
 
 _SLICE_ON_WORKER = 20_000_000
 _INSPECTION_PAUSE_SECONDS = 0.0005
-_FINISHING_SECONDS = 2.0  # an update that failed leaves its step open for ever, while other loops may go on
+FINISHING_SECONDS = 2.0  # an update that failed leaves its step open for ever, while other loops may go on
 _SHUFFLE_MODULUS = 2147483647
 _SLOTS = Activation.LAYOUT["slots"].offset
 _NO_RUN = RunState(allocate_zeros(RunState.BYTES))  # takes the flags that other threads set too late
@@ -85,6 +87,8 @@ class Stepper:
     _shuffler: random.Random | None = None
     _failure: DeferredFailure | None = None
     _finish_by = 0.0  # once the run has ended, and only its committed steps go on
+    _holds_steps_back = False
+    _has_drained_since_hold = False
 
     def __init__(self, executable: Executable, feeds: Sequence[Any], address: int = 0) -> None:
         """Open a run or, given an `address`, go on with one that the fast path began."""
@@ -189,9 +193,18 @@ class Stepper:
         context = Context(run.context)
         if not context.committed_steps or run._stop == OUT_OF_MEMORY:
             return False
-        self._finish_by, self._failure = time.monotonic() + _FINISHING_SECONDS, None
+        self._finish_by, self._failure = time.monotonic() + FINISHING_SECONDS, None
         self._answers, self._status, run._stop, context.is_ending = (), 0, 0, 1
         return True
+
+    def hold_steps_back(self, *, is_on_worker: bool) -> bool:
+        """On the event loop, let no more steps begin. Return whether all the plain steps that had begun are done."""
+        if not self._address:
+            return True
+        context = Context(self._run.context)
+        context.is_ending, self._holds_steps_back = 1, True
+        may_be_beginning = is_on_worker and not self._has_drained_since_hold
+        return not may_be_beginning and not atomic_load(context.open_steps) >> COUNTER_BITS * LAST_LEVEL
 
     def step(self, *, on_loop: bool) -> Outcome:
         """Work for one slice of time at most, and on the event loop start nothing that may be long."""
@@ -215,7 +228,7 @@ class Stepper:
 
     def _drain(self, deadline: int, on_loop: bool) -> int:
         run = self._run
-        run._attention = 0
+        run._attention, self._has_drained_since_hold = 0, self._holds_steps_back
         while self._answers:
             request = self._answers.pop(0)
             self._awaited -= 1
@@ -272,7 +285,8 @@ class Stepper:
                 index, inputs, outputs = call.node, call.inputs, call.outputs
             kernel = self.executable.numpy_kernel(index)
             request = Request(address, kernel, outputs, None)
-            if (kernel.is_async or kernel.begins_step) and self._is_abandoned(address):
+            is_held_back = kernel.begins_step and self._holds_steps_back
+            if is_held_back or ((kernel.is_async or kernel.begins_step) and self._is_abandoned(address)):
                 pass
             elif kernel.is_async or (isinstance(kernel, StepKernel) and not kernel.try_to_begin(run.context)):
                 try:

@@ -132,6 +132,21 @@ async def test_a_loop_that_never_idles_is_saved_restored_assigned_and_cancelled_
             assert set((await session.run(a)).tolist()) == {(await session.run(b)).item()}
 
 
+@pytest.mark.parametrize("jit", ["off", "fused"])
+async def test_a_loop_across_devices_is_cancelled_between_steps(jit, monkeypatch):
+    monkeypatch.setattr("jitflow.session.devices.partitions.FINISHING_SECONDS", 60)
+    with jf.Graph() as graph:
+        a = jf.Variable(0)
+        with jf.device("/cpu:1"):
+            b = jf.Variable(0)
+        loop = repeat(lambda: b.assign(a.assign_add(1)))
+    async with jf.Session(graph, jit=jit, cpu_devices=2) as session:
+        for _ in range(8):
+            async with running(session.run(loop)):
+                await until_above(session, b, await session.run(b))
+            assert await session.run(a) == await session.run(b)
+
+
 @pytest.mark.parametrize("jit", TIERS)
 async def test_a_loop_whose_condition_updates_is_saved_between_iterations(jit, saved):
     with jf.Graph() as graph:

@@ -11,11 +11,13 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import closing, nullcontext
 from enum import Enum, auto
 from functools import partial
+from time import monotonic
 from typing import Any, Protocol
 
 from jitflow.dtypes import Array
 from jitflow.errors import FailedPreconditionError
 from jitflow.graph.devices import is_remote
+from jitflow.graph.effects import updates_state
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Port
@@ -23,16 +25,18 @@ from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import OpDef
 from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP, CollectiveRendezvous, participating
+from jitflow.ops.flow.steps import DEPTH_ATTR, END_STEP, IN_PLAIN_STEP
 from jitflow.ops.flow.transfers import RENDEZVOUS, RUN_PARTITIONS, Rendezvous
 from jitflow.ops.static import Static
 from jitflow.passes.device_kinds import rewrite_for_device
 from jitflow.passes.partitioning import CALLERS_DEVICE, Partition, partition
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.runner import Runner
-from jitflow.sched.stepper import Stepper
+from jitflow.sched.stepper import FINISHING_SECONDS, Stepper
 from jitflow.session.tiers.plan import Plan, Tiering, select
 
 _DEADLOCK_SECONDS = 1.0
+_POLL_SECONDS = 0.001
 
 Results = dict[int, Array]  # by the whole graph's fetch
 
@@ -62,6 +66,7 @@ class Partitions:
         self._remote: RemotePartitions | None = None
         if any(is_remote(part.device) for part in parts):
             self._remote = tiering.cluster.register(parts, tiering.resources)
+        self._finishes_steps = not self._remote and _has_steps_to_finish(parts)
         self.plans = {part.device: _plan_of(part, tiering) for part in parts if not is_remote(part.device)}
 
     async def perform(self, task: Task, feeds: Sequence[Array]) -> list[Array]:
@@ -94,17 +99,42 @@ class Partitions:
                 async with asyncio.TaskGroup() as group:
                     if self._remote:
                         group.create_task(watch(partial(self._remote.perform, task, feeds)))
-                    for part in self.parts:
-                        if part.device in self.plans:
-                            group.create_task(watch(partial(self._perform_here, part, task, feeds)))
+                    tasks = [
+                        group.create_task(watch(partial(self._perform_here, part, task, feeds)))
+                        for part in self.parts
+                        if part.device in self.plans
+                    ]
+                    if self._finishes_steps:
+                        await self._wait_or_finish_steps(run, tasks)
             except asyncio.CancelledError as cancellation:
-                del group  # both it and its frame lead back to the cancellation, and so would keep the plans
+                tasks = []
+                del group  # it, its frame and its tasks lead back to the cancellation, and so would keep the plans
                 raise cancellation.with_traceback(None) from None
         return [results[index] for index in sorted(results)]
+
+    async def _wait_or_finish_steps(self, run: Run, tasks: list[asyncio.Task[bool]]) -> None:
+        """Wait for the partitions. If the run is stopped, keep them all going until its steps under way are done."""
+        try:
+            await asyncio.wait(tasks)
+        except asyncio.CancelledError:
+            deadline = monotonic() + FINISHING_SECONDS
+            while monotonic() < deadline and not any(t.done() and (t.cancelled() or not t.result()) for t in tasks):
+                are_done = [inner.hold_steps_back() for inner in self._tiering.runner.runs if inner.parent is run]
+                if all(are_done):
+                    break
+                await asyncio.sleep(_POLL_SECONDS)
+            raise
 
     async def _perform_here(self, part: Partition, task: Task, feeds: Sequence[Array]) -> Results:
         results = await perform(self.plans[part.device], self._tiering, task, part.share_of(feeds))
         return dict(zip(part.fetches, results, strict=False))
+
+
+def _has_steps_to_finish(parts: list[Partition]) -> bool:
+    """Return whether a stop could split a step, and no step awaits anything but the other devices."""
+    nodes = [node for part in parts for node in part.graph.nodes]
+    awaits = any(node.attrs.get(DEPTH_ATTR) == IN_PLAIN_STEP and node.op != RENDEZVOUS_OP for node in nodes)
+    return not awaits and any(node.op == END_STEP for node in nodes) and sum(map(updates_state, nodes)) > 1
 
 
 class _DeadlockWatch:
