@@ -63,8 +63,6 @@ def optimised_module(recipe: bytes) -> tuple[binding.ModuleRef, str]:
     made = maker if maker in ROUTINES else maker(*args)
     exports = made if isinstance(made, Mapping) else {ENTRY: made}
     module = binding.parse_assembly(str(made)) if isinstance(made, ir.Module) else _through_numba(exports)
-    for text in getattr(made, "linked_ir", {}).values():  # functions that an emitter had Numba compile
-        module.link_in(binding.parse_assembly(text))
     module.triple, module.data_layout = target.host().triple, str(_machine().target_data)
     for value in [*module.functions, *module.global_variables]:
         if not value.is_declaration and value.name not in exports:
