@@ -24,7 +24,17 @@ from jitflow.graph.order import back_edge_producers, forward_producers
 from jitflow.graph.polling import loop_deciders
 from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP
 from jitflow.ops.flow.loans import LENDS_ATTR, SETTLE_LOAN, with_loan
-from jitflow.ops.flow.steps import BEGIN_STEP, COMMIT_STEP, DEPTH_ATTR, END_STEP, IN_PLAIN_STEP, LAST_LEVEL, STEP_OPS
+from jitflow.ops.flow.steps import (
+    BEGIN_STEP,
+    COMMIT_STEP,
+    DEPTH_ATTR,
+    END_STEP,
+    IN_PLAIN_STEP,
+    LAST_LEVEL,
+    PREFETCHES_ATTR,
+    STEP_OPS,
+    STEPS_DONE_ATTR,
+)
 from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.loop_tokens import IN_ORDER_ATTR, LoopToken
 from jitflow.passes.prune import TARGET_ATTR
@@ -262,10 +272,17 @@ class _FrameMarker:
         return end, self._add(END_STEP, step.attrs, [step.begin, self._token.last, *self._trigger(in_head)])
 
     def _keep_iterations_open(self, ends: list[Node]) -> None:
-        """Make each other device that awaits data hear of a step's end, so that it can put off the data's end."""
-        nodes = nodes_within(self._outline.order)
-        for device in {node._assigned_device for node in nodes if _is_async(node)} - {ends[0]._assigned_device}:
-            self._add("ControlTrigger", {IN_ORDER_ATTR: True, TARGET_ATTR: True}, ends)._assigned_device = device
+        """Make each device that awaits data hear of a step's end, where it needs that to put off the data's end."""
+        outline = self._outline
+        stepping = [*outline.members, *outline.loops]
+        untied = outline.in_body - outline.upstream(stepping) - outline.downstream(stepping)
+        prefetches = [item for item in untied if isinstance(item, Node) and _is_async(item) and item._output_types]
+        for node in prefetches:
+            node.attrs[PREFETCHES_ATTR] = True
+        awaiting = {node._assigned_device for node in nodes_within(outline.order) if _is_async(node)}
+        for device in awaiting - {ends[0]._assigned_device} | {node._assigned_device for node in prefetches}:
+            attrs = {IN_ORDER_ATTR: True, STEPS_DONE_ATTR: True, TARGET_ATTR: True}
+            self._add("ControlTrigger", attrs, ends)._assigned_device = device
 
     def _spans_test(self, members: Collection[Item]) -> bool:
         return bool(self._token) and not self._outline.in_body.issuperset(members)

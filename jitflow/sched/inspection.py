@@ -66,14 +66,14 @@ def describe_run(tables: Tables, run: int, waits: Waits, *, in_full: bool) -> li
 
 def _describe_waits(tables: Tables, iteration: int, waits: Waits) -> Iterator[str]:
     """Yield the waits of the live requests. Another thread may have moved the run on since `waits` was made."""
-    for node, address in _activations(tables, iteration) if waits else ():
+    for node, address in activations_in(tables, iteration) if waits else ():
         if address in waits and Activation(address).state and Activation(address).request:
             node, reason = waits[address]
             where = position_text(position_of_request(tables, address))
             yield " ".join(filter(None, [f"'{node.name}' ({node.op})", where, f"waits for {reason}"]))
 
 
-def _activations(tables: Tables, iteration: int) -> Iterator[tuple[Node, int]]:
+def activations_in(tables: Tables, iteration: int) -> Iterator[tuple[Node, int]]:
     info = FrameInfo(Frame(Iteration(iteration).frame).info)
     for row in range(info.first_node, info.first_node + info.node_count * NodeInfo.BYTES, NodeInfo.BYTES):
         yield tables.nodes[NodeInfo(row).index], iteration + NodeInfo(row).offset
@@ -98,7 +98,7 @@ def _describe_iteration(tables: Tables, iteration: int, most: int | None) -> lis
         lines.append(f"the loop waits for {frame.pending_enters} of its inputs: {_late_enters(tables, frame)}")
     if frame.has_deferred and iteration == frame.newest:
         lines.append(f"the next iteration is held back, as parallel_iterations is {info.parallel_iterations}")
-    for node, address in _activations(tables, iteration):
+    for node, address in activations_in(tables, iteration):
         if len(lines) == most:
             break
         if line := _describe_node(node, Activation(address)):

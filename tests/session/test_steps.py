@@ -365,6 +365,27 @@ async def test_the_steps_in_flight_are_made_when_a_queue_ends(jit, device):
         assert await session.run([w, count]) == [20, 20]
 
 
+@pytest.mark.parametrize(("jit", "device"), [("off", "/cpu:0"), ("off", "/cpu:1"), ("unfused", ""), ("fused", "")])
+@pytest.mark.parametrize("count", [1, 13])
+async def test_the_last_step_is_made_when_a_prefetch_finds_no_more_data(jit, device, count):
+    def body(x):
+        following = queue.dequeue()
+        w.assign_add(x * one(x))
+        return [following]
+
+    with jf.Graph() as graph:
+        with jf.device(device):
+            w = jf.Variable(0.0)
+        queue = jf.FIFOQueue(32, [jf.float32], shapes=[[]])
+        fill, close = queue.enqueue_many([[1.0] * count]), queue.close()
+        loop = jf.while_loop(lambda x: x > 0, body, [queue.dequeue()])
+    async with jf.Session(graph, jit=jit, cpu_devices=2) as session:
+        await session.run(fill), await session.run(close)
+        with pytest.raises(errors.OutOfRangeError):
+            await session.run(loop, timeout=60)
+        assert await session.run(w) == count
+
+
 @pytest.mark.parametrize("updates", [False, True])
 async def test_earlier_iterations_finish_when_an_op_has_no_more_data(updates):
     written, has_ended = [], asyncio.Event()

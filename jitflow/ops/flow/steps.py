@@ -19,6 +19,9 @@ LAST_LEVEL = 2
 # On an async node: the number of compound steps that cannot end before it has, or else IN_PLAIN_STEP.
 DEPTH_ATTR = "_step_depth"
 IN_PLAIN_STEP = LAST_LEVEL + 1
+# On an async node that its iteration's steps do not need, such as one that fetches the next iteration's data.
+PREFETCHES_ATTR = "_prefetches"
+STEPS_DONE_ATTR = "_steps_done"  # on a node that waits for all the steps of its iteration
 
 
 def _marker(*, level: int = 0, is_compound: bool = False, is_committed: bool = False) -> None:
