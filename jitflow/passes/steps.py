@@ -247,13 +247,15 @@ class _FrameMarker:
         return steps + waits, not self._spans_test(members)
 
     def _commit(self, begin: Node, updates: list[Node]) -> bool:
-        """Hold the updates back until only bounded computing is left, and return True, if there is such a point."""
+        """Hold the updates back until only computing is left, and return True, if there is such a point."""
         outline = self._outline
         downstream = outline.downstream(updates)
         between = [*updates, *(outline.upstream(updates) & downstream)]
         device = begin._assigned_device
-        is_bounded = all(isinstance(x, Node) and not _is_async(x) and x._assigned_device == device for x in between)
-        if len(updates) < 2 or not is_bounded or (parse_device(device).kind != "CPU" and not is_remote(device)):
+        only_computes = not any(
+            item in self._plan.waits or item in self._plan.stepping_loops for item in between
+        ) and all(not _is_async(node) and node._assigned_device == device for node in nodes_within(between))
+        if len(updates) < 2 or not only_computes or (parse_device(device).kind != "CPU" and not is_remote(device)):
             return False
         inputs = {producer for item in between for producer in outline.producers[item]} - downstream
         ready = [node for item in outline.order if item in inputs for node in self._ends(item) if not _is_given(node)]

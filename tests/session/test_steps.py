@@ -147,6 +147,24 @@ async def test_a_loop_across_devices_is_cancelled_between_steps(jit, monkeypatch
             assert await session.run(a) == await session.run(b)
 
 
+@pytest.mark.parametrize("jit", ["off", "fused"])
+async def test_a_step_with_a_loop_between_its_updates_is_finished_when_cancelled(jit, monkeypatch):
+    monkeypatch.setattr("jitflow.sched.stepper.FINISHING_SECONDS", 60)
+
+    def step():
+        count = a.assign_add(1)
+        b.assign(jf.while_loop(lambda x: x < count, lambda x: x + 1, [count - 50])[0])
+
+    with jf.Graph() as graph:
+        a, b = jf.Variable(0), jf.Variable(0)
+        loop = repeat(step)
+    async with jf.Session(graph, jit=jit) as session:
+        for _ in range(4):
+            async with running(session.run(loop)):
+                await until_above(session, b, await session.run(b))
+            assert await session.run(a) == await session.run(b)
+
+
 @pytest.mark.parametrize("jit", TIERS)
 async def test_a_loop_whose_condition_updates_is_saved_between_iterations(jit, saved):
     with jf.Graph() as graph:

@@ -2,7 +2,7 @@
 
 A step is the part of a run, or of one iteration of a loop, that updates state. It holds its session's step lock
 shared, from `_BeginStep` to `_EndStep`. A compound step also contains loops that have steps of their own. From
-`_CommitStep` on, only bounded computing is left, so a run that is cancelled finishes the step first.
+`_CommitStep` on, only computing is left, so a run that is cancelled finishes the step first.
 
 Only a pass adds these ops. They are not registered, so a file cannot name them.
 """
