@@ -8,6 +8,7 @@ Run as a script, it is a writer for the tests to stop:
 
 import asyncio
 import errno
+import io
 import itertools
 import os
 import select
@@ -31,7 +32,8 @@ def before_file_operations(action, names=OPERATIONS):
     numbers = itertools.count()
 
     def profile(frame, event, function):
-        if event == "c_call" and function.__name__ in names:
+        # Pure-Python protobuf writes to a BytesIO thousands of times.
+        if event == "c_call" and function.__name__ in names and not isinstance(function.__self__, io.BytesIO | str):
             action(next(numbers))
 
     return profile
