@@ -22,6 +22,10 @@ _CONTROL_WORD, _FLUSH_BITS = {
     ("darwin", "arm64"): (2, 1 << 24),
 }.get((sys.platform, os.uname().machine), (0, 0))
 
+# Older versions of NumPy work these out on first use, for the whole process, and go wrong if denormals are then flushed.
+for _float in (np.float16, np.float32, np.float64):
+    np.finfo(_float)
+
 _Environment = ctypes.c_uint32 * 16
 _process = ctypes.PyDLL(None)
 

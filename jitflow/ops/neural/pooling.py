@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from jitflow.dtypes import Array
@@ -70,7 +69,8 @@ class Pooling:
         """Return what a maximum starts from. TensorFlow's over rows and columns is never below a finite number."""
         if dtype.kind in "iu":
             return np.iinfo(dtype).min
-        return float(ml_dtypes.finfo(dtype).min) if len(self.window) == 2 and self.depth == 1 else np.nan
+        lowest = np.nextafter(np.array(-np.inf, dtype), np.zeros((), dtype))
+        return float(lowest) if len(self.window) == 2 and self.depth == 1 else np.nan
 
     def average(self, image: Array) -> Array:
         x = self._last(image)
