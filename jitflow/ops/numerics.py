@@ -22,7 +22,7 @@ _CONTROL_WORD, _FLUSH_BITS = {
     ("darwin", "arm64"): (2, 1 << 24),
 }.get((sys.platform, os.uname().machine), (0, 0))
 
-# Older versions of NumPy work these out on first use, for the whole process, and go wrong if denormals are then flushed.
+# Older NumPys work these out on first use, for the whole process, and go wrong if denormals are then flushed.
 for _float in (np.float16, np.float32, np.float64):
     np.finfo(_float)
 
