@@ -13,18 +13,22 @@ def fused_gradient(body):
     plan = BaseGraph.open(graph, Options()).plan_graph(Request(("x:0", "n:0"), (gradient.name,)))
     fused = fused_graph(plan, [(3, 2), ()], {})
     assert not any(node.op == "Enter" for node in fused.nodes)
+    return fused
+
+
+def members_of(fused):
     return [member for node in fused.nodes if node.op == "_Loop" for member in node.attrs["loop"].members]
 
 
-def popped_shapes(members):
-    pops = [node for node in members if node.op == "TensorListPopBack" and node._output_types[1] is jf.float32]
-    return {static_of(Port(node, 1)).shape for node in pops}
+def popped_shapes(fused):
+    pops = [node for node in members_of(fused) if node.op == "TensorListPopBack"]
+    return {static_of(Port(node, 1)).shape for node in pops if node._output_types[1] is jf.float32}
 
 
 def test_the_backward_loop_learns_the_shapes_that_are_fed():
-    members = fused_gradient(lambda h, x: jf.tanh(h * x))
-    assert popped_shapes(members) == {(3, 2)}
-    assert "BroadcastGradientArgs" not in {node.op for node in members}
+    fused = fused_gradient(lambda h, x: jf.tanh(h * x))
+    assert popped_shapes(fused) == {(3, 2)}
+    assert "BroadcastGradientArgs" not in {node.op for node in members_of(fused)}
 
 
 def test_a_tensorflow_1_stack_gives_its_shape():
