@@ -1,4 +1,7 @@
-"""LLVM scalars and vectors that behave like NumPy's arrays, so that running an expression on them emits it."""
+"""The vector emitter: LLVM values that behave like NumPy's arrays, so that running an expression on them emits it.
+
+float16 and bfloat16 exist only in memory. Loading widens them to float32, and storing rounds to nearest even.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from jitflow.native.target import host
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.maths.elementwise import find_elementwise
 
@@ -18,6 +22,8 @@ Lowering = Callable[..., Any]
 
 _I32 = ir.IntType(32)
 _LOWERINGS: dict[str, Lowering] = {}
+_FLOAT_TYPES = {"float32": ir.FloatType(), "float64": ir.DoubleType()}
+_HALF_NAMES = ("float16", "bfloat16")
 
 
 def lowering(name: str) -> Callable[[Lowering], Lowering]:
@@ -25,12 +31,16 @@ def lowering(name: str) -> Callable[[Lowering], Lowering]:
     return lambda function: _LOWERINGS.setdefault(name, function)
 
 
-def element_type(dtype: Any, *, in_memory: bool = False) -> ir.Type:
-    """A bool is one bit in a register and one byte in memory."""
+def register_dtype(dtype: Any) -> np.dtype[Any]:
+    """Return the dtype in which elements of this one are computed."""
     dtype = np.dtype(dtype)
-    if dtype.kind == "f":
-        return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
-    return ir.IntType(1 if dtype.kind == "b" and not in_memory else 8 * dtype.itemsize)
+    return np.dtype(np.float32) if dtype.name in _HALF_NAMES else dtype
+
+
+def element_type(dtype: Any, *, in_memory: bool = False) -> ir.Type:
+    """Return a dtype's LLVM type. In memory a bool is a byte, and a 16-bit float is an integer."""
+    dtype = np.dtype(dtype) if in_memory else register_dtype(dtype)
+    return _FLOAT_TYPES.get(dtype.name) or ir.IntType(1 if dtype.kind == "b" and not in_memory else 8 * dtype.itemsize)
 
 
 class _Splat(ir.FormattedConstant):
@@ -48,7 +58,7 @@ class Lanes(NDArrayOperatorsMixin):
     def __init__(self, vectors: Vectors, value: ir.Value, dtype: Any, constant: Any = None) -> None:
         self.vectors = vectors
         self.value = value
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.dtype = register_dtype(dtype)
         self.constant = constant
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **_: Any) -> Any:
@@ -90,6 +100,12 @@ class Vectors:
     def type(self, dtype: Any, *, in_memory: bool = False) -> ir.Type:
         element = element_type(dtype, in_memory=in_memory)
         return element if self.count == 1 else ir.VectorType(element, self.count)
+
+    def first(self, count: Lanes) -> Vectors:
+        """Return these vectors, masked to their first `count` lanes. `count` is one integer of at most 31 bits."""
+        limit = self.splat(convert(count, np.int32).value, np.int32).value
+        mask = self.builder.icmp_signed("<", self.type(np.int32)(list(range(self.count))), limit)
+        return Vectors(self.builder, self.count, mask)
 
     def wrap(self, value: ir.Value, dtype: Any) -> Lanes:
         number = value.constant if type(value) is ir.Constant else None
@@ -133,12 +149,17 @@ class Vectors:
             value = self.call(
                 f"llvm.masked.load.{_suffix(stored)}.p0", stored, address, _I32(size), self.mask, stored(None)
             )
+        if np.dtype(dtype).name in _HALF_NAMES:
+            return _widen(Lanes(self, value, np.uint16), dtype)
         return Lanes(self, value, np.uint8) != 0 if np.dtype(dtype).kind == "b" else Lanes(self, value, dtype)
 
     def load_splat(self, address: ir.Value, dtype: Any) -> Lanes:
         return self.splat(Vectors(self.builder, 1).load(address, dtype).value, dtype)
 
-    def store(self, x: Lanes, address: ir.Value) -> None:
+    def store(self, x: Lanes, address: ir.Value, dtype: Any = None) -> None:
+        """Store consecutive elements. `dtype` is that of the memory, which only a 16-bit float has to give."""
+        if dtype is not None and np.dtype(dtype).name in _HALF_NAMES:
+            x = _narrow(x, dtype)
         value = (convert(x, np.uint8) if x.dtype.kind == "b" else x).value
         address = self.pointer(address)
         if self.mask is None:
@@ -250,7 +271,10 @@ def _extreme(x: Any, y: Any, beats: Callable[..., Any], loses_to: Callable[..., 
 
 @lowering("convert")
 def convert(x: Lanes, dtype: Any) -> Any:
+    """Convert as C does. Converting to a 16-bit float gives float32 lanes that are rounded to it."""
     source, target = x.dtype, np.dtype(dtype)
+    if target.name in _HALF_NAMES:
+        return _widen(_narrow(convert(x, np.float32), target), target)
     if source == target:
         return x
     grows = target.itemsize > source.itemsize or source.kind == "b"
@@ -263,3 +287,41 @@ def convert(x: Lanes, dtype: Any) -> Any:
     else:
         method = ("sext" if source.kind == "i" else "zext") if grows else "trunc"
     return Lanes(x.vectors, getattr(x.vectors.builder, method)(x.value, x.vectors.type(target)), target)
+
+
+def _converts_float16() -> bool:
+    """Return whether the CPU has instructions for it. Otherwise LLVM would call a library that is not linked."""
+    return host().has("f16c") or not host().triple.startswith("x86")
+
+
+def _float16_type(vectors: Vectors) -> ir.Type:
+    return ir.HalfType() if vectors.count == 1 else ir.VectorType(ir.HalfType(), vectors.count)
+
+
+def _widen(bits: Lanes, dtype: Any) -> Any:
+    """Return the float32 values of a 16-bit float's bits."""
+    vectors, builder, wide = bits.vectors, bits.vectors.builder, convert(bits, np.uint32)
+    if np.dtype(dtype).name == "bfloat16":
+        return (wide << 16).view(np.float32)
+    if _converts_float16():
+        halves = builder.bitcast(bits.value, _float16_type(vectors))
+        return Lanes(vectors, builder.fpext(halves, vectors.type(np.float32)), np.float32)
+    size = wide & 0x7FFF
+    normal = (size << 13) + where(size >= 0x7C00, vectors.constant(224 << 23, np.uint32), 112 << 23)
+    subnormal = convert(size.view(np.int32), np.float32) * 2.0**-24
+    return (where(size < 0x400, subnormal.view(np.uint32), normal) | (wide & 0x8000) << 16).view(np.float32)
+
+
+def _narrow(x: Any, dtype: Any) -> Any:
+    """Return the bits of float32 values that are rounded to a 16-bit float."""
+    vectors, builder, bits = x.vectors, x.vectors.builder, x.view(np.uint32)
+    if np.dtype(dtype).name == "bfloat16":
+        return convert(where(x != x, bits | 0x400000, bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)
+    if _converts_float16():
+        halves = builder.fptrunc(x.value, _float16_type(vectors))
+        return Lanes(vectors, builder.bitcast(halves, vectors.type(np.uint16)), np.uint16)
+    size = bits & 0x7FFFFFFF
+    normal = np.minimum((size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00)
+    subnormal = (np.abs(x) + 0.5).view(np.uint32) - (126 << 23)  # the sum's last place is float16's least step
+    rounded = where(x != x, 0x7E00, where(size < 113 << 23, subnormal, normal))
+    return convert(rounded | bits >> 16 & 0x8000, np.uint16)

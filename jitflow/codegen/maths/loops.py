@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from jitflow.codegen.maths.lanes import Lanes, Vectors, element_type
+from jitflow.codegen.maths.lanes import Lanes, Vectors, element_type, register_dtype
 from jitflow.codegen.memory import I64
 from jitflow.native import target
 from jitflow.ops.maths.primitives import Scalar
@@ -26,7 +26,7 @@ def index_of(builder: ir.IRBuilder, value: ir.Value | Index) -> Index:
 
 def register_lanes(*dtypes: Any) -> int:
     """How many elements of the widest of these types fill a vector register."""
-    return target.host().vector_bytes // max(np.dtype(dtype).itemsize for dtype in dtypes)
+    return target.host().vector_bytes // max(register_dtype(dtype).itemsize for dtype in dtypes)
 
 
 def on_stack(builder: ir.IRBuilder, type_: ir.Type) -> ir.Value:
@@ -76,10 +76,7 @@ def across(builder: ir.IRBuilder, count: Index, lanes: int, registers: int) -> I
     with counted(builder, 0, whole, lanes * registers) as index:
         yield Vectors(builder, lanes * registers), index
     with counted(builder, whole, count, lanes) as index:
-        vectors = Vectors(builder, lanes)
-        left = vectors.splat(builder.trunc((count - index).value, ir.IntType(32)), np.int32)
-        mask = builder.icmp_signed("<", vectors.type(np.int32)(list(range(lanes))), left.value)
-        yield Vectors(builder, lanes, mask), index
+        yield Vectors(builder, lanes).first(count - index), index
 
 
 class Variable:
@@ -137,7 +134,7 @@ class Elements(NamedTuple):
         return self.load(Vectors(self.builder, 1), index)
 
     def store(self, value: Lanes, index: Index = 0) -> None:
-        value.vectors.store(value, self.after(index).pointer)
+        value.vectors.store(value, self.after(index).pointer, self.dtype)
 
 
 def shuffled(x: Lanes, picks: Sequence[int], filler: Any = 0) -> Scalar:
