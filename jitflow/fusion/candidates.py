@@ -6,9 +6,9 @@ from enum import Enum, auto
 
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port, traits_of
+from jitflow.ir.nests import REDUCERS
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Dims, Layout
-from jitflow.ops.maths.program import REDUCERS
 from jitflow.ops.maths.reductions import reduced_axes
 
 _MOST_PIECES = 16

@@ -16,8 +16,9 @@ from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ir.expressions import Formula
+from jitflow.ir.nests import Buffer, Program
 from jitflow.ops.maths.fused import FUSED_OP, Member, Region
-from jitflow.ops.maths.program import Buffer, Formula, Program
 from jitflow.passes.edits import add_in_place_of, remove_with_inputs
 
 

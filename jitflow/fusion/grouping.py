@@ -16,10 +16,10 @@ from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import forward_producers
 from jitflow.graph.predicates import find_async_dependencies, find_predicates
+from jitflow.ir.expressions import cost_of_op
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS
 from jitflow.ops.attrs import Shape
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.maths.program import cost_of_op
 from jitflow.passes.edits import must_run
 
 # Bounds on a region's instructions, which keep each compile quick. Those on vectors are emitted many times over.

@@ -10,19 +10,12 @@ from jitflow.fusion.candidates import role_of
 from jitflow.fusion.regions import program_of
 from jitflow.graph.inference import known_shape
 from jitflow.graph.node import Node, Port
-from jitflow.ops.flow.loop_program import (
-    DYNAMIC_SLICE,
-    DYNAMIC_UPDATE,
-    DynamicSlice,
-    DynamicUpdate,
-    InlineCode,
-    LoopValue,
-    SmallProduct,
-)
+from jitflow.ir.loops import DynamicSlice, DynamicUpdate, InlineCode, LoopValue, SmallProduct
+from jitflow.ir.nests import Program
+from jitflow.ops.flow.loop_program import DYNAMIC_SLICE, DYNAMIC_UPDATE
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.maths.program import Program
 from jitflow.ops.neural.biased import PREFIX
 
 _MOST_WORK = 2_000  # nanoseconds; a larger node gains nothing inline, and its kernel can use threads

@@ -14,20 +14,11 @@ from jitflow.graph.loops import Item, LoopVariable, ends_of, order_with_loops, s
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_producers
 from jitflow.graph.predicates import ALWAYS, Predicate, Predicates, loop_predicate
+from jitflow.ir.expressions import Literal
+from jitflow.ir.loops import Compute, DynamicUpdate, Guard, Loop, LoopProgram, LoopValue, Phi, Statement
 from jitflow.ops.flow.emit import EMIT
-from jitflow.ops.flow.loop_program import (
-    Compute,
-    DynamicUpdate,
-    FusedLoop,
-    Guard,
-    Loop,
-    LoopProgram,
-    LoopValue,
-    Phi,
-    Statement,
-)
+from jitflow.ops.flow.loop_program import FusedLoop
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
-from jitflow.ops.maths.program import Literal
 
 
 class IrregularError(Exception):

@@ -9,10 +9,11 @@ from jitflow.fusion.candidates import Role, axes_of_reduction, joined_axis, oper
 from jitflow.fusion.views import View, dense_strides, find_views
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
+from jitflow.ir.expressions import Apply, Formula, Literal, Read, ScalarOp
+from jitflow.ir.nests import REDUCERS, Buffer, Nest, Program, Write
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Dims, aligned_shapes
-from jitflow.ops.maths.program import REDUCERS, Apply, Buffer, Formula, Literal, Nest, Program, Read, ScalarOp, Write
 
 
 def program_of(node: Node) -> Program | None:

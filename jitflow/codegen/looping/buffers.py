@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from jitflow.codegen.looping.lifetimes import Lifetimes
-from jitflow.ops.flow.loop_program import Compute, DynamicUpdate, Loop, LoopProgram, all_steps
-from jitflow.ops.maths.program import Program
+from jitflow.ir.loops import Compute, DynamicUpdate, Loop, LoopProgram, all_steps
+from jitflow.ir.nests import Program
 
 
 class Buffers:

@@ -17,8 +17,8 @@ from jitflow.codegen.looping.state import LoopState
 from jitflow.codegen.looping.values import Values
 from jitflow.codegen.maths.programs import emit_program
 from jitflow.codegen.memory import I64, begin_entry, field_pointer, load_field, store_field, word_pointer
-from jitflow.native.calls import DONE, SUSPENDED, Call, Context
-from jitflow.ops.flow.loop_program import (
+from jitflow.ir.expressions import cost_of_steps
+from jitflow.ir.loops import (
     Compute,
     DynamicSlice,
     DynamicUpdate,
@@ -29,7 +29,8 @@ from jitflow.ops.flow.loop_program import (
     SmallProduct,
     Statement,
 )
-from jitflow.ops.maths.program import Program, cost_of_steps
+from jitflow.ir.nests import Program
+from jitflow.native.calls import DONE, SUSPENDED, Call, Context
 
 _CALL_WORK = 30  # nanoseconds, beside what the kernel claims
 _MOST_SPECULATED_COST = 48  # of the scalar steps under one guard; doing them anyway beats a mispredicted branch

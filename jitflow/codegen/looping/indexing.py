@@ -8,8 +8,8 @@ from llvmlite import ir
 
 from jitflow.codegen.looping.values import TRUE, Values
 from jitflow.codegen.memory import I64, load_field, word_pointer
+from jitflow.ir.loops import Compute, DynamicSlice
 from jitflow.native.values import Value
-from jitflow.ops.flow.loop_program import Compute, DynamicSlice
 
 
 def emit_dynamic_slice(builder: ir.IRBuilder, values: Values, step: Compute, taken: DynamicSlice) -> ir.Value:

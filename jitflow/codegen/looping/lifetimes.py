@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jitflow.ops.flow.loop_program import Compute, Guard, Loop, Phi, Statement, all_steps
+from jitflow.ir.loops import Compute, Guard, Loop, Phi, Statement, all_steps
 
 # For each live value, the guards of its later uses.
 _Uses = dict[int, frozenset[Guard]]

@@ -8,8 +8,8 @@ from llvmlite import ir
 
 from jitflow.codegen.dense.epilogue import combined
 from jitflow.codegen.dense.registers import Registers
+from jitflow.ir.loops import SmallProduct
 from jitflow.native.target import host
-from jitflow.ops.flow.loop_program import SmallProduct
 
 
 def emit_product(builder: ir.IRBuilder, product: SmallProduct, operands: Sequence[ir.Value], result: ir.Value) -> None:

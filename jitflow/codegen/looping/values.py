@@ -13,9 +13,9 @@ from jitflow.codegen.looping.buffers import Buffers
 from jitflow.codegen.looping.state import EXHAUSTED, FIRST_ARGUMENT, LoopState
 from jitflow.codegen.maths import element_type
 from jitflow.codegen.memory import I64, call_service, field_pointer, load_field, word_pointer
+from jitflow.ir.loops import Guard, LoopProgram
 from jitflow.native.calls import DECLINED, Call
 from jitflow.native.values import CONSTANT, SHARED, Value, new_scalar, new_tensor, release_any
-from jitflow.ops.flow.loop_program import Guard, LoopProgram
 
 TRUE = ir.IntType(1)(1)
 _BYTES = ir.IntType(8).as_pointer()

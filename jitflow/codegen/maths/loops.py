@@ -11,9 +11,9 @@ from llvmlite import ir
 
 from jitflow.codegen.maths.lanes import Lanes, Vectors, element_type, register_dtype
 from jitflow.codegen.memory import I64
+from jitflow.ir.expressions import Apply, Literal, Read, ScalarOp
 from jitflow.native import target
 from jitflow.ops.maths.primitives import Scalar
-from jitflow.ops.maths.program import Apply, Literal, Read, ScalarOp
 
 Index = Any  # an int, or a `Lanes` of one int64
 

@@ -18,7 +18,8 @@ from llvmlite import ir
 from jitflow.codegen.maths import Lanes, Vectors
 from jitflow.codegen.maths.accumulators import Accumulator
 from jitflow.codegen.maths.loops import Elements, Faults, Index, counted, register_lanes, run_steps, shuffled
-from jitflow.ops.maths.program import Nest, Read, Write, cost_of_steps
+from jitflow.ir.expressions import Read, cost_of_steps
+from jitflow.ir.nests import Nest, Write
 
 _INTERLEAVED = 4  # registers in a tile
 _MOST_COST_TO_INTERLEAVE = 400

@@ -11,9 +11,11 @@ from llvmlite import ir
 from jitflow.codegen.maths.loops import Elements, Faults, index_of, on_stack
 from jitflow.codegen.maths.nests import Share, emit_nest, tile_extents
 from jitflow.codegen.memory import I64, begin_entry, call_service, load_field
+from jitflow.ir.costs import LEAST_WORK_TO_SHARE
+from jitflow.ir.expressions import Read
+from jitflow.ir.nests import Nest, Program, Write
 from jitflow.native.pool import parallel_for
 from jitflow.native.values import Value
-from jitflow.ops.maths.program import LEAST_WORK_TO_SHARE, Nest, Program, Read, Write
 
 _MOST_TASKS = 64
 _MOST_PARTIAL_TASKS = 16

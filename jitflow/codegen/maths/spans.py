@@ -16,9 +16,9 @@ from jitflow.codegen.maths import Vectors
 from jitflow.codegen.maths.loops import Elements, Faults, Index, across, index_of, on_stack, register_lanes, run_steps
 from jitflow.codegen.memory import I64, begin_entry, call_service, load_field, store_field
 from jitflow.dtypes import as_dtype
+from jitflow.ir.expressions import Formula, cost_of_steps
 from jitflow.native.calls import DECLINED, DONE, Call
 from jitflow.native.values import Value, new_scalar
-from jitflow.ops.maths.program import Formula, cost_of_steps
 
 _MOST_COST_TO_INTERLEAVE = 100
 

@@ -17,8 +17,8 @@ from jitflow.cuda.memory import Tensor
 from jitflow.cuda.strides import Window, extracted, transposed
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
+from jitflow.ir.nests import REDUCERS
 from jitflow.ops.maths.primitives import Scalar, convert
-from jitflow.ops.maths.program import REDUCERS
 from jitflow.ops.maths.reductions import reduced_axes, value_range
 from jitflow.ops.static import shape_text
 

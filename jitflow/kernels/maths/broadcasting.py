@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from jitflow.ir.costs import COSTS_PER_NANOSECOND
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.maths.reducing import fixed_task_count
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
@@ -24,7 +25,6 @@ from jitflow.native.values import (
     same_shape,
 )
 from jitflow.ops.maths.layout import Layout
-from jitflow.ops.maths.program import COSTS_PER_NANOSECOND
 
 MOST_OPERANDS = 32
 _OPERAND_WORDS = 2 * MOST_OPERANDS

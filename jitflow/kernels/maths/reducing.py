@@ -5,13 +5,13 @@ Each run of neighbouring reduced axes is one pass of an emitted loop (see `codeg
 
 from __future__ import annotations
 
+from jitflow.ir.costs import LEAST_WORK_TO_SHARE
 from jitflow.kernels.arguments import from_front, integer_at
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import Struct, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, call_address, on_stack, stack_words, words
 from jitflow.native.values import Value, new_buffer, new_tensor, release_any
-from jitflow.ops.maths.program import LEAST_WORK_TO_SHARE
 
 AXES_FROM_INPUT, ALL_AXES, ALL_BUT_LAST, ALL_BUT_SECOND = range(4)
 MEAN = 0  # as a divisor: the number of elements that make up each result

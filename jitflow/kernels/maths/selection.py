@@ -9,6 +9,9 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.ir.costs import COSTS_PER_NANOSECOND, LEAST_WORK_TO_SHARE
+from jitflow.ir.expressions import Apply, Formula, Literal, Read, ScalarOp, cost_of_steps, may_fault
+from jitflow.ir.nests import REDUCERS, Program
 from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
 from jitflow.kernels.maths import broadcasting, programs, reducing
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, run_on_arrays
@@ -21,23 +24,9 @@ from jitflow.kernels.maths.rowwise import (
 )
 from jitflow.kernels.params import Fields, fields
 from jitflow.native.unit import Unit
-from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, find_elementwise, is_native
+from jitflow.ops.maths.elementwise import NATIVE_TYPES, USER_OP, ElementwiseDef, find_elementwise, is_native
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Layout
-from jitflow.ops.maths.program import (
-    COSTS_PER_NANOSECOND,
-    LEAST_WORK_TO_SHARE,
-    REDUCERS,
-    USER_OP,
-    Apply,
-    Formula,
-    Literal,
-    Program,
-    Read,
-    ScalarOp,
-    cost_of_steps,
-    may_fault,
-)
 
 _FLOATS = (dtypes.float32, dtypes.float64)
 _SAME_CODE = {"Add": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 from jitflow.ops.batching.rules import OpCall, Outputs, batched, over_last_axes, right_aligned, rule
 from jitflow.ops.batching.values import BatchAxis, Conjunction, Mixed
-from jitflow.ops.maths.elementwise import ElementwiseDef
+from jitflow.ops.maths.elementwise import USER_OP, ElementwiseDef
 from jitflow.ops.maths.layout import Layout
-from jitflow.ops.maths.program import USER_OP
 from jitflow.ops.static import Static, is_known
 
 

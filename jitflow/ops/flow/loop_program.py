@@ -1,134 +1,22 @@
-"""A whole loop as the code generator takes it, and the op that stands for one in a fused plan.
-
-Values are numbered. Switch, Enter and Identity leave no trace: their outputs are their inputs' values. In place of dead
-tensors, each step has a guard: the predicates, with their truth, under which it runs. Nothing here names a node.
-"""
+"""The ops that stand for a compiled loop in a fused plan, and for the dynamic slices and updates inside one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from jitflow.dtypes import Array, DType
+from jitflow.dtypes import Array
 from jitflow.errors import AbortedError, InvalidArgumentError
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.maths.layout import Dims
-from jitflow.ops.maths.program import Literal, Program
 from jitflow.ops.static import Static, same_shape, unify
 
 PURE_LOOP, STATEFUL_LOOP, DYNAMIC_SLICE, DYNAMIC_UPDATE = "_Loop", "_StatefulLoop", "_DynamicSlice", "_DynamicUpdate"
-
-Guard = tuple[tuple[int, bool], ...]
-
-
-class LoopValue(NamedTuple):
-    """Inline code keeps scalars in registers, and kernels take handles; a value may be in both."""
-
-    dtype: DType
-    shape: Dims | None  # given only where inline code can read the elements
-    has_handle: bool
-    literal: Literal | None = None
-
-    @property
-    def is_scalar(self) -> bool:
-        return self.shape == ()
-
-
-class DynamicSlice(NamedTuple):
-    """Stands in place of a program for a `_DynamicSlice` node, whose source need not have a known shape."""
-
-    wraps: bool
-    span: int
-    nanoseconds: int
-    nests: tuple[()] = ()
-
-
-class DynamicUpdate(NamedTuple):
-    """Likewise for a `_DynamicUpdate` node. Inline code works only in place, and leaves all copying to the kernel."""
-
-    nanoseconds: int
-    nests: tuple[()] = ()
-
-
-class SmallProduct(NamedTuple):
-    """Likewise for a matrix product, with any epilogue, whose sizes are known. Steps are in elements."""
-
-    rows: int
-    depth: int
-    columns: int
-    itemsize: int
-    a_steps: tuple[int, int]  # from row to row, and along the depth
-    bias_step: int  # from row to row
-    operators: str
-    low: float
-    high: float
-    nanoseconds: int
-    nests: tuple[()] = ()
-
-
-InlineCode = Program | DynamicSlice | DynamicUpdate | SmallProduct
-
-
-class Compute(NamedTuple):
-    """One node: inline if it has a program, and otherwise, or on a fault, through the kernel table."""
-
-    guard: Guard
-    operands: tuple[int, ...]
-    results: tuple[int, ...]  # consecutive
-    member: int
-    program: InlineCode | None
-    done_flag: int | None  # set once a step whose operands are loop invariants has run, so that it runs only once
-
-
-class Phi(NamedTuple):
-    """A Merge. Within its guard, exactly one of the options' guards holds."""
-
-    guard: Guard
-    options: tuple[Guard, ...]
-    operands: tuple[int, ...]
-    result: int
-
-
-class Loop(NamedTuple):
-    """Each iteration runs `head`. If `predicate` holds, `body` runs and `nexts` become the variables; else it ends."""
-
-    guard: Guard
-    counter: int
-    variables: tuple[int, ...]
-    operands: tuple[int, ...]  # the variables' first values
-    head: tuple[Statement, ...]
-    predicate: int
-    body: tuple[Statement, ...]
-    nexts: tuple[int, ...]
-    exits: tuple[int, ...]
-    results: tuple[int, ...]  # what the exits' values are outside the loop
-
-
-Statement = Compute | Phi | Loop
-
-
-class LoopProgram(NamedTuple):
-    values: tuple[LoopValue, ...]
-    inputs: tuple[int, ...]
-    loop: Loop
-
-    @property
-    def most_operands(self) -> int:
-        return max((len(step.operands) for step in all_steps([self.loop]) if isinstance(step, Compute)), default=0)
-
-
-def all_steps(steps: Sequence[Statement]) -> list[Statement]:
-    found = list(steps)
-    for step in found:
-        found += (*step.head, *step.body) if isinstance(step, Loop) else ()
-    return found
 
 
 class FusedLoop(NamedTuple):
     """The program with what the executor needs beside it."""
 
-    program: LoopProgram
+    program: Any  # an `ir.loops.LoopProgram`
     members: tuple[Any, ...]  # the node for each `Compute.member`
     inline: frozenset[Any]  # the members that need no native kernel of their own
     positions: dict[Any, tuple[tuple[str, int], ...]]  # the loops around a member, innermost first, with their counters

@@ -26,6 +26,7 @@ from jitflow.ops.maths.layout import Layout, aligned_shapes, result_shape
 from jitflow.ops.registry import find_op
 from jitflow.ops.static import Static, element_count
 
+USER_OP = "_UserElementwise"
 HALF_TYPES = frozenset([dtypes.float16, dtypes.bfloat16])
 NATIVE_TYPES = frozenset(dtype for dtype in dtypes.ALL if dtype.kind in "biuf") - HALF_TYPES
 

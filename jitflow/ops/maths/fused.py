@@ -14,7 +14,6 @@ from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef, register
 from jitflow.ops.environment import Environment
-from jitflow.ops.maths.program import Formula, Program
 from jitflow.ops.static import Static
 
 FUSED_OP = "_FusedElementwise"
@@ -32,7 +31,7 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Region:
-    code: Program | Formula
+    code: Any  # its IR
     members: tuple[Member, ...]
     results: tuple[int, ...]
     statics: tuple[Static, ...]

@@ -16,9 +16,8 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import register
 from jitflow.ops.maths.casts import cast
-from jitflow.ops.maths.elementwise import HALF_TYPES, ElementwiseDef
+from jitflow.ops.maths.elementwise import HALF_TYPES, USER_OP, ElementwiseDef
 from jitflow.ops.maths.primitives import Scalar, primitive
-from jitflow.ops.maths.program import USER_OP
 from jitflow.ops.maths.snapshot import Snapshot
 
 _ARGS, _TYPES = "inputs: *Tin -> output: Tout", "Tin: number|bool, Tout: number|bool"

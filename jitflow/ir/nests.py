@@ -1,92 +1,16 @@
-"""Regions of elementwise ops as code generators take them. Nothing here names a node, so equal regions share code."""
+"""Loop nests, and programs that are made of them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from jitflow.dtypes import Array, DType
-from jitflow.ops.attrs import Attrs
-from jitflow.ops.definition import OpDef
-from jitflow.ops.maths.elementwise import find_elementwise
+from jitflow.dtypes import DType
+from jitflow.ir.costs import COSTS_PER_NANOSECOND
+from jitflow.ir.expressions import Read, ScalarOp, cost_of_steps, may_fault
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.registry import find_op
-from jitflow.ops.traits import NO_TRAITS
 
-USER_OP = "_UserElementwise"
-COSTS_PER_NANOSECOND = 48  # a cost of 1 is one vector instruction's share for one element
-LEAST_WORK_TO_SHARE = 8_000  # nanoseconds: below this, moving the data between cores costs more than a thread saves
 REDUCERS = {"Sum": "Sum", "Mean": "Sum", "Prod": "Prod", "Max": "Max", "Any": "Max", "Min": "Min", "All": "Min"}
-
-_MEMORY_COST = 2
-_USER_OP_COST = 50
-
-
-def cost_of_op(op: str) -> int:
-    return _USER_OP_COST if op == USER_OP else (find_op(op) or NO_TRAITS).cost
-
-
-class Read(NamedTuple):
-    """An input's element. In a nest, that at `offset + sum(index * stride)`."""
-
-    input: int
-    offset: int = 0
-    strides: Dims = ()
-
-
-class Literal(NamedTuple):
-    dtype: DType
-    data: bytes  # unlike floats, these tell 0 from -0 and equal themselves
-
-    @staticmethod
-    def of(value: Array, dtype: DType) -> Literal:
-        return Literal(dtype, np.asarray(value, dtype.dtype).tobytes())
-
-    @property
-    def number(self) -> Any:
-        return np.frombuffer(self.data, self.dtype.dtype)[0]
-
-
-class Apply(NamedTuple):
-    """An elementwise op on the results of earlier steps."""
-
-    op: str
-    attrs: tuple[tuple[str, Any], ...]
-    operands: tuple[int, ...]
-
-    @staticmethod
-    def of(definition: OpDef, attrs: Attrs, operands: Iterable[int]) -> Apply:
-        declared = tuple([(name, attrs[name]) for name in definition.attr_kinds])
-        return Apply(definition.name, declared, tuple(operands))
-
-
-ScalarOp = Read | Literal | Apply
-
-
-def cost_of_steps(steps: Iterable[ScalarOp]) -> int:
-    """Return the cost of one element, its write included."""
-    reads_and_ops = (step for step in steps if not isinstance(step, Literal))
-    return _MEMORY_COST + sum(
-        cost_of_op(step.op) if isinstance(step, Apply) else _MEMORY_COST for step in reads_and_ops
-    )
-
-
-def may_fault(steps: Iterable[ScalarOp]) -> bool:
-    return any(
-        step.op == USER_OP or (find_elementwise(step.op).checks_integers and dict(step.attrs)["T"].is_integer)
-        for step in steps
-        if isinstance(step, Apply)
-    )
-
-
-class Formula(NamedTuple):
-    """A region for inputs of any shapes, which broadcast together. Its one result is that of its last step."""
-
-    input_types: tuple[DType, ...]
-    steps: tuple[ScalarOp, ...]
 
 
 class Write(NamedTuple):

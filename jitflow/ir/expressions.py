@@ -1,0 +1,83 @@
+"""Scalar expressions, as steps in static single assignment (SSA) form that refer to earlier steps by position."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitflow.dtypes import Array, DType
+from jitflow.ops.attrs import Attrs
+from jitflow.ops.definition import OpDef
+from jitflow.ops.maths.elementwise import USER_OP, find_elementwise
+from jitflow.ops.maths.layout import Dims
+from jitflow.ops.registry import find_op
+from jitflow.ops.traits import NO_TRAITS
+
+_MEMORY_COST = 2
+_USER_OP_COST = 50
+
+
+def cost_of_op(op: str) -> int:
+    return _USER_OP_COST if op == USER_OP else (find_op(op) or NO_TRAITS).cost
+
+
+class Read(NamedTuple):
+    """An input's element. In a nest, that at `offset + sum(index * stride)`."""
+
+    input: int
+    offset: int = 0
+    strides: Dims = ()
+
+
+class Literal(NamedTuple):
+    dtype: DType
+    data: bytes  # unlike floats, these tell 0 from -0 and equal themselves
+
+    @staticmethod
+    def of(value: Array, dtype: DType) -> Literal:
+        return Literal(dtype, np.asarray(value, dtype.dtype).tobytes())
+
+    @property
+    def number(self) -> Any:
+        return np.frombuffer(self.data, self.dtype.dtype)[0]
+
+
+class Apply(NamedTuple):
+    """An elementwise op on the results of earlier steps."""
+
+    op: str
+    attrs: tuple[tuple[str, Any], ...]
+    operands: tuple[int, ...]
+
+    @staticmethod
+    def of(definition: OpDef, attrs: Attrs, operands: Iterable[int]) -> Apply:
+        declared = tuple([(name, attrs[name]) for name in definition.attr_kinds])
+        return Apply(definition.name, declared, tuple(operands))
+
+
+ScalarOp = Read | Literal | Apply
+
+
+def cost_of_steps(steps: Iterable[ScalarOp]) -> int:
+    """Return the cost of one element, its write included."""
+    reads_and_ops = (step for step in steps if not isinstance(step, Literal))
+    return _MEMORY_COST + sum(
+        cost_of_op(step.op) if isinstance(step, Apply) else _MEMORY_COST for step in reads_and_ops
+    )
+
+
+def may_fault(steps: Iterable[ScalarOp]) -> bool:
+    return any(
+        step.op == USER_OP or (find_elementwise(step.op).checks_integers and dict(step.attrs)["T"].is_integer)
+        for step in steps
+        if isinstance(step, Apply)
+    )
+
+
+class Formula(NamedTuple):
+    """A region for inputs of any shapes, which broadcast together. Its one result is that of its last step."""
+
+    input_types: tuple[DType, ...]
+    steps: tuple[ScalarOp, ...]
