@@ -74,6 +74,15 @@ def is_seeded_draw(node: Node) -> bool:
     return bool(node.attrs["seed"] or node.attrs["seed2"])
 
 
+def may_have_steps(nodes: Iterable[Node]) -> bool:
+    """Return whether these nodes update state, or change more than one queue or seeded random stream."""
+    stateful = [node for node in nodes if node._is_stateful]
+    singles = [
+        node for node in stateful if is_seeded_draw(node) or traits_of(node).dequeues or traits_of(node).enqueues
+    ]
+    return len(singles) > 1 or any(map(updates_state, stateful))
+
+
 def uses_of(node: Node) -> dict[Resource, Use]:
     """Return the state that `node` reads or changes."""
     if node._definition and not is_read(node) and not is_effect(node._definition):

@@ -48,6 +48,7 @@ class Traits:
     ends_loops: bool = False  # the value of its input decides whether a loop goes on
     placeholder: bool = False  # it has no value unless it is fed
     dequeues: bool = False  # it takes elements out of a queue
+    enqueues: Callable[..., Any] | None = None  # takes the kernel's arguments; gives a channel and the elements for it
 
 
 NO_TRAITS = Traits()

@@ -12,6 +12,7 @@ from typing import Any
 from jitflow.errors import FailedPreconditionError, FallbackWarning, InvalidArgumentError, UnavailableError
 from jitflow.formats.graph_def import add_graph_def, checked_graph_def
 from jitflow.graph.devices import DeviceSpec, local_cpus
+from jitflow.graph.effects import may_have_steps
 from jitflow.graph.frames import Frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, traits_of
@@ -34,7 +35,6 @@ from jitflow.passes.rules.identities import remove_identities
 from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.quantised_weights import retype_quantised_weights
 from jitflow.passes.scalar_functions import resolve_scalar_functions
-from jitflow.passes.steps import mark_steps
 from jitflow.passes.streaming import emit_in_order, prune_for_stream
 from jitflow.passes.unsupported import check_runnable
 from jitflow.protos import Message
@@ -155,7 +155,7 @@ class BaseGraph:
         # Copies are costly and failures rare: prune again after one, unless that would rerun users' passes.
         spare = graph.copy() if self.options.passes else None
         graph = _optimised(graph, spare.copy if spare else lambda: self.needed_graph(request), observe)
-        if mark_steps(graph):
+        if _mark_steps(graph):
             observe("mark_steps", graph)
         return graph
 
@@ -166,7 +166,7 @@ class BaseGraph:
         resolve_scalar_functions(graph)
         check_runnable(graph)
         graph = _optimised(graph.copy(), graph.copy, _ignore)
-        mark_steps(graph)
+        _mark_steps(graph)
         return graph
 
     def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
@@ -280,6 +280,14 @@ def _interface(graph: DataflowGraph) -> list[tuple[str, int, int]]:
 
 def warn_skipped(name: str, error: Exception) -> None:
     warnings.warn(f"the pass '{name}' failed and was skipped: {type(error).__name__}: {error}", FallbackWarning, 2)
+
+
+def _mark_steps(graph: DataflowGraph) -> bool:
+    if not may_have_steps(graph.nodes):
+        return False
+    from jitflow.passes.steps import mark_steps  # serving a model does not need it
+
+    return mark_steps(graph)
 
 
 def _ignore(name: str, graph: DataflowGraph) -> None:

@@ -18,7 +18,7 @@ from jitflow.graph.devices import is_remote, parse_device
 from jitflow.graph.effects import is_seeded_draw, is_state, updates_state
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.loops import Item, item_producers, nodes_within, order_with_loops, starts_of
+from jitflow.graph.loops import Item, nodes_within, starts_of
 from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.graph.order import back_edge_producers, forward_producers
 from jitflow.graph.polling import loop_deciders
@@ -36,53 +36,74 @@ from jitflow.ops.flow.steps import (
     STEPS_DONE_ATTR,
 )
 from jitflow.passes.edits import add_in_place_of
+from jitflow.passes.enqueues import SplitEnqueue, split_enqueues
 from jitflow.passes.loop_tokens import IN_ORDER_ATTR, LoopToken
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.send_recv import HOST_ATTR
+from jitflow.passes.step_outline import Outline
 
 
 def mark_steps(graph: DataflowGraph) -> bool:
     """Add the markers, and return whether the graph needed any."""
     stateful = [node for node in graph.nodes if node._is_stateful]
     updates, draws = list(filter(updates_state, stateful)), list(filter(is_seeded_draw, stateful))
-    if not updates and len(draws) < 2:
-        return False
     frames = find_frames(graph)
-    if not updates and sum(frames.of[node] is frames.root for node in draws) < 2:
+    enqueues = split_enqueues(_enqueues_in_steps(frames, stateful))
+    if not updates and not enqueues and sum(frames.of[node] is frames.root for node in draws) < 2:
         return False
     graph._custom_ops |= STEP_OPS
-    _Plan(frames, updates, draws).mark()
+    _Plan(find_frames(graph) if enqueues else frames, updates, draws, enqueues).mark()
     return True
+
+
+def _enqueues_in_steps(frames: Frames, stateful: list[Node]) -> list[Node]:
+    """Return the enqueues that a checkpoint must keep in step with an update, a seeded draw or a dequeue."""
+    changes = [node for node in stateful if updates_state(node) or is_seeded_draw(node) or traits_of(node).dequeues]
+    changing = {*frames.loops_around(changes), *(frames.of[node] for node in changes)}
+    enqueues = [node for node in stateful if traits_of(node).enqueues]
+    return [node for node in enqueues if not changing.isdisjoint([frames.of[node], *frames.loops_around([node])])]
 
 
 class _Plan:
     """What is known of the plan's frames. A loop counts as one item of its parent frame."""
 
-    def __init__(self, frames: Frames, updates: list[Node], draws: list[Node]) -> None:
+    def __init__(self, frames: Frames, updates: list[Node], draws: list[Node], enqueues: list[SplitEnqueue]) -> None:
+        self.enqueues: dict[Item, SplitEnqueue] = {each.settle: each for each in enqueues}
+        self.stages = {each.stage for each in enqueues}
+        self._positions: dict[Item, int] = {each.deliver: each.position for each in enqueues}
+        updates = [*updates, *(each.settle for each in enqueues)]
         self.frames, self.updates = frames, set(updates)
         self.stepping_loops = frames.loops_around(updates)
-        self.draws = {*draws, *frames.loops_around(draws)} - self.stepping_loops
+        drawing: set[Item] = {*draws, *frames.loops_around(draws)}
+        self.draws = drawing - self.stepping_loops
         # Runs that meet must all be within their steps, or a checkpoint could hold the update of one replica alone.
-        waits = [node for node in frames.of if _is_async(node) and node.op != RENDEZVOUS_OP]
+        waits = [node for node in frames.of if _is_async(node) and node.op != RENDEZVOUS_OP and node not in self.stages]
         polls = [node for node in loop_deciders(frames) if _reads_state(node)]
-        waiting: set[Item] = {*waits, *frames.loops_around(waits + polls)}
-        self.waits = waiting - self.stepping_loops - self.updates
+        self.waiting: set[Item] = {*waits, *frames.loops_around(waits + polls)}
+        self.waits = self.waiting - self.stepping_loops - self.updates
         self.model = (updates or draws)[0]
         self._first_updates = {loop: node for node in reversed(updates) for loop in frames.loops_around([node])}
 
+    def position(self, item: Item) -> int:
+        """Return a number that gives the order in which the items were written."""
+        return self._positions.get(item, starts_of(item)[0]._id)
+
     def mark(self) -> None:
-        outlines = {frame: _Outline(self, frame) for frame in (self.frames.root, *self.stepping_loops)}
+        outlines = {
+            frame: Outline(self.frames, frame, self.updates, self.draws, self.stepping_loops)
+            for frame in (self.frames.root, *self.stepping_loops)
+        }
         if all(outline.is_regular for outline in outlines.values()):
             self._mark_frame(outlines, self.frames.root, None, 0)
         else:
             self._mark_whole_run()
 
     def _mark_frame(
-        self, outlines: dict[Frame, _Outline], frame: Frame, token: LoopToken | None, level: int
+        self, outlines: dict[Frame, Outline], frame: Frame, token: LoopToken | None, level: int
     ) -> Node | None:
         """Mark a frame and the loops in it, which are at most 100 deep. Return the Exit of the frame's token."""
         outline = outlines[frame]
-        marker = _FrameMarker(outline, token, self.model)
+        marker = _FrameMarker(self, outline, token)
         is_compound = level < LAST_LEVEL and bool(outline.loops) and len(outline.loops) + len(outline.members) > 1
         compound = marker.begin([*outline.members, *outline.loops], level, is_compound=True) if is_compound else None
         for loop in outline.loops:
@@ -105,67 +126,6 @@ class _Plan:
         _set_depth(self.frames.of, IN_PLAIN_STEP)
 
 
-class _Outline:
-    """The dependencies among one frame's items, as they were before any marker was added."""
-
-    def __init__(self, plan: _Plan, frame: Frame) -> None:
-        self.plan, self.frame = plan, frame
-        self.producers = item_producers(plan.frames, frame)
-        self.order, cyclic = order_with_loops(plan.frames, frame)
-        self.test = frame.test
-        self.loops = [loop for loop in frame.children if loop in plan.stepping_loops]
-        updates: list[Item] = [item for item in self.order if item in plan.updates]
-        # A loop that only draws numbers belongs to a step if the step needs it. Otherwise it may be endless.
-        needed = self.upstream([*updates, *self.loops])
-        draws = [item for item in self.order if item in plan.draws and (isinstance(item, Node) or item in needed)]
-        self.members = updates + draws
-        self.in_body = self._find_body()
-        after_test = self.downstream([self.test] if self.test else [])
-        is_placed = all(item in self.in_body or item not in after_test for item in [*self.members, *self.loops])
-        self.is_regular = not cyclic and is_placed and (self.test is not None or frame.parent is None)
-
-    def upstream(self, items: Iterable[Item]) -> set[Item]:
-        """Return the items that these depend on."""
-        roots = set(items)
-        found: set[Item] = set()
-        for item in reversed(self.order):
-            if item in roots or item in found:
-                found.update(self.producers[item])
-        return found
-
-    def downstream(self, items: Iterable[Item]) -> set[Item]:
-        """Return these items and those that depend on them."""
-        found = set(items)
-        for item in self.order:
-            if not found.isdisjoint(self.producers[item]):
-                found.add(item)
-        return found
-
-    def phases(self) -> list[list[Item]]:
-        """Return the members in groups that wait for the same inner loops. Each group is one plain step."""
-        masks = self.masks(self.loops)
-        phases: dict[int, list[Item]] = {}
-        for member in self.members:
-            phases.setdefault(masks[member], []).append(member)
-        return list(phases.values())
-
-    def masks(self, marked: Sequence[Item]) -> dict[Item, int]:
-        """Return, for each item, a bit for each of the marked items that it is or depends on."""
-        masks = dict.fromkeys(self.order, 0) | {item: 1 << bit for bit, item in enumerate(marked)}
-        for item in self.order if marked else ():
-            for producer in self.producers[item]:
-                masks[item] |= masks[producer]
-        return masks
-
-    def _find_body(self) -> set[Item]:
-        """Return the items that are live only when the loop's condition holds."""
-        if self.test is None:
-            return set()
-        from jitflow.graph.predicates import find_body  # only a loop that updates state needs it
-
-        return find_body(self.order, self.test)
-
-
 class _Step(NamedTuple):
     begin: Node
     members: Sequence[Item]
@@ -177,9 +137,9 @@ class _Step(NamedTuple):
 class _FrameMarker:
     """Adds the markers of one frame. Where a loop's condition updates state, its step spans the test and the body."""
 
-    def __init__(self, outline: _Outline, token: LoopToken | None, model: Node) -> None:
+    def __init__(self, plan: _Plan, outline: Outline, token: LoopToken | None) -> None:
         self.exits: dict[Item, Node] = {}  # the Exit of each inner loop's token
-        self._outline, self._plan, self._token, self._model = outline, outline.plan, token, model
+        self._outline, self._plan, self._token, self._model = outline, plan, token, plan.model
 
     def start_of(self, loop: Frame, compound: _Step | None) -> list[Node]:
         """Return what an inner loop's token waits for: all that the loop reads, and the steps that precede it."""
@@ -194,26 +154,31 @@ class _FrameMarker:
         spans_test = self._spans_test(members)
         # A step that spans the loop's test cannot wait for the body.
         earlier = upstream - downstream - (outline.in_body if spans_test else set())
-        awaited, has_all_waits = self._awaited(members, earlier)
+        replies = self._replies(members, earlier)
+        awaited, has_all_waits = self._awaited(members, earlier - replies)
         after = [*self._pivot(members), *self._trigger(node for item in awaited for node in self._ends(item))]
         attrs = {"level": level, "is_compound": is_compound, "is_committed": False, HOST_ATTR: True}
         begin = self._add(BEGIN_STEP, attrs, [*after, *([within.begin] if within else [])])
 
         # A step reads its variables within the lock too, or it could undo a restore with what it had read before.
         inside = upstream - outline.upstream(awaited) - set(awaited)
-        updates = [item for item in members if isinstance(item, Node) and item in plan.updates]
+        updates = [x for x in members if isinstance(x, Node) and x in plan.updates and x not in plan.enqueues]
         locked = [node for item in members if item not in plan.stepping_loops for node in starts_of(item)]
+        early = self._needed_by_answers(awaited, downstream)
+        deliveries = [plan.enqueues[item].deliver for item in members if item in plan.enqueues]
+        locked += [node for node in deliveries if node not in early and node not in earlier - inside]
         if is_compound or not outline.loops:
-            tied = [item for item in outline.order if item in inside and (spans_test or self._is_in_body(item))]
+            held = inside - early
+            tied = [item for item in outline.order if item in held and (spans_test or self._is_in_body(item))]
             locked += [node for item in tied for node in starts_of(item) if _needs_lock(node)]
         for node in locked:
             node.graph.add_control_edge(begin, node)
 
-        _set_depth(nodes_within([*inside, *members]), level + 1 if is_compound else IN_PLAIN_STEP)
-        attrs["is_committed"] = has_all_waits and not is_compound and self._commit(begin, updates)
-        dequeues = [item for item in outline.order if item in upstream and _is_plain_dequeue(item)]
+        _set_depth(set(nodes_within([*inside, *members])) - plan.stages, level + 1 if is_compound else IN_PLAIN_STEP)
+        attrs["is_committed"] = has_all_waits and not replies and not is_compound and self._commit(begin, updates)
+        dequeues = [item for item in outline.order if item in upstream and _is_dequeue(item)]
         settlements = [_lend(node, begin) for node in dequeues if isinstance(node, Node)]
-        return _Step(begin, members, settlements, attrs, not plan.waits.isdisjoint(inside))
+        return _Step(begin, members, settlements, attrs, not plan.waits.isdisjoint(inside - replies))
 
     def end_all(self, steps: list[_Step]) -> Node | None:
         """End the steps, and send the frame's token round once the next iteration's steps may begin."""
@@ -245,6 +210,30 @@ class _FrameMarker:
             nexts = {item: back_edge_producers(item) for item in candidates if isinstance(item, Node)}
             waits += [item for item, following in nexts.items() if following and following[0] not in overlapped]
         return steps + waits, not self._spans_test(members)
+
+    def _replies(self, members: Sequence[Item], earlier: set[Item]) -> set[Item]:
+        """Return what the step cannot begin after, since it may be the reply to something that an update sends.
+
+        That is any stateful await that was written after one which depends on an update, and what follows from it.
+        """
+        outline, plan = self._outline, self._plan
+        updated = outline.downstream(item for item in members if item not in plan.enqueues)
+        requests = [item for item in updated & plan.waiting if _has_effects(item)]
+        waits = [item for item in earlier & plan.waits if _has_effects(item)] if requests else []
+        masks = outline.masks(waits)
+        return outline.downstream(
+            wait
+            for bit, wait in enumerate(waits)
+            if any(plan.position(each) < plan.position(wait) and not masks[each] >> bit & 1 for each in requests)
+        )
+
+    def _needed_by_answers(self, awaited: list[Item], downstream: set[Item]) -> set[Item]:
+        """Return what must not wait for the step to begin: the requests that `awaited` may answer, and their inputs."""
+        outline, waits = self._outline, self._plan.waits
+        answers = [item for item in awaited if item in waits]
+        masks, everything = outline.masks(answers), (1 << len(answers)) - 1
+        requests = {item for item in outline.order if item in waits and masks[item] != everything} - downstream
+        return requests | outline.upstream(requests)
 
     def _commit(self, begin: Node, updates: list[Node]) -> bool:
         """Hold the updates back until only computing is left, and return True, if there is such a point."""
@@ -313,7 +302,11 @@ class _FrameMarker:
         )
 
 
-def _is_plain_dequeue(item: Item) -> bool:
+def _has_effects(item: Item) -> bool:
+    return any(node._is_stateful for node in nodes_within([item]))
+
+
+def _is_dequeue(item: Item) -> bool:
     return isinstance(item, Node) and traits_of(item).dequeues
 
 

@@ -346,6 +346,93 @@ async def test_a_loop_that_dequeues_ahead_resumes_with_each_element_once(jit, tm
         assert await session.run(total) == sum(range(20))
 
 
+async def restored(graph, path, fetches):
+    async with jf.Session(graph, jit="off") as session:
+        await session.restore(path)
+        return await session.run(fetches)
+
+
+@pytest.mark.parametrize("jit", ["off", "fused"])
+@pytest.mark.parametrize("shape", ["independent", "after the update", "twice", "beside an await", "before the update"])
+async def test_a_full_queue_is_saved_in_step_with_the_variables(jit, shape, tmp_path):
+    def body():
+        if shape == "before the update":
+            with jf.control_dependencies([queue.enqueue([1])]):
+                count.assign_add(1)
+            return
+        made = count.assign_add(nothing() + 1 if shape == "beside an await" else 1)
+        for _ in range(1 + (shape == "twice")):
+            queue.enqueue([made if shape in ("after the update", "twice") else 1])
+
+    @jf.op(jf.int32, shape=[])
+    async def nothing():
+        await asyncio.sleep(0.002)
+        return 0
+
+    with jf.Graph() as graph:
+        count, queue = jf.Variable(0), jf.FIFOQueue(5, [jf.int32], shapes=[[]])
+        loop, size = repeat(body), queue.size()
+    async with jf.Session(graph, jit=jit) as session, running(session.run(loop)):
+        while True:
+            is_full = await session.run(size) == 5
+            await session.save(tmp_path / "model", timeout=120)
+            steps, elements = await restored(graph, tmp_path / "model", [count, size])
+            assert elements == steps * (1 + (shape == "twice"))
+            if is_full:
+                break
+        assert await session.run(size) == 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_no_element_is_lost_or_repeated_on_its_way_through_a_pipeline(seed, tmp_path):
+    with jf.Graph() as graph:
+        sent, received = jf.Variable(0), jf.Variable(0)
+        first, second = (jf.FIFOQueue(2 + seed, [jf.int32], shapes=[[]]) for _ in range(2))
+        producer = repeat(lambda: [sent.assign_add(1), first.enqueue([1])])
+        relay = repeat(lambda: second.enqueue([first.dequeue()]))
+        consumer = repeat(lambda: received.assign_add(second.dequeue()))
+        balance = sent - received - first.size() - second.size()
+    async with (
+        jf.Session(graph, jit="off") as session,
+        running(session.run(producer)),
+        running(session.run(relay)),
+        running(session.run(consumer)),
+    ):
+        for least in range(0, 40, 5):
+            await until_above(session, received, least)
+            await session.save(tmp_path / "model", timeout=120)
+            assert await restored(graph, tmp_path / "model", balance) == 0
+
+
+@pytest.mark.parametrize("jit", ["off", "fused"])
+@pytest.mark.parametrize("by_queues", [True, False])
+@pytest.mark.parametrize("sends_an_update", [True, False])
+async def test_a_step_may_wait_for_the_reply_to_its_own_request(jit, by_queues, sends_an_update):
+    inbox, turn = asyncio.Queue(), asyncio.Lock()
+
+    @jf.op([])
+    async def send(x):
+        inbox.put_nowait(x + 1)
+
+    @jf.op(jf.int32, shape=[])
+    async def receive():
+        async with turn:
+            return await inbox.get()
+
+    def body():
+        request = count.assign_add(1) - 1 if sends_an_update else value + 0
+        requests.enqueue([request]) if by_queues else send(request)
+        value.assign(replies.dequeue() if by_queues else receive())
+
+    with jf.Graph() as graph:
+        value, count = jf.Variable(0), jf.Variable(0)
+        requests, replies = (jf.FIFOQueue(4, [jf.int32], shapes=[[]]) for _ in range(2))
+        loop, server = repeat(body, 5), repeat(lambda: replies.enqueue([requests.dequeue() + 1]))
+    async with jf.Session(graph, jit=jit) as session, running(session.run(server)):
+        await session.run(loop, timeout=120)
+        assert await session.run(value) == 5
+
+
 async def test_a_loop_with_no_clear_iterations_is_saved_when_its_run_ends(saved):
     halfway, go_on = asyncio.Event(), asyncio.Event()
 

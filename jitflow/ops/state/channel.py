@@ -45,6 +45,7 @@ class Loan:
 
     def __init__(self, loans_of_run: set[Loan]) -> None:
         self.elements: list[Any] = []
+        self.deposit: Deposit | None = None  # kept alive for as long, since a tensor only refers to it
         self._loans_of_run = loans_of_run
         loans_of_run.add(self)
         self._by_number[id(self)] = self
@@ -55,8 +56,31 @@ class Loan:
         return cls._by_number[number]
 
     def end(self) -> None:
-        self.elements = []
+        self.elements, self.deposit = [], None
         self._loans_of_run.discard(self)
+
+
+class Deposit:
+    """Elements that a step enqueues. They count as the channel's from that step on, whenever they are really put."""
+
+    def __init__(self, channel: Channel, elements: list[Any], loan: Loan) -> None:
+        self.elements, self.waiting = elements, deque(elements)
+        self.is_settled = self._is_delivered = False
+        self._channel, self._loan = channel, loan
+        loan.deposit = self
+        channel.expect(self)
+
+    def settle(self) -> None:
+        """Note that the step is being made."""
+        self.is_settled = True
+        if self._is_delivered:
+            self._loan.end()
+
+    async def deliver(self) -> None:
+        await self._channel.put(self.elements, self.waiting)
+        self._is_delivered = True
+        if self.is_settled:
+            self._loan.end()
 
 
 LOAN: ContextVar[Loan | None] = ContextVar("jitflow_loan", default=None)  # for what the current task takes
@@ -75,6 +99,7 @@ class Channel:
         self._process = os.getpid()
         self._lock = threading.RLock()  # a collected task leaves its line from wherever the collector runs
         self._loans: weakref.WeakKeyDictionary[Loan, None] = weakref.WeakKeyDictionary()
+        self._deposits: weakref.WeakKeyDictionary[Deposit, None] = weakref.WeakKeyDictionary()
         self._putters: deque[_Waiter] = deque()
         self._takers: deque[_Waiter] = deque()
 
@@ -82,9 +107,14 @@ class Channel:
     def size(self) -> int:
         return len(self._elements)
 
-    async def put(self, elements: list[Any]) -> None:
-        """Add the elements as room appears. If cancelled, withdraws those that nobody has taken."""
-        waiting = deque(elements)
+    def expect(self, deposit: Deposit) -> None:
+        self._forget_parents_waiters()
+        with self._lock:
+            self._deposits[deposit] = None
+
+    async def put(self, elements: list[Any], rest: deque[Any] | None = None) -> None:
+        """Add the elements, moving them out of `rest` as room appears. A cancel withdraws those not yet taken."""
+        waiting = deque(elements) if rest is None else rest
 
         def add() -> bool:
             self._check_open()
@@ -120,16 +150,22 @@ class Channel:
         return taken
 
     def elements(self) -> list[Any]:
-        """Return the elements that are on loan, and then those that it holds."""
+        """Return the elements as of the steps made so far: those on loan, those held, and those still to be put."""
         self._forget_parents_waiters()
         with self._lock:
-            return [*(element for loan in self._loans for element in loan.elements), *self._elements]
+            early = {id(each) for deposit in self._deposits if not deposit.is_settled for each in deposit.elements}
+            late = [each for deposit in self._deposits if deposit.is_settled for each in deposit.waiting]
+            lent = [each for loan in self._loans for each in loan.elements]
+            return [each for each in (*lent, *self._elements, *late) if id(each) not in early]
 
     def replace(self, elements: list[Any]) -> None:
         """Hold `elements` in place of the present ones, even if they exceed the capacity."""
         self._forget_parents_waiters()
         with self._lock:
             self._elements = deque(elements)
+            for deposit in self._deposits:
+                if deposit.is_settled:
+                    deposit.waiting.clear()
             self._wake(self._putters)
             self._wake(self._takers)
 

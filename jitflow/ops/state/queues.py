@@ -143,22 +143,29 @@ def _lasting_array(component: Any) -> Array:
     return component if isinstance(component, np.ndarray) else array_of(lasting_copy(hold(component, resource)))
 
 
-@_versions("Enqueue", "components: *Tcomponents ->")
-async def enqueue(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> None:
-    queue = _queue_of(handle, Tcomponents)
-    arrays = list(map(_lasting_array, components))
+def _one_element(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> tuple[Channel, list[Any]]:
+    queue, arrays = _queue_of(handle, Tcomponents), list(map(_lasting_array, components))
     queue.check_shapes([array.shape for array in arrays])
-    await queue.channel.put([arrays])
+    return queue.channel, [arrays]
 
 
-@_versions("EnqueueMany", "components: *Tcomponents ->")
-async def enqueue_many(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> None:
+def _rows(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> tuple[Channel, list[Any]]:
     queue, batches = _queue_of(handle, Tcomponents), list(map(_lasting_array, components))
     shapes = [exact(with_least_rank(batch, 1, "each component")) for batch in batches]
     if len({shape[0] for shape in shapes}) > 1:
         raise InvalidArgumentError(f"the components differ in their first sizes: {[shape[0] for shape in shapes]}")
     queue.check_shapes([shape[1:] for shape in shapes])
-    await queue.channel.put([[batch[row, ...] for batch in batches] for row in range(shapes[0][0])])
+    return queue.channel, [[batch[row, ...] for batch in batches] for row in range(shapes[0][0])]
+
+
+@_versions("Enqueue", "components: *Tcomponents ->", enqueues=_one_element)
+async def enqueue(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> None:
+    await Channel.put(*_one_element(handle, components, Tcomponents=Tcomponents))
+
+
+@_versions("EnqueueMany", "components: *Tcomponents ->", enqueues=_rows)
+async def enqueue_many(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> None:
+    await Channel.put(*_rows(handle, components, Tcomponents=Tcomponents))
 
 
 @_versions("Dequeue", "-> components: *component_types", dequeues=True)
