@@ -14,7 +14,7 @@ from jitflow.dtypes import DType
 from jitflow.graph.node import Node, Port
 from jitflow.ops.definition import DEFINED, OpDef
 from jitflow.ops.flow.loans import LENDS_ATTR
-from jitflow.ops.state.channel import LOAN, Deposit
+from jitflow.ops.state.channel import Deposit, Loan
 from jitflow.ops.traits import Effect
 from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.prune import TARGET_ATTR
@@ -61,10 +61,9 @@ def _stage_op(op: str) -> OpDef:
     elements_of = plain.enqueues
 
     async def stage(handle: Any, components: list[Any], *, Tcomponents: tuple[DType, ...]) -> Deposit:
-        loan = LOAN.get()
-        assert elements_of and loan
+        assert elements_of
         channel, elements = elements_of(handle, components, Tcomponents=Tcomponents)
-        return Deposit(channel, elements, loan)
+        return Deposit(channel, elements, Loan.current())
 
     return _container_op(f"_Stage{op}", f"{plain.args} deposit: resource", stage)
 

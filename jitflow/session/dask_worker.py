@@ -20,6 +20,7 @@ from distributed.comm import Comm
 from jitflow.build.graph import Graph
 from jitflow.dtypes import Array
 from jitflow.ops.flow.transfers import RENDEZVOUS, Rendezvous
+from jitflow.sched.driver import Run
 from jitflow.sched.recording import RECORDER, Recording
 from jitflow.session.api.session import Session
 from jitflow.session.devices.cluster.channel import HANDLER, Channel, MessageKind, dial
@@ -131,12 +132,18 @@ class WorkerSession:
 
     def _on_cancel(self, run: int) -> None:
         if record := self.runs.get(run):
-            own = (each for each in self._tiering.runner.runs if each.context.get(RENDEZVOUS) is self.rendezvous[run])
-            record.state = "\n".join(each.describe(in_full=False) for each in own)
+            record.state = "\n".join(each.describe(in_full=False) for each in self._runs_of(run))
             record.task.cancel()
 
+    def _on_hold_steps(self, question: int, run: int) -> None:
+        are_done = [each.hold_steps_back() for each in self._runs_of(run)] if run in self.runs else []
+        self.channel.post(MessageKind.ANSWER, question, all(are_done))
+
+    def _runs_of(self, run: int) -> list[Run]:
+        return [each for each in self._tiering.runner.runs if each.context.get(RENDEZVOUS) is self.rendezvous[run]]
+
     def _on_describe(self, question: int) -> None:
-        self.channel.post(MessageKind.DESCRIBED, question, self._session.dump_state())
+        self.channel.post(MessageKind.ANSWER, question, self._session.dump_state())
 
     def _on_tensor(self, run: int, key: Hashable, value: Any) -> None:
         """Deliver a tensor. Runs start in numerical order, which tells an early tensor from one that is too late."""

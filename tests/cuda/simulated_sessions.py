@@ -312,3 +312,18 @@ async def test_a_streamed_loop_can_be_saved_between_its_steps(tmp_path):
         steps, doubled = await session.run(v)
     assert 1 <= steps < 50
     assert doubled == 2 * steps
+
+
+async def test_a_loop_on_the_gpu_is_cancelled_between_two_steps(monkeypatch):
+    monkeypatch.setattr("jitflow.session.devices.partitions.FINISHING_SECONDS", 60)
+    with jf.Graph() as graph, jf.device(GPU):
+        a, b = jf.Variable(floats(2) * 0), jf.Variable(floats(2) * 0)
+        loop = jf.while_loop(lambda i: i < 2**30, lambda i: [i + 1, b.assign(a.assign_add([1, 1]) * 1)][:1], [0])
+    async with jf.Session(graph, jit="off") as session:
+        for _ in range(4):
+            before, running = (await session.run(a))[0], asyncio.ensure_future(session.run(loop))
+            while (await session.run(a))[0] == before:  # noqa: ASYNC110
+                await asyncio.sleep(0)
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+            np.testing.assert_array_equal(await session.run(a), await session.run(b))

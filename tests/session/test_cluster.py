@@ -381,6 +381,35 @@ async def test_a_loop_on_workers_is_saved_between_two_iterations(client, tmp_pat
         await asyncio.gather(running, return_exceptions=True)
 
 
+@pytest.mark.parametrize("second", [WORKERS[1], "/job:localhost"])
+async def test_a_loop_on_workers_is_cancelled_between_two_iterations(client, second, monkeypatch):
+    monkeypatch.setattr("jitflow.session.devices.partitions.FINISHING_SECONDS", 60)
+    with jf.Graph() as graph:
+        with jf.device(WORKERS[0]):
+            a = jf.Variable(0)
+        with jf.device(second):
+            b = jf.Variable(0)
+        with jf.device(WORKERS[0]):
+            loop = jf.while_loop(lambda i: i < 2**30, lambda i: [i + 1, b.assign(a.assign_add(1))][:1], [0])
+    async with open_session(graph, client) as session:
+        for _ in range(6):
+            await session.assign({a: 0, b: 0})
+            running = asyncio.ensure_future(session.run(loop))
+            await until_counting(session, b)
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+            assert await session.run(a) == await session.run(b)
+
+
+async def test_a_step_on_a_worker_takes_from_a_queue(client):
+    with jf.Graph() as graph, jf.device(WORKERS[0]):
+        total, queue = jf.Variable(0), jf.FIFOQueue(1, [jf.int32], shapes=[[]])
+        put, step = queue.enqueue([3]), total.assign_add(queue.dequeue())
+    async with open_session(graph, client) as session:
+        await session.run(put)
+        assert await session.run(step) == 3
+
+
 def test_only_a_client_is_taken_for_a_cluster():
     with pytest.raises(errors.InvalidArgumentError, match=r"distributed.Client"):
         jf.Session(jf.Graph(), cluster="tcp://127.0.0.1:1")

@@ -14,7 +14,7 @@ from typing import Any
 from jitflow.dtypes import Array, DType
 from jitflow.ops.definition import DEFINED, OpDef
 from jitflow.ops.signature import Signature
-from jitflow.ops.state.channel import LOAN, Loan
+from jitflow.ops.state.channel import Loan
 
 LENDS_ATTR = "_lends"  # has the driver give the node's kernel a loan
 
@@ -33,7 +33,7 @@ def with_loan(op: str) -> OpDef:
     dequeue = plain.kernel
 
     async def kernel(*inputs: Any, component_types: tuple[DType, ...]) -> tuple[Sequence[Any], int]:
-        return await dequeue(*inputs, component_types=component_types), id(LOAN.get())
+        return await dequeue(*inputs, component_types=component_types), id(Loan.current())
 
     assert isinstance(plain.args, str)
     return replace(plain, args=Signature.parse(f"{plain.args}, loan: int64", plain.types), kernel=kernel)

@@ -55,6 +55,13 @@ class Loan:
         """Return the loan whose `id` a tensor holds."""
         return cls._by_number[number]
 
+    @staticmethod
+    def current() -> Loan:
+        """Return the current task's loan. A kernel that is sent to a worker cannot refer to `LOAN` itself."""
+        loan = LOAN.get()
+        assert loan
+        return loan
+
     def end(self) -> None:
         self.elements, self.deposit = [], None
         self._loans_of_run.discard(self)

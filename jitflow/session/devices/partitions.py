@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 from jitflow.dtypes import Array
 from jitflow.errors import FailedPreconditionError
-from jitflow.graph.devices import is_remote
+from jitflow.graph.devices import is_remote, parse_device
 from jitflow.graph.effects import updates_state
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -55,6 +55,9 @@ class RemotePartitions(Protocol):
     async def perform(self, task: Task, feeds: Sequence[Array]) -> Results:
         """Perform a task on the workers. Before it first waits, it adds their routes to the current rendezvous."""
 
+    async def hold_steps_back(self, seconds: float) -> bool:
+        """Let the current run begin no more steps on the workers, and return whether they say that theirs are done."""
+
 
 class Partitions:
     def __init__(self, parts: list[Partition], tiering: Tiering, shapes: list[Shape], task: Task) -> None:
@@ -66,7 +69,7 @@ class Partitions:
         self._remote: RemotePartitions | None = None
         if any(is_remote(part.device) for part in parts):
             self._remote = tiering.cluster.register(parts, tiering.resources)
-        self._finishes_steps = not self._remote and _has_steps_to_finish(parts)
+        self._finishes_steps = _has_steps_to_finish(parts)
         self.plans = {part.device: _plan_of(part, tiering) for part in parts if not is_remote(part.device)}
 
     async def perform(self, task: Task, feeds: Sequence[Array]) -> list[Array]:
@@ -97,9 +100,10 @@ class Partitions:
         ):
             try:
                 async with asyncio.TaskGroup() as group:
-                    if self._remote:
-                        group.create_task(watch(partial(self._remote.perform, task, feeds)))
-                    tasks = [
+                    tasks = (
+                        [group.create_task(watch(partial(self._remote.perform, task, feeds)))] if self._remote else []
+                    )
+                    tasks += [
                         group.create_task(watch(partial(self._perform_here, part, task, feeds)))
                         for part in self.parts
                         if part.device in self.plans
@@ -120,6 +124,8 @@ class Partitions:
             deadline = monotonic() + FINISHING_SECONDS
             while monotonic() < deadline and not any(t.done() and (t.cancelled() or not t.result()) for t in tasks):
                 are_done = [inner.hold_steps_back() for inner in self._tiering.runner.runs if inner.parent is run]
+                if self._remote:
+                    are_done.append(await self._remote.hold_steps_back(deadline - monotonic()))
                 if all(are_done):
                     break
                 await asyncio.sleep(_POLL_SECONDS)
@@ -185,7 +191,9 @@ def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) ->
     if not has_participants and all(node._assigned_device == CALLERS_DEVICE for node in graph.nodes):
         return graph
     parts = partition(graph)
-    if has_participants or len(parts) > 1 or any(is_remote(part.device) for part in parts):
+    # A GPU's kernels are awaited, so only a coordinator can keep them going to the end of a step.
+    has_gpu_steps = any(parse_device(part.device).kind != "CPU" for part in parts) and _has_steps_to_finish(parts)
+    if has_participants or has_gpu_steps or len(parts) > 1 or any(is_remote(part.device) for part in parts):
         infer_statics(graph)
         shapes = [static_of(node.inputs[0]).shape for node in by_index(graph, "_Retval")]
         return _coordinator(graph, Partitions(parts, tiering, shapes, task))

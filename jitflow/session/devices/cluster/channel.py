@@ -23,9 +23,10 @@ class MessageKind(Enum):
     START = auto()  # to a worker: run, plan, task, feeds, how many events to trace or None
     CANCEL = auto()  # to a worker: run
     DESCRIBE = auto()  # to a worker: question
+    HOLD_STEPS = auto()  # to a worker: question, run
     TENSOR = auto()  # to anyone: run, key, value
     ENDED = auto()  # to the session: run, its Report
-    DESCRIBED = auto()  # to the session: question, the state of its runs
+    ANSWER = auto()  # to the session: question, the state of its runs or whether their steps are done
     CUT_OFF = auto()  # to the session: the device that the worker could not reach
 
 

@@ -45,7 +45,7 @@ class Cluster:
         self.heartbeats = Heartbeats(client, links)
         self.greeting = {"session": uuid.uuid4().hex, "options": {"jit": jit, "threads": threads}}
         self.remote_runs: dict[int, _RemoteRun] = {}  # by run
-        self.questions: dict[int, Future[str]] = {}
+        self.questions: dict[int, Future[Any]] = {}
         self.numbers = itertools.count()  # for plans, runs and questions
         self.starting = threading.Lock()
         self.close = weakref.finalize(self, _close_all, links)
@@ -123,6 +123,22 @@ class RemotePlan:
             for link, part in self._parts.items()
             for index, x in zip(part.fetches, remote.reports[link].results, strict=False)
         }
+
+    async def hold_steps_back(self, seconds: float) -> bool:
+        """Let the current run begin no more steps on the workers, and return whether they say that theirs are done."""
+        questions, asked = self._cluster.questions, []
+        for run, remote in list(self._cluster.remote_runs.items()):
+            for link in remote.awaited if remote.rendezvous is RENDEZVOUS.get() else ():
+                asked.append(question := next(self._cluster.numbers))
+                questions[question] = Future()
+                link.post(MessageKind.HOLD_STEPS, question, run)
+        try:
+            answers = [asyncio.wrap_future(questions[question]) for question in asked]
+            silent = (await asyncio.wait(answers, timeout=seconds))[1] if answers else ()
+            return not silent and all(answer.result() for answer in answers)
+        finally:
+            for question in asked:
+                del questions[question]
 
     def _start(self, remote: _RemoteRun, task: Task, feeds: Sequence[Array]) -> int:
         with self._cluster.starting:
@@ -219,12 +235,12 @@ class _RemoteRun:
 
 
 def _dispatch(
-    remote_runs: dict[int, _RemoteRun], questions: dict[int, Future[str]], link: Link, kind: MessageKind, *rest: Any
+    remote_runs: dict[int, _RemoteRun], questions: dict[int, Future[Any]], link: Link, kind: MessageKind, *rest: Any
 ) -> None:
     if kind is MessageKind.CUT_OFF:
         for remote in list(remote_runs.values()):
             call_on(remote.loop, remote.on_message, link, kind, *rest)
-    elif kind is MessageKind.DESCRIBED:
+    elif kind is MessageKind.ANSWER:
         if answer := questions.get(rest[0]):
             answer.set_result(rest[1])
     elif receiver := remote_runs.get(rest[0]):
