@@ -1,4 +1,4 @@
-"""Opens up function calls, `If`, `Case` and `While`, so that the values inside them can be reached."""
+"""Opens up composites, function calls, `If`, `Case` and `While`, so that the values inside them can be reached."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from jitflow.autodiff.collectives import stand_ins
-from jitflow.autodiff.overrides import BodiesWithGradients
+from jitflow.autodiff.overrides import BodiesWithGradients, gradient_type
 from jitflow.graph.effects import is_read
 from jitflow.graph.function_bodies import Instruction
 from jitflow.graph.function_needs import Needs
@@ -15,9 +15,12 @@ from jitflow.graph.functions import called_functions
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inlining import Site
 from jitflow.graph.node import Node, Port
+from jitflow.ops.composite import CompositeDef
+from jitflow.ops.gradients.table import find_rule
 from jitflow.ops.registry import find_op
-from jitflow.passes.edits import add_in_place_of, control_anchor
+from jitflow.passes.edits import Builder, add_in_place_of, control_anchor
 from jitflow.passes.inlining import CallScope
+from jitflow.passes.rules.decompositions import decomposed_outputs
 
 
 @contextmanager
@@ -40,6 +43,9 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
                 count = graph._node_count
                 hand_on(node, _inlined(node, bodies.instr(node.name, node.op, node.attrs)))
                 lasting |= {node} if any(map(_is_unrepeatable, graph._nodes_since(count))) else set()
+        while composites := _composites_without_gradients(graph, on_the_path):
+            for node in composites:
+                hand_on(node, _decomposed(node))
         yield
     except BaseException:
         lasting.clear()
@@ -47,6 +53,20 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
     finally:
         for node in before.keys() - lasting:
             _become(node, *before[node])
+
+
+def _composites_without_gradients(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> list[Node]:
+    found = {node for node in graph.nodes if isinstance(node._definition, CompositeDef)}
+    nodes = [node for node in on_the_path() if node in found] if found else []
+    return [node for node in nodes if gradient_type(node) == node.op and not find_rule(node.op)]
+
+
+def _decomposed(node: Node) -> list[Port]:
+    builder = Builder(node)
+    outputs = decomposed_outputs(builder, node)
+    for added in builder.added:
+        added._statics = None  # the builder infers them, with the shapes of imported nodes, when they are asked for
+    return outputs
 
 
 def _inlined(call: Node, instr: Instruction) -> list[Port]:

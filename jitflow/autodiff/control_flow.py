@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import permutations
 
 from jitflow.build.graph import Graph
 from jitflow.graph import frames
@@ -11,6 +12,7 @@ from jitflow.graph.loops import LoopVariable, is_loop_switch, switches_of
 from jitflow.graph.lowering import Cond, Construct, Loop
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import back_edge_producers
+from jitflow.graph.predicates import Predicate, Predicates
 from jitflow.graph.scopes import Branch, LoopBody, LoopHead, Scope
 
 
@@ -97,6 +99,29 @@ def lineage(scope: Scope) -> list[Scope]:
     return scopes[::-1]
 
 
+def _terms(scope: Scope) -> Predicate:
+    """Return a scope's predicate: a literal for each recovered branch around it, and each other scope as it is."""
+    return frozenset(
+        (each.construct, bool(each.side))
+        if isinstance(each, Branch) and isinstance(each.construct, ExtensibleCond)
+        else each
+        for each in lineage(scope)
+    )
+
+
+class _ScopePredicates(Predicates):
+    """The predicate analysis, with each producer's predicate read off the scope that it has been given."""
+
+    def __init__(self, home: Callable[[Port | Node], Scope]) -> None:
+        self._home = home
+
+    def __missing__(self, node: Node) -> Predicate:
+        return _terms(self._home(node))
+
+    def of_port(self, port: Port) -> Predicate:
+        return _terms(self._home(port))
+
+
 class RecoveredScopes:
     """The scope of each node. The open scopes, in which the builder now stands, are the builder's own."""
 
@@ -105,6 +130,7 @@ class RecoveredScopes:
         self.open = lineage(graph._scope)
         self.irregular: set[Node] = set()  # they lie in no one branch, or join what is not a cond
         self._homes = graph._outermost.homes
+        self._predicates = _ScopePredicates(self.inner_home)
         self._displaced: dict[Node | Port, Scope | None] = {}
         self._loops: dict[frames.Frame, ExtensibleLoop] = {}
         self._conds: dict[tuple[Scope, Port], ExtensibleCond] = {}
@@ -156,7 +182,7 @@ class RecoveredScopes:
             return
         loop = self._loops.get(found.of[node])
         if kind is NodeClass.ENTER:
-            loop = self._entered(found.entered[node], self._deepest(node))
+            loop = self._entered(found.entered[node], self._scope_of(node, loop))
             self._move(node, loop.frame)
             loop.own_enters.append(node)
         elif loop and kind is NodeClass.EXIT:
@@ -170,10 +196,8 @@ class RecoveredScopes:
         elif loop and is_loop_switch(node):
             self._move(node, loop.body)
             loop.body.switches.append(node)
-        elif kind is NodeClass.MERGE:
-            self._move(node, self._joined(node))
         else:
-            self._move(node, self._deepest(node))
+            self._move(node, self._scope_of(node, loop))
             for branch in self.cond(self.home(node), node.inputs[1]).branches if kind is NodeClass.SWITCH else ():
                 self._move(Port(node, branch.side), branch)
 
@@ -185,22 +209,16 @@ class RecoveredScopes:
             loop.outer = loop.frame.parent = outer
         return loop
 
-    def _deepest(self, node: Node) -> Scope:
-        """Return the innermost scope of a node's inputs, since it runs only where all of them are live."""
-        deepest = next(scope for scope in reversed(lineage(self.home(node))) if scope in self.open)
-        for scope in dict.fromkeys([*map(self.inner_home, node.inputs), *map(self.inner_home, node.control_inputs)]):
-            if deepest in lineage(scope):
-                deepest = scope
-            elif scope not in lineage(deepest):
-                self.irregular.add(node)
-        return deepest
-
-    def _joined(self, merge: Node) -> Scope:
-        homes = [self.inner_home(port) for port in merge.inputs]
-        lineages = [lineage(home) for home in homes]
-        if sum(home in each for home in homes for each in lineages) > len(homes):
-            self.irregular.add(merge)
-        return [scopes[0] for scopes in zip(*lineages, strict=False) if len(set(scopes)) == 1][-1]
+    def _scope_of(self, node: Node, loop: ExtensibleLoop | None) -> Scope:
+        """Return the innermost scope in which the node is live, and note a node that no one scope describes."""
+        base = loop.body if loop else next(each for each in reversed(lineage(self.home(node))) if each in self.open)
+        terms = (self._predicates.derive(node) - {node}) | _terms(base)
+        scopes = [term[0].branches[term[1]] if isinstance(term, tuple) else term for term in terms]
+        scope = max(scopes, key=lambda each: (len(lineage(each)), each.description))
+        cases = list(map(self._predicates.of_port, node.inputs)) if node._node_class is NodeClass.MERGE else []
+        if terms != _terms(scope) or any(one <= other for one, other in permutations(cases, 2)):
+            self.irregular.add(node)
+        return scope
 
     def _move(self, key: Node | Port, home: Scope) -> None:
         self._displaced.setdefault(key, self._homes.get(key))

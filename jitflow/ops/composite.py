@@ -7,16 +7,15 @@
 The one definition is the NumPy kernel when it is given arrays, and the shape rule or a graph rewrite when it is given
 symbols. It may branch on attrs, never on shapes or values.
 
-An op that makes checks of its own, or whose parts depend on shapes, is defined by `op` with a `decomposition`. That
-gets a `Symbol` for each input, and the attrs by name. It is used only where every shape is known and has passed the
-op's checks, so nothing in it can fail.
+With `check=`, a shape rule of its own words its errors, and its parts may depend on shapes. It then works in float32 on
+16-bit floats, and takes the op's place only where every shape is known and has passed that rule.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +24,8 @@ from jitflow.dtypes import DType, as_dtype
 from jitflow.errors import InternalError
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel, OpDef, register
+from jitflow.ops.environment import Environment
+from jitflow.ops.numerics import widened
 from jitflow.ops.registry import find_op
 from jitflow.ops.static import Static, is_known
 
@@ -32,18 +33,37 @@ Operand = Any  # a Symbol, or an array, which among symbols stands for a constan
 Decomposed = Sequence[Operand] | None  # the outputs of a decomposition, or None where the op is better left whole
 
 
-def _operator(op: str) -> Callable[[Symbol, Operand], Operand]:
-    return lambda self, other: apply(op, self, other)
+def _operator(op: str, *, reflected: bool = False) -> Callable[[Expression, Operand], Any]:
+    return lambda self, other: self.combine(op, (other, self) if reflected else (self, other))
 
 
-class Symbol(ABC):
-    """A tensor that is not computed yet. Its arithmetic operators apply ops."""
+class Expression:
+    """A tensor that is not computed yet, in a decomposition or a gradient rule. Its operators apply ops."""
+
+    __add__, __radd__ = _operator("AddV2"), _operator("AddV2", reflected=True)
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
+    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("RealDiv"), _operator("RealDiv", reflected=True)
+    __floordiv__, __mod__, __matmul__ = _operator("FloorDiv"), _operator("FloorMod"), _operator("MatMul")
+    __lt__, __le__ = _operator("Less"), _operator("LessEqual")
+    __gt__, __ge__ = _operator("Greater"), _operator("GreaterEqual")
+
+    def __neg__(self) -> Any:
+        return self.combine("Neg", (self,))
+
+    def combine(self, op: str, inputs: Sequence[Operand], **attrs: Any) -> Any:
+        """Return the result of an op that has this tensor among its inputs."""
+        raise NotImplementedError
+
+
+class Symbol(Expression):
+    """An expression whose dtype and static shape are worked out as each op is applied."""
 
     static: Static
     dtype: DType
 
-    __add__, __sub__, __mul__ = _operator("AddV2"), _operator("Sub"), _operator("Mul")
-    __truediv__, __matmul__ = _operator("RealDiv"), _operator("MatMul")
+    def combine(self, op: str, inputs: Sequence[Operand], **attrs: Any) -> Any:
+        return apply(op, *inputs, **attrs)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,31 +71,44 @@ class Symbol(ABC):
         assert is_known(self.static.shape)
         return cast(tuple[int, ...], self.static.shape)
 
-    @abstractmethod
     def apply(self, definition: OpDef, inputs: Sequence[Operand], attrs: Attrs) -> Sequence[Symbol]:
         """Return the outputs of an op that has this symbol among its inputs."""
+        raise NotImplementedError
 
 
 def apply(op: str, *inputs: Operand, **attrs: Any) -> Any:
     """Return the output of an op, or a list if it has several. Type and length attrs follow from the inputs.
 
     A Python float stands for a constant of the first tensor's dtype, and an int or a list for an int32 constant.
+    Given the terms of a gradient rule, it returns a term.
     """
-    like = as_dtype(next(x.dtype for x in inputs if hasattr(x, "dtype"))).dtype
-    inputs = tuple(
-        x if hasattr(x, "dtype") else np.array(x, like if isinstance(x, float) else np.int32) for x in inputs
-    )
+    expression = next((x for x in inputs if isinstance(x, Expression)), None)
+    if expression is not None and not isinstance(expression, Symbol):
+        return expression.combine(op, inputs, **attrs)
+    like = next(x.dtype for x in inputs if hasattr(x, "dtype"))
+    operands = [x if hasattr(x, "dtype") else np.array(x, like if isinstance(x, float) else np.int32) for x in inputs]
+    if expression is None:
+        outputs = _kernel_for(op, tuple([x.dtype for x in operands]), **attrs)(operands)
+    else:
+        definition, attrs = _resolve(op, [x.dtype for x in operands], attrs)
+        outputs = list(expression.apply(definition, operands, attrs))
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _resolve(op: str, input_types: Sequence[Any], attrs: Attrs) -> tuple[OpDef, dict[str, Any]]:
     definition = find_op(op)
     if definition is None:
         raise InternalError(f"a decomposition uses {op}, which is not defined")
-    attrs = definition.complete_attrs(definition.signature.implied_attrs([as_dtype(x.dtype) for x in inputs], attrs))
-    types = definition.ports(attrs).output_types
-    if symbols := [x for x in inputs if isinstance(x, Symbol)]:
-        outputs: list[Operand] = list(symbols[0].apply(definition, inputs, attrs))
-    else:
-        results = definition.flatten(definition.bind(attrs)(inputs))
-        outputs = [np.asarray(x).astype(dtype.dtype, copy=False) for x, dtype in zip(results, types, strict=True)]
-    return outputs[0] if len(outputs) == 1 else outputs
+    implied = definition.signature.implied_attrs(list(map(as_dtype, input_types)), attrs)
+    return definition, definition.complete_attrs(implied)
+
+
+@lru_cache(256, typed=True)
+def _kernel_for(op: str, input_types: tuple[Any, ...], /, **attrs: Any) -> Callable[[Sequence[Any]], list[Any]]:
+    """Return an op's NumPy kernel. It is cached, since binding costs more than a step of a small recurrent cell."""
+    definition, attrs = _resolve(op, input_types, attrs)
+    kernel, types = definition.bind(attrs), [dtype.dtype for dtype in definition.ports(attrs).output_types]
+    return lambda inputs: list(map(np.asarray, definition.flatten(kernel(inputs)), types))
 
 
 @dataclass(frozen=True)
@@ -98,12 +131,44 @@ class CompositeDef(OpDef):
         return [y.static for y in self.decompose(list(map(_Inferred, inputs, self.ports(attrs).input_types)), attrs)]
 
 
-def composite(names: str, args: str, types: str = "", **traits: Any) -> Callable[[Kernel], Kernel]:
+class CheckedCompositeDef(OpDef):
+    """A composite with a shape rule of its own. `when` takes its input symbols and attrs, and may keep it whole."""
+
+    def __init__(self, *fields: Any, when: Callable[..., bool] | None) -> None:
+        super().__init__(*fields)
+        self.decomposition, self._when = self._decompose, when
+
+    def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
+        kernel, count = super().bind(attrs), len(self.signature.outputs)
+
+        def run(inputs: Sequence[Any]) -> Any:
+            results = kernel(list(map(widened, inputs)))
+            return results[:count] if count > 1 else results  # an op's older versions give fewer outputs
+
+        return run
+
+    def _decompose(self, *inputs: Symbol, **attrs: Any) -> Decomposed:
+        if self._when and not self._when(*inputs, **attrs):
+            return None
+        results = self.kernel(*inputs, **self._kernel_keywords.values(attrs))
+        return results if len(self.signature.outputs) > 1 else [results]
+
+
+def composite(
+    names: str,
+    args: str,
+    types: str = "",
+    *,
+    check: Callable[..., Any] | None = None,
+    when: Callable[..., bool] | None = None,
+    **traits: Any,
+) -> Callable[[Kernel], Kernel]:
     """Define composite ops as `op` defines others."""
 
-    def define(decomposition: Kernel) -> Kernel:
+    def define(function: Kernel) -> Kernel:
         for name in names.split():
-            register(CompositeDef(name, args, types, decomposition, traits=traits))
-        return decomposition
+            fields = name, args, types, function, check, False, False, traits, check is not None
+            register(CheckedCompositeDef(*fields, when=when) if check else CompositeDef(*fields))
+        return function
 
     return define

@@ -8,7 +8,8 @@ The kernel takes one positional parameter for each input argument (a Python list
 one result for each output argument (a tuple if there are several). Its keyword-only parameters declare the op's other
 attrs, with their kinds and defaults. Its inputs are read-only, and its results are cast to the declared dtypes.
 The shape rule is called in the same way with a `Static` for each tensor, names only the attrs that it needs, and
-returns a `Shape` or a `Static` in place of each tensor. Further keywords are the op's `Traits`.
+returns a `Shape` or a `Static` in place of each tensor. Given as `check=` in place of `shape=`, it also checks the
+real inputs before each call of the kernel. Further keywords are the op's `Traits`.
 """
 
 from __future__ import annotations
@@ -16,8 +17,8 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import InitVar, dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cache, cached_property
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -45,6 +46,52 @@ _ATTR_CLASSES: dict[str, type | tuple[type, ...]] = {
 DEFINED: dict[str, OpDef] = {}
 
 
+@dataclass_transform(kw_only_default=True)
+class AttrGroup:
+    """Attrs that several kernels and shape rules take together, as one keyword-only parameter.
+
+    A subclass declares them as annotated fields, with their defaults. An instance ignores other attrs.
+    """
+
+    def __init__(self, /, **attrs: Any) -> None:
+        vars(self).update({name: attrs[name] if name in attrs else getattr(self, name) for name in self.kinds()})
+
+    @classmethod
+    @cache
+    def kinds(cls) -> dict[str, str]:
+        return {name: kind for base in cls.__mro__[::-1] for name, kind in inspect.get_annotations(base).items()}
+
+
+class Keywords:
+    """The keyword-only parameters of a kernel or a shape rule."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._groups: dict[str, Any] = dict.fromkeys(keywords_of(function))
+        for name in self._groups:
+            declared = function.__globals__.get(function.__annotations__.get(name, ""))
+            if isinstance(declared, type) and issubclass(declared, AttrGroup):
+                self._groups[name] = declared
+
+    def kinds(self) -> dict[str, str]:
+        kinds: dict[str, str] = {}
+        for name, group in self._groups.items():
+            if name != "env":
+                kinds |= group.kinds() if group else {name: self._function.__annotations__[name]}
+        return kinds
+
+    def defaults(self) -> dict[str, Any]:
+        fields = [(group, name) for group in filter(None, self._groups.values()) for name in group.kinds()]
+        of_groups = {name: getattr(group, name) for group, name in fields if hasattr(group, name)}
+        return (self._function.__kwdefaults__ or {}) | of_groups
+
+    def values(self, attrs: Attrs, env: Environment | None = None) -> dict[str, Any]:
+        return {
+            name: group(**attrs) if group else env if name == "env" else attrs[name]
+            for name, group in self._groups.items()
+        }
+
+
 @dataclass(eq=False)
 class OpDef(Traits):
     name: str
@@ -55,6 +102,7 @@ class OpDef(Traits):
     stateful: bool = False  # never folded, merged by CSE or moved out of a loop
     source: bool = False  # has no inputs and gives the same handle in every run, so the kernel is run once for a plan
     traits: InitVar[Mapping[str, Any] | None] = None
+    is_checked: bool = False  # the shape rule is applied to the real inputs before the kernel is
 
     def __post_init__(self, traits: Mapping[str, Any] | None) -> None:
         for name, value in (traits or {}).items():
@@ -73,14 +121,22 @@ class OpDef(Traits):
         return inspect.iscoroutinefunction(self.kernel)
 
     @cached_property
+    def _kernel_keywords(self) -> Keywords:
+        return Keywords(self.kernel)
+
+    @cached_property
+    def _rule_keywords(self) -> Keywords:
+        assert self.shape
+        return Keywords(self.shape)
+
+    @cached_property
     def attr_kinds(self) -> dict[str, str]:
-        declared = {name: self.kernel.__annotations__[name] for name in keywords_of(self.kernel) if name != "env"}
-        return declared | self.signature.attr_kinds()
+        return self._kernel_keywords.kinds() | self.signature.attr_kinds()
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
         types = {name: limit.default for name, limit in self.signature.limits.items() if limit.default}
-        return (self.kernel.__kwdefaults__ or {}) | types
+        return self._kernel_keywords.defaults() | types
 
     @cached_property
     def _ports_by_types(self) -> tuple[tuple[str, ...], dict[tuple[Any, ...], Ports]]:
@@ -105,9 +161,20 @@ class OpDef(Traits):
 
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
         """Return the kernel as a function of a flat list of inputs. `flatten` takes what it returns."""
-        kernel, group = self.kernel, _grouper(self.signature.inputs, attrs)
-        keywords = {name: env if name == "env" else attrs[name] for name in keywords_of(kernel)}
-        return lambda inputs: kernel(*group(inputs), **keywords)
+        kernel = self._bound(self.kernel, self._kernel_keywords.values(attrs, env), attrs)
+        if not (self.is_checked and self.shape):
+            return kernel
+        check = self._bound(self.shape, self._rule_keywords.values(attrs), attrs)
+
+        def checked(inputs: Sequence[Any]) -> Any:
+            check([Static(x.shape, x) for x in inputs])
+            return kernel(inputs)
+
+        return checked
+
+    def _bound(self, function: Callable[..., Any], keywords: Attrs, attrs: Attrs) -> Callable[[Sequence[Any]], Any]:
+        group = _grouper(self.signature.inputs, attrs)
+        return lambda inputs: function(*group(inputs), **keywords)
 
     def flatten(self, result: Any) -> list[Any]:
         """Return what a kernel or shape rule gave, as one entry for each output."""
@@ -123,7 +190,7 @@ class OpDef(Traits):
         """Return what is known about the outputs, or raise InvalidArgumentError if no run could succeed."""
         if self.shape is None:
             return [UNKNOWN] * len(self.ports(attrs).output_types)
-        keywords = {name: attrs[name] for name in keywords_of(self.shape)}
+        keywords = self._rule_keywords.values(attrs)
         result = self.shape(*_grouper(self.signature.inputs, attrs)(inputs), **keywords)
         return list(map(_as_static, self.flatten(result), self.ports(attrs).output_types))
 
@@ -134,6 +201,7 @@ def op(
     types: str = "",
     *,
     shape: Callable[..., Any] | None = None,
+    check: Callable[..., Any] | None = None,
     stateful: bool = False,
     source: bool = False,
     **traits: Any,
@@ -142,7 +210,7 @@ def op(
 
     def define(kernel: Kernel) -> Kernel:
         for name in names.split():
-            register(OpDef(name, args, types, kernel, shape, stateful, source, traits))
+            register(OpDef(name, args, types, kernel, shape or check, stateful, source, traits, check is not None))
         return kernel
 
     return define

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import jitflow as jf
 from jitflow.build.core import apply_op
 from jitflow.errors import InvalidArgumentError
-from jitflow.testing import assert_tiers_agree
+from jitflow.testing import assert_tiers_agree, check_gradients
 from tests.support.calls import answer, listed, normal
 
 ACTIVATIONS = {
@@ -137,3 +137,20 @@ def test_unknown_fused_ops_fail_only_the_runs_that_need_them():
         assert session.run_sync(x.name).shape == (2, 2)
         with pytest.raises(InvalidArgumentError, match="'Other'"):
             session.run_sync("product:0")
+
+
+def _dense_layer(x, w, bias):
+    return apply_op("_FusedMatMul", [x, w, bias], {"fused_ops": ("BiasAdd", "_MklSwish")}).outputs[0]
+
+
+def _looped_layer(x, w, bias):
+    def step(i, y):
+        return i + 1, jf.cond(i < 1, lambda: _dense_layer(y, w, bias), lambda: jf.raw_ops.Prelu(x=y, alpha=bias))
+
+    return jf.while_loop(lambda i, _: i < 3, step, (0, x))[1]
+
+
+@pytest.mark.parametrize("layer", [_dense_layer, _looped_layer])
+async def test_a_composite_has_the_gradient_of_its_parts(layer):
+    rng = np.random.default_rng(0)
+    await check_gradients(layer, rng.normal(size=(2, 3)), rng.normal(size=(3, 3)), rng.normal(size=3), order=2)

@@ -73,9 +73,8 @@ def _check_printing(text: Static, *, output_stream: str) -> None:
         raise UnimplementedError(f"output_stream {output_stream!r} is not supported: a graph may not write to files")
 
 
-@op("PrintV2", "input: string ->", shape=_check_printing, stateful=True)
+@op("PrintV2", "input: string ->", check=_check_printing, stateful=True)
 def print_text(text: Array, *, output_stream: str = "stderr", end: str = "\n") -> None:
-    _check_printing(shaped(text), output_stream=output_stream)
     print(_text(text.item()), end=end, file=sys.stdout if output_stream == "stdout" else sys.stderr, flush=True)
 
 

@@ -6,17 +6,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import (
-    exact,
-    replaced,
-    scalar,
-    shaped,
-    unknown_sizes,
-    valid_shape,
-    valued,
-    vector,
-    with_rank,
-)
+from jitflow.ops.arguments import exact, replaced, scalar, shaped, unknown_sizes, valid_shape, valued, vector, with_rank
 from jitflow.ops.arrays.gathering import as_rows
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
@@ -72,9 +62,8 @@ def _difference_shapes(x: Static, y: Static) -> tuple[Shape, Shape]:
     return (None,), (None,)
 
 
-@op("ListDiff", "x: T, y: T -> out: T, idx: out_idx", _OUT_IDX, shape=_difference_shapes, bounded=True)
+@op("ListDiff", "x: T, y: T -> out: T, idx: out_idx", _OUT_IDX, check=_difference_shapes, bounded=True)
 def list_diff(x: Array, y: Array) -> tuple[Array, Array]:
-    _difference_shapes(shaped(x), shaped(y))
     unwanted = set(y.tolist())
     idx = np.flatnonzero([item not in unwanted for item in x.tolist()])
     return x[idx], idx

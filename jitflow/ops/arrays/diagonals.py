@@ -210,11 +210,10 @@ def _banded_shape(x: Static, num_lower: Static, num_upper: Static) -> Shape:
     "MatrixBandPart",
     "input: T, num_lower: Tindex, num_upper: Tindex -> band: T",
     "Tindex: index = int64",
-    shape=_banded_shape,
+    check=_banded_shape,
 )
 def matrix_band_part(x: Array, num_lower: Array, num_upper: Array) -> Array:
     """A negative width keeps that whole triangle."""
-    _banded_shape(shaped(x), valued(num_lower), valued(num_upper))
     above = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
     kept = ((num_lower < 0) | (-above <= num_lower)) & ((num_upper < 0) | (above <= num_upper))
     return np.where(kept, x, zeros((), x.dtype))

@@ -164,9 +164,8 @@ def _partitioned_shapes(data: Static, partitions: Static, *, num_partitions: int
     return [None if row is None else (None, *row)] * num_partitions
 
 
-@op("DynamicPartition", "data: T, partitions: int32 -> outputs: num_partitions*T", shape=_partitioned_shapes)
+@op("DynamicPartition", "data: T, partitions: int32 -> outputs: num_partitions*T", check=_partitioned_shapes)
 def dynamic_partition(data: Array, partitions: Array, *, num_partitions: int) -> list[Array]:
-    _partitioned_shapes(shaped(data), shaped(partitions), num_partitions=num_partitions)
     check_indices(partitions, num_partitions, "partitions")
     rows = data.reshape(partitions.size, *data.shape[partitions.ndim :])
     ends = np.bincount(partitions.ravel(), minlength=num_partitions).cumsum()

@@ -57,9 +57,8 @@ def _nth_shape(x: Static, n: Static) -> Shape:
     return shape and shape[:-1]
 
 
-@op("NthElement", "input: T, n: int32 -> values: T", "T: real", shape=_nth_shape)
+@op("NthElement", "input: T, n: int32 -> values: T", "T: real", check=_nth_shape)
 def nth_element(x: Array, n: Array, *, reverse: bool = False) -> Array:
-    _nth_shape(shaped(x), valued(n))
     place = x.shape[-1] - 1 - n.item() if reverse else n.item()
     return np.partition(widened(x), place)[..., place]
 

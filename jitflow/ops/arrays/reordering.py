@@ -70,9 +70,8 @@ def _flagged_shape(x: Static, dims: Static) -> Shape:
     return x.shape
 
 
-@op("Reverse", "tensor: T, dims: bool -> output: T", shape=_flagged_shape)
+@op("Reverse", "tensor: T, dims: bool -> output: T", check=_flagged_shape)
 def reverse_flagged(x: Array, dims: Array) -> Array:
-    _flagged_shape(shaped(x), shaped(dims))
     return _flip(x, np.flatnonzero(dims).tolist())
 
 
@@ -86,9 +85,8 @@ def _sequences_shape(x: Static, seq_lengths: Static, *, seq_dim: int, batch_dim:
     return shape
 
 
-@op("ReverseSequence", "input: T, seq_lengths: Tlen -> output: T", "Tlen: index = int64", shape=_sequences_shape)
+@op("ReverseSequence", "input: T, seq_lengths: Tlen -> output: T", "Tlen: index = int64", check=_sequences_shape)
 def reverse_sequence(x: Array, seq_lengths: Array, *, seq_dim: int, batch_dim: int = 0) -> Array:
-    _sequences_shape(shaped(x), shaped(seq_lengths), seq_dim=seq_dim, batch_dim=batch_dim)
     check_indices(seq_lengths, x.shape[seq_dim] + 1, "seq_lengths")
     steps, lengths = np.arange(x.shape[seq_dim]), seq_lengths[:, None]
     sources = np.where(steps < lengths, lengths - 1 - steps, steps)

@@ -9,7 +9,7 @@ from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import Size, Sizes, box, carried, exact, shaped, valid_shape, valued, vector, zeros
 from jitflow.ops.attrs import Shape
-from jitflow.ops.definition import op
+from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.static import Static, broadcast, compatible, same_shape, shape_text
 
 
@@ -40,14 +40,14 @@ def slice_box(x: Array, begin: Array, size: Array) -> Array:
     return x[box(begin.tolist(), shape)]
 
 
-class Masks(NamedTuple):
+class Masks(AttrGroup):
     """StridedSlice's attrs. Each has a bit for each entry of the subscript."""
 
-    begin: int
-    end: int
-    ellipsis: int
-    new_axis: int
-    shrink_axis: int
+    begin_mask: int = 0
+    end_mask: int = 0
+    ellipsis_mask: int = 0
+    new_axis_mask: int = 0
+    shrink_axis_mask: int = 0
 
 
 class Selection(NamedTuple):
@@ -58,34 +58,34 @@ class Selection(NamedTuple):
 def select(shape: Shape, begin: Static, end: Static, strides: Static, masks: Masks) -> Selection:
     """What a strided slice picks from an array of this shape."""
     bounds = _bounds(begin, end, strides)
-    if masks.ellipsis & (masks.ellipsis - 1):
+    if masks.ellipsis_mask & (masks.ellipsis_mask - 1):
         raise InvalidArgumentError("a slice may have only one ellipsis")
     if bounds is None or shape is None:
         return Selection(None, None)
-    indexed = sum(not (masks.ellipsis | masks.new_axis) >> entry & 1 for entry in range(len(bounds)))
+    indexed = sum(not (masks.ellipsis_mask | masks.new_axis_mask) >> entry & 1 for entry in range(len(bounds)))
     if indexed > len(shape):
         raise InvalidArgumentError(f"{indexed} indices are too many for shape {shape_text(shape)}")
     sizes: list[Size] = []
     subscript: list[Any] = []
     axis, is_known = 0, True
     for entry, (start, stop, step) in enumerate(bounds):
-        if masks.ellipsis >> entry & 1:
+        if masks.ellipsis_mask >> entry & 1:
             skipped = len(shape) - indexed
             sizes += shape[axis : axis + skipped]
             subscript += [slice(None)] * skipped
             axis += skipped
-        elif masks.new_axis >> entry & 1:
+        elif masks.new_axis_mask >> entry & 1:
             sizes.append(1)
             subscript.append(None)
         elif step == 0:
             raise InvalidArgumentError(f"strides[{entry}] must not be 0")
-        elif masks.shrink_axis >> entry & 1:
+        elif masks.shrink_axis_mask >> entry & 1:
             _check_index(start, step, shape[axis], axis)
             is_known &= start is not None
             subscript.append(start)
             axis += 1
         else:
-            from_edge, to_edge = masks.begin >> entry & 1, masks.end >> entry & 1
+            from_edge, to_edge = masks.begin_mask >> entry & 1, masks.end_mask >> entry & 1
             has_bounds = None not in (from_edge or start, to_edge or stop, step)
             piece = slice(None if from_edge else start, None if to_edge else stop, step)
             size = shape[axis]
@@ -121,13 +121,8 @@ def _strided_static(
     end: Static,
     strides: Static,
     *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    masks: Masks,
 ) -> Static:
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     shape, subscript = select(x.shape, begin, end, strides, masks)
     return Static(shape) if subscript is None else carried(shape, itemgetter(subscript), x)
 
@@ -145,13 +140,8 @@ def strided_slice(
     end: Array,
     strides: Array,
     *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
+    masks: Masks,
 ) -> Array:
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return x[_select_real(x.shape, begin, end, strides, masks)[1]]
 
 
@@ -172,13 +162,8 @@ def strided_slice_grad(
     strides: Array,
     dy: Array,
     *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
+    masks: Masks,
 ) -> Array:
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     original = exact(_original_shape(valued(shape)))
     picked, subscript = _select_real(original, begin, end, strides, masks)
     if picked != dy.shape:
@@ -211,13 +196,8 @@ def strided_slice_update(
     strides: Array,
     value: Array,
     *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
+    masks: Masks,
 ) -> Array:
     result = x.copy()
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     assign_strided(result, begin, end, strides, value, masks)
     return result

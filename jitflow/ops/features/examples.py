@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from jitflow import protos
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import Sizes, shaped, total, with_rank
+from jitflow.ops.arguments import Sizes, total, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.definition import op
+from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.features.columns import Column, dense_sizes, name_of, parsed
 from jitflow.ops.sparse.layouts import Sparse, sparse_shapes
 from jitflow.ops.static import Static, shape_text
@@ -127,14 +127,19 @@ def check_names(names: Array, serialized: Array) -> None:
         raise InvalidArgumentError(f"there must be a name for each of the {serialized.size} examples, or none")
 
 
-def _output_shapes(batch: Sizes | None, count: int, sparse: Types, dense: Types, shapes: Shapes) -> list[list[Shape]]:
-    return [*sparse_feature_shapes(batch, 1, count, sparse), dense_feature_shapes(batch, shapes, dense, True)]
+class _Features(AttrGroup):
+    sparse_types: tuple[DType, ...]
+    Tdense: tuple[DType, ...]
+    dense_shapes: tuple[ShapeAttr, ...]
 
 
-def _v1_shapes(
-    serialized: Static, *_: Any, Nsparse: int, sparse_types: Types, Tdense: Types, dense_shapes: Shapes
-) -> list[list[Shape]]:
-    return _output_shapes(with_rank(serialized, 1, "serialized"), Nsparse, sparse_types, Tdense, dense_shapes)
+def _output_shapes(batch: Sizes | None, count: int, features: _Features) -> list[list[Shape]]:
+    sparse = sparse_feature_shapes(batch, 1, count, features.sparse_types)
+    return [*sparse, dense_feature_shapes(batch, features.dense_shapes, features.Tdense, True)]
+
+
+def _v1_shapes(serialized: Static, *_: Any, Nsparse: int, features: _Features) -> list[list[Shape]]:
+    return _output_shapes(with_rank(serialized, 1, "serialized"), Nsparse, features)
 
 
 @op(
@@ -142,7 +147,7 @@ def _v1_shapes(
     "serialized: string, names: string, sparse_keys: Nsparse*string, dense_keys: Ndense*string, dense_defaults: *Tdense"
     f" -> {_OUTPUTS.format('Nsparse')}",
     _TYPES,
-    shape=_v1_shapes,
+    check=_v1_shapes,
 )
 def parse_example(
     serialized: Array,
@@ -151,28 +156,23 @@ def parse_example(
     dense_keys: list[Array],
     defaults: list[Array],
     *,
-    sparse_types: tuple[DType, ...],
-    Tdense: tuple[DType, ...],
-    dense_shapes: tuple[ShapeAttr, ...],
+    features: _Features,
 ) -> list[list[Array]]:
-    _output_shapes(with_rank(serialized, 1, "serialized"), len(sparse_keys), sparse_types, Tdense, dense_shapes)
     check_names(names, serialized)
     batch = _batch(serialized)
-    dense = batch.dense(Wanted(scalar_keys(dense_keys), Tdense), dense_shapes, defaults)
-    return [*batch.sparse(Wanted(scalar_keys(sparse_keys), sparse_types)), dense]
+    dense = batch.dense(Wanted(scalar_keys(dense_keys), features.Tdense), features.dense_shapes, defaults)
+    return [*batch.sparse(Wanted(scalar_keys(sparse_keys), features.sparse_types)), dense]
 
 
-def _single_shapes(
-    serialized: Static, *_: Any, num_sparse: int, sparse_types: Types, Tdense: Types, dense_shapes: Shapes
-) -> list[list[Shape]]:
-    return _output_shapes(with_rank(serialized, 0, "serialized"), num_sparse, sparse_types, Tdense, dense_shapes)
+def _single_shapes(serialized: Static, *_: Any, num_sparse: int, features: _Features) -> list[list[Shape]]:
+    return _output_shapes(with_rank(serialized, 0, "serialized"), num_sparse, features)
 
 
 @op(
     "ParseSingleExample",
     f"serialized: string, dense_defaults: *Tdense -> {_OUTPUTS.format('num_sparse')}",
     _TYPES,
-    shape=_single_shapes,
+    check=_single_shapes,
 )
 def parse_single_example(
     serialized: Array,
@@ -181,29 +181,24 @@ def parse_single_example(
     num_sparse: int,
     sparse_keys: tuple[str, ...],
     dense_keys: tuple[str, ...],
-    sparse_types: tuple[DType, ...],
-    Tdense: tuple[DType, ...],
-    dense_shapes: tuple[ShapeAttr, ...],
+    features: _Features,
 ) -> list[list[Array]]:
-    _output_shapes(with_rank(serialized, 0, "serialized"), num_sparse, sparse_types, Tdense, dense_shapes)
     batch = _batch(serialized)
-    dense = batch.dense(Wanted(dense_keys, Tdense), dense_shapes, defaults)
-    return [*batch.sparse(Wanted(sparse_keys, sparse_types)), dense]
+    dense = batch.dense(Wanted(dense_keys, features.Tdense), features.dense_shapes, defaults)
+    return [*batch.sparse(Wanted(sparse_keys, features.sparse_types)), dense]
 
 
 def _v2_shapes(
     serialized: Static,
     *_: Any,
     num_sparse: int,
-    sparse_types: Types,
-    Tdense: Types,
-    dense_shapes: Shapes,
-    ragged_value_types: Types,
-    ragged_split_types: Types,
+    features: _Features,
+    ragged_value_types: tuple[DType, ...],
+    ragged_split_types: tuple[DType, ...],
 ) -> list[list[Shape]]:
     batch = batch_sizes(serialized)
     ragged = ragged_feature_shapes(batch, ragged_value_types, ragged_split_types)
-    return _output_shapes(batch, num_sparse, sparse_types, Tdense, dense_shapes) + ragged
+    return _output_shapes(batch, num_sparse, features) + ragged
 
 
 @op(
@@ -212,7 +207,7 @@ def _v2_shapes(
     f"dense_defaults: *Tdense -> {_OUTPUTS.format('num_sparse')},"
     "ragged_values: *ragged_value_types, ragged_row_splits: *ragged_split_types",
     f"{_TYPES}, ragged_value_types: {FEATURE_TYPES}, ragged_split_types: index",
-    shape=_v2_shapes,
+    check=_v2_shapes,
 )
 def parse_example_v2(
     serialized: Array,
@@ -223,18 +218,14 @@ def parse_example_v2(
     defaults: list[Array],
     *,
     num_sparse: int,
-    sparse_types: tuple[DType, ...],
-    Tdense: tuple[DType, ...],
-    dense_shapes: tuple[ShapeAttr, ...],
+    features: _Features,
     ragged_value_types: tuple[DType, ...],
     ragged_split_types: tuple[DType, ...],
 ) -> list[list[Array]]:
-    _output_shapes(batch_sizes(shaped(serialized)), num_sparse, sparse_types, Tdense, dense_shapes)
-    check_counts(len(ragged_value_types), len(ragged_split_types))
     check_names(names, serialized)
     batch = _batch(serialized)
     return [
-        *batch.sparse(Wanted(sparse_keys.flat, sparse_types)),
-        batch.dense(Wanted(dense_keys.flat, Tdense), dense_shapes, defaults),
+        *batch.sparse(Wanted(sparse_keys.flat, features.sparse_types)),
+        batch.dense(Wanted(dense_keys.flat, features.Tdense), features.dense_shapes, defaults),
         *batch.ragged(Wanted(ragged_keys.flat, ragged_value_types)),
     ]

@@ -13,7 +13,7 @@ from jitflow.errors import InvalidArgumentError, OutOfRangeError
 from jitflow.native.arrays import Held
 from jitflow.ops.arguments import exact, valid_shape, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.definition import Kernel, op
+from jitflow.ops.definition import AttrGroup, Kernel, op
 from jitflow.ops.environment import Environment
 from jitflow.ops.features.dense_table import DenseTable
 from jitflow.ops.features.files import file_contents
@@ -35,8 +35,17 @@ _WHOLE_LINE, _LINE_NUMBER = -2, -1
 _versions = handle_versions("", _HANDLE_TYPES, Effect.WRITE, "table_handle")
 
 
-def _open(kind: type[Table], schema: Schema, env: Environment, container: str, shared_name: str, *extra: Any) -> Held:
-    key = resource_key(Table, env, container, shared_name)
+class _Declared(AttrGroup):
+    key_dtype: DType
+    value_dtype: DType
+    container: str = ""
+    shared_name: str = ""
+    use_node_name_sharing: bool = False
+
+
+def _open(kind: type[Table], declared: _Declared, env: Environment, shapes: tuple[Any, ...] = (), *extra: Any) -> Held:
+    key = resource_key(Table, env, declared.container, declared.shared_name)
+    schema = Schema(declared.key_dtype, declared.value_dtype, *shapes)
     table = env.resources.get_or_create(key, lambda: kind(key[-1], schema, *extra))
     if type(table) is not kind or table.schema != schema:
         raise InvalidArgumentError(f"the table '{table.name}' already exists in another form, {table.schema}")
@@ -73,13 +82,9 @@ def _table_of_scalars(kind: type[Table]) -> Callable[..., Held]:
     def kernel(
         *,
         env: Environment,
-        key_dtype: DType,
-        value_dtype: DType,
-        container: str = "",
-        shared_name: str = "",
-        use_node_name_sharing: bool = False,
+        table: _Declared,
     ) -> Held:
-        return _open(kind, Schema(key_dtype, value_dtype), env, container, shared_name)
+        return _open(kind, table, env)
 
     return kernel
 
@@ -92,14 +97,10 @@ _creates("MutableHashTable")(_table_of_scalars(Table))
 def mutable_hash_table_of_tensors(
     *,
     env: Environment,
-    key_dtype: DType,
-    value_dtype: DType,
-    container: str = "",
-    shared_name: str = "",
-    use_node_name_sharing: bool = False,
+    table: _Declared,
     value_shape: ShapeAttr = _SCALARS,
 ) -> Held:
-    return _open(Table, Schema(key_dtype, value_dtype, _value_shape(value_shape)), env, container, shared_name)
+    return _open(Table, table, env, (_value_shape(value_shape),))
 
 
 @op(
@@ -119,17 +120,13 @@ def mutable_hash_table_of_tensors(
 def mutable_dense_hash_table(
     *reserved_keys: Array,
     env: Environment,
-    key_dtype: DType,
-    value_dtype: DType,
-    container: str = "",
-    shared_name: str = "",
-    use_node_name_sharing: bool = False,
+    table: _Declared,
     value_shape: ShapeAttr = _SCALARS,
     initial_num_buckets: int = 131072,
     max_load_factor: float = 0.8,
 ) -> Held:
-    schema = Schema(key_dtype, value_dtype, _value_shape(value_shape), reserved_keys[0].shape)
-    return _open(DenseTable, schema, env, container, shared_name, reserved_keys, initial_num_buckets, max_load_factor)
+    shapes = _value_shape(value_shape), reserved_keys[0].shape
+    return _open(DenseTable, table, env, shapes, reserved_keys, initial_num_buckets, max_load_factor)
 
 
 def _table(handle: Any, *types: DType) -> Table:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import shaped, with_rank, zeros
 from jitflow.ops.attrs import ShapeAttr
-from jitflow.ops.definition import op
+from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.features.columns import Column, name_of, parsed
 from jitflow.ops.features.examples import (
     FEATURE_TYPES,
@@ -29,6 +29,8 @@ from jitflow.ops.features.examples import (
 )
 from jitflow.ops.sparse.layouts import Sparse, places_in_rows, splits_of
 from jitflow.ops.strings.elements import vector_of
+
+Parts = list[list[Array]]  # one list for each output argument
 
 _TYPES = ", ".join(
     f"{name}: {FEATURE_TYPES}"
@@ -76,11 +78,11 @@ class _Lists(NamedTuple):
             Column.of(name, dtype, [step for row in rows for step in row]), vector_of(map(len, rows), np.int64)
         )
 
-    def sparse(self, wanted: Wanted) -> list[list[Array]]:
+    def sparse(self, wanted: Wanted) -> Parts:
         tensors = [self._steps(*pair).sparse() for pair in wanted.pairs()]
         return by_part(list(map(unbatched, tensors)) if self.is_scalar else tensors, 3)
 
-    def dense(self, wanted: Wanted, shapes: Shapes, optional: Collection[Any]) -> list[list[Array]]:
+    def dense(self, wanted: Wanted, shapes: Shapes, optional: Collection[Any]) -> Parts:
         """The values, and the number of steps in each example."""
         dense_feature_shapes((), shapes, wanted.types, False)
         tensors = []
@@ -91,7 +93,7 @@ class _Lists(NamedTuple):
             tensors.append([part[0, ...] if self.is_scalar else part for part in (steps.dense(shape), steps.counts)])
         return by_part(tensors, 2)
 
-    def ragged(self, wanted: Wanted) -> list[list[Array]]:
+    def ragged(self, wanted: Wanted) -> Parts:
         """The values, the outer splits and the inner ones."""
         tensors = []
         for pair in wanted.pairs():
@@ -101,8 +103,31 @@ class _Lists(NamedTuple):
         return by_part(tensors, 3)
 
 
-def _parse(serialized: Array, context_types: tuple[DType, ...], context_shapes: Shapes) -> tuple[Batch, _Lists]:
-    dense_feature_shapes(batch_sizes(shaped(serialized)), context_shapes, context_types, False)
+class _Spec(AttrGroup):
+    Ncontext_sparse: int = 0
+    Nfeature_list_sparse: int = 0
+    Nfeature_list_dense: int = 0
+    context_sparse_types: tuple[DType, ...] = ()
+    Tcontext_dense: tuple[DType, ...] = ()
+    context_dense_shapes: tuple[ShapeAttr, ...] = ()
+    feature_list_sparse_types: tuple[DType, ...] = ()
+    feature_list_dense_types: tuple[DType, ...] = ()
+    feature_list_dense_shapes: tuple[ShapeAttr, ...] = ()
+
+    def context(self, batch: Batch, sparse: Iterable[Any], dense: Iterable[Any], defaults: list[Array]) -> Parts:
+        """Return the sparse and the dense features of the context that have these keys."""
+        parts = batch.sparse(Wanted(sparse, self.context_sparse_types))
+        return [*parts, batch.dense(Wanted(dense, self.Tcontext_dense), self.context_dense_shapes, defaults)]
+
+    def lists(self, lists: _Lists, sparse: Iterable[Any], dense: Iterable[Any], optional: Collection[Any]) -> Parts:
+        """Return the sparse and the dense feature lists that have these keys, and last the dense ones' lengths."""
+        parts = lists.sparse(Wanted(sparse, self.feature_list_sparse_types))
+        wanted = Wanted(dense, self.feature_list_dense_types)
+        return [*parts, *lists.dense(wanted, self.feature_list_dense_shapes, optional)]
+
+
+def _parse(serialized: Array, spec: _Spec) -> tuple[Batch, _Lists]:
+    dense_feature_shapes(batch_sizes(shaped(serialized)), spec.context_dense_shapes, spec.Tcontext_dense, False)
     examples, is_scalar = parsed("SequenceExample", serialized), serialized.ndim == 0
     return (
         Batch([example.context.feature for example in examples], is_scalar),
@@ -128,25 +153,14 @@ def parse_single_sequence_example(
     defaults: list[Array],
     debug_name: Array,
     *,
-    Ncontext_sparse: int = 0,
     Ncontext_dense: int = 0,
-    Nfeature_list_sparse: int = 0,
-    Nfeature_list_dense: int = 0,
-    context_sparse_types: tuple[DType, ...] = (),
-    Tcontext_dense: tuple[DType, ...] = (),
-    feature_list_dense_types: tuple[DType, ...] = (),
-    context_dense_shapes: tuple[ShapeAttr, ...] = (),
-    feature_list_sparse_types: tuple[DType, ...] = (),
-    feature_list_dense_shapes: tuple[ShapeAttr, ...] = (),
-) -> list[list[Array]]:
+    spec: _Spec,
+) -> Parts:
     with_rank(serialized, 0, "serialized")
-    context, lists = _parse(serialized, Tcontext_dense, context_dense_shapes)
-    dense_lists = Wanted(scalar_keys(list_dense_keys), feature_list_dense_types)
+    context, lists = _parse(serialized, spec)
     return [
-        *context.sparse(Wanted(scalar_keys(context_sparse_keys), context_sparse_types)),
-        context.dense(Wanted(scalar_keys(context_dense_keys), Tcontext_dense), context_dense_shapes, defaults),
-        *lists.sparse(Wanted(scalar_keys(list_sparse_keys), feature_list_sparse_types)),
-        lists.dense(dense_lists, feature_list_dense_shapes, optional.ravel())[0],
+        *spec.context(context, scalar_keys(context_sparse_keys), scalar_keys(context_dense_keys), defaults),
+        *spec.lists(lists, scalar_keys(list_sparse_keys), scalar_keys(list_dense_keys), optional.ravel())[:-1],
     ]
 
 
@@ -166,29 +180,18 @@ def parse_sequence_example(
     context_dense_keys: tuple[str, ...],
     feature_list_sparse_keys: tuple[str, ...],
     feature_list_dense_keys: tuple[str, ...],
-    Ncontext_sparse: int = 0,
     Ncontext_dense: int = 0,
-    Nfeature_list_sparse: int = 0,
-    Nfeature_list_dense: int = 0,
-    context_sparse_types: tuple[DType, ...] = (),
-    Tcontext_dense: tuple[DType, ...] = (),
-    feature_list_dense_types: tuple[DType, ...] = (),
-    context_dense_shapes: tuple[ShapeAttr, ...] = (),
-    feature_list_sparse_types: tuple[DType, ...] = (),
-    feature_list_dense_shapes: tuple[ShapeAttr, ...] = (),
-) -> list[list[Array]]:
+    spec: _Spec,
+) -> Parts:
     with_rank(serialized, 1, "serialized")
     check_names(debug_name, serialized)
-    check_counts(Ncontext_sparse, len(context_sparse_keys))
-    check_counts(Nfeature_list_sparse, len(feature_list_sparse_keys))
-    check_counts(Nfeature_list_dense, len(feature_list_dense_keys))
-    context, lists = _parse(serialized, Tcontext_dense, context_dense_shapes)
-    dense_lists = Wanted(feature_list_dense_keys, feature_list_dense_types)
+    check_counts(spec.Ncontext_sparse, len(context_sparse_keys))
+    check_counts(spec.Nfeature_list_sparse, len(feature_list_sparse_keys))
+    check_counts(spec.Nfeature_list_dense, len(feature_list_dense_keys))
+    context, lists = _parse(serialized, spec)
     return [
-        *context.sparse(Wanted(context_sparse_keys, context_sparse_types)),
-        context.dense(Wanted(context_dense_keys, Tcontext_dense), context_dense_shapes, defaults),
-        *lists.sparse(Wanted(feature_list_sparse_keys, feature_list_sparse_types)),
-        *lists.dense(dense_lists, feature_list_dense_shapes, feature_list_dense_missing_assumed_empty),
+        *spec.context(context, context_sparse_keys, context_dense_keys, defaults),
+        *spec.lists(lists, feature_list_sparse_keys, feature_list_dense_keys, feature_list_dense_missing_assumed_empty),
     ]
 
 
@@ -217,33 +220,23 @@ def parse_sequence_example_v2(
     is_optional: Array,
     defaults: list[Array],
     *,
-    Ncontext_sparse: int = 0,
-    Nfeature_list_sparse: int = 0,
-    Nfeature_list_dense: int = 0,
-    Tcontext_dense: tuple[DType, ...] = (),
-    context_sparse_types: tuple[DType, ...] = (),
+    spec: _Spec,
     context_ragged_value_types: tuple[DType, ...] = (),
     context_ragged_split_types: tuple[DType, ...] = (),
-    context_dense_shapes: tuple[ShapeAttr, ...] = (),
-    feature_list_dense_types: tuple[DType, ...] = (),
-    feature_list_sparse_types: tuple[DType, ...] = (),
     feature_list_ragged_value_types: tuple[DType, ...] = (),
     feature_list_ragged_split_types: tuple[DType, ...] = (),
-    feature_list_dense_shapes: tuple[ShapeAttr, ...] = (),
-) -> list[list[Array]]:
+) -> Parts:
     check_names(debug_name.reshape(serialized.shape) if debug_name.size == serialized.size else debug_name, serialized)
-    check_counts(Ncontext_sparse, context_sparse_keys.size)
-    check_counts(Nfeature_list_sparse, list_sparse_keys.size)
-    check_counts(Nfeature_list_dense, list_dense_keys.size, is_optional.size)
+    check_counts(spec.Ncontext_sparse, context_sparse_keys.size)
+    check_counts(spec.Nfeature_list_sparse, list_sparse_keys.size)
+    check_counts(spec.Nfeature_list_dense, list_dense_keys.size, is_optional.size)
     check_counts(len(context_ragged_value_types), len(context_ragged_split_types))
     check_counts(len(feature_list_ragged_value_types), len(feature_list_ragged_split_types))
-    context, lists = _parse(serialized, Tcontext_dense, context_dense_shapes)
+    context, lists = _parse(serialized, spec)
     optional = list_dense_keys.ravel()[is_optional.ravel()]
     return [
-        *context.sparse(Wanted(context_sparse_keys.flat, context_sparse_types)),
-        context.dense(Wanted(context_dense_keys.flat, Tcontext_dense), context_dense_shapes, defaults),
+        *spec.context(context, context_sparse_keys.flat, context_dense_keys.flat, defaults),
         *context.ragged(Wanted(context_ragged_keys.flat, context_ragged_value_types)),
-        *lists.sparse(Wanted(list_sparse_keys.flat, feature_list_sparse_types)),
-        *lists.dense(Wanted(list_dense_keys.flat, feature_list_dense_types), feature_list_dense_shapes, optional),
+        *spec.lists(lists, list_sparse_keys.flat, list_dense_keys.flat, optional),
         *lists.ragged(Wanted(list_ragged_keys.flat, feature_list_ragged_value_types)),
     ]

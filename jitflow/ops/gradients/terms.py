@@ -19,25 +19,14 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import UnimplementedError
 from jitflow.ops.attrs import Attrs, Shape
+from jitflow.ops.composite import Expression
 
 
-def _operator(op: str, *, reflected: bool = False) -> Callable[[Term, Any], Term]:
-    return lambda self, other: Call(op, (other, self) if reflected else (self, other))
-
-
-class Term:
+class Term(Expression):
     """A tensor of the backward pass. Python values and lists may stand beside terms as the inputs of an op."""
 
-    __add__, __radd__ = _operator("AddV2"), _operator("AddV2", reflected=True)
-    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
-    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
-    __truediv__, __rtruediv__ = _operator("RealDiv"), _operator("RealDiv", reflected=True)
-    __floordiv__, __mod__ = _operator("FloorDiv"), _operator("FloorMod")
-    __lt__, __le__ = _operator("Less"), _operator("LessEqual")
-    __gt__, __ge__ = _operator("Greater"), _operator("GreaterEqual")
-
-    def __neg__(self) -> Term:
-        return Call("Neg", (self,))
+    def combine(self, op: str, inputs: Sequence[Any], **attrs: Any) -> Term:
+        return Call(op, inputs, attrs)
 
     def __getitem__(self, key: Any) -> Term:
         """Return an item or a run of items along the first axis."""

@@ -57,24 +57,21 @@ def hsv_to_rgb(images: Array) -> Array:
     return _colours(hue, (1 - saturation) * value, value)
 
 
-@op("AdjustHue", "images: T, delta: float32 -> output: T", _ADJUSTED_TYPES, shape=_adjusted_shape)
+@op("AdjustHue", "images: T, delta: float32 -> output: T", _ADJUSTED_TYPES, check=_adjusted_shape)
 def adjust_hue(images: Array, delta: Array) -> Array:
-    _adjusted_shape(shaped(images), shaped(delta))
     hue, low, high = _hue_and_extremes(images)
     return _colours((hue + delta) % 1, low, high)
 
 
-@op("AdjustSaturation", "images: T, scale: float32 -> output: T", _ADJUSTED_TYPES, shape=_adjusted_shape)
+@op("AdjustSaturation", "images: T, scale: float32 -> output: T", _ADJUSTED_TYPES, check=_adjusted_shape)
 def adjust_saturation(images: Array, scale: Array) -> Array:
-    _adjusted_shape(shaped(images), shaped(scale))
     hsv = rgb_to_hsv(images)
     hsv[..., 1] = (hsv[..., 1] * scale).clip(0, 1)
     return hsv_to_rgb(hsv)
 
 
-@op("AdjustContrastv2", "images: T, contrast_factor: float32 -> output: T", _ADJUSTED_TYPES, shape=_adjusted_shape)
+@op("AdjustContrastv2", "images: T, contrast_factor: float32 -> output: T", _ADJUSTED_TYPES, check=_adjusted_shape)
 def adjust_contrast(images: Array, factor: Array) -> Array:
-    _adjusted_shape(shaped(images), shaped(factor))
     if not images.size:
         return images
     mean = images.mean((-3, -2), np.float64, keepdims=True).astype(np.float32)

@@ -9,12 +9,12 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, OutOfRangeError
-from jitflow.ops.arguments import all_shaped, check_choice, exact, shaped, valid_shape, valued, vector, with_rank
+from jitflow.ops.arguments import check_choice, exact, shaped, valid_shape, valued, vector, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.images import sampling
 from jitflow.ops.images.resizing import check_pixels, new_sizes
-from jitflow.ops.neural.windows import Sliding, taps
+from jitflow.ops.neural.windows import Dilated, taps
 from jitflow.ops.static import Static, unify
 
 
@@ -125,13 +125,12 @@ def _boxes_shape(gradient: Static, images: Static, boxes: Static, owners: Static
     "CropAndResizeGradBoxes",
     "grads: float32, image: T, boxes: float32, box_ind: int32 -> output: float32",
     "T: real",
-    shape=_boxes_shape,
+    check=_boxes_shape,
 )
 def crop_boxes_gradient(
     gradient: Array, images: Array, boxes: Array, owners: Array, *, method: str = "bilinear"
 ) -> Array:
     check_choice(method, "method", "bilinear")
-    _boxes_shape(*all_shaped([gradient, images, boxes, owners]))
     ys, xs, inside = _grid(images.shape, boxes, owners, gradient.shape)
     (*rows, down), (*columns, across) = (
         sampling.neighbours(ys, images.shape[1]),
@@ -149,10 +148,8 @@ def crop_boxes_gradient(
     return np.stack([top, left, bottom, right], 1)
 
 
-def _patches_shape(
-    images: Static, *, ksizes: tuple[int, ...], strides: tuple[int, ...], rates: tuple[int, ...], padding: str
-) -> Shape:
-    sliding = Sliding.of(4, "NHWC", strides, padding, dilations=rates)
+def _patches_shape(images: Static, *, ksizes: tuple[int, ...], window: Dilated) -> Shape:
+    sliding = window.sliding()
     batch, height, width, channels = with_rank(images, 4, "images")
     rows, columns = sliding.layout.spatial(ksizes, "ksizes")
     depth = None if channels is None else rows * columns * channels
@@ -160,12 +157,10 @@ def _patches_shape(
 
 
 @op("ExtractImagePatches", "images: T -> patches: T", "T: number|bool", shape=_patches_shape)
-def extract_image_patches(
-    images: Array, *, ksizes: tuple[int, ...], strides: tuple[int, ...], rates: tuple[int, ...], padding: str
-) -> Array:
-    shape = exact(_patches_shape(shaped(images), ksizes=ksizes, strides=strides, rates=rates, padding=padding))
+def extract_image_patches(images: Array, *, ksizes: tuple[int, ...], window: Dilated) -> Array:
+    shape = exact(_patches_shape(shaped(images), ksizes=ksizes, window=window))
     patches = np.zeros((*shape[:3], *ksizes[1:3], images.shape[3]), images.dtype)
-    spans = Sliding.of(4, "NHWC", strides, padding, dilations=rates).spans(images.shape[1:3], ksizes[1:3])
+    spans = window.sliding().spans(images.shape[1:3], ksizes[1:3])
     for tap, written, read in taps(spans):
         patches[:, :, :, tap[0], tap[1]][written] = images[read]
     return patches.reshape(shape)

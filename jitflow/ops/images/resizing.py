@@ -10,13 +10,23 @@ from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import Sizes, exact, shaped, valid_shape, valued, vector, with_rank
 from jitflow.ops.attrs import Shape
-from jitflow.ops.definition import op
+from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.images import sampling
 from jitflow.ops.images.sampling import Axis, Taps
 from jitflow.ops.static import Static, shape_text, unify
 
 _TO_FLOATS = "images: T, size: int32 -> resized_images: float32"
 _GRADIENT = "grads: float32, original_image: T -> output: T"
+
+
+class Alignment(AttrGroup):
+    align_corners: bool = False
+    half_pixel_centers: bool = False
+
+
+class _Filter(AttrGroup):
+    kernel_type: str = "lanczos3"
+    antialias: bool = True
 
 
 def new_sizes(size: Static, name: str) -> Sizes:
@@ -36,13 +46,13 @@ def check_pixels(shape: tuple[int, ...]) -> None:
         raise InvalidArgumentError(f"images of shape {shape_text(shape)} have no pixels")
 
 
-def _axes(images: Static, size: Array, align_corners: bool, half_pixel_centers: bool) -> tuple[Axis, Axis]:
-    if align_corners and half_pixel_centers:
+def _axes(images: Static, size: Array, alignment: Alignment) -> tuple[Axis, Axis]:
+    if alignment.align_corners and alignment.half_pixel_centers:
         raise InvalidArgumentError("align_corners and half_pixel_centers cannot both be set")
     old, new = exact(images), exact(_resized_shape(images, valued(size)))
     check_pixels(old)
     np.empty(new, np.uint8)  # a result too large for memory fails here, before its taps are worked out
-    rows, columns = (Axis(old[axis], new[axis], align_corners, half_pixel_centers) for axis in (1, 2))
+    rows, columns = (Axis(old[axis], new[axis], **vars(alignment)) for axis in (1, 2))
     return rows, columns
 
 
@@ -51,10 +61,8 @@ def _resample(images: Array, rows: Taps, columns: Taps) -> Array:
 
 
 @op("ResizeBilinear", _TO_FLOATS, "T: real", shape=_resized_shape)
-def resize_bilinear(
-    images: Array, size: Array, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Array:
-    rows, columns = _axes(shaped(images), size, align_corners, half_pixel_centers)
+def resize_bilinear(images: Array, size: Array, *, alignment: Alignment) -> Array:
+    rows, columns = _axes(shaped(images), size, alignment)
     images = images.astype(np.float32, copy=False)
     if size.tolist() == [rows.size, columns.size]:
         return images
@@ -65,23 +73,21 @@ def resize_bilinear(
 
 
 @op("ResizeNearestNeighbor", "images: T, size: int32 -> resized_images: T", "T: real", shape=_resized_shape)
-def resize_nearest_neighbor(
-    images: Array, size: Array, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Array:
-    rows, columns = map(sampling.nearest_sources, _axes(shaped(images), size, align_corners, half_pixel_centers))
+def resize_nearest_neighbor(images: Array, size: Array, *, alignment: Alignment) -> Array:
+    rows, columns = map(sampling.nearest_sources, _axes(shaped(images), size, alignment))
     return images.take(columns, 2).take(rows, 1)
 
 
 @op("ResizeBicubic", _TO_FLOATS, "T: real", shape=_resized_shape)
-def resize_bicubic(
-    images: Array, size: Array, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Array:
-    return _resample(images, *map(sampling.cubic_taps, _axes(shaped(images), size, align_corners, half_pixel_centers)))
+def resize_bicubic(images: Array, size: Array, *, alignment: Alignment) -> Array:
+    return _resample(images, *map(sampling.cubic_taps, _axes(shaped(images), size, alignment)))
 
 
 @op("ResizeArea", _TO_FLOATS, "T: real", shape=_resized_shape)
 def resize_area(images: Array, size: Array, *, align_corners: bool = False) -> Array:
-    return _resample(images, *map(sampling.area_taps, _axes(shaped(images), size, align_corners, False)))
+    return _resample(
+        images, *map(sampling.area_taps, _axes(shaped(images), size, Alignment(align_corners=align_corners)))
+    )
 
 
 @op(
@@ -96,29 +102,26 @@ def scale_and_translate(
     scale: Array,
     translation: Array,
     *,
-    kernel_type: str = "lanczos3",
-    antialias: bool = True,
+    weighing: _Filter,
 ) -> Array:
-    return _resample(images, *_scaled_taps(shaped(images), size, scale, translation, kernel_type, antialias))
+    return _resample(images, *_scaled_taps(shaped(images), size, scale, translation, weighing))
 
 
-def _scaled_taps(
-    images: Static, size: Array, scale: Array, translation: Array, kernel_type: str, antialias: bool
-) -> tuple[Taps, Taps]:
-    axes = _axes(images, size, False, False)
+def _scaled_taps(images: Static, size: Array, scale: Array, translation: Array, weighing: _Filter) -> tuple[Taps, Taps]:
+    axes = _axes(images, size, Alignment())
     vector(shaped(scale), "scale", 2)
     vector(shaped(translation), "translation", 2)
     if not (scale > 0).all() or not np.isfinite([scale, 1 / scale, translation / scale]).all():
         raise InvalidArgumentError(f"cannot scale by {scale.tolist()} and translate by {translation.tolist()}")
     rows, columns = (
-        sampling.filter_taps(axis.size, axis.new_size, factor, shift, kernel_type, antialias)
+        sampling.filter_taps(axis.size, axis.new_size, factor, shift, weighing.kernel_type, weighing.antialias)
         for axis, factor, shift in zip(axes, scale, translation, strict=True)
     )
     return rows, columns
 
 
-def _spread(gradient: Array, shape: Shape, taps_of: Callable[[Axis], Taps], *alignment: bool) -> Array:
-    rows, columns = _axes(Static(shape), np.array(gradient.shape[1:3]), *alignment)
+def _spread(gradient: Array, shape: Shape, taps_of: Callable[[Axis], Taps], alignment: Alignment) -> Array:
+    rows, columns = _axes(Static(shape), np.array(gradient.shape[1:3]), alignment)
     return taps_of(rows).scatter(taps_of(columns).scatter(gradient, 2, columns.size), 1, rows.size)
 
 
@@ -128,29 +131,23 @@ def _original_shape(gradient: Static, original: Static) -> Shape:
 
 
 @op("ResizeBilinearGrad", _GRADIENT, "T: float", shape=_original_shape)
-def resize_bilinear_grad(
-    gradient: Array, original: Array, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Array:
+def resize_bilinear_grad(gradient: Array, original: Array, *, alignment: Alignment) -> Array:
     shape = _original_shape(shaped(gradient), shaped(original))
-    return _spread(gradient, shape, sampling.linear_taps, align_corners, half_pixel_centers)
+    return _spread(gradient, shape, sampling.linear_taps, alignment)
 
 
 @op("ResizeBicubicGrad", _GRADIENT, "T: float32|float64", shape=_original_shape)
-def resize_bicubic_grad(
-    gradient: Array, original: Array, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Array:
+def resize_bicubic_grad(gradient: Array, original: Array, *, alignment: Alignment) -> Array:
     shape = _original_shape(shaped(gradient), shaped(original))
-    return _spread(gradient, shape, sampling.cubic_taps, align_corners, half_pixel_centers)
+    return _spread(gradient, shape, sampling.cubic_taps, alignment)
 
 
 @op("ResizeNearestNeighborGrad", "grads: T, size: int32 -> output: T", "T: real", shape=_resized_shape)
-def resize_nearest_neighbor_grad(
-    gradient: Array, size: Array, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Array:
+def resize_nearest_neighbor_grad(gradient: Array, size: Array, *, alignment: Alignment) -> Array:
     shape = _resized_shape(shaped(gradient), valued(size))
     if not gradient.size:
         return np.zeros(exact(shape), gradient.dtype)
-    return _spread(gradient, shape, sampling.nearest_taps, align_corners, half_pixel_centers)
+    return _spread(gradient, shape, sampling.nearest_taps, alignment)
 
 
 @op(
@@ -165,11 +162,8 @@ def scale_and_translate_grad(
     scale: Array,
     translation: Array,
     *,
-    kernel_type: str = "lanczos3",
-    antialias: bool = True,
+    weighing: _Filter,
 ) -> Array:
     _, height, width, _ = exact(_original_shape(shaped(gradient), shaped(original)))
-    rows, columns = _scaled_taps(
-        shaped(original), np.array(gradient.shape[1:3]), scale, translation, kernel_type, antialias
-    )
+    rows, columns = _scaled_taps(shaped(original), np.array(gradient.shape[1:3]), scale, translation, weighing)
     return rows.scatter(columns.scatter(gradient, 2, width), 1, height)

@@ -124,16 +124,9 @@ def _soft_shapes(*inputs: Static, pad_to_max_output_size: bool) -> tuple[Shape, 
     shape=_soft_shapes,
 )
 def suppress_softly(
-    boxes: Array,
-    scores: Array,
-    most: Array,
-    threshold: Array,
-    least_score: Array,
-    sigma: Array,
-    *,
-    pad_to_max_output_size: bool = False,
+    boxes: Array, scores: Array, most: Array, *limits: Array, pad_to_max_output_size: bool = False
 ) -> tuple[Array, Array, int]:
-    chosen, chosen_scores = _suppress(boxes, scores, most, threshold, least_score, sigma)
+    chosen, chosen_scores = _suppress(boxes, scores, most, *limits)
     padding = (0, int(most) - len(chosen) if pad_to_max_output_size else 0)
     return np.pad(chosen, padding), np.pad(chosen_scores, padding), len(chosen)
 
@@ -144,18 +137,8 @@ def suppress_softly(
     _TYPES,
     shape=_padded_shapes,
 )
-def suppress_and_pad(
-    boxes: Array,
-    scores: Array,
-    most: Array,
-    threshold: Array,
-    least_score: Array,
-    *,
-    pad_to_max_output_size: bool = False,
-) -> tuple[Array, int]:
-    chosen, _, count = suppress_softly(
-        boxes, scores, most, threshold, least_score, _HARD, pad_to_max_output_size=pad_to_max_output_size
-    )
+def suppress_and_pad(*inputs: Array, pad_to_max_output_size: bool = False) -> tuple[Array, int]:
+    chosen, _, count = suppress_softly(*inputs, pad_to_max_output_size=pad_to_max_output_size)
     return chosen, count
 
 
@@ -169,10 +152,9 @@ def _by_overlaps_shape(overlaps: Static, scores: Static, *settings: Static) -> S
     "NonMaxSuppressionWithOverlaps",
     "overlaps: float32, scores: float32, max_output_size: int32, overlap_threshold: float32, score_threshold: float32"
     " -> selected_indices: int32",
-    shape=_by_overlaps_shape,
+    check=_by_overlaps_shape,
 )
 def suppress_by_overlaps(overlaps: Array, scores: Array, most: Array, threshold: Array, least_score: Array) -> Array:
-    _by_overlaps_shape(*map(shaped, (overlaps, scores, most, threshold, least_score)))
     if most < 0:
         raise InvalidArgumentError(f"max_output_size must not be negative, but is {most}")
     return _select(lambda box, others: overlaps[others, box], scores, int(most), threshold, least_score)[0]

@@ -47,10 +47,9 @@ def _dense_loss_shapes(logits: Static | Array, labels: Static | Array) -> tuple[
     "SoftmaxCrossEntropyWithLogits",
     "features: T, labels: T -> loss: T, backprop: T",
     "T: float",
-    shape=_dense_loss_shapes,
+    check=_dense_loss_shapes,
 )
 def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
-    _dense_loss_shapes(logits, labels)
     logits, labels = np.broadcast_arrays(logits, widened(labels))
     return (labels * -log_softmax(logits)).sum(-1), softmax(logits) - labels
 
@@ -65,10 +64,9 @@ def _sparse_loss_shapes(logits: Static | Array, labels: Static | Array) -> tuple
     "SparseSoftmaxCrossEntropyWithLogits",
     "features: T, labels: Tlabels -> loss: T, backprop: T",
     "T: float, Tlabels: index = int64",
-    shape=_sparse_loss_shapes,
+    check=_sparse_loss_shapes,
 )
 def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
-    _sparse_loss_shapes(logits, labels)
     classes = logits.shape[1]
     if not classes:
         raise InvalidArgumentError("the logits must have at least one class")

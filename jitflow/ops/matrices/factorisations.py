@@ -102,9 +102,8 @@ def _solution_shape(matrix: Static, rhs: Static, join_batches: Callable[[Shape, 
     return (*exact(join_batches(a[:-2], b[:-2])), *exact(unify((a[-1], None), b[-2:])))
 
 
-@op("MatrixSolve", _SYSTEM, _TYPES, shape=_solution_shape, compute_bound=True)
+@op("MatrixSolve", _SYSTEM, _TYPES, check=_solution_shape, compute_bound=True)
 def matrix_solve(matrix: Array, rhs: Array, *, adjoint: bool = False) -> Array:
-    _solution_shape(shaped(matrix), shaped(rhs))
     matrices = _matrices(matrix, adjoint)
     return _solved(matrices, rhs.astype(matrices.dtype))
 
@@ -234,9 +233,8 @@ def _cross_shape(a: Static, b: Static) -> Shape:
     return shape and unify(shape, (*shape[:-1], 3))
 
 
-@op("Cross", "a: T, b: T -> product: T", "T: real", shape=_cross_shape)
+@op("Cross", "a: T, b: T -> product: T", "T: real", check=_cross_shape)
 def cross(a: Array, b: Array) -> Array:
-    _cross_shape(shaped(a), shaped(b))
     return np.cross(a, b)
 
 

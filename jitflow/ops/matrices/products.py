@@ -12,7 +12,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import all_shaped, shaped, with_rank
+from jitflow.ops.arguments import all_shaped, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.composite import Operand, apply, composite
 from jitflow.ops.definition import op
@@ -42,9 +42,8 @@ def _matmul_shape(a: Static, b: Static, *, transpose_a: bool, transpose_b: bool)
     return _product_shape(with_rank(a, 2, "a"), with_rank(b, 2, "b"), transpose_a, transpose_b)
 
 
-@op("MatMul", "a: T, b: T -> product: T", "T: number", shape=_matmul_shape, compute_bound=True)
+@op("MatMul", "a: T, b: T -> product: T", "T: number", check=_matmul_shape, compute_bound=True)
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
-    _matmul_shape(shaped(a), shaped(b), transpose_a=transpose_a, transpose_b=transpose_b)
     return widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b)
 
 

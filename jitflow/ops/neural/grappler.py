@@ -17,7 +17,9 @@ from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import check_choice
 from jitflow.ops.composite import Operand, apply, composite
+from jitflow.ops.definition import AttrGroup
 from jitflow.ops.maths.elementwise import ElementwiseDef
+from jitflow.ops.neural.normalisation import BatchNorm
 from jitflow.ops.registry import find_op
 
 _EPSILON = float(np.float32(1e-4))
@@ -61,10 +63,19 @@ def _approximate_gelu(x: Operand) -> Operand:
     return apply("Mul", _times(x, 0.5), _plus(apply("Tanh", _times(cubic, math.sqrt(2 / math.pi))), 1))
 
 
-def _epilogue(
-    y: Operand, args: Sequence[Operand], fused_ops: Sequence[str], data_format: str, epsilon: float, alpha: float
-) -> Operand:
+class _Epilogue(AttrGroup):
+    fused_ops: tuple[str, ...] = ()
+    epsilon: float = _EPSILON
+    leakyrelu_alpha: float = 0.2
+
+    def with_flat_bias(self, args: list[Operand]) -> list[Operand]:
+        """Return `args` with a first bias as a vector. With oneDNN, it may have leading axes of size 1."""
+        return [apply("Reshape", args[0], [-1]), *args[1:]] if self.fused_ops[:1] == ("BiasAdd",) and args else args
+
+
+def _finish(y: Operand, args: Sequence[Operand], epilogue: _Epilogue, data_format: str = "NHWC") -> Operand:
     """Apply each of `fused_ops` in turn to a product. Each takes its other operands from the front of `args`."""
+    fused_ops, epsilon = epilogue.fused_ops, epilogue.epsilon
 
     def batch_norm(x: Operand, *vectors: Operand) -> Operand:
         wide = [apply("Cast", vector, DstT=dtypes.float32) for vector in vectors]
@@ -77,7 +88,7 @@ def _epilogue(
         "Mul": (1, partial(apply, "Mul")),
         "Prelu": (1, parametric_relu),
         **{name: (0, partial(apply, name)) for name in ("Relu", "Relu6", "Elu", "Tanh", "Sigmoid")},
-        "LeakyRelu": (0, partial(apply, "LeakyRelu", alpha=alpha)),
+        "LeakyRelu": (0, partial(apply, "LeakyRelu", alpha=epilogue.leakyrelu_alpha)),
         "GeluExact": (0, _exact_gelu),
         "GeluApproximate": (0, _approximate_gelu),
         "_FusedHardSwish": (0, _hard_swish),
@@ -102,14 +113,10 @@ def fused_matmul(
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
-    fused_ops: tuple[str, ...] = (),
-    epsilon: float = _EPSILON,
-    leakyrelu_alpha: float = 0.2,
+    epilogue: _Epilogue,
 ) -> Operand:
     product = apply("MatMul", a, b, transpose_a=transpose_a, transpose_b=transpose_b)
-    if fused_ops[:1] == ("BiasAdd",) and args:  # with oneDNN, the bias may have leading axes of size 1
-        args = [apply("Reshape", args[0], np.array([-1], np.int32)), *args[1:]]
-    return _epilogue(product, args, fused_ops, "NHWC", epsilon, leakyrelu_alpha)
+    return _finish(product, epilogue.with_flat_bias(args), epilogue)
 
 
 @composite("_MklFusedBatchMatMulV2", f"x: T, y: T, {_FUSED}", "T: float", compute_bound=True)
@@ -120,12 +127,10 @@ def fused_batch_matmul(
     *,
     adj_x: bool = False,
     adj_y: bool = False,
-    fused_ops: tuple[str, ...] = (),
-    epsilon: float = _EPSILON,
-    leakyrelu_alpha: float = 0.2,
+    epilogue: _Epilogue,
 ) -> Operand:
     product = apply("BatchMatMulV2", x, y, adj_x=adj_x, adj_y=adj_y)
-    return _epilogue(product, args, fused_ops, "NHWC", epsilon, leakyrelu_alpha)
+    return _finish(product, args, epilogue)
 
 
 def _define_convolution(names: str, plain: str, rank: int) -> None:
@@ -140,15 +145,11 @@ def _define_convolution(names: str, plain: str, rank: int) -> None:
         explicit_paddings: tuple[int, ...] = (),
         data_format: str = "NHWC" if rank == 4 else "NDHWC",
         dilations: tuple[int, ...] = (1,) * rank,
-        fused_ops: tuple[str, ...] = (),
-        epsilon: float = _EPSILON,
-        leakyrelu_alpha: float = 0.2,
+        epilogue: _Epilogue,
     ) -> Operand:
         window: Any = {"strides": strides, "padding": padding, "explicit_paddings": explicit_paddings}
         y = apply(plain, image, weights, data_format=data_format, dilations=dilations, **window)
-        if fused_ops[:1] == ("BiasAdd",) and args:
-            args = [apply("Reshape", args[0], np.array([-1], np.int32)), *args[1:]]
-        return _epilogue(y, args, fused_ops, data_format, epsilon, leakyrelu_alpha)
+        return _finish(y, epilogue.with_flat_bias(args), epilogue, data_format)
 
 
 _define_convolution("_FusedConv2D", "Conv2D", 4)
@@ -163,17 +164,10 @@ _define_convolution("_FusedDepthwiseConv2dNative FusedDepthwiseConv2dNative", "D
     "T: float16|bfloat16|float32, U: float32",
 )
 def activated_batch_norm(
-    *inputs: Any,
-    epsilon: float = _EPSILON,
-    exponential_avg_factor: float = 1.0,
-    num_side_inputs: int = 0,
-    activation_mode: str = "Identity",
-    data_format: str = "NHWC",
-    is_training: bool = True,
+    *inputs: Any, norm: BatchNorm, num_side_inputs: int = 0, activation_mode: str = "Identity"
 ) -> tuple[Operand, ...]:
     check_choice(activation_mode, "activation_mode", "Identity", "Relu")
-    attrs: Any = {"epsilon": epsilon, "exponential_avg_factor": exponential_avg_factor, "data_format": data_format}
-    y, *statistics = apply("FusedBatchNormV3", *inputs[:-1], is_training=is_training, **attrs)
+    y, *statistics = apply("FusedBatchNormV3", *inputs[:-1], **vars(norm))
     for side_input in inputs[-1]:
         y = apply("AddV2", y, side_input)
     return apply(activation_mode, y), *statistics
@@ -198,15 +192,13 @@ def instance_norm(
     beta: Operand,
     *,
     reduction_axes: tuple[int, ...],
-    fused_ops: tuple[str, ...] = (),
-    epsilon: float = _EPSILON,
-    leakyrelu_alpha: float = 0.2,
+    epilogue: _Epilogue,
 ) -> Operand:
     """The channels are on the one axis after the batch's that is not reduced."""
     per_channel = np.array([-1] + [1] * (0 if 1 in reduction_axes else len(reduction_axes)), np.int32)
     scale, offset = (apply("Reshape", vector, per_channel) for vector in (gamma, beta))
-    y = apply("AddV2", apply("Mul", _standardised(x, reduction_axes, epsilon), scale), offset)
-    return _epilogue(y, [], fused_ops, "NHWC", epsilon, leakyrelu_alpha)
+    y = apply("AddV2", apply("Mul", _standardised(x, reduction_axes, epilogue.epsilon), scale), offset)
+    return _finish(y, [], epilogue)
 
 
 @composite("_UnaryOpsComposition", "x: T -> y: T", "T: float")

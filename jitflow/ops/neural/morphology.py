@@ -11,15 +11,25 @@ from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import exact, shaped, with_rank
 from jitflow.ops.attrs import Shape
-from jitflow.ops.definition import op
+from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.neural.pooling import Pooling
-from jitflow.ops.neural.windows import Sliding, check_gradient, taps
+from jitflow.ops.neural.windows import Dilated, check_gradient, taps
 from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, same_shape, unify
 
 
-def _located_shapes(image: Static, *, ksize: tuple[int, ...], strides: tuple[int, ...], padding: str) -> list[Shape]:
-    pooling = Pooling.of(4, "NHWC", ksize, strides, padding)
+class _Located(AttrGroup):
+    ksize: tuple[int, ...]
+    strides: tuple[int, ...]
+    padding: str
+    include_batch_in_index: bool = False
+
+    def pooling(self) -> Pooling:
+        return Pooling.of(4, "NHWC", self.ksize, self.strides, self.padding)
+
+
+def _located_shapes(image: Static, *, window: _Located) -> list[Shape]:
+    pooling = window.pooling()
     if pooling.depth > 1:
         raise InvalidArgumentError("only MaxPool can pool over channels")
     return [pooling.shape(image.shape)] * 2
@@ -29,23 +39,19 @@ def _located_shapes(image: Static, *, ksize: tuple[int, ...], strides: tuple[int
     "MaxPoolWithArgmax",
     "input: T -> output: T, argmax: Targmax",
     "T: real, Targmax: index = int64",
-    shape=_located_shapes,
+    check=_located_shapes,
     compute_bound=True,
 )
 def max_pool_with_argmax(
     image: Array,
     *,
-    ksize: tuple[int, ...],
-    strides: tuple[int, ...],
-    padding: str,
-    include_batch_in_index: bool = False,
+    window: _Located,
 ) -> tuple[Array, Array]:
     """An index counts the elements of one image, or of the batch. Of equal maxima it names the first."""
-    _located_shapes(shaped(image), ksize=ksize, strides=strides, padding=padding)
     if not image.size:
         raise InvalidArgumentError(f"the input must not be empty, but has shape {list(image.shape)}")
-    largest, places = Pooling.of(4, "NHWC", ksize, strides, padding).located_maximum(image)
-    return largest, places if include_batch_in_index else places % image[0].size
+    largest, places = window.pooling().located_maximum(image)
+    return largest, places if window.include_batch_in_index else places % image[0].size
 
 
 @op(
@@ -60,15 +66,10 @@ def located_gradient(
     gradient: Array,
     places: Array,
     *,
-    ksize: tuple[int, ...],
-    strides: tuple[int, ...],
-    padding: str,
-    include_batch_in_index: bool = False,
+    window: _Located,
 ) -> Array:
-    check_gradient(
-        gradient, unify(places.shape, _located_shapes(shaped(image), ksize=ksize, strides=strides, padding=padding)[0])
-    )
-    if not include_batch_in_index:
+    check_gradient(gradient, unify(places.shape, _located_shapes(shaped(image), window=window)[0]))
+    if not window.include_batch_in_index:
         places = places + np.arange(len(image)).reshape(-1, 1, 1, 1) * math.prod(image.shape[1:])
     is_inside = (places >= 0) & (places < image.size)  # TensorFlow passes over the others
     result = np.zeros(image.size, widened(gradient).dtype)
@@ -76,12 +77,10 @@ def located_gradient(
     return result.reshape(image.shape)
 
 
-def _dilated_shape(
-    image: Static, weights: Static, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str
-) -> Shape:
+def _dilated_shape(image: Static, weights: Static, *, window: Dilated) -> Shape:
     batch, *sizes, channels = with_rank(image, 4, "the input")
-    *window, depth = with_rank(weights, 3, "the filter")
-    places = Sliding.of(4, "NHWC", strides, padding, (), rates).places(tuple(sizes), tuple(window))
+    *extent, depth = with_rank(weights, 3, "the filter")
+    places = window.sliding().places(tuple(sizes), tuple(extent))
     return batch, *places, *exact(unify((channels,), (depth,)))
 
 
@@ -90,24 +89,23 @@ def _lowest(x: Array) -> Any:
 
 
 @op("Dilation2D", "input: T, filter: T -> output: T", "T: real", shape=_dilated_shape)
-def dilation(image: Array, weights: Array, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str) -> Array:
-    shape = exact(_dilated_shape(shaped(image), shaped(weights), strides=strides, rates=rates, padding=padding))
+def dilation(image: Array, weights: Array, *, window: Dilated) -> Array:
+    shape = exact(_dilated_shape(shaped(image), shaped(weights), window=window))
     image, weights = widened(image), widened(weights)
     result = np.full(shape, _lowest(image), image.dtype)
-    spans = Sliding.of(4, "NHWC", strides, padding, (), rates).spans(image.shape[1:3], weights.shape[:2])
+    spans = window.sliding().spans(image.shape[1:3], weights.shape[:2])
     for tap, written, read in taps(spans):
         np.fmax(result[written], image[read] + weights[tap], out=result[written])
     return result
 
 
-def _dilation_gradients(image: Array, weights: Array, gradient: Array, **window: Any) -> tuple[Array, Array]:
+def _dilation_gradients(image: Array, weights: Array, gradient: Array, window: Dilated) -> tuple[Array, Array]:
     """Each window's gradient goes to the first of its largest sums, or to its corner if none is above the lowest."""
-    largest = dilation(image, weights, **window)
+    largest = dilation(image, weights, window=window)
     check_gradient(gradient, largest.shape)
     image, weights, waiting = widened(image), widened(weights), widened(gradient).copy()
     by_image, by_weights = np.zeros_like(image), np.zeros_like(weights)
-    sliding = Sliding.of(4, "NHWC", window["strides"], window["padding"], (), window["rates"])
-    spans = sliding.spans(image.shape[1:3], weights.shape[:2])
+    spans = window.sliding().spans(image.shape[1:3], weights.shape[:2])
     for tap, written, read in taps(spans):
         is_largest = (image[read] + weights[tap] >= largest[written]) & (largest[written] > _lowest(image))
         share = np.where(is_largest, waiting[written], 0)
@@ -128,10 +126,8 @@ def _define_dilation_gradient(name: str, output: str, slot: int) -> None:
         "T: real",
         shape=lambda *inputs: inputs[slot].shape,
     )
-    def kernel(
-        image: Array, weights: Array, gradient: Array, *, strides: tuple[int, ...], rates: tuple[int, ...], padding: str
-    ) -> Array:
-        return _dilation_gradients(image, weights, gradient, strides=strides, rates=rates, padding=padding)[slot]
+    def kernel(image: Array, weights: Array, gradient: Array, *, window: Dilated) -> Array:
+        return _dilation_gradients(image, weights, gradient, window)[slot]
 
 
 _define_dilation_gradient("Dilation2DBackpropInput", "in_backprop", 0)

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 import operator
-from functools import reduce
-from typing import Any
+from collections.abc import Iterator
+from functools import partial, reduce
 
 import numpy as np
 
-from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import all_shaped, shaped, with_rank
+from jitflow.ops.arguments import with_rank
 from jitflow.ops.attrs import Shape
-from jitflow.ops.composite import Decomposed, Operand, Symbol, apply
-from jitflow.ops.definition import op
+from jitflow.ops.composite import Operand, apply, composite
+from jitflow.ops.definition import AttrGroup
 from jitflow.ops.neural.windows import Layout
-from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, shape_text, unify
 
 _EPSILON = float(np.float32(1e-4))
@@ -38,33 +36,29 @@ def _checked(x: Shape, data_format: str, **vectors: Shape) -> tuple[Shape, Shape
     return layout.shape((*sizes, channels)), (channels,)
 
 
+class _Settings(AttrGroup):
+    epsilon: float = _EPSILON
+    data_format: str = "NHWC"
+    is_training: bool = True
+
+
+class BatchNorm(_Settings):
+    exponential_avg_factor: float = 1.0
+
+
 def _normalized_shapes(
-    x: Static,
-    scale: Static,
-    offset: Static,
-    mean: Static,
-    variance: Static,
-    *,
-    exponential_avg_factor: float,
-    data_format: str,
-    is_training: bool,
+    x: Static, scale: Static, offset: Static, mean: Static, variance: Static, *, norm: BatchNorm
 ) -> tuple[Shape, ...]:
-    used = {} if is_training and exponential_avg_factor == 1 else {"mean": mean.shape, "variance": variance.shape}
+    is_unused = norm.is_training and norm.exponential_avg_factor == 1
+    used = {} if is_unused else {"mean": mean.shape, "variance": variance.shape}
     for name, statistic in ("mean", mean), ("variance", variance):
         with_rank(statistic, 1, name)
-    image, vector = _checked(x.shape, data_format, scale=scale.shape, offset=offset.shape, **used)
+    image, vector = _checked(x.shape, norm.data_format, scale=scale.shape, offset=offset.shape, **used)
     return image, vector, vector, vector, vector
 
 
-def _normalized_shapes_v3(
-    *inputs: Static, exponential_avg_factor: float, data_format: str, is_training: bool
-) -> tuple[Shape, ...]:
-    attrs: Any = {"exponential_avg_factor": exponential_avg_factor, "data_format": data_format}
-    return *_normalized_shapes(*inputs, is_training=is_training, **attrs), ()
-
-
-def _channel_sum(x: Array) -> Array:
-    return x.sum(tuple(range(x.ndim - 1)), np.float64)
+def _normalized_shapes_v3(*inputs: Static, norm: BatchNorm) -> tuple[Shape, ...]:
+    return *_normalized_shapes(*inputs, norm=norm), ()
 
 
 _ARGS = (
@@ -77,86 +71,41 @@ _TYPES = "T: float16|bfloat16|float32, U: bfloat16|float32"
 class _Channels:
     """Reduces an image to a vector with an element for each channel, and broadcasts such a vector."""
 
-    def __init__(self, image: Symbol, data_format: str) -> None:
+    def __init__(self, image: Operand, data_format: str) -> None:
         axis = data_format.index("C")
         self._others = [other for other in range(len(image.shape)) if other != axis]
         self._spread = [image.shape[axis]] + [1] * (len(image.shape) - 1 - axis)
-        self.count = math.prod(image.shape) // image.shape[axis]
+        self.count = math.prod(image.shape[other] for other in self._others)
 
-    def reduce(self, op: str, image: Symbol) -> Operand:
+    def reduce(self, op: str, image: Operand) -> Operand:
         return apply(op, image, self._others)
 
-    def spread(self, vector: Symbol) -> Operand:
+    def spread(self, vector: Operand) -> Operand:
         return apply("Reshape", vector, self._spread) if len(self._spread) > 1 else vector
 
 
-def _decomposed_batch_norm(x: Symbol, scale: Symbol, offset: Symbol, *running: Symbol, **attrs: Any) -> Decomposed:
-    """Decompose batch norm in training, which is also how Keras 2 writes layer norm."""
-    if not attrs["is_training"]:
-        return None  # that has a kernel, and folds into a convolution
-    channels, factor = _Channels(x, attrs["data_format"]), attrs["exponential_avg_factor"]
-    mean = channels.reduce("Mean", x)
+# Inference stays whole: it has a native kernel, and folds into a convolution. Keras 2 writes layer norm as training.
+_batch_norm = partial(composite, check=_normalized_shapes, when=lambda *_, **attrs: attrs["is_training"])
+
+
+@_batch_norm("FusedBatchNorm", _ARGS.replace("U", "T"), "T: float32")
+@_batch_norm("FusedBatchNormV2", _ARGS, _TYPES)
+@_batch_norm("FusedBatchNormV3", _ARGS + ", reserve_space_3: U", _TYPES, check=_normalized_shapes_v3)
+def batch_norm(x: Operand, scale: Operand, offset: Operand, *running: Operand, norm: BatchNorm) -> tuple[Operand, ...]:
+    """Normalise each channel. Training reports the unbiased variance, and keeps the one that it used in the reserve."""
+    channels, factor = _Channels(x, norm.data_format), float(norm.exponential_avg_factor)
+    mean = channels.reduce("Mean", x) if norm.is_training else running[0]
     centred = x - channels.spread(mean)
-    variance = channels.reduce("Mean", apply("Square", centred))
-    gain = scale / apply("Sqrt", variance + attrs["epsilon"])
-    reported = [mean, variance * (channels.count / max(channels.count - 1, 1))]
-    if factor != 1:
-        reported = [old * (1 - factor) + new * factor for old, new in zip(running, reported, strict=True)]
+    variance = channels.reduce("Mean", apply("Square", centred)) if norm.is_training else running[1]
+    if norm.is_training:
+        reported = [mean, variance * (channels.count / max(channels.count - 1, 1))]
+        if factor != 1:
+            reported = [old * (1 - factor) + new * factor for old, new in zip(running, reported, strict=True)]
+    else:
+        reported = [mean, variance] if all(x.shape) else [mean * math.nan] * 2  # as in TensorFlow
+    gain = scale / apply("Sqrt", variance + float(norm.epsilon))
     y = centred * channels.spread(gain) + channels.spread(offset)
     return y, *reported, mean, variance, np.zeros((), np.float32)
-
-
-@op(
-    "FusedBatchNorm",
-    _ARGS.replace("U", "T"),
-    "T: float32",
-    shape=_normalized_shapes,
-    decomposition=_decomposed_batch_norm,
-)
-@op("FusedBatchNormV2", _ARGS, _TYPES, shape=_normalized_shapes, decomposition=_decomposed_batch_norm)
-def batch_norm(
-    *inputs: Array,
-    epsilon: float = _EPSILON,
-    exponential_avg_factor: float = 1.0,
-    data_format: str = "NHWC",
-    is_training: bool = True,
-) -> tuple[Array, ...]:
-    """In training, the variance that is reported is the unbiased one; the reserve keeps the one that was used."""
-    factor, statics = exponential_avg_factor, all_shaped(inputs)
-    _normalized_shapes(*statics, exponential_avg_factor=factor, data_format=data_format, is_training=is_training)
-    layout = batch_norm_layout(data_format)
-    x, scale, offset, mean, variance = map(widened, inputs)
-    x, reported = x.transpose(layout.to_last), [mean, variance]
-    if is_training:
-        count = math.prod(x.shape[:-1])
-        mean = (_channel_sum(x) / count).astype(x.dtype)
-        variance = (_channel_sum(np.square(x - mean)) / count).astype(x.dtype)
-        found = [mean, variance * (count / max(count - 1, 1))]
-        if factor != 1:
-            found = [(1 - factor) * old + factor * new for old, new in zip(reported, found, strict=True)]
-        reported = found
-    elif not x.size:  # as in TensorFlow
-        reported = [np.full_like(mean, np.nan)] * 2
-    y = (x - mean) * (scale / np.sqrt(variance + epsilon)) + offset
-    return y.transpose(layout.from_last), *reported, mean, variance
-
-
-@op(
-    "FusedBatchNormV3",
-    _ARGS + ", reserve_space_3: U",
-    _TYPES,
-    shape=_normalized_shapes_v3,
-    decomposition=_decomposed_batch_norm,
-)
-def batch_norm_v3(
-    *inputs: Array,
-    epsilon: float = _EPSILON,
-    exponential_avg_factor: float = 1.0,
-    data_format: str = "NHWC",
-    is_training: bool = True,
-) -> tuple[Array, ...]:
-    attrs: Any = {"epsilon": epsilon, "exponential_avg_factor": exponential_avg_factor, "data_format": data_format}
-    return *batch_norm(*inputs, is_training=is_training, **attrs), np.zeros(())
 
 
 def _gradient_shapes(
@@ -176,78 +125,59 @@ def _gradient_args(reserves: int, scale: str = "float32", other: str = "U") -> s
     )
 
 
-def _decomposed_batch_norm_gradient(
-    dy: Symbol, x: Symbol, scale: Symbol, mean: Symbol, variance: Symbol, *_: Symbol, **attrs: Any
-) -> Decomposed:
-    channels, inverse = _Channels(x, attrs["data_format"]), apply("Rsqrt", variance + attrs["epsilon"])
+@composite("FusedBatchNormGrad", _gradient_args(2, "T", "T"), "T: float32", check=_gradient_shapes)
+@composite("FusedBatchNormGradV2", _gradient_args(2), _TYPES, check=_gradient_shapes)
+@composite("FusedBatchNormGradV3", _gradient_args(3), _TYPES, check=_gradient_shapes)
+def batch_norm_gradient(*inputs: Operand, norm: _Settings) -> tuple[Operand, ...]:
+    dy, x, scale, mean, variance = inputs[:5]
+    channels, inverse = _Channels(x, norm.data_format), apply("Rsqrt", variance + float(norm.epsilon))
     standard = (x - channels.spread(mean)) * channels.spread(inverse)
     by_scale, by_offset = channels.reduce("Sum", dy * standard), channels.reduce("Sum", dy)
-    if attrs["is_training"]:
+    if norm.is_training:  # the mean and the variance depend on x too
         dy = dy - (channels.spread(by_offset) + standard * channels.spread(by_scale)) / float(channels.count)
     nothing = np.zeros(0, np.float32)
     return dy * channels.spread(scale * inverse), by_scale, by_offset, nothing, nothing
-
-
-@op(
-    "FusedBatchNormGrad",
-    _gradient_args(2, "T", "T"),
-    "T: float32",
-    shape=_gradient_shapes,
-    decomposition=_decomposed_batch_norm_gradient,
-)
-@op(
-    "FusedBatchNormGradV2",
-    _gradient_args(2),
-    _TYPES,
-    shape=_gradient_shapes,
-    decomposition=_decomposed_batch_norm_gradient,
-)
-@op(
-    "FusedBatchNormGradV3",
-    _gradient_args(3),
-    _TYPES,
-    shape=_gradient_shapes,
-    decomposition=_decomposed_batch_norm_gradient,
-)
-def batch_norm_gradient(
-    *inputs: Array, epsilon: float = _EPSILON, data_format: str = "NHWC", is_training: bool = True
-) -> tuple[Array, ...]:
-    _gradient_shapes(*all_shaped(inputs), data_format=data_format)
-    layout = batch_norm_layout(data_format)
-    dy, x, scale, mean, variance = map(widened, inputs[:5])
-    dy, x = dy.transpose(layout.to_last), x.transpose(layout.to_last)
-    inverse = 1 / np.sqrt(variance + epsilon)
-    standard = (x - mean) * inverse
-    by_scale, by_offset = _channel_sum(dy * standard), _channel_sum(dy)
-    if is_training:  # the mean and the variance depend on x too
-        dy = dy - (by_offset + standard * by_scale) / math.prod(x.shape[:-1])
-    return (dy * (scale * inverse)).transpose(layout.from_last), by_scale, by_offset, np.zeros(0), np.zeros(0)
 
 
 def _globally_normalized_shape(x: Static, mean: Static, variance: Static, beta: Static, gamma: Static) -> Shape:
     return _checked(x.shape, "NHWC", m=mean.shape, v=variance.shape, beta=beta.shape, gamma=gamma.shape)[0]
 
 
-def _globally_normalized(
-    *inputs: Operand, variance_epsilon: float, scale_after_normalization: bool, **_: Any
-) -> list[Operand]:
-    x, mean, variance, beta, gamma = inputs
-    gain = gamma if scale_after_normalization else 1.0
-    return [(x - mean) * apply("RealDiv", gain, apply("Sqrt", variance + variance_epsilon)) + beta]
-
-
-@op(
+@composite(
     "BatchNormWithGlobalNormalization",
     "t: T, m: T, v: T, beta: T, gamma: T -> result: T",
     "T: float",
-    shape=_globally_normalized_shape,
-    decomposition=_globally_normalized,
+    check=_globally_normalized_shape,
 )
-def global_batch_norm(*inputs: Array, variance_epsilon: float, scale_after_normalization: bool) -> Array:
-    """TensorFlow's first batch norm, which the Inception graph of 2015 has."""
-    _globally_normalized_shape(*all_shaped(inputs))
-    attrs: Any = {"variance_epsilon": variance_epsilon, "scale_after_normalization": scale_after_normalization}
-    return _globally_normalized(*map(widened, inputs), **attrs)[0]
+def global_batch_norm(*inputs: Operand, variance_epsilon: float, scale_after_normalization: bool) -> Operand:
+    """Compute TensorFlow's first batch norm, which the Inception graph of 2015 has."""
+    x, mean, variance, beta, gamma = inputs
+    gain = gamma if scale_after_normalization else 1.0
+    return (x - mean) * apply("RealDiv", gain, apply("Sqrt", variance + float(variance_epsilon))) + beta
+
+
+class _Response(AttrGroup):
+    depth_radius: int = 5
+    bias: float = 1.0
+    alpha: float = 1.0
+    beta: float = 0.5
+
+    def neighbours(self, x: Operand) -> Iterator[Operand]:
+        """Return `x` shifted along its channels by each distance within the radius."""
+        radius = min(self.depth_radius, x.shape[3])
+        padded = apply("Pad", x, [[0, 0]] * 3 + [[radius, radius]])
+        return (apply("Slice", padded, [0, 0, 0, start], list(x.shape)) for start in range(2 * radius + 1))
+
+    def norm(self, x: Operand) -> Operand:
+        squares = reduce(operator.add, (each * each for each in self.neighbours(x)))
+        return squares * float(self.alpha) + float(self.bias)
+
+    def factor(self, norm: Operand) -> Operand:
+        """Return `norm ** -beta`, by roots where those do."""
+        if self.beta not in (0.5, 0.75):
+            return apply("Pow", norm, -float(self.beta))
+        root = apply("Rsqrt", norm)
+        return root if self.beta == 0.5 else root * apply("Sqrt", root)
 
 
 def _response_shape(*images: Static, depth_radius: int) -> Shape:
@@ -259,53 +189,16 @@ def _response_shape(*images: Static, depth_radius: int) -> Shape:
     return shape
 
 
-def _neighbour_sums(x: Array, radius: int) -> Array:
-    total = x.copy()
-    for distance in range(1, min(radius + 1, x.shape[-1])):
-        total[..., distance:] += x[..., :-distance]
-        total[..., :-distance] += x[..., distance:]
-    return total
+_local = partial(composite, check=_response_shape, when=lambda *_, **attrs: attrs["depth_radius"] <= _WIDEST_RESPONSE)
 
 
-def _decomposed_local_response(
-    x: Symbol, *, depth_radius: int, bias: float, alpha: float, beta: float, **_: Any
-) -> Decomposed:
-    if depth_radius > _WIDEST_RESPONSE:
-        return None
-    padded = apply("Pad", x, [[0, 0]] * 3 + [[depth_radius, depth_radius]])
-    windows = [apply("Slice", padded, [0, 0, 0, start], list(x.shape)) for start in range(2 * depth_radius + 1)]
-    norm = reduce(operator.add, [window * window for window in windows]) * alpha + bias
-    if beta not in (0.5, 0.75):
-        return [x * apply("Pow", norm, -beta)]
-    root = apply("Rsqrt", norm)
-    return [x * (root if beta == 0.5 else root * apply("Sqrt", root))]
+@_local("LRN", "input: T -> output: T", "T: float = float32")
+def local_response(x: Operand, *, response: _Response) -> Operand:
+    return x * response.factor(response.norm(x))
 
 
-@op(
-    "LRN",
-    "input: T -> output: T",
-    "T: float = float32",
-    shape=_response_shape,
-    decomposition=_decomposed_local_response,
-)
-def local_response(
-    x: Array, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
-) -> Array:
-    _response_shape(shaped(x), depth_radius=depth_radius)
-    x = widened(x)
-    return x * (bias + alpha * _neighbour_sums(x * x, depth_radius)) ** -beta
-
-
-@op(
-    "LRNGrad",
-    "input_grads: T, input_image: T, output_image: T -> output: T",
-    "T: float = float32",
-    shape=_response_shape,
-)
-def local_response_gradient(
-    *inputs: Array, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
-) -> Array:
-    _response_shape(*all_shaped(inputs), depth_radius=depth_radius)
-    dy, x, y = map(widened, inputs)
-    norm = bias + alpha * _neighbour_sums(x * x, depth_radius)
-    return dy * norm**-beta - 2 * alpha * beta * x * _neighbour_sums(dy * y / norm, depth_radius)
+@_local("LRNGrad", "input_grads: T, input_image: T, output_image: T -> output: T", "T: float = float32")
+def local_response_gradient(dy: Operand, x: Operand, y: Operand, *, response: _Response) -> Operand:
+    norm = response.norm(x)
+    shared = reduce(operator.add, response.neighbours(dy * y / norm))
+    return dy * response.factor(norm) - x * shared * (2.0 * response.alpha * response.beta)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from jitflow.dtypes import Array
-from jitflow.ops.arguments import (
-    with_rank,
-)
+from jitflow.ops.arguments import with_rank
 from jitflow.ops.arrays.padding import mirror_pad
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
-from jitflow.ops.images.resizing import resize_bilinear
+from jitflow.ops.images.resizing import Alignment, resize_bilinear
 from jitflow.ops.neural.convolution import Convolution
 from jitflow.ops.neural.windows import Sliding
 from jitflow.ops.static import Static
@@ -51,5 +49,7 @@ def resize_pad_and_convolve(
     padding: str,
     resize_align_corners: bool = False,
 ) -> Array:
-    resized = resize_bilinear(image, size, align_corners=resize_align_corners).astype(image.dtype, copy=False)
+    resized = resize_bilinear(image, size, alignment=Alignment(align_corners=resize_align_corners)).astype(
+        image.dtype, copy=False
+    )
     return pad_and_convolve(resized, paddings, weights, mode=mode, strides=strides, padding=padding)

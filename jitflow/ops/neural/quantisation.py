@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import check_choice, scalar, shaped, valued, with_least_rank, with_rank
+from jitflow.ops.arguments import check_choice, scalar, valued, with_least_rank, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import elementwise
@@ -83,11 +83,10 @@ def _define_with_variables(name: str, bound_rank: int) -> None:
         bounds = unify(bounds, shape[-1:]) if shape and bound_rank else bounds
         return shape, bounds, bounds
 
-    @op(f"{name}Gradient", _VARS_GRADIENT, shape=gradient_shapes)
+    @op(f"{name}Gradient", _VARS_GRADIENT, check=gradient_shapes)
     def gradient(
         dy: Array, x: Array, low: Array, high: Array, *, num_bits: int = 8, narrow_range: bool = False
     ) -> tuple[Array, Array, Array]:
-        gradient_shapes(*map(shaped, (dy, x, low, high)))
         levels, axes = Levels.of(low, high, num_bits, narrow_range), tuple(range(x.ndim - bound_rank))
         is_within = ((x >= levels.low) & (x <= levels.high)) | ((low == 0) & (high == 0))  # such levels are NaN
         return dy * is_within, (dy * (x < levels.low)).sum(axes), (dy * (x > levels.high)).sum(axes)

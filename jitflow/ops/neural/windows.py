@@ -11,6 +11,7 @@ from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import Sizes, valued, with_rank
 from jitflow.ops.attrs import Shape
+from jitflow.ops.definition import AttrGroup
 from jitflow.ops.static import Static, shape_text
 
 Item = TypeVar("Item")
@@ -141,6 +142,17 @@ class Sliding:
             None if size is None or width is None else self.span(axis, size, width).places
             for axis, (size, width) in enumerate(zip(sizes, window, strict=True))
         )
+
+
+class Dilated(AttrGroup):
+    """The attrs of the ops whose window has `rates`, over images with their channels last."""
+
+    strides: tuple[int, ...]
+    rates: tuple[int, ...]
+    padding: str
+
+    def sliding(self) -> Sliding:
+        return Sliding.of(4, "NHWC", self.strides, self.padding, (), self.rates)
 
 
 def declared_sizes(sizes: Static, rank: int, what: str) -> Sizes:

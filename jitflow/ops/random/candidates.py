@@ -10,11 +10,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import (
-    check_indices,
-    shaped,
-    with_rank,
-)
+from jitflow.ops.arguments import check_indices, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
@@ -49,7 +45,7 @@ def _define(name: str, draw: Draw, chance: Chance) -> None:
         name,
         "true_classes: int64"
         " -> sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32",
-        shape=_sampled_shapes,
+        check=_sampled_shapes,
         stateful=True,
     )
     def sample(
@@ -63,7 +59,6 @@ def _define(name: str, draw: Draw, chance: Chance) -> None:
         seed: int = 0,
         seed2: int = 0,
     ) -> tuple[Array, Array, Array]:
-        _sampled_shapes(shaped(true_classes), num_true=num_true, num_sampled=num_sampled)
         if range_max < (num_sampled if unique else 1):
             raise InvalidArgumentError(f"{range_max} classes are too few to sample {num_sampled} from")
         check_indices(true_classes, range_max, "true_classes")
@@ -105,13 +100,12 @@ def _hits_shapes(true_classes: Static, sampled: Static, *, num_true: int) -> lis
 @op(
     "ComputeAccidentalHits",
     "true_classes: int64, sampled_candidates: int64 -> indices: int32, ids: int64, weights: float32",
-    shape=_hits_shapes,
+    check=_hits_shapes,
 )
 def accidental_hits(
     true_classes: Array, sampled: Array, *, num_true: int, seed: int = 0, seed2: int = 0
 ) -> tuple[Array, Array, Array]:
     """Where a row's true class was sampled too, with a weight that takes it out of a softmax."""
-    _hits_shapes(shaped(true_classes), shaped(sampled), num_true=num_true)
     places = {label: place for place, label in enumerate(sampled.tolist())}
     hits = [
         (row, places[label]) for row, labels in enumerate(true_classes.tolist()) for label in labels if label in places

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import check_indices, shaped, with_rank
+from jitflow.ops.arguments import check_indices, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, unify
@@ -107,10 +107,9 @@ def _beams_shape(steps: Static, parents: Static, lengths: Static, end_token: Sta
     "GatherTree Addons>GatherTree",
     "step_ids: T, parent_ids: T, max_sequence_lengths: int32, end_token: T -> beams: T",
     "T: int32",
-    shape=_beams_shape,
+    check=_beams_shape,
 )
 def gather_tree(steps: Array, parents: Array, lengths: Array, end_token: Array) -> Array:
-    _beams_shape(*map(shaped, (steps, parents, lengths, end_token)))
     beams = np.full_like(steps, end_token)
     _, batch, width = steps.shape
     current = np.tile(np.arange(width), (batch, 1))

@@ -117,7 +117,7 @@ def _loss_shapes(logits: Static, indices: Static, values: Static, lengths: Stati
     "CTCLoss",
     "inputs: T, labels_indices: int64, labels_values: int32, sequence_length: int32 -> loss: T, gradient: T",
     _TYPES,
-    shape=_loss_shapes,
+    check=_loss_shapes,
 )
 def ctc_loss(
     logits: Array,
@@ -129,7 +129,6 @@ def ctc_loss(
     ctc_merge_repeated: bool = True,
     ignore_longer_outputs_than_inputs: bool = False,
 ) -> tuple[Array, Array]:
-    _loss_shapes(*map(shaped, (logits, indices, values, lengths)))
     check_indices(indices[:, 0], len(lengths), "the row of labels_indices")
     if (np.diff(row_major_order(indices)) < 0).any():
         raise InvalidArgumentError("labels_indices are out of order")

@@ -47,14 +47,12 @@ def _define_transforms(rank: int, suffix: str) -> None:
     def signal_shape(x: Static, fft_length: Static) -> Shape:
         return resized(x, fft_length, False)
 
-    @op(f"FFT{suffix}", "input: Tcomplex -> output: Tcomplex", _COMPLEX, shape=same_shape)
+    @op(f"FFT{suffix}", "input: Tcomplex -> output: Tcomplex", _COMPLEX, check=same_shape)
     def fft(x: Array) -> Array:
-        same_shape(shaped(x))
         return np.fft.fftn(x, axes=axes) if x.size else x
 
-    @op(f"IFFT{suffix}", "input: Tcomplex -> output: Tcomplex", _COMPLEX, shape=same_shape)
+    @op(f"IFFT{suffix}", "input: Tcomplex -> output: Tcomplex", _COMPLEX, check=same_shape)
     def inverse_fft(x: Array) -> Array:
-        same_shape(shaped(x))
         return np.fft.ifftn(x, axes=axes) if x.size else x
 
     @op(f"RFFT{suffix}", "input: Treal, fft_length: int32 -> output: Tcomplex", _REAL, shape=spectrum_shape)

@@ -70,7 +70,7 @@ def _mfcc_shape(spectrogram: Static, sample_rate: Static, *, dct_coefficient_cou
     return (*with_rank(spectrogram, 3, "spectrogram")[:2], dct_coefficient_count)
 
 
-@op("Mfcc", "spectrogram: float32, sample_rate: int32 -> output: float32", shape=_mfcc_shape)
+@op("Mfcc", "spectrogram: float32, sample_rate: int32 -> output: float32", check=_mfcc_shape)
 def mfcc(
     spectrogram: Array,
     sample_rate: Array,
@@ -80,7 +80,6 @@ def mfcc(
     filterbank_channel_count: int = 40,
     dct_coefficient_count: int = 13,
 ) -> Array:
-    _mfcc_shape(shaped(spectrogram), shaped(sample_rate), dct_coefficient_count=dct_coefficient_count)
     bins, rate, bands = spectrogram.shape[2], int(sample_rate), filterbank_channel_count
     if bins < 2 or rate < 1:
         raise InvalidArgumentError(f"2 or more bins and a positive sample rate are needed, not {bins} and {rate}")

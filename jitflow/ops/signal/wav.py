@@ -9,7 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import shaped, valid_shape, with_rank
+from jitflow.ops.arguments import valid_shape, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static
@@ -65,10 +65,9 @@ def _decoded_shapes(contents: Static, *, desired_channels: int, desired_samples:
     return valid_shape(None if size == -1 else size for size in (desired_samples, desired_channels)), ()
 
 
-@op("DecodeWav", "contents: string -> audio: float32, sample_rate: int32", shape=_decoded_shapes)
+@op("DecodeWav", "contents: string -> audio: float32, sample_rate: int32", check=_decoded_shapes)
 def decode_wav(contents: Array, *, desired_channels: int = -1, desired_samples: int = -1) -> tuple[Array, int]:
     """Missing samples are silent, and missing channels repeat the last."""
-    _decoded_shapes(shaped(contents), desired_channels=desired_channels, desired_samples=desired_samples)
     frames, rate = _read_wav(contents.item())
     samples = len(frames) if desired_samples == -1 else desired_samples
     channels = frames.shape[1] if desired_channels == -1 else desired_channels
@@ -83,9 +82,8 @@ def _encoded_shape(audio: Static, sample_rate: Static) -> Shape:
     return with_rank(sample_rate, 0, "sample_rate")
 
 
-@op("EncodeWav", "audio: float32, sample_rate: int32 -> contents: string", shape=_encoded_shape)
+@op("EncodeWav", "audio: float32, sample_rate: int32 -> contents: string", check=_encoded_shape)
 def encode_wav(audio: Array, sample_rate: Array) -> Array:
-    _encoded_shape(shaped(audio), shaped(sample_rate))
     channels, rate, size = audio.shape[1], int(sample_rate), 2 * audio.size
     if not 0 < 2 * channels < 1 << 16 or not 0 < 2 * channels * rate < 1 << 32 or size >= (1 << 32) - 44:
         raise InvalidArgumentError(f"a WAV file cannot hold {len(audio)} samples of {channels} channels at {rate} Hz")

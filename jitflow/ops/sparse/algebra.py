@@ -6,17 +6,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import (
-    all_shaped,
-    exact,
-    scalar,
-    scalar_or_vector,
-    shaped,
-    valid_shape,
-    valued,
-    vector,
-    with_rank,
-)
+from jitflow.ops.arguments import exact, scalar, scalar_or_vector, shaped, valid_shape, valued, vector, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import find_elementwise
@@ -106,11 +96,10 @@ def _sparse_sum_shapes(*parts: Static) -> SparseShapes:
     "SparseAdd",
     f"{_PAIR}, thresh: Treal -> sum_indices: int64, sum_values: T, sum_shape: int64",
     "T: number, Treal: real",
-    shape=_sparse_sum_shapes,
+    check=_sparse_sum_shapes,
 )
 def sparse_add(*parts: Array) -> Sparse:
     """Where both have an entry, a sum that is smaller in magnitude than the threshold is left out."""
-    _sparse_sum_shapes(*map(shaped, parts))
     a_indices, a_values, dense_shape, b_indices, b_values, b_shape, threshold = parts
     unify(tuple(dense_shape.tolist()), tuple(b_shape.tolist()))
     indices, *sides = merge_entries(a_indices, b_indices)
@@ -129,10 +118,9 @@ def _addend_shapes(gradient: Static, a: Static, b: Static, summed: Static) -> tu
     "SparseAddGrad",
     "backprop_val_grad: T, a_indices: int64, b_indices: int64, sum_indices: int64 -> a_val_grad: T, b_val_grad: T",
     "T: number",
-    shape=_addend_shapes,
+    check=_addend_shapes,
 )
 def sparse_add_gradient(gradient: Array, a: Array, b: Array, summed: Array) -> tuple[Array, Array]:
-    _addend_shapes(*all_shaped([gradient, a, b, summed]))
     return values_at(a, summed, gradient), values_at(b, summed, gradient)
 
 
@@ -140,9 +128,8 @@ def _define_union(name: str, combine: np.ufunc) -> None:
     def shapes(*parts: Static) -> tuple[Shape, Shape]:
         return _sparse_sum_shapes(*parts, Static())[:2]
 
-    @op(name, f"{_PAIR} -> output_indices: int64, output_values: T", "T: real", shape=shapes)
+    @op(name, f"{_PAIR} -> output_indices: int64, output_values: T", "T: real", check=shapes)
     def kernel(*parts: Array) -> tuple[Array, Array]:
-        shapes(*all_shaped(parts))
         a_indices, a_values, a_shape, b_indices, b_values, b_shape = parts
         unify(tuple(a_shape.tolist()), tuple(b_shape.tolist()))
         indices, a_places, b_places = merge_entries(a_indices, b_indices)

@@ -63,10 +63,9 @@ def _strides(sizes: list[int]) -> Array:
 @op(
     "SparseReshape",
     "input_indices: int64, input_shape: int64, new_shape: int64 -> output_indices: int64, output_shape: int64",
-    shape=_reshaped_shapes,
+    check=_reshaped_shapes,
 )
 def sparse_reshape(indices: Array, old_shape: Array, new_shape: Array) -> tuple[Array, Array]:
-    _reshaped_shapes(*map(shaped, (indices, old_shape, new_shape)))
     old = old_shape.tolist()
     new = _completed(old, new_shape.tolist())
     if new == old:
@@ -114,10 +113,9 @@ def _ragged_filled_shapes(rows: Static, values: Static, count: Static, default: 
     "RaggedFillEmptyRows",
     "value_rowids: int64, values: T, nrows: int64, default_value: T"
     " -> output_value_rowids: int64, output_values: T, empty_row_indicator: bool, reverse_index_map: int64",
-    shape=_ragged_filled_shapes,
+    check=_ragged_filled_shapes,
 )
 def ragged_fill_empty_rows(rows: Array, values: Array, count: Array, default: Array) -> tuple[Array, ...]:
-    _ragged_filled_shapes(*map(valued, (rows, values, count, default)))
     indices, *others = sparse_fill_empty_rows(rows[:, None], values, count[None], default)
     return indices[:, 0], *others
 
@@ -131,10 +129,9 @@ def _unfilled_shapes(places: Static, gradient: Static) -> tuple[Shape, Shape]:
     "SparseFillEmptyRowsGrad RaggedFillEmptyRowsGrad",
     "reverse_index_map: int64, grad_values: T -> d_values: T, d_default_value: T",
     "T: number",
-    shape=_unfilled_shapes,
+    check=_unfilled_shapes,
 )
 def sparse_fill_empty_rows_grad(places: Array, gradient: Array) -> tuple[Array, Array]:
-    _unfilled_shapes(shaped(places), shaped(gradient))
     check_indices(places, len(gradient), "reverse_index_map")
     return gradient[places], np.delete(gradient, places).sum()
 
@@ -163,9 +160,8 @@ def _joined_shapes(indices: list[Static], values: list[Static], shapes: list[Sta
     return sparse_shapes(rank, total(*counts))
 
 
-@op("SparseConcat", f"indices: N*int64, values: N*T, shapes: N*int64 -> {_OUTPUT}", shape=_joined_shapes)
+@op("SparseConcat", f"indices: N*int64, values: N*T, shapes: N*int64 -> {_OUTPUT}", check=_joined_shapes)
 def sparse_concat(indices: list[Array], values: list[Array], shapes: list[Array], *, concat_dim: int) -> Sparse:
-    _joined_shapes(all_shaped(indices), all_shaped(values), all_shaped(shapes))
     for part in zip(indices, values, shapes, strict=True):
         check_sparse(*part)
         if len(part[0]) and not part[2].all():
@@ -212,10 +208,9 @@ def _unsliced_shape(gradient: Static, indices: Static, start: Static, sliced: St
     "SparseSliceGrad",
     "backprop_val_grad: T, input_indices: int64, input_start: int64, output_indices: int64 -> val_grad: T",
     "T: number",
-    shape=_unsliced_shape,
+    check=_unsliced_shape,
 )
 def sparse_slice_gradient(gradient: Array, indices: Array, start: Array, sliced: Array) -> Array:
-    _unsliced_shape(*all_shaped([gradient, indices, start, sliced]))
     if not values_at(sliced + start, indices, np.ones(len(indices), bool)).all():
         raise InvalidArgumentError("output_indices has an entry that was not sliced from input_indices")
     return values_at(indices, sliced + start, gradient)

@@ -10,7 +10,6 @@ import numpy as np
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import (
-    all_shaped,
     check_choice,
     check_indices,
     exact,
@@ -151,10 +150,9 @@ def _range_shapes(*bounds: Static) -> tuple[Shape, Shape]:
     "RaggedRange",
     "starts: T, limits: T, deltas: T -> rt_nested_splits: Tsplits, rt_dense_values: T",
     f"T: bfloat16|float32|float64|index = int32, {_SPLITS}",
-    shape=_range_shapes,
+    check=_range_shapes,
 )
 def ragged_range(starts: Array, limits: Array, deltas: Array, *, T: DType, Tsplits: DType) -> tuple[Array, Array]:
-    _range_shapes(shaped(starts), shaped(limits), shaped(deltas))
     starts, limits, deltas = np.broadcast_arrays(starts.ravel(), limits.ravel(), deltas.ravel())
     if (deltas == 0).any():
         raise InvalidArgumentError("deltas must not be 0")
@@ -196,12 +194,11 @@ def _gathered_shapes(
     "params_nested_splits: PARAMS_RAGGED_RANK*Tsplits, params_dense_values: Tvalues, indices: Tindices"
     " -> output_nested_splits: OUTPUT_RAGGED_RANK*Tsplits, output_dense_values: Tvalues",
     f"Tindices: index, {_SPLITS}",
-    shape=_gathered_shapes,
+    check=_gathered_shapes,
 )
 def ragged_gather(
     nested_splits: list[Array], values: Array, indices: Array, *, OUTPUT_RAGGED_RANK: int
 ) -> tuple[list[Array], Array]:
-    _gathered_shapes(all_shaped(nested_splits), shaped(values), shaped(indices), OUTPUT_RAGGED_RANK=OUTPUT_RAGGED_RANK)
     nested_lengths = _lengths_within(nested_splits, len(values))
     check_indices(indices, len(nested_lengths[0]))
     gathered = [np.arange(math.prod(indices.shape[:axis]) + 1) * indices.shape[axis] for axis in range(1, indices.ndim)]

@@ -107,8 +107,7 @@ def _batch_shapes(serialized: Static) -> SparseShapes:
     "DeserializeManySparse",
     f"serialized_sparse: string -> {_SPARSE.format('dtype')}",
     _VALUE_TYPES,
-    shape=_batch_shapes,
+    check=_batch_shapes,
 )
 def deserialize_rows(serialized: Array, *, dtype: DType) -> Sparse:
-    _batch_shapes(shaped(serialized))
     return deserialize(serialized, dtype=dtype)

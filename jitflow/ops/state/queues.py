@@ -12,7 +12,7 @@ from jitflow.dtypes import Array, DType, resource
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.arguments import box, exact, scalar, valued, with_least_rank, zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.definition import op
+from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.environment import Environment
 from jitflow.ops.random.streams import stream_for
 from jitflow.ops.state.channel import Channel
@@ -89,37 +89,30 @@ def _queue_of(handle: Any, types: tuple[DType, ...] | None = None) -> Queue:
     return queue
 
 
+class _Declared(AttrGroup):
+    component_types: tuple[DType, ...]
+    shapes: tuple[ShapeAttr, ...] = ()
+    capacity: int = -1
+    container: str = ""
+    shared_name: str = ""
+
+
 def _creation(name: str, as_handle: Callable[[Queue], Any]) -> Callable[..., Any]:
-    def kernel(
-        *,
-        env: Environment,
-        component_types: tuple[DType, ...],
-        shapes: tuple[ShapeAttr, ...] = (),
-        capacity: int = -1,
-        container: str = "",
-        shared_name: str = "",
-    ) -> Any:
-        queue = Queue(name, component_types, shapes, Channel(capacity))
-        return as_handle(_kept(queue, resource_key(name, env, container, shared_name), env))
+    def create(env: Environment, declared: _Declared, channel: Channel, seeds: tuple[int, int] = (0, 0)) -> Any:
+        queue = Queue(name, declared.component_types, declared.shapes, channel)
+        queue.seeds = seeds
+        return as_handle(_kept(queue, resource_key(name, env, declared.container, declared.shared_name), env))
+
+    def kernel(*, env: Environment, queue: _Declared) -> Any:
+        return create(env, queue, Channel(queue.capacity))
 
     def shuffling_kernel(
-        *,
-        env: Environment,
-        component_types: tuple[DType, ...],
-        shapes: tuple[ShapeAttr, ...] = (),
-        capacity: int = -1,
-        min_after_dequeue: int = 0,
-        seed: int = 0,
-        seed2: int = 0,
-        container: str = "",
-        shared_name: str = "",
+        *, env: Environment, queue: _Declared, min_after_dequeue: int = 0, seed: int = 0, seed2: int = 0
     ) -> Any:
-        if min_after_dequeue < 0 or 0 <= capacity <= min_after_dequeue:
+        if min_after_dequeue < 0 or 0 <= queue.capacity <= min_after_dequeue:
             raise InvalidArgumentError(f"min_after_dequeue is {min_after_dequeue}, but must lie below the capacity")
-        channel = Channel(capacity, min_after_dequeue, stream_for(env, seed, seed2).single_words())
-        queue = Queue(name, component_types, shapes, channel)
-        queue.seeds = seed, seed2
-        return as_handle(_kept(queue, resource_key(name, env, container, shared_name), env))
+        words = stream_for(env, seed, seed2).single_words()
+        return create(env, queue, Channel(queue.capacity, min_after_dequeue, words), (seed, seed2))
 
     return shuffling_kernel if name == "RandomShuffleQueue" else kernel
 

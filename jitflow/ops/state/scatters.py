@@ -150,13 +150,8 @@ def assign_slice(
     value: Array,
     *,
     T: DType,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
+    masks: Masks,
 ) -> Held:
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     with updating([cell], T) as (target,):
         assign_strided(target, begin, end, strides, value, masks)
     return cell

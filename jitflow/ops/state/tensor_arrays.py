@@ -18,7 +18,7 @@ from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import Value, retain
 from jitflow.ops.arguments import exact, scalar, valid_shape, valued, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.definition import op
+from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.flow.control import UNKNOWN_SHAPE
 from jitflow.ops.state import layout
 from jitflow.ops.state.holding import outline, reference_to
@@ -41,6 +41,13 @@ def source_number(source: str) -> int:
     return int.from_bytes(hashlib.blake2b(source.encode(errors="surrogateescape"), digest_size=7).digest())
 
 
+class _Declared(AttrGroup):
+    dtype: DType
+    element_shape: ShapeAttr = UNKNOWN_SHAPE
+    dynamic_size: bool = False
+    clear_after_read: bool = True
+
+
 def _created_static(size: Static, *, element_shape: ShapeAttr) -> tuple[Static, Shape]:
     with_rank(size, 0, "size")
     return Static(element=element_shape.dims), ()
@@ -52,15 +59,12 @@ def _created_static(size: Static, *, element_shape: ShapeAttr) -> tuple[Static, 
 def create(
     size: Array,
     *,
-    dtype: DType,
-    element_shape: ShapeAttr = UNKNOWN_SHAPE,
-    dynamic_size: bool = False,
-    clear_after_read: bool = True,
+    declared: _Declared,
     identical_element_shapes: bool = False,
     tensor_array_name: str = "",
 ) -> tuple[Held, float]:
-    array = Sequence.new(TENSOR_ARRAY, dtype, scalar(valued(size), "size"), element_shape.dims)
-    array.tags.options = options_of(dynamic_size, clear_after_read, identical_element_shapes)
+    array = Sequence.new(TENSOR_ARRAY, declared.dtype, scalar(valued(size), "size"), declared.element_shape.dims)
+    array.tags.options = options_of(declared.dynamic_size, declared.clear_after_read, identical_element_shapes)
     return array.held, 0.0
 
 
@@ -68,15 +72,9 @@ def _old_creation(as_handle: Callable[[Held], Held]) -> Callable[..., Held]:
     def kernel(
         size: Array,
         *,
-        dtype: DType,
-        element_shape: ShapeAttr = UNKNOWN_SHAPE,
-        dynamic_size: bool = False,
-        clear_after_read: bool = True,
+        declared: _Declared,
     ) -> Held:
-        array, _ = create(
-            size, dtype=dtype, element_shape=element_shape, dynamic_size=dynamic_size, clear_after_read=clear_after_read
-        )
-        return as_handle(array)
+        return as_handle(create(size, declared=declared)[0])
 
     return kernel
 

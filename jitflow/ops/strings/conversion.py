@@ -14,7 +14,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType, float32
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import all_shaped, check_choice, exact, scalar, shaped, valid_shape, valued
+from jitflow.ops.arguments import check_choice, exact, scalar, shaped, valid_shape, valued
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, same_shape
@@ -207,7 +207,7 @@ def _csv_shapes(records: Static, defaults: list[Static]) -> list[Shape]:
     "DecodeCSV",
     "records: string, record_defaults: *OUT_TYPE -> output: *OUT_TYPE",
     "OUT_TYPE: float32|float64|index|string",
-    shape=_csv_shapes,
+    check=_csv_shapes,
 )
 def decode_csv(
     records: Array,
@@ -219,7 +219,6 @@ def decode_csv(
     na_value: str = "",
     select_cols: tuple[int, ...] = (),
 ) -> list[Array]:
-    _csv_shapes(shaped(records), all_shaped(defaults))
     wanted = list(select_cols or range(len(defaults)))
     if len(wanted) != len(defaults) or wanted != sorted(set(wanted)) or min(wanted, default=0) < 0:
         raise InvalidArgumentError(f"select_cols must be {len(defaults)} increasing column numbers, but is {wanted}")

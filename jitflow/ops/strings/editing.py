@@ -12,7 +12,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, UnimplementedError
-from jitflow.ops.arguments import check_choice, shaped, with_rank
+from jitflow.ops.arguments import check_choice, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, broadcast, same_shape, unify
@@ -65,11 +65,10 @@ def _substr_shape(strings: Static, starts: Static, lengths: Static) -> Shape:
     return broadcast(strings.shape, unify(starts.shape, lengths.shape))
 
 
-@op("Substr", "input: string, pos: T, len: T -> output: string", "T: index", shape=_substr_shape)
+@op("Substr", "input: string, pos: T, len: T -> output: string", "T: index", check=_substr_shape)
 def substr(strings: Array, starts: Array, lengths: Array, *, unit: str = "BYTE") -> Array:
     """A negative length takes the rest of the bytes, but no characters, as in TensorFlow."""
     check_choice(unit, "unit", "BYTE", "UTF8_CHAR")
-    _substr_shape(*map(shaped, (strings, starts, lengths)))
 
     def cut(text: bytes, start: int, length: int) -> bytes:
         offsets = _unit_starts(text, unit)
@@ -111,9 +110,8 @@ def _full_matches(strings: Array, pattern: bytes) -> Array:
     return each(lambda text: regex.fullmatch(text) is not None, strings, dtype=bool)
 
 
-@op("RegexFullMatch", "input: string, pattern: string -> output: bool", shape=_regex_shape)
+@op("RegexFullMatch", "input: string, pattern: string -> output: bool", check=_regex_shape)
 def regex_full_match(strings: Array, pattern: Array) -> Array:
-    _regex_shape(shaped(strings), shaped(pattern))
     return _full_matches(strings, pattern.item())
 
 
@@ -157,9 +155,8 @@ def _replace(strings: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -
     return each(replace, strings)
 
 
-@op("RegexReplace", "input: string, pattern: string, rewrite: string -> output: string", shape=_regex_shape)
+@op("RegexReplace", "input: string, pattern: string, rewrite: string -> output: string", check=_regex_shape)
 def regex_replace(strings: Array, pattern: Array, rewrite: Array, *, replace_global: bool = True) -> Array:
-    _regex_shape(*map(shaped, (strings, pattern, rewrite)))
     return _replace(strings, pattern.item(), rewrite.item(), replace_global)
 
 

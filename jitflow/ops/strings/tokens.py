@@ -45,10 +45,9 @@ def _split_each(strings: Array, split: Callable[[bytes], list[bytes]]) -> tuple[
     return from_rows([split(text) for text in strings.tolist()], object)
 
 
-@op("StringSplit", f"input: string, delimiter: string -> {_TOKENS}", shape=_split_shapes)
+@op("StringSplit", f"input: string, delimiter: string -> {_TOKENS}", check=_split_shapes)
 def string_split(strings: Array, delimiter: Array, *, skip_empty: bool = True) -> tuple[Array, Array, Array]:
     """Splits at any of the delimiter's bytes, or, if it has none, into bytes."""
-    _split_shapes(shaped(strings), shaped(delimiter))
     delimiters = delimiter.item()
     if not delimiters:
         return _split_each(strings, lambda text: [_BYTES[byte] for byte in text])
@@ -61,9 +60,8 @@ def string_split(strings: Array, delimiter: Array, *, skip_empty: bool = True) -
     return _split_each(strings, split)
 
 
-@op("StringSplitV2", f"input: string, sep: string -> {_TOKENS}", shape=_split_shapes)
+@op("StringSplitV2", f"input: string, sep: string -> {_TOKENS}", check=_split_shapes)
 def string_split_v2(strings: Array, separator: Array, *, maxsplit: int = -1) -> tuple[Array, Array, Array]:
-    _split_shapes(shaped(strings), shaped(separator))
     between = separator.item() or None  # None splits at runs of white space
 
     def split(text: bytes) -> list[bytes]:
@@ -160,7 +158,7 @@ def check_ngram_attrs(widths: tuple[int, ...], pad_width: int, preserve_short_se
     "StringNGrams",
     "data: string, data_splits: Tsplits -> ngrams: string, ngrams_splits: Tsplits",
     "Tsplits: index = int64",
-    shape=_ngram_shapes,
+    check=_ngram_shapes,
 )
 def string_ngrams(
     tokens: Array,
@@ -173,7 +171,6 @@ def string_ngrams(
     pad_width: int,
     preserve_short_sequences: bool,
 ) -> tuple[Array, Array]:
-    _ngram_shapes(shaped(tokens), shaped(splits))
     check_ngram_attrs(ngram_widths, pad_width, preserve_short_sequences)
     if not splits.size:
         return tokens[:0], splits

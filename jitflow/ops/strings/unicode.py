@@ -15,7 +15,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import check_choice, shaped, total, with_rank
+from jitflow.ops.arguments import check_choice, total, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.sparse.layouts import check_splits, splits_of
@@ -181,11 +181,10 @@ def _encoded_shape(points: Static, splits: Static) -> Shape:
     return (count - 1 if count else None,)
 
 
-@op("UnicodeEncode", "input_values: int32, input_splits: Tsplits -> output: string", _SPLITS, shape=_encoded_shape)
+@op("UnicodeEncode", "input_values: int32, input_splits: Tsplits -> output: string", _SPLITS, check=_encoded_shape)
 def unicode_encode(
     points: Array, splits: Array, *, output_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
 ) -> Array:
-    _encoded_shape(shaped(points), shaped(splits))
     check_splits(splits, len(points), "input_splits")
     check_choice(output_encoding, "output_encoding", *_OUTPUT_ENCODINGS)
     policy, bounds = _Policy(errors, replacement_char), itertools.pairwise(splits.tolist())

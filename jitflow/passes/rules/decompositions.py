@@ -15,6 +15,7 @@ from jitflow.ops.attrs import Attrs
 from jitflow.ops.composite import CompositeDef, Operand, Symbol
 from jitflow.ops.definition import OpDef
 from jitflow.ops.static import UNKNOWN, is_known
+from jitflow.passes.edits import Builder
 from jitflow.passes.patterns import Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
 
@@ -25,7 +26,7 @@ _with_known_shapes = RuleSet("decompose")
 class PortSymbol(Symbol):
     """A tensor of the graph, as a decomposition sees it. Applying an op to it adds a node."""
 
-    def __init__(self, b: Rewriter, port: Port) -> None:
+    def __init__(self, b: Builder, port: Port) -> None:
         self.b, self.port = b, port
         self.static, self.dtype = static_of(port), port.node._output_types[port.slot]
 
@@ -34,7 +35,7 @@ class PortSymbol(Symbol):
         return [PortSymbol(self.b, Port(node, slot)) for slot in range(len(node._output_types))]
 
 
-def port_of(b: Rewriter, x: Operand) -> Port:
+def port_of(b: Builder, x: Operand) -> Port:
     return x.port if isinstance(x, PortSymbol) else b.constant(x, as_dtype(x.dtype))
 
 
@@ -47,8 +48,12 @@ def decompose_composites(graph: DataflowGraph) -> None:
 def decompose_composite(b: Rewriter, node: Node) -> list[Port] | None:
     """_FusedMatMul(x, w, bias) -> Relu(BiasAdd(MatMul(x, w), bias)), and so for any op that is defined by its parts."""
     assert isinstance(node._definition, CompositeDef)
-    if not _has_valid_attrs(node._definition, node):
-        return None
+    return decomposed_outputs(b, node) if _has_valid_attrs(node._definition, node) else None
+
+
+def decomposed_outputs(b: Builder, node: Node) -> list[Port]:
+    """Add the parts of a composite beside it, and return what stands for its outputs."""
+    assert isinstance(node._definition, CompositeDef)
     outputs = node._definition.decompose([PortSymbol(b, port) for port in node.inputs], node.attrs)
     return [port_of(b, output) for output in outputs]
 
