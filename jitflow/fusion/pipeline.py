@@ -11,6 +11,7 @@ from jitflow.fusion.loops import fuse_loops
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import refresh_statics
 from jitflow.ops.attrs import Shape
+from jitflow.ops.static import SymbolicShape
 from jitflow.passes.pipeline import PassObserver
 from jitflow.passes.rewrite import Pass
 from jitflow.passes.specialise import REWRITES, specialise
@@ -21,7 +22,7 @@ PASSES: list[Pass] = [fuse_elementwise, fuse_loops]
 
 def fused_graph(
     plan_graph: DataflowGraph,
-    feed_shapes: Sequence[Shape] | None,
+    feed_shapes: Sequence[SymbolicShape] | None,
     variable_shapes: Mapping[str, Shape],
     observe: PassObserver = lambda name, graph: None,
     frozen: Mapping[str, Array] = MappingProxyType({}),

@@ -6,7 +6,6 @@ no value, so a branch that is never taken does not matter, and loops are iterate
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -18,7 +17,7 @@ from jitflow.graph.assertions import is_asserted
 from jitflow.graph.evaluation import Evaluator, evaluate, is_evaluable
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.order import by_index, topological_order
+from jitflow.graph.order import by_index, topological_order, visit_until_settled
 from jitflow.ops.attrs import Shape
 from jitflow.ops.batching.rules import OpCall, Outputs
 from jitflow.ops.batching.table import apply_rule, find_rule
@@ -49,7 +48,7 @@ def find_batch_axes(
     Raise InvalidArgumentError, naming a node, if that is not proved. The graph is only read.
     """
     analysis = _Analysis(feeds, variable_shapes, most_rows)
-    analysis.run(graph)
+    visit_until_settled(topological_order(graph.nodes), set(graph.nodes), analysis.visit)
     axes: list[BatchAxis | None] = []
     for fetch in by_index(graph, "_Retval"):
         value, port = analysis.value_of(fetch.inputs[0]), fetch.inputs[0]
@@ -78,23 +77,7 @@ class _Analysis:
         outputs = self._outputs.get(port.node)
         return outputs[port.slot] if outputs else None
 
-    def run(self, graph: DataflowGraph) -> None:
-        """Visit the nodes in sweeps, each of which takes only those whose inputs have changed."""
-        order = topological_order(graph.nodes)
-        position = {node: index for index, node in enumerate(order)}
-        stale = set(range(len(order)))
-        while stale:
-            sweep, queued, stale = sorted(stale), stale, set()
-            while sweep:
-                index = heapq.heappop(sweep)
-                for user in map(position.__getitem__, self._visit(order[index])):
-                    if user <= index:
-                        stale.add(user)
-                    elif user not in queued:
-                        queued.add(user)
-                        heapq.heappush(sweep, user)
-
-    def _visit(self, node: Node) -> list[Node]:
+    def visit(self, node: Node) -> list[Node]:
         """Update a node's outputs, and return the nodes that must be visited again."""
         given = [self.value_of(port) for port in node.inputs]
         inputs = [value for value in given if value is not None]
@@ -157,7 +140,7 @@ class _Analysis:
             inputs = [_TRUE if node.inputs[0] == node.inputs[1] else inputs[0], _TRUE]
         if node._definition is None:
             raise NotBatchable("its op is unknown")
-        call = OpCall(node._definition, node.attrs, inputs, self._cells[node])
+        call = OpCall(node._definition, node.attrs, inputs, self._cells[node], self._most_rows)
         outputs = apply_rule(call)
         if outputs is None:
             return self._unbatched(node, call)

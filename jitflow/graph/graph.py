@@ -17,6 +17,7 @@ from jitflow.graph.node import CONTROL_SLOT, UNCONNECTED, Edge, Node, NodeClass,
 from jitflow.ops.attrs import Attrs, Shape
 from jitflow.ops.definition import OpDef
 from jitflow.ops.registry import find_op
+from jitflow.ops.static import SymbolicShape
 
 GRAPH_DEF_VERSION = 2474  # TensorFlow 2.22's
 
@@ -59,6 +60,7 @@ class DataflowGraph:
         self._revision = 0  # grows with every change
         self._inferred_revision = -1  # the last at which every node's statics were up to date
         self._variable_shapes: Mapping[str, Shape] = {}  # those that inference may rely on, by node name
+        self._feed_sizes: Sequence[SymbolicShape] | None = None  # if they are given, inference names all sizes
         self._nodes: dict[str, Node] = {}
         self._reference: Callable[[], Any] = weakref.ref(self, partial(_unlink_nodes, self._nodes))
         self._next_id = _SINK_ID + 1

@@ -1,8 +1,10 @@
-"""Works out what holds for each tensor in every run: its shape, and its value where that is constant."""
+"""Works out what holds for each tensor in every run: its shape, and its value where that is constant.
+
+Once a graph has been given the sizes of its feeds, unknown sizes are symbols; see `symbolic_inference.py`.
+"""
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,10 +14,11 @@ from jitflow.dtypes import Array
 from jitflow.graph.evaluation import Evaluator, evaluate, is_evaluable
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.order import topological_order
+from jitflow.graph.order import back_edge_producers, topological_order, visit_until_settled
 from jitflow.graph.spec import attr_key
+from jitflow.graph.symbolic_inference import common_sizes, infer_with_symbols, with_own_symbols
 from jitflow.ops.attrs import Shape
-from jitflow.ops.static import UNKNOWN, Static, either, element_count
+from jitflow.ops.static import UNKNOWN, Static, SymbolicShape, SymbolicStatic, either, element_count, has_symbols
 
 _SMALL_VALUES = Evaluator(256, 256, np.iinfo(np.intp).max)  # elements: enough for shapes, axes and permutations
 _MOST_SPECIALISED_ELEMENTS = 1 << 32
@@ -35,7 +38,7 @@ def infer_statics(
     if variable_shapes is not None:
         graph._variable_shapes = variable_shapes
     order = topological_order(graph.nodes)
-    rules = _Rules(graph._variable_shapes, evaluator or _SMALL_VALUES)
+    rules = _Rules(graph._variable_shapes, graph._feed_sizes, evaluator or _SMALL_VALUES)
     for node in order:
         node._statics = None
     for node in order:
@@ -53,7 +56,7 @@ def refresh_statics(graph: DataflowGraph) -> None:
 
 def infer_node(node: Node) -> None:
     """Set the statics of a new node from those of its inputs."""
-    node._statics = _Rules(node.graph._variable_shapes, _SMALL_VALUES).apply(node)
+    node._statics = _Rules(node.graph._variable_shapes, node.graph._feed_sizes, _SMALL_VALUES).apply(node)
 
 
 def static_of(port: Port) -> Static:
@@ -72,29 +75,29 @@ def known_shape(port: Port) -> tuple[int, ...] | None:
 
 def _settle_loops(order: list[Node], rules: _Rules) -> None:
     """Widen the Merges to a fixed point, since the first sweep saw only each loop's first iteration."""
-    stale = {merge for node in order if node._node_class is NodeClass.NEXT_ITERATION for merge in node.out_nodes}
-    position = {node: index for index, node in enumerate(order)} if stale else {}
-    while stale:
-        sweep, queued, stale = sorted(position[node] for node in stale), stale, set()
-        while sweep:
-            node = order[index := heapq.heappop(sweep)]
-            before, node._statics = node._statics or [], rules.apply(node)
-            if all(map(same_facts, before, node._statics)):
-                continue
-            for user in node.out_nodes:
-                if position[user] <= index:
-                    stale.add(user)
-                elif user not in queued:
-                    queued.add(user)
-                    heapq.heappush(sweep, position[user])
+
+    def visit(node: Node) -> list[Node]:
+        before, node._statics = node._statics or [], rules.apply(node)
+        return [] if all(map(same_facts, before, node._statics)) else node.out_nodes
+
+    merges = {merge for node in order if node._node_class is NodeClass.NEXT_ITERATION for merge in node.out_nodes}
+    visit_until_settled(order, merges, visit)
 
 
 @dataclass(frozen=True)
 class _Rules:
     variable_shapes: Mapping[str, Shape]
+    feed_sizes: Sequence[SymbolicShape] | None
     evaluator: Evaluator
 
     def apply(self, node: Node) -> list[Static]:
+        if self.feed_sizes is None:
+            return self._derived(node)
+        if node.op == "_Arg" and has_symbols(sizes := self.feed_sizes[node.attrs["index"]]):
+            return [SymbolicStatic(sizes)]
+        return [with_own_symbols(node, slot, static) for slot, static in enumerate(self._derived(node))]
+
+    def _derived(self, node: Node) -> list[Static]:
         if node._definition is None or node._ports is None:
             return []
         if node._node_class is NodeClass.CONSTANT and isinstance(value := node.attrs["value"], np.ndarray):
@@ -106,8 +109,9 @@ class _Rules:
         if node.op == "VarHandleOp":
             return [Static((), element=self.variable_shapes.get(node.name))]
         inputs = [static_of(port) for port in node.inputs]
+        infer = infer_with_symbols if SymbolicStatic in map(type, inputs) else type(node._definition).infer
         try:
-            statics = node._definition.infer(inputs, node.attrs)
+            statics = infer(node._definition, inputs, node.attrs)
         except Exception:
             # A run fails here only if it gets here, and then says why.
             statics = []
@@ -138,16 +142,21 @@ def _is_check(inputs: Sequence[Array], outputs: Sequence[Static]) -> bool:
 
 
 def _merged(merge: Node) -> list[Static]:
-    """Return what holds for all of a Merge's inputs reached so far. It only ever widens, so loops settle."""
-    reached = [static_of(port) for port in merge.inputs if port.node._statics is not None] + (merge._statics or [])[:1]
+    """Return what holds for all of a Merge's inputs reached so far. A loop's only ever widens, so it settles."""
+    reached = [static_of(port) for port in merge.inputs if port.node._statics is not None]
+    reached += merge._statics[:1] if merge._statics and back_edge_producers(merge) else []
     shape, element = (reached[0].shape, reached[0].element) if reached else (None, None)
     for static in reached[1:]:
         shape, element = either(shape, static.shape), either(element, static.element)
+    if shape and None in shape and has_symbols(sizes := common_sizes(reached)):
+        return [SymbolicStatic(sizes, element=element), Static(())]
     return [Static(shape, element=element), Static(())]
 
 
 def same_facts(a: Static, b: Static) -> bool:
     if (a.shape, a.known_items, a.element) != (b.shape, b.known_items, b.element):
+        return False
+    if SymbolicStatic in (type(a), type(b)) and (a.sizes, a.terms) != (b.sizes, b.terms):
         return False
     if a.value is None or b.value is None or a.value is b.value:
         return a.value is b.value

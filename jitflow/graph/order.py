@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+import heapq
+from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import attrgetter
 
 from jitflow.errors import OpError
@@ -78,6 +79,20 @@ def topological_order(nodes: Collection[Node]) -> list[Node]:
             else:
                 path[producer] = iter(forward_producers(producer))
     return order
+
+
+def visit_until_settled(order: Sequence[Node], stale: set[Node], visit: Callable[[Node], Iterable[Node]]) -> None:
+    """Visit the `stale` nodes, and those that each visit returns, in sweeps that follow a topological `order`."""
+    position = {node: index for index, node in enumerate(order)} if stale else {}
+    while stale:
+        sweep, queued, stale = sorted(position[node] for node in stale), stale, set()
+        while sweep:
+            for user in visit(order[index := heapq.heappop(sweep)]):
+                if position[user] <= index:
+                    stale.add(user)
+                elif user not in queued:
+                    queued.add(user)
+                    heapq.heappush(sweep, position[user])
 
 
 def _cycle_error(path: list[Node], start: Node) -> OpError:

@@ -89,13 +89,14 @@ def find_body(order: Sequence[Item], test: Node) -> set[Item]:
     return body
 
 
-def find_async_dependencies(frames: Frames) -> dict[Node, frozenset[Node]]:
-    """Return the loops and the async ops that each node waits for.
+def find_async_dependencies(frames: Frames, also: Callable[[Node], bool] | None = None) -> dict[Node, frozenset[Node]]:
+    """Return the loops and the async ops that each node waits for, and `also` the nodes that this picks.
 
     A fused node gives no output until it has every input. If one of its members waited for more than another did, it
     could be waiting for something that needs the other's result, by way of a queue or of a later iteration.
     """
     waiting = {node for node in frames.of if node._definition is None or node._definition.is_async}
+    waiting.update(filter(also, frames.of) if also else ())
     waiting_frames = frames.loops_around(waiting)
     found: dict[Node, frozenset[Node]] = {}
     for node, frame in frames.of.items():

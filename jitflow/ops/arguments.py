@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.dtypes import Array
+from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Shape
-from jitflow.ops.static import Static, element_count, normal_axis, shape_text
+from jitflow.ops.static import Static, element_count, is_known, normal_axis, shape_text
+from jitflow.ops.symbolic import Polynomial, bounds, is_below, is_same
 
 Size = int | None
 Sizes = tuple[Size, ...]
@@ -109,17 +110,24 @@ def valid_shape(sizes: Iterable[Size] | None, name: str = "the result's shape") 
     shape = tuple(sizes)
     if any(size is not None and size < 0 for size in shape):
         raise InvalidArgumentError(f"{name} must not have negative sizes, but is {shape_text(shape)}")
-    if math.prod(size for size in shape if size) > _MOST_ELEMENTS:
+    if math.prod(size for size in shape if not isinstance(size, Polynomial) and size) > _MOST_ELEMENTS:
         raise InvalidArgumentError(f"{name} {shape_text(shape)} has too many elements")
     return shape
 
 
 def total(*sizes: Size) -> Size:
-    return None if None in sizes else sum(size for size in sizes if size)
+    return None if None in sizes else sum(size for size in sizes if size is not None)
 
 
 def product(*sizes: Size) -> Size:
-    return 0 if 0 in sizes else element_count(sizes)
+    return 0 if None in sizes and 0 in sizes else element_count(sizes)
+
+
+def unless_wrapped(item: Any, dtype: DType, fitting: Iterable[Size] = ()) -> Size:
+    """Return the result of integer arithmetic, or None if it may overflow. Those in `fitting` are known not to."""
+    (least, most), limits = bounds(item), np.iinfo(dtype.dtype)
+    fits = (limits.min <= least and most <= limits.max) or any(is_same(item, other) for other in fitting)
+    return item if fits else None
 
 
 def replaced(shape: Sizes, axis: int, *sizes: Size) -> Sizes:
@@ -145,8 +153,7 @@ def carried(shape: Shape, move: Callable[..., Any], *inputs: Static) -> Static:
 
 
 def _is_small(shape: Shape) -> bool:
-    count = element_count(shape)
-    return count is not None and count <= MOST_CARRIED_ITEMS
+    return is_known(shape) and is_below(element_count(shape), MOST_CARRIED_ITEMS + 1)
 
 
 def _has_integers(x: Static) -> bool:

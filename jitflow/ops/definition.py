@@ -27,7 +27,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Attrs, FunctionAttr, ShapeAttr
 from jitflow.ops.environment import Environment
 from jitflow.ops.signature import Arg, Ports, Signature
-from jitflow.ops.static import UNKNOWN, Static
+from jitflow.ops.static import UNKNOWN, Static, is_known
 from jitflow.ops.traits import Traits
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
@@ -225,7 +225,7 @@ def _as_static(fact: Any, dtype: DType) -> Static:
     """Return the `Static` for what a shape rule gave for one output. Once all its items are known, so is its value."""
     if not isinstance(fact, Static):
         return Static(fact)
-    if fact.value is None and fact.known_items is not None and None not in fact.known_items and fact.shape is not None:
+    if fact.value is None and is_known(fact.known_items) and fact.shape is not None:
         value = np.array(fact.known_items, dtype)
         return Static(fact.shape, value if fact.shape else value.reshape(()))
     return fact

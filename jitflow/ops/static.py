@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Shape
+from jitflow.ops.symbolic import Extent, Polynomial, TracedSize, converted, differ, is_fed, is_same
+
+SymbolicShape = tuple[Extent | None, ...] | None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,15 +37,56 @@ class Static:
         if self.known_items is not None:
             return self.known_items
         count = element_count(self.shape)
-        return (None,) * count if count is not None and count <= _MOST_ITEMS else None
+        return (None,) * count if isinstance(count, int) and count <= _MOST_ITEMS else None
+
+    @property
+    def traced(self) -> Static:
+        """Return these facts as a shape rule takes them, with a `TracedSize` for each symbolic size and item."""
+        return self
+
+    @property
+    def sizes(self) -> SymbolicShape:
+        """Return the shape, with a polynomial for each unknown size that has one."""
+        return converted(self.traced.shape, Polynomial)
+
+    @property
+    def terms(self) -> SymbolicShape:
+        """Return the items, with a polynomial for each unknown one that has one."""
+        return converted(self.traced.items, Polynomial)
+
+
+class SymbolicStatic(Static):
+    """Facts in which some of the unknown sizes or items are polynomials. The plain fields have None for those."""
+
+    __slots__ = ("traced",)
+
+    def __init__(self, sizes: SymbolicShape, terms: SymbolicShape = None, element: Shape = None) -> None:
+        traced = Static(converted(sizes, TracedSize), None, converted(terms, TracedSize), element)
+        plain = forget(traced)
+        super().__init__(plain.shape, None, plain.known_items, plain.element)
+        object.__setattr__(self, "traced", traced)
 
 
 _MOST_ITEMS = 64
 UNKNOWN = Static()
 
 
+def forget(x: Static, keep: Callable[[Polynomial], bool] = lambda size: False) -> Static:
+    """Return traced facts with None for each polynomial, but for those to `keep` in the shape and the items."""
+
+    def kept(sizes: Any) -> Any:
+        return sizes and tuple([None if isinstance(size, Polynomial) and not keep(size) else size for size in sizes])
+
+    element = x.element and tuple([None if isinstance(size, Polynomial) else size for size in x.element])
+    return Static(kept(x.shape), x.value, kept(x.known_items), element)
+
+
+def has_symbols(sizes: SymbolicShape) -> bool:
+    return sizes is not None and not {TracedSize, Polynomial}.isdisjoint(map(type, sizes))
+
+
 def is_known(shape: Shape) -> bool:
-    return shape is not None and None not in shape
+    return shape is not None and None not in shape and not has_symbols(shape)
 
 
 def element_count(shape: Shape) -> int | None:
@@ -53,11 +99,16 @@ def shape_text(shape: Shape) -> str:
     return "(unknown rank)" if shape is None else str(list(shape))
 
 
+def sizes_text(sizes: SymbolicShape) -> str:
+    """Return a shape for display, with "?" for each size that does not follow from those of the feeds."""
+    return "" if sizes is None else f"[{', '.join(str(size) if is_fed(size) else '?' for size in sizes)}]"
+
+
 def compatible(a: Shape, b: Shape) -> bool:
     """Whether one tensor could have both shapes."""
     if a is None or b is None:
         return True
-    return len(a) == len(b) and all(m is None or n is None or m == n for m, n in zip(a, b, strict=True))
+    return len(a) == len(b) and not any(m is not n and differ(m, n) for m, n in zip(a, b, strict=True))
 
 
 def unify(a: Shape, b: Shape) -> Shape:
@@ -66,7 +117,7 @@ def unify(a: Shape, b: Shape) -> Shape:
         raise InvalidArgumentError(f"shapes {shape_text(a)} and {shape_text(b)} must be equal")
     if a is None or b is None:
         return b if a is None else a
-    return tuple(n if m is None else m for m, n in zip(a, b, strict=True))
+    return tuple(n if m is None or isinstance(n, int) else m for m, n in zip(a, b, strict=True))
 
 
 def either(a: Shape, b: Shape) -> Shape:
@@ -79,13 +130,16 @@ def either(a: Shape, b: Shape) -> Shape:
 def broadcast(a: Shape, b: Shape) -> Shape:
     if a is None or b is None:
         return None
-    if a == b:
-        return a
     sizes = []
     for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):
-        if m not in (1, None) and n not in (1, None, m):
+        if m is n or is_same(n, 1) or is_same(m, n):
+            sizes.append(m)
+        elif is_same(m, 1):
+            sizes.append(n)
+        elif differ(m, 1) and differ(n, 1) and differ(m, n):
             raise InvalidArgumentError(f"shapes {shape_text(a)} and {shape_text(b)} cannot be broadcast together")
-        sizes.append(n if m == 1 or (m is None and n != 1) else m)
+        else:
+            sizes.append(n if isinstance(n, int) else m if differ(m, 1) else n if differ(n, 1) else None)
     return tuple(reversed(sizes))
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from jitflow.dtypes import Array
+from jitflow.graph.feed_sizes import unrelated_sizes
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node
+from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape, ShapeAttr
-from jitflow.ops.static import is_known
+from jitflow.ops.static import SymbolicShape, SymbolicStatic, is_known
 from jitflow.passes.rewrite import Pass
 from jitflow.passes.rules.batch_norm import expand_batch_norms
 from jitflow.passes.rules.constant_folding import fold_constants
@@ -26,6 +28,7 @@ from jitflow.passes.rules.identities import remove_bool_casts, remove_identities
 from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.list_shapes import refine_list_shapes
 from jitflow.passes.rules.pad_fusion import fuse_pads
+from jitflow.passes.rules.shape_arithmetic import merge_shape_arithmetic
 from jitflow.passes.rules.stacks import refine_stacks
 from jitflow.passes.rules.transposes import fold_transposes
 
@@ -45,6 +48,7 @@ _SIMPLIFICATIONS: tuple[Pass, ...] = (
     fold_constants,
     relax_control_dependencies,
     remove_identities,
+    merge_shape_arithmetic,
     eliminate_common_subexpressions,
 )
 
@@ -63,12 +67,12 @@ REWRITES: list[Pass] = [
 
 def specialise(
     graph: DataflowGraph,
-    feed_shapes: Sequence[Shape] | None,
+    feed_shapes: Sequence[SymbolicShape] | None,
     variable_shapes: Mapping[str, Shape],
     frozen: Mapping[str, Array],
 ) -> None:
     """Make a graph serve only feeds and variables of these shapes, and the variables in `frozen` at these values."""
-    is_narrower = feed_shapes is not None and _declare_feeds(graph, feed_shapes)
+    is_narrower = _declare_feeds(graph, feed_shapes)
     variable_shapes = _declared_as_they_are(graph, variable_shapes)
     freeze_variables(graph, frozen)
     split_identities(graph)
@@ -86,15 +90,14 @@ def specialise(
         has_new_shapes = False
 
 
-def _declare_feeds(graph: DataflowGraph, shapes: Sequence[Shape]) -> bool:
-    """Give the feeds their shapes, and return whether that said anything new."""
-    is_new = False
-    for node in graph.nodes:
-        if node.op == "_Arg":
-            declared = ShapeAttr(shapes[node.attrs["index"]])
-            is_new |= declared != node.attrs["shape"]
-            node.attrs["shape"] = declared
-    return is_new
+def _declare_feeds(graph: DataflowGraph, shapes: Sequence[SymbolicShape] | None) -> bool:
+    """Give the feeds their shapes, by default symbols for those not declared, and return whether that is news."""
+    feeds = by_index(graph, "_Arg")
+    declared = [node.attrs["shape"].dims for node in feeds]
+    graph._feed_sizes = shapes = unrelated_sizes(declared) if shapes is None else shapes
+    for node, sizes in zip(feeds, shapes, strict=True):
+        node.attrs["shape"] = ShapeAttr(SymbolicStatic(sizes).shape)
+    return list(shapes) != declared
 
 
 def _declared_as_they_are(graph: DataflowGraph, shapes: Mapping[str, Shape]) -> dict[str, Shape]:

@@ -11,6 +11,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.ops.maths.fused import FUSED_OP, Member
+from jitflow.ops.static import SymbolicShape, sizes_text
 from jitflow.pictures.markup import shared_scope, short_device, shortened
 from jitflow.pictures.outline import Box
 from jitflow.pictures.plumbing import Origins, is_variable
@@ -83,11 +84,11 @@ def _fused_members(node: Node) -> list[Member]:
 
 
 def _type_text(port: Port) -> str:
-    return str(port.dtype or "?") + _shape_text(static_of(port).shape)
+    return str(port.dtype or "?") + _shape_text(static_of(port).sizes)
 
 
-def _shape_text(shape: Sequence[int | None] | None) -> str:
-    return str(list(shape)).replace("None", "?").replace(" ", "") if shape else ""
+def _shape_text(shape: SymbolicShape) -> str:
+    return sizes_text(shape).replace(" ", "") if shape else ""
 
 
 def _input_text(port: Port) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 import jitflow as jf
+from jitflow.graph.feed_sizes import sizes_like
 from jitflow.graph.validation import validate
 from jitflow.passes.pipeline import OPTIMISING_PASSES
 from jitflow.passes.rules.dilation import restore_dilations
@@ -12,6 +13,7 @@ from jitflow.passes.rules.epilogues import fold_epilogues
 from jitflow.passes.rules.hoisting import hoist_input_products
 from jitflow.passes.rules.list_shapes import refine_list_shapes
 from jitflow.passes.rules.transposes import fold_transposes
+from jitflow.passes.specialise import REWRITES, specialise
 
 PASSES = (
     *OPTIMISING_PASSES,
@@ -61,3 +63,37 @@ def run_raw(op, **arguments):
         outputs = getattr(jf.raw_ops, op)(**arguments)
     with jf.Session(graph, jit="off") as session:
         return session.run_sync(outputs)
+
+
+class Specialised:
+    """`build(*placeholders)`, run as written or with the rewrites before fusion. No code is compiled.
+
+    A shape has None for each size that varies. `plan` is the last graph that was rewritten.
+    """
+
+    def __init__(self, build, *shapes, dtypes=None):
+        self._declared, types = shapes, dtypes or [jf.float32] * len(shapes)
+        with jf.Graph() as self._graph:
+            self._feeds = [jf.placeholder(dtype, shape) for dtype, shape in zip(types, shapes, strict=True)]
+            self._fetch = build(*self._feeds)
+
+    def run(self, *values, sizes=None):
+        """`sizes` is "none" to rewrite for any feeds, "like" for such as these, and "exact" for their shapes."""
+        shapes = [np.shape(value) for value in values]
+        given = {"like": sizes_like(self._declared, shapes), "exact": shapes}.get(sizes)
+
+        def rewrite(plan):
+            specialise(plan, given, {}, {})
+            for each_pass in REWRITES:
+                each_pass(plan)
+            validate(plan)
+            self.plan = plan.copy()
+            return self.plan.copy()
+
+        with jf.Session(self._graph, jit="off", passes={"post_pruning": [rewrite] if sizes else []}) as session:
+            return session.run_sync(self._fetch, dict(zip(self._feeds, values, strict=True)))
+
+    def check(self, *values, sizes="like"):
+        """Returns how many nodes of each op there were after the rewrites."""
+        np.testing.assert_allclose(self.run(*values, sizes=sizes), self.run(*values), 1e-4, 1e-4, strict=True)
+        return Counter(node.op for node in self.plan.nodes)

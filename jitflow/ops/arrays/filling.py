@@ -29,7 +29,8 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.state.holding import hold
 from jitflow.ops.state.variants import zeros_like_variant
-from jitflow.ops.static import Static, same_shape, shape_text
+from jitflow.ops.static import Static, is_known, same_shape, shape_text
+from jitflow.ops.symbolic import differ
 from jitflow.ops.traits import Gradient
 
 
@@ -69,7 +70,7 @@ def _range_length(start: Any, limit: Any, delta: Any, dtype: DType) -> int:
     if not (start <= limit if delta > 0 else start >= limit):
         raise InvalidArgumentError(f"steps of {delta} do not lead from start {start} to limit {limit}")
     if dtype.is_integer:
-        return int(-((start - limit) // delta))
+        return -((start - limit) // delta)
     # The length depends on rounding, so it is worked out in the tensor's own precision.
     start, limit, delta = np.array([start, limit, delta], dtype)
     with np.errstate(all="ignore"):
@@ -84,7 +85,7 @@ def _range_static(start: Static, limit: Static, delta: Static, *, Tidx: DType) -
     if None in (first, last, step):
         return Static((None,))
     length = _range_length(first, last, step, Tidx)
-    is_carried = Tidx.is_integer and length <= MOST_CARRIED_ITEMS
+    is_carried = Tidx.is_integer and is_known((first, last, step)) and length <= MOST_CARRIED_ITEMS
     return Static(valid_shape([length]), known_items=tuple(range(first, last, step)) if is_carried else None)
 
 
@@ -119,9 +120,9 @@ def _broadcast_shape(x: Static, shape: Static) -> Shape:
         return wanted
     extra = len(wanted) - len(x.shape)
     aligned = list(zip((1,) * extra + x.shape, wanted, strict=False))
-    if extra < 0 or any(old not in (1, None) and new not in (old, None) for old, new in aligned):
+    if extra < 0 or any(differ(old, 1) and differ(old, new) for old, new in aligned):
         raise InvalidArgumentError(f"cannot broadcast shape {shape_text(x.shape)} to {shape_text(wanted)}")
-    return tuple(new if old in (1, None) else old for old, new in aligned)
+    return tuple(old if differ(old, 1) else new for old, new in aligned)
 
 
 @op("BroadcastTo", "input: T, shape: Tidx -> output: T", "Tidx: index = int32", shape=_broadcast_shape, view_of=0)

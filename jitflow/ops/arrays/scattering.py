@@ -78,6 +78,13 @@ def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_poli
     return scatter_into(result, indices, updates, np.add, bad_indices_policy)
 
 
+def _updated_static(x: Static, indices: Static, updates: Static, *, bad_indices_policy: str) -> Static:
+    shape, points = _scattered_shape(x, indices, updates), indices.value
+    if points is None:
+        return Static(shape)
+    return carried(shape, lambda old, new: scatter_into(old, points, new, None, bad_indices_policy), x, updates)
+
+
 def _tensor_scatter(combine: np.ufunc | None) -> Callable[..., Array]:
     def kernel(tensor: Array, indices: Array, updates: Array, *, bad_indices_policy: str = "") -> Array:
         return scatter_into(tensor.copy(), indices, updates, combine, bad_indices_policy)
@@ -96,7 +103,7 @@ for _name, _combine, _types in [
         f"TensorScatter{_name}",
         "tensor: T, indices: Tindices, updates: T -> output: T",
         _types,
-        shape=_scattered_shape,
+        shape=_scattered_shape if _combine else _updated_static,
     )(_tensor_scatter(_combine))
 
 

@@ -26,13 +26,14 @@ from jitflow.ops.arguments import (
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.static import Static, broadcast, compatible, element_count, normal_axis, shape_text, unify
+from jitflow.ops.symbolic import differ
 from jitflow.ops.traits import Gradient
 
 _OUT_TYPE = "out_type: index = int32"
 
 
 def _fitting(sizes: Sizes, out_type: DType) -> Sizes:
-    if any(size is not None and size >> (8 * out_type.itemsize - 1) for size in sizes):
+    if any(isinstance(size, int) and size >> (8 * out_type.itemsize - 1) for size in sizes):
         raise InvalidArgumentError(f"{shape_text(sizes)} does not fit in {out_type}; use out_type int64")
     return sizes
 
@@ -98,7 +99,7 @@ def _reshaped(x: Static, shape: Static) -> Static:
         if -1 in wanted or 0 not in others:
             sizes[sizes.index(None)] = _missing_size(x.shape, others)
     before, after = element_count(x.shape), product(*sizes)
-    if None not in (before, after) and before != after:
+    if differ(before, after):
         raise InvalidArgumentError(
             f"cannot reshape {shape_text(x.shape)}, which has {before} elements, to {shape_text(wanted)}"
         )
@@ -139,7 +140,7 @@ def _squeezed(x: Static, *, squeeze_dims: tuple[int, ...]) -> Static:
         return Static()
     axes = {normal_axis(axis, len(x.shape)) for axis in squeeze_dims}
     for axis in axes:
-        if x.shape[axis] not in (1, None):
+        if differ(x.shape[axis], 1):
             raise InvalidArgumentError(f"cannot squeeze axis {axis} of shape {shape_text(x.shape)}: its size is not 1")
     kept = tuple(size for axis, size in enumerate(x.shape) if (axis not in axes if axes else size != 1))
     return carried(kept, np.ravel, x)

@@ -11,11 +11,12 @@ from jitflow.ops.arguments import Size, Sizes, box, carried, exact, shaped, vali
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.static import Static, broadcast, compatible, same_shape, shape_text
+from jitflow.ops.symbolic import Undecided, is_below
 
 
 def _slice_length(size: Size, start: Size, length: Size, axis: int) -> Size:
-    least_end = (start or 0) + max(length or 0, 0)
-    if (start or 0) < 0 or (length or 0) < -1 or (size is not None and least_end > size):
+    least_end = sum(part for part in (start, length) if part is not None and is_below(0, part))
+    if is_below(start, 0) or is_below(length, -1) or is_below(size, least_end):
         raise InvalidArgumentError(f"begin {start} and size {length} do not fit axis {axis}, whose size is {size}")
     if length != -1:
         return length
@@ -89,11 +90,22 @@ def select(shape: Shape, begin: Static, end: Static, strides: Static, masks: Mas
             has_bounds = None not in (from_edge or start, to_edge or stop, step)
             piece = slice(None if from_edge else start, None if to_edge else stop, step)
             size = shape[axis]
-            sizes.append(len(range(size)[piece]) if has_bounds and size is not None else None)
+            sizes.append(_piece_length(size, piece) if has_bounds and size is not None else None)
             is_known &= has_bounds
             subscript.append(piece)
             axis += 1
     return Selection((*sizes, *shape[axis:]), (*subscript, ...) if is_known else None)
+
+
+def _piece_length(size: int, piece: slice) -> Size:
+    if piece.step != 1:
+        return len(range(size)[piece])
+    try:
+        ends = (0 if piece.start is None else piece.start, size if piece.stop is None else piece.stop)
+        start, stop = (max(end + size, 0) if end < 0 else min(end, size) for end in ends)
+        return max(stop - start, 0)
+    except Undecided:  # the other axes keep their symbols
+        return None
 
 
 def _bounds(begin: Static, end: Static, strides: Static) -> list[Sizes] | None:
@@ -107,7 +119,7 @@ def _bounds(begin: Static, end: Static, strides: Static) -> list[Sizes] | None:
 def _check_index(index: Size, step: Size, size: Size, axis: int) -> None:
     if step is not None and step < 0:
         raise InvalidArgumentError(f"a single index cannot have the negative stride {step}")
-    if index is not None and size is not None and not -size <= index < size:
+    if index is not None and is_below(size, max(index + 1, -index)):
         raise InvalidArgumentError(f"index {index} is out of range for axis {axis}, whose size is {size}")
 
 

@@ -59,6 +59,7 @@ class OpCall:
     attrs: Attrs
     inputs: Sequence[Value]
     cell: Cell  # the same one each time that a node is visited
+    most_rows: int
     claimed: set[int] = field(default_factory=set)
 
     @cached_property

@@ -30,13 +30,20 @@ def _nonzero(divisor: Scalar) -> Scalar:
     return divisor
 
 
-@binary("Add", "number|string", commutative=True, gradient=_to_each)
-@binary("AddV2", "number", commutative=True, gradient=_to_each)
+@binary("Add", "number|string", commutative=True, gradient=_to_each, on_sizes=operator.add)
+@binary("AddV2", "number", commutative=True, gradient=_to_each, on_sizes=operator.add)
 def add(x: Scalar, y: Scalar) -> Scalar:
     return x + y
 
 
-@elementwise("AddN", "inputs: N*T -> sum: T", "T: number|variant", layout=Layout.SAME, gradient=_to_each)
+@elementwise(
+    "AddN",
+    "inputs: N*T -> sum: T",
+    "T: number|variant",
+    layout=Layout.SAME,
+    gradient=_to_each,
+    on_sizes=lambda *sizes: sum(sizes),
+)
 def add_n(inputs: list[Scalar]) -> Scalar:
     if not inputs:
         raise InvalidArgumentError("there must be at least one input")
@@ -50,12 +57,18 @@ def accumulate_n(inputs: list[Scalar], *, shape: ShapeAttr) -> Scalar:
     return add_n(inputs)
 
 
-@binary("Sub", "number", gradient=lambda ops, dy, x, y, z: (dy, -dy))
+@binary("Sub", "number", gradient=lambda ops, dy, x, y, z: (dy, -dy), on_sizes=operator.sub)
 def subtract(x: Scalar, y: Scalar) -> Scalar:
     return x - y
 
 
-@binary("Mul", "number", commutative=True, gradient=lambda ops, dy, x, y, z: (dy * ops.conj(y, y), dy * ops.conj(x, x)))
+@binary(
+    "Mul",
+    "number",
+    commutative=True,
+    gradient=lambda ops, dy, x, y, z: (dy * ops.conj(y, y), dy * ops.conj(x, x)),
+    on_sizes=operator.mul,
+)
 def multiply(x: Scalar, y: Scalar) -> Scalar:
     return x * y
 
@@ -79,6 +92,7 @@ def _quotient_gradient(divided: Any, ops: Any, dy: Any, y: Any, z: Any) -> tuple
     gradient=lambda ops, dy, x, y, z: _quotient_gradient(ops.RealDiv, ops, dy, y, z),
     cost=8,
     checks_integers=True,
+    on_sizes=operator.floordiv,  # a symbol is divided only where nothing remains
 )
 def divide(x: Scalar, y: Scalar) -> Scalar:
     return truncate_divide(x, _nonzero(y)) if is_integer(x) else x / y
@@ -103,12 +117,12 @@ def xdivy(x: Scalar, y: Scalar) -> Scalar:
     return np.where(x == 0, x, x / y)
 
 
-@binary("TruncateDiv", "real", gradient=Gradient.NONE, cost=8, checks_integers=True)
+@binary("TruncateDiv", "real", gradient=Gradient.NONE, cost=8, checks_integers=True, on_sizes=operator.floordiv)
 def truncate_div(x: Scalar, y: Scalar) -> Scalar:
     return divide(x, y) if is_integer(x) else np.trunc(x / y)
 
 
-@binary("FloorDiv", "real", gradient=Gradient.NONE, cost=8, checks_integers=True)
+@binary("FloorDiv", "real", gradient=Gradient.NONE, cost=8, checks_integers=True, on_sizes=operator.floordiv)
 def floor_div(x: Scalar, y: Scalar) -> Scalar:
     return x // _nonzero(y) if is_integer(x) else np.floor(x / y)
 
@@ -118,12 +132,19 @@ def _remainder_gradient(ops: Any, dy: Any, x: Any, y: Any, z: Any) -> tuple[Any,
     return dy, -dy * (ops.Sign(quotient) * ops.Floor(ops.Abs(quotient)))
 
 
-@binary("Mod TruncateMod", "real", gradient=_remainder_gradient, cost=8, checks_integers=True)
+@binary("Mod TruncateMod", "real", gradient=_remainder_gradient, cost=8, checks_integers=True, on_sizes=operator.mod)
 def truncate_mod(x: Scalar, y: Scalar) -> Scalar:
     return np.fmod(x, _nonzero(y))
 
 
-@binary("FloorMod", "real", gradient=lambda ops, dy, x, y, z: (dy, -dy * (x // y)), cost=8, checks_integers=True)
+@binary(
+    "FloorMod",
+    "real",
+    gradient=lambda ops, dy, x, y, z: (dy, -dy * (x // y)),
+    cost=8,
+    checks_integers=True,
+    on_sizes=operator.mod,
+)
 def floor_mod(x: Scalar, y: Scalar) -> Scalar:
     if is_integer(x):
         return x % _nonzero(y)
@@ -146,12 +167,12 @@ def power(x: Scalar, y: Scalar) -> Scalar:
     return np.power(x, y)
 
 
-@binary("Maximum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x >= y, dy))
+@binary("Maximum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x >= y, dy), on_sizes=max)
 def maximum(x: Scalar, y: Scalar) -> Scalar:
     return np.maximum(x, y)
 
 
-@binary("Minimum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x <= y, dy))
+@binary("Minimum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x <= y, dy), on_sizes=min)
 def minimum(x: Scalar, y: Scalar) -> Scalar:
     return np.minimum(x, y)
 
@@ -192,7 +213,7 @@ def next_after(x: Scalar, towards: Scalar) -> Scalar:
     return np.nextafter(x, towards)
 
 
-@unary("Neg", "signed|float|complex", gradient=lambda ops, dy, x, y: -dy)
+@unary("Neg", "signed|float|complex", gradient=lambda ops, dy, x, y: -dy, on_sizes=operator.neg)
 def negative(x: Scalar) -> Scalar:
     return -x
 

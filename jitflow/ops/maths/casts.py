@@ -14,7 +14,9 @@ from jitflow.ops.numerics import MANTISSA_BITS
 _COMPLEX_TO_REAL = "T: complex = complex64, Tout: float32|float64 = float32"
 
 
-@elementwise("Cast", "x: SrcT -> y: DstT", gradient=lambda ops, dy, x, y: ops.Cast(dy, DstT=x.dtype))
+@elementwise(
+    "Cast", "x: SrcT -> y: DstT", gradient=lambda ops, dy, x, y: ops.Cast(dy, DstT=x.dtype), on_sizes=lambda x: x
+)
 def cast(x: Scalar, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Scalar:
     if SrcT is DstT:
         return x

@@ -18,13 +18,14 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InternalError, InvalidArgumentError
-from jitflow.ops.arguments import exact
+from jitflow.ops.arguments import Size, Sizes, exact, unless_wrapped
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel, OpDef, register
 from jitflow.ops.environment import Environment
 from jitflow.ops.maths.layout import Layout, aligned_shapes, result_shape
 from jitflow.ops.registry import find_op
-from jitflow.ops.static import Static, element_count
+from jitflow.ops.static import Static, is_known
+from jitflow.ops.symbolic import Undecided
 
 USER_OP = "_UserElementwise"
 HALF_TYPES = frozenset([dtypes.float16, dtypes.bfloat16])
@@ -35,6 +36,7 @@ NATIVE_TYPES = frozenset(dtype for dtype in dtypes.ALL if dtype.kind in "biuf") 
 class ElementwiseDef(OpDef):
     layout: Layout | Callable[[Attrs], Layout] = Layout.BROADCAST
     native: bool = True  # the expression uses only primitives
+    on_sizes: Callable[..., Any] | None = None  # the op on Python's ints, which also serves symbolic sizes
 
     def layout_for(self, attrs: Attrs) -> Layout:
         return self.layout if isinstance(self.layout, Layout) else self.layout(attrs)
@@ -53,8 +55,9 @@ class ElementwiseDef(OpDef):
 
     def infer(self, inputs: Sequence[Static], attrs: Attrs) -> list[Static]:
         if self.shape is not None:
-            return super().infer(inputs, attrs)
-        shape = result_shape(self.layout_for(attrs), [x.shape for x in inputs])
+            (shape,) = (result.shape for result in super().infer(inputs, attrs))
+        else:
+            shape = result_shape(self.layout_for(attrs), [x.shape for x in inputs])
         if any(x.value is None and x.known_items is None for x in inputs) or shape is None or len(shape) > 1:
             return [Static(shape)]
         return [self._with_items(Static(shape), inputs, attrs)]
@@ -65,15 +68,31 @@ class ElementwiseDef(OpDef):
         if not result.items or any(dtype.kind not in "biu" for dtype in ports.input_types + ports.output_types):
             return result
         columns = [x.items or () for x in inputs]
-        evaluate = self.expression(attrs)
-        items = tuple(
-            _known_item(evaluate, [column[index % len(column)] for column in columns], ports.input_types)
-            for index in range(element_count(result.shape) or 0)
-        )
-        if None in items:
+        if any(len(column) not in (1, len(result.items)) for column in columns):  # as Equal may allow
+            return result
+        rows = [tuple(column[index % len(column)] for column in columns) for index in range(len(result.items))]
+        items = tuple(self._item(operands, attrs) for operands in rows)
+        if not is_known(items):
             return Static(result.shape, known_items=items) if ports.output_types[0].is_integer else result
         value = np.array(items, ports.output_types[0].dtype)
         return Static(result.shape, value if result.shape else value.reshape(()))
+
+    def _item(self, operands: Sizes, attrs: Attrs) -> Size:
+        ports = self.ports(attrs)
+        (dtype,), pairs = ports.output_types, list(zip(operands, ports.input_types, strict=True))
+        try:
+            if is_known(operands):
+                with np.errstate(all="ignore"):
+                    return int(self.expression(attrs)([np.array(item, kind.dtype) for item, kind in pairs]))
+            if None in operands or self.on_sizes is None:
+                return None
+            item = self.on_sizes(*operands)
+            fitting = [operand for operand, kind in pairs if kind is dtype]
+            return unless_wrapped(item, dtype, fitting) if dtype.is_integer else int(bool(item))
+        except InvalidArgumentError:  # reported by a run, if one reaches the node
+            return None
+        except (Undecided, TypeError):  # the latter for an int divided by a symbol
+            return None
 
 
 def find_elementwise(name: str) -> ElementwiseDef:
@@ -107,11 +126,11 @@ def _accepts_numbers(definition: ElementwiseDef, attrs: Attrs) -> bool:
 def elementwise(
     names: str, args: str, types: str = "", *, derivative: Any = None, **traits: Any
 ) -> Callable[[Kernel], Kernel]:
-    """Define elementwise ops as `op` defines others. It also takes `layout` and `native`, of `ElementwiseDef`.
+    """Define elementwise ops as `op` defines others. It also takes the fields of `ElementwiseDef`.
 
     `derivative(ops, x, y)` is a short way to give the gradient of an op with one input.
     """
-    options = {name: traits.pop(name) for name in ("shape", "layout", "native") if name in traits}
+    options = {name: traits.pop(name) for name in ("shape", "layout", "native", "on_sizes") if name in traits}
     if derivative:
         traits["gradient"] = lambda ops, dy, x, y: dy * ops.conj(derivative(ops, x, y), x)
 
@@ -162,13 +181,3 @@ def _aligning(evaluate: _Evaluate, layout: Layout) -> _Evaluate:
         return evaluate(inputs)
 
     return run
-
-
-def _known_item(evaluate: _Evaluate, operands: list[int | None], types: Sequence[DType]) -> int | None:
-    if None in operands:
-        return None
-    try:
-        with np.errstate(all="ignore"):
-            return int(evaluate([np.array(item, dtype.dtype) for item, dtype in zip(operands, types, strict=True)]))
-    except InvalidArgumentError:
-        return None  # reported by a run, if one reaches the node

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,12 +34,12 @@ def _equality_shape(x: Static, y: Static, *, incompatible_shape_error: bool) -> 
     return broadcast(x.shape, y.shape) if is_known(x.shape) and is_known(y.shape) else None
 
 
-@binary("Equal", "number|bool|string", "bool", shape=_equality_shape)
+@binary("Equal", "number|bool|string", "bool", shape=_equality_shape, on_sizes=operator.eq)
 def equal(x: Scalar, y: Scalar, *, incompatible_shape_error: bool = True) -> Scalar:
     return np.False_ if not incompatible_shape_error and _clash(x.shape, y.shape) else x == y
 
 
-@binary("NotEqual", "number|bool|string", "bool", shape=_equality_shape)
+@binary("NotEqual", "number|bool|string", "bool", shape=_equality_shape, on_sizes=operator.ne)
 def not_equal(x: Scalar, y: Scalar, *, incompatible_shape_error: bool = True) -> Scalar:
     return np.True_ if not incompatible_shape_error and _clash(x.shape, y.shape) else x != y
 
@@ -51,22 +53,22 @@ def approximate_equal(x: Scalar, y: Scalar, *, tolerance: float = 1e-5) -> Scala
     return np.abs(x - y) <= int(tolerance)
 
 
-@binary("Less", "real", "bool")
+@binary("Less", "real", "bool", on_sizes=operator.lt)
 def less(x: Scalar, y: Scalar) -> Scalar:
     return x < y
 
 
-@binary("LessEqual", "real", "bool")
+@binary("LessEqual", "real", "bool", on_sizes=operator.le)
 def less_equal(x: Scalar, y: Scalar) -> Scalar:
     return x <= y
 
 
-@binary("Greater", "real", "bool")
+@binary("Greater", "real", "bool", on_sizes=operator.gt)
 def greater(x: Scalar, y: Scalar) -> Scalar:
     return x > y
 
 
-@binary("GreaterEqual", "real", "bool")
+@binary("GreaterEqual", "real", "bool", on_sizes=operator.ge)
 def greater_equal(x: Scalar, y: Scalar) -> Scalar:
     return x >= y
 
@@ -133,7 +135,10 @@ def _row_selection_gradient(ops: Any, dy: Any, condition: Any, *_: Any) -> tuple
     return None, ops.Select(condition, dy, zeros), ops.Select(condition, zeros, dy)
 
 
-@elementwise("Select", _SELECT_ARGS, layout=Layout.ROWS, gradient=_row_selection_gradient)
-@elementwise("SelectV2", _SELECT_ARGS, gradient=lambda ops, dy, condition, *_: (None, *ops.route(condition, dy)))
+_selection = partial(elementwise, args=_SELECT_ARGS, on_sizes=lambda condition, x, y: x if condition else y)
+
+
+@_selection("Select", layout=Layout.ROWS, gradient=_row_selection_gradient)
+@_selection("SelectV2", gradient=lambda ops, dy, condition, *_: (None, *ops.route(condition, dy)))
 def select(condition: Scalar, if_true: Scalar, if_false: Scalar) -> Scalar:
     return np.where(condition, if_true, if_false)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import distinct_axes
+from jitflow.ops.arguments import distinct_axes, unless_wrapped
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import Kernel, op
 from jitflow.ops.maths.activations import has_channels_first
@@ -46,7 +46,7 @@ def _product_static(x: Static, indices: Static, *, keep_dims: bool, T: DType) ->
     """Graphs multiply out parts of a shape to flatten a tensor, so that product is worth knowing."""
     shape = _reduced_shape(x, indices, keep_dims=keep_dims)
     if T.is_integer and x.rank == 1 and indices.items in ((0,), (-1,)) and x.items and None not in x.items:
-        return Static(shape, np.asarray(np.prod(np.array(x.items, T.dtype), dtype=T.dtype, keepdims=keep_dims)))
+        return Static(shape, known_items=(unless_wrapped(math.prod(x.items), T, x.items),))
     return Static(shape)
 
 

@@ -18,6 +18,7 @@ from jitflow.ops.composite import Operand, apply, composite
 from jitflow.ops.definition import op
 from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, broadcast, shape_text, unify
+from jitflow.ops.symbolic import differ
 
 _LABELS = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _EQUATION = re.compile(f"({_LABELS}(?:,{_LABELS})?)->({_LABELS})")
@@ -31,7 +32,7 @@ def _product_shape(a: Shape, b: Shape, flip_a: bool, flip_b: bool) -> Shape:
         return None
     rows, inner_a = a[-2:][:: -1 if flip_a else 1]
     inner_b, columns = b[-2:][:: -1 if flip_b else 1]
-    if inner_a is not None and inner_b is not None and inner_a != inner_b:
+    if differ(inner_a, inner_b):
         raise InvalidArgumentError(
             f"shapes {shape_text(a)} and {shape_text(b)} cannot be multiplied: inner sizes are {inner_a} and {inner_b}"
         )
@@ -127,7 +128,7 @@ def _label_sizes(labels: str, shape: tuple[int | None, ...], sizes: dict[str, in
     for label, size in zip(front + back, shape[: len(front)] + shape[end:], strict=True):
         if sizes.get(label) is None:
             sizes[label] = size
-        elif size not in (None, sizes[label]):
+        elif differ(size, sizes[label]):
             raise InvalidArgumentError(f"label {label!r} has both size {sizes[label]} and size {size}")
     return shape[len(front) : end]
 

@@ -35,7 +35,7 @@ def relax_control_dependencies(graph: DataflowGraph) -> None:
         return
     frames = find_frames(graph)
     predicates = find_predicates(frames)
-    ordered = ancestors([node for node in graph.nodes if _needs_order(node)], attrgetter("out_nodes"))
+    ordered = ancestors([node for node in graph.nodes if needs_order(node)], attrgetter("out_nodes"))
     pivots: dict[Hashable, Node | None] = {(frames.root, frozenset()): None}
     pivot_of = {
         node: pivots.setdefault((frame, predicates[node]), node)
@@ -57,6 +57,6 @@ def _only_waits(node: Node) -> bool:
     return node.op in ("Const", "Identity", "NoOp") and not must_run(node)
 
 
-def _needs_order(node: Node) -> bool:
+def needs_order(node: Node) -> bool:
     """Return whether a node's place in time matters, as that of an assertion or of a TensorArray's write does."""
     return node._is_stateful and bool(node.inputs) and not is_read(node)

@@ -17,6 +17,7 @@ from jitflow.graph.order import topological_order
 from jitflow.kernels.choice import select_kernel
 from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.ops.maths.fused import FUSED_OP
+from jitflow.ops.static import sizes_text
 from jitflow.passes.collectives import describe_collectives
 from jitflow.passes.partitioning import Partition
 from jitflow.passes.pipeline import BaseGraph, Request
@@ -113,8 +114,7 @@ def _node_line(node: Node, *, with_shapes: bool = False) -> str:
 
 
 def _type_text(port: Port, with_shape: bool) -> str:
-    shape = static_of(port).shape if with_shape else None
-    return str(port.dtype) if shape is None else f"{port.dtype}{list(shape)}".replace("None", "?")
+    return str(port.dtype) + (sizes_text(static_of(port).sizes) if with_shape else "")
 
 
 def _region_lines(node: Node) -> list[str]:

@@ -1,0 +1,98 @@
+"""Value numbering of shape arithmetic: of the integer tensors that hold the same symbolic sizes, one is enough.
+
+Each layer of an exported model reads its input's shape anew. Afterwards, all of them use what the first one computed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from jitflow.graph.frames import find_frames
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.predicates import Predicate, find_async_dependencies, find_predicates
+from jitflow.ops.static import has_symbols
+from jitflow.passes.edits import control_dependencies, is_constant, must_run
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
+from jitflow.passes.rules.control_dependencies import needs_order
+
+_READERS = ("Shape", "ShapeN", "Size")
+# These cannot fail where every item of their result is known.
+_ARITHMETIC = frozenset(
+    """StridedSlice Slice Gather GatherV2 Pack Unpack ConcatV2 Reshape ExpandDims Squeeze Select SelectV2 Cast Prod
+    Add AddV2 Sub Mul Div FloorDiv Maximum Minimum""".split()  # noqa: SIM905
+)
+
+merge_shape_arithmetic = RuleSet("merge_shape_arithmetic")
+
+
+class Placement:
+    """Where each node runs and what it waits for, and which of them do nothing but compute sizes."""
+
+    def __init__(self, graph: DataflowGraph) -> None:
+        frames = find_frames(graph)
+        predicates, awaited = find_predicates(frames), find_async_dependencies(frames, needs_order)
+        self._root = frames.root
+        self._conditions = {node: predicates[node] | awaited[node] | {frame} for node, frame in frames.of.items()}
+        self._dispensable: set[Node] = set()
+        self.equals: dict[Node, list[Node]] = {}  # those that give the same sizes there, in topological order
+        by_value: dict[Hashable, list[Node]] = {}
+        for node in frames.of:
+            if self._is_dispensable(node):
+                self._dispensable.add(node)
+            if _holds_symbols(node) and not node._is_control_flow:
+                static = static_of(Port(node, 0))
+                key = static.shape, static.terms, node._output_types, node._assigned_device, self._conditions[node]
+                self.equals[node] = by_value.setdefault(key, [])
+                self.equals[node].append(node)
+
+    def _is_dispensable(self, node: Node) -> bool:
+        """Return whether removing the node, and all that only it needs, removes nothing that could fail."""
+        if node.op in _READERS:
+            return all(is_constant(port.node) or _has_other_use(port.node) for port in node.inputs)
+        is_total = node.op in _ARITHMETIC and None not in (static_of(Port(node, 0)).terms or (None,))
+        if not (is_total or node._node_class in (NodeClass.CONSTANT, NodeClass.IDENTITY, NodeClass.ENTER)):
+            return False
+        others = [producer for producer in node.control_inputs if not _has_other_use(producer)]
+        return self._dispensable.issuperset([*others, *(port.node for port in node.inputs)])
+
+    def conditions(self, node: Node) -> Predicate:
+        """Return a node's frame, predicate and awaited effects. Those of a node added since are understated."""
+        while node not in self._conditions and node.inputs:
+            node = node.inputs[0].node
+        return self._conditions.get(node, frozenset())
+
+    def is_redundant(self, sizes: Port, kept: Node) -> bool:
+        """Return whether a node that follows `kept` loses nothing by no longer waiting for `sizes`."""
+        return sizes.node in self._dispensable and self._conditions[sizes.node] <= self.conditions(kept)
+
+    def anchors(self, node: Node) -> list[Node]:
+        """Return the control inputs that a constant needs if it is to be an operand beside the first one of `node`."""
+        return [] if self._root in self.conditions(node) else list(control_dependencies(node.inputs[0]))
+
+
+def _holds_symbols(node: Node) -> bool:
+    if len(node._output_types) != 1:
+        return False
+    static = static_of(Port(node, 0))
+    return has_symbols(static.traced.known_items) and None not in (static.terms or ())
+
+
+def _has_other_use(node: Node) -> bool:
+    return must_run(node) or any(not edge.is_control and edge.dst.op not in _READERS for edge in node.out_edges)
+
+
+def drop_sizes(b: Rewriter, sizes: Port, kept: Node) -> None:
+    """Let a replacement that follows `kept` do without the shape arithmetic behind `sizes`, if that is safe."""
+    if not is_constant(sizes.node) and b.analysis(Placement).is_redundant(sizes, kept):
+        b.ignore(sizes)
+
+
+@merge_shape_arithmetic.rule(Op([*_READERS, *_ARITHMETIC], where=_holds_symbols))
+def reuse_equal_sizes(b: Rewriter, node: Node) -> Node | None:
+    """Shape(x), Shape(Tanh(x)) -> the first Shape, and so for any arithmetic that is proved to give the same sizes."""
+    placement = b.analysis(Placement)
+    first = next(filter(b.graph._has_node, placement.equals.get(node, [node])))
+    return first if first is not node and placement.is_redundant(Port(node, 0), first) else None
