@@ -28,6 +28,7 @@ from jitflow.passes.rules.identities import remove_bool_casts, remove_identities
 from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.list_shapes import refine_list_shapes
 from jitflow.passes.rules.pad_fusion import fuse_pads
+from jitflow.passes.rules.reshapes import fold_tensordots, simplify_reshapes, simplify_transposes
 from jitflow.passes.rules.shape_arithmetic import merge_shape_arithmetic
 from jitflow.passes.rules.stacks import refine_stacks
 from jitflow.passes.rules.transposes import fold_transposes
@@ -54,6 +55,9 @@ _SIMPLIFICATIONS: tuple[Pass, ...] = (
 
 # Each of these runs once, on the specialised graph.
 REWRITES: list[Pass] = [
+    simplify_transposes,
+    fold_tensordots,
+    simplify_reshapes,
     restore_dilations,
     fuse_pads,
     fold_transposes,

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+import jitflow as jf
+from tests.support.rewrites import Specialised, normal
+
+W, BIAS = normal(6, 6), normal(6)
+
+
+def tensordot(x, weights=W):
+    """As TensorFlow writes it where sizes are unknown."""
+    free = jf.gather(jf.shape(x), [0, 1])
+    rows = jf.reshape(jf.transpose(x, [0, 1, 2]), jf.stack([jf.reduce_prod(free), 6]))
+    return jf.reshape(rows @ weights, jf.concat([free, [weights.shape[1]]], 0))
+
+
+def conv1d(x):
+    sizes = jf.shape(x)
+    return jf.reshape(jf.reshape(x, [-1, 6]) @ W + BIAS[None], [sizes[0], sizes[1], 6])
+
+
+@pytest.mark.parametrize("sizes", ["like", "exact"])
+@pytest.mark.parametrize("layer", [tensordot, conv1d])
+def test_layers_become_products_with_no_shape_arithmetic(layer, sizes):
+    model = Specialised(lambda x: layer(jf.tanh(layer(x)) + layer(2 * x)), (None, None, 6))
+    ops = model.check(normal(2, 3, 6), sizes=sizes)
+    assert sum(count for op, count in ops.items() if "BatchMatMul" in op) == 3
+    assert not {"Reshape", "Transpose", "Shape", "Pack", "MatMul"} & set(ops)
+
+
+def test_equal_sizes_are_computed_once():
+    def build(x):
+        for _ in range(4):
+            x = jf.reshape(jf.nn.softmax(jf.reshape(x, [jf.shape(x)[0], -1, 2, 3])), jf.shape(x))
+        return x
+
+    ops = Specialised(build, (None, None, 6)).check(normal(2, 3, 6))
+    assert (ops["Shape"], ops["Pack"]) == (1, 1)
+
+
+def test_sizes_are_not_taken_from_a_branch_or_from_before_an_assertion():
+    def build(x):
+        inside = jf.cond(jf.reduce_sum(x) > 1e9, lambda: jf.ones(jf.shape(-x)), lambda: x)
+        with jf.control_dependencies([jf.debugging.assert_less(jf.reduce_max(x), 100.0)]):
+            return inside + jf.ones(jf.shape(x))
+
+    model = Specialised(build, (None, None))
+    model.check(normal(2, 3))
+    with pytest.raises(jf.errors.InvalidArgumentError):
+        model.run(normal(2, 3) + 200, sizes="like")
+
+
+def test_a_node_that_only_gives_its_shape_still_fails():
+    model = Specialised(lambda x: jf.reshape(x, jf.shape(jf.gather(x, jf.range(jf.shape(x)[0]) + 1))), (None, None))
+    with pytest.raises(jf.errors.InvalidArgumentError, match="indices"):
+        model.run(normal(2, 3), sizes="like")
+
+
+def random_view(rng, x, y):
+    sizes, other, rank = jf.shape(x), jf.shape(y), len(x.shape)
+    pool = [-1, 1, 2, 3, 6, sizes[0], sizes[-1], other[0], other[1], sizes[0] * sizes[-1], jf.size(x)]
+    return [
+        lambda: jf.transpose(x, rng.permutation(rank)),
+        lambda: jf.reshape(x, [pool[k] for k in rng.integers(len(pool), size=rng.integers(1, 3))] + [-1]),
+        lambda: jf.reshape(x, [sizes[k] for k in rng.permutation(rank)]),
+        lambda: jf.reshape(x, [other[0], other[1], 6]),
+        lambda: tensordot(jf.reshape(x, [other[0], -1, 6])),
+        lambda: conv1d(jf.reshape(x, [sizes[0], -1, 6])),
+    ][rng.integers(6)]()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_chains_of_views_keep_their_answers_and_their_errors(seed):
+    rng = np.random.default_rng(seed)
+
+    def build(x, y):
+        for _ in range(3):
+            try:
+                x = random_view(rng, x, y)
+            except jf.errors.InvalidArgumentError:
+                continue
+        return x
+
+    model = Specialised(build, (None, None, 6), (None, None))
+    for x, y in [((2, 3), (2, 3)), ((3, 2), (2, 3)), ((1, 5), (1, 1)), ((0, 2), (0, 2)), ((0, 0), (0, 0))]:
+        values = normal(*x, 6), normal(*y)
+        try:
+            model.run(*values)
+        except jf.errors.InvalidArgumentError:
+            with pytest.raises(jf.errors.InvalidArgumentError):
+                model.run(*values, sizes=rng.choice(["like", "none"]))
+        else:
+            model.check(*values, sizes=rng.choice(["like", "like", "none", "exact"]))
