@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -16,6 +16,18 @@ from jitflow.ops.attrs import Shape
 
 if TYPE_CHECKING:
     from jitflow.build.graph import Graph
+
+
+_Operator = Callable[[Any, TensorLike], "Tensor"]
+
+
+def _operators(builder: _Operator, for_booleans: _Operator | None = None) -> tuple[_Operator, _Operator]:
+    """Return a binary operator's method, and the reflected one."""
+    for_booleans = for_booleans or builder
+    return (
+        lambda self, other: (for_booleans if self.dtype is dtypes.bool_ else builder)(self, other),
+        lambda self, other: (for_booleans if self.dtype is dtypes.bool_ else builder)(other, self),
+    )
 
 
 class Operand(Symbol):
@@ -34,95 +46,21 @@ class Operand(Symbol):
         """The number of axes, or None if that is unknown."""
         return None if self.shape is None else len(self.shape)
 
-    def __add__(self, other: TensorLike) -> Tensor:
-        return maths.add(self, other)
-
-    def __radd__(self, other: TensorLike) -> Tensor:
-        return maths.add(other, self)
-
-    def __sub__(self, other: TensorLike) -> Tensor:
-        return maths.subtract(self, other)
-
-    def __rsub__(self, other: TensorLike) -> Tensor:
-        return maths.subtract(other, self)
-
-    def __mul__(self, other: TensorLike) -> Tensor:
-        return maths.multiply(self, other)
-
-    def __rmul__(self, other: TensorLike) -> Tensor:
-        return maths.multiply(other, self)
-
-    def __truediv__(self, other: TensorLike) -> Tensor:
-        return maths.divide(self, other)
-
-    def __rtruediv__(self, other: TensorLike) -> Tensor:
-        return maths.divide(other, self)
-
-    def __floordiv__(self, other: TensorLike) -> Tensor:
-        return maths.floordiv(self, other)
-
-    def __rfloordiv__(self, other: TensorLike) -> Tensor:
-        return maths.floordiv(other, self)
-
-    def __mod__(self, other: TensorLike) -> Tensor:
-        return maths.floormod(self, other)
-
-    def __rmod__(self, other: TensorLike) -> Tensor:
-        return maths.floormod(other, self)
-
-    def __pow__(self, other: TensorLike) -> Tensor:
-        return maths.pow(self, other)
-
-    def __rpow__(self, other: TensorLike) -> Tensor:
-        return maths.pow(other, self)
-
-    def __matmul__(self, other: TensorLike) -> Tensor:
-        return maths.matmul(self, other)
-
-    def __rmatmul__(self, other: TensorLike) -> Tensor:
-        return maths.matmul(other, self)
-
-    def __lshift__(self, other: TensorLike) -> Tensor:
-        return logic.left_shift(self, other)
-
-    def __rlshift__(self, other: TensorLike) -> Tensor:
-        return logic.left_shift(other, self)
-
-    def __rshift__(self, other: TensorLike) -> Tensor:
-        return logic.right_shift(self, other)
-
-    def __rrshift__(self, other: TensorLike) -> Tensor:
-        return logic.right_shift(other, self)
-
-    def __and__(self, other: TensorLike) -> Tensor:
-        return call("LogicalAnd" if self.dtype is dtypes.bool_ else "BitwiseAnd", self, other)
-
-    def __rand__(self, other: TensorLike) -> Tensor:
-        return call("LogicalAnd" if self.dtype is dtypes.bool_ else "BitwiseAnd", other, self)
-
-    def __or__(self, other: TensorLike) -> Tensor:
-        return call("LogicalOr" if self.dtype is dtypes.bool_ else "BitwiseOr", self, other)
-
-    def __ror__(self, other: TensorLike) -> Tensor:
-        return call("LogicalOr" if self.dtype is dtypes.bool_ else "BitwiseOr", other, self)
-
-    def __xor__(self, other: TensorLike) -> Tensor:
-        return call("NotEqual" if self.dtype is dtypes.bool_ else "BitwiseXor", self, other)
-
-    def __rxor__(self, other: TensorLike) -> Tensor:
-        return call("NotEqual" if self.dtype is dtypes.bool_ else "BitwiseXor", other, self)
-
-    def __lt__(self, other: TensorLike) -> Tensor:
-        return logic.less(self, other)
-
-    def __le__(self, other: TensorLike) -> Tensor:
-        return logic.less_equal(self, other)
-
-    def __gt__(self, other: TensorLike) -> Tensor:
-        return logic.greater(self, other)
-
-    def __ge__(self, other: TensorLike) -> Tensor:
-        return logic.greater_equal(self, other)
+    __add__, __radd__ = _operators(maths.add)
+    __sub__, __rsub__ = _operators(maths.subtract)
+    __mul__, __rmul__ = _operators(maths.multiply)
+    __truediv__, __rtruediv__ = _operators(maths.divide)
+    __floordiv__, __rfloordiv__ = _operators(maths.floordiv)
+    __mod__, __rmod__ = _operators(maths.floormod)
+    __pow__, __rpow__ = _operators(maths.pow)
+    __matmul__, __rmatmul__ = _operators(maths.matmul)
+    __lshift__, __rlshift__ = _operators(logic.left_shift)
+    __rshift__, __rrshift__ = _operators(logic.right_shift)
+    __and__, __rand__ = _operators(logic.bitwise_and, logic.logical_and)
+    __or__, __ror__ = _operators(logic.bitwise_or, logic.logical_or)
+    __xor__, __rxor__ = _operators(logic.bitwise_xor, logic.not_equal)
+    __lt__, __le__ = _operators(logic.less)[0], _operators(logic.less_equal)[0]
+    __gt__, __ge__ = _operators(logic.greater)[0], _operators(logic.greater_equal)[0]
 
     def __eq__(self, other: object) -> Any:
         return logic.equal(self, other) if self._can_compare(other) else NotImplemented
