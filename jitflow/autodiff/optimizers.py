@@ -27,7 +27,7 @@ from jitflow.build.scoping import control_dependencies, group, name_scope
 from jitflow.build.tensor import Tensor
 from jitflow.build.variables import FROZEN_ATTR, INITIALIZER_ATTR, Variable
 from jitflow.errors import InvalidArgumentError
-from jitflow.graph.node import Node, NodeClass
+from jitflow.graph.node import Node, NodeClass, is_variable
 from jitflow.graph.order import ancestors
 from jitflow.graph.scopes import is_present
 from jitflow.ops.static import compatible, is_known, shape_text
@@ -39,7 +39,7 @@ class _State:
     def __init__(self, variable: Variable | Tensor) -> None:
         self.handle = variable.handle if isinstance(variable, Variable) else variable
         node = getattr(self.handle, "node", None)
-        if node is None or not (node.op == "VarHandleOp" or node._node_class is NodeClass.VARIABLE):
+        if node is None or not is_variable(node):
             raise InvalidArgumentError(f"an optimiser updates variables, not {variable!r:.60}")
         self.node: Node = node
         self.dtype, self.shape = node.attrs["dtype"], node.attrs["shape"].dims

@@ -217,6 +217,11 @@ class Node:
 UNCONNECTED = Port(None, 0)  # type: ignore[arg-type]
 
 
+def is_variable(node: Node) -> bool:
+    """Return whether a node is a variable of either kind."""
+    return traits_of(node).variable
+
+
 def traits_of(node: Node) -> Traits:
     """Return the traits of a node's op. An unknown op has none."""
     return node._definition or NO_TRAITS

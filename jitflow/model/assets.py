@@ -14,7 +14,7 @@ from jitflow import dtypes
 from jitflow.errors import OpError
 from jitflow.formats.nodes import encode_attrs
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node
+from jitflow.graph.node import Node, traits_of
 from jitflow.model.confinement import ASSET_ATTR, FILE_NAME_INPUTS, constant_file_name, is_file_name
 from jitflow.ops.environment import readable_folders
 from jitflow.ops.features.files import read_confined
@@ -38,7 +38,7 @@ def bind_assets(graph_def: Message, assets: Mapping[str, Path]) -> None:
 
 def asset_assignments(nodes: Iterable[Node]) -> list[Node]:
     """Return the assignments that put an asset's path in one of these variables, as TensorFlow 2's init op does."""
-    users = [user for node in nodes for user in node.out_nodes if user.op in ("Assign", "AssignVariableOp")]
+    users = [user for node in nodes for user in node.out_nodes if traits_of(user).assigns]
     return sorted({user for user in users if ASSET_ATTR in user.inputs[1].node.attrs}, key=lambda node: node._id)
 
 

@@ -13,9 +13,9 @@ from jitflow.formats.kinds import Kind
 from jitflow.formats.model_files import Signature
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
-from jitflow.graph.node import NodeClass
+from jitflow.graph.node import NodeClass, is_variable
 from jitflow.model.initialising import init_ops, plan_initialisation
-from jitflow.model.restoring import VARIABLE_OPS, read_state
+from jitflow.model.restoring import read_state
 from jitflow.model.stored import StoredModel
 from jitflow.ops.static import element_count, shape_text
 from jitflow.passes.prune import Request
@@ -32,7 +32,7 @@ _KIND_NAMES = {Kind.GRAPH_DEF: "GraphDef", Kind.META_GRAPH: "checkpoint", Kind.S
 def needed_graph(model: StoredModel, signature: Signature) -> DataflowGraph:
     """What a run of the signature needs, with its shapes, and with its ends labelled by their keys."""
     flat = model.flattened(Request(tuple(signature.inputs.values()), tuple(signature.outputs.values())))
-    infer_statics(flat, {node.name: node.attrs["shape"].dims for node in flat.nodes if node.op in VARIABLE_OPS})
+    infer_statics(flat, {node.name: node.attrs["shape"].dims for node in flat.nodes if is_variable(node)})
     keys = {"_Arg": list(signature.inputs), "_Retval": list(signature.outputs)}
     for node in flat.nodes:
         if node.op in keys:
@@ -90,7 +90,7 @@ def _default_text(model: StoredModel, signature: Signature, key: str) -> str:
 
 
 def variable_facts(model: StoredModel) -> Facts:
-    nodes = [node for node in model.graph.nodes if node.op in VARIABLE_OPS]
+    nodes = [node for node in model.graph.nodes if is_variable(node)]
     try:
         saved = {node.name: value.shape for node, value in read_state(model).variables.items()} if nodes else {}
         problem = None

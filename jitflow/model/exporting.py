@@ -18,13 +18,13 @@ from jitflow.formats.saved_model import write_saved_model
 from jitflow.graph.effects import is_effect
 from jitflow.graph.functions import called_functions
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, Port, traits_of
+from jitflow.graph.node import Node, Port, is_variable, traits_of
 from jitflow.graph.order import ancestors
 from jitflow.graph.prefixing import COLOCATION_ATTR
 from jitflow.graph.validation import validate
 from jitflow.model.assets import asset_assignments, export_assets
 from jitflow.model.confinement import FILE_NAME_INPUTS, drop_confinement
-from jitflow.model.restoring import VARIABLE_OPS, copy_constant_inputs, is_holder
+from jitflow.model.restoring import copy_constant_inputs, is_holder
 from jitflow.model.saver import add_saver
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.environment import readable_folders, with_stream_starts
@@ -82,7 +82,7 @@ class _Export:
         fillers = list(filter(None, map(_filler_of, tables)))
         filled = {resource_id(filler.inputs[0].node) for filler in fillers}
         read = needed | ancestors(fillers, _data_sources)
-        fillers += asset_assignments(node for node in read if node.op in VARIABLE_OPS)
+        fillers += asset_assignments(node for node in read if is_variable(node))
         needed |= {port.node for port in cuts if traits_of(port.node).placeholder}
         needed |= ancestors(fillers, _data_sources)
         if unfed := sorted(n.name for n in needed if traits_of(n).placeholder and Port(n, 0) not in cuts):
@@ -107,7 +107,7 @@ class _Export:
         self._inlined = self._with_calls_inlined([info.name for info in signature.outputs.values()])
         # Those that a function's body makes come first, so that a node of the graph itself takes their place.
         self._holders = {made: node for node in [*self._inlined.nodes, *graph.nodes] if (made := resource_id(node))}
-        variables = [node for node in graph.nodes if node.op in VARIABLE_OPS]
+        variables = [node for node in graph.nodes if is_variable(node)]
         others = self._holders.keys() - set(map(resource_id, variables)) - filled
         self.part = Part([node.name for node in variables], frozenset(others))
 
@@ -214,7 +214,7 @@ def _filler_of(table: Node) -> Node | None:
 
 
 def _is_repeatable(node: Node) -> bool:
-    if node.op in VARIABLE_OPS:
+    if is_variable(node):
         return bool(asset_assignments([node]))
     if node.op == "ReadVariableOp":
         return True

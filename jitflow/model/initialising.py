@@ -19,10 +19,10 @@ from jitflow.formats.model_files import Signature
 from jitflow.graph.effects import is_effect, is_state
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph, split_tensor_name
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, is_variable
 from jitflow.graph.order import ancestors
 from jitflow.model.confinement import FILE_NAME_INPUTS, constant_file_name
-from jitflow.model.restoring import VARIABLE_OPS, is_holder, shared_name
+from jitflow.model.restoring import is_holder, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.ops.environment import readable_folders
 from jitflow.ops.features.files import confined_path
@@ -90,7 +90,7 @@ def check_usable(model: StoredModel, unset: Mapping[str, Obstacle]) -> None:
     for signature in (model.signatures.values() or [model.guessed]) if unset else ():
         reads = unset_reads(model, signature, unset)
         for holder, obstacle in reads.items():
-            if holder.op not in VARIABLE_OPS + _STATIC_TABLE_OPS:
+            if not is_variable(holder) and holder.op not in _STATIC_TABLE_OPS:
                 raise _unset_error(holder, obstacle)
         errors += [_unset_error(holder, obstacle) for holder, obstacle in reads.items() if not obstacle.is_feed][:1]
     if errors and len(errors) == len(model.signatures):

@@ -11,18 +11,11 @@ from jitflow.build.variables import FROZEN_ATTR, OPTIONAL_ATTR
 from jitflow.dtypes import Array
 from jitflow.formats.files import PathLike
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node
+from jitflow.graph.node import Node, is_variable
 from jitflow.graph.prefixing import COLOCATION_ATTR
 from jitflow.model.initialising import Obstacle, check_usable, init_ops, plan_initialisation
 from jitflow.model.model import Model
-from jitflow.model.restoring import (
-    VARIABLE_OPS,
-    add_table_import,
-    copy_constant_inputs,
-    is_holder,
-    read_state,
-    shared_name,
-)
+from jitflow.model.restoring import add_table_import, copy_constant_inputs, is_holder, read_state, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.session.api.op_overrides import parse_overrides
@@ -76,7 +69,7 @@ def _open(stored: StoredModel, overridden_ops: Collection[str], session_options:
             variable.attrs[FROZEN_ATTR] = True
     # Keras 3 leaves a spare variable beside each of its own, which nothing ever sets.
     for node in graph.nodes if variables else ():
-        if node.op in VARIABLE_OPS and node.name not in variables:
+        if is_variable(node) and node.name not in variables:
             node.attrs[OPTIONAL_ATTR] = True
     table_imports = [add_table_import(_outer_node(graph, node), *items) for node, items in state.tables.items()]
     trimmed = None if initialisation.is_whole else initialisation.graph

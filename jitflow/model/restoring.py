@@ -14,7 +14,7 @@ from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.formats.checkpoint import Checkpoint
 from jitflow.graph.evaluation import evaluate, is_evaluable
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, is_variable, traits_of
 from jitflow.graph.order import topological_order
 from jitflow.model.stored import StoredModel
 from jitflow.ops.environment import Environment, Resources
@@ -22,9 +22,7 @@ from jitflow.ops.state.variables import resource_key
 from jitflow.ops.static import compatible, shape_text
 from jitflow.passes.prune import Request
 
-VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _READ_OPS = ("Restore", "RestoreSlice", "RestoreV2")
-_ASSIGN_OPS = ("Assign", "AssignVariableOp")
 _IMPORT_OPS = ("LookupTableImport", "LookupTableImportV2")
 _DENSE_TABLE_OPS = ("MutableDenseHashTable", "MutableDenseHashTableV2")
 _MOST_NAMES_SHOWN = 20
@@ -71,7 +69,7 @@ def _by_variable_name(model: StoredModel) -> SavedState:
         return SavedState()
     state = SavedState()
     for node in model.graph.nodes:
-        if node.op not in VARIABLE_OPS:
+        if not is_variable(node):
             continue
         name, part = node.name, ""
         if name not in checkpoint and name in model.files.partitions:
@@ -109,7 +107,7 @@ class _Tracer:
             self._values[Port(node, 0)] = node.attrs["value"]
         elif node.op in _READ_OPS:
             self._read(node)
-        elif node.op in _ASSIGN_OPS + _IMPORT_OPS:
+        elif traits_of(node).assigns or node.op in _IMPORT_OPS:
             self._store(node, values)
         elif any(port in self._absent or port.node in self._absent for port in node.inputs):
             self._absent.add(node)
@@ -147,7 +145,7 @@ class _Tracer:
             self.missing.append(holder.name)
         elif self._checkpoint is None or len(values) != len(node.inputs) - 1:
             return  # it is computed by an op that jitflow lacks, as a cuDNN layer's weights are
-        elif holder.op in VARIABLE_OPS:
+        elif is_variable(holder):
             is_checked = node.attrs.get("validate_shape", False) or holder.op == "VarHandleOp"
             self.state.variables[holder] = _fitted(holder, values[0], self._checkpoint, is_checked)
             if node.inputs[1] in self._keys_read:

@@ -20,7 +20,7 @@ from jitflow.formats.model_files import ModelFiles, Signature, read_model_files
 from jitflow.graph.frames import Frames
 from jitflow.graph.function_bodies import Bodies
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import NodeClass
+from jitflow.graph.node import is_variable
 from jitflow.graph.validation import validate
 from jitflow.model.assets import bind_assets
 from jitflow.model.confinement import confine
@@ -157,6 +157,5 @@ def _add_model_graph(graph: Graph, graph_def: Message, files: ModelFiles) -> Non
     confine(graph, files.readable_folder)
     if files.trainable is not None:
         for node in graph.nodes:
-            is_variable = node.op == "VarHandleOp" or node._node_class is NodeClass.VARIABLE
-            if is_variable and node.name not in files.trainable:
+            if is_variable(node) and node.name not in files.trainable:
                 node.attrs[FROZEN_ATTR] = True

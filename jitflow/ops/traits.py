@@ -46,6 +46,9 @@ class Traits:
     compute_bound: bool = False  # its work grows faster than its inputs do
     bounded: bool = False  # no rule can tell the size of its results, but that of its inputs bounds it
     ends_loops: bool = False  # the value of its input decides whether a loop goes on
+    channels_last: bool = False  # it has a `data_format`, and its native kernel needs the channels of input 0 last
+    variable: bool = False  # it is a variable, by reference or by handle
+    assigns: bool = False  # it replaces the whole value of the variable that is its first input
     placeholder: bool = False  # it has no value unless it is fed
     dequeues: bool = False  # it takes elements out of a queue
     enqueues: Callable[..., Any] | None = None  # takes the kernel's arguments; gives a channel and the elements for it

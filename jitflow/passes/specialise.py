@@ -8,7 +8,7 @@ from jitflow.dtypes import Array
 from jitflow.graph.feed_sizes import unrelated_sizes
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
-from jitflow.graph.node import Node
+from jitflow.graph.node import Node, traits_of
 from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import SymbolicShape, SymbolicStatic, is_known
@@ -112,8 +112,8 @@ def _declared_as_they_are(graph: DataflowGraph, shapes: Mapping[str, Shape]) -> 
 
 def _keeps_shape(node: Node) -> bool:
     """Return whether a node is sure to leave every variable with the shape that it had."""
-    if node.op not in ("Assign", "AssignVariableOp"):
+    if not traits_of(node).assigns:
         return node.op != "DestroyResourceOp"
     variable, value = map(static_of, node.inputs)
-    held = variable.shape if node.op == "Assign" else variable.element
+    held = variable.shape if node.inputs[0].is_ref else variable.element
     return bool(node.attrs.get("validate_shape")) or (is_known(held) and held == value.shape)

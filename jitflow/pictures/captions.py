@@ -8,13 +8,13 @@ from itertools import cycle
 from typing import NamedTuple
 
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, is_variable
 from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.ops.maths.fused import FUSED_OP, Member
 from jitflow.ops.static import SymbolicShape, sizes_text
 from jitflow.pictures.markup import shared_scope, short_device, shortened
 from jitflow.pictures.outline import Box
-from jitflow.pictures.plumbing import Origins, is_variable
+from jitflow.pictures.plumbing import Origins
 
 _ROLE_COLOURS = {"fused": "#a9e5b5", "async": "#ffd591", "unknown op": "#ffb3b3"}
 _DEVICE_COLOURS = ("#d6e8fb", "#f6dcf0", "#fbf3bf", "#c9f0ee", "#e0d9fb", "#ecdcc8")

@@ -10,10 +10,10 @@ from itertools import count
 from jitflow.errors import NotFoundError, OpError
 from jitflow.graph.frames import Frame, Frames, find_frames
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node
+from jitflow.graph.node import Node, is_variable
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.pictures.markup import short_device
-from jitflow.pictures.plumbing import has_box, is_variable
+from jitflow.pictures.plumbing import has_box
 
 LABEL_ATTR = "_label"  # shown in place of a node's name
 

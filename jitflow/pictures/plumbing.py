@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port
+from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port, is_variable
 from jitflow.ops.flow.transfers import RECEIVES, SENDS
 
 _PASSING_OPS = ("Identity", "RefIdentity", "ReadVariableOp")
@@ -12,10 +12,6 @@ _PASSING_OPS = ("Identity", "RefIdentity", "ReadVariableOp")
 
 def has_box(node: Node) -> bool:
     return not node.out_edges or not (is_given(node) or _hands_on(node))
-
-
-def is_variable(node: Node) -> bool:
-    return node._node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"
 
 
 def is_given(node: Node) -> bool:

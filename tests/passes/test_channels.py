@@ -12,6 +12,7 @@ def network(x, data_format):
     layout = {"padding": "SAME", "data_format": data_format}
     y = jf.raw_ops.Conv2D(input=x, filter=normal(3, 2, 3, 4), strides=per_axis(2, 1), **layout)
     y = jf.nn.relu(jf.nn.bias_add(y, normal(4), data_format))
+    y = jf.erf(y * jf.minimum(y - 0.5, 6.0) / 6.0)
     return y + jf.raw_ops.MaxPool(input=y, ksize=per_axis(3, 2), strides=per_axis(1, 1), **layout)
 
 

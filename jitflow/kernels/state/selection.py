@@ -9,7 +9,7 @@ from typing import Any
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import Choice, register_kernel
+from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
 from jitflow.kernels.params import Fields, SessionWord, fields
 from jitflow.kernels.state import draws, sampling, tensor_arrays, tensor_lists, variables, variant_sums
 from jitflow.kernels.state.elements import ListParams
@@ -18,7 +18,6 @@ from jitflow.kernels.strings.spans import SPAN_BYTES
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
 from jitflow.ops.random.streams import stream_for
-from jitflow.ops.registry import all_ops
 from jitflow.ops.state.layout import HAS_VALUE, STACK, TENSOR_ARRAY
 from jitflow.ops.state.optimisers import OptimiserDef
 from jitflow.ops.state.tensor_arrays import HANDLE_TYPES, options_of, source_number
@@ -63,16 +62,12 @@ def _increment(node: Node) -> Choice | None:
 
 
 # The emitted loop takes inputs of one dtype, which a step count is not.
-_DENSE_RULES = {
-    name: op.rule
-    for name, op in all_ops().items()
-    if isinstance(op, OptimiserDef) and not op.is_sparse and "global_step" not in op.rule.inputs
-}
-
-
-@register_kernel(" ".join(_DENSE_RULES))
+@register_kernel_where(
+    lambda op: isinstance(op, OptimiserDef) and not op.is_sparse and "global_step" not in op.rule.inputs
+)
 def _optimise(node: Node) -> Choice | None:
-    return _update(node, _DENSE_RULES[node.op], _FLOATS)
+    assert isinstance(node._definition, OptimiserDef)
+    return _update(node, node._definition.rule, _FLOATS)
 
 
 @register_kernel(

@@ -85,7 +85,9 @@ class _Channels:
 
 
 # Inference stays whole: it has a native kernel, and folds into a convolution. Keras 2 writes layer norm as training.
-_batch_norm = partial(composite, check=_normalized_shapes, when=lambda *_, **attrs: attrs["is_training"])
+_batch_norm = partial(
+    composite, check=_normalized_shapes, when=lambda *_, **attrs: attrs["is_training"], channels_last=True
+)
 
 
 @_batch_norm("FusedBatchNorm", _ARGS.replace("U", "T"), "T: float32")

@@ -185,7 +185,8 @@ def _define(
 
         return call
 
-    op(name, args + " -> output: T", types, shape=with_attrs(shape), compute_bound=True)(with_attrs(kernel))
+    traits: Any = {"compute_bound": True, "channels_last": "Grad" not in name}
+    op(name, args + " -> output: T", types, shape=with_attrs(shape), **traits)(with_attrs(kernel))
 
 
 def _image_shape(pooling: Pooling, image: Static, *_: Static) -> Shape:

@@ -24,16 +24,7 @@ from jitflow.ops.arguments import exact, zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
-from jitflow.ops.state.holding import (
-    array_of,
-    hold,
-    item_of,
-    lasting_copy,
-    locked,
-    outline,
-    outlined_shape,
-    store,
-)
+from jitflow.ops.state.holding import array_of, hold, item_of, lasting_copy, locked, outline, outlined_shape, store
 from jitflow.ops.state.layout import (
     CELL_ITEMS,
     DECLARED_SHAPE,
@@ -169,14 +160,14 @@ def variable_cell(kind: int, env: Environment, container: str, shared_name: str,
     return cell
 
 
-@op("VariableV2", "-> ref: &dtype", shape=lambda *, shape: shape.dims, source=True)
+@op("VariableV2", "-> ref: &dtype", shape=lambda *, shape: shape.dims, source=True, variable=True)
 def ref_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
     return variable_cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims)
 
 
-@op("Variable", "-> ref: &dtype", shape=lambda *, shape: shape.dims or None, source=True)
+@op("Variable", "-> ref: &dtype", shape=lambda *, shape: shape.dims or None, source=True, variable=True)
 def old_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
@@ -184,7 +175,13 @@ def old_variable(
     return variable_cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims or None)
 
 
-@op("VarHandleOp", "-> resource: resource", shape=lambda *, shape: Static((), element=shape.dims), source=True)
+@op(
+    "VarHandleOp",
+    "-> resource: resource",
+    shape=lambda *, shape: Static((), element=shape.dims),
+    source=True,
+    variable=True,
+)
 def resource_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
@@ -247,13 +244,20 @@ def _assigned_shape(ref: Static, value: Static, *, validate_shape: bool) -> Shap
     return unify(ref.shape, value.shape) if validate_shape else value.shape
 
 
-@op("Assign", "ref: &T, value: @T -> output_ref: &T", shape=_assigned_shape, stateful=True, gradient=Gradient.NONE)
+@op(
+    "Assign",
+    "ref: &T, value: @T -> output_ref: &T",
+    shape=_assigned_shape,
+    stateful=True,
+    assigns=True,
+    gradient=Gradient.NONE,
+)
 def assign(cell: Held, value: Held, *, validate_shape: bool = True, use_locking: bool = True) -> Held:
     _assign(cell, value, validate_shape)
     return cell
 
 
-@op("AssignVariableOp", "resource: resource, value: @dtype ->", stateful=True)
+@op("AssignVariableOp", "resource: resource, value: @dtype ->", stateful=True, assigns=True)
 def assign_resource(cell: Held, value: Held, *, validate_shape: bool = False) -> None:
     _assign(cell, value, validate_shape)
 

@@ -9,7 +9,7 @@ from jitflow.graph.effects import is_state
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.loops import invariant_at, is_loop_switch
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, is_variable
 from jitflow.graph.order import ancestors
 from jitflow.graph.polling import loop_deciders
 from jitflow.passes.edits import remove_with_inputs
@@ -36,7 +36,7 @@ def freeze_variables(graph: DataflowGraph, values: Mapping[str, Array]) -> None:
         return b.constant(values[variable.name], dtype, after=())
 
     freeze(graph)
-    handles = [node for node in graph.nodes if node.op == "VarHandleOp" and node.name in values]
+    handles = [node for node in graph.nodes if is_variable(node) and node.name in values]
     remove_with_inputs(graph, [node for node in handles if not node.out_edges and TARGET_ATTR not in node.attrs])
 
 
@@ -46,7 +46,7 @@ def _polled_variables(graph: DataflowGraph) -> set[Node]:
         return set()
     deciders = loop_deciders(find_frames(graph))
     holders = ancestors(deciders, lambda node: [port.node for port in node.inputs if is_state(port)])
-    return {node for node in holders if node._node_class is NodeClass.VARIABLE or node.op == "VarHandleOp"}
+    return set(filter(is_variable, holders))
 
 
 def _variable_behind(handle: Port) -> Node:
