@@ -1,6 +1,7 @@
 """The pass that replaces clusters of elementwise ops by single nodes.
 
 A cluster takes in the scalar constants, slices and reshapes that feed it, and may end in reductions or a concatenation.
+It may go on from a reduction along rows, as a layer norm does.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jitflow.fusion.candidates import Role, role_of
+from jitflow.fusion.candidates import Role, only_changes_rank, role_of
 from jitflow.fusion.grouping import find_groups
 from jitflow.fusion.regions import ProgramWriter, write_formula
 from jitflow.fusion.views import View, find_views
@@ -33,8 +34,10 @@ class _Cluster(NamedTuple):
 def fuse_elementwise(graph: DataflowGraph) -> DataflowGraph:
     """Fuse the graph's clusters in place. Its shapes must have been inferred, and are kept up to date."""
     frames = find_frames(graph)
-    views = find_views(frames.of)
-    clusters = [cluster for group in find_groups(frames) if (cluster := _cluster_of(group, views))]
+    groups = find_groups(frames)
+    grouped = {node for group in groups for node in group}
+    views = find_views(node for node in frames.of if node not in grouped)
+    clusters = [cluster for group in groups if (cluster := _cluster_of(group, views))]
     # Every new node first reads the old ones, so that it is rewired with all their other readers.
     fused = [_add_node(cluster) for cluster in clusters]
     for cluster, node in zip(clusters, fused, strict=True):
@@ -44,14 +47,15 @@ def fuse_elementwise(graph: DataflowGraph) -> DataflowGraph:
 
 
 def _cluster_of(group: list[Node], views: Mapping[Port, View]) -> _Cluster | None:
-    """None where the one node's ordinary kernel, whose code is shared, does as well."""
-    if len(group) == 1 and not any(views[port].saves_a_copy for port in group[0].inputs if port in views):
+    """Return None where one node's ordinary kernel, whose code is shared, does as well."""
+    is_one_kernel = all(map(only_changes_rank, group[1:]))
+    if is_one_kernel and not any(views[port].saves_a_copy for port in group[0].inputs if port in views):
         return None
     inside = set(group)
     results = [Port(node, 0) for node in group if _is_result(node, inside)]
     code: Program | Formula
     viewing: list[Node] = []
-    if role_of(group[0]) is Role.FREE_MAP:
+    if any(role_of(node) is Role.FREE_MAP for node in group):
         if len(group) == 1:
             return None
         code, inputs = write_formula(group)

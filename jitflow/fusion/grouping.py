@@ -7,19 +7,17 @@ come back to a higher one, so connected nodes of one level are safe to join. So 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import cast
 
-from jitflow.fusion.candidates import Role, axes_of_reduction, operands_of, role_of, without_ones
+from jitflow.fusion.candidates import Role, broadcasts, operands_of, reduced_loops, role_of, sizes_of, without_ones
+from jitflow.fusion.group import Group
+from jitflow.fusion.rows import fuse_rows
 from jitflow.graph.frames import Frames
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import forward_producers
 from jitflow.graph.predicates import find_async_dependencies, find_predicates
-from jitflow.ir.expressions import cost_of_op
+from jitflow.ir.expressions import Extents, cost_of_op
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS
-from jitflow.ops.attrs import Shape
-from jitflow.ops.maths.layout import Dims
 from jitflow.passes.edits import must_run
 
 # Bounds on a region's instructions, which keep each compile quick. Those on vectors are emitted many times over.
@@ -28,16 +26,8 @@ _MOST_VECTOR_CODE = 300
 _MOST_CODE_FOR_AN_OP = 50
 
 
-@dataclass(eq=False)
-class _Group:
-    nodes: list[Node] = field(default_factory=list)
-    code: int = 0
-    reduced: Dims | None = None  # the axes along which its reductions run
-    operands: set[Port] = field(default_factory=set)  # kept for free maps, whose kernel takes only so many
-
-
 def find_groups(frames: Frames) -> list[list[Node]]:
-    """Groups of one node or more, each in topological order."""
+    """Return groups of one node or more, each in topological order."""
     return _Grouping(frames).groups()
 
 
@@ -50,7 +40,7 @@ class _Grouping:
         self._domains = {node: _domain(node, role) for node, role in self._roles.items()}
         self._levels: dict[Node, int] = {}
         self._leaders: dict[Node, Node] = {}
-        self._group_of: dict[Node, _Group] = {}
+        self._group_of: dict[Node, Group] = {}
 
     def groups(self) -> list[list[Node]]:
         if not self._roles:
@@ -58,11 +48,22 @@ class _Grouping:
         for node in self._frames.of:
             self._place(node)
         for group in sorted(self._cut_into_groups(), key=lambda group: self._levels[group.nodes[0]])[::-1]:
-            self._join_only_consumer(group)
-        members: dict[_Group, list[Node]] = {}
-        for node in self._roles:
-            members.setdefault(self._group_of[node], []).append(node)
-        return list(members.values())
+            self._join_only_consumer(group, mixes=False)
+        fuse_rows(self._frames.of, self._group_of, self._context)
+        for group in reversed(self._members()):
+            self._join_only_consumer(group, mixes=True)
+        return list(self._members().values())
+
+    def _members(self) -> dict[Group, list[Node]]:
+        members: dict[Group, list[Node]] = {}
+        for node in self._frames.of:
+            if group := self._group_of.get(node):
+                members.setdefault(group, []).append(node)
+        return members
+
+    def _context(self, node: Node) -> object:
+        """Return what nodes must agree on if none is to be held up, moved or made dead by the others."""
+        return node._assigned_device, self._predicates[node], self._awaited[node]
 
     def _role(self, node: Node) -> Role | None:
         role = role_of(node)
@@ -70,18 +71,18 @@ class _Grouping:
         is_loop_scalar = role is Role.MAP and self._frames.of[node].parent and static_of(Port(node, 0)).shape == ()
         return None if role is None or is_loop_scalar or must_run(node) else role
 
-    def _can_feed(self, source: Node, node: Node) -> bool:
-        """Whether `node` could take each of `source`'s elements as it is computed, and computed only once."""
+    def _can_feed(self, source: Node, node: Node, in_formula: bool = False) -> bool:
+        """Return whether `node` could take each of `source`'s elements as it is computed, and computed only once."""
         giving, taking = self._roles.get(source), self._roles.get(node)
-        if (
-            not taking
-            or giving not in (Role.MAP, Role.FREE_MAP)
-            or (giving is Role.FREE_MAP) != (taking is Role.FREE_MAP)
-        ):
+        if not taking or giving not in (Role.MAP, Role.FREE_MAP):
             return False
         if source in node.control_inputs or source._assigned_device != node._assigned_device:
             return False
         if self._predicates[source] != self._predicates[node]:
+            return False
+        if in_formula:
+            return static_of(Port(source, 0)).shape == static_of(Port(node, 0)).shape
+        if Role.FREE_MAP in (giving, taking):
             return False
         if taking is Role.JOIN:
             return Port(source, 0) in operands_of(node)
@@ -90,7 +91,7 @@ class _Grouping:
     def _place(self, node: Node) -> None:
         """Give the node its level, and join it to the nodes of that level that can feed it."""
         sources, levels = forward_producers(node), self._levels
-        is_open = self._roles.get(node) in (Role.MAP, Role.REDUCE)
+        is_open = self._roles.get(node) in (Role.MAP, Role.REDUCE, Role.SOFTMAX)
         feeding = {
             s for s in sources if is_open and self._can_feed(s, node) and self._awaited[s] == self._awaited[node]
         }
@@ -106,53 +107,52 @@ class _Grouping:
             node = leaders[node]
         return node
 
-    def _cut_into_groups(self) -> Iterator[_Group]:
+    def _cut_into_groups(self) -> Iterator[Group]:
         """Cuts follow the topological order, so they make no cycle. A reduction along other axes stays alone."""
-        open_groups: dict[Node, _Group] = {}
+        open_groups: dict[Node, Group] = {}
         for node, role in self._roles.items():
             leader, code = self._leader(node), min(cost_of_op(node.op), _MOST_CODE_FOR_AN_OP)
-            axes = _reduced_among_loops(node) if role is Role.REDUCE else None
+            axes = reduced_loops(node) if role in (Role.REDUCE, Role.SOFTMAX) else ()
             group = open_groups.get(leader)
-            if group is None or group.code + code > self._most_code(node):
-                group = open_groups[leader] = _Group()
-            elif axes and group.reduced not in (None, axes):
-                group = _Group()
+            if group is None or group.code + code > _most_code(group):
+                group = open_groups[leader] = Group(self._domains[node], role is Role.FREE_MAP)
+            elif axes and group.reduced not in ((), axes):
+                group = Group(self._domains[node])
             group.nodes.append(node)
-            group.code, group.reduced = group.code + code, group.reduced or axes or None
-            if role is Role.FREE_MAP:
-                group.operands.update(node.inputs)
+            group.code, group.reduced = group.code + code, group.reduced or axes
             self._group_of[node] = group
             if len(group.nodes) == 1:
                 yield group
 
-    def _most_code(self, node: Node) -> int:
-        return _MOST_SCALAR_CODE if self._domains[node] == () else _MOST_VECTOR_CODE
-
-    def _join_only_consumer(self, group: _Group) -> None:
-        leaving = [
-            (node, reader)
-            for node in group.nodes
-            for reader in node.out_nodes
-            if self._group_of.get(reader) is not group
-        ]
+    def _join_only_consumer(self, group: Group, mixes: bool) -> None:
+        """With `mixes`, a group whose sizes are symbols may become part of a formula."""
+        leaving = self._edges_out(group)
         targets = {self._group_of.get(reader) for _, reader in leaving}
         target = targets.pop() if len(targets) == 1 else None
-        if target is None or not all(self._can_feed(node, reader) for node, reader in leaving):
+        if target is None or group.reduced or target.code + group.code > _most_code(group):
             return
-        operands = (target.operands | group.operands) - {Port(group.nodes[0], 0)}
-        if target.code + group.code <= self._most_code(group.nodes[0]) and len(operands) <= MOST_OPERANDS:
-            target.code, target.operands = target.code + group.code, operands
-            self._group_of.update(dict.fromkeys(group.nodes, target))
+        in_formula = group.is_formula or target.is_formula
+        if not all(self._can_feed(node, reader, in_formula) for node, reader in leaving):
+            return
+        if group.is_formula != target.is_formula:
+            nest = target if group.is_formula else group
+            is_plain = all(broadcasts(node) and known_shape(Port(node, 0)) is None for node in nest.nodes)
+            if not mixes or not is_plain or len({node for node, _ in self._edges_out(target)}) != 1:
+                return
+        if not in_formula or len(target.operands_with(group)) <= MOST_OPERANDS:
+            target.absorb(group, self._group_of)
+
+    def _edges_out(self, group: Group) -> list[tuple[Node, Node]]:
+        return [
+            (node, user) for node in group.nodes for user in node.out_nodes if self._group_of.get(user) is not group
+        ]
 
 
-def _domain(node: Node, role: Role) -> Shape:
-    """The sizes of the loops that the node runs in."""
-    shape = static_of(node.inputs[0] if role is Role.REDUCE else Port(node, 0)).shape
-    return shape if role is Role.FREE_MAP else without_ones(cast(Dims, shape))
+def _most_code(group: Group) -> int:
+    return _MOST_SCALAR_CODE if group.domain == () else _MOST_VECTOR_CODE
 
 
-def _reduced_among_loops(node: Node) -> Dims:
-    """A reduction's axes, numbered without those of size 1, which get no loop."""
-    axes, shape = axes_of_reduction(node), known_shape(node.inputs[0]) or ()
-    looped = [axis for axis, size in enumerate(shape) if size != 1]
-    return tuple(position for position, axis in enumerate(looped) if axis in axes)
+def _domain(node: Node, role: Role) -> Extents | None:
+    """Return the sizes of the loops that the node runs in, where there is one nest of them."""
+    sizes = None if role is Role.FREE_MAP else sizes_of(node.inputs[0] if role is Role.REDUCE else Port(node, 0))
+    return sizes and without_ones(sizes)

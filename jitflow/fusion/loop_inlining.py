@@ -76,5 +76,6 @@ def _small_program(node: Node, operands: Sequence[LoopValue]) -> Program | None:
         return None
     if any(buffer.dtype not in NATIVE_TYPES for buffer in program.outputs):
         return None
+    copied = sum(math.prod(known_shape(Port(node, slot)) or ()) for slot in range(len(program.outputs)))
     is_view = node.op != FUSED_OP and role_of(node) is None
-    return None if is_view and sum(math.prod(each.shape or ()) for each in program.outputs) > _MOST_COPIED else program
+    return None if is_view and copied > _MOST_COPIED else program

@@ -4,35 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port, traits_of
+from jitflow.ir.expressions import Extents
+from jitflow.ir.nests import dense_strides
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
-from jitflow.ops.maths.layout import Dims
 
 _LONGEST_PATH = 8
 _MOST_ELEMENTS = 1 << 28
 _MOST_PIECES = 256
 
 
-def dense_strides(shape: Dims) -> Dims:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 class View(NamedTuple):
     source: Port
-    shape: Dims
+    shape: tuple[Any, ...]
     offset: int  # in elements, as the strides are
-    strides: Dims
+    strides: tuple[Any, ...]
     path: tuple[Node, ...] = ()  # the nodes that lead from the source to the view
 
     @staticmethod
-    def whole(port: Port) -> View:
-        shape = known_shape(port) or ()
+    def whole(port: Port, shape: Extents) -> View:
         return View(port, shape, 0, dense_strides(shape))
 
     @property
@@ -48,7 +44,7 @@ def find_views(order: Iterable[Node]) -> dict[Port, View]:
             port = node.inputs[slot]
             upstream = views.get(port)
             found = _seen_through(node, slot, upstream) if upstream and len(upstream.path) < _LONGEST_PATH else {}
-            views |= found or _seen_through(node, slot, View.whole(port))
+            views |= found or _seen_through(node, slot, View.whole(port, known_shape(port) or ()))
     return views
 
 

@@ -11,9 +11,11 @@ from jitflow.dtypes import Array, DType
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef
 from jitflow.ops.maths.elementwise import USER_OP, find_elementwise
-from jitflow.ops.maths.layout import Dims
 from jitflow.ops.registry import find_op
+from jitflow.ops.symbolic import Extent
 from jitflow.ops.traits import NO_TRAITS
+
+Extents = tuple[Extent, ...]
 
 _MEMORY_COST = 2
 _USER_OP_COST = 50
@@ -27,8 +29,8 @@ class Read(NamedTuple):
     """An input's element. In a nest, that at `offset + sum(index * stride)`."""
 
     input: int
-    offset: int = 0
-    strides: Dims = ()
+    offset: Extent = 0
+    strides: Extents = ()
 
 
 class Literal(NamedTuple):
@@ -56,19 +58,33 @@ class Apply(NamedTuple):
         declared = tuple([(name, attrs[name]) for name in definition.attr_kinds])
         return Apply(definition.name, declared, tuple(operands))
 
+    @property
+    def dtype(self) -> DType:
+        definition = find_elementwise(self.op)
+        return definition.ports(definition.complete_attrs(dict(self.attrs))).output_types[0]
+
+
+class Reduce(NamedTuple):
+    """Combines an earlier step's values along a row of a nest, and divides the result."""
+
+    reducer: str  # "Sum", "Prod", "Max" or "Min"
+    operand: int
+    dtype: DType
+    divisor: Extent = 1
+
 
 ScalarOp = Read | Literal | Apply
 
 
-def cost_of_steps(steps: Iterable[ScalarOp]) -> int:
+def cost_of_steps(steps: Iterable[ScalarOp | Reduce]) -> int:
     """Return the cost of one element, its write included."""
-    reads_and_ops = (step for step in steps if not isinstance(step, Literal))
+    reads_and_ops = (step for step in steps if isinstance(step, Read | Apply))
     return _MEMORY_COST + sum(
         cost_of_op(step.op) if isinstance(step, Apply) else _MEMORY_COST for step in reads_and_ops
     )
 
 
-def may_fault(steps: Iterable[ScalarOp]) -> bool:
+def may_fault(steps: Iterable[ScalarOp | Reduce]) -> bool:
     return any(
         step.op == USER_OP or (find_elementwise(step.op).checks_integers and dict(step.attrs)["T"].is_integer)
         for step in steps

@@ -1,53 +1,72 @@
-"""Loop nests, and programs that are made of them."""
+"""Loop nests, and programs that are made of them.
+
+A size, stride or offset is an int, or a polynomial in symbols that are bound when the code is called.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from jitflow.dtypes import DType
 from jitflow.ir.costs import COSTS_PER_NANOSECOND
-from jitflow.ir.expressions import Read, ScalarOp, cost_of_steps, may_fault
-from jitflow.ops.maths.layout import Dims
+from jitflow.ir.expressions import Apply, Extents, Read, Reduce, ScalarOp, cost_of_steps
+from jitflow.ops.symbolic import Extent, Polynomial
 
 REDUCERS = {"Sum": "Sum", "Mean": "Sum", "Prod": "Prod", "Max": "Max", "Any": "Max", "Min": "Min", "All": "Min"}
 
 
+def dense_strides(shape: Extents) -> Extents:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 class Write(NamedTuple):
-    """Where a step's results go. With a `reducer`, those along the axes of stride 0 are combined, then divided."""
+    """Stores a step's value at `offset + sum(index * stride)` in an output."""
 
     step: int
     output: int
-    offset: int
-    strides: Dims
-    reducer: str = ""  # a value of REDUCERS
-    divisor: int = 1
+    offset: Extent
+    strides: Extents
 
 
 class Nest(NamedTuple):
-    """Steps that run once for each index within `dims`. All its writes that reduce do so along the same axes."""
+    """Steps that have a value at each index within `dims`.
 
-    dims: Dims
-    steps: tuple[ScalarOp, ...]
+    A *row* is all the indices that differ only along the `reduced` axes. A `Reduce` has one value for each row, which
+    later steps may read at any index of that row.
+    """
+
+    dims: Extents
+    steps: tuple[ScalarOp | Reduce, ...]
     writes: tuple[Write, ...]
+    reduced: tuple[int, ...] = ()
 
     @property
-    def reduced_axes(self) -> list[int]:
-        strides = next((write.strides for write in self.writes if write.reducer), ())
-        return [axis for axis, stride in enumerate(strides) if not stride]
+    def cost(self) -> Any:
+        return math.prod(self.dims) * cost_of_steps(self.steps)
 
-    @property
-    def nanoseconds(self) -> int:
-        return math.prod(self.dims) * cost_of_steps(self.steps) // COSTS_PER_NANOSECOND
+    def varies_in_row(self, access: Read | Write) -> bool:
+        return any(access.strides[axis] for axis in self.reduced)
+
+    def needed_for(self, roots: Iterable[int], known: Container[int] = ()) -> list[int]:
+        """Return, in order, the steps that `roots` are computed from, back to reductions and to `known` steps."""
+        found = set(roots)
+        for number in range(max(found, default=-1), -1, -1):
+            if number in found and number not in known and isinstance(step := self.steps[number], Apply):
+                found.update(step.operands)
+        return sorted(found)
 
     def coalesced(self) -> Nest:
         """Return the same nest, with neighbouring axes made one wherever every access runs on from one to the next."""
-        dims = self.dims
+        dims, reduced = self.dims, self.reduced
         accesses = {access.strides for access in self.steps + self.writes if isinstance(access, Read | Write)}
         last_of_runs = [
             axis
             for axis in range(len(dims))
-            if axis + 1 == len(dims) or any(each[axis] != each[axis + 1] * dims[axis + 1] for each in accesses)
+            if axis + 1 == len(dims)
+            or (axis in reduced) != (axis + 1 in reduced)
+            or any(each[axis] != each[axis + 1] * dims[axis + 1] for each in accesses)
         ]
 
         def joined(access: Any) -> Any:
@@ -57,41 +76,56 @@ class Nest(NamedTuple):
             tuple(math.prod(dims[a + 1 : b + 1]) for a, b in zip([-1, *last_of_runs], last_of_runs, strict=False)),
             tuple(joined(step) if isinstance(step, Read) else step for step in self.steps),
             tuple(map(joined, self.writes)),
+            tuple(position for position, axis in enumerate(last_of_runs) if axis in reduced),
         )
+
+
+class NestBuilder:
+    """Collects a nest's steps, each once. Methods that add a step return its number."""
+
+    def __init__(self, dims: Extents, reduced: tuple[int, ...] = ()) -> None:
+        self.dims, self.reduced = dims, reduced
+        self.writes: list[Write] = []
+        self._numbers: dict[ScalarOp | Reduce, int] = {}
+
+    def add(self, step: ScalarOp | Reduce) -> int:
+        return self._numbers.setdefault(step, len(self._numbers))
+
+    def apply(self, op: str, dtype: DType, *operands: int) -> int:
+        return self.add(Apply(op, (("T", dtype),), operands))
+
+    def softmax(self, x: int, dtype: DType, takes_log: bool) -> int:
+        """Add the softmax of each row of `x`, or its logarithm."""
+        shifted = self.apply("Sub", dtype, x, self.add(Reduce("Max", x, dtype)))
+        weight = self.apply("Exp", dtype, shifted)
+        total = self.add(Reduce("Sum", weight, dtype))
+        if takes_log:
+            return self.apply("Sub", dtype, shifted, self.apply("Log", dtype, total))
+        return self.apply("Mul", dtype, weight, self.apply("Reciprocal", dtype, total))
+
+    def finish(self) -> Nest:
+        return Nest(self.dims, tuple(self._numbers), tuple(self.writes), self.reduced).coalesced()
 
 
 class Buffer(NamedTuple):
     dtype: DType
-    shape: Dims | None  # None for an input that no step reads, and whose shape may be unknown
+    shape: Extents | None  # of ints and single symbols; None for an input that no step reads
 
 
 class Program(NamedTuple):
-    """A region whose shapes are all known. Its nests are independent, and together they fill the outputs."""
+    """Independent nests that together fill the outputs. A program with symbols has only one nest."""
 
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     nests: tuple[Nest, ...]
 
     @property
-    def nanoseconds(self) -> int:
-        return sum(nest.nanoseconds for nest in self.nests)
+    def symbols(self) -> list[Polynomial]:
+        """Return the symbols, in the order in which the inputs' shapes bind them."""
+        sizes = (size for buffer in self.inputs for size in buffer.shape or ())
+        return list(dict.fromkeys(size for size in sizes if isinstance(size, Polynomial)))
 
-    def overwritable_inputs(self) -> dict[int, int]:
-        """Return, for some outputs, an input of the same dtype and shape whose memory each may be given."""
-        nest, *others = self.nests
-        if others or may_fault(nest.steps):
-            return {}
-        reads: dict[int, set[Read]] = {}
-        for step in nest.steps:
-            if isinstance(step, Read):
-                reads.setdefault(step.input, set()).add(step)
-        free: dict[tuple[Buffer, int, Dims], list[int]] = {}
-        for index, (read, *elsewhere) in reads.items():
-            if not elsewhere:
-                free.setdefault((self.inputs[index], read.offset, read.strides), []).append(index)
-        is_whole = [math.prod(buffer.shape or ()) == math.prod(nest.dims) for buffer in self.outputs]
-        return {
-            write.output: candidates.pop()
-            for write in nest.writes
-            if is_whole[write.output] and (candidates := free.get((self.outputs[write.output], 0, write.strides)))
-        }
+    @property
+    def nanoseconds(self) -> int:
+        """Return the estimated work of a program that has no symbols."""
+        return sum(nest.cost for nest in self.nests) // COSTS_PER_NANOSECOND

@@ -13,7 +13,7 @@ from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import SymbolicShape, SymbolicStatic, is_known
 from jitflow.passes.rewrite import Pass
-from jitflow.passes.rules.batch_norm import expand_batch_norms
+from jitflow.passes.rules.batch_norm import expand_batch_norms, restore_layer_norms
 from jitflow.passes.rules.constant_folding import fold_constants
 from jitflow.passes.rules.control_dependencies import relax_control_dependencies, split_identities
 from jitflow.passes.rules.cse import eliminate_common_subexpressions
@@ -41,6 +41,7 @@ _REFINEMENTS: tuple[Pass, ...] = (
     refine_list_shapes,
     remove_bool_casts,
     lower_windows,
+    restore_layer_norms,
     decompose,
     relax_control_dependencies,
 )

@@ -13,11 +13,8 @@ from jitflow.graph.node import Port
 from jitflow.graph.order import topological_order
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.passes.rules.batch_norm import expand_batch_norms
+from tests.support.fusion import normal
 from tests.support.kernels import run_native, run_numpy
-
-
-def normal(*shape, seed=0):
-    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape), np.float32)
 
 
 def plan(build, *arrays, known_shapes=True):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from jitflow.codegen.looping.lifetimes import Lifetimes
 from jitflow.ir.loops import Compute, DynamicUpdate, Loop, LoopProgram, all_steps
 from jitflow.ir.nests import Program
+from jitflow.ir.schedule import overwritable_inputs
 
 
 class Buffers:
@@ -20,7 +21,7 @@ class Buffers:
             if isinstance(step, Compute) and step.program and not isinstance(step.program, DynamicUpdate):
                 made.update(value for value in step.results if infos[value].has_handle)
             if isinstance(step, Compute) and isinstance(step.program, Program):
-                for output, index in step.program.overwritable_inputs().items():
+                for output, index in overwritable_inputs(step.program).items():
                     result, operand = step.results[output], step.operands[index]
                     if result in made and operand in lifetimes.at(step).movable and step.operands.count(operand) == 1:
                         self.overwritten[result] = operand

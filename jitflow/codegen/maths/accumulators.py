@@ -55,13 +55,10 @@ class Accumulator:
                 self._spilled.set(self._spilled.get() + self._running.get())
                 self._running.set(self._empty)
 
-    def by_lane(self, divisor: Index = None) -> Scalar:
-        return self._divided(self._total(), divisor)
-
-    def overall(self, divisor: Index = None) -> Scalar:
-        """All lanes combined into one."""
+    def result(self, divisor: Index, joins_lanes: bool) -> Scalar:
+        """Return each lane's result, or all of them combined into one. `divisor` may be None."""
         x = self._total()
-        while x.vectors.count > 1:
+        while joins_lanes and x.vectors.count > 1:
             half = 1 << (x.vectors.count - 1).bit_length() - 1
             x = self._combine(shuffled(x, range(half)), shuffled(x, range(half, 2 * half), self._identity))
         return self._divided(x, divisor)

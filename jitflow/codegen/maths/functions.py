@@ -144,7 +144,7 @@ def power(x: Scalar, y: Scalar) -> Scalar:
     if y.constant in (0.5, -0.5):
         root = where(x == -np.inf, np.inf, np.sqrt(x + 0))
         return root if y.constant > 0 else 1 / root
-    if x.dtype.itemsize == 8:
+    if x.dtype == np.float64:
         return from_library("pow", x, y)
     size = convert(exp(convert(y, np.float64) * log(convert(np.abs(x), np.float64))), x.dtype)
     size = where((y == 0) | (x == 1) | ((x == -1) & (np.abs(y) == np.inf)), 1, size)
@@ -171,7 +171,7 @@ def _circular(name: str, x: Scalar) -> Scalar:
 
 @lowering("erf")
 def erf(x: Scalar) -> Scalar:
-    if x.dtype.itemsize == 8:
+    if x.dtype == np.float64:
         return from_library("erf", x)
     size = np.abs(x)
     far = 1 - exp(_LOG_ERFC(where(size > 4, 4, size) - 1))
@@ -180,7 +180,7 @@ def erf(x: Scalar) -> Scalar:
 
 @lowering("erfc")
 def erfc(x: Scalar) -> Scalar:
-    if x.dtype.itemsize == 8:
+    if x.dtype == np.float64:
         return from_library("erfc", x)
     size = np.abs(x)
     size = where(size > 11, 11, size)
@@ -203,7 +203,7 @@ def fmod(x: Scalar, y: Scalar) -> Scalar:
 def from_library(name: str, *operands: Scalar) -> Scalar:
     x = operands[0]
     vectors, builder = x.vectors, x.vectors.builder
-    call = partial(vectors.call, name + "f" * (x.dtype.itemsize == 4), element_type(x.dtype))
+    call = partial(vectors.call, name + "f" * (x.dtype == np.float32), element_type(x.dtype))
     if vectors.count == 1:
         return x.like(call(*[operand.value for operand in operands]))
     result = x.value

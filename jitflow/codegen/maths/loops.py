@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from jitflow.codegen.maths.lanes import Lanes, Vectors, element_type, register_dtype
 from jitflow.codegen.memory import I64
-from jitflow.ir.expressions import Apply, Literal, Read, ScalarOp
+from jitflow.ir.expressions import Apply, Literal, ScalarOp
 from jitflow.native import target
 from jitflow.ops.maths.primitives import Scalar
 
@@ -151,15 +151,16 @@ def shuffled(x: Lanes, picks: Sequence[int], filler: Any = 0) -> Scalar:
     return Lanes(result, builder.shuffle_vector(x.value, x.vectors.constant(filler, x.dtype).value, order), x.dtype)
 
 
+def run_step(vectors: Vectors, step: ScalarOp, earlier: Sequence[Lanes] | Mapping[int, Lanes], read: Any) -> Lanes:
+    """Return a step's value. `read` gives that of a `Read`."""
+    if isinstance(step, Apply):
+        return vectors.apply(step.op, dict(step.attrs), [earlier[number] for number in step.operands])
+    return vectors.constant(step.number, step.dtype) if isinstance(step, Literal) else read(step)
+
+
 def run_steps(vectors: Vectors, steps: Sequence[ScalarOp], read: Any) -> list[Lanes]:
-    """Each step's value. `read` gives that of a `Read`."""
+    """Return each step's value."""
     values: list[Lanes] = []
     for step in steps:
-        match step:
-            case Read():
-                values.append(read(step))
-            case Literal():
-                values.append(vectors.constant(step.number, step.dtype))
-            case Apply():
-                values.append(vectors.apply(step.op, dict(step.attrs), [values[index] for index in step.operands]))
+        values.append(run_step(vectors, step, values, read))
     return values

@@ -8,6 +8,8 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from jitflow.codegen.maths.lanes import intrinsic
 from jitflow.ops.maths.primitives import Scalar
 
@@ -38,7 +40,7 @@ class Approximation(NamedTuple):
 
         Terms are taken in pairs, which halves the chain of operations that must wait for one another.
         """
-        terms = [*leading, *_coefficients(self, self.single_degree if x.dtype.itemsize == 4 else self.double_degree)]
+        terms = [*leading, *_coefficients(self, self.single_degree if x.dtype == np.float32 else self.double_degree)]
         pairs = [
             terms[k] if k + 1 == len(terms) else multiply_add(x, terms[k + 1], terms[k])
             for k in range(0, len(terms), 2)

@@ -1,19 +1,22 @@
-"""Reductions and softmax over rows and columns whose lengths are known only at run time."""
+"""The nests that serve reductions and softmax of every shape, where those are not fused."""
 
 from __future__ import annotations
 
-import numpy as np
 from llvmlite import ir
 
-from jitflow.codegen.maths import Vectors
-from jitflow.codegen.maths.accumulators import Accumulator
-from jitflow.codegen.maths.loops import Elements, Index, across, counted, index_of, register_lanes
+from jitflow.codegen.maths.loops import Elements, index_of
+from jitflow.codegen.maths.nests import Arguments, emit_nest
 from jitflow.codegen.memory import I64, begin_entry
 from jitflow.dtypes import DType
-from jitflow.ops.maths.primitives import Scalar
+from jitflow.ir.expressions import Extents, Read, Reduce
+from jitflow.ir.nests import Nest, NestBuilder, Write
+from jitflow.ops.symbolic import Extent, symbol
 
-_ROW_REGISTERS = 4
-_COLUMN_REGISTERS = 8
+_SHORT_ROW = 64  # shorter rows get code of their own, which takes one register at a time
+_OUTER, _LENGTH, _INNER, _COLUMNS, _DIVISOR = _SYMBOLS = list(
+    map(symbol, ["outer", "length", "inner", "columns", "divisor"])
+)
+_SHORT_LENGTH = symbol("length", most=_SHORT_ROW - 1)
 
 
 def reduction(reducer: str, dtype: DType, divides: bool, squares: bool) -> ir.Module:
@@ -21,66 +24,45 @@ def reduction(reducer: str, dtype: DType, divides: bool, squares: bool) -> ir.Mo
 
     Of each `inner` consecutive elements it takes the first `columns`. `squares` squares each element first.
     """
-    builder = begin_entry(7)
-    source, result = (Elements.at(builder, address, dtype) for address in builder.function.args[:2])
-    outer, length, inner, columns, divisor = (index_of(builder, word) for word in builder.function.args[2:])
-    divisor = divisor if divides else None
-    lanes = register_lanes(np.float32, dtype)
 
-    def term(x: Scalar) -> Scalar:
-        return x * x if squares else x
+    def nest(dims: Extents, read: Extents, write: Extents) -> Nest:
+        steps = NestBuilder(dims, (1,))
+        x = steps.add(Read(0, 0, read))
+        total = Reduce(reducer, steps.apply("Mul", dtype, x, x) if squares else x, dtype, _DIVISOR if divides else 1)
+        steps.writes.append(Write(steps.add(total), 0, 0, write))
+        return steps.finish()
 
-    def reduce_rows(registers: int, terms: int | None) -> None:
-        with counted(builder, 0, outer) as row:
-            total = Accumulator(builder, reducer, dtype, lanes * registers, terms, divides)
-            for vectors, index in across(builder, length, lanes, registers):
-                total.add(term(source.load(vectors, row * length + index)))
-            result.store(total.overall(divisor), row)
-
-    with builder.if_else((inner == 1).value) as (by_rows, by_columns):
-        with by_rows, builder.if_else((length < 2 * lanes * _ROW_REGISTERS).value) as (short, long):
-            with short:
-                reduce_rows(1, 2 * _ROW_REGISTERS)
-            with long:
-                reduce_rows(_ROW_REGISTERS, None)
-        with by_columns, counted(builder, 0, outer) as block:
-            for vectors, column in across(builder, columns, lanes, _COLUMN_REGISTERS):
-                total = Accumulator(builder, reducer, dtype, vectors.count, None, divides)
-                with counted(builder, 0, length) as row:
-                    total.add(term(source.load(vectors, (block * length + row) * inner + column)))
-                vectors.store(total.by_lane(divisor), result.after(block * inner + column).pointer)
-    builder.ret(I64(0))
-    return builder.module
+    builder, arguments = _begin(dtype, 5)
+    with builder.if_then((arguments.value_of(_INNER) != 1).value):
+        emit_nest(builder, nest((_OUTER, _LENGTH, _COLUMNS), (_LENGTH * _INNER, _INNER, 1), (_INNER, 0, 1)), arguments)
+        builder.ret(I64(0))
+    return _finish(builder, arguments, *(nest((_OUTER, n), (n, 1), (1, 0)) for n in (_SHORT_LENGTH, _LENGTH)))
 
 
 def softmax(dtype: DType, takes_log: bool) -> ir.Module:
-    """`entry(source, result, rows, length)`. The result may be the source."""
-    builder = begin_entry(4)
-    source, result = (Elements.at(builder, address, dtype) for address in builder.function.args[:2])
-    rows, length = (index_of(builder, word) for word in builder.function.args[2:])
-    lanes = register_lanes(dtype)
+    """`entry(source, result, outer, length)` takes the softmax of each row. The result may be the source."""
 
-    def spread(vectors: Vectors, x: Scalar) -> Scalar:
-        return vectors.splat(x.value, dtype)
+    def nest(length: Extent) -> Nest:
+        steps = NestBuilder((_OUTER, length), (1,))
+        steps.writes.append(
+            Write(steps.softmax(steps.add(Read(0, 0, (length, 1))), dtype, takes_log), 0, 0, (length, 1))
+        )
+        return steps.finish()
 
-    def overall(reducer: str, row: Index, term: Scalar) -> Scalar:
-        total = Accumulator(builder, reducer, dtype, 2 * lanes)
-        for vectors, index in across(builder, length, lanes, 2):
-            total.add(term(vectors, row * length + index))
-        return total.overall()
+    return _finish(*_begin(dtype, 2), nest(_SHORT_LENGTH), nest(_LENGTH))
 
-    def weight(vectors: Vectors, index: Index) -> Scalar:
-        shifted = source.load(vectors, index) - spread(vectors, greatest)
-        value = np.exp(shifted)
-        result.store(shifted if takes_log else value, index)
-        return value
 
-    with counted(builder, 0, rows) as row:
-        greatest = overall("Max", row, source.load)
-        total = overall("Sum", row, weight)
-        correction = np.log(total) if takes_log else 1 / total
-        for vectors, index in across(builder, length, lanes, 2):
-            x, by = result.load(vectors, row * length + index), spread(vectors, correction)
-            result.store(x - by if takes_log else x * by, row * length + index)
+def _begin(dtype: DType, size_count: int) -> tuple[ir.IRBuilder, Arguments]:
+    builder = begin_entry(2 + size_count)
+    source, result, *words = builder.function.args
+    sizes = {str(name): index_of(builder, word) for name, word in zip(_SYMBOLS, words, strict=False)}
+    return builder, Arguments([Elements.at(builder, source, dtype)], [Elements.at(builder, result, dtype)], sizes)
+
+
+def _finish(builder: ir.IRBuilder, arguments: Arguments, for_short_rows: Nest, for_long_rows: Nest) -> ir.Module:
+    with builder.if_else((arguments.value_of(_LENGTH) < _SHORT_ROW).value) as branches:
+        for branch, nest in zip(branches, (for_short_rows, for_long_rows), strict=True):
+            with branch:
+                emit_nest(builder, nest, arguments)
     builder.ret(I64(0))
     return builder.module

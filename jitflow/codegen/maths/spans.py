@@ -1,6 +1,6 @@
 """The kernel of an elementwise op or region whose shapes are known only at run time.
 
-It deals with scalars itself. For arrays it calls its first param, `kernels.maths.broadcasting.run_on_arrays`, with the
+It deals with scalars itself. For arrays it calls `kernels.maths.broadcasting.run_on_arrays` with the
 address of its span: the loop over a run of elements.
 """
 
@@ -15,6 +15,7 @@ from llvmlite import ir
 from jitflow.codegen.maths import Vectors
 from jitflow.codegen.maths.loops import Elements, Faults, Index, across, index_of, on_stack, register_lanes, run_steps
 from jitflow.codegen.memory import I64, begin_entry, call_service, load_field, store_field
+from jitflow.codegen.span_params import SpanParams
 from jitflow.dtypes import as_dtype
 from jitflow.ir.expressions import Formula, cost_of_steps
 from jitflow.native.calls import DECLINED, DONE, Call
@@ -32,7 +33,7 @@ def formula_kernel(formula: Formula, takes_scalars: bool) -> ir.Module:
         ranks = reduce(operator.or_, [_field(builder, handle, "rank") for handle in handles])
         with builder.if_then((ranks == 0).value):
             _on_scalars(builder, formula, call, handles)
-    run_on_arrays = Elements.at(builder, load_field(builder, Call, call, "params"), np.int64).item().value
+    run_on_arrays = load_field(builder, SpanParams, load_field(builder, Call, call, "params"), "run_on_arrays")
     function = builder.inttoptr(run_on_arrays, ir.FunctionType(I64, [I64] * 2).as_pointer())
     builder.ret(builder.call(function, [call, builder.ptrtoint(_span(builder.module, formula), I64)]))
     return builder.module

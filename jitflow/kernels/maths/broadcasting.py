@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from jitflow.codegen.span_params import SpanParams
 from jitflow.ir.costs import COSTS_PER_NANOSECOND
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.maths.reducing import fixed_task_count
@@ -34,16 +35,6 @@ _BROADCAST, _BOUNDS = int(Layout.BROADCAST), int(Layout.BOUNDS)
 _CHANNELS_FIRST, _ROWS = int(Layout.CHANNELS_FIRST), int(Layout.ROWS)
 
 
-class Params(Struct):
-    run_on_arrays: int  # first, where the emitted kernel finds it
-    layout: int
-    dtype: int  # of the result, as is the itemsize
-    itemsize: int
-    cost: int
-    may_fault: int
-    quick_size: int  # fewer elements than this are not worth sharing among threads
-
-
 class _Walk(Struct):
     """Axes are numbered from the innermost. An operand's stride along one, in bytes, is at `axis * MOST_OPERANDS`."""
 
@@ -60,7 +51,7 @@ class _Walk(Struct):
 @routine
 def run_on_arrays(call: int, span: int) -> int:
     """Small operands, each of which has one element or all of them, take a single span."""
-    frame, params = Call(call), Params(Call(call).params)
+    frame, params = Call(call), SpanParams(Call(call).params)
     model = Value(input_of(call, 0))
     for index in range(1, frame.input_count):
         x = Value(input_of(call, index))
@@ -98,7 +89,7 @@ def _ends_alike(handle: int, longer: int) -> bool:
 @inlined
 def _overwritable(call: int, rank: int, size: int) -> int:
     """Return a new reference to an input that can hold the result, or 0. After a fault NumPy needs them intact."""
-    params = Params(Call(call).params)
+    params = SpanParams(Call(call).params)
     if not params.may_fault:
         for index in range(Call(call).input_count):
             handle = input_of(call, index)
@@ -110,7 +101,7 @@ def _overwritable(call: int, rank: int, size: int) -> int:
 
 @routine
 def _run_general(call: int, span: int) -> int:
-    context, params = Call(call).context, Params(Call(call).params)
+    context, params = Call(call).context, SpanParams(Call(call).params)
     dims, varying = stack_words(MOST_RANK), stack_words(MOST_RANK)
     rank = _broadcast_shape(call, dims, varying)
     size = count_elements(rank, dims) if rank >= 0 else -1
@@ -138,7 +129,7 @@ def _run_general(call: int, span: int) -> int:
 
 @routine
 def _fits_layout(call: int) -> bool:
-    layout, count, first = Params(Call(call).params).layout, Call(call).input_count, input_of(call, 0)
+    layout, count, first = SpanParams(Call(call).params).layout, Call(call).input_count, input_of(call, 0)
     if layout <= _BOUNDS:
         fitting = 1
         for index in range(1, count):
@@ -158,7 +149,7 @@ def _broadcast_shape(call: int, dims: int, varying: int) -> int:
 
     For each axis, `varying` gets a bit for each operand that does not repeat along it.
     """
-    layout, sizes, bits = Params(Call(call).params).layout, words(dims), words(varying)
+    layout, sizes, bits = SpanParams(Call(call).params).layout, words(dims), words(varying)
     rank = 0
     for index in range(Call(call).input_count):
         rank = max(rank, Value(input_of(call, index)).rank)
@@ -204,7 +195,7 @@ def _find_strides(address: int, varying: int) -> None:
 @routine
 def _run_share(address: int, task: int, worker: int) -> None:
     walk = _Walk(address)
-    params, count, result = Params(Call(walk.call).params), Call(walk.call).input_count, Value(walk.result)
+    params, count, result = SpanParams(Call(walk.call).params), Call(walk.call).input_count, Value(walk.result)
     operands, room = words(stack_words(_OPERAND_WORDS)), stack_words(_EXPANSION_WORDS)
     expanded = words(stack_words(_OPERAND_WORDS))  # for each operand: the address and the rows now in its room
     for index in range(count):

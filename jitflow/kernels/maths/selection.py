@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from functools import lru_cache
+from typing import Any
 
 from jitflow import dtypes
+from jitflow.codegen.span_params import SpanParams
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ir.costs import COSTS_PER_NANOSECOND, LEAST_WORK_TO_SHARE
 from jitflow.ir.expressions import Apply, Formula, Literal, Read, ScalarOp, cost_of_steps, may_fault
 from jitflow.ir.nests import REDUCERS, Program
+from jitflow.ir.schedule import overwritable_inputs
 from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
-from jitflow.kernels.maths import broadcasting, programs, reducing
+from jitflow.kernels.maths import programs, reducing
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, run_on_arrays
 from jitflow.kernels.maths.rowwise import (
     PositionParams,
@@ -27,6 +31,7 @@ from jitflow.native.unit import Unit
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, USER_OP, ElementwiseDef, find_elementwise, is_native
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Layout
+from jitflow.ops.symbolic import Extent
 
 _FLOATS = (dtypes.float32, dtypes.float64)
 _SAME_CODE = {"Add": "AddV2", "Div": "RealDiv", "Select": "SelectV2"}
@@ -68,7 +73,7 @@ def _formula_choice(formula: Formula, layout: Layout, result: DType) -> Choice:
     cost, faults = cost_of_steps(formula.steps), may_fault(formula.steps)
     quick_size = LEAST_WORK_TO_SHARE * COSTS_PER_NANOSECOND // cost
     params = fields(
-        broadcasting.Params,
+        SpanParams,
         run_on_arrays=Unit(run_on_arrays),
         layout=int(layout),
         cost=cost,
@@ -79,22 +84,44 @@ def _formula_choice(formula: Formula, layout: Layout, result: DType) -> Choice:
     return Choice(Unit("jitflow.codegen.maths.spans:formula_kernel", formula, takes_scalars), params)
 
 
-def program_choice(program: Program) -> Choice:
-    sizes = [-1 if buffer.shape is None else math.prod(buffer.shape) for buffer in program.inputs]
-    overwritable, outputs = program.overwritable_inputs(), []
+def _program_choice(program: Program) -> Choice:
+    symbols, overwritable = program.symbols, overwritable_inputs(program)
+    elements: Any = math.prod(program.nests[0].dims)
+    loops = Counter(each.name for factors in (elements.terms if symbols else ()) for each in factors)
+
+    def word(size: Extent) -> int:
+        return size if isinstance(size, int) else ~symbols.index(size)
+
+    sizes, axes, outputs = [], [], []
+    for index, (_, shape) in enumerate(program.inputs):
+        count = -1 if shape is None else math.prod(shape)
+        sizes.append(count if isinstance(count, int) else -1)
+        for axis, size in enumerate(() if isinstance(count, int) else shape or ()):
+            place = {"input": index, "rank": len(shape or ()), "axis": axis}
+            axes.append(fields(programs.Axis, **place, size=word(size), loops=loops.pop(str(size), 0)))
     for index, (dtype, shape) in enumerate(program.outputs):
-        dims, overwrites = shape or (), overwritable.get(index, -1)
+        dims, overwrites = list(map(word, shape or ())), overwritable.get(index, -1)
         outputs.append(fields(programs.Output, **_typed(dtype), overwrites=overwrites, rank=len(dims), dims=dims))
-    unit = Unit("jitflow.codegen.maths.programs:program_unit", program)
-    params = fields(programs.Params, program=unit, nanoseconds=program.nanoseconds, input_sizes=[*sizes, *outputs])
+    params = fields(
+        programs.Params,
+        program=Unit("jitflow.codegen.maths.programs:program_unit", program),
+        fixed_elements=_coefficient(elements),
+        cost=sum(_coefficient(nest.cost) for nest in program.nests),
+        axis_count=len(axes),
+        input_sizes=[*sizes, *axes, *outputs],
+    )
     return Choice(Unit(programs.program_kernel), params)
+
+
+def _coefficient(product: Extent) -> int:
+    return product if isinstance(product, int) else sum(product.terms.values())
 
 
 @register_kernel(FUSED_OP)
 def _select_fused(node: Node) -> Choice:
     code = node.attrs["region"].code
     if isinstance(code, Program):
-        return program_choice(code)
+        return _program_choice(code)
     return _formula_choice(code, Layout.BROADCAST, node._output_types[0])
 
 

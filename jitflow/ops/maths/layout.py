@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import reduce
+from typing import Any
 
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Shape
@@ -35,8 +36,8 @@ def result_shape(layout: Layout, shapes: Sequence[Shape]) -> Shape:
     return _biased_shape(shapes[0], shapes[1], 1 if layout is Layout.CHANNELS_FIRST else -1)
 
 
-def aligned_shapes(layout: Layout, shapes: Sequence[Dims]) -> list[Dims]:
-    """Valid operand shapes, with axes of size 1 added so that NumPy's rule pairs the elements as `layout` does."""
+def aligned_shapes(layout: Layout, shapes: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Return valid operand shapes, with axes of size 1 added so that NumPy pairs the elements as `layout` does."""
     aligned = list(shapes)
     if layout is Layout.CHANNELS_FIRST:
         aligned[1] += (1,) * (len(shapes[0]) - 2)

@@ -14,7 +14,9 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, Port
 from jitflow.graph.order import topological_order
+from jitflow.ir.printing import code_lines, loop_lines
 from jitflow.kernels.choice import select_kernel
+from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.static import sizes_text
@@ -83,6 +85,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Fused regions": [line for node in nodes for line in _region_lines(node)],
         "Not fused": _unfused_lines(nodes) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],
         "Run by Python": _python_lines(nodes) if jit != "off" else ["every kernel, as jit is 'off'"],
+        "IR": _ir_lines(nodes),
         "Plan": [_node_line(node, with_shapes=True) for node in topological_order(nodes)],
     }
     explanation = Explanation("\n".join(_section(title, lines) for title, lines in sections.items() if lines))
@@ -130,6 +133,18 @@ def _region_lines(node: Node) -> list[str]:
     lines = [f"calls the kernels of {_listed(called)}"] if called else []
     lines += [line for member in loop.members for line in _region_lines(member)]
     return [f"{node.name}: a whole loop, compiled from {loop.node_count} nodes", *(f"  {line}" for line in lines)]
+
+
+def _ir_lines(nodes: list[Node]) -> list[str]:
+    """Return the code of each region and compiled loop. Nodes that share their code are listed together."""
+    users: dict[tuple[str, ...], list[str]] = {}
+    for node in (each for outer in nodes for each in [outer, *members_of(outer)]):
+        if node.op == FUSED_OP:
+            users.setdefault(tuple(code_lines(node.attrs["region"].code)), []).append(node.name)
+        elif node.op in (PURE_LOOP, STATEFUL_LOOP):
+            loop = node.attrs["loop"]
+            users.setdefault(tuple(loop_lines(loop.program, [each.op for each in loop.members])), []).append(node.name)
+    return [line for (first, *rest), names in users.items() for line in [f"{_listed(names)}: {first}", *rest]]
 
 
 def _unfused_lines(nodes: list[Node]) -> list[str]:
