@@ -29,18 +29,23 @@ SECONDS = 0.3
 
 def multiply_adds() -> Any:
     """`entry(rounds, room)` does nothing but multiply and add in registers, and returns how many operations it did."""
-    from jitflow.codegen.dense.registers import Registers
-    from jitflow.codegen.memory import I64, begin_entry
+    from jitflow.codegen.maths import Vectors
+    from jitflow.codegen.maths.loops import Elements, Variable, counted, index_of, register_lanes
+    from jitflow.codegen.maths.polynomials import multiply_add
+    from jitflow.codegen.memory import begin_entry
 
-    r = Registers(4, begin_entry(2))
-    rounds, room = r.args[0], r.pointer(r.args[1])
-    places = [r.at(room, index, r.bytes) for index in range(INDEPENDENT_SUMS)]
-    starts = [r.load(place) for place in places]
-    sums = r.loop(0, rounds, 1, lambda _, *sums: [r.multiply_add(*starts[:2], total) for total in sums], starts)
-    for total, place in zip(sums, places, strict=True):
-        r.store(total, place)
-    r.builder.ret(r.builder.mul(rounds, I64(2 * r.lanes * INDEPENDENT_SUMS)))
-    return r.builder.module
+    builder = begin_entry(2)
+    rounds, room = index_of(builder, builder.function.args[0]), Elements.at(builder, builder.function.args[1], "f4")
+    vectors = Vectors(builder, register_lanes("f4"))
+    starts = [room.load(vectors, index * vectors.count) for index in range(INDEPENDENT_SUMS)]
+    sums = list(map(Variable, starts))
+    with counted(builder, 0, rounds):
+        for total in sums:
+            total.set(multiply_add(*starts[:2], total.get()))
+    for index, total in enumerate(sums):
+        room.store(total.get(), index * vectors.count)
+    builder.ret((rounds * (2 * vectors.count * INDEPENDENT_SUMS)).value)
+    return builder.module
 
 
 async def least_seconds(action: Callable[[], Awaitable[Any]]) -> float:

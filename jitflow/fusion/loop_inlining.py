@@ -10,13 +10,14 @@ from jitflow.fusion.candidates import role_of
 from jitflow.fusion.regions import program_of
 from jitflow.graph.inference import known_shape
 from jitflow.graph.node import Node, Port
+from jitflow.ir.costs import COSTS_PER_NANOSECOND
 from jitflow.ir.loops import DynamicSlice, DynamicUpdate, InlineCode, LoopValue, SmallProduct
 from jitflow.ir.nests import Program
 from jitflow.ops.flow.loop_program import DYNAMIC_SLICE, DYNAMIC_UPDATE
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Dims
-from jitflow.ops.neural.biased import PREFIX
+from jitflow.ops.neural.epilogues import PREFIX, epilogue_of
 
 _MOST_WORK = 2_000  # nanoseconds; a larger node gains nothing inline, and its kernel can use threads
 _MOST_COPIED = 256  # elements; beyond that a kernel's view is cheaper than a copy
@@ -47,7 +48,7 @@ def _indexing_work(row: Dims | None, tensor: LoopValue, indices: Sequence[LoopVa
 
 
 def _small_product(node: Node, operands: Sequence[LoopValue]) -> SmallProduct | None:
-    (a, b, *bias), result, dtype = [value.shape for value in operands], known_shape(Port(node, 0)), operands[0].dtype
+    (a, b, *others), result, dtype = [value.shape for value in operands], known_shape(Port(node, 0)), operands[0].dtype
     if not a or not b or not result or len(a) != 2 or len(b) != 2 or dtype not in (dtypes.float32, dtypes.float64):
         return None
     (rows, columns), flips_a = result, node.attrs["transpose_a"]
@@ -56,16 +57,12 @@ def _small_product(node: Node, operands: Sequence[LoopValue]) -> SmallProduct | 
         not node.attrs["transpose_b"] or 1 in b
     )
     count = rows * depth * math.ceil(columns * dtype.itemsize / _VECTOR_BYTES)
-    operators = node.attrs.get("operators", "")
-    if not has_rows_of_b or count > _MOST_MULTIPLY_ADDS or node.attrs.get("has_start"):
+    epilogue = epilogue_of(node.attrs)
+    sizes = list(map(math.prod, epilogue.operand_shapes(rows, columns))) if epilogue else []
+    if not has_rows_of_b or count > _MOST_MULTIPLY_ADDS or [x if x is None else math.prod(x) for x in others] != sizes:
         return None
-    if (operators and bias.pop() != (len(operators), columns)) or any(x not in (result, (columns,)) for x in bias):
-        return None
-    a_steps, bias_step = (1, rows) if flips_a else (depth, 1), columns if bias == [result] else 0
-    low, high = (node.attrs.get(name, bound) for name, bound in (("low", -math.inf), ("high", math.inf)))
-    return SmallProduct(
-        rows, depth, columns, dtype.itemsize, a_steps, bias_step, operators, low, high, 2 + depth + count // 4
-    )
+    work = 2 + depth + count // 4 + (rows * columns * epilogue.cost // COSTS_PER_NANOSECOND if epilogue else 0)
+    return SmallProduct(rows, depth, columns, dtype, (1, rows) if flips_a else (depth, 1), epilogue, work)
 
 
 def _small_program(node: Node, operands: Sequence[LoopValue]) -> Program | None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from jitflow.dtypes import DType
 from jitflow.ir.expressions import Literal
+from jitflow.ir.gemm import Epilogue
 from jitflow.ir.nests import Program
 from jitflow.ops.maths.layout import Dims
 
@@ -52,12 +53,9 @@ class SmallProduct(NamedTuple):
     rows: int
     depth: int
     columns: int
-    itemsize: int
+    dtype: DType
     a_steps: tuple[int, int]  # from row to row, and along the depth
-    bias_step: int  # from row to row
-    operators: str
-    low: float
-    high: float
+    epilogue: Epilogue | None
     nanoseconds: int
     nests: tuple[()] = ()
 

@@ -62,9 +62,9 @@ REWRITES: list[Pass] = [
     restore_dilations,
     fuse_pads,
     fold_transposes,
-    fold_epilogues,
     hoist_input_products,
     expand_batch_norms,
+    fold_epilogues,
     replace_lists,
     lower_indexing,
 ]

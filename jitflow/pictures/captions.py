@@ -106,7 +106,7 @@ def _device(node: Node) -> str:
 def _role(node: Node) -> str | None:
     if node._definition is None:
         return "unknown op"
-    if node.op in (FUSED_OP, PURE_LOOP, STATEFUL_LOOP) or node.op.startswith("_Biased"):
+    if node.op in (FUSED_OP, PURE_LOOP, STATEFUL_LOOP) or node.op.startswith("_Epilogue"):
         return "fused"
     return "async" if node._definition.is_async else None
 

@@ -45,7 +45,7 @@ async def test_any_chain_after_a_product_is_kept_exactly(seed):
 
     program, x = Rewritten(build, (1, 6, 6, 5)), whole(rng, 1, 6, 6, 5)
     assert_same_bits(await program.run(x), await program.run(x, rewrite=False))
-    assert program.ops["_BiasedConv2D"] == 1
+    assert program.ops["_EpilogueConv2D"] == 1
 
 
 def test_compiled_epilogues():
@@ -78,7 +78,7 @@ async def test_a_recurrent_layers_bias_follows_both_parts_of_its_sum():
 
     program, xs = Rewritten(build, (4, 2, 64)), whole(rng, 4, 2, 64)
     assert_same_bits(await program.run(xs), await program.run(xs, rewrite=False))
-    assert program.ops["_BiasedBatchMatMulV2"] == 1
+    assert program.ops["BatchMatMulV2"] == 1
 
 
 def test_padding_is_zeros_even_for_an_infinite_weight():

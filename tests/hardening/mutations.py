@@ -126,7 +126,7 @@ def _damaged(draw, text):
 
 
 def _with_other_attr(draw, attrs):
-    names = [name for name, value in attrs.items() if not isinstance(value, dtypes.DType)]
+    names = [name for name, value in attrs.items() if not isinstance(value, dtypes.DType) and name != "epilogue"]
     return attrs | {name: _other_value(draw, attrs[name]) for name in [draw.choice(*names)]} if names else attrs
 
 

@@ -73,7 +73,7 @@ def users_function(x, y):
     return (_bent(x, y),)
 
 
-@_program("_BiasedBatchMatMulV2", (7, 20))
+@_program("_EpilogueBatchMatMulV2", (7, 20))
 def dense_layer(x):
     return (jf.nn.relu(jf.matmul(x, normal(20, 33)) + normal(33)),)
 

@@ -21,7 +21,7 @@ from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import retain
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.environment import Environment
-from jitflow.ops.neural.biased import PREFIX
+from jitflow.ops.neural.epilogues import PREFIX
 from jitflow.ops.static import UNKNOWN, Static, compatible
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.tables import deref_slots

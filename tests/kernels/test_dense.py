@@ -1,5 +1,7 @@
 """Native products, convolutions and pooling against the NumPy kernels."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from jitflow.native.arrays import from_python, view_of
 from jitflow.native.derived import mark_overwritten
 from jitflow.native.values import DERIVES, Value, release_any, retain
 from jitflow.ops.static import Static
+from tests.support.epilogues import COSTLY, LAYER, RESIDUAL, chain, operands_for
 from tests.support.kernels import CONTEXT, NativeCall, node_for, run_native, run_numpy
 from tests.support.sketch import Sketch
 
@@ -198,46 +201,45 @@ def test_winograd_convolution(rng, dtype):
         check("Conv2D", x, w, **movement(rng, dilated=False) | {"strides": (1, 1, 1, 1)})
 
 
+def check_with_epilogue(rng, epilogue, op, a, b, scale=1, **attrs):
+    """The operands hold infinities too. Any of them that may be overwritten must give the same result."""
+
+    def operand(shape, dtype):
+        x = whole(rng, "float32", *shape) * scale
+        return (np.where(rng.random(shape) < 0.02, np.inf, x) if dtype != "bool" else x > 0).astype(dtype)
+
+    (sums,) = run_numpy(prepared(op, [a, b], **attrs), [a, b])
+    inputs = [a, b, *operands_for(epilogue, sums.shape, operand)]
+    node = prepared("_Epilogue" + op, inputs, epilogue=epilogue, **attrs)
+    for got in (run_native(node, inputs, reusable=True)[0], *repeated(node, inputs)):
+        np.testing.assert_array_equal(got, run_numpy(node, inputs)[0], strict=True)
+
+
 @pytest.mark.parametrize("count", [1, 5, 40])
-def test_bias_and_clamp(rng, count):
-    clamp, bias = {"low": -20.0, "high": 30.0}, whole(rng, "float32", count)
+@pytest.mark.parametrize(("dtype", "ops"), [("float32", LAYER), ("float32", RESIDUAL), ("float64", COSTLY)])
+def test_epilogues(rng, count, dtype, ops):
+    check_op = partial(check_with_epilogue, rng, chain(dtype, ops))
     for depth in (1, 3, 8, 35, 70):
-        x, w = images(rng, "float32", depth), whole(rng, "float32", 3, 3, depth, count)
-        check("_BiasedConv2D", x, w, bias, **movement(rng, dilated=True), **clamp)
-        check("_BiasedConv2D", x, w, bias, strides=(1, 1, 1, 1), padding="SAME", **clamp)
-        check("_BiasedDepthwiseConv2dNative", x, w[..., :1], whole(rng, "float32", depth), **VALID, **clamp)
-        check("_BiasedBatchMatMulV2", x, w[0, 0], bias, **clamp)
-    for rows, flip_b in [(1, False), (2, True), (13, False)]:
-        a, b = whole(rng, "float32", rows, 1100), matrix(rng, "float32", (), 1100, count, flip_b)
-        for addend in (bias, whole(rng, "float32", rows, count)):
-            check("_BiasedMatMul", a, b, addend, transpose_b=flip_b, **clamp)
+        x, w = whole(rng, dtype, 2, 9, 11, depth), whole(rng, dtype, 3, 3, depth, count)
+        check_op("Conv2D", x, w, **movement(rng, dilated=False))
+        check_op("Conv2D", x, w, strides=(1, 1, 1, 1), padding="SAME")
+        check_op("Conv2D", np.tile(x, 2), np.tile(w, 2), **VALID)
+        check_op("DepthwiseConv2dNative", x, w[..., :1].copy(), strides=(1, 2, 2, 1), padding="SAME")
+        check_op("BatchMatMulV2", x, w[0, 0])
+        check_op("BatchMatMulV2", x, whole(rng, dtype, 9, depth, count))
+    for rows, flip_a, flip_b in [(1, False, False), (2, False, True), (13, False, False), (128, True, False)]:
+        for depth, columns in [(1100, count), (20, 23 * count)]:
+            a, b = matrix(rng, dtype, (), rows, depth, flip_a), matrix(rng, dtype, (), depth, columns, flip_b)
+            check_op("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b)
 
 
-@pytest.mark.parametrize("count", [1, 5, 40])
-def test_the_epilogue_follows_the_whole_sum(rng, count):
-    """The sums are exact, and each term is too small to change the bias, so any other order gives other bits."""
-    steps = {"operators": "*+", "low": 0.0}
-
-    def epilogue(channels):
-        return np.full(channels, 2.0**26, "float32"), rng.uniform(0.5, 2, (2, channels)).astype("float32")
-
-    for depth in (3, 35, 400):
-        x, w = whole(rng, "float32", 2, 9, 10, depth), whole(rng, "float32", 3, 3, depth, count)
-        check("_BiasedConv2D", x, w, *epilogue(count), **VALID, **steps)
-        check("_BiasedConv2D", x, w, epilogue(count)[0], **VALID)
-        check("_BiasedConv2D", np.tile(x, 2), np.tile(w, 2), *epilogue(2 * count), **VALID, **steps)
-        check("_BiasedDepthwiseConv2dNative", x, w[..., :1], *epilogue(depth), **VALID, **steps)
-    for rows, flip_a, flip_b in [(1, False, False), (2, False, True), (13, False, False), (13, True, False)]:
-        a, b = matrix(rng, "float32", (), rows, 1100, flip_a), matrix(rng, "float32", (), 1100, count, flip_b)
-        start, flips = whole(rng, "float32", rows, count), {"transpose_a": flip_a, "transpose_b": flip_b}
-        check("_BiasedMatMul", a, b, start, *epilogue(count), has_start=True, **flips, **steps)
-        for inputs in ([a, b, epilogue(count)[0]], [a, b, start * 2.0**26]):
-            node = prepared("_BiasedMatMul", inputs, **flips)
-            np.testing.assert_array_equal(run_native(node, inputs, reusable=True), run_numpy(node, inputs))
-
-
-def test_each_column_of_a_batch_gets_the_bias(rng):
-    check("_BiasedBatchMatMulV2", whole(rng, "float32", 3, 20, 8), whole(rng, "float32", 3, 8, 1), np.float32([5]))
+@pytest.mark.parametrize("depth", [3, 35, 400])
+def test_the_epilogue_follows_the_whole_sum(rng, depth):
+    """The sums are exact, and each term is too small to change the addend, so any other order gives other bits."""
+    check_op = partial(check_with_epilogue, rng, chain("float32", [("AddV2", "whole")]), scale=2.0**26)
+    x, w = whole(rng, "float32", 2, 9, 10, depth), whole(rng, "float32", 3, 3, depth, 40)
+    check_op("Conv2D", x, w, **VALID)
+    check_op("MatMul", x.reshape(20, -1), w.reshape(-1, 40))
 
 
 def test_winograd_convolution_is_as_precise_as_the_plain_sum(rng):

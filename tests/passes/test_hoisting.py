@@ -7,7 +7,7 @@ from tests.support.rewrites import Rewritten, normal
 STEPS, ROWS, DEPTH, WIDTH = 5, 2, 64, 70
 XS, W, BIAS = normal(STEPS, ROWS, DEPTH), normal(DEPTH + WIDTH, WIDTH, scale=0.1), normal(WIDTH)
 SHAPES = (None, ROWS, DEPTH), W.shape, ()
-AHEAD = "_BiasedBatchMatMulV2"
+AHEAD = "BatchMatMulV2"
 
 
 def from_array(xs):

@@ -46,7 +46,7 @@ async def specialised(build, value):
 
 async def test_weights_in_variables_fold_into_their_product():
     ops, _ = await specialised(lambda x, w, scale: jf.nn.relu(x @ w * jf.exp(scale) - scale), normal(3, 6))
-    assert set(ops) == {"_Arg", "_Retval", "Const", "_BiasedMatMul"}
+    assert set(ops) == {"_Arg", "_Retval", "Const", "_EpilogueMatMul"}
 
 
 async def test_a_folded_shape_does_not_keep_a_product_from_its_bias():
@@ -55,7 +55,7 @@ async def test_a_folded_shape_does_not_keep_a_product_from_its_bias():
         return jf.reshape(product + scale, [jf.shape(product)[0], 2, 3])
 
     ops, shape = await specialised(build, normal(3, 6))
-    assert (ops["_BiasedMatMul"], ops["Shape"], shape) == (1, 0, (3, 2, 3))
+    assert (ops["_EpilogueMatMul"], ops["Shape"], shape) == (1, 0, (3, 2, 3))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -175,4 +175,4 @@ async def test_early_ops_fold_as_their_successors_do():
         )
 
     ops, _ = await specialised(build, normal(3, 6))
-    assert set(ops) == {"_Arg", "_Retval", "Const", "MatMul", "Reshape", "_BiasedConv2D"}
+    assert set(ops) == {"_Arg", "_Retval", "Const", "MatMul", "Reshape", "_EpilogueConv2D"}

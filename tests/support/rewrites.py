@@ -8,6 +8,7 @@ import jitflow as jf
 from jitflow.graph.feed_sizes import sizes_like
 from jitflow.graph.validation import validate
 from jitflow.passes.pipeline import OPTIMISING_PASSES
+from jitflow.passes.rules.batch_norm import expand_batch_norms
 from jitflow.passes.rules.dilation import restore_dilations
 from jitflow.passes.rules.epilogues import fold_epilogues
 from jitflow.passes.rules.hoisting import hoist_input_products
@@ -20,8 +21,9 @@ PASSES = (
     refine_list_shapes,
     restore_dilations,
     fold_transposes,
-    fold_epilogues,
     hoist_input_products,
+    expand_batch_norms,
+    fold_epilogues,
 )
 
 

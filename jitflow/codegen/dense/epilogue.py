@@ -1,30 +1,64 @@
-"""Emits what follows the sum of a product or a convolution. Each step rounds as the op that it stands for does."""
+"""Emits the epilogue of a GEMM or a convolution: on sums in registers, or as a pass over a few rows of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Any
 
 from llvmlite import ir
 
-from jitflow.codegen.dense.registers import Registers, Values
-from jitflow.native.language import Struct
-
-Load = Callable[[ir.Value], Values]  # from a pointer to the first channel, a vector for each sum
-
-
-def finished(
-    r: Registers, job: type[Struct], operators: str, sums: Values, load_row: Load, load_bias: Load | None = None
-) -> Values:
-    """Return the sums with the job's bias added, each row of its table applied, and the result clamped."""
-    bias = r.field(job, "bias")
-    sums = r.changed_if(bias, sums, lambda: combined(r, "+", sums, (load_bias or load_row)(r.pointer(bias))))
-    for index, operator in enumerate(operators):
-        row = r.at(r.pointer(r.field(job, "table")), index, r.field(job, "table_step"))
-        sums = combined(r, operator, sums, load_row(row))
-    low, high = r.field(job, "low"), r.field(job, "high")
-    return [r.clamp(total, low, high) for total in sums]
+from jitflow.codegen.dense.jobs import Strip
+from jitflow.codegen.dense.reading import Job
+from jitflow.codegen.maths import Lanes, Vectors
+from jitflow.codegen.maths.loops import Elements, Index, counted, run_steps
+from jitflow.ir.gemm import Epilogue
+from jitflow.native.values import Value
 
 
-def combined(r: Registers, operator: str, sums: Values, operands: Values) -> Values:
-    instruction = {"+": r.builder.fadd, "*": r.builder.fmul, "/": r.builder.fdiv}[operator]
-    return [instruction(total, operand) for total, operand in zip(sums, operands, strict=True)]
+class EpilogueEmitter:
+    """Applies an epilogue to vectors of a result that has `columns` columns. `addresses` are those of its operands."""
+
+    def __init__(
+        self, builder: ir.IRBuilder, epilogue: Epilogue, addresses: Sequence[ir.Value], columns: Index
+    ) -> None:
+        self._epilogue, self._columns = epilogue, columns
+        self._sources = [Elements.at(builder, at, x.dtype) for at, x in zip(addresses, epilogue.operands, strict=True)]
+
+    @staticmethod
+    def of_job(job: Job, epilogue: Epilogue, row_bytes: Index) -> EpilogueEmitter:
+        """Return the emitter for a job whose field `operands` is the address of the operands' handles."""
+        handles = [job.word(job.operands, index).value for index in range(len(epilogue.operands))]
+        addresses = [Job(job.builder, Value, handle, job.dtype).data.value for handle in handles]
+        return EpilogueEmitter(job.builder, epilogue, addresses, job.elements(row_bytes))
+
+    def along(self, vectors: Vectors, column: Index) -> Any:
+        """Load what all rows share from this column on, and return `apply(sums, row)`."""
+        operands = self._epilogue.operands
+
+        def load(index: int, row: Index) -> Lanes:
+            source = self._sources[index]
+            if operands[index].by_column:
+                return source.load(vectors, row * self._columns + column)
+            return vectors.load_splat(source.after(row).pointer, source.dtype)
+
+        shared = {index: load(index, 0) for index, operand in enumerate(operands) if not operand.by_row}
+
+        def apply(sums: Lanes, row: Index) -> Lanes:
+            values = [sums, *(shared[index] if index in shared else load(index, row) for index in range(len(operands)))]
+            return run_steps(vectors, self._epilogue.steps, lambda read: values[read.input])[-1]
+
+        return apply
+
+
+def epilogue_pass(epilogue: Epilogue) -> ir.Module:
+    """Return `entry(strip, first, end, sums, sums_step)`, which fills the strip's `c`. The sums may be `c`."""
+    strip = Job.begin(Strip, epilogue.dtype, 5)
+    _, first, end, sums, sums_step = strip.arguments
+    c, c_step, rows, first_row, first_column = strip.at(strip.c), strip.c_step, strip.rows, strip.row, strip.column
+    emitter = EpilogueEmitter.of_job(strip, epilogue, c_step)
+    for vectors, offset in strip.spans(first, end, (2, 1)):
+        apply = emitter.along(vectors, first_column + strip.elements(offset))
+        with counted(strip.builder, 0, rows) as row:
+            result = apply(strip.at(sums).skip(row * sums_step + offset).load(vectors), first_row + row)
+            vectors.store(result, c.skip(row * c_step + offset).pointer)
+    return strip.finish()

@@ -6,11 +6,12 @@ from jitflow.native.language import Struct, Words, inline_words
 
 STRIP_ROWS = 6
 PANEL_BYTES = 64  # a packed matrix is a row of panels, each one cache line wide
+AHEAD_SHIFT = 1  # a strip fetches half as much as it reads. That makes it a tenth slower, so only two do
 PACKED_DEPTH_MULTIPLE = 8  # packing a transposed matrix writes this many of a panel's rows at a time
 
 
 class Strip(Struct):
-    """A few rows of `c = epilogue(start + a @ b)`.
+    """A few rows of `c = epilogue(a @ b)`.
 
     A row of `a` is `segments` runs of `depth` elements each. That describes a convolution's patch where it lies.
     """
@@ -25,18 +26,15 @@ class Strip(Struct):
     b: int
     b_step: int  # from one row to the next
     b_panel_step: int  # PANEL_BYTES unless b is packed; for dot products, from one column to the next
-    ahead: int  # from each panel of b to memory that is fetched meanwhile, `ahead_step` bytes for each row of b
-    ahead_step: int  # 0 to fetch nothing
-    start: int  # the sums so far, with rows `c_step` apart; 0 for zeros
+    fetches_ahead: int  # 0 or 1, and 1 only if b is packed
+    ahead: int  # from each panel of b to memory that is fetched meanwhile
     c: int
     c_step: int
-    is_last: int  # whether the sums are then whole, so that the rest applies; see codegen.dense.epilogue
-    bias: int  # or 0
-    bias_step: int  # 0 if all rows have the same
-    table: int
-    table_step: int
-    low: float
-    high: float
+    has_partial_sums: int  # whether c holds the sums so far
+    is_last: int  # whether the sums will be whole, so that the epilogue follows
+    operands: int  # the address of the handles of the epilogue's operands
+    row: int  # these two place c in the whole result, in elements
+    column: int
 
 
 class PixelRun(Struct):
@@ -53,12 +51,10 @@ class PixelRun(Struct):
     tap_column_step: int
     weights: int  # those of the first tap that meets the image
     weights_row_step: int
-    centre: int  # what is taken from each pixel before it is weighted, in batch norm
-    bias: int  # these five are as in Strip
-    table: int
-    table_step: int
-    low: float
-    high: float
+    centre: int  # in batch norm, what is taken from each pixel before it is weighted
+    shift: int  # and what is added afterwards
+    operands: int  # these two are as in Strip
+    row: int
 
 
 class Tile(Struct):
@@ -81,8 +77,3 @@ class Patch(Struct):
     weights: int
     depth: int  # in channels
     least: int  # see codegen.dense.winograd.least_outputs
-    bias: int  # these five are as in Strip
-    table: int
-    table_step: int
-    low: float
-    high: float

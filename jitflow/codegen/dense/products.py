@@ -1,4 +1,4 @@
-"""The micro-kernels of matrix products.
+"""The micro-kernels of GEMM. Each is `entry(strip, first, end, sums, sums_step)`, for a range of the strip's bytes.
 
 A tile of the result stays in registers while the whole depth is summed. Every element is summed in the same order,
 wherever it lies and however the work is divided.
@@ -6,215 +6,164 @@ wherever it lies and however the work is divided.
 
 from __future__ import annotations
 
-from functools import partial
-from itertools import product
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
-from jitflow.codegen.dense.epilogue import finished
-from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
-from jitflow.codegen.dense.registers import Registers, Values
-from jitflow.codegen.memory import I64, begin_entry, word_pointer
+from jitflow.codegen.dense.epilogue import EpilogueEmitter
+from jitflow.codegen.dense.jobs import AHEAD_SHIFT, PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.codegen.dense.reading import Job, cases
+from jitflow.codegen.maths.lanes import Lanes, Vectors, convert, shuffle, transposed
+from jitflow.codegen.maths.loops import Index, Variable, counted, index_of
+from jitflow.codegen.maths.polynomials import multiply_add
+from jitflow.dtypes import DType
+from jitflow.ir.gemm import Epilogue
 from jitflow.native.target import host
 
 _LEAST_ROWS_TO_FETCH_AHEAD = 4
 _DOTS_AT_ONCE = 8
 _TRANSPOSED_BYTES = 32
+_PANEL_SHIFT = PANEL_BYTES.bit_length() - 1
+
+Tile = list[list[Variable]]  # the sums, by row and then by vector
 
 
-def tiles(itemsize: int, operators: str) -> ir.Module:
-    """`entry(strip)`, for a `b` whose rows are contiguous within each panel."""
-    r = Registers(itemsize)
-    r.cases(r.field(Strip, "rows"), range(1, STRIP_ROWS + 1), lambda rows: _row_of_tiles(r, rows, operators))
-    return r.finish()
+def tiles(dtype: DType, epilogue: Epilogue | None = None) -> ir.Module:
+    """Return the micro-kernel for a `b` whose rows are contiguous within each panel.
+
+    With an epilogue, which it applies in registers, it takes only strips of full height. That keeps its code small.
+    """
+    strip = Job.begin(Strip, dtype, 5)
+    for rows in cases(strip.builder, strip.rows, [STRIP_ROWS] if epilogue else range(1, STRIP_ROWS + 1)):
+        _row_of_tiles(strip, rows, epilogue)
+    return strip.finish()
 
 
 def _widest_tile(rows: int) -> int:
-    """In vectors. Two multiply-add units need eight independent sums, and the operands need a few registers too."""
+    """Return a width in vectors. Two multiply-add units need eight independent sums, beside the operands."""
     return max(host().vector_registers // 8, {1: 8, 2: 4}.get(rows, 0))
 
 
-def _row_of_tiles(r: Registers, rows: int, operators: str) -> None:
-    builder, width, widest = r.builder, r.field(Strip, "width"), _widest_tile(rows)
-    whole = builder.and_(width, I64(-widest * r.bytes))
-
-    tile = partial(_tile, r, rows, operators)
-
-    def whole_tiles(fetches_ahead: int) -> None:
-        r.loop(0, whole, widest * r.bytes, lambda offset: tile(offset, [None] * widest, bool(fetches_ahead)))
-
-    if rows < _LEAST_ROWS_TO_FETCH_AHEAD:
-        whole_tiles(False)
-    else:
-        r.cases(r.least(r.field(Strip, "ahead_step"), 1), range(2), whole_tiles)
-    rest = builder.sub(width, whole)
-
-    def last_tile(vectors: int) -> None:
-        mask = r.mask(builder.sub(rest, I64((vectors - 1) * r.bytes)))
-        tile(whole, [None] * (vectors - 1) + [mask])
-
-    r.cases(builder.udiv(builder.add(rest, I64(r.bytes - 1)), I64(r.bytes)), range(1, widest + 1), last_tile)
+def _row_of_tiles(strip: Job, rows: int, epilogue: Epilogue | None) -> None:
+    builder, vectors, size, widest = strip.builder, strip.vectors, strip.vector_bytes, _widest_tile(rows)
+    first, end = strip.arguments[1:3]
+    whole = first + ((end - first) & -widest * size)
+    may_fetch_ahead = rows >= _LEAST_ROWS_TO_FETCH_AHEAD
+    for fetches_ahead in cases(builder, strip.fetches_ahead, range(2)) if may_fetch_ahead else [0]:
+        with counted(builder, first, whole, widest * size) as offset:
+            tile = _sum_tile(strip, rows, offset, [vectors] * widest, bool(fetches_ahead))
+            _store_tile(strip, tile, offset, [vectors] * widest, epilogue)
+    rest = strip.elements(end - whole)
+    for count in cases(builder, (end - whole + size - 1) >> size.bit_length() - 1, range(1, widest + 1)):
+        columns = [vectors] * (count - 1) + [vectors.first(rest - (count - 1) * vectors.count)]
+        tile = _sum_tile(strip, rows, whole, columns, False)
+        # Some CPUs take ten times longer over a masked store.
+        for is_full in cases(builder, convert(rest == count * vectors.count, np.int64), range(2)):
+            _store_tile(strip, tile, whole, [vectors] * count if is_full else columns, epilogue)
 
 
-def _tile(
-    r: Registers, rows: int, operators: str, offset: ir.Value, masks: list[ir.Value | None], fetches_ahead: bool = False
-) -> None:
-    """The columns from byte `offset` on, one vector for each mask."""
-    places = list(product(range(rows), range(len(masks))))
+def _sum_tile(strip: Job, rows: int, offset: Index, columns: Sequence[Vectors], fetches_ahead: bool) -> Tile:
+    """Sum the columns from byte `offset` on."""
+    builder, size = strip.builder, strip.vector_bytes
+    tile = [[Variable(vectors.constant(0, strip.dtype)) for vectors in columns] for _ in range(rows)]
+    with builder.if_then((strip.has_partial_sums != 0).value):
+        c, c_step = strip.at(strip.c).skip(offset), strip.c_step
+        for row, totals in enumerate(tile):
+            for index, (vectors, total) in enumerate(zip(columns, totals, strict=True)):
+                total.set(c.skip(row * c_step + index * size).load(vectors))
 
-    def pointers(first: ir.Value, step: ir.Value | int) -> Values:
-        return [r.at(r.at(r.at(first, offset), row, step), vector * r.bytes) for row, vector in places]
-
-    def load(first: ir.Value, step: ir.Value | int = 0) -> Values:
-        return list(map(r.load, pointers(first, step), masks * rows))
-
-    start = r.field(Strip, "start")
-    sums = r.changed_if(start, [r.zero] * len(places), lambda: load(r.pointer(start), r.field(Strip, "c_step")))
-    sums = _summed(r, rows, offset, masks, sums, fetches_ahead)
-    results = r.changed_if(
-        r.field(Strip, "is_last"),
-        sums,
-        lambda: finished(r, Strip, operators, sums, load, lambda bias: load(bias, r.field(Strip, "bias_step"))),
-    )
-    targets = pointers(r.pointer(r.field(Strip, "c")), r.field(Strip, "c_step"))
-    for result, target, mask in zip(results, targets, masks * rows, strict=True):
-        r.store(result, target, mask)
-
-
-def _summed(
-    r: Registers, rows: int, offset: ir.Value, masks: list[ir.Value | None], sums: Values, fetches_ahead: bool
-) -> Values:
-    builder = r.builder
-    a_step, b_step, panel_step, depth = (r.field(Strip, name) for name in ("a_step", "b_step", "b_panel_step", "depth"))
-    a_rows = [_a_row(r, row) for row in range(rows)]
-    first = r.at(r.pointer(r.field(Strip, "b")), builder.udiv(offset, I64(PANEL_BYTES)), panel_step)
-    first = r.at(first, builder.urem(offset, I64(PANEL_BYTES)))
-    panels_and_bytes = [divmod(vector * r.bytes, PANEL_BYTES) for vector in range(len(masks))]
-
-    ahead_step = r.field(Strip, "ahead_step")
-
-    def step(_: ir.Value, a_offset: ir.Value, b_row: ir.Value, ahead: ir.Value, *sums: ir.Value) -> Values:
-        for panel in range(panels_and_bytes[-1][0] + 1 if fetches_ahead else 0):
-            r.prefetch(r.at(ahead, panel, panel_step))
-        pointers = [r.at(r.at(b_row, panel, panel_step), within) for panel, within in panels_and_bytes]
-        b_vectors = [r.load(pointer, mask) for pointer, mask in zip(pointers, masks, strict=True)]
-        totals, added = iter(sums), []
-        for a_row in a_rows:
-            a_vector = r.splat(r.load_element(r.at(a_row, a_offset)))
-            added += [r.multiply_add(a_vector, b_vector, next(totals)) for b_vector in b_vectors]
-        return [builder.add(a_offset, a_step), r.at(b_row, b_step), r.at(ahead, ahead_step), *added]
-
-    def segment(index: ir.Value, *carried: ir.Value) -> Values:
-        return r.loop(0, depth, 1, step, [_segment_offset(r, index), *carried])[1:]
-
-    return r.loop(0, r.field(Strip, "segments"), 1, segment, [first, r.at(first, r.field(Strip, "ahead")), *sums])[2:]
+    a_step, b_step, panel_step = strip.a_step, strip.b_step, strip.b_panel_step
+    a_rows, depth = [strip.at(strip.word(strip.a_rows, row)) for row in range(rows)], strip.depth
+    b = strip.at(strip.b).skip((offset >> _PANEL_SHIFT) * panel_step + (offset & PANEL_BYTES - 1))
+    places = [divmod(index * size, PANEL_BYTES) for index in range(len(columns))]
+    ahead, b_offset = b.skip(strip.ahead), Variable(index_of(builder, 0))
+    with counted(builder, 0, strip.segments) as segment:
+        a_offset = Variable(strip.word(strip.segment_offsets, segment))
+        with counted(builder, 0, depth):
+            for panel in range(places[-1][0] + 1 if fetches_ahead else 0):
+                strip.vectors.prefetch(ahead.skip(panel * panel_step).skip(b_offset.get() >> AHEAD_SHIFT).pointer)
+            b_row = b.skip(b_offset.get())
+            b_vectors = [
+                b_row.skip(panel * panel_step).skip(within).load(vectors)
+                for (panel, within), vectors in zip(places, columns, strict=True)
+            ]
+            for a_row, totals in zip(a_rows, tile, strict=True):
+                a_vector = strip.vectors.load_splat(a_row.skip(a_offset.get()).pointer, strip.dtype)
+                for b_vector, total in zip(b_vectors, totals, strict=True):
+                    total.set(multiply_add(a_vector, b_vector, total.get()))
+            a_offset.set(a_offset.get() + a_step)
+            b_offset.set(b_offset.get() + b_step)
+    return tile
 
 
-def _segment_offset(r: Registers, index: ir.Value) -> ir.Value:
-    return r.builder.load(word_pointer(r.builder, r.field(Strip, "segment_offsets"), index))
+def _store_tile(strip: Job, tile: Tile, offset: Index, columns: Sequence[Vectors], epilogue: Epilogue | None) -> None:
+    results = [[total.get() for total in totals] for totals in tile]
+    if epilogue:
+        emitter, first_row = EpilogueEmitter.of_job(strip, epilogue, strip.c_step), strip.row
+        for index, vectors in enumerate(columns):
+            apply = emitter.along(vectors, strip.column + strip.elements(offset) + index * vectors.count)
+            for row, values in enumerate(results):
+                values[index] = apply(values[index], first_row + row)
+    target, step = strip.at(strip.arguments[3]).skip(offset), strip.arguments[4]
+    for row, values in enumerate(results):
+        for index, (vectors, value) in enumerate(zip(columns, values, strict=True)):
+            vectors.store(value, target.skip(row * step).skip(index * strip.vector_bytes).pointer)
 
 
-def _a_row(r: Registers, row: int) -> ir.Value:
-    return r.pointer(r.builder.load(word_pointer(r.builder, r.field(Strip, "a_rows"), row)))
-
-
-def dots(itemsize: int, operators: str) -> ir.Module:
-    """`entry(strip)`, for one contiguous row of `a` and a `b` whose columns are contiguous within each segment.
+def dots(dtype: DType) -> ir.Module:
+    """Return the micro-kernel for one contiguous row of `a` and a `b` whose columns are contiguous in each segment.
 
     It takes the whole depth at once.
     """
-    r = Registers(itemsize)
-    out = Registers(itemsize, r.builder, _DOTS_AT_ONCE)
-    builder, width, a = r.builder, r.field(Strip, "width"), _a_row(r, 0)
-    b, column_step = r.pointer(r.field(Strip, "b")), r.field(Strip, "b_panel_step")
-    length = builder.mul(r.field(Strip, "depth"), I64(itemsize))
-    whole = builder.and_(length, I64(-r.bytes))
-    rest = r.mask(builder.sub(length, whole))
-    last_column = builder.sub(builder.udiv(width, I64(itemsize)), I64(1))
-
-    def group(first: ir.Value) -> None:
-        indices = [r.least(builder.add(first, I64(index)), last_column) for index in range(_DOTS_AT_ONCE)]
-        columns = [r.at(b, index, column_step) for index in indices]
-
-        def segment(index: ir.Value, *sums: ir.Value) -> Values:
-            a_part, shift = r.at(a, index, length), _segment_offset(r, index)
-
-            def step(offset: ir.Value, *sums: ir.Value, mask: ir.Value | None = None) -> Values:
-                a_vector, b_offset = r.load(r.at(a_part, offset), mask), builder.add(shift, offset)
-                b_vectors = [r.load(r.at(column, b_offset), mask) for column in columns]
-                return [r.multiply_add(a_vector, vector, total) for vector, total in zip(b_vectors, sums, strict=True)]
-
-            before_rest = r.loop(0, whole, r.bytes, step, sums)
-            return r.loop(whole, length, r.bytes, partial(step, mask=rest), before_rest)
-
-        sums = r.loop(0, r.field(Strip, "segments"), 1, segment, [r.zero] * _DOTS_AT_ONCE)
-        offset = builder.mul(first, I64(itemsize))
-        mask = out.mask(builder.sub(width, offset))
-
-        def load(row: ir.Value) -> Values:
-            return [out.load(r.at(row, offset), mask)]
-
-        start = r.field(Strip, "start")
-        (first_part,) = out.changed_if(start, [out.zero], lambda: load(r.pointer(start)))
-        (total,) = finished(out, Strip, operators, [builder.fadd(first_part, _lane_sums(r, sums))], load)
-        out.store(total, r.at(r.pointer(r.field(Strip, "c")), offset), mask)
-
-    r.loop(0, builder.add(last_column, I64(1)), _DOTS_AT_ONCE, group)
-    return r.finish()
+    strip = Job.begin(Strip, dtype, 5)
+    builder, (_, first, end, sums, _) = strip.builder, strip.arguments
+    a, b, column_step = strip.at(strip.word(strip.a_rows, 0)), strip.at(strip.b), strip.b_panel_step
+    length, end = strip.depth * dtype.itemsize, strip.elements(end)
+    with counted(builder, strip.elements(first), end, _DOTS_AT_ONCE) as column:
+        columns = [b.skip(np.minimum(column + index, end - 1) * column_step) for index in range(_DOTS_AT_ONCE)]
+        totals = [Variable(strip.vectors.constant(0, dtype)) for _ in columns]
+        with counted(builder, 0, strip.segments) as segment:
+            shift = strip.word(strip.segment_offsets, segment)
+            for vectors, offset in strip.spans(0, length):
+                a_vector = a.skip(segment * length + offset).load(vectors)
+                for start, total in zip(columns, totals, strict=True):
+                    total.set(multiply_add(a_vector, start.skip(shift + offset).load(vectors), total.get()))
+        result = _lane_sums([total.get() for total in totals])
+        wanted = result.vectors.first(np.minimum(end - column, _DOTS_AT_ONCE))
+        wanted.store(result, strip.at(sums).after(column).pointer)
+    return strip.finish()
 
 
-def _lane_sums(r: Registers, vectors: Values) -> ir.Value:
-    """A vector with the sum of each of `vectors`."""
+def _lane_sums(vectors: list[Any]) -> Lanes:
+    """Return a vector with the sum of each of `vectors`."""
     count = len(vectors)
     while len(vectors) > 1:
-        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
-        lanes = 2 * vectors[0].type.count
-        if len(vectors) * vectors[0].type.count == count:  # each lane is one whole sum already
-            vectors = [r.shuffle(*pair, range(lanes)) for pair in pairs]
+        pairs, lanes = list(zip(vectors[::2], vectors[1::2], strict=True)), vectors[0].vectors.count
+        if len(vectors) * lanes == count:  # each lane is one whole sum already
+            vectors = [shuffle(*pair, range(2 * lanes)) for pair in pairs]
         else:
-            vectors = [_neighbour_sums(r, *pair, lanes) for pair in pairs]
+            vectors = [_neighbour_sums(*pair, 2 * lanes) for pair in pairs]
     (vector,) = vectors
-    while vector.type.count > count:
-        vector = _neighbour_sums(r, vector, vector, vector.type.count)
+    while vector.vectors.count > count:
+        vector = _neighbour_sums(vector, vector, vector.vectors.count)
     return vector
 
 
-def _neighbour_sums(r: Registers, a: ir.Value, b: ir.Value, lanes: int) -> ir.Value:
-    return r.builder.fadd(r.shuffle(a, b, range(0, lanes, 2)), r.shuffle(a, b, range(1, lanes, 2)))
+def _neighbour_sums(a: Lanes, b: Lanes, lanes: int) -> Any:
+    return shuffle(a, b, range(0, lanes, 2)) + shuffle(a, b, range(1, lanes, 2))
 
 
-def transposed_panel(itemsize: int) -> ir.Module:
-    """`entry(panel, source, column_step, columns, depth)` packs a panel from contiguous columns."""
-    r = Registers(itemsize, begin_entry(5), _TRANSPOSED_BYTES // itemsize)
-    builder = r.builder
-    panel, source, column_step, columns, depth = r.args
-    last_column, length = builder.sub(columns, I64(1)), builder.mul(depth, I64(itemsize))
-
-    def part(first: ir.Value) -> None:
-        indices = [r.least(builder.add(first, I64(lane)), last_column) for lane in range(r.lanes)]
-        starts = [r.at(r.pointer(source), index, column_step) for index in indices]
-        target = r.at(r.pointer(panel), first, itemsize)
-
-        def square(offset: ir.Value) -> None:
-            mask = r.mask(builder.sub(length, offset))
-            rows = _transposed(r, [r.load(r.at(start, offset), mask) for start in starts])
-            for index, row in enumerate(rows):
-                r.store(row, r.at(r.at(target, offset, PANEL_BYTES // itemsize), index * PANEL_BYTES))
-
-        r.loop(0, length, r.bytes, square)
-
-    r.loop(0, columns, r.lanes, part)
-    return r.finish()
-
-
-def _transposed(r: Registers, rows: Values) -> Values:
-    """Swaps the off-diagonal blocks of a square, for blocks of each size in turn."""
-    size = len(rows)
-    rows = list(rows)
-    for block in (1 << power for power in range(size.bit_length() - 1)):
-        upper = [size + lane - block if lane & block else lane for lane in range(size)]
-        lower = [size + lane if lane & block else lane + block for lane in range(size)]
-        for top in (index for index in range(size) if not index & block):
-            pair = rows[top], rows[top + block]
-            rows[top], rows[top + block] = r.shuffle(*pair, upper), r.shuffle(*pair, lower)
-    return rows
+def transposed_panel(dtype: DType) -> ir.Module:
+    """Return `entry(panel, source, column_step, columns, depth)`, which packs a panel from contiguous columns."""
+    job = Job.begin(Strip, dtype, 5)
+    builder, (panel, source, column_step, columns, depth) = job.builder, job.arguments
+    vectors = Vectors(builder, _TRANSPOSED_BYTES // dtype.itemsize)
+    with counted(builder, 0, columns, vectors.count) as first:
+        starts = [job.at(source).skip(np.minimum(first + k, columns - 1) * column_step) for k in range(vectors.count)]
+        with counted(builder, 0, depth, vectors.count) as top:
+            masked = vectors.first(np.minimum(depth - top, vectors.count))
+            for index, row in enumerate(transposed([start.load(masked, top) for start in starts])):
+                vectors.store(row, job.at(panel).after(first).skip((top + index) * PANEL_BYTES).pointer)
+    return job.finish()

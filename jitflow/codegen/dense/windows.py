@@ -5,80 +5,47 @@ from __future__ import annotations
 import numpy as np
 from llvmlite import ir
 
-from jitflow.codegen.dense.epilogue import finished
+from jitflow.codegen.dense.epilogue import EpilogueEmitter
 from jitflow.codegen.dense.jobs import PixelRun
-from jitflow.codegen.dense.registers import Registers, Values
-from jitflow.codegen.memory import I64
-
-_VECTORS_AT_ONCE = (8, 4, 1)
-
-
-def pixel_run(itemsize: int, kind: str, operators: str) -> ir.Module:
-    """`entry(run)`. `kind` is "weighted", "centred" (and then weighted), "maximum" or "average"."""
-    r = Registers(itemsize)
-    builder, width = r.builder, r.field(PixelRun, "width")
-
-    def pixel(index: ir.Value) -> None:
-        source = r.at(r.pointer(r.field(PixelRun, "source")), index, r.field(PixelRun, "source_step"))
-        target = r.at(r.pointer(r.field(PixelRun, "target")), index, width)
-
-        def channels(start: ir.Value, end: ir.Value, masks: list[ir.Value | None]) -> None:
-            r.loop(
-                start,
-                end,
-                len(masks) * r.bytes,
-                lambda offset: _channels(r, kind, operators, source, target, offset, masks),
-            )
-
-        done = I64(0)
-        for vectors in _VECTORS_AT_ONCE:
-            start, done = done, builder.and_(width, I64(-vectors * r.bytes))
-            channels(start, done, [None] * vectors)
-        channels(done, width, [r.mask(builder.sub(width, done))])
-
-    r.loop(0, r.field(PixelRun, "pixels"), 1, pixel)
-    return r.finish()
+from jitflow.codegen.dense.reading import Job
+from jitflow.codegen.maths.lanes import Vectors, convert, where
+from jitflow.codegen.maths.loops import Index, Variable, counted
+from jitflow.codegen.maths.polynomials import multiply_add
+from jitflow.dtypes import DType
+from jitflow.ir.gemm import Epilogue
+from jitflow.ops.maths.primitives import Scalar
 
 
-def _channels(
-    r: Registers,
-    kind: str,
-    operators: str,
-    source: ir.Value,
-    target: ir.Value,
-    offset: ir.Value,
-    masks: list[ir.Value | None],
-) -> None:
-    """One pixel's channels from byte `offset` on, one vector for each mask."""
-    builder = r.builder
-    tap_rows, tap_columns = r.field(PixelRun, "tap_rows"), r.field(PixelRun, "tap_columns")
-    weighted = kind in ("weighted", "centred")
+def pixel_run(dtype: DType, kind: str, epilogue: Epilogue | None) -> ir.Module:
+    """Return `entry(run)`. `kind` is "weighted", "normalised" (as by batch norm), "maximum" or "average"."""
+    run = Job.begin(PixelRun, dtype)
+    width, first_row = run.width, run.row
+    emitter = epilogue and EpilogueEmitter.of_job(run, epilogue, width)
+    with counted(run.builder, 0, run.pixels) as pixel:
+        for vectors, offset in run.spans(0, width, (4, 1) if epilogue and not epilogue.is_cheap else (8, 4, 1)):
+            total = _reduce_window(run, kind, vectors, pixel, offset)
+            if emitter:
+                total = emitter.along(vectors, run.elements(offset))(total, first_row + pixel)
+            vectors.store(total, run.at(run.target).skip(pixel * width + offset).pointer)
+    return run.finish()
 
-    def load(pointer: ir.Value) -> Values:
-        return [r.load(r.at(r.at(pointer, offset), index * r.bytes), mask) for index, mask in enumerate(masks)]
 
-    def tap_row(row: ir.Value, *totals: ir.Value) -> Values:
-        pixels = r.at(source, row, r.field(PixelRun, "tap_row_step"))
-        weights = r.at(r.pointer(r.field(PixelRun, "weights")), row, r.field(PixelRun, "weights_row_step"))
+def _reduce_window(run: Job, kind: str, vectors: Vectors, pixel: Index, offset: Index) -> Scalar:
+    """Return one pixel's channels from byte `offset` on."""
 
-        def tap(column: ir.Value, *totals: ir.Value) -> Values:
-            values = load(r.at(pixels, column, r.field(PixelRun, "tap_column_step")))
-            if kind == "centred":
-                values = list(map(builder.fsub, values, load(r.pointer(r.field(PixelRun, "centre")))))
-            if weighted:
-                return list(
-                    map(r.multiply_add, values, load(r.at(weights, column, r.field(PixelRun, "width"))), totals)
-                )
-            return list(map(r.larger if kind == "maximum" else builder.fadd, values, totals))
+    def load(address: Index, skipped: Index = 0) -> Scalar:
+        return run.at(address).skip(offset).skip(skipped).load(vectors)
 
-        return r.loop(0, tap_columns, 1, tap, totals)
-
-    first = r.constant(float(np.finfo(f"f{r.itemsize}").min)) if kind == "maximum" else r.zero
-    totals = r.loop(0, tap_rows, 1, tap_row, [first] * len(masks))
-    if weighted:
-        totals = finished(r, PixelRun, operators, totals, load)
-    elif kind == "average":
-        count = r.splat(builder.sitofp(builder.mul(tap_rows, tap_columns), r.element))
-        totals = [builder.fdiv(total, count) for total in totals]
-    for index, (total, mask) in enumerate(zip(totals, masks, strict=True)):
-        r.store(total, r.at(r.at(target, offset), index * r.bytes), mask)
+    total = Variable(vectors.constant(np.finfo(run.dtype.dtype).min if kind == "maximum" else 0, run.dtype))
+    with counted(run.builder, 0, run.tap_rows) as row, counted(run.builder, 0, run.tap_columns) as column:
+        x = load(run.source, pixel * run.source_step + row * run.tap_row_step + column * run.tap_column_step)
+        if kind == "maximum":
+            total.set(where(x > total.get(), x, total.get()))
+        elif kind == "average":
+            total.set(x + total.get())
+        else:
+            weight = load(run.weights, row * run.weights_row_step + column * run.width)
+            total.set(multiply_add(x - load(run.centre) if kind == "normalised" else x, weight, total.get()))
+    if kind == "average":
+        return total.get() / vectors.splat(convert(run.tap_rows * run.tap_columns, run.dtype).value, run.dtype)
+    return total.get() + load(run.shift) if kind == "normalised" else total.get()

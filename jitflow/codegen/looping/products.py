@@ -2,34 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
-from jitflow.codegen.dense.epilogue import combined
-from jitflow.codegen.dense.registers import Registers
+from jitflow.codegen.dense.epilogue import EpilogueEmitter
+from jitflow.codegen.maths import Vectors
+from jitflow.codegen.maths.loops import Elements, Index, counted, register_lanes
+from jitflow.codegen.maths.polynomials import multiply_add
 from jitflow.ir.loops import SmallProduct
-from jitflow.native.target import host
 
 
 def emit_product(builder: ir.IRBuilder, product: SmallProduct, operands: Sequence[ir.Value], result: ir.Value) -> None:
-    """`operands` are the addresses of a, b, any bias and any table. The result overlaps none of them."""
-    itemsize, columns = product.itemsize, product.columns
-    widest = host().vector_bytes // itemsize
-    for first in range(0, columns, widest):
-        r = Registers(itemsize, builder, min(widest, columns - first))
-        a, b, *bias = (r.pointer(address) for address in operands)
-        table = bias.pop() if product.operators else None
-        steps = [r.load(r.at(table, (k * columns + first) * itemsize)) for k in range(len(product.operators))]
-        b_rows = [r.load(r.at(b, (k * columns + first) * itemsize)) for k in range(product.depth)]
-        for row in range(product.rows):
-            total = r.zero
+    """Emit the product. `operands` are the addresses of a, b and the epilogue's operands; the result overlaps none."""
+    dtype, columns, (row_step, depth_step) = product.dtype, product.columns, product.a_steps
+    a, b, c = (Elements.at(builder, address, dtype) for address in (*operands[:2], result))
+    emitter = product.epilogue and EpilogueEmitter(builder, product.epilogue, operands[2:], columns)
+    for first in range(0, columns, register_lanes(dtype)):
+        vectors = Vectors(builder, min(register_lanes(dtype), columns - first))
+        b_rows = [b.load(vectors, k * columns + first) for k in range(product.depth)]
+        apply = emitter and emitter.along(vectors, first)
+        for row in _rows(builder, product):
+            total = vectors.constant(0, dtype)
             for k, b_row in enumerate(b_rows):
-                factor = r.load_element(r.at(a, (row * product.a_steps[0] + k * product.a_steps[1]) * itemsize))
-                total = r.multiply_add(r.splat(factor), b_row, total)
-            if bias:
-                total = builder.fadd(total, r.load(r.at(bias[0], (row * product.bias_step + first) * itemsize)))
-            for operator, operand in zip(product.operators, steps, strict=True):
-                (total,) = combined(r, operator, [total], [operand])
-            total = r.clamp(total, r.constant(product.low), r.constant(product.high))
-            r.store(total, r.at(r.pointer(result), (row * columns + first) * itemsize))
+                factor = vectors.load_splat(a.after(row * row_step + k * depth_step).pointer, dtype)
+                total = multiply_add(factor, b_row, total)
+            c.store(apply(total, row) if apply else total, row * columns + first)
+
+
+def _rows(builder: ir.IRBuilder, product: SmallProduct) -> Iterator[Index]:
+    """Unroll the rows, unless that would repeat a long epilogue."""
+    if product.epilogue and not product.epilogue.is_cheap:
+        with counted(builder, 0, product.rows) as row:
+            yield row
+    else:
+        yield from range(product.rows)

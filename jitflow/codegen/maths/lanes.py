@@ -103,9 +103,10 @@ class Vectors:
 
     def first(self, count: Lanes) -> Vectors:
         """Return these vectors, masked to their first `count` lanes. `count` is one integer of at most 31 bits."""
-        limit = self.splat(convert(count, np.int32).value, np.int32).value
-        mask = self.builder.icmp_signed("<", self.type(np.int32)(list(range(self.count))), limit)
-        return Vectors(self.builder, self.count, mask)
+        limit = self.splat(convert(count, np.int32).value, np.int32)
+        # x86 takes a mask from sign bits, so a difference saves a comparison and a register inside a loop.
+        beyond = Lanes(self, self.type(np.int32)(list(range(self.count))), np.int32) - limit
+        return Vectors(self.builder, self.count, (beyond < 0).value)
 
     def wrap(self, value: ir.Value, dtype: Any) -> Lanes:
         number = value.constant if type(value) is ir.Constant else None
@@ -168,6 +169,10 @@ class Vectors:
             name = f"llvm.masked.store.{_suffix(value.type)}.p0"
             self.call(name, ir.VoidType(), value, address, _I32(x.dtype.itemsize), self.mask)
 
+    def prefetch(self, address: ir.Value) -> None:
+        """Fetch a cache line into the L2 cache. Any address will do."""
+        self.call("llvm.prefetch.p0", ir.VoidType(), self.pointer(address), _I32(0), _I32(2), _I32(1))
+
     def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
         """Call an intrinsic or a function of the C library."""
         module = self.builder.module
@@ -196,6 +201,24 @@ def intrinsic(name: str, *operands: Any) -> Any:
     values = vectors.promote(operands)
     type_ = values[0].value.type
     return values[0].like(vectors.call(f"llvm.{name}.{_suffix(type_)}", type_, *[x.value for x in values]))
+
+
+def shuffle(a: Lanes, b: Lanes, picks: Sequence[int]) -> Any:
+    """Return the lanes at these positions, counted through `a` and then `b`."""
+    builder = a.vectors.builder
+    value = builder.shuffle_vector(a.value, b.value, ir.VectorType(_I32, len(picks))(list(picks)))
+    return Lanes(Vectors(builder, len(picks)), value, a.dtype)
+
+
+def transposed(rows: list[Lanes]) -> list[Lanes]:
+    """Return the transpose of a square whose side is a power of two."""
+    side = len(rows)
+    for bit in (1 << power for power in range(side.bit_length() - 1)):
+        # Each round swaps one bit of the row's number with that bit of the column's.
+        low = [side + lane - bit if lane & bit else lane for lane in range(side)]
+        high = [side + lane if lane & bit else lane + bit for lane in range(side)]
+        rows = [shuffle(rows[row & ~bit], rows[row | bit], high if row & bit else low) for row in range(side)]
+    return rows
 
 
 def _instruction(name: str, on_floats: str | None, on_signed: str | None, on_unsigned: str | None = None) -> None:

@@ -127,6 +127,9 @@ class Elements(NamedTuple):
         offset, element = index_of(self.builder, count).value, element_type(self.dtype, in_memory=True)
         return self._replace(pointer=self.builder.gep(self.pointer, [offset], source_etype=element))
 
+    def skip(self, byte_count: Index) -> Elements:
+        return self._replace(pointer=self._replace(dtype=np.uint8).after(byte_count).pointer)
+
     def load(self, vectors: Vectors, index: Index = 0) -> Scalar:
         return vectors.load(self.after(index).pointer, self.dtype)
 

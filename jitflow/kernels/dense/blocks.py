@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.codegen.dense.jobs import AHEAD_SHIFT, PANEL_BYTES, STRIP_ROWS, Strip
 from jitflow.kernels.dense.packing import kept_packing, pack, panel_step, scratch_bytes
-from jitflow.kernels.dense.product import UNSPLIT_DEPTH, WIDEST_TILE, Loops, Product, epilogue_of, nanoseconds_for
+from jitflow.kernels.dense.product import UNSPLIT_DEPTH, WIDEST_TILE, Loops, Product, multiply_strip, nanoseconds_for
 from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import (
     address_of,
-    call_address,
     copy_bytes,
     on_stack,
     stack_words,
@@ -21,7 +20,6 @@ from jitflow.native.values import Value, new_buffer, release_any
 
 BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
 _CACHED_BYTES = 4 * BLOCK_BYTES  # most of a b of this size is still there from the last time
-_FETCHING_STRIPS = 2  # a strip that fetches ahead is a tenth slower
 _BLOCK_DEPTH = BLOCK_BYTES // WIDEST_TILE
 _MOST_BLOCK_ROWS = 256 * STRIP_ROWS
 _SMALL_BYTES = 8 << 10  # a b of this size is read as quickly where it lies
@@ -101,15 +99,14 @@ def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
 
 @inlined
 def _whole_strip(address: int, room: int) -> int:
-    product, strip, epilogue = Product(address), Strip(room), epilogue_of(Product(address).loops)
+    product, strip = Product(address), Strip(room)
     strip.width, strip.depth, strip.a_step = product.width, product.depth, product.a_step
     strip.segments, strip.segment_offsets = product.segments, product.segment_offsets
     strip.b, strip.b_step = product.b, product.b_step
     strip.b_panel_step = product.b_column_step if product.by_dots else PANEL_BYTES
-    strip.start, strip.c, strip.c_step, strip.is_last = product.start, product.c, product.c_step, 1
-    strip.bias, strip.bias_step = product.bias, product.bias_step
-    strip.table, strip.table_step = product.table, product.table_step
-    strip.low, strip.high, strip.ahead, strip.ahead_step = epilogue.low, epilogue.high, 0, 0
+    strip.c, strip.c_step, strip.has_partial_sums, strip.is_last = product.c, product.c_step, 0, 1
+    strip.operands, strip.row, strip.column, strip.ahead = product.operands, 0, product.column, 0
+    strip.fetches_ahead = 0
     return room
 
 
@@ -123,11 +120,10 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
     offsets = words(product.item_offsets + 2 * WORD * item)
     b = product.b + offsets[1] + offset // product.itemsize * product.b_column_step
     c = product.c + (item * product.rows + first_row) * product.c_step + offset
-    start = product.start + first_row * product.c_step + offset if product.start else 0
-    bias = product.bias + first_row * product.bias_step + offset if product.bias else 0
 
     strip = Strip(_whole_strip(address, on_stack(Strip)))
-    strip.width, strip.table = min(product.block_width, product.width - offset), product.table + offset
+    strip.width = min(product.block_width, product.width - offset)
+    strip.column += offset // product.itemsize
     if product.packed or product.scratch:
         strip.b_step, strip.b_panel_step = PANEL_BYTES, product.panel_step
     done, depth, segment, within = 0, product.depth * product.segments, 0, 0
@@ -144,7 +140,7 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
         elif product.scratch:
             source, strip.b = strip.b, product.scratch + worker * scratch_bytes(address)
             pack(address, strip.b, source, strip.width, length)
-        strip.c, strip.start, strip.bias = c, c if done else start, bias
+        strip.c, strip.row, strip.has_partial_sums = c, item * product.rows + first_row, done
         done += length
         strip.is_last = done == depth
         _multiply_rows(address, address_of(strip), product.a + offsets[0] + within * product.a_step, first_row, rows)
@@ -162,7 +158,7 @@ def _aim_ahead(product: Product, strip: Strip, rows: int, done: int, to_next: in
     depth, length = product.depth * product.segments, strip.segments * strip.depth
     if rows <= STRIP_ROWS or depth * product.width <= _CACHED_BYTES:
         return
-    strip.ahead, strip.ahead_step = length * PANEL_BYTES, PANEL_BYTES // _FETCHING_STRIPS
+    strip.ahead, strip.fetches_ahead = length * PANEL_BYTES, 1
     if done + length == depth:
         strip.ahead = to_next // PANEL_BYTES * product.panel_step - done * PANEL_BYTES
 
@@ -204,13 +200,12 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
         if gathers and count == STRIP_ROWS:
             _multiply_gathered(address, strip_address)
         else:
-            call_address(loops.dots if product.by_dots else loops.tiles, strip_address)
-        fetched += strip.ahead_step
-        strip.ahead += strip.ahead_step * strip.segments * strip.depth
-        strip.ahead_step = strip.ahead_step if fetched < PANEL_BYTES else 0
+            multiply_strip(product.loops, loops.dots if product.by_dots else loops.tiles, strip)
+        fetched += PANEL_BYTES >> AHEAD_SHIFT
+        strip.ahead += strip.segments * strip.depth * PANEL_BYTES >> AHEAD_SHIFT
+        strip.fetches_ahead &= fetched < PANEL_BYTES
         strip.c += count * strip.c_step
-        strip.start += count * strip.c_step if strip.start else 0
-        strip.bias += count * strip.bias_step
+        strip.row += count
         rows -= count
 
 
@@ -227,5 +222,5 @@ def _multiply_gathered(address: int, strip_address: int) -> None:
     for row in range(STRIP_ROWS):
         strip.a_rows[row] = gathered + row * product.itemsize
     strip.a_step = STRIP_ROWS * product.itemsize
-    call_address(Loops(product.loops).tiles, strip_address)
+    multiply_strip(product.loops, Loops(product.loops).tiles, strip)
     strip.a_step = product.a_step

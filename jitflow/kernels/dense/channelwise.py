@@ -8,7 +8,7 @@ import numpy as np
 
 from jitflow.codegen.dense.jobs import PixelRun
 from jitflow.kernels.arguments import is_vector
-from jitflow.kernels.dense.epilogue import Epilogue, data_of, fits_channels
+from jitflow.kernels.dense.epilogue import Epilogue, operands_fit, operands_of
 from jitflow.kernels.dense.geometry import (
     MOVEMENT_WORDS,
     Geometry,
@@ -32,8 +32,8 @@ _LEAST_PIXEL_BYTES = 64  # a narrower pixel takes as long
 
 
 class Params(Struct):
-    loop: int  # see codegen.dense.windows
     epilogue: Words = inline_words(Epilogue.BYTES // WORD)
+    loop: int  # see codegen.dense.windows
     movement: Words = inline_words(MOVEMENT_WORDS)
     window_height: int
     window_width: int
@@ -47,19 +47,14 @@ class Job(Struct):
     source: int
     target: int
     weights: int
-    bias: int
-    table: int
+    shift: int
     centre: int
+    operands: int
     parts: int
 
 
-@inlined
-def _epilogue_of(params: int) -> Epilogue:
-    return Epilogue(address_of(Params(params).epilogue))
-
-
 @routine
-def _slide(call: int, geometry: int, weights: int, bias: int, centre: int) -> int:
+def _slide(call: int, geometry: int, weights: int, shift: int, centre: int) -> int:
     """Gives the call its first output, from its first input."""
     context, image = Call(call).context, Value(input_of(call, 0))
     down, across, channels = down_of(geometry), across_of(geometry), Geometry(geometry).channels
@@ -68,13 +63,12 @@ def _slide(call: int, geometry: int, weights: int, bias: int, centre: int) -> in
     if not claim_work(context, work):
         return SUSPENDED
     result = new_output(context, geometry, image.dtype, channels)
-    if not result:
-        return DECLINED
+    if not result or (not centre and not operands_fit(call, Epilogue(Call(call).params), result)):
+        return finish_or_release(call, result, DECLINED)
     job = Job(on_stack(Job))
     job.context, job.params, job.geometry = context, Call(call).params, geometry
     job.source, job.target = image.data, Value(result).data
-    job.weights, job.bias, job.centre = weights, bias, centre
-    job.table = data_of(call, _epilogue_of(job.params).table)
+    job.weights, job.shift, job.centre, job.operands = weights, shift, centre, operands_of(call)
     job.parts = Context(context).threads * (1 if work < 100_000 else 4)
     parallel_for(context, address_of(_slide_part), address_of(job), job.parts, work)
     return finish_or_release(call, result, SUSPENDED if is_stopping(context) else DONE)
@@ -88,8 +82,7 @@ def _slide_part(address: int, part: int, worker: int) -> None:
     width = run.width = whole.channels * whole.itemsize
     run.source_step, run.tap_column_step = across.stride * width, across.dilation * width
     run.tap_row_step, run.weights_row_step = down.dilation * across.size * width, across.window * width
-    run.centre, run.bias, run.table, run.table_step = job.centre, job.bias, job.table, width
-    run.low, run.high = _epilogue_of(job.params).low, _epilogue_of(job.params).high
+    run.centre, run.shift, run.operands = job.centre, job.shift, job.operands
     inner_end = (across.before + across.size - 1 - (across.window - 1) * across.dilation) // across.stride + 1
 
     pixels = whole.images * down.places * across.places
@@ -102,7 +95,7 @@ def _slide_part(address: int, part: int, worker: int) -> None:
         run.pixels = min(inner_end - column, end - pixel) if run.tap_columns == across.window else 1
         run.source = job.source + ((image * down.size + y) * across.size + x) * width
         run.weights = job.weights + (first_row * across.window + first_column) * width
-        run.target = job.target + pixel * width
+        run.target, run.row = job.target + pixel * width, pixel
         call_address(params.loop, address_of(run))
         pixel, column = pixel + run.pixels, column + run.pixels
         if column == across.places:
@@ -128,15 +121,14 @@ def pool(call: int) -> int:
 @routine
 def depthwise(call: int) -> int:
     """For one output to a channel."""
-    weights, geometry, epilogue = Value(input_of(call, 1)), on_stack(Geometry), _epilogue_of(Call(call).params)
+    weights, geometry = Value(input_of(call, 1)), on_stack(Geometry)
     if weights.rank != 4 or weights.dims[3] != 1 or not _measure(call, geometry, weights.dims[0], weights.dims[1]):
         return DECLINED
-    channels = Geometry(geometry).channels
-    if weights.dims[2] != channels or not fits_channels(call, epilogue, channels):
+    if weights.dims[2] != Geometry(geometry).channels:
         return DECLINED
     if is_padded(geometry) and not _is_finite(weights):  # the padding is skipped, but 0 times infinity is NaN
         return DECLINED
-    return _slide(call, geometry, weights.data, data_of(call, epilogue.bias), 0)
+    return _slide(call, geometry, weights.data, 0, 0)
 
 
 @inlined

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import Strip
-from jitflow.kernels.dense.product import Loops, Product, epilogue_of, nanoseconds_for
-from jitflow.kernels.moves import repeat
+from jitflow.kernels.dense.epilogue import takes_column_as_row
+from jitflow.kernels.dense.product import Loops, Product, epilogue_of, multiply_strip, nanoseconds_for
 from jitflow.native.calls import DONE, SUSPENDED, is_stopping
 from jitflow.native.language import inlined, routine
 from jitflow.native.pool import parallel_for
-from jitflow.native.primitives import address_of, call_address, on_stack
+from jitflow.native.primitives import address_of, on_stack
 
 _LEAST_SEGMENT_BYTES = 32
 _PARTS = 16
@@ -16,8 +16,8 @@ _PARTS = 16
 
 @inlined
 def suits(product: Product) -> bool:
-    is_column = product.c_step == product.itemsize
-    return is_column and not product.table and product.depth * product.itemsize >= _LEAST_SEGMENT_BYTES
+    is_column = product.c_step == product.itemsize and takes_column_as_row(epilogue_of(product.loops))
+    return is_column and product.depth * product.itemsize >= _LEAST_SEGMENT_BYTES
 
 
 @inlined
@@ -32,8 +32,8 @@ def multiply_by_column(product: Product) -> int:
 def _multiply_part(address: int, part: int, worker: int) -> None:
     """The filter takes the place of a's one row, and the patches along a line those of b's columns."""
     product, strip, loops = Product(address), Strip(on_stack(Strip)), Loops(Product(address).loops)
-    strip.a_rows[0], strip.b_panel_step, strip.start = product.b, product.row_step, 0
-    strip.low, strip.high = epilogue_of(product.loops).low, epilogue_of(product.loops).high
+    strip.a_rows[0], strip.b_panel_step, strip.operands = product.b, product.row_step, product.operands
+    strip.rows, strip.row, strip.c_step, strip.is_last = 1, 0, 0, 1
     strip.depth, strip.segments, strip.segment_offsets = product.depth, product.segments, product.segment_offsets
     row, end = product.rows * part // _PARTS, product.rows * (part + 1) // _PARTS
     while row < end and not is_stopping(product.context):
@@ -41,9 +41,6 @@ def _multiply_part(address: int, part: int, worker: int) -> None:
         image, line = divmod(line, product.image_lines)
         count = min(product.line_length - pixel, end - row)
         strip.b = product.a + image * product.image_step + line * product.line_step + pixel * product.row_step
-        strip.c, strip.width, strip.bias = product.c + row * product.itemsize, count * product.itemsize, 0
-        if product.bias:
-            repeat(strip.c, product.bias, product.itemsize, count)
-            strip.bias = strip.c
-        call_address(loops.dots, address_of(strip))
+        strip.c, strip.width, strip.column = product.c + row * product.itemsize, count * product.itemsize, row
+        multiply_strip(product.loops, loops.dots, strip)
         row += count

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitflow.kernels.arguments import MOST_RANK, read_sizes
 from jitflow.kernels.dense import column, winograd
-from jitflow.kernels.dense.epilogue import data_of, fits_channels
+from jitflow.kernels.dense.epilogue import operands_fit, operands_of
 from jitflow.kernels.dense.geometry import (
     MOVEMENT_WORDS,
     Geometry,
@@ -138,14 +138,14 @@ def convolve(call: int) -> int:
             return DECLINED
         depth, count = 1, depth * count
     groups = channels // depth
-    if groups * depth != channels or count % groups or not fits_channels(call, epilogue_of(address_of(params)), count):
+    if groups * depth != channels or count % groups:
         return DECLINED
     if not _claim(call, geometry, weights.size):
         return SUSPENDED
 
     result = new_output(context, geometry, weights.dtype, count)
-    if not result:
-        return DECLINED
+    if not result or not operands_fit(call, epilogue_of(address_of(params)), result):
+        return finish_or_release(call, result, DECLINED)
     status = _by_winograd(call, geometry, result)
     return finish_or_release(
         call, result, _by_patches(call, geometry, result, groups) if status == DECLINED else status
@@ -161,9 +161,7 @@ def _by_winograd(call: int, geometry: int, result: int) -> int:
     job = winograd.Job(on_stack(winograd.Job))
     job.context, job.transforms, job.tiles_loop, job.geometry = Call(call).context, transforms, loops.tiles, geometry
     job.image, job.weights, job.result = input_of(call, 0), input_of(call, 1), result
-    epilogue = epilogue_of(Call(call).params)
-    job.bias, job.table = data_of(call, epilogue.bias), data_of(call, epilogue.table)
-    job.low, job.high = epilogue.low, epilogue.high
+    job.epilogue_pass, job.operands = epilogue_of(Call(call).params).apply, operands_of(call)
     return call_address(winograd.Transforms(transforms).convolve, address_of(job))
 
 
@@ -176,7 +174,7 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
     pixel, line, image_step = _padded_steps(geometry)
     run = across.window if groups == 1 and across.dilation == 1 else 1  # taps whose pixels are one run in memory
     table = _grid(context, down.window, down.dilation * line, across.window // run, across.dilation * pixel)
-    status, epilogue = DONE if padded and table else DECLINED, epilogue_of(Call(call).params)
+    status = DONE if padded and table else DECLINED
     for group in range(groups):
         if status != DONE:
             break
@@ -190,10 +188,7 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
         product.b, product.b_step = weights.data + group * product.width, count * itemsize
         product.b_value = address_of(weights) if groups == 1 else 0
         product.c, product.c_step = Value(result).data + group * product.width, count * itemsize
-        if epilogue.bias:
-            product.bias = data_of(call, epilogue.bias) + group * product.width
-        if epilogue.table:
-            product.table, product.table_step = data_of(call, epilogue.table) + group * product.width, product.c_step
+        product.operands, product.column = operands_of(call), group * count // groups
         status = column.multiply_by_column(product) if column.suits(product) else multiply(product)
     release_any(context, padded)
     release_any(context, table)

@@ -1,40 +1,39 @@
-"""Finds and checks the inputs that a product or a convolution applies to its sums. See `ops.neural.biased`."""
+"""What the drivers know of an epilogue. Its operands are a node's inputs after the first two."""
 
 from __future__ import annotations
 
-from jitflow.kernels.arguments import is_vector
-from jitflow.native.calls import input_of
-from jitflow.native.language import Struct, inlined
+from jitflow.native.calls import Call, input_of
+from jitflow.native.language import WORD, Struct, inlined
 from jitflow.native.values import Value
+
+FIRST_OPERAND = 2
 
 
 class Epilogue(Struct):
-    """Part of a kernel's params."""
+    """Part of a kernel's params. All are 0 if there is no epilogue."""
 
-    low: float
-    high: float
-    start: int  # these three are positions among the inputs, or 0
-    bias: int
-    table: int
-    table_rows: int
+    apply: int  # see codegen.dense.epilogue.epilogue_pass
+    tiles: int  # a micro-kernel that applies it in registers, or 0
+    by_row: int  # these have a bit for each input that varies that way
+    by_column: int
 
 
 @inlined
-def data_of(call: int, position: int) -> int:
-    """Return the address of an optional input's elements, or 0."""
-    return Value(input_of(call, position)).data if position else 0
+def operands_of(call: int) -> int:
+    return Call(call).inputs + FIRST_OPERAND * WORD
 
 
 @inlined
-def table_fits(call: int, epilogue: Epilogue, channels: int) -> bool:
-    table = Value(input_of(call, epilogue.table))
-    return not epilogue.table or (
-        table.rank == 2 and table.dims[0] == epilogue.table_rows and table.dims[1] == channels
-    )
+def operands_fit(call: int, epilogue: Epilogue, result: int) -> bool:
+    """Return whether each operand has as many elements as the result needs of it."""
+    columns, fit = Value(result).dims[Value(result).rank - 1], True
+    for index in range(FIRST_OPERAND, Call(call).input_count):
+        rows = Value(result).size // max(columns, 1) if epilogue.by_row >> index & 1 else 1
+        fit &= Value(input_of(call, index)).size == rows * (columns if epilogue.by_column >> index & 1 else 1)
+    return fit
 
 
 @inlined
-def fits_channels(call: int, epilogue: Epilogue, channels: int) -> bool:
-    """Return whether the bias and the table have one entry for each channel, and the sums start from zero."""
-    bias_fits = not epilogue.bias or is_vector(input_of(call, epilogue.bias), channels)
-    return bias_fits and not epilogue.start and table_fits(call, epilogue, channels)
+def takes_column_as_row(epilogue: Epilogue) -> bool:
+    """Return whether a result with one column may be computed as one row."""
+    return epilogue.by_row == epilogue.by_column

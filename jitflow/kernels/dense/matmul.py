@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitflow.kernels.arguments import MOST_RANK, is_vector
-from jitflow.kernels.dense.epilogue import data_of, table_fits
+from jitflow.kernels.arguments import MOST_RANK
+from jitflow.kernels.dense.epilogue import FIRST_OPERAND, operands_fit, operands_of, takes_column_as_row
 from jitflow.kernels.dense.product import (
     UNSPLIT_DEPTH,
     Loops,
@@ -18,7 +18,6 @@ from jitflow.kernels.dense.product import (
     new_product,
     set_matrices,
 )
-from jitflow.kernels.moves import repeat
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
@@ -81,14 +80,11 @@ def matmul(call: int) -> int:
     if not rank:
         return DECLINED
     depth, status = _size(address_of(a), 1 + Params(Call(call).params).flip_a), DONE
-    addend = epilogue.start if epilogue.start or depth > UNSPLIT_DEPTH else epilogue.bias
-    if rank == 2 and addend and _can_be_added_to(input_of(call, addend), dims):
-        result = retain(input_of(call, addend))
-    else:
-        result = new_tensor(context, a.dtype, a.itemsize, rank, dims)
+    spare = _overwritable_operand(call, dims) if rank == 2 and depth <= UNSPLIT_DEPTH else 0
+    result = retain(spare) if spare else new_tensor(context, a.dtype, a.itemsize, rank, dims)
     if not result:
         return DECLINED
-    if Call(call).input_count > 2 and not (depth and _epilogue_fits(call, result)):
+    if epilogue.apply and not (depth and operands_fit(call, epilogue, result)):
         status = DECLINED
     elif depth and Value(result).size:
         status = _fill(call, result, depth)
@@ -98,26 +94,14 @@ def matmul(call: int) -> int:
 
 
 @inlined
-def _can_be_added_to(addend: int, dims: int) -> bool:
-    has_shape = Value(addend).rank == 2 and _size(addend, 2) == words(dims)[0] and _size(addend, 1) == words(dims)[1]
-    return has_shape and is_reusable(addend)
-
-
-@inlined
-def _epilogue_fits(call: int, result: int) -> bool:
-    """The bias is a row, or a matrix of the result's shape as the start is."""
-    epilogue, columns = epilogue_of(Call(call).params), _size(result, 1)
-    start, bias = input_of(call, epilogue.start), input_of(call, epilogue.bias)
-    return (
-        (not epilogue.start or _are_like_matrices(start, result))
-        and (not epilogue.bias or is_vector(bias, columns) or _are_like_matrices(bias, result))
-        and table_fits(call, epilogue, columns)
-    )
-
-
-@inlined
-def _are_like_matrices(a: int, b: int) -> bool:
-    return Value(a).rank == Value(b).rank == 2 and _size(a, 1) == _size(b, 1) and _size(a, 2) == _size(b, 2)
+def _overwritable_operand(call: int, dims: int) -> int:
+    """Return an operand of the epilogue whose memory can take the result, a matrix of these sizes, or 0."""
+    for index in range(FIRST_OPERAND, Call(call).input_count):
+        operand = Value(input_of(call, index))
+        has_shape = operand.rank == 2 and operand.dims[0] == words(dims)[0] and operand.dims[1] == words(dims)[1]
+        if has_shape and operand.dtype == Value(input_of(call, 0)).dtype and is_reusable(address_of(operand)):
+            return address_of(operand)
+    return 0
 
 
 @inlined
@@ -134,20 +118,10 @@ def _fill(call: int, result: int, depth: int) -> int:
         rows, items = rows * items, 1
 
     product = new_product(on_stack(Product), context, Call(call).params, itemsize)
-    epilogue = epilogue_of(Call(call).params)
-    product.start, product.bias = data_of(call, epilogue.start), data_of(call, epilogue.bias)
-    product.table, product.table_step = data_of(call, epilogue.table), columns * itemsize
-    if product.bias and Value(input_of(call, epilogue.bias)).rank == 2:
-        product.bias_step = columns * itemsize
-    # A column lies in memory as a row does, and a row fills the vectors. The result then holds the bias, so it cannot
-    # hold partial sums, and the items of a batch would all read the bias from the first one's place.
-    can_hold_bias = items == 1 and not product.start and (not flip_a or depth <= UNSPLIT_DEPTH)
-    if columns == 1 and rows > 1 and not product.table and (can_hold_bias or not product.bias):
-        if product.bias and not product.bias_step:
-            repeat(c.data, product.bias, itemsize, rows)
-            product.bias = c.data
-        a, b, flip_a, flip_b, rows, columns = b, a, 0, 1 - flip_a, 1, rows
-        product.bias_step, keeps = 0, params.keeps_a
+    product.operands = operands_of(call)
+    # A column lies in memory as a row does, and a row fills the vectors.
+    if columns == 1 and rows > 1 and takes_column_as_row(epilogue_of(Call(call).params)):
+        a, b, flip_a, flip_b, rows, columns, keeps = b, a, 0, 1 - flip_a, 1, rows, params.keeps_a
     set_matrices(product, a, b, result, rows, depth, columns, flip_a, flip_b)
     product.items = items
     if items == 1:

@@ -1,22 +1,27 @@
-"""The description of `c = epilogue(start + a @ b)` that matrix products and convolutions all fill in.
+"""The description of `c = epilogue(a @ b)` that matrix products and convolutions all fill in.
 
 Everything is counted in bytes, so one copy of the code serves both float types.
 """
 
 from __future__ import annotations
 
+from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
 from jitflow.kernels.dense.epilogue import Epilogue
-from jitflow.native.language import WORD, Struct, Words, inline_words, inlined
+from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import (
     address_of,
     call_address,
     size_of,
+    stack_words,
     zero_bytes,
 )
 from jitflow.native.values import Value
 
 WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
 UNSPLIT_DEPTH = 32  # no block is shallower, since the prefetcher can follow this many rows of a b that is not packed
+_PASS_BYTES = 1024  # of each row of sums that waits, in the L1 cache, for an epilogue
+_PASS_STEP = _PASS_BYTES + PANEL_BYTES
+_PASS_WORDS = (STRIP_ROWS * _PASS_STEP + PANEL_BYTES) // WORD
 
 
 class Loops(Struct):
@@ -52,11 +57,8 @@ class Product(Struct):
     b_step: int
     b_column_step: int  # this or b_step is the itemsize
     b_value: int  # a value that is exactly b, and so can keep it packed; or 0
-    start: int  # these five are as in Strip
-    bias: int  # it may be c itself if the depth is at most UNSPLIT_DEPTH
-    bias_step: int
-    table: int
-    table_step: int
+    operands: int  # as in Strip; a whole one may be c itself if the depth is at most UNSPLIT_DEPTH
+    column: int  # the first of the result's that this product gives
     c: int
     c_step: int
     items: int  # a batch of products, whose results follow one another
@@ -114,3 +116,23 @@ def nanoseconds_for(rows: int, depth: int, width: int) -> int:
 def multiply(product: Product) -> int:
     """Returns a kernel's status."""
     return call_address(Loops(product.loops).multiply_in_blocks, address_of(product))
+
+
+@inlined
+def multiply_strip(loops: int, micro_kernel: int, strip: Strip) -> None:
+    epilogue = epilogue_of(loops)
+    if not (strip.is_last and epilogue.apply):
+        call_address(micro_kernel, address_of(strip), 0, strip.width, strip.c, strip.c_step)
+    elif epilogue.tiles and strip.rows == STRIP_ROWS:
+        call_address(epilogue.tiles, address_of(strip), 0, strip.width, strip.c, strip.c_step)
+    else:
+        _multiply_and_apply(micro_kernel, epilogue.apply, address_of(strip))
+
+
+@routine
+def _multiply_and_apply(micro_kernel: int, apply: int, strip: int) -> None:
+    width, sums = Strip(strip).width, (stack_words(_PASS_WORDS) + PANEL_BYTES - 1) & -PANEL_BYTES
+    for first in range(0, width, _PASS_BYTES):
+        end = min(first + _PASS_BYTES, width)
+        call_address(micro_kernel, strip, first, end, sums - first, _PASS_STEP)
+        call_address(apply, strip, first, end, sums - first, _PASS_STEP)

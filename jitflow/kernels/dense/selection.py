@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 from jitflow import dtypes
+from jitflow.codegen.dense.jobs import STRIP_ROWS
 from jitflow.errors import OpError
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
@@ -16,17 +16,17 @@ from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, register_kernel
 from jitflow.kernels.dense import blocks, channelwise, convolution, einsum, matmul, pool_gradients, product, winograd
 from jitflow.kernels.dense.contraction import contraction_params
-from jitflow.kernels.dense.epilogue import Epilogue
+from jitflow.kernels.dense.epilogue import FIRST_OPERAND, Epilogue
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.kernels.params import Fields, fields
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
-from jitflow.ops.neural.biased import PREFIX, input_positions
+from jitflow.ops.neural.epilogues import epilogue_of
 from jitflow.ops.neural.pooling import Pooling
 from jitflow.ops.neural.windows import Sliding
+from jitflow.ops.static import element_count
 
 _FLOATS = (dtypes.float32, dtypes.float64)
-_NO_EPILOGUE = fields(Epilogue, low=-math.inf, high=math.inf, start=0, bias=0, table=0, table_rows=0)
 _UPDATES_IN_PLACE = ("ConcatV2", "TensorScatterUpdate", "TensorScatterAdd")
 _MOST_READERS = 8  # that are looked at, since an unrolled network has very many
 _STILL = (1, 1, 0, 0) * 2
@@ -36,35 +36,38 @@ def _attrs(node: Node, names: str) -> list[Any]:
     return [node.attrs[name] for name in names.split()]
 
 
-def _operators(node: Node) -> str:
-    return str(node.attrs["operators"]) if node.op.startswith(PREFIX) else ""
-
-
-def _epilogue(node: Node) -> Fields:
-    if not node.op.startswith(PREFIX):
-        return _NO_EPILOGUE
-    (start, bias, table), (low, high) = input_positions(node.attrs), _attrs(node, "low high")
-    return fields(Epilogue, low=low, high=high, start=start, bias=bias, table=table, table_rows=len(_operators(node)))
+def _operand_bits(node: Node) -> dict[str, int]:
+    operands = list(enumerate(epilogue.operands if (epilogue := epilogue_of(node.attrs)) else (), FIRST_OPERAND))
+    return {way: sum(getattr(x, way) << index for index, x in operands) for way in ("by_row", "by_column")}
 
 
 def _loops(node: Node) -> Fields:
-    module, itemsize = "jitflow.codegen.dense.products", node._output_types[0].itemsize
+    """Return the code of a GEMM. Only that of its epilogue, which is small, differs between nodes of one dtype."""
+    module, dtype, epilogue = "jitflow.codegen.dense.products", node._output_types[0], epilogue_of(node.attrs)
+    rows = element_count((static_of(Port(node, 0)).shape or (None, None))[:-1])
+    in_registers = epilogue and epilogue.is_cheap and (rows is None or rows >= STRIP_ROWS)
     return fields(
         product.Loops,
         multiply_in_blocks=Unit(blocks.multiply_in_blocks),
-        tiles=Unit(f"{module}:tiles", itemsize, _operators(node)),
-        dots=Unit(f"{module}:dots", itemsize, _operators(node)),
-        transposed_panel=Unit(f"{module}:transposed_panel", itemsize),
-        epilogue=_epilogue(node),
+        tiles=Unit(f"{module}:tiles", dtype),
+        dots=Unit(f"{module}:dots", dtype),
+        transposed_panel=Unit(f"{module}:transposed_panel", dtype),
+        epilogue=fields(
+            Epilogue,
+            apply=Unit("jitflow.codegen.dense.epilogue:epilogue_pass", epilogue) if epilogue else 0,
+            tiles=Unit(f"{module}:tiles", dtype, epilogue) if in_registers else 0,
+            **_operand_bits(node),
+        ),
     )
 
 
 def _channelwise_params(
     node: Node, kind: str, movement: tuple[int, ...], window: Sequence[int] = (1, 1), epsilon: float = 0
 ) -> Fields:
-    loop = Unit("jitflow.codegen.dense.windows:pixel_run", node._output_types[0].itemsize, kind, _operators(node))
+    loop = Unit("jitflow.codegen.dense.windows:pixel_run", node._output_types[0], kind, epilogue_of(node.attrs))
+    epilogue = fields(Epilogue, apply=0, tiles=0, **_operand_bits(node))
     sizes = {"window_height": window[0], "window_width": window[1]}
-    return fields(channelwise.Params, loop=loop, epilogue=_epilogue(node), movement=movement, epsilon=epsilon, **sizes)
+    return fields(channelwise.Params, loop=loop, epilogue=epilogue, movement=movement, epsilon=epsilon, **sizes)
 
 
 def _convolution_params(node: Node, movement: tuple[int, ...], *, depthwise: bool) -> Fields:
@@ -99,21 +102,21 @@ def _transforms(node: Node) -> Fields | tuple[int, ...]:
     window = (static_of(node.inputs[1]).shape or (None, None))[:2]
     if not node.op.endswith("Conv2D") or steps != {1} or not {*window} <= {3, None}:
         return (0,) * (winograd.Transforms.BYTES // WORD)
-    module, itemsize = "jitflow.codegen.dense.winograd", node._output_types[0].itemsize
+    module, dtype = "jitflow.codegen.dense.winograd", node._output_types[0]
     return fields(
         winograd.Transforms,
         convolve=Unit(winograd.convolve),
-        image=Unit(f"{module}:image_transform", itemsize),
-        filter=Unit(f"{module}:filter_transform", itemsize),
-        least_outputs=Unit(f"{module}:least_outputs", itemsize),
-        result=Unit(f"{module}:result_transform", itemsize, _operators(node)),
+        image=Unit(f"{module}:image_transform", dtype),
+        filter=Unit(f"{module}:filter_transform", dtype),
+        least_outputs=Unit(f"{module}:least_outputs", dtype),
+        result=Unit(f"{module}:result_transform", dtype),
     )
 
 
-@register_kernel("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
+@register_kernel("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _EpilogueMatMul _EpilogueBatchMatMulV2")
 def _select_matmul(node: Node) -> Choice | None:
     dtype = node._output_types[0]
-    if set(node._input_types) != {dtype} or dtype not in (*_FLOATS, dtypes.int32, dtypes.int64):
+    if set(node._input_types[:2]) != {dtype} or dtype not in (*_FLOATS, dtypes.int32, dtypes.int64):
         return None
     batched = "Batch" in node.op
     flip_a, flip_b = _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b")
@@ -141,7 +144,7 @@ def _select_einsum(node: Node) -> Choice | None:
     return Choice(Unit(einsum.einsum), fields(einsum.Params, loops=_loops(node), copier=Unit(copier.copier), **params))
 
 
-@register_kernel("Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput")
+@register_kernel("Conv2D _EpilogueConv2D Conv2DBackpropFilter Conv2DBackpropInput")
 def _select_convolution(node: Node) -> Choice | None:
     if node.op == "Conv2DBackpropInput":
         unit = Unit(convolution.input_gradient, node._output_types[0].name)
@@ -151,7 +154,7 @@ def _select_convolution(node: Node) -> Choice | None:
     return None if movement is None else Choice(unit, _convolution_params(node, movement, depthwise=False))
 
 
-@register_kernel("DepthwiseConv2dNative _BiasedDepthwiseConv2dNative")
+@register_kernel("DepthwiseConv2dNative _EpilogueDepthwiseConv2dNative")
 def _select_depthwise(node: Node) -> Choice | None:
     movement = _convolution_movement(node)
     if movement is None:
@@ -183,5 +186,5 @@ def _select_pooling(node: Node) -> Choice | None:
 def _select_batch_norm(node: Node) -> Choice | None:
     if node.attrs["is_training"] or node.attrs["data_format"] != "NHWC" or set(node._input_types) != {dtypes.float32}:
         return None
-    params = _channelwise_params(node, "centred", _STILL, epsilon=node.attrs["epsilon"])
+    params = _channelwise_params(node, "normalised", _STILL, epsilon=node.attrs["epsilon"])
     return Choice(Unit(channelwise.batch_norm), params)

@@ -56,10 +56,8 @@ class Job(Struct):
     image: int  # these three are values
     weights: int
     result: int
-    bias: int
-    table: int
-    low: float
-    high: float
+    epilogue_pass: int  # or 0
+    operands: int
     # The rest is worked out here.
     filter: int
     scratch: int
@@ -196,14 +194,28 @@ def _convolve_block(address: int, block: int, worker: int) -> None:
 
     patch.width, patch.plane_step, patch.least = width, after_step, job.filter + _POSITIONS * _filter_steps(job)[1]
     patch.weights, patch.depth, patch.outside = Value(job.weights).data, Value(job.weights).dims[2], spare
-    patch.bias, patch.table, patch.table_step, patch.low, patch.high = job.bias, job.table, width, job.low, job.high
     image, y, x = _place_of(job, first)
+    left = x
     for tile in range(count):
         patch.tile, patch.planes = tiles + tile * size_of(Tile), after + tile * width
         _set_square(address_of(patch.pixels), 2, Value(job.result), image, y, x, spare)
         if call_address(Transforms(job.transforms).result, address_of(patch)):
             _sum_plainly(address, address_of(patch), before, spare + width)
+        if job.epilogue_pass and (x + 2 >= across.places or tile == count - 1):
+            for line in range(y, min(y + 2, down.places)):
+                _apply_epilogue(
+                    job, (image * down.places + line) * across.places + left, min(x + 2, across.places) - left
+                )
+            left = 0
         image, y, x = _next_place(job, image, y, x)
+
+
+@inlined
+def _apply_epilogue(job: Job, first_pixel: int, pixels: int) -> None:
+    strip, width = Strip(on_stack(Strip)), _widths(job)[1]
+    strip.c, strip.c_step, strip.rows = Value(job.result).data + first_pixel * width, width, pixels
+    strip.operands, strip.row, strip.column = job.operands, first_pixel, 0
+    call_address(job.epilogue_pass, address_of(strip), 0, width, strip.c, width)
 
 
 @routine
@@ -218,12 +230,10 @@ def _sum_plainly(address: int, patch_address: int, square: int, results: int) ->
     zero_bytes(address_of(strip), size_of(Strip))
     for index in range(4):
         strip.a_rows[index] = square + (index // 2 * 4 + index % 2) * depth
-    strip.rows, strip.width, strip.a_step = 4, width, weights.itemsize
+    strip.rows, strip.a_step = 4, weights.itemsize
     strip.segments, strip.segment_offsets, strip.depth = 3, lines, 3 * weights.dims[2]
-    strip.b, strip.b_step, strip.b_panel_step, strip.c, strip.c_step = weights.data, width, PANEL_BYTES, results, width
-    strip.is_last, strip.bias, strip.table, strip.table_step = 1, job.bias, job.table, width
-    strip.low, strip.high = job.low, job.high
-    call_address(job.tiles_loop, address_of(strip))
+    strip.b, strip.b_step, strip.b_panel_step = weights.data, width, PANEL_BYTES
+    call_address(job.tiles_loop, address_of(strip), 0, width, results, width)
     for index in range(4):
         copy_bytes(patch.pixels[index], results + index * width, width)
 
@@ -246,16 +256,16 @@ def _next_place(job: Job, image: int, y: int, x: int) -> tuple[int, int, int]:
 @inlined
 def _multiply(address: int, a: int, b: int, c: int, rows: int) -> None:
     job, strip, no_offset = Job(address), Strip(on_stack(Strip)), stack_words(1)
-    strip.ahead = strip.ahead_step = 0
+    strip.ahead = strip.fetches_ahead = 0
     weights, (row_step, width) = Value(job.weights), _widths(job)
-    words(no_offset)[0] = strip.start = strip.is_last = 0
+    words(no_offset)[0] = strip.has_partial_sums = 0
     strip.a_step, strip.depth, strip.segments, strip.segment_offsets = weights.itemsize, weights.dims[2], 1, no_offset
-    strip.b_step, strip.b_panel_step, strip.c_step = PANEL_BYTES, _filter_steps(job)[0], width
+    strip.b, strip.b_step, strip.b_panel_step = b, PANEL_BYTES, _filter_steps(job)[0]
     block_width = BLOCK_BYTES // WIDEST_TILE // strip.depth * WIDEST_TILE
     for offset in range(0, width, block_width):
-        strip.width, strip.b = min(block_width, width - offset), b + offset // PANEL_BYTES * strip.b_panel_step
+        end = min(offset + block_width, width)
         for first in range(0, rows, STRIP_ROWS):
-            strip.rows, strip.c = min(STRIP_ROWS, rows - first), c + first * width + offset
+            strip.rows = min(STRIP_ROWS, rows - first)
             for row in range(STRIP_ROWS):
                 strip.a_rows[row] = a + (first + row) * row_step
-            call_address(job.tiles_loop, address_of(strip))
+            call_address(job.tiles_loop, address_of(strip), offset, end, c + first * width, width)

@@ -12,6 +12,7 @@ from jitflow.dtypes import Array
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.maths.elementwise import is_native
+from jitflow.ops.neural.epilogues import EXTENDED_OPS
 from jitflow.passes.edits import control_dependencies
 from jitflow.passes.patterns import Const, Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
@@ -50,7 +51,8 @@ def expand_batch_norm(b: Rewriter, node: Node, x: Port, **vectors: Array) -> Por
     shape = static_of(x).shape or ()
     is_valid = len(shape) == len(node.attrs["data_format"]) and all(v.shape == shape[-1:] for v in vectors.values())
     can_fuse = any(is_native(other._definition, other.attrs) for other in [x.node, *node.out_nodes])
-    if not is_valid or not can_fuse or set(node._input_types) != {dtypes.float32} or x.is_ref:
+    is_valid &= set(node._input_types) == {dtypes.float32} and not x.is_ref
+    if not is_valid or not (can_fuse or x.node.op in EXTENDED_OPS):
         return None
     with np.errstate(all="ignore"):
         factor = vectors["scale"] / np.sqrt(vectors["variance"] + node.attrs["epsilon"])

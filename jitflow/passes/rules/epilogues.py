@@ -1,154 +1,140 @@
-"""Folds what follows a matrix product or a convolution into it: a bias, batch norm, constant scales, and Relu.
+"""Epilogue fusion: the elementwise ops that follow a GEMM or a convolution become part of its kernel.
 
-No step is merged with another or moved into the weights, since that would round differently.
+No op is merged with another or moved into the weights, since that would round differently.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from jitflow import dtypes
 from jitflow.dtypes import Array
+from jitflow.graph.frames import find_frames
+from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, NodeClass, Port, traits_of
-from jitflow.ops.attrs import Shape
-from jitflow.ops.neural.biased import EXTENDED_OPS, MOST_OPERATORS, PREFIX
-from jitflow.ops.static import is_known
-from jitflow.passes.edits import control_dependencies
+from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.predicates import find_async_dependencies
+from jitflow.ir.expressions import Apply, Literal, Read, ScalarOp, cost_of_op, may_fault
+from jitflow.ir.gemm import CHEAP_COST, Epilogue, Operand
+from jitflow.ops.maths.elementwise import ElementwiseDef, is_native
+from jitflow.ops.maths.layout import Layout
+from jitflow.ops.neural.epilogues import EXTENDED_OPS, PREFIX
+from jitflow.ops.symbolic import Extent
+from jitflow.passes.edits import must_run
 from jitflow.passes.patterns import Op
-from jitflow.passes.rewrite import Rewriter, RuleSet, only_user
+from jitflow.passes.rewrite import Rewriter, RuleSet
 
-_CLAMPS = {"Relu": {"low": 0.0}, "Relu6": {"low": 0.0, "high": 6.0}}
-_BIAS_ADDS = ("BiasAdd", "BiasAddV1")
-_ADDS = ("Add", "AddV2", *_BIAS_ADDS)
-_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-_MOST_ACCUMULATED_DEPTH = 16  # a shallow product can be added to a total in place
+_MOST_COST = 200  # this and the next keep each epilogue quick to compile
+_MOST_MEMBERS = 24
+_LEAST_COLUMNS = 8  # narrower rows waste most of each vector, so they take only a cheap epilogue
 _MOST_ALIGNED_BYTES, _CACHE_LINE = 64 << 10, 64
-_MOST_CHANNELS = 1 << 24  # a constant bias is written out for each
 
-ConstantStep = tuple[str, Array]  # an operator, and its right operand for all channels or for each
+_Sizes = tuple[Extent | None, ...]
 
 fold_epilogues = RuleSet("fold_epilogues")
 
 
 def _is_extensible(node: Node) -> bool:
-    if node._output_types[0] not in (dtypes.float32, dtypes.float64):
-        return False
-    shape = static_of(Port(node, 0)).shape or ()
-    return _has_channels_last(node) and bool(shape) and (shape[-1] or 0) <= _MOST_CHANNELS
-
-
-def _has_channels_last(node: Node) -> bool:
-    return bool(node.attrs.get("data_format", "NHWC") == "NHWC")
+    is_float = node._output_types[0] in (dtypes.float32, dtypes.float64)
+    return is_float and node.attrs.get("data_format", "NHWC") == "NHWC" and bool(static_of(Port(node, 0)).shape)
 
 
 @fold_epilogues.rule(Op(EXTENDED_OPS, where=_is_extensible))
 def fold_epilogue(b: Rewriter, product: Node) -> None:
-    """Relu(BiasAdd(MatMul(x, w), bias)) -> _BiasedMatMul(x, w, bias), clamped at 0."""
-    epilogue = _Epilogue(product, product)
-    while (user := only_user(epilogue.last)) and epilogue.absorb(user):
-        b.absorb(epilogue.last)
-        epilogue.last = user
-    if epilogue.last is not product:
-        b.replace(epilogue.last, b.succeed(product, epilogue.build(b)))
+    """Tanh(BiasAdd(MatMul(x, w), bias)) -> _EpilogueMatMul(x, w, bias), whose epilogue is tanh(sum + bias)."""
+    members = max(_closed_groups(b, product), key=len, default=[])
+    if members:
+        epilogue, operands = _epilogue_of(members)
+        b.absorb(*members[:-1])
+        inputs = [product.inputs[0], *(_aligned(b, port) for port in [product.inputs[1], *operands])]
+        fused = b.op(PREFIX + product.op, *inputs, **{**product.attrs, "epilogue": epilogue})
+        b.replace(members[-1], b.succeed(product, fused))
 
 
-@dataclass
-class _Epilogue:
-    """The nodes from `product` to `last` compute `product + bias`, then the steps, and then the clamp."""
+def _schedule(graph: DataflowGraph) -> dict[Node, tuple[int, frozenset[Node]]]:
+    """Return each node's place in a topological order, and the loops and async ops that it waits for."""
+    return {node: (k, awaited) for k, (node, awaited) in enumerate(find_async_dependencies(find_frames(graph)).items())}
 
-    product: Node
-    last: Node
-    bias: Port | None = None
-    steps: list[ConstantStep] = field(default_factory=list)
-    constants: list[Port] = field(default_factory=list)  # those that went into `steps`
-    clamp: dict[str, float] | None = None
 
-    @property
-    def shape(self) -> tuple[int | None, ...]:
-        return static_of(Port(self.product, 0)).shape or ()
+def _closed_groups(b: Rewriter, product: Node) -> Iterator[list[Node]]:
+    """Yield ever longer lists of nodes, from the product on, of which only the last has users outside the list."""
+    schedule, members, cost = b.analysis(_schedule), [product], 0
+    most = CHEAP_COST if 1 < ((static_of(Port(product, 0)).shape or (1,))[-1] or 1) < _LEAST_COLUMNS else _MOST_COST
+    users = set(product.out_nodes)
+    while users and len(members) < _MOST_MEMBERS and all(node in schedule for node in [product, *users]):
+        # Taken in order, no user's operand can depend on a member without being one.
+        user = min(users, key=lambda node: schedule[node][0])
+        cost += cost_of_op(user.op)
+        # A product that waited for more than its own operands could no longer overlap that wait.
+        if cost > most or schedule[user][1] != schedule[product][1] or not _can_join(user, members):
+            return
+        members.append(user)
+        users.remove(user)
+        if not users and user._output_types == product._output_types:
+            yield list(members)
+        users.update(user.out_nodes)
 
-    def absorb(self, node: Node) -> bool:
-        if self.clamp or not _has_channels_last(node):
-            return False
-        if node.op in _CLAMPS:
-            if self.steps and _may_give_negative_zero(self.steps[-1]):  # which Relu makes positive, unlike a clamp
-                self.steps.append(("+", np.zeros(1)))
-            self.clamp = _CLAMPS[node.op]
-            return True
-        others = [port for port in node.inputs if port.node is not self.last]
-        leads = node.inputs[0].node is self.last
-        if not self.shape[-1] or not (leads or traits_of(node).commutative):
-            return False
-        if self.last is self.product and node.op in _ADDS and self._can_add(node, static_of(others[0]).shape):
-            self.bias = others[0]
-            return True
-        steps = self._constant_steps(node, others)
-        if not steps or not self._has_room_for(steps):
-            return False
-        self.steps += steps
-        self.constants += others
-        return True
 
-    def _can_add(self, addition: Node, addend: Shape) -> bool:
-        """Return whether it is a row, or a weight's gradient, whose writing takes longer than a shallow product."""
-        if addend == self.shape[-1:]:
-            return True
-        is_gradient = (
-            self.product.op == "MatMul" and self.product.attrs["transpose_a"] and addition.op not in _BIAS_ADDS
-        )
-        depth = (static_of(self.product.inputs[0]).shape or (None,))[0] or 0
-        return is_gradient and is_known(addend) and addend == self.shape and 0 < depth <= _MOST_ACCUMULATED_DEPTH
-
-    def _has_room_for(self, steps: list[ConstantStep]) -> bool:
-        """Return whether to add steps. Each sequence of them is compiled anew, which pays only for a trained layer."""
-        if self.last is self.product and [operator for operator, _ in steps] == ["+"]:
-            return True
-        is_layer = static_of(self.product.inputs[1]).value is not None and self.shape[-1] != 1
-        return is_layer and len(self.steps) + len(steps) < MOST_OPERATORS
-
-    def _constant_steps(self, node: Node, others: list[Port]) -> list[ConstantStep]:
-        is_batch_norm = node.op in _BATCH_NORMS
-        values = [self._for_each_channel(port, is_batch_norm or node.op in _BIAS_ADDS) for port in others]
-        known = [value for value in values if value is not None]
-        if len(known) < len(values):
-            return []
-        if is_batch_norm:
-            if node.attrs["is_training"] or len(self.shape) != 4 or any(edge.src_output > 0 for edge in node.out_edges):
-                return []
-            scale, offset, mean, variance = known
-            with np.errstate(all="ignore"):
-                return [("+", -mean), ("*", scale / np.sqrt(variance + node.attrs["epsilon"])), ("+", offset)]
-        if node.op in _ADDS or node.op == "Sub":
-            return [("+", -known[0] if node.op == "Sub" else known[0])]
-        return [("*" if node.op == "Mul" else "/", known[0])] if node.op in ("Mul", "RealDiv") else []
-
-    def _for_each_channel(self, port: Port, must_be_vector: bool) -> Array | None:
-        value = static_of(port).value
-        if value is None or value.dtype.kind != "f" or value.ndim > len(self.shape):
-            return None
-        if must_be_vector:
-            fits = value.shape == self.shape[-1:]
+def _can_join(node: Node, members: Sequence[Node]) -> bool:
+    """Return whether a node is elementwise over the product's shape, and cannot fail."""
+    definition, sizes = node._definition, _sizes(Port(members[0], 0))
+    if not isinstance(definition, ElementwiseDef) or not is_native(definition, node.attrs):
+        return False
+    is_mergeable = not must_run(members[-1]) and node._assigned_device == members[0]._assigned_device
+    if not is_mergeable or must_run(node) or any(other in members for other in node.control_inputs):
+        return False
+    layout = definition.layout_for(node.attrs)
+    for slot, port in enumerate(node.inputs):
+        own = None if port.node in members else _sizes(port)
+        if layout is Layout.BROADCAST:
+            fits = True
+        elif layout is Layout.CHANNELS_LAST and slot:
+            fits = own == sizes[-1:]
         else:
-            fits = value.size == 1 or (value.size == self.shape[-1] == value.shape[-1])
-        return value.ravel() if fits else None
+            fits = own in (None, sizes) and (layout is not Layout.CHANNELS_FIRST)
+            fits |= layout is Layout.BOUNDS and slot > 0 and own == ()
+        if not fits or (own is not None and _operand(port, sizes) is None):
+            return False
+    return not may_fault([Apply.of(definition, node.attrs, ())])
 
-    def build(self, b: Rewriter) -> Port:
-        product, inputs = self.product, [*self.product.inputs, *filter(None, [self.bias])]
-        inputs[1:] = [_aligned(b, port) for port in inputs[1:]]
-        operators = "".join(operator for operator, _ in self.steps)
-        rows = [np.broadcast_to(operand, self.shape[-1] or 0) for _, operand in self.steps]
-        # The new constants stand where the first of the old ones did.
-        dtype, after = product._output_types[0], [*control_dependencies(self.constants[0])] if self.constants else []
-        b.ignore(*self.constants[:1])
-        if self.bias is None and operators.startswith("+"):
-            inputs.append(b.constant(_on_a_cache_line(rows.pop(0).astype(dtype.dtype)), dtype, after))
-            operators = operators[1:]
-        if operators:
-            inputs.append(b.constant(_on_a_cache_line(np.stack(rows).astype(dtype.dtype)), dtype, after))
-        return b.op(PREFIX + product.op, *inputs, **{**product.attrs, **(self.clamp or {}), "operators": operators})
+
+def _sizes(port: Port) -> _Sizes:
+    sizes = static_of(port).sizes
+    return (None,) if sizes is None else sizes
+
+
+def _operand(port: Port, sizes: _Sizes) -> Operand | None:
+    """Return how a tensor varies over a result of these sizes, if it surely broadcasts by whole rows and columns."""
+    own = _sizes(port)
+    if None in own or len(own) > len(sizes) or port.dtype is None:
+        return None
+    *rows, columns = (1,) * (len(sizes) - len(own)) + own
+    by_row = any(size != 1 for size in rows)
+    if columns not in (1, sizes[-1]) or (by_row and rows != list(sizes[:-1])):
+        return None
+    return Operand(port.dtype, by_row, by_row if sizes[-1] == 1 else columns != 1)
+
+
+def _epilogue_of(members: Sequence[Node]) -> tuple[Epilogue, list[Port]]:
+    """Return the epilogue that the nodes after the first make up, and the tensors that are its operands."""
+    product = Port(members[0], 0)
+    steps: list[ScalarOp] = [Read(0)]
+    numbers, operands = {product: 0}, dict[Port, Operand]()
+    for node in members[1:]:
+        for port in [port for port in dict.fromkeys(node.inputs) if port not in numbers]:
+            value, operand, numbers[port] = static_of(port).value, _operand(port, _sizes(product)), len(steps)
+            assert operand
+            if value is not None and value.size == 1:
+                steps.append(Literal.of(value, operand.dtype))
+            else:
+                operands[port] = operand
+                steps.append(Read(len(operands)))
+        assert node._definition
+        numbers[Port(node, 0)] = len(steps)
+        steps.append(Apply.of(node._definition, node.attrs, [numbers[port] for port in node.inputs]))
+    return Epilogue(members[0]._output_types[0], tuple(operands.values()), tuple(steps)), list(operands)
 
 
 def _aligned(b: Rewriter, port: Port) -> Port:
@@ -167,8 +153,3 @@ def _on_a_cache_line(value: Array) -> Array:
     copy = np.ndarray(value.shape, value.dtype, room, -room.ctypes.data % _CACHE_LINE)
     copy[...] = value
     return copy
-
-
-def _may_give_negative_zero(step: ConstantStep) -> bool:
-    operator, operand = step
-    return operator != "+" or bool(np.signbit(operand[operand == 0]).any())

@@ -14,7 +14,6 @@ from jitflow.graph.induction import Counter
 from jitflow.graph.inference import static_of
 from jitflow.graph.loops import invariant_at
 from jitflow.graph.node import Node, Port
-from jitflow.ops.neural.biased import PREFIX
 from jitflow.ops.static import is_known
 from jitflow.passes.edits import Builder, control_dependencies
 from jitflow.passes.patterns import Op
@@ -29,14 +28,7 @@ _MOST_GROWTH = 16  # over the sequence itself, if it is not
 hoist_input_products = RuleSet("hoist_input_products", when=has_loops)
 
 
-@hoist_input_products.rule(
-    Op(
-        ["MatMul", PREFIX + "MatMul"],
-        transpose_a=False,
-        transpose_b=False,
-        where=lambda n: not n.attrs.get("has_start"),
-    )
-)
+@hoist_input_products.rule(Op("MatMul", transpose_a=False, transpose_b=False))
 def hoist_input_product(b: Rewriter, product: Node) -> Port | None:
     """xs[t] @ w -> (xs @ w)[t], and concat([xs[t], h]) @ w -> (xs @ w[:n])[t] + h @ w[n:]."""
     row = product.inputs[0]
@@ -46,25 +38,22 @@ def hoist_input_product(b: Rewriter, product: Node) -> Port | None:
         shapes = [static_of(port).shape for port in [*concat.inputs[:-1], Port(concat, 0)]]
         if static_of(concat.inputs[-1]).items not in ((1,), (-1,)) or not all(map(is_known, shapes)):
             return None
-    found, invariants = sequence_and_counter(row.node), [_invariant(b, port) for port in product.inputs[1:]]
-    if found is None or None in invariants or not _pays(product, found[0]):
+    found, weights = sequence_and_counter(row.node), _invariant(b, product.inputs[1])
+    if found is None or weights is None or not _pays(product, found[0]):
         return None
-    (sequence, counter), (weights, *operands) = found, filter(None, invariants)
+    sequence, counter = found
     before, depth = _Preheader(product, counter), _shape(sequence)[-1] or 0
-    epilogue = {name: product.attrs[name] for name in ("low", "high", "operators") if name in product.attrs}
-    factors = before.rows_read(sequence), before.weight_rows(weights, 0, depth)
+    hoisted = before.op("BatchMatMulV2", before.rows_read(sequence), before.weight_rows(weights, 0, depth))
+    share = b.op("Gather", before.enter(hoisted), counter.port)
+    b.ignore(product.inputs[1])
     if concat is None:
-        b.ignore(*product.inputs[1:])
-        hoisted = before.op(PREFIX + "BatchMatMulV2", *factors, *map(before.moved, operands), **epilogue)
-        return b.op("Gather", before.enter(hoisted), counter.port)
+        return share
     *parts, axis = concat.inputs[1:]
     b.absorb(concat)
-    b.ignore(axis, product.inputs[1])
-    start = b.op("Gather", before.enter(before.op(PREFIX + "BatchMatMulV2", *factors)), counter.port)
+    b.ignore(axis)
     state = parts[0] if len(parts) == 1 else b.op("ConcatV2", *parts, axis)
     rest = before.enter(before.weight_rows(weights, depth, _shape(weights)[0] or 0))
-    # The sum goes on from the input's share, and only then meets the bias.
-    return b.op(PREFIX + "MatMul", state, rest, start, *product.inputs[2:], has_start=True, **epilogue)
+    return b.op("AddV2", b.like(product, state, rest), share)
 
 
 def _invariant(b: Rewriter, port: Port) -> Port | None:
@@ -117,8 +106,7 @@ def _pays(product: Node, sequence: Port) -> bool:
         return False
     steps, rows, depth, columns = sizes[0], sizes[1] or 0, sizes[2] or 0, weights[1] or 0
     width = operand[1] if product.inputs[0].node.op == "ConcatV2" else depth
-    biases = product.inputs[2 : -1 if product.attrs.get("operators") else None]
-    if width != weights[0] or any(_shape(bias) != (columns,) for bias in biases):
+    if width != weights[0]:
         return False
     affordable = (
         columns <= _MOST_GROWTH * depth if steps is None else 1 < steps <= _MOST_ELEMENTS // max(rows * columns, 1)

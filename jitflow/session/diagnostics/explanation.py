@@ -124,8 +124,8 @@ def _region_lines(node: Node) -> list[str]:
     if node.op == FUSED_OP:
         names = [member.name for member in node.attrs["region"].members]
         return [f"{node.name}: {len(names)} nodes in one elementwise kernel ({_listed(names)})"]
-    if node.op.startswith("_Biased"):
-        return [f"{node.name}: {node.op.removeprefix('_Biased')} with its bias and activation"]
+    if node.op.startswith("_Epilogue"):
+        return [f"{node.name}: {node.op.removeprefix('_Epilogue')} with the epilogue {node.attrs['epilogue']}"]
     if "loop" not in node.attrs or not node.op.startswith("_"):
         return []
     loop = node.attrs["loop"]

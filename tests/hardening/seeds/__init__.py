@@ -1,9 +1,6 @@
 """A generator of valid calls for each entry in the table of selectors. It takes a `Draw` and the op's name."""
 
-import math
-
 from jitflow.ops.flow.loop_program import DYNAMIC_SLICE, DYNAMIC_UPDATE
-from jitflow.ops.neural.biased import PREFIX
 from tests.hardening.seeds import arrays, layers, maths, media, state, text  # noqa: F401 - they fill the table
 from tests.hardening.seeds.drawing import SEEDS, Draw
 
@@ -14,4 +11,4 @@ def is_possible(made):
     """Some ops are made only by fusion, which has proved something about their inputs."""
     if made.op in (DYNAMIC_SLICE, DYNAMIC_UPDATE):
         return all(x.dtype.kind in "biuf" for x in made.inputs) and made.attrs.get("span", 0) >= 0
-    return not made.op.startswith(PREFIX) or -math.inf <= made.attrs["low"] <= made.attrs["high"]
+    return True

@@ -3,9 +3,10 @@
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.ops.neural.biased import PREFIX
+from jitflow.ops.neural.epilogues import PREFIX
 from tests.hardening.seeds.drawing import FLOATS, int32, seeds
 from tests.ops.arrays.calls import NUMBERS, call, run
+from tests.support.epilogues import COSTLY, LAYER, RESIDUAL, chain, operands_for
 
 
 def _width(draw):
@@ -13,18 +14,16 @@ def _width(draw):
     return draw.int(1, draw.choice(3, 9, 9, 40, 140))
 
 
-def _biased(draw, op, inputs, attrs, bias_shape):
+def _with_epilogue(draw, op, inputs, attrs):
     if not op.startswith(PREFIX):
         return inputs, attrs
-    bias = [draw.data(bias_shape, inputs[0])] * draw.choice(0, 1, 1)
-    start = [draw.data(bias_shape, inputs[0])] * (len(bias_shape) == 2 and draw.flag())
-    operators = draw.choice("", "", "*+")
-    table = [draw.data([len(operators), bias_shape[-1]], inputs[0])] if operators else []
-    attrs = attrs | {"operators": operators, "has_start": bool(start)}
-    return inputs + start + bias + table, attrs | draw.choice({}, {"low": 0.0}, {"low": -20.0, "high": 30.0})
+    epilogue = chain(inputs[0].dtype, draw.choice(LAYER, RESIDUAL, COSTLY))
+    (sums,) = run(call(op.removeprefix(PREFIX), *inputs, **attrs))
+    operands = operands_for(epilogue, sums.shape, lambda shape, dtype: draw.data(shape, (dtype,)))
+    return inputs + operands, attrs | {"epilogue": epilogue}
 
 
-@seeds("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _BiasedMatMul _BiasedBatchMatMulV2")
+@seeds("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _EpilogueMatMul _EpilogueBatchMatMulV2")
 def _(draw, op):
     rows, depth, columns, flips = _width(draw), _width(draw), _width(draw), (draw.flag(), draw.flag())
     batch = draw.shape(0, 2) if "Batch" in op else []
@@ -34,7 +33,7 @@ def _(draw, op):
     b = draw.data([*right, *((columns, depth) if flips[1] else (depth, columns))], a)
     attrs = dict(zip(("adj_x", "adj_y") if "Batch" in op else ("transpose_a", "transpose_b"), flips, strict=True))
     attrs |= {"Tout": dtypes.as_dtype(a.dtype)} if op.endswith("V3") else {}
-    return _biased(draw, op, [a, b], attrs, [rows, columns] if "Batch" not in op and draw.flag() else [columns])
+    return _with_epilogue(draw, op, [a, b], attrs)
 
 
 @seeds("Einsum")
@@ -58,7 +57,8 @@ def _images(draw, channels, types=FLOATS):
 
 
 @seeds(
-    "Conv2D _BiasedConv2D Conv2DBackpropFilter Conv2DBackpropInput DepthwiseConv2dNative _BiasedDepthwiseConv2dNative"
+    "Conv2D Conv2DBackpropFilter Conv2DBackpropInput DepthwiseConv2dNative"
+    " _EpilogueConv2D _EpilogueDepthwiseConv2dNative"
 )
 def _(draw, op):
     attrs = _movement(draw, "EXPLICIT") | {"dilations": (1, draw.choice(1, 1, 2), draw.choice(1, 1, 2), 1)}
@@ -73,7 +73,7 @@ def _(draw, op):
     x = _images(draw, groups * depth)
     weights = draw.data([*window, depth, groups * count], x)
     if "Backprop" not in op:
-        return _biased(draw, op, [x, weights], attrs, [count * (depth if "Depthwise" in op else groups)])
+        return _with_epilogue(draw, op, [x, weights], attrs)
     gradient = draw.like(run(call("Conv2D", x, weights, **attrs))[0])
     return [int32(x.shape), weights, gradient] if "Input" in op else [x, int32(weights.shape), gradient], attrs
 
