@@ -68,8 +68,8 @@ def apply_op(op: str, inputs: Sequence[TensorLike] = (), attrs: Attrs | None = N
     A list argument's items go into `inputs` one by one. Python values take the dtype that the op needs of them.
     """
     graph = graph_of(inputs)
-    kind = None if attrs or name else graph._precedents.kind(op, inputs)
-    if kind and (node := graph._precedents.repeat(kind, inputs, user_line())):
+    kind = None if attrs or name else graph._node_cache.kind(op, inputs)
+    if kind and (node := graph._node_cache.repeat(kind, inputs, user_line())):
         return node
     with graph._transaction():
         if graph._find_op(op) is None:
@@ -77,7 +77,7 @@ def apply_op(op: str, inputs: Sequence[TensorLike] = (), attrs: Attrs | None = N
         tensors = _convert_inputs(graph, op, inputs, attrs or {})
         node = _add(graph, op, [tensor._port for tensor in tensors], attrs, name)
         if kind:
-            graph._precedents.remember(kind, node, inputs)
+            graph._node_cache.remember(kind, node, inputs)
         return node
 
 

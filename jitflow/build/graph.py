@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from jitflow.build.attrs import typed_attrs
 from jitflow.build.context import enter_graph, leave_graph
-from jitflow.build.precedents import Precedents
+from jitflow.build.node_cache import NodeCache
 from jitflow.build.shapes import Provisional, forget_shapes
 from jitflow.build.tensor import Tensor
 from jitflow.build.variables import Variable
@@ -56,7 +56,7 @@ class Graph(DataflowGraph, Pictured):
         self._provisional = Provisional()
         self._seed: int | None = None  # for the random ops that are added from now on
         self._variable_objects: dict[Node, Variable] = {}
-        self._precedents = Precedents(self, Tensor)
+        self._node_cache = NodeCache(self, Tensor)
         self._reserved_names: set[str] = set()  # those of nodes that `Session.extend` has put beside this graph's
         self._tensors: MutableMapping[tuple[Node, int], Tensor] = {} if is_users else weakref.WeakValueDictionary()
         self._scope_names: dict[str, int] = {}
@@ -162,13 +162,13 @@ class Graph(DataflowGraph, Pictured):
             raise InvalidArgumentError(f"expected a tensor, a node or the name of one, got {value!r:.60}")
         return Port(value.node, value.slot)
 
-    def _detached_twin(self, node: Node) -> Node:
+    def _detached_clone(self, node: Node) -> Node:
         """A node outside the graph that keeps `node`'s attrs and static shapes as they are now."""
-        twin = self._clone(node, node._id, node.name)
-        twin._statics = node._statics
-        return twin
+        clone = self._clone(node, node._id, node.name)
+        clone._statics = node._statics
+        return clone
 
-    def _add_twin(self, model: Node, inputs: list[Port], name: str) -> Node:
+    def _add_clone(self, model: Node, inputs: list[Port], name: str) -> Node:
         """Add a node like `model`, with no checks: `inputs` must be like those that it had."""
         for port in inputs:
             self._check_member(port.node)

@@ -207,9 +207,9 @@ def matmul(
 ) -> Tensor:
     """The matrix product over the last two axes. The axes before them broadcast."""
     a, b = convert_alike(a, b)
-    flip_a, flip_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
+    trans_a, trans_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
     if assume_rank(a) == 2 and assume_rank(b) == 2:
         a, b = conj(a) if adjoint_a else a, conj(b) if adjoint_b else b
-        return call("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b, name=name)
+        return call("MatMul", a, b, transpose_a=trans_a, transpose_b=trans_b, name=name)
     a, b = conj(a) if transpose_a else a, conj(b) if transpose_b else b
-    return call("BatchMatMulV2", a, b, adj_x=flip_a, adj_y=flip_b, name=name)
+    return call("BatchMatMulV2", a, b, adj_x=trans_a, adj_y=trans_b, name=name)

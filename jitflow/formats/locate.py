@@ -3,25 +3,45 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+import re
 from pathlib import Path
+from typing import NamedTuple
 
-from jitflow.errors import InvalidArgumentError, NotFoundError
+from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError
 from jitflow.formats.checkpoint import Prefix, checkpoint_exists
-from jitflow.formats.checkpoint.steps import STATE_FILE, last_whole_step, latest_step, named_step, prefixes_in
+from jitflow.formats.checkpoint.steps import (
+    INTERIM_SUFFIX,
+    STATE_FILE,
+    last_whole_step,
+    latest_step,
+    named_step,
+    prefixes_in,
+)
 from jitflow.formats.kinds import Kind, refuse_foreign
+from jitflow.protos import Message
 from jitflow.storage.drafts import is_draft
 
-SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+SUFFIX_COLLECTION = "jitflow_checkpoint_suffix"
+GRAPH_FILE = "saved_model.pb"
+SAVED_MODEL_NAMES = (GRAPH_FILE, "saved_model.pbtxt")
 _GRAPH_SUFFIXES = (".pb", ".pbtxt")
 _MOST_NAMES_SHOWN = 8
 
 
-@dataclass(frozen=True)
-class Location:
+class Location(NamedTuple):
     graph_file: Path
     kind: Kind | None = None  # None if only the file's content can tell
     checkpoint: Prefix | None = None  # the prefix of one that goes with a meta graph
+
+
+def variables_prefix(folder: Path, meta: Message) -> Prefix:
+    """Return the prefix of the checkpoint that belongs to one of a SavedModel's graphs."""
+    suffix = ""
+    if SUFFIX_COLLECTION in meta.collection_def:
+        suffix = b"".join(meta.collection_def[SUFFIX_COLLECTION].bytes_list.value).decode(errors="replace")
+        if not re.fullmatch(INTERIM_SUFFIX, suffix):
+            raise DataLossError(f"{folder / GRAPH_FILE} is corrupt: its checkpoint has the suffix {suffix!r:.60}")
+    return Prefix(folder / "variables", f"variables{suffix}")
 
 
 def locate(path: Path) -> Location:

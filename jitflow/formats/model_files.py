@@ -13,9 +13,8 @@ from jitflow.formats.checkpoint import Checkpoint, Prefix, checkpoint_exists, op
 from jitflow.formats.checkpoint.legacy import legacy_files
 from jitflow.formats.files import PathLike, blaming, parse_binary, read_model_message
 from jitflow.formats.kinds import Kind
-from jitflow.formats.locate import Location, check_inside, locate
+from jitflow.formats.locate import GRAPH_FILE, Location, check_inside, locate, variables_prefix
 from jitflow.formats.object_graph import ObjectGraph
-from jitflow.formats.saved_model import GRAPH_FILE, variables_prefix
 from jitflow.graph.functions import SavedGradient
 from jitflow.graph.graph import split_tensor_name
 from jitflow.protos import Message

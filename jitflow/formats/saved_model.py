@@ -16,11 +16,11 @@ import numpy as np
 
 from jitflow import dtypes, protos
 from jitflow.dtypes import Array
-from jitflow.errors import DataLossError
-from jitflow.formats.checkpoint import Prefix, checkpoint_exists
+from jitflow.formats.checkpoint import checkpoint_exists
 from jitflow.formats.checkpoint.steps import INTERIM_SUFFIX, UUID_SUFFIX
 from jitflow.formats.checkpoint.writing import CheckpointDraft, drafting_checkpoint
 from jitflow.formats.files import binary_bytes
+from jitflow.formats.locate import GRAPH_FILE, SUFFIX_COLLECTION, variables_prefix
 from jitflow.formats.nodes import encode_node
 from jitflow.graph.spec import NodeSpec
 from jitflow.protos import Message
@@ -35,20 +35,8 @@ from jitflow.storage.drafts import (
     write_errors,
 )
 
-GRAPH_FILE = "saved_model.pb"
-_SUFFIX_COLLECTION = "jitflow_checkpoint_suffix"
 _INTERIM_FILE = re.compile(rf"variables({INTERIM_SUFFIX})\.(index|data-00000-of-00001)")
 _STALE_FILE = re.compile(rf"fingerprint\.pb|saved_model{UUID_SUFFIX}")
-
-
-def variables_prefix(folder: Path, meta: Message) -> Prefix:
-    """Return the prefix of the checkpoint that belongs to one of a SavedModel's graphs."""
-    suffix = ""
-    if _SUFFIX_COLLECTION in meta.collection_def:
-        suffix = b"".join(meta.collection_def[_SUFFIX_COLLECTION].bytes_list.value).decode(errors="replace")
-        if not re.fullmatch(INTERIM_SUFFIX, suffix):
-            raise DataLossError(f"{folder / GRAPH_FILE} is corrupt: its checkpoint has the suffix {suffix!r:.60}")
-    return Prefix(folder / "variables", f"variables{suffix}")
 
 
 def write_saved_model(
@@ -140,7 +128,7 @@ def _with_suffix(meta: Message, suffix: str) -> Message:
     """Return a copy whose restore op adds `suffix` to the prefix that it is given."""
     copy = protos.MetaGraphDef()
     copy.CopyFrom(meta)
-    copy.collection_def[_SUFFIX_COLLECTION].bytes_list.value.append(suffix.encode())
+    copy.collection_def[SUFFIX_COLLECTION].bytes_list.value.append(suffix.encode())
     given, nodes = copy.saver_def.filename_tensor_name.removesuffix(":0"), copy.graph_def.node
     constant, joined = f"{given}/suffix{suffix}", f"{given}/joined{suffix}"
     for node in nodes:

@@ -57,3 +57,6 @@ def is_remote(name: str) -> bool:
 
 def local_cpus(count: int) -> list[DeviceSpec]:
     return [DeviceSpec("localhost", 0, 0, "CPU", number) for number in range(count)]
+
+
+CALLERS_DEVICE = str(local_cpus(1)[0])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from jitflow.errors import OpError
 from jitflow.graph.graph import DataflowGraph
@@ -65,8 +65,7 @@ class Frame:
         return f"the loop '{self.name}'" if self.parent else "the top level"
 
 
-@dataclass(frozen=True)
-class Frames:
+class Frames(NamedTuple):
     root: Frame
     of: dict[Node, Frame]  # where each node runs, in topological order
     entered: dict[Node, Frame]  # for each Enter

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.graph.spec import NodeSpec, attr_key
@@ -57,8 +58,7 @@ class Function:
         return self.inputs, self.outputs, nodes, attr_key(tables)
 
 
-@dataclass(frozen=True)
-class SavedGradient:
+class SavedGradient(NamedTuple):
     """A custom gradient that TensorFlow 2 saved. Its function takes the outputs' gradients and then its captures."""
 
     function: str

@@ -6,7 +6,7 @@ Once a graph has been given the sizes of its feeds, unknown sizes are symbols; s
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -84,8 +84,7 @@ def _settle_loops(order: list[Node], rules: _Rules) -> None:
     visit_until_settled(order, merges, visit)
 
 
-@dataclass(frozen=True)
-class _Rules:
+class _Rules(NamedTuple):
     variable_shapes: Mapping[str, Shape]
     feed_sizes: Sequence[SymbolicShape] | None
     evaluator: Evaluator

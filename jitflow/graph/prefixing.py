@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitflow.graph.functions import Function, Library
 from jitflow.graph.spec import NodeSpec
@@ -15,8 +15,7 @@ from jitflow.ops.attrs import FunctionAttr
 COLOCATION_ATTR, COLOCATION_MARK = "_class", "loc:@"
 
 
-@dataclass(frozen=True)
-class Prefixer:
+class Prefixer(NamedTuple):
     prefix: str  # ends with a slash
     library: Library
 

@@ -6,8 +6,8 @@ import importlib
 import pkgutil
 import struct
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import jitflow.kernels
 from jitflow import dtypes
@@ -34,8 +34,7 @@ _USUAL_MODULES = {
 _DTYPES_WITH_OWN_SELECTORS = (dtypes.string, dtypes.variant)
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """A kernel, and the struct that it finds at `Call.params`."""
 
     unit: Unit

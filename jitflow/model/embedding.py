@@ -85,33 +85,33 @@ class Embedding:
         ends = [restored]
         for flat in filter(None, [self._model.flattened(Request(targets=own)) if own else None, initialisation.graph]):
             with changed(graph=graph, controls=tuple(ends)):
-                twins = self._copy(graph, flat, [], f"{self._prefix}init/")
-            ends += [twin for node, twin in twins.nodes.items() if TARGET_ATTR in node.attrs]
+                clones = self._copy(graph, flat, [], f"{self._prefix}init/")
+            ends += [clone for node, clone in clones.nodes.items() if TARGET_ATTR in node.attrs]
         return graph.add_node("NoOp", [], {INITIALIZER_ATTR: True}, name=f"{self._prefix}ready", control_inputs=ends)
 
-    def _copy(self, graph: Graph, flat: DataflowGraph, arguments: Sequence[Tensor], prefix: str) -> _Twins:
+    def _copy(self, graph: Graph, flat: DataflowGraph, arguments: Sequence[Tensor], prefix: str) -> _Clones:
         """Copy the model's nodes into the current loop or branch. They read `arguments` in place of their feeds."""
-        twins = _Twins(dict(zip(by_index(flat, "_Arg"), arguments, strict=True)))
+        clones = _Clones(dict(zip(by_index(flat, "_Arg"), arguments, strict=True)))
         added = []
         for node in flat.nodes:
             if is_holder(node) and not node.control_inputs:
-                twins.nodes[node] = self._holder(graph, node)
+                clones.nodes[node] = self._holder(graph, node)
             elif node.op not in ("_Arg", "_Retval"):
-                twins.nodes[node] = self._twin(graph, node, prefix)
+                clones.nodes[node] = self._clone(graph, node, prefix)
                 added.append(node)
         # Only recursive calls and custom gradients still name functions.
-        if callers := [twins.nodes[node] for node in added if any(_functions_in(node.attrs))]:
+        if callers := [clones.nodes[node] for node in added if any(_functions_in(node.attrs))]:
             prefixer = Prefixer(self._prefix, _library_for(callers, flat._library))
             graph._library = graph._library.merged(prefixer.functions())
-            for twin in callers:
-                twin.attrs = {name: prefixer.attr(value) for name, value in twin.attrs.items()}
+            for clone in callers:
+                clone.attrs = {name: prefixer.attr(value) for name, value in clone.attrs.items()}
         for node in added:
             for slot, port in enumerate(node.inputs):
-                graph._set_input(twins.nodes[node], slot, twins.of(port))
+                graph._set_input(clones.nodes[node], slot, clones.of(port))
             for source in node.control_inputs:
-                graph.add_control_edge(twins.nodes.get(source) or twins.of(Port(source, 0)).node, twins.nodes[node])
-        apply_scopes(graph, [twins.nodes[node] for node in added])
-        return twins
+                graph.add_control_edge(clones.nodes.get(source) or clones.of(Port(source, 0)).node, clones.nodes[node])
+        apply_scopes(graph, [clones.nodes[node] for node in added])
+        return clones
 
     def _holder(self, graph: Graph, node: Node) -> Node:
         """The one node in `graph` for a variable, table or queue of the model's. Each use may add those it needs."""
@@ -120,24 +120,24 @@ class Embedding:
         name = self._holder_names.get(key, "")
         if name not in graph:
             with outermost(graph):
-                twin = self._twin(graph, node, self._prefix)
-                name = self._holder_names[key] = twin.name
-                copy_constant_inputs(node, twin)
-                apply_scopes(graph, [twin])
+                clone = self._clone(graph, node, self._prefix)
+                name = self._holder_names[key] = clone.name
+                copy_constant_inputs(node, clone)
+                apply_scopes(graph, [clone])
         return graph._node(name)
 
-    def _twin(self, graph: Graph, node: Node, prefix: str) -> Node:
-        twin = graph.copy_node(node, graph._unique_name(prefix + node.name))
-        twin.device = twin._assigned_device = ""
-        twin.attrs = {name: value for name, value in twin.attrs.items() if name not in _LEFT_BEHIND}
+    def _clone(self, graph: Graph, node: Node, prefix: str) -> Node:
+        clone = graph.copy_node(node, graph._unique_name(prefix + node.name))
+        clone.device = clone._assigned_device = ""
+        clone.attrs = {name: value for name, value in clone.attrs.items() if name not in _LEFT_BEHIND}
         if is_holder(node):
-            twin.attrs["shared_name"] = self._prefix + shared_name(node)
-        elif "frame_name" in twin.attrs:
-            twin.attrs["frame_name"] = prefix + twin.attrs["frame_name"]
-        return twin
+            clone.attrs["shared_name"] = self._prefix + shared_name(node)
+        elif "frame_name" in clone.attrs:
+            clone.attrs["frame_name"] = prefix + clone.attrs["frame_name"]
+        return clone
 
 
-class _Twins:
+class _Clones:
     def __init__(self, arguments: dict[Node, Tensor]) -> None:
         self.nodes: dict[Node, Node] = {}
         self._arguments = arguments

@@ -170,10 +170,10 @@ class _Export:
             return holder
         if not is_holder(holder):
             raise UnimplementedError(f"{identity} cannot be exported, as a function makes it from computed keys")
-        twin = self._graph.copy_node(holder, self._graph._unique_name("shared"))
-        twin.attrs["shared_name"] = identity.name
-        copy_constant_inputs(holder, twin)
-        return twin
+        clone = self._graph.copy_node(holder, self._graph._unique_name("shared"))
+        clone.attrs["shared_name"] = identity.name
+        copy_constant_inputs(holder, clone)
+        return clone
 
     def _continue_stream(self, name: str, position: int) -> None:
         """Have a random node, or one that a call holds, go on from where the session is."""

@@ -19,11 +19,11 @@ def guess_signature(graph: DataflowGraph, frames: Frames, files: ModelFiles) -> 
     assets = {split_tensor_name(name)[0] for name in files.assets}
     useful: set[Node] = set()
     fed: set[Node] = set()  # those that depend on a placeholder
-    chores: set[Node] = set()
+    side_effects: set[Node] = set()
     for node in frames.of:
         sources = [port.node for port in node.inputs]
         is_chore = node.name in assets or _HOUSEKEEPING_NAME.search(node.name) or _HOUSEKEEPING_OP.search(node.op)
-        (chores if is_chore or not chores.isdisjoint(sources) else useful).add(node)
+        (side_effects if is_chore or not side_effects.isdisjoint(sources) else useful).add(node)
         if traits_of(node).placeholder or not fed.isdisjoint(sources):
             fed.add(node)
     nodes = [node for node in graph.nodes if node in useful]

@@ -82,25 +82,25 @@ def _open(stored: StoredModel, overridden_ops: Collection[str], session_options:
 
 def _add_init_nodes(graph: Graph, trimmed: DataflowGraph) -> list[str]:
     """Copy what is left of the init ops into the model's graph, and return the names of those to run."""
-    prefix, twins = graph._unique_scope_name("init_on_load"), {}
+    prefix, clones = graph._unique_scope_name("init_on_load"), {}
     copied = [node for node in trimmed.nodes if not is_holder(node) or node.control_inputs]
     for node in copied:
-        twin = twins[node] = graph.copy_node(node, graph._unique_name(f"{prefix}/{node.name}"))
-        twin.attrs = {name: value for name, value in twin.attrs.items() if name not in (TARGET_ATTR, COLOCATION_ATTR)}
+        clone = clones[node] = graph.copy_node(node, graph._unique_name(f"{prefix}/{node.name}"))
+        clone.attrs = {name: value for name, value in clone.attrs.items() if name not in (TARGET_ATTR, COLOCATION_ATTR)}
         if is_holder(node):
-            twin.attrs["shared_name"] = shared_name(node)
-    twins |= {node: _outer_node(graph, node) for node in trimmed.nodes if node not in twins}
+            clone.attrs["shared_name"] = shared_name(node)
+    clones |= {node: _outer_node(graph, node) for node in trimmed.nodes if node not in clones}
     for node in copied:
         for source, output, _, slot in node.in_edges:
-            graph.add_edge(twins[source], output, twins[node], slot)
-    return [twins[node].name for node in trimmed.nodes if TARGET_ATTR in node.attrs]
+            graph.add_edge(clones[source], output, clones[node], slot)
+    return [clones[node].name for node in trimmed.nodes if TARGET_ATTR in node.attrs]
 
 
 def _outer_node(graph: Graph, holder: Node) -> Node:
-    """The graph's node for a variable or table. One that only a function's body makes gets a twin that shares it."""
+    """The graph's node for a variable or table. One that only a function's body makes gets a clone that shares it."""
     if holder.name in graph:
         return graph._node(holder.name)
-    twin = graph.copy_node(holder)
-    twin.attrs["shared_name"] = shared_name(holder)
-    copy_constant_inputs(holder, twin)
-    return twin
+    clone = graph.copy_node(holder)
+    clone.attrs["shared_name"] = shared_name(holder)
+    copy_constant_inputs(holder, clone)
+    return clone

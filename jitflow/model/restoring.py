@@ -174,9 +174,9 @@ def is_holder(node: Node) -> bool:
     return node._definition is not None and node._definition.source
 
 
-def copy_constant_inputs(holder: Node, twin: Node) -> None:
+def copy_constant_inputs(holder: Node, clone: Node) -> None:
     for slot, port in enumerate(holder.inputs):
-        twin.graph._set_input(twin, slot, add_constant(twin, "key", port.node.attrs["value"]))
+        clone.graph._set_input(clone, slot, add_constant(clone, "key", port.node.attrs["value"]))
 
 
 def shared_name(holder: Node) -> str:

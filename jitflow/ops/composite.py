@@ -14,7 +14,6 @@ With `check=`, a shape rule of its own words its errors, and its parts may depen
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, cast
 
@@ -111,17 +110,15 @@ def _kernel_for(op: str, input_types: tuple[Any, ...], /, **attrs: Any) -> Calla
     return lambda inputs: list(map(np.asarray, definition.flatten(kernel(inputs)), types))
 
 
-@dataclass(frozen=True)
 class _Inferred(Symbol):
-    static: Static
-    dtype: DType
+    def __init__(self, static: Static, dtype: DType) -> None:
+        self.static, self.dtype = static, dtype
 
     def apply(self, definition: OpDef, inputs: Sequence[Operand], attrs: Attrs) -> Sequence[Symbol]:
         statics = [x.static if isinstance(x, _Inferred) else Static(x.shape, x) for x in inputs]
         return list(map(_Inferred, definition.infer(statics, attrs), definition.ports(attrs).output_types))
 
 
-@dataclass(eq=False)
 class CompositeDef(OpDef):
     def decompose(self, inputs: Sequence[Symbol], attrs: Attrs) -> list[Any]:
         """Return a symbol for each output."""

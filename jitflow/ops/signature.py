@@ -10,7 +10,6 @@ Type attrs are limited and given defaults by text such as `T: float|int32, Tidx:
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jitflow import dtypes
@@ -37,8 +36,7 @@ _TYPE_SETS = {name: frozenset([dtype]) for name, dtype in _DTYPES.items()} | {
 }
 
 
-@dataclass(frozen=True)
-class Arg:
+class Arg(NamedTuple):
     name: str
     dtype: DType | None = None
     type_attr: str | None = None
@@ -77,8 +75,7 @@ class Ports(NamedTuple):
     unsupported_attr: str = ""  # a type attr whose dtype the kernel does not take
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     inputs: tuple[Arg, ...]
     outputs: tuple[Arg, ...]
     limits: dict[str, TypeLimit]

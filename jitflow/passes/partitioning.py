@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jitflow import dtypes
 from jitflow.dtypes import Array
-from jitflow.graph.devices import is_remote, local_cpus
+from jitflow.graph.devices import CALLERS_DEVICE, is_remote
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.loops import is_invariant_enter
 from jitflow.graph.node import Node, NodeClass, Port
@@ -17,8 +17,6 @@ from jitflow.ops.flow.emit import EMIT
 from jitflow.passes.edits import add_in_place_of
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.send_recv import insert_send_recv
-
-CALLERS_DEVICE = str(local_cpus(1)[0])
 
 
 class Partition(NamedTuple):

@@ -35,7 +35,6 @@ from jitflow.passes.rules.identities import remove_identities
 from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.quantised_weights import retype_quantised_weights
 from jitflow.passes.scalar_functions import resolve_scalar_functions
-from jitflow.passes.streaming import emit_in_order, prune_for_stream
 from jitflow.passes.unsupported import check_runnable
 from jitflow.protos import Message
 
@@ -172,6 +171,8 @@ class BaseGraph:
     def needed_graph(self, request: Request, observe: PassObserver | None = None) -> DataflowGraph:
         """Return all that a run needs, placed but not optimised, and whether or not it can run."""
         observe = observe or _ignore
+        if request.streamed:
+            from jitflow.passes.streaming import emit_in_order, prune_for_stream
         cut = partial(prune_for_stream if request.streamed else prune, request=request)
         graph = self._collectives.pruned(cut, request.collective_graph_key)
         observe("prune", graph)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitflow.native.language import WORD
 from jitflow.native.primitives import call_address, words
@@ -27,8 +26,7 @@ _INTERPRETED_FUEL = 1_000  # interpreting is some hundreds of times slower than 
 FastPath = Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Engine:
+class Engine(NamedTuple):
     open_run: Callable[[int], int]
     advance: Callable[[int, int, int, int], int]
     close_run: Callable[[int], object]

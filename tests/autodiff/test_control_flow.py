@@ -90,6 +90,6 @@ def test_an_imported_graph_has_the_same_gradients(program, n):
         xs = [jf.constant(value, name=name) for value, name in zip(INPUTS, "svw", strict=True)]
         ys = build(program, jf.placeholder(jf.int32, [], "n"), *xs)[1:]
     with jf.Graph() as imported:
-        twins = jf.import_graph_def(built.to_graph_def(), return_elements=[y.name for y in ys])
-    for ours, theirs in zip(with_gradients(built, ys), with_gradients(imported, twins), strict=True):
+        clones = jf.import_graph_def(built.to_graph_def(), return_elements=[y.name for y in ys])
+    for ours, theirs in zip(with_gradients(built, ys), with_gradients(imported, clones), strict=True):
         np.testing.assert_allclose(ours, theirs)

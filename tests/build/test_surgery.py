@@ -18,12 +18,12 @@ def test_added_nodes_take_attrs_as_users_write_them(graph):
 
 def test_tensors_and_names_stand_for_their_nodes(graph):
     x, y = jf.constant(3, name="x"), jf.negative(1, name="y")
-    twin = graph.copy_node("y")
-    graph.add_edge(x, 0, twin, 0)
-    graph.add_control_edge(y, twin.name)
-    assert list(twin.control_inputs) == [y.node]
+    clone = graph.copy_node("y")
+    graph.add_edge(x, 0, clone, 0)
+    graph.add_control_edge(y, clone.name)
+    assert list(clone.control_inputs) == [y.node]
     graph.remove_node("y")
-    assert run(twin.outputs[0]) == -3
+    assert run(clone.outputs[0]) == -3
 
 
 def test_static_shapes_follow_a_new_edge(graph):

@@ -6,8 +6,9 @@ import pytest
 
 from jitflow import dtypes, protos
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError
-from jitflow.formats.checkpoint import open_checkpoint, write_checkpoint
+from jitflow.formats.checkpoint import open_checkpoint
 from jitflow.formats.checkpoint.table import checksum, parse_table, table_bytes, varint
+from jitflow.formats.checkpoint.writing import write_checkpoint
 from jitflow.formats.kinds import TABLE_MAGIC
 
 TENSORS = {

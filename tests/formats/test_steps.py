@@ -4,7 +4,8 @@ import pytest
 import jitflow as jf
 from jitflow import protos
 from jitflow.errors import DataLossError, NotFoundError
-from jitflow.formats.checkpoint import open_checkpoint, write_checkpoint
+from jitflow.formats.checkpoint import open_checkpoint
+from jitflow.formats.checkpoint.writing import write_checkpoint
 from jitflow.formats.files import parse_text
 from jitflow.formats.locate import checkpoint_prefix
 from tests.support.models import write_training_checkpoint

@@ -6,7 +6,7 @@ import pytest
 import jitflow as jf
 from jitflow import dtypes, protos
 from jitflow.errors import InvalidArgumentError, PermissionDeniedError
-from jitflow.formats.checkpoint import write_checkpoint
+from jitflow.formats.checkpoint.writing import write_checkpoint
 from tests.support.models import affine_graph, meta_graph, signature, write_saved_model
 
 TABLE = {"key_dtype": dtypes.string, "value_dtype": dtypes.int64}

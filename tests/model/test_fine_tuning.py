@@ -4,7 +4,7 @@ import pytest
 import jitflow as jf
 from jitflow import dtypes, protos
 from jitflow.errors import UnimplementedError
-from jitflow.formats.checkpoint import write_checkpoint
+from jitflow.formats.checkpoint.writing import write_checkpoint
 from jitflow.formats.files import parse_text
 from jitflow.ops.attrs import FunctionAttr
 from tests.support.models import (

@@ -4,7 +4,7 @@ import pytest
 import jitflow as jf
 from jitflow import dtypes, protos
 from jitflow.errors import FailedPreconditionError, OutOfRangeError, UnimplementedError
-from jitflow.formats.checkpoint import write_checkpoint
+from jitflow.formats.checkpoint.writing import write_checkpoint
 from jitflow.formats.graph_def import to_graph_def
 from jitflow.ops.attrs import ShapeAttr
 from tests.model.test_assets import write_lookup_model

@@ -5,7 +5,7 @@ import pytest
 
 import jitflow as jf
 from jitflow.errors import DataLossError, InvalidArgumentError, NotFoundError, UnimplementedError
-from jitflow.formats.checkpoint import write_checkpoint
+from jitflow.formats.checkpoint.writing import write_checkpoint
 from tests.support.models import affine_graph, meta_graph, signature, write_saved_model, write_training_checkpoint
 from tests.support.sketch import Sketch
 

@@ -30,6 +30,11 @@ def test_no_public_name_loads_numba_or_an_optional_part():
     assert not loaded & {*OPTIONAL, "jitflow.session.devices.cluster", "jitflow.pictures", "jitflow.cli"}
 
 
+def test_opening_a_model_loads_neither_a_writer_nor_the_partitioner():
+    late = ("formats.checkpoint.writing", "formats.saved_model", "passes.partitioning", "passes.streaming")
+    assert not modules_after("import jitflow as jf; jf.load_model") & {f"jitflow.{name}" for name in late}
+
+
 @pytest.mark.parametrize("namespace", NAMESPACES)
 def test_only_what_is_listed_looks_public(namespace):
     module = NAMESPACES[namespace]

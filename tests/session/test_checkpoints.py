@@ -5,7 +5,8 @@ import pytest
 
 import jitflow as jf
 from jitflow import errors
-from jitflow.formats.checkpoint import open_checkpoint, write_checkpoint
+from jitflow.formats.checkpoint import open_checkpoint
+from jitflow.formats.checkpoint.writing import write_checkpoint
 
 
 def stored(prefix):

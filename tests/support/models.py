@@ -4,7 +4,7 @@ import numpy as np
 
 import jitflow as jf
 from jitflow import dtypes, protos
-from jitflow.formats.checkpoint import write_checkpoint
+from jitflow.formats.checkpoint.writing import write_checkpoint
 from jitflow.formats.files import parse_text
 from jitflow.formats.graph_def import to_graph_def
 from jitflow.ops.attrs import ShapeAttr

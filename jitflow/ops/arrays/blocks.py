@@ -80,14 +80,14 @@ def space_to_depth(x: Array, *, block_size: int, data_format: str = "NHWC") -> A
     return blocks.transpose(0, 3, 5, 1, 2, 4).reshape(shape)
 
 
-def _blocked_axes(x: Static, block_shape: Static, margins: Static, name: str) -> list[Sizes] | None:
+def _blocked_axes(x: Static, block_shape: Static, paddings_or_crops: Static, name: str) -> list[Sizes] | None:
     """For each axis that is cut into blocks: its size, the block's, and the padding or cropping of both ends."""
     blocks = vector(block_shape, "block_shape")
     if blocks is None:
         return None
     if any(block is not None and block < 1 for block in blocks):
         raise InvalidArgumentError(f"block_shape must be positive, but is {list(blocks)}")
-    amounts = pairs(margins, name, len(blocks)) or []
+    amounts = pairs(paddings_or_crops, name, len(blocks)) or []
     shape = with_least_rank(x, 1 + len(blocks), "input")
     if shape is None:
         return None
@@ -98,7 +98,7 @@ def _batched_shape(x: Static, block_shape: Static, paddings: Static) -> Shape:
     axes = _blocked_axes(x, block_shape, paddings, "paddings")
     if axes is None or x.shape is None:
         return unknown_sizes(x.rank)
-    sizes = [_divided(total(size, margin), block, "the padded size") for size, block, margin in axes]
+    sizes = [_divided(total(size, amount), block, "the padded size") for size, block, amount in axes]
     return valid_shape((product(x.shape[0], *(block for _, block, _ in axes)), *sizes, *x.shape[1 + len(axes) :]))
 
 
@@ -122,7 +122,7 @@ def _unbatched_shape(x: Static, block_shape: Static, crops: Static) -> Shape:
     if axes is None or x.shape is None:
         return unknown_sizes(x.rank)
     batch = _divided(x.shape[0], product(*(block for _, block, _ in axes)), "the batch size")
-    sizes = [total(product(size, block), margin and -margin) for size, block, margin in axes]
+    sizes = [total(product(size, block), amount and -amount) for size, block, amount in axes]
     return valid_shape((batch, *sizes, *x.shape[1 + len(axes) :]), "the cropped shape")
 
 

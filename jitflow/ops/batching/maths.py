@@ -43,9 +43,9 @@ def index_reduction(call: OpCall) -> BatchAxis:
     return call.follow({0: without(call.rank(0), call.constants(1))})
 
 
-def _matrix_axes(first: int, flip_a: bool, flip_b: bool) -> tuple[AxisMap, AxisMap]:
+def _matrix_axes(first: int, trans_a: bool, trans_b: bool) -> tuple[AxisMap, AxisMap]:
     """Return where the last two axes of each operand go, if the product's rows are on axis `first`."""
-    return [first, None][:: -1 if flip_a else 1], [None, first + 1][:: -1 if flip_b else 1]
+    return [first, None][:: -1 if trans_a else 1], [None, first + 1][:: -1 if trans_b else 1]
 
 
 @rule("MatMul SparseMatMul")

@@ -18,7 +18,6 @@ from jitflow.errors import UnimplementedError
 from jitflow.native.arrays import Held
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import OpDef
-from jitflow.ops.state.parcels import pack, unpack
 from jitflow.ops.static import Static
 
 SENDS, RECEIVES = ("_Send", "_HostSend"), ("_Recv", "_HostRecv")
@@ -94,10 +93,14 @@ def _received_shapes(position: Static, *, shape: ShapeAttr) -> tuple[Shape, Shap
 
 def pack_variant(value: Held) -> Array:
     """A list's reference counts belong to the thread that steps its run, so it crosses as bytes."""
+    from jitflow.ops.state.serialisation import pack
+
     return np.frombuffer(pickle.dumps(pack(value.handle), pickle.HIGHEST_PROTOCOL), np.uint8)
 
 
 def unpack_variant(data: Array) -> Held:
+    from jitflow.ops.state.serialisation import unpack
+
     return unpack(pickle.loads(data.data))
 
 

@@ -15,13 +15,13 @@ from jitflow.ops.static import compatible, element_count
 def _matmul(node: Applied, dy: Term) -> Gradients:
     a, b = (conj(x, x) for x in node.inputs)
 
-    def product(x: Term, flip_x: bool, y: Term, flip_y: bool) -> Term:
-        return ops.MatMul(x, y, transpose_a=flip_x, transpose_b=flip_y)
+    def product(x: Term, trans_x: bool, y: Term, trans_y: bool) -> Term:
+        return ops.MatMul(x, y, transpose_a=trans_x, transpose_b=trans_y)
 
-    flip_a, flip_b = node.attrs["transpose_a"], node.attrs["transpose_b"]
-    da, db = _both_factors(product, a, flip_a, b, flip_b, dy)
-    if node.is_repeated and not flip_a and _has_few_rows(node):
-        return [da, Factors(dy, a) if flip_b else Factors(a, dy)]
+    trans_a, trans_b = node.attrs["transpose_a"], node.attrs["transpose_b"]
+    da, db = _both_factors(product, a, trans_a, b, trans_b, dy)
+    if node.is_repeated and not trans_a and _has_few_rows(node):
+        return [da, Factors(dy, a) if trans_b else Factors(a, dy)]
     return [da, db]
 
 
@@ -31,10 +31,10 @@ def _has_few_rows(node: Applied) -> bool:
     return x is not None and weights is not None and y is not None and 2 * (x + y) <= weights
 
 
-def _both_factors(product: Any, a: Term, flip_a: bool, b: Term, flip_b: bool, dy: Term) -> list[Term]:
+def _both_factors(product: Any, a: Term, trans_a: bool, b: Term, trans_b: bool, dy: Term) -> list[Term]:
     return [
-        product(b, flip_b, dy, True) if flip_a else product(dy, False, b, not flip_b),
-        product(dy, True, a, flip_a) if flip_b else product(a, not flip_a, dy, False),
+        product(b, trans_b, dy, True) if trans_a else product(dy, False, b, not trans_b),
+        product(dy, True, a, trans_a) if trans_b else product(a, not trans_a, dy, False),
     ]
 
 
@@ -93,8 +93,8 @@ def _einsum_operand(node: Applied, labels: list[str], result: str, place: int, d
 
 @rule("MatrixInverse")
 def _inverse(node: Applied, dy: Term) -> Gradients:
-    flips = node.attrs["adjoint"]
-    return [-_times(node.y, not flips, _times(dy, flips, node.y, not flips), False)]
+    adjoint = node.attrs["adjoint"]
+    return [-_times(node.y, not adjoint, _times(dy, adjoint, node.y, not adjoint), False)]
 
 
 def _by_inverse(node: Applied, weights: Term) -> Term:
@@ -119,9 +119,9 @@ def _log_determinant(node: Applied, _: Term, dlog: Term) -> Gradients:
 
 @rule("MatrixSolve MatrixTriangularSolve")
 def _solve(node: Applied, dy: Term) -> Gradients:
-    (matrix, rhs), flips = node.inputs, node.attrs["adjoint"]
-    drhs = Call(node.op, [matrix, dy], {"adjoint": not flips, **node.settings("lower")})
-    dmatrix = -(_times(node.y, False, drhs, True) if flips else _times(drhs, False, node.y, True))
+    (matrix, rhs), adjoint = node.inputs, node.attrs["adjoint"]
+    drhs = Call(node.op, [matrix, dy], {"adjoint": not adjoint, **node.settings("lower")})
+    dmatrix = -(_times(node.y, False, drhs, True) if adjoint else _times(drhs, False, node.y, True))
     if "lower" in node.attrs:
         dmatrix = ops.MatrixBandPart(dmatrix, *((-1, 0) if node.attrs["lower"] else (0, -1)))
     return [_summed_to(dmatrix, matrix, node.y), _summed_to(drhs, rhs, node.y)]

@@ -21,12 +21,12 @@ def _add_dense(node: Applied, dy: Term) -> Gradients:
 @rule("SparseTensorDenseMatMul")
 def _times_dense(node: Applied, dy: Term) -> Gradients:
     indices, values, shape, b = node.inputs
-    flip_a, flip_b = node.attrs["adjoint_a"], node.attrs["adjoint_b"]
-    db = ops.SparseTensorDenseMatMul(indices, values, shape, dy, adjoint_a=not flip_a)
-    rows, columns = ops.Unpack(indices, num=2, axis=1).outputs(2)[:: -1 if flip_a else 1]
-    factors = ops.Transpose(b, [1, 0]) if flip_b else conj(b, b)
+    trans_a, trans_b = node.attrs["adjoint_a"], node.attrs["adjoint_b"]
+    db = ops.SparseTensorDenseMatMul(indices, values, shape, dy, adjoint_a=not trans_a)
+    rows, columns = ops.Unpack(indices, num=2, axis=1).outputs(2)[:: -1 if trans_a else 1]
+    factors = ops.Transpose(b, [1, 0]) if trans_b else conj(b, b)
     dvalues = ops.Sum(ops.GatherV2(dy, rows, 0) * ops.GatherV2(factors, columns, 0), 1)
-    return [None, conj(dvalues, b) if flip_a else dvalues, None, ops.ConjugateTranspose(db, [1, 0]) if flip_b else db]
+    return [None, conj(dvalues, b) if trans_a else dvalues, None, ops.ConjugateTranspose(db, [1, 0]) if trans_b else db]
 
 
 @rule("SparseReduceSum")

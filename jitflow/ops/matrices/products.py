@@ -24,14 +24,14 @@ _LABELS = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _EQUATION = re.compile(f"({_LABELS}(?:,{_LABELS})?)->({_LABELS})")
 
 
-def _product_shape(a: Shape, b: Shape, flip_a: bool, flip_b: bool) -> Shape:
+def _product_shape(a: Shape, b: Shape, trans_a: bool, trans_b: bool) -> Shape:
     for shape in (a, b):
         if shape is not None and len(shape) < 2:
             raise InvalidArgumentError(f"an operand must have rank 2 or more, but has shape {shape_text(shape)}")
     if a is None or b is None:
         return None
-    rows, inner_a = a[-2:][:: -1 if flip_a else 1]
-    inner_b, columns = b[-2:][:: -1 if flip_b else 1]
+    rows, inner_a = a[-2:][:: -1 if trans_a else 1]
+    inner_b, columns = b[-2:][:: -1 if trans_b else 1]
     if differ(inner_a, inner_b):
         raise InvalidArgumentError(
             f"shapes {shape_text(a)} and {shape_text(b)} cannot be multiplied: inner sizes are {inner_a} and {inner_b}"

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +24,7 @@ from jitflow.ops.numerics import widened
 from jitflow.ops.static import Static, shape_text
 
 
-@dataclass(frozen=True)
-class Convolution:
+class Convolution(NamedTuple):
     sliding: Sliding
     depthwise: bool
 

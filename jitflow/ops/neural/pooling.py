@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +20,7 @@ from jitflow.ops.static import Static
 _TIE = 1e-5
 
 
-@dataclass(frozen=True)
-class Pooling:
+class Pooling(NamedTuple):
     sliding: Sliding
     window: tuple[int, ...]
     depth: int  # how many neighbouring channels are pooled into one

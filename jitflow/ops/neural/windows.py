@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from jitflow.dtypes import Array
@@ -50,8 +49,7 @@ def taps(spans: Sequence[Span]) -> Iterator[tuple[tuple[int, ...], Slices, Slice
         yield tap, (slice(None), *written), (slice(None), *read)
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """Where a `data_format` puts the channels."""
 
     rank: int
@@ -96,8 +94,7 @@ class Layout:
         return tuple(steps)
 
 
-@dataclass(frozen=True)
-class Sliding:
+class Sliding(NamedTuple):
     """How a window moves: an op's attrs, checked, with one entry for each spatial axis."""
 
     layout: Layout

@@ -8,13 +8,12 @@ from jitflow import dtypes
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.ops.maths.elementwise import ElementwiseDef
-from jitflow.ops.maths.layout import Layout as Broadcasting
-from jitflow.ops.neural.windows import Layout
+from jitflow.ops.maths.layout import Layout
 from jitflow.passes.edits import Builder, control_anchor
 from jitflow.passes.patterns import Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
 
-_LAYOUT = Layout.of("NCHW", 4)
+_TO_LAST, _FROM_LAST = (0, 2, 3, 1), (0, 3, 1, 2)
 _PER_AXIS = {"strides": 1, "dilations": 1, "ksize": 1, "explicit_paddings": 2}
 
 
@@ -28,7 +27,7 @@ def _is_pointwise(node: Node) -> bool:
     definition = node._definition
     if not isinstance(definition, ElementwiseDef):
         return node._node_class is NodeClass.IDENTITY and not node._is_stateful
-    return definition.shape is None and definition.layout_for(node.attrs) is not Broadcasting.CHANNELS_LAST
+    return definition.shape is None and definition.layout_for(node.attrs) is not Layout.CHANNELS_LAST
 
 
 # Its memo maps each image that has been transposed to the same image with its channels last.
@@ -54,10 +53,10 @@ def _with_channels_last(b: Rewriter, node: Node, images: list[Port]) -> list[Por
         return None
     for port in images:
         if port not in b.memo:  # other nodes may share it, so it must not get this one's control inputs
-            b.memo[port] = _transposed(Builder(node), port, _LAYOUT.to_last)
+            b.memo[port] = _transposed(Builder(node), port, _TO_LAST)
     b.ignore(*images)
     result = b.like(node, *(b.memo[port] if port in images else port for port in node.inputs), **_changed_attrs(node))
-    restored = _transposed(b, result, _LAYOUT.from_last)
+    restored = _transposed(b, result, _FROM_LAST)
     b.memo[restored] = result
     return [restored, *(Port(result.node, slot) for slot in range(1, len(node._output_types)))]
 
@@ -66,7 +65,7 @@ def _changed_attrs(node: Node) -> dict[str, object]:
     changed: dict[str, object] = {"data_format": "NHWC"} if "data_format" in node.attrs else {}
     for name, width in _PER_AXIS.items():
         if len(node.attrs.get(name, ())) == 4 * width:
-            changed[name] = tuple(np.reshape(node.attrs[name], (4, width))[list(_LAYOUT.to_last)].ravel().tolist())
+            changed[name] = tuple(np.reshape(node.attrs[name], (4, width))[list(_TO_LAST)].ravel().tolist())
     return changed
 
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from jitflow import errors
 from jitflow.build.variables import OPTIONAL_ATTR
 from jitflow.dtypes import Array
-from jitflow.formats.checkpoint import Checkpoint, Prefix, open_checkpoint, write_checkpoint
+from jitflow.formats.checkpoint import Checkpoint, Prefix, open_checkpoint
 from jitflow.formats.checkpoint.resources import SavedResource, resource_tensors
+from jitflow.formats.checkpoint.writing import write_checkpoint
 from jitflow.formats.files import PathLike
 from jitflow.formats.locate import checkpoint_prefix
 from jitflow.graph.node import Node

@@ -12,11 +12,11 @@ from contextlib import closing, nullcontext
 from enum import Enum, auto
 from functools import partial
 from time import monotonic
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from jitflow.dtypes import Array
 from jitflow.errors import FailedPreconditionError
-from jitflow.graph.devices import is_remote, parse_device
+from jitflow.graph.devices import CALLERS_DEVICE, is_remote, parse_device
 from jitflow.graph.effects import updates_state
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -29,11 +29,13 @@ from jitflow.ops.flow.steps import DEPTH_ATTR, END_STEP, IN_PLAIN_STEP
 from jitflow.ops.flow.transfers import RENDEZVOUS, RUN_PARTITIONS, Rendezvous
 from jitflow.ops.static import Static
 from jitflow.passes.device_kinds import rewrite_for_device
-from jitflow.passes.partitioning import CALLERS_DEVICE, Partition, partition
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.runner import Runner
 from jitflow.sched.stepper import FINISHING_SECONDS, Stepper
 from jitflow.session.tiers.plan import Plan, Tiering, select
+
+if TYPE_CHECKING:
+    from jitflow.passes.partitioning import Partition
 
 _DEADLOCK_SECONDS = 1.0
 _POLL_SECONDS = 0.001
@@ -190,6 +192,8 @@ def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) ->
     has_participants = any(node.op == RENDEZVOUS_OP for node in graph.nodes)
     if not has_participants and all(node._assigned_device == CALLERS_DEVICE for node in graph.nodes):
         return graph
+    from jitflow.passes.partitioning import partition
+
     parts = partition(graph)
     # A GPU's kernels are awaited, so only a coordinator can keep them going to the end of a step.
     has_gpu_steps = any(parse_device(part.device).kind != "CPU" for part in parts) and _has_steps_to_finish(parts)

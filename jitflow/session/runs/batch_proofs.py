@@ -10,12 +10,11 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, OpError
-from jitflow.graph.devices import is_remote, parse_device
+from jitflow.graph.devices import CALLERS_DEVICE, is_remote, parse_device
 from jitflow.graph.graph import DataflowGraph
 from jitflow.ops.arguments import Sizes
 from jitflow.ops.attrs import Shape
 from jitflow.ops.static import Static
-from jitflow.passes.partitioning import CALLERS_DEVICE
 from jitflow.sched.driver import Run
 from jitflow.sched.forking import survive_forks
 from jitflow.session.devices.partitions import partitions_of

@@ -1,4 +1,4 @@
-"""A quick way to add an op just like one that has been checked before, as most in a long graph are."""
+"""A node cache: adds an op like one that has been checked before, as most in a long graph are, without checks."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _MOST_KEPT = 1024
 _NUMBERS = (int, float)
 
 
-class Precedents:
+class NodeCache:
     def __init__(self, graph: Graph, tensor_class: type[Any]) -> None:
         self._graph, self._tensor_class = graph._reference, tensor_class
         self._models: dict[Hashable, tuple[Node, list[Node | None]]] = {}  # an op, and the constant for each number
@@ -43,11 +43,11 @@ class Precedents:
         if node._is_stateful or node.op in graph._custom_ops or graph._scope.parent or len(self._models) >= _MOST_KEPT:
             return
         pairs = zip(inputs, node.inputs, strict=True)
-        constants = [graph._detached_twin(port.node) if type(value) in _NUMBERS else None for value, port in pairs]
-        self._models[kind] = graph._detached_twin(node), constants
+        constants = [graph._detached_clone(port.node) if type(value) in _NUMBERS else None for value, port in pairs]
+        self._models[kind] = graph._detached_clone(node), constants
 
     def repeat(self, kind: Hashable, inputs: Sequence[Any], origin: tuple[str, int]) -> Node | None:
-        """The new node, or None if there is no precedent to go by."""
+        """The new node, or None if there is no such node in the cache."""
         graph: Any = self._graph()
         if kind not in self._models:
             return None
@@ -63,6 +63,6 @@ class Precedents:
 
     def _add(self, graph: Graph, model: Node, inputs: list[Port], origin: tuple[str, int]) -> Node:
         context = CURRENT.get()
-        node = graph._add_twin(model, inputs, context.prefix + model.op)
+        node = graph._add_clone(model, inputs, context.prefix + model.op)
         node.device, node._origin = context.device, origin
         return node

@@ -32,18 +32,18 @@ class _Sequence(NamedTuple):
     dtype: int
     options: int
     limit: int
-    items: list[Parcel | None]
+    items: list[Serialised | None]
 
 
 class _Variants(NamedTuple):
     shape: tuple[int, ...]
-    elements: list[Parcel]
+    elements: list[Serialised]
 
 
-Parcel = _Tensor | _Outline | _Sequence | _Variants
+Serialised = _Tensor | _Outline | _Sequence | _Variants
 
 
-def pack(handle: int) -> Parcel:
+def pack(handle: int) -> Serialised:
     """Its arrays show the value's memory."""
     value, kind = Value(handle), layout.kind_of(handle)
     if kind in (layout.TENSOR_LIST, layout.OPTIONAL):
@@ -58,20 +58,20 @@ def pack(handle: int) -> Parcel:
     return _Tensor(view_of(handle), dtypes.from_code(value.dtype))
 
 
-def unpack(parcel: Parcel) -> Held:
-    if isinstance(parcel, _Tensor):
-        return hold(*parcel)
-    if isinstance(parcel, _Variants):
-        return hold(np.fromiter(map(unpack, parcel.elements), object).reshape(parcel.shape), dtypes.variant)
-    if isinstance(parcel, _Outline):
-        held = outline(*parcel)
+def unpack(serialised: Serialised) -> Held:
+    if isinstance(serialised, _Tensor):
+        return hold(*serialised)
+    if isinstance(serialised, _Variants):
+        return hold(np.fromiter(map(unpack, serialised.elements), object).reshape(serialised.shape), dtypes.variant)
+    if isinstance(serialised, _Outline):
+        held = outline(*serialised)
         assert held
         return held
-    length = len(parcel.items) - layout.FIRST
-    sequence = Held(layout.new_sequence(ANY_THREAD, dtypes.variant.code, parcel.kind, parcel.dtype, length))
+    length = len(serialised.items) - layout.FIRST
+    sequence = Held(layout.new_sequence(ANY_THREAD, dtypes.variant.code, serialised.kind, serialised.dtype, length))
     tags = layout.tags_of(sequence.handle)
-    tags.options, tags.limit = parcel.options, parcel.limit
-    for slot, item in enumerate(parcel.items):
+    tags.options, tags.limit = serialised.options, serialised.limit
+    for slot, item in enumerate(serialised.items):
         if item:
             store(sequence.handle, slot, unpack(item))
     return sequence
