@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
 from jitflow import dtypes
 from jitflow.build.arrays import broadcast_to, concat, identity, reshape, shape
 from jitflow.build.core import DTypeLike, TensorLike, all_axes, apply_op, call, composite, convert_to_tensor, need_rank
-from jitflow.build.templates import template
 from jitflow.build.tensor import Tensor
 from jitflow.dtypes import as_dtype
 from jitflow.errors import InvalidArgumentError
@@ -47,37 +45,39 @@ def scatter_nd(indices: TensorLike, updates: TensorLike, shape: TensorLike, name
     return call("ScatterNd", indices, updates, shape, name=name)
 
 
-class _Scatter(Protocol):
-    def __call__(
-        self, tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
-    ) -> Tensor: ...
+def tensor_scatter_nd_update(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """A copy of `tensor` with `updates` at the points along the last axis of `indices`."""
+    return call("TensorScatterUpdate", tensor, indices, updates, name=name)
 
 
-@template
-def _scatter(op: str) -> _Scatter:
-    def builder(tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
-        return call(op, tensor, indices, updates, name=name)
+def tensor_scatter_nd_add(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """As `tensor_scatter_nd_update`, but adds."""
+    return call("TensorScatterAdd", tensor, indices, updates, name=name)
 
-    return builder
+
+def tensor_scatter_nd_sub(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """As `tensor_scatter_nd_update`, but subtracts."""
+    return call("TensorScatterSub", tensor, indices, updates, name=name)
 
 
-tensor_scatter_nd_update = _scatter(
-    "tensor_scatter_nd_update",
-    "TensorScatterUpdate",
-    "Return a copy of `tensor` with `updates` at the points along the last axis of `indices`.",
-)
-tensor_scatter_nd_add = _scatter(
-    "tensor_scatter_nd_add", "TensorScatterAdd", "Work as `tensor_scatter_nd_update`, but add."
-)
-tensor_scatter_nd_sub = _scatter(
-    "tensor_scatter_nd_sub", "TensorScatterSub", "Work as `tensor_scatter_nd_update`, but subtract."
-)
-tensor_scatter_nd_min = _scatter(
-    "tensor_scatter_nd_min", "TensorScatterMin", "Work as `tensor_scatter_nd_update`, but keep the smaller element."
-)
-tensor_scatter_nd_max = _scatter(
-    "tensor_scatter_nd_max", "TensorScatterMax", "Work as `tensor_scatter_nd_update`, but keep the larger element."
-)
+def tensor_scatter_nd_min(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """As `tensor_scatter_nd_update`, but keeps the smaller element."""
+    return call("TensorScatterMin", tensor, indices, updates, name=name)
+
+
+def tensor_scatter_nd_max(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """As `tensor_scatter_nd_update`, but keeps the larger element."""
+    return call("TensorScatterMax", tensor, indices, updates, name=name)
 
 
 def where(condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None) -> Tensor:

@@ -10,7 +10,6 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.build.core import DTypeLike, TensorLike, assume_rank, call, composite, convert_alike, convert_to_tensor
-from jitflow.build.templates import binary, unary
 from jitflow.dtypes import Array, DType, as_dtype
 from jitflow.errors import InvalidArgumentError
 
@@ -18,38 +17,25 @@ if TYPE_CHECKING:
     from jitflow.build.tensor import Tensor
 
 
-subtract = binary("subtract", "Sub", "Return `x - y`.")
-multiply = binary("multiply", "Mul", "Return `x * y`.")
-multiply_no_nan = binary(
-    "multiply_no_nan", "MulNoNan", "Return `x * y`, but 0 where `y` is 0, even if `x` is NaN or infinite."
-)
-realdiv = binary("realdiv", "RealDiv", "Return `x / y` for floats and complex numbers.")
-xdivy = binary("xdivy", "Xdivy", "Return `x / y`, but 0 where `x` is 0.")
-floordiv = binary("floordiv", "FloorDiv", "Return `x // y`: the quotient, rounded down.")
-floormod = binary("floormod", "FloorMod", "Return `x % y`: the remainder, with the sign of `y`.")
-mod = floormod
-truncatediv = binary("truncatediv", "TruncateDiv", "Return the quotient, rounded toward zero.")
-truncatemod = binary("truncatemod", "TruncateMod", "Return the remainder, with the sign of `x`.")
-negative = unary("negative", "Neg", "Return `-x`.")
-reciprocal = unary("reciprocal", "Reciprocal", "Return `1 / x`.")
-pow = binary("pow", "Pow", "Return `x ** y`.")
-square = unary("square", "Square", "Return `x * x`.")
-squared_difference = binary("squared_difference", "SquaredDifference", "Return `(x - y) ** 2`.")
-sqrt = unary("sqrt", "Sqrt", "Return the square root.")
-rsqrt = unary("rsqrt", "Rsqrt", "Return `1 / sqrt(x)`.")
-maximum = binary("maximum", "Maximum", "Return the larger of each pair of elements.")
-minimum = binary("minimum", "Minimum", "Return the smaller of each pair of elements.")
-floor = unary("floor", "Floor", "Return `x`, rounded down.")
-ceil = unary("ceil", "Ceil", "Return `x`, rounded up.")
-round = unary("round", "Round", "Return the nearest whole number. Halves go to the even one.")
-rint = unary("rint", "Rint", "Work as `round`, for floats only.")
-sign = unary("sign", "Sign", "Return -1, 0 or 1; for a complex number, `x / abs(x)`.")
-
-
 def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x + y`. Strings are joined."""
     is_text = getattr(x, "dtype", None) is dtypes.string or getattr(y, "dtype", None) is dtypes.string or type(x) is str
     return call("Add" if is_text else "AddV2", x, y, name=name)
+
+
+def subtract(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x - y`."""
+    return call("Sub", x, y, name=name)
+
+
+def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x * y`."""
+    return call("Mul", x, y, name=name)
+
+
+def multiply_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x * y`, but 0 where `y` is 0, even if `x` is NaN or infinite."""
+    return call("MulNoNan", x, y, name=name)
 
 
 def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
@@ -74,9 +60,52 @@ def _as_floats(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
 truediv = divide
 
 
+def realdiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x / y` for floats and complex numbers."""
+    return call("RealDiv", x, y, name=name)
+
+
 def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x / y`, but 0 where `y` is 0. Integers give floats, as in `divide`."""
     return call("DivNoNan", *_as_floats(x, y), name=name)
+
+
+def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x / y`, but 0 where `x` is 0."""
+    return call("Xdivy", x, y, name=name)
+
+
+def floordiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x // y`: the quotient, rounded down."""
+    return call("FloorDiv", x, y, name=name)
+
+
+def floormod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x % y`: the remainder, with the sign of `y`."""
+    return call("FloorMod", x, y, name=name)
+
+
+mod = floormod
+
+
+def truncatediv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The quotient, rounded toward zero."""
+    return call("TruncateDiv", x, y, name=name)
+
+
+def truncatemod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The remainder, with the sign of `x`."""
+    return call("TruncateMod", x, y, name=name)
+
+
+def negative(x: TensorLike, name: str | None = None) -> Tensor:
+    """`-x`."""
+    return call("Neg", x, name=name)
+
+
+def reciprocal(x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 / x`."""
+    return call("Reciprocal", x, name=name)
 
 
 def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
@@ -84,9 +113,69 @@ def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
     return divide_no_nan(1, x, name)
 
 
+def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x ** y`."""
+    return call("Pow", x, y, name=name)
+
+
+def square(x: TensorLike, name: str | None = None) -> Tensor:
+    """`x * x`."""
+    return call("Square", x, name=name)
+
+
+def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`(x - y) ** 2`."""
+    return call("SquaredDifference", x, y, name=name)
+
+
+def sqrt(x: TensorLike, name: str | None = None) -> Tensor:
+    """The square root."""
+    return call("Sqrt", x, name=name)
+
+
+def rsqrt(x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 / sqrt(x)`."""
+    return call("Rsqrt", x, name=name)
+
+
+def maximum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The larger of each pair of elements."""
+    return call("Maximum", x, y, name=name)
+
+
+def minimum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The smaller of each pair of elements."""
+    return call("Minimum", x, y, name=name)
+
+
+def floor(x: TensorLike, name: str | None = None) -> Tensor:
+    """`x`, rounded down."""
+    return call("Floor", x, name=name)
+
+
+def ceil(x: TensorLike, name: str | None = None) -> Tensor:
+    """`x`, rounded up."""
+    return call("Ceil", x, name=name)
+
+
+def round(x: TensorLike, name: str | None = None) -> Tensor:
+    """The nearest whole number. Halves go to the even one."""
+    return call("Round", x, name=name)
+
+
+def rint(x: TensorLike, name: str | None = None) -> Tensor:
+    """As `round`, for floats only."""
+    return call("Rint", x, name=name)
+
+
 def nextafter(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """The float that comes after `x1` on the way to `x2`."""
     return call("NextAfter", x1, x2, name=name)
+
+
+def sign(x: TensorLike, name: str | None = None) -> Tensor:
+    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+    return call("Sign", x, name=name)
 
 
 @composite

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import string
 from collections.abc import Sequence
-from typing import Protocol
 
 from jitflow import dtypes
 from jitflow.build import maths
@@ -22,7 +21,6 @@ from jitflow.build.core import (
 )
 from jitflow.build.gathering import where
 from jitflow.build.logic import is_finite
-from jitflow.build.templates import template
 from jitflow.build.tensor import Tensor
 from jitflow.build.transcendental import exp, log
 from jitflow.dtypes import as_dtype
@@ -38,38 +36,60 @@ def _reduce(op: str, values: TensorLike, axis: TensorLike, keepdims: bool, name:
     return call(op, x, all_axes(x) if axis is None else axis, keep_dims=bool(keepdims), name=name)
 
 
-class _Reduction(Protocol):
-    def __call__(
-        self, input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
-    ) -> Tensor: ...
+def reduce_sum(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The sum over `axis`: one, several, or by default all. With `keepdims`, those axes stay, with size 1."""
+    return _reduce("Sum", input_tensor, axis, keepdims, name)
 
 
-@template
-def _reduction(op: str) -> _Reduction:
-    def builder(
-        input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
-    ) -> Tensor:
-        return _reduce(op, input_tensor, axis, keepdims, name)
-
-    return builder
+def reduce_prod(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The product over `axis`, or of all elements."""
+    return _reduce("Prod", input_tensor, axis, keepdims, name)
 
 
-reduce_sum = _reduction(
-    "reduce_sum",
-    "Sum",
-    "Return the sum over `axis`: one, several, or by default all. With `keepdims`, those axes stay, with size 1.",
-)
-reduce_prod = _reduction("reduce_prod", "Prod", "Return the product over `axis`, or of all elements.")
-reduce_mean = _reduction(
-    "reduce_mean", "Mean", "Return the mean over `axis`, or of all elements. That of integers is an integer."
-)
-reduce_max = _reduction("reduce_max", "Max", "Return the largest element along `axis`, or of all.")
-reduce_min = _reduction("reduce_min", "Min", "Return the smallest element along `axis`, or of all.")
-reduce_all = _reduction("reduce_all", "All", "Return whether every element along `axis`, or every one at all, is true.")
-reduce_any = _reduction("reduce_any", "Any", "Return whether some element along `axis`, or any at all, is true.")
-reduce_euclidean_norm = _reduction(
-    "reduce_euclidean_norm", "EuclideanNorm", "Return the root of the sum of squares over `axis`, or of all elements."
-)
+def reduce_mean(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The mean over `axis`, or of all elements. That of integers is an integer."""
+    return _reduce("Mean", input_tensor, axis, keepdims, name)
+
+
+def reduce_max(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The largest element along `axis`, or of all."""
+    return _reduce("Max", input_tensor, axis, keepdims, name)
+
+
+def reduce_min(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The smallest element along `axis`, or of all."""
+    return _reduce("Min", input_tensor, axis, keepdims, name)
+
+
+def reduce_all(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """Whether every element along `axis`, or every one at all, is true."""
+    return _reduce("All", input_tensor, axis, keepdims, name)
+
+
+def reduce_any(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """Whether some element along `axis`, or any at all, is true."""
+    return _reduce("Any", input_tensor, axis, keepdims, name)
+
+
+def reduce_euclidean_norm(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The root of the sum of squares over `axis`, or of all elements."""
+    return _reduce("EuclideanNorm", input_tensor, axis, keepdims, name)
 
 
 @composite

@@ -2,69 +2,62 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
 from jitflow.build.core import TensorLike, call, composite
 from jitflow.build.maths import maximum, realdiv, sqrt
-from jitflow.build.templates import template
 from jitflow.build.tensor import Tensor
 
 
-class _Sorted(Protocol):
-    def __call__(self, data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor: ...
+def segment_sum(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """For each id from 0 up, the sum of the rows of `data` that have it. The ids must be sorted."""
+    return call("SegmentSum", data, segment_ids, name=name)
 
 
-@template
-def _sorted(op: str) -> _Sorted:
-    def builder(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
-        return call(op, data, segment_ids, name=name)
-
-    return builder
+def segment_prod(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """As `segment_sum`, for products."""
+    return call("SegmentProd", data, segment_ids, name=name)
 
 
-segment_sum = _sorted(
-    "segment_sum",
-    "SegmentSum",
-    "Return for each id from 0 up, the sum of the rows of `data` that have it. The ids must be sorted.",
-)
-segment_prod = _sorted("segment_prod", "SegmentProd", "Work as `segment_sum`, for products.")
-segment_mean = _sorted("segment_mean", "SegmentMean", "Work as `segment_sum`, for means.")
-segment_min = _sorted("segment_min", "SegmentMin", "Work as `segment_sum`, for the smallest elements.")
-segment_max = _sorted("segment_max", "SegmentMax", "Work as `segment_sum`, for the largest elements.")
+def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """As `segment_sum`, for means."""
+    return call("SegmentMean", data, segment_ids, name=name)
 
 
-class _Unsorted(Protocol):
-    def __call__(
-        self, data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
-    ) -> Tensor: ...
+def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """As `segment_sum`, for the smallest elements."""
+    return call("SegmentMin", data, segment_ids, name=name)
 
 
-@template
-def _unsorted(op: str) -> _Unsorted:
-    def builder(data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None) -> Tensor:
-        return call(op, data, segment_ids, num_segments, name=name)
-
-    return builder
+def segment_max(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """As `segment_sum`, for the largest elements."""
+    return call("SegmentMax", data, segment_ids, name=name)
 
 
-unsorted_segment_sum = _unsorted(
-    "unsorted_segment_sum",
-    "UnsortedSegmentSum",
-    "Work as `segment_sum`, with the ids in any order. Rows with a negative id are left out.",
-)
-unsorted_segment_prod = _unsorted(
-    "unsorted_segment_prod", "UnsortedSegmentProd", "Work as `unsorted_segment_sum`, for products."
-)
-unsorted_segment_min = _unsorted(
-    "unsorted_segment_min",
-    "UnsortedSegmentMin",
-    "Work as `unsorted_segment_sum`, for the smallest elements. An empty segment gives the dtype's largest value.",
-)
-unsorted_segment_max = _unsorted(
-    "unsorted_segment_max",
-    "UnsortedSegmentMax",
-    "Work as `unsorted_segment_sum`, for the largest elements. An empty segment gives the dtype's lowest value.",
-)
+def unsorted_segment_sum(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """As `segment_sum`, with the ids in any order. Rows with a negative id are left out."""
+    return call("UnsortedSegmentSum", data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_prod(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """As `unsorted_segment_sum`, for products."""
+    return call("UnsortedSegmentProd", data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_min(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """As `unsorted_segment_sum`, for the smallest elements. An empty segment gives the dtype's largest value."""
+    return call("UnsortedSegmentMin", data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_max(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """As `unsorted_segment_sum`, for the largest elements. An empty segment gives the dtype's lowest value."""
+    return call("UnsortedSegmentMax", data, segment_ids, num_segments, name=name)
 
 
 @composite

@@ -5,37 +5,44 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from jitflow.build.core import TensorLike, call, composite
-from jitflow.build.templates import binary, unary
 
 if TYPE_CHECKING:
     from jitflow.build.tensor import Tensor
 
 
-exp = unary("exp", "Exp", "Return `e ** x`.")
-expm1 = unary("expm1", "Expm1", "Return `exp(x) - 1`, precise near 0.")
-log = unary("log", "Log", "Return the natural logarithm.")
-log1p = unary("log1p", "Log1p", "Return `log(1 + x)`, precise near 0.")
-xlogy = binary("xlogy", "Xlogy", "Return `x * log(y)`, but 0 where `x` is 0.")
-xlog1py = binary("xlog1py", "Xlog1py", "Return `x * log1p(y)`, but 0 where `x` is 0.")
-sigmoid = unary("sigmoid", "Sigmoid", "Return `1 / (1 + exp(-x))`.")
-sin = unary("sin", "Sin", "Return the sine of `x` radians.")
-cos = unary("cos", "Cos", "Return the cosine of `x` radians.")
-tan = unary("tan", "Tan", "Return the tangent of `x` radians.")
-asin = unary("asin", "Asin", "Return the inverse sine, from -pi/2 to pi/2.")
-acos = unary("acos", "Acos", "Return the inverse cosine, from 0 to pi.")
-atan = unary("atan", "Atan", "Return the inverse tangent, from -pi/2 to pi/2.")
-sinh = unary("sinh", "Sinh", "Return the hyperbolic sine.")
-cosh = unary("cosh", "Cosh", "Return the hyperbolic cosine.")
-tanh = unary("tanh", "Tanh", "Return the hyperbolic tangent.")
-asinh = unary("asinh", "Asinh", "Return the inverse hyperbolic sine.")
-acosh = unary("acosh", "Acosh", "Return the inverse hyperbolic cosine.")
-atanh = unary("atanh", "Atanh", "Return the inverse hyperbolic tangent.")
-erf = unary("erf", "Erf", "Return the error function.")
-erfc = unary("erfc", "Erfc", "Return `1 - erf(x)`, precise for large `x`.")
-erfinv = unary("erfinv", "Erfinv", "Return the inverse of `erf`.")
-ndtri = unary("ndtri", "Ndtri", "Return the point below which a standard normal variable lies with probability `x`.")
-lgamma = unary("lgamma", "Lgamma", "Return the logarithm of the size of the gamma function.")
-digamma = unary("digamma", "Digamma", "Return the derivative of `lgamma`.")
+def exp(x: TensorLike, name: str | None = None) -> Tensor:
+    """`e ** x`."""
+    return call("Exp", x, name=name)
+
+
+def expm1(x: TensorLike, name: str | None = None) -> Tensor:
+    """`exp(x) - 1`, precise near 0."""
+    return call("Expm1", x, name=name)
+
+
+def log(x: TensorLike, name: str | None = None) -> Tensor:
+    """The natural logarithm."""
+    return call("Log", x, name=name)
+
+
+def log1p(x: TensorLike, name: str | None = None) -> Tensor:
+    """`log(1 + x)`, precise near 0."""
+    return call("Log1p", x, name=name)
+
+
+def xlogy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x * log(y)`, but 0 where `x` is 0."""
+    return call("Xlogy", x, y, name=name)
+
+
+def xlog1py(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x * log1p(y)`, but 0 where `x` is 0."""
+    return call("Xlog1py", x, y, name=name)
+
+
+def sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    return call("Sigmoid", x, name=name)
 
 
 def softplus(features: TensorLike, name: str | None = None) -> Tensor:
@@ -49,9 +56,99 @@ def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
     return call("Neg", softplus(call("Neg", x)), name=name)
 
 
+def sin(x: TensorLike, name: str | None = None) -> Tensor:
+    """The sine of `x` radians."""
+    return call("Sin", x, name=name)
+
+
+def cos(x: TensorLike, name: str | None = None) -> Tensor:
+    """The cosine of `x` radians."""
+    return call("Cos", x, name=name)
+
+
+def tan(x: TensorLike, name: str | None = None) -> Tensor:
+    """The tangent of `x` radians."""
+    return call("Tan", x, name=name)
+
+
+def asin(x: TensorLike, name: str | None = None) -> Tensor:
+    """The inverse sine, from -pi/2 to pi/2."""
+    return call("Asin", x, name=name)
+
+
+def acos(x: TensorLike, name: str | None = None) -> Tensor:
+    """The inverse cosine, from 0 to pi."""
+    return call("Acos", x, name=name)
+
+
+def atan(x: TensorLike, name: str | None = None) -> Tensor:
+    """The inverse tangent, from -pi/2 to pi/2."""
+    return call("Atan", x, name=name)
+
+
 def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The angle of the point (x, y)."""
     return call("Atan2", y, x, name=name)
+
+
+def sinh(x: TensorLike, name: str | None = None) -> Tensor:
+    """The hyperbolic sine."""
+    return call("Sinh", x, name=name)
+
+
+def cosh(x: TensorLike, name: str | None = None) -> Tensor:
+    """The hyperbolic cosine."""
+    return call("Cosh", x, name=name)
+
+
+def tanh(x: TensorLike, name: str | None = None) -> Tensor:
+    """The hyperbolic tangent."""
+    return call("Tanh", x, name=name)
+
+
+def asinh(x: TensorLike, name: str | None = None) -> Tensor:
+    """The inverse hyperbolic sine."""
+    return call("Asinh", x, name=name)
+
+
+def acosh(x: TensorLike, name: str | None = None) -> Tensor:
+    """The inverse hyperbolic cosine."""
+    return call("Acosh", x, name=name)
+
+
+def atanh(x: TensorLike, name: str | None = None) -> Tensor:
+    """The inverse hyperbolic tangent."""
+    return call("Atanh", x, name=name)
+
+
+def erf(x: TensorLike, name: str | None = None) -> Tensor:
+    """The error function."""
+    return call("Erf", x, name=name)
+
+
+def erfc(x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 - erf(x)`, precise for large `x`."""
+    return call("Erfc", x, name=name)
+
+
+def erfinv(x: TensorLike, name: str | None = None) -> Tensor:
+    """The inverse of `erf`."""
+    return call("Erfinv", x, name=name)
+
+
+def ndtri(x: TensorLike, name: str | None = None) -> Tensor:
+    """The point below which a standard normal variable lies with probability `x`."""
+    return call("Ndtri", x, name=name)
+
+
+def lgamma(x: TensorLike, name: str | None = None) -> Tensor:
+    """The logarithm of the size of the gamma function."""
+    return call("Lgamma", x, name=name)
+
+
+def digamma(x: TensorLike, name: str | None = None) -> Tensor:
+    """The derivative of `lgamma`."""
+    return call("Digamma", x, name=name)
 
 
 def polygamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:

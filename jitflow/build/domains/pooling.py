@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from jitflow import dtypes
 from jitflow.build.arrays import expand_dims, squeeze
 from jitflow.build.core import DTypeLike, TensorLike, apply_op, call, composite, convert_to_tensor
 from jitflow.build.domains.windows import Padding, Sizes, flat_window_attrs, window_attrs
-from jitflow.build.templates import template
 from jitflow.build.tensor import Tensor
 
 
@@ -17,51 +16,118 @@ class MaxPoolWithArgmax(NamedTuple):
     argmax: Tensor
 
 
-class _Pooling(Protocol):
-    def __call__(
-        self,
-        input: TensorLike,
-        ksize: Sizes,
-        strides: Sizes,
-        padding: Padding,
-        data_format: str | None = None,
-        name: str | None = None,
-    ) -> Tensor: ...
+@composite
+def _pool(
+    op: str,
+    spatial: int | None,
+    input: TensorLike,
+    data_format: str | None,
+    padding: Padding,
+    name: str | None,
+    **sizes: Sizes,
+) -> Tensor:
+    x = convert_to_tensor(input)
+    count = spatial or (len(data_format) if data_format else x.ndim or 4) - 2
+    if count == 1:
+        attrs, height = flat_window_attrs(data_format, padding, **sizes)
+        return squeeze(call(op, expand_dims(x, height), **attrs), height, name)
+    return call(op + "3D" * (count == 3), x, name=name, **window_attrs(count, data_format, padding, **sizes))
 
 
-@template
-def _pooling(op: str, spatial: int | None = None) -> _Pooling:
-    @composite
-    def builder(
-        input: TensorLike,
-        ksize: Sizes,
-        strides: Sizes,
-        padding: Padding,
-        data_format: str | None = None,
-        name: str | None = None,
-    ) -> Tensor:
-        x, sizes = convert_to_tensor(input), {"ksize": ksize, "strides": strides}
-        count = spatial or (len(data_format) if data_format else x.ndim or 4) - 2
-        if count == 1:
-            attrs, height = flat_window_attrs(data_format, padding, **sizes)
-            return squeeze(call(op, expand_dims(x, height), **attrs), height, name)
-        return call(op + "3D" * (count == 3), x, name=name, **window_attrs(count, data_format, padding, **sizes))
-
-    return builder
+def max_pool(
+    input: TensorLike,
+    ksize: Sizes,
+    strides: Sizes,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The largest element in each window of size `ksize`, over 1 to 3 spatial axes. The rest is as in `conv2d`."""
+    return _pool("MaxPool", None, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
-max_pool = _pooling(
-    "max_pool",
-    "MaxPool",
-    "Return the largest element in each window of size `ksize`, over 1 to 3 spatial axes. The rest is as in `conv2d`.",
-)
-max_pool1d = _pooling("max_pool1d", "MaxPool", "Return `max_pool` over one spatial axis.", spatial=1)
-max_pool2d = _pooling("max_pool2d", "MaxPool", "Return `max_pool` over two spatial axes.", spatial=2)
-max_pool3d = _pooling("max_pool3d", "MaxPool", "Return `max_pool` over three spatial axes.", spatial=3)
-avg_pool = _pooling("avg_pool", "AvgPool", "Work as `max_pool`, for the mean. Padding does not count toward it.")
-avg_pool1d = _pooling("avg_pool1d", "AvgPool", "Return `avg_pool` over one spatial axis.", spatial=1)
-avg_pool2d = _pooling("avg_pool2d", "AvgPool", "Return `avg_pool` over two spatial axes.", spatial=2)
-avg_pool3d = _pooling("avg_pool3d", "AvgPool", "Return `avg_pool` over three spatial axes.", spatial=3)
+def max_pool1d(
+    input: TensorLike,
+    ksize: Sizes,
+    strides: Sizes,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`max_pool` over one spatial axis."""
+    return _pool("MaxPool", 1, input, data_format, padding, name, ksize=ksize, strides=strides)
+
+
+def max_pool2d(
+    input: TensorLike,
+    ksize: Sizes,
+    strides: Sizes,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`max_pool` over two spatial axes."""
+    return _pool("MaxPool", 2, input, data_format, padding, name, ksize=ksize, strides=strides)
+
+
+def max_pool3d(
+    input: TensorLike,
+    ksize: Sizes,
+    strides: Sizes,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`max_pool` over three spatial axes."""
+    return _pool("MaxPool", 3, input, data_format, padding, name, ksize=ksize, strides=strides)
+
+
+def avg_pool(
+    input: TensorLike,
+    ksize: Sizes,
+    strides: Sizes,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """As `max_pool`, for the mean. Padding does not count toward it."""
+    return _pool("AvgPool", None, input, data_format, padding, name, ksize=ksize, strides=strides)
+
+
+def avg_pool1d(
+    input: TensorLike,
+    ksize: Sizes,
+    strides: Sizes,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`avg_pool` over one spatial axis."""
+    return _pool("AvgPool", 1, input, data_format, padding, name, ksize=ksize, strides=strides)
+
+
+def avg_pool2d(
+    input: TensorLike,
+    ksize: Sizes,
+    strides: Sizes,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`avg_pool` over two spatial axes."""
+    return _pool("AvgPool", 2, input, data_format, padding, name, ksize=ksize, strides=strides)
+
+
+def avg_pool3d(
+    input: TensorLike,
+    ksize: Sizes,
+    strides: Sizes,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`avg_pool` over three spatial axes."""
+    return _pool("AvgPool", 3, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
 def max_pool_with_argmax(
