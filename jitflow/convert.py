@@ -13,7 +13,7 @@ from jitflow.errors import InvalidArgumentError
 
 
 def to_array(value: Any, dtype: DType) -> Array:
-    """`value` as a C-ordered, aligned array of `dtype`. It is not copied if it is one already."""
+    """Return `value` as a C-ordered, aligned array of `dtype`. It is not copied if it is one already."""
     if type(value) is np.ndarray and value.dtype is dtype.dtype and value.flags.carray and dtype.itemsize:
         return value
     if dtype is dtypes.string:
@@ -27,7 +27,7 @@ def to_array(value: Any, dtype: DType) -> Array:
 
 
 def natural_dtype(value: Any) -> DType:
-    """The dtype that TensorFlow gives a value: an array keeps its own, and Python's numbers get 32 bits if they fit."""
+    """Return TensorFlow's dtype for a value: an array keeps its own, and Python's numbers get 32 bits if they fit."""
     if isinstance(value, np.ndarray | np.generic):
         return dtypes.as_dtype(value.dtype)
     array = _as_array(value)

@@ -28,100 +28,100 @@ from jitflow.errors import InvalidArgumentError
 
 
 def identity(input: TensorLike, name: str | None = None) -> Tensor:
-    """`input` as a new node, which can have its own name, device and control dependencies."""
+    """Return `input` as a new node, which can have its own name, device and control dependencies."""
     return call("Identity", input, name=name)
 
 
 def stop_gradient(input: TensorLike, name: str | None = None) -> Tensor:
-    """`input`, which gradients treat as a constant."""
+    """Return `input`, which gradients treat as a constant."""
     return call("StopGradient", input, name=name)
 
 
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
-    """The number of axes that `input` has in a run."""
+    """Return the number of axes that `input` has in a run."""
     return call("Rank", input, name=name)
 
 
 def shape(input: TensorLike, out_type: DTypeLike = dtypes.int32, name: str | None = None) -> Tensor:
-    """The shape that `input` has in a run."""
+    """Return the shape that `input` has in a run."""
     return call("Shape", input, out_type=as_dtype(out_type), name=name)
 
 
 def shape_n(input: Sequence[TensorLike], out_type: DTypeLike = dtypes.int32, name: str | None = None) -> list[Tensor]:
-    """The shape of each of several tensors of one dtype."""
+    """Return the shape of each of several tensors of one dtype."""
     return apply_op("ShapeN", input, {"out_type": as_dtype(out_type)}, name).outputs
 
 
 @composite
 def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
-    """The same tensors, each available only once all of them are."""
+    """Return the same tensors, each available only once all of them are."""
     return apply_op("IdentityN", [convert_to_tensor(value) for value in input], name=name).outputs
 
 
 def size(input: TensorLike, out_type: DTypeLike = dtypes.int32, name: str | None = None) -> Tensor:
-    """The number of elements."""
+    """Return the number of elements."""
     return call("Size", input, out_type=as_dtype(out_type), name=name)
 
 
 def ensure_shape(x: TensorLike, shape: ShapeLike, name: str | None = None) -> Tensor:
-    """`x`, with `shape` added to its static shape and checked in each run."""
+    """Return `x`, with `shape` added to its static shape and checked in each run."""
     if shape is None:  # TensorFlow refuses an EnsureShape of unknown rank
         return identity(x, name)
     return call("EnsureShape", x, shape=shape_attr(shape), name=name)
 
 
 def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
-    """The same elements in another shape, in which one size may be -1."""
+    """Return the same elements in another shape, in which one size may be -1."""
     return call("Reshape", tensor, as_shape(shape), name=name)
 
 
 def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
-    """`input` with a new axis of size 1."""
+    """Return `input` with a new axis of size 1."""
     return call("ExpandDims", input, axis, name=name)
 
 
 def squeeze(input: TensorLike, axis: int | Sequence[int] | None = None, name: str | None = None) -> Tensor:
-    """`input` without the given axes of size 1, or without all such."""
+    """Return `input` without the given axes of size 1, or without all such."""
     return call("Squeeze", input, squeeze_dims=() if axis is None else integers(axis), name=name)
 
 
 def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
-    """`input`, repeated to fill `shape`."""
+    """Return `input`, repeated to fill `shape`."""
     return call("BroadcastTo", input, as_shape(shape), name=name)
 
 
 def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike, name: str | None = None) -> Tensor:
-    """The shape that two shapes broadcast to."""
+    """Return the shape that two shapes broadcast to."""
     return call("BroadcastArgs", shape_x, shape_y, name=name)
 
 
 def bitcast(input: TensorLike, type: DTypeLike, name: str | None = None) -> Tensor:
-    """The same bytes as another dtype."""
+    """Return the same bytes as another dtype."""
     return call("Bitcast", input, type=as_dtype(type), name=name)
 
 
 @composite
 def transpose(a: TensorLike, perm: TensorLike = None, conjugate: bool = False, name: str | None = None) -> Tensor:
-    """`a` with its axes in the order `perm`, by default reversed."""
+    """Return `a` with its axes in the order `perm`, by default reversed."""
     a = convert_to_tensor(a)
     op = "ConjugateTranspose" if conjugate and a.dtype.is_complex else "Transpose"
     return call(op, a, all_axes(a)[::-1] if perm is None else perm, name=name)
 
 
 def concat(values: Sequence[TensorLike], axis: TensorLike, name: str | None = None) -> Tensor:
-    """Tensors joined along one of their axes."""
+    """Return tensors joined along one of their axes."""
     items = _items(values)
     return identity(items[0], name) if len(items) == 1 else call("ConcatV2", *items, axis, name=name)
 
 
 def stack(values: Sequence[TensorLike], axis: int = 0, name: str | None = None) -> Tensor:
-    """Tensors of one shape, joined along a new axis."""
+    """Return tensors of one shape, joined along a new axis."""
     return call("Pack", *_items(values), axis=int(axis), name=name)
 
 
 @composite
 def unstack(value: TensorLike, num: int | None = None, axis: int = 0, name: str | None = None) -> list[Tensor]:
-    """The slices of `value` along `axis`. `num` is how many there are, if the static shape does not say."""
+    """Return the slices of `value` along `axis`. `num` is how many there are, if the static shape does not say."""
     value = convert_to_tensor(value)
     known = value.shape
     if num is None and (known is None or not -len(known) <= axis < len(known) or (num := known[axis]) is None):
@@ -137,7 +137,7 @@ def split(
     num: int | None = None,
     name: str | None = None,
 ) -> list[Tensor]:
-    """`value` cut along `axis` into so many equal parts, or into parts of the given sizes, of which one may be -1."""
+    """Cut `value` along `axis` into so many equal parts, or into parts of the given sizes, of which one may be -1."""
     if isinstance(num_or_size_splits, int | np.integer):
         return apply_op("Split", [axis, value], {"num_split": int(num_or_size_splits)}, name).outputs
     sizes = convert_to_tensor(num_or_size_splits)
@@ -145,7 +145,7 @@ def split(
 
 
 def slice(input_: TensorLike, begin: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
-    """A block of the given size; -1 means all the rest of an axis."""
+    """Return a block of the given size; -1 means all the rest of an axis."""
     return call("Slice", input_, begin, size, name=name)
 
 
@@ -163,7 +163,7 @@ def strided_slice(
     *,
     name: str | None = None,
 ) -> Tensor:
-    """The op behind `input_[begin:end:strides]`, which is easier to read."""
+    """Return the op behind `input_[begin:end:strides]`, which is easier to read."""
     begin, end = convert_alike(begin, end)
     masks = {"begin_mask": begin_mask, "end_mask": end_mask, "ellipsis_mask": ellipsis_mask}
     masks |= {"new_axis_mask": new_axis_mask, "shrink_axis_mask": shrink_axis_mask}
@@ -172,7 +172,7 @@ def strided_slice(
 
 
 def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> Tensor:
-    """`input`, repeated as a whole so many times along each axis."""
+    """Return `input`, repeated as a whole so many times along each axis."""
     return call("Tile", input, multiples, name=name)
 
 
@@ -184,7 +184,7 @@ def pad(
     constant_values: TensorLike = 0,
     name: str | None = None,
 ) -> Tensor:
-    """`tensor` with `paddings[axis]` elements before and after on each axis: "CONSTANT", "REFLECT" or "SYMMETRIC"."""
+    """Pad `tensor` by `paddings[axis]` elements before and after each axis: "CONSTANT", "REFLECT" or "SYMMETRIC"."""
     if mode.upper() != "CONSTANT":
         return call("MirrorPad", tensor, paddings, mode=mode.upper(), name=name)
     if type(constant_values) is int and not constant_values:
@@ -193,30 +193,30 @@ def pad(
 
 
 def reverse(tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
-    """`tensor`, backwards along the given axes."""
+    """Return `tensor`, backwards along the given axes."""
     return call("ReverseV2", tensor, as_shape(axis), name=name)
 
 
 def reverse_sequence(
     input: TensorLike, seq_lengths: TensorLike, seq_axis: int, batch_axis: int = 0, name: str | None = None
 ) -> Tensor:
-    """Each sequence of a batch, backwards up to its own length."""
+    """Return each sequence of a batch, backwards up to its own length."""
     return call("ReverseSequence", input, seq_lengths, seq_dim=seq_axis, batch_dim=batch_axis or 0, name=name)
 
 
 def invert_permutation(x: TensorLike, name: str | None = None) -> Tensor:
-    """The order that undoes the order `x`."""
+    """Return the order that undoes the order `x`."""
     return call("InvertPermutation", x, name=name)
 
 
 def roll(input: TensorLike, shift: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
-    """`input`, shifted along axes, with what falls off one end coming in at the other."""
+    """Return `input`, shifted along axes, with what falls off one end coming in at the other."""
     return call("Roll", input, shift, axis, name=name)
 
 
 @composite
 def meshgrid(*args: TensorLike, indexing: str = "xy", name: str | None = None) -> list[Tensor]:
-    """Each vector, repeated to fill the grid that they span. "xy" swaps the first two axes, and "ij" does not."""
+    """Return each vector, repeated to fill the grid that they span. "xy" swaps the first two axes; "ij" does not."""
     if indexing not in ("xy", "ij"):
         raise InvalidArgumentError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
     axes = list(range(len(args)))
@@ -227,28 +227,28 @@ def meshgrid(*args: TensorLike, indexing: str = "xy", name: str | None = None) -
 
 
 def space_to_batch(input: TensorLike, block_shape: TensorLike, paddings: TensorLike, name: str | None = None) -> Tensor:
-    """Blocks of the spatial axes, moved into the batch."""
+    """Return blocks of the spatial axes, moved into the batch."""
     return call("SpaceToBatchND", input, block_shape, paddings, name=name)
 
 
 def batch_to_space(input: TensorLike, block_shape: TensorLike, crops: TensorLike, name: str | None = None) -> Tensor:
-    """The reverse of `space_to_batch`."""
+    """Return the reverse of `space_to_batch`."""
     blocks = [block_shape] * 2 if type(block_shape) is int else block_shape
     return call("BatchToSpaceND", input, blocks, crops, name=name)
 
 
 def depth_to_space(input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None) -> Tensor:
-    """Channels, spread out into blocks of pixels."""
+    """Return channels, spread out into blocks of pixels."""
     return call("DepthToSpace", input, block_size=block_size, data_format=data_format, name=name)
 
 
 def space_to_depth(input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None) -> Tensor:
-    """Blocks of pixels, gathered into channels."""
+    """Return blocks of pixels, gathered into channels."""
     return call("SpaceToDepth", input, block_size=block_size, data_format=data_format, name=name)
 
 
 def integers(values: Any) -> tuple[int, ...]:
-    """One integer or several, as an attr."""
+    """Return one integer or several, as an attr."""
     array = np.asarray(values)
     if array.size and array.dtype.kind not in "iu":
         raise InvalidArgumentError(f"expected integers, got {values!r:.60}")

@@ -30,7 +30,7 @@ _REDUCTIONS = {"sum": "Add", "mean": "Add", "prod": "Mul", "min": "Min", "max": 
 
 @composite
 def all_reduce(tensors: Sequence[TensorLike], op: str = "sum", name: str | None = None) -> list[Tensor]:
-    """The "sum", "mean", "prod", "min" or "max" of the tensors, element by element, on the device of each."""
+    """Return the "sum", "mean", "prod", "min" or "max" of the tensors, element by element, on the device of each."""
     if op not in _REDUCTIONS:
         raise InvalidArgumentError(f"op must be one of {', '.join(map(repr, _REDUCTIONS))}, not {op!r}")
     attrs = {"merge_op": _REDUCTIONS[op], "final_op": "Div" if op == "mean" else "Id", "subdiv_offsets": (0,)}
@@ -39,7 +39,7 @@ def all_reduce(tensors: Sequence[TensorLike], op: str = "sum", name: str | None 
 
 @composite
 def all_gather(tensors: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
-    """The tensors joined along axis 0, in the order given, on the device of each."""
+    """Return the tensors joined along axis 0, in the order given, on the device of each."""
     members = _members(tensors, first_axis=1)
     if any(static_shape(member) == () for member in members):
         raise InvalidArgumentError("all_gather joins along axis 0, which a scalar lacks; use jf.expand_dims")
@@ -48,7 +48,7 @@ def all_gather(tensors: Sequence[TensorLike], name: str | None = None) -> list[T
 
 @composite
 def broadcast(tensor: TensorLike, devices: Sequence[str], name: str | None = None) -> list[Tensor]:
-    """The tensor on each of `devices`."""
+    """Return the tensor on each of `devices`."""
     if isinstance(devices, str) or not devices:
         raise InvalidArgumentError(f"devices must be a list of one or more device names, not {devices!r}")
     source = convert_to_tensor(tensor)

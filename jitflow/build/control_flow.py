@@ -35,7 +35,7 @@ from jitflow.ops.static import shape_text
 
 @composite
 def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None) -> Any:
-    """The result of `true_fn()` if `pred` holds, else of `false_fn()`. Only the ops of that function run.
+    """Return the result of `true_fn()` if `pred` holds, else of `false_fn()`. Only the ops of that function run.
 
     Both are called once, now, to build their ops. They give the same structure and dtypes, but shapes may differ.
     """
@@ -54,7 +54,7 @@ def case(
     *,
     name: str | None = None,
 ) -> Any:
-    """The result of the first function whose predicate holds, or else of `default`.
+    """Return the result of the first function whose predicate holds, or else of `default`.
 
     The run fails if none holds and there is no `default`, or if several hold and they must be `exclusive`.
     """
@@ -78,7 +78,7 @@ def switch_case(
     default: Callable[[], Any] | None = None,
     name: str | None = None,
 ) -> Any:
-    """The result of the function numbered `branch_index`; if there is none, of `default` or else the last one."""
+    """Return the result of function number `branch_index`; if there is none, of `default` or else the last one."""
     is_list = not isinstance(branch_fns, Mapping) and all(map(callable, branch_fns))
     numbered: dict[Any, Any] = dict(enumerate(branch_fns)) if is_list else dict(branch_fns)
     if not numbered or sorted(numbered) != list(range(len(branch_fns))):
@@ -193,7 +193,7 @@ class _LoopVariables:
         return self._stated([_carry(leaf, like) for like, leaf in pairs if like is not None])
 
     def _stated(self, ports: list[Port]) -> list[Port]:
-        """`ports`, with exactly the invariant shapes as their static shapes."""
+        """Return `ports`, with exactly the invariant shapes as their static shapes."""
         if self._shapes is None:
             return ports
         stated: list[Port] = []
@@ -219,7 +219,7 @@ def _shapes_like(model: Any, shapes: Any) -> list[Any]:
 
 
 def _carry(value: Any, like: Any) -> Port:
-    """The port that takes `value` out of a branch or round a loop, in the place where `like` also goes."""
+    """Return the port that takes `value` out of a branch or round a loop, in the place where `like` also goes."""
     if isinstance(like, TensorArray) or isinstance(value, TensorArray):
         if getattr(like, "handle", None) is not getattr(value, "handle", None):
             raise InvalidArgumentError(
@@ -258,7 +258,7 @@ def _scalar(tensor: Tensor, what: str) -> Tensor:
 
 @contextmanager
 def _construct(graph: Graph, name: str) -> Iterator[dict[str, Any]]:
-    """Opens a name scope for a loop or cond, and gives the arguments that place it."""
+    """Open a name scope for a loop or cond, and gives the arguments that place it."""
     context, first, line = CURRENT.get(), graph._node_count, user_line()
     name = graph._unique_scope_name(context.prefix + name)
     with changed(prefix=f"{name}/", controls=()):

@@ -24,7 +24,7 @@ def map_fn(
     fn_output_signature: Any = None,
     name: str | None = None,
 ) -> Any:
-    """`fn` of each row of `elems`, stacked. Both may be nested. Up to `parallel_iterations` rows are in flight.
+    """Return `fn` of each row of `elems`, stacked. Both may be nested. Up to `parallel_iterations` rows are in flight.
 
     `dtype` gives the structure and dtypes of `fn`'s result, if they are not those of `elems`.
     """
@@ -52,7 +52,7 @@ def scan(
     reverse: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Each value that `state = fn(state, row)` takes over the rows of `elems`, stacked.
+    """Return each value that `state = fn(state, row)` takes over the rows of `elems`, stacked.
 
     Without an `initializer`, the first row is the first state.
     """
@@ -70,7 +70,7 @@ def foldl(
     *,
     name: str | None = None,
 ) -> Any:
-    """The last value of `scan`."""
+    """Return the last value of `scan`."""
     with name_scope(name or "foldl"):
         return _accumulate(fn, _Rows(elems), initializer, parallel_iterations, False, False)
 
@@ -84,7 +84,7 @@ def foldr(
     *,
     name: str | None = None,
 ) -> Any:
-    """As `foldl`, from the last row to the first."""
+    """Work like `foldl`, from the last row to the first."""
     with name_scope(name or "foldr"):
         return _accumulate(fn, _Rows(elems), initializer, parallel_iterations, True, False)
 
@@ -112,14 +112,14 @@ class _Rows:
         return nest.map_leaves(lambda array: array.read(index), self._arrays)
 
     def stack(self, array: TensorArray) -> Tensor:
-        """The elements of an array with one for each row."""
+        """Return the elements of an array with one for each row."""
         return array.gather(self._indices)
 
 
 def _accumulate(
     fn: Callable[[Any, Any], Any], rows: _Rows, initializer: Any, parallel: int, reverse: bool, keep_all: bool
 ) -> Any:
-    """The last state or, with `keep_all`, a TensorArray of all the values for each part of the state."""
+    """Return the last state or, with `keep_all`, a TensorArray of all the values for each part of the state."""
     problem = "the function must give the structure and dtypes of its first argument"
     step, start = (-1, rows.count - 1) if reverse else (1, convert_to_tensor(0))
     state = rows.read(start) if initializer is None else nest.map_leaves(convert_to_tensor, initializer)
@@ -140,7 +140,7 @@ def _accumulate(
 
 
 def _tensors(values: Any) -> Any:
-    """Nested values as tensors. A list of plain numbers is one tensor."""
+    """Return nested values as tensors. A list of plain numbers is one tensor."""
     if isinstance(values, list) and all(isinstance(x, int | float | str | bytes) for x in nest.flatten(values)):
         return convert_to_tensor(values)
     if isinstance(values, dict):

@@ -22,7 +22,7 @@ def gather(
     batch_dims: int = 0,
     name: str | None = None,
 ) -> Tensor:
-    """The slices of `params` at `indices` along `axis`. Indices are always checked."""
+    """Return the slices of `params` at `indices` along `axis`. Indices are always checked."""
     if hasattr(params, "sparse_read") and not batch_dims and (axis is None or (type(axis) is int and not axis)):
         return params.sparse_read(indices, name)
     return call("GatherV2", params, indices, batch_dims if axis is None else axis, batch_dims=batch_dims, name=name)
@@ -30,7 +30,7 @@ def gather(
 
 @composite
 def gather_nd(params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: str | None = None) -> Tensor:
-    """The slices of `params` at the points along the last axis of `indices`, after `batch_dims` shared axes."""
+    """Return the slices of `params` at the points along the last axis of `indices`, after `batch_dims` shared axes."""
     points = convert_to_tensor(indices)
     columns = []
     for axis in range(batch_dims):
@@ -41,47 +41,47 @@ def gather_nd(params: TensorLike, indices: TensorLike, batch_dims: int = 0, name
 
 
 def scatter_nd(indices: TensorLike, updates: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
-    """Zeros of `shape`, with `updates` added at `indices`."""
+    """Return zeros of `shape`, with `updates` added at `indices`."""
     return call("ScatterNd", indices, updates, shape, name=name)
 
 
 def tensor_scatter_nd_update(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
-    """A copy of `tensor` with `updates` at the points along the last axis of `indices`."""
+    """Return a copy of `tensor` with `updates` at the points along the last axis of `indices`."""
     return call("TensorScatterUpdate", tensor, indices, updates, name=name)
 
 
 def tensor_scatter_nd_add(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
-    """As `tensor_scatter_nd_update`, but adds."""
+    """Work like `tensor_scatter_nd_update`, but add."""
     return call("TensorScatterAdd", tensor, indices, updates, name=name)
 
 
 def tensor_scatter_nd_sub(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
-    """As `tensor_scatter_nd_update`, but subtracts."""
+    """Work like `tensor_scatter_nd_update`, but subtract."""
     return call("TensorScatterSub", tensor, indices, updates, name=name)
 
 
 def tensor_scatter_nd_min(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
-    """As `tensor_scatter_nd_update`, but keeps the smaller element."""
+    """Work like `tensor_scatter_nd_update`, but keep the smaller element."""
     return call("TensorScatterMin", tensor, indices, updates, name=name)
 
 
 def tensor_scatter_nd_max(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
-    """As `tensor_scatter_nd_update`, but keeps the larger element."""
+    """Work like `tensor_scatter_nd_update`, but keep the larger element."""
     return call("TensorScatterMax", tensor, indices, updates, name=name)
 
 
 def where(condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None) -> Tensor:
-    """`x` where `condition` holds and `y` elsewhere; with neither, the positions at which it holds."""
+    """Return `x` where `condition` holds and `y` elsewhere; with neither, the positions at which it holds."""
     if (x is None) != (y is None):
         raise InvalidArgumentError("where takes both x and y, or neither")
     return call("Where", condition, name=name) if x is None else call("SelectV2", condition, x, y, name=name)
@@ -89,7 +89,7 @@ def where(condition: TensorLike, x: TensorLike = None, y: TensorLike = None, nam
 
 @composite
 def boolean_mask(tensor: TensorLike, mask: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
-    """The slices of `tensor`, from `axis` on, at which `mask` holds."""
+    """Return the slices of `tensor`, from `axis` on, at which `mask` holds."""
     tensor, mask = convert_to_tensor(tensor), convert_to_tensor(mask, dtypes.bool_)
     axis = (axis or 0) + (need_rank(tensor, "a negative axis") if axis and axis < 0 else 0)
     picked = tensor[(*[np.s_[:]] * axis, mask)]
@@ -100,7 +100,7 @@ def boolean_mask(tensor: TensorLike, mask: TensorLike, axis: int | None = None, 
 def sequence_mask(
     lengths: TensorLike, maxlen: TensorLike = None, dtype: DTypeLike = dtypes.bool_, name: str | None = None
 ) -> Tensor:
-    """For each length, a row that is true in its first so many places."""
+    """Return, for each length, a row that is true in its first so many places."""
     lengths = convert_to_tensor(lengths)
     if maxlen is None:
         maxlen = call("Maximum", call("Max", lengths, all_axes(lengths)), 0)
@@ -110,7 +110,7 @@ def sequence_mask(
 
 @composite
 def repeat(input: TensorLike, repeats: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
-    """`input` with each slice along `axis` repeated, all alike or each by its own count. No axis flattens it."""
+    """Return `input` with each slice along `axis` repeated, all alike or each by its own count. No axis flattens it."""
     x, axis = (reshape(input, [-1]), 0) if axis is None else (convert_to_tensor(input), axis)
     if type(repeats) is int and repeats > 0:
         return gather(x, call("Range", 0, shape(x)[axis] * repeats, 1) // repeats, axis=axis, name=name)
@@ -122,10 +122,10 @@ def repeat(input: TensorLike, repeats: TensorLike, axis: int | None = None, name
 def dynamic_partition(
     data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:
-    """The slices of `data`, sorted into lists by `partitions`."""
+    """Return the slices of `data`, sorted into lists by `partitions`."""
     return apply_op("DynamicPartition", [data, partitions], {"num_partitions": num_partitions}, name).outputs
 
 
 def dynamic_stitch(indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None) -> Tensor:
-    """One tensor with each slice of `data` at its index."""
+    """Return one tensor with each slice of `data` at its index."""
     return call("DynamicStitch", *indices, *data, N=len(indices), name=name)

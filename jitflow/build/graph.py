@@ -74,7 +74,7 @@ class Graph(DataflowGraph, Pictured):
         return [Variable._of_node(node) for node in self.nodes if node.op == "VarHandleOp"]
 
     def __getitem__(self, name: str) -> Any:
-        """The node `"a"`, or its output `"a:0"`. What is imported into a loop or a branch runs once it is looked up."""
+        """Return the node `"a"`, or its output `"a:0"`. What is imported into a loop or branch runs once looked up."""
         found = super().__getitem__(name)
         node = found if isinstance(found, Node) else found.node
         if home := self._outermost.home(node):
@@ -90,14 +90,14 @@ class Graph(DataflowGraph, Pictured):
         return tensor
 
     def to_graph_def(self) -> Any:
-        """The graph as a GraphDef, which TensorFlow can run unless it has user ops."""
+        """Return the graph as a GraphDef, which TensorFlow can run unless it has user ops."""
         from jitflow.formats.graph_def import to_graph_def
 
         with self._lock:
             return to_graph_def(self)
 
     def picture(self, scope: str = "") -> Picture:
-        """Loops and name scopes as nested boxes. Given a name scope, only that is drawn, in more detail."""
+        """Return loops and name scopes as nested boxes. Given a name scope, only that is drawn, in more detail."""
         from jitflow.pictures.graphs import draw_graphs
 
         with self._lock:
@@ -163,7 +163,7 @@ class Graph(DataflowGraph, Pictured):
         return Port(value.node, value.slot)
 
     def _detached_clone(self, node: Node) -> Node:
-        """A node outside the graph that keeps `node`'s attrs and static shapes as they are now."""
+        """Return a node outside the graph that keeps `node`'s attrs and static shapes as they are now."""
         clone = self._clone(node, node._id, node.name)
         clone._statics = node._statics
         return clone
@@ -204,7 +204,7 @@ class Graph(DataflowGraph, Pictured):
         return candidate
 
     def _unique_scope_name(self, name: str) -> str:
-        """`name`, with a suffix if a node or an earlier scope has it."""
+        """Return `name`, with a suffix if a node or an earlier scope has it."""
         candidate = name
         with self._lock:
             while candidate in self._scope_names or candidate in self or candidate in self._reserved_names:

@@ -37,12 +37,12 @@ def top_k(
     index_type: DTypeLike = dtypes.int32,
     name: str | None = None,
 ) -> TopK:
-    """The `k` largest elements along the last axis, and their positions."""
+    """Return the `k` largest elements along the last axis, and their positions."""
     return TopK(*apply_op("TopKV2", [input, k], {"sorted": sorted, "index_type": as_dtype(index_type)}, name).outputs)
 
 
 def in_top_k(targets: TensorLike, predictions: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
-    """For each row, whether its target is among its `k` highest predictions."""
+    """Return, for each row, whether its target is among its `k` highest predictions."""
     return call("InTopKV2", predictions, targets, k, name=name)
 
 
@@ -50,13 +50,13 @@ def in_top_k(targets: TensorLike, predictions: TensorLike, k: TensorLike, name: 
 def argsort(
     values: TensorLike, axis: int = -1, direction: str = "ASCENDING", stable: bool = False, name: str | None = None
 ) -> Tensor:
-    """The positions that would sort `values` along `axis`. Equal elements always keep their order."""
+    """Return the positions that would sort `values` along `axis`. Equal elements always keep their order."""
     return _sorted(convert_to_tensor(values), axis, direction, 1, name)
 
 
 @composite
 def sort(values: TensorLike, axis: int = -1, direction: str = "ASCENDING", name: str | None = None) -> Tensor:
-    """`values` in order along `axis`."""
+    """Return `values` in order along `axis`."""
     return _sorted(convert_to_tensor(values), axis, direction, 0, name)
 
 
@@ -84,7 +84,7 @@ def searchsorted(
     out_type: DTypeLike = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
-    """Where along the last axis each value would go to keep the order."""
+    """Return where along the last axis each value would go to keep the order."""
     if side not in ("left", "right"):
         raise InvalidArgumentError(f"side must be 'left' or 'right', not {side!r}")
     sequence = convert_to_tensor(sorted_sequence)
@@ -95,12 +95,12 @@ def searchsorted(
 
 
 def unique(x: TensorLike, out_idx: DTypeLike = dtypes.int32, name: str | None = None) -> Unique:
-    """The distinct elements of a vector in order of appearance, and where in those each element is."""
+    """Return the distinct elements of a vector in order of appearance, and where in those each element is."""
     return Unique(*apply_op("Unique", [x], {"out_idx": as_dtype(out_idx)}, name).outputs)
 
 
 def unique_with_counts(x: TensorLike, out_idx: DTypeLike = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
-    """As `unique`, with how often each occurs."""
+    """Work like `unique`, with how often each occurs."""
     return UniqueWithCounts(*apply_op("UniqueWithCounts", [x], {"out_idx": as_dtype(out_idx)}, name).outputs)
 
 
@@ -113,7 +113,7 @@ def bincount(
     dtype: DTypeLike = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
-    """How often each number from 0 up occurs in `arr`, or the sum of its `weights`."""
+    """Return how often each number from 0 up occurs in `arr`, or the sum of its `weights`."""
     numbers = cast(arr, dtypes.int32)
     count = maximum(call("Max", numbers, all_axes(numbers)) + 1, 0 if minlength is None else minlength)
     weights = convert_to_tensor([], dtype) if weights is None else weights
@@ -127,7 +127,7 @@ def histogram_fixed_width(
     dtype: DTypeLike = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
-    """How many values fall in each of `nbins` equal parts of `value_range`. Those outside it count at its ends."""
+    """Count the values in each of `nbins` equal parts of `value_range`. Those outside it count at its ends."""
     return call("HistogramFixedWidth", values, value_range, nbins, dtype=as_dtype(dtype), name=name)
 
 
@@ -140,7 +140,7 @@ def confusion_matrix(
     dtype: DTypeLike = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
-    """How often each label, a row, met each prediction, a column; or the sum of the `weights` of those cases."""
+    """Return how often each label, a row, met each prediction, a column; or the sum of the `weights` of those cases."""
     points = call("Pack", *[reshape(cast(x, dtypes.int64), [-1]) for x in (labels, predictions)], axis=1)
     count = call("Max", points, [0, 1]) + 1 if num_classes is None else cast(num_classes, dtypes.int64)
     amounts = call("OnesLike", points[:, 0]) if weights is None else reshape(weights, [-1])
@@ -148,5 +148,5 @@ def confusion_matrix(
 
 
 def unravel_index(indices: TensorLike, dims: TensorLike, name: str | None = None) -> Tensor:
-    """Flat positions as coordinates in the shape `dims`."""
+    """Return flat positions as coordinates in the shape `dims`."""
     return call("UnravelIndex", indices, dims, name=name)

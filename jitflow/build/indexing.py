@@ -59,7 +59,7 @@ def get_item(value: TensorLike, key: Any) -> Tensor:
 
 
 def _entry(item: Any) -> Any:
-    """An index as an int, a slice, None, an ellipsis or a tensor."""
+    """Return an index as an int, a slice, None, an ellipsis or a tensor."""
     if item is None or item is Ellipsis:
         return item
     if isinstance(item, slice):
@@ -140,7 +140,7 @@ def _check_mask(x: Tensor, axis: int, mask: Tensor) -> None:
 
 
 def _from_front(x: Tensor, axis: int, index: int | Tensor) -> Tensor:
-    """An index with its negative entries counted from the end of the axis, which the gather ops do not do."""
+    """Return an index with its negative entries counted from the end of the axis, which the gather ops do not do."""
     tensor = convert_to_tensor(index)
     node = tensor.node
     if node.op == "Const" and (node.attrs["value"] >= 0).all():

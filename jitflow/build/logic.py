@@ -12,96 +12,96 @@ if TYPE_CHECKING:
 
 
 def equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x == y`."""
+    """Return `x == y`."""
     return call("Equal", x, y, name=name)
 
 
 def not_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x != y`."""
+    """Return `x != y`."""
     return call("NotEqual", x, y, name=name)
 
 
 def less(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x < y`."""
+    """Return `x < y`."""
     return call("Less", x, y, name=name)
 
 
 def less_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x <= y`."""
+    """Return `x <= y`."""
     return call("LessEqual", x, y, name=name)
 
 
 def greater(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x > y`."""
+    """Return `x > y`."""
     return call("Greater", x, y, name=name)
 
 
 def greater_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x >= y`."""
+    """Return `x >= y`."""
     return call("GreaterEqual", x, y, name=name)
 
 
 def is_nan(x: TensorLike, name: str | None = None) -> Tensor:
-    """True where `x` is not a number."""
+    """Return True where `x` is not a number."""
     return call("IsNan", x, name=name)
 
 
 def is_inf(x: TensorLike, name: str | None = None) -> Tensor:
-    """True where `x` is infinite, of either sign."""
+    """Return True where `x` is infinite, of either sign."""
     return call("IsInf", x, name=name)
 
 
 def is_finite(x: TensorLike, name: str | None = None) -> Tensor:
-    """True where `x` is neither infinite nor NaN."""
+    """Return True where `x` is neither infinite nor NaN."""
     return call("IsFinite", x, name=name)
 
 
 def logical_and(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """True where both `x` and `y` are."""
+    """Return True where both `x` and `y` are."""
     return call("LogicalAnd", x, y, name=name)
 
 
 def logical_or(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """True where at least one of `x` and `y` is."""
+    """Return True where at least one of `x` and `y` is."""
     return call("LogicalOr", x, y, name=name)
 
 
 @composite
 def logical_xor(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """True where exactly one of `x` and `y` is."""
+    """Return True where exactly one of `x` and `y` is."""
     return not_equal(convert_to_tensor(x, dtypes.bool_), y, name)
 
 
 def logical_not(x: TensorLike, name: str | None = None) -> Tensor:
-    """True where `x` is false."""
+    """Return True where `x` is false."""
     return call("LogicalNot", x, name=name)
 
 
 def bitwise_and(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x & y`."""
+    """Return `x & y`."""
     return call("BitwiseAnd", x, y, name=name)
 
 
 def bitwise_or(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """The bits that are set in `x` or in `y`."""
+    """Return the bits that are set in `x` or in `y`."""
     return call("BitwiseOr", x, y, name=name)
 
 
 def bitwise_xor(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x ^ y`."""
+    """Return `x ^ y`."""
     return call("BitwiseXor", x, y, name=name)
 
 
 def invert(x: TensorLike, name: str | None = None) -> Tensor:
-    """`~x`."""
+    """Return `~x`."""
     return call("Invert", x, name=name)
 
 
 def left_shift(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x << y`."""
+    """Return `x << y`."""
     return call("LeftShift", x, y, name=name)
 
 
 def right_shift(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x >> y`. A signed integer keeps its sign."""
+    """Return `x >> y`. A signed integer keeps its sign."""
     return call("RightShift", x, y, name=name)

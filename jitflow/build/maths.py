@@ -18,34 +18,34 @@ if TYPE_CHECKING:
 
 
 def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x + y`. Strings are joined."""
+    """Return `x + y`. Strings are joined."""
     is_text = getattr(x, "dtype", None) is dtypes.string or getattr(y, "dtype", None) is dtypes.string or type(x) is str
     return call("Add" if is_text else "AddV2", x, y, name=name)
 
 
 def subtract(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x - y`."""
+    """Return `x - y`."""
     return call("Sub", x, y, name=name)
 
 
 def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x * y`."""
+    """Return `x * y`."""
     return call("Mul", x, y, name=name)
 
 
 def multiply_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x * y`, but 0 where `y` is 0, even if `x` is NaN or infinite."""
+    """Return `x * y`, but 0 where `y` is 0, even if `x` is NaN or infinite."""
     return call("MulNoNan", x, y, name=name)
 
 
 def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
-    """`scalar * x`."""
+    """Return `scalar * x`."""
     return call("Mul", scalar, x, name=name)
 
 
 @composite
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x / y`. Integers give floats: float32 for those of up to 16 bits, else float64."""
+    """Return `x / y`. Integers give floats: float32 for those of up to 16 bits, else float64."""
     return realdiv(*_as_floats(x, y), name)
 
 
@@ -61,27 +61,27 @@ truediv = divide
 
 
 def realdiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x / y` for floats and complex numbers."""
+    """Return `x / y` for floats and complex numbers."""
     return call("RealDiv", x, y, name=name)
 
 
 def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x / y`, but 0 where `y` is 0. Integers give floats, as in `divide`."""
+    """Return `x / y`, but 0 where `y` is 0. Integers give floats, as in `divide`."""
     return call("DivNoNan", *_as_floats(x, y), name=name)
 
 
 def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x / y`, but 0 where `x` is 0."""
+    """Return `x / y`, but 0 where `x` is 0."""
     return call("Xdivy", x, y, name=name)
 
 
 def floordiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x // y`: the quotient, rounded down."""
+    """Return `x // y`: the quotient, rounded down."""
     return call("FloorDiv", x, y, name=name)
 
 
 def floormod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x % y`: the remainder, with the sign of `y`."""
+    """Return `x % y`: the remainder, with the sign of `y`."""
     return call("FloorMod", x, y, name=name)
 
 
@@ -89,98 +89,98 @@ mod = floormod
 
 
 def truncatediv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """The quotient, rounded toward zero."""
+    """Return the quotient, rounded toward zero."""
     return call("TruncateDiv", x, y, name=name)
 
 
 def truncatemod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """The remainder, with the sign of `x`."""
+    """Return the remainder, with the sign of `x`."""
     return call("TruncateMod", x, y, name=name)
 
 
 def negative(x: TensorLike, name: str | None = None) -> Tensor:
-    """`-x`."""
+    """Return `-x`."""
     return call("Neg", x, name=name)
 
 
 def reciprocal(x: TensorLike, name: str | None = None) -> Tensor:
-    """`1 / x`."""
+    """Return `1 / x`."""
     return call("Reciprocal", x, name=name)
 
 
 def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
-    """`1 / x`, but 0 where `x` is 0."""
+    """Return `1 / x`, but 0 where `x` is 0."""
     return divide_no_nan(1, x, name)
 
 
 def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x ** y`."""
+    """Return `x ** y`."""
     return call("Pow", x, y, name=name)
 
 
 def square(x: TensorLike, name: str | None = None) -> Tensor:
-    """`x * x`."""
+    """Return `x * x`."""
     return call("Square", x, name=name)
 
 
 def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`(x - y) ** 2`."""
+    """Return `(x - y) ** 2`."""
     return call("SquaredDifference", x, y, name=name)
 
 
 def sqrt(x: TensorLike, name: str | None = None) -> Tensor:
-    """The square root."""
+    """Return the square root."""
     return call("Sqrt", x, name=name)
 
 
 def rsqrt(x: TensorLike, name: str | None = None) -> Tensor:
-    """`1 / sqrt(x)`."""
+    """Return `1 / sqrt(x)`."""
     return call("Rsqrt", x, name=name)
 
 
 def maximum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """The larger of each pair of elements."""
+    """Return the larger of each pair of elements."""
     return call("Maximum", x, y, name=name)
 
 
 def minimum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """The smaller of each pair of elements."""
+    """Return the smaller of each pair of elements."""
     return call("Minimum", x, y, name=name)
 
 
 def floor(x: TensorLike, name: str | None = None) -> Tensor:
-    """`x`, rounded down."""
+    """Return `x`, rounded down."""
     return call("Floor", x, name=name)
 
 
 def ceil(x: TensorLike, name: str | None = None) -> Tensor:
-    """`x`, rounded up."""
+    """Return `x`, rounded up."""
     return call("Ceil", x, name=name)
 
 
 def round(x: TensorLike, name: str | None = None) -> Tensor:
-    """The nearest whole number. Halves go to the even one."""
+    """Return the nearest whole number. Halves go to the even one."""
     return call("Round", x, name=name)
 
 
 def rint(x: TensorLike, name: str | None = None) -> Tensor:
-    """As `round`, for floats only."""
+    """Work like `round`, for floats only."""
     return call("Rint", x, name=name)
 
 
 def nextafter(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
-    """The float that comes after `x1` on the way to `x2`."""
+    """Return the float that comes after `x1` on the way to `x2`."""
     return call("NextAfter", x1, x2, name=name)
 
 
 def sign(x: TensorLike, name: str | None = None) -> Tensor:
-    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+    """Return -1, 0 or 1; for a complex number, `x / abs(x)`."""
     return call("Sign", x, name=name)
 
 
 @composite
 def abs(x: TensorLike, name: str | None = None) -> Tensor:
-    """The absolute value; for a complex number, its real magnitude."""
+    """Return the absolute value; for a complex number, its real magnitude."""
     x = convert_to_tensor(x)
     if x.dtype.is_complex:
         return call("ComplexAbs", x, Tout=real_dtype(x.dtype), name=name)
@@ -188,7 +188,7 @@ def abs(x: TensorLike, name: str | None = None) -> Tensor:
 
 
 def add_n(inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
-    """The sum of tensors of one shape."""
+    """Return the sum of tensors of one shape."""
     return call("AddN", *inputs, name=name)
 
 
@@ -196,13 +196,13 @@ def add_n(inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
 ) -> Tensor:
-    """`t`, limited to a range."""
+    """Return `t`, limited to a range."""
     return maximum(minimum(t, clip_value_max), clip_value_min, name)
 
 
 @composite
 def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
-    """`x` as another dtype. Floats lose their fraction on the way to integers."""
+    """Return `x` as another dtype. Floats lose their fraction on the way to integers."""
     dtype = as_dtype(dtype)
     x = convert_to_tensor(x, dtype if isinstance(x, float) and dtype.is_floating else None)
     return x if x.dtype is dtype and name is None else call("Cast", x, DstT=dtype, name=name)
@@ -210,7 +210,7 @@ def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
 
 @composite
 def saturate_cast(value: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
-    """As `cast` between real types, but what lies outside the range of `dtype` becomes its nearest end."""
+    """Work like `cast` between real types, but what lies outside the range of `dtype` becomes its nearest end."""
     x, dtype = convert_to_tensor(value), as_dtype(dtype)
     (low, high), (own_low, own_high) = _value_range(dtype), _value_range(x.dtype)
     if own_low < low:
@@ -246,21 +246,21 @@ def complex_dtype(dtype: DType) -> DType:
 
 @composite
 def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tensor:
-    """Complex numbers from their parts."""
+    """Return complex numbers from their parts."""
     real, imag = convert_alike(real, imag)
     return call("Complex", real, imag, Tout=complex_dtype(real.dtype), name=name)
 
 
 @composite
 def real(input: TensorLike, name: str | None = None) -> Tensor:
-    """The real part."""
+    """Return the real part."""
     x = convert_to_tensor(input)
     return call("Real", x, Tout=real_dtype(x.dtype), name=name) if x.dtype.is_complex else x
 
 
 @composite
 def imag(input: TensorLike, name: str | None = None) -> Tensor:
-    """The imaginary part."""
+    """Return the imaginary part."""
     x = convert_to_tensor(input)
     if x.dtype.is_complex:
         return call("Imag", x, Tout=real_dtype(x.dtype), name=name)
@@ -269,7 +269,7 @@ def imag(input: TensorLike, name: str | None = None) -> Tensor:
 
 @composite
 def angle(input: TensorLike, name: str | None = None) -> Tensor:
-    """The angle from the positive real axis."""
+    """Return the angle from the positive real axis."""
     x = convert_to_tensor(input)
     if x.dtype.is_complex:
         return call("Angle", x, Tout=real_dtype(x.dtype), name=name)
@@ -278,7 +278,7 @@ def angle(input: TensorLike, name: str | None = None) -> Tensor:
 
 @composite
 def conj(x: TensorLike, name: str | None = None) -> Tensor:
-    """The complex conjugate."""
+    """Return the complex conjugate."""
     x = convert_to_tensor(x)
     return call("Conj", x, name=name) if x.dtype.is_complex else x
 
@@ -294,7 +294,7 @@ def matmul(
     *,
     name: str | None = None,
 ) -> Tensor:
-    """The matrix product over the last two axes. The axes before them broadcast."""
+    """Return the matrix product over the last two axes. The axes before them broadcast."""
     a, b = convert_alike(a, b)
     trans_a, trans_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
     if assume_rank(a) == 2 and assume_rank(b) == 2:

@@ -16,7 +16,7 @@ def flatten(structure: Any) -> list[Any]:
 
 
 def flatten_like(model: Any, structure: Any, problem: str) -> list[Any]:
-    """What `structure` has in the place of each leaf of `model`. Lists and tuples stand for each other."""
+    """Return what `structure` has in the place of each leaf of `model`. Lists and tuples stand for each other."""
     if isinstance(model, dict) and isinstance(structure, dict) and model.keys() == structure.keys():
         pairs = [(model[key], structure[key]) for key in model]
     elif isinstance(model, list | tuple) and isinstance(structure, list | tuple) and len(model) == len(structure):
@@ -29,7 +29,7 @@ def flatten_like(model: Any, structure: Any, problem: str) -> list[Any]:
 
 
 def pack(model: Any, leaves: Iterable[Any]) -> Any:
-    """`leaves` in the structure of `model`."""
+    """Return `leaves` in the structure of `model`."""
     remaining: Iterator[Any] = iter(leaves)
     return map_leaves(lambda _: next(remaining), model)
 
@@ -46,7 +46,7 @@ def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:
 
 
 def rebuild(sequence: list[Any] | tuple[Any, ...], items: list[Any]) -> Any:
-    """`items` in the class of `sequence`."""
+    """Return `items` in the class of `sequence`."""
     return type(sequence)(*items) if hasattr(sequence, "_fields") else type(sequence)(items)
 
 

@@ -21,7 +21,7 @@ class NodeCache:
         self._models: dict[Hashable, tuple[Node, list[Node | None]]] = {}  # an op, and the constant for each number
 
     def kind(self, op: str, inputs: Sequence[Any]) -> Hashable:
-        """All that decides the attrs and shapes of an op that was given no attrs, or None if it is not that simple."""
+        """Return all that decides the attrs and shapes of an op given no attrs, or None if it is not that simple."""
         context, graph = CURRENT.get(), self._graph()
         if context.graph is not graph or context.controls or context.colocated:
             return None
@@ -47,7 +47,7 @@ class NodeCache:
         self._models[kind] = graph._detached_clone(node), constants
 
     def repeat(self, kind: Hashable, inputs: Sequence[Any], origin: tuple[str, int]) -> Node | None:
-        """The new node, or None if there is no such node in the cache."""
+        """Return the new node, or None if there is no such node in the cache."""
         graph: Any = self._graph()
         if kind not in self._models:
             return None

@@ -76,7 +76,7 @@ class FIFOQueue(GraphBound):
 
     @composite
     def dequeue_up_to(self, n: TensorLike, name: str | None = None) -> Any:
-        """As `dequeue_many`, but a closed queue gives what it has left."""
+        """Work like `dequeue_many`, but a closed queue gives what it has left."""
         return self._take("QueueDequeueUpToV2", [n], (None,), name)
 
     def close(self, cancel_pending_enqueues: bool = False, name: str | None = None) -> Node:
@@ -84,11 +84,11 @@ class FIFOQueue(GraphBound):
         return apply_op("QueueCloseV2", [self.handle], {"cancel_pending_enqueues": cancel_pending_enqueues}, name)
 
     def is_closed(self, name: str | None = None) -> Tensor:
-        """Whether `close` has run."""
+        """Return whether `close` has run."""
         return call("QueueIsClosedV2", self.handle, name=name)
 
     def size(self, name: str | None = None) -> Tensor:
-        """The number of items."""
+        """Return the number of items."""
         return call("QueueSizeV2", self.handle, name=name)
 
     def _shapes(self, leading: tuple[int | None, ...]) -> list[Shape]:

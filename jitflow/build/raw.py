@@ -72,7 +72,7 @@ def _own(value: Any) -> Any:
 
 
 def _parameters(definition: OpDef) -> list[Parameter]:
-    """The inputs, the attrs that do not follow from them, and the name."""
+    """Return the inputs, the attrs that do not follow from them, and the name."""
     inputs, renamed = definition.signature.inputs, _PYTHON_NAMES.get(definition.name, {})
     implied = {name for arg in inputs for name in (arg.type_attr, arg.count_attr, arg.list_attr)}
     entries: list[tuple[str, str, Any]] = [

@@ -39,56 +39,56 @@ def _reduce(op: str, values: TensorLike, axis: TensorLike, keepdims: bool, name:
 def reduce_sum(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The sum over `axis`: one, several, or by default all. With `keepdims`, those axes stay, with size 1."""
+    """Return the sum over `axis`: one, several, or by default all. With `keepdims`, those axes stay, with size 1."""
     return _reduce("Sum", input_tensor, axis, keepdims, name)
 
 
 def reduce_prod(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The product over `axis`, or of all elements."""
+    """Return the product over `axis`, or of all elements."""
     return _reduce("Prod", input_tensor, axis, keepdims, name)
 
 
 def reduce_mean(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The mean over `axis`, or of all elements. That of integers is an integer."""
+    """Return the mean over `axis`, or of all elements. That of integers is an integer."""
     return _reduce("Mean", input_tensor, axis, keepdims, name)
 
 
 def reduce_max(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The largest element along `axis`, or of all."""
+    """Return the largest element along `axis`, or of all."""
     return _reduce("Max", input_tensor, axis, keepdims, name)
 
 
 def reduce_min(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The smallest element along `axis`, or of all."""
+    """Return the smallest element along `axis`, or of all."""
     return _reduce("Min", input_tensor, axis, keepdims, name)
 
 
 def reduce_all(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """Whether every element along `axis`, or every one at all, is true."""
+    """Return whether every element along `axis`, or every one at all, is true."""
     return _reduce("All", input_tensor, axis, keepdims, name)
 
 
 def reduce_any(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """Whether some element along `axis`, or any at all, is true."""
+    """Return whether some element along `axis`, or any at all, is true."""
     return _reduce("Any", input_tensor, axis, keepdims, name)
 
 
 def reduce_euclidean_norm(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The root of the sum of squares over `axis`, or of all elements."""
+    """Return the root of the sum of squares over `axis`, or of all elements."""
     return _reduce("EuclideanNorm", input_tensor, axis, keepdims, name)
 
 
@@ -96,7 +96,7 @@ def reduce_euclidean_norm(
 def reduce_variance(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The mean squared distance from the mean."""
+    """Return the mean squared distance from the mean."""
     x = convert_to_tensor(input_tensor)
     if x.dtype.is_integer:
         raise InvalidArgumentError(f"the variance needs floats, but '{x.name}' is {x.dtype}; use jf.cast")
@@ -108,7 +108,7 @@ def reduce_variance(
 def reduce_std(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The standard deviation."""
+    """Return the standard deviation."""
     return maths.sqrt(reduce_variance(input_tensor, axis, keepdims), name)
 
 
@@ -116,7 +116,7 @@ def reduce_std(
 def reduce_logsumexp(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """`log(sum(exp(x)))`, without overflow."""
+    """Return `log(sum(exp(x)))`, without overflow."""
     x = convert_to_tensor(input_tensor)
     largest = reduce_max(x, axis, True)
     shift = stop_gradient(where(is_finite(largest), largest, 0))
@@ -132,14 +132,14 @@ def count_nonzero(
     dtype: DTypeLike = dtypes.int64,
     name: str | None = None,
 ) -> Tensor:
-    """The number of elements that are not zero, false or empty."""
+    """Return the number of elements that are not zero, false or empty."""
     x = convert_to_tensor(input)
     return reduce_sum(maths.cast(x != call("ZerosLike", x), dtype), axis, bool(keepdims), name)
 
 
 @composite
 def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
-    """The share of the elements that are zero, as a float32."""
+    """Return the share of the elements that are zero, as a float32."""
     x = convert_to_tensor(value)
     return reduce_mean(maths.cast(x == call("ZerosLike", x), dtypes.float32), name=name)
 
@@ -152,7 +152,7 @@ def norm(
     keepdims: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """A vector norm over one axis or all elements, or over a pair of axes the Frobenius, 1 or infinity norm."""
+    """Return a vector norm over one axis or all elements, or over a pair of axes the Frobenius, 1 or infinity norm."""
     x, is_matrix = convert_to_tensor(tensor), isinstance(axis, list | tuple) and len(axis) == 2
     if ord in ("euclidean", "fro") or (ord == 2 and not is_matrix):
         return maths.sqrt(reduce_sum(x * maths.conj(x), axis, keepdims), name)
@@ -167,7 +167,7 @@ def norm(
 
 @composite
 def l2_normalize(x: TensorLike, axis: TensorLike = None, epsilon: float = 1e-12, name: str | None = None) -> Tensor:
-    """`x`, scaled to length 1 along `axis`."""
+    """Return `x`, scaled to length 1 along `axis`."""
     x = convert_to_tensor(x)
     squares = reduce_sum(maths.square(abs(x) if x.dtype.is_complex else x), axis, True)
     return maths.multiply(x, maths.cast(maths.rsqrt(maths.maximum(squares, epsilon)), x.dtype), name)
@@ -175,7 +175,7 @@ def l2_normalize(x: TensorLike, axis: TensorLike = None, epsilon: float = 1e-12,
 
 @composite
 def clip_by_norm(t: TensorLike, clip_norm: TensorLike, axes: TensorLike = None, name: str | None = None) -> Tensor:
-    """`t`, scaled down if need be so that its length is at most `clip_norm`."""
+    """Return `t`, scaled down if need be so that its length is at most `clip_norm`."""
     t = convert_to_tensor(t)
     squares = reduce_sum(t * t, axes, True)
     length = maths.sqrt(where(squares > 0, squares, 1))  # the root's slope at 0 is infinite
@@ -184,7 +184,7 @@ def clip_by_norm(t: TensorLike, clip_norm: TensorLike, axes: TensorLike = None, 
 
 @composite
 def global_norm(t_list: Sequence[TensorLike], name: str | None = None) -> Tensor:
-    """The length of all the tensors taken as one vector. Nones are left out."""
+    """Return the length of all the tensors taken as one vector. Nones are left out."""
     return maths.sqrt(maths.add_n([reduce_sum(maths.square(t)) for t in t_list if t is not None]), name)
 
 
@@ -192,7 +192,7 @@ def global_norm(t_list: Sequence[TensorLike], name: str | None = None) -> Tensor
 def clip_by_global_norm(
     t_list: Sequence[TensorLike], clip_norm: TensorLike, use_norm: TensorLike = None, name: str | None = None
 ) -> tuple[list[Tensor | None], Tensor]:
-    """The tensors, scaled down together so that their `global_norm` is at most `clip_norm`; and that norm before."""
+    """Return the tensors, scaled together so that their `global_norm` is at most `clip_norm`, and that norm before."""
     length = global_norm(t_list) if use_norm is None else convert_to_tensor(use_norm)
     scale = clip_norm / maths.maximum(length, clip_norm) + (length - length)  # an infinite norm gives NaN
     return [None if t is None else maths.multiply(t, scale, name) for t in t_list], length
@@ -201,41 +201,41 @@ def clip_by_global_norm(
 def argmax(
     input: TensorLike, axis: TensorLike = None, output_type: DTypeLike = dtypes.int64, name: str | None = None
 ) -> Tensor:
-    """The position of the first largest element along `axis`, by default 0."""
+    """Return the position of the first largest element along `axis`, by default 0."""
     return call("ArgMax", input, 0 if axis is None else axis, output_type=as_dtype(output_type), name=name)
 
 
 def argmin(
     input: TensorLike, axis: TensorLike = None, output_type: DTypeLike = dtypes.int64, name: str | None = None
 ) -> Tensor:
-    """The position of the first smallest element along `axis`, by default 0."""
+    """Return the position of the first smallest element along `axis`, by default 0."""
     return call("ArgMin", input, 0 if axis is None else axis, output_type=as_dtype(output_type), name=name)
 
 
 def cumsum(
     x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
-    """The running total along `axis`. If `exclusive`, each leaves out its own element."""
+    """Return the running total along `axis`. If `exclusive`, each leaves out its own element."""
     return call("Cumsum", x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
 
 
 def cumprod(
     x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
-    """As `cumsum`, for products."""
+    """Work like `cumsum`, for products."""
     return call("Cumprod", x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
 
 
 def cumulative_logsumexp(
     x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
-    """`log(cumsum(exp(x)))`, without overflow."""
+    """Return `log(cumsum(exp(x)))`, without overflow."""
     return call("CumulativeLogsumexp", x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
 
 
 @composite
 def einsum(equation: str, *inputs: TensorLike, name: str | None = None) -> Tensor:
-    """A sum of products in Einstein's notation, such as "ij,jk->ik". Operands are taken from left to right."""
+    """Return a sum of products in Einstein's notation, such as "ij,jk->ik". Operands are taken from left to right."""
     left, arrow, output = equation.replace(" ", "").partition("->")
     terms, tensors = left.split(","), convert_alike(*inputs)
     if len(terms) != len(tensors):
@@ -254,7 +254,7 @@ def einsum(equation: str, *inputs: TensorLike, name: str | None = None) -> Tenso
 def tensordot(
     a: TensorLike, b: TensorLike, axes: int | Sequence[int | Sequence[int]], name: str | None = None
 ) -> Tensor:
-    """Sums of products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
+    """Return sums of products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
     a, b = convert_alike(a, b)
     rank_a, rank_b = need_rank(a, "tensordot"), need_rank(b, "tensordot")
     of_a, of_b = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(integers, axes)

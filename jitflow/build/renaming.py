@@ -13,7 +13,7 @@ _SUFFIX = re.compile(r"_\d+$")
 
 
 def new_names(graph: DataflowGraph, graph_def: Any, prefix: str) -> dict[str, str]:
-    """A free name for each node of `graph_def` that is named after its op and would clash with one of `graph`."""
+    """Return a free name for each node of `graph_def` that is named after its op and clashes with one of `graph`."""
     taken, names = {node.name for node in graph_def.node}, {}
     for node in graph_def.node:
         if prefix + node.name in graph and _SUFFIX.sub("", node.name.rpartition("/")[2]) == node.op:
@@ -26,7 +26,7 @@ def new_names(graph: DataflowGraph, graph_def: Any, prefix: str) -> dict[str, st
 
 
 def renamed(text: str, names: Mapping[str, str]) -> str:
-    """`a`, `a:1` or `^a`, with the node's new name."""
+    """Return `a`, `a:1` or `^a`, with the node's new name."""
     node = text.removeprefix("^").partition(":")[0]
     return text.replace(node, names[node], 1) if node in names else text
 

@@ -59,7 +59,7 @@ class ElementwiseOp:
         return call(self._op_in(graph_of(tensors)), *tensors, name=name, Tout=self._dtype or usual)
 
     def _op_in(self, graph: Graph) -> str:
-        """The op's name in the graph. It gets a suffix if another function, or another state of this one, has it."""
+        """Return the op's name, with a suffix if another function, or this one's earlier state, has it."""
         function = Snapshot.of(self.py_func)
         for number in itertools.count():
             name = f"{self.name}_{number}" if number else self.name

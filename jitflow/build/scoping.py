@@ -69,13 +69,13 @@ def control_dependencies(control_inputs: Iterable[Any] | None) -> Iterator[None]
 
 @composite
 def group(*inputs: Any, name: str | None = None) -> Node:
-    """A node that is done when all of `inputs` are: nodes or tensors, nested in any way."""
+    """Return a node that is done when all of `inputs` are: nodes or tensors, nested in any way."""
     with control_dependencies(inputs):
         return no_op(name or "group_deps")
 
 
 def no_op(name: str | None = None) -> Node:
-    """A node that does nothing but wait for the current control dependencies."""
+    """Return a node that does nothing but wait for the current control dependencies."""
     return apply_op("NoOp", name=name)
 
 

@@ -22,7 +22,7 @@ _SMALL = 64  # elements
 
 
 def static_of(port: Port) -> Static:
-    """What is known about an output. Nodes that were imported or copied are inferred here, when first asked about."""
+    """Return what is known about an output. An imported or copied node is inferred here, when first asked about."""
     if port.node._statics is None:
         _infer_missing(port.node)
     statics = port.node._statics or ()
@@ -30,7 +30,7 @@ def static_of(port: Port) -> Static:
 
 
 def infer(node: Node) -> list[Static]:
-    """What follows about a node's outputs from its inputs. Raises an error that names it if no run could succeed."""
+    """Return what follows about a node's outputs from its inputs, or raise if no run of it could succeed."""
     try:
         return _apply_rule(node, [static_of(port) for port in node.inputs])
     except OpError as error:
@@ -132,7 +132,7 @@ def _apply_rule(node: Node, inputs: list[Static]) -> list[Static]:
 
 
 def _infer_leniently(node: Node) -> list[Static]:
-    """As `infer`, but it takes only what is already known of the inputs, and a node that cannot run says nothing."""
+    """Infer from only what is already known of the inputs. A node that cannot run says nothing."""
     inputs = [port for port in node.inputs if port is not UNCONNECTED and port.node._statics is not None]
     if inputs and back_edge_producers(node):
         inputs += [inputs[0]] * (len(node.inputs) - len(inputs))

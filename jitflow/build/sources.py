@@ -29,7 +29,7 @@ from jitflow.ops.static import element_count
 
 
 def placeholder(dtype: DTypeLike, shape: ShapeLike = None, name: str | None = None) -> Tensor:
-    """An input, which each run that needs it must feed. None stands for an unknown size, or an unknown rank."""
+    """Return an input, which each run that needs it must feed. None stands for an unknown size, or an unknown rank."""
     with outermost(current_graph()):
         tensor = call("Placeholder", dtype=as_dtype(dtype), shape=shape_attr(shape), name=name)
         warn_if_renamed("placeholder", name, tensor.node)
@@ -37,13 +37,13 @@ def placeholder(dtype: DTypeLike, shape: ShapeLike = None, name: str | None = No
 
 
 def placeholder_with_default(input: TensorLike, shape: ShapeLike, name: str | None = None) -> Tensor:
-    """An input that is `input` unless it is fed."""
+    """Return an input that is `input` unless it is fed."""
     return call("PlaceholderWithDefault", input, shape=shape_attr(shape), name=name)
 
 
 @composite
 def constant(value: Any, dtype: DTypeLike | None = None, shape: ShapeLike = None, name: str | None = None) -> Tensor:
-    """A constant. With `shape`, a single value is repeated and several are reshaped."""
+    """Return a constant. With `shape`, a single value is repeated and several are reshaped."""
     array = constant_array(value, None if dtype is None else as_dtype(dtype))
     if shape is not None:
         sizes: Any = shape_attr(shape).dims
@@ -57,29 +57,29 @@ def constant(value: Any, dtype: DTypeLike | None = None, shape: ShapeLike = None
 
 @composite
 def fill(dims: TensorLike, value: TensorLike, name: str | None = None) -> Tensor:
-    """A tensor of shape `dims` that is `value` throughout."""
+    """Return a tensor of shape `dims` that is `value` throughout."""
     return call("Fill", as_shape(dims), value, name=name)
 
 
 def zeros(shape: TensorLike, dtype: DTypeLike = dtypes.float32, name: str | None = None) -> Tensor:
-    """Zeros, or for other dtypes False or empty strings."""
+    """Return zeros, or for other dtypes False or empty strings."""
     return fill(shape, scalar_of(0, as_dtype(dtype)), name)
 
 
 def ones(shape: TensorLike, dtype: DTypeLike = dtypes.float32, name: str | None = None) -> Tensor:
-    """Ones, or True."""
+    """Return ones, or True."""
     return fill(shape, scalar_of(1, as_dtype(dtype)), name)
 
 
 @composite
 def zeros_like(input: TensorLike, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
-    """Zeros in the shape of `input`."""
+    """Return zeros in the shape of `input`."""
     return call("ZerosLike", input, name=name) if dtype is None else zeros(call("Shape", input), dtype, name)
 
 
 @composite
 def ones_like(input: TensorLike, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
-    """Ones in the shape of `input`."""
+    """Return ones in the shape of `input`."""
     return call("OnesLike", input, name=name) if dtype is None else ones(call("Shape", input), dtype, name)
 
 
@@ -91,7 +91,7 @@ def range(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The numbers from `start` up to but not including `limit`; with one argument, from 0 up to it."""
+    """Return the numbers from `start` up to but not including `limit`; with one argument, from 0 up to it."""
     bounds = [0, start, delta] if limit is None else [start, limit, delta]
     if dtype is None:
         order = [dtypes.int32, dtypes.int64, dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64]
@@ -103,7 +103,7 @@ def range(
 
 @composite
 def linspace(start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None, axis: int = 0) -> Tensor:
-    """`num` evenly spaced values from `start` to `stop`, along a new `axis`."""
+    """Return `num` evenly spaced values from `start` to `stop`, along a new `axis`."""
     start, stop = (cast(end, dtypes.float64) if end.dtype.is_integer else end for end in convert_alike(start, stop))
     if assume_rank(start) == assume_rank(stop) == 0:
         return call("LinSpace", start, stop, num, name=name)
@@ -122,7 +122,7 @@ def eye(
     dtype: DTypeLike = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
-    """The identity matrix, or a batch of them."""
+    """Return the identity matrix, or a batch of them."""
     if batch_shape is None:
         return one_hot(range(num_rows), num_rows if num_columns is None else num_columns, dtype=dtype, name=name)
     matrix = eye(num_rows, num_columns, dtype=dtype)
@@ -139,7 +139,7 @@ def one_hot(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`on_value` at each index along a new axis of size `depth`, and `off_value` elsewhere."""
+    """Return `on_value` at each index along a new axis of size `depth`, and `off_value` elsewhere."""
     given = [value for value in (on_value, off_value) if value is not None]
     if dtype is None:
         dtype = getattr(given[0], "dtype", None) or constant_array(given[0], None).dtype if given else dtypes.float32
@@ -150,7 +150,7 @@ def one_hot(
 
 
 def as_shape(shape: TensorLike) -> TensorLike:
-    """A shape for an op that takes a vector: a lone size becomes one."""
+    """Return a shape for an op that takes a vector: a lone size becomes one."""
     if isinstance(shape, list | tuple) and None in [size for size in shape if not isinstance(size, Symbol)]:
         raise InvalidArgumentError(f"the shape {list(shape)} has an unknown size; take that from jf.shape")
     is_scalar = getattr(shape, "shape", None) == () or isinstance(shape, int)

@@ -107,7 +107,7 @@ class Operand(Symbol):
         raise _NoValueError(f"{self!r} {hints.NO_VALUE}; use jitflow's ops on it, or session.run")
 
     def __index__(self) -> NoReturn:
-        """`int`, `float`, `range` and the functions of `math` all end here."""
+        """Return `int`, `float`, `range` and the functions of `math` all end here."""
         raise _NoValueError(
             f"{self!r} {hints.NO_VALUE}, so it cannot be a Python number; "
             "use jf.cast, jf.range or jf.while_loop, or fetch it with session.run"

@@ -78,25 +78,25 @@ class TensorArray(GraphBound):
         return ProvisionalShape(self.graph, node, partial(_element_dims, node))
 
     def _with_flow(self, flow: Tensor) -> TensorArray:
-        """The same array, as it is once `flow` has been computed."""
+        """Return the same array, as it is once `flow` has been computed."""
         later = copy.copy(self)
         later.flow = flow
         return later
 
     @composite
     def size(self, name: str | None = None) -> Tensor:
-        """The number of elements."""
+        """Return the number of elements."""
         return call("TensorArraySizeV3", self.handle, self.flow, name=name)
 
     @composite
     def read(self, index: TensorLike, name: str | None = None) -> Tensor:
-        """The element at `index`."""
+        """Return the element at `index`."""
         self._changes.warn_of_lost()
         return call("TensorArrayReadV3", self.handle, as_int32(index), self.flow, dtype=self.dtype, name=name)
 
     @composite
     def write(self, index: TensorLike, value: TensorLike, name: str | None = None) -> TensorArray:
-        """The array with `value` at `index`."""
+        """Return the array with `value` at `index`."""
         value = convert_to_tensor(value, self.dtype)
         flow = call("TensorArrayWriteV3", self.handle, as_int32(index), value, self.flow, name=name)
         self._elements.learn(flow.node, value, 0)
@@ -104,7 +104,7 @@ class TensorArray(GraphBound):
 
     @composite
     def gather(self, indices: TensorLike, name: str | None = None) -> Tensor:
-        """The elements at `indices`, stacked."""
+        """Return the elements at `indices`, stacked."""
         self._changes.warn_of_lost()
         attrs = {"dtype": self.dtype, "element_shape": ShapeAttr(_element_dims(self.handle.node))}
         stacked = call("TensorArrayGatherV3", self.handle, as_int32(indices), self.flow, name=name, **attrs)
@@ -113,7 +113,7 @@ class TensorArray(GraphBound):
 
     @composite
     def scatter(self, indices: TensorLike, value: TensorLike, name: str | None = None) -> TensorArray:
-        """The array with the rows of `value` at `indices`."""
+        """Return the array with the rows of `value` at `indices`."""
         value = convert_to_tensor(value, self.dtype)
         flow = call("TensorArrayScatterV3", self.handle, as_int32(indices), value, self.flow, name=name)
         self._elements.learn(flow.node, value, 1)
@@ -121,19 +121,19 @@ class TensorArray(GraphBound):
 
     @composite
     def stack(self, name: str | None = None) -> Tensor:
-        """All the elements, along a new first axis."""
+        """Return all the elements, along a new first axis."""
         has_fixed_size = not self.dynamic_size and static_of(self._size._port).value is not None
         return self.gather(call("Range", 0, self._size if has_fixed_size else self.size(), 1), name)
 
     @composite
     def unstack(self, value: TensorLike, name: str | None = None) -> TensorArray:
-        """The array with the rows of `value` as its elements."""
+        """Return the array with the rows of `value` as its elements."""
         value = convert_to_tensor(value, self.dtype)
         return self.scatter(call("Range", 0, call("Shape", value)[0], 1), value, name)
 
     @composite
     def concat(self, name: str | None = None) -> Tensor:
-        """All the elements, joined along their first axis."""
+        """Return all the elements, joined along their first axis."""
         self._changes.warn_of_lost()
         shape = None if self.graph._provisional.is_open else self.element_shape
         rest = ShapeAttr(shape[1:] if shape else None)
@@ -143,7 +143,7 @@ class TensorArray(GraphBound):
 
     @composite
     def split(self, value: TensorLike, lengths: TensorLike, name: str | None = None) -> TensorArray:
-        """The array whose elements are runs of `value`'s rows, of the given lengths."""
+        """Return the array whose elements are runs of `value`'s rows, of the given lengths."""
         value, lengths = convert_to_tensor(value, self.dtype), _cast(lengths, dtypes.int64)
         flow = call("TensorArraySplitV3", self.handle, value, lengths, self.flow, name=name)
         return self._changes.noted(self._with_flow(flow))
@@ -208,7 +208,7 @@ class _ElementShape:
         spread(self._update())
 
     def _update(self) -> list[Node]:
-        """Gives the nodes that it changed."""
+        """Return the nodes that it changed."""
         self._writes = [entry for entry in self._writes if is_present(entry[0])]
         shapes = [_without(static_shape(value), axes) for _, value, axes in self._writes]
         attr = ShapeAttr(unify(self._declared, reduce(either, shapes) if shapes else None))
@@ -227,7 +227,7 @@ def as_int32(value: TensorLike) -> Tensor:
 
 
 def _cast(value: TensorLike, dtype: dtypes.DType) -> Tensor:
-    """Integers of any width as `dtype`."""
+    """Return integers of any width as `dtype`."""
     if isinstance(value, Tensor) and value.dtype.is_integer and value.dtype is not dtype:
         return call("Cast", value, DstT=dtype)
     return convert_to_tensor(value, dtype)

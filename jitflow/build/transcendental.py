@@ -11,151 +11,151 @@ if TYPE_CHECKING:
 
 
 def exp(x: TensorLike, name: str | None = None) -> Tensor:
-    """`e ** x`."""
+    """Return `e ** x`."""
     return call("Exp", x, name=name)
 
 
 def expm1(x: TensorLike, name: str | None = None) -> Tensor:
-    """`exp(x) - 1`, precise near 0."""
+    """Return `exp(x) - 1`, precise near 0."""
     return call("Expm1", x, name=name)
 
 
 def log(x: TensorLike, name: str | None = None) -> Tensor:
-    """The natural logarithm."""
+    """Return the natural logarithm."""
     return call("Log", x, name=name)
 
 
 def log1p(x: TensorLike, name: str | None = None) -> Tensor:
-    """`log(1 + x)`, precise near 0."""
+    """Return `log(1 + x)`, precise near 0."""
     return call("Log1p", x, name=name)
 
 
 def xlogy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x * log(y)`, but 0 where `x` is 0."""
+    """Return `x * log(y)`, but 0 where `x` is 0."""
     return call("Xlogy", x, y, name=name)
 
 
 def xlog1py(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x * log1p(y)`, but 0 where `x` is 0."""
+    """Return `x * log1p(y)`, but 0 where `x` is 0."""
     return call("Xlog1py", x, y, name=name)
 
 
 def sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
-    """`1 / (1 + exp(-x))`."""
+    """Return `1 / (1 + exp(-x))`."""
     return call("Sigmoid", x, name=name)
 
 
 def softplus(features: TensorLike, name: str | None = None) -> Tensor:
-    """`log(1 + exp(features))`, without overflow."""
+    """Return `log(1 + exp(features))`, without overflow."""
     return call("Softplus", features, name=name)
 
 
 @composite
 def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
-    """`log(sigmoid(x))`, without overflow."""
+    """Return `log(sigmoid(x))`, without overflow."""
     return call("Neg", softplus(call("Neg", x)), name=name)
 
 
 def sin(x: TensorLike, name: str | None = None) -> Tensor:
-    """The sine of `x` radians."""
+    """Return the sine of `x` radians."""
     return call("Sin", x, name=name)
 
 
 def cos(x: TensorLike, name: str | None = None) -> Tensor:
-    """The cosine of `x` radians."""
+    """Return the cosine of `x` radians."""
     return call("Cos", x, name=name)
 
 
 def tan(x: TensorLike, name: str | None = None) -> Tensor:
-    """The tangent of `x` radians."""
+    """Return the tangent of `x` radians."""
     return call("Tan", x, name=name)
 
 
 def asin(x: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse sine, from -pi/2 to pi/2."""
+    """Return the inverse sine, from -pi/2 to pi/2."""
     return call("Asin", x, name=name)
 
 
 def acos(x: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse cosine, from 0 to pi."""
+    """Return the inverse cosine, from 0 to pi."""
     return call("Acos", x, name=name)
 
 
 def atan(x: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse tangent, from -pi/2 to pi/2."""
+    """Return the inverse tangent, from -pi/2 to pi/2."""
     return call("Atan", x, name=name)
 
 
 def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
-    """The angle of the point (x, y)."""
+    """Return the angle of the point (x, y)."""
     return call("Atan2", y, x, name=name)
 
 
 def sinh(x: TensorLike, name: str | None = None) -> Tensor:
-    """The hyperbolic sine."""
+    """Return the hyperbolic sine."""
     return call("Sinh", x, name=name)
 
 
 def cosh(x: TensorLike, name: str | None = None) -> Tensor:
-    """The hyperbolic cosine."""
+    """Return the hyperbolic cosine."""
     return call("Cosh", x, name=name)
 
 
 def tanh(x: TensorLike, name: str | None = None) -> Tensor:
-    """The hyperbolic tangent."""
+    """Return the hyperbolic tangent."""
     return call("Tanh", x, name=name)
 
 
 def asinh(x: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse hyperbolic sine."""
+    """Return the inverse hyperbolic sine."""
     return call("Asinh", x, name=name)
 
 
 def acosh(x: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse hyperbolic cosine."""
+    """Return the inverse hyperbolic cosine."""
     return call("Acosh", x, name=name)
 
 
 def atanh(x: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse hyperbolic tangent."""
+    """Return the inverse hyperbolic tangent."""
     return call("Atanh", x, name=name)
 
 
 def erf(x: TensorLike, name: str | None = None) -> Tensor:
-    """The error function."""
+    """Return the error function."""
     return call("Erf", x, name=name)
 
 
 def erfc(x: TensorLike, name: str | None = None) -> Tensor:
-    """`1 - erf(x)`, precise for large `x`."""
+    """Return `1 - erf(x)`, precise for large `x`."""
     return call("Erfc", x, name=name)
 
 
 def erfinv(x: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse of `erf`."""
+    """Return the inverse of `erf`."""
     return call("Erfinv", x, name=name)
 
 
 def ndtri(x: TensorLike, name: str | None = None) -> Tensor:
-    """The point below which a standard normal variable lies with probability `x`."""
+    """Return the point below which a standard normal variable lies with probability `x`."""
     return call("Ndtri", x, name=name)
 
 
 def lgamma(x: TensorLike, name: str | None = None) -> Tensor:
-    """The logarithm of the size of the gamma function."""
+    """Return the logarithm of the size of the gamma function."""
     return call("Lgamma", x, name=name)
 
 
 def digamma(x: TensorLike, name: str | None = None) -> Tensor:
-    """The derivative of `lgamma`."""
+    """Return the derivative of `lgamma`."""
     return call("Digamma", x, name=name)
 
 
 def polygamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
-    """The derivative of order `a` of `digamma`, at `x`."""
+    """Return the derivative of order `a` of `digamma`, at `x`."""
     return call("Polygamma", a, x, name=name)
 
 
 def zeta(x: TensorLike, q: TensorLike, name: str | None = None) -> Tensor:
-    """The Hurwitz zeta function: the sum of `(q + n) ** -x` over all `n` from 0."""
+    """Return the Hurwitz zeta function: the sum of `(q + n) ** -x` over all `n` from 0."""
     return call("Zeta", x, q, name=name)

@@ -28,7 +28,7 @@ class UserOp:
         self.definition, self.name = definition, definition.name
 
     def __call__(self, *inputs: TensorLike, name: str | None = None, **attrs: Any) -> Any:
-        """The op's tensor; a list if it was declared with a list of dtypes, or its node if that list is empty."""
+        """Return the op's tensor; a list if it was declared with a list of dtypes, or its node if that is empty."""
         if find_op(self.name):
             raise InvalidArgumentError(f"jitflow has an op named {self.name}; give yours another with jf.op(name=...)")
         inputs, attrs = self._arguments(inputs, attrs)
@@ -47,7 +47,7 @@ class UserOp:
         return (node.outputs or node) if self.definition.declared.gives_list else node.outputs[0]
 
     def _arguments(self, inputs: Sequence[Any], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The inputs, with the tensors that were given by keyword in their places, and the attrs."""
+        """Return the inputs, with the tensors that were given by keyword in their places, and the attrs."""
         parameters = self.definition.parameters
         try:
             parameters.bind(*inputs, **named)

@@ -18,7 +18,7 @@ from jitflow.graph.node import Node
 def Assert(
     condition: TensorLike, data: Sequence[TensorLike], summarize: int | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run, showing `data`, unless `condition` holds."""
+    """Return a node that fails the run, showing `data`, unless `condition` holds."""
     return apply_op("Assert", [condition, *data], {"summarize": 3 if summarize is None else summarize}, name)
 
 
@@ -30,7 +30,7 @@ def print(
     end: str = "\n",
     name: str | None = None,
 ) -> Node:
-    """A node that prints its tensors' values, and its other arguments as they are now, to "stderr" or "stdout"."""
+    """Return a node that prints its tensors' values, and other arguments as they are now, to "stderr" or "stdout"."""
     mark = "\0"
     template = sep.join(mark if isinstance(value, Symbol) else str(value).replace(mark, "") for value in inputs)
     tensors = [value for value in inputs if isinstance(value, Symbol)]
@@ -47,12 +47,12 @@ def print(
 
 
 def is_tensor(x: object) -> bool:
-    """Whether `x` is a tensor or a variable, rather than a value."""
+    """Return whether `x` is a tensor or a variable, rather than a value."""
     return isinstance(x, Symbol)
 
 
 def get_static_value(tensor: TensorLike) -> Array | None:
-    """The value of a constant, or of arithmetic on known shapes. None if only a run can tell."""
+    """Return the value of a constant, or of arithmetic on known shapes. None if only a run can tell."""
     if not isinstance(tensor, Symbol):
         return np.asarray(tensor)
     if not isinstance(tensor, Tensor) or (is_provisional(tensor) and tensor.node.op != "Const"):
@@ -61,12 +61,12 @@ def get_static_value(tensor: TensorLike) -> Array | None:
 
 
 def get_session_handle(data: TensorLike, name: str | None = None) -> Tensor:
-    """Keep `data` in the session. Gives a string by which later runs can reach it."""
+    """Keep `data` in the session. Return a string by which later runs can reach it."""
     return call("GetSessionHandle", data, name=name)
 
 
 def get_session_tensor(handle: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
-    """What `get_session_handle` kept. `handle` is its string, usually through a placeholder."""
+    """Return what `get_session_handle` kept. `handle` is its string, usually through a placeholder."""
     return call("GetSessionTensor", handle, dtype=as_dtype(dtype), name=name)
 
 

@@ -71,7 +71,7 @@ class Variable(Operand):
 
     @classmethod
     def _of_node(cls, node: Node) -> Variable:
-        """The variable that a VarHandleOp stands for."""
+        """Return the variable that a VarHandleOp stands for."""
         known = graph_of([node])._variable_objects
         return known[node] if node in known else cls.__new__(cls)._wrap(node)
 
@@ -113,7 +113,7 @@ class Variable(Operand):
         return self._fetched().name
 
     def read_value(self, name: str | None = None) -> Tensor:
-        """The value at this point among the uses of the variable."""
+        """Return the value at this point among the uses of the variable."""
         with self._beside():
             return call("ReadVariableOp", self.handle, dtype=self.dtype, name=name)
 
@@ -122,11 +122,11 @@ class Variable(Operand):
         return self._change("AssignVariableOp", value, name, read_value)
 
     def assign_add(self, delta: TensorLike, *, name: str | None = None, read_value: bool = True) -> Any:
-        """Add to the variable in one step. Gives what `assign` does."""
+        """Add to the variable in one step. Return what `assign` does."""
         return self._change("AssignAddVariableOp", delta, name, read_value)
 
     def assign_sub(self, delta: TensorLike, *, name: str | None = None, read_value: bool = True) -> Any:
-        """Subtract from the variable in one step. Gives what `assign` does."""
+        """Subtract from the variable in one step. Return what `assign` does."""
         return self._change("AssignSubVariableOp", delta, name, read_value)
 
     def scatter_nd_update(self, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
@@ -134,15 +134,15 @@ class Variable(Operand):
         return self._scatter("ResourceScatterNdUpdate", indices, updates, name)
 
     def scatter_nd_add(self, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
-        """As `scatter_nd_update`, but adds."""
+        """Work like `scatter_nd_update`, but add."""
         return self._scatter("ResourceScatterNdAdd", indices, updates, name)
 
     def scatter_nd_sub(self, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Tensor:
-        """As `scatter_nd_update`, but subtracts."""
+        """Work like `scatter_nd_update`, but subtract."""
         return self._scatter("ResourceScatterNdSub", indices, updates, name)
 
     def sparse_read(self, indices: TensorLike, name: str | None = None) -> Tensor:
-        """Some rows of the variable, with no read of the others."""
+        """Return some rows of the variable, with no read of the others."""
         with self._beside():
             return call("ResourceGather", self.handle, indices, dtype=self.dtype, name=name)
 
@@ -210,7 +210,7 @@ def warn_if_renamed(kind: str, name: str | None, node: Node) -> None:
 
 
 def _lifted(value: Tensor) -> Any:
-    """An initial value in a form that can be used outside the loop or branch that it was built in."""
+    """Return an initial value in a form that can be used outside the loop or branch that it was built in."""
     home = value.graph._scope.home(value._port)
     if home is None:
         return value

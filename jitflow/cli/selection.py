@@ -33,7 +33,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, explanation: str) -> No
 
 
 def select(model: StoredModel, arguments: argparse.Namespace, input_names: Iterable[str]) -> Signature:
-    """The tensors to feed and to fetch. A name is a key of the signature if it can be, and else a tensor's."""
+    """Return the tensors to feed and to fetch. A name is a key of the signature if it can be, and else a tensor's."""
     signature = chosen_signature(model, arguments)
     inputs = {name: _tensor(model, name, signature.inputs, "input") for name in input_names}
     outputs = {name: _tensor(model, name, signature.outputs, "output") for name in arguments.fetch}
@@ -41,7 +41,7 @@ def select(model: StoredModel, arguments: argparse.Namespace, input_names: Itera
 
 
 def given_inputs(model: StoredModel, arguments: argparse.Namespace) -> dict[str, Any]:
-    """The values of the INPUTs, by the names that the user gave them, and the signature's defaults for the rest."""
+    """Return the values of the INPUTs, by the user's names for them, and the signature's defaults for the rest."""
     signature = chosen_signature(model, arguments)
     optional = model.optional_keys(signature)
 

@@ -14,7 +14,7 @@ from jitflow.protos import Message
 
 
 def encode_example(features: Mapping[str, Any]) -> bytes:
-    """A dict as the bytes of a `tf.train.Example`.
+    """Return a dict as the bytes of a `tf.train.Example`.
 
     A value is a scalar, a list or an array, which is flattened. Integers and bools become int64, floats become
     float32, and str becomes UTF-8 bytes. None and an empty list give a feature with no values.

@@ -32,7 +32,7 @@ _PACKED_TYPE = re.compile(r"\[type\.googleapis\.com/[\w.]*\.(\w+)\](?=\s*\{)")
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Gives the operating system's errors as jitflow's, and refuses a device or a pipe, which could block forever."""
+    """Return the operating system's errors as jitflow's, and refuses a device or a pipe, which could block forever."""
     try:
         if path.exists() and not path.is_file():
             hint = "; jf.load_model opens a model's folder" if path.is_dir() else ""
@@ -63,7 +63,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_model_message(path: Path, expected: Kind | None = None) -> tuple[Kind, Message]:
-    """The GraphDef, meta graph or SavedModel in a file. Unless `expected`, the kind goes by content."""
+    """Return the GraphDef, meta graph or SavedModel in a file. Unless `expected`, the kind goes by content."""
     data = read_bytes(path)
     refuse_foreign(data, path)
     if data.endswith(TABLE_MAGIC):

@@ -38,7 +38,7 @@ def write_graph_def(graph_def: Message, path: PathLike, *, as_text: bool | None 
 
 
 def checked_graph_def(value: Any) -> Message:
-    """`value`, if it is a GraphDef. TensorFlow's own class serves as well as ours, since it has the same fields."""
+    """Return `value`, if it is a GraphDef. TensorFlow's own class serves too, since it has the same fields."""
     if getattr(getattr(value, "DESCRIPTOR", None), "name", None) != "GraphDef":
         method = next((name for name in ("to_graph_def", "as_graph_def") if hasattr(value, name)), None)
         advice = f"call its {method}()" if method else "jf.read_graph_def reads a file"

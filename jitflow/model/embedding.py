@@ -49,7 +49,7 @@ class Embedding:
             self._ready_id = self._add_state(graph, overridden_ops)._id
 
     def is_in(self, graph: Graph) -> bool:
-        """False if the state was added within a step that then failed, and was removed with it."""
+        """Return False if the state was added within a step that then failed, and was removed with it."""
         name = f"{self._prefix}ready"
         return name in graph and graph._node(name)._id == self._ready_id
 
@@ -72,7 +72,7 @@ class Embedding:
         }
 
     def _add_state(self, graph: Graph, overridden_ops: Collection[str]) -> Node:
-        """Returns a node that sets the loaded values and then runs the model's init ops."""
+        """Return a node that sets the loaded values and then runs the model's init ops."""
         initialisation = plan_initialisation(self._model, overridden_ops)
         state = read_state(self._model, initialisation.unset)
         for node in state.frozen & state.variables.keys():
@@ -114,7 +114,7 @@ class Embedding:
         return clones
 
     def _holder(self, graph: Graph, node: Node) -> Node:
-        """The one node in `graph` for a variable, table or queue of the model's. Each use may add those it needs."""
+        """Return the one node in `graph` for a model's variable, table or queue. Each use may add those it needs."""
         # A model may make one resource in several places, such as in each function that uses it.
         key = node.op, node.attrs.get("container") or "localhost", shared_name(node)
         name = self._holder_names.get(key, "")

@@ -15,7 +15,7 @@ _PLAIN_READS = ("Const", "Identity", "ReadVariableOp")
 
 
 def guess_signature(graph: DataflowGraph, frames: Frames, files: ModelFiles) -> Signature:
-    """The placeholders, and the results that nothing but saving, initialising and training consumes."""
+    """Return the placeholders, and the results that nothing but saving, initialising and training consumes."""
     assets = {split_tensor_name(name)[0] for name in files.assets}
     useful: set[Node] = set()
     fed: set[Node] = set()  # those that depend on a placeholder

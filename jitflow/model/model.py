@@ -88,7 +88,7 @@ class Model:
             return embedding.apply(graph, chosen, tensors)
 
     def picture(self, scope: str = "", *, signature: str | None = None) -> Picture:
-        """What a signature runs, with functions in place of their calls. Given a name scope, only that is drawn."""
+        """Draw what a signature runs, with functions in place of their calls. Given a name scope, draw only that."""
         from jitflow.model.description import signature_picture
 
         return signature_picture(self._stored, self._stored.signature(signature), scope)
@@ -116,7 +116,7 @@ class Model:
         return {key: graph._output(*graph._port(name)) for key, name in names.items()}
 
     def _accepting(self, signature: Signature, keys: Iterable[str]) -> Signature:
-        """`signature`, if it has inputs of these keys. With no signature, a key may name any tensor."""
+        """Return `signature`, if it has inputs of these keys. With no signature, a key may name any tensor."""
         unknown = [key for key in keys if key not in signature.inputs]
         if unknown and (self.signatures or any(key.partition(":")[0] not in self._stored.graph for key in unknown)):
             known = ", ".join(signature.inputs) or "none"

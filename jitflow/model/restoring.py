@@ -129,7 +129,7 @@ class _Tracer:
                 self._keys_read[Port(node, slot)] = name
 
     def _wanted(self, node: Node) -> Iterator[tuple[str, str]]:
-        """The name and the slice of each tensor. The first input, a path, is ignored."""
+        """Return the name and the slice of each tensor. The first input, a path, is ignored."""
         known = [self._values.get(port) for port in node.inputs[1:3]]
         lists = [value.ravel().tolist() for value in known if value is not None and value.dtype == object]
         if not lists or len(lists) < len(known) or len(lists[0]) != len(lists[-1]):
@@ -168,7 +168,7 @@ def _fitted(variable: Node, value: Array, checkpoint: Checkpoint, check_shape: b
 
 
 def is_holder(node: Node) -> bool:
-    """Whether the node makes a variable, a table or a queue from nothing but constants."""
+    """Return whether the node makes a variable, a table or a queue from nothing but constants."""
     if node.op in _DENSE_TABLE_OPS:  # their inputs are the keys that mark free buckets
         return all(port.node._node_class is NodeClass.CONSTANT for port in node.inputs)
     return node._definition is not None and node._definition.source
@@ -180,7 +180,7 @@ def copy_constant_inputs(holder: Node, clone: Node) -> None:
 
 
 def shared_name(holder: Node) -> str:
-    """What a session knows the variable or table by."""
+    """Return what a session knows the variable or table by."""
     environment = Environment(Resources(), holder.name, "")
     return resource_key(holder.op, environment, "", holder.attrs.get("shared_name", ""))[-1]
 

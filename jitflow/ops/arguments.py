@@ -38,7 +38,7 @@ def all_shaped(arrays: Iterable[Array]) -> list[Static]:
 
 
 def exact(shape: Shape | Static) -> tuple[int, ...]:
-    """What a shape rule gave for real inputs, in which nothing is unknown."""
+    """Return what a shape rule gave for real inputs, in which nothing is unknown."""
     return shape.shape if isinstance(shape, Static) else shape  # type: ignore[return-value]
 
 
@@ -58,20 +58,20 @@ def with_least_rank(x: Static | Array, rank: int, name: str) -> Shape:
 
 
 def scalar(x: Static, name: str) -> Any:
-    """The value of a scalar argument, or None if it is unknown."""
+    """Return the value of a scalar argument, or None if it is unknown."""
     with_rank(x, 0, name)
     return single(x, name)
 
 
 def single(x: Static, name: str) -> Any:
-    """Like `scalar`, for the arguments that old graphs give as a vector of one element."""
+    """Work like `scalar`, for the arguments that old graphs give as a vector of one element."""
     if x.shape not in (None, (), (1,), (None,)):
         with_rank(x, 0, name)
     return x.items[0] if x.items else None
 
 
 def vector(x: Static, name: str, length: Size = None) -> Sizes | None:
-    """The elements of a vector argument, or None if even their number is unknown."""
+    """Return the elements of a vector argument, or None if even their number is unknown."""
     (found,) = with_rank(x, 1, name)
     if None not in (found, length) and found != length:
         raise InvalidArgumentError(f"{name} must have {length} elements, but has {found}")
@@ -83,7 +83,7 @@ def scalar_or_vector(x: Static, name: str) -> Sizes | None:
 
 
 def pairs(x: Static, name: str, count: Size) -> list[tuple[Size, Size]] | None:
-    """The rows of a matrix of amounts to pad or crop by, before and after each axis."""
+    """Return the rows of a matrix of amounts to pad or crop by, before and after each axis."""
     rows, columns = with_rank(x, 2, name)
     if columns not in (2, None) or (None not in (rows, count) and rows != count):
         raise InvalidArgumentError(f"{name} must have shape [{count}, 2], not {shape_text(x.shape)}")
@@ -96,7 +96,7 @@ def pairs(x: Static, name: str, count: Size) -> list[tuple[Size, Size]] | None:
 
 
 def distinct_axes(axes: Iterable[Any], rank: int, name: str) -> list[Any]:
-    """`axes` counted from the front. One that is unknown stays None."""
+    """Return `axes` counted from the front. One that is unknown stays None."""
     normal = [None if axis is None else normal_axis(axis, rank) for axis in axes]
     if len(set(normal) - {None}) < len(normal) - normal.count(None):
         raise InvalidArgumentError(f"{name} {normal} names an axis twice")
@@ -104,7 +104,7 @@ def distinct_axes(axes: Iterable[Any], rank: int, name: str) -> list[Any]:
 
 
 def valid_shape(sizes: Iterable[Size] | None, name: str = "the result's shape") -> Shape:
-    """`sizes`, if an array could have them."""
+    """Return `sizes`, if an array could have them."""
     if sizes is None:
         return None
     shape = tuple(sizes)
@@ -131,7 +131,7 @@ def unless_wrapped(item: Any, dtype: DType, fitting: Iterable[Size] = ()) -> Siz
 
 
 def replaced(shape: Sizes, axis: int, *sizes: Size) -> Sizes:
-    """`shape` with any number of sizes in place of the one at `axis`."""
+    """Return `shape` with any number of sizes in place of the one at `axis`."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
@@ -140,7 +140,7 @@ def unknown_sizes(rank: Size) -> Shape:
 
 
 def carried(shape: Shape, move: Callable[..., Any], *inputs: Static) -> Static:
-    """The facts about the result of an op that only moves elements, as `move` does, with the known ones carried along.
+    """Return the facts about the result of an op that only moves elements, as `move` does, with the known ones.
 
     This is how a size that is cut out of one shape and packed into another stays known.
     """
@@ -172,7 +172,7 @@ def filled(shape: tuple[int, ...], value: Array) -> Array:
 
 
 def box(starts: Any, lengths: Any) -> tuple[Any, ...]:
-    """The subscript of the block that has these starts and lengths along the first axes."""
+    """Return the subscript of the block that has these starts and lengths along the first axes."""
     return (*(slice(start, start + length) for start, length in zip(starts, lengths, strict=True)), ...)
 
 

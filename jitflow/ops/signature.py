@@ -86,7 +86,7 @@ class Signature(NamedTuple):
         return Signature(_parse_args(inputs), _parse_args(outputs), dict(map(_parse_limit, _entries(types))))
 
     def attr_kinds(self) -> dict[str, str]:
-        """The attrs that the arguments name, each with the annotation that a kernel would give it."""
+        """Return the attrs that the arguments name, each with the annotation that a kernel would give it."""
         kinds = dict.fromkeys(self.limits, "DType")
         for arg in self.inputs + self.outputs:
             named = {arg.type_attr: "DType", arg.count_attr: "int", arg.list_attr: "tuple[DType, ...]"}
@@ -110,7 +110,7 @@ class Signature(NamedTuple):
             raise InvalidArgumentError(f"attr '{name}' cannot be {dtype}; it may be {allowed}")
 
     def implied_attrs(self, input_types: Sequence[DType | None], attrs: Attrs) -> dict[str, Any]:
-        """The type and length attrs that follow from the inputs. At most one list's length may be left open."""
+        """Return the type and length attrs that follow from the inputs. At most one list's length may be left open."""
         implied = dict(attrs)
         lengths = [_length(arg, attrs) for arg in self.inputs]
         spare = len(input_types) - sum(length for length in lengths if length is not None)

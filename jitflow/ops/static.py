@@ -105,14 +105,14 @@ def sizes_text(sizes: SymbolicShape) -> str:
 
 
 def compatible(a: Shape, b: Shape) -> bool:
-    """Whether one tensor could have both shapes."""
+    """Return whether one tensor could have both shapes."""
     if a is None or b is None:
         return True
     return len(a) == len(b) and not any(m is not n and differ(m, n) for m, n in zip(a, b, strict=True))
 
 
 def unify(a: Shape, b: Shape) -> Shape:
-    """The shape of a tensor that has both shapes."""
+    """Return the shape of a tensor that has both shapes."""
     if not compatible(a, b):
         raise InvalidArgumentError(f"shapes {shape_text(a)} and {shape_text(b)} must be equal")
     if a is None or b is None:
@@ -121,7 +121,7 @@ def unify(a: Shape, b: Shape) -> Shape:
 
 
 def either(a: Shape, b: Shape) -> Shape:
-    """The shape of a tensor that has one shape or the other."""
+    """Return the shape of a tensor that has one shape or the other."""
     if a is None or b is None or len(a) != len(b):
         return None
     return tuple(m if m == n else None for m, n in zip(a, b, strict=True))
@@ -144,17 +144,17 @@ def broadcast(a: Shape, b: Shape) -> Shape:
 
 
 def normal_axis(axis: int, rank: int) -> int:
-    """`axis` counted from the front."""
+    """Return `axis` counted from the front."""
     if not -rank <= axis < rank:
         raise InvalidArgumentError(f"axis {axis} is out of range for rank {rank}")
     return int(axis) % rank
 
 
 def same_shape(x: Static, *_: object) -> Shape:
-    """The shape rule of an op whose result is shaped like its first input."""
+    """Return the shape rule of an op whose result is shaped like its first input."""
     return x.shape
 
 
 def scalar_shape(*_: object) -> Shape:
-    """The shape rule of an op whose result is a scalar."""
+    """Return the shape rule of an op whose result is a scalar."""
     return ()

@@ -14,7 +14,7 @@ def varint(value: int) -> bytes:
 
 
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
-    """The base-128 number that starts at `at`, and where it ends."""
+    """Return the base-128 number that starts at `at`, and where it ends."""
     value = 0
     for index, byte in enumerate(data[at : at + 10]):
         value |= (byte & 0x7F) << 7 * index

@@ -14,7 +14,7 @@ def non_max_suppression(
     score_threshold: TensorLike = float("-inf"),
     name: str | None = None,
 ) -> Tensor:
-    """The numbers of the best boxes, without those that overlap a better one too much."""
+    """Return the numbers of the best boxes, without those that overlap a better one too much."""
     return call("NonMaxSuppressionV3", boxes, scores, max_output_size, iou_threshold, score_threshold, name=name)
 
 
@@ -27,7 +27,7 @@ def non_max_suppression_with_scores(
     soft_nms_sigma: TensorLike = 0.0,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """As `non_max_suppression`, with the scores. With `soft_nms_sigma`, an overlap lowers a box's score."""
+    """Work like `non_max_suppression`, with the scores. With `soft_nms_sigma`, an overlap lowers a box's score."""
     inputs = [boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma]
     indices, kept_scores, _ = apply_op("NonMaxSuppressionV5", inputs, name=name).outputs
     return indices, kept_scores

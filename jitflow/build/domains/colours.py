@@ -18,7 +18,7 @@ from jitflow.dtypes import as_dtype
 
 @composite
 def convert_image_dtype(image: TensorLike, dtype: DTypeLike, saturate: bool = False, name: str | None = None) -> Tensor:
-    """The same colours in another dtype. `saturate` clips the floats that lie outside an integer type's range."""
+    """Return the same colours in another dtype. `saturate` clips the floats outside an integer type's range."""
     x, dtype = convert_to_tensor(image), as_dtype(dtype)
     if x.dtype.is_integer and dtype.is_integer:
         old, new = np.iinfo(x.dtype.dtype).max + 1, np.iinfo(dtype.dtype).max + 1
@@ -42,25 +42,25 @@ def _on_floats(image: TensorLike, change: Callable[[Tensor], Tensor], name: str 
 
 @composite
 def adjust_brightness(image: TensorLike, delta: TensorLike, name: str | None = None) -> Tensor:
-    """`delta` added to each channel."""
+    """Return `delta` added to each channel."""
     return _on_floats(image, lambda x: x + delta, name)
 
 
 @composite
 def adjust_contrast(images: TensorLike, contrast_factor: TensorLike, name: str | None = None) -> Tensor:
-    """Each channel's distance from its mean, times a factor."""
+    """Return each channel's distance from its mean, times a factor."""
     return _on_floats(images, lambda x: call("AdjustContrastv2", x, contrast_factor), name)
 
 
 @composite
 def adjust_hue(image: TensorLike, delta: TensorLike, name: str | None = None) -> Tensor:
-    """The hue of an RGB image, turned by a fraction of the circle."""
+    """Return the hue of an RGB image, turned by a fraction of the circle."""
     return _on_floats(image, lambda x: call("AdjustHue", x, delta), name)
 
 
 @composite
 def adjust_saturation(image: TensorLike, saturation_factor: TensorLike, name: str | None = None) -> Tensor:
-    """The saturation of an RGB image, times a factor."""
+    """Return the saturation of an RGB image, times a factor."""
     return _on_floats(image, lambda x: call("AdjustSaturation", x, saturation_factor), name)
 
 
@@ -70,26 +70,26 @@ def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
 
 
 def hsv_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
-    """The reverse of `rgb_to_hsv`."""
+    """Return the reverse of `rgb_to_hsv`."""
     return call("HSVToRGB", images, name=name)
 
 
 @composite
 def rgb_to_grayscale(images: TensorLike, name: str | None = None) -> Tensor:
-    """One channel of brightness in place of three of colour."""
+    """Return one channel of brightness in place of three of colour."""
     return _on_floats(images, lambda x: reduce_sum(x * [0.2989, 0.587, 0.114], -1, True), name)
 
 
 @composite
 def grayscale_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
-    """One channel, three times over."""
+    """Return one channel, three times over."""
     x = convert_to_tensor(images)
     return call("ConcatV2", x, x, x, -1, name=name)
 
 
 @composite
 def per_image_standardization(image: TensorLike, name: str | None = None) -> Tensor:
-    """Each image, shifted and scaled to mean 0 and variance 1."""
+    """Return each image, shifted and scaled to mean 0 and variance 1."""
     x, axes = maths.cast(image, dtypes.float32), [-3, -2, -1]
     least = maths.rsqrt(maths.cast(reduce_prod(shape(x)[-3:]), dtypes.float32))
     return maths.divide(x - reduce_mean(x, axes, True), maths.maximum(reduce_std(x, axes, True), least), name)
@@ -97,7 +97,7 @@ def per_image_standardization(image: TensorLike, name: str | None = None) -> Ten
 
 @composite
 def psnr(a: TensorLike, b: TensorLike, max_val: TensorLike, name: str | None = None) -> Tensor:
-    """The peak signal-to-noise ratio of each pair of images, in decibels. `max_val` is the brightest possible value."""
+    """Return each pair of images' peak signal-to-noise ratio, in decibels. `max_val` is the brightest value."""
     a = convert_to_tensor(a)
     a, b, peak = (convert_image_dtype(x, dtypes.float32) for x in (a, b, maths.cast(max_val, a.dtype)))
     return maths.multiply(

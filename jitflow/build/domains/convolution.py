@@ -18,7 +18,7 @@ def conv2d(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """A convolution of images with `filters` of shape [height, width, channels in, channels out].
+    """Return a convolution of images with `filters` of shape [height, width, channels in, channels out].
 
     `padding` is "SAME", "VALID", or for each axis a size before and after. Channels come last unless `data_format` is
     "NCHW". Strides, dilations and window sizes are one number, one for each spatial axis, or one for each axis.
@@ -37,7 +37,7 @@ def conv1d(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """A convolution along one axis, with filters of shape [width, channels in, channels out]."""
+    """Return a convolution along one axis, with filters of shape [width, channels in, channels out]."""
     x = convert_to_tensor(input)
     kernel = expand_dims(convert_to_tensor(filters, x.dtype), 0)
     attrs, height = flat_window_attrs(data_format, padding, strides=stride, dilations=dilations)
@@ -53,7 +53,7 @@ def conv3d(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """As `conv2d`, over three spatial axes."""
+    """Work like `conv2d`, over three spatial axes."""
     attrs = window_attrs(3, data_format, padding, strides=strides, dilations=dilations)
     return call("Conv3D", input, filters, name=name, **attrs)
 
@@ -67,7 +67,7 @@ def convolution(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """`conv1d`, `conv2d` or `conv3d`, by the rank of `input`."""
+    """Return `conv1d`, `conv2d` or `conv3d`, by the rank of `input`."""
     x = convert_to_tensor(input)
     convolve = {3: conv1d, 4: conv2d, 5: conv3d}.get(need_rank(x, "convolution"))
     if convolve is None:
@@ -76,7 +76,7 @@ def convolution(
 
 
 def atrous_conv2d(value: TensorLike, filters: TensorLike, rate: int, padding: str, name: str | None = None) -> Tensor:
-    """`conv2d` with a stride of 1 and a dilation of `rate`."""
+    """Return `conv2d` with a stride of 1 and a dilation of `rate`."""
     return conv2d(value, filters, 1, padding, dilations=rate, name=name)
 
 
@@ -89,7 +89,7 @@ def depthwise_conv2d(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """A convolution of each channel by itself, with a filter of shape [height, width, channels, multiplier]."""
+    """Return a convolution of each channel by itself, with a filter of shape [height, width, channels, multiplier]."""
     attrs = window_attrs(2, data_format, padding, strides=strides, dilations=dilations)
     return call("DepthwiseConv2dNative", input, filter, name=name, **attrs)
 
@@ -105,7 +105,7 @@ def separable_conv2d(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """`depthwise_conv2d`, and then a 1 by 1 convolution that mixes the channels."""
+    """Return `depthwise_conv2d`, and then a 1 by 1 convolution that mixes the channels."""
     spread = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
     return conv2d(spread, pointwise_filter, 1, "VALID", data_format, name=name)
 
@@ -120,7 +120,7 @@ def conv2d_transpose(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """The transpose of the `conv2d` that takes `output_shape` to the shape of `input`."""
+    """Return the transpose of the `conv2d` that takes `output_shape` to the shape of `input`."""
     attrs = window_attrs(2, data_format, padding, strides=strides, dilations=dilations)
     return call("Conv2DBackpropInput", output_shape, filters, input, name=name, **attrs)
 
@@ -136,7 +136,7 @@ def conv1d_transpose(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """As `conv2d_transpose`, for `conv1d`."""
+    """Work like `conv2d_transpose`, for `conv1d`."""
     x, sizes = convert_to_tensor(input), convert_to_tensor(output_shape)
     attrs, height = flat_window_attrs(data_format, padding, strides=strides, dilations=dilations)
     kernel, sizes = convert_to_tensor(filters, x.dtype)[None], concat([sizes[:height], [1], sizes[height:]], 0)
@@ -153,6 +153,6 @@ def conv3d_transpose(
     dilations: Sizes = None,
     name: str | None = None,
 ) -> Tensor:
-    """As `conv2d_transpose`, for `conv3d`."""
+    """Work like `conv2d_transpose`, for `conv3d`."""
     attrs = window_attrs(3, data_format, padding, strides=strides, dilations=dilations)
     return call("Conv3DBackpropInputV2", output_shape, filters, input, name=name, **attrs)

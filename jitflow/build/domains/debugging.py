@@ -15,12 +15,12 @@ _COMPARISONS = {"==": "Equal", "!=": "NotEqual", "<": "Less", "<=": "LessEqual",
 
 
 def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
-    """`tensor`, unless it holds a NaN or an infinity, which fails the run with `message`."""
+    """Return `tensor`, unless it holds a NaN or an infinity, which fails the run with `message`."""
     return call("CheckNumerics", tensor, message=message, name=name)
 
 
 def assert_all_finite(x: TensorLike, message: str, name: str | None = None) -> Tensor:
-    """The same as `check_numerics`."""
+    """Return the same as `check_numerics`."""
     return check_numerics(x, message, name)
 
 
@@ -36,56 +36,56 @@ def _compare(
 def assert_equal(
     x: TensorLike, y: TensorLike, message: str | None = None, summarize: int | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run unless `x == y` throughout."""
+    """Return a node that fails the run unless `x == y` throughout."""
     return _compare(x, "==", y, message, summarize, name)
 
 
 def assert_none_equal(
     x: TensorLike, y: TensorLike, summarize: int | None = None, message: str | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run unless `x != y` throughout."""
+    """Return a node that fails the run unless `x != y` throughout."""
     return _compare(x, "!=", y, message, summarize, name)
 
 
 def assert_less(
     x: TensorLike, y: TensorLike, message: str | None = None, summarize: int | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run unless `x < y` throughout."""
+    """Return a node that fails the run unless `x < y` throughout."""
     return _compare(x, "<", y, message, summarize, name)
 
 
 def assert_less_equal(
     x: TensorLike, y: TensorLike, message: str | None = None, summarize: int | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run unless `x <= y` throughout."""
+    """Return a node that fails the run unless `x <= y` throughout."""
     return _compare(x, "<=", y, message, summarize, name)
 
 
 def assert_greater(
     x: TensorLike, y: TensorLike, message: str | None = None, summarize: int | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run unless `x > y` throughout."""
+    """Return a node that fails the run unless `x > y` throughout."""
     return _compare(x, ">", y, message, summarize, name)
 
 
 def assert_greater_equal(
     x: TensorLike, y: TensorLike, message: str | None = None, summarize: int | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run unless `x >= y` throughout."""
+    """Return a node that fails the run unless `x >= y` throughout."""
     return _compare(x, ">=", y, message, summarize, name)
 
 
 def assert_positive(
     x: TensorLike, message: str | None = None, summarize: int | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run unless `x > 0` throughout."""
+    """Return a node that fails the run unless `x > 0` throughout."""
     return _compare(x, ">", 0, message, summarize, name)
 
 
 def assert_non_negative(
     x: TensorLike, message: str | None = None, summarize: int | None = None, name: str | None = None
 ) -> Node:
-    """A node that fails the run unless `x >= 0` throughout."""
+    """Return a node that fails the run unless `x >= 0` throughout."""
     return _compare(x, ">=", 0, message, summarize, name)
 
 
@@ -99,7 +99,7 @@ def assert_near(
     summarize: int | None = None,
     name: str | None = None,
 ) -> Node:
-    """A node that fails the run unless `abs(x - y) <= atol + rtol * abs(y)`. Both default to 10 machine epsilons."""
+    """Fail the run unless `abs(x - y) <= atol + rtol * abs(y)`. Both default to 10 machine epsilons."""
     x, y = convert_alike(x, y)
     usual = 10 * float(np.spacing(np.ones((), real_dtype(x.dtype))))
     allowed = (usual if atol is None else atol) + (usual if rtol is None else rtol) * abs(y)
@@ -109,7 +109,7 @@ def assert_near(
 
 @composite
 def assert_rank(x: TensorLike, rank: TensorLike, message: str | None = None, name: str | None = None) -> Node:
-    """A node that fails the run unless `x` has `rank` axes."""
+    """Return a node that fails the run unless `x` has `rank` axes."""
     x = convert_to_tensor(x)
     data = [message or f"'{x.name}' has the wrong rank", "wanted", rank, "got shape", call("Shape", x)]
     return Assert(call("Rank", x) == rank, data, name=name)

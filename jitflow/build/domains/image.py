@@ -28,7 +28,7 @@ def resize(
     antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """`images` at the `size` [height, width], as float32 unless the method is "nearest".
+    """Return `images` at the `size` [height, width], as float32 unless the method is "nearest".
 
     The other methods are "bilinear", "bicubic", "area", "lanczos3", "lanczos5", "gaussian" and "mitchellcubic".
     """
@@ -74,24 +74,24 @@ def extract_patches(
     padding: str,
     name: str | None = None,
 ) -> Tensor:
-    """The window around each place, flattened into its channels."""
+    """Return the window around each place, flattened into its channels."""
     attrs = {"ksizes": integers(sizes), "strides": integers(strides), "rates": integers(rates), "padding": padding}
     return apply_op("ExtractImagePatches", [images], attrs, name).outputs[0]
 
 
 def flip_left_right(image: TensorLike, name: str | None = None) -> Tensor:
-    """The mirror image."""
+    """Return the mirror image."""
     return reverse(image, [-2], name)
 
 
 def flip_up_down(image: TensorLike, name: str | None = None) -> Tensor:
-    """The image upside down."""
+    """Return the image upside down."""
     return reverse(image, [-3], name)
 
 
 @composite
 def random_flip_left_right(image: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
-    """Each image mirrored or not, with even odds."""
+    """Return each image mirrored or not, with even odds."""
     x = convert_to_tensor(image)
     draws = uniform(shape(x)[:-3], seed=seed)
     is_flipped = draws > 0.5 if assume_rank(x) == 4 else draws < 0.5  # so that a seed flips what TensorFlow flips
@@ -100,14 +100,14 @@ def random_flip_left_right(image: TensorLike, seed: int | None = None, name: str
 
 @composite
 def transpose(image: TensorLike, name: str | None = None) -> Tensor:
-    """The image with its rows as columns."""
+    """Return the image with its rows as columns."""
     x = convert_to_tensor(image)
     return call("Transpose", x, [0, 2, 1, 3] if assume_rank(x) == 4 else [1, 0, 2], name=name)
 
 
 @composite
 def rot90(image: TensorLike, k: int = 1, name: str | None = None) -> Tensor:
-    """The image after `k` quarter turns against the clock."""
+    """Return the image after `k` quarter turns against the clock."""
     return reverse(transpose(image) if k % 2 else image, [[], [-3], [-3, -2], [-2]][k % 4], name)
 
 
@@ -120,7 +120,7 @@ def crop_to_bounding_box(
     target_width: TensorLike,
     name: str | None = None,
 ) -> Tensor:
-    """The box of the target size whose top left corner is at the offsets. It must lie inside the image."""
+    """Return the box of the target size whose top left corner is at the offsets. It must lie inside the image."""
     x = convert_to_tensor(image)
     batch = int(assume_rank(x) == 4)
     begin, size = [0] * batch + [offset_height, offset_width, 0], [-1] * batch + [target_height, target_width, -1]
@@ -136,7 +136,7 @@ def pad_to_bounding_box(
     target_width: TensorLike,
     name: str | None = None,
 ) -> Tensor:
-    """Zeros of the target size, with the image at the offsets. It must fit."""
+    """Return zeros of the target size, with the image at the offsets. It must fit."""
     x = convert_to_tensor(image)
     below, beside = target_height - offset_height - shape(x)[-3], target_width - offset_width - shape(x)[-2]
     paddings = [[0, 0]] * (assume_rank(x) == 4) + [[offset_height, below], [offset_width, beside], [0, 0]]
@@ -145,7 +145,7 @@ def pad_to_bounding_box(
 
 @composite
 def central_crop(image: TensorLike, central_fraction: float, name: str | None = None) -> Tensor:
-    """The middle of the image, with that fraction of its height and of its width."""
+    """Return the middle of the image, with that fraction of its height and of its width."""
     if not 0 < central_fraction <= 1:
         raise InvalidArgumentError(f"central_fraction must be above 0 and at most 1, not {central_fraction}")
     x = convert_to_tensor(image)
@@ -159,7 +159,7 @@ def central_crop(image: TensorLike, central_fraction: float, name: str | None = 
 def resize_with_crop_or_pad(
     image: TensorLike, target_height: TensorLike, target_width: TensorLike, name: str | None = None
 ) -> Tensor:
-    """The image at the target size, by cutting its edges or by putting zeros around it."""
+    """Return the image at the target size, by cutting its edges or by putting zeros around it."""
     x = convert_to_tensor(image)
     size, target = shape(x)[-3:-1], convert_to_tensor([target_height, target_width], dtypes.int32)
     cut, margin = maths.maximum(size - target, 0) // 2, maths.maximum(target - size, 0) // 2
@@ -177,7 +177,7 @@ def resize_with_pad(
     antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """The image resized, in proportion, to fit the target size, with zeros around it."""
+    """Return the image resized, in proportion, to fit the target size, with zeros around it."""
     x = convert_to_tensor(image)
     size, target = (maths.cast(each, dtypes.float32) for each in (shape(x)[-3:-1], [target_height, target_width]))
     fit = size / call("Max", size / target, 0)
@@ -188,7 +188,7 @@ def resize_with_pad(
 
 @composite
 def random_crop(value: TensorLike, size: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
-    """A block of `size`, which has an entry for every axis, from a random place in `value`."""
+    """Return a block of `size`, which has an entry for every axis, from a random place in `value`."""
     x, size = convert_to_tensor(value), convert_to_tensor(size, dtypes.int32)
     draws = uniform(shape(size), 0, 2**31 - 1, dtypes.int32, seed)
     return call("Slice", x, draws % maths.maximum(shape(x) - size + 1, 1), size, name=name)

@@ -29,7 +29,7 @@ class VarLenFeature(NamedTuple):
 
 
 def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
-    """The bytes of a file, read anew in each run."""
+    """Return the bytes of a file, read anew in each run."""
     return call("ReadFile", filename, name=name)
 
 
@@ -37,7 +37,7 @@ def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
 def parse_example(
     serialized: TensorLike, features: Mapping[str, FixedLenFeature | VarLenFeature], *, name: str | None = None
 ) -> dict[str, Any]:
-    """The features of one serialised example, or of a vector of them."""
+    """Return the features of one serialised example, or of a vector of them."""
     dense = {key: feature for key, feature in features.items() if isinstance(feature, FixedLenFeature)}
     sparse = {key: feature for key, feature in features.items() if isinstance(feature, VarLenFeature)}
     if not features or len(dense) + len(sparse) != len(features):
@@ -73,7 +73,7 @@ def decode_csv(
     select_cols: Sequence[int] | None = None,
     name: str | None = None,
 ) -> list[Tensor]:
-    """A tensor for each column, of its default's dtype. An empty default makes the column required."""
+    """Return a tensor for each column, of its default's dtype. An empty default makes the column required."""
     attrs = {
         "field_delim": field_delim,
         "use_quote_delim": use_quote_delim,
@@ -90,18 +90,18 @@ def decode_raw(
     fixed_length: TensorLike = None,
     name: str | None = None,
 ) -> Tensor:
-    """Each string's bytes as a vector of numbers. With `fixed_length`, each is first cut or padded to so many bytes."""
+    """Read each string's bytes as a vector of numbers. With `fixed_length`, each is first cut or padded to that."""
     op, length = ("DecodeRaw", []) if fixed_length is None else ("DecodePaddedRaw", [fixed_length])
     return call(op, input_bytes, *length, out_type=as_dtype(out_type), little_endian=little_endian, name=name)
 
 
 def decode_base64(input: TensorLike, name: str | None = None) -> Tensor:
-    """The bytes that each string of web-safe base 64 stands for."""
+    """Return the bytes that each string of web-safe base 64 stands for."""
     return call("DecodeBase64", input, name=name)
 
 
 def encode_base64(input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:
-    """Each string in web-safe base 64."""
+    """Return each string in web-safe base 64."""
     return call("EncodeBase64", input, pad=pad, name=name)
 
 
@@ -118,22 +118,22 @@ def decode_image(
 
 
 def decode_jpeg(contents: TensorLike, channels: int = 0, ratio: int = 1, *, name: str | None = None) -> Tensor:
-    """A JPEG file as [height, width, channels], made `ratio` times smaller."""
+    """Return a JPEG file as [height, width, channels], made `ratio` times smaller."""
     return call("DecodeJpeg", contents, channels=channels, ratio=ratio, name=name)
 
 
 def decode_png(
     contents: TensorLike, channels: int = 0, dtype: DTypeLike = dtypes.uint8, name: str | None = None
 ) -> Tensor:
-    """A PNG file as [height, width, channels]."""
+    """Return a PNG file as [height, width, channels]."""
     return call("DecodePng", contents, channels=channels, dtype=as_dtype(dtype), name=name)
 
 
 def decode_gif(contents: TensorLike, name: str | None = None) -> Tensor:
-    """A GIF file as [frames, height, width, 3]."""
+    """Return a GIF file as [frames, height, width, 3]."""
     return call("DecodeGif", contents, name=name)
 
 
 def decode_bmp(contents: TensorLike, channels: int = 0, name: str | None = None) -> Tensor:
-    """A BMP file as [height, width, channels]."""
+    """Return a BMP file as [height, width, channels]."""
     return call("DecodeBmp", contents, channels=channels, name=name)

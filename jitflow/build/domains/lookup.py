@@ -48,7 +48,7 @@ class StaticHashTable(GraphBound):
 
     @composite
     def lookup(self, keys: TensorLike, name: str | None = None) -> Tensor:
-        """The value of each key, or the default."""
+        """Return the value of each key, or the default."""
         keys = convert_to_tensor(keys, self.key_dtype)
         return call("LookupTableFindV2", self.handle, keys, self._default_value, name=name)
 
@@ -56,5 +56,5 @@ class StaticHashTable(GraphBound):
         return self.lookup(keys)
 
     def size(self, name: str | None = None) -> Tensor:
-        """The number of keys."""
+        """Return the number of keys."""
         return call("LookupTableSizeV2", self.handle, name=name)

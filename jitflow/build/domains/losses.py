@@ -27,13 +27,13 @@ from jitflow.errors import InvalidArgumentError
 
 
 def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:
-    """Half the sum of the squares of all elements."""
+    """Return half the sum of the squares of all elements."""
     return call("L2Loss", t, name=name)
 
 
 @composite
 def sigmoid_cross_entropy_with_logits(labels: TensorLike, logits: TensorLike, name: str | None = None) -> Tensor:
-    """The loss of each yes-or-no prediction."""
+    """Return the loss of each yes-or-no prediction."""
     logits, labels = convert_alike(logits, labels)
     is_positive = logits >= 0  # unlike abs and maximum, choosing by this has the right gradient at 0
     tail = log1p(exp(where(is_positive, -logits, logits)))
@@ -44,7 +44,7 @@ def sigmoid_cross_entropy_with_logits(labels: TensorLike, logits: TensorLike, na
 def weighted_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, pos_weight: TensorLike, name: str | None = None
 ) -> Tensor:
-    """As `sigmoid_cross_entropy_with_logits`, with a missed yes costing `pos_weight` times as much."""
+    """Work like `sigmoid_cross_entropy_with_logits`, with a missed yes costing `pos_weight` times as much."""
     logits, labels, pos_weight = convert_alike(logits, labels, pos_weight)
     return maths.add((1 - labels) * softplus(logits), pos_weight * labels * softplus(-logits), name)
 
@@ -53,7 +53,7 @@ def weighted_cross_entropy_with_logits(
 def softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, axis: int = -1, name: str | None = None
 ) -> Tensor:
-    """The loss of each prediction, against probabilities along `axis`."""
+    """Return the loss of each prediction, against probabilities along `axis`."""
     logits = convert_to_tensor(logits)
     labels = maths.cast(labels, logits.dtype) if isinstance(labels, Symbol) else convert_to_tensor(labels, logits.dtype)
     if order := moving_last(logits, axis):
@@ -63,7 +63,7 @@ def softmax_cross_entropy_with_logits(
 
 @composite
 def sparse_softmax_cross_entropy_with_logits(labels: TensorLike, logits: TensorLike, name: str | None = None) -> Tensor:
-    """The loss of each prediction, against the number of the right class."""
+    """Return the loss of each prediction, against the number of the right class."""
     return _loss_of_rows("SparseSoftmaxCrossEntropyWithLogits", convert_to_tensor(logits), labels, lambda: [-1], name)
 
 
@@ -85,7 +85,7 @@ def ctc_loss(
     blank_index: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The CTC loss of each sequence of `[time, batch, classes]` logits.
+    """Return the CTC loss of each sequence of `[time, batch, classes]` logits.
 
     `labels` are `[batch, length]`, padded beyond `label_length`, and then the blank is by default class 0; or they are
     a `SparseTensor`, which needs a `blank_index` and no lengths.
@@ -106,7 +106,7 @@ def ctc_loss(
 def ctc_greedy_decoder(
     inputs: TensorLike, sequence_length: TensorLike, merge_repeated: bool = True, blank_index: int | None = None
 ) -> tuple[list[SparseTensor], Tensor]:
-    """The likeliest class at each step of `[time, batch, classes]` logits, less blanks; and minus their sum."""
+    """Return the likeliest class at each step of `[time, batch, classes]` logits, less blanks; and minus their sum."""
     attrs = {"merge_repeated": merge_repeated, "blank_index": -1 if blank_index is None else blank_index}
     *path, scores = apply_op("CTCGreedyDecoder", [inputs, sequence_length], attrs).outputs
     return [SparseTensor(*path)], scores
@@ -115,7 +115,7 @@ def ctc_greedy_decoder(
 def ctc_beam_search_decoder(
     inputs: TensorLike, sequence_length: TensorLike, beam_width: int = 100, top_paths: int = 1
 ) -> tuple[list[SparseTensor], Tensor]:
-    """The likeliest labellings of `[time, batch, classes]` logits, and their log probabilities."""
+    """Return the likeliest labellings of `[time, batch, classes]` logits, and their log probabilities."""
     attrs = {"beam_width": beam_width, "top_paths": top_paths, "merge_repeated": False}
     *parts, scores = apply_op("CTCBeamSearchDecoder", [inputs, sequence_length], attrs).outputs
     return [SparseTensor(*parts[path::top_paths]) for path in range(top_paths)], scores

@@ -5,15 +5,7 @@ from __future__ import annotations
 from jitflow import dtypes
 from jitflow.build import maths
 from jitflow.build.arrays import reshape, shape, stop_gradient, transpose
-from jitflow.build.core import (
-    Symbol,
-    TensorLike,
-    call,
-    composite,
-    convert_alike,
-    convert_to_tensor,
-    need_rank,
-)
+from jitflow.build.core import Symbol, TensorLike, call, composite, convert_alike, convert_to_tensor, need_rank
 from jitflow.build.domains import random
 from jitflow.build.domains.sparse import SparseTensor
 from jitflow.build.gathering import gather, where
@@ -26,40 +18,40 @@ from jitflow.ops.static import normal_axis
 
 
 def relu(features: TensorLike, name: str | None = None) -> Tensor:
-    """`maximum(features, 0)`."""
+    """Return `maximum(features, 0)`."""
     return call("Relu", features, name=name)
 
 
 def relu6(features: TensorLike, name: str | None = None) -> Tensor:
-    """`features`, limited to the range from 0 to 6."""
+    """Return `features`, limited to the range from 0 to 6."""
     return call("Relu6", features, name=name)
 
 
 def elu(features: TensorLike, name: str | None = None) -> Tensor:
-    """`features` where they are positive, and `exp(features) - 1` elsewhere."""
+    """Return `features` where they are positive, and `exp(features) - 1` elsewhere."""
     return call("Elu", features, name=name)
 
 
 def selu(features: TensorLike, name: str | None = None) -> Tensor:
-    """The scaled form of `elu` that keeps a layer's mean and variance."""
+    """Return the scaled form of `elu` that keeps a layer's mean and variance."""
     return call("Selu", features, name=name)
 
 
 def softsign(features: TensorLike, name: str | None = None) -> Tensor:
-    """`features / (abs(features) + 1)`."""
+    """Return `features / (abs(features) + 1)`."""
     return call("Softsign", features, name=name)
 
 
 @composite
 def leaky_relu(features: TensorLike, alpha: float = 0.2, name: str | None = None) -> Tensor:
-    """`features` where they are positive, and `alpha` times them elsewhere. Integers become float32."""
+    """Return `features` where they are positive, and `alpha` times them elsewhere. Integers become float32."""
     x = convert_to_tensor(features)
     return call("LeakyRelu", maths.cast(x, dtypes.float32) if x.dtype.is_integer else x, alpha=float(alpha), name=name)
 
 
 @composite
 def silu(features: TensorLike, beta: float = 1.0, name: str | None = None) -> Tensor:
-    """`x * sigmoid(beta * x)`."""
+    """Return `x * sigmoid(beta * x)`."""
     x = convert_to_tensor(features)
     return maths.multiply(x, sigmoid(x if beta == 1 else beta * x), name)
 
@@ -69,7 +61,7 @@ swish = silu
 
 @composite
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
-    """`x` times the normal distribution function of `x`, or its approximation by tanh."""
+    """Return `x` times the normal distribution function of `x`, or its approximation by tanh."""
     x = convert_to_tensor(features)
     curve = tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)) if approximate else erf(x * 0.5**0.5)
     return maths.multiply(0.5 * x, 1 + curve, name)
@@ -77,13 +69,13 @@ def gelu(features: TensorLike, approximate: bool = False, name: str | None = Non
 
 @composite
 def softmax(logits: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
-    """Probabilities along `axis`, by default the last."""
+    """Return probabilities along `axis`, by default the last."""
     return _along("Softmax", convert_to_tensor(logits), axis, name)
 
 
 @composite
 def log_softmax(logits: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
-    """The logarithm of `softmax`, without its loss of precision."""
+    """Return the logarithm of `softmax`, without its loss of precision."""
     return _along("LogSoftmax", convert_to_tensor(logits), axis, name)
 
 
@@ -95,7 +87,7 @@ def _along(op: str, x: Tensor, axis: int | None, name: str | None) -> Tensor:
 
 
 def moving_last(x: Tensor, axis: int | None) -> list[int] | None:
-    """The order of axes that puts `axis` last, or None if it is there already."""
+    """Return the order of axes that puts `axis` last, or None if it is there already."""
     if axis is None or axis == -1:
         return None
     rank = need_rank(x, "an axis other than -1")
@@ -104,7 +96,7 @@ def moving_last(x: Tensor, axis: int | None) -> list[int] | None:
 
 
 def bias_add(value: TensorLike, bias: TensorLike, data_format: str | None = None, name: str | None = None) -> Tensor:
-    """`value` plus a vector along its channels, which come last unless `data_format` starts with "NC"."""
+    """Return `value` plus a vector along its channels, which come last unless `data_format` starts with "NC"."""
     return call("BiasAdd", value, bias, data_format="NCHW" if (data_format or "")[:2] == "NC" else "NHWC", name=name)
 
 
@@ -112,7 +104,7 @@ def bias_add(value: TensorLike, bias: TensorLike, data_format: str | None = None
 def moments(
     x: TensorLike, axes: TensorLike, shift: None = None, keepdims: bool = False, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The mean and the variance over `axes`."""
+    """Return the mean and the variance over `axes`."""
     x = convert_to_tensor(x)
     mean = reduce_mean(x, axes, True)
     variance = reduce_mean(maths.squared_difference(x, stop_gradient(mean)), axes, keepdims, name)
@@ -129,7 +121,7 @@ def batch_normalization(
     variance_epsilon: TensorLike,
     name: str | None = None,
 ) -> Tensor:
-    """`(x - mean) / sqrt(variance + variance_epsilon) * scale + offset`. `scale` and `offset` may be None."""
+    """Return `(x - mean) / sqrt(variance + variance_epsilon) * scale + offset`. `scale` and `offset` may be None."""
     x, mean, variance = convert_alike(x, mean, variance)
     factor = maths.rsqrt(variance + variance_epsilon)
     factor = factor if scale is None else factor * scale
@@ -144,7 +136,7 @@ def local_response_normalization(
     beta: float = 0.5,
     name: str | None = None,
 ) -> Tensor:
-    """Each element, divided by a power of the sum of squares of the channels near it."""
+    """Return each element, divided by a power of the sum of squares of the channels near it."""
     return call("LRN", input, depth_radius=depth_radius, bias=bias, alpha=alpha, beta=beta, name=name)
 
 
@@ -152,7 +144,7 @@ def local_response_normalization(
 def dropout(
     x: TensorLike, rate: TensorLike, noise_shape: TensorLike = None, seed: int | None = None, name: str | None = None
 ) -> Tensor:
-    """`x` with each element made 0 with probability `rate`, and the others scaled up to keep the mean."""
+    """Return `x` with each element made 0 with probability `rate`, and the others scaled up to keep the mean."""
     if not isinstance(rate, Symbol) and not 0 <= rate < 1:
         raise InvalidArgumentError(f"the rate must be at least 0 and below 1, not {rate}")
     x = convert_to_tensor(x)
@@ -166,7 +158,7 @@ def dropout(
 def embedding_lookup(
     params: TensorLike, ids: TensorLike, max_norm: TensorLike = None, name: str | None = None
 ) -> Tensor:
-    """The rows of `params` at `ids`, each scaled down if it is longer than `max_norm`."""
+    """Return the rows of `params` at `ids`, each scaled down if it is longer than `max_norm`."""
     if max_norm is None:
         return gather(params, ids, name=name)
     return clip_by_norm(
@@ -183,7 +175,7 @@ def embedding_lookup_sparse(
     max_norm: TensorLike = None,
     name: str | None = None,
 ) -> Tensor:
-    """For each row of `sp_ids`, the weighted "mean" (the default), "sum" or "sqrtn" of its ids' embeddings."""
+    """Return, for each row of `sp_ids`, the weighted "mean" (the default), "sum" or "sqrtn" of its ids' embeddings."""
     if combiner not in (None, "mean", "sum", "sqrtn"):
         raise InvalidArgumentError(f"combiner must be 'mean', 'sum' or 'sqrtn', not {combiner!r}")
     vectors, rows = embedding_lookup(params, sp_ids.values, max_norm), convert_to_tensor(sp_ids.indices)[:, 0]

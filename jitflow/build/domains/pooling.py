@@ -42,7 +42,7 @@ def max_pool(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The largest element in each window of size `ksize`, over 1 to 3 spatial axes. The rest is as in `conv2d`."""
+    """Return the largest element in each window of size `ksize`, over 1 to 3 axes. The rest is as in `conv2d`."""
     return _pool("MaxPool", None, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
@@ -54,7 +54,7 @@ def max_pool1d(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`max_pool` over one spatial axis."""
+    """Return `max_pool` over one spatial axis."""
     return _pool("MaxPool", 1, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
@@ -66,7 +66,7 @@ def max_pool2d(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`max_pool` over two spatial axes."""
+    """Return `max_pool` over two spatial axes."""
     return _pool("MaxPool", 2, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
@@ -78,7 +78,7 @@ def max_pool3d(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`max_pool` over three spatial axes."""
+    """Return `max_pool` over three spatial axes."""
     return _pool("MaxPool", 3, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
@@ -90,7 +90,7 @@ def avg_pool(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """As `max_pool`, for the mean. Padding does not count toward it."""
+    """Work like `max_pool`, for the mean. Padding does not count toward it."""
     return _pool("AvgPool", None, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
@@ -102,7 +102,7 @@ def avg_pool1d(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`avg_pool` over one spatial axis."""
+    """Return `avg_pool` over one spatial axis."""
     return _pool("AvgPool", 1, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
@@ -114,7 +114,7 @@ def avg_pool2d(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`avg_pool` over two spatial axes."""
+    """Return `avg_pool` over two spatial axes."""
     return _pool("AvgPool", 2, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
@@ -126,7 +126,7 @@ def avg_pool3d(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`avg_pool` over three spatial axes."""
+    """Return `avg_pool` over three spatial axes."""
     return _pool("AvgPool", 3, input, data_format, padding, name, ksize=ksize, strides=strides)
 
 
@@ -140,7 +140,7 @@ def max_pool_with_argmax(
     include_batch_in_index: bool = False,
     name: str | None = None,
 ) -> MaxPoolWithArgmax:
-    """`max_pool2d`, and the flat position of each maximum in its image or in the batch. Channels come last."""
+    """Return `max_pool2d`, and the flat position of each maximum in its image or in the batch. Channels come last."""
     attrs = window_attrs(2, None, padding, ksize=ksize, strides=strides)
     del attrs["data_format"]
     attrs |= {"Targmax": dtypes.as_dtype(output_dtype), "include_batch_in_index": include_batch_in_index}

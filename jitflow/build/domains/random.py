@@ -31,7 +31,7 @@ def uniform(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Numbers from `minval` up to but not including `maxval`, which for floats is 1 by default."""
+    """Return numbers from `minval` up to but not including `maxval`, which for floats is 1 by default."""
     return _uniform("RandomUniform", [as_shape(shape)], _seeds(seed), minval, maxval, dtype, name)
 
 
@@ -44,7 +44,7 @@ def normal(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Normally distributed numbers."""
+    """Return normally distributed numbers."""
     return _scaled(
         call("RandomStandardNormal", as_shape(shape), dtype=as_dtype(dtype), **_seeds(seed)), stddev, mean, name
     )
@@ -59,7 +59,7 @@ def truncated_normal(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """As `normal`, but within two standard deviations of the mean."""
+    """Work like `normal`, but within two standard deviations of the mean."""
     return _scaled(call("TruncatedNormal", as_shape(shape), dtype=as_dtype(dtype), **_seeds(seed)), stddev, mean, name)
 
 
@@ -72,7 +72,7 @@ def stateless_normal(
     dtype: DTypeLike = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
-    """As `normal`, fixed by a `seed` of two integers."""
+    """Work like `normal`, fixed by a `seed` of two integers."""
     return _scaled(call("StatelessRandomNormal", as_shape(shape), seed, dtype=as_dtype(dtype)), stddev, mean, name)
 
 
@@ -85,7 +85,7 @@ def stateless_truncated_normal(
     dtype: DTypeLike = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
-    """As `truncated_normal`, fixed by a `seed` of two integers."""
+    """Work like `truncated_normal`, fixed by a `seed` of two integers."""
     return _scaled(call("StatelessTruncatedNormal", as_shape(shape), seed, dtype=as_dtype(dtype)), stddev, mean, name)
 
 
@@ -98,7 +98,7 @@ def stateless_uniform(
     dtype: DTypeLike = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
-    """As `uniform`, fixed by a `seed` of two integers."""
+    """Work like `uniform`, fixed by a `seed` of two integers."""
     return _uniform("StatelessRandomUniform", [as_shape(shape), seed], {}, minval, maxval, dtype, name)
 
 
@@ -110,7 +110,7 @@ def categorical(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """For each row of `logits`, `num_samples` class numbers drawn by its probabilities."""
+    """Return, for each row of `logits`, `num_samples` class numbers drawn by its probabilities."""
     output_dtype = dtypes.int64 if dtype is None else as_dtype(dtype)
     return call("Multinomial", logits, num_samples, output_dtype=output_dtype, name=name, **_seeds(seed))
 
@@ -122,13 +122,13 @@ def stateless_categorical(
     dtype: DTypeLike = dtypes.int64,
     name: str | None = None,
 ) -> Tensor:
-    """As `categorical`, but the draws depend only on `seed`, two integers."""
+    """Work like `categorical`, but the draws depend only on `seed`, two integers."""
     return call("StatelessMultinomial", logits, num_samples, seed, output_dtype=as_dtype(dtype), name=name)
 
 
 @composite
 def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
-    """The rows of `value` in a random order."""
+    """Return the rows of `value` in a random order."""
     return call("RandomShuffle", value, name=name, **_seeds(seed))
 
 
@@ -141,7 +141,7 @@ def gamma(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`shape` draws from each gamma distribution of concentration `alpha` and rate `beta`."""
+    """Return `shape` draws from each gamma distribution of concentration `alpha` and rate `beta`."""
     alpha, beta = convert_to_tensor(alpha, dtype), convert_to_tensor(1 if beta is None else beta, dtype)
     draws = call("RandomGamma", as_shape(shape), alpha + call("ZerosLike", beta), **_seeds(seed))
     return maths.divide(draws, beta, name)
@@ -155,7 +155,7 @@ def poisson(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`shape` draws from each Poisson distribution of mean `lam`."""
+    """Return `shape` draws from each Poisson distribution of mean `lam`."""
     return call("RandomPoissonV2", as_shape(shape), lam, dtype=as_dtype(dtype), name=name, **_seeds(seed))
 
 
@@ -179,7 +179,7 @@ def _scaled(draws: Tensor, scale: TensorLike, shift: TensorLike, name: str | Non
 
 
 def _seeds(seed: int | None) -> dict[str, Any]:
-    """The two seed attrs. To the kernels, two zeros mean no seed."""
+    """Return the two seed attrs. To the kernels, two zeros mean no seed."""
     graph = current_graph()
     if seed is None and graph._seed is None:
         return {}

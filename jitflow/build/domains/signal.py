@@ -19,62 +19,62 @@ from jitflow.errors import InvalidArgumentError
 
 
 def fft(input: TensorLike, name: str | None = None) -> Tensor:
-    """The discrete Fourier transform of complex numbers, over the last axis."""
+    """Return the discrete Fourier transform of complex numbers, over the last axis."""
     return call("FFT", input, name=name)
 
 
 def fft2d(input: TensorLike, name: str | None = None) -> Tensor:
-    """`fft` over the last two axes."""
+    """Return `fft` over the last two axes."""
     return call("FFT2D", input, name=name)
 
 
 def fft3d(input: TensorLike, name: str | None = None) -> Tensor:
-    """`fft` over the last three axes."""
+    """Return `fft` over the last three axes."""
     return call("FFT3D", input, name=name)
 
 
 def ifft(input: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse of `fft`."""
+    """Return the inverse of `fft`."""
     return call("IFFT", input, name=name)
 
 
 def ifft2d(input: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse of `fft2d`."""
+    """Return the inverse of `fft2d`."""
     return call("IFFT2D", input, name=name)
 
 
 def ifft3d(input: TensorLike, name: str | None = None) -> Tensor:
-    """The inverse of `fft3d`."""
+    """Return the inverse of `fft3d`."""
     return call("IFFT3D", input, name=name)
 
 
 def rfft(input_tensor: TensorLike, fft_length: TensorLike = None, name: str | None = None) -> Tensor:
-    """The first half of the `fft` of real numbers, which are cut or padded to `fft_length`."""
+    """Return the first half of the `fft` of real numbers, which are cut or padded to `fft_length`."""
     return _real_transform("RFFT", 1, input_tensor, fft_length, name)
 
 
 def rfft2d(input_tensor: TensorLike, fft_length: TensorLike = None, name: str | None = None) -> Tensor:
-    """`rfft` over the last two axes."""
+    """Return `rfft` over the last two axes."""
     return _real_transform("RFFT2D", 2, input_tensor, fft_length, name)
 
 
 def rfft3d(input_tensor: TensorLike, fft_length: TensorLike = None, name: str | None = None) -> Tensor:
-    """`rfft` over the last three axes."""
+    """Return `rfft` over the last three axes."""
     return _real_transform("RFFT3D", 3, input_tensor, fft_length, name)
 
 
 def irfft(input_tensor: TensorLike, fft_length: TensorLike = None, name: str | None = None) -> Tensor:
-    """The inverse of `rfft`. Give `fft_length` if the length was odd."""
+    """Return the inverse of `rfft`. Give `fft_length` if the length was odd."""
     return _real_transform("IRFFT", 1, input_tensor, fft_length, name)
 
 
 def irfft2d(input_tensor: TensorLike, fft_length: TensorLike = None, name: str | None = None) -> Tensor:
-    """The inverse of `rfft2d`."""
+    """Return the inverse of `rfft2d`."""
     return _real_transform("IRFFT2D", 2, input_tensor, fft_length, name)
 
 
 def irfft3d(input_tensor: TensorLike, fft_length: TensorLike = None, name: str | None = None) -> Tensor:
-    """The inverse of `rfft3d`."""
+    """Return the inverse of `rfft3d`."""
     return _real_transform("IRFFT3D", 3, input_tensor, fft_length, name)
 
 
@@ -94,12 +94,12 @@ def _real_transform(op: str, rank: int, input_tensor: TensorLike, fft_length: Te
 
 
 def fftshift(x: TensorLike, axes: int | Sequence[int] | None = None, name: str | None = None) -> Tensor:
-    """A spectrum with the zero frequency moved to the middle of `axes`, by default of all."""
+    """Return a spectrum with the zero frequency moved to the middle of `axes`, by default of all."""
     return _rolled_halfway(x, axes, 1, name)
 
 
 def ifftshift(x: TensorLike, axes: int | Sequence[int] | None = None, name: str | None = None) -> Tensor:
-    """The inverse of `fftshift`."""
+    """Return the inverse of `fftshift`."""
     return _rolled_halfway(x, axes, -1, name)
 
 
@@ -111,7 +111,7 @@ def _rolled_halfway(x: TensorLike, axes: TensorLike, direction: int, name: str |
 
 
 def _padded(x: Tensor, axis: int, count: Tensor, value: TensorLike) -> Tensor:
-    """`x` with `count` more elements at the end of one axis."""
+    """Return `x` with `count` more elements at the end of one axis."""
     rank = call("Rank", x)
     return call("PadV2", x, sources.one_hot(axis % rank, rank, count, 0)[:, None] * [0, 1], value)
 
@@ -139,7 +139,7 @@ def frame(
 
 @composite
 def overlap_and_add(signal: TensorLike, frame_step: TensorLike, name: str | None = None) -> Tensor:
-    """The sum of the frames on the last two axes, each placed `frame_step` after the one before."""
+    """Return the sum of the frames on the last two axes, each placed `frame_step` after the one before."""
     x = convert_to_tensor(signal)
     count, length, rank = shape(x)[-2], shape(x)[-1], call("Rank", x)
     places = sources.range(count)[:, None] * frame_step + sources.range(length)
@@ -151,14 +151,14 @@ def overlap_and_add(signal: TensorLike, frame_step: TensorLike, name: str | None
 def hann_window(
     window_length: TensorLike, periodic: bool = True, dtype: DTypeLike = dtypes.float32, name: str | None = None
 ) -> Tensor:
-    """The Hann window: a cosine raised to touch 0. One that is not `periodic` is symmetric."""
+    """Return the Hann window: a cosine raised to touch 0. One that is not `periodic` is symmetric."""
     return _raised_cosine(0.5, window_length, periodic, dtype, name)
 
 
 def hamming_window(
     window_length: TensorLike, periodic: bool = True, dtype: DTypeLike = dtypes.float32, name: str | None = None
 ) -> Tensor:
-    """The Hamming window: as `hann_window`, but it falls only to 0.08."""
+    """Return the Hamming window: as `hann_window`, but it falls only to 0.08."""
     return _raised_cosine(0.54, window_length, periodic, dtype, name)
 
 
@@ -182,7 +182,7 @@ def stft(
     pad_end: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """The spectrum of each frame. By default `fft_length` is the first power of 2 that holds a frame."""
+    """Return the spectrum of each frame. By default `fft_length` is the first power of 2 that holds a frame."""
     frames = frame(signals, frame_length, frame_step, pad_end)
     if window_fn is not None:
         frames *= window_fn(frame_length, dtype=frames.dtype)
@@ -198,7 +198,7 @@ def inverse_stft(
     window_fn: Callable[..., Tensor] | None = hann_window,
     name: str | None = None,
 ) -> Tensor:
-    """A signal from the spectra of its frames, which are windowed again and added up."""
+    """Return a signal from the spectra of its frames, which are windowed again and added up."""
     frames = irfft(stfts, [_fft_length(frame_length, fft_length)])
     frames = _padded(frames, -1, maths.maximum(frame_length - shape(frames)[-1], 0), 0)[..., :frame_length]
     if window_fn is not None:
@@ -232,7 +232,7 @@ def linear_to_mel_weight_matrix(
     dtype: DTypeLike = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
-    """The constant matrix that takes a spectrum to triangular bands, evenly spaced on the mel scale."""
+    """Return the constant matrix that takes a spectrum to triangular bands, evenly spaced on the mel scale."""
     if num_mel_bins < 1 or not 0 <= lower_edge_hertz < upper_edge_hertz <= sample_rate / 2:
         raise InvalidArgumentError("there must be at least one band, between 0 Hz and half the sample rate")
     bins = _mels(np.linspace(0, sample_rate / 2, num_spectrogram_bins))[:, None]

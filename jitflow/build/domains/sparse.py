@@ -28,7 +28,7 @@ class SparseTensor(NamedTuple):
 
 @composite
 def from_dense(tensor: TensorLike, name: str | None = None) -> SparseTensor:
-    """The elements that are not zero."""
+    """Return the elements that are not zero."""
     x = convert_to_tensor(tensor)
     indices = where(x != scalar_of(0, x.dtype), name=name)
     return SparseTensor(indices, gather_nd(x, indices), shape(x, dtypes.int64))
@@ -38,7 +38,7 @@ def from_dense(tensor: TensorLike, name: str | None = None) -> SparseTensor:
 def to_dense(
     sp_input: SparseTensor, default_value: TensorLike = None, validate_indices: bool = True, name: str | None = None
 ) -> Tensor:
-    """A dense tensor with `default_value`, or zero, where there is no value."""
+    """Return a dense tensor with `default_value`, or zero, where there is no value."""
     values = convert_to_tensor(sp_input.values)
     default = scalar_of(0, values.dtype) if default_value is None else default_value
     inputs = sp_input.indices, sp_input.dense_shape, values, default
@@ -46,13 +46,13 @@ def to_dense(
 
 
 def reorder(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
-    """The same values, in the order of their positions."""
+    """Return the same values, in the order of their positions."""
     indices, values = apply_op("SparseReorder", sp_input, name=name).outputs
     return SparseTensor(indices, values, sp_input.dense_shape)
 
 
 def reshape(sp_input: SparseTensor, shape: TensorLike, name: str | None = None) -> SparseTensor:
-    """The same values in another dense shape, in which one size may be -1."""
+    """Return the same values in another dense shape, in which one size may be -1."""
     indices, new_shape = apply_op("SparseReshape", [sp_input.indices, sp_input.dense_shape, shape], name=name).outputs
     return SparseTensor(indices, sp_input.values, new_shape)
 
@@ -60,40 +60,40 @@ def reshape(sp_input: SparseTensor, shape: TensorLike, name: str | None = None) 
 def sparse_dense_matmul(
     sp_a: SparseTensor, b: TensorLike, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
 ) -> Tensor:
-    """A sparse matrix times a dense one."""
+    """Return a sparse matrix times a dense one."""
     return call("SparseTensorDenseMatMul", *sp_a, b, adjoint_a=adjoint_a, adjoint_b=adjoint_b, name=name)
 
 
 @composite
 def transpose(sp_input: SparseTensor, perm: TensorLike = None, name: str | None = None) -> SparseTensor:
-    """The same values with their axes in the order `perm`, by default reversed."""
+    """Return the same values with their axes in the order `perm`, by default reversed."""
     order = _axes(sp_input)[::-1] if perm is None else perm
     indices, sizes = (convert_to_tensor(part, dtypes.int64) for part in (sp_input.indices, sp_input.dense_shape))
     return reorder(SparseTensor(gather(indices, order, axis=1), sp_input.values, gather(sizes, order)), name)
 
 
 def concat(axis: int, sp_inputs: Sequence[SparseTensor], *, name: str | None = None) -> SparseTensor:
-    """Sparse tensors joined along one of their axes."""
+    """Return sparse tensors joined along one of their axes."""
     inputs = [part for parts in zip(*sp_inputs, strict=True) for part in parts]
     return SparseTensor(*apply_op("SparseConcat", inputs, {"concat_dim": axis, "N": len(sp_inputs)}, name).outputs)
 
 
 def slice(sp_input: SparseTensor, start: TensorLike, size: TensorLike, name: str | None = None) -> SparseTensor:
-    """The block of the given size that begins at `start`."""
+    """Return the block of the given size that begins at `start`."""
     return SparseTensor(*apply_op("SparseSlice", [*sp_input, start, size], name=name).outputs)
 
 
 def fill_empty_rows(
     sp_input: SparseTensor, default_value: TensorLike, name: str | None = None
 ) -> tuple[SparseTensor, Tensor]:
-    """A matrix with `default_value` at the start of each row that had no value; and which rows those were."""
+    """Return a matrix with `default_value` at the start of each row that had no value; and which rows those were."""
     indices, values, was_empty, _ = apply_op("SparseFillEmptyRows", [*sp_input, default_value], name=name).outputs
     return SparseTensor(indices, values, sp_input.dense_shape), was_empty
 
 
 @composite
 def add(a: TensorLike, b: TensorLike, threshold: float = 0, name: str | None = None) -> Any:
-    """`a + b`, which is dense if either is. A sparse result leaves out the sums that are smaller than `threshold`."""
+    """Return `a + b`, which is dense if either is. A sparse result leaves out the sums smaller than `threshold`."""
     a, b = (a, b) if isinstance(a, SparseTensor) else (b, a)
     if not isinstance(a, SparseTensor):
         raise InvalidArgumentError("at least one of a and b must be a SparseTensor")
@@ -108,7 +108,7 @@ def add(a: TensorLike, b: TensorLike, threshold: float = 0, name: str | None = N
 def reduce_sum(
     sp_input: SparseTensor, axis: TensorLike = None, keepdims: bool = False, *, name: str | None = None
 ) -> Tensor:
-    """The dense sum over `axis`, or of all values."""
+    """Return the dense sum over `axis`, or of all values."""
     axis = _axes(sp_input) if axis is None else axis
     return call("SparseReduceSum", *sp_input, axis, keep_dims=bool(keepdims), name=name)
 
@@ -117,7 +117,7 @@ def reduce_sum(
 def reduce_max(
     sp_input: SparseTensor, axis: TensorLike = None, keepdims: bool = False, *, name: str | None = None
 ) -> Tensor:
-    """As `reduce_sum`, for the largest of the values that are there, or 0 if there is none."""
+    """Work like `reduce_sum`, for the largest of the values that are there, or 0 if there is none."""
     axis = _axes(sp_input) if axis is None else axis
     return call("SparseReduceMax", *sp_input, axis, keep_dims=bool(keepdims), name=name)
 
@@ -129,7 +129,7 @@ def segment_sum(
     num_segments: TensorLike = None,
     name: str | None = None,
 ) -> Tensor:
-    """`jf.math.segment_sum` of the rows of `data` at `indices`."""
+    """Return `jf.math.segment_sum` of the rows of `data` at `indices`."""
     return _segments("SparseSegmentSum", [data, indices, segment_ids], num_segments, name)
 
 
@@ -140,7 +140,7 @@ def segment_mean(
     num_segments: TensorLike = None,
     name: str | None = None,
 ) -> Tensor:
-    """As `segment_sum`, for means."""
+    """Work like `segment_sum`, for means."""
     return _segments("SparseSegmentMean", [data, indices, segment_ids], num_segments, name)
 
 
@@ -151,7 +151,7 @@ def segment_sqrt_n(
     num_segments: TensorLike = None,
     name: str | None = None,
 ) -> Tensor:
-    """`segment_sum`, divided by the root of each segment's size."""
+    """Return `segment_sum`, divided by the root of each segment's size."""
     return _segments("SparseSegmentSqrtN", [data, indices, segment_ids], num_segments, name)
 
 

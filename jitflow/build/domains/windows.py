@@ -37,7 +37,7 @@ def window_attrs(spatial: int, data_format: str | None, padding: Padding, **size
 
 
 def flat_window_attrs(data_format: str | None, padding: Padding, **sizes: Sizes) -> tuple[dict[str, Any], int]:
-    """The attrs of a two-dimensional op on images of height 1, and the axis of that height."""
+    """Return the attrs of a two-dimensional op on images of height 1, and the axis of that height."""
     attrs = window_attrs(1, data_format, padding, **sizes)
     height = attrs["data_format"].index("W")
     attrs |= {key: (*attrs[key][:height], 1, *attrs[key][height:]) for key in sizes}

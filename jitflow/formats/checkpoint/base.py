@@ -41,7 +41,7 @@ class StoredTensor:
         return tuple(map(range, self.shape))
 
     def region(self, extents: list[tuple[int, int | None]]) -> IndexRanges:
-        """The region with a start and a length along each axis; no length means the whole axis."""
+        """Return the region with a start and a length along each axis; no length means the whole axis."""
         if len(extents) != len(self.shape):
             raise InvalidArgumentError(f"a slice of rank {len(extents)} does not fit the shape {list(self.shape)}")
         pairs = list(zip(extents, self.shape, strict=True))
@@ -68,7 +68,7 @@ class Checkpoint:
         return name in self.tensors
 
     def read(self, name: str, shape_and_slice: str = "") -> Array:
-        """A tensor, or the part of it that text such as "10 4 0,5:-" names: its whole shape, then each axis's range."""
+        """Read a tensor, or the part that text such as "10 4 0,5:-" names: its whole shape, then each axis's range."""
         if name not in self.tensors:
             raise NotFoundError(f"the checkpoint {self.prefix} has no tensor '{name}'")
         tensor = self.tensors[name]

@@ -117,7 +117,7 @@ def _checked_header(serialized: bytes | None, index: Path) -> Message:
 
 
 def _slice_key(name: bytes, extents: list[tuple[int, int | None]]) -> bytes:
-    """The name, the rank, and each axis's start and length, in a code whose bytes sort as the values do."""
+    """Return the name, the rank, and each axis's start and length, in a code whose bytes sort as the values do."""
     escaped = b"".join({0: b"\0\xff", 255: b"\xff\0"}.get(byte, bytes([byte])) for byte in name)
     rank = bytes([1, len(extents)]) if extents else b"\0"
     numbers = [number for start, length in extents for number in (start, -1 if length is None else length)]

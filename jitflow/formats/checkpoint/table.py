@@ -96,7 +96,7 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def table_bytes(entries: Mapping[bytes, bytes]) -> bytes:
-    """A table of one data block, in which every entry is a restart point."""
+    """Return a table of one data block, in which every entry is a restart point."""
     keys = sorted(entries)
     data = bytearray()
 

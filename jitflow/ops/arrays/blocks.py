@@ -38,7 +38,7 @@ def _divided(size: Size, block: Size, name: str) -> Size:
 
 
 def _image_sizes(x: Static, block_size: int, data_format: str) -> Sizes:
-    """The batch, height, width and depth."""
+    """Return the batch, height, width and depth."""
     check_choice(data_format, "data_format", "NHWC", "NCHW")
     if block_size < 2:
         raise InvalidArgumentError(f"block_size must be at least 2, but is {block_size}")
@@ -81,7 +81,7 @@ def space_to_depth(x: Array, *, block_size: int, data_format: str = "NHWC") -> A
 
 
 def _blocked_axes(x: Static, block_shape: Static, paddings_or_crops: Static, name: str) -> list[Sizes] | None:
-    """For each axis that is cut into blocks: its size, the block's, and the padding or cropping of both ends."""
+    """Return each blocked axis's size, the block's size, and the padding or cropping of both ends."""
     blocks = vector(block_shape, "block_shape")
     if blocks is None:
         return None

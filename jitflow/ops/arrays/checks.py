@@ -23,7 +23,7 @@ def _text(item: Any) -> str:
 
 
 def _summary(data: list[Array], most: int) -> str:
-    """The first `most` elements of each tensor, or all of them if `most` is negative."""
+    """Return the first `most` elements of each tensor, or all of them if `most` is negative."""
     parts = []
     for x in map(np.asarray, data):
         shown = x.ravel() if most < 0 else x.flat[:most]

@@ -31,7 +31,7 @@ def _unique_shapes(x: Static, axis: Static | None = None) -> tuple[Shape, Shape]
 @op("Unique", "x: T -> y: T, idx: out_idx", _OUT_IDX, shape=_unique_shapes, bounded=True)
 @op("UniqueV2", "x: T, axis: Taxis -> y: T, idx: out_idx", f"Taxis: index = int64, {_OUT_IDX}", shape=_unique_shapes)
 def unique(x: Array, axis: Array | None = None) -> tuple[Array, Array]:
-    """The distinct slices in the order of their first appearance. No NaN equals another."""
+    """Return the distinct slices in the order of their first appearance. No NaN equals another."""
     _unique_shapes(shaped(x), None if axis is None else valued(axis))
     along = axis.item() if axis is not None and axis.size else 0
     keys = x.tolist() if x.ndim == 1 else map(tuple, as_rows(np.moveaxis(x, along, 0), 1).tolist())
@@ -74,7 +74,7 @@ def _bins_shape(values: Static, size: Static, weights: Static) -> Shape:
 
 
 def _count(values: Array, size: int, weights: Array) -> Array:
-    """The counts for each row of the matrix `values`. Values of `size` and more are left out."""
+    """Return the counts for each row of the matrix `values`. Values of `size` and more are left out."""
     if weights.size not in (0, values.size):
         raise InvalidArgumentError(f"there are {weights.size} weights for {values.size} values")
     if (values < 0).any():

@@ -55,7 +55,7 @@ def diag_part(x: Array) -> Array:
 
 
 def _band(k: Static) -> tuple[int, int] | None:
-    """The lowest and the highest diagonal, counted upwards from the main one."""
+    """Return the lowest and the highest diagonal, counted upwards from the main one."""
     items = scalar_or_vector(k, "k")
     if items is not None and len(items) not in (1, 2):
         raise InvalidArgumentError(f"k must hold one or two values, but holds {len(items)}")
@@ -67,7 +67,7 @@ def _band(k: Static) -> tuple[int, int] | None:
 
 
 def _band_shape(matrices: Sizes, low: int, high: int) -> Sizes:
-    """The shape of the array that holds these diagonals of these matrices."""
+    """Return the shape of the array that holds these diagonals of these matrices."""
     *batch, rows, columns = matrices
     longest = None
     if rows is not None and columns is not None:
@@ -78,7 +78,7 @@ def _band_shape(matrices: Sizes, low: int, high: int) -> Sizes:
 
 
 def _places(matrices: tuple[int, ...], k: Array, align: str, longest: int) -> Iterator[tuple[Any, Any]]:
-    """For each diagonal within the matrices: its subscript there, and in the array that holds the diagonals."""
+    """Return, for each diagonal within the matrices, its subscript there, and in the array that holds the diagonals."""
     check_choice(align, "align", "LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
     above, below = align.split("_")
     low, high = int(k.flat[0]), int(k.flat[-1])

@@ -111,7 +111,7 @@ def flat_rows(indices: Array, shape: tuple[int, ...], bad_indices_policy: str = 
 
 
 def as_rows(x: Array, depth: int) -> Array:
-    """`x` as a matrix, with its first `depth` axes for the rows."""
+    """Return `x` as a matrix, with its first `depth` axes for the rows."""
     return x.reshape(math.prod(x.shape[:depth]), math.prod(x.shape[depth:]))
 
 
@@ -147,7 +147,7 @@ def where(condition: Array) -> Array:
 
 
 def trailing_shape(data: Static, ids: Static, name: str) -> Shape:
-    """The shape of what each element of `ids` stands for in `data`."""
+    """Return the shape of what each element of `ids` stands for in `data`."""
     if data.shape is None or ids.shape is None:
         return None
     if not compatible(data.shape[: len(ids.shape)], ids.shape):

@@ -107,7 +107,7 @@ def _offsets_static(concat_dim: Static, shapes: list[Static]) -> list[Static]:
     shape=_offsets_static,
 )
 def concat_offset(concat_dim: Array, shapes: list[Array]) -> list[Array]:
-    """Where each of the arrays with these shapes starts in their concatenation."""
+    """Return where each of the arrays with these shapes starts in their concatenation."""
     offsets = _offsets_static(valued(concat_dim), [*map(valued, shapes)])
     return [np.array(offset.known_items, shapes[0].dtype) for offset in offsets]
 

@@ -29,7 +29,7 @@ _TYPES = "Tpaddings: index = int32"
 
 
 def _padded_axes(x: Static, paddings: Static) -> list[tuple[Size, Size, Size]] | None:
-    """For each axis: the padding before, the size, and the padding after."""
+    """Return, for each axis, the padding before, the size, and the padding after."""
     amounts = pairs(paddings, "paddings", x.rank)
     if amounts is None:
         return None
@@ -68,7 +68,7 @@ def _mirrored_shape(x: Static, paddings: Static, *, mode: str) -> Shape:
 
 
 def _mirror_sources(before: int, size: int, after: int, mode: str) -> Array:
-    """For each place along a padded axis, the place in the input that it shows."""
+    """Return, for each place along a padded axis, the place in the input that it shows."""
     places, edge = np.arange(-before, size + after), int(mode == "SYMMETRIC")
     return np.where(places < 0, -places - edge, np.where(places < size, places, 2 * size - 2 + edge - places))
 

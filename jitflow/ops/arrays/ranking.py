@@ -71,7 +71,7 @@ def _in_top_shape(predictions: Static, targets: Static, k: Static | None = None)
 
 @op("InTopKV2", "predictions: float32, targets: T, k: T -> precision: bool", "T: index = int32", shape=_in_top_shape)
 def in_top_k(predictions: Array, targets: Array, k: Array) -> Array:
-    """False where the target is out of range or a prediction is not finite."""
+    """Return False where the target is out of range or a prediction is not finite."""
     _in_top_shape(shaped(predictions), shaped(targets), shaped(k))
     result = (targets >= 0) & (targets < predictions.shape[1]) & np.isfinite(predictions).all(axis=1)
     scores = predictions[result, targets[result]]

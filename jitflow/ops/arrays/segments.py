@@ -9,16 +9,7 @@ import numpy as np
 
 from jitflow.dtypes import Array, as_dtype
 from jitflow.errors import InvalidArgumentError
-from jitflow.ops.arguments import (
-    check_indices,
-    exact,
-    scalar,
-    shaped,
-    valid_shape,
-    valued,
-    with_least_rank,
-    with_rank,
-)
+from jitflow.ops.arguments import check_indices, exact, scalar, shaped, valid_shape, valued, with_least_rank, with_rank
 from jitflow.ops.arrays.gathering import as_rows, take, trailing_shape
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
@@ -29,7 +20,7 @@ _COMBINE: dict[str, np.ufunc] = {"Prod": np.multiply, "Min": np.minimum, "Max": 
 
 
 def _empty_value(kind: str, dtype: np.dtype[Any]) -> Any:
-    """What a segment with no rows gives in the ops that are told the number of segments."""
+    """Return what a segment with no rows gives in the ops that are told the number of segments."""
     if kind not in ("Min", "Max"):
         return int(kind == "Prod")
     if as_dtype(dtype).is_integer:
@@ -39,7 +30,7 @@ def _empty_value(kind: str, dtype: np.dtype[Any]) -> Any:
 
 
 def _divided(kind: str, rows: Array, counts: Array) -> Array:
-    """`rows`, each scaled for a segment of that many rows."""
+    """Return `rows`, each scaled for a segment of that many rows."""
     if kind not in ("Mean", "SqrtN"):
         return rows
     divisors = np.maximum(counts if kind == "Mean" else np.sqrt(counts), 1)[:, None]
@@ -129,7 +120,7 @@ def _sparse_kernel(kind: str) -> Callable[..., Array]:
 
 
 def _row_gradients(kind: str, grad: Array, indices: Array, ids: Array, row_count: Array) -> Array:
-    """What each of the rows that a sparse reduction picked gets of its gradient."""
+    """Return what each of the rows that a sparse reduction picked gets of its gradient."""
     shape = exact(_sparse_shape(shaped(grad), shaped(indices), shaped(ids), valued(row_count)))
     check_indices(indices, shape[0])
     check_indices(ids, len(grad), "segment_ids")

@@ -76,7 +76,7 @@ def rank_of(x: Array) -> Array:
 
 
 def _missing_size(shape: Shape, others: Sizes) -> Size:
-    """The size that -1 stands for beside `others`. Where both shapes have zeros, they cancel."""
+    """Return the size that -1 stands for beside `others`. Where both shapes have zeros, they cancel."""
     if shape is None or None in others:
         return None
     if 0 in others:
@@ -220,5 +220,5 @@ def _broadcast_axes_static(s0: Static, s1: Static) -> tuple[Static, ...]:
     bounded=True,
 )
 def broadcast_gradient_args(s0: Array, s1: Array) -> tuple[Array, ...]:
-    """The axes over which to sum the gradient of a broadcast result, for each of its operands."""
+    """Return the axes over which to sum the gradient of a broadcast result, for each of its operands."""
     return tuple(np.array(axes.known_items, s0.dtype) for axes in _broadcast_axes_static(valued(s0), valued(s1)))

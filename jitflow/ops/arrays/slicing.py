@@ -57,7 +57,7 @@ class Selection(NamedTuple):
 
 
 def select(shape: Shape, begin: Static, end: Static, strides: Static, masks: Masks) -> Selection:
-    """What a strided slice picks from an array of this shape."""
+    """Return what a strided slice picks from an array of this shape."""
     bounds = _bounds(begin, end, strides)
     if masks.ellipsis_mask & (masks.ellipsis_mask - 1):
         raise InvalidArgumentError("a slice may have only one ellipsis")

@@ -48,7 +48,7 @@ def scalar_keys(keys: list[Array]) -> list[bytes]:
 
 
 def by_part(tensors: Sequence[Sequence[Any]], count: int) -> list[list[Any]]:
-    """Tensors that each have `count` parts, as one list for each part, which is how the ops give them."""
+    """Return tensors that each have `count` parts, as one list for each part, which is how the ops give them."""
     return [[tensor[part] for tensor in tensors] for part in range(count)]
 
 

@@ -83,7 +83,7 @@ class _Lists(NamedTuple):
         return by_part(list(map(unbatched, tensors)) if self.is_scalar else tensors, 3)
 
     def dense(self, wanted: Wanted, shapes: Shapes, optional: Collection[Any]) -> Parts:
-        """The values, and the number of steps in each example."""
+        """Return the values, and the number of steps in each example."""
         dense_feature_shapes((), shapes, wanted.types, False)
         tensors = []
         for (name, dtype), shape in zip(wanted.pairs(), shapes, strict=True):
@@ -94,7 +94,7 @@ class _Lists(NamedTuple):
         return by_part(tensors, 2)
 
     def ragged(self, wanted: Wanted) -> Parts:
-        """The values, the outer splits and the inner ones."""
+        """Return the values, the outer splits and the inner ones."""
         tensors = []
         for pair in wanted.pairs():
             steps = self._steps(*pair)

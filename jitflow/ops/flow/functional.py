@@ -64,5 +64,5 @@ def _fake_shape(*, shape: ShapeAttr) -> Shape:
 
 @op("FakeParam", "-> output: dtype", shape=_fake_shape)
 def fake_param(*, dtype: DType, shape: ShapeAttr) -> Array:
-    """What one branch gives in the place of a value that only the other has, and that nothing will read."""
+    """Return what one branch gives in the place of a value that only the other has, and that nothing will read."""
     return np.full(_fake_shape(shape=shape) or (), b"" if dtype is dtypes.string else 0, dtype.dtype)

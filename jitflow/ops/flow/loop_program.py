@@ -41,7 +41,7 @@ def _sliced_shape(x: Static, indices: list[Static], *, span: int) -> Shape:
 
 @op(DYNAMIC_SLICE, "input: T, indices: N*Index -> output: T", "Index: index", shape=_sliced_shape)
 def dynamic_slice(x: Array, indices: list[Array], *, wraps: bool = False, span: int = 0) -> Array:
-    """`x[i, j]` for scalar indices into the first axes, or with a `span`, `x[i, j : j + span]`.
+    """Return `x[i, j]` for scalar indices into the first axes, or with a `span`, `x[i, j : j + span]`.
 
     With `wraps`, a negative index counts from the end.
     """
@@ -53,7 +53,7 @@ def dynamic_slice(x: Array, indices: list[Array], *, wraps: bool = False, span: 
 
 @op(DYNAMIC_UPDATE, "input: T, row: T, indices: N*Index -> output: T", "Index: index", shape=same_shape)
 def dynamic_update(x: Array, row: Array, indices: list[Array]) -> Array:
-    """`x` with `row` in place of `x[i, j]`."""
+    """Return `x` with `row` in place of `x[i, j]`."""
     place, result = _place(x, indices, wraps=False), x.copy()
     unify(x.shape[len(place) :], row.shape)
     result[place] = row

@@ -2,19 +2,7 @@
 
 from __future__ import annotations
 
-from jitflow.ops.gradients.terms import (
-    Applied,
-    Call,
-    Gradients,
-    Term,
-    Zeros,
-    cast,
-    int32,
-    ops,
-    rule,
-    span,
-    total,
-)
+from jitflow.ops.gradients.terms import Applied, Call, Gradients, Term, Zeros, cast, int32, ops, rule, span, total
 
 
 @rule("Reshape ExpandDims Squeeze")
@@ -126,7 +114,7 @@ def _by_transpose(node: Applied, dy: Term) -> Gradients:
 
 
 def _diagonal_op(node: Applied, name: str, *inputs: Term, k: int, padded: bool = False) -> Term:
-    """An op of the same version as `node`. Later versions take the diagonals that input `k` names."""
+    """Return an op of the same version as `node`. Later versions take the diagonals that input `k` names."""
     version = node.op[-2:] if node.op[-1].isdigit() else ""
     more = [node.inputs[k], *([0] if padded else [])] if version else []
     return Call(name + version, [*inputs, *more], node.settings("align"))
@@ -153,7 +141,7 @@ def _matrix_set_diag(node: Applied, dy: Term) -> Gradients:
 
 
 def by_positions(node: Applied, dy: Term, *arguments: Term | int, attrs: str = "") -> Term:
-    """For an op that only copies its first input's elements: run it on their positions to see where each went."""
+    """Differentiate an op that only copies its first input's elements, by running it on their positions."""
     count = ops.Prod(node.x.shape, 0)
     positions = Call(node.op, [ops.Reshape(span(1, count + 1), node.x.shape), *arguments], node.settings(attrs))
     return ops.Reshape(ops.UnsortedSegmentSum(dy, positions - 1, count), node.x.shape)

@@ -6,7 +6,7 @@ from jitflow.ops.gradients.terms import Applied, Forward, Gradients, Term, ops, 
 
 
 def _through_layer(x: Forward, hidden: Term, weights: Forward, dsums: Term) -> list[Term]:
-    """For `[x, hidden] @ weights + bias`: the gradients of those four."""
+    """Return the gradients of the four operands of `[x, hidden] @ weights + bias`."""
     dinputs = ops.MatMul(dsums, weights, transpose_b=True)
     dweights = ops.MatMul(ops.ConcatV2(x, hidden, 1), dsums, transpose_a=True)
     return [*ops.SplitV(dinputs, [x.shape[1], -1], 1, num_split=2).outputs(2), dweights, ops.Sum(dsums, 0)]

@@ -70,7 +70,7 @@ def _gather_nd(node: Applied, dy: Term) -> Gradients:
 
 
 def _picked(values: Term, indices: Forward) -> Term:
-    """Where a scatter wrote. To that, a vector of indices names many rows, not one point."""
+    """Return where a scatter wrote. To that, a vector of indices names many rows, not one point."""
     return (
         ops.GatherV2(values, indices, 0)
         if indices.dims is not None and len(indices.dims) == 1

@@ -117,7 +117,7 @@ class _Channels:
         return centred * scale, scale
 
     def projected(self, dy: Term, unit: Term) -> Term:
-        """`dy` without what would only shift the batch's own mean and variance."""
+        """Return `dy` without what would only shift the batch's own mean and variance."""
         return dy - self.mean(dy) - unit * self.mean(dy * unit)
 
 

@@ -26,7 +26,7 @@ def _matmul(node: Applied, dy: Term) -> Gradients:
 
 
 def _has_few_rows(node: Applied) -> bool:
-    """Whether keeping both factors of the second operand's gradient takes far less room than that gradient."""
+    """Return whether keeping both factors of the second operand's gradient takes far less room than that gradient."""
     x, weights, y = (element_count(each.dims) for each in (*node.inputs, node.y))
     return x is not None and weights is not None and y is not None and 2 * (x + y) <= weights
 
@@ -129,7 +129,7 @@ def _solve(node: Applied, dy: Term) -> Gradients:
 
 @rule("Cholesky")
 def _cholesky(node: Applied, dy: Term) -> Gradients:
-    """The gradient among symmetric matrices."""
+    """Return the gradient among symmetric matrices."""
     identity = ops.MatrixDiag(cast(ops.Fill(node.x.shape[:-1], 1), node.x.dtype))
     inverse = ops.MatrixTriangularSolve(node.y, identity)
     middle = ops.MatrixBandPart(_times(node.y, True, dy, False), -1, 0) * (1 - identity / 2)
@@ -148,12 +148,12 @@ def _transposed(x: Term) -> Term:
 
 
 def _folded_down(x: Term) -> Term:
-    """The gradient for the lower triangle that stands for a symmetric matrix."""
+    """Return the gradient for the lower triangle that stands for a symmetric matrix."""
     return ops.MatrixSetDiag(ops.MatrixBandPart(x + _transposed(x), -1, 0), ops.MatrixDiagPart(x))
 
 
 def _over_gaps(x: Term, values: Term) -> Term:
-    """`x[i, j] / (values[j] - values[i])`, or 0 where those are equal."""
+    """Return `x[i, j] / (values[j] - values[i])`, or 0 where those are equal."""
     return ops.DivNoNan(x, ops.ExpandDims(values, -2) - ops.ExpandDims(values, -1))
 
 
@@ -176,7 +176,7 @@ def _singular_values(node: Applied, ds: Term, du: Term, dv: Term) -> Gradients:
     row = ops.ExpandDims(s, -2)
 
     def through(vectors: Term, gradient: Term) -> Term:
-        """What turns `vectors` within the space that they span, and what turns them out of it."""
+        """Return what turns `vectors` within the space that they span, and what turns them out of it."""
         inside = _times(vectors, True, gradient, False)
         turn = _over_gaps(inside - _transposed(inside), s * s) * row
         outside = ops.DivNoNan(gradient - _times(vectors, False, inside, False), row)

@@ -36,7 +36,7 @@ def _is_reduced(node: Applied) -> Term:
 
 
 def _aligned(node: Applied, reduced: Term) -> Term:
-    """What is shaped like the result, with size 1 along the axes that were reduced."""
+    """Return what is shaped like the result, with size 1 along the axes that were reduced."""
     x, axes = node.inputs
     if node.attrs["keep_dims"] or node.y.dims == ():
         return reduced
@@ -123,7 +123,7 @@ def _by_row(flags: Term, ids: Forward, x: Forward) -> Term:
 
 
 def _of_segments(node: Applied, values: Term) -> Term:
-    """Each row's segment's value. A row with a negative id is in none, and gets zero."""
+    """Return each row's segment's value. A row with a negative id is in none, and gets zero."""
     x, ids = node.inputs[:2]
     if not node.op.startswith("Unsorted"):
         return ops.GatherV2(values, ids, 0)

@@ -214,7 +214,7 @@ def span(start: Any, end: Any) -> Term:
 
 
 def unbroadcast(dy: Term, x: Forward, operands: Sequence[Forward], shape: Term) -> Term:
-    """`dy`, of this `shape`, summed over the axes along which `x` was broadcast to meet the other `operands`."""
+    """Return `dy`, of this `shape`, summed over the axes along which `x` was broadcast to meet the other `operands`."""
     others = [other.dims for other in operands if other.port != x.port]
     axes = _broadcast_axes(x.dims, others)
     if axes is None:

@@ -25,7 +25,7 @@ def _crops_shape(images: Static, boxes: Static, owners: Static, size: Static) ->
 
 
 def _crop_places(start: Array, end: Array, size: int, count: int) -> Array:
-    """A row of places for each box."""
+    """Return a row of places for each box."""
     if count == 1:
         return (0.5 * (start + end) * (size - 1))[:, None]
     steps = (end - start) * (size - 1) / (count - 1)

@@ -49,7 +49,7 @@ class Taps(NamedTuple):
         return total.swapaxes(axis, -1)
 
     def scatter(self, gradient: Array, axis: int, size: int) -> Array:
-        """The transpose of `gather`."""
+        """Return the transpose of `gather`."""
         moved = gradient.swapaxes(axis, 0)
         total = np.zeros((size, *moved.shape[1:]), gradient.dtype)
         for (place, tap), weight in np.ndenumerate(self.weights):  # `np.add.at` is far slower on whole rows
@@ -59,7 +59,7 @@ class Taps(NamedTuple):
 
 
 def neighbours(places: Array, size: int) -> tuple[Array, Array, Array]:
-    """The pixels on either side of each place, and how far it lies from the first."""
+    """Return the pixels on either side of each place, and how far it lies from the first."""
     floor = np.floor(places)
     return _within(floor, size), _within(np.ceil(places), size), places - floor
 

@@ -40,7 +40,7 @@ def _intersection_over_union(boxes: Array) -> Overlaps:
 def _select(
     overlaps: Overlaps, scores: Array, most: int, threshold: Array, least_score: Array, sigma: Array = _HARD
 ) -> tuple[Array, Array]:
-    """The chosen boxes and their scores. A positive `sigma` lowers neighbours' scores instead of dropping them."""
+    """Return the chosen boxes and their scores. A positive `sigma` lowers neighbours' scores, and keeps them."""
     left = np.flatnonzero(scores > least_score)
     scores = scores[left]
     chosen: list[int] = []

@@ -26,7 +26,7 @@ _BESSEL_FAR = 24  # from here on the asymptotic series is the more exact
 
 
 def _continued_fraction(first: float, terms: Iterator[tuple[float, float]]) -> float:
-    """`first + a1 / (b1 + a2 / (b2 + ...))` for the pairs `(a, b)`, by Lentz's method."""
+    """Return `first + a1 / (b1 + a2 / (b2 + ...))` for the pairs `(a, b)`, by Lentz's method."""
     value = upper = first or _TINY
     lower = 0.0
     for a, b in itertools.islice(terms, _MOST_TERMS):
@@ -38,7 +38,7 @@ def _continued_fraction(first: float, terms: Iterator[tuple[float, float]]) -> f
 
 
 def _gamma_shares(a: float, x: float) -> tuple[float, float]:
-    """The shares of a gamma distribution below and above `x`. The smaller is computed, so that it keeps its digits."""
+    """Return the shares of a gamma distribution below and above `x`. The smaller is computed, to keep its digits."""
     if not (a > 0 and x >= 0) or a == x == math.inf:
         return math.nan, math.nan
     if x in (0, math.inf) or a == math.inf:
@@ -103,7 +103,7 @@ def incomplete_beta(a: Scalar, b: Scalar, x: Scalar) -> Scalar:
 
 
 def _scaled_bessel(order: int, x: Scalar) -> Scalar:
-    """The modified Bessel function of the first kind, times `exp(-|x|)`."""
+    """Return the modified Bessel function of the first kind, times `exp(-|x|)`."""
     size = np.abs(x).astype(np.float64)
     near = near_term = (size / 2) ** order * np.exp(-size)
     far = far_term = 1 / np.sqrt(2 * np.pi * size)

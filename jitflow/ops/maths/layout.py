@@ -24,7 +24,7 @@ class Layout(IntEnum):
 
 
 def result_shape(layout: Layout, shapes: Sequence[Shape]) -> Shape:
-    """Raises InvalidArgumentError if operands of these shapes cannot be paired up."""
+    """Raise InvalidArgumentError if operands of these shapes cannot be paired up."""
     if layout is Layout.BROADCAST:
         return reduce(broadcast, shapes)
     if layout is Layout.SAME:

@@ -41,7 +41,7 @@ def convert(x: Scalar, dtype: np.dtype[Any]) -> Scalar:
 
 @primitive
 def truncate_divide(x: Scalar, y: Scalar) -> Scalar:
-    """The quotient of integers, rounded towards zero."""
+    """Return the quotient of integers, rounded towards zero."""
     return (x - np.fmod(x, y)) // y
 
 

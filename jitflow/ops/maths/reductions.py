@@ -24,7 +24,7 @@ def reduced_axes(indices: Iterable[Any], rank: int) -> tuple[int, ...]:
 
 
 def value_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
-    """The lowest and the highest value of a real or boolean type."""
+    """Return the lowest and the highest value of a real or boolean type."""
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)

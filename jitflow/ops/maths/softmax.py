@@ -20,7 +20,7 @@ def _logits_shape(logits: Static | Array) -> Shape:
 
 
 def _shifted(logits: Array) -> Array:
-    """The logits less their greatest, so that no exponential overflows."""
+    """Return the logits less their greatest, so that no exponential overflows."""
     _logits_shape(logits)
     logits = widened(logits)
     return logits - logits.max(-1, keepdims=True, initial=-np.inf)

@@ -163,7 +163,7 @@ def log_matrix_determinant(x: Array) -> tuple[Array, Array]:
 
 
 def _factor_sizes(x: Static, full: bool) -> tuple[Shape, Size, Size, Size]:
-    """The batch's shape, the lesser side of each matrix, and the columns of its left and right orthogonal factors."""
+    """Return the batch's shape, each matrix's lesser side, and the columns of its left and right orthogonal factors."""
     shape = with_least_rank(x, 2, "the matrix")
     if shape is None:
         return None, None, None, None

@@ -106,7 +106,7 @@ def mixed_batch_matmul(x: Array, y: Array, *, Tout: DType, adj_x: bool = False, 
 
 
 def parse_equation(equation: str, count: int) -> tuple[list[str], str]:
-    """The labels of each of `count` operands, and of the result. An ellipsis becomes one dot."""
+    """Return the labels of each of `count` operands, and of the result. An ellipsis becomes one dot."""
     match = _EQUATION.fullmatch(equation.replace(" ", ""))
     if match is None:
         raise InvalidArgumentError(f"{equation!r} is not an equation of one or two operands, such as 'ij,jk->ik'")

@@ -91,12 +91,12 @@ class Convolution(NamedTuple):
         return taps(spans) if image.size and weights.size else iter(())
 
     def _grouped(self, matrix: Array, image: Array) -> Array:
-        """A view of one position in the filter as [group, input channel, output channel]."""
+        """Return a view of one position in the filter as [group, input channel, output channel]."""
         return matrix[:, None] if self.depthwise else _by_group(matrix, image.shape[-1] // len(matrix))
 
 
 def _by_group(x: Array, groups: int) -> Array:
-    """`x` as [group, pixel, channel]."""
+    """Return `x` as [group, pixel, channel]."""
     return x.reshape(math.prod(x.shape[:-1]), groups, x.shape[-1] // groups).swapaxes(0, 1)
 
 
@@ -108,7 +108,7 @@ def _add_product(total: Array, pixels: Array, matrices: Array) -> None:
 
 
 def _define(name: str, rank: int, depthwise: bool, version: str, size_type: str) -> None:
-    """Defines a convolution and its two gradients, which all take the same attrs."""
+    """Define a convolution and its two gradients, which all take the same attrs."""
 
     def with_attrs(action: Callable[[Convolution, tuple[Any, ...]], Any]) -> Callable[..., Any]:
         def call(

@@ -149,7 +149,7 @@ class Pooling(NamedTuple):
 
 
 def _pooled(x: Array, spans: Sequence[Span], combine: np.ufunc, start: float) -> Array:
-    """Pools along one axis at a time."""
+    """Pool along one axis at a time."""
     for axis, span in enumerate(spans, 1):
         result = np.full((*x.shape[:axis], span.places, *x.shape[axis + 1 :]), start, x.dtype)
         into, source = result.swapaxes(0, axis), x.swapaxes(0, axis)
@@ -160,7 +160,7 @@ def _pooled(x: Array, spans: Sequence[Span], combine: np.ufunc, start: float) ->
 
 
 def _counts(spans: Sequence[Span], dtype: np.dtype[Any]) -> Array:
-    """How many pixels each window covers."""
+    """Return how many pixels each window covers."""
     lines = [_pooled(np.ones((1, span.size), dtype), [span], np.add, 0)[0] for span in spans]
     return reduce(np.multiply.outer, lines)[..., None]
 
@@ -168,7 +168,7 @@ def _counts(spans: Sequence[Span], dtype: np.dtype[Any]) -> Array:
 def _define(
     name: str, rank: int, args: str, types: str, kernel: Callable[..., Array], shape: Callable[..., Shape]
 ) -> None:
-    """Defines an op whose window is given by attrs. `kernel` and `shape` take a Pooling and then the inputs."""
+    """Define an op whose window is given by attrs. `kernel` and `shape` take a Pooling and then the inputs."""
 
     def with_attrs(action: Callable[..., Any]) -> Callable[..., Any]:
         def call(

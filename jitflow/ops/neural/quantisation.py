@@ -195,7 +195,7 @@ def quantize_and_dequantize_gradient(
 def dequantize(
     levels: Array, low: Array, high: Array, *, mode: str = "MIN_COMBINED", narrow_range: bool = False, axis: int = -1
 ) -> Array:
-    """Takes the plain integers that `passes.rules.quantised_weights` makes of a constant of a quantised type."""
+    """Take the plain integers that `passes.rules.quantised_weights` makes of a constant of a quantised type."""
     check_choice(mode, "mode", "MIN_COMBINED", "MIN_FIRST", "SCALED")
     low, high = _along(levels, axis, low, high)
     first, last = np.iinfo(levels.dtype).min, np.iinfo(levels.dtype).max

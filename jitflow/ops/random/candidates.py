@@ -32,7 +32,7 @@ def _sampled_shapes(true_classes: Static, *, num_true: int, num_sampled: int) ->
 
 
 def _first_distinct(draw: Callable[[int], Array], count: int) -> tuple[Array, int]:
-    """The first `count` classes that differ, and how many draws it took to get them."""
+    """Return the first `count` classes that differ, and how many draws it took to get them."""
     tries = count
     while len(firsts := np.unique(drawn := draw(tries), return_index=True)[1]) < count:
         tries *= 2
@@ -105,7 +105,7 @@ def _hits_shapes(true_classes: Static, sampled: Static, *, num_true: int) -> lis
 def accidental_hits(
     true_classes: Array, sampled: Array, *, num_true: int, seed: int = 0, seed2: int = 0
 ) -> tuple[Array, Array, Array]:
-    """Where a row's true class was sampled too, with a weight that takes it out of a softmax."""
+    """Return where a row's true class was sampled too, with a weight that takes it out of a softmax."""
     places = {label: place for place, label in enumerate(sampled.tolist())}
     hits = [
         (row, places[label]) for row, labels in enumerate(true_classes.tolist()) for label in labels if label in places

@@ -20,7 +20,7 @@ def _words_per_number(dtype: DType) -> int:
 
 
 def fractions(words: Array, dtype: DType) -> Array:
-    """Numbers in [0, 1), from the words along the last axis."""
+    """Return numbers in [0, 1), from the words along the last axis."""
     if dtype is dtypes.float64:
         words = words[..., ::2].astype(np.uint64) << 32 | words[..., 1::2]
     scale = 1 << MANTISSA_BITS[dtype]
@@ -28,7 +28,7 @@ def fractions(words: Array, dtype: DType) -> Array:
 
 
 def box_muller(first: Scalar, second: Scalar) -> tuple[Scalar, Scalar]:
-    """Two normal numbers from two uniform ones, as arrays or in emitted code."""
+    """Return two normal numbers from two uniform ones, as arrays or in emitted code."""
     radius = np.sqrt(-2 * np.log(np.maximum(first, _LEAST_UNIFORM)))
     angle = convert(2 * np.pi * convert(second, np.float64), second.dtype)
     return np.sin(angle) * radius, np.cos(angle) * radius
@@ -80,7 +80,7 @@ def uniform_integers(source: Philox, count: int, least: Array, limit: Array) -> 
 
 
 def categories(source: Philox, logits: Array, count: int) -> Array:
-    """`count` indices for each row of logits. Those that are not finite are never drawn."""
+    """Return `count` indices for each row of logits. Those that are not finite are never drawn."""
     scores = np.where(np.isfinite(logits), logits.astype(np.float64), -np.inf)
     peaks = scores.max(axis=1, keepdims=True)
     totals = np.exp(scores - np.where(np.isfinite(peaks), peaks, 0)).cumsum(axis=1)

@@ -25,7 +25,7 @@ _STATE_WORDS = 3
 
 
 def _advance(cell: Held, algorithm: Array, samples: int) -> Philox:
-    """Where the generator was before it moved past this many samples."""
+    """Return where the generator was before it moved past this many samples."""
     check_algorithm(algorithm)
     with updating([cell], dtypes.int64) as (state,):
         if state.ndim != 1 or len(state) < _STATE_WORDS:

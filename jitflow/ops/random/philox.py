@@ -30,7 +30,7 @@ def _product_halves(word: Any, multiplier: int) -> list[Any]:
 
 
 def scramble(counter: list[Any], key: list[Any], multiply: Callable[..., list[Any]] = _product_halves) -> list[Any]:
-    """One block from four words and two. The default `multiply` takes words that are ints or arrays of uint64."""
+    """Return one block from four words and two. The default `multiply` takes ints or arrays of uint64."""
     a, b, c, d = counter
     for step in range(ROUNDS):
         low_key, high_key = ((word + step * stride) & LOW_HALF for word, stride in zip(key, KEY_STEPS, strict=True))
@@ -53,7 +53,7 @@ class Philox(NamedTuple):
         return Philox(a | b << 32, 0, c | d << 32)
 
     def blocks_at(self, offsets: Array) -> Array:
-        """The blocks this far ahead, with their words along a new last axis."""
+        """Return the blocks this far ahead, with their words along a new last axis."""
         low = offsets.astype(np.uint64) + np.uint64(self.low)
         high = (low < np.uint64(self.low)) + np.uint64(self.high)
         return np.stack(scramble(halves(low) + halves(high), halves(self.key)), -1).astype(np.uint32)

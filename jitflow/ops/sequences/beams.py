@@ -20,7 +20,7 @@ _NEVER = -math.inf
 
 
 def _either(a: float, b: float) -> float:
-    """The sum of two probabilities, all as logarithms."""
+    """Return the sum of two probabilities, all as logarithms."""
     high, low = max(a, b), min(a, b)
     return high if low == _NEVER else high + math.log1p(math.exp(low - high))
 
@@ -39,7 +39,7 @@ class _Prefix:
     children: dict[int, _Prefix] = field(default_factory=dict)
 
     def before(self, label: int) -> float:
-        """The paths up to the last frame that `label` would lengthen: a repeat needs a blank between."""
+        """Return the paths up to the last frame that `label` would lengthen: a repeat needs a blank between."""
         return self.old_by_blank if label == self.label else self.old_total
 
     def labels(self) -> list[int]:
@@ -51,7 +51,7 @@ class _Prefix:
 
 
 def _advance(beam: list[_Prefix], frame: list[float], width: int) -> list[_Prefix]:
-    """The beam one frame later, best first.
+    """Return the beam one frame later, best first.
 
     The order of work is TensorFlow's, and matters: a prefix that has been pushed out by the time that its parent is
     extended is not extended itself.
@@ -88,7 +88,7 @@ def _advance(beam: list[_Prefix], frame: list[float], width: int) -> list[_Prefi
 
 
 def best_labellings(log_probabilities: Array, width: int, count: int) -> list[tuple[list[int], float]]:
-    """The most likely labellings of some frames, whose last class is the blank, with their log probabilities."""
+    """Return the most likely labellings of some frames, whose last class is the blank, with their log probabilities."""
     beam = [_Prefix(None, -1, by_blank=0.0, total=0.0)]
     for frame in log_probabilities.tolist():
         beam = _advance(beam, frame, width)

@@ -7,10 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitflow.dtypes import Array
-from jitflow.ops.arguments import (
-    all_shaped,
-    exact,
-)
+from jitflow.ops.arguments import all_shaped, exact
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import op
 from jitflow.ops.numerics import widened
@@ -37,7 +34,7 @@ def _step_back(
     by_hidden: Array,
     gate_order: str,
 ) -> tuple[Array, Array, Array]:
-    """The gradients of the state `before` the step, of the gates' sums, and of the three peepholes."""
+    """Return the gradients of the state `before` the step, of the gates' sums, and of the three peepholes."""
     admit, state, forget, emit, candidate, squashed = gates
     peep_in, peep_forget, peep_out = peepholes or (0, 0, 0)
     sums = {"o": emit * (1 - emit) * by_hidden * squashed}

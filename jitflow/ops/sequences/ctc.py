@@ -79,7 +79,7 @@ def ctc_beam_search_decoder(
 
 
 def _arrivals(scores: Array, states: Array, blank: int, merge_repeated: bool) -> Array:
-    """The log probability of reaching each state at each frame, before that frame's own score."""
+    """Return the log probability of reaching each state at each frame, before that frame's own score."""
     may_stay = np.where((states == blank) | merge_repeated, 0, -np.inf)
     may_skip = np.where((states[2:] != blank) & ((states[2:] != states[:-2]) | (not merge_repeated)), 0, -np.inf)
     arrivals = np.full(scores.shape, -np.inf)

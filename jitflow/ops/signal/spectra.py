@@ -49,7 +49,7 @@ def _mel(hertz: Array | float) -> Array:
 
 @lru_cache(16)
 def _mel_filters(bins: int, sample_rate: int, lowest: float, highest: float, bands: int) -> tuple[int, Array] | None:
-    """The first bin that is used, and the weight of each bin from there in each of the triangular bands."""
+    """Return the first bin that is used, and the weight of each bin from there in each of the triangular bands."""
     hertz_per_bin = 0.5 * sample_rate / (bins - 1)
     first, last = int(1.5 + lowest / hertz_per_bin), int(highest / hertz_per_bin)
     if last >= bins:  # as in TensorFlow, a spectrum that ends too soon gives no bands

@@ -22,7 +22,7 @@ _PCM = 1
 
 
 def _chunks(contents: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """Each chunk's name, start and declared size."""
+    """Return each chunk's name, start and declared size."""
     if contents[:4] != b"RIFF" or contents[8:_FIRST_CHUNK] != b"WAVE":
         raise InvalidArgumentError("the contents are not a WAV file: there is no RIFF/WAVE header")
     offset = _FIRST_CHUNK

@@ -99,7 +99,7 @@ def _sparse_sum_shapes(*parts: Static) -> SparseShapes:
     check=_sparse_sum_shapes,
 )
 def sparse_add(*parts: Array) -> Sparse:
-    """Where both have an entry, a sum that is smaller in magnitude than the threshold is left out."""
+    """Return where both have an entry, a sum that is smaller in magnitude than the threshold is left out."""
     a_indices, a_values, dense_shape, b_indices, b_values, b_shape, threshold = parts
     unify(tuple(dense_shape.tolist()), tuple(b_shape.tolist()))
     indices, *sides = merge_entries(a_indices, b_indices)

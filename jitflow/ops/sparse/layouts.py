@@ -27,7 +27,7 @@ def sparse_shapes(rank: Size, count: Size = None) -> SparseShapes:
 
 
 def sparse_sizes(indices: Static, values: Static, dense_shape: Static) -> tuple[Size, Size]:
-    """The rank of a sparse tensor and its number of entries, which its parts must agree on."""
+    """Return the rank of a sparse tensor and its number of entries, which its parts must agree on."""
     count, rank = sizes = with_rank(indices, 2, "the sparse indices")
     implied = (*with_rank(values, 1, "the sparse values"), *with_rank(dense_shape, 1, "the dense shape"))
     if not compatible(sizes, implied):
@@ -88,7 +88,7 @@ def merge_entries(a: Array, b: Array) -> tuple[Array, Array, Array]:
 
 
 def values_at(wanted: Array, indices: Array, values: Array) -> Array:
-    """A sparse tensor's value at each row of `wanted`, or 0 where it has no entry."""
+    """Return a sparse tensor's value at each row of `wanted`, or 0 where it has no entry."""
     distinct, numbers = np.unique(np.vstack([indices, wanted]), axis=0, return_inverse=True)
     found = np.zeros(len(distinct), values.dtype)
     found[numbers.ravel()[: len(indices)]] = values
@@ -105,13 +105,13 @@ def check_splits(splits: Array, count: int, name: str) -> None:
 
 
 def places_in_rows(lengths: Array) -> tuple[Array, Array]:
-    """The row and the column of each element, for rows of these lengths."""
+    """Return the row and the column of each element, for rows of these lengths."""
     rows = np.repeat(np.arange(len(lengths)), lengths)
     return rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
 
 
 def from_lengths(lengths: Array, values: Array) -> Sparse:
-    """A sparse matrix whose rows are filled from the left."""
+    """Return a sparse matrix whose rows are filled from the left."""
     return np.stack(places_in_rows(lengths), 1), values, np.array([len(lengths), lengths.max(initial=0)])
 
 

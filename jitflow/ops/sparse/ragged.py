@@ -33,7 +33,7 @@ _MOST_RANGE_VALUES = 1 << 48
 
 
 def lengths_from_splits(nested_splits: list[Array], count: int) -> list[Array]:
-    """The lengths of the rows at each level, from the outermost."""
+    """Return the lengths of the rows at each level, from the outermost."""
     if not nested_splits:
         raise InvalidArgumentError("a ragged tensor needs at least one level of rows")
     for splits in reversed(nested_splits):
@@ -64,7 +64,7 @@ def _splits_from_partitions(partitions: list[Array], kinds: tuple[str, ...]) -> 
 
 
 def _coordinates(nested_lengths: list[Array]) -> list[Array]:
-    """The place of each value along the outer axis and each ragged one."""
+    """Return the place of each value along the outer axis and each ragged one."""
     places = [np.arange(len(nested_lengths[0]))]
     for lengths in nested_lengths:
         rows, columns = places_in_rows(lengths)
@@ -73,7 +73,7 @@ def _coordinates(nested_lengths: list[Array]) -> list[Array]:
 
 
 def _wanted_sizes(shape: Static, rank: int) -> tuple[int | None, ...]:
-    """-1 for each size that is left to the data. A scalar leaves them all."""
+    """Return -1 for each size that is left to the data. A scalar leaves them all."""
     if shape.shape == ():
         if scalar(shape, "shape") not in (-1, None):
             raise InvalidArgumentError("shape must be a vector, or -1 to leave every size to the data")

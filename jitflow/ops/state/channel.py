@@ -28,7 +28,7 @@ class _Waiter:
         self.woken: asyncio.Future[None] | None = None
 
     def wake(self) -> bool:
-        """False if the task will never run again."""
+        """Return False if the task will never run again."""
         woken, self.woken = self.woken, None
         if woken is not None:
             try:

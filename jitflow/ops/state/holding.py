@@ -27,7 +27,7 @@ from jitflow.ops.state import layout
 
 
 def hold(item: Any, dtype: DType) -> Held:
-    """A value with a copy of an array, or one that refers to a Python object."""
+    """Return a value with a copy of an array, or one that refers to a Python object."""
     if dtype.kind == "O" and isinstance(item, np.ndarray):
         return _hold_handles(item, dtype)
     return Held(from_python(ANY_THREAD, item, dtype))
@@ -116,7 +116,7 @@ def outlined_shape(handle: int) -> Shape:
 
 
 def part_of(whole: Held, array: Array, rows: int | slice) -> Held:
-    """`array[rows]`, where `array` shows the elements of `whole`. Only strings and handles are copied."""
+    """Return `array[rows]`, where `array` shows the elements of `whole`. Only strings and handles are copied."""
     part = array[rows, ...]
     if array.dtype == object:
         return hold(part, dtype_of(whole))
@@ -141,7 +141,7 @@ def locked(*handles: int) -> Iterator[None]:
 
 
 def lasting_copy(value: Held) -> Held:
-    """A shared value with the same contents that may outlive the run: it shows no feed and no plan's constant."""
+    """Return a shared value with the same contents that may outlive the run: it shows no feed or plan's constant."""
     handle, kind = value.handle, layout.kind_of(value.handle)
     if kind in (layout.TENSOR_LIST, layout.OPTIONAL):
         copy = Held(layout.copy_sequence(ANY_THREAD, handle))
@@ -161,7 +161,7 @@ def lasting_copy(value: Held) -> Held:
 
 
 def reference_to(resource: Any) -> Held:
-    """The `&string` handle by which an op's oldest version gives a list, or an object that the session keeps."""
+    """Return the `&string` handle by which an op's oldest version gives a list, or an object that the session keeps."""
     cell = Held(new_container(ANY_THREAD, dtypes.string.code, 1))
     layout.tags_of(cell.handle).kind = layout.REFERENCE
     store(cell.handle, layout.VALUE, hold(resource, dtypes.resource))
@@ -171,7 +171,7 @@ def reference_to(resource: Any) -> Held:
 
 
 def referent(handle: Any) -> Any:
-    """The list or object behind a handle of any version."""
+    """Return the list or object behind a handle of any version."""
     if isinstance(handle, Held) and layout.kind_of(handle.handle) == layout.REFERENCE:
         return to_python(layout.referred_to(handle.handle))
     return handle

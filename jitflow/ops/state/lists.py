@@ -49,7 +49,7 @@ class Sequence:
     __slots__ = ("handle", "held", "name", "tags")
 
     def __init__(self, given: Any, kind: int, dtype: DType | None = None) -> None:
-        """Checks that a kernel's input is a list of this kind, and of this dtype if one is given."""
+        """Check that a kernel's input is a list of this kind, and of this dtype if one is given."""
         self.name = _NAMES[kind]
         self.held = referent(given)
         found = layout.kind_of(self.held.handle) if isinstance(self.held, Held) else 0
@@ -131,7 +131,7 @@ class Sequence:
         self.narrowed(shape_of(element.handle))
 
     def narrowed(self, shape: Shape) -> Shape:
-        """The shape of an element that also has this shape."""
+        """Return the shape of an element that also has this shape."""
         allowed = self.element_shape
         if not compatible(allowed, shape):
             raise InvalidArgumentError(
@@ -140,7 +140,7 @@ class Sequence:
         return unify(allowed, shape)
 
     def known(self, shape: Shape) -> tuple[int, ...]:
-        """The shape of the zeros that stand for an element that was never set."""
+        """Return the shape of the zeros that stand for an element that was never set."""
         if not is_known(shape):
             raise InvalidArgumentError(
                 f"an element of the {self.name} was never set, and its shape, {shape_text(shape)}, is not known in"
@@ -154,7 +154,7 @@ class Sequence:
         return hold(zeros(self.known(shape), self.dtype.dtype), self.dtype)
 
     def common_shape(self, elements: Iterable[Held | None], shape: Shape) -> Shape:
-        """The one shape that the elements, or their outlines, all have."""
+        """Return the one shape that the elements, or their outlines, all have."""
         return reduce(unify, {shape_of(element.handle) for element in elements if element}, self.narrowed(shape))
 
     def stacked(self, elements: list[Held | None], shape: Shape) -> Array:
@@ -167,7 +167,7 @@ class Sequence:
         return result
 
     def concatenated(self, elements: list[Held], trailing_shape: Shape) -> tuple[Array, Array]:
-        """The elements joined along their first axis, and how many rows each gave."""
+        """Return the elements joined along their first axis, and how many rows each gave."""
         arrays = [array_of(element) for element in elements]
         for array in arrays:
             with_least_rank(array, 1, "each element")
@@ -211,7 +211,7 @@ def pieces_of(value: Held, lengths: Array) -> list[Held]:
 
 
 def added(a: Held, b: Held) -> Held:
-    """The sum of two tensors of one shape and dtype."""
+    """Return the sum of two tensors of one shape and dtype."""
     x, y = array_of(a), array_of(b)
     unify(x.shape, y.shape)
     if x.dtype != y.dtype or dtype_of(a).kind not in "iufc":

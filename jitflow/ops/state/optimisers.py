@@ -60,7 +60,7 @@ def check_operands(rule: Rule, operands: list[Array], indices: Array | None) -> 
 
 
 def _rounds(indices: Array) -> Iterator[tuple[Any, Any]]:
-    """Rows with their places among the indices. A repeated row is updated again in each later round."""
+    """Return rows with their places among the indices. A repeated row is updated again in each later round."""
     left = np.arange(len(indices))
     while left.size:
         rows, first = np.unique(indices[left], return_index=True)

@@ -37,7 +37,7 @@ def options_of(dynamic_size: bool, clear_after_read: bool, identical_element_sha
 
 
 def source_number(source: str) -> int:
-    """A word that stands for the name of one gradient computation."""
+    """Return a word that stands for the name of one gradient computation."""
     return int.from_bytes(hashlib.blake2b(source.encode(errors="surrogateescape"), digest_size=7).digest())
 
 

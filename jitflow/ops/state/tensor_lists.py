@@ -28,7 +28,7 @@ _SHAPE_TYPE = "shape_type: index"
 
 
 def _described_shape(element_shape: Static) -> Shape:
-    """The shape that an `element_shape` input gives: -1 for an unknown size, or alone for an unknown rank."""
+    """Return the shape that an `element_shape` input gives: -1 for an unknown size, or alone for an unknown rank."""
     if element_shape.shape is None:
         return None
     if element_shape.shape == ():
@@ -48,7 +48,7 @@ def _list_of(element: Shape) -> Static:
 
 
 def _own(handle: Held, dtype: DType | None = None) -> Sequence:
-    """The list, or a copy of it, for the kernel to change."""
+    """Return the list, or a copy of it, for the kernel to change."""
     given = Sequence(handle, TENSOR_LIST, dtype)
     return given if Value(given.handle).refs == _SOLE_HOLDERS else given.copy()
 

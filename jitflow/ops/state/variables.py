@@ -53,7 +53,7 @@ def variable_name(cell: int) -> str:
 
 
 def variable_shape(cell: Held) -> Shape:
-    """The shape of the variable's value; None if it has none."""
+    """Return the shape of the variable's value; None if it has none."""
     value = current_value(cell)
     return shape_of(value.handle) if value else None
 
@@ -84,7 +84,7 @@ def uninitialised_error(cell: int) -> FailedPreconditionError:
 
 @contextmanager
 def updating(cells: Sequence[Held], dtype: DType) -> Iterator[list[Array]]:
-    """The variables' values as writable arrays. No other update overlaps the block."""
+    """Return the variables' values as writable arrays. No other update overlaps the block."""
     handles = [checked_cell(cell, dtype) for cell in cells]
     with locked(*handles):
         for cell in handles:

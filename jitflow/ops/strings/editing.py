@@ -49,7 +49,7 @@ def string_strip(strings: Array) -> Array:
 
 
 def _unit_starts(text: bytes, unit: str) -> range | list[int]:
-    """The offset of each byte or character."""
+    """Return the offset of each byte or character."""
     if unit == "BYTE" or text.isascii():
         return range(len(text))
     return [offset for offset, byte in enumerate(text) if byte & 0xC0 != 0x80]

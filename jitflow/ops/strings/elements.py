@@ -24,5 +24,5 @@ def vector_of(items: Iterable[Any], dtype: Any = object) -> Array:
 
 
 def each(function: Callable[..., Any], *arrays: Array, dtype: Any = object) -> Array:
-    """`function` of the elements of arrays that have one shape."""
+    """Return `function` of the elements of arrays that have one shape."""
     return vector_of(map(function, *(array.ravel().tolist() for array in arrays)), dtype).reshape(arrays[0].shape)

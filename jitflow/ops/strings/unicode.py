@@ -66,7 +66,7 @@ def _codec_name(encoding: str) -> str:
 
 
 def _characters(text: bytes, encoding: str) -> Iterator[tuple[int, int]]:
-    """Each code point, or _MALFORMED, with the offset at which it starts."""
+    """Return each code point, or _MALFORMED, with the offset at which it starts."""
     name = encoding
     if name in ("utf-16", "utf-32") and not text.startswith((codecs.BOM_UTF32_BE, codecs.BOM_BE, codecs.BOM_LE)):
         name += "-be"  # Unicode's default, where Python would take the machine's order
