@@ -13,8 +13,6 @@ from typing import Any
 
 from llvmlite import binding
 from numba import types
-from numba.core import compiler
-from numba.core.codegen import AOTCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer, infer_global
@@ -22,9 +20,10 @@ from numba.extending import lower_builtin
 
 from jitflow.native import intrinsics, primitives
 from jitflow.native.language import ROUTINES, SERVICES, STRUCTS
+from jitflow.native.numba_pipeline import Lowered
 
 _taught: set[Any] = set()
-_libraries: dict[str, Any] = {}  # by the symbol of the routine that each defines
+_by_symbol: dict[str, Lowered] = {}
 
 
 @global_compiler_lock
@@ -36,12 +35,12 @@ def module_of(entries: Mapping[str, Callable[..., Any]]) -> binding.ModuleRef:
     while waiting:
         symbol = waiting.pop()
         function = entries.get(symbol) or intrinsics.ADDRESS_TAKEN.get(symbol)
-        part = binding.parse_assembly(_c_entry(function, symbol) if function else _text_of(symbol))
+        part = binding.parse_assembly(_c_entry(function, symbol)) if function else _by_symbol[symbol].module
         declared = {each.name for each in part.functions if each.is_declaration}
-        needed = declared & (_libraries.keys() | intrinsics.ADDRESS_TAKEN.keys()) - linked
+        needed = declared & (_by_symbol.keys() | intrinsics.ADDRESS_TAKEN.keys()) - linked
         waiting += sorted(needed)
         linked |= needed
-        module.link_in(part)
+        module.link_in(part, preserve=not function)
     return module
 
 
@@ -59,6 +58,7 @@ def _teach_new_definitions() -> None:
     for function, (symbol, returns_word) in primitives.c_functions().items():
         if is_new(function):
             intrinsics.teach_c_function(function, symbol, returns_word)
+    cpu_target.typing_context.refresh()
     cpu_target.target_context.refresh()
 
 
@@ -76,35 +76,19 @@ def _teach_routine(function: Callable[..., Any]) -> None:
 
     @lower_builtin(function, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.call_internal(builder, _lowered(function, signature.args).fndesc, signature, args)
+        return context.call_internal(builder, _lowered(function, signature.args).descriptor, signature, args)
 
 
 @cache
-def _lowered(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
-    flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", ROUTINES.get(function, False)
-    library = _codegen().create_library(function.__name__)
-    contexts = cpu_target.typing_context, cpu_target.target_context
-    result = compiler.compile_extra(*contexts, function, argument_types, None, flags, {}, library)
-    _libraries[result.fndesc.mangled_name] = library
+def _lowered(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Lowered:
+    result = Lowered(function, argument_types, is_inlined=ROUTINES.get(function, False))
+    _by_symbol[result.descriptor.mangled_name] = result
     return result
-
-
-@cache
-def _codegen() -> Any:
-    return AOTCPUCodegen("jitflow")
-
-
-@cache
-def _text_of(symbol: str) -> str:
-    _libraries[symbol].finalize()
-    return _libraries[symbol].get_llvm_str()
 
 
 def _c_entry(function: Callable[..., Any], symbol: str) -> str:
     result = _lowered(function, (types.int64,) * function.__code__.co_argcount)
-    returned, name = result.signature.return_type, result.fndesc.mangled_name
+    returned, name = result.signature.return_type, result.descriptor.mangled_name
     if types.unliteral(returned) not in (types.int64, types.boolean, types.none):
         raise TypeError(f"{function.__name__} must return an int, a bool or nothing, not {returned}")
     params = [f"i64 %a{index}" for index in range(function.__code__.co_argcount)]
