@@ -4,7 +4,7 @@ import pytest
 
 import jitflow as jf
 from jitflow import cgroup
-from jitflow.native import loader
+from jitflow.native import compile_queue
 from tests.support.cgroups import MB, mock_cgroups, mock_v1, mock_v2
 
 NO_V1_LIMIT = 9223372036854771712
@@ -82,4 +82,4 @@ def test_the_limits_size_the_pools(cpus, megabytes, compilers, monkeypatch, tmp_
     mock_v2(monkeypatch, tmp_path, {"cg/pod/cpu.max": f"{cpus} 1", "cg/pod/memory.max": megabytes * MB})
     with jf.Session(jf.Graph()) as default, jf.Session(jf.Graph(), threads=5) as chosen:
         assert (default._runner.pool.threads, chosen._runner.pool.threads) == (cpus, 5)
-    assert loader._compiler_count() == compilers
+    assert compile_queue.compiler_count() == compilers

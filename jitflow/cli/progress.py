@@ -9,6 +9,7 @@ import time
 from typing import Self
 
 from jitflow.native import cache
+from jitflow.session.tiers.progress import LINE
 
 _TERMINAL_SECONDS, _LOG_SECONDS = 1.0, 5.0  # between reports
 _ERASE_LINE = "\r\x1b[K"
@@ -33,11 +34,13 @@ class Progress:
         self._thread = threading.Thread(target=self._report, name="jitflow-progress", daemon=True)
 
     def __enter__(self) -> Self:
+        LINE.is_muted = True
         if self._wanted:
             self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        LINE.is_muted = False
         self._finished.set()
         if self._wanted:
             self._thread.join()

@@ -12,18 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jitflow.native import sources, target
+from jitflow.native.sources import Code
 from jitflow.native.unit import Unit
 
-_SUFFIX = ".jitflow"
+SUFFIX = ".jitflow"
 _DIGEST_BYTES = 32
 _DEFAULT_MEGABYTES = 256
 
 _unchecked: dict[Path, int] = {}  # the bytes written to a folder since its size was last checked
-
-
-class Code(NamedTuple):
-    image: bytes  # an object file
-    sources: dict[str, str]  # the digests of the files that it was made from
 
 
 class Entry(NamedTuple):
@@ -46,7 +42,15 @@ def size_limit() -> int:
 
 
 def read(unit: Unit) -> bytes | None:
-    path = _path(unit)
+    image = read_entry(path := path_of(unit))
+    if image is not None:
+        with contextlib.suppress(OSError):
+            os.utime(path)  # eviction goes by last use
+    return image
+
+
+def read_entry(path: Path) -> bytes | None:
+    """Return an entry's object file, or None if the entry is missing, damaged or stale."""
     try:
         content = path.read_bytes()
     except OSError:
@@ -55,20 +59,24 @@ def read(unit: Unit) -> bytes | None:
     if _seal(path, body) != content[:_DIGEST_BYTES]:
         return None
     header, _, image = body.partition(b"\n")
-    if any(sources.digest(file) != digest for file, digest in json.loads(header).items()):
-        return None
-    with contextlib.suppress(OSError):
-        os.utime(path)  # eviction goes by last use
-    return image
+    return image if all(sources.digest(file) == digest for file, digest in json.loads(header).items()) else None
 
 
 def write(unit: Unit, code: Code) -> None:
     """Raises OSError if the folder cannot be written."""
-    path = _path(unit)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder()
+    store(path_of(unit), code)
+
+
+def make_folder() -> None:
+    folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def write_entry(path: Path, code: Code) -> int:
+    """Publish an entry in one step, and return its size."""
     body = json.dumps(code.sources).encode() + b"\n" + code.image
     # Drafts have the suffix too, so that one left by a killed process is evicted in time.
-    draft = path.with_name(f"draft-{os.urandom(8).hex()}{_SUFFIX}")
+    draft = path.with_name(f"draft-{os.urandom(8).hex()}{SUFFIX}")
     try:
         draft.write_bytes(_seal(path, body) + body)
         with contextlib.suppress(FileNotFoundError):  # another process cleared the cache
@@ -76,19 +84,31 @@ def write(unit: Unit, code: Code) -> None:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+    return len(body)
+
+
+def store(path: Path, code: Code) -> None:
+    """Write an entry into the cache's folder, which must exist, and keep that within its limit."""
+    size = write_entry(path, code)
     # Looking at every entry after each write would take quadratic time, so some room is kept for those in between.
     margin = size_limit() // 16
-    if _unchecked.setdefault(path.parent, margin) + len(body) >= margin:
+    if _unchecked.setdefault(path.parent, margin) + size >= margin:
         _unchecked[path.parent] = 0
         evict(size_limit() - margin)
     else:
-        _unchecked[path.parent] += len(body)
+        _unchecked[path.parent] += size
+
+
+def is_empty() -> bool:
+    with contextlib.suppress(OSError), os.scandir(folder()) as files:
+        return not any(file.name.endswith(SUFFIX) for file in files)
+    return True
 
 
 def entries() -> list[Entry]:
     """Least recently used first. Other files in the folder are not the cache's."""
     found = []
-    for path in folder().glob(f"*{_SUFFIX}"):
+    for path in folder().glob(f"*{SUFFIX}"):
         with contextlib.suppress(OSError):
             status = path.stat()
             found.append(Entry(status.st_mtime, status.st_size, path))
@@ -111,8 +131,8 @@ def _seal(path: Path, body: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + body).digest()
 
 
-def _path(unit: Unit) -> Path:
-    return folder() / (hashlib.sha256(_toolchain() + unit.recipe).hexdigest()[:40] + _SUFFIX)
+def path_of(unit: Unit) -> Path:
+    return folder() / (hashlib.sha256(_toolchain() + unit.recipe).hexdigest()[:40] + SUFFIX)
 
 
 @cache

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-import ast
 import hashlib
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 PACKAGE = Path(__file__).resolve().parents[1]
 _REGISTRY = "ops/registry.py"  # imports the rest of its folder without naming it
+# Parsing the files would take longer than most units take to compile.
+_FOR_TYPE_CHECKERS = re.compile(r"^( *)if TYPE_CHECKING:\n(?:\1 .*\n|\n)*", re.MULTILINE)
+_IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*|.*)", re.MULTILINE)
+_NAME = re.compile(r"[\w.]+")
+
+
+class Code(NamedTuple):
+    image: bytes  # an object file
+    sources: dict[str, str]  # the digests of the files that it was made from
 
 
 @cache
@@ -33,6 +43,7 @@ def digests_behind(*modules: str) -> dict[str, str]:
     return {path: digest(path) for path in sorted(found)}
 
 
+@cache
 def _file_of(module: str) -> list[str]:
     package, _, rest = module.partition(".")
     paths = [rest.replace(".", "/") + suffix for suffix in (".py", "/__init__.py")]
@@ -43,16 +54,11 @@ def _file_of(module: str) -> list[str]:
 def _imports(path: str) -> list[str]:
     if path == _REGISTRY:
         return [file.relative_to(PACKAGE).as_posix() for file in (PACKAGE / path).parent.rglob("*.py")]
-    return [file for module in _imported(ast.parse((PACKAGE / path).read_bytes())) for file in _file_of(module)]
+    return [file for module in _imported((PACKAGE / path).read_text("utf-8")) for file in _file_of(module)]
 
 
-def _imported(statement: ast.AST) -> Iterator[str]:
-    if isinstance(statement, ast.Import):
-        yield from (alias.name for alias in statement.names)
-    elif isinstance(statement, ast.ImportFrom):
-        yield statement.module or ""
-        yield from (f"{statement.module}.{alias.name}" for alias in statement.names)
-    elif not (isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"):
-        for child in ast.iter_child_nodes(statement):
-            if not isinstance(child, ast.expr):
-                yield from _imported(child)
+def _imported(text: str) -> Iterator[str]:
+    """Yield each name that may be a module which this source imports."""
+    for package, names in _IMPORT.findall(_FOR_TYPE_CHECKERS.sub("", text)):
+        yield package
+        yield from (f"{package}.{name}" if package else name for name in _NAME.findall(names))

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
+
+_is_host_forbidden = False
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,37 @@ class Target:
         return f"+{feature}" in self.features.split(",")
 
 
+class Level(NamedTuple):
+    """A class of CPUs that prebuilt code is compiled for."""
+
+    cpu: str
+    features: tuple[str, ...] = ()
+
+
+def levels() -> list[Level]:
+    """Return this architecture's levels, best first. The last runs on any of its CPUs."""
+    if os.uname().machine != "x86_64":
+        return [Level("generic")]
+    features = "avx avx2 bmi bmi2 cx16 f16c fma lzcnt movbe popcnt sahf sse3 sse4.1 sse4.2 ssse3 xsave"
+    return [Level("x86-64-v3", tuple(features.split())), Level("x86-64")]
+
+
+def forbid_host() -> None:
+    """Make `host` raise, in a process whose code is for other machines too."""
+    global _is_host_forbidden
+    _is_host_forbidden = True
+    host.cache_clear()
+
+
 @cache
 def host() -> Target:
     """This machine, less the features whose names start with an entry of JITFLOW_DISABLE_CPU_FEATURES.
 
     JITFLOW_VECTOR_BYTES overrides the vector width, so that code for wider CPUs can be tested on a narrower one.
-    This loads LLVM, so it is for emitters and kernel factories, which run in the compiling process.
+    This loads LLVM, so it is for emitters, which run in the compiling process. Routines must not depend on it.
     """
+    if _is_host_forbidden:
+        raise RuntimeError("a routine depends on the host's CPU, so it cannot be prebuilt")
     from llvmlite import binding
 
     disabled = tuple(os.environ.get("JITFLOW_DISABLE_CPU_FEATURES", "").replace(",", " ").split())

@@ -28,6 +28,11 @@ class Unit:
         pickler.dump((self.maker, args))
         self.recipe = recipe.getvalue()
 
+    @property
+    def is_generated(self) -> bool:
+        """Return whether it is emitted for a graph or for this CPU. The other units are a fixed set of routines."""
+        return self.maker.startswith("jitflow.codegen.")
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Unit) and self.recipe == other.recipe
 

@@ -72,7 +72,7 @@ class Executable:
         self._values: dict[Node, Constant | Held] = {}
         self._numpy_kernels: dict[int, NumpyKernel] = {}
         self._choices: dict[Choice, list[int]] | None = None
-        self._code: list[Future[int]] = []  # keeps the machine code mapped; whoever runs it holds this executable
+        self._code: dict[Unit, Future[int]] = {}  # keeps the code mapped; whoever runs it holds this executable
         self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
         self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
         awaited = [node for node in self.tables.nodes if node._definition and node._definition.is_async]
@@ -107,16 +107,29 @@ class Executable:
             self._choices = choices
         return self._choices
 
-    def compile(self, on_done: OnCompiled) -> None:
-        """Ask for the machine code, without waiting for it. `on_done` gets the first failure, on some other thread."""
+    def compile(self, on_done: OnCompiled, rank: float = 0) -> None:
+        """Load the machine code that is on disk, and queue the rest at this rank, hottest first.
+
+        `on_done` gets the first failure, once all of it has arrived.
+        """
         waiting: dict[Unit, list[Choice]] = {EXECUTOR: []} | ({RELAY: []} if self._relayed() else {})
-        for choice in self.choices():
+        for choice in sorted(self.choices(), key=self._heat, reverse=True):
             for unit in choice.units:
                 waiting.setdefault(unit, []).append(choice)
         arrived = _Arrivals(self, waiting, on_done)
-        for unit in list(waiting):
-            self._code.append(future := LOADER.request(unit))
+        for unit in waiting:
+            self._code[unit] = future = LOADER.request(unit, rank)
             future.add_done_callback(arrived.callback_for(unit))
+
+    def compile_missing(self, rank: float) -> None:
+        """Move the units that have not arrived forward to this rank."""
+        for unit in self.missing_units()[0]:
+            LOADER.request(unit, rank)
+
+    def missing_units(self) -> tuple[list[Unit], int]:
+        """Return the units that were asked for and have not arrived, and the number that were asked for."""
+        code = self._code.copy()
+        return [unit for unit, future in code.items() if not future.done()], len(code)
 
     def install_executor(self, address: int) -> None:
         self.engine = compiled_engine(address)
@@ -158,6 +171,11 @@ class Executable:
         for held in self._values.values():
             if isinstance(held, Held):
                 unlock(held.handle)
+
+    def _heat(self, choice: Choice) -> tuple[bool, int]:
+        """Return a key by which compiled loops are the hottest, and then the kernels with the most nodes."""
+        indices = self.choices()[choice]
+        return "loop" in self.tables.nodes[indices[0]].attrs, len(indices)
 
     def _environment(self, node: Node) -> Environment:
         folders, start = readable_folders(node.attrs), stream_starts(node.attrs).get("", 0)

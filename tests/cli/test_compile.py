@@ -5,7 +5,7 @@ import pytest
 
 import jitflow as jf
 from jitflow.cli import main
-from jitflow.native import cache
+from jitflow.native import cache, prebuilt
 from jitflow.native.loader import LOADER
 
 
@@ -22,7 +22,13 @@ def model(tmp_path):
 async def test_a_compiled_model_asks_for_nothing_that_the_cache_lacks(model, arguments, monkeypatch):
     assert await asyncio.to_thread(main, ["compile", model, *arguments]) == 0
     request, missing = LOADER.request, []
-    monkeypatch.setattr(LOADER, "request", lambda unit: (cache.read(unit) or missing.append(unit), request(unit))[1])
+
+    def checked_request(unit, rank):
+        if not cache.read(unit) and not prebuilt.read(unit):
+            missing.append(unit)
+        return request(unit, rank)
+
+    monkeypatch.setattr(LOADER, "request", checked_request)
     async with jf.Session(jf.read_graph_def(Path(model)), jit="fused") as session:
         assert (await session.run("y:0", {"x:0": [[0, 0, 0]] * 5})).shape == (5, 3)
     assert missing == []

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import time
+
 from jitflow.native.calls import SUSPENDED, Call, claim_work, finish, input_of
 from jitflow.native.language import Struct, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words
+from jitflow.native.target import host
 from jitflow.native.values import Value, new_tensor
 
 CHUNK = 1000
@@ -64,3 +68,15 @@ def call_missing_symbol():
     builder = begin_entry()
     builder.ret(call_service(builder, call_missing_symbol))
     return builder.module
+
+
+def vector_width():
+    """A routine that is not the same on every CPU."""
+    width = host().vector_bytes
+    return routine(lambda _: width)
+
+
+def add_constant_once_there_is(path):
+    while not os.path.exists(path):
+        time.sleep(0.01)
+    return add_constant(1)

@@ -7,8 +7,8 @@ import pytest
 
 from jitflow.cli import main
 from jitflow.native import cache, sources
-from jitflow.native.cache import Code
-from jitflow.native.loader import LOADER, RUNTIME
+from jitflow.native.loader import LOADER
+from jitflow.native.sources import Code
 from jitflow.native.unit import Unit
 
 UNIT = Unit("tests.native.sample_kernels:add_constant", 1)
@@ -82,7 +82,6 @@ def test_the_command_clears_the_caches_own_files_only(folder, capsys):
 
 def test_another_process_loads_cached_code_without_numba_or_a_compiler():
     LOADER.request(UNIT).result()
-    assert cache.read(RUNTIME)
     script = f"""
 import subprocess, sys
 subprocess.Popen.__init__ = None

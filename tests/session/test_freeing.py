@@ -162,10 +162,10 @@ async def test_closing_frees_what_a_compile_under_way_has_made(graph, monkeypatc
     is_compiling, may_go_on = threading.Event(), threading.Event()
     compile = Executable.compile
 
-    def held_up(executable, on_done):
+    def held_up(executable, *arguments):
         is_compiling.set()
         may_go_on.wait()
-        compile(executable, on_done)
+        compile(executable, *arguments)
 
     monkeypatch.setattr(Executable, "compile", held_up)
     async with freed_without_collection():

@@ -111,7 +111,7 @@ class GraphCallable:
             if partitions := partitions_of(self._plan):
                 await run.supervise(partitions.perform(Task.COMPILE_FOR_ANY_SHAPE, []), "its code to be compiled")
             while compiling := self._plan.compile_for_any_shape():
-                await run.wait_for(compiling, "its code to be compiled")
+                await compiling.until_done(run)
 
     def with_options(self, timeout: float | None = None, trace: Trace | None = None) -> Self:
         """Return a copy whose calls have these options. A batched one shares its queue with the copy."""

@@ -174,7 +174,7 @@ async def perform(plan: Plan, tiering: Tiering, task: Task, feeds: Sequence[Arra
     with tiering.runner.admit() as run:
         if task is Task.COMPILE_FOR_ANY_SHAPE:
             while compiling := plan.compile_for_any_shape():
-                await run.wait_for(compiling, "its code to be compiled")
+                await compiling.until_done(run)
             return []
         shapes, executable = tuple([feed.shape for feed in feeds]), plan.unfused
         if task is not Task.RUN_ONCE:

@@ -78,6 +78,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
     nodes = [node for graph in graphs for node in graph.nodes]
     devices = Counter(node._assigned_device for node in nodes)
     sections = {
+        "Tier": _tier_lines(plan, feeds),
         "Passes": counts,
         "Devices": [f"{device}: {count} nodes" for device, count in sorted(devices.items())],
         "Partitions": [line for part in partitions.parts for line in _partition_lines(part)] if partitions else [],
@@ -96,6 +97,16 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
 def _section(title: str, lines: list[str]) -> str:
     shown = lines[:_MOST_LINES] + [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
     return "\n  ".join([f"{title}:", *shown])
+
+
+def _tier_lines(plan: Plan, feeds: Sequence[Array] | None) -> list[str]:
+    def describe(own: Plan, fed: Iterable[int]) -> list[str]:
+        return own.describe_tier(None if feeds is None else tuple(feeds[index].shape for index in fed))
+
+    if not (partitions := partitions_of(plan)):
+        return describe(plan, range(len(plan.unfused.feeds)))
+    here = [(part, partitions.plans[part.device]) for part in partitions.parts if part.device in partitions.plans]
+    return [f"{part.device}: {line}" for part, own in here for line in describe(own, part.feeds)]
 
 
 def _partition_lines(part: Partition) -> list[str]:

@@ -93,7 +93,8 @@ async def _run_from_start(planner: Planner, run: Run, planned: Planned, values: 
             run.begin(begun)
         weight.note(monotonic() - started)
         if isinstance(begun, Stepper):
-            return await run.results()
+            with plan.showing_progress(run.executable):
+                return await run.results()
     if not is_in_line and monotonic() > Pacing.next_yield:
         await let_others_run()
     return begun

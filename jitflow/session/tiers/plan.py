@@ -10,26 +10,27 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jitflow.dtypes import Array
-from jitflow.errors import FallbackWarning, UnavailableError
+from jitflow.errors import FallbackWarning, ResourceExhaustedError, UnavailableError
 from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
-from jitflow.native.loader import LOADER
+from jitflow.native.loader import LOADER, NOT_YET
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
 from jitflow.ops.static import is_known
 from jitflow.passes.prune import Request
 from jitflow.sched.driver import Run
-from jitflow.sched.engine import take_no_arguments
+from jitflow.sched.engine import INTERPRETED, take_no_arguments
 from jitflow.sched.executable import Executable
 from jitflow.sched.failures import without_frames
 from jitflow.sched.forking import undisturbed
 from jitflow.sched.runner import Runner
 from jitflow.sched.workers import weakly
+from jitflow.session.tiers import progress
+from jitflow.session.tiers.tier import SOON, URGENT, Tier, Wait
 from jitflow.session.tiers.weights import FrozenWeights
 
 JIT_MODES = ("auto", "fused", "unfused", "off")
@@ -37,10 +38,12 @@ _OUTER_FRAMES = re.compile(r"^(  .*\n)+(?=  File )", re.MULTILINE)  # of a trace
 MOST_SPECIALISATIONS = 8
 
 _MOST_SHAPES_COUNTED = 1024
-# A first, interpreted run has the GIL to itself for this long, unless a second one begins. Only a loop is likely to
-# run for long enough to gain from loading and compiling.
-_HEAD_START_SECONDS, _LOOPS_HEAD_START_SECONDS = 0.3, 0.12
+# The first run of a plan without loops may be the only one, and the interpreter answers it sooner than code can be
+# loaded. It has the GIL to itself for this long, unless a second run begins.
+_HEAD_START_SECONDS = 0.3
+_LINGERING_SECONDS = 0.25  # the unfused kernels are compiled for a run that is still on them after this long
 _UNFUSED, _GENERIC = "unfused", "generic"
+_TIER_NAMES: dict[Hashable, str] = {_UNFUSED: "unfused", _GENERIC: "fused for any shape"}
 
 FeedShapes = tuple[tuple[int, ...], ...]
 
@@ -114,21 +117,6 @@ class Tiering:
             warnings.warn(message, FallbackWarning, stacklevel=2)
 
 
-class _Tier:
-    """An executable that is being prepared in the background. `done` is set when that has ended, well or not."""
-
-    def __init__(self) -> None:
-        self.executable: Executable | None = None
-        self.failure: BaseException | None = None
-        self.is_wanted = threading.Event()  # a run is waiting for it
-        self.done: Future[None] = Future()
-
-    def finish(self, failure: BaseException | None) -> None:
-        self.failure = failure
-        with contextlib.suppress(InvalidStateError):  # it was dropped while under way
-            self.done.set_result(None)
-
-
 class Plan:
     """A graph and its tiers. Repeated shapes get their own fused code, up to a bound; generic code serves the rest."""
 
@@ -140,7 +128,9 @@ class Plan:
         self.final_by_shapes: dict[FeedShapes, Executable] = {}  # for the shapes that will never get a better one
         self.is_initialised = False  # its variables have had their initial values
         self._tiering = tiering
-        self._tiers: dict[Hashable, _Tier] = {}
+        self._tiers: dict[Hashable, Tier] = {}
+        self._first_fused: Wait | None = None
+        self._closed = threading.Event()
         self._seen: set[_Specialisation] = set()
         self._variables: tuple[int, tuple[tuple[str, Shape], ...]] = -1, ()
         self._process = os.getpid()
@@ -159,10 +149,11 @@ class Plan:
     def executables(self) -> list[Executable]:
         return [self.unfused, *(tier.executable for tier in list(self._tiers.values()) if tier.executable)]
 
-    def select(self, shapes: FeedShapes, *, insist: bool = False) -> Executable | Future[None]:
-        """Return the best executable that is ready, or else a future after which to ask again.
+    def select(self, shapes: FeedShapes, *, insist: bool = False) -> Executable | Wait:
+        """Return the best executable that is ready, or else a wait for a better one.
 
-        Only a run that must have compiled code, by the session's `jit` or by `insist`, gets a future.
+        A run that must have compiled code, by the session's `jit` or by `insist`, asks again once that is done. Any
+        other takes what is `ready` once that is loaded.
         """
         tiering = self._tiering
         with tiering.lock:
@@ -173,15 +164,48 @@ class Plan:
         self._warn_of_failures()
         return chosen
 
-    def compile_for_any_shape(self) -> Future[None] | None:
-        """Start on the code for shapes that have none of their own, and return a future after which to ask again."""
+    def ready(self, shapes: FeedShapes | None) -> Executable:
+        """Return the best executable that is ready for these shapes, without asking for a better one."""
+        with self._tiering.lock:
+            return next(filter(None, (tier.ready for _, tier in self._candidates(shapes))), self.unfused)
+
+    def compile_for_any_shape(self) -> Wait | None:
+        """Start on the code for shapes that have none of their own, and return a wait after which to ask again."""
         keys = {"off": [], "unfused": [_UNFUSED]}.get(self._tiering.jit, [_UNFUSED, _GENERIC])
         with self._tiering.lock:
             self._forget_parents_work()
-            tiers = [self._tier(key) for key in keys]
+            tiers = [self._tier(key, URGENT) for key in keys]
         self._tiering.hurry()
         self._warn_of_failures()
-        return next((tier.done for tier in tiers if not tier.done.done()), None)
+        return next((Wait(tier) for tier in tiers if not tier.done.done()), None)
+
+    def describe_tier(self, shapes: FeedShapes | None) -> list[str]:
+        """Return in words what a run with these shapes would be given now, and what faster code waits for."""
+        with self._tiering.lock:
+            if shapes is None and self._has_fixed_feeds:
+                shapes = tuple(node.attrs["shape"].dims for node in self.unfused.feeds)
+            tiers = [(_TIER_NAMES.get(key, "fused for these shapes"), tier) for key, tier in self._candidates(shapes)]
+        lines: list[str] = []
+        for name, tier in tiers:
+            if tier.ready:
+                return [f"now: {name}", *lines]
+            if tier.failure:
+                lines.append(f"{name}: compiling failed")
+            elif tier.rank != NOT_YET:
+                lines.append(f"waits for: {name}, {tier.status() or 'which has just arrived'}")
+        if not lines and self._tiering.jit != "off":
+            lines.append(
+                "waits for: a run with these shapes, or `warm_up`" if self._calls else "waits for: its first run"
+            )
+        is_interpreted = self.unfused.engine is INTERPRETED
+        return ["now: interpreted" if is_interpreted else "now: unfused, with some NumPy kernels", *lines]
+
+    def showing_progress(self, executable: Executable) -> contextlib.AbstractContextManager[None]:
+        """Return a context for a run of this executable, which is a wait for the compiler if faster code is coming."""
+        wait = self._first_fused
+        if executable is not self.unfused or not wait or wait.is_over:
+            return contextlib.nullcontext()
+        return progress.showing(wait.status)
 
     def frozen_values(self) -> dict[str, Array]:
         return self._tiering.weights.values(self.unfused.variable_cells())
@@ -197,32 +221,37 @@ class Plan:
             if tier.failure:
                 self._tiering.warn_once(tier.failure)
 
-    def _select(self, shapes: FeedShapes, must_wait: bool) -> Executable | Future[None]:
+    def _select(self, shapes: FeedShapes, must_wait: bool) -> Executable | Wait:
         self._calls += 1
-        if self._calls == 2:
-            self._tiering.hurry()
         self.fast_path = _Closed
         wanted, is_final = self._wanted(shapes, must_wait)
-        if wanted is not _UNFUSED and not must_wait:
-            self._tier(_UNFUSED)  # runs in flight, and those until the fused code is there, gain from it
-        tier = self._tier(wanted)
+        if not must_wait:
+            self._tier(_UNFUSED, NOT_YET)  # it serves until the fused code is there
+        rank = URGENT if must_wait else NOT_YET if wanted is _UNFUSED else SOON
+        tier = self._tier(wanted, rank)
         if tier.failure and wanted is not _UNFUSED:
-            wanted, tier = _UNFUSED, self._tier(_UNFUSED)
-        if must_wait:
-            # The unfused code is waited for too if it was asked for, so that compiling is really over.
-            for needed in (tier, self._tiers.get(_UNFUSED, tier)):
-                if not needed.done.done():
-                    self._tiering.hurry()
-                    return needed.done
+            wanted, tier = _UNFUSED, self._tier(_UNFUSED, rank)
+        if must_wait and not tier.done.done():
+            self._tiering.hurry()
+            return Wait(tier)
         if tier.done.done() and tier.executable:
             if is_final and self.is_initialised and not self._tiering.runner.is_closed:
                 self._record_final(
                     shapes, tier.executable, hides_better=wanted is _GENERIC and not self._has_fixed_feeds
                 )
             return tier.executable
-        generic = self._tiers.get(_GENERIC)
-        is_usable = generic and generic.done.done() and not generic.failure
-        return generic.executable if is_usable and generic and generic.executable else self.unfused
+        is_first = self._first_fused and self._first_fused.is_for(tier)
+        return Wait(tier) if is_first and not tier.loaded.done() else self.ready(shapes)
+
+    def _candidates(self, shapes: FeedShapes | None) -> list[tuple[Hashable, Tier]]:
+        """Return the tiers that suit these shapes, best first."""
+        keys = [*([] if shapes is None else [self._specialisation(shapes)]), _GENERIC, _UNFUSED]
+        return [(key, self._tiers[key]) for key in keys if key in self._tiers]
+
+    def _specialisation(self, shapes: FeedShapes) -> _Specialisation:
+        return _Specialisation(
+            shapes, self._variable_shapes(), self._has_variables and self._tiering.weights.are_usable
+        )
 
     def _record_final(self, shapes: FeedShapes, executable: Executable, *, hides_better: bool) -> None:
         if len(self.final_by_shapes) >= _MOST_SHAPES_COUNTED:
@@ -235,8 +264,7 @@ class Plan:
         """Return the tier for these shapes, and whether it will always be."""
         if self._tiering.jit == "unfused":
             return _UNFUSED, True
-        weights = self._tiering.weights
-        key = _Specialisation(shapes, self._variable_shapes(), self._has_variables and weights.are_usable)
+        key = self._specialisation(shapes)
         if key in self._tiers:
             return key, True
         if not must_wait and self._calls == 1 and not self._has_loops:
@@ -256,15 +284,51 @@ class Plan:
             self._variables = changes, tuple(self.unfused.variable_shapes().items())
         return self._variables[1]
 
-    def _tier(self, key: Hashable) -> _Tier:
-        if key not in self._tiers:
-            tier = self._tiers[key] = _Tier()
-            self._tiering.weights.are_in_use |= isinstance(key, _Specialisation) and key.is_frozen
-            this = weakref.ref(self)
-            head_start = _LOOPS_HEAD_START_SECONDS if self._has_loops else _HEAD_START_SECONDS
-            start = time.monotonic() + head_start * (self._calls == 1)
-            self._tiering.runner.background.submit(lambda: _prepare(this, key, tier, start))
-        return self._tiers[key]
+    def _tier(self, key: Hashable, rank: float) -> Tier:
+        """Return a tier that is being prepared, at this rank or a more urgent one."""
+        background, this = self._tiering.runner.background, weakref.ref(self)
+        if tier := self._tiers.get(key):
+            if rank < tier.rank and not tier.done.done():
+                tier.rank = rank
+                background.submit(tier.compile_missing)
+            return tier
+        tier = self._tiers[key] = Tier(rank)
+        self._tiering.weights.are_in_use |= isinstance(key, _Specialisation) and key.is_frozen
+        has_head_start = rank == NOT_YET and self._calls == 1 and not self._has_loops
+        if not has_head_start:
+            self._tiering.hurry()
+        if key is not _UNFUSED:
+            self._first_fused = self._first_fused or Wait(tier)
+        if rank != URGENT:
+            after = tier.loaded if key is _UNFUSED else tier.done
+            after.add_done_callback(weakly(self._watch_unfused_runs))
+        start = time.monotonic() + _HEAD_START_SECONDS * has_head_start
+        background.submit(lambda: _prepare(this, key, tier, start))
+        return tier
+
+    def _watch_unfused_runs(self, _: object) -> None:
+        """Compile the unfused kernels if a run lingers on them. Most plans go over to fused code without them."""
+
+        def wait_and_see() -> None:
+            if not closed.wait(_LINGERING_SECONDS):
+                compile_unfused()
+
+        with contextlib.suppress(UnavailableError, ResourceExhaustedError):
+            closed, compile_unfused = self._closed, weakly(self._compile_unfused_if_in_use)
+            self._tiering.runner.blocking.submit(wait_and_see)
+
+    def _compile_unfused_if_in_use(self) -> None:
+        with contextlib.suppress(UnavailableError, ResourceExhaustedError), undisturbed, self._tiering.lock:
+            if self.unfused.open_runs and all(
+                tier.done.done() or tier.rank == NOT_YET for tier in self._tiers.values()
+            ):
+                self._tier(_UNFUSED, SOON)
+
+    def _expect_compiling(self) -> None:
+        with self._tiering.lock:  # whoever asked for the unfused tier may be about to ask for a fused one
+            wants_fused_code = self._first_fused is not None
+        if wants_fused_code:
+            LOADER.expect_compiling()
 
     def _build(self, key: Hashable) -> Executable:
         if key is _UNFUSED:
@@ -284,6 +348,7 @@ class Plan:
         if self._process != os.getpid():
             self._process = os.getpid()
             self._tiers = {key: tier for key, tier in self._tiers.items() if tier.done.done()}
+            self._first_fused, self._closed = None, threading.Event()
 
     def hurry(self) -> None:
         for tier in list(self._tiers.values()):
@@ -293,6 +358,7 @@ class Plan:
         """Let go of everything, as callables may outlive the session. A run that is still ending has its executable."""
         with self._tiering.lock:
             self.hurry()
+            self._closed.set()
             self.__class__, contents = _ClosedPlan, dict(vars(self))
             vars(self).clear()
         contents.clear()  # outside the lock, since it frees graphs and unloads code
@@ -311,12 +377,16 @@ async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = Fal
     while True:
         with undisturbed:
             chosen = plan.select(shapes, insist=insist)
-        if not isinstance(chosen, Future):
+        if not isinstance(chosen, Wait):
             return chosen
-        await run.wait_for(chosen, "its code to be compiled")
+        if not insist and plan._tiering.jit == "auto":
+            await chosen.until_loaded(run)
+            with undisturbed:
+                return plan.ready(shapes)
+        await chosen.until_done(run)
 
 
-def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, start: float) -> None:
+def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: Tier, start: float) -> None:
     """Build and compile a tier, on the background thread, once its head start is over."""
     tier.is_wanted.wait(max(start - time.monotonic(), 0))
     plan = plan_of()
@@ -324,8 +394,9 @@ def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: _Tier, sta
         tier.finish(None)
         return
     try:
-        LOADER.load_llvm()
-        tier.executable = plan._build(key)
-        tier.executable.compile(weakly(tier.finish))  # the executable holds the callback, and the tier holds it
+        plan._expect_compiling()
+        executable = tier.executable = plan._build(key)
+        executable.compile(weakly(tier.finish), tier.rank)  # weakly, as the tier holds the executable
+        tier.stop_loading()
     except Exception as error:
         tier.finish(without_frames(error))

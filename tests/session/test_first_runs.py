@@ -1,0 +1,102 @@
+"""Which tier a plan's first runs get, and how that is reported."""
+
+import asyncio
+import io
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import jitflow as jf
+from jitflow.fusion import pipeline
+from jitflow.native.loader import LOADER
+from jitflow.session.tiers import progress, tier
+
+
+def halving():
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [3])
+        return graph, x, jf.while_loop(lambda i, _: i < 4, lambda i, y: (i + 1, y * 0.5), (0, x))[1]
+
+
+def tier_lines(session, *arguments):
+    return [line.strip() for line in session.explain(*arguments).partition("\nPasses:")[0].splitlines()[1:]]
+
+
+@pytest.fixture
+def may_fuse(monkeypatch):
+    """Holds fusion up on the background thread, until it is set."""
+    event, fused_graph = threading.Event(), pipeline.fused_graph
+
+    def held_up(*args, **options):
+        if threading.current_thread().name == "jitflow-tier":
+            event.wait(60)
+        return fused_graph(*args, **options)
+
+    monkeypatch.setattr(pipeline, "fused_graph", held_up)
+    yield event
+    event.set()
+
+
+async def test_a_first_run_has_the_fused_code_that_is_cached_and_compiles_nothing(monkeypatch):
+    graph, x, y = halving()
+    async with jf.Session(graph, jit="fused") as session:
+        await session.run(y, {x: np.ones(3)})
+    queued = []
+    monkeypatch.setattr(tier, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(LOADER._queue, "put", lambda unit, rank: queued.append(unit))
+    async with jf.Session(graph) as session:
+        function = session.make_callable(y, [x])
+        monkeypatch.setattr(function._plan.unfused, "numpy_kernel", None)
+        assert (await function(np.full(3, 16))).tolist() == [1, 1, 1]
+        assert tier_lines(session, y, [x]) == ["now: fused for these shapes"]
+    assert not queued
+
+
+async def test_a_first_run_does_not_wait_long_for_its_code_and_explain_says_what_is_missing(may_fuse):
+    graph, x, y = halving()
+    async with jf.Session(graph) as session:
+        assert tier_lines(session, y, [x]) == ["now: interpreted", "waits for: its first run"]
+        assert (await session.run(y, {x: np.full(3, 16)})).tolist() == [1, 1, 1]
+        now, waiting = tier_lines(session, y, {x: np.ones(3)})
+        assert "fused for" not in now
+        assert waiting == "waits for: fused for these shapes, optimising the graph"
+        may_fuse.set()
+        await session.make_callable(y, [x]).warm_up(np.ones(3))
+        assert tier_lines(session, y, {x: np.ones(3)}) == ["now: fused for these shapes"]
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+class Notebook(io.StringIO):
+    __module__ = "ipykernel.iostream"
+
+
+@pytest.mark.parametrize("stream", [Terminal, Notebook])
+async def test_a_long_wait_for_the_compiler_is_shown_and_then_erased(stream, may_fuse, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream())
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    graph, x, y = halving()
+    async with jf.Session(graph, jit="fused") as session, asyncio.timeout(120):
+        running = asyncio.create_task(session.run(y, {x: np.ones(3)}))
+        while "s, optimising the graph" not in sys.stderr.getvalue():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        may_fuse.set()
+        await running
+        *_, shown, erased, rest = sys.stderr.getvalue().split("\r")
+    assert (erased, rest) == (" " * len(shown.rstrip()), "")
+
+
+@pytest.mark.parametrize(("stream", "quiet_seconds"), [(io.StringIO, 0), (Terminal, 600)])
+async def test_nothing_is_shown_in_a_log_or_for_a_short_wait(stream, quiet_seconds, may_fuse, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream())
+    monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
+    graph, x, y = halving()
+    async with jf.Session(graph, jit="fused") as session:
+        asyncio.get_running_loop().call_later(0.3, may_fuse.set)
+        await session.run(y, {x: np.ones(3)})
+    assert not sys.stderr.getvalue()
