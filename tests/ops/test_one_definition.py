@@ -31,3 +31,9 @@ def test_it_fuses_and_has_a_batching_rule(log_sigmoid):
         y = log_sigmoid(jf.placeholder(jf.float32, [4]))
         assert role_of(y.node) in (Role.MAP, Role.FREE_MAP)
     assert find_rule(DEFINED["LogSigmoid"])
+
+
+def test_a_gpu_kernel_can_be_made_of_it(log_sigmoid):
+    regions = pytest.importorskip("jitflow.cuda.regions")
+    with jf.Graph():
+        assert regions.is_mappable(log_sigmoid(jf.placeholder(jf.float32, [4])).node)
