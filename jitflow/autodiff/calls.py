@@ -15,7 +15,7 @@ from jitflow.graph.functions import called_functions
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inlining import Site
 from jitflow.graph.node import Node, Port
-from jitflow.ops.composite import CompositeDef
+from jitflow.ops.composite import CheckedCompositeDef, CompositeDef
 from jitflow.ops.gradients.table import find_rule
 from jitflow.ops.registry import find_op
 from jitflow.passes.edits import Builder, add_in_place_of, control_anchor
@@ -56,7 +56,7 @@ def opened(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> I
 
 
 def _composites_without_gradients(graph: DataflowGraph, on_the_path: Callable[[], Iterable[Node]]) -> list[Node]:
-    found = {node for node in graph.nodes if isinstance(node._definition, CompositeDef)}
+    found = {node for node in graph.nodes if isinstance(node._definition, CompositeDef | CheckedCompositeDef)}
     nodes = [node for node in on_the_path() if node in found] if found else []
     return [node for node in nodes if gradient_type(node) == node.op and not find_rule(node.op)]
 

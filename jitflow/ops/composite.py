@@ -19,7 +19,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from jitflow.dtypes import DType, as_dtype
+from jitflow.dtypes import DType, as_dtype, bfloat16, float16, float32
 from jitflow.errors import InternalError
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel, OpDef, register
@@ -133,7 +133,9 @@ class CheckedCompositeDef(OpDef):
 
     def __init__(self, *fields: Any, when: Callable[..., bool] | None) -> None:
         super().__init__(*fields)
-        self.decomposition, self._when = self._decompose, when
+        self.decomposition = lambda *inputs, **attrs: (
+            None if when and not when(*inputs, **attrs) else self.decompose(inputs, attrs)
+        )
 
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
         kernel, count = super().bind(attrs), len(self.signature.outputs)
@@ -144,11 +146,12 @@ class CheckedCompositeDef(OpDef):
 
         return run
 
-    def _decompose(self, *inputs: Symbol, **attrs: Any) -> Decomposed:
-        if self._when and not self._when(*inputs, **attrs):
-            return None
-        results = self.kernel(*inputs, **self._kernel_keywords.values(attrs))
-        return results if len(self.signature.outputs) > 1 else [results]
+    def decompose(self, inputs: Sequence[Symbol], attrs: Attrs) -> list[Any]:
+        """Return a symbol for each output."""
+        wide = [apply("Cast", x, DstT=float32) if x.dtype in (float16, bfloat16) else x for x in inputs]
+        results, types = self.kernel(*wide, **self._kernel_keywords.values(attrs)), self.ports(attrs).output_types
+        pairs = zip(results if len(types) > 1 else [results], types, strict=False)
+        return [y if y.dtype == dtype else apply("Cast", y, DstT=dtype) for y, dtype in pairs]
 
 
 def composite(

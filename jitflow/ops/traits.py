@@ -42,7 +42,6 @@ class Traits:
     view_of: int | None = None  # the input over which each output can be given as an offset and strides
     reshapes: bool = False  # that view holds all of the input's elements, in their order
     concatenates: slice | None = None  # the inputs that are copied side by side into the result
-    commutative: bool = False  # its two inputs may be swapped, if they are numbers
     compute_bound: bool = False  # its work grows faster than its inputs do
     bounded: bool = False  # no rule can tell the size of its results, but that of its inputs bounds it
     ends_loops: bool = False  # the value of its input decides whether a loop goes on

@@ -28,13 +28,6 @@ rule("GRUBlockCell")(over_first_axis(0, 1))
 rule("BlockLSTM BlockLSTMV2")(lambda call: call.follow({1: [None, 1], 2: [1], 3: [1]}))
 
 
-@rule("FusedPadConv2D FusedResizeAndPadConv2D")
-def padded_convolution(call: OpCall) -> BatchAxis:
-    if any(call.constants(len(call.inputs) - 2)[:2]):
-        raise NotBatchable("it pads the batch axis")
-    return call.follow({0: [0]})
-
-
 @rule("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput")
 def transposed_convolution(call: OpCall) -> BatchAxis:
     batch, sizes = call.follow({2: [0]}), call.sizes(0)

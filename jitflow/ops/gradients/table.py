@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from jitflow.ops.gradients import arrays, cells, indexing, lists, neural, products, reductions, signal, sparse
+from jitflow.ops.gradients import arrays, indexing, lists, neural, products, reductions, signal, sparse
 from jitflow.ops.gradients.elementwise import rule_from
 from jitflow.ops.gradients.terms import RULES, Rule
 from jitflow.ops.registry import find_op
 from jitflow.ops.traits import NO_TRAITS, Gradient
 
 # Importing them fills RULES.
-_FAMILIES = (arrays, cells, indexing, lists, neural, products, reductions, signal, sparse)
+_FAMILIES = (arrays, indexing, lists, neural, products, reductions, signal, sparse)
 
 
 def _declared(op: str) -> Gradient | Callable[..., Any] | None:

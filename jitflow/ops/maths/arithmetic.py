@@ -30,8 +30,8 @@ def _nonzero(divisor: Scalar) -> Scalar:
     return divisor
 
 
-@binary("Add", "number|string", commutative=True, gradient=_to_each, on_sizes=operator.add)
-@binary("AddV2", "number", commutative=True, gradient=_to_each, on_sizes=operator.add)
+@binary("Add", "number|string", gradient=_to_each, on_sizes=operator.add)
+@binary("AddV2", "number", gradient=_to_each, on_sizes=operator.add)
 def add(x: Scalar, y: Scalar) -> Scalar:
     return x + y
 
@@ -65,7 +65,6 @@ def subtract(x: Scalar, y: Scalar) -> Scalar:
 @binary(
     "Mul",
     "number",
-    commutative=True,
     gradient=lambda ops, dy, x, y, z: (dy * ops.conj(y, y), dy * ops.conj(x, x)),
     on_sizes=operator.mul,
 )

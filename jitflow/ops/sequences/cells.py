@@ -74,7 +74,7 @@ def _has_state(x: Symbol, state: Symbol, *_: Symbol, **__: Any) -> bool:
 @composite("LSTMBlockCell", _LSTM_ARGS, _LSTM_TYPES, check=lstm_shapes, when=_has_state, compute_bound=True)
 def lstm_block_cell(x: Operand, *rest: Operand, cell: _Lstm) -> tuple[Operand, ...]:
     state, hidden, weights, *peepholes, bias = rest
-    if not all(state.shape):
+    if isinstance(state, np.ndarray) and not state.size:
         raise InvalidArgumentError(f"cs_prev must not be empty, but has shape {shape_text(state.shape)}")
     sums = apply("Split", 1, apply("ConcatV2", x, hidden, 1) @ weights + bias, num_split=4)
     return _gates(sums, state, peepholes, "icfo", cell, cell.forget_bias)

@@ -12,7 +12,7 @@ from jitflow.graph.inference import known_shape, refresh_statics, static_of
 from jitflow.graph.node import Node, Port, traits_of
 from jitflow.graph.order import topological_order
 from jitflow.ops.attrs import Attrs
-from jitflow.ops.composite import CompositeDef, Operand, Symbol
+from jitflow.ops.composite import CheckedCompositeDef, CompositeDef, Operand, Symbol
 from jitflow.ops.definition import OpDef
 from jitflow.ops.static import UNKNOWN, is_known
 from jitflow.passes.edits import Builder
@@ -53,7 +53,7 @@ def decompose_composite(b: Rewriter, node: Node) -> list[Port] | None:
 
 def decomposed_outputs(b: Builder, node: Node) -> list[Port]:
     """Add the parts of a composite beside it, and return what stands for its outputs."""
-    assert isinstance(node._definition, CompositeDef)
+    assert isinstance(node._definition, CompositeDef | CheckedCompositeDef)
     outputs = node._definition.decompose([PortSymbol(b, port) for port in node.inputs], node.attrs)
     return [port_of(b, output) for output in outputs]
 
