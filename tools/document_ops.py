@@ -4,16 +4,30 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from onnx import defs
+
+from jitflow.formats.onnx.models import OLDEST_OPSET
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import all_selectors
 from jitflow.ops.composite import CompositeDef
 from jitflow.ops.definition import OpDef
+from jitflow.ops.onnx.table import NEWEST_OPSET, all_mappings
 from jitflow.ops.registry import all_ops
 from jitflow.sched.compiled import layout
 from jitflow.sched.tables import kind_of
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
+
+ONNX = """
+## ONNX operators
+
+These are the operators that [ONNX models](onnx.md) may use, in every opset from {oldest} to {newest}.
+
+| how | operators |
+| --- | --- |
+{rows}
+"""
 
 INTRODUCTION = """\
 # Ops
@@ -49,6 +63,21 @@ def families() -> dict[str, dict[str, list[OpDef]]]:
     return found
 
 
+def onnx_section() -> str:
+    mappings, schemas = all_mappings(), {schema.name: schema for schema in defs.get_all_schemas() if not schema.domain}
+    standard = {name: each for name, each in schemas.items() if name not in {*mappings, "Constant"}}
+    bodies = [name for name, each in standard.items() if each.has_function or each.has_context_dependent_function]
+    groups = {"mapped to the ops above": ["Constant", *(name for name in mappings if "." not in name)]}
+    groups["expanded by ONNX's own function bodies"] = bodies
+    for name in mappings:
+        domain, _, operator = name.rpartition(".")
+        if domain:
+            groups.setdefault(f"mapped, of the domain `{domain}`", []).append(operator)
+    groups["lacking, of the default domain"] = [name for name in standard if name not in bodies]
+    rows = "\n".join(f"| {how} | {', '.join(sorted(names))} |" for how, names in groups.items())
+    return ONNX.format(oldest=OLDEST_OPSET, newest=NEWEST_OPSET, rows=rows)
+
+
 def page() -> str:
     lines, native_count, count = [], 0, 0
     for package, topics in sorted(families().items()):
@@ -58,7 +87,7 @@ def page() -> str:
             others = [each.name for each in definitions if each.name not in native]
             lines.append(f"| {topic} | {', '.join(native)} | {', '.join(others)} |")
             native_count, count = native_count + len(native), count + len(definitions)
-    return INTRODUCTION.format(count=count, native=native_count) + "\n".join(lines) + "\n"
+    return INTRODUCTION.format(count=count, native=native_count) + "\n".join(lines) + "\n" + onnx_section()
 
 
 if __name__ == "__main__":

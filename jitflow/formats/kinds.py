@@ -17,20 +17,21 @@ class Kind(Enum):
     GRAPH_DEF = "GraphDef"
     META_GRAPH = "MetaGraphDef"
     SAVED_MODEL = "SavedModel"
+    ONNX = "ONNX model"
 
 
 _EXPORT_FROM_KERAS = "load it in Keras, call model.export(FOLDER), and open that folder"
+_GIT_LFS_START = rb"version https://git-lfs"
+_ONNX_START = rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a\x42]"  # the IR version, and then another field
 _FOREIGN_KINDS = [
-    (rb"version https://git-lfs", "a Git LFS pointer, not the file itself: run `git lfs pull` to fetch that"),
+    (_GIT_LFS_START, "a Git LFS pointer, not the file itself: run `git lfs pull` to fetch that"),
     (rb"\x89HDF\r\n", f"a Keras HDF5 (.h5) file: {_EXPORT_FROM_KERAS}"),
     (rb"PK\x03\x04.{26}(metadata|config)\.json", f"a Keras (.keras) archive: {_EXPORT_FROM_KERAS}"),
     (rb"PK\x03\x04.{26}[\w./-]*data\.pkl|\x80[\x02-\x05]", "a PyTorch or pickle file, which jitflow does not run"),
     (rb"PK\x03\x04|\x1f\x8b\x08|.{257}ustar[\x00 ]", "an archive: unpack it, and open the model inside"),
     (rb"..\x00\x00TFL3", "a TensorFlow Lite model: run it with LiteRT, or open the SavedModel that it was made from"),
-    (
-        rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a\x42]",
-        "an ONNX model: run it with ONNX Runtime, or convert it with onnx2tf",
-    ),
+    (_ONNX_START, "an ONNX model: open it with jf.load_model"),
+    (rb".{4}ORTM", "in ONNX Runtime's own format: open the .onnx file that it was made from"),
     (rb"\s*<(?i:!doctype|html)", "a web page, perhaps from a failed download: fetch the raw file"),
     (rb'\s*\{\s*"', "JSON, as TensorFlow.js and Keras write it: export the model as a SavedModel instead"),
 ]
@@ -46,6 +47,15 @@ def refuse_foreign(head: bytes, path: Path) -> None:
     for pattern, description in _FOREIGN_KINDS:
         if re.match(pattern, head[:512], re.DOTALL):
             raise InvalidArgumentError(f"{path} is {description}")
+
+
+def refuse_git_lfs(head: bytes, path: Path) -> None:
+    if head.startswith(_GIT_LFS_START):
+        refuse_foreign(head, path)
+
+
+def is_onnx(head: bytes) -> bool:
+    return re.match(_ONNX_START, head) is not None
 
 
 def kind_of_text(text: str) -> Kind:

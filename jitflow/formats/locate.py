@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -17,14 +18,14 @@ from jitflow.formats.checkpoint.steps import (
     named_step,
     prefixes_in,
 )
-from jitflow.formats.kinds import Kind, refuse_foreign
+from jitflow.formats.kinds import Kind, is_onnx, refuse_foreign
 from jitflow.protos import Message
 from jitflow.storage.drafts import is_draft
 
 SUFFIX_COLLECTION = "jitflow_checkpoint_suffix"
 GRAPH_FILE = "saved_model.pb"
 SAVED_MODEL_NAMES = (GRAPH_FILE, "saved_model.pbtxt")
-_GRAPH_SUFFIXES = (".pb", ".pbtxt")
+_GRAPH_SUFFIXES = (".pb", ".pbtxt", ".onnx")
 _MOST_NAMES_SHOWN = 8
 
 
@@ -53,6 +54,18 @@ def locate(path: Path) -> Location:
     if prefix.name != path.name or prefix.meta.exists() or not path.exists():
         return _of_checkpoint(prefix, path)
     return _in_folder(path.parent) if path.name == STATE_FILE else Location(path)
+
+
+def onnx_file(path: Path) -> Path | None:
+    """Return the ONNX file that a path stands for, going by its name or its first bytes, or None."""
+    file = locate(path).graph_file
+    if file.suffix == ".onnx":
+        return file
+    with contextlib.suppress(OSError):  # whoever reads it says what is wrong
+        if file.is_file():
+            with file.open("rb") as opened:
+                return file if is_onnx(opened.read(8)) else None
+    return None
 
 
 def checkpoint_prefix(path: Path) -> Prefix:
@@ -100,7 +113,7 @@ def _in_folder(folder: Path) -> Location:
     versions = [child for child in children if child.name.isdecimal() and child.is_dir() and any(child.iterdir())]
     if versions:
         # The newest may still be being written.
-        complete = [version for version in versions if _saved_model_in(version)] or versions
+        complete = [each for each in versions if _saved_model_in(each) or any(each.glob("*.onnx"))] or versions
         newest = max(complete, key=lambda version: int(version.name))
         return _saved_model_in(newest) or _among(newest, sorted(newest.iterdir()))
     return _among(folder, children)
@@ -120,10 +133,10 @@ def _among(folder: Path, children: list[Path]) -> Location:
         names = ", ".join(choices[:_MOST_NAMES_SHOWN])
         raise InvalidArgumentError(f"{folder} holds several models; name one of them: {names}")
     for child in filter(Path.is_file, children):
-        if child.suffix in (".h5", ".hdf5", ".keras", ".tflite", ".onnx"):
+        if child.suffix in (".h5", ".hdf5", ".keras", ".tflite", ".ort"):
             with child.open("rb") as file:
                 refuse_foreign(file.read(512), child)
-    raise NotFoundError(f"{folder} holds no saved_model.pb, checkpoint or GraphDef")
+    raise NotFoundError(f"{folder} holds no saved_model.pb, checkpoint, GraphDef or .onnx file")
 
 
 def check_inside(path: Path, graph_file: Path) -> Path:

@@ -26,7 +26,7 @@ from jitflow.pictures.tables import Section, sections_html
 Facts = dict[str, Any]
 
 _MOST_CHARACTERS = 80  # of a default value
-_KIND_NAMES = {Kind.GRAPH_DEF: "GraphDef", Kind.META_GRAPH: "checkpoint", Kind.SAVED_MODEL: "SavedModel"}
+_KIND_NAMES = {kind: kind.value for kind in Kind} | {Kind.META_GRAPH: "checkpoint"}
 
 
 def needed_graph(model: StoredModel, signature: Signature) -> DataflowGraph:

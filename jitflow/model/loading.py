@@ -18,24 +18,24 @@ from jitflow.model.model import Model
 from jitflow.model.restoring import add_table_import, copy_constant_inputs, is_holder, read_state, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.session.api.op_overrides import parse_overrides
+from jitflow.session.api.op_overrides import supplied_ops
 from jitflow.session.api.session import Session
 
 
 async def load_model(path: PathLike, tags: Iterable[str] | str | None = None, **session_options: Any) -> Model:
-    """Open a SavedModel, a checkpoint with its .meta file, or a GraphDef; restore its variables and run its init ops.
+    """Open a SavedModel, a checkpoint with its .meta file, a GraphDef or an ONNX file, and set up its state.
 
     `path` may also be one of those files, or a folder that holds them or numbered versions of a model, of which the
     latest is taken. `tags` picks one of a SavedModel's graphs: by default the only one, or that tagged "serve",
     or that with no tags. The other options are those of `Session`.
     """
-    return await start_model(await asyncio.to_thread(StoredModel, path, tags), **session_options)
+    if isinstance(ops := session_options.get("ops"), Iterator):
+        ops = session_options["ops"] = list(ops)
+    return await start_model(await asyncio.to_thread(StoredModel, path, tags, supplied_ops(ops)), **session_options)
 
 
 async def start_model(stored: StoredModel, **session_options: Any) -> Model:
-    if isinstance(ops := session_options.get("ops"), Iterator):
-        ops = session_options["ops"] = list(ops)
-    overridden_ops = {key if isinstance(key, str) else key.name for key in parse_overrides(ops, None).by_op}
+    overridden_ops = set(stored.supplied_ops)
     opened = await asyncio.to_thread(_open, stored, overridden_ops, session_options)
     session = opened.session
     try:

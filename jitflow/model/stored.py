@@ -7,15 +7,17 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from jitflow.build.graph import Graph
 from jitflow.build.variables import FROZEN_ATTR
-from jitflow.errors import InvalidArgumentError, NotFoundError, OpError, UnavailableError
+from jitflow.errors import InvalidArgumentError, NotFoundError, OpError, UnavailableError, UnimplementedError
 from jitflow.formats.checkpoint import Checkpoint
 from jitflow.formats.files import PathLike
 from jitflow.formats.graph_def import add_graph_def
 from jitflow.formats.kinds import Kind
+from jitflow.formats.locate import onnx_file
 from jitflow.formats.model_files import ModelFiles, Signature, read_model_files
 from jitflow.graph.frames import Frames
 from jitflow.graph.function_bodies import Bodies
@@ -25,6 +27,7 @@ from jitflow.graph.validation import validate
 from jitflow.model.assets import bind_assets
 from jitflow.model.confinement import confine
 from jitflow.model.guessing import guess_signature
+from jitflow.ops.user import SuppliedOps
 from jitflow.passes.inlining import inline_functions
 from jitflow.passes.prune import Request, prune
 from jitflow.passes.rules.quantised_weights import retype_quantised_weights
@@ -47,8 +50,9 @@ class _Contents(NamedTuple):
 
 
 class StoredModel:
-    def __init__(self, path: PathLike, tags: Iterable[str] | str | None = None) -> None:
-        self._contents: _Contents | None = _read_contents(path, tags)
+    def __init__(self, path: PathLike, tags: Iterable[str] | str | None = None, ops: SuppliedOps | None = None) -> None:
+        self.supplied_ops = ops or {}
+        self._contents: _Contents | None = _read_contents(path, tags, self.supplied_ops)
         files = self._contents.files
         self.graph_file, self.signatures, self._tags = files.graph_file, files.signatures, files.tags
         self._watched = [files.graph_file, *([files.checkpoint_prefix.index] if files.checkpoint_prefix else [])]
@@ -82,7 +86,7 @@ class StoredModel:
             if _version_of(self._watched) != self._version:
                 message = f"{self.graph_file} or its checkpoint has changed or gone"
                 raise UnavailableError(f"the model is closed, and cannot be read again: {message}")
-            contents = self._contents = _read_contents(self._source, self._tags)
+            contents = self._contents = _read_contents(self._source, self._tags, self.supplied_ops)
         return contents
 
     @property
@@ -126,14 +130,26 @@ class StoredModel:
         return flat
 
 
-def _read_contents(path: PathLike, tags: Iterable[str] | str | None) -> _Contents:
-    files, graph_def = read_model_files(path, tags)
+def _read_contents(path: PathLike, tags: Iterable[str] | str | None, ops: SuppliedOps) -> _Contents:
     graph = Graph._internal(is_shown=True)
+    if file := onnx_file(Path(path).expanduser()):
+        return _Contents(_add_onnx_file(graph, file, ops), graph, validate(graph))
+    files, graph_def = read_model_files(path, tags)
     try:
         _add_model_graph(graph, graph_def, files)
         return _Contents(files, graph, validate(graph))
     except OpError as error:
         raise type(error)(f"{files.graph_file}: {error.message}", error.node) from None
+
+
+def _add_onnx_file(graph: Graph, path: Path, ops: SuppliedOps) -> ModelFiles:
+    try:
+        from jitflow.formats.onnx.models import add_onnx_file
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != "onnx":
+            raise
+        raise UnimplementedError(f"reading {path} needs the onnx package: pip install 'jitflow[onnx]'") from None
+    return add_onnx_file(graph, path, ops)
 
 
 def _version_of(paths: Iterable[PathLike]) -> list[tuple[int, int]]:

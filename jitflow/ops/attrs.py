@@ -13,6 +13,8 @@ from typing import Any
 Attrs = Mapping[str, Any]
 Shape = tuple[int | None, ...] | None  # None for an unknown size, or in place of the tuple for an unknown rank
 
+LAYOUT_ATTR = "_restores_layout"  # marks a Transpose that only puts the channels first again
+
 
 @dataclass(frozen=True)
 class ShapeAttr:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from jitflow.ops.signature import Arg, Signature
 from jitflow.ops.static import Static, compatible, shape_text
 
 INPUT_TYPES, OUTPUT_TYPES = "Tin", "Tout"  # the attrs by which a file tells a user op's dtypes
+LACKING_ATTR = "_lacking"  # says what it is about a node of an unknown op that jitflow lacks
 
 _NUMPY_TYPES = frozenset([np.ndarray, *np.sctypeDict.values()])
 
@@ -36,6 +37,9 @@ class Declaration(NamedTuple):
     stateful: bool = True
     max_concurrency: int | None = None
     gradient: Callable[..., Any] | None = None
+
+
+SuppliedOps = Mapping[str, Declaration | None]  # by op type; a bare function declares nothing
 
 
 class UserOpDef(OpDef):

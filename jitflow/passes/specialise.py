@@ -27,6 +27,7 @@ from jitflow.passes.rules.hoisting import hoist_input_products
 from jitflow.passes.rules.identities import remove_bool_casts, remove_identities
 from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.list_shapes import refine_list_shapes
+from jitflow.passes.rules.onnx_nodes import expand_onnx_nodes
 from jitflow.passes.rules.pad_fusion import fuse_pads
 from jitflow.passes.rules.reshapes import fold_tensordots, simplify_reshapes, simplify_transposes
 from jitflow.passes.rules.shape_arithmetic import merge_shape_arithmetic
@@ -43,6 +44,7 @@ _REFINEMENTS: tuple[Pass, ...] = (
     lower_windows,
     restore_layer_norms,
     decompose,
+    expand_onnx_nodes,
     relax_control_dependencies,
 )
 _SIMPLIFICATIONS: tuple[Pass, ...] = (

@@ -9,6 +9,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, traits_of
 from jitflow.ops.definition import DEFINED
 from jitflow.ops.static import UNKNOWN, shape_text
+from jitflow.ops.user import LACKING_ATTR
 
 _MOST_NODES_SHOWN = 3
 
@@ -32,7 +33,8 @@ def find_unsupported(graph: DataflowGraph) -> Unsupported:
         if traits_of(node).placeholder:
             found.feeds.append(node)
         elif node._definition is None:
-            found.ops.setdefault(f"op type {node.op}", []).append(node)
+            detail = f" with {node.attrs[LACKING_ATTR]}" if LACKING_ATTR in node.attrs else ""
+            found.ops.setdefault(f"op type {node.op}{detail}", []).append(node)
         elif attr := node._ports and node._ports.unsupported_attr:
             unsupported = node._definition.signature.unsupported_type(attr, node.attrs)
             found.ops.setdefault(f"{node.op} with {attr}={unsupported}", []).append(node)

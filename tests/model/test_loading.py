@@ -124,7 +124,7 @@ async def test_a_truncated_or_unfetched_file_is_named(tmp_path, name):
         ("m.h5", b"\x89HDF\r\n\x1a\n", r"Keras HDF5.*model\.export"),
         ("m.keras", b"PK\3\4" + bytes(26) + b"metadata.json", r"\.keras.*model\.export"),
         ("m.tflite", b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
-        ("m.onnx", b"\x08\x07\x12\x07pytorch", "ONNX"),
+        ("m.ort", b"\x14\0\0\0ORTM", r"ONNX Runtime's own format.*\.onnx"),
     ],
 )
 async def test_other_kinds_of_model_are_recognised(tmp_path, name, start, advice):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.ops.definition import OpDef
-from jitflow.ops.user import UserOpDef
+from jitflow.ops.user import SuppliedOps, UserOpDef
 from jitflow.passes.op_overrides import OpOverrides, Override
 
 if TYPE_CHECKING:
@@ -35,6 +35,14 @@ def parse_overrides(ops: Any, graph_or_graph_def: Any) -> OpOverrides:
         if definition not in built_with and by_name.setdefault(op.name, definition) is not definition:
             raise InvalidArgumentError(f"ops holds two ops named '{op.name}'")
     return OpOverrides(by_name)
+
+
+def supplied_ops(ops: Any) -> SuppliedOps:
+    """Return the op types that an `ops` argument supplies, with what they declare."""
+    return {
+        key if isinstance(key, str) else key.name: override.declared if isinstance(override, UserOpDef) else None
+        for key, override in parse_overrides(ops, None).by_op.items()
+    }
 
 
 def check_matches(keys: Iterable[str | AnyOp], graph: DataflowGraph) -> None:

@@ -1,0 +1,1 @@
+"""ONNX's own interfaces to jitflow. To run a file, use `jf.load_model`."""

@@ -1,0 +1,141 @@
+"""Convolutions, which run with the channels last."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from jitflow.errors import InvalidArgumentError
+from jitflow.ops.onnx.table import mapping
+from jitflow.ops.onnx.tensors import (
+    expand_dims,
+    gather,
+    known,
+    pad,
+    reshape,
+    sizes_of,
+    transpose,
+    with_rank,
+    with_shape,
+)
+from jitflow.ops.onnx.values import Value, op
+from jitflow.ops.onnx.windows import Numbers, Pads, Window, channels_first, channels_last
+
+
+def _convolved(x: Value, filters: Value, window: Window, pads: Pads | None, groups: int) -> Value:
+    """Convolve a tensor with its channels last by filters of shape [*window, channels in a group, outputs]."""
+    *sizes, depth, count = map(known, filters.dims)
+    x = with_shape(x, [None] * (window.rank - 1) + [depth * groups])
+    name = "Conv3D" if len(sizes) == 3 else "Conv2D"
+    if groups > 1 and depth == 1 and name == "Conv2D":
+        name, filters = "DepthwiseConv2dNative", reshape(filters, [*sizes, groups, count // groups])
+    filters = expand_dims(filters, 0) if len(sizes) == 1 else filters
+    attrs = {"strides": window.per_axis(window.strides), "dilations": window.per_axis(window.dilations)}
+    return window.slide(x, lambda image: op(name, image, filters, **attrs, **window.padding_attrs(pads)))
+
+
+def _window(
+    weights: Value, kernel_shape: Numbers, strides: Numbers, dilations: Numbers, pads: Numbers, auto_pad: str
+) -> Window:
+    sizes = [known(size) for size in weights.dims[2:]]
+    if kernel_shape and list(kernel_shape) != sizes:
+        raise InvalidArgumentError(f"kernel_shape is {list(kernel_shape)}, but the weights have shape {weights.shape}")
+    return Window.of(sizes, strides, dilations, pads, auto_pad)
+
+
+@mapping("Conv")
+def convolve(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Numbers = None,
+    group: int = 1,
+    kernel_shape: Numbers = None,
+    pads: Numbers = None,
+    strides: Numbers = None,
+) -> Value:
+    window = _window(weights, kernel_shape, strides, dilations, pads, auto_pad)
+    rank = window.rank
+    x = channels_last(with_rank(x, rank), rank)
+    padding = None if auto_pad == "SAME_UPPER" else window.pads(x.dims[1:-1])
+    y = _convolved(x, transpose(weights, [*range(2, rank), 1, 0]), window, padding, group)
+    return channels_first(y if bias is None else op("BiasAdd", y, bias), rank)
+
+
+@mapping("ConvTranspose")
+def convolve_transposed(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Numbers = None,
+    group: int = 1,
+    kernel_shape: Numbers = None,
+    output_padding: Numbers = None,
+    output_shape: Numbers = None,
+    pads: Numbers = None,
+    strides: Numbers = None,
+) -> Value:
+    """Compute it in polyphase form: one plain convolution gives a channel for each place within a stride."""
+    window = _window(weights, kernel_shape, strides, dilations, pads, auto_pad)
+    rank, steps = window.rank, window.strides
+    x = channels_last(with_rank(x, rank), rank)
+    crops = _crops(window, x.dims[1:-1], output_padding or [0] * len(steps), output_shape)
+    taps = [
+        -(-(reach - min(after, 0)) // step)
+        for reach, step, (_, after) in zip(window.reaches, steps, crops, strict=True)
+    ]
+    filters = _phase_filters(weights, window, taps, group)
+    plain = Window.of(taps, None, None, None, "VALID")
+    y = _convolved(x, filters, plain, [(count - 1, count - 1) for count in taps], group)
+    depth = known(weights.dims[1])
+    if bias is not None:
+        repeated = op("Tile", reshape(bias, [group, 1, depth]), [1, math.prod(steps), 1])
+        y = op("BiasAdd", y, reshape(repeated, [-1]))
+    y = _interleaved(y, steps, group, depth)
+    pieces = [
+        slice(before or None, reach - after - count * step or None)
+        for (before, after), reach, count, step in zip(crops, window.reaches, taps, steps, strict=True)
+    ]
+    return channels_first(y if pieces == [slice(None)] * len(steps) else y[(slice(None), *pieces)], rank)
+
+
+def _crops(window: Window, image: Sequence[int | None], extra: Sequence[int], output_shape: Numbers) -> Pads:
+    """Return what is cut from each end of the full result. A negative amount at the far end adds zeros."""
+    pads, spare = window.given_pads, [more + reach for more, reach in zip(extra, window.reaches, strict=True)]
+    if output_shape:
+        wanted = zip(image, window.strides, spare, output_shape[-len(image) :], strict=True)
+        totals = [(known(size) - 1) * step + more - length for size, step, more, length in wanted]
+        pads = [window.halves(total) if total >= 0 else (0, total) for total in totals]
+    elif window.auto_pad.startswith("SAME"):
+        pads = [window.halves(max(more - step, 0)) for more, step in zip(spare, window.strides, strict=True)]
+    if any(before < 0 for before, _ in pads):
+        raise InvalidArgumentError("pads must not be negative")
+    return [(before, after - more) for (before, after), more in zip(pads, extra, strict=True)]
+
+
+def _phase_filters(weights: Value, window: Window, taps: list[int], groups: int) -> Value:
+    """Return filters of shape [*taps, channels in a group, groups * phases * outputs in a group]."""
+    channels, depth = map(known, weights.dims[:2])
+    count = len(taps)
+    weights = pad(weights, [(0, 0)] * 2 + [(0, 1)] * count)  # a zero for the places between and beyond the taps
+    for axis, (size, spread, step) in enumerate(zip(window.sizes, window.dilations, window.strides, strict=True)):
+        places = [tap * step + phase for tap in reversed(range(taps[axis])) for phase in range(step)]
+        weights = gather(weights, [size if at % spread else min(at // spread, size) for at in places], axis + 2)
+    pairs = [size for pair in zip(taps, window.strides, strict=True) for size in pair]
+    parted = reshape(weights, [groups, channels // groups, depth, *pairs])
+    order = [*range(3, 3 + 2 * count, 2), 1, 0, *range(4, 4 + 2 * count, 2), 2]
+    return reshape(transpose(parted, order), [*taps, channels // groups, -1])
+
+
+def _interleaved(y: Value, steps: Sequence[int], groups: int, depth: int) -> Value:
+    """Move the phases from the channels into the spatial axes."""
+    batch, *sizes, _ = sizes_of(y)
+    count = len(steps)
+    if count > 1 or groups > 1:
+        order = [0, *(axis for first in range(1, count + 1) for axis in (first, first + count + 1)), count + 1]
+        y = transpose(reshape(y, [batch, *sizes, groups, *steps, depth]), [*order, 2 * count + 2])
+    return reshape(y, [batch, *(size * step for size, step in zip(sizes, steps, strict=True)), groups * depth])

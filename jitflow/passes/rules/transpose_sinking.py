@@ -1,0 +1,256 @@
+"""Transpose sinking, for graphs that have their channels first.
+
+Each convolution, pooling or batch norm stands between two transposes. The second is moved down the graph, past whatever
+works in any layout, until it meets the next op's first and they cancel. So a network is transposed only at its ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitflow import dtypes
+from jitflow.dtypes import Array
+from jitflow.graph.inference import static_of
+from jitflow.graph.node import Node, Port
+from jitflow.ops.attrs import LAYOUT_ATTR, ShapeAttr
+from jitflow.ops.maths.elementwise import ElementwiseDef
+from jitflow.ops.maths.layout import Layout as Broadcasting
+from jitflow.ops.neural.windows import Layout
+from jitflow.passes.edits import Builder, control_anchor
+from jitflow.passes.patterns import Const, Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
+from jitflow.passes.rules.layout import wants_channels_last
+from jitflow.passes.rules.reshapes import is_sound_transpose
+
+_PER_AXIS = {"strides": 1, "dilations": 1, "ksize": 1, "explicit_paddings": 2}
+
+
+# Its memo maps each tensor that has been transposed to the same tensor with its channels last.
+sink_transposes = RuleSet("sink_transposes")
+
+
+class _Image(NamedTuple):
+    """A tensor that is `source` with its last axis moved to second place."""
+
+    source: Port
+    layout: Layout
+    is_marked: bool  # it comes from a windowed op, so another is likely to follow
+
+    def axes(self, axes: Array | Sequence[int]) -> list[int] | None:
+        """Return the source's numbers for these axes, or None if they are invalid."""
+        rank, given = self.layout.rank, np.ravel(axes).tolist()
+        moved = [self.layout.from_last[axis] for axis in given if -rank <= axis < rank]
+        return moved if len(set(moved)) == len(given) else None
+
+
+def _image_at(port: Port) -> _Image | None:
+    node = port.node
+    if node.op != "Transpose" or node.control_inputs or node.inputs[0].is_ref or not is_sound_transpose(node):
+        return None
+    order = tuple(static_of(node.inputs[1]).items or ())
+    if not 3 <= len(order) <= 5 or order != Layout(len(order), True).from_last:
+        return None
+    return _Image(node.inputs[0], Layout(len(order), True), LAYOUT_ATTR in node.attrs)
+
+
+def _restored(b: Rewriter, result: Port, image: _Image) -> Port:
+    return _transposed(b, result, image.layout.from_last, **({LAYOUT_ATTR: True} if image.is_marked else {}))
+
+
+def _transposed(b: Builder, port: Port, order: Sequence[int], **attrs: Any) -> Port:
+    return b.op("Transpose", port, b.constant(order, dtypes.int32, after=[control_anchor(port)]), **attrs)
+
+
+def _channels_last(b: Rewriter, port: Port, layout: Layout) -> Port:
+    """Return an operand with its channels last. One of lower rank is taken as broadcasting does."""
+    static = static_of(port)
+    missing = layout.rank - (static.rank or 0)
+    if not static.rank:
+        return port
+    if static.value is not None:
+        value = static.value.reshape((1,) * missing + static.value.shape).transpose(layout.to_last)
+        return b.constant(value.ravel() if value.size == value.shape[-1] else value, port.dtype)
+    b.ignore(port)
+    if (image := _image_at(port)) and not missing:
+        return image.source
+    if (port, layout) not in b.memo or not b.graph._has_node(b.memo[port, layout].node):
+        shared, x = Builder(b.near, [control_anchor(port)]), port  # it must not get this node's control inputs
+        for _ in range(missing):
+            x = shared.op("ExpandDims", x, shared.constant(0, dtypes.int32))
+        b.memo[port, layout] = _transposed(shared, x, layout.to_last)
+    moved: Port = b.memo[port, layout]
+    return moved
+
+
+def _leading_image(ports: Sequence[Port]) -> _Image | None:
+    """Return the image whose layout these operands should all take, if that is likely to save transposes."""
+    if not (images := [image for image in map(_image_at, ports) if image]):
+        return None
+    image = max(images, key=lambda each: (each.layout.rank, each.is_marked))
+    ranks = [static_of(port).rank for port in ports]
+    if any(rank is None or rank > image.layout.rank for rank in ranks) or any(port.is_ref for port in ports):
+        return None
+    is_free = all(_image_at(port) or static_of(port).value is not None or not static_of(port).rank for port in ports)
+    return image if image.is_marked or is_free else None
+
+
+@sink_transposes.rule(Op(where=wants_channels_last))
+def transpose_windowed(b: Rewriter, node: Node) -> list[Port] | None:
+    """Conv2D(x) in NCHW -> Transpose(Conv2D(Transpose(x)) in NHWC), and the same for pooling and batch norm."""
+    x, layout = node.inputs[0], Layout(4, True)
+    # A node that may fail is left alone, so that its error speaks of the shapes that the user knows.
+    if any(static_of(port).rank != 4 for port in (x, Port(node, 0))) or x.is_ref:
+        return None
+    attrs: dict[str, object] = {"data_format": "NHWC"}
+    for name, width in _PER_AXIS.items():
+        if len(node.attrs.get(name, ())) == 4 * width:
+            attrs[name] = tuple(np.reshape(node.attrs[name], (4, width))[list(layout.to_last)].ravel().tolist())
+    source = _transposed(b, x, layout.to_last) if static_of(x).value is not None else _channels_last(b, x, layout)
+    result = b.like(node, source, *node.inputs[1:], **attrs)
+    others = (Port(result.node, slot) for slot in range(1, len(node._output_types)))
+    return [_restored(b, result, _Image(x, layout, True)), *others]
+
+
+@sink_transposes.rule(Op("Transpose", "x", Const("order"), where=is_sound_transpose))
+def cancel_transposes(b: Rewriter, node: Node, x: Port, order: Array) -> Port | None:
+    """Transpose(Transpose(y)) -> y, or one Transpose, however many users the first has."""
+    if not (image := _image_at(x)):
+        return None
+    b.ignore(x)
+    merged = [image.layout.from_last[axis] for axis in order.tolist()]
+    return image.source if merged == sorted(merged) else _transposed(b, image.source, merged)
+
+
+def _broadcasts(node: Node) -> bool:
+    definition = node._definition
+    if not isinstance(definition, ElementwiseDef):
+        return node.op in ("Identity", "StopGradient", "ZerosLike", "OnesLike")
+    is_plain = len(node.inputs) == 1 or definition.layout_for(node.attrs) is Broadcasting.BROADCAST
+    return is_plain and definition.shape is None
+
+
+@sink_transposes.rule(Op(where=_broadcasts))
+def sink_past_elementwise(b: Rewriter, node: Node) -> Port | None:
+    """Add(Transpose(x), Transpose(y)) -> Transpose(Add(x, y)). Other operands are transposed to match."""
+    if not (image := _leading_image(node.inputs)) or static_of(Port(node, 0)).rank != image.layout.rank:
+        return None
+    return _restored(b, b.like(node, *(_channels_last(b, port, image.layout) for port in node.inputs)), image)
+
+
+@sink_transposes.rule(Op("BiasAdd", "x", "bias", data_format="NCHW"))
+def sink_past_bias(b: Rewriter, node: Node, x: Port, bias: Port) -> Port | None:
+    """BiasAdd(Transpose(x)) in NCHW -> Transpose(BiasAdd(x) in NHWC)."""
+    if not (image := _sinkable(b, node, x)):
+        return None
+    return _restored(b, b.like(node, image.source, bias, data_format="NHWC"), image)
+
+
+def _sinkable(b: Rewriter, node: Node, x: Port) -> _Image | None:
+    b.ignore(x)
+    return _image_at(x) if static_of(Port(node, 0)).rank is not None else None
+
+
+@sink_transposes.rule(Op("EnsureShape", "x"))
+def sink_past_check(b: Rewriter, node: Node, x: Port) -> Port | None:
+    """EnsureShape(Transpose(x)) -> Transpose(EnsureShape(x))."""
+    if not (image := _sinkable(b, node, x)) or (dims := node.attrs["shape"].dims) is None:
+        return None
+    return _restored(b, b.like(node, image.source, shape=ShapeAttr(image.layout.ordered(dims, "shape"))), image)
+
+
+@sink_transposes.rule(Op("Shape", "x"))
+def read_shape_before(b: Rewriter, node: Node, x: Port) -> Port | None:
+    """Shape(Transpose(x)) -> Gather(Shape(x)), which does not keep the Transpose alive."""
+    image = _sinkable(b, node, x)
+    return image and _reordered(b, b.op("Shape", image.source, **node.attrs), image.layout.from_last)
+
+
+def _reordered(b: Rewriter, items: Port, order: Sequence[int]) -> Port:
+    return b.op("GatherV2", items, b.constant(order, dtypes.int32), b.constant(0, dtypes.int32))
+
+
+@sink_transposes.rule(Op("Reshape", "x", "shape"))
+def reshape_before(b: Rewriter, node: Node, x: Port, shape: Port) -> Port | None:
+    """Reshape(Transpose(x)) -> Reshape(x), where there is one pixel or one channel, as after global pooling."""
+    image, sizes = _sinkable(b, node, x), static_of(x).shape or ()
+    return b.like(node, image.source, shape) if image and (sizes[1] == 1 or set(sizes[2:]) == {1}) else None
+
+
+@sink_transposes.rule(Op("Sum Mean Max Min Prod", "x", Const("axes")), Op("Squeeze", "x"))
+def sink_past_reduction(b: Rewriter, node: Node, x: Port, axes: Array | None = None) -> Port | None:
+    """Mean(Transpose(x), axes) -> Transpose(Mean(x, other axes)), and the same for Squeeze."""
+    image = _sinkable(b, node, x)
+    if not image or not (moved := image.axes(node.attrs["squeeze_dims"] if axes is None else axes)):
+        return None
+    if axes is None:
+        result = b.like(node, image.source, squeeze_dims=tuple(moved))
+    else:
+        result = b.like(node, image.source, b.constant(moved, node.inputs[1].dtype))
+    if node.attrs.get("keep_dims"):
+        return _restored(b, result, image)
+    kept = [axis for axis in image.layout.from_last if axis not in moved]
+    return result if kept == sorted(kept) else _transposed(b, result, np.argsort(np.argsort(kept)).tolist())
+
+
+@sink_transposes.rule(Op("ConcatV2"))
+def sink_past_concatenation(b: Rewriter, node: Node) -> Port | None:
+    """ConcatV2(Transpose(x), Transpose(y)) -> Transpose(ConcatV2(x, y))."""
+    *parts, axis = node.inputs
+    image, number = _leading_image(parts), static_of(axis).value
+    if not image or number is None or static_of(Port(node, 0)).rank is None or not (moved := image.axes(number)):
+        return None
+    sources = [
+        _channels_last(b, x, image.layout) if static_of(x).value is None else _transposed(b, x, image.layout.to_last)
+        for x in parts
+    ]
+    return _restored(b, b.like(node, *sources, b.constant(moved[0], axis.dtype)), image)
+
+
+_AXIS_SLOTS = {"Split": (1, 0), "SplitV": (0, 2), "GatherV2": (0, 2), "ReverseV2": (0, 1), "Cumsum": (0, 1)}
+
+
+@sink_transposes.rule(Op(_AXIS_SLOTS, where=lambda node: not node.attrs.get("batch_dims")))
+def sink_past_axis(b: Rewriter, node: Node) -> list[Port] | None:
+    """Split(Transpose(x), axis) -> Transpose(Split(x, another axis)), and so for any op that keeps the rank."""
+    inputs, (data, axis) = list(node.inputs), _AXIS_SLOTS[node.op]
+    image, axes = _sinkable(b, node, inputs[data]), static_of(inputs[axis]).value
+    if not image or axes is None or static_of(Port(node, 0)).rank != image.layout.rank:
+        return None
+    if (moved := image.axes(axes)) is None:
+        return None
+    inputs[data], inputs[axis] = image.source, b.constant(np.reshape(moved, axes.shape), inputs[axis].dtype)
+    result = b.like(node, *inputs).node
+    return [_restored(b, Port(result, slot), image) for slot in range(len(node._output_types))]
+
+
+@sink_transposes.rule(Op("Pad PadV2 MirrorPad Slice Tile"))
+def sink_past_padding(b: Rewriter, node: Node) -> Port | None:
+    """Pad(Transpose(x), pads) -> Transpose(Pad(x, pads in another order)), and the same for Slice and Tile."""
+    x, *rest = node.inputs
+    image, count = _sinkable(b, node, x), 2 if node.op == "Slice" else 1
+    if not image or any((static_of(port).shape or ())[:1] != (image.layout.rank,) for port in rest[:count]):
+        return None
+    per_axis = [_reordered(b, port, image.layout.to_last) for port in rest[:count]]
+    return _restored(b, b.like(node, image.source, *per_axis, *rest[count:]), image)
+
+
+@sink_transposes.rule(
+    Op("StridedSlice", "x", "begin", "end", Const("strides"), ellipsis_mask=0, new_axis_mask=0, shrink_axis_mask=0)
+)
+def sink_past_slice(b: Rewriter, node: Node, x: Port, begin: Port, end: Port, strides: Array) -> Port | None:
+    """StridedSlice(Transpose(x)) -> Transpose(StridedSlice(x))."""
+    image, count = _sinkable(b, node, x), strides.size
+    if not image or not count or any(static_of(port).shape != (count,) for port in node.inputs[1:]):
+        return None
+    order = image.layout.to_last
+    # An axis that the slice leaves out is masked, so any bounds will do for it.
+    masks = {
+        name: sum((axis >= count or node.attrs[name] >> axis & 1) << place for place, axis in enumerate(order))
+        for name in ("begin_mask", "end_mask")
+    }
+    bounds = [_reordered(b, port, [min(axis, count - 1) for axis in order]) for port in (begin, end)]
+    steps = b.constant([strides[axis] if axis < count else 1 for axis in order], begin.dtype)
+    return _restored(b, b.like(node, image.source, *bounds, steps, **masks), image)
