@@ -30,7 +30,7 @@ __all__ = [
     "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std",
     "reduce_sum", "reduce_variance", "repeat", "reshape", "resource", "reverse", "reverse_sequence", "roll", "round",
     "rsqrt", "saturate_cast", "save_model", "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask",
-    "shape", "shape_n", "sigmoid", "sign", "signal", "sin", "sinh", "size", "slice", "softplus", "sort",
+    "serving", "shape", "shape_n", "sigmoid", "sign", "signal", "sin", "sinh", "size", "slice", "softplus", "sort",
     "space_to_batch", "sparse", "split", "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient",
     "strided_slice", "string", "strings", "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add",
     "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot",
@@ -42,8 +42,8 @@ __all__ = [
 # Editors read these imports. A program carries each out when it first uses the name, and so loads only what it needs.
 if _typing.TYPE_CHECKING:
     from jitflow import (
-        audio, bitwise, debugging, errors, image, io, linalg, lookup, math, nn, random, raw_ops, signal, sparse,
-        strings, testing, train,
+        audio, bitwise, debugging, errors, image, io, linalg, lookup, math, nn, random, raw_ops, serving, signal,
+        sparse, strings, testing, train,
     )  # fmt: skip
     from jitflow.autodiff.gradients import gradients
     from jitflow.build.arrays import (

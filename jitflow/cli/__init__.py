@@ -14,10 +14,11 @@ from jitflow import __version__
 from jitflow.display import printable
 from jitflow.errors import OpError
 
-_SUBCOMMANDS = ("show", "run", "compile", "cache")
+_SUBCOMMANDS = ("show", "run", "serve", "compile", "cache")
 _EXAMPLES = """examples:
   jitflow show export/classifier
   jitflow run export/classifier images=batch.npy -o scores.npz
+  jitflow serve export/classifier
 
 `jitflow COMMAND --help` says more. The exit status is 1 after an error, and 2 if the arguments are wrong."""
 
@@ -55,7 +56,14 @@ def _parse(words: list[str]) -> argparse.Namespace:
         subparser.set_defaults(main=module.main)
     # Only a parser without subcommands lets positional arguments follow options.
     chosen = subparsers.choices.get(words[0]) if words else None
-    return chosen.parse_intermixed_args(words[1:]) if chosen else parser.parse_args(words or ["--help"])
+    if not chosen:
+        return parser.parse_args(words or ["--help"])
+    arguments, unknown = chosen.parse_known_intermixed_args(words[1:])
+    if flags := [word.partition("=")[0] for word in unknown if word.startswith("--")]:
+        chosen.error(f"{words[0]} does not take {', '.join(flags)}")
+    if unknown:
+        chosen.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
 
 
 def _complain(message: str) -> None:

@@ -35,6 +35,7 @@ class Signature:
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
     defaults: Mapping[str, Array] = field(default_factory=dict)  # by an input's key
+    method_name: str = ""
 
     def defaults_besides(self, fed_tensors: Iterable[str]) -> dict[str, Array]:
         """Return, by key, the defaults for the inputs that are not among these tensors."""
@@ -157,7 +158,7 @@ def _open_checkpoint(prefix: Prefix, graph_file: Path) -> Checkpoint | None:
 def _signature(proto: Message, allowance: Allowance) -> Signature:
     inputs = dict(_tensor_names(proto.inputs))
     defaults = {key: decode_tensor(proto.defaults[key], allowance) for key in inputs if key in proto.defaults}
-    return Signature(inputs, dict(_tensor_names(proto.outputs)), defaults)
+    return Signature(inputs, dict(_tensor_names(proto.outputs)), defaults, proto.method_name)
 
 
 def _tensor_names(infos: Mapping[str, Message]) -> Iterator[tuple[str, str]]:

@@ -163,6 +163,15 @@ def _split_strings(content: bytes, count: int) -> Array:
     return cut_strings(content, at, lengths)
 
 
+def encode_listed_tensor(array: Array, proto: Message) -> None:
+    """Put the elements in the list for their dtype, such as `float_val`, and not in `tensor_content`."""
+    dtype = dtypes.as_dtype(array.dtype)
+    proto.dtype = dtype.code
+    encode_shape(array.shape, proto.tensor_shape)
+    field, bits = _VALUE_LISTS.get(dtype, ("string_val", None))
+    getattr(proto, field).extend((array.ravel().view(bits) if bits else array.ravel()).tolist())
+
+
 def encode_tensor(array: Array, proto: Message) -> None:
     if _is_undecoded(array):
         proto.ParseFromString(array.item().serialized)
