@@ -46,3 +46,7 @@ def app(
         load_options,
     )
     return RestApp(Repository(model_configs(model, model_name, model_config_file), model_config_file, settings))
+
+
+def __dir__() -> list[str]:
+    return __all__
