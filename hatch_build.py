@@ -9,7 +9,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
-_WITHOUT_WHEELS = ("google-re2", "simplejpeg", "jitflow[notebook]")
+_WITHOUT_WHEELS = ("google-re2", "simplejpeg", "jitflow[notebook]", "jitflow[serve]")
 
 
 class FreeThreadedRequirements(MetadataHookInterface):

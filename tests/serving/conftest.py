@@ -1,6 +1,11 @@
 import pytest
 
+from tests.support.optional import MISSING
 from tests.support.serving import counting, echo, export, on_examples, scaling, serving
+
+OTHERS = ("echo", "on_examples", "counting")
+
+collect_ignore_glob = ["*"] * ("grpc" in MISSING)
 
 
 @pytest.fixture(scope="package")
@@ -23,6 +28,3 @@ def server(tmp_path_factory):
     )
     with serving(f"--model_config_file={folder / 'models.config'}", "--max_request_mb=1", "--max_requests=4") as server:
         yield server
-
-
-OTHERS = ("echo", "on_examples", "counting")
