@@ -12,7 +12,7 @@ from jitflow.cuda.maps import launch_map
 from jitflow.cuda.memory import Operand, Tensor
 from jitflow.errors import OpError
 from jitflow.graph.node import Node, Port
-from jitflow.ops.maths.elementwise import ElementwiseDef, is_native
+from jitflow.ops.maths.elementwise import HALF_TYPES, ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Dims, Layout, aligned_shapes, result_shape
 from jitflow.passes.edits import must_run
 
@@ -22,7 +22,7 @@ _MOST_OPERANDS = 32  # of all members together; a kernel's parameters must fit i
 def is_mappable(node: Node) -> bool:
     if not is_native(node._definition, node.attrs) or len(node.inputs) > _MOST_OPERANDS:
         return False
-    if not node.attrs.get("incompatible_shape_error", True):
+    if not node.attrs.get("incompatible_shape_error", True) or HALF_TYPES & {*node._input_types, *node._output_types}:
         return False
     try:
         trace(

@@ -13,7 +13,7 @@ from jitflow.ir.costs import MOST_FUSED_ELEMENTS
 from jitflow.ir.expressions import Extents
 from jitflow.ir.nests import REDUCERS
 from jitflow.kernels.arguments import MOST_RANK
-from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, is_native
+from jitflow.ops.maths.elementwise import NATIVE_TYPES, STORED_TYPES, ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Dims, Layout, result_shape
 from jitflow.ops.maths.reductions import reduced_axes
 from jitflow.ops.static import is_known
@@ -47,7 +47,7 @@ def role_of(node: Node) -> Role | None:
         if None not in shapes and (not has_symbols or _always_pair_up(definition.layout_for(node.attrs), shapes)):
             return Role.MAP
         return Role.FREE_MAP if broadcasts(node) else None
-    if None in shapes or node._output_types[0] not in NATIVE_TYPES:
+    if None in shapes or node._output_types[0] not in (STORED_TYPES if is_join else NATIVE_TYPES):
         return None
     if is_join:
         is_short = len(operands_of(node)) <= _MOST_PIECES

@@ -14,7 +14,7 @@ from jitflow.ir.costs import COSTS_PER_NANOSECOND
 from jitflow.ir.loops import DynamicSlice, DynamicUpdate, InlineCode, LoopValue, SmallProduct
 from jitflow.ir.nests import Program
 from jitflow.ops.flow.loop_program import DYNAMIC_SLICE, DYNAMIC_UPDATE
-from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.elementwise import STORED_TYPES
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.neural.epilogues import PREFIX, epilogue_of
@@ -71,7 +71,7 @@ def _small_program(node: Node, operands: Sequence[LoopValue]) -> Program | None:
         return None
     if any(buffer.shape not in (None, value.shape) for buffer, value in zip(program.inputs, operands, strict=True)):
         return None
-    if any(buffer.dtype not in NATIVE_TYPES for buffer in program.outputs):
+    if any(buffer.dtype not in STORED_TYPES for buffer in program.outputs):
         return None
     copied = sum(math.prod(known_shape(Port(node, slot)) or ()) for slot in range(len(program.outputs)))
     is_view = node.op != FUSED_OP and role_of(node) is None

@@ -18,7 +18,7 @@ from jitflow.ir.expressions import Literal
 from jitflow.ir.loops import Compute, DynamicUpdate, Guard, Loop, LoopProgram, LoopValue, Phi, Statement
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import FusedLoop
-from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.elementwise import STORED_TYPES
 
 
 class IrregularError(Exception):
@@ -183,7 +183,7 @@ class LoopWriter:
 
     def _new_value(self, port: Port, *, from_kernel: bool) -> int:
         assert port.dtype
-        shape = known_shape(port) if port.dtype in NATIVE_TYPES else None
+        shape = known_shape(port) if port.dtype in STORED_TYPES else None
         self._values.append(LoopValue(port.dtype, shape, has_handle=from_kernel or shape != ()))
         return len(self._values) - 1
 

@@ -13,7 +13,7 @@ from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ir.expressions import Extents
 from jitflow.ir.nests import dense_strides
-from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.elementwise import STORED_TYPES
 
 _LONGEST_PATH = 8
 _MOST_ELEMENTS = 1 << 28
@@ -51,7 +51,7 @@ def find_views(order: Iterable[Node]) -> dict[Port, View]:
 def _has_known_arguments(node: Node, viewed: int) -> bool:
     others = list(node.inputs)
     port = others.pop(viewed)
-    if port.dtype not in NATIVE_TYPES or len(node._output_types) > _MOST_PIECES or any(p.is_ref for p in node.inputs):
+    if port.dtype not in STORED_TYPES or len(node._output_types) > _MOST_PIECES or any(p.is_ref for p in node.inputs):
         return False
     shapes = map(known_shape, [port, *(Port(node, slot) for slot in range(len(node._output_types)))])
     has_shapes = all(shape is not None and math.prod(shape) <= _MOST_ELEMENTS for shape in shapes)

@@ -97,3 +97,8 @@ class Formula(NamedTuple):
 
     input_types: tuple[DType, ...]
     steps: tuple[ScalarOp, ...]
+
+    @property
+    def dtype(self) -> DType:
+        last = self.steps[-1]
+        return self.input_types[last.input] if isinstance(last, Read) else last.dtype

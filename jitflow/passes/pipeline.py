@@ -34,6 +34,7 @@ from jitflow.passes.rules.decompositions import decompose_composites
 from jitflow.passes.rules.identities import remove_identities
 from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.quantised_weights import retype_quantised_weights
+from jitflow.passes.rules.widening import widen_16_bit_floats
 from jitflow.passes.scalar_functions import resolve_scalar_functions
 from jitflow.passes.unsupported import check_runnable
 from jitflow.protos import Message
@@ -47,6 +48,7 @@ STAGES = ("pre_placement", "post_placement", "post_pruning")
 # Removing identities first leaves less to infer and to fold. Folding a cond leaves more of them.
 OPTIMISING_PASSES: tuple[Pass, ...] = (
     remove_identities,
+    widen_16_bit_floats,
     put_channels_last,
     fold_constants,
     remove_identities,

@@ -5,6 +5,7 @@ import itertools
 import math
 
 import llvmlite.binding as llvm
+import ml_dtypes
 import numpy as np
 import pytest
 from llvmlite import ir
@@ -13,16 +14,19 @@ from jitflow import dtypes
 from jitflow.codegen.maths import Vectors
 from jitflow.errors import InvalidArgumentError
 from jitflow.native.target import host
-from jitflow.ops.maths.elementwise import NATIVE_TYPES, ElementwiseDef, is_native
+from jitflow.ops.maths.elementwise import STORED_TYPES, ElementwiseDef, is_native
+from jitflow.ops.numerics import widened
 from jitflow.ops.registry import all_ops
 
 FLOATS = [0.0, -0.0, 1, -1, 0.5, -0.5, 2.5, -2.5, 3, -3, 7.25, 1e-3, 20, -20, 200.7, 3e9, -3e9, 1e19, 1e30]
+FLOAT_TYPES = dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64
 WORD = ir.IntType(64)
 
 
 def edge_values(dtype):
     if dtype.kind == "f":
-        return np.array([*FLOATS, np.inf, -np.inf, np.nan], dtype)
+        with np.errstate(over="ignore"):
+            return np.array([*FLOATS, np.inf, -np.inf, np.nan], dtype)
     if dtype.kind == "b":
         return np.array([True, False])
     low, high = np.iinfo(dtype.dtype).min, np.iinfo(dtype.dtype).max
@@ -59,7 +63,7 @@ def emitted(op, operands, lanes, **attrs):
 
     vectors = Vectors(builder, lanes)
     values = [vectors.load(address(x), x.dtype) if x.ndim else vectors.constant(x, x.dtype) for x in padded]
-    vectors.store(vectors.apply(op, attrs, values), address(result))
+    vectors.store(vectors.apply(op, attrs, values), address(result), result.dtype)
     fault = vectors.fault()
     updates = builder.add(index, WORD(lanes)), builder.or_(faults, builder.zext(fault, WORD)) if fault else faults
     for phi, update in zip((index, faults), updates, strict=True):
@@ -80,7 +84,7 @@ def emitted(op, operands, lanes, **attrs):
 def native_uses(op):
     """Operands that pair up all edge values, for a few of the dtypes that the op takes."""
     definition = all_ops()[op]
-    for dtype in (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.uint8, dtypes.bool_):
+    for dtype in (*FLOAT_TYPES, dtypes.int32, dtypes.int64, dtypes.uint8, dtypes.bool_):
         types = [arg.dtype or dtype for arg in definition.signature.inputs]
         operands = [grid.ravel() for grid in np.meshgrid(*map(edge_values, types))]
         try:
@@ -99,11 +103,12 @@ def without_faults(op, operands):
 
 
 def assert_same(actual, expected):
-    if expected.dtype.kind != "f":
+    if not dtypes.as_dtype(expected.dtype).is_floating:
         np.testing.assert_array_equal(actual, expected)
         return
-    info = np.finfo(expected.dtype)
-    np.testing.assert_allclose(actual, expected, rtol=6 * info.eps, atol=info.tiny)
+    info, ulps = ml_dtypes.finfo(expected.dtype), 1 if expected.itemsize == 2 else 6
+    actual, expected = actual.astype(float), expected.astype(float)
+    np.testing.assert_allclose(actual, expected, rtol=ulps * float(info.eps), atol=float(info.tiny))
     np.testing.assert_array_equal(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
 
 
@@ -117,17 +122,17 @@ def test_edge_values_agree_with_numpy_at_every_lane_count(op):
         operands = without_faults(op, operands)
         (scalar, faulted), (vector, _) = emitted(op, operands, 1), emitted(op, operands, 5)
         assert not faulted
-        np.testing.assert_array_equal(scalar, vector)
+        np.testing.assert_array_equal(widened(scalar), widened(vector))
         if op in ("Maximum", "Minimum"):  # which of two zeros NumPy picks depends on the CPU
             vector = vector + vector.dtype.type(0)
             operands = [x + x.dtype.type(0) for x in operands]
         assert_same(vector, on_numpy(op, operands))
 
 
-@pytest.mark.parametrize("source", sorted(NATIVE_TYPES, key=str), ids=str)
+@pytest.mark.parametrize("source", sorted(STORED_TYPES, key=str), ids=str)
 def test_casts_agree_with_numpy(source):
     x = edge_values(source)
-    for target in NATIVE_TYPES:
+    for target in STORED_TYPES:
         assert_same(emitted("Cast", [x], 4, DstT=target)[0], on_numpy("Cast", [x], DstT=target))
 
 

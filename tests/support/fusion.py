@@ -24,16 +24,10 @@ class Fused:
             self._feeds = [jf.placeholder(dtype, shape) for shape in declared]
             results = build(*self._feeds)
         self._results = list(results) if isinstance(results, tuple) else [results]
-        plans = []
-
-        def keep(plan):
-            plans.append(plan.copy())
-            return plan
-
-        with jf.Session(self._graph, jit="off", passes={"post_pruning": [keep]}) as session:
-            session.explain(self._results, self._feeds)
+        with jf.Session(self._graph, jit="off") as session:
+            (plan,) = session.explain(self._results, self._feeds)._graphs
         example = example or declared
-        self.plan = fused_graph(plans[0], example if sizes == "exact" else sizes_like(declared, example), {})
+        self.plan = fused_graph(plan, example if sizes == "exact" else sizes_like(declared, example), {})
         self.ops = sorted(node.op for node in self.plan.nodes if node.op not in ("_Arg", "_Retval", "Const"))
         self.regions = [node for node in self.plan.nodes if node.op == FUSED_OP]
 

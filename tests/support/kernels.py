@@ -29,7 +29,7 @@ def node_for(op, inputs, **attrs):
 def run_numpy(node, inputs):
     with np.errstate(all="ignore"):
         results = node._definition.flatten(node._definition.bind(node.attrs)(inputs))
-    return [np.asarray(x).astype(dtype.dtype) for x, dtype in zip(results, node._output_types, strict=True)]
+        return [np.asarray(x).astype(dtype.dtype) for x, dtype in zip(results, node._output_types, strict=True)]
 
 
 class NativeCall:

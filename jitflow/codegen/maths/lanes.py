@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from jitflow.native.target import host
 from jitflow.ops.attrs import Attrs
-from jitflow.ops.maths.elementwise import find_elementwise
+from jitflow.ops.maths.elementwise import HALF_TYPES, find_elementwise
 
 Lowering = Callable[..., Any]
 
@@ -54,6 +54,7 @@ class Lanes(NDArrayOperatorsMixin):
     """An LLVM value with a NumPy dtype. `constant` is the number in every lane, where that is known."""
 
     shape = ()
+    half_bits: tuple[str, Lanes] | None = None  # the 16-bit float that these lanes were widened from
 
     def __init__(self, vectors: Vectors, value: ir.Value, dtype: Any, constant: Any = None) -> None:
         self.vectors = vectors
@@ -131,7 +132,9 @@ class Vectors:
 
     def apply(self, op: str, attrs: Attrs, operands: Sequence[Lanes]) -> Lanes:
         definition = find_elementwise(op)
-        return definition.expression(definition.complete_attrs(attrs))(operands)
+        attrs = definition.complete_attrs(attrs)
+        result, (dtype,) = definition.expression(attrs)(operands), definition.ports(attrs).output_types
+        return convert(result, dtype) if dtype in HALF_TYPES else result
 
     def fault(self) -> ir.Value | None:
         """An i1 that is set if an op emitted so far faulted, or None if none can."""
@@ -322,7 +325,13 @@ def _float16_type(vectors: Vectors) -> ir.Type:
 
 
 def _widen(bits: Lanes, dtype: Any) -> Any:
-    """Return the float32 values of a 16-bit float's bits."""
+    """Return the float32 values of a 16-bit float's bits. Narrowing them again costs nothing."""
+    wide = _decode(bits, dtype)
+    wide.half_bits = np.dtype(dtype).name, bits
+    return wide
+
+
+def _decode(bits: Lanes, dtype: Any) -> Any:
     vectors, builder, wide = bits.vectors, bits.vectors.builder, convert(bits, np.uint32)
     if np.dtype(dtype).name == "bfloat16":
         return (wide << 16).view(np.float32)
@@ -337,6 +346,8 @@ def _widen(bits: Lanes, dtype: Any) -> Any:
 
 def _narrow(x: Any, dtype: Any) -> Any:
     """Return the bits of float32 values that are rounded to a 16-bit float."""
+    if x.half_bits and x.half_bits[0] == np.dtype(dtype).name:
+        return x.half_bits[1]
     vectors, builder, bits = x.vectors, x.vectors.builder, x.view(np.uint32)
     if np.dtype(dtype).name == "bfloat16":
         return convert(where(x != x, bits | 0x400000, bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)

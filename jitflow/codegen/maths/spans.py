@@ -16,7 +16,6 @@ from jitflow.codegen.maths import Vectors
 from jitflow.codegen.maths.loops import Elements, Faults, Index, across, index_of, on_stack, register_lanes, run_steps
 from jitflow.codegen.memory import I64, begin_entry, call_service, load_field, store_field
 from jitflow.codegen.span_params import SpanParams
-from jitflow.dtypes import as_dtype
 from jitflow.ir.expressions import Formula, cost_of_steps
 from jitflow.native.calls import DECLINED, DONE, Call
 from jitflow.native.values import Value, new_scalar
@@ -48,16 +47,15 @@ def _on_scalars(builder: ir.IRBuilder, formula: Formula, call: ir.Value, handles
         return Elements.at(builder, _field(builder, handle, "data").value, dtype)
 
     def finish_in(handle: ir.Value) -> None:
-        elements(handle, value.dtype).store(value)
+        elements(handle, dtype).store(value)
         Elements.at(builder, load_field(builder, Call, call, "outputs"), np.int64).store(index_of(builder, handle))
         builder.ret(I64(DONE))
 
-    vectors, types = Vectors(builder, 1), formula.input_types
+    vectors, types, dtype = Vectors(builder, 1), formula.input_types, formula.dtype
     value = run_steps(vectors, formula.steps, lambda r: elements(handles[r.input], types[r.input]).load(vectors))[-1]
     if (fault := vectors.fault()) is not None:
         with builder.if_then(fault, likely=False):
             builder.ret(I64(DECLINED))
-    dtype = as_dtype(value.dtype)
     for handle in [handle for handle, own in zip(handles, types, strict=True) if own is dtype][:2]:
         is_reusable = (_field(builder, handle, "flags") == 0) & (_field(builder, handle, "refs") == 1)
         with builder.if_then(is_reusable.value):
@@ -87,7 +85,7 @@ def _span(module: ir.Module, formula: Formula) -> ir.Function:
 
     def compute(vectors: Vectors, index: Index) -> None:
         values = run_steps(vectors, formula.steps, lambda r: inputs[r.input].load(vectors, index & -advances[r.input]))
-        Elements.at(builder, result, values[-1].dtype).store(values[-1], index)
+        Elements.at(builder, result, formula.dtype).store(values[-1], index)
         faults.note(vectors.fault())
 
     for vectors, index in across(builder, index_of(builder, count), lanes, registers):

@@ -30,6 +30,7 @@ def _top_shapes(x: Static, k: Static) -> tuple[Shape, Shape]:
     "input: T, k: Tk -> values: T, indices: index_type",
     "T: real, Tk: int16|index = int32, index_type: int16|index = int32",
     shape=_top_shapes,
+    widens=True,
 )
 def top_k(x: Array, k: Array, *, sorted: bool = True) -> tuple[Array, Array]:
     """Of equal elements the earlier comes first, and NaN counts as the largest."""

@@ -60,7 +60,7 @@ def _resample(images: Array, rows: Taps, columns: Taps) -> Array:
     return columns.gather(rows.gather(images.astype(np.float32), 1), 2)
 
 
-@op("ResizeBilinear", _TO_FLOATS, "T: real", shape=_resized_shape)
+@op("ResizeBilinear", _TO_FLOATS, "T: real", shape=_resized_shape, widens=True)
 def resize_bilinear(images: Array, size: Array, *, alignment: Alignment) -> Array:
     rows, columns = _axes(shaped(images), size, alignment)
     images = images.astype(np.float32, copy=False)

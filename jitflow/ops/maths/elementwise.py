@@ -29,7 +29,8 @@ from jitflow.ops.symbolic import Undecided
 
 USER_OP = "_UserElementwise"
 HALF_TYPES = frozenset([dtypes.float16, dtypes.bfloat16])
-NATIVE_TYPES = frozenset(dtype for dtype in dtypes.ALL if dtype.kind in "biuf") - HALF_TYPES
+STORED_TYPES = frozenset(dtype for dtype in dtypes.ALL if dtype.kind in "biuf")  # emitted code loads and stores these
+NATIVE_TYPES = STORED_TYPES - HALF_TYPES  # and computes in these
 
 
 @dataclass(eq=False)
@@ -107,7 +108,7 @@ def is_native(definition: OpDef | None, attrs: Attrs) -> bool:
     if not isinstance(definition, ElementwiseDef) or not definition.native:
         return False
     ports = definition.ports(attrs)
-    has_types = bool(ports.input_types) and NATIVE_TYPES.issuperset(ports.input_types + ports.output_types)
+    has_types = bool(ports.input_types) and STORED_TYPES.issuperset(ports.input_types + ports.output_types)
     return has_types and not ports.unsupported_attr and _accepts_numbers(definition, attrs)
 
 

@@ -53,7 +53,7 @@ def _product_static(x: Static, indices: Static, *, keep_dims: bool, T: DType) ->
 def _reduction(name: str, types: str, shape: Callable[..., Any] = _reduced_shape) -> Callable[[Kernel], Kernel]:
     dtype, limit = ("bool", "") if types == "bool" else ("T", f"T: {types}, ")
     args = f"input: {dtype}, reduction_indices: Tidx -> output: {dtype}"
-    return op(name, args, limit + "Tidx: index = int32", shape=shape)
+    return op(name, args, limit + "Tidx: index = int32", shape=shape, widens=True)
 
 
 def _axes(x: Array, indices: Array) -> tuple[int, ...]:
@@ -106,7 +106,7 @@ def euclidean_norm(x: Array, indices: Array, *, keep_dims: bool = False) -> Arra
     return np.sqrt(squares.astype(np.float64) if is_integer(x) else squares)
 
 
-@op("L2Loss", "t: T -> output: T", "T: float", shape=scalar_shape)
+@op("L2Loss", "t: T -> output: T", "T: float", shape=scalar_shape, widens=True)
 def l2_loss(x: Array) -> Array:
     return np.square(widened(x)).sum() / 2
 
@@ -121,7 +121,7 @@ def _bias_shape(dy: Static, *, data_format: str) -> Shape:
     return (None if dy.shape is None else dy.shape[_channel_axis(dy.shape, data_format)],)
 
 
-@op("BiasAddGrad", "out_backprop: T -> output: T", "T: number", shape=_bias_shape)
+@op("BiasAddGrad", "out_backprop: T -> output: T", "T: number", shape=_bias_shape, widens=True)
 def bias_add_gradient(dy: Array, *, data_format: str = "NHWC") -> Array:
     channels = _channel_axis(dy.shape, data_format)
     return _total(dy, tuple(axis for axis in range(dy.ndim) if axis != channels)).astype(dy.dtype)
@@ -135,7 +135,7 @@ def _position_shape(x: Static, axis: Static) -> Shape:
 
 def _position_op(name: str) -> Callable[[Kernel], Kernel]:
     types = "T: real|bool, Tidx: int16|index = int32, output_type: int16|uint16|index = int64"
-    return op(name, "input: T, dimension: Tidx -> output: output_type", types, shape=_position_shape)
+    return op(name, "input: T, dimension: Tidx -> output: output_type", types, shape=_position_shape, widens=True)
 
 
 def _position(find: Callable[[Array, int], Array], x: Array, dimension: Array, worst: Any) -> Array:

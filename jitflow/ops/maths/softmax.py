@@ -26,13 +26,13 @@ def _shifted(logits: Array) -> Array:
     return logits - logits.max(-1, keepdims=True, initial=-np.inf)
 
 
-@op("Softmax", "logits: T -> softmax: T", "T: float", shape=_logits_shape)
+@op("Softmax", "logits: T -> softmax: T", "T: float", shape=_logits_shape, widens=True)
 def softmax(logits: Array) -> Array:
     weights = np.exp(_shifted(logits))
     return weights / weights.sum(-1, keepdims=True)
 
 
-@op("LogSoftmax", "logits: T -> logsoftmax: T", "T: float", shape=_logits_shape)
+@op("LogSoftmax", "logits: T -> logsoftmax: T", "T: float", shape=_logits_shape, widens=True)
 def log_softmax(logits: Array) -> Array:
     shifted = _shifted(logits)
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
@@ -48,6 +48,7 @@ def _dense_loss_shapes(logits: Static | Array, labels: Static | Array) -> tuple[
     "features: T, labels: T -> loss: T, backprop: T",
     "T: float",
     check=_dense_loss_shapes,
+    widens=True,
 )
 def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     logits, labels = np.broadcast_arrays(logits, widened(labels))
@@ -65,6 +66,7 @@ def _sparse_loss_shapes(logits: Static | Array, labels: Static | Array) -> tuple
     "features: T, labels: Tlabels -> loss: T, backprop: T",
     "T: float, Tlabels: index = int64",
     check=_sparse_loss_shapes,
+    widens=True,
 )
 def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     classes = logits.shape[1]

@@ -86,7 +86,7 @@ class _Channels:
 
 # Inference stays whole: it has a native kernel, and folds into a convolution. Keras 2 writes layer norm as training.
 _batch_norm = partial(
-    composite, check=_normalized_shapes, when=lambda *_, **attrs: attrs["is_training"], channels_last=True
+    composite, check=_normalized_shapes, when=lambda *_, **attrs: attrs["is_training"], channels_last=True, widens=True
 )
 
 
@@ -128,8 +128,8 @@ def _gradient_args(reserves: int, scale: str = "float32", other: str = "U") -> s
 
 
 @composite("FusedBatchNormGrad", _gradient_args(2, "T", "T"), "T: float32", check=_gradient_shapes)
-@composite("FusedBatchNormGradV2", _gradient_args(2), _TYPES, check=_gradient_shapes)
-@composite("FusedBatchNormGradV3", _gradient_args(3), _TYPES, check=_gradient_shapes)
+@composite("FusedBatchNormGradV2", _gradient_args(2), _TYPES, check=_gradient_shapes, widens=True)
+@composite("FusedBatchNormGradV3", _gradient_args(3), _TYPES, check=_gradient_shapes, widens=True)
 def batch_norm_gradient(*inputs: Operand, norm: _Settings) -> tuple[Operand, ...]:
     dy, x, scale, mean, variance = inputs[:5]
     channels, inverse = _Channels(x, norm.data_format), apply("Rsqrt", variance + float(norm.epsilon))
@@ -191,7 +191,9 @@ def _response_shape(*images: Static, depth_radius: int) -> Shape:
     return shape
 
 
-_local = partial(composite, check=_response_shape, when=lambda *_, **attrs: attrs["depth_radius"] <= _WIDEST_RESPONSE)
+_local = partial(
+    composite, check=_response_shape, widens=True, when=lambda *_, **attrs: attrs["depth_radius"] <= _WIDEST_RESPONSE
+)
 
 
 @_local("LRN", "input: T -> output: T", "T: float = float32")

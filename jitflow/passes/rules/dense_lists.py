@@ -19,7 +19,7 @@ from jitflow.graph.node import Node, Port
 from jitflow.graph.order import past_identities
 from jitflow.ops.attrs import Shape
 from jitflow.ops.flow.loop_program import DYNAMIC_UPDATE
-from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.elementwise import STORED_TYPES
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.static import Static, compatible, unify
 from jitflow.passes.edits import Builder, add_in_place_of, control_anchor, control_dependencies
@@ -139,7 +139,7 @@ def _serves_only(array: Node, route: Route, *others: Node) -> bool:
 
 def _are_plain(users: Iterable[Node], dtype: DType) -> bool:
     """Return whether they take scalar indices, agree on the dtype, and leave the length alone."""
-    return dtype in NATIVE_TYPES and all(
+    return dtype in STORED_TYPES and all(
         node.attrs.get("element_dtype", node.attrs.get("dtype", node.attrs.get("T"))) is dtype
         and not node.attrs.get("resize_if_index_out_of_bounds")
         and (node.op in (_GATHER, _STACK) or static_of(node.inputs[1]).shape == ())

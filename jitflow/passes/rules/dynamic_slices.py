@@ -16,7 +16,7 @@ from jitflow.graph.loops import is_invariant_enter
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 from jitflow.ops.flow.loop_program import DYNAMIC_SLICE, DYNAMIC_UPDATE
-from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.elementwise import STORED_TYPES
 from jitflow.ops.maths.layout import Dims
 from jitflow.passes.edits import control_anchor
 from jitflow.passes.patterns import Const, Op
@@ -32,7 +32,7 @@ lower_windows = RuleSet("lower_windows", when=has_loops)  # it runs earlier, sin
 
 
 def _is_native_in_loop(b: Rewriter, node: Node) -> bool:
-    return node.inputs[0].dtype in NATIVE_TYPES and b.analysis(find_frames).of[node].parent is not None
+    return node.inputs[0].dtype in STORED_TYPES and b.analysis(find_frames).of[node].parent is not None
 
 
 @lower_indexing.rule(Op("Gather GatherV2"))
@@ -94,7 +94,7 @@ def lower_slice(b: Rewriter, node: Node, x: Port, begin: Port, size: Array) -> P
 def lower_window(b: Rewriter, node: Node, x: Port, begin: Port, end: Port, strides: Port) -> Port | None:
     """x[i : i + n] -> _DynamicSlice(x, i) with a span of n rows. It must be shown to fit, or it would be cut short."""
     shape = static_of(x).shape
-    if not shape or shape[0] is None or x.dtype not in NATIVE_TYPES or not _takes_rows(node, len(shape)):
+    if not shape or shape[0] is None or x.dtype not in STORED_TYPES or not _takes_rows(node, len(shape)):
         return None
     start, stop = (induction_variable_at(bound.node.inputs[0]) for bound in (begin, end))
     if start is None or stop is None or (start.variable, start.scale) != (stop.variable, stop.scale):

@@ -1,0 +1,61 @@
+"""Widening: products, reductions and the like compute on 16-bit floats with their float32 kernels, between casts.
+
+Their NumPy kernels do the same. The casts of weights then fold, and the others fuse with their neighbours.
+"""
+
+from __future__ import annotations
+
+from jitflow import dtypes
+from jitflow.dtypes import DType
+from jitflow.graph.graph import DataflowGraph
+from jitflow.graph.node import Node, Port, traits_of
+from jitflow.graph.order import topological_order
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
+
+_HALVES = (dtypes.float16, dtypes.bfloat16)
+
+_widen = RuleSet("widen", needs_shapes=False)
+_sink_narrowing_casts = RuleSet("sink_narrowing_casts", needs_shapes=False)
+
+
+def widen_16_bit_floats(graph: DataflowGraph) -> None:
+    """Widen each op that allows it, and move the casts out past its reshapes, where they would hide other patterns."""
+
+    def readers() -> list[Node]:
+        return topological_order([node for node in graph.nodes if any(t in _HALVES for t in node._input_types)])
+
+    if roots := readers():
+        _widen.apply(roots)
+        _sink_narrowing_casts.apply(readers())
+
+
+def _can_widen(node: Node) -> bool:
+    traits = traits_of(node)
+    return (traits.widens or traits.compute_bound) and any(dtype in _HALVES for dtype in node._input_types)
+
+
+@_widen.rule(Op(where=_can_widen))
+def widen(b: Rewriter, node: Node) -> list[Port] | None:
+    """MatMul(x, w) -> Cast(MatMul(Cast(x, float32), Cast(w, float32)), float16)."""
+    assert node._definition
+    attrs = {name: dtypes.float32 if isinstance(x, DType) and x in _HALVES else x for name, x in node.attrs.items()}
+    if node._ports is None or node._ports.unsupported_attr or node._definition.ports(attrs).unsupported_attr:
+        return None
+    inputs = [b.op("Cast", port, DstT=dtypes.float32) if port.dtype in _HALVES else port for port in node.inputs]
+    wide = b.like(node, *inputs, **attrs).node
+    results = [(Port(wide, slot), dtype) for slot, dtype in enumerate(node._output_types)]
+    return [b.op("Cast", port, DstT=dtype) if dtype in _HALVES else port for port, dtype in results]
+
+
+@_widen.rule(Op("Cast", Op("Reshape ExpandDims Squeeze Transpose Pad", bind="move"), DstT=dtypes.float32))
+def hoist_widening_cast(b: Rewriter, cast: Node, move: Node) -> Port | None:
+    """Cast(Transpose(x), float32) -> Transpose(Cast(x, float32))."""
+    x, *others = move.inputs
+    return b.like(move, b.like(cast, x), *others, T=dtypes.float32) if x.dtype in _HALVES else None
+
+
+@_sink_narrowing_casts.rule(Op("Reshape", Op("Cast", "x", SrcT=dtypes.float32, bind="cast"), "shape"))
+def sink_narrowing_cast(b: Rewriter, reshape: Node, x: Port, cast: Node, shape: Port) -> Port:
+    """Reshape(Cast(x, float16)) -> Cast(Reshape(x), float16)."""
+    return b.like(cast, b.like(reshape, x, shape, T=dtypes.float32))
