@@ -13,7 +13,7 @@ from jitflow.errors import OutOfRangeError
 from jitflow.ops.flow.steps import PREFETCHES_ATTR, STEPS_DONE_ATTR
 from jitflow.passes.loop_tokens import IN_ORDER_ATTR
 from jitflow.sched.compiled.layout import PENDING_MASK, Activation, Frame, FrameInfo, Iteration, NodeInfo
-from jitflow.sched.inspection import activations_in, iteration_of
+from jitflow.sched.inspection import activations_in, is_continuation, iteration_of
 from jitflow.sched.tables import Tables
 
 _END_OF_DATA = (OutOfRangeError, EOFError, StopAsyncIteration, getattr(asyncio, "QueueShutDown", EOFError))
@@ -81,7 +81,8 @@ def _positions(activation: int) -> Iterator[tuple[int, int]]:
     """Yield the frame and the iteration's number for each loop around an activation, innermost first."""
     iteration = Iteration(iteration_of(activation))
     while parent := Frame(iteration.frame).parent:
-        yield iteration.frame, iteration.number
+        if not is_continuation(iteration.frame):
+            yield iteration.frame, iteration.number
         iteration = Iteration(parent)
 
 

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _CURRENT: contextvars.ContextVar[Run | None] = contextvars.ContextVar("jitflow_run", default=None)
 _NO_CONTEXT = contextvars.Context()
+_REMINDER_SECONDS = 0.02
 
 
 def enclosing_runs() -> Iterator[Run]:
@@ -60,6 +61,7 @@ class Run:
     # As defaults, since most runs leave most of these alone.
     _stepper: Any = None
     _timer: asyncio.TimerHandle | None = None
+    _reminder: asyncio.TimerHandle | None = None
     _wakeup: asyncio.Future[None] | None = None
     _failure: BaseException | None = None
     _waits_at_deadline: dict[Request, str] | None = None
@@ -107,6 +109,8 @@ class Run:
         self._is_ending = True
         if self._timer:
             self._timer.cancel()
+        if self._reminder:
+            self._reminder.cancel()
         if self._is_on_worker:
             self._stepper.stop()  # it is closed when the worker drops it
         elif self._stepper:
@@ -298,6 +302,14 @@ class Run:
                 self._is_on_worker = True
             except errors.ResourceExhaustedError as error:
                 self.end(error)
+        elif not self._reminder and self._stepper.is_holding_a_loop:
+            self._reminder = self.loop.call_later(_REMINDER_SECONDS, self._remind)
+
+    def _remind(self) -> None:
+        """Step a blocked run that holds a loop, since its awaits may need the iterations that are held back."""
+        self._reminder = None
+        if not (self._is_ending or self._is_halted or self._is_on_worker):
+            self._step()
 
     def _start_kernels(self, requests: Sequence[Request]) -> None:
         for request in () if self._is_ending else requests:

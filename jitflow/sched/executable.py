@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -64,6 +64,7 @@ class Executable:
         self.engine = INTERPRETED
         self.enter = self.enter_traced = take_no_arguments  # the fast path; see `compiled.fast_path`
         self.relay: FastPath | None = None  # the fast path between async kernels
+        self.replacements: Any = None  # a `ReplacementSource`, if faster code may take over its runs' loops
         self.weight = Weight()
         self.preparation: list[Stage] = []
         self._sites: list[Site] | None = None
@@ -77,6 +78,11 @@ class Executable:
         self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
         awaited = [node for node in self.tables.nodes if node._definition and node._definition.is_async]
         self.awaits_once = len(awaited) == len(self.tables.frames) == 1
+        # A run's room for outputs must also do for the fused code that may replace one of its loops.
+        in_loops = sum(len(frame.nodes) for frame in self.tables.frames[1:])
+        self.most_outputs = int(self.tables.node_rows["output_count"].max(initial=max(in_loops, 2)))
+        self._adopted: list[Executable] = []
+        self._relay_address, self._adopting = 0, threading.RLock()
         self.address = self._describe_plan()
         self.open_runs: set[int] = set()  # those that a Stepper owns
         weakref.finalize(self, _free_plan, self.address, self.open_runs).atexit = False
@@ -91,7 +97,8 @@ class Executable:
 
     def recording(self, log: bytes) -> Recording:
         """Return the recording of one of its runs, given that run's log."""
-        self._sites = self._sites or sites_of(self.tables)
+        with self._adopting:
+            self._sites = self._sites or sites_of(self.tables)
         return Recording(self._sites, self.preparation, log)
 
     def choices(self) -> dict[Choice, list[int]]:
@@ -101,7 +108,7 @@ class Executable:
         if self._choices is None:
             choices: dict[Choice, list[int]] = {}
             inline = {member for node in self.tables.nodes if members_of(node) for member in node.attrs["loop"].inline}
-            for index, node in enumerate(self.tables.nodes):
+            for index, node in enumerate(self.tables.nodes[: len(self.tables.node_rows.words)]):  # not adopted ones
                 if kind_of(node) == layout.KERNEL and node not in inline and (choice := select_kernel(node)):
                     choices.setdefault(choice, []).append(index)
             self._choices = choices
@@ -131,16 +138,26 @@ class Executable:
         code = self._code.copy()
         return [unit for unit, future in code.items() if not future.done()], len(code)
 
+    def adopt(self, continuation: Executable) -> None:
+        """Make a compiled executable's nodes known here, so that it can become part of this one's runs."""
+        with self._adopting:
+            self.tables.adopt(continuation.tables)
+            self._adopted.append(continuation)
+            self._sites = None
+            if self._relay_address:
+                self.install_relay(self._relay_address)
+
     def install_executor(self, address: int) -> None:
         self.engine = compiled_engine(address)
         self.enter, self.enter_traced = self.engine.entry_for(self.address), self.engine.traced_entry_for(self.address)
 
     def install_relay(self, address: int) -> None:
-        ports = [0] * (2 * len(self.tables.nodes))
-        for node in self._relayed():
-            index, types = self.tables.index_of[node], node._output_types + node._input_types
-            ports[2 * index : 2 * index + 2] = self._feed_infos(types, [None] * len(types)), len(node._output_types)
-        self.relay = built_in_maker(address)(self.tables.keep(ports))
+        with self._adopting:
+            ports = [0] * (2 * len(self.tables.nodes))
+            for node in self._relayed():
+                at, types = 2 * self.tables.index_of[node], node._output_types + node._input_types
+                ports[at : at + 2] = self._feed_infos(types, [None] * len(types)), len(node._output_types)
+            self.relay, self._relay_address = built_in_maker(address)(self.tables.keep(ports)), address
 
     def install_kernel(self, choice: Choice, addresses: dict[Unit, int]) -> None:
         tables, indices = self.tables, self.choices()[choice]
@@ -168,6 +185,7 @@ class Executable:
 
     def forget_other_threads(self) -> None:
         """Unlock, in a forked child, the variables that runs on the parent's other threads may have held."""
+        self._adopting = threading.RLock()
         for held in self._values.values():
             if isinstance(held, Held):
                 unlock(held.handle)
@@ -215,7 +233,7 @@ class Executable:
         plan.feeds, plan.feed_count = self._feed_infos(types, shapes), len(self.feeds)
         plan.result_descriptors = tables.keep(id(node._input_types[0].dtype) for node in self.fetches)
         plan.result_count = len(self.fetches)
-        plan.most_outputs = int(tables.node_rows["output_count"].max(initial=2))
+        plan.most_outputs = self.most_outputs
         plan.heap, plan.pool, plan.threads = HEAP, self._pool.address, self._pool.threads
         plan.step_lock = self.step_lock.address
         plan.array_type, plan.new_array = id(np.ndarray), numpy_new_array()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from jitflow import dtypes
 from jitflow.codegen.looping.state import FIRST_ARGUMENT, LoopState
@@ -26,23 +26,33 @@ def iteration_of(activation: int) -> int:
     return activation - NodeInfo(Activation(activation).node).offset
 
 
-def position(tables: Tables, iteration: int) -> list[tuple[str, int]]:
-    """Return the name of each loop around an iteration and its count there, innermost first."""
-    loops = []
+def is_continuation(frame: int) -> bool:
+    """Return whether a frame has replaced a loop. Its one iteration has the number of the first that it runs."""
+    return bool(Frame(frame).parent) and not FrameInfo(Frame(frame).info).enter_count
+
+
+def position(tables: Tables, iteration: int, inner: Sequence[tuple[str, int]] = ()) -> list[tuple[str, int]]:
+    """Return the name of each loop around an iteration and its count there, innermost first, after those `inner`."""
+    loops = list(inner)
     while (frame := Frame(Iteration(iteration).frame)).parent:
-        loops.append((tables.frames[FrameInfo(frame.info).index].name, Iteration(iteration).number))
+        number = Iteration(iteration).number
+        if not is_continuation(Iteration(iteration).frame):
+            loops.append((tables.frames[FrameInfo(frame.info).index].name, number))
+        elif loops:
+            loops[-1] = loops[-1][0], loops[-1][1] + number
         iteration = frame.parent
     return loops
 
 
 def position_of_request(tables: Tables, address: int) -> list[tuple[str, int]]:
     """Return a request's `position`, and that within a compiled loop if Python is to run one of its members."""
-    activation, outer = Activation(address), position(tables, iteration_of(address))
+    activation = Activation(address)
     if activation.request == layout.ANSWERED_BY_DRIVER:
-        return outer
+        return position(tables, iteration_of(address))
     loop, member = tables.nodes[NodeInfo(activation.node).index], tables.nodes[Call(activation.request).node]
     counters = LoopState(activation.request).registers
-    return [(name, counters[value]) for name, value in loop.attrs["loop"].positions[member]] + outer
+    inner = [(name, counters[value]) for name, value in loop.attrs["loop"].positions[member]]
+    return position(tables, iteration_of(address), inner)
 
 
 def position_text(loops: list[tuple[str, int]]) -> str:
@@ -98,24 +108,24 @@ def _describe_iteration(tables: Tables, iteration: int, most: int | None) -> lis
         lines.append(f"the loop waits for {frame.pending_enters} of its inputs: {_late_enters(tables, frame)}")
     if frame.has_deferred and iteration == frame.newest:
         lines.append(f"the next iteration is held back, as parallel_iterations is {info.parallel_iterations}")
+    first = Iteration(iteration).number if is_continuation(Iteration(iteration).frame) else 0
     for node, address in activations_in(tables, iteration):
         if len(lines) == most:
             break
-        if line := _describe_node(node, Activation(address)):
+        if line := _describe_node(node, Activation(address), first):
             lines.append(line)
     return lines
 
 
 def _late_enters(tables: Tables, frame: Frame) -> str:
     def is_late(enter: Node) -> bool:
-        info = NodeInfo(tables.node_rows.address(tables.index_of[enter]))
-        return bool(Activation(frame.parent + info.offset).count & layout.PENDING_MASK)
+        return bool(Activation(frame.parent + tables.info_of(enter).offset).count & layout.PENDING_MASK)
 
     enters = tables.frames[FrameInfo(frame.info).index].enters
     return ", ".join(f"'{enter.inputs[0].name}'" for enter in enters if is_late(enter))
 
 
-def _describe_node(node: Node, activation: Activation) -> str:
+def _describe_node(node: Node, activation: Activation, first_iteration: int) -> str:
     slots = [activation.slots[slot] for slot in range(NodeInfo(activation.node).input_count)]
     is_in_loop = members_of(node) and activation.state and activation.request != layout.ANSWERED_BY_DRIVER
     handles = dict.fromkeys(slots + _items(activation.state)[FIRST_ARGUMENT:]) if is_in_loop else slots
@@ -124,7 +134,9 @@ def _describe_node(node: Node, activation: Activation) -> str:
         return ""
     if is_in_loop:
         registers = LoopState(Value(_items(activation.state)[0]).data).registers
-        doing = f"is a compiled loop, in iteration {registers[node.attrs['loop'].program.loop.counter]}"
+        doing = (
+            f"is a compiled loop, in iteration {first_iteration + registers[node.attrs['loop'].program.loop.counter]}"
+        )
     elif not activation.count & layout.PENDING_MASK:
         doing = "is under way" if activation.state else "is ready"
     elif missing := [port.name for port, handle in zip(node.inputs, slots, strict=False) if not handle]:

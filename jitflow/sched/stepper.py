@@ -40,6 +40,7 @@ from jitflow.sched.deferred_failure import DeferredFailure
 from jitflow.sched.executable import Executable
 from jitflow.sched.forking import undisturbed
 from jitflow.sched.inspection import describe_run, position_of_request, position_text
+from jitflow.sched.loop_watcher import LoopWatcher
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.sched.recording import RECORDER, Recorder, take_log
 from jitflow.sched.step_kernel import StepKernel
@@ -86,6 +87,7 @@ class Stepper:
     _recorder: Recorder | None = None
     _shuffler: random.Random | None = None
     _failure: DeferredFailure | None = None
+    _watcher: LoopWatcher | None = None
     _finish_by = 0.0  # once the run has ended, and only its committed steps go on
     _holds_steps_back = False
     _has_drained_since_hold = False
@@ -105,6 +107,8 @@ class Stepper:
             raise errors.ResourceExhaustedError("there is not enough memory to start a run")
         executable.open_runs.add(self._address)
         self._status = RunState(address).status if address else 0
+        if executable.replacements:
+            self._watcher = LoopWatcher(executable.replacements, feeds)
         if not address:
             self._begin(feeds)
         elif (recorder := RECORDER.get()) and Context(self._run.context).events:
@@ -131,6 +135,11 @@ class Stepper:
     @property
     def has_answers(self) -> bool:
         return bool(self._answers)
+
+    @property
+    def is_holding_a_loop(self) -> bool:
+        """Return whether a loop is held for its replacement. If so, a blocked run needs a step now and then."""
+        return bool(self._watcher and self._watcher.is_holding)
 
     def take_to_start(self) -> Sequence[Request]:
         """Take the requests whose async kernels are to be started. Call it on the thread that has the stepper."""
@@ -164,9 +173,13 @@ class Stepper:
         relay, advance = self.executable.relay, self.executable.engine.advance_address
         got: Any = NOT_TAKEN
         is_usual = not self._recorder and not self._failure and not (answered and answered.kernel.begins_step)
+        if watcher := self._watcher:
+            is_usual, started = is_usual and not watcher.is_due, time.monotonic_ns()
         if relay and advance and is_usual and (answered or self._status == layout.BLOCKED):
             with self._stepping:
                 got = relay(self._address, advance, answered.activation if answered else 0, *results)
+            if watcher:
+                watcher.computed += time.monotonic_ns() - started
         if got == NOT_TAKEN:
             if answered:
                 self.answer(answered, results, interrupt=False)
@@ -211,13 +224,18 @@ class Stepper:
         while self._waiting_inspectors and not on_loop:
             time.sleep(_INSPECTION_PAUSE_SECONDS)  # locks are not fair
         with undisturbed, self._stepping:
-            deadline = time.monotonic_ns() + (SLICE_ON_LOOP if on_loop else _SLICE_ON_WORKER)
+            started, watcher = time.monotonic_ns(), self._watcher
+            length = SLICE_ON_LOOP if on_loop else _SLICE_ON_WORKER
+            deadline = started + (min(length, watcher.interval) if watcher else length)
             status, self._status = self._status, 0
             if status == layout.PAUSED and not self._run.first_request and on_loop:
                 return Outcome.BUSY  # the fast path has had the slice
             try:
                 while not (outcome := self._judge(status or self._drain(deadline, on_loop), deadline, on_loop)):
                     status = 0
+                if watcher and outcome is not Outcome.FINISHED and not self._run._stop:
+                    watcher.computed += time.monotonic_ns() - started
+                    outcome = Outcome.BUSY if watcher.is_due and watcher.review(self._run) else outcome
             except Exception:
                 raise
             except BaseException:
@@ -261,6 +279,8 @@ class Stepper:
         awaited = self._awaited
         self._collect_requests()
         if status != layout.PAUSED and not self._requests and not self._answers:
+            if self._watcher and not self._awaited and self._watcher.unblock(run):
+                return None
             if self._failure and not self._awaited:
                 raise self._take_failure()
             if not self._awaited:
@@ -326,9 +346,9 @@ class Stepper:
         """Run the NumPy kernels that the drain asked for, and return False if some are left for a worker."""
         run, now = self._run, time.monotonic_ns()
         with kernel_arithmetic(), checking_numpy_memory(self.executable.engine.numpy_allocator):
-            for _ in range(self._shuffle_requests() if self._shuffler else len(self._requests)):
+            for served in range(self._shuffle_requests() if self._shuffler else len(self._requests)):
                 request = self._requests[0]
-                if now > deadline or run._stop or (on_loop and request.kernel.may_be_long(request.values)):
+                if (served and now > deadline) or run._stop or (on_loop and request.kernel.may_be_long(request.values)):
                     return False
                 del self._requests[0]
                 try:
@@ -419,7 +439,7 @@ class Stepper:
         # The traceback of a failed run holds this object.
         self._address, self.executable = 0, None  # type: ignore[assignment]
         self._feeds = self._requests = self._answers = self.to_start = ()
-        self._failure = None
+        self._failure = self._watcher = None
 
     def _disown(self) -> int:
         """Give up the run's address, so that no other thread writes to memory that is to be freed or used again."""

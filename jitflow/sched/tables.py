@@ -131,6 +131,7 @@ class Tables:
         self.node_rows = Rows(NodeInfo, len(self.nodes))
         self.frame_rows = Rows(FrameInfo, len(self.frames))
         self._offsets: dict[Node, int] = {}
+        self._adopted: dict[Node, NodeInfo] = {}
         self._fill_nodes(threads)
         for index, frame in enumerate(self.frames):
             self._fill_frame(index, frame)
@@ -142,6 +143,18 @@ class Tables:
         """Return the address of a copy of these words, which lasts as long as the tables."""
         self._owned.append(array := np.fromiter(words, np.int64))
         return array.ctypes.data
+
+    def info_of(self, node: Node) -> NodeInfo:
+        return self._adopted[node] if node in self._adopted else NodeInfo(self.node_rows.address(self.index_of[node]))
+
+    def adopt(self, other: Tables) -> None:
+        """Number the nodes and frames of other tables after these, so that a run of these may contain them."""
+        other.node_rows["index"] += len(self.nodes)
+        other.frame_rows["index"] += len(self.frames)
+        self._adopted |= {node: other.info_of(node) for node in other.nodes}
+        self.index_of |= {node: index for index, node in enumerate(other.nodes, len(self.nodes))}
+        self.nodes += other.nodes
+        self.frames += other.frames
 
     def _must_run(self, node: Node) -> bool:
         return node._node_class is not NodeClass.CONSTANT or bool(self._wiring.edges[node])

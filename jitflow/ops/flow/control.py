@@ -61,9 +61,13 @@ def placeholder_with_default(x: Array, *, shape: ShapeAttr) -> Array:
     return x
 
 
-@op("_Arg", "-> output: T", shape=_declared_shape, effect=Effect.RUN_LOCAL)
-def argument(*, index: int, shape: ShapeAttr = UNKNOWN_SHAPE) -> Array:
-    """Stands for a plan's feed number `index`."""
+def _argument_static(*, shape: ShapeAttr, element: ShapeAttr) -> Static:
+    return Static(shape.dims, element=element.dims)
+
+
+@op("_Arg", "-> output: T", shape=_argument_static, effect=Effect.RUN_LOCAL)
+def argument(*, index: int, shape: ShapeAttr = UNKNOWN_SHAPE, element: ShapeAttr = UNKNOWN_SHAPE) -> Array:
+    """Stands for a plan's feed number `index`. For a list or a handle, `element` is the shape of what it holds."""
     raise InvalidArgumentError(f"feed {index} has no value")
 
 

@@ -51,21 +51,22 @@ def new_frame(run: RunState, info_address: int, parent: int) -> int:
     zero_bytes(address, _frame_bytes(info))
     frame = Frame(address)
     frame.info, frame.parent, frame.pending_enters = info_address, parent, info.enter_count
-    if _add_iteration(run, frame, 0):
+    if add_iteration(run, frame):
         return address
     _free(run, address, _frame_bytes(info))
     return 0
 
 
 @routine
-def _add_iteration(run: RunState, frame: Frame, number: int) -> int:
+def add_iteration(run: RunState, frame: Frame) -> int:
     """Start an iteration, with the values that were held back for it and the invariants that have arrived."""
     info = FrameInfo(frame.info)
     address = _allocate(run, info.iteration_bytes)
     if not address:
         return 0
     copy_bytes(address, info.template, info.iteration_bytes)
-    Iteration(address).frame, Iteration(address).number = address_of(frame), number
+    Iteration(address).frame, Iteration(address).number = address_of(frame), frame.started
+    frame.started += 1
     if frame.oldest:
         Iteration(frame.newest).next = address
     else:
@@ -79,13 +80,13 @@ def _add_iteration(run: RunState, frame: Frame, number: int) -> int:
                 frame.slots[slot] = EMPTY
             elif held != DEAD:
                 retain(held)
-            _deliver(run, NodeInfo(words(info.slot_nodes)[slot]), address, 0 if held == DEAD else held)
+            deliver(run, NodeInfo(words(info.slot_nodes)[slot]), address, 0 if held == DEAD else held)
     frame.has_deferred = 0
     return address
 
 
 @routine
-def _deliver(run: RunState, node: NodeInfo, iteration: int, value: int) -> None:
+def deliver(run: RunState, node: NodeInfo, iteration: int, value: int) -> None:
     words(run.outputs)[0] = value
     activate(run, node, iteration, run.outputs, value == 0)
 
@@ -105,10 +106,10 @@ def enter(run: RunState, node: NodeInfo, iteration: int, value: int) -> None:
         frame.slots[node.detail] = value if value else DEAD
         inner = frame.oldest
         while inner:
-            _deliver(run, node, inner, retain(value) if value else 0)
+            deliver(run, node, inner, retain(value) if value else 0)
             inner = Iteration(inner).next
     else:
-        _deliver(run, node, frame.oldest, value)
+        deliver(run, node, frame.oldest, value)
     frame.pending_enters -= 1
     retire_iterations(run, link[0])
 
@@ -119,7 +120,7 @@ def leave(run: RunState, node: NodeInfo, iteration: int, value: int) -> None:
     frame = Frame(Iteration(iteration).frame)
     if frame.slots[node.detail] == EMPTY:
         frame.slots[node.detail] = DEAD
-        _deliver(run, node, frame.parent, value)
+        deliver(run, node, frame.parent, value)
     else:
         release_any(run.context, value)
 
@@ -130,10 +131,10 @@ def go_round(run: RunState, node: NodeInfo, iteration: int, value: int) -> None:
     current = Iteration(iteration)
     frame = Frame(current.frame)
     following = current.next
-    if not following and frame.live_iterations < FrameInfo(frame.info).parallel_iterations:
-        following = _add_iteration(run, frame, current.number + 1)
+    if not following and frame.live_iterations < FrameInfo(frame.info).parallel_iterations and not frame.is_held:
+        following = add_iteration(run, frame)
     if following:
-        _deliver(run, node, following, value)
+        deliver(run, node, following, value)
     else:
         frame.slots[node.detail], frame.has_deferred = value, 1
 
@@ -144,13 +145,13 @@ def retire_iterations(run: RunState, address: int) -> None:
     while address:
         frame = Frame(address)
         while frame.oldest and not frame.pending_enters and not Iteration(frame.oldest).outstanding:
-            done, number = frame.oldest, Iteration(frame.newest).number
+            done = frame.oldest
             frame.oldest = Iteration(done).next
             frame.live_iterations -= 1
             _free_iteration(run, FrameInfo(frame.info), done)
-            if frame.has_deferred and not _add_iteration(run, frame, number + 1):
+            if frame.has_deferred and not frame.is_held and not add_iteration(run, frame):
                 return
-        if frame.oldest:
+        if frame.oldest or frame.has_deferred:
             return
         address = _close_frame(run, frame)
 
@@ -161,8 +162,8 @@ def _close_frame(run: RunState, frame: Frame) -> int:
     info, parent = FrameInfo(frame.info), frame.parent
     for slot in range(info.nexts_end, info.exits_end):
         if frame.slots[slot] == EMPTY:
-            _deliver(run, NodeInfo(words(info.slot_nodes)[slot]), parent, 0)
-    _free_frame(run, frame)
+            deliver(run, NodeInfo(words(info.slot_nodes)[slot]), parent, 0)
+    free_frame(run, frame)
     if not parent:
         run.root = 0
         return 0
@@ -172,7 +173,7 @@ def _close_frame(run: RunState, frame: Frame) -> int:
 
 
 @routine
-def _free_frame(run: RunState, frame: Frame) -> None:
+def free_frame(run: RunState, frame: Frame) -> None:
     info = FrameInfo(frame.info)
     for slot in range(info.nexts_end):
         if frame.slots[slot] != DEAD:
@@ -214,4 +215,4 @@ def discard_frames(run: RunState) -> None:
                 if child:
                     Frame(child).next, waiting = waiting, child
             _free_iteration(run, info, iteration)
-        _free_frame(run, frame)
+        free_frame(run, frame)

@@ -118,6 +118,8 @@ class Frame(Struct):
     live_iterations: int
     pending_enters: int
     has_deferred: int
+    started: int  # how many iterations have begun
+    is_held: int  # no more may begin, as the loop is to be replaced; it then stays even with no iterations
     next: int  # only while a run is being discarded
     slots: Words = inline_words()
 

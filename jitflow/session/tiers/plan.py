@@ -30,6 +30,7 @@ from jitflow.sched.forking import undisturbed
 from jitflow.sched.runner import Runner
 from jitflow.sched.workers import weakly
 from jitflow.session.tiers import progress
+from jitflow.session.tiers.replacements import Replacements
 from jitflow.session.tiers.tier import SOON, URGENT, Tier, Wait
 from jitflow.session.tiers.weights import FrozenWeights
 
@@ -138,6 +139,8 @@ class Plan:
         self._has_loops = len(self.unfused.tables.frames) > 1
         self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
         self._has_variables = bool(self.unfused.variable_cells())
+        if self._has_loops and tiering.jit == "auto":
+            self.unfused.replacements = Replacements(self.unfused, tiering.runner, tiering.resources)
         with tiering.lock:
             if tiering.runner.has_ended:
                 raise UnavailableError("the session is closed")
@@ -217,8 +220,8 @@ class Plan:
 
     def _warn_of_failures(self) -> None:
         LOADER.warn_of_cache_trouble()
-        for tier in list(self._tiers.values()):
-            if tier.failure:
+        for tier in [*self._tiers.values(), self.unfused.replacements]:
+            if tier and tier.failure:
                 self._tiering.warn_once(tier.failure)
 
     def _select(self, shapes: FeedShapes, must_wait: bool) -> Executable | Wait:
