@@ -16,9 +16,10 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import back_edge_producers, topological_order, visit_until_settled
 from jitflow.graph.spec import attr_key
-from jitflow.graph.symbolic_inference import common_sizes, infer_with_symbols, with_own_symbols
+from jitflow.graph.symbolic_inference import infer_with_symbols, merged_sizes, with_own_symbols
 from jitflow.ops.attrs import Shape
 from jitflow.ops.static import UNKNOWN, Static, SymbolicShape, SymbolicStatic, either, element_count, has_symbols
+from jitflow.ops.symbolic import Extent, is_below
 
 _SMALL_VALUES = Evaluator(256, 256, np.iinfo(np.intp).max)  # elements: enough for shapes, axes and permutations
 _MOST_SPECIALISED_ELEMENTS = 1 << 32
@@ -94,6 +95,8 @@ class _Rules(NamedTuple):
             return self._derived(node)
         if node.op == "_Arg" and has_symbols(sizes := self.feed_sizes[node.attrs["index"]]):
             return [SymbolicStatic(sizes)]
+        if node.op == "Range" and (count := _counted_steps(node)) is not None:
+            return [Static((count,)) if isinstance(count, int) else SymbolicStatic((count,))]
         return [with_own_symbols(node, slot, static) for slot, static in enumerate(self._derived(node))]
 
     def _derived(self, node: Node) -> list[Static]:
@@ -102,7 +105,7 @@ class _Rules(NamedTuple):
         if node._node_class is NodeClass.CONSTANT and isinstance(value := node.attrs["value"], np.ndarray):
             return [Static(value.shape, value)]  # as its shape rule would, which takes far longer to call
         if node._node_class is NodeClass.MERGE:
-            return _merged(node)
+            return _merged(node, self.feed_sizes is not None)
         if node._node_class is NodeClass.VARIABLE:
             return [Static(self.variable_shapes.get(node.name))]
         if node.op == "VarHandleOp":
@@ -135,20 +138,30 @@ class _Rules(NamedTuple):
         return [Static(result.shape, result) for result in results]
 
 
+def _counted_steps(node: Node) -> Extent | None:
+    """Return the `count` of `Range(start, start + count)`, which fails if that sum overflows."""
+    start, limit, delta = node.inputs
+    if limit.node.op not in ("Add", "AddV2") or start not in limit.node.inputs or static_of(start).value is not None:
+        return None
+    (count, *_) = static_of(limit.node.inputs[limit.node.inputs[0] == start]).terms or (None,)
+    is_plain = node._output_types[0].is_integer and static_of(delta).items == (1,) and static_of(limit).shape == ()
+    return count if is_plain and is_below(-1, count) else None
+
+
 def _is_check(inputs: Sequence[Array], outputs: Sequence[Static]) -> bool:
     """Return whether the op hands on an input as it is, as CheckNumerics does."""
     return any(output.value is value for output in outputs for value in inputs)
 
 
-def _merged(merge: Node) -> list[Static]:
+def _merged(merge: Node, is_symbolic: bool) -> list[Static]:
     """Return what holds for all of a Merge's inputs reached so far. A loop's only ever widens, so it settles."""
     reached = [static_of(port) for port in merge.inputs if port.node._statics is not None]
     reached += merge._statics[:1] if merge._statics and back_edge_producers(merge) else []
     shape, element = (reached[0].shape, reached[0].element) if reached else (None, None)
     for static in reached[1:]:
         shape, element = either(shape, static.shape), either(element, static.element)
-    if shape and None in shape and has_symbols(sizes := common_sizes(reached)):
-        return [SymbolicStatic(sizes, element=element), Static(())]
+    if shape and None in shape and is_symbolic and not Port(merge, 0).is_ref:
+        return [SymbolicStatic(merged_sizes(merge, reached), element=element), Static(())]
     return [Static(shape, element=element), Static(())]
 
 

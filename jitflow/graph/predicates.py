@@ -7,7 +7,7 @@ that is live for reasons that the analysis does not follow.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from jitflow.graph.frames import Frame, Frames
@@ -89,15 +89,19 @@ def find_body(order: Sequence[Item], test: Node) -> set[Item]:
     return body
 
 
-def find_async_dependencies(frames: Frames, also: Callable[[Node], bool] | None = None) -> dict[Node, frozenset[Node]]:
-    """Return the loops and the async ops that each node waits for, and `also` the nodes that this picks.
+def find_async_dependencies(
+    frames: Frames, effects: Collection[Node] = (), checks: Collection[Node] = ()
+) -> dict[Node, frozenset[Node]]:
+    """Return the loops and the async ops that each node waits for, and likewise the `effects` and the `checks`.
 
     A fused node gives no output until it has every input. If one of its members waited for more than another did, it
     could be waiting for something that needs the other's result, by way of a queue or of a later iteration.
+    A check counts only within its own iteration.
     """
     waiting = {node for node in frames.of if node._definition is None or node._definition.is_async}
-    waiting.update(filter(also, frames.of) if also else ())
+    waiting.update(effects)
     waiting_frames = frames.loops_around(waiting)
+    waiting.update(checks)
     found: dict[Node, frozenset[Node]] = {}
     for node, frame in frames.of.items():
         parts = [found[producer] for producer in forward_producers(node)]

@@ -13,6 +13,7 @@ from jitflow.graph.order import by_index
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import SymbolicShape, SymbolicStatic, is_known
 from jitflow.passes.rewrite import Pass
+from jitflow.passes.rules.attention import fuse_attention, remove_full_masks
 from jitflow.passes.rules.batch_norm import expand_batch_norms, restore_layer_norms
 from jitflow.passes.rules.constant_folding import fold_constants
 from jitflow.passes.rules.control_dependencies import relax_control_dependencies, split_identities
@@ -64,6 +65,8 @@ REWRITES: list[Pass] = [
     restore_dilations,
     fuse_pads,
     fold_transposes,
+    remove_full_masks,
+    fuse_attention,
     hoist_input_products,
     expand_batch_norms,
     fold_epilogues,

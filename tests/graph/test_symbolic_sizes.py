@@ -133,6 +133,18 @@ def test_a_size_that_a_loop_changes_has_a_symbol_for_each_iteration():
     assert len({N, inside[0], outside[0]}) == 3
 
 
+def test_a_cache_that_grows_keeps_the_other_sizes_of_its_loop():
+    def build(x):
+        def step(cache):
+            positions = jf.range(length := jf.shape(cache)[1], length + 1)
+            return (jf.concat([cache, cache[:, -1:] + jf.cast(positions, jf.float32)], 1),)
+
+        (cache,) = jf.while_loop(lambda cache: jf.size(cache) < 99, step, (x,))
+        return cache[:, -1:]
+
+    assert inferred(build, (N, M)).sizes == (N, 1)
+
+
 def test_a_guard_admits_only_feeds_that_are_as_it_says():
     declared = [(None, None), (None, None), None, (None, 3)]
     guard = sizes_like(declared, [(2, 2), (2, 2), (), (7, 3)])

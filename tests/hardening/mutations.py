@@ -15,6 +15,7 @@ WORDS = ("", "SAME", "VALID", "EXPLICIT", "NCHW", "NHWC", "REFLECT", "nearest", 
 SIZES = (0, 0, 1, 2, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 130, 257, 1025, 5000)
 HUGE_SIZES = (2**20, 2**31 - 1, 2**31, 2**32 + 1, 2**40, 2**45)
 _MOST_ELEMENTS = 60_000
+_MADE_BY_PASSES = ("epilogue", "attention", "views", "blame")  # attrs that no file can give
 
 
 def mutated(draw, made):
@@ -126,7 +127,9 @@ def _damaged(draw, text):
 
 
 def _with_other_attr(draw, attrs):
-    names = [name for name, value in attrs.items() if not isinstance(value, dtypes.DType) and name != "epilogue"]
+    names = [
+        name for name, value in attrs.items() if not isinstance(value, dtypes.DType) and name not in _MADE_BY_PASSES
+    ]
     return attrs | {name: _other_value(draw, attrs[name]) for name in [draw.choice(*names)]} if names else attrs
 
 

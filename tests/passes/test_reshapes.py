@@ -38,6 +38,12 @@ def test_equal_sizes_are_computed_once():
     assert (ops["Shape"], ops["Pack"]) == (1, 1)
 
 
+def test_a_size_is_read_from_the_first_tensor_that_has_it():
+    model = Specialised(lambda x: (y := jf.matmul(x, x, transpose_b=True))[:, : jf.shape(y)[1] // 2], (None, None))
+    model.check(normal(4, 3))
+    assert [node.inputs[0].node.op for node in model.plan.nodes if node.op == "Shape"] == ["_Arg"]
+
+
 def test_sizes_are_not_taken_from_a_branch_or_from_before_an_assertion():
     def build(x):
         inside = jf.cond(jf.reduce_sum(x) > 1e9, lambda: jf.ones(jf.shape(-x)), lambda: x)

@@ -9,6 +9,7 @@ from jitflow.fusion.pipeline import fused_graph
 from jitflow.graph.feed_sizes import sizes_like
 from jitflow.graph.order import by_index, topological_order
 from jitflow.ops.maths.fused import FUSED_OP
+from jitflow.ops.neural.attention import ATTENTION_OP
 from tests.support.kernels import run_native, run_numpy
 
 
@@ -35,7 +36,7 @@ class Fused:
         found = {node: [values[node.attrs["index"]]] for node in by_index(self.plan, "_Arg")}
         for node in topological_order([node for node in self.plan.nodes if node not in found]):
             inputs = [found[port.node][port.slot] for port in node.inputs]
-            run = run_region if node.op == FUSED_OP else run_numpy
+            run = run_region if node.op in (FUSED_OP, ATTENTION_OP) else run_numpy
             found[node] = inputs if node.op == "_Retval" else run(node, inputs)
         return [found[node][0] for node in by_index(self.plan, "_Retval")]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jitflow.ir.attention import MOST_OPERANDS
 from jitflow.native.language import Struct, Words, inline_words
 
 STRIP_ROWS = 6
@@ -77,3 +78,28 @@ class Patch(Struct):
     weights: int
     depth: int  # in channels
     least: int  # see codegen.dense.winograd.least_outputs
+
+
+class Head(Struct):
+    """Some rows of one head of attention. Each step leads from a row to the next."""
+
+    rows: int
+    key_count: int
+    q: int
+    q_step: int
+    k: int
+    k_step: int
+    v: int
+    v_step: int
+    result: int
+    result_step: int
+    operands: Words = inline_words(MOST_OPERANDS)
+    operand_steps: Words = inline_words(MOST_OPERANDS)
+    # The rest is scratch memory.
+    statistics: int  # an element for each row of a block
+    queries: int
+    scores: int
+    score_step: int  # in elements
+    panels: int  # for all the keys; 0 to take dot products with them where they lie
+    values: int  # for a copy of v, or v itself
+    value_step: int

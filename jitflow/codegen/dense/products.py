@@ -130,13 +130,13 @@ def dots(dtype: DType) -> ir.Module:
                 a_vector = a.skip(segment * length + offset).load(vectors)
                 for start, total in zip(columns, totals, strict=True):
                     total.set(multiply_add(a_vector, start.skip(shift + offset).load(vectors), total.get()))
-        result = _lane_sums([total.get() for total in totals])
+        result = lane_sums([total.get() for total in totals])
         wanted = result.vectors.first(np.minimum(end - column, _DOTS_AT_ONCE))
         wanted.store(result, strip.at(sums).after(column).pointer)
     return strip.finish()
 
 
-def _lane_sums(vectors: list[Any]) -> Lanes:
+def lane_sums(vectors: list[Any]) -> Lanes:
     """Return a vector with the sum of each of `vectors`."""
     count = len(vectors)
     while len(vectors) > 1:

@@ -11,16 +11,28 @@ from jitflow.codegen.dense.jobs import STRIP_ROWS
 from jitflow.errors import OpError
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
+from jitflow.ir.attention import MOST_AXES
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, register_kernel
-from jitflow.kernels.dense import blocks, channelwise, convolution, einsum, matmul, pool_gradients, product, winograd
+from jitflow.kernels.dense import (
+    attention,
+    blocks,
+    channelwise,
+    convolution,
+    einsum,
+    matmul,
+    pool_gradients,
+    product,
+    winograd,
+)
 from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.epilogue import FIRST_OPERAND, Epilogue
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.kernels.params import Fields, fields
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
+from jitflow.ops.neural.attention import ATTENTION_OP, Heads
 from jitflow.ops.neural.epilogues import epilogue_of
 from jitflow.ops.neural.pooling import Pooling
 from jitflow.ops.neural.windows import Sliding
@@ -131,6 +143,31 @@ def _select_matmul(node: Node) -> Choice | None:
         broadcasts=node.op != "BatchMatMul",
     )
     return Choice(Unit(matmul.matmul) if dtype in _FLOATS else Unit(matmul.integer_matmul, dtype.name), params)
+
+
+@register_kernel(ATTENTION_OP)
+def _select_attention(node: Node) -> Choice:
+    spec, views = _attrs(node, "attention views")
+
+    def padded(axes: tuple[int, ...]) -> tuple[int, ...]:
+        return axes + (-1,) * (MOST_AXES - len(axes))
+
+    inputs = []
+    for view, by_key in zip(views.inputs, [True] * 3 + [operand.by_key for operand in spec.operands], strict=True):
+        heads = (view.heads or Heads(0, 0, 0, 0))._asdict()
+        inputs.append(fields(attention.View, rank=view.rank, by_key=by_key, axes=padded(view.axes), **heads))
+    params = fields(
+        attention.Params,
+        attend=Unit("jitflow.codegen.dense.attention:attend", spec),
+        rank=len(views.result),
+        depth=spec.depth,
+        value_depth=spec.value_depth,
+        has_keys_last=spec.has_keys_last,
+        joins_heads=views.joins_heads,
+        result_axes=padded(views.result),
+        views=inputs,
+    )
+    return Choice(Unit(attention.attention), params)
 
 
 @register_kernel("Einsum")

@@ -91,7 +91,7 @@ def fold_computed_shape(b: Rewriter, node: Node, x: Port, shape: Port) -> Port |
     if not placement.is_redundant(shape, x.node):
         return None
     b.ignore(shape)
-    return b.like(node, x, b.constant(sizes, shape.dtype, placement.anchors(node)))
+    return b.like(node, x, b.constant(sizes, shape.dtype, placement.anchors(x)))
 
 
 _PRODUCT = Op("MatMul", "rows", "weights", transpose_a=False, bind="matmul")

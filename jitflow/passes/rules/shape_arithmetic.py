@@ -7,16 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from jitflow import dtypes
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
-from jitflow.graph.predicates import Predicate, find_async_dependencies, find_predicates
-from jitflow.ops.static import has_symbols
+from jitflow.graph.predicates import Predicate, find_predicates
+from jitflow.ops.static import SymbolicStatic, has_symbols
+from jitflow.ops.symbolic import Extent
 from jitflow.passes.edits import control_dependencies, is_constant, must_run
 from jitflow.passes.patterns import Op
+from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import Rewriter, RuleSet
-from jitflow.passes.rules.control_dependencies import needs_order
+from jitflow.passes.rules.control_dependencies import find_awaited_effects
 
 _READERS = ("Shape", "ShapeN", "Size")
 # These cannot fail where every item of their result is known.
@@ -33,20 +36,33 @@ class Placement:
 
     def __init__(self, graph: DataflowGraph) -> None:
         frames = find_frames(graph)
-        predicates, awaited = find_predicates(frames), find_async_dependencies(frames, needs_order)
+        predicates, awaited = find_predicates(frames), find_awaited_effects(frames)
         self._root = frames.root
         self._conditions = {node: predicates[node] | awaited[node] | {frame} for node, frame in frames.of.items()}
         self._dispensable: set[Node] = set()
         self.equals: dict[Node, list[Node]] = {}  # those that give the same sizes there, in topological order
+        self._origins: dict[Hashable, tuple[Port, int]] = {}  # the first tensor there that has a size, and its axis
         by_value: dict[Hashable, list[Node]] = {}
         for node in frames.of:
             if self._is_dispensable(node):
                 self._dispensable.add(node)
-            if _holds_symbols(node) and not node._is_control_flow:
+            if node._is_control_flow:
+                continue
+            for slot, static in enumerate(node._statics or ()):
+                for axis, size in enumerate(static.sizes or () if isinstance(static, SymbolicStatic) else ()):
+                    self._origins.setdefault(self._key(node, size), (Port(node, slot), axis))
+            if _holds_symbols(node):
                 static = static_of(Port(node, 0))
-                key = static.shape, static.terms, node._output_types, node._assigned_device, self._conditions[node]
+                key = self._key(node, static.shape, static.terms, node._output_types)
                 self.equals[node] = by_value.setdefault(key, [])
                 self.equals[node].append(node)
+
+    def _key(self, node: Node, *facts: Hashable) -> Hashable:
+        return node._assigned_device, self.conditions(node), *facts
+
+    def origin(self, node: Node, size: Extent | None) -> tuple[Port, int] | None:
+        """Return the first tensor that has this size and runs where the node does, with the axis."""
+        return self._origins.get(self._key(node, size))
 
     def _is_dispensable(self, node: Node) -> bool:
         """Return whether removing the node, and all that only it needs, removes nothing that could fail."""
@@ -55,7 +71,7 @@ class Placement:
         is_total = node.op in _ARITHMETIC and None not in (static_of(Port(node, 0)).terms or (None,))
         if not (is_total or node._node_class in (NodeClass.CONSTANT, NodeClass.IDENTITY, NodeClass.ENTER)):
             return False
-        others = [producer for producer in node.control_inputs if not _has_other_use(producer)]
+        others = [producer for producer in node.control_inputs if not (_has_other_use(producer) or _is_pivot(producer))]
         return self._dispensable.issuperset([*others, *(port.node for port in node.inputs)])
 
     def conditions(self, node: Node) -> Predicate:
@@ -68,9 +84,9 @@ class Placement:
         """Return whether a node that follows `kept` loses nothing by no longer waiting for `sizes`."""
         return sizes.node in self._dispensable and self._conditions[sizes.node] <= self.conditions(kept)
 
-    def anchors(self, node: Node) -> list[Node]:
-        """Return the control inputs that a constant needs if it is to be an operand beside the first one of `node`."""
-        return [] if self._root in self.conditions(node) else list(control_dependencies(node.inputs[0]))
+    def anchors(self, port: Port) -> list[Node]:
+        """Return the control inputs that a constant needs if it is to be an operand beside this one."""
+        return [] if self._root in self.conditions(port.node) else list(control_dependencies(port))
 
 
 def _holds_symbols(node: Node) -> bool:
@@ -80,14 +96,30 @@ def _holds_symbols(node: Node) -> bool:
     return has_symbols(static.traced.known_items) and None not in (static.terms or ())
 
 
+def _is_pivot(node: Node) -> bool:
+    return node._node_class is NodeClass.IDENTITY and node.inputs[0].node._is_control_flow
+
+
 def _has_other_use(node: Node) -> bool:
     return must_run(node) or any(not edge.is_control and edge.dst.op not in _READERS for edge in node.out_edges)
 
 
-def drop_sizes(b: Rewriter, sizes: Port, kept: Node) -> None:
-    """Let a replacement that follows `kept` do without the shape arithmetic behind `sizes`, if that is safe."""
-    if not is_constant(sizes.node) and b.analysis(Placement).is_redundant(sizes, kept):
+def drop_sizes(b: Rewriter, sizes: Port, *kept: Node) -> None:
+    """Let a replacement that follows the `kept` nodes do without the arithmetic behind `sizes`, if that is safe."""
+    if not is_constant(sizes.node) and any(b.analysis(Placement).is_redundant(sizes, node) for node in kept):
         b.ignore(sizes)
+
+
+@merge_shape_arithmetic.rule(Op("Assert", where=lambda node: TARGET_ATTR not in node.attrs), allows_effects=True)
+def remove_proved_assertion(b: Rewriter, node: Node) -> Port | None:
+    """Assert(True, Shape(x)) -> NoOp, since exported models check their shapes at each step."""
+    condition, *data = node.inputs
+    holds = static_of(condition).value
+    if holds is None or holds.shape or not holds:
+        return None
+    for port in data:
+        drop_sizes(b, port, condition.node)
+    return b.op("NoOp")
 
 
 @merge_shape_arithmetic.rule(Op([*_READERS, *_ARITHMETIC], where=_holds_symbols))
@@ -96,3 +128,21 @@ def reuse_equal_sizes(b: Rewriter, node: Node) -> Node | None:
     placement = b.analysis(Placement)
     first = next(filter(b.graph._has_node, placement.equals.get(node, [node])))
     return first if first is not node and placement.is_redundant(Port(node, 0), first) else None
+
+
+@merge_shape_arithmetic.rule(Op("StridedSlice Slice Gather GatherV2", where=_holds_symbols))
+def read_size_at_origin(b: Rewriter, node: Node) -> Port | None:
+    """Shape(Tanh(x))[1] -> Shape(x)[1], so that a tensor which is read only once can be fused with its reader."""
+    (reader, _), index = node.inputs[:2]
+    placement, terms = b.analysis(Placement), static_of(Port(node, 0)).terms or ()
+    if reader.op != "Shape" or len(terms) != 1 or not (origin := placement.origin(node, terms[0])):
+        return None
+    source, axis = origin
+    if source == reader.inputs[0] or not b.graph._has_node(source.node) or not is_constant(index.node):
+        return None
+    if not placement.is_redundant(Port(node, 0), source.node):
+        return None
+    b.ignore(*node.inputs)
+    sizes, anchors = b.op("Shape", source, out_type=node._output_types[0]), placement.anchors(index)
+    bounds = [b.constant([item], dtypes.int32, anchors) for item in (axis, axis + 1, 1)]
+    return b.op("StridedSlice", sizes, *bounds, shrink_axis_mask=int(static_of(Port(node, 0)).shape == ()))

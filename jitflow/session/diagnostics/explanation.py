@@ -137,6 +137,8 @@ def _region_lines(node: Node) -> list[str]:
         return [f"{node.name}: {len(names)} nodes in one elementwise kernel ({_listed(names)})"]
     if node.op.startswith("_Epilogue"):
         return [f"{node.name}: {node.op.removeprefix('_Epilogue')} with the epilogue {node.attrs['epilogue']}"]
+    if node.op == "_Attention":
+        return [f"{node.name}: attention in one kernel, which holds a block of its scores at a time"]
     if "loop" not in node.attrs or not node.op.startswith("_"):
         return []
     loop = node.attrs["loop"]

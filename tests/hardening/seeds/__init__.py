@@ -11,4 +11,4 @@ def is_possible(made):
     """Some ops are made only by fusion, which has proved something about their inputs."""
     if made.op in (DYNAMIC_SLICE, DYNAMIC_UPDATE):
         return all(x.dtype.kind in "biuf" for x in made.inputs) and made.attrs.get("span", 0) >= 0
-    return True
+    return made.op != "_Attention" or all(x.dtype == made.attrs["attention"].dtype for x in made.inputs)

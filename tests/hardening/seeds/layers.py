@@ -3,10 +3,15 @@
 import numpy as np
 
 from jitflow import dtypes
+from jitflow.ir.attention import Attention, Operand
+from jitflow.ir.expressions import Apply, Read
+from jitflow.ops.neural.attention import Blame, Heads, View, Views
 from jitflow.ops.neural.epilogues import PREFIX
 from tests.hardening.seeds.drawing import FLOATS, int32, seeds
 from tests.ops.arrays.calls import NUMBERS, call, run
 from tests.support.epilogues import COSTLY, LAYER, RESIDUAL, chain, operands_for
+
+_ADD = Apply("AddV2", (("T", dtypes.float32),), (0, 1))
 
 
 def _width(draw):
@@ -34,6 +39,23 @@ def _(draw, op):
     attrs = dict(zip(("adj_x", "adj_y") if "Batch" in op else ("transpose_a", "transpose_b"), flips, strict=True))
     attrs |= {"Tout": dtypes.as_dtype(a.dtype)} if op.endswith("V3") else {}
     return _with_epilogue(draw, op, [a, b], attrs)
+
+
+@seeds("_Attention")
+def _(draw, op):
+    """Heads are cut from one tensor, as when the projections are joined, or else come whole with the keys last."""
+    batch, heads, length, depth = draw.int(1, 2), draw.int(1, 3), draw.choice(1, 2, 5, 19, 33), 10
+    mask, scores = draw.fractions(batch, 1, draw.choice(1, length), length), (Read(0), Read(1), _ADD)
+    if has_keys_last := draw.flag():
+        shapes = [(batch, heads, length, depth), (1, heads, depth, length), (heads, length, depth)]
+        inputs, views = [draw.fractions(*shape) for shape in shapes], [(0, 1, 2, 3), (0, 1, 3, 2), (-1, 0, 1, 2)]
+        views = [View(x.ndim, axes) for x, axes in zip(inputs, views, strict=True)]
+    else:
+        inputs, width = [draw.fractions(batch, length, 3 * heads * depth)] * 3, heads * depth
+        views = [View(3, (0, 2, 1, 3), Heads(3 * width, k * width, heads, depth)) for k in range(3)]
+    attention = Attention(dtypes.float32, depth, depth, has_keys_last, (Operand(dtypes.float32, True),), scores=scores)
+    views = Views((*views, View(4, (0, 1, 2, 3))), draw.choice((0, 1, 2, 3), (0, 2, 1, 3)), draw.flag())
+    return [*inputs, mask], {"attention": attention, "views": views, "blame": Blame()}
 
 
 @seeds("Einsum")
