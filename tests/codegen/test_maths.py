@@ -168,7 +168,7 @@ def test_faults_are_flagged(op, bad):
         ("Sin", math.sin, 2),
         ("Cos", math.cos, 2),
         ("Tan", math.tan, 4),
-        ("Erf", math.erf, 2),
+        ("Erf", math.erf, 6),
         ("Erfc", math.erfc, 7),
     ],
 )

@@ -15,7 +15,8 @@ from llvmlite import ir
 
 from jitflow.codegen.maths import integers
 from jitflow.codegen.maths.lanes import convert, element_type, lowering, where
-from jitflow.codegen.maths.polynomials import Approximation, multiply_add, series
+from jitflow.codegen.maths.polynomials import Approximation, multiply_add, rational, series
+from jitflow.native.target import host
 from jitflow.ops.maths.primitives import Scalar
 
 _LN2 = math.log(2)
@@ -32,19 +33,22 @@ def _over_factorial(n: int) -> Fraction:
 _exp_tail = series(lambda k: _over_factorial(k + 2))
 _EXP_TAIL_ABOVE_ZERO = Approximation(_exp_tail, 0, _LN2, 4, 10)
 _EXP_TAIL_AROUND_ZERO = Approximation(_exp_tail, -_LN2 / 2, _LN2 / 2, 4, 10)
-# (2 atanh(s) - 2 s) / s**3, (sin(s) - s) / s**3, (cos(s) - 1) / s**2 and erf(s) / s - 1, as functions of s**2
+# (2 atanh(s) - 2 s) / s**3, (sin(s) - s) / s**3 and (cos(s) - 1) / s**2, as functions of s**2
 _ATANH_TAIL = Approximation(series(lambda k: Fraction(2, 2 * k + 3)), 0, 0.0295, 2, 6)
 _SIN_TAIL = Approximation(series(lambda k: -((-1) ** k) * _over_factorial(2 * k + 3)), 0, 0.62, 2, 5)
 _COS_TAIL = Approximation(series(lambda k: -((-1) ** k) * _over_factorial(2 * k + 2)), 0, 0.62, 3, 6)
-_ERF_TAIL = Approximation(lambda z: math.erf(math.sqrt(z)) / math.sqrt(z) - 1, 0, 1, 6)
-# log(erfc(a)) as a function of a - 1, and erfc(a) exp(a**2) / t as a function of t - 1/2, where t = 2 / (2 + a)
-_LOG_ERFC = Approximation(lambda b: math.log(math.erfc(b + 1)), 0, 3, 8)
-_SCALED_ERFC = Approximation(lambda u: _scaled_erfc(float(u) + 0.5), -0.35, 0.5, 10)
 
-
-def _scaled_erfc(t: float) -> float:
-    a = 2 / t - 2
-    return math.erfc(a) * math.exp(a * a) / t
+# Minimax rational functions for float32, as numerator and denominator with the constant term first:
+# erf(x) / x as a function of x**2 up to _ERF_IS_ONE, and erfc(x) * exp(x**2) from 0 to _ERFC_IS_ZERO.
+_ERF_IS_ONE, _ERFC_IS_ZERO = 3.92, 9.39
+_SCALED_ERF = (
+    (1.12837915, 0.190407051, 0.052748803, 0.00376564273, 0.000284883418, 2.05008422e-06),
+    (1.0, 0.502076597, 0.114109356, 0.0149692681, 0.00116254197, 3.80917197e-05),
+)
+_SCALED_ERFC = (
+    (1.0, 1.23217188, 0.725086272, 0.226117812, 0.0321475924),
+    (1.0, 2.36055156, 2.38867522, 1.31320325, 0.400812984, 0.0569793111),
+)
 
 
 def _clamp(x: Scalar, low: float, high: float) -> Scalar:
@@ -174,24 +178,24 @@ def erf(x: Scalar) -> Scalar:
     if x.dtype == np.float64:
         return from_library("erf", x)
     size = np.abs(x)
-    far = 1 - exp(_LOG_ERFC(where(size > 4, 4, size) - 1))
-    return np.copysign(where(size < 1, multiply_add(size, _ERF_TAIL(x * x), size), far), x)
+    return np.copysign(where(size > _ERF_IS_ONE, 1, np.minimum(size * rational(x * x, *_SCALED_ERF), 1)), x)
 
 
 @lowering("erfc")
 def erfc(x: Scalar) -> Scalar:
     if x.dtype == np.float64:
         return from_library("erfc", x)
-    size = np.abs(x)
-    size = where(size > 11, 11, size)
-    t = 2 / (2 + size)
-    # exp magnifies the rounding of the square, so that is split into an exact part and a small one.
-    head = (_bits(size) & -(1 << 12)).view(x.dtype)
-    small = (head - size) * (head + size)
-    correction = multiply_add(
-        multiply_add(multiply_add(multiply_add(small, 1 / 24, 1 / 6), small, 0.5), small, 1), small, 1
-    )
-    value = t * _SCALED_ERFC(t - 0.5) * correction * exp(-(head * head))
+    size = np.minimum(np.abs(x), _ERFC_IS_ZERO)
+    rounded = multiply_add(size * size, -1 / _LN2, _rounder(x))
+    n, ln2_head = rounded - _rounder(x), round(_LN2 * 2**12) / 2**12
+    # exp would magnify the rounding of the square, so the argument is reduced before that is rounded.
+    if host().has("fma") or not host().triple.startswith("x86"):
+        r = multiply_add(size, -size, n * -ln2_head)
+    else:
+        head = (_bits(size) & -(1 << 12)).view(x.dtype)
+        r = (n * -ln2_head - head * head) + (head - size) * (head + size)
+    r = multiply_add(n, ln2_head - _LN2, r)
+    value = rational(size, *_SCALED_ERFC) * _EXP_TAIL_AROUND_ZERO(r, (1, 1)) * _two_to_the(rounded)
     return where(x < 0, 2 - value, value)
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,14 @@ _SERIES_TERMS = 24
 def multiply_add(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
     """`a * b + c`, rounded once on a CPU that can do so."""
     return intrinsic("fmuladd", a, b, c)
+
+
+def rational(x: Scalar, numerator: Sequence[float], denominator: Sequence[float]) -> Scalar:
+    """Return the ratio of two polynomials, each given with its constant term first."""
+    top, bottom = (
+        reduce(lambda total, c: multiply_add(x, total, c), reversed(each)) for each in (numerator, denominator)
+    )
+    return top / bottom
 
 
 def series(coefficient: Callable[[int], Fraction]) -> Callable[[Fraction], Fraction]:

@@ -31,8 +31,8 @@ def erfc(x: Scalar) -> Scalar:
     return for_each(math.erfc, x)
 
 
-unary("Erf", "float", derivative=lambda ops, x, y: 2 / _ROOT_PI * ops.Exp(-x * x), cost=50)(erf)
-unary("Erfc", "float", derivative=lambda ops, x, y: -2 / _ROOT_PI * ops.Exp(-x * x), cost=50)(erfc)
+unary("Erf", "float", derivative=lambda ops, x, y: 2 / _ROOT_PI * ops.Exp(-x * x), cost=25)(erf)
+unary("Erfc", "float", derivative=lambda ops, x, y: -2 / _ROOT_PI * ops.Exp(-x * x), cost=35)(erfc)
 
 
 @unary("Ndtri", "float", native=False, derivative=lambda ops, x, y: math.sqrt(2 * math.pi) * ops.Exp(y * y / 2))
