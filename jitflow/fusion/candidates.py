@@ -31,12 +31,16 @@ class Role(Enum):
     FREE_MAP = auto()  # elementwise, and that is known only at run time
     REDUCE = auto()
     SOFTMAX = auto()
-    JOIN = auto()  # its operands are written straight into its result
+    JOIN = auto()  # a concatenation or a transpose: its operands are written straight into its result
 
 
 def role_of(node: Node) -> Role | None:
     definition = node._definition
     is_map, is_join = isinstance(definition, ElementwiseDef), traits_of(node).concatenates
+    if order_of_rows(node) is not None:
+        producer = node.inputs[0].node
+        is_only_user = isinstance(producer._definition, ElementwiseDef) and len(producer.out_edges) == 1
+        return Role.JOIN if is_only_user and role_of(producer) is Role.MAP else None
     if not (is_map or is_join or node.op in REDUCERS or node.op in _SOFTMAXES) or any(p.is_ref for p in node.inputs):
         return None
     shapes: list[Any] = [sizes_of(port) for port in [*operands_of(node), Port(node, 0)]]
@@ -105,7 +109,11 @@ def suits_row_fusion(domain: Extents, reduced: Dims) -> bool:
 
 def operands_of(node: Node) -> list[Port]:
     """Return the inputs whose elements the node reads, as against those that name axes."""
-    return node.inputs[:1] if node.op in REDUCERS else node.inputs[traits_of(node).concatenates or slice(None)]
+    return (
+        node.inputs[:1]
+        if node.op in (*REDUCERS, "Transpose")
+        else node.inputs[traits_of(node).concatenates or slice(None)]
+    )
 
 
 def without_ones(shape: Extents) -> Extents:
@@ -121,6 +129,16 @@ def reduced_loops(node: Node) -> Dims:
     """Return the axes of a reduction or a softmax, numbered without those of size 1, which get no loop."""
     looped = [axis for axis, size in enumerate(sizes_of(node.inputs[0]) or ()) if size != 1]
     return tuple(looped.index(axis) for axis in reduced_axes_of(node) if axis in looped)
+
+
+def order_of_rows(node: Node) -> Dims | None:
+    """Return a Transpose's permutation if it leaves long rows whole. Its own kernel moves single elements faster."""
+    order = static_of(node.inputs[1]).value if node.op == "Transpose" and not node.inputs[0].is_ref else None
+    sizes = None if order is None or node.inputs[0].dtype not in STORED_TYPES else sizes_of(node.inputs[0])
+    if order is None or not sizes or order.ndim != 1 or sorted(order.tolist()) != list(range(len(sizes))):
+        return None
+    is_whole = order[-1] == len(sizes) - 1 and bounds(sizes[-1])[1] >= _SHORTEST_ROW
+    return tuple(order.tolist()) if is_whole and sizes_of(Port(node, 0)) == tuple(sizes[k] for k in order) else None
 
 
 def only_changes_rank(node: Node) -> bool:

@@ -1,7 +1,7 @@
 """The pass that replaces clusters of elementwise ops by single nodes.
 
-A cluster takes in the scalar constants, slices and reshapes that feed it, and may end in reductions or a concatenation.
-It may go on from a reduction along rows, as a layer norm does.
+A cluster takes in the scalar constants, slices, reshapes and transposes that feed it, and may end in reductions, a
+concatenation or a transpose. It may go on from a reduction along rows, as a layer norm does.
 """
 
 from __future__ import annotations

@@ -6,7 +6,16 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jitflow.fusion.candidates import Role, joined_axis, operands_of, reduced_loops, role_of, sizes_of, without_ones
+from jitflow.fusion.candidates import (
+    Role,
+    joined_axis,
+    operands_of,
+    order_of_rows,
+    reduced_loops,
+    role_of,
+    sizes_of,
+    without_ones,
+)
 from jitflow.fusion.views import View, find_views
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
@@ -124,6 +133,7 @@ class ProgramWriter:
     def _read_of(self, port: Port, own: Extents, shape: Extents) -> Read:
         view = self._views.get(port) or View.whole(port, self._shape(port))
         if view.path:
+            view = view.over(self._shape(view.source))
             self.views_used.append(view)
         index = self._numbers.setdefault(view.source, len(self.inputs))
         self.inputs[index : index + 1] = [view.source]
@@ -139,6 +149,9 @@ class ProgramWriter:
 
     def _join(self, node: Node, output: int) -> None:
         strides, offset = list(dense_strides(self._shape(Port(node, 0)))), 0
+        if order := order_of_rows(node):
+            self._put(node.inputs[0], output, 0, tuple(strides[order.index(axis)] for axis in range(len(order))))
+            return
         axis = joined_axis(node) or 0
         step: Any = strides.pop(axis) if node.op == "Pack" else strides[axis]
         for port in operands_of(node):

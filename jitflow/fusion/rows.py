@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from graphlib import TopologicalSorter
 
-from jitflow.fusion.candidates import only_changes_rank, sizes_of, suits_row_fusion, without_ones
+from jitflow.fusion.candidates import Role, only_changes_rank, role_of, sizes_of, suits_row_fusion, without_ones
 from jitflow.fusion.group import Group
-from jitflow.graph.node import Node, Port, traits_of
+from jitflow.graph.node import Node, Port
 from jitflow.graph.order import forward_producers
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.layout import aligned_shapes
@@ -91,7 +91,7 @@ def _producers(nodes: list[Node]) -> list[Node]:
 
 def _reads_own_row(node: Node, inside: set[Node]) -> bool:
     """Return whether a node takes from those `inside` only their values at its own index, or for its own row."""
-    if traits_of(node).concatenates or not inside.isdisjoint(node.control_inputs):
+    if role_of(node) is Role.JOIN or not inside.isdisjoint(node.control_inputs):
         return False
     if not isinstance(node._definition, ElementwiseDef):
         return inside.isdisjoint(port.node for port in node.inputs[1:])

@@ -1,4 +1,4 @@
-"""Slices and reshapes with known arguments, as strides over the tensor that they come from."""
+"""Slices, reshapes and transposes with known arguments, as strides over the tensor that they come from."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitflow.dtypes import Array
+from jitflow.fusion.candidates import order_of_rows
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ir.expressions import Extents
 from jitflow.ir.nests import dense_strides
 from jitflow.ops.maths.elementwise import STORED_TYPES
+from jitflow.ops.maths.layout import Dims
 
 _LONGEST_PATH = 8
 _MOST_ELEMENTS = 1 << 28
@@ -26,10 +28,18 @@ class View(NamedTuple):
     offset: int  # in elements, as the strides are
     strides: tuple[Any, ...]
     path: tuple[Node, ...] = ()  # the nodes that lead from the source to the view
+    order: Dims | None = None  # in place of a shape and strides, the permutation of a source whose sizes are symbols
 
     @staticmethod
     def whole(port: Port, shape: Extents) -> View:
         return View(port, shape, 0, dense_strides(shape))
+
+    def over(self, source_shape: Extents) -> View:
+        """Return the view with its shape and strides, given the source's shape in a program's own symbols."""
+        if self.order is None:
+            return self
+        shape, strides = (tuple(each[k] for k in self.order) for each in (source_shape, dense_strides(source_shape)))
+        return self._replace(shape=shape, strides=strides)
 
     @property
     def saves_a_copy(self) -> bool:
@@ -40,7 +50,11 @@ def find_views(order: Iterable[Node]) -> dict[Port, View]:
     """Return a view for each output that can be one. `order` is topological."""
     views: dict[Port, View] = {}
     for node in order:
-        if (slot := traits_of(node).view_of) is not None and _has_known_arguments(node, slot):
+        if node.op == "Transpose" and (axes := order_of_rows(node)) is None:
+            continue
+        if node.op == "Transpose" and known_shape(node.inputs[0]) is None:
+            views[Port(node, 0)] = View(node.inputs[0], (), 0, (), (node,), axes)
+        elif (slot := traits_of(node).view_of) is not None and _has_known_arguments(node, slot):
             port = node.inputs[slot]
             upstream = views.get(port)
             found = _seen_through(node, slot, upstream) if upstream and len(upstream.path) < _LONGEST_PATH else {}

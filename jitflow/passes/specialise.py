@@ -30,7 +30,7 @@ from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.list_shapes import refine_list_shapes
 from jitflow.passes.rules.onnx_nodes import expand_onnx_nodes
 from jitflow.passes.rules.pad_fusion import fuse_pads
-from jitflow.passes.rules.reshapes import fold_tensordots, simplify_reshapes, simplify_transposes
+from jitflow.passes.rules.reshapes import fold_tensordots, simplify_reshapes, simplify_transposes, sink_reshapes
 from jitflow.passes.rules.shape_arithmetic import merge_shape_arithmetic
 from jitflow.passes.rules.stacks import refine_stacks
 from jitflow.passes.rules.transposes import fold_transposes
@@ -69,6 +69,7 @@ REWRITES: list[Pass] = [
     fuse_attention,
     hoist_input_products,
     expand_batch_norms,
+    sink_reshapes,
     fold_epilogues,
     replace_lists,
     lower_indexing,

@@ -27,6 +27,7 @@ from jitflow.ops.symbolic import Extent, bounds
 _INTERLEAVED = 4  # registers in a tile
 _MOST_COST_TO_INTERLEAVE = 400
 _MOST_STEPS_FOR_WIDE_COLUMNS = 3
+_NARROW = 8
 _WIDEST_WINDOW = 4  # times the lanes: elements spread more thinly than this are loaded one by one
 
 
@@ -73,7 +74,10 @@ def tile_extents(nest: Nest, arguments: Arguments) -> list[int]:
         reduces_columns = len(outer) - 1 in nest.reduced and len(nest.steps) <= _MOST_STEPS_FOR_WIDE_COLUMNS
         return [*extents, register if width.most < 2 * lanes else 2 * lanes if reduces_columns else lanes]
     is_dense = outer and all(write.strides[-2:] == (width, 1) for write in nest.writes)
-    if is_dense and max(nest.reduced, default=-1) < len(outer) - 1:
+    gaps = [step.strides[-2] for step in nest.steps if isinstance(step, Read) and outer]
+    # Rows that lie far apart would be loaded an element at a time.
+    are_near = all(isinstance(gap, int) and (width < _NARROW or abs(gap) <= _WIDEST_WINDOW * width) for gap in gaps)
+    if is_dense and are_near and max(nest.reduced, default=-1) < len(outer) - 1:
         extents[-1] = max(1, min(lanes // width, bounds(outer[-1])[1]))  # short rows share a tile
     return [*extents, width if 2 * width <= 3 * lanes else lanes]
 

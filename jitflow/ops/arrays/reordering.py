@@ -36,7 +36,7 @@ def _transposed_shape(x: Static, perm: Static) -> Shape:
     return tuple(None if axis is None or x.shape is None else x.shape[axis] for axis in axes)
 
 
-@op("Transpose", "x: T, perm: Tperm -> y: T", "Tperm: index = int32", shape=_transposed_shape)
+@op("Transpose", "x: T, perm: Tperm -> y: T", "Tperm: index = int32", view_of=0, shape=_transposed_shape)
 def transpose(x: Array, perm: Array) -> Array:
     _transposed_shape(shaped(x), valued(perm))
     return x.transpose(perm.tolist())

@@ -7,11 +7,14 @@ from typing import Any
 from jitflow.dtypes import Array
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.ops.arguments import product
+from jitflow.ops.maths.elementwise import ElementwiseDef
+from jitflow.ops.maths.layout import Layout
 from jitflow.ops.symbolic import is_below, is_same
+from jitflow.passes.edits import control_dependencies
 from jitflow.passes.patterns import Const, Op
-from jitflow.passes.rewrite import Rewriter, RuleSet
+from jitflow.passes.rewrite import Rewriter, RuleSet, only_user
 from jitflow.passes.rules.shape_arithmetic import Placement, drop_sizes
 
 
@@ -23,6 +26,9 @@ def _has_no_references(graph: DataflowGraph) -> bool:
 simplify_transposes = RuleSet("simplify_transposes", when=_has_no_references)
 fold_tensordots = RuleSet("fold_tensordots", when=_has_no_references)
 simplify_reshapes = RuleSet("simplify_reshapes", when=_has_no_references)
+sink_reshapes = RuleSet(
+    "sink_reshapes", when=lambda graph: any(node.op == "Reshape" for node in graph.nodes) and _has_no_references(graph)
+)
 
 
 def sizes_of(port: Port) -> tuple[Any, ...]:
@@ -128,3 +134,42 @@ def fold_tensordot(
     drop_sizes(b, shape, x.node)
     result = b.succeed(matmul, b.op("BatchMatMulV2", x, weights, adj_y=matmul.attrs["transpose_b"]))
     return b.like(add, result, bias) if add and bias else result
+
+
+def _follows_reshape(node: Node) -> bool:
+    return isinstance(node._definition, ElementwiseDef) and any(port.node.op == "Reshape" for port in node.inputs)
+
+
+@sink_reshapes.rule(Op(where=_follows_reshape))
+def sink_reshape(b: Rewriter, node: Node) -> Port | None:
+    """Reshape(x @ w, [n, heads, size]) + bias -> Reshape(x @ w + flat bias), which can become an epilogue."""
+    reshape = next(port.node for port in node.inputs if port.node.op == "Reshape")
+    x, shape = reshape.inputs
+    can_fuse = traits_of(x.node).compute_bound or isinstance(x.node._definition, ElementwiseDef)
+    if not can_fuse or only_user(x.node) is not reshape or only_user(reshape) is not node:
+        return None
+    before, after = sizes_of(x), sizes_of(Port(reshape, 0))
+    if (
+        getattr(node._definition, "layout", None) is not Layout.BROADCAST
+        or not is_sound_reshape(reshape)
+        or sizes_of(Port(node, 0)) != after
+    ):
+        return None
+    operands = [x if port.node is reshape else _flattened(b, port, before, after) for port in node.inputs]
+    if None in operands:
+        return None
+    b.absorb(reshape)
+    return b.succeed(reshape, b.op("Reshape", b.like(node, *filter(None, operands)), shape))
+
+
+def _flattened(b: Rewriter, port: Port, before: tuple[Any, ...], after: tuple[Any, ...]) -> Port | None:
+    """Return a scalar as it is, and a constant that covers the last axes of `after` as it covers those of `before`."""
+    static = static_of(port)
+    if static.shape == ():
+        return port
+    if static.value is None or static.shape != after[-static.value.ndim :]:
+        return None
+    tails = [before[first:] for first in range(len(before)) if is_same(product(*before[first:]), static.value.size)]
+    if not tails or not all(isinstance(size, int) for size in tails[-1]):
+        return None
+    return b.constant(static.value.reshape(tails[-1]), port.dtype, control_dependencies(port))
