@@ -30,7 +30,8 @@ from jitflow.native.unit import ENTRY, Unit
 RUNTIME = Unit(runtime.services)
 NOT_YET = math.inf  # the rank of a unit that is wanted only if it needs no compiling
 
-_MOST_LEFTOVERS = 256
+_MOST_LEFTOVERS = 128
+_LARGEST_KEPT_RECIPE = 1 << 17  # one with a user's function holds what that has captured
 
 
 class _Address(int):
@@ -171,7 +172,8 @@ class Loader:
 
     def _compile(self, unit: Unit, compiler: Compiler) -> None:
         if not self._awaited(unit):
-            self._abandoned.append(unit)
+            if len(unit.recipe) <= _LARGEST_KEPT_RECIPE:
+                self._abandoned.append(unit)
             return
         try:
             self._check_running()
@@ -229,8 +231,8 @@ class Loader:
             was_exiting, leftovers = self.is_exiting, [*self._queue.unfinished(), *self._abandoned.copy()]
             self.is_exiting = True
         self._queue.stop()
-        if leftovers and not was_exiting:
-            compile_after_exit(leftovers[:_MOST_LEFTOVERS])
+        if not was_exiting and (missing := [unit for unit in leftovers[:_MOST_LEFTOVERS] if not cache.read(unit)]):
+            compile_after_exit(missing)
 
     def _in_forked_child(self) -> None:
         """The threads are gone, so whatever was under way must be requested again."""

@@ -302,7 +302,7 @@ class Plan:
             self._tiering.hurry()
         if key is not _UNFUSED:
             self._first_fused = self._first_fused or Wait(tier)
-        if rank != URGENT:
+        if self._tiering.jit == "auto":
             after = tier.loaded if key is _UNFUSED else tier.done
             after.add_done_callback(weakly(self._watch_unfused_runs))
         start = time.monotonic() + _HEAD_START_SECONDS * has_head_start
