@@ -12,7 +12,7 @@ import numpy as np
 import jitflow as jf
 from jitflow.errors import InternalError, OpError, ResourceExhaustedError
 from jitflow.kernels.choice import select_kernel
-from jitflow.session.tiers import plan
+from jitflow.session.tiers import shapes
 from tests.hardening.guards import HEAP
 from tests.hardening.mutations import mutated_arrays
 from tests.hardening.sandbox import little_memory, watched
@@ -137,7 +137,8 @@ def try_program(name, depth):
         jf.Session(graph, jit="off") as plain,
         jf.Session(graph, jit="fused", threads=2) as fused,
         mock.patch("jitflow.kernels.choice.select_kernel", wraps=select_kernel) as selector,
-        mock.patch.object(plan, "MOST_SPECIALISATIONS", 8 if depth.all_types else 2),  # each is compiled
+        mock.patch.object(shapes, "MOST_SPECIALISATIONS", 8 if depth.all_types else 1),  # each is compiled
+        mock.patch.object(shapes, "MOST_GUARDS", 4 if depth.all_types else 1),
     ):
         for number in range(depth.calls):
             arrays = usual

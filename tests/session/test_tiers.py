@@ -9,7 +9,7 @@ import pytest
 import jitflow as jf
 from jitflow.errors import FallbackWarning
 from jitflow.native.loader import LOADER
-from jitflow.session.tiers.plan import MOST_SPECIALISATIONS
+from jitflow.session.tiers.shapes import MOST_SPECIALISATIONS
 
 
 def doubling():
@@ -45,9 +45,43 @@ async def test_new_shapes_do_not_compile_without_end():
     graph, x, y = doubling()
     async with jf.Session(graph, jit="fused") as session:
         function = session.make_callable(y, [x])
-        for size in [*range(3 * MOST_SPECIALISATIONS), 2, 20, 5]:
+        for size in [*range(1, 300), 2, 20, 5, 2, 20, 5]:
             np.testing.assert_array_equal(await function(np.ones(size, np.float32)), np.full(size, 3))
+        assert len(function._plan.executables) == 3  # unfused, for the first shape, and for the rest
+        for size in range(2, 3 * MOST_SPECIALISATIONS):
+            await function.warm_up(np.ones(size, np.float32))
         assert len(function._plan.executables) == MOST_SPECIALISATIONS + 2
+
+
+async def test_a_second_shape_gets_its_own_code_if_it_comes_again():
+    graph, x, y = doubling()
+    async with jf.Session(graph, jit="fused") as session:
+        function = session.make_callable(y, [x])
+        for size in (1, 2, 2):
+            await function(np.ones(size, np.float32))
+        assert function._plan.fast_path.feeds[0].attrs["shape"].dims == (2,)
+
+
+async def test_one_plan_serves_a_large_model_at_every_length_but_only_feeds_that_pass_its_guard():
+    table = np.arange(1 << 21, dtype=np.float32)
+    with jf.Graph() as graph:
+        ids, mask = jf.placeholder(jf.int32, [None, None]), jf.placeholder(jf.float32, [None, None])
+        y = jf.gather(table, ids) * mask + jf.cast(jf.shape(ids)[1] - jf.shape(mask)[1], jf.float32)
+    async with jf.Session(graph, jit="fused") as session:
+        function = session.make_callable(y, [ids, mask])
+
+        async def check(shape, other):
+            tokens = np.full(shape, 7, np.int32)
+            expected = np.full(shape, 14 + shape[1] - other[1], np.float32)
+            np.testing.assert_array_equal(await function(tokens, np.full(other, 2, np.float32)), expected, strict=True)
+
+        for batch, length in [(1, 16), (1, 16), *((1 + k % 3, 1 + k) for k in range(200))]:
+            await check((batch, length), (batch, length))
+        assert len(function._plan.executables) == 2
+        for shape, other in [((2, 5), (2, 1)), ((2, 5), (2, 5)), ((0, 5), (0, 5)), ((3, 4), (3, 1))]:
+            await check(shape, other)
+        with pytest.raises(jf.errors.InvalidArgumentError, match="broadcast"):
+            await check((2, 5), (2, 4))
 
 
 async def test_a_specialised_plan_follows_a_variable_that_changes_shape():

@@ -10,7 +10,7 @@ import numpy as np
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, OpError
-from jitflow.ops.arguments import Sizes, product, with_rank
+from jitflow.ops.arguments import Sizes, exact, product, with_rank
 from jitflow.ops.attrs import Shape
 from jitflow.ops.composite import apply
 from jitflow.ops.definition import op
@@ -71,8 +71,8 @@ def _result_shape(shape: Sizes, views: Views) -> Sizes:
 def _attention_shape(q: Static, k: Static, v: Static, operands: list[Static], *, views: Views) -> Shape:
     pairs = zip([q, k, v, *operands], views.inputs, strict=True)
     queries, keys, values, *others = (view.shape_of(_stored_shape(x, view)) for x, view in pairs)
-    rows = reduce(broadcast, [queries[:-1], (*keys[:-2], 1), (*values[:-2], 1), *(each[:-1] for each in others)])
-    return _result_shape((*rows, values[-1]), views)
+    parts: list[Shape] = [queries[:-1], (*keys[:-2], 1), (*values[:-2], 1), *(each[:-1] for each in others)]
+    return _result_shape((*exact(reduce(broadcast, parts)), values[-1]), views)
 
 
 def _viewed(x: Array, view: View) -> Array:

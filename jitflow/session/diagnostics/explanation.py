@@ -65,7 +65,8 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         if jit not in ("auto", "fused"):
             infer_statics(graph := graph.copy())
             return graph
-        shapes = None if feeds is None else [feeds[index].shape for index in fed]
+        given = None if feeds is None else tuple(feeds[index].shape for index in fed)
+        shapes = own.feed_sizes(given) if own and given is not None else given
         variables, frozen = (own.unfused.variable_shapes(), own.frozen_values()) if own else ({}, {})
         return fused_graph(graph, shapes, variables, partial(observe, device=device), frozen)
 

@@ -11,7 +11,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from jitflow.dtypes import Array
 from jitflow.errors import FallbackWarning, ResourceExhaustedError, UnavailableError
@@ -20,7 +20,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.native.loader import LOADER, NOT_YET
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
-from jitflow.ops.static import is_known
+from jitflow.ops.static import SymbolicShape, is_known
 from jitflow.passes.prune import Request
 from jitflow.sched.driver import Run
 from jitflow.sched.engine import INTERPRETED, take_no_arguments
@@ -31,12 +31,12 @@ from jitflow.sched.runner import Runner
 from jitflow.sched.workers import weakly
 from jitflow.session.tiers import progress
 from jitflow.session.tiers.replacements import Replacements
+from jitflow.session.tiers.shapes import FeedShapes, ShapePolicy, Specialisation
 from jitflow.session.tiers.tier import SOON, URGENT, Tier, Wait
 from jitflow.session.tiers.weights import FrozenWeights
 
 JIT_MODES = ("auto", "fused", "unfused", "off")
 _OUTER_FRAMES = re.compile(r"^(  .*\n)+(?=  File )", re.MULTILINE)  # of a traceback: they would bury its message
-MOST_SPECIALISATIONS = 8
 
 _MOST_SHAPES_COUNTED = 1024
 # The first run of a plan without loops may be the only one, and the interpreter answers it sooner than code can be
@@ -44,15 +44,6 @@ _MOST_SHAPES_COUNTED = 1024
 _HEAD_START_SECONDS = 0.3
 _LINGERING_SECONDS = 0.25  # the unfused kernels are compiled for a run that is still on them after this long
 _UNFUSED, _GENERIC = "unfused", "generic"
-_TIER_NAMES: dict[Hashable, str] = {_UNFUSED: "unfused", _GENERIC: "fused for any shape"}
-
-FeedShapes = tuple[tuple[int, ...], ...]
-
-
-class _Specialisation(NamedTuple):
-    feeds: FeedShapes
-    variables: tuple[tuple[str, Shape], ...]
-    is_frozen: bool  # the variables' values are built in
 
 
 class _Closed:
@@ -119,7 +110,7 @@ class Tiering:
 
 
 class Plan:
-    """A graph and its tiers. Repeated shapes get their own fused code, up to a bound; generic code serves the rest."""
+    """A graph and its tiers. Its `ShapePolicy` says which shapes get fused code of their own."""
 
     def __init__(self, graph: DataflowGraph, tiering: Tiering) -> None:
         self.graph = graph
@@ -132,7 +123,8 @@ class Plan:
         self._tiers: dict[Hashable, Tier] = {}
         self._first_fused: Wait | None = None
         self._closed = threading.Event()
-        self._seen: set[_Specialisation] = set()
+        self._policy = ShapePolicy(self.unfused)
+        self._last_shapes: FeedShapes | None = None
         self._variables: tuple[int, tuple[tuple[str, Shape], ...]] = -1, ()
         self._process = os.getpid()
         self._calls = 0
@@ -152,7 +144,7 @@ class Plan:
     def executables(self) -> list[Executable]:
         return [self.unfused, *(tier.executable for tier in list(self._tiers.values()) if tier.executable)]
 
-    def select(self, shapes: FeedShapes, *, insist: bool = False) -> Executable | Wait:
+    def select(self, shapes: FeedShapes, *, insist: bool = False, is_again: bool = False) -> Executable | Wait:
         """Return the best executable that is ready, or else a wait for a better one.
 
         A run that must have compiled code, by the session's `jit` or by `insist`, asks again once that is done. Any
@@ -163,7 +155,9 @@ class Plan:
             if tiering.jit == "off":
                 return self.unfused
             self._forget_parents_work()
-            chosen = self._select(shapes, insist or tiering.jit != "auto")
+            if not is_again:
+                self._policy.note(shapes)
+            chosen = self._select(shapes, insist)
         self._warn_of_failures()
         return chosen
 
@@ -173,10 +167,12 @@ class Plan:
             return next(filter(None, (tier.ready for _, tier in self._candidates(shapes))), self.unfused)
 
     def compile_for_any_shape(self) -> Wait | None:
-        """Start on the code for shapes that have none of their own, and return a wait after which to ask again."""
-        keys = {"off": [], "unfused": [_UNFUSED]}.get(self._tiering.jit, [_UNFUSED, _GENERIC])
+        """Start on the code for other shapes like the last ones, and return a wait after which to ask again."""
         with self._tiering.lock:
             self._forget_parents_work()
+            last = None if self._last_shapes is None else self._specialisation(self._last_shapes)
+            general = last and self._policy.general(last, self._specialisations())
+            keys = {"off": [], "unfused": [_UNFUSED]}.get(self._tiering.jit, [_UNFUSED, general or _GENERIC])
             tiers = [self._tier(key, URGENT) for key in keys]
         self._tiering.hurry()
         self._warn_of_failures()
@@ -187,7 +183,7 @@ class Plan:
         with self._tiering.lock:
             if shapes is None and self._has_fixed_feeds:
                 shapes = tuple(node.attrs["shape"].dims for node in self.unfused.feeds)
-            tiers = [(_TIER_NAMES.get(key, "fused for these shapes"), tier) for key, tier in self._candidates(shapes)]
+            tiers = [(_name_of(key), tier) for key, tier in self._candidates(shapes)]
         lines: list[str] = []
         for name, tier in tiers:
             if tier.ready:
@@ -210,11 +206,17 @@ class Plan:
             return contextlib.nullcontext()
         return progress.showing(wait.status)
 
+    def feed_sizes(self, shapes: FeedShapes) -> tuple[SymbolicShape, ...]:
+        """Return what the code that `warm_up` makes for these shapes assumes of its feeds."""
+        with self._tiering.lock:
+            key, _ = self._policy.choose(self._specialisation(shapes), (), insists=True, waits=True)
+        return key.feeds if key else shapes
+
     def frozen_values(self) -> dict[str, Array]:
         return self._tiering.weights.values(self.unfused.variable_cells())
 
     def drop_frozen_tiers(self) -> None:
-        for key in [key for key in self._tiers if isinstance(key, _Specialisation) and key.is_frozen]:
+        for key in [key for key in self._tiers if isinstance(key, Specialisation) and key.is_frozen]:
             self.fast_path, self.final_by_shapes = _Closed, {}
             self._tiers.pop(key).finish(None)  # a run may be waiting for it, and must ask again
 
@@ -224,10 +226,10 @@ class Plan:
             if tier and tier.failure:
                 self._tiering.warn_once(tier.failure)
 
-    def _select(self, shapes: FeedShapes, must_wait: bool) -> Executable | Wait:
+    def _select(self, shapes: FeedShapes, insist: bool) -> Executable | Wait:
         self._calls += 1
-        self.fast_path = _Closed
-        wanted, is_final = self._wanted(shapes, must_wait)
+        self.fast_path, self._last_shapes, must_wait = _Closed, shapes, insist or self._tiering.jit != "auto"
+        wanted, is_final = self._wanted(shapes, insist, must_wait)
         if not must_wait:
             self._tier(_UNFUSED, NOT_YET)  # it serves until the fused code is there
         rank = URGENT if must_wait else NOT_YET if wanted is _UNFUSED else SOON
@@ -239,47 +241,41 @@ class Plan:
             return Wait(tier)
         if tier.done.done() and tier.executable:
             if is_final and self.is_initialised and not self._tiering.runner.is_closed:
-                self._record_final(
-                    shapes, tier.executable, hides_better=wanted is _GENERIC and not self._has_fixed_feeds
-                )
+                self._record_final(shapes, tier.executable, wanted)
             return tier.executable
         is_first = self._first_fused and self._first_fused.is_for(tier)
         return Wait(tier) if is_first and not tier.loaded.done() else self.ready(shapes)
 
     def _candidates(self, shapes: FeedShapes | None) -> list[tuple[Hashable, Tier]]:
         """Return the tiers that suit these shapes, best first."""
-        keys = [*([] if shapes is None else [self._specialisation(shapes)]), _GENERIC, _UNFUSED]
+        exact = None if shapes is None else self._specialisation(shapes)
+        suited = [key for key in self._specialisations() if exact and key.covers(exact)]
+        keys = [*sorted(suited, key=lambda key: not key.is_exact), _GENERIC, _UNFUSED]
         return [(key, self._tiers[key]) for key in keys if key in self._tiers]
 
-    def _specialisation(self, shapes: FeedShapes) -> _Specialisation:
-        return _Specialisation(
-            shapes, self._variable_shapes(), self._has_variables and self._tiering.weights.are_usable
-        )
+    def _specialisations(self) -> list[Specialisation]:
+        return [key for key in self._tiers if isinstance(key, Specialisation)]
 
-    def _record_final(self, shapes: FeedShapes, executable: Executable, *, hides_better: bool) -> None:
+    def _specialisation(self, shapes: FeedShapes) -> Specialisation:
+        return Specialisation(shapes, self._variable_shapes(), self._has_variables and self._tiering.weights.are_usable)
+
+    def _record_final(self, shapes: FeedShapes, executable: Executable, key: Hashable) -> None:
         if len(self.final_by_shapes) >= _MOST_SHAPES_COUNTED:
             self.final_by_shapes = {}
         self.final_by_shapes[shapes] = executable
-        if not hides_better:  # the generic one would also take the shapes that have code of their own
+        # The fast path checks no guard, and would also take the shapes that have code of their own.
+        if key.is_exact if isinstance(key, Specialisation) else key is _UNFUSED or self._has_fixed_feeds:
             self.fast_path = executable
 
-    def _wanted(self, shapes: FeedShapes, must_wait: bool) -> tuple[Hashable, bool]:
+    def _wanted(self, shapes: FeedShapes, insists: bool, must_wait: bool) -> tuple[Hashable, bool]:
         """Return the tier for these shapes, and whether it will always be."""
         if self._tiering.jit == "unfused":
             return _UNFUSED, True
-        key = self._specialisation(shapes)
-        if key in self._tiers:
-            return key, True
         if not must_wait and self._calls == 1 and not self._has_loops:
-            self._seen.add(key)
             return _UNFUSED, False  # it may well be the only run
-        has_room = sum(isinstance(each, _Specialisation) for each in self._tiers) < MOST_SPECIALISATIONS
-        if has_room and (must_wait or key in self._seen or self._calls == 1):
-            return key, True
-        if len(self._seen) >= _MOST_SHAPES_COUNTED:
-            self._seen.clear()
-        self._seen.add(key)
-        return _GENERIC, not has_room
+        exact, existing = self._specialisation(shapes), self._specialisations()
+        key, is_final = self._policy.choose(exact, existing, insists=insists, waits=must_wait)
+        return key or _GENERIC, is_final
 
     def _variable_shapes(self) -> tuple[tuple[str, Shape], ...]:
         changes = self._tiering.resources.shape_changes
@@ -296,7 +292,7 @@ class Plan:
                 background.submit(tier.compile_missing)
             return tier
         tier = self._tiers[key] = Tier(rank)
-        self._tiering.weights.are_in_use |= isinstance(key, _Specialisation) and key.is_frozen
+        self._tiering.weights.are_in_use |= isinstance(key, Specialisation) and key.is_frozen
         has_head_start = rank == NOT_YET and self._calls == 1 and not self._has_loops
         if not has_head_start:
             self._tiering.hurry()
@@ -339,7 +335,7 @@ class Plan:
         from jitflow.fusion.pipeline import fused_graph  # here, in the background: a first answer does not need it
 
         started = time.monotonic_ns()
-        feeds, variables, is_frozen = key if isinstance(key, _Specialisation) else (None, (), False)
+        feeds, variables, is_frozen = key if isinstance(key, Specialisation) else (None, (), False)
         graph = fused_graph(self.graph, feeds, dict(variables), frozen=self.frozen_values() if is_frozen else {})
         executable = Executable(graph, self._tiering.resources, self._tiering.runner.pool)
         planning = [span for span in self.unfused.preparation if span[0] == "planning"]
@@ -376,10 +372,18 @@ class _ClosedPlan(Plan):
         raise UnavailableError("the session is closed")
 
 
+def _name_of(key: Hashable) -> str:
+    if isinstance(key, Specialisation):
+        return "fused for these shapes" if key.is_exact else "fused for shapes like these"
+    return "unfused" if key is _UNFUSED else "fused for any shape"
+
+
 async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = False) -> Executable:
+    is_again = False
     while True:
         with undisturbed:
-            chosen = plan.select(shapes, insist=insist)
+            chosen = plan.select(shapes, insist=insist, is_again=is_again)
+        is_again = True
         if not isinstance(chosen, Wait):
             return chosen
         if not insist and plan._tiering.jit == "auto":
