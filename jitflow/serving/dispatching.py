@@ -11,9 +11,9 @@ from jitflow.errors import InvalidArgumentError, UnavailableError
 from jitflow.serving.config import Batching
 from jitflow.session.api.callable import GraphCallable
 
-_QUICK_SECONDS = 100e-6  # joining calls that are quicker than this costs more than it saves
+_QUICK_SECONDS = 150e-6  # joining calls that are quicker than this costs more than it saves
 _SLOW_CALLS = 3  # in a row, before batching begins
-_SAMPLE_EVERY = 512
+_SAMPLE_EVERY = 1024
 _MOST_WAIT_SECONDS = 1.0
 
 
@@ -23,6 +23,7 @@ class Dispatcher:
     def __init__(self, function: GraphCallable, batching: Batching) -> None:
         self._single, self._most_calls = function, batching.most_calls
         self._batched = function.batched(batching.most_rows, batching.delay, 1 << 30)
+        self._keys = list(function.inputs)  # a call by position is quicker
         self._may_batch: bool | None = None
         self._slow_calls = self._calls = self._running = 0
         self._is_open = False  # calls still join the batch that is forming
@@ -35,9 +36,9 @@ class Dispatcher:
 
     async def __call__(self, inputs: Mapping[str, Any]) -> Any:
         self._calls += 1
-        if self._slow_calls < _SLOW_CALLS or not self._calls % _SAMPLE_EVERY:
+        if self._slow_calls < _SLOW_CALLS or self._calls % _SAMPLE_EVERY < _SLOW_CALLS:
             start = monotonic()
-            results = await self._single(**inputs)
+            results = await (self._single(*inputs.values()) if [*inputs] == self._keys else self._single(**inputs))
             self._slow_calls = 0 if monotonic() - start < _QUICK_SECONDS else self._slow_calls + 1
             return results
         if self._may_batch is None:

@@ -7,6 +7,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Awaitable, Callable, MutableMapping
+from time import monotonic
 from typing import Any
 
 from jitflow.errors import InvalidArgumentError, UnavailableError
@@ -15,7 +16,7 @@ Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
 
-_WATCH_AFTER_SECONDS = 0.05  # a task to watch each short request's client would cost more than the request
+_TICK_SECONDS = 0.05
 _LEAST_BYTES_TO_COMPRESS = 1 << 16
 _BODIES_IN_MEMORY = 16  # as a multiple of the largest
 
@@ -28,11 +29,27 @@ class HttpError(InvalidArgumentError):
         self.status = status
 
 
-class BodyBudget:
-    """Bounds each body, and the sum of those in memory."""
+class Exchanges:
+    """The requests under way. They share a budget for their bodies, and one clock.
 
-    def __init__(self, most_bytes: int) -> None:
-        self.most_bytes, self.left = most_bytes, most_bytes * _BODIES_IN_MEMORY
+    A timer and a task to watch each client would cost more than a short request, so only those that last get them.
+    """
+
+    def __init__(self, most_bytes: int, seconds: float) -> None:
+        self.most_bytes, self.seconds, self.bytes_left = most_bytes, seconds, most_bytes * _BODIES_IN_MEMORY
+        self.unwatched: set[Exchange] = set()
+        self._is_ticking = False
+
+    def add(self, exchange: Exchange) -> None:
+        self.unwatched.add(exchange)
+        if not self._is_ticking:
+            self._is_ticking = True
+            asyncio.get_running_loop().call_later(min(_TICK_SECONDS, self.seconds), self._tick)
+
+    def _tick(self) -> None:
+        self._is_ticking = False
+        while self.unwatched:
+            self.unwatched.pop().watch()
 
 
 class Exchange:
@@ -40,15 +57,23 @@ class Exchange:
 
     has_body = has_begun = is_abandoned = False
     _held = 0
-    _watcher: asyncio.Task[None] | asyncio.TimerHandle | None = None
+    _watcher: asyncio.Task[None] | None = None
 
-    def __init__(self, scope: Event, receive: Receive, send: Send, budget: BodyBudget, seconds: float) -> None:
+    def __init__(self, scope: Event, receive: Receive, send: Send, exchanges: Exchanges) -> None:
         self._headers: dict[bytes, bytes] = dict(scope["headers"])
-        self._receive, self._send, self._budget, self._seconds = receive, send, budget, seconds
-        self.deadline = asyncio.timeout(seconds)
+        self._receive, self._send, self._all = receive, send, exchanges
+        self.deadline, self.started = asyncio.timeout(None), monotonic()
+
+    def watch(self) -> None:
+        """Set the deadline, and begin to listen for the client's going."""
+        if self.deadline.when() is None:
+            self._end_in(self.started + self._all.seconds - monotonic())
+        if self.has_body:
+            self._watcher = asyncio.create_task(self._await_disconnect())
 
     def release(self) -> None:
-        self._budget.left += self._held
+        self._all.unwatched.discard(self)
+        self._all.bytes_left += self._held
         if self._watcher:
             self._watcher.cancel()
 
@@ -66,7 +91,7 @@ class Exchange:
             self._hold(len(chunk))
             has_more = event.get("more_body", False)
         self.has_body = True
-        self._watcher = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
+        self._all.add(self)  # the clock may have ticked while the body came
         encoding = self._headers.get(b"content-encoding")
         return await self._decoded(b"".join(chunks), encoding.lower()) if encoding else b"".join(chunks)
 
@@ -88,8 +113,7 @@ class Exchange:
         """Send a server-sent event once the client has room for it. The deadline then starts again."""
         await self._begin_events()
         await self._send({"type": "http.response.body", "body": b"data: %s\n\n" % data, "more_body": True})
-        if not self.deadline.expired() and not self.is_abandoned:
-            self.deadline.reschedule(asyncio.get_running_loop().time() + self._seconds)
+        self._end_in(self._all.seconds)
         await asyncio.sleep(0)  # a generator that never waits would keep the event loop, and never hear of a disconnect
 
     async def end_events(self, error: bytes = b"") -> None:
@@ -111,9 +135,9 @@ class Exchange:
             return body
         if encoding != b"gzip":
             raise HttpError(415, "the only Content-Encoding that is taken is gzip")
-        self._budget.left, self._held = self._budget.left + self._held, 0
+        self._all.bytes_left, self._held = self._all.bytes_left + self._held, 0
         try:
-            body = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(body)).read, self._budget.most_bytes + 1)
+            body = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(body)).read, self._all.most_bytes + 1)
         except (OSError, EOFError, zlib.error):
             raise InvalidArgumentError("the body is not valid gzip") from None
         self._hold(len(body))
@@ -121,21 +145,21 @@ class Exchange:
 
     def _hold(self, size: int) -> None:
         self._held += size
-        self._budget.left -= size
+        self._all.bytes_left -= size
         self._check_size(self._held)
-        if self._budget.left < 0:
+        if self._all.bytes_left < 0:
             raise UnavailableError("the server holds too many large requests; try again")
 
     def _check_size(self, size: int) -> None:
-        if size > self._budget.most_bytes:
-            raise HttpError(413, f"the body exceeds the limit of {self._budget.most_bytes:,} bytes")
+        if size > self._all.most_bytes:
+            raise HttpError(413, f"the body exceeds the limit of {self._all.most_bytes:,} bytes")
 
-    def _start_watching(self) -> None:
-        self._watcher = asyncio.create_task(self._watch())
+    def _end_in(self, seconds: float) -> None:
+        if not self.deadline.expired() and not self.is_abandoned:
+            self.deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
-    async def _watch(self) -> None:
+    async def _await_disconnect(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
+        self._end_in(0)
         self.is_abandoned = True
-        if not self.deadline.expired():
-            self.deadline.reschedule(0)

@@ -18,6 +18,32 @@ MOST_HEAD_BYTES = 1 << 16
 _KEEP_ALIVE_SECONDS = 75  # longer than a load balancer keeps an idle connection, which it might otherwise reuse
 
 
+class _JoiningTransport:
+    """Holds a successful response's head back until its body comes, which halves a short request's system calls."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if not self._head and data.startswith(b"HTTP/1.1 200 "):
+            self._head = data
+        else:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+
+    def flush(self) -> None:
+        if self._head:
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class _Protocol(HttpToolsProtocol):
     """Closes a connection whose request line and headers are too long or too slow, which uvicorn leaves open."""
 
@@ -25,7 +51,8 @@ class _Protocol(HttpToolsProtocol):
     _head_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
+        self._joining: Any = _JoiningTransport(transport)
+        super().connection_made(self._joining)
         self._head_timer = self.loop.call_later(self.timeout_keep_alive, transport.close)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -49,6 +76,10 @@ class _Protocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._head_bytes = 0
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._joining.flush()  # a response to HEAD has no body
+        super().on_response_complete()
 
     def _stop_timer(self) -> None:
         if self._head_timer:

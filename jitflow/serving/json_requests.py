@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import base64
 import binascii
 from typing import Any
@@ -106,6 +107,8 @@ def _array(value: Any, dtype: DType | None) -> Array:
         return np.fromiter(map(_bytes, flat), object, len(flat)).reshape(items.shape)
     if dtype.is_integer:
         return to_array(items, dtype) if float in kinds else np.array(flat, dtype.dtype).reshape(items.shape)
+    if dtype is dtypes.float32:  # C's own rounding is the quickest, and overflows to infinity with no warning
+        return np.ndarray(items.shape, np.float32, array.array("f", flat))
     with np.errstate(over="ignore"):
         return np.array(flat, np.float64).astype(dtype.dtype).reshape(items.shape)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -21,27 +22,25 @@ _NOT_FINITE = {"nan": b"NaN", "inf": b"Infinity", "-inf": b"-Infinity"}
 
 
 def columns(outputs: Outputs) -> bytes:
-    named = {key: _value(key, array) for key, array in outputs.items()}
-    return _dumps({"outputs": named.popitem()[1] if len(named) == 1 else named})
+    return _with_arrays("outputs", outputs, lambda named: named.popitem()[1] if len(named) == 1 else named)
 
 
 def rows(outputs: Outputs) -> bytes:
     sizes = {array.shape[:1] for array in outputs.values()}
     if len(sizes) != 1 or () in sizes:
         raise InvalidArgumentError("the outputs do not all have one number of rows; post 'inputs', not 'instances'")
-    if len(outputs) == 1:
-        return _dumps({"predictions": _value(*next(iter(outputs.items())))})
-    listed = zip(*[_value(key, array) for key, array in outputs.items()], strict=True)
-    return _dumps({"predictions": [dict(zip(outputs, row, strict=True)) for row in listed]})
+    return _with_arrays("predictions", outputs, _by_row)
 
 
 def classifications(labels: Array, scores: Array) -> bytes:
-    listed = zip(_value("classes", labels), _value("scores", scores), strict=True)
-    return _dumps({"results": [list(zip(*row, strict=True)) for row in listed]})
+    def pairs(named: dict[str, Any]) -> list[Any]:
+        return [list(zip(*row, strict=True)) for row in zip(*named.values(), strict=True)]
+
+    return _with_arrays("results", {"classes": labels, "scores": scores}, pairs)
 
 
 def regressions(values: Array) -> bytes:
-    return _dumps({"results": _value("outputs", values)})
+    return _with_arrays("results", {"outputs": values}, lambda named: named["outputs"])
 
 
 def statuses(versions: Iterable[tuple[int, Version]]) -> bytes:
@@ -72,8 +71,21 @@ def _dumps(document: Any) -> bytes:
     return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _value(key: str, array: Array) -> Any:
-    """Return an array in a form that orjson writes as TensorFlow Serving would. Left alone, it writes NaN as null."""
+def _by_row(named: dict[str, Any]) -> Any:
+    if len(named) == 1:
+        return named.popitem()[1]
+    return [dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True)]
+
+
+def _with_arrays(field: str, arrays: Outputs, arrange: Callable[[dict[str, Any]], Any]) -> bytes:
+    text = _dumps({field: arrange({key: _value(key, array, False) for key, array in arrays.items()})})
+    if b"null" in text:  # which is what orjson makes of NaN and the infinities
+        return _dumps({field: arrange({key: _value(key, array, True) for key, array in arrays.items()})})
+    return text
+
+
+def _value(key: str, array: Array, with_tokens: bool) -> Any:
+    """Return an array in a form that orjson writes as TensorFlow Serving would."""
     kind = array.dtype.kind
     if kind == "O":
         texts = (_string(each, key.endswith("_bytes")) for each in array.ravel())
@@ -82,8 +94,8 @@ def _value(key: str, array: Array) -> Any:
         raise UnimplementedError(f"output {key!r} is complex, which JSON cannot hold; use gRPC")
     if kind not in "biu":
         array = array if array.itemsize >= 4 else array.astype(np.float32)
-        if not np.isfinite(array).all():
-            tokens = (x if np.isfinite(x) else orjson.Fragment(_NOT_FINITE[str(x)]) for x in array.ravel())
+        if with_tokens and not np.isfinite(array).all():
+            tokens = (x if math.isfinite(x) else orjson.Fragment(_NOT_FINITE[str(x)]) for x in array.ravel())
             return np.fromiter(tokens, object, array.size).reshape(array.shape).tolist()
     return np.ascontiguousarray(array) if array.ndim else array[()]
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
+from functools import lru_cache
 from time import monotonic
 from typing import NamedTuple, Self
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from jitflow.serving import examples, json_requests, json_responses
-from jitflow.serving.exchange import BodyBudget, Event, Exchange, HttpError, Receive, Send
+from jitflow.serving.exchange import Event, Exchange, Exchanges, HttpError, Receive, Send
 from jitflow.serving.repository import Repository
 from jitflow.serving.status import Code, Status, status_of
 
@@ -42,12 +43,20 @@ class _Route(NamedTuple):
     method: str
 
 
+@lru_cache(64)
+def _route(path: str) -> _Route | None:
+    if not (match := _MODEL_ROUTE.fullmatch(path)):
+        return None
+    name, version, label, verb, metadata = match.groups()
+    return _Route(name, int(version) if version else None, label, (verb or metadata or "status").lower())
+
+
 class RestApp:
     """An ASGI application. `async with` it waits for its models to load, and frees them at the end of the block."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository, self._settings = repository, repository.settings
-        self._budget = BodyBudget(self._settings.most_request_bytes)
+        self._exchanges = Exchanges(self._settings.most_request_bytes, self._settings.timeout)
 
     async def __aenter__(self) -> Self:
         try:
@@ -64,20 +73,20 @@ class RestApp:
         if scope["type"] != "http":
             await (self._lifespan(receive, send) if scope["type"] == "lifespan" else send({"type": "websocket.close"}))
             return
-        exchange = Exchange(scope, receive, send, self._budget, self._settings.timeout)
+        exchange = Exchange(scope, receive, send, self._exchanges)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if not (match := _MODEL_ROUTE.fullmatch(path)):
+        if not (route := _route(path)):
             await self._serve_other(exchange, path)
             return
-        name, version, label, verb, metadata = match.groups()
-        route = _Route(name, int(version) if version else None, label, (verb or metadata or "status").lower())
-        started, code = monotonic(), Code.CANCELLED
+        name, is_post = route.name, route.method not in ("status", "metadata")
+        code = Code.CANCELLED
         try:
             async with exchange.deadline:
                 try:
-                    if (scope["method"] == "POST") != bool(verb):
-                        raise HttpError(405, f"this route takes {'POST' if verb else 'GET'}")
-                    body = await (self._infer(exchange, route) if verb else self._describe(route))
+                    self._exchanges.add(exchange)
+                    if (scope["method"] == "POST") != is_post:
+                        raise HttpError(405, f"this route takes {'POST' if is_post else 'GET'}")
+                    body = await (self._infer(exchange, route) if is_post else self._describe(route))
                 finally:
                     exchange.release()
             await (exchange.end_events() if body is None else exchange.respond(200, body))
@@ -86,7 +95,7 @@ class RestApp:
             code = await self._refuse(exchange, route, error)
         finally:
             known = name if name in self._repository.models else ""
-            self._repository.metrics.record(known, "rest", route.method, code, monotonic() - started)
+            self._repository.metrics.record(known, "rest", route.method, code, monotonic() - exchange.started)
 
     async def _infer(self, exchange: Exchange, route: _Route) -> bytes | None:
         """Return the response's body, or None if it was streamed."""
@@ -98,7 +107,7 @@ class RestApp:
             with self._repository.servable(route.name, route.version, route.label) as servable:
                 signature = servable.signature(request.get("signature_name", ""))
                 if route.method in ("classify", "regress"):
-                    given = json_requests.examples(request, self._budget.most_bytes)
+                    given = json_requests.examples(request, self._settings.most_request_bytes)
                     if route.method == "classify":
                         return json_responses.classifications(*await examples.classify(signature, given))
                     return json_responses.regressions(await examples.regress(signature, given))

@@ -129,6 +129,10 @@ def test_overload_is_refused_and_clients_that_vanish_stop_their_runs(server):
     assert server.post("counting:predict", inputs=3).json() == {"outputs": 3}
 
 
+def test_a_response_with_no_body_arrives(server):
+    assert server.http.head("/health/live").is_success
+
+
 def test_an_unknown_model_adds_no_metrics(server):
     server.post("invented:predict")
     assert "invented" not in server.http.get("/metrics").text
