@@ -11,7 +11,7 @@ from typing import Any
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Shape
-from jitflow.ops.symbolic import Extent, Polynomial, TracedSize, converted, differ, is_fed, is_same
+from jitflow.ops.symbolic import Extent, Polynomial, TracedSize, converted, differ, is_cap_of, is_fed, is_same
 
 SymbolicShape = tuple[Extent | None, ...] | None
 
@@ -132,9 +132,9 @@ def broadcast(a: Shape, b: Shape) -> Shape:
         return None
     sizes = []
     for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):
-        if m is n or is_same(n, 1) or is_same(m, n):
+        if m is n or is_same(n, 1) or is_same(m, n) or is_cap_of(n, m):
             sizes.append(m)
-        elif is_same(m, 1):
+        elif is_same(m, 1) or is_cap_of(m, n):
             sizes.append(n)
         elif differ(m, 1) and differ(n, 1) and differ(m, n):
             raise InvalidArgumentError(f"shapes {shape_text(a)} and {shape_text(b)} cannot be broadcast together")

@@ -15,6 +15,7 @@ class SizeSymbol(NamedTuple):
     least: int = 0
     most: int = LARGEST_SIZE
     is_fed: bool = False  # it is a size of a feed, and so has one value for a whole run
+    caps: str = ""  # the size of which it is the lesser with a constant above 1
 
 
 Terms = dict[tuple[SizeSymbol, ...], int]  # the coefficient of each product of symbols
@@ -147,6 +148,23 @@ Extent = int | Polynomial
 def symbol(name: str, least: int = 0, most: int = LARGEST_SIZE, *, is_fed: bool = False) -> Polynomial:
     """Return the size that has this name. Its bounds must not be negative."""
     return Polynomial({(SizeSymbol(name, least, most, is_fed),): 1})
+
+
+def capped(size: Polynomial, limit: int) -> Extent:
+    """Return `min(size, limit)`, as when a table of positions is cut to a length. The limit must be above 1."""
+    minimum = SizeSymbol(f"min({size},{limit})", min(size.least, limit), limit, is_fed(size), repr(size))
+    return type(size)({(minimum,): 1})
+
+
+def is_cap_of(a: Extent | None, b: Extent | None) -> bool:
+    """Return whether `a` is `capped(b, limit)`. The two then broadcast to `b`, or not at all."""
+    symbols = symbols_of(a)
+    return (
+        len(symbols) == 1
+        and isinstance(a, Polynomial)
+        and a.terms == {(*symbols,): 1}
+        and symbols.pop().caps == repr(b)
+    )
 
 
 def symbols_of(size: Extent | None) -> set[SizeSymbol]:

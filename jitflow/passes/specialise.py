@@ -30,6 +30,7 @@ from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.list_shapes import refine_list_shapes
 from jitflow.passes.rules.onnx_nodes import expand_onnx_nodes
 from jitflow.passes.rules.pad_fusion import fuse_pads
+from jitflow.passes.rules.projections import add_biases_first, join_projections, lower_einsums
 from jitflow.passes.rules.reshapes import fold_tensordots, simplify_reshapes, simplify_transposes, sink_reshapes
 from jitflow.passes.rules.shape_arithmetic import merge_shape_arithmetic
 from jitflow.passes.rules.stacks import refine_stacks
@@ -64,9 +65,13 @@ REWRITES: list[Pass] = [
     simplify_reshapes,
     restore_dilations,
     fuse_pads,
+    lower_einsums,
+    add_biases_first,
+    merge_shape_arithmetic,
     fold_transposes,
     remove_full_masks,
     fuse_attention,
+    join_projections,
     hoist_input_products,
     expand_batch_norms,
     sink_reshapes,

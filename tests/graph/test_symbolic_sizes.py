@@ -24,10 +24,14 @@ N, M = symbol("n", 1, 1000, is_fed=True), symbol("m", 1, 1000, is_fed=True)
 ANY_N, ANY_M = symbol("n", is_fed=True), symbol("m", is_fed=True)
 
 
+def value_of(symbol, values):
+    return min(values[symbol.caps], symbol.most) if symbol.caps else values[symbol.name]
+
+
 def evaluated(size, values):
     if not isinstance(size, Polynomial):
         return size
-    return sum(n * math.prod(values[each.name] for each in factors) for factors, n in size.terms.items())
+    return sum(n * math.prod(value_of(each, values) for each in factors) for factors, n in size.terms.items())
 
 
 def disguised(draw, x, values):
@@ -90,6 +94,7 @@ def inferred(build, *sizes):
         (lambda x: jf.matmul(x, x, transpose_b=True), (N, M, M)),
         (lambda x: jf.range(jf.cast(jf.shape(x)[1], jf.int64) * 2), (2 * M,)),
         (lambda x: jf.zeros(jf.where(jf.equal(jf.shape(x), -1), 1, jf.shape(x))), (N, M, 6)),
+        (lambda x: x + jf.ones([512, 6])[: jf.shape(x)[1]], (N, M, 6)),
         (lambda x: jf.while_loop(lambda y: jf.reduce_sum(y) < 9, lambda y: (y + 1,), (x,))[0], (N, M, 6)),
     ],
 )

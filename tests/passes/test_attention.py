@@ -121,6 +121,29 @@ def test_doubles():
     check_natively(fused(bert, dtype=jf.float64), [x.astype(np.float64) for x in inputs(0, 2, 9, 13)])
 
 
+def layer(x, equation, shape, seed):
+    return jf.einsum(equation, x, normal(*shape, seed=seed) / 5)
+
+
+def keras_layer(x, memory):
+    q, k, v = (layer(y, "abc,cde->abde", (WIDTH, HEADS, DEPTH), seed) for seed, y in enumerate([x, memory, memory]))
+    scores = jf.einsum("aecd,abcd->acbe", k, (q + normal(HEADS, DEPTH)) * 0.3)
+    mixed = jf.einsum("acbe,aecd->abcd", jf.nn.softmax(scores), v + normal(HEADS, DEPTH, seed=1))
+    return layer(mixed, "abcd,cde->abe", (HEADS, DEPTH, WIDTH), 3) + x
+
+
+@pytest.mark.parametrize("sizes", ["like", "exact"])
+@pytest.mark.parametrize("is_cross", [False, True])
+def test_projections_of_one_tensor_are_one_product(is_cross, sizes):
+    model = Specialised(lambda x, memory: keras_layer(x, memory if is_cross else x), TOKENS, TOKENS)
+    for rows, keys in [(5, 7), (1, 1)]:
+        values = normal(2, rows, WIDTH), normal(2, keys, WIDTH, seed=1)
+        values[0][0, 0, 0] = np.inf
+        ops = model.check(*values, sizes=sizes)
+        assert set(ops) == {"_Arg", "_Retval", "Const", "_Attention", "_EpilogueBatchMatMulV2"}
+        assert ops["_EpilogueBatchMatMulV2"] == 2 + is_cross
+
+
 def plain(q, k, v, mask):
     return jf.matmul(jf.nn.softmax(jf.add(jf.matmul(q, k, transpose_b=True, name="a"), mask, name="b")), v, name="c")
 

@@ -97,3 +97,22 @@ def test_chains_of_views_keep_their_answers_and_their_errors(seed):
                 model.run(*values, sizes=rng.choice(["like", "none"]))
         else:
             model.check(*values, sizes=rng.choice(["like", "like", "none", "exact"]))
+
+
+@pytest.mark.parametrize(
+    ("equation", "weights", "is_lowered"),
+    [
+        ("abc,cd->abd", (6, 5), True),
+        ("...c,dc->...d", (5, 6), True),
+        ("abc,dec->abde", (2, 5, 6), True),
+        ("abc,bcd->ad", (3, 6, 5), True),
+        ("abc,cbd->ad", (6, 3, 5), False),
+        ("abc,bcd->abd", (3, 6, 5), False),
+        ("abc,cd->adb", (6, 5), False),
+        ("abc,cd->ad", (6, 5), False),
+    ],
+)
+def test_the_einsum_of_a_layer_becomes_a_product(equation, weights, is_lowered):
+    model = Specialised(lambda x: jf.einsum(equation, x, normal(*weights)), (None, 3, 6))
+    for batch, sizes in [(2, "exact"), (2, "like"), (0, "none")]:
+        assert model.check(normal(batch, 3, 6), sizes=sizes)["Einsum"] != is_lowered

@@ -11,7 +11,7 @@ from jitflow.ops.arguments import Size, Sizes, box, carried, exact, shaped, vali
 from jitflow.ops.attrs import Shape
 from jitflow.ops.definition import AttrGroup, op
 from jitflow.ops.static import Static, broadcast, compatible, same_shape, shape_text
-from jitflow.ops.symbolic import Undecided, is_below
+from jitflow.ops.symbolic import Undecided, capped, is_below, is_same
 
 
 def _slice_length(size: Size, start: Size, length: Size, axis: int) -> Size:
@@ -97,15 +97,16 @@ def select(shape: Shape, begin: Static, end: Static, strides: Static, masks: Mas
     return Selection((*sizes, *shape[axis:]), (*subscript, ...) if is_known else None)
 
 
-def _piece_length(size: int, piece: slice) -> Size:
+def _piece_length(size: int, piece: slice) -> Any:
     if piece.step != 1:
         return len(range(size)[piece])
+    ends = (0 if piece.start is None else piece.start, size if piece.stop is None else piece.stop)
     try:
-        ends = (0 if piece.start is None else piece.start, size if piece.stop is None else piece.stop)
         start, stop = (max(end + size, 0) if end < 0 else min(end, size) for end in ends)
         return max(stop - start, 0)
     except Undecided:  # the other axes keep their symbols
-        return None
+        is_cut = isinstance(size, int) and size > 1 and is_same(ends[0], 0) and is_below(-1, ends[1])
+        return capped(ends[1], size) if is_cut else None
 
 
 def _bounds(begin: Static, end: Static, strides: Static) -> list[Sizes] | None:

@@ -80,7 +80,7 @@ def regroups_batch(node: Node) -> bool:
     return min(len(before), len(after)) >= 2 and before[-2:] == after[-2:]
 
 
-def _heads_of(whole: Port, split: Port) -> Heads | None:
+def heads_of(whole: Port, split: Port) -> Heads | None:
     """Return how a reshape between these tensors splits the last axis, if that is all that it does."""
     before, after = sizes_of(whole), sizes_of(split)
     if before[:-1] != after[:-2] or len(after) < 2 or not all(isinstance(size, int) and size for size in after[-2:]):
@@ -127,7 +127,7 @@ def _earlier(source: Source, scales: bool) -> Source | None:
     if is_sound_transpose(node) and sizes_of(node.inputs[0]):
         order = static_of(node.inputs[1]).items or ()
         return source.through(node, node.inputs[0], axes=tuple(-1 if k < 0 else order[k] for k in source.axes))
-    heads = is_sound_reshape(node) and _heads_of(node.inputs[0], source.port)
+    heads = is_sound_reshape(node) and heads_of(node.inputs[0], source.port)
     return source.through(node, node.inputs[0], heads=heads) if heads else None
 
 
@@ -153,6 +153,6 @@ def trace_result(result: Source) -> Source | None:
         result = result.through(user, Port(user, 0), axes=tuple(map(order.index, result.axes)))
         best = result if result.is_row_major else best
     if best and (user := only_user(best.port.node)) and is_sound_reshape(user):
-        heads = _heads_of(Port(user, 0), best.port)
+        heads = heads_of(Port(user, 0), best.port)
         return best.through(user, Port(user, 0), heads=heads) if heads else best
     return best
