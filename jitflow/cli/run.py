@@ -28,7 +28,14 @@ from typing import Any
 
 from jitflow.cli.progress import Progress, add_progress_argument
 from jitflow.cli.results import check_output_path, results_as_json, write_results
-from jitflow.cli.selection import add_input_arguments, add_model_arguments, chosen_signature, given_inputs, select
+from jitflow.cli.selection import (
+    add_input_arguments,
+    add_model_arguments,
+    add_weights_argument,
+    chosen_signature,
+    given_inputs,
+    select,
+)
 from jitflow.display import PICTURE_SUFFIXES
 from jitflow.errors import DeadlineExceededError, InvalidArgumentError, NotFoundError
 from jitflow.model.initialising import check_signature
@@ -49,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="fused or unfused compile first, and auto does not wait (default: auto)",
     )
+    add_weights_argument(parser)
     parser.add_argument("--timeout", metavar="SECONDS", type=float, help="give up after this long")
     parser.add_argument(
         "--trace", metavar="FILE", type=Path, help="write where the time went: .json for Perfetto, or a .svg or .html"
@@ -77,7 +85,7 @@ async def _run(arguments: argparse.Namespace, progress: Progress) -> dict[str, A
     if arguments.output:
         check_output_path(arguments.output, tensors.outputs)
     feeds = {tensors.inputs[name]: value for name, value in values.items()}
-    async with await start_model(stored, jit=arguments.jit) as model:
+    async with await start_model(stored, weights=arguments.weights, jit=arguments.jit) as model:
         progress.stage = "running"
         check_signature(stored, tensors, model._unset)
         trace = Trace() if arguments.trace else None

@@ -12,6 +12,7 @@ from jitflow.errors import InvalidArgumentError
 from jitflow.formats.model_files import Signature
 from jitflow.graph.graph import split_tensor_name
 from jitflow.model.stored import StoredModel
+from jitflow.ops.matrices.panels import FORMS
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,11 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="an output's key or any tensor's name; repeat for more (default: all the outputs)",
     )
+
+
+def add_weights_argument(parser: argparse.ArgumentParser) -> None:
+    explanation = "keep large weight matrices in fewer bits, which is quicker but changes the answers a little"
+    parser.add_argument("--weights", choices=list(FORMS), default="float32", help=explanation)
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, explanation: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from jitflow.build.graph import Graph
 from jitflow.build.variables import FROZEN_ATTR, OPTIONAL_ATTR
 from jitflow.dtypes import Array
+from jitflow.errors import InvalidArgumentError
 from jitflow.formats.files import PathLike
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, is_variable
@@ -17,30 +18,40 @@ from jitflow.model.initialising import Obstacle, check_usable, init_ops, plan_in
 from jitflow.model.model import Model
 from jitflow.model.restoring import add_table_import, copy_constant_inputs, is_holder, read_state, shared_name
 from jitflow.model.stored import StoredModel
+from jitflow.ops.matrices.panels import FORMS
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.sched.weights import WeightStore
 from jitflow.session.api.op_overrides import supplied_ops
 from jitflow.session.api.session import Session
 
 
-async def load_model(path: PathLike, tags: Iterable[str] | str | None = None, **session_options: Any) -> Model:
+async def load_model(
+    path: PathLike, tags: Iterable[str] | str | None = None, *, weights: str = "float32", **session_options: Any
+) -> Model:
     """Open a SavedModel, a checkpoint with its .meta file, a GraphDef or an ONNX file, and set up its state.
 
     `path` may also be one of those files, or a folder that holds them or numbered versions of a model, of which the
     latest is taken. `tags` picks one of a SavedModel's graphs: by default the only one, or that tagged "serve",
-    or that with no tags. The other options are those of `Session`.
+    or that with no tags. `weights` may be "int8" or "bfloat16", to keep large weight matrices in that form, which is
+    quicker and smaller but changes the answers a little. The other options are those of `Session`.
     """
     if isinstance(ops := session_options.get("ops"), Iterator):
         ops = session_options["ops"] = list(ops)
-    return await start_model(await asyncio.to_thread(StoredModel, path, tags, supplied_ops(ops)), **session_options)
+    stored = await asyncio.to_thread(StoredModel, path, tags, supplied_ops(ops))
+    return await start_model(stored, weights=weights, **session_options)
 
 
-async def start_model(stored: StoredModel, **session_options: Any) -> Model:
+async def start_model(stored: StoredModel, *, weights: str = "float32", **session_options: Any) -> Model:
+    if not isinstance(weights, str) or weights not in FORMS:
+        raise InvalidArgumentError(f"weights must be one of {', '.join(map(repr, FORMS))}, not {weights!r:.60}")
     overridden_ops = set(stored.supplied_ops)
     opened = await asyncio.to_thread(_open, stored, overridden_ops, session_options)
     session = opened.session
     try:
+        WeightStore.of(session._resources).form = FORMS[weights]
         if opened.variables:
             await session.assign(opened.variables)
+            opened.variables.clear()  # the arrays hold the variables' own memory
         for targets in filter(None, [opened.table_imports, opened.init_ops]):
             await session.run([], targets=targets)
     except BaseException:

@@ -44,6 +44,7 @@ class Traits:
     concatenates: slice | None = None  # the inputs that are copied side by side into the result
     compute_bound: bool = False  # its work grows faster than its inputs do
     widens: bool = False  # it computes on 16-bit floats in float32 and rounds its results, as compute-bound ops all do
+    reads_packed: bool = False  # its second input may be weights that are stored packed; see `sched/weights.py`
     bounded: bool = False  # no rule can tell the size of its results, but that of its inputs bounds it
     ends_loops: bool = False  # the value of its input decides whether a loop goes on
     channels_last: bool = False  # it has a `data_format`, and its native kernel needs the channels of input 0 last

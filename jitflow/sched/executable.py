@@ -49,6 +49,7 @@ from jitflow.sched.step_kernel import StepKernel
 from jitflow.sched.step_lock import StepLock
 from jitflow.sched.tables import Rows, Tables, kind_of, members_of
 from jitflow.sched.user_kernel import UserKernel
+from jitflow.sched.weights import WeightStore
 
 if TYPE_CHECKING:
     from jitflow.kernels.choice import Choice
@@ -75,6 +76,7 @@ class Executable:
         self._choices: dict[Choice, list[int]] | None = None
         self._code: dict[Unit, Future[int]] = {}  # keeps the code mapped; whoever runs it holds this executable
         self.tables = Tables(find_frames(graph), self._handle_of, pool.threads)
+        WeightStore.of(resources).prepare(self, graph, self.variable_cells())
         self.feeds, self.fetches = (by_index(graph, op) for op in ("_Arg", "_Retval"))
         awaited = [node for node in self.tables.nodes if node._definition and node._definition.is_async]
         self.awaits_once = len(awaited) == len(self.tables.frames) == 1
@@ -204,7 +206,7 @@ class Executable:
         if node not in self._values:
             (dtype,) = node._output_types
             if node._node_class is NodeClass.CONSTANT:
-                self._values[node] = Constant(node.attrs["value"], dtype)
+                self._values[node] = WeightStore.of(self._resources).constant(node.attrs["value"], dtype)
             else:
                 (resource,) = NumpyKernel(node, self._environment(node)).evaluate([])
                 self._values[node] = Held(from_python(ANY_THREAD, resource, dtype))

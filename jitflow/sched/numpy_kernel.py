@@ -19,7 +19,7 @@ from jitflow.native.values import Value, new_tensor, retain
 from jitflow.ops.environment import Environment
 from jitflow.ops.flow.loans import LENDS_ATTR
 from jitflow.ops.flow.steps import DEPTH_ATTR
-from jitflow.ops.state.holding import array_of, as_argument, first_resource, hold
+from jitflow.ops.state.holding import array_of, as_argument, first_resource, hold, unpacked
 from jitflow.ops.state.layout import is_reference
 from jitflow.ops.state.variables import uninitialised_error
 from jitflow.sched.tables import deref_slots
@@ -151,6 +151,8 @@ def input_readers(node: Node) -> list[Callable[[int], Any]]:
     """Return, for each input, the function that makes the kernel's argument from a value."""
     assert node._definition and node._ports
     readers: list[Callable[[int], Any]] = [to_python] * len(node._input_types)
+    if node._definition.reads_packed:
+        readers[1] = unpacked
     for slot in node._ports.held_inputs:
         readers[slot] = _held
     if any(dtype.kind == "O" for dtype in node._input_types):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextlib
-import ctypes
 import threading
 import time
 import weakref
@@ -13,9 +12,8 @@ from collections.abc import Awaitable, Callable, Generator, Iterator
 from typing import Protocol, TypeVar
 
 from jitflow import errors
-from jitflow.native.loader import LOADER
-from jitflow.native.memory import trim_heap
-from jitflow.native.storage import HEAP, ThreadPool
+from jitflow.native.large_blocks import return_free_memory
+from jitflow.native.storage import ThreadPool
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.sched.private_loop import PrivateLoop
@@ -27,7 +25,6 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0002, 0.01
 _THREAD_PATIENCE_SECONDS = 1.0
 _MOST_PLANNING_THREADS = 8
 _MOST_BLOCKED_THREADS = 512
-_MALLOC_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
 
 
 class Runner:
@@ -155,11 +152,8 @@ def _on_thread(work: Callable[[], None]) -> Iterator[float]:
 
 
 def _return_free_memory() -> None:
-    """Give the heap's free blocks back to the C library, and that library's free pages back to the system."""
     with undisturbed:
-        LOADER.call_service(trim_heap, HEAP)
-    if _MALLOC_TRIM:
-        _MALLOC_TRIM(ctypes.c_size_t(0))
+        return_free_memory()
 
 
 def _end_threads(*owners: PrivateLoop | Workers) -> list[threading.Thread]:

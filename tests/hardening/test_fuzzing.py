@@ -4,6 +4,7 @@ import pytest
 
 from jitflow.kernels.choice import all_selectors
 from tests.hardening.depth import DEPTH
+from tests.hardening.narrow import try_narrow_weights
 from tests.hardening.programs import PROGRAMS, try_program
 from tests.hardening.seeds import SEEDS
 from tests.hardening.trials import try_op
@@ -25,3 +26,8 @@ def test_a_fused_program(name, sandbox):
     outcomes = sandbox.run(try_program, name, DEPTH)
     assert outcomes["served"]
     assert outcomes["refused"]
+
+
+@pytest.mark.parametrize(("form", "least", "most"), [("bfloat16", 1e-4, 4e-3), ("int8", 4e-3, 0.03)])
+def test_narrow_weights(form, least, most, sandbox):
+    assert least < sandbox.run(try_narrow_weights, form, DEPTH) < most

@@ -29,6 +29,7 @@ class Strip(Struct):
     b_panel_step: int  # PANEL_BYTES unless b is packed; for dot products, from one column to the next
     fetches_ahead: int  # 0 or 1, and 1 only if b is packed
     ahead: int  # from each panel of b to memory that is fetched meanwhile
+    ahead_step: int  # for narrow weights, the bytes fetched in each step along the depth
     c: int
     c_step: int
     has_partial_sums: int  # whether c holds the sums so far
@@ -76,6 +77,8 @@ class Patch(Struct):
     # The rest is for the transform that gives the result.
     outside: int  # stands among `pixels` for those past the result's edge
     weights: int
+    weights_step: int  # these two are as b_step and b_panel_step in Strip
+    weights_panel_step: int
     depth: int  # in channels
     least: int  # see codegen.dense.winograd.least_outputs
 

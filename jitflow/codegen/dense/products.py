@@ -14,7 +14,7 @@ from llvmlite import ir
 
 from jitflow.codegen.dense.epilogue import EpilogueEmitter
 from jitflow.codegen.dense.jobs import AHEAD_SHIFT, PANEL_BYTES, STRIP_ROWS, Strip
-from jitflow.codegen.dense.reading import Job, cases
+from jitflow.codegen.dense.reading import Job, cases, place_in_panels
 from jitflow.codegen.maths.lanes import Lanes, Vectors, convert, shuffle, transposed
 from jitflow.codegen.maths.loops import Index, Variable, counted, index_of
 from jitflow.codegen.maths.polynomials import multiply_add
@@ -25,7 +25,6 @@ from jitflow.native.target import host
 _LEAST_ROWS_TO_FETCH_AHEAD = 4
 _DOTS_AT_ONCE = 8
 _TRANSPOSED_BYTES = 32
-_PANEL_SHIFT = PANEL_BYTES.bit_length() - 1
 
 Tile = list[list[Variable]]  # the sums, by row and then by vector
 
@@ -76,7 +75,7 @@ def _sum_tile(strip: Job, rows: int, offset: Index, columns: Sequence[Vectors], 
 
     a_step, b_step, panel_step = strip.a_step, strip.b_step, strip.b_panel_step
     a_rows, depth = [strip.at(strip.word(strip.a_rows, row)) for row in range(rows)], strip.depth
-    b = strip.at(strip.b).skip((offset >> _PANEL_SHIFT) * panel_step + (offset & PANEL_BYTES - 1))
+    b = strip.at(strip.b).skip(place_in_panels(offset, panel_step))
     places = [divmod(index * size, PANEL_BYTES) for index in range(len(columns))]
     ahead, b_offset = b.skip(strip.ahead), Variable(index_of(builder, 0))
     with counted(builder, 0, strip.segments) as segment:
@@ -113,17 +112,24 @@ def _store_tile(strip: Job, tile: Tile, offset: Index, columns: Sequence[Vectors
 
 
 def dots(dtype: DType) -> ir.Module:
-    """Return the micro-kernel for one contiguous row of `a` and a `b` whose columns are contiguous in each segment.
+    """Return the micro-kernel for contiguous rows of `a` and a `b` whose columns are contiguous in each segment.
 
-    It takes the whole depth at once.
+    It takes the whole depth at once. The rows meet a few columns in turn, so that those are read from memory once.
     """
     strip = Job.begin(Strip, dtype, 5)
-    builder, (_, first, end, sums, _) = strip.builder, strip.arguments
-    a, b, column_step = strip.at(strip.word(strip.a_rows, 0)), strip.at(strip.b), strip.b_panel_step
-    length, end = strip.depth * dtype.itemsize, strip.elements(end)
-    with counted(builder, strip.elements(first), end, _DOTS_AT_ONCE) as column:
+    builder, (_, first, end, sums, sums_step) = strip.builder, strip.arguments
+    b, column_step, length, end = (
+        strip.at(strip.b),
+        strip.b_panel_step,
+        strip.depth * dtype.itemsize,
+        strip.elements(end),
+    )
+    with counted(builder, strip.elements(first), end, _DOTS_AT_ONCE) as column, counted(builder, 0, strip.rows) as row:
         columns = [b.skip(np.minimum(column + index, end - 1) * column_step) for index in range(_DOTS_AT_ONCE)]
-        totals = [Variable(strip.vectors.constant(0, dtype)) for _ in columns]
+        a, totals = (
+            strip.at(strip.word(strip.a_rows, row)),
+            [Variable(strip.vectors.constant(0, dtype)) for _ in columns],
+        )
         with counted(builder, 0, strip.segments) as segment:
             shift = strip.word(strip.segment_offsets, segment)
             for vectors, offset in strip.spans(0, length):
@@ -131,8 +137,9 @@ def dots(dtype: DType) -> ir.Module:
                 for start, total in zip(columns, totals, strict=True):
                     total.set(multiply_add(a_vector, start.skip(shift + offset).load(vectors), total.get()))
         result = lane_sums([total.get() for total in totals])
-        wanted = result.vectors.first(np.minimum(end - column, _DOTS_AT_ONCE))
-        wanted.store(result, strip.at(sums).after(column).pointer)
+        target = strip.at(sums).skip(row * sums_step).after(column)
+        for is_whole in cases(builder, convert(end - column >= _DOTS_AT_ONCE, np.int64), range(2)):
+            (result.vectors if is_whole else result.vectors.first(end - column)).store(result, target.pointer)
     return strip.finish()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from jitflow.codegen.dense.jobs import PANEL_BYTES
 from jitflow.codegen.maths import Vectors
 from jitflow.codegen.maths.loops import Elements, Index, counted, index_of, register_lanes
 from jitflow.codegen.memory import I64, begin_entry, load_field
@@ -73,3 +74,8 @@ def cases(builder: ir.IRBuilder, selector: Index, values: Sequence[int]) -> Iter
         yield value
         builder.branch(after)
     builder.position_at_end(after)
+
+
+def place_in_panels(offset: Index, panel_step: Index) -> Index:
+    """Return how far the column at this offset in a row lies from the start of a matrix of panels."""
+    return (offset >> PANEL_BYTES.bit_length() - 1) * panel_step + (offset & PANEL_BYTES - 1)

@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 
 from jitflow.codegen.dense.jobs import Patch, Tile
-from jitflow.codegen.dense.reading import Job
+from jitflow.codegen.dense.reading import Job, place_in_panels
 from jitflow.codegen.maths.lanes import Vectors, convert, shuffle, where
 from jitflow.codegen.maths.loops import Elements, Index, Variable, counted
 from jitflow.codegen.maths.polynomials import multiply_add
@@ -86,12 +86,13 @@ def result_transform(dtype: DType) -> ir.Module:
 
 def _return_unless_terms_reach(patch: Job, needed: Scalar, corner: int, vectors: Vectors, offset: Index) -> None:
     """Sum the magnitudes of an output's terms until they reach `needed`, which usually takes a channel or two."""
-    builder, tile, depth, width = patch.builder, _tile_of(patch), patch.depth, patch.width
+    builder, tile, depth = patch.builder, _tile_of(patch), patch.depth
+    weights = patch.at(patch.weights).skip(place_in_panels(offset, patch.weights_panel_step))
     total, enough = Variable(vectors.constant(0, patch.dtype)), builder.append_basic_block()
     with counted(builder, 0, depth) as channel:
         for tap, (row, column) in enumerate(product(range(3), repeat=2)):
             pixel = tile.at(tile.word(tile.pixels, corner + 4 * row + column)).after(channel)
-            weight = patch.at(patch.weights).skip((tap * depth + channel) * width + offset).load(vectors)
+            weight = weights.skip((tap * depth + channel) * patch.weights_step).load(vectors)
             total.set(total.get() + np.abs(vectors.load_splat(pixel.pointer, patch.dtype) * weight))
         with builder.if_then(builder.not_((~(total.get() >= needed)).any())):
             builder.branch(enough)
@@ -100,20 +101,20 @@ def _return_unless_terms_reach(patch: Job, needed: Scalar, corner: int, vectors:
 
 
 def least_outputs(dtype: DType) -> ir.Module:
-    """Return `entry(least, weights, count, width)`, which reads `count` rows of weights.
+    """Return `entry(least, weights, count, step, width)`, which reads `count` rows of weights.
 
     For each output channel it gives the least output that needs no further check when the patch's peak is 1.
     """
-    job = Job.begin(Patch, dtype, 4)
-    least, weights, count, width = job.arguments
+    job = Job.begin(Patch, dtype, 5)
+    least, weights, count, step, width = job.arguments
     for vectors, offset in job.spans(0, width):
         peak, squares, small = (Variable(vectors.constant(0, dtype)) for _ in range(3))
         with counted(job.builder, 0, count) as row:
-            peak.set(_largest([np.abs(job.at(weights).skip(row * width + offset).load(vectors)), peak.get()]))
+            peak.set(_largest([np.abs(job.at(weights).skip(row * step + offset).load(vectors)), peak.get()]))
         # Weights are measured against the largest, so that their squares cannot overflow.
         inverse = where(peak.get() > 0, 1 / peak.get(), 0)
         with counted(job.builder, 0, count) as row:
-            share = np.abs(job.at(weights).skip(row * width + offset).load(vectors)) * inverse
+            share = np.abs(job.at(weights).skip(row * step + offset).load(vectors)) * inverse
             squares.set(multiply_add(share, share, squares.get()))
             small.set(small.get() + (share < _NEGLIGIBLE))
         is_masked = small.get() > vectors.splat(convert(count, dtype).value, dtype) * _MASKED_SHARE

@@ -209,6 +209,8 @@ def intrinsic(name: str, *operands: Any) -> Any:
 def shuffle(a: Lanes, b: Lanes, picks: Sequence[int]) -> Any:
     """Return the lanes at these positions, counted through `a` and then `b`."""
     builder = a.vectors.builder
+    if len(picks) == 1 and picks[0] < a.vectors.count:
+        return Lanes(Vectors(builder, 1), builder.extract_element(a.value, _I32(picks[0])), a.dtype)
     value = builder.shuffle_vector(a.value, b.value, ir.VectorType(_I32, len(picks))(list(picks)))
     return Lanes(Vectors(builder, len(picks)), value, a.dtype)
 

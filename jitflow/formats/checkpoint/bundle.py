@@ -19,6 +19,7 @@ from jitflow.formats.checkpoint.prefix import Prefix
 from jitflow.formats.checkpoint.table import MOST_KEY_BYTES, checksum, read_table, table_bytes
 from jitflow.formats.files import blaming, parse_binary, reading
 from jitflow.formats.kinds import refuse_foreign
+from jitflow.native.large_blocks import adoptable_bytes
 from jitflow.protos import Message
 from jitflow.protos.tensors import cut_strings, encode_shape, numbers_from_bytes
 from jitflow.protos.varints import read_varints, varint
@@ -44,7 +45,7 @@ class _Shard:
             self._fail(f"it has {self._size:,} bytes, but the index places {size:,} at {start:,}")
 
     def read(self, name: str, entry: Message, dtype: DType, count: int) -> Array:
-        data = np.empty(entry.size, np.uint8)
+        data = adoptable_bytes(entry.size)
         done = 0
         while done < entry.size:
             with reading(self.path):

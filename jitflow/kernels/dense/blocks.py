@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import AHEAD_SHIFT, PANEL_BYTES, STRIP_ROWS, Strip
 from jitflow.kernels.dense.packing import kept_packing, pack, panel_step, scratch_bytes
-from jitflow.kernels.dense.product import UNSPLIT_DEPTH, WIDEST_TILE, Loops, Product, multiply_strip, nanoseconds_for
+from jitflow.kernels.dense.product import (
+    UNSPLIT_DEPTH,
+    WIDEST_TILE,
+    Loops,
+    Product,
+    matches,
+    multiply_strip,
+    nanoseconds_for,
+)
 from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.language import WORD, inlined, routine
@@ -17,6 +25,7 @@ from jitflow.native.primitives import (
     words,
 )
 from jitflow.native.values import Value, new_buffer, release_any
+from jitflow.ops.matrices.panels import FLOAT32, is_packed, packing_of
 
 BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
 _CACHED_BYTES = 4 * BLOCK_BYTES  # most of a b of this size is still there from the last time
@@ -26,7 +35,8 @@ _SMALL_BYTES = 8 << 10  # a b of this size is read as quickly where it lies
 _FEW_ROWS = 2 * STRIP_ROWS  # too few to repay packing a b that is used once
 _CONFLICTING_STEP = 512  # lines this far apart, or a multiple of it, fall in few sets of the L1 cache
 _GATHERED_WORDS = _BLOCK_DEPTH * STRIP_ROWS
-_MOST_DOT_ROWS = 3
+_MOST_DOT_ROWS = 3  # unless b is large and would be packed for one use
+_MOST_TRANSPOSED_BYTES_TO_KEEP = 32 << 20  # as of a tied embedding, which is mostly multiplied by a row or two
 _LEAST_DOT_BYTES = 64
 _LEAST_WORK_TO_SPLIT = 7_000  # nanoseconds; operands and results take about two thousand to pass between cores
 _LEAST_READING_TO_SPLIT = 3_500  # with a row or two, little passes between them, and each reads from its own cache
@@ -39,22 +49,30 @@ def multiply_in_blocks(address: int) -> int:
     product = Product(address)
     context, depth = product.context, product.depth * product.segments
     transposed = product.b_column_step != product.itemsize
+    stored = product.b_value != 0 and is_packed(product.b_value)
+    if stored and not (packing_of(product.b_value).form == FLOAT32 and matches(product, packing_of(product.b_value))):
+        return DECLINED
+    if transposed and not stored and depth * product.width > _MOST_TRANSPOSED_BYTES_TO_KEEP:
+        product.b_value = 0
     product.by_dots = (
         transposed
-        and product.rows <= _MOST_DOT_ROWS
+        and not stored
+        and product.rows <= (_MOST_DOT_ROWS if product.b_value or depth * product.width <= _CACHED_BYTES else _FEW_ROWS)
         and product.a_step == product.itemsize
         and depth * product.itemsize >= _LEAST_DOT_BYTES
     )
-    in_place = product.by_dots or (not transposed and depth * product.width <= _SMALL_BYTES)
+    in_place = product.by_dots or (not transposed and not stored and depth * product.width <= _SMALL_BYTES)
     work = nanoseconds_for(product.rows * product.items, depth, product.width)
     if in_place and work < _LEAST_WORK_TO_SPLIT and product.items == 1:
         _multiply_rows(address, _whole_strip(address, on_stack(Strip)), product.a, 0, product.rows)
         return DONE
-    room = 0 if in_place else kept_packing(address)
+    room = 0 if in_place or stored else kept_packing(address)
     product.packed = Value(room).data if room else 0
+    if stored:
+        product.packed, product.panel_step = packing_of(product.b_value).panels, packing_of(product.b_value).panel_step
     product.scratch = 0
-    packs_blocks = not in_place and not room and (transposed or product.rows > _FEW_ROWS)
-    _plan_blocks(address, work, in_place or room != 0 or packs_blocks)
+    packs_blocks = not in_place and not product.packed and (transposed or product.rows > _FEW_ROWS)
+    _plan_blocks(address, work, in_place or product.packed != 0 or packs_blocks)
     if packs_blocks:
         product.panel_step = panel_step(min(product.block_depth, depth))
         room = new_buffer(context, Context(context).threads * scratch_bytes(address))
@@ -78,8 +96,8 @@ def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
     threads = Context(product.context).threads if _pays_to_split(product, work) else 1
     depth, strips = product.depth * product.segments, ceil_div(product.rows, STRIP_ROWS)
     tiles = ceil_div(product.width, WIDEST_TILE)
-    if product.by_dots or (strips == 1 and product.packed):  # b is read only once, so no cache helps
-        product.block_depth, column_blocks = depth, 1
+    if product.by_dots or (strips == 1 and product.packed):  # with one strip b is read only once, so no cache helps
+        product.block_depth, column_blocks = depth, ceil_div(depth * product.width, BLOCK_BYTES) if strips > 1 else 1
     else:
         product.block_depth = ceil_div(depth, ceil_div(depth, _BLOCK_DEPTH if reads_deeply else UNSPLIT_DEPTH))
         column_blocks = ceil_div(tiles, _BLOCK_DEPTH // product.block_depth)
@@ -187,7 +205,7 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
         and strip.width >= WIDEST_TILE
     )
     while rows:
-        count = 1 if product.by_dots else 4 if STRIP_ROWS < rows < 9 else min(rows, STRIP_ROWS)
+        count = 4 if STRIP_ROWS < rows < 9 else min(rows, STRIP_ROWS)
         for row in range(count):
             strip.a_rows[row] = line_start + pixel * product.row_step
             pixel += 1

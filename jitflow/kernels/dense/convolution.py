@@ -46,6 +46,7 @@ from jitflow.native.primitives import (
     zero_bytes,
 )
 from jitflow.native.values import Value, new_buffer, new_tensor, release_any, retain
+from jitflow.ops.matrices.panels import is_packed
 
 _SPARE_PADDING = 1 << 22  # the elements that padding may add beyond a few times the image's own
 _MOST_PATCH_BYTES = 1 << 30
@@ -138,12 +139,12 @@ def convolve(call: int) -> int:
             return DECLINED
         depth, count = 1, depth * count
     groups = channels // depth
-    if groups * depth != channels or count % groups:
+    if groups * depth != channels or count % groups or (groups > 1 and is_packed(address_of(weights))):
         return DECLINED
     if not _claim(call, geometry, weights.size):
         return SUSPENDED
 
-    result = new_output(context, geometry, weights.dtype, count)
+    result = new_output(context, geometry, Value(image).dtype, count)
     if not result or not operands_fit(call, epilogue_of(address_of(params)), result):
         return finish_or_release(call, result, DECLINED)
     status = _by_winograd(call, geometry, result)
@@ -168,7 +169,7 @@ def _by_winograd(call: int, geometry: int, result: int) -> int:
 @inlined
 def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
     context, weights = Call(call).context, Value(input_of(call, 1))
-    down, across, itemsize = down_of(geometry), across_of(geometry), weights.itemsize
+    down, across, itemsize = down_of(geometry), across_of(geometry), Value(result).itemsize
     depth, count = Geometry(geometry).channels // groups, Value(result).dims[3]
     padded = _padded(context, geometry, input_of(call, 0))
     pixel, line, image_step = _padded_steps(geometry)

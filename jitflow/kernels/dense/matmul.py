@@ -23,6 +23,7 @@ from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, fi
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import address_of, on_stack, stack_words, typed, words, zero_bytes
 from jitflow.native.values import Value, is_reusable, new_buffer, new_tensor, release_any, retain
+from jitflow.ops.matrices.panels import is_packed
 
 _LONGEST_INTEGER_PRODUCT = 50_000_000  # multiplications, since that kernel cannot be stopped
 
@@ -125,7 +126,7 @@ def _fill(call: int, result: int, depth: int) -> int:
     set_matrices(product, a, b, result, rows, depth, columns, flip_a, flip_b)
     product.items = items
     if items == 1:
-        product.b_value = b if keeps else 0
+        product.b_value = b if keeps or is_packed(b) else 0
         return multiply(product)
     table = new_buffer(context, 2 * WORD * items)
     if not table:

@@ -16,12 +16,23 @@ from jitflow.native.primitives import (
     zero_bytes,
 )
 from jitflow.native.values import Value
+from jitflow.ops.matrices.panels import Packing
 
 WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
 UNSPLIT_DEPTH = 32  # no block is shallower, since the prefetcher can follow this many rows of a b that is not packed
-_PASS_BYTES = 1024  # of each row of sums that waits, in the L1 cache, for an epilogue
-_PASS_STEP = _PASS_BYTES + PANEL_BYTES
+PASS_BYTES = 1024  # of each row of sums that waits, in the L1 cache, for an epilogue
+_PASS_STEP = PASS_BYTES + PANEL_BYTES
 _PASS_WORDS = (STRIP_ROWS * _PASS_STEP + PANEL_BYTES) // WORD
+
+
+class Narrow(Struct):
+    """The code for weights in a narrow form. All are 0 if a node's weights cannot be in one."""
+
+    multiply: int  # see kernels.dense.narrow
+    form: int
+    quantise: int  # a row of a, or 0
+    tiles: int
+    apply: int  # the epilogue's pass, which these always need
 
 
 class Loops(Struct):
@@ -32,6 +43,7 @@ class Loops(Struct):
     dots: int
     transposed_panel: int
     epilogue: Words = inline_words(Epilogue.BYTES // WORD)
+    narrow: Words = inline_words(Narrow.BYTES // WORD)
 
 
 class Product(Struct):
@@ -56,7 +68,7 @@ class Product(Struct):
     b: int
     b_step: int
     b_column_step: int  # this or b_step is the itemsize
-    b_value: int  # a value that is exactly b, and so can keep it packed; or 0
+    b_value: int  # a value that is exactly b, and is packed or can keep it packed; or 0
     operands: int  # as in Strip; a whole one may be c itself if the depth is at most UNSPLIT_DEPTH
     column: int  # the first of the result's that this product gives
     c: int
@@ -115,7 +127,17 @@ def nanoseconds_for(rows: int, depth: int, width: int) -> int:
 @inlined
 def multiply(product: Product) -> int:
     """Returns a kernel's status."""
-    return call_address(Loops(product.loops).multiply_in_blocks, address_of(product))
+    loops = Loops(product.loops)
+    return call_address(Narrow(address_of(loops.narrow)).multiply or loops.multiply_in_blocks, address_of(product))
+
+
+@inlined
+def matches(product: Product, packing: Packing) -> bool:
+    """Return whether packed weights are the matrix that a product takes them for."""
+    has_sizes = (
+        packing.depth == product.depth * product.segments and packing.columns * product.itemsize == product.width
+    )
+    return has_sizes and packing.transposed == (product.b_column_step != product.itemsize)
 
 
 @inlined
@@ -123,16 +145,16 @@ def multiply_strip(loops: int, micro_kernel: int, strip: Strip) -> None:
     epilogue = epilogue_of(loops)
     if not (strip.is_last and epilogue.apply):
         call_address(micro_kernel, address_of(strip), 0, strip.width, strip.c, strip.c_step)
-    elif epilogue.tiles and strip.rows == STRIP_ROWS:
+    elif epilogue.tiles and strip.rows == STRIP_ROWS and micro_kernel == Loops(loops).tiles:
         call_address(epilogue.tiles, address_of(strip), 0, strip.width, strip.c, strip.c_step)
     else:
-        _multiply_and_apply(micro_kernel, epilogue.apply, address_of(strip))
+        multiply_and_apply(micro_kernel, epilogue.apply, address_of(strip))
 
 
 @routine
-def _multiply_and_apply(micro_kernel: int, apply: int, strip: int) -> None:
+def multiply_and_apply(micro_kernel: int, apply: int, strip: int) -> None:
     width, sums = Strip(strip).width, (stack_words(_PASS_WORDS) + PANEL_BYTES - 1) & -PANEL_BYTES
-    for first in range(0, width, _PASS_BYTES):
-        end = min(first + _PASS_BYTES, width)
+    for first in range(0, width, PASS_BYTES):
+        end = min(first + PASS_BYTES, width)
         call_address(micro_kernel, strip, first, end, sums - first, _PASS_STEP)
         call_address(apply, strip, first, end, sums - first, _PASS_STEP)

@@ -11,7 +11,10 @@ from jitflow.codegen.dense.jobs import STRIP_ROWS
 from jitflow.errors import OpError
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
+from jitflow.graph.weights import FORM_ATTR
+from jitflow.ir import gemm
 from jitflow.ir.attention import MOST_AXES
+from jitflow.ir.expressions import Apply, Read, ScalarOp
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.arrays import copier
 from jitflow.kernels.choice import Choice, register_kernel
@@ -22,8 +25,10 @@ from jitflow.kernels.dense import (
     convolution,
     einsum,
     matmul,
+    narrow,
     pool_gradients,
     product,
+    quantised,
     winograd,
 )
 from jitflow.kernels.dense.contraction import contraction_params
@@ -32,6 +37,7 @@ from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.kernels.params import Fields, fields
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
+from jitflow.ops.matrices.panels import BFLOAT16, INT8
 from jitflow.ops.neural.attention import ATTENTION_OP, Heads
 from jitflow.ops.neural.epilogues import epilogue_of
 from jitflow.ops.neural.pooling import Pooling
@@ -41,6 +47,7 @@ from jitflow.ops.static import element_count
 _FLOATS = (dtypes.float32, dtypes.float64)
 _UPDATES_IN_PLACE = ("ConcatV2", "TensorScatterUpdate", "TensorScatterAdd")
 _MOST_READERS = 8  # that are looked at, since an unrolled network has very many
+_NARROW, _EPILOGUE_PASS = "jitflow.codegen.dense.narrow", "jitflow.codegen.dense.epilogue:epilogue_pass"
 _STILL = (1, 1, 0, 0) * 2
 
 
@@ -66,10 +73,26 @@ def _loops(node: Node) -> Fields:
         transposed_panel=Unit(f"{module}:transposed_panel", dtype),
         epilogue=fields(
             Epilogue,
-            apply=Unit("jitflow.codegen.dense.epilogue:epilogue_pass", epilogue) if epilogue else 0,
+            apply=Unit(_EPILOGUE_PASS, epilogue) if epilogue else 0,
             tiles=Unit(f"{module}:tiles", dtype, epilogue) if in_registers else 0,
             **_operand_bits(node),
         ),
+        narrow=_narrow(node),
+    )
+
+
+def _narrow(node: Node) -> Fields | tuple[int, ...]:
+    form = node.attrs.get(FORM_ATTR)
+    if form not in (BFLOAT16, INT8) or "MatMul" not in node.op:
+        return (0,) * (product.Narrow.BYTES // WORD)
+    epilogue = epilogue_of(node.attrs) or gemm.Epilogue(dtypes.float32, (), (Read(0),))
+    return fields(
+        product.Narrow,
+        multiply=Unit(narrow.multiply_narrow),
+        form=form,
+        quantise=Unit(f"{_NARROW}:quantise_row") if form == INT8 else 0,
+        tiles=Unit(f"{_NARROW}:int8_tiles", False) if form == INT8 else Unit(f"{_NARROW}:bfloat16_tiles"),
+        apply=Unit(_EPILOGUE_PASS, epilogue),
     )
 
 
@@ -168,6 +191,25 @@ def _select_attention(node: Node) -> Choice:
         views=inputs,
     )
     return Choice(Unit(attention.attention), params)
+
+
+@register_kernel("_IntegerMatMul")
+def _select_quantised_matmul(node: Node) -> Choice:
+    def apply(op: str, *operands: int) -> Apply:
+        return Apply(op, (("T", dtypes.int32),), operands)
+
+    by_row, by_column = gemm.Operand(dtypes.int32, True, False), gemm.Operand(dtypes.int32, False, True)
+    reads: list[ScalarOp] = [Read(index) for index in range(5)]
+    steps = (*reads, apply("Mul", 1, 2), apply("Mul", 3, 4), apply("Sub", 0, 5), apply("Sub", 7, 6))
+    epilogue = gemm.Epilogue(dtypes.int32, (by_row, by_column, by_column, by_row), steps)
+    code = {"tiles": Unit(f"{_NARROW}:int8_tiles", True), "apply": Unit(_EPILOGUE_PASS, epilogue)}
+    params = fields(
+        quantised.Params,
+        narrow=fields(product.Narrow, multiply=0, form=INT8, quantise=0, **code),
+        a_flip=128 * (node.attrs["Ta"] is dtypes.int8),
+        b_flip=128 * (node.attrs["Tb"] is dtypes.uint8),
+    )
+    return Choice(Unit(quantised.quantised_matmul), params)
 
 
 @register_kernel("Einsum")

@@ -31,6 +31,7 @@ from jitflow.native.primitives import (
     zero_bytes,
 )
 from jitflow.native.values import Value, is_reusable, new_buffer, release_any
+from jitflow.ops.matrices.panels import is_packed, packing_of
 
 _POSITIONS = 16
 _TRANSFORM_COST = 16  # of one channel of one pixel, in the multiplications that a convolution must have to repay it
@@ -81,8 +82,16 @@ def suits(geometry: int, weights: int) -> bool:
 @inlined
 def _widths(job: Job) -> tuple[int, int]:
     """The bytes in a pixel of the image, and of the result."""
-    weights = Value(job.weights)
-    return weights.dims[2] * weights.itemsize, weights.dims[3] * weights.itemsize
+    weights, itemsize = Value(job.weights), Value(job.image).itemsize
+    return weights.dims[2] * itemsize, weights.dims[3] * itemsize
+
+
+@inlined
+def _weights_layout(job: Job) -> tuple[int, int, int]:
+    """Return the address of the filter as a matrix, and the steps between its rows and between its panels."""
+    if is_packed(job.weights):
+        return packing_of(job.weights).panels, PANEL_BYTES, packing_of(job.weights).panel_step
+    return Value(job.weights).data, _widths(job)[1], PANEL_BYTES
 
 
 @inlined
@@ -138,14 +147,15 @@ def _transformed_filter(address: int) -> int:
     made = new_buffer(job.context, _POSITIONS * position_step + width)
     if not made:
         return 0
-    least = Value(made).data + _POSITIONS * position_step
-    call_address(Transforms(job.transforms).least_outputs, least, weights.data, 9 * weights.dims[2], width)
-    patch.plane_step = position_step
-    for channel in range(weights.dims[2]):
-        for panel in range(ceil_div(width, PANEL_BYTES)):
-            patch.width = min(width - panel * PANEL_BYTES, PANEL_BYTES)
+    least, depth, patch.plane_step = Value(made).data + _POSITIONS * position_step, weights.dims[2], position_step
+    start, row_step, source_step = _weights_layout(job)
+    for panel in range(ceil_div(width, PANEL_BYTES)):
+        source, patch.width = start + panel * source_step, min(width - panel * PANEL_BYTES, PANEL_BYTES)
+        call_address(Transforms(job.transforms).least_outputs, least, source, 9 * depth, row_step, patch.width)
+        least += PANEL_BYTES
+        for channel in range(depth):
             for tap in range(9):
-                patch.pixels[tap] = weights.data + (tap * weights.dims[2] + channel) * width + panel * PANEL_BYTES
+                patch.pixels[tap] = source + (tap * depth + channel) * row_step
             patch.planes = Value(made).data + panel * step + channel * PANEL_BYTES
             call_address(Transforms(job.transforms).filter, address_of(patch))
     if not is_reusable(job.weights):
@@ -193,7 +203,8 @@ def _convolve_block(address: int, block: int, worker: int) -> None:
         _multiply(address, before + position * before_step, b, after + position * after_step, count)
 
     patch.width, patch.plane_step, patch.least = width, after_step, job.filter + _POSITIONS * _filter_steps(job)[1]
-    patch.weights, patch.depth, patch.outside = Value(job.weights).data, Value(job.weights).dims[2], spare
+    patch.weights, patch.weights_step, patch.weights_panel_step = _weights_layout(job)
+    patch.depth, patch.outside = Value(job.weights).dims[2], spare
     image, y, x = _place_of(job, first)
     left = x
     for tile in range(count):
@@ -230,9 +241,9 @@ def _sum_plainly(address: int, patch_address: int, square: int, results: int) ->
     zero_bytes(address_of(strip), size_of(Strip))
     for index in range(4):
         strip.a_rows[index] = square + (index // 2 * 4 + index % 2) * depth
-    strip.rows, strip.a_step = 4, weights.itemsize
+    strip.rows, strip.a_step = 4, Value(job.image).itemsize
     strip.segments, strip.segment_offsets, strip.depth = 3, lines, 3 * weights.dims[2]
-    strip.b, strip.b_step, strip.b_panel_step = weights.data, width, PANEL_BYTES
+    strip.b, strip.b_step, strip.b_panel_step = _weights_layout(job)
     call_address(job.tiles_loop, address_of(strip), 0, width, results, width)
     for index in range(4):
         copy_bytes(patch.pixels[index], results + index * width, width)
@@ -259,7 +270,8 @@ def _multiply(address: int, a: int, b: int, c: int, rows: int) -> None:
     strip.ahead = strip.fetches_ahead = 0
     weights, (row_step, width) = Value(job.weights), _widths(job)
     words(no_offset)[0] = strip.has_partial_sums = 0
-    strip.a_step, strip.depth, strip.segments, strip.segment_offsets = weights.itemsize, weights.dims[2], 1, no_offset
+    strip.a_step, strip.depth = Value(job.image).itemsize, weights.dims[2]
+    strip.segments, strip.segment_offsets = 1, no_offset
     strip.b, strip.b_step, strip.b_panel_step = b, PANEL_BYTES, _filter_steps(job)[0]
     block_width = BLOCK_BYTES // WIDEST_TILE // strip.depth * WIDEST_TILE
     for offset in range(0, width, block_width):

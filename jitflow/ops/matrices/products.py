@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from functools import reduce
@@ -43,7 +44,7 @@ def _matmul_shape(a: Static, b: Static, *, transpose_a: bool, transpose_b: bool)
     return _product_shape(with_rank(a, 2, "a"), with_rank(b, 2, "b"), transpose_a, transpose_b)
 
 
-@op("MatMul", "a: T, b: T -> product: T", "T: number", check=_matmul_shape, compute_bound=True)
+@op("MatMul", "a: T, b: T -> product: T", "T: number", check=_matmul_shape, compute_bound=True, reads_packed=True)
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     return widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b)
 
@@ -82,7 +83,7 @@ def _adjoint(x: Array) -> Array:
     return x.mT.conj() if x.dtype.kind == "c" else x.mT
 
 
-@op("BatchMatMulV2", "x: T, y: T -> output: T", "T: number", shape=_batch_shape, compute_bound=True)
+@op("BatchMatMulV2", "x: T, y: T -> output: T", "T: number", shape=_batch_shape, compute_bound=True, reads_packed=True)
 def batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
     _product_shape(x.shape, y.shape, adj_x, adj_y)
     return widened(_adjoint(x) if adj_x else x) @ widened(_adjoint(y) if adj_y else y)
@@ -103,6 +104,33 @@ def equal_batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool =
 )
 def mixed_batch_matmul(x: Array, y: Array, *, Tout: DType, adj_x: bool = False, adj_y: bool = False) -> Array:
     return batch_matmul(x.astype(Tout, copy=False), y.astype(Tout, copy=False), adj_x=adj_x, adj_y=adj_y)
+
+
+def _quantised_shape(a: Static, b: Static, a_zero: Static, b_zero: Static) -> Shape:
+    if a.shape == ():
+        raise InvalidArgumentError("a must have rank 1 or more")
+    row = _product_shape((1, a.shape[-1] if a.shape else None), with_rank(b, 2, "b"), False, False)
+    return a.shape and row and (*a.shape[:-1], row[-1])
+
+
+@op(
+    "_IntegerMatMul",
+    "a: Ta, b: Tb, a_zero: int32, b_zero: int32 -> product: int32",
+    "Ta: uint8|int8, Tb: uint8|int8",
+    check=_quantised_shape,
+    compute_bound=True,
+)
+def quantised_matmul(a: Array, b: Array, a_zero: Array, b_zero: Array) -> Array:
+    """Return `(a - a_zero) @ (b - b_zero)` exactly, with one zero point for all, or one for each row or column."""
+    rows = a.reshape(math.prod(a.shape[:-1]), len(b))
+    if a_zero.size not in (1, len(rows)) or b_zero.size not in (1, b.shape[1]):
+        raise InvalidArgumentError("there must be one zero point, or one for each row of a or column of b")
+    left, right = rows.astype(np.float64), b.astype(np.float64)
+    # BLAS is exact in float64. The zero points may be any int32, so they wrap round as integers.
+    a_zero, b_zero = a_zero.reshape(-1, 1).astype(np.int64), b_zero.ravel().astype(np.int64)
+    centred_sums = rows.sum(1, np.int64, keepdims=True) - len(b) * a_zero
+    product = (left @ right).astype(np.int64) - a_zero * b.sum(0, np.int64) - b_zero * centred_sums
+    return product.astype(np.int32).reshape(*a.shape[:-1], b.shape[1])
 
 
 def parse_equation(equation: str, count: int) -> tuple[list[str], str]:

@@ -126,7 +126,8 @@ def _define(name: str, rank: int, depthwise: bool, version: str, size_type: str)
 
     def define(suffix: str, args: str, types: str, kernel: Callable[..., Array], shape: Callable[..., Shape]) -> None:
         rule = with_attrs(lambda convolution, inputs: shape(convolution, *inputs))
-        op(name + suffix, args + " -> output: T", types, shape=rule, compute_bound=True, channels_last=not suffix)(
+        traits: dict[str, Any] = {"channels_last": not suffix, "reads_packed": name + suffix == "Conv2D"}
+        op(name + suffix, args + " -> output: T", types, shape=rule, compute_bound=True, **traits)(
             with_attrs(lambda convolution, inputs: kernel(convolution, *inputs))
         )
 

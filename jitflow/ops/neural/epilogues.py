@@ -76,6 +76,6 @@ for _name in EXTENDED_OPS:
             "T: float",
             _apply,
             plain=DEFINED[_name],
-            traits={"compute_bound": True},
+            traits={"compute_bound": True, "reads_packed": DEFINED[_name].reads_packed},
         )
     )

@@ -23,6 +23,7 @@ from jitflow.native.containers import Container, items_of, new_container, share,
 from jitflow.native.storage import ANY_THREAD
 from jitflow.native.values import CONTAINER, OBJECT, SHARED, VIEW, Value, copy_of, new_view, retain
 from jitflow.ops.attrs import Shape
+from jitflow.ops.matrices.panels import is_packed
 from jitflow.ops.state import layout
 
 
@@ -81,12 +82,21 @@ def dtype_of(value: Held) -> DType:
     return dtypes.from_code(Value(value.handle).dtype)
 
 
+def unpacked(handle: int) -> Any:
+    """Return what a kernel is given for a value that may be packed weights."""
+    if not is_packed(handle):
+        return to_python(handle)
+    from jitflow.ops.matrices.packed import unpack
+
+    return unpack(handle)
+
+
 def array_of(value: Held) -> Array:
     """Return the elements of a tensor, in place if they are numbers. A list or a resource is a scalar."""
     if Value(value.handle).flags & (CONTAINER | OBJECT):
         return np.array(value, object)
     if not is_handle_tensor(value.handle):
-        return to_python(value.handle)
+        return unpacked(value.handle)
     container = Value(value.handle).base
     items = (Held(retain(items_of(container)[slot])) for slot in range(Container(container).count))
     return np.fromiter((array_of(item).item() for item in items), object).reshape(shape_of(value.handle))

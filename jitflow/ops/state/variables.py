@@ -24,6 +24,7 @@ from jitflow.ops.arguments import exact, zeros
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import op
 from jitflow.ops.environment import Environment
+from jitflow.ops.matrices.panels import is_packed
 from jitflow.ops.state.holding import array_of, hold, item_of, lasting_copy, locked, outline, outlined_shape, store
 from jitflow.ops.state.layout import (
     CELL_ITEMS,
@@ -54,12 +55,13 @@ def variable_name(cell: int) -> str:
 
 def variable_shape(cell: Held) -> Shape:
     """Return the shape of the variable's value; None if it has none."""
-    value = current_value(cell)
+    value = stored_value(cell)
     return shape_of(value.handle) if value else None
 
 
 def read_variable(cell: Held, dtype: DType | None = None) -> Held:
-    value = current_value(cell, dtype)
+    """Return the variable's value as it is stored, which may be packed weights. `array_of` takes those."""
+    value = stored_value(cell, dtype)
     if not value:
         raise uninitialised_error(cell.handle)
     return value
@@ -68,7 +70,7 @@ def read_variable(cell: Held, dtype: DType | None = None) -> Held:
 def snapshot_variable(cell: Held) -> Held:
     """Return a value that no later update changes. Only a ref variable's is copied, since that is updated in place."""
     value = read_variable(cell)
-    return lasting_copy(value) if kind_of(cell.handle) == REF_VARIABLE else value
+    return lasting_copy(value) if kind_of(cell.handle) == REF_VARIABLE and not is_packed(value.handle) else value
 
 
 def set_variable(cell: Held, value: Held) -> None:
@@ -112,9 +114,19 @@ def checked_cell(cell: Any, dtype: DType | None = None) -> int:
     return cell.handle
 
 
-def current_value(cell: Held, dtype: DType | None = None) -> Held | None:
+def stored_value(cell: Held, dtype: DType | None = None) -> Held | None:
     with locked(checked_cell(cell, dtype)):
         return item_of(cell.handle, VALUE)
+
+
+def current_value(cell: Held, dtype: DType | None = None) -> Held | None:
+    value = stored_value(cell, dtype)
+    return value and plain(value)
+
+
+def plain(value: Held) -> Held:
+    """Return an ordinary tensor for a value that may be packed weights."""
+    return hold(array_of(value), dtypes.float32) if is_packed(value.handle) else value
 
 
 def _count_shape_change(cell: int) -> None:
@@ -132,7 +144,7 @@ def _assign(variable: Held, value: Held, validate_shape: bool, may_keep: bool = 
                 f"variable '{variable_name(cell)}' has shape {shape_text(wanted)},"
                 f" and cannot be assigned a value of shape {shape_text(shape)}"
             )
-        if may_keep and kind_of(cell) == RESOURCE_VARIABLE:
+        if may_keep and (kind_of(cell) == RESOURCE_VARIABLE or not old):
             store(cell, VALUE, value)
         elif old_shape == shape and Value(old).itemsize and is_writable(cell):
             view_of(old, writable=True)[...] = array_of(value)
@@ -191,7 +203,7 @@ def resource_variable(
 @op("IsVariableInitialized", "ref: &dtype -> is_initialized: bool", shape=scalar_shape, effect=Effect.READ)
 @op("VarIsInitializedOp", "resource: resource -> is_initialized: bool", shape=scalar_shape, effect=Effect.READ)
 def is_initialised(cell: Held) -> bool:
-    return current_value(cell) is not None
+    return stored_value(cell) is not None
 
 
 @op(

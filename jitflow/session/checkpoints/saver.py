@@ -20,7 +20,7 @@ from jitflow.formats.locate import checkpoint_prefix
 from jitflow.graph.node import Node
 from jitflow.ops.state.holding import array_of
 from jitflow.ops.state.snapshots import ResourceId, check_savable
-from jitflow.ops.state.variables import current_value, snapshot_variable
+from jitflow.ops.state.variables import snapshot_variable, stored_value
 from jitflow.passes.pipeline import BaseGraph
 from jitflow.sched.driver import Run
 from jitflow.sched.executable import is_variable
@@ -86,7 +86,7 @@ class Checkpoints:
                 held = {
                     name: snapshot_variable(cell)
                     for name, cell in cells.items()
-                    if name not in optional or current_value(cell)
+                    if name not in optional or stored_value(cell)
                 }
                 finish = await resources.snapshot(run, part and part.resources)
                 fetched = await read_on_devices(run, self._tiering, base, [n for n in nodes if n.name not in cells])

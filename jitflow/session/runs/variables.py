@@ -16,6 +16,7 @@ from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.graph.order import ancestors
 from jitflow.native.arrays import Held
+from jitflow.native.large_blocks import adopt
 from jitflow.ops.environment import Environment, Resources
 from jitflow.ops.state.holding import hold
 from jitflow.ops.state.variables import set_variable
@@ -170,7 +171,8 @@ def split_by_process(
         if is_on_worker(base, node):
             for_workers[node] = array
         else:
-            here.append((cell_of(node, tiering.resources), hold(array, node.attrs["dtype"])))
+            dtype = node.attrs["dtype"]
+            here.append((cell_of(node, tiering.resources), adopt(array, dtype) or hold(array, dtype)))
     return here, for_workers
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from jitflow.errors import ResourceExhaustedError
 from jitflow.graph.frames import Frame
+from jitflow.graph.weights import before_loop_fusion, takes_weights_alike
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
 from jitflow.sched.executable import Executable
@@ -79,7 +80,10 @@ class Replacements:
         if not (cut := continuation_of(loop, self._facts[key])):
             return None
         continuation = Executable(fused_graph(*cut, {}), self._resources, self._runner.pool)
-        return continuation if continuation.most_outputs <= running.most_outputs else None
+        whole = before_loop_fusion(continuation.graph)
+        pairs = [(running.graph._node(node.attrs["_tensor"]), whole._node(node.name)) for node in continuation.feeds]
+        fits = continuation.most_outputs <= running.most_outputs and all(takes_weights_alike(*pair) for pair in pairs)
+        return continuation if fits else None
 
 
 def _prepare(owner: Callable[[], Replacements | None], future: Future[Replacement | None], *request: Any) -> None:

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
-from jitflow.native.arrays import Held, view_of
-from jitflow.ops.state.variables import read_variable, variable_shape
-from jitflow.ops.static import element_count
-
-_MOST_BYTES = 32 << 20  # each specialisation packs its own; and the larger a weight, the less there is to gain
+from jitflow.native.arrays import Held
+from jitflow.native.values import Value
+from jitflow.ops.matrices.panels import is_packed
+from jitflow.ops.state.holding import array_of
+from jitflow.ops.state.variables import read_variable, stored_value
+from jitflow.sched.weights import MOST_FROZEN_BYTES
 
 
 class FrozenWeights:
@@ -28,9 +29,10 @@ class FrozenWeights:
 
     def values(self, cells: Mapping[Node, Held]) -> dict[str, Array]:
         """Return, by node name, the values of as many of these variables' float arrays as there is room for."""
-        sizes = {node: element_count(variable_shape(cell)) or 0 for node, cell in cells.items()}
-        weights = [node for node in cells if node.attrs["dtype"].kind == "f" and sizes[node] > 1]
-        values, room = {}, _MOST_BYTES
+        stored = {node: value for node, cell in cells.items() if (value := stored_value(cell))}
+        sizes = {node: Value(value.handle).size for node, value in stored.items() if not is_packed(value.handle)}
+        weights = [node for node in sizes if node.attrs["dtype"].kind == "f" and sizes[node] > 1]
+        values, room = {}, MOST_FROZEN_BYTES
         for node in sorted(weights, key=sizes.__getitem__):
             room -= sizes[node] * node.attrs["dtype"].itemsize
             if room >= 0 and self.are_usable:
@@ -43,6 +45,6 @@ class FrozenWeights:
             copies = self._copies if self.are_usable else {}
             if cell.handle not in copies:
                 value = read_variable(cell)
-                copies[cell.handle] = view_of(value.handle).copy()
+                copies[cell.handle] = array_of(value).copy()
                 copies[cell.handle].flags.writeable = False
             return copies[cell.handle]

@@ -58,6 +58,14 @@ def _(draw, op):
     return [*inputs, mask], {"attention": attention, "views": views, "blame": Blame()}
 
 
+@seeds("_IntegerMatMul")
+def _(draw, op):
+    a = draw.data([*draw.shape(0, 2), draw.int(1, draw.choice(9, 300))], ("uint8", "int8"))
+    b = draw.data([a.shape[-1], _width(draw)], ("uint8", "int8"))
+    zeros = [draw.below(100, draw.choice(1, count)) for count in (a.size // len(b), b.shape[1])]
+    return [a, b, *map(int32, zeros)], {}
+
+
 @seeds("Einsum")
 def _(draw, op):
     sizes = {label: draw.choice(1, 2, 3, 4, 17) for label in "abcde"}
