@@ -130,8 +130,8 @@ async def test_only_the_filters_of_whole_convolutions_are_packed():
         x, variables = jf.placeholder(jf.float32, (None, None, None, 128)), [jf.Variable(filters) for _ in range(2)]
         fetches = [jf.nn.conv2d(y, w, 1, "SAME") for y, w in zip([x[..., :64], x], variables, strict=True)]
         references = [jf.nn.conv2d(y, filters, 1, "SAME") for y in (x[..., :64], x)]
-    async with jf.Session(graph, jit="fused") as session:
-        np.testing.assert_allclose(*[await session.run(each, {x: image}) for each in (fetches, references)], atol=1e-4)
+    async with jf.Session(graph, jit="unfused") as session:
+        np.testing.assert_allclose(*[await session.run(each, {x: image}) for each in (references, fetches)], atol=1e-4)
         cells = [cell_of(graph._node(w.handle.name.partition(":")[0]), session._resources) for w in variables]
         assert [is_packed(stored_value(cell).handle) for cell in cells] == [True, False]
 
