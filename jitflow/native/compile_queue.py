@@ -28,8 +28,13 @@ class CompileQueue:
     def __init__(self, work: Callable[[Unit, Compiler], None]) -> None:
         self._work = work
         self._compilers = [Compiler() for _ in range(compiler_count())]
+        self._cores = cgroup.usable_cpus()
         self._order = itertools.count()
         self._reset()
+
+    @property
+    def fills_every_core(self) -> bool:
+        return len(self._compilers) - len(self._idle) >= self._cores
 
     def put(self, unit: Unit, rank: float) -> None:
         """Queue a unit, or move it forward. Lower ranks go first."""

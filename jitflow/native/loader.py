@@ -98,6 +98,11 @@ class Loader:
                 self._fail(unit, error)
         return future
 
+    @property
+    def fills_every_core(self) -> bool:
+        """Return whether as many processes are compiling as there are cores."""
+        return self._queue.fills_every_core
+
     def expect_compiling(self) -> None:
         """Start a compiling process ahead of the requests for generated code, if the cache can have none of that."""
         if not self.is_exiting and cache.is_empty():

@@ -13,6 +13,7 @@ from typing import Any, Protocol, Self, TypeVar
 from jitflow import errors
 from jitflow.ops.flow.transfers import RUN_PARTITIONS, TRANSFER_OPS
 from jitflow.ops.state.channel import LOAN, Loan
+from jitflow.sched import backoff
 from jitflow.sched.failures import copy_of
 from jitflow.sched.pacing import Pacing, call_in_turn, exhaust_turn, let_others_run
 from jitflow.sched.stepper import Outcome, Request, Stepper
@@ -68,7 +69,7 @@ class Run:
     _partitions_at_deadline: tuple[str, ...] = ()
     _loans: set[Loan] | None = None
     waiting_for = "its turn"
-    _seconds_on_worker = 0.0
+    _seconds_on_worker = _seconds_paused = 0.0
     _is_on_worker = False
     _is_ending = False
     _is_halted = False
@@ -383,14 +384,20 @@ class Run:
                 outcome = self._stepper.step(on_loop=False)
             except BaseException as error:
                 outcome = error
-            self._seconds_on_worker += monotonic() - started
+            self._seconds_on_worker += (seconds := monotonic() - started)
             if outcome is Outcome.BUSY and self._stepper.to_start:
                 call_on(self.loop, self._start_kernels, self._stepper.take_to_start())
             if outcome is Outcome.BUSY and workers.has_queue:
                 workers.submit(self._work, self._seconds_on_worker)
                 return
+            if outcome is Outcome.BUSY and self._awaits_replacement():
+                left = backoff.allowance(self._timeout) - self._seconds_paused
+                self._seconds_paused += backoff.pause(seconds, left, self._awaits_replacement)
         call_on(self.loop, self._come_back, outcome)
         del outcome  # an error would form a cycle with this frame
+
+    def _awaits_replacement(self) -> bool:
+        return not (self._is_ending or self._is_halted) and self._stepper.awaits_replacement
 
     def _come_back(self, outcome: Outcome | BaseException) -> None:
         self._is_on_worker = False

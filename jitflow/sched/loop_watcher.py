@@ -50,6 +50,12 @@ class LoopWatcher:
         return bool(self._held)
 
     @property
+    def is_waiting(self) -> bool:
+        """Return whether it has asked for replacements, and none has come."""
+        futures = list(filter(None, self._asked.values()))
+        return bool(futures) and not any(future.done() for future in futures)
+
+    @property
     def is_due(self) -> bool:
         return bool(self._held) or self.computed >= self._next_review
 

@@ -141,6 +141,11 @@ class Stepper:
         """Return whether a loop is held for its replacement. If so, a blocked run needs a step now and then."""
         return bool(self._watcher and self._watcher.is_holding)
 
+    @property
+    def awaits_replacement(self) -> bool:
+        """Return whether faster code is being made for one of its loops, and it awaits nothing else."""
+        return bool(self._watcher and self._watcher.is_waiting) and not self._awaited
+
     def take_to_start(self) -> Sequence[Request]:
         """Take the requests whose async kernels are to be started. Call it on the thread that has the stepper."""
         requests, self.to_start = self.to_start, ()

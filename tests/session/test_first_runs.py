@@ -4,6 +4,7 @@ import asyncio
 import io
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import jitflow as jf
 from jitflow.fusion import pipeline
 from jitflow.native.loader import LOADER
+from jitflow.sched import backoff
 from jitflow.session.tiers import progress, tier
 
 
@@ -39,26 +41,29 @@ def may_fuse(monkeypatch):
     event.set()
 
 
-async def test_a_first_run_has_the_fused_code_that_is_cached_and_compiles_nothing(monkeypatch):
+async def test_a_second_run_has_the_fused_code_that_is_cached_and_compiles_nothing(monkeypatch):
     graph, x, y = halving()
     async with jf.Session(graph, jit="fused") as session:
         await session.run(y, {x: np.ones(3)})
     queued = []
+    monkeypatch.setattr("jitflow.sched.loop_watcher.FIRST_REVIEW", 1 << 60)  # a loaded machine makes any run long
     monkeypatch.setattr(tier, "_PATIENCE_SECONDS", 60)
     monkeypatch.setattr(LOADER._queue, "put", lambda unit, rank: queued.append(unit))
     async with jf.Session(graph) as session:
         function = session.make_callable(y, [x])
+        await function(np.ones(3))
         monkeypatch.setattr(function._plan.unfused, "numpy_kernel", None)
         assert (await function(np.full(3, 16))).tolist() == [1, 1, 1]
         assert tier_lines(session, y, [x]) == ["now: fused for these shapes"]
     assert not queued
 
 
-async def test_a_first_run_does_not_wait_long_for_its_code_and_explain_says_what_is_missing(may_fuse):
+async def test_a_run_does_not_wait_long_for_its_code_and_explain_says_what_is_missing(may_fuse):
     graph, x, y = halving()
     async with jf.Session(graph) as session:
         assert tier_lines(session, y, [x]) == ["now: interpreted", "waits for: its first run"]
-        assert (await session.run(y, {x: np.full(3, 16)})).tolist() == [1, 1, 1]
+        for _ in range(2):
+            assert (await session.run(y, {x: np.full(3, 16)})).tolist() == [1, 1, 1]
         now, waiting = tier_lines(session, y, {x: np.ones(3)})
         assert "fused for" not in now
         assert waiting == "waits for: fused for these shapes, optimising the graph"
@@ -100,3 +105,20 @@ async def test_nothing_is_shown_in_a_log_or_for_a_short_wait(stream, quiet_secon
         asyncio.get_running_loop().call_later(0.3, may_fuse.set)
         await session.run(y, {x: np.ones(3)})
     assert not sys.stderr.getvalue()
+
+
+def test_a_slow_run_pauses_only_while_that_helps_and_within_its_allowance(monkeypatch):
+    now = 0.0
+
+    def sleep(seconds):
+        nonlocal now
+        now += seconds
+
+    monkeypatch.setattr(backoff, "time", SimpleNamespace(monotonic=lambda: now, sleep=sleep))
+    monkeypatch.setattr(backoff, "LOADER", SimpleNamespace(fills_every_core=False))
+    monkeypatch.setattr(backoff, "_preparing", set())
+    assert backoff.pause(0.02, 1, lambda: True) == 0
+    with backoff.preparing():
+        assert backoff.pause(0.02, 1, lambda: True) == pytest.approx(0.2, abs=0.003)
+        assert backoff.pause(0.02, backoff.allowance(timeout=0.4), lambda: True) == pytest.approx(0.05, abs=0.003)
+        assert backoff.pause(0.02, 1, lambda: False) == 0

@@ -22,6 +22,7 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
 from jitflow.ops.static import SymbolicShape, is_known
 from jitflow.passes.prune import Request
+from jitflow.sched.backoff import preparing
 from jitflow.sched.driver import Run
 from jitflow.sched.engine import INTERPRETED, take_no_arguments
 from jitflow.sched.executable import Executable
@@ -39,9 +40,9 @@ JIT_MODES = ("auto", "fused", "unfused", "off")
 _OUTER_FRAMES = re.compile(r"^(  .*\n)+(?=  File )", re.MULTILINE)  # of a traceback: they would bury its message
 
 _MOST_SHAPES_COUNTED = 1024
-# The first run of a plan without loops may be the only one, and the interpreter answers it sooner than code can be
-# loaded. It has the GIL to itself for this long, unless a second run begins.
-_HEAD_START_SECONDS = 0.3
+# A first run may be the only one, and the interpreter answers a short one sooner than code can be loaded. It has the
+# GIL to itself for this long, unless a second run begins. Only a loop is likely to run on for much longer.
+_HEAD_START_SECONDS, _LOOPS_HEAD_START_SECONDS = 0.3, 0.1
 _LINGERING_SECONDS = 0.25  # the unfused kernels are compiled for a run that is still on them after this long
 _UNFUSED, _GENERIC = "unfused", "generic"
 
@@ -228,6 +229,8 @@ class Plan:
 
     def _select(self, shapes: FeedShapes, insist: bool) -> Executable | Wait:
         self._calls += 1
+        if self._calls == 2:
+            self._tiering.hurry()
         self.fast_path, self._last_shapes, must_wait = _Closed, shapes, insist or self._tiering.jit != "auto"
         wanted, is_final = self._wanted(shapes, insist, must_wait)
         if not must_wait:
@@ -244,7 +247,7 @@ class Plan:
                 self._record_final(shapes, tier.executable, wanted)
             return tier.executable
         is_first = self._first_fused and self._first_fused.is_for(tier)
-        return Wait(tier) if is_first and not tier.loaded.done() else self.ready(shapes)
+        return Wait(tier) if is_first and self._calls > 1 and not tier.loaded.done() else self.ready(shapes)
 
     def _candidates(self, shapes: FeedShapes | None) -> list[tuple[Hashable, Tier]]:
         """Return the tiers that suit these shapes, best first."""
@@ -293,16 +296,15 @@ class Plan:
             return tier
         tier = self._tiers[key] = Tier(rank)
         self._tiering.weights.are_in_use |= isinstance(key, Specialisation) and key.is_frozen
-        has_head_start = rank == NOT_YET and self._calls == 1 and not self._has_loops
-        if not has_head_start:
-            self._tiering.hurry()
+        head_start = _LOOPS_HEAD_START_SECONDS if self._has_loops else _HEAD_START_SECONDS
         if key is not _UNFUSED:
             self._first_fused = self._first_fused or Wait(tier)
         if self._tiering.jit == "auto":
             after = tier.loaded if key is _UNFUSED else tier.done
             after.add_done_callback(weakly(self._watch_unfused_runs))
-        start = time.monotonic() + _HEAD_START_SECONDS * has_head_start
-        background.submit(lambda: _prepare(this, key, tier, start))
+        start = time.monotonic() + head_start * (self._calls == 1)
+        is_for_later_runs = key is not _UNFUSED and rank != URGENT  # so a running loop's replacement goes first
+        background.submit(lambda: _prepare(this, key, tier, start), is_for_later_runs)
         return tier
 
     def _watch_unfused_runs(self, _: object) -> None:
@@ -401,9 +403,10 @@ def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: Tier, star
         tier.finish(None)
         return
     try:
-        plan._expect_compiling()
-        executable = tier.executable = plan._build(key)
-        executable.compile(weakly(tier.finish), tier.rank)  # weakly, as the tier holds the executable
+        with preparing():
+            plan._expect_compiling()
+            executable = tier.executable = plan._build(key)
+            executable.compile(weakly(tier.finish), tier.rank)  # weakly, as the tier holds the executable
         tier.stop_loading()
     except Exception as error:
         tier.finish(without_frames(error))

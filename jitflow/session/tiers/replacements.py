@@ -16,6 +16,7 @@ from jitflow.graph.frames import Frame
 from jitflow.graph.weights import before_loop_fusion, takes_weights_alike
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
+from jitflow.sched.backoff import preparing
 from jitflow.sched.executable import Executable
 from jitflow.sched.failures import without_frames
 from jitflow.sched.replacement import Replacement
@@ -89,7 +90,8 @@ class Replacements:
 def _prepare(owner: Callable[[], Replacements | None], future: Future[Replacement | None], *request: Any) -> None:
     if replacements := owner():
         try:
-            replacements._start(future, *request)
+            with preparing():
+                replacements._start(future, *request)
         except Exception as error:
             replacements.failure = without_frames(error)
             future.set_result(None)
