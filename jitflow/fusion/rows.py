@@ -19,7 +19,7 @@ from jitflow.ops.maths.layout import aligned_shapes
 from jitflow.passes.edits import must_run
 
 _MOST_CODE = 600
-_CODE_FOR_A_PASS = 40
+_CODE_FOR_A_PASS = 80
 
 _Part = Group | Node  # a node stands alone if it is in no group
 
@@ -51,7 +51,7 @@ class _RowFusion:
         rows = sorted((group for group in read if group in self._numbers), key=self._numbers.__getitem__)
         mark = self._mark(_producers(nodes))
         if rows and isinstance(part, Node) and only_changes_rank(part) and not must_run(part):
-            part = Group(without_ones(sizes_of(Port(part, 0)) or ()), nodes=[part])
+            part = Group(without_ones(sizes_of(Port(part, 0)) or ()), code=1, nodes=[part])
         if isinstance(part, Group):
             # Reductions of one tensor that do not need each other, as of x and its square, are joined by their user.
             if joined := next((each for each in (rows, rows[-1:]) if each and self._can_join(part, each)), []):

@@ -6,14 +6,18 @@ import math
 from typing import NamedTuple
 
 from jitflow.ir.expressions import Apply, Extents, Read, Reduce, cost_of_steps, may_fault
-from jitflow.ir.nests import Buffer, Nest, Program, Write
-from jitflow.ops.symbolic import Extent
+from jitflow.ir.nests import Buffer, Nest, Program, Write, dense_strides
+from jitflow.ops.symbolic import Extent, bounds
 
 _MOST_COST_TO_RECOMPUTE = 6
+_MOST_SCRATCH_ELEMENTS = 8192  # in all, since they are on the stack
 
 
 class RowPass(NamedTuple):
-    """One loop over a row. A costly value that a later pass needs waits in an output that is not yet filled."""
+    """One loop over a row. A costly value that a later pass needs waits in an output that is not yet filled.
+
+    Failing that, it waits in a row of scratch memory, which a write names as the output `~step`.
+    """
 
     steps: list[int]  # with all that they read, in order
     invariants: list[int]  # those of the steps that have one value for the whole row
@@ -40,7 +44,8 @@ def row_passes(nest: Nest) -> list[RowPass]:
         later = set(nest.needed_for([number for number in wanted if stages[number] > stage], steps))
         held = {output: write.step for output, write in (stored | own).items() if write.step in later}
         spare = [write for write in writes if stages[write.step] > stage and write.output not in held]
-        own |= _stashes(nest, later.intersection(steps) - known - set(held.values()), known, spare)
+        candidates = later.intersection(steps) - known - set(held.values())
+        own |= _stashes(nest, candidates, known, spare, sum(output < 0 for output in stored))
         stored |= own
         ending = {number: step for number, step in reductions.items() if stages[step.operand] == stage}
         passes.append(RowPass(steps, sorted(unvarying.intersection(steps)), reloads, list(own.values()), ending))
@@ -61,18 +66,23 @@ def _stages(nest: Nest) -> tuple[list[int], set[int]]:
     return stages, unvarying
 
 
-def _stashes(nest: Nest, candidates: set[int], known: set[int], spare: list[Write]) -> dict[int, Write]:
-    """Return, for some spare outputs, a write of the candidate of their dtype that is costliest to compute again."""
+def _stashes(nest: Nest, candidates: set[int], known: set[int], spare: list[Write], scratch: int) -> dict[int, Write]:
+    """Return, by output, the writes that keep the costliest candidates. `scratch` rows are in use already."""
+    row = nest.dims[nest.reduced[0] :]
+    length = bounds(math.prod(row))[1] if len(row) == len(nest.reduced) else _MOST_SCRATCH_ELEMENTS + 1
     costs = {
         number: cost_of_steps(nest.steps[n] for n in nest.needed_for([number], known) if n not in known)
         for number in sorted(candidates)
     }
-    stashes = {}
-    for write in spare:
-        dtype = getattr(nest.steps[write.step], "dtype", None)
-        fitting = [n for n in costs if isinstance(step := nest.steps[n], Apply) and step.dtype is dtype]
-        if fitting and costs.pop(best := max(fitting, key=costs.__getitem__)) > _MOST_COST_TO_RECOMPUTE:
-            stashes[write.output] = write._replace(step=best)
+    stashes: dict[int, Write] = {}
+    for number in sorted(costs, key=costs.__getitem__, reverse=True):
+        if not isinstance(step := nest.steps[number], Apply) or costs[number] <= _MOST_COST_TO_RECOMPUTE:
+            continue
+        fitting = (each for each in spare if getattr(nest.steps[each.step], "dtype", None) is step.dtype)
+        if write := next((each for each in fitting if each.output not in stashes), None):
+            stashes[write.output] = write._replace(step=number)
+        elif (scratch := scratch + 1) * length <= _MOST_SCRATCH_ELEMENTS:
+            stashes[~number] = Write(number, ~number, 0, (0,) * nest.reduced[0] + dense_strides(row))
     return stashes
 
 

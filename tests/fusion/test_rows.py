@@ -8,6 +8,7 @@ import pytest
 import jitflow as jf
 from jitflow.fusion.clusters import fuse_elementwise
 from jitflow.graph.inference import infer_statics
+from jitflow.ir.schedule import row_passes
 from jitflow.ops.maths.fused import FUSED_OP
 from tests.support.fusion import Fused, normal
 from tests.support.kernels import run_native
@@ -96,6 +97,18 @@ def test_a_masked_softmax_serves_every_length():
     for batch, length, keys in [(1, 1, 1), (2, 5, 7), (1, 70, 129), (9, 3, 32), (0, 2, 2), (2, 2, 0), (1, 2, 5000)]:
         mask = np.where(normal(batch, 1, 1, keys) > 1, -np.inf, 0).astype(np.float32)
         fused.check(hostile(batch, 3, length, keys) if keys else normal(batch, 3, length, 0), mask)
+
+
+@pytest.mark.parametrize("width", [45, 9000, None])
+def test_a_costly_value_is_computed_once_where_a_row_of_it_fits(width):
+    def build(x):
+        y = jf.tanh(x)
+        return mean(jf.square(y - mean(y)))
+
+    fused = Fused(build, [(9, width)], [(9, width or 45)], "like")
+    ((nest,),) = (node.attrs["region"].code.nests for node in fused.regions)
+    assert [len(each.reloads) for each in row_passes(nest)] == [0, width == 45]
+    fused.check(hostile(9, width or 21))
 
 
 def test_sizes_that_break_their_symbols_are_declined():

@@ -56,6 +56,12 @@ def normalised(x, scale, shift):
     return y, jf.reduce_max(y, 0)
 
 
+@_program("_FusedElementwise", (2, 3, 5, 13), (2, 1, 1, 13))
+def masked_softmax(scores, mask):
+    weights = jf.nn.softmax(jf.transpose(scores, [0, 2, 1, 3]) * 0.5 + mask)
+    return weights, jf.reduce_sum(jf.tanh(weights) - jf.reduce_mean(weights, -1, keepdims=True), -1)
+
+
 @_program("_FusedElementwise", (3, 76), (3, 19))
 def gates(x, cell):
     i, o, f, g = jf.split(x, 4, 1)

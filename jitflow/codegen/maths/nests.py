@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from jitflow.codegen.maths import Lanes, Vectors
+from jitflow.codegen.maths import Lanes, Vectors, element_type
 from jitflow.codegen.maths.accumulators import Accumulator
-from jitflow.codegen.maths.loops import Elements, Faults, Index, counted, register_lanes, run_step, shuffled
+from jitflow.codegen.maths.loops import Elements, Faults, Index, counted, on_stack, register_lanes, run_step, shuffled
 from jitflow.ir.expressions import Read, Reduce, cost_of_steps
 from jitflow.ir.nests import Nest, Write
 from jitflow.ir.schedule import RowPass, row_passes
@@ -27,7 +27,7 @@ from jitflow.ops.symbolic import Extent, bounds
 _INTERLEAVED = 4  # registers in a tile
 _MOST_COST_TO_INTERLEAVE = 400
 _MOST_STEPS_FOR_WIDE_COLUMNS = 3
-_NARROW = 8
+_NARROW, _CACHE_LINE = 8, 64
 _WIDEST_WINDOW = 4  # times the lanes: elements spread more thinly than this are loaded one by one
 
 
@@ -99,6 +99,12 @@ class _NestEmitter:
             for number, step in enumerate(nest.steps)
             if isinstance(step, Read) and not any(step.strides)
         }
+        self._outputs = dict(enumerate(arguments.outputs))
+        for write in (write for each in self._passes for write in each.writes if write.output < 0):
+            dtype, length = getattr(nest.steps[write.step], "dtype", None), math.prod(nest.dims[nest.reduced[0] :])
+            room = on_stack(builder, ir.ArrayType(element_type(dtype, in_memory=True), bounds(length)[1]))
+            room.align = _CACHE_LINE
+            self._outputs[write.output] = Elements.at(builder, room, dtype)
         self.faults = Faults(builder)
 
     def cover(self, axes: Sequence[int], tile: _Tile, body: Callable[[_Tile], None]) -> None:
@@ -154,7 +160,7 @@ class _NestEmitter:
         self, numbers: list[int], tile: _Tile, known: dict[int, Lanes], reloads: dict[int, Write]
     ) -> dict[int, Lanes]:
         """Return these steps' values over a tile. Those that are `known` have as many lanes, or one."""
-        (inputs, outputs, _), values = self._arguments, dict[int, Lanes]()
+        inputs, values = self._arguments.inputs, dict[int, Lanes]()
         vectors = Vectors(self._builder, _lane_count(tile))
         for left in (run.left for run in tile.values() if run.left is not None):
             vectors = vectors.first(left)
@@ -162,7 +168,7 @@ class _NestEmitter:
             if number in known:
                 values[number] = _spread(known[number], vectors)
             elif write := reloads.get(number):
-                values[number] = self._load(outputs[write.output], write, tile, vectors)
+                values[number] = self._load(self._outputs[write.output], write, tile, vectors)
             elif not isinstance(step := self._nest.steps[number], Reduce):
                 values[number] = run_step(
                     vectors, step, values, lambda r: self._load(inputs[r.input], r, tile, vectors)
@@ -184,7 +190,7 @@ class _NestEmitter:
         return Lanes(vectors, value, source.dtype)
 
     def _store(self, write: Write, tile: _Tile, value: Lanes) -> None:
-        target, offsets = self._arguments.outputs[write.output].after(self._origin(write, tile)), _offsets(write, tile)
+        target, offsets = self._outputs[write.output].after(self._origin(write, tile)), _offsets(write, tile)
         if offsets == list(range(len(offsets))):
             target.store(value)
         else:
