@@ -14,7 +14,6 @@ from jitflow.graph.loops import Item, LoopVariable, ends_of, order_with_loops, s
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_producers
 from jitflow.graph.predicates import ALWAYS, Predicate, Predicates, loop_predicate
-from jitflow.ir.expressions import Literal
 from jitflow.ir.loops import Compute, DynamicUpdate, Guard, Loop, LoopProgram, LoopValue, Phi, Statement
 from jitflow.ops.flow.emit import EMIT
 from jitflow.ops.flow.loop_program import FusedLoop
@@ -40,10 +39,11 @@ class LoopWriter:
     """`inputs` are the ports that the loop reads: outside it, or of constants that stand inside it."""
 
     def __init__(self, frames: Frames, emits: Sequence[Node]) -> None:
-        self.inputs: dict[Port, int] = {}
+        self.inputs: list[tuple[Port, int]] = []
         self._frames = frames
         self._values: list[LoopValue] = []
         self._numbers: dict[Port, int] = {}
+        self._entering: dict[Node, int] = {}  # the input for each Enter of the outermost loop
         self._fixed: set[int] = set()
         self._members: list[Node] = []
         self._inline: set[Node] = set()
@@ -53,10 +53,9 @@ class LoopWriter:
         self._emitting: set[Item] = {*emits, *frames.loops_around(emits)}
 
     def write(self, frame: Frame) -> FusedLoop:
-        for enter in frame.enters:
-            self._numbers[enter.inputs[0]] = self._input(enter.inputs[0])
+        self._entering = {enter: self._input(enter.inputs[0]) for enter in _in_order(frame.enters)}
         loop = self._loop(frame, ALWAYS, ())
-        program = LoopProgram(tuple(self._values), tuple(self.inputs.values()), loop)
+        program = LoopProgram(tuple(self._values), tuple(value for _, value in self.inputs), loop)
         statics = tuple(static_of(Port(node, 0)) for node in frame.exits)
         members = tuple(self._members)
         return FusedLoop(program, members, frozenset(self._inline), self._positions, statics, self._node_count)
@@ -65,10 +64,10 @@ class LoopWriter:
         counter = self._register(dtypes.int64)
         level = _Level(frame, ((frame.name, counter), *around), counter, Predicates(self._numbers.__getitem__))
         self._node_count += len(frame.nodes)
-        variables = list(map(_variable_started_by, frame.variable_enters))
+        variables = list(map(_variable_started_by, _in_order(frame.variable_enters)))
         for enter in frame.enters:
             if enter.attrs["is_constant"]:
-                self._define(level, enter, ALWAYS, [self._numbers[enter.inputs[0]]])
+                self._define(level, enter, ALWAYS, [self._entering_by(enter)])
         for _, merge, _ in variables:
             self._define(level, merge, ALWAYS, [self._new_value(Port(merge, 0), from_kernel=False)])
         order, cyclic = order_with_loops(self._frames, frame, self._emitting)
@@ -84,7 +83,7 @@ class LoopWriter:
             _guard(predicate),
             counter,
             tuple(self._numbers[Port(variable.merge, 0)] for variable in variables),
-            tuple(self._numbers[variable.initial] for variable in variables),
+            tuple(self._entering_by(variable.enter) for variable in variables),
             head,
             test,
             body,
@@ -92,6 +91,9 @@ class LoopWriter:
             tuple(self._numbers[node.inputs[0]] for node in frame.exits),
             results,
         )
+
+    def _entering_by(self, enter: Node) -> int:
+        return self._entering[enter] if enter in self._entering else self._numbers[enter.inputs[0]]
 
     def _item(self, level: _Level, item: Node | Frame) -> Statement | None:
         if isinstance(item, Frame):
@@ -173,13 +175,12 @@ class LoopWriter:
         return level.predicates.derive(node)
 
     def _input(self, port: Port) -> int:
-        if port not in self.inputs:
-            self.inputs[port] = value = self._new_value(port, from_kernel=True)
-            self._fixed.add(value)
-            known = static_of(port).value
-            if known is not None and self._values[value].is_scalar and port.dtype:
-                self._values[value] = self._values[value]._replace(literal=Literal.of(known, port.dtype))
-        return self.inputs[port]
+        """Return a new input. Only a predicate has one for all its uses, since conds are recognised by sharing it."""
+        if port.dtype is dtypes.bool_ and (same := [value for other, value in self.inputs if other == port]):
+            return same[0]
+        self.inputs.append((port, value := self._new_value(port, from_kernel=True)))
+        self._fixed.add(value)
+        return value
 
     def _new_value(self, port: Port, *, from_kernel: bool) -> int:
         assert port.dtype
@@ -240,6 +241,11 @@ def _variable_started_by(enter: Node) -> LoopVariable:
     if variable is None or merge.control_inputs or _is_index_read(merge):
         raise IrregularError(f"'{enter.name}' does not start a plain loop variable")
     return variable
+
+
+def _in_order(nodes: Iterable[Node]) -> list[Node]:
+    """Return nodes in the order in which they were made, which does not depend on what lies before their loop."""
+    return sorted(nodes, key=lambda node: node._id)
 
 
 def _is_index_read(merge: Node) -> bool:

@@ -55,7 +55,7 @@ def _written(frames: Frames, frame: Frame, predicates: Predicates) -> tuple[Fuse
     if any(enter._ports and enter._ports.ref_inputs for enter in frame.enters):
         raise IrregularError("a TF1 reference variable enters it")
     writer = LoopWriter(frames, [node for node in nodes_within([frame]) if node.op == EMIT])
-    return writer.write(frame), list(writer.inputs)
+    return writer.write(frame), [port for port, _ in writer.inputs]
 
 
 def _add_node(graph: DataflowGraph, frames: Frames, frame: Frame, loop: FusedLoop, inputs: list[Port]) -> Node:

@@ -14,10 +14,11 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.static import SymbolicShape
 from jitflow.passes.pipeline import PassObserver
 from jitflow.passes.rewrite import Pass
+from jitflow.passes.rules.parameters import unshare_constants
 from jitflow.passes.specialise import REWRITES, specialise
 
 # Each changes a graph in place, and finds its inferred shapes up to date.
-PASSES: list[Pass] = [fuse_elementwise, fuse_loops]
+PASSES: list[Pass] = [unshare_constants, fuse_elementwise, fuse_loops]
 
 
 def fused_graph(

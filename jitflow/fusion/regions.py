@@ -25,6 +25,9 @@ from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import aligned_shapes
 from jitflow.ops.symbolic import Extent, symbol
+from jitflow.passes.rules.parameters import literal_of, literal_operand
+
+_MOST_INPUTS = 64  # each costs a call some nanoseconds, so further constants are written into the code
 
 
 def program_of(node: Node) -> Program | None:
@@ -41,11 +44,6 @@ def program_of(node: Node) -> Program | None:
     results = [Port(node, slot) for slot in range(len(node._output_types))]
     program = ProgramWriter(views, node.inputs).write([node] if role else [], results)
     return None if program.symbols else program
-
-
-def literal_of(port: Port) -> Literal | None:
-    value = static_of(port).value
-    return Literal.of(value, port.dtype) if value is not None and value.size == 1 and port.dtype else None
 
 
 class ProgramWriter:
@@ -111,7 +109,10 @@ class ProgramWriter:
         if isinstance(definition, ElementwiseDef):
             shape = self._shape(Port(node, 0))
             aligned = aligned_shapes(definition.layout_for(node.attrs), list(map(self._shape, node.inputs)))
-            operands = [self._operand(port, own, shape) for port, own in zip(node.inputs, aligned, strict=True)]
+            operands = [
+                self._operand(port, own, shape, literal_operand(node, slot))
+                for slot, (port, own) in enumerate(zip(node.inputs, aligned, strict=True))
+            ]
             return self._nest(shape).add(Apply.of(definition, node.attrs, operands))
         shape = self._shape(node.inputs[0])
         nest, x = self._nest(shape), self._operand(node.inputs[0], shape, shape)
@@ -122,12 +123,14 @@ class ProgramWriter:
         count = math.prod(nest.dims[axis] for axis in nest.reduced)
         return nest.add(Reduce(REDUCERS[node.op], x, dtype, count if node.op == "Mean" else 1))
 
-    def _operand(self, port: Port, own: Extents, shape: Extents) -> int:
+    def _operand(self, port: Port, own: Extents, shape: Extents, literal: Literal | None = None) -> int:
         """Return the step that gives `port`, taken to have the shape `own` and broadcast to `shape`."""
         if port in self._computed:
             return self._computed[port]
+        if literal := literal or (literal_of(port) if len(self._read) >= _MOST_INPUTS else None):
+            return self._nest(shape).add(literal)
         if (key := (port, own, shape)) not in self._fetched:
-            self._fetched[key] = self._nest(shape).add(literal_of(port) or self._read_of(port, own, shape))
+            self._fetched[key] = self._nest(shape).add(self._read_of(port, own, shape))
         return self._fetched[key]
 
     def _read_of(self, port: Port, own: Extents, shape: Extents) -> Read:
@@ -169,13 +172,18 @@ def write_formula(members: Sequence[Node]) -> tuple[Formula, list[Port]]:
     numbers: dict[Port, int] = {}
     inputs: list[Port] = []
     for node in members:
-        for port in node.inputs:
+        operands = []
+        for slot, port in enumerate(node.inputs):
+            if port not in numbers and static_of(port).shape == () and (literal := literal_operand(node, slot)):
+                operands.append(len(steps))
+                steps.append(literal)
+                continue
             if port not in numbers:
-                literal = literal_of(port) if static_of(port).shape == () else None
                 numbers[port] = len(steps)
-                steps.append(literal or Read(len(inputs)))
-                inputs += [] if literal else [port]
+                steps.append(Read(len(inputs)))
+                inputs.append(port)
+            operands.append(numbers[port])
         assert node._definition
         numbers[Port(node, 0)] = len(steps)
-        steps.append(Apply.of(node._definition, node.attrs, [numbers[port] for port in node.inputs]))
+        steps.append(Apply.of(node._definition, node.attrs, operands))
     return Formula(tuple(port.dtype for port in inputs if port.dtype), tuple(steps)), inputs

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitflow.dtypes import DType
-from jitflow.ir.expressions import Literal
 from jitflow.ir.gemm import Epilogue
 from jitflow.ir.nests import Program
 from jitflow.ops.maths.layout import Dims
@@ -24,7 +23,6 @@ class LoopValue(NamedTuple):
     dtype: DType
     shape: Dims | None  # given only where inline code can read the elements
     has_handle: bool
-    literal: Literal | None = None
 
     @property
     def is_scalar(self) -> bool:

@@ -29,8 +29,7 @@ def loop_lines(program: LoopProgram, member_ops: Sequence[str]) -> list[str]:
     """Return a loop's statements. `member_ops` has the op of each `Compute.member`."""
 
     def named(values: Sequence[int]) -> str:
-        literals = [program.values[value].literal for value in values]
-        return ", ".join(str(x.number) if x else f"v{value}" for value, x in zip(values, literals, strict=True))
+        return ", ".join(f"v{value}" for value in values)
 
     def condition(guard: Guard) -> str:
         return " if " * bool(guard) + " and ".join(f"{'not ' * (not truth)}v{value}" for value, truth in guard)

@@ -51,14 +51,16 @@ class _Emitter:
         self._values = values = Values(builder, program, Buffers(program, self._lifetimes), self._state)
         self._spent = builder.alloca(I64)  # fuel not yet taken from the context, so that a tight loop stores nothing
         builder.store(I64(0), self._spent)
+        inputs = load_field(builder, Call, call, "inputs")
+        handles = {value: builder.load(word_pointer(builder, inputs, k)) for k, value in enumerate(program.inputs)}
+        for value, handle in handles.items():
+            values.read_input(value, handle)
         start = builder.append_basic_block("start")
         self._resumption = builder.switch(load_field(builder, LoopState, self._state, "resume_point"), start)
 
         builder.position_at_end(start)
-        inputs = load_field(builder, Call, call, "inputs")
-        for index, value in enumerate(program.inputs):
-            builder.store(values.retain(builder.load(word_pointer(builder, inputs, index))), values.slot(value))
-            values.accept(value)
+        for value, handle in handles.items():
+            builder.store(values.retain(handle), values.slot(value))
         self._loop(program.loop)
         for value in program.loop.results:
             builder.store(values.reference(value, move=True), values.slot(value))

@@ -29,6 +29,7 @@ class Values:
         self.context = load_field(builder, Call, state, "context")
         self._items = load_field(builder, LoopState, state, "items")
         self._saved = load_field(builder, LoopState, state, "registers")
+        self._inputs = frozenset(program.inputs)
         self._first_slot = FIRST_ARGUMENT + program.most_operands
         self._registers = {value: self._new_register(value) for value, info in enumerate(self._infos) if info.is_scalar}
         self._exits = {status: builder.append_basic_block("give_up") for status in (DECLINED, EXHAUSTED)}
@@ -36,11 +37,9 @@ class Values:
             ir.IRBuilder(block).ret(I64(status))
 
     def _new_register(self, value: int) -> ir.Value:
-        info = self._infos[value]
-        element = element_type(info.dtype, in_memory=True)
+        element = element_type(self._infos[value].dtype, in_memory=True)
         register = self._builder.alloca(element)
-        bits = ir.IntType(8 * info.dtype.itemsize)(int.from_bytes(info.literal.data, "little") if info.literal else 0)
-        self._builder.store(self._builder.bitcast(bits, element), register)
+        self._builder.store(element(0), register)
         return register
 
     def require(self, condition: ir.Value, otherwise: int = DECLINED) -> None:
@@ -138,15 +137,24 @@ class Values:
     def accept(self, value: int) -> None:
         """Check a kernel's result against the shape that inline code assumes, and read it if it is a scalar."""
         info = self._infos[value]
-        if info.shape is None or info.literal:
+        if info.shape is None:
             return
         builder, handle = self._builder, self.handle(value)
-        self.require(builder.icmp_signed("==", load_field(builder, Value, handle, "size"), I64(self.size(value))))
-        if info.is_scalar:
-            self.store(value, builder.load(self._scalar_in(handle, value)))
+        self._check_and_read(value, handle)
         if not info.has_handle:
             builder.store(I64(0), self.slot(value))
             call_service(builder, release_any, self.context, handle)
+
+    def read_input(self, value: int, handle: ir.Value) -> None:
+        """Check one of the loop's inputs, and read it if it is a scalar. Every call does, so no pause need save it."""
+        if self._infos[value].shape is not None:
+            self._check_and_read(value, handle)
+
+    def _check_and_read(self, value: int, handle: ir.Value) -> None:
+        builder = self._builder
+        self.require(builder.icmp_signed("==", load_field(builder, Value, handle, "size"), I64(self.size(value))))
+        if self._infos[value].is_scalar:
+            self.store(value, builder.load(self._scalar_in(handle, value)))
 
     def make_room(self, value: int) -> None:
         """Give the result of an inline step a tensor: an operand's, its family's spare, or else a new one."""
@@ -214,7 +222,7 @@ class Values:
             self.store(value, self._builder.load(self._saved_copy(value)))
 
     def _changing_scalars(self, values: Iterable[int]) -> list[int]:
-        return [value for value in values if value in self._registers and not self._infos[value].literal]
+        return [value for value in values if value in self._registers and value not in self._inputs]
 
     def _saved_copy(self, value: int) -> ir.Value:
         pointer = word_pointer(self._builder, self._saved, value)

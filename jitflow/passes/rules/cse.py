@@ -14,7 +14,7 @@ from jitflow.passes.rewrite import Rewriter, RuleSet
 
 # The other classes make up loops. Two Enters that look alike may lead into different ones.
 _MERGEABLE = (NodeClass.OTHER, NodeClass.CONSTANT, NodeClass.IDENTITY, NodeClass.SWITCH)
-_MOST_BYTES_COMPARED = 4096
+MOST_BYTES_COMPARED = 4096
 
 eliminate_common_subexpressions = RuleSet("eliminate_common_subexpressions", needs_shapes=False)
 
@@ -41,7 +41,7 @@ def _touches_state(node: Node) -> bool:
 
 def _attrs_key(node: Node) -> Hashable:
     return frozenset(
-        (name, id(value) if isinstance(value, np.ndarray) and value.nbytes > _MOST_BYTES_COMPARED else attr_key(value))
+        (name, id(value) if isinstance(value, np.ndarray) and value.nbytes > MOST_BYTES_COMPARED else attr_key(value))
         for name, value in node.attrs.items()
         if not name.startswith("_")
     )

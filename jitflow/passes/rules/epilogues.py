@@ -16,7 +16,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.predicates import find_async_dependencies
-from jitflow.ir.expressions import Apply, Literal, Read, ScalarOp, cost_of_op, may_fault
+from jitflow.ir.expressions import Apply, Read, ScalarOp, cost_of_op, may_fault
 from jitflow.ir.gemm import CHEAP_COST, Epilogue, Operand
 from jitflow.ops.maths.elementwise import ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Layout
@@ -25,6 +25,7 @@ from jitflow.ops.symbolic import Extent
 from jitflow.passes.edits import must_run
 from jitflow.passes.patterns import Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
+from jitflow.passes.rules.parameters import literal_operand
 
 _MOST_COST = 200  # this and the next keep each epilogue quick to compile
 _MOST_MEMBERS = 24
@@ -121,20 +122,23 @@ def _epilogue_of(members: Sequence[Node]) -> tuple[Epilogue, list[Port]]:
     """Return the epilogue that the nodes after the first make up, and the tensors that are its operands."""
     product = Port(members[0], 0)
     steps: list[ScalarOp] = [Read(0)]
-    numbers, operands = {product: 0}, dict[Port, Operand]()
+    numbers, operands = {product: 0}, list[tuple[Port, Operand]]()
     for node in members[1:]:
-        for port in [port for port in dict.fromkeys(node.inputs) if port not in numbers]:
-            value, operand, numbers[port] = static_of(port).value, _operand(port, _sizes(product)), len(steps)
-            assert operand
-            if value is not None and value.size == 1:
-                steps.append(Literal.of(value, operand.dtype))
-            else:
-                operands[port] = operand
-                steps.append(Read(len(operands)))
+        read = []
+        for slot, port in enumerate(node.inputs):
+            # A constant is an operand for each use, or the code would depend on which constants happen to be equal.
+            if port not in numbers or (port.node not in members and static_of(port).value is not None):
+                numbers[port], literal = len(steps), literal_operand(node, slot)
+                operand = _operand(port, _sizes(product))
+                assert operand
+                operands += [] if literal else [(port, operand)]
+                steps.append(literal or Read(len(operands)))
+            read.append(numbers[port])
         assert node._definition
         numbers[Port(node, 0)] = len(steps)
-        steps.append(Apply.of(node._definition, node.attrs, [numbers[port] for port in node.inputs]))
-    return Epilogue(members[0]._output_types[0], tuple(operands.values()), tuple(steps)), list(operands)
+        steps.append(Apply.of(node._definition, node.attrs, read))
+    epilogue = Epilogue(members[0]._output_types[0], tuple(operand for _, operand in operands), tuple(steps))
+    return epilogue, [port for port, _ in operands]
 
 
 def _aligned(b: Rewriter, port: Port) -> Port:
