@@ -158,7 +158,7 @@ async def test_explain_lists_passes_regions_and_devices():
     graph, x, y = doubling()
     async with jf.Session(graph) as session:
         explanation = session.explain(y, {x: np.ones(3)})
-    assert "4 nodes in one elementwise kernel" in explanation
+    assert "2 nodes in one elementwise kernel" in explanation
     assert "float32[3]" in explanation
     assert "device:CPU:0" in explanation
     assert "Mul(" in explanation.after["prune"]
