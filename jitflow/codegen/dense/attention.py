@@ -14,9 +14,9 @@ from llvmlite import ir
 from jitflow.codegen.dense.jobs import Head
 from jitflow.codegen.dense.products import lane_sums
 from jitflow.codegen.dense.reading import Job
-from jitflow.codegen.maths.accumulators import Accumulator
+from jitflow.codegen.maths.functions import exp_up_to_zero
 from jitflow.codegen.maths.lanes import Lanes, Vectors, transposed, where
-from jitflow.codegen.maths.loops import Elements, Index, Variable, across, counted, index_of, run_steps
+from jitflow.codegen.maths.loops import Elements, Index, Variable, counted, index_of, run_steps, shuffled
 from jitflow.codegen.maths.polynomials import multiply_add
 from jitflow.codegen.memory import I64
 from jitflow.ir.attention import BLOCK_ROWS, Attention, Steps
@@ -25,12 +25,22 @@ from jitflow.native.target import host
 
 _HEIGHTS = (6, 4, 2, 1)  # of tiles
 _DOTS_AT_ONCE = 8
-_SOFTMAX_REGISTERS = 2
 
 
 def attend(attention: Attention) -> ir.Module:
     """Return `entry(head)`."""
     return _Emitter(attention).emit()
+
+
+def _greater(x: Any, y: Any) -> Any:
+    """Return the greater, or `y` if `x` is NaN. That takes one instruction, and a NaN spoils the row's sum anyway."""
+    return where(x > y, x, y)
+
+
+def _reduced(combine: Callable[[Any, Any], Any], x: Lanes) -> Any:
+    while half := x.vectors.count // 2:
+        x = combine(shuffled(x, range(half)), shuffled(x, range(half, 2 * half)))
+    return x
 
 
 class _Emitter:
@@ -75,16 +85,27 @@ class _Emitter:
             masked = [self.vectors.first(index_of(self.builder, rest))] if rest else []
             yield [self.vectors] * full + masked, whole
 
-    def _apply(self, steps: Steps, x: Lanes, row: Index = 0, key: Index = 0) -> Any:
-        def read(step: Read) -> Lanes:
-            if not step.input:
-                return x
-            index, job = step.input - 1, self.job
-            dtype, by_key = self.spec.operands[index]
-            line = job.at(job.word(job.operands, index), dtype).skip(row * job.word(job.operand_steps, index))
-            return line.load(x.vectors, key) if by_key else x.vectors.load_splat(line.pointer, dtype)
+    def _scaled(self, steps: Steps, x: Lanes) -> Any:
+        return run_steps(x.vectors, steps, lambda step: x)[-1] if steps else x
 
-        return run_steps(x.vectors, steps, read)[-1] if steps else x
+    def _along(self, steps: Steps, row: Index) -> Callable[[Lanes, Vectors, Index], Any]:
+        """Return a function that emits an expression for some keys of one row, whose operands those vectors load."""
+        job, operands = self.job, self.spec.operands
+        lines = [
+            job.at(job.word(job.operands, k), operand.dtype).skip(row * job.word(job.operand_steps, k))
+            for k, operand in enumerate(operands)
+        ]
+
+        def apply(x: Lanes, vectors: Vectors, key: Index) -> Any:
+            def read(step: Read) -> Lanes:
+                if not step.input:
+                    return x
+                line, (dtype, by_key) = lines[step.input - 1], operands[step.input - 1]
+                return line.load(vectors, key) if by_key else vectors.load_splat(line.pointer, dtype)
+
+            return run_steps(vectors, steps, read)[-1] if steps else x
+
+        return apply
 
     def _copy_rows(
         self, source: Elements, step: Index, target: Elements, rows: Index, width: int, steps: Steps
@@ -93,7 +114,7 @@ class _Emitter:
             for registers, start in self._spans(width, 4):
                 for index, vectors in enumerate(registers):
                     column = start + index * self.lanes
-                    value = self._apply(steps, source.skip(row * step).load(vectors, column))
+                    value = self._scaled(steps, source.skip(row * step).load(vectors, column))
                     vectors.store(value, target.after(row * width + column).pointer)
 
     def _panel_of(self, key: Index) -> Elements:
@@ -110,14 +131,14 @@ class _Emitter:
             for (vectors,), top in self._spans(self.spec.depth):
                 rows = transposed([key.load(vectors, top) for key in keys])
                 for index, row in enumerate(rows if vectors.mask is None else rows[: self.spec.depth % lanes]):
-                    self._panel_of(first).store(self._apply(self.spec.keys, row), (top + index) * self.panel)
+                    self._panel_of(first).store(self._scaled(self.spec.keys, row), (top + index) * self.panel)
 
     def _copy_keys(self) -> None:
         job = self.job
         with counted(self.builder, 0, self._padded_keys(), self.lanes) as first:
             present = self.vectors.first(np.minimum(self.key_count - first, self.lanes))
             with counted(self.builder, 0, self.spec.depth) as row:
-                value = self._apply(self.spec.keys, job.at(job.k).skip(row * job.k_step).load(present, first))
+                value = self._scaled(self.spec.keys, job.at(job.k).skip(row * job.k_step).load(present, first))
                 self.vectors.store(value, self._panel_of(first).after(row * self.panel).pointer)
 
     def _strips(self, rows: Index) -> Iterator[tuple[int, Index, Index]]:
@@ -164,7 +185,7 @@ class _Emitter:
             for (vectors,), column in self._spans(self.spec.depth):
                 query = self.queries.load(vectors, row * self.spec.depth + column)
                 for key, total in zip(keys, totals, strict=True):
-                    value = self._apply(self.spec.keys, key.load(vectors, column))
+                    value = self._scaled(self.spec.keys, key.load(vectors, column))
                     if vectors.mask is not None:  # scaling may have made NaN of the lanes that were left out
                         value = where(Lanes(vectors, vectors.mask, bool), value, 0)
                     total.set(multiply_add(query, value, total.get()))
@@ -172,31 +193,41 @@ class _Emitter:
 
     def _softmax(self, first: Index, rows: Index) -> None:
         """Each pass goes over all the rows, so that one row's reduction is under way while the next row begins."""
+        builder, wide = self.builder, Vectors(self.builder, self.panel)
+        for row, line in self._score_rows(rows):
+            apply, greatest = self._along(self.spec.scores, first + row), Variable(wide.constant(-np.inf, self.dtype))
+            for vectors, key in self._key_spans():
+                x = apply(line.load(wide, key), vectors, key)
+                if vectors.mask is not None:  # the padding then has no weight
+                    x = where(Lanes(wide, vectors.mask, bool), x, -np.inf)
+                wide.store(x, line.after(key).pointer)
+                greatest.set(_greater(x, greatest.get()))
+            self.statistics.store(_reduced(_greater, greatest.get()), row)
+        for row, line in self._score_rows(rows):
+            shift, total = self._statistic(wide, row), Variable(wide.constant(0, self.dtype))
+            with counted(builder, 0, self.key_count, self.panel) as key:
+                line.store(weight := exp_up_to_zero(line.load(wide, key) - shift), key)
+                total.set(total.get() + weight)
+            self.statistics.store(1 / _reduced(np.add, total.get()), row)
+        for row, line in self._score_rows(rows):
+            apply, scale = self._along(self.spec.weights, first + row), self._statistic(wide, row)
+            for vectors, key in self._key_spans():
+                wide.store(apply(line.load(wide, key) * scale, vectors, key), line.after(key).pointer)
 
-        def score(x: Lanes, row: Index, key: Index) -> Any:
-            return self._apply(self.spec.scores, x, first + row, key)
+    def _score_rows(self, rows: Index) -> Iterator[tuple[Index, Elements]]:
+        with counted(self.builder, 0, rows) as row:
+            yield row, self.scores.after(row * self.score_step)
 
-        def exponential(x: Any, row: Index, key: Index) -> Any:
-            return np.exp(x - x.vectors.load_splat(self.statistics.after(row).pointer, self.dtype))
+    def _key_spans(self) -> Iterator[tuple[Vectors, Index]]:
+        """Cover the keys a panel at a time, and the rest under a mask."""
+        wide, whole = Vectors(self.builder, self.panel), self.key_count & -self.panel
+        with counted(self.builder, 0, whole, self.panel) as key:
+            yield wide, key
+        with self.builder.if_then((whole < self.key_count).value):
+            yield wide.first(self.key_count - whole), whole
 
-        def weight(x: Any, row: Index, key: Index) -> Any:
-            scale = x.vectors.load_splat(self.statistics.after(row).pointer, self.dtype)
-            return self._apply(self.spec.weights, x * scale, first + row, key)
-
-        for function, reducer in ((score, "Max"), (exponential, "Sum"), (weight, "")):
-            with counted(self.builder, 0, rows) as row:
-                line = self.scores.after(row * self.score_step)
-                total = (
-                    Accumulator(self.builder, reducer, self.dtype, _SOFTMAX_REGISTERS * self.lanes) if reducer else None
-                )
-                for vectors, key in across(self.builder, self.key_count, self.lanes, _SOFTMAX_REGISTERS):
-                    value = function(line.load(vectors, key), row, key)
-                    Vectors(self.builder, vectors.count).store(value, line.after(key).pointer)
-                    if total:
-                        total.add(Lanes(vectors, value.value, self.dtype))
-                if total:
-                    result = total.result(None, True)
-                    self.statistics.store(1 / result if reducer == "Sum" else result, row)
+    def _statistic(self, vectors: Vectors, row: Index) -> Any:
+        return vectors.load_splat(self.statistics.after(row).pointer, self.dtype)
 
     def _weigh_values(self, result: Elements, rows: Index) -> None:
         job = self.job

@@ -95,6 +95,14 @@ def exp(x: Scalar) -> Scalar:
     return _EXP_TAIL_ABOVE_ZERO(r, (1, 1)) * _two_to_the(n + _rounder(x))
 
 
+def exp_up_to_zero(x: Scalar) -> Scalar:
+    """Return `exp(x)` for an `x` that is not positive, as in a softmax, in fewer steps."""
+    lowest = (np.finfo(x.dtype).minexp - 1) * _LN2
+    x = where(x < lowest, lowest, x)
+    rounded = multiply_add(x, 1 / _LN2, _rounder(x))
+    return _EXP_TAIL_AROUND_ZERO(_less_multiple_of_ln2(x, rounded - _rounder(x)), (1, 1)) * _two_to_the(rounded)
+
+
 @lowering("expm1")
 def expm1(x: Scalar) -> Scalar:
     x = _clamp(x, -40, (np.finfo(x.dtype).maxexp + 0.25) * _LN2)
