@@ -5,6 +5,7 @@ Such a run gets about a hundredth as far as that code would, so the pauses bring
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -31,9 +32,9 @@ def preparing() -> Iterator[None]:
         _preparing.discard(threading.get_ident())
 
 
-def allowance(timeout: float | None) -> float:
-    """Return the seconds for which a run may pause in all."""
-    return _MOST_SECONDS if timeout is None else min(_MOST_SECONDS, timeout / _SHARE_OF_TIMEOUT)
+def allowance(seconds_at_stake: float, timeout: float | None) -> float:
+    """Return for how long a run may pause in all, given how long it has taken or is expected to."""
+    return min(_MOST_SECONDS, seconds_at_stake / 2, math.inf if timeout is None else timeout / _SHARE_OF_TIMEOUT)
 
 
 def pause(slice_seconds: float, most_seconds: float, is_waiting: Callable[[], bool]) -> float:

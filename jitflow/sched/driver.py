@@ -69,6 +69,7 @@ class Run:
     _partitions_at_deadline: tuple[str, ...] = ()
     _loans: set[Loan] | None = None
     waiting_for = "its turn"
+    expected_seconds = 0.0  # without fused code, if that is known
     _seconds_on_worker = _seconds_paused = 0.0
     _is_on_worker = False
     _is_ending = False
@@ -391,7 +392,8 @@ class Run:
                 workers.submit(self._work, self._seconds_on_worker)
                 return
             if outcome is Outcome.BUSY and self._awaits_replacement():
-                left = backoff.allowance(self._timeout) - self._seconds_paused
+                at_stake = max(self.expected_seconds, self._seconds_on_worker)
+                left = backoff.allowance(at_stake, self._timeout) - self._seconds_paused
                 self._seconds_paused += backoff.pause(seconds, left, self._awaits_replacement)
         call_on(self.loop, self._come_back, outcome)
         del outcome  # an error would form a cycle with this frame

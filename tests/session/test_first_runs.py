@@ -107,6 +107,22 @@ async def test_nothing_is_shown_in_a_log_or_for_a_short_wait(stream, quiet_secon
     assert not sys.stderr.getvalue()
 
 
+@pytest.mark.parametrize(("fed", "is_long"), [(3, False), (1_000_000, True)])
+async def test_a_first_run_that_is_bound_to_be_long_has_cached_code_from_its_start(fed, is_long, monkeypatch):
+    monkeypatch.setattr(tier, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("jitflow.session.tiers.plan._HEAD_START_SECONDS", 30)
+    with jf.Graph() as graph:
+        n = jf.placeholder(jf.int32, [])
+        total = jf.while_loop(lambda i, t: (i < n) & (t >= 0), lambda i, t: (i + 1, t + 2), (0, 0))[1]
+    async with jf.Session(graph, jit="fused") as session:
+        await session.run(total, {n: 1})
+    async with jf.Session(graph) as session:
+        assert await session.run(total, {n: fed}) == 2 * fed
+        (plan,) = session._planner.tiering.plans
+        assert not plan.unfused._numpy_kernels if is_long else plan.unfused._numpy_kernels
+        assert tier_lines(session, total, [n])[0] == ("now: fused for these shapes" if is_long else "now: interpreted")
+
+
 def test_a_slow_run_pauses_only_while_that_helps_and_within_its_allowance(monkeypatch):
     now = 0.0
 
@@ -120,5 +136,5 @@ def test_a_slow_run_pauses_only_while_that_helps_and_within_its_allowance(monkey
     assert backoff.pause(0.02, 1, lambda: True) == 0
     with backoff.preparing():
         assert backoff.pause(0.02, 1, lambda: True) == pytest.approx(0.2, abs=0.003)
-        assert backoff.pause(0.02, backoff.allowance(timeout=0.4), lambda: True) == pytest.approx(0.05, abs=0.003)
+        assert backoff.pause(0.02, backoff.allowance(9, timeout=0.4), lambda: True) == pytest.approx(0.05, abs=0.003)
         assert backoff.pause(0.02, 1, lambda: False) == 0

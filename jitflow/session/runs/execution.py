@@ -109,6 +109,7 @@ async def prepare(
         plan.is_initialised = await planner.initialiser.ensure(run, base, may_call_users=not warming_up)
     if warming_up and (partitions := partitions_of(plan)):
         await run.supervise(partitions.perform(Task.COMPILE, arrays), "its code to be compiled")
+    run.expected_seconds = plan.estimate_first_run(arrays)
     return await select(run, plan, tuple([array.shape for array in arrays]), insist=warming_up), arrays
 
 

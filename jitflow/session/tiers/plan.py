@@ -9,7 +9,7 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,7 @@ from jitflow.sched.forking import undisturbed
 from jitflow.sched.runner import Runner
 from jitflow.sched.workers import weakly
 from jitflow.session.tiers import progress
+from jitflow.session.tiers.estimate import interpreted_seconds
 from jitflow.session.tiers.replacements import Replacements
 from jitflow.session.tiers.shapes import FeedShapes, ShapePolicy, Specialisation
 from jitflow.session.tiers.tier import SOON, URGENT, Tier, Wait
@@ -41,8 +42,8 @@ _OUTER_FRAMES = re.compile(r"^(  .*\n)+(?=  File )", re.MULTILINE)  # of a trace
 
 _MOST_SHAPES_COUNTED = 1024
 # A first run may be the only one, and the interpreter answers a short one sooner than code can be loaded. It has the
-# GIL to itself for this long, unless a second run begins. Only a loop is likely to run on for much longer.
-_HEAD_START_SECONDS, _LOOPS_HEAD_START_SECONDS = 0.3, 0.1
+# GIL to itself for this long, unless it is expected to take longer or a second run begins.
+_HEAD_START_SECONDS = 0.4
 _LINGERING_SECONDS = 0.25  # the unfused kernels are compiled for a run that is still on them after this long
 _UNFUSED, _GENERIC = "unfused", "generic"
 
@@ -129,6 +130,7 @@ class Plan:
         self._variables: tuple[int, tuple[tuple[str, Shape], ...]] = -1, ()
         self._process = os.getpid()
         self._calls = 0
+        self._has_head_start, self._first_run_seconds = True, 0.0
         self._has_loops = len(self.unfused.tables.frames) > 1
         self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
         self._has_variables = bool(self.unfused.variable_cells())
@@ -161,6 +163,13 @@ class Plan:
             chosen = self._select(shapes, insist)
         self._warn_of_failures()
         return chosen
+
+    def estimate_first_run(self, feeds: Sequence[Array]) -> float:
+        """Return the seconds that the interpreter is expected to need for the first run, and 0 for any other."""
+        if self._calls or not self._has_loops or self._tiering.jit != "auto":
+            return 0
+        self._first_run_seconds = interpreted_seconds(self.unfused.tables.frames, feeds)
+        return self._first_run_seconds
 
     def ready(self, shapes: FeedShapes | None) -> Executable:
         """Return the best executable that is ready for these shapes, without asking for a better one."""
@@ -229,7 +238,8 @@ class Plan:
 
     def _select(self, shapes: FeedShapes, insist: bool) -> Executable | Wait:
         self._calls += 1
-        if self._calls == 2:
+        if self._has_head_start and (self._calls > 1 or self._first_run_seconds > _HEAD_START_SECONDS):
+            self._has_head_start = False
             self._tiering.hurry()
         self.fast_path, self._last_shapes, must_wait = _Closed, shapes, insist or self._tiering.jit != "auto"
         wanted, is_final = self._wanted(shapes, insist, must_wait)
@@ -247,7 +257,7 @@ class Plan:
                 self._record_final(shapes, tier.executable, wanted)
             return tier.executable
         is_first = self._first_fused and self._first_fused.is_for(tier)
-        return Wait(tier) if is_first and self._calls > 1 and not tier.loaded.done() else self.ready(shapes)
+        return Wait(tier) if is_first and not self._has_head_start and not tier.loaded.done() else self.ready(shapes)
 
     def _candidates(self, shapes: FeedShapes | None) -> list[tuple[Hashable, Tier]]:
         """Return the tiers that suit these shapes, best first."""
@@ -296,13 +306,12 @@ class Plan:
             return tier
         tier = self._tiers[key] = Tier(rank)
         self._tiering.weights.are_in_use |= isinstance(key, Specialisation) and key.is_frozen
-        head_start = _LOOPS_HEAD_START_SECONDS if self._has_loops else _HEAD_START_SECONDS
         if key is not _UNFUSED:
             self._first_fused = self._first_fused or Wait(tier)
         if self._tiering.jit == "auto":
             after = tier.loaded if key is _UNFUSED else tier.done
             after.add_done_callback(weakly(self._watch_unfused_runs))
-        start = time.monotonic() + head_start * (self._calls == 1)
+        start = time.monotonic() + _HEAD_START_SECONDS * self._has_head_start
         is_for_later_runs = key is not _UNFUSED and rank != URGENT  # so a running loop's replacement goes first
         background.submit(lambda: _prepare(this, key, tier, start), is_for_later_runs)
         return tier
