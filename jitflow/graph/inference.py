@@ -16,10 +16,11 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import back_edge_producers, topological_order, visit_until_settled
 from jitflow.graph.spec import attr_key
-from jitflow.graph.symbolic_inference import infer_with_symbols, merged_sizes, with_own_symbols
+from jitflow.graph.symbolic_inference import merged_sizes, with_own_symbols
 from jitflow.ops.attrs import Shape
 from jitflow.ops.static import UNKNOWN, Static, SymbolicShape, SymbolicStatic, either, element_count, has_symbols
 from jitflow.ops.symbolic import Extent, is_below
+from jitflow.ops.symbolic_rules import infer_with_symbols
 
 _SMALL_VALUES = Evaluator(256, 256, np.iinfo(np.intp).max)  # elements: enough for shapes, axes and permutations
 _MOST_SPECIALISED_ELEMENTS = 1 << 32

@@ -10,11 +10,11 @@ from jitflow import dtypes
 from jitflow.errors import OpError
 from jitflow.graph.feed_sizes import admits, sizes_like, unrelated_sizes
 from jitflow.graph.inference import infer_statics, static_of
-from jitflow.graph.symbolic_inference import infer_with_symbols
 from jitflow.kernels.choice import all_selectors
 from jitflow.ops.attrs import ShapeAttr
 from jitflow.ops.static import Static, SymbolicStatic
 from jitflow.ops.symbolic import Polynomial, symbol
+from jitflow.ops.symbolic_rules import infer_with_symbols
 from tests.hardening.seeds import SEEDS, Draw
 from tests.ops.arrays.calls import call, run
 from tests.support.kernels import node_for

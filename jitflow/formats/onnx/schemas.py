@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from jitflow.ops.onnx.values import constant
 
 Opsets = Mapping[str, int]
 
+_INFERENCE_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError)
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
@@ -53,7 +55,7 @@ def function_of(
         version = nearest(schema.context_dependent_function_opset_versions)
         try:
             body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
-        except (RuntimeError, ValueError, defs.SchemaError, shape_inference.InferenceError) as error:
+        except (*_INFERENCE_ERRORS, defs.SchemaError) as error:
             raise InvalidArgumentError(str(error)) from None
     else:
         return None
@@ -70,9 +72,13 @@ def result_types(
     """Return the types of a node's outputs, by name."""
     imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
     types = {name: type_of(x) for name, x in zip(node.input, inputs, strict=True) if name}
+    with suppress(*_INFERENCE_ERRORS):
+        return shape_inference.infer_node_outputs(schema, node, types, opset_imports=imports)
+    for each in types.values():  # shapes that do not fit are for the run to report
+        each.tensor_type.ClearField("shape")
     try:
         return shape_inference.infer_node_outputs(schema, node, types, opset_imports=imports)
-    except (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError) as error:
+    except _INFERENCE_ERRORS as error:
         raise InvalidArgumentError(" ".join(str(error).split())) from None
 
 

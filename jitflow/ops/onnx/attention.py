@@ -6,6 +6,7 @@ import numpy as np
 
 from jitflow import dtypes
 from jitflow.errors import UnimplementedError
+from jitflow.ops.onnx.indexing import update_cache
 from jitflow.ops.onnx.products import matmul
 from jitflow.ops.onnx.quantisation import scaled_integer_matmul
 from jitflow.ops.onnx.table import mapping
@@ -172,14 +173,11 @@ def multi_head_attention(
 
 
 def _appended(past: Value | None, new: Value, starts: Value, total: Value) -> Value:
-    """Return a cache with the new entries of each row written from its own start, and zeros after them."""
+    """Return a cache of at least `total` entries, with the new ones of each row written from its own start."""
     if past is None:
         return new
-    held, length = size_of(past, 2), size_of(new, 2)
-    places = arange(maximum(total, held))
-    sources = where(places < starts, places, where(places < starts + length, places - starts + held, held + length))
-    joined = pad(concat([past, new], 2), [(0, 0), (0, 0), (0, 1), (0, 0)])
-    return op("GatherV2", joined, sources, 2, batch_dims=1)
+    longer = pad(past, [(0, 0), (0, 0), (0, maximum(total - size_of(past, 2), 0)), (0, 0)])
+    return update_cache(longer, new, reshape(starts, [-1]), axis=2)
 
 
 @mapping("com.microsoft.GroupQueryAttention")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.onnx.table import mapping
 from jitflow.ops.onnx.tensors import (
+    Size,
     expand_dims,
     gather,
     known,
@@ -22,7 +23,7 @@ from jitflow.ops.onnx.values import Value, op
 from jitflow.ops.onnx.windows import Numbers, Pads, Window, channels_first, channels_last
 
 
-def _convolved(x: Value, filters: Value, window: Window, pads: Pads | None, groups: int) -> Value:
+def _convolved(x: Value, filters: Value, bias: Value | None, window: Window, pads: Pads | None, groups: int) -> Value:
     """Convolve a tensor with its channels last by filters of shape [*window, channels in a group, outputs]."""
     *sizes, depth, count = map(known, filters.dims)
     x = with_shape(x, [None] * (window.rank - 1) + [depth * groups])
@@ -31,7 +32,12 @@ def _convolved(x: Value, filters: Value, window: Window, pads: Pads | None, grou
         name, filters = "DepthwiseConv2dNative", reshape(filters, [*sizes, groups, count // groups])
     filters = expand_dims(filters, 0) if len(sizes) == 1 else filters
     attrs = {"strides": window.per_axis(window.strides), "dilations": window.per_axis(window.dilations)}
-    return window.slide(x, lambda image: op(name, image, filters, **attrs, **window.padding_attrs(pads)))
+
+    def layer(image: Value) -> Value:
+        y = op(name, image, filters, **attrs, **window.padding_attrs(pads))
+        return y if bias is None else op("BiasAdd", y, bias)
+
+    return window.slide(x, layer)
 
 
 def _window(
@@ -60,8 +66,8 @@ def convolve(
     rank = window.rank
     x = channels_last(with_rank(x, rank), rank)
     padding = None if auto_pad == "SAME_UPPER" else window.pads(x.dims[1:-1])
-    y = _convolved(x, transpose(weights, [*range(2, rank), 1, 0]), window, padding, group)
-    return channels_first(y if bias is None else op("BiasAdd", y, bias), rank)
+    y = _convolved(x, transpose(weights, [*range(2, rank), 1, 0]), bias, window, padding, group)
+    return channels_first(y, rank)
 
 
 @mapping("ConvTranspose")
@@ -90,12 +96,14 @@ def convolve_transposed(
     ]
     filters = _phase_filters(weights, window, taps, group)
     plain = Window.of(taps, None, None, None, "VALID")
-    y = _convolved(x, filters, plain, [(count - 1, count - 1) for count in taps], group)
     depth = known(weights.dims[1])
     if bias is not None:
-        repeated = op("Tile", reshape(bias, [group, 1, depth]), [1, math.prod(steps), 1])
-        y = op("BiasAdd", y, reshape(repeated, [-1]))
-    y = _interleaved(y, steps, group, depth)
+        bias = reshape(op("Tile", reshape(bias, [group, 1, depth]), [1, math.prod(steps), 1]), [-1])
+    y = _convolved(x, filters, bias, plain, [(count - 1, count - 1) for count in taps], group)
+    batch, *sizes, _ = sizes_of(x)  # since reading the result's shape would keep it from its epilogue
+    y = _interleaved(
+        y, batch, [size + (count - 1) for size, count in zip(sizes, taps, strict=True)], steps, group, depth
+    )
     pieces = [
         slice(before or None, reach - after - count * step or None)
         for (before, after), reach, count, step in zip(crops, window.reaches, taps, steps, strict=True)
@@ -131,9 +139,8 @@ def _phase_filters(weights: Value, window: Window, taps: list[int], groups: int)
     return reshape(transpose(parted, order), [*taps, channels // groups, -1])
 
 
-def _interleaved(y: Value, steps: Sequence[int], groups: int, depth: int) -> Value:
+def _interleaved(y: Value, batch: Size, sizes: list[Size], steps: Sequence[int], groups: int, depth: int) -> Value:
     """Move the phases from the channels into the spatial axes."""
-    batch, *sizes, _ = sizes_of(y)
     count = len(steps)
     if count > 1 or groups > 1:
         order = [0, *(axis for first in range(1, count + 1) for axis in (first, first + count + 1)), count + 1]

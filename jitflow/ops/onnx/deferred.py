@@ -59,7 +59,9 @@ def _statics(
         results = expanded(node, list(map(Value, Tin, map(forget, inputs))), Tout, _no_node)
     except (NotStatic, OpError):
         return declared
-    return [fallback if y.shape is None else y.static for y, fallback in zip(results, declared, strict=True)]
+    return [
+        fallback if y.shape is None else forget(y.static.traced) for y, fallback in zip(results, declared, strict=True)
+    ]
 
 
 @op(DEFERRED_OP, "inputs: *Tin -> outputs: *Tout", shape=_statics)

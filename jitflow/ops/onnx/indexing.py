@@ -21,6 +21,7 @@ from jitflow.ops.onnx.tensors import (
     ints,
     items_of,
     known,
+    maximum,
     move_axis,
     reshape,
     scalar,
@@ -36,6 +37,7 @@ from jitflow.ops.onnx.values import Value, cast, constant, op, vector
 from jitflow.ops.static import normal_axis
 
 _ENDLESS = (1 << 31) - 1  # exporters write this or more for "to the end"
+_LARGEST = (_ENDLESS, (1 << 63) - 1)  # which ONNX Runtime takes for the end of a backward slice too
 _SCATTERS = {"none": "Update", "add": "Add", "max": "Max", "min": "Min", "mul": None}
 
 
@@ -45,7 +47,7 @@ def slice_axes(x: Value, starts: Ints, ends: Ints, axes: Ints | None = None, ste
     chosen = range(len(firsts)) if axes is None else ints(axes)
     strides = [1] * len(firsts) if steps is None else items_of(steps)
     pieces = {
-        axis if axis >= 0 else normal_axis(axis, x.rank): _piece(*bounds)
+        axis if axis >= 0 else normal_axis(axis, x.rank): _piece(x, axis, *bounds)
         for axis, *bounds in zip(chosen, firsts, lasts, strides, strict=True)
     }
     if len(pieces) < len(firsts) or max(pieces, default=0) >= (len(x.shape) if x.shape is not None else 64):
@@ -53,13 +55,16 @@ def slice_axes(x: Value, starts: Ints, ends: Ints, axes: Ints | None = None, ste
     return x[tuple(pieces.get(axis, slice(None)) for axis in range(max(pieces) + 1))] if pieces else x
 
 
-def _piece(start: Size, stop: Size, step: Size) -> slice:
+def _piece(x: Value, axis: int, start: Size, stop: Size, step: Size) -> slice:
     """Return a slice, with a bound left out where it reaches the edge of any tensor."""
+    may_precede = not start.is_natural if isinstance(start, Value) else start < -1
+    if may_precede and (isinstance(step, Value) or step < 0):  # ONNX then begins at the first element, unlike NumPy
+        (start,) = items_of(maximum(constant(start, dtypes.int64), 0 - size_of(x, axis)))
     if isinstance(step, Value):
         return slice(start, stop, step)
     if not isinstance(start, Value) and (start == 0 if step > 0 else start >= _ENDLESS):
         start = None
-    if not isinstance(stop, Value) and (stop >= _ENDLESS if step > 0 else stop <= -_ENDLESS):
+    if not isinstance(stop, Value) and (stop in _LARGEST or (stop if step > 0 else -stop) >= _ENDLESS):
         stop = None
     return slice(start, stop, step)
 
@@ -107,7 +112,8 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
 def _scattered(x: Value, points: Value, updates: Value, reduction: str) -> Value:
     if reduction == "mean":
         counts = _scattered(op("OnesLike", x), points, op("OnesLike", updates), "add")
-        return _scattered(x, points, updates, "add") / counts
+        total = _scattered(x, points, updates, "add")
+        return total // counts if x.dtype.is_integer else total / counts
     if suffix := choose("reduction", reduction, _SCATTERS):
         if points.shape is not None and len(points.shape) == 1:
             points, updates = expand_dims(points, 0), expand_dims(updates, 0)

@@ -28,6 +28,7 @@ from jitflow.ops.onnx.tensors import (
 from jitflow.ops.onnx.values import Value, cast, constant, op, vector
 from jitflow.ops.onnx.windows import channels_first, channels_last
 from jitflow.ops.static import normal_axis
+from jitflow.ops.symbolic import is_same
 
 _FLOAT = dtypes.float32  # in which ONNX Runtime works out coordinates, so that ties fall the same way
 _ROUNDINGS: dict[str, Callable[[Value], Value]] = {
@@ -130,7 +131,7 @@ def _axes(
     old, count = [size_of(x, axis) for axis in numbers], len(numbers)
     if sizes is not None and sizes.shape != (0,):
         new = items_of(sizes)
-        factors = [cast(after, _FLOAT) / cast(before, _FLOAT) for before, after in zip(old, new, strict=True)]
+        factors = list(map(_ratio, new, old))
         exact = [policy == "stretch"] * count
         policies = {"stretch": None, "not_larger": minimum, "not_smaller": maximum}
         if extreme := choose("keep_aspect_ratio_policy", policy, policies):
@@ -148,6 +149,11 @@ def _axes(
     ends = None if roi is None else cast(roi, _FLOAT)
     crops = [None if ends is None else (ends[place], ends[place + count]) for place in range(count)]
     return list(map(_Axis, numbers, old, new, factors, exact, crops))
+
+
+def _ratio(new: Size, old: Size) -> Value:
+    (a,), (b,) = (constant(size).static.terms or (None,) for size in (new, old))
+    return constant(1, _FLOAT) if is_same(a, b) else cast(new, _FLOAT) / cast(old, _FLOAT)
 
 
 def _whole(size: Value) -> Size:

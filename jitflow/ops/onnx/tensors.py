@@ -45,7 +45,9 @@ def scalar(x: Value) -> Value:
 
 
 def shape_of(x: Value) -> Value:
-    return op("Shape", x if x.wide is None else x.wide, out_type=dtypes.int64)
+    x = x if x.wide is None else x.wide
+    x.name_sizes()
+    return op("Shape", x, out_type=dtypes.int64)
 
 
 def size_of(x: Value, axis: int) -> Size:

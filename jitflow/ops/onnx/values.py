@@ -6,6 +6,7 @@ the node is deferred (see `deferred.py`).
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,12 +21,15 @@ from jitflow.ops.attrs import Attrs, Shape
 from jitflow.ops.definition import OpDef
 from jitflow.ops.numerics import kernel_arithmetic
 from jitflow.ops.registry import find_op
-from jitflow.ops.static import UNKNOWN, Static, element_count
+from jitflow.ops.static import UNKNOWN, Static, SymbolicStatic, element_count
+from jitflow.ops.symbolic import symbol
+from jitflow.ops.symbolic_rules import infer_with_symbols
 
 Operand = Any  # a Value, an array, a Python number, or a list of integers and scalar Values
 Emit = Callable[[OpDef, Sequence["Value"], Attrs], Sequence[Any]]  # adds a node, and returns a handle for each output
 
 _EMIT: ContextVar[Emit | None] = ContextVar("jitflow_onnx_emit", default=None)
+_SYMBOL_NUMBERS = itertools.count()
 _MOST_FOLDED_ELEMENTS = 1 << 16  # or as many as the inputs have
 _MOVES_FIRST_INPUT = ("ExpandDims", "Squeeze", "Reshape", "StridedSlice", "GatherV2", "Identity", "Prod")
 _KEEPS_NATURALS = ("ConcatV2", "Pack", "AddV2", "Mul", "Div", "Range")
@@ -81,6 +85,12 @@ class Value:
         if self.static.value is None:
             raise NotStatic
         return self.static.value
+
+    def name_sizes(self) -> None:
+        """Give each unknown size a symbol, by which it can be recognised in what is computed from the shape."""
+        if None in (sizes := self.static.sizes or ()):
+            named = tuple(symbol(f"onnx{next(_SYMBOL_NUMBERS)}") if size is None else size for size in sizes)
+            self.static = SymbolicStatic(named, element=self.static.element)
 
     __add__, __radd__ = _binary("AddV2"), _binary("AddV2", reflected=True)
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", reflected=True)
@@ -200,8 +210,10 @@ def _operand(x: Operand) -> Value:
 
 
 def _inferred(definition: OpDef, operands: list[Value], attrs: Attrs) -> list[Static]:
+    statics = [x.static for x in operands]
+    infer = infer_with_symbols if SymbolicStatic in map(type, statics) else type(definition).infer
     try:
-        return definition.infer([x.static for x in operands], attrs)
+        return infer(definition, statics, attrs)
     except OpError:  # a run fails here only if it gets here, and then says why
         return [UNKNOWN] * len(definition.ports(attrs).output_types)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from jitflow.errors import InvalidArgumentError, UnimplementedError
 from jitflow.ops.attrs import LAYOUT_ATTR
-from jitflow.ops.onnx.tensors import choose, expand_dims, known, squeeze, transpose
-from jitflow.ops.onnx.values import Value
+from jitflow.ops.onnx.tensors import choose, expand_dims, known, transpose
+from jitflow.ops.onnx.values import Value, op
 
 Numbers = Sequence[int] | None
 Pads = list[tuple[int, int]]
@@ -82,4 +82,6 @@ class Window:
         """Apply an op for two or three spatial axes to a tensor with its channels last."""
         if len(self.sizes) > 3:
             raise UnimplementedError("more than three spatial axes")
-        return squeeze(apply(expand_dims(x, 1)), 1) if len(self.sizes) == 1 else apply(x)
+        if len(self.sizes) > 1:
+            return apply(x)
+        return op("Squeeze", apply(expand_dims(x, 1)), squeeze_dims=(1,), **{LAYOUT_ATTR: True})

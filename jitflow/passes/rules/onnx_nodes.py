@@ -10,7 +10,6 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef
-from jitflow.ops.static import forget
 from jitflow.passes.patterns import Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
 
@@ -33,9 +32,7 @@ def expand_onnx_node(b: Rewriter, node: Node) -> list[Port] | None:
         added = b.op(definition.name, *map(port_of, inputs), **attrs).node
         return [Port(added, slot) for slot in range(len(added._output_types))]
 
-    inputs = [
-        Value(dtype, forget(static_of(port)), port) for dtype, port in zip(node._input_types, node.inputs, strict=True)
-    ]
+    inputs = [Value(dtype, static_of(port), port) for dtype, port in zip(node._input_types, node.inputs, strict=True)]
     try:
         return [port_of(y) for y in expanded(node.attrs["node"], inputs, node._output_types, emit)]
     except (NotStatic, OpError):

@@ -69,6 +69,22 @@ def merge_transposes(b: Rewriter, node: Node, x: Port, p: Array, q: Array) -> Po
     return b.like(node, x, b.constant(p[q], node.inputs[1].dtype))
 
 
+@simplify_transposes.rule(
+    Op("Reshape", Op("Transpose", Op("Reshape", "x", "flat"), Const("order"), where=is_sound_transpose), "shape")
+)
+def merge_flattened_transpose(b: Rewriter, node: Node, x: Port, flat: Port, order: Array, shape: Port) -> Port | None:
+    """Reshape(Transpose(Reshape(x, [-1, m, n])), [..., n, m]) -> Transpose(x), as PyTorch exports attention's keys."""
+    sizes = sizes_of(x)
+    if len(sizes) < 3 or order.tolist() != [0, 2, 1] or not is_below(0, product(*sizes[-2:])):
+        return None
+    swapped = [*range(len(sizes) - 2), len(sizes) - 1, len(sizes) - 2]
+    if static_of(flat).terms != (-1, *sizes[-2:]) or static_of(shape).terms != tuple(sizes[axis] for axis in swapped):
+        return None
+    drop_sizes(b, flat, x.node)
+    drop_sizes(b, shape, x.node)
+    return b.op("Transpose", x, b.constant(swapped, flat.dtype, control_dependencies(x)))
+
+
 @simplify_reshapes.rule(Op("Reshape", "x", "shape", where=is_sound_reshape))
 def remove_idle_reshape(b: Rewriter, node: Node, x: Port, shape: Port) -> Port | None:
     """Reshape(x, Shape(x)) -> x."""

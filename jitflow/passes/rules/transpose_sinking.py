@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.dtypes import Array
+from jitflow.dtypes import Array, DType
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, Port
 from jitflow.ops.attrs import LAYOUT_ATTR, ShapeAttr
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.layout import Layout as Broadcasting
 from jitflow.ops.neural.windows import Layout
-from jitflow.passes.edits import Builder, control_anchor
+from jitflow.ops.symbolic import is_same
+from jitflow.passes.edits import Builder, control_anchor, control_dependencies
 from jitflow.passes.patterns import Const, Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
 from jitflow.passes.rules.layout import wants_channels_last
@@ -38,6 +39,20 @@ class _Image(NamedTuple):
     source: Port
     layout: Layout
     is_marked: bool  # it comes from a windowed op, so another is likely to follow
+    anchors: tuple[Node, ...]  # put a constant in its loop, and unlike the Transpose itself they keep nothing alive
+
+    def constant(self, b: Builder, value: Any, dtype: DType | None = dtypes.int32) -> Port:
+        return b.constant(value, dtype, self.anchors)
+
+    def transposed(self, b: Builder, port: Port, order: Sequence[int], **attrs: Any) -> Port:
+        return b.op("Transpose", port, self.constant(b, order), **attrs)
+
+    def restored(self, b: Builder, result: Port) -> Port:
+        """Return a result with its channels first again."""
+        return self.transposed(b, result, self.layout.from_last, **({LAYOUT_ATTR: True} if self.is_marked else {}))
+
+    def reordered(self, b: Builder, items: Port, order: Sequence[int]) -> Port:
+        return b.op("GatherV2", items, self.constant(b, order), self.constant(b, 0))
 
     def axes(self, axes: Array | Sequence[int]) -> list[int] | None:
         """Return the source's numbers for these axes, or None if they are invalid."""
@@ -53,34 +68,29 @@ def _image_at(port: Port) -> _Image | None:
     order = tuple(static_of(node.inputs[1]).items or ())
     if not 3 <= len(order) <= 5 or order != Layout(len(order), True).from_last:
         return None
-    return _Image(node.inputs[0], Layout(len(order), True), LAYOUT_ATTR in node.attrs)
+    anchors = tuple(control_dependencies(node.inputs[1]))
+    return _Image(node.inputs[0], Layout(len(order), True), LAYOUT_ATTR in node.attrs, anchors)
 
 
-def _restored(b: Rewriter, result: Port, image: _Image) -> Port:
-    return _transposed(b, result, image.layout.from_last, **({LAYOUT_ATTR: True} if image.is_marked else {}))
-
-
-def _transposed(b: Builder, port: Port, order: Sequence[int], **attrs: Any) -> Port:
-    return b.op("Transpose", port, b.constant(order, dtypes.int32, after=[control_anchor(port)]), **attrs)
-
-
-def _channels_last(b: Rewriter, port: Port, layout: Layout) -> Port:
-    """Return an operand with its channels last. One of lower rank is taken as broadcasting does."""
-    static = static_of(port)
+def _channels_last(b: Rewriter, port: Port, like: _Image, *, broadcasts: bool = False) -> Port:
+    """Return an operand with its channels last. If it `broadcasts`, it may have fewer axes, and so may the result."""
+    static, layout = static_of(port), like.layout
     missing = layout.rank - (static.rank or 0)
     if not static.rank:
         return port
     if static.value is not None:
         value = static.value.reshape((1,) * missing + static.value.shape).transpose(layout.to_last)
-        return b.constant(value.ravel() if value.size == value.shape[-1] else value, port.dtype)
+        return like.constant(b, value.ravel() if broadcasts and value.size == value.shape[-1] else value, port.dtype)
     b.ignore(port)
     if (image := _image_at(port)) and not missing:
         return image.source
     if (port, layout) not in b.memo or not b.graph._has_node(b.memo[port, layout].node):
-        shared, x = Builder(b.near, [control_anchor(port)]), port  # it must not get this node's control inputs
+        # Other nodes may share it, so it must not get this one's control inputs, nor be in its branch.
+        shared, x = Builder(b.near), port
+        own = like._replace(anchors=(control_anchor(port),) if like.anchors else ())
         for _ in range(missing):
-            x = shared.op("ExpandDims", x, shared.constant(0, dtypes.int32))
-        b.memo[port, layout] = _transposed(shared, x, layout.to_last)
+            x = shared.op("ExpandDims", x, own.constant(shared, 0))
+        b.memo[port, layout] = own.transposed(shared, x, layout.to_last)
     moved: Port = b.memo[port, layout]
     return moved
 
@@ -108,10 +118,10 @@ def transpose_windowed(b: Rewriter, node: Node) -> list[Port] | None:
     for name, width in _PER_AXIS.items():
         if len(node.attrs.get(name, ())) == 4 * width:
             attrs[name] = tuple(np.reshape(node.attrs[name], (4, width))[list(layout.to_last)].ravel().tolist())
-    source = _transposed(b, x, layout.to_last) if static_of(x).value is not None else _channels_last(b, x, layout)
-    result = b.like(node, source, *node.inputs[1:], **attrs)
+    image = _Image(x, layout, True, tuple(control_dependencies(node.inputs[-1])))
+    result = b.like(node, _channels_last(b, x, image), *node.inputs[1:], **attrs)
     others = (Port(result.node, slot) for slot in range(1, len(node._output_types)))
-    return [_restored(b, result, _Image(x, layout, True)), *others]
+    return [image.restored(b, result), *others]
 
 
 @sink_transposes.rule(Op("Transpose", "x", Const("order"), where=is_sound_transpose))
@@ -121,7 +131,7 @@ def cancel_transposes(b: Rewriter, node: Node, x: Port, order: Array) -> Port | 
         return None
     b.ignore(x)
     merged = [image.layout.from_last[axis] for axis in order.tolist()]
-    return image.source if merged == sorted(merged) else _transposed(b, image.source, merged)
+    return image.source if merged == sorted(merged) else image.transposed(b, image.source, merged)
 
 
 def _broadcasts(node: Node) -> bool:
@@ -137,7 +147,35 @@ def sink_past_elementwise(b: Rewriter, node: Node) -> Port | None:
     """Add(Transpose(x), Transpose(y)) -> Transpose(Add(x, y)). Other operands are transposed to match."""
     if not (image := _leading_image(node.inputs)) or static_of(Port(node, 0)).rank != image.layout.rank:
         return None
-    return _restored(b, b.like(node, *(_channels_last(b, port, image.layout) for port in node.inputs)), image)
+    return image.restored(b, b.like(node, *(_channels_last(b, port, image, broadcasts=True) for port in node.inputs)))
+
+
+def _row_image(port: Port) -> Port | None:
+    """Return the image of one row that a 1-D convolution or pooling gave, if `port` is that as a line."""
+    node = port.node
+    return node.inputs[0] if node.op == "Squeeze" and LAYOUT_ATTR in node.attrs and not node.control_inputs else None
+
+
+def _as_row(b: Rewriter, line: Port) -> Port:
+    return b.op("ExpandDims", line, b.constant(1, dtypes.int32, control_dependencies(line)))
+
+
+@sink_transposes.rule(Op(where=_broadcasts))
+def sink_squeeze(b: Rewriter, node: Node) -> Port | None:
+    """Relu(Squeeze(Conv2D(x))) -> Squeeze(Relu(Conv2D(x))), so that a 1-D convolution gets its epilogue too."""
+    if not any(map(_row_image, node.inputs)) or static_of(Port(node, 0)).rank != 3:
+        return None
+    b.ignore(*node.inputs)
+    images = [_row_image(x) or (_as_row(b, x) if static_of(x).rank == 3 else x) for x in node.inputs]
+    attrs: dict[str, Any] = {"squeeze_dims": (1,), LAYOUT_ATTR: True}
+    return b.op("Squeeze", b.like(node, *images), **attrs)
+
+
+@sink_transposes.rule(Op("ExpandDims", "x", Const("axis")))
+def cancel_squeeze(b: Rewriter, node: Node, x: Port, axis: Array) -> Port | None:
+    """ExpandDims(Squeeze(y, 1), 1) -> y."""
+    b.ignore(x)
+    return _row_image(x) if axis.tolist() == 1 else None
 
 
 @sink_transposes.rule(Op("BiasAdd", "x", "bias", data_format="NCHW"))
@@ -145,7 +183,7 @@ def sink_past_bias(b: Rewriter, node: Node, x: Port, bias: Port) -> Port | None:
     """BiasAdd(Transpose(x)) in NCHW -> Transpose(BiasAdd(x) in NHWC)."""
     if not (image := _sinkable(b, node, x)):
         return None
-    return _restored(b, b.like(node, image.source, bias, data_format="NHWC"), image)
+    return image.restored(b, b.like(node, image.source, bias, data_format="NHWC"))
 
 
 def _sinkable(b: Rewriter, node: Node, x: Port) -> _Image | None:
@@ -158,25 +196,31 @@ def sink_past_check(b: Rewriter, node: Node, x: Port) -> Port | None:
     """EnsureShape(Transpose(x)) -> Transpose(EnsureShape(x))."""
     if not (image := _sinkable(b, node, x)) or (dims := node.attrs["shape"].dims) is None:
         return None
-    return _restored(b, b.like(node, image.source, shape=ShapeAttr(image.layout.ordered(dims, "shape"))), image)
+    return image.restored(b, b.like(node, image.source, shape=ShapeAttr(image.layout.ordered(dims, "shape"))))
 
 
 @sink_transposes.rule(Op("Shape", "x"))
 def read_shape_before(b: Rewriter, node: Node, x: Port) -> Port | None:
     """Shape(Transpose(x)) -> Gather(Shape(x)), which does not keep the Transpose alive."""
     image = _sinkable(b, node, x)
-    return image and _reordered(b, b.op("Shape", image.source, **node.attrs), image.layout.from_last)
-
-
-def _reordered(b: Rewriter, items: Port, order: Sequence[int]) -> Port:
-    return b.op("GatherV2", items, b.constant(order, dtypes.int32), b.constant(0, dtypes.int32))
+    return image and image.reordered(b, b.op("Shape", image.source, **node.attrs), image.layout.from_last)
 
 
 @sink_transposes.rule(Op("Reshape", "x", "shape"))
 def reshape_before(b: Rewriter, node: Node, x: Port, shape: Port) -> Port | None:
-    """Reshape(Transpose(x)) -> Reshape(x), where there is one pixel or one channel, as after global pooling."""
-    image, sizes = _sinkable(b, node, x), static_of(x).shape or ()
-    return b.like(node, image.source, shape) if image and (sizes[1] == 1 or set(sizes[2:]) == {1}) else None
+    """Reshape(Transpose(x)) -> Transpose(Reshape(x)), where only the spatial axes change, as for a transformer.
+
+    With one pixel or one channel, as after global pooling, no Transpose is needed at all.
+    """
+    if not (image := _sinkable(b, node, x)):
+        return None
+    before, after = static_of(x).sizes or (), static_of(Port(node, 0)).sizes or ()
+    if before[1] == 1 or set(before[2:]) == {1}:
+        return b.like(node, image.source, shape)
+    if not 3 <= len(after) <= 5 or not all(map(is_same, before[:2], after[:2])):
+        return None
+    result = image._replace(layout=Layout(len(after), True))
+    return result.restored(b, b.like(node, image.source, image.reordered(b, shape, result.layout.to_last)))
 
 
 @sink_transposes.rule(Op("Sum Mean Max Min Prod", "x", Const("axes")), Op("Squeeze", "x"))
@@ -188,11 +232,11 @@ def sink_past_reduction(b: Rewriter, node: Node, x: Port, axes: Array | None = N
     if axes is None:
         result = b.like(node, image.source, squeeze_dims=tuple(moved))
     else:
-        result = b.like(node, image.source, b.constant(moved, node.inputs[1].dtype))
+        result = b.like(node, image.source, image.constant(b, moved, node.inputs[1].dtype))
     if node.attrs.get("keep_dims"):
-        return _restored(b, result, image)
+        return image.restored(b, result)
     kept = [axis for axis in image.layout.from_last if axis not in moved]
-    return result if kept == sorted(kept) else _transposed(b, result, np.argsort(np.argsort(kept)).tolist())
+    return result if kept == sorted(kept) else image.transposed(b, result, np.argsort(np.argsort(kept)).tolist())
 
 
 @sink_transposes.rule(Op("ConcatV2"))
@@ -202,11 +246,8 @@ def sink_past_concatenation(b: Rewriter, node: Node) -> Port | None:
     image, number = _leading_image(parts), static_of(axis).value
     if not image or number is None or static_of(Port(node, 0)).rank is None or not (moved := image.axes(number)):
         return None
-    sources = [
-        _channels_last(b, x, image.layout) if static_of(x).value is None else _transposed(b, x, image.layout.to_last)
-        for x in parts
-    ]
-    return _restored(b, b.like(node, *sources, b.constant(moved[0], axis.dtype)), image)
+    sources = [_channels_last(b, x, image) for x in parts]
+    return image.restored(b, b.like(node, *sources, image.constant(b, moved[0], axis.dtype)))
 
 
 _AXIS_SLOTS = {"Split": (1, 0), "SplitV": (0, 2), "GatherV2": (0, 2), "ReverseV2": (0, 1), "Cumsum": (0, 1)}
@@ -221,9 +262,9 @@ def sink_past_axis(b: Rewriter, node: Node) -> list[Port] | None:
         return None
     if (moved := image.axes(axes)) is None:
         return None
-    inputs[data], inputs[axis] = image.source, b.constant(np.reshape(moved, axes.shape), inputs[axis].dtype)
+    inputs[data], inputs[axis] = image.source, image.constant(b, np.reshape(moved, axes.shape), inputs[axis].dtype)
     result = b.like(node, *inputs).node
-    return [_restored(b, Port(result, slot), image) for slot in range(len(node._output_types))]
+    return [image.restored(b, Port(result, slot)) for slot in range(len(node._output_types))]
 
 
 @sink_transposes.rule(Op("Pad PadV2 MirrorPad Slice Tile"))
@@ -233,8 +274,8 @@ def sink_past_padding(b: Rewriter, node: Node) -> Port | None:
     image, count = _sinkable(b, node, x), 2 if node.op == "Slice" else 1
     if not image or any((static_of(port).shape or ())[:1] != (image.layout.rank,) for port in rest[:count]):
         return None
-    per_axis = [_reordered(b, port, image.layout.to_last) for port in rest[:count]]
-    return _restored(b, b.like(node, image.source, *per_axis, *rest[count:]), image)
+    per_axis = [image.reordered(b, port, image.layout.to_last) for port in rest[:count]]
+    return image.restored(b, b.like(node, image.source, *per_axis, *rest[count:]))
 
 
 @sink_transposes.rule(
@@ -251,6 +292,6 @@ def sink_past_slice(b: Rewriter, node: Node, x: Port, begin: Port, end: Port, st
         name: sum((axis >= count or node.attrs[name] >> axis & 1) << place for place, axis in enumerate(order))
         for name in ("begin_mask", "end_mask")
     }
-    bounds = [_reordered(b, port, [min(axis, count - 1) for axis in order]) for port in (begin, end)]
-    steps = b.constant([strides[axis] if axis < count else 1 for axis in order], begin.dtype)
-    return _restored(b, b.like(node, image.source, *bounds, steps, **masks), image)
+    bounds = [image.reordered(b, port, [min(axis, count - 1) for axis in order]) for port in (begin, end)]
+    steps = image.constant(b, [strides[axis] if axis < count else 1 for axis in order], begin.dtype)
+    return image.restored(b, b.like(node, image.source, *bounds, steps, **masks))
