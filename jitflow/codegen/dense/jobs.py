@@ -6,8 +6,8 @@ from jitflow.ir.attention import MOST_OPERANDS
 from jitflow.native.language import Struct, Words, inline_words
 
 STRIP_ROWS = 6
+DOTS_AT_ONCE = 8
 PANEL_BYTES = 64  # a packed matrix is a row of panels, each one cache line wide
-AHEAD_SHIFT = 1  # a strip fetches half as much as it reads. That makes it a tenth slower, so only two do
 PACKED_DEPTH_MULTIPLE = 8  # packing a transposed matrix writes this many of a panel's rows at a time
 
 
@@ -27,9 +27,8 @@ class Strip(Struct):
     b: int
     b_step: int  # from one row to the next
     b_panel_step: int  # PANEL_BYTES unless b is packed; for dot products, from one column to the next
-    fetches_ahead: int  # 0 or 1, and 1 only if b is packed
-    ahead: int  # from each panel of b to memory that is fetched meanwhile
-    ahead_step: int  # for narrow weights, the bytes fetched in each step along the depth
+    ahead: int  # from b to memory that is prefetched meanwhile
+    ahead_step: int  # the bytes of each panel that are prefetched in each step along the depth; 0 for none
     c: int
     c_step: int
     has_partial_sums: int  # whether c holds the sums so far

@@ -15,9 +15,9 @@ from llvmlite import ir
 from jitflow import dtypes
 from jitflow.codegen.dense.byte_products import add_byte_products, needs_few_sums
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
-from jitflow.codegen.dense.reading import Job, cases, place_in_panels
+from jitflow.codegen.dense.reading import Job, Prefetcher, cases, place_in_panels
 from jitflow.codegen.maths.lanes import Vectors, convert, shuffle, where
-from jitflow.codegen.maths.loops import Elements, Index, Variable, counted, index_of
+from jitflow.codegen.maths.loops import Elements, Index, Variable, counted
 from jitflow.codegen.maths.polynomials import multiply_add
 from jitflow.native.target import host
 from jitflow.ops.maths.primitives import Scalar
@@ -32,21 +32,12 @@ class _Tile:
 
     def __init__(self, strip: Job, first_row: Index, rows: int, offset: Index, panels: int, dtype: Any) -> None:
         self._strip, self._first_row, self._offset, self._panel_step = strip, first_row, offset, strip.b_panel_step
-        self._ahead, self._ahead_step, self._fetched = (
-            strip.ahead,
-            strip.ahead_step,
-            Variable(index_of(strip.builder, 0)),
-        )
+        self.prefetcher = Prefetcher(strip)
         self.a_rows = [strip.at(strip.word(strip.a_rows, first_row + row)) for row in range(rows)]
         b = strip.at(strip.b).skip(place_in_panels(offset, self._panel_step))
         self.panels = [b.skip(panel * self._panel_step) for panel in range(panels)]
         self.places = [(panel, within) for panel in self.panels for within in range(0, PANEL_BYTES, strip.vector_bytes)]
         self.totals = [[Variable(strip.vectors.constant(0, dtype)) for _ in self.places] for _ in range(rows)]
-
-    def prefetch(self) -> None:
-        for panel in self.panels:
-            self._strip.vectors.prefetch(panel.skip(self._ahead).skip(self._fetched.get() >> 1).pointer)
-        self._fetched.set(self._fetched.get() + 2 * self._ahead_step)
 
     def store(self) -> None:
         strip, (sums, step) = self._strip, self._strip.arguments[3:]
@@ -75,7 +66,7 @@ def bfloat16_tiles() -> ir.Module:
     vectors, halves = strip.vectors, Vectors(strip.builder, PANEL_COLUMNS // 2)
     for tile in _tiles(strip, host().vector_registers * 3 // 4):
         with counted(strip.builder, 0, strip.depth) as k:
-            tile.prefetch()
+            tile.prefetcher.step(tile.panels)
             b_vectors = []
             for panel in tile.panels:
                 words: Any = halves.load(panel.after(k * halves.count).pointer, np.int32)
@@ -105,7 +96,7 @@ def int8_tiles(is_exact: bool) -> ir.Module:
             b_blocks = [panel.skip(block * WEIGHT_BLOCK_BYTES + within) for panel, within in tile.places]
             sums = [[Variable(load(b_block, 0)) for b_block in b_blocks] for _ in a_blocks]
             with counted(strip.builder, 0, BLOCK_DEPTH, 8) as k:
-                tile.prefetch()
+                tile.prefetcher.step([panel.skip(line) for panel in tile.panels for line in (0, PANEL_BYTES)])
                 b_pairs = [[load(b.skip(k * PANEL_COLUMNS), line * PANEL_BYTES) for line in (2, 3)] for b in b_blocks]
                 for a_block, row in zip(a_blocks, sums, strict=True):
                     a_pair = [vectors.load_splat(a_block.skip(k).after(word).pointer, np.int32) for word in (0, 1)]

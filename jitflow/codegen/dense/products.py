@@ -13,8 +13,8 @@ import numpy as np
 from llvmlite import ir
 
 from jitflow.codegen.dense.epilogue import EpilogueEmitter
-from jitflow.codegen.dense.jobs import AHEAD_SHIFT, PANEL_BYTES, STRIP_ROWS, Strip
-from jitflow.codegen.dense.reading import Job, cases, place_in_panels
+from jitflow.codegen.dense.jobs import DOTS_AT_ONCE, PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.codegen.dense.reading import Job, Prefetcher, cases, place_in_panels
 from jitflow.codegen.maths.lanes import Lanes, Vectors, convert, shuffle, transposed
 from jitflow.codegen.maths.loops import Index, Variable, counted, index_of
 from jitflow.codegen.maths.polynomials import multiply_add
@@ -22,8 +22,7 @@ from jitflow.dtypes import DType
 from jitflow.ir.gemm import Epilogue
 from jitflow.native.target import host
 
-_LEAST_ROWS_TO_FETCH_AHEAD = 4
-_DOTS_AT_ONCE = 8
+_LEAST_ROWS_TO_FETCH_AHEAD = 3
 _TRANSPOSED_BYTES = 32
 
 Tile = list[list[Variable]]  # the sums, by row and then by vector
@@ -50,7 +49,7 @@ def _row_of_tiles(strip: Job, rows: int, epilogue: Epilogue | None) -> None:
     first, end = strip.arguments[1:3]
     whole = first + ((end - first) & -widest * size)
     may_fetch_ahead = rows >= _LEAST_ROWS_TO_FETCH_AHEAD
-    for fetches_ahead in cases(builder, strip.fetches_ahead, range(2)) if may_fetch_ahead else [0]:
+    for fetches_ahead in cases(builder, np.minimum(strip.ahead_step, 1), range(2)) if may_fetch_ahead else [0]:
         with counted(builder, first, whole, widest * size) as offset:
             tile = _sum_tile(strip, rows, offset, [vectors] * widest, bool(fetches_ahead))
             _store_tile(strip, tile, offset, [vectors] * widest, epilogue)
@@ -77,12 +76,12 @@ def _sum_tile(strip: Job, rows: int, offset: Index, columns: Sequence[Vectors], 
     a_rows, depth = [strip.at(strip.word(strip.a_rows, row)) for row in range(rows)], strip.depth
     b = strip.at(strip.b).skip(place_in_panels(offset, panel_step))
     places = [divmod(index * size, PANEL_BYTES) for index in range(len(columns))]
-    ahead, b_offset = b.skip(strip.ahead), Variable(index_of(builder, 0))
+    prefetcher, b_offset = Prefetcher(strip), Variable(index_of(builder, 0))
     with counted(builder, 0, strip.segments) as segment:
         a_offset = Variable(strip.word(strip.segment_offsets, segment))
         with counted(builder, 0, depth):
-            for panel in range(places[-1][0] + 1 if fetches_ahead else 0):
-                strip.vectors.prefetch(ahead.skip(panel * panel_step).skip(b_offset.get() >> AHEAD_SHIFT).pointer)
+            if fetches_ahead:
+                prefetcher.step([b.skip(panel * panel_step) for panel in range(places[-1][0] + 1)])
             b_row = b.skip(b_offset.get())
             b_vectors = [
                 b_row.skip(panel * panel_step).skip(within).load(vectors)
@@ -124,21 +123,23 @@ def dots(dtype: DType) -> ir.Module:
         strip.depth * dtype.itemsize,
         strip.elements(end),
     )
-    with counted(builder, strip.elements(first), end, _DOTS_AT_ONCE) as column, counted(builder, 0, strip.rows) as row:
-        columns = [b.skip(np.minimum(column + index, end - 1) * column_step) for index in range(_DOTS_AT_ONCE)]
+    with counted(builder, strip.elements(first), end, DOTS_AT_ONCE) as column, counted(builder, 0, strip.rows) as row:
+        columns = [b.skip(np.minimum(column + index, end - 1) * column_step) for index in range(DOTS_AT_ONCE)]
         a, totals = (
             strip.at(strip.word(strip.a_rows, row)),
             [Variable(strip.vectors.constant(0, dtype)) for _ in columns],
         )
+        prefetcher = Prefetcher(strip, row * (length >> strip.vector_bytes.bit_length() - 1) * strip.ahead_step)
         with counted(builder, 0, strip.segments) as segment:
             shift = strip.word(strip.segment_offsets, segment)
             for vectors, offset in strip.spans(0, length):
+                prefetcher.step(columns[:1])
                 a_vector = a.skip(segment * length + offset).load(vectors)
                 for start, total in zip(columns, totals, strict=True):
                     total.set(multiply_add(a_vector, start.skip(shift + offset).load(vectors), total.get()))
         result = lane_sums([total.get() for total in totals])
         target = strip.at(sums).skip(row * sums_step).after(column)
-        for is_whole in cases(builder, convert(end - column >= _DOTS_AT_ONCE, np.int64), range(2)):
+        for is_whole in cases(builder, convert(end - column >= DOTS_AT_ONCE, np.int64), range(2)):
             (result.vectors if is_whole else result.vectors.first(end - column)).store(result, target.pointer)
     return strip.finish()
 

@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES
 from jitflow.codegen.maths import Vectors
-from jitflow.codegen.maths.loops import Elements, Index, counted, index_of, register_lanes
+from jitflow.codegen.maths.loops import Elements, Index, Variable, counted, index_of, register_lanes
 from jitflow.codegen.memory import I64, begin_entry, load_field
 from jitflow.dtypes import DType
 from jitflow.native.language import Struct
@@ -79,3 +79,17 @@ def cases(builder: ir.IRBuilder, selector: Index, values: Sequence[int]) -> Iter
 def place_in_panels(offset: Index, panel_step: Index) -> Index:
     """Return how far the column at this offset in a row lies from the start of a matrix of panels."""
     return (offset >> PANEL_BYTES.bit_length() - 1) * panel_step + (offset & PANEL_BYTES - 1)
+
+
+class Prefetcher:
+    """Walks through the memory that a strip is to prefetch."""
+
+    def __init__(self, strip: Job, start: Index = 0) -> None:
+        self._vectors, self._ahead, self._step = strip.vectors, strip.ahead, strip.ahead_step
+        # Hidden behind a shift, the count cannot make LLVM give each row of the tile a pointer of its own to advance.
+        self._twice_fetched = Variable(index_of(strip.builder, 2 * start))
+
+    def step(self, panels: Sequence[Elements]) -> None:
+        for panel in panels:
+            self._vectors.prefetch(panel.skip(self._ahead).skip(self._twice_fetched.get() >> 1).pointer)
+        self._twice_fetched.set(self._twice_fetched.get() + 2 * self._step)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitflow.codegen.dense.jobs import AHEAD_SHIFT, PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.codegen.dense.jobs import DOTS_AT_ONCE, PANEL_BYTES, STRIP_ROWS, Strip
 from jitflow.kernels.dense.packing import kept_packing, pack, panel_step, scratch_bytes
 from jitflow.kernels.dense.product import (
     UNSPLIT_DEPTH,
@@ -29,6 +29,9 @@ from jitflow.ops.matrices.panels import FLOAT32, is_packed, packing_of
 
 BLOCK_BYTES = 256 << 10  # of b: half of the smallest L2 cache in use today
 _CACHED_BYTES = 4 * BLOCK_BYTES  # most of a b of this size is still there from the last time
+_FEW_STRIPS = 4
+_LEAST_AHEAD_STEP = 16
+_NEAR_BYTES = 2048
 _BLOCK_DEPTH = BLOCK_BYTES // WIDEST_TILE
 _MOST_BLOCK_ROWS = 256 * STRIP_ROWS
 _SMALL_BYTES = 8 << 10  # a b of this size is read as quickly where it lies
@@ -86,6 +89,13 @@ def multiply_in_blocks(address: int) -> int:
 
 
 @inlined
+def _is_streamed(product: Product) -> bool:
+    """Return whether b is packed, and likely to come from memory. Weights are stored packed only in large models."""
+    is_large = product.depth * product.segments * product.width > _CACHED_BYTES
+    return product.packed != 0 and (is_large or is_packed(product.b_value))
+
+
+@inlined
 def _pays_to_split(product: Product, work: int) -> bool:
     return work >= (_LEAST_READING_TO_SPLIT if product.rows <= 2 and product.packed else _LEAST_WORK_TO_SPLIT)
 
@@ -100,7 +110,9 @@ def _plan_blocks(address: int, work: int, reads_deeply: bool) -> None:
         product.block_depth, column_blocks = depth, ceil_div(depth * product.width, BLOCK_BYTES) if strips > 1 else 1
     else:
         product.block_depth = ceil_div(depth, ceil_div(depth, _BLOCK_DEPTH if reads_deeply else UNSPLIT_DEPTH))
-        column_blocks = ceil_div(tiles, _BLOCK_DEPTH // product.block_depth)
+        # A few strips wait for memory unless the next block is on its way, so they begin with a small one.
+        depths = _BLOCK_DEPTH // (4 if strips <= _FEW_STRIPS and _is_streamed(product) else 1)
+        column_blocks = ceil_div(tiles, max(depths // product.block_depth, 1))
     wanted = ceil_div(threads * max(1, min(work // (threads * _TASK_NANOSECONDS), _TASKS_FOR_A_THREAD)), product.items)
     if product.rows * product.itemsize < product.width:
         # Each thread takes its own part of the larger operand, and finds it in its cache the next time.
@@ -124,7 +136,7 @@ def _whole_strip(address: int, room: int) -> int:
     strip.b_panel_step = product.b_column_step if product.by_dots else PANEL_BYTES
     strip.c, strip.c_step, strip.has_partial_sums, strip.is_last = product.c, product.c_step, 0, 1
     strip.operands, strip.row, strip.column, strip.ahead = product.operands, 0, product.column, 0
-    strip.fetches_ahead = 0
+    strip.ahead_step = 0
     return room
 
 
@@ -155,6 +167,8 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
         if product.packed:
             strip.b = product.packed + offset // PANEL_BYTES * product.panel_step + done * PANEL_BYTES
             _aim_ahead(product, strip, rows, done, _columns_to_next(product, column_block, worker))
+        elif product.by_dots and depth * product.width > _CACHED_BYTES:
+            strip.ahead, strip.ahead_step = DOTS_AT_ONCE * product.b_column_step, PANEL_BYTES
         elif product.scratch:
             source, strip.b = strip.b, product.scratch + worker * scratch_bytes(address)
             pack(address, strip.b, source, strip.width, length)
@@ -174,9 +188,13 @@ def _aim_ahead(product: Product, strip: Strip, rows: int, done: int, to_next: in
     Otherwise a block's first strip spends most of its time waiting for it.
     """
     depth, length = product.depth * product.segments, strip.segments * strip.depth
-    if rows <= STRIP_ROWS or depth * product.width <= _CACHED_BYTES:
+    if not _is_streamed(product):
         return
-    strip.ahead, strip.fetches_ahead = length * PANEL_BYTES, 1
+    if rows <= STRIP_ROWS:  # with no other strip, it prefetches for itself
+        strip.ahead, strip.ahead_step = _NEAR_BYTES, PANEL_BYTES
+        return
+    strip.ahead = length * PANEL_BYTES
+    strip.ahead_step = max(ceil_div(PANEL_BYTES, ceil_div(rows, STRIP_ROWS)), _LEAST_AHEAD_STEP)
     if done + length == depth:
         strip.ahead = to_next // PANEL_BYTES * product.panel_step - done * PANEL_BYTES
 
@@ -219,9 +237,9 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
             _multiply_gathered(address, strip_address)
         else:
             multiply_strip(product.loops, loops.dots if product.by_dots else loops.tiles, strip)
-        fetched += PANEL_BYTES >> AHEAD_SHIFT
-        strip.ahead += strip.segments * strip.depth * PANEL_BYTES >> AHEAD_SHIFT
-        strip.fetches_ahead &= fetched < PANEL_BYTES
+        fetched += strip.ahead_step
+        strip.ahead += strip.ahead_step * strip.segments * strip.depth
+        strip.ahead_step = strip.ahead_step if fetched < PANEL_BYTES else 0
         strip.c += count * strip.c_step
         strip.row += count
         rows -= count

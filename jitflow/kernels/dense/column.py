@@ -33,7 +33,7 @@ def _multiply_part(address: int, part: int, worker: int) -> None:
     """The filter takes the place of a's one row, and the patches along a line those of b's columns."""
     product, strip, loops = Product(address), Strip(on_stack(Strip)), Loops(Product(address).loops)
     strip.a_rows[0], strip.b_panel_step, strip.operands = product.b, product.row_step, product.operands
-    strip.rows, strip.row, strip.c_step, strip.is_last = 1, 0, 0, 1
+    strip.rows, strip.row, strip.c_step, strip.is_last, strip.ahead, strip.ahead_step = 1, 0, 0, 1, 0, 0
     strip.depth, strip.segments, strip.segment_offsets = product.depth, product.segments, product.segment_offsets
     row, end = product.rows * part // _PARTS, product.rows * (part + 1) // _PARTS
     while row < end and not is_stopping(product.context):

@@ -33,6 +33,7 @@ from jitflow.ops.matrices.panels import (
 
 _PANELS_BYTES = 128 << 10  # a task's, and as much again is fetched for the next: half of the smallest L2 cache
 _MOST_ROWS_BYTES = 512 << 10
+_NEAR_BYTES = 2048
 _MOST_STRIPS = 32
 _THREADS_TO_A_ROW_BLOCK = 4  # each of them quantises it for itself
 
@@ -133,9 +134,11 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
     # Each strip fetches its share of the panels that this thread is likely to take next; see `parallel_for`.
     following = (column_block + (-1 if worker else 1)) % job.column_blocks
     strip.ahead = (following - column_block) * job.block_panels * packing.panel_step
-    strip.ahead_step = min(ceil_div(packing.panel_step, steps * ceil_div(rows, STRIP_ROWS)), PANEL_BYTES)
-    if rows <= STRIP_ROWS:  # it waits for memory anyway
+    strip.ahead_step = ceil_div(packing.panel_step, steps * ceil_div(rows, STRIP_ROWS))
+    if rows <= 2:  # these read several panels at once, which the CPU's own prefetcher follows best
         strip.ahead, strip.ahead_step = 0, 0
+    elif rows <= STRIP_ROWS:  # with no other strip, it prefetches for itself
+        strip.ahead = _NEAR_BYTES
     for first in range(0, rows, STRIP_ROWS):
         strip.rows, strip.row = min(rows - first, STRIP_ROWS), first_row + first
         strip.c = product.c + strip.row * product.c_step + offset

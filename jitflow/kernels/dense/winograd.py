@@ -267,7 +267,7 @@ def _next_place(job: Job, image: int, y: int, x: int) -> tuple[int, int, int]:
 @inlined
 def _multiply(address: int, a: int, b: int, c: int, rows: int) -> None:
     job, strip, no_offset = Job(address), Strip(on_stack(Strip)), stack_words(1)
-    strip.ahead = strip.fetches_ahead = 0
+    strip.ahead = strip.ahead_step = 0
     weights, (row_step, width) = Value(job.weights), _widths(job)
     words(no_offset)[0] = strip.has_partial_sums = 0
     strip.a_step, strip.depth = Value(job.image).itemsize, weights.dims[2]
