@@ -56,7 +56,7 @@ async def _feed(call: Call, _: Any) -> list[Tensor]:
     return [await call.gpu.off_loop(adopted, call.gpu, exchange.feeds[call.attrs["index"]])]
 
 
-@launcher(_FETCH.name, scalars_by_value=True, measures=True, is_async=True)
+@launcher(_FETCH.name, measures=True, is_async=True)
 async def _fetch(call: Call, x: Operand) -> list[bool]:
     exchange = EXCHANGE.get()
     exchange.gpus.add(call.gpu)

@@ -1,19 +1,23 @@
-"""Turns the ops' scalar expressions into lines of Python for numba.cuda, by running them on symbols."""
+"""Renders the IR's scalar steps as lines of Python for numba.cuda, by running their ops' expressions on symbols."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba import cuda
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from jitflow.cuda.detection import IS_SIMULATED
+from jitflow.cuda.kernel import BLOCK_THREADS, Kernel, device_function
 from jitflow.cuda.user_functions import NotOnGpu, call_function
+from jitflow.ir.expressions import Apply, Literal, ScalarOp
 from jitflow.ops.maths import special
-from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.elementwise import NATIVE_TYPES, find_elementwise
 
 _COMPARISONS = {
     "equal": "==",
@@ -54,6 +58,8 @@ def _function_named(name: str) -> Any:
 
 # All that the lines refer to.
 NAMES: dict[str, Any] = {
+    "cuda": cuda,
+    "quotient": device_function(lambda x, y: np.int64(np.uint64(x) // np.uint64(y))),
     "inf": math.inf,
     "nan": math.nan,
     **{f"as_{dtype.dtype.name}": dtype.dtype.type for dtype in NATIVE_TYPES},
@@ -64,30 +70,85 @@ NAMES: dict[str, Any] = {
 }
 
 
-class TracedExpression(NamedTuple):
-    """Lines that compute the `results` from the variables `x0`, `x1` and so on."""
+class KernelWriter:
+    """The source of a kernel, as it is written. Its parameters are the named buffers, and then the `sizes`."""
 
-    lines: tuple[str, ...]
-    results: tuple[str, ...]
-    result_types: tuple[np.dtype[Any], ...]
+    def __init__(self, buffers: Sequence[str] = ()) -> None:
+        self.lines: list[str] = []
+        self.sizes: list[Any] = []
+        self._buffers = buffers
+        self._shared: dict[str, str] = {}
+
+    def kernel(self) -> Kernel:
+        parameters = [*self._buffers, *(f"n{number}" for number in range(len(self.sizes)))]
+        return _kernel("\n    ".join([f"def fused({', '.join(parameters)}):", *self._shared.values(), *self.lines]))
+
+    def add(self, *lines: str) -> None:
+        self.lines += lines
+
+    @contextmanager
+    def block(self, head: str) -> Iterator[None]:
+        self.add(f"{head}:")
+        first = len(self.lines)
+        yield
+        self.lines[first:] = [f"    {line}" for line in self.lines[first:]]
+
+    def size(self, value: Any) -> str:
+        """Return the name of a new parameter that has this value."""
+        self.sizes.append(value)
+        return f"n{len(self.sizes) - 1}"
+
+    def shared_array(self, dtype: np.dtype[Any]) -> str:
+        """Return the name of an array with an element for each thread of the block."""
+        self._shared[name := f"shared_{dtype}"] = f"shared_{dtype} = cuda.shared.array({BLOCK_THREADS}, as_{dtype})"
+        return name
+
+    def literal(self, number: Any, dtype: np.dtype[Any]) -> Symbol:
+        with np.errstate(over="ignore"):
+            return Symbol(self, f"as_{dtype.name}({np.asarray(number).astype(dtype).item()!r})", dtype)
+
+    def assigned(self, text: str, dtype: np.dtype[Any]) -> Symbol:
+        self.add(f"v{len(self.lines)} = as_{dtype.name}({text})")
+        return Symbol(self, f"v{len(self.lines) - 1}", dtype)
+
+    def run_step(self, step: ScalarOp, earlier: Mapping[int, Symbol], read: Callable[[Any], Symbol]) -> Symbol:
+        """Return a step's value. `read` gives that of a `Read`. A step may have a function in place of an op."""
+        if not isinstance(step, Apply):
+            return self.literal(step.number, step.dtype.dtype) if isinstance(step, Literal) else read(step)
+        attrs, operands = dict(step.attrs), [earlier[number] for number in step.operands]
+        if callable(step.op):
+            return step.op(*operands, **attrs)
+        return find_elementwise(step.op).expression(attrs)(operands)
 
 
-def trace(expression: Callable[..., Any], types: Sequence[np.dtype[Any]]) -> TracedExpression:
-    """Trace an expression, which takes an element of each type and gives one result or a tuple."""
-    lines: list[str] = []
-    returned = expression(*[Symbol(lines, f"x{index}", dtype) for index, dtype in enumerate(types)])
-    results = returned if isinstance(returned, tuple) else (returned,)
-    names, result_types = zip(*[(x.name, x.dtype) for x in results], strict=True)
-    return TracedExpression(tuple(lines), names, result_types)
+@lru_cache(maxsize=4096)
+def _kernel(source: str) -> Kernel:
+    exec(source, scope := {**NAMES, "__name__": __name__})
+    return Kernel(scope["fused"])
+
+
+def can_render(steps: Iterable[object]) -> bool:
+    """Return whether every op among these steps has a CUDA form."""
+    writer = KernelWriter()
+    try:
+        for step in (step for step in steps if isinstance(step, Apply)):
+            ports = find_elementwise(step.op).ports(dict(step.attrs))
+            if not NATIVE_TYPES.issuperset(ports.input_types + ports.output_types):
+                return False
+            operands = [Symbol(writer, "x", dtype.dtype) for dtype in ports.input_types]
+            find_elementwise(step.op).expression(dict(step.attrs))(operands)
+    except NotOnGpu:
+        return False
+    return True
 
 
 class Symbol(NDArrayOperatorsMixin):
-    """A variable in the lines. Each is cast to its dtype, since Numba would widen it."""
+    """A variable in a kernel's source. Each is cast to its dtype, since Numba would widen it."""
 
     shape = ()
 
-    def __init__(self, lines: list[str], name: str, dtype: np.dtype[Any]) -> None:
-        self.lines, self.name, self.dtype = lines, name, dtype
+    def __init__(self, writer: KernelWriter, name: str, dtype: np.dtype[Any]) -> None:
+        self.writer, self.name, self.dtype = writer, name, dtype
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **_: Any) -> Symbol:
         return self._applied(ufunc.__name__, operands)
@@ -96,7 +157,7 @@ class Symbol(NDArrayOperatorsMixin):
         if function is not np.where:
             raise NotOnGpu(function.__name__)
         dtype, (if_true, if_false) = self._promoted(operands[1:])
-        return self.assigned(f"{if_true} if {operands[0].name} else {if_false}", dtype)
+        return self.writer.assigned(f"{if_true} if {operands[0].name} else {if_false}", dtype)
 
     def apply_primitive(self, name: str, *operands: Any) -> Any:
         if name == "call_for_each":
@@ -114,32 +175,22 @@ class Symbol(NDArrayOperatorsMixin):
             raise NotOnGpu(name)
         dtype, texts = self._promoted(operands)
         if name in _COMPARISONS:
-            return self.assigned(f" {_COMPARISONS[name]} ".join(texts), np.dtype(bool))
+            return self.writer.assigned(f" {_COMPARISONS[name]} ".join(texts), np.dtype(bool))
         if name in ("add", "subtract") and dtype == np.int64:  # Numba lets LLVM assume that these never wrap round
             texts = [f"as_uint64({text})" for text in texts]
         if name == "multiply" and dtype.kind == "f":
-            return self.assigned(f"multiply_{dtype.name}({', '.join(texts)})", dtype)
+            return self.writer.assigned(f"multiply_{dtype.name}({', '.join(texts)})", dtype)
         if name == "invert" and dtype.kind == "b":
-            return self.assigned(f"not {texts[0]}", dtype)
-        return self.assigned(_FORMS[name].format(*texts) if name in _FORMS else f"{name}({', '.join(texts)})", dtype)
+            return self.writer.assigned(f"not {texts[0]}", dtype)
+        return self.writer.assigned(
+            _FORMS[name].format(*texts) if name in _FORMS else f"{name}({', '.join(texts)})", dtype
+        )
 
     def _promoted(self, operands: Sequence[Any]) -> tuple[np.dtype[Any], list[str]]:
         """Return the operands' common dtype and their text. Python's numbers take the dtype of the others."""
         dtype = np.result_type(*[x.dtype for x in operands if isinstance(x, Symbol)])
-        return dtype, [x._converted(dtype).name if isinstance(x, Symbol) else _literal(x, dtype) for x in operands]
+        symbols = [x._converted(dtype) if isinstance(x, Symbol) else self.writer.literal(x, dtype) for x in operands]
+        return dtype, [x.name for x in symbols]
 
     def _converted(self, dtype: np.dtype[Any]) -> Symbol:
-        return self if dtype == self.dtype else self.assigned(self.name, dtype)
-
-    def literal(self, number: Any, dtype: np.dtype[Any]) -> Symbol:
-        return Symbol(self.lines, _literal(number, dtype), dtype)
-
-    def assigned(self, text: str, dtype: np.dtype[Any]) -> Symbol:
-        name = f"v{len(self.lines)}"
-        self.lines.append(f"{name} = as_{dtype.name}({text})")
-        return Symbol(self.lines, name, dtype)
-
-
-def _literal(number: Any, dtype: np.dtype[Any]) -> str:
-    with np.errstate(over="ignore"):
-        return f"as_{dtype.name}({np.asarray(number).astype(dtype).item()!r})"
+        return self if dtype == self.dtype else self.writer.assigned(self.name, dtype)

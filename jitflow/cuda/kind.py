@@ -4,10 +4,17 @@ from jitflow.cuda.detection import device_count, what_is_missing
 from jitflow.graph.devices import DeviceSpec
 from jitflow.graph.graph import DataflowGraph
 
-__all__ = ["device_count", "rewrite", "what_is_missing"]
+__all__ = ["PASSES", "device_count", "lowered", "what_is_missing"]
+
+# Those before and in fusion whose results have launchers. The others make nodes for the CPU's own kernels.
+PASSES = {
+    *("simplify_transposes", "fold_tensordots", "simplify_reshapes", "restore_dilations", "fuse_pads"),
+    *("fold_transposes", "remove_full_masks", "hoist_input_products", "expand_batch_norms", "sink_reshapes"),
+    *("fold_epilogues", "fuse_elementwise"),
+}
 
 
-def rewrite(graph: DataflowGraph, device: DeviceSpec) -> None:
-    from jitflow.cuda.lowering import lower
+def lowered(graph: DataflowGraph, device: DeviceSpec) -> DataflowGraph:
+    from jitflow.cuda import lowering
 
-    lower(graph, device.number or 0)
+    return lowering.lowered(graph, device.number or 0)

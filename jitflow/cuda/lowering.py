@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from jitflow.cuda import nodes
 from jitflow.cuda.gpu import open_gpu
 from jitflow.cuda.handles import HANDLE
-from jitflow.cuda.launchers import LAUNCHERS
+from jitflow.cuda.launchers import Launcher, launcher_of
 from jitflow.cuda.nodes import GpuTask, GpuTaskDef
-from jitflow.cuda.regions import ElementwiseGroup, find_regions
 from jitflow.cuda.residence import Residence, routed_inputs
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
@@ -30,10 +29,14 @@ class _Input(NamedTuple):
     on_gpu: bool
 
 
-def lower(graph: DataflowGraph, gpu_number: int) -> None:
-    """Rewrite a GPU's partition, in place, into a graph that the ordinary executor can run."""
+def lowered(graph: DataflowGraph, gpu_number: int) -> DataflowGraph:
+    """Return the graph that runs a GPU's partition, fused or not, on the ordinary executor."""
     open_gpu(gpu_number)
-    _Lowering(graph, gpu_number).run()
+    result = graph.copy()
+    result._variable_shapes, result._feed_sizes = graph._variable_shapes, graph._feed_sizes
+    _Lowering(result, gpu_number).run()
+    infer_statics(result)
+    return result
 
 
 class _Lowering:
@@ -48,13 +51,11 @@ class _Lowering:
 
     def run(self) -> None:
         residence = self._residence
-        for region in find_regions(residence.mapped, residence.changing):
-            self._replace_region(region)
         for node in residence.launched:
-            self._replace_launched(node)
+            self._replace_launched(node, cast(Launcher, launcher_of(node)))
         for node in residence.visiting:
             run = partial(nodes.run_on_host, node, residence.variable_slots(node))
-            self._replace([node], f"_Host{node.op}", GpuTask.wait, run, _on_host(node))
+            self._replace(node, f"_Host{node.op}", GpuTask.wait, run, _on_host(node))
         for node in residence.routing:
             self._retype(node)
         for node in self._order:
@@ -63,33 +64,20 @@ class _Lowering:
         self._swap_nodes()
         self._connect()
 
-    def _replace_region(self, region: ElementwiseGroup) -> None:
-        inputs = [_Input(port, self._is_worth_copying(port, scalars_by_value=True)) for port in region.inputs]
-        self._replace(region.members, "_GpuElementwise", GpuTask.queue, partial(nodes.launch_region, region), inputs)
-
-    def _replace_launched(self, node: Node) -> None:
-        launcher = LAUNCHERS[node.op]
-        host = launcher.host_slots(node)
-        inputs = [
-            _Input(port, slot not in host and self._is_worth_copying(port, launcher.scalars_by_value))
-            for slot, port in enumerate(node.inputs)
-        ]
+    def _replace_launched(self, node: Node, launcher: Launcher) -> None:
+        # A ref variable is read when its user runs, so it gets no copy that its users share.
+        host, changing = launcher.host_slots(node), self._residence.changing
+        inputs = [_Input(port, slot not in host and port not in changing) for slot, port in enumerate(node.inputs)]
         kernel = GpuTask.wait if launcher.is_async else GpuTask.queue
-        self._replace([node], f"_Gpu{node.op}", kernel, nodes.NodeLaunch(launcher, node), inputs)
-
-    def _is_worth_copying(self, port: Port, scalars_by_value: bool) -> bool:
-        """Return whether an operand gets one copy for all its users. A ref variable is read when its user runs."""
-        if port in self._residence.on_gpu:
-            return True
-        return port not in self._residence.changing and not (scalars_by_value and static_of(port).shape == ())
+        self._replace(node, f"_Gpu{node.op.lstrip('_')}", kernel, nodes.NodeLaunch(launcher, node), inputs)
 
     def _replace(
-        self, old: Sequence[Node], op: str, kernel: Callable[..., Any], run: Callable[..., Any], inputs: list[_Input]
+        self, old: Node, op: str, kernel: Callable[..., Any], run: Callable[..., Any], inputs: list[_Input]
     ) -> None:
-        ports = [Port(old[-1], slot) for slot in range(len(old[-1]._output_types))]
-        new = self._add_task(old, op, kernel, run, inputs, [_Input(p, p in self._residence.on_gpu) for p in ports])
-        self._successors |= dict.fromkeys(old, new)
-        self._wiring[new] = inputs, [control for node in old for control in node.control_inputs]
+        ports = [Port(old, slot) for slot in range(len(old._output_types))]
+        new = self._add_task([old], op, kernel, run, inputs, [_Input(p, p in self._residence.on_gpu) for p in ports])
+        self._successors[old] = new
+        self._wiring[new] = inputs, list(old.control_inputs)
 
     def _retype(self, node: Node) -> None:
         new = self._add(node, node.op, {**node.attrs, "T": HANDLE})
@@ -111,7 +99,7 @@ class _Lowering:
         statics = [Static(() if on_gpu else static_of(port).shape) for port, on_gpu in outputs]
         attrs = {"Tin": _types(inputs), "Tout": _types(outputs), "step": GpuTask(run, old, self._gpu_number, statics)}
         # It may compile a kernel, allocate, or find the driver's queue full.
-        return self._add(old[-1], op, attrs | {"_may_block": True, "_stands_for": old[-1]})
+        return self._add(old[-1], op, attrs | {"_may_block": True})
 
     def _add(self, original: Node, op: str, attrs: dict[str, Any]) -> Node:
         new = self._graph.add_node(op, None, attrs, name=self._graph._unique_name(f"{original.name}/{op}"))

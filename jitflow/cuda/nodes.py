@@ -13,7 +13,6 @@ import numpy as np
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.launchers import Call, Launcher
 from jitflow.cuda.memory import Tensor
-from jitflow.cuda.regions import ElementwiseGroup
 from jitflow.cuda.variables import Variables
 from jitflow.errors import OpError
 from jitflow.graph.node import Node
@@ -74,21 +73,15 @@ class GpuTaskDef(OpDef):
         return list(attrs["step"].statics)
 
 
-def launch_region(
-    region: ElementwiseGroup, variables: Variables, env: Environment, inputs: Sequence[Any]
-) -> list[Tensor]:
-    return region.launch(variables.gpu, *inputs)
-
-
 class NodeLaunch:
     def __init__(self, launcher: Launcher, node: Node) -> None:
         self._function, self._node = launcher.function, node
-        left = range(len(node._input_types)) if launcher.scalars_by_value else launcher.host_slots(node)
-        self._left = set(left)
+        self._is_async = launcher.is_async
+        self._left = launcher.host_slots(node)
 
     def __call__(self, variables: Variables, env: Environment, inputs: Sequence[Any]) -> Sequence[Any]:
         gpu = variables.gpu
-        operands = [x if slot in self._left else gpu.resident(x) for slot, x in enumerate(inputs)]
+        operands = [x if slot in self._left or self._is_async else gpu.resident(x) for slot, x in enumerate(inputs)]
         return self._function(Call(gpu, variables, self._node), *operands)
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from jitflow import dtypes
-from jitflow.cuda.launchers import LAUNCHERS
-from jitflow.cuda.regions import is_mappable
+from jitflow.cuda.launchers import Launcher, launcher_of
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Edge, Node, NodeClass, Port, traits_of
 from jitflow.ops.definition import DEFINED
@@ -21,7 +20,6 @@ class Residence:
     def __init__(self, order: list[Node]) -> None:
         self.on_gpu: set[Port] = set()
         self.changing: set[Port] = set()  # ref variables and their reads, which show later updates
-        self.mapped: list[Node] = []  # elementwise nodes, in topological order
         self.launched: list[Node] = []
         self.routing: list[Node] = []  # nodes that pass on a device tensor without looking at it
         self.visiting: list[Node] = []  # host ops on variables that may be on the GPU
@@ -33,7 +31,7 @@ class Residence:
         return [slot for slot, port in enumerate(node.inputs) if port in self._variables]
 
     def _decide(self, node: Node) -> None:
-        launcher = LAUNCHERS.get(node.op)
+        launcher = launcher_of(node)
         outputs = [Port(node, slot) for slot in range(len(node._output_types))]
         forwards_variable = traits_of(node).alias and node.inputs[0] in self.changing
         self.changing.update(port for port in outputs if port.is_ref or forwards_variable)
@@ -43,17 +41,13 @@ class Residence:
             if self._routes_on_gpu(node):
                 self.routing.append(node)
                 self.on_gpu.update(outputs[: 2 if node._node_class is NodeClass.SWITCH else 1])
-        elif launcher and self._may_launch(node):
+        elif launcher and self._may_launch(launcher, node):
             self.launched.append(node)
             self.on_gpu.update(() if launcher.measures else outputs)
-        elif self._is_worth_it(node, node.inputs) and is_mappable(node):
-            self.mapped.append(node)
-            self.on_gpu.update(outputs)
         elif self.variable_slots(node) and node.op != "IdentityN":
             self.visiting.append(node)
 
-    def _may_launch(self, node: Node) -> bool:
-        launcher = LAUNCHERS[node.op]
+    def _may_launch(self, launcher: Launcher, node: Node) -> bool:
         if launcher.is_async:
             return node._definition is not None and node.op in node.graph._custom_ops
         host = launcher.host_slots(node)

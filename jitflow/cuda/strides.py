@@ -1,19 +1,22 @@
-"""Strided access to flat arrays, and the kernel that copies with it."""
+"""Strided access to flat arrays, and copies that use it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import cuda
 
 from jitflow.cuda.gpu import Gpu
-from jitflow.cuda.kernel import Kernel, device_function
 from jitflow.cuda.memory import Tensor
+from jitflow.cuda.nests import launch_nests
 from jitflow.dtypes import Array
+from jitflow.ir.expressions import Read
+from jitflow.ir.nests import Nest, Write
 from jitflow.ops.maths.layout import Dims
+
+_PARTS_PER_KERNEL = 8
 
 
 class Window(NamedTuple):
@@ -37,52 +40,33 @@ class Window(NamedTuple):
         strides = tuple(0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True))
         return Window(shape, self.start, (0,) * (len(shape) - len(strides)) + strides)
 
+    def read(self, number: int) -> Read:
+        """Return the step that reads this window of an input."""
+        return Read(number, self.start, self.strides)
+
 
 def stand_in(shape: Dims) -> Array:
     """Return an array on which NumPy can work out a window. Its memory is never touched, and so costs nothing."""
     return np.empty(shape, np.uint8)
 
 
-def coalesced(shape: Dims, strides: Sequence[Dims]) -> tuple[Dims, list[Dims]]:
-    """Return the same accesses over as few axes as possible, and at least one."""
-    axes: list[tuple[int, Dims]] = []
-    for size, *steps in zip(shape, *strides, strict=True):
-        if size != 1:
-            runs_on = axes and axes[-1][1] == tuple(step * size for step in steps)
-            axes.append((size * axes.pop()[0] if runs_on else size, tuple(steps)))
-    sizes, rows = zip(*axes or [(1, (1,) * len(strides))], strict=True)
-    return sizes, list(zip(*rows, strict=True))
+def copy(gpu: Gpu, parts: Sequence[tuple[Tensor, Window, Window]], target: Tensor) -> None:
+    """Copy from each tensor's first window to its second one, which is of the target."""
+    for first in range(0, len(parts), _PARTS_PER_KERNEL):
+        tensors, reads, writes = zip(*parts[first : first + _PARTS_PER_KERNEL], strict=True)
+        launch_nests(gpu, list(map(_copying, range(len(reads)), reads, writes)), tensors, [target])
 
 
-@device_function
-def offset_of(index: int, shape: Dims, strides: Dims) -> int:
-    offset = 0
-    for axis in range(len(shape) - 1, 0, -1):
-        offset += index % shape[axis] * strides[axis]
-        index //= shape[axis]
-    return offset + index * strides[0]
-
-
-@Kernel
-def _copy(count: int, shape: Dims, out: Any, to: int, to_strides: Dims, x: Any, start: int, strides: Dims) -> None:
-    for index in range(cuda.grid(1), count, cuda.gridsize(1)):
-        out[to + offset_of(index, shape, to_strides)] = x[start + offset_of(index, shape, strides)]
-
-
-def copy(gpu: Gpu, source: Tensor, read: Window, target: Tensor, written: Window) -> None:
-    shape, (to_strides, strides) = coalesced(read.shape, [written.strides, read.strides])
-    gpu.launch(_copy, math.prod(shape), shape, target, written.start, to_strides, source, read.start, strides)
+def _copying(number: int, read: Window, written: Window) -> Nest:
+    axes = [axis for axis, size in enumerate(read.shape) if size != 1]
+    dims, source, target = (tuple(each[axis] for axis in axes) for each in (read.shape, read.strides, written.strides))
+    return Nest(dims, (Read(number, read.start, source),), (Write(0, 0, written.start, target),)).coalesced()
 
 
 def extracted(gpu: Gpu, x: Tensor, window: Window) -> Tensor:
     """Return the window's elements as a tensor. They are not copied if they are the first of `x`, in order."""
-    if not window.start and coalesced(window.shape, [window.strides])[1] == [(1,)]:
+    whole = Window.whole(window.shape)
+    if _copying(0, window, whole) == _copying(0, whole, whole):
         return x.reshape(window.shape)
-    result = gpu.empty(window.shape, x.dtype)
-    copy(gpu, x, window, result, Window.whole(window.shape))
+    copy(gpu, [(x, window, whole)], result := gpu.empty(window.shape, x.dtype))
     return result
-
-
-def transposed(gpu: Gpu, x: Tensor, order: Sequence[int]) -> Tensor:
-    strides = Window.whole(x.shape).strides
-    return extracted(gpu, x, Window(tuple(x.shape[axis] for axis in order), 0, tuple(strides[axis] for axis in order)))

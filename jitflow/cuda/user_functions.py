@@ -39,24 +39,24 @@ class _Variable:
     dtype: np.dtype[Any]
 
     def get(self) -> Scalar:
-        return self.like.assigned(self.name, self.dtype)
+        return self.like.writer.assigned(self.name, self.dtype)
 
     def set(self, value: Scalar) -> None:
-        self.like.lines.append(f"{self.name} = {value.name}")
+        self.like.writer.lines.append(f"{self.name} = {value.name}")
 
 
 class _KernelTarget:
     """A `Target` whose blocks are the cases of a state machine, since Python has no jumps."""
 
     def __init__(self, like: Scalar) -> None:
-        self._like, self._lines, self._first = like, like.lines, len(like.lines)
+        self._like, self._lines, self._first = like, like.writer.lines, len(like.writer.lines)
         self._state = f"block{self._first}"
         self._declarations = [f"{self._state} = 0"]
         self._heads = {self._first: 0}  # the block that begins at each line
         self._blocks = 0
 
     def constant(self, number: Any, dtype: Any) -> Scalar:
-        return self._like.literal(number, np.dtype(dtype))
+        return self._like.writer.literal(number, np.dtype(dtype))
 
     def variable(self, dtype: Any) -> _Variable:
         name = f"{self._state}_{len(self._declarations)}"

@@ -15,13 +15,12 @@ from jitflow import dtypes
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.memory import Tensor
 from jitflow.dtypes import DType
-from jitflow.native.arrays import Held, shape_of
+from jitflow.native.arrays import Held
 from jitflow.native.containers import items_of, share
 from jitflow.ops.environment import Resources
-from jitflow.ops.maths.layout import Dims
 from jitflow.ops.state.holding import array_of, hold, locked, store
 from jitflow.ops.state.layout import VALUE
-from jitflow.ops.state.variables import checked_cell, current_value, uninitialised_error
+from jitflow.ops.state.variables import checked_cell, current_value, set_variable, uninitialised_error, variable_shape
 
 T = TypeVar("T")
 
@@ -51,16 +50,11 @@ class Variables:
         with self._lock:
             return self._loaded(cell, dtype).tensor
 
-    def shape(self, cell: Held) -> Dims | None:
-        """Return a variable's shape, or None if it has no value."""
-        if copy := self._current(cell):
-            return copy.tensor.shape
-        value = current_value(cell)
-        return shape_of(value.handle) if value else None
-
     def assign(self, cell: Held, dtype: DType, tensor: Tensor) -> None:
         with self._lock:
-            copy = _Copy(cell, current_value(cell, dtype), self.gpu.keepable(tensor), is_newer=True)
+            if is_resized := variable_shape(cell) != tensor.shape:  # fused code goes by the host's shape
+                set_variable(cell, hold(self.gpu.to_host(tensor), dtype))
+            copy = _Copy(cell, current_value(cell, dtype), self.gpu.keepable(tensor), is_newer=not is_resized)
             self._copies[cell.handle] = copy
 
     def update(self, cells: Sequence[Held], dtype: DType, new_values: Callable[..., Sequence[Tensor]]) -> None:

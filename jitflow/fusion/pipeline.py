@@ -12,6 +12,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import refresh_statics
 from jitflow.ops.attrs import Shape
 from jitflow.ops.static import SymbolicShape
+from jitflow.passes.device_kinds import accelerator_of
 from jitflow.passes.pipeline import PassObserver
 from jitflow.passes.rewrite import Pass
 from jitflow.passes.rules.parameters import unshare_constants
@@ -32,7 +33,8 @@ def fused_graph(
     graph = plan_graph.copy()
     specialise(graph, feed_shapes, variable_shapes, frozen)
     observe("specialise", graph)
-    for each_pass in [*REWRITES, *PASSES]:
+    kind = accelerator_of(graph)
+    for each_pass in [each for each in [*REWRITES, *PASSES] if not kind or each.__name__ in kind.PASSES]:
         refresh_statics(graph)
         each_pass(graph)
         observe(each_pass.__name__, graph)

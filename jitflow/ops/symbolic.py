@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 _MOST_FACTORS = 16  # in all of a polynomial's terms; a chain of concatenations would otherwise take quadratic time
@@ -169,6 +169,12 @@ def is_cap_of(a: Extent | None, b: Extent | None) -> bool:
 
 def symbols_of(size: Extent | None) -> set[SizeSymbol]:
     return {each for factors in size.terms for each in factors} if isinstance(size, Polynomial) else set()
+
+
+def evaluated(size: Extent, values: Mapping[Any, int]) -> int:
+    """Return a size's value, given that of each polynomial that is a single symbol."""
+    terms = _terms_of(size).items()
+    return sum(times * math.prod(values[Polynomial({(x,): 1})] for x in factors) for factors, times in terms)
 
 
 def is_fed(size: Extent | None) -> bool:

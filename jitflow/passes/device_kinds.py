@@ -13,14 +13,16 @@ KIND_MODULES: dict[str, str] = {"GPU": "jitflow.cuda.kind"}
 
 
 class DeviceKind(Protocol):
+    PASSES: Collection[str]  # the names of the fused tier's passes that suit it
+
     def device_count(self) -> int:
         """Return how many usable devices of this kind the machine has."""
 
     def what_is_missing(self) -> str:
         """Return why there is no such device, or an empty string if there is one."""
 
-    def rewrite(self, graph: DataflowGraph, device: DeviceSpec) -> None:
-        """Change a partition, in place, into the graph that runs it on the device."""
+    def lowered(self, graph: DataflowGraph, device: DeviceSpec) -> DataflowGraph:
+        """Return the graph that runs a partition on the device. It is called after fusion."""
 
 
 def local_devices(kinds: Collection[str | None]) -> list[DeviceSpec]:
@@ -37,10 +39,18 @@ def uses_accelerator(graph: DataflowGraph) -> bool:
     return any(parse_device(node._assigned_device or node.device).kind in KIND_MODULES for node in graph.nodes)
 
 
-def rewrite_for_device(graph: DataflowGraph, device: str) -> None:
-    spec = parse_device(device)
-    if spec.kind in KIND_MODULES:
-        _kind(spec.kind).rewrite(graph, spec)
+def accelerator_of(partition: DataflowGraph) -> DeviceKind | None:
+    """Return the kind of the device that all of a partition's nodes are on, unless that is a CPU."""
+    kind = _device_of(partition).kind
+    return _kind(kind) if kind in KIND_MODULES else None
+
+
+def lowered_for_device(partition: DataflowGraph) -> DataflowGraph:
+    return kind.lowered(partition, _device_of(partition)) if (kind := accelerator_of(partition)) else partition
+
+
+def _device_of(partition: DataflowGraph) -> DeviceSpec:
+    return parse_device(next((node._assigned_device for node in partition.nodes), ""))
 
 
 def _kind(name: str) -> DeviceKind:

@@ -27,6 +27,7 @@ from jitflow.ops.environment import Environment, Resources, readable_folders, st
 from jitflow.ops.flow.steps import is_step_marker
 from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.user import UserOpDef
+from jitflow.passes.device_kinds import lowered_for_device
 from jitflow.sched.compiled import layout
 from jitflow.sched.compiled.layout import FeedInfo, NodeInfo, PlanInfo
 from jitflow.sched.compiled.lifecycle import free_idle_runs, free_run
@@ -61,7 +62,7 @@ class Executable:
     """A graph in runnable form. It starts interpreted; `compile` puts machine code in, which runs in flight pick up."""
 
     def __init__(self, graph: DataflowGraph, resources: Resources, pool: ThreadPool) -> None:
-        self.graph = graph
+        self.graph = graph = lowered_for_device(graph)
         self.engine = INTERPRETED
         self.enter = self.enter_traced = take_no_arguments  # the fast path; see `compiled.fast_path`
         self.relay: FastPath | None = None  # the fast path between async kernels

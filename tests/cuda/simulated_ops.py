@@ -9,14 +9,13 @@ import pytest
 
 import jitflow as jf
 from jitflow.cuda import cublas
-from jitflow.cuda.launchers import LAUNCHERS
 from jitflow.ops.state.update_rules import RULES
 from tests.support.gpu_ops import GPU, NODES, elementwise_nodes, floats, ints, one_node, update
 
 
-def run(graph, fetches, feeds):
-    with jf.Session(graph, jit="off", allow_soft_placement=False) as session:
-        return session.run_sync(fetches, feeds), session.explain(fetches, list(feeds))
+def run(graph, fetches, feeds, jit="off"):
+    with jf.Session(graph, jit=jit, allow_soft_placement=False) as session:
+        return session.run_sync(fetches, feeds), session.explain(fetches, feeds)
 
 
 def assert_same(results, expected, what=""):
@@ -28,7 +27,7 @@ def assert_same(results, expected, what=""):
 @pytest.mark.parametrize(("op", "values", "attrs"), NODES, ids=[op for op, *_ in NODES])
 def test_node(op, values, attrs):
     results, plan = run(*one_node(op, values, attrs))
-    assert (f"_Gpu{op}" if op in LAUNCHERS else "_GpuElementwise") in plan
+    assert f"_Gpu{op}" in plan
     assert_same(results, run(*one_node(op, values, attrs, device=""))[0])
 
 
@@ -38,7 +37,7 @@ def test_every_elementwise_op(dtype):
     for op, values, attrs in elementwise_nodes(dtype):
         if dtype.is_floating or op not in may_fault | {"Reciprocal"}:
             results, plan = run(*one_node(op, values, attrs))
-            assert "_GpuElementwise" in plan, op
+            assert f"_Gpu{op}" in plan, op
             assert_same(results, run(*one_node(op, values, attrs, device=""))[0], op)
 
 
@@ -101,11 +100,38 @@ def test_users_functions_are_fused_unless_they_may_raise():
         x = jf.placeholder(jf.float32, [None])
         y, z = swish(x * 2) + 1, checked(x * 2)
     value = np.float32([-1, 2])
-    results, plan = run(graph, [y], {x: value})
+    results, plan = run(graph, [y], {x: value}, "fused")
     assert_same(results, [2 * value / (1 + np.exp(-2 * value)) + 1])
-    assert "_UserElementwise" not in plan.rpartition("Final")[2]
+    assert plan.count("= _Gpu") == 1
     with pytest.raises(jf.errors.InvalidArgumentError, match="negative"):
         run(graph, [z], {x: value})
+
+
+def layer_norm(x, w):
+    centred = x - jf.reduce_mean(x, 1, keepdims=True)
+    return centred * jf.math.rsqrt(jf.reduce_mean(centred * centred, 1, keepdims=True) + 1e-5) * w[0]
+
+
+@pytest.mark.parametrize(
+    ("build", "op"),
+    [
+        (layer_norm, "FusedElementwise"),
+        (lambda x, w: jf.nn.softmax(x * 2 + 1), "FusedElementwise"),
+        (lambda x, w: jf.reduce_sum(jf.exp(x) * x, 0), "FusedElementwise"),
+        (lambda x, w: jf.concat([jf.tanh(x[:, :3]), x * x], 1), "FusedElementwise"),
+        (lambda x, w: jf.tanh(x @ w + np.float32(range(9))), "EpilogueMatMul"),
+    ],
+)
+def test_fused_code_is_one_node(build, op):
+    def answer(device, jit):
+        with jf.Graph() as graph, jf.device(device):
+            y = build(*[jf.placeholder(jf.float32, x.shape, name=name[0]) for name, x in feeds.items()])
+        return run(graph, [y], feeds, jit)
+
+    feeds = {"x:0": floats(3, 9), "w:0": floats(9, 9)}
+    results, plan = answer(GPU, "auto")
+    assert plan.count("= _Gpu") == plan.count(f"= _Gpu{op}") == 1
+    assert_same(results, answer("", "off")[0])
 
 
 def fake_gemm(number, calls):

@@ -70,7 +70,7 @@ async def test_only_nodes_that_ask_go_to_the_gpu(calls):
         with jf.device(GPU):
             y = jf.tanh(x * 2 + 1)
         z = y - 3
-    async with jf.Session(graph, jit="off") as session:
+    async with jf.Session(graph) as session:
         assert session.list_devices()[-1].endswith(GPU)
         np.testing.assert_allclose(await session.run(z, {x: [0, 1]}), np.tanh([1, 3]) - 3, rtol=1e-6)
     assert calls.count("launch") == 1
@@ -222,7 +222,7 @@ async def test_gpu_arrays_go_in_and_out_without_copies(calls):
         double = session.make_callable(y, [x], fetch_devices={y: GPU})
         once = await double(on_gpu(value))
         twice = await double(once)
-        assert calls.count("launch") == calls.count("allocation") == 2
+        assert calls.count("launch") == calls.count("allocation") - 1 == 2
         assert "download" not in calls
         assert address_of(once) != address_of(twice)
         np.testing.assert_array_equal(twice.copy_to_host(), value * 4)

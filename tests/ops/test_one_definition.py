@@ -34,6 +34,7 @@ def test_it_fuses_and_has_a_batching_rule(log_sigmoid):
 
 
 def test_a_gpu_kernel_can_be_made_of_it(log_sigmoid):
-    regions = pytest.importorskip("jitflow.cuda.regions")
+    launchers = pytest.importorskip("jitflow.cuda.launchers")
     with jf.Graph():
-        assert regions.is_mappable(log_sigmoid(jf.placeholder(jf.float32, [4])).node)
+        node = log_sigmoid(jf.placeholder(jf.float32, [4])).node
+        assert launchers.launcher_of(node).accepts(node)

@@ -1,6 +1,7 @@
-"""For each op that runs on a GPU and is not elementwise, a function that checks its inputs and queues its kernels."""
+"""For each op that runs on a GPU, a function that checks its inputs and queues its kernels."""
 
-from jitflow.cuda.launchers import arrays, convolution, pooling, products, reductions, updates
-from jitflow.cuda.launchers.table import LAUNCHERS, Call, Launcher
+from jitflow.cuda.launchers import arrays, convolution, elementwise, pooling, products, reductions, updates
+from jitflow.cuda.launchers.table import Call, Launcher, launcher_of
 
-__all__ = ["LAUNCHERS", "Call", "Launcher", "arrays", "convolution", "pooling", "products", "reductions", "updates"]
+__all__ = ["Call", "Launcher", "launcher_of"]
+_MODULES = (arrays, convolution, elementwise, pooling, products, reductions, updates)  # which fill the table

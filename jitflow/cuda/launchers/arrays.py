@@ -9,17 +9,15 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from jitflow.cuda.expressions import trace
 from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.kernel import Kernel
+from jitflow.cuda.launchers.elementwise import filled
 from jitflow.cuda.launchers.table import Call, launcher
-from jitflow.cuda.maps import launch_map
 from jitflow.cuda.memory import Operand, Tensor
 from jitflow.cuda.strides import Window, copy, extracted, stand_in
 from jitflow.dtypes import Array
 from jitflow.ops.arguments import box, check_indices, exact
 from jitflow.ops.arrays.gathering import gathered_shape
-from jitflow.ops.maths.layout import Dims
 
 
 @launcher("Shape ShapeN Size Rank", measures=True)
@@ -61,25 +59,21 @@ def tile(call: Call, x: Tensor, multiples: Array) -> list[Tensor]:
     return [extracted(call.gpu, x, window).reshape(shape)]
 
 
-def _filled(gpu: Gpu, shape: Dims, value: Operand) -> Tensor:
-    return launch_map(gpu, trace(lambda x: x, [value.dtype]), [value], shape)[0]
-
-
-@launcher("Fill", host=(0,), scalars_by_value=True)
-def fill(call: Call, dims: Array, value: Operand) -> list[Tensor]:
-    return [_filled(call.gpu, call.shapes(dims, value)[0], value)]
+@launcher("Fill", host=(0,))
+def fill(call: Call, dims: Array, value: Tensor) -> list[Tensor]:
+    return [extracted(call.gpu, value, Window.whole(()).broadcast(*call.shapes(dims, value)))]
 
 
 @launcher("ZerosLike OnesLike")
 def fill_like(call: Call, x: Tensor) -> list[Tensor]:
-    return [_filled(call.gpu, x.shape, np.array(call.node.op == "OnesLike", x.dtype))]
+    return [filled(call.gpu, x.shape, x.dtype, call.node.op == "OnesLike")]
 
 
 def _place(gpu: Gpu, parts: Sequence[Tensor], result: Tensor, places: Callable[[Array], Sequence[Array]]) -> Tensor:
     """Copy each part to where its view of a stand-in for the result shows."""
     whole = stand_in(result.shape)
-    for part, view in zip(parts, places(whole), strict=True):
-        copy(gpu, part, Window.whole(view.shape), result, Window.shown_by(view, whole))
+    pairs = zip(parts, places(whole), strict=True)
+    copy(gpu, [(part, Window.whole(view.shape), Window.shown_by(view, whole)) for part, view in pairs], result)
     return result
 
 
@@ -99,7 +93,7 @@ def pack(call: Call, *parts: Tensor) -> list[Tensor]:
 
 @launcher("Pad", host=(1,))
 def pad(call: Call, x: Tensor, paddings: Array) -> list[Tensor]:
-    result = _filled(call.gpu, call.shapes(x, paddings)[0], np.zeros((), x.dtype))
+    result = filled(call.gpu, call.shapes(x, paddings)[0], x.dtype, 0)
     return [_place(call.gpu, [x], result, lambda whole: [whole[box(paddings[:, 0].tolist(), x.shape)]])]
 
 

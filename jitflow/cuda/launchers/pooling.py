@@ -5,116 +5,78 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
-from jitflow.cuda.kernel import Kernel, device_function
-from jitflow.cuda.launchers.sliding import Geometry, geometry_of, place_reading, read_by
+from jitflow.cuda.launchers.reductions import place_if_equal
+from jitflow.cuda.launchers.rows import Rows
+from jitflow.cuda.launchers.sliding import TAPS, places, windows
 from jitflow.cuda.launchers.table import Call, has_channels_last, launcher
 from jitflow.cuda.memory import Tensor
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
 from jitflow.ops.maths.layout import Dims
+from jitflow.ops.maths.primitives import Scalar
 from jitflow.ops.neural.pooling import Pooling
-from jitflow.ops.neural.windows import check_gradient
-
-
-@device_function
-def _largest(image: Any, lowest: Any, place: int, channel: int, channels: int, geometry: Geometry) -> tuple[Any, int]:
-    """Return a window's largest element, NaNs aside, and the first tap that has it."""
-    best, found = lowest, -1
-    for tap in range(geometry[0][1] * geometry[1][1]):
-        pixel = read_by(place, tap, geometry)
-        if pixel >= 0:
-            item = image[pixel * channels + channel]
-            if item > best or (item == best and found < 0):
-                best, found = item, tap
-    return best, found
-
-
-@device_function
-def _pixels_covered(place: int, zero: Any, one: Any, geometry: Geometry) -> Any:
-    count = zero
-    for tap in range(geometry[0][1] * geometry[1][1]):
-        count += one if read_by(place, tap, geometry) >= 0 else zero
-    return count
-
-
-@Kernel
-def _maximum(count: int, out: Any, channels: int, geometry: Geometry, image: Any, lowest: Any) -> None:
-    for index in range(cuda.grid(1), count, cuda.gridsize(1)):
-        out[index] = _largest(image, lowest, index // channels, index % channels, channels, geometry)[0]
-
-
-@Kernel
-def _from_maximum(
-    count: int, out: Any, channels: int, geometry: Geometry, image: Any, dy: Any, lowest: Any, zero: Any
-) -> None:
-    for index in range(cuda.grid(1), count, cuda.gridsize(1)):
-        channel, total = index % channels, zero
-        for tap in range(geometry[0][1] * geometry[1][1]):
-            place = place_reading(index // channels, tap, geometry)
-            if place >= 0 and _largest(image, lowest, place, channel, channels, geometry)[1] == tap:
-                total += dy[place * channels + channel]
-        out[index] = total
-
-
-@Kernel
-def _average(count: int, out: Any, channels: int, geometry: Geometry, image: Any, zero: Any, one: Any) -> None:
-    for index in range(cuda.grid(1), count, cuda.gridsize(1)):
-        total = zero
-        for tap in range(geometry[0][1] * geometry[1][1]):
-            pixel = read_by(index // channels, tap, geometry)
-            if pixel >= 0:
-                total += image[pixel * channels + index % channels]
-        out[index] = total / _pixels_covered(index // channels, zero, one, geometry)
-
-
-@Kernel
-def _from_average(count: int, out: Any, channels: int, geometry: Geometry, dy: Any, zero: Any, one: Any) -> None:
-    for index in range(cuda.grid(1), count, cuda.gridsize(1)):
-        total = zero
-        for tap in range(geometry[0][1] * geometry[1][1]):
-            place = place_reading(index // channels, tap, geometry)
-            if place >= 0:
-                total += dy[place * channels + index % channels] / _pixels_covered(place, zero, one, geometry)
-        out[index] = total
+from jitflow.ops.neural.windows import Span, check_gradient
 
 
 def _is_over_pixels(node: Node) -> bool:
     return has_channels_last(node) and node.attrs["ksize"][-1:] == (1,)
 
 
-def _pooling(call: Call) -> Pooling:
+def _spans(call: Call, image: Dims, dy: Any = None) -> list[Span]:
     attrs = call.attrs
-    return Pooling.of(4, "NHWC", attrs["ksize"], attrs["strides"], attrs["padding"], attrs["explicit_paddings"])
+    pooling = Pooling.of(4, "NHWC", attrs["ksize"], attrs["strides"], attrs["padding"], attrs["explicit_paddings"])
+    if dy is not None:
+        check_gradient(dy, pooling.shape(image))
+    return list(pooling.sliding.spans(image[1:3], pooling.window))
 
 
-def _pool(call: Call, kernel: Kernel, shape: Dims, image: Dims, x: Tensor, *others: Any) -> list[Tensor]:
-    pooling, result = _pooling(call), call.gpu.empty(shape, x.dtype)
-    geometry = geometry_of(pooling.sliding, image, pooling.window)
-    call.gpu.launch(kernel, result.size, result, image[3], geometry, x, *others)
-    return [result]
+def _over_taps(call: Call, x: Tensor, window: Any) -> tuple[Rows, int]:
+    return (rows := Rows(call, window.shape, TAPS)), rows.read(x, window)
 
 
-@launcher("MaxPool", accepts=_is_over_pixels)
-def max_pool(call: Call, image: Tensor) -> list[Tensor]:
-    return _pool(call, _maximum, call.shapes(image)[0], image.shape, image, np.finfo(image.dtype).min)
+def _pixels_covered(spans: list[Span], dtype: Any) -> Array:
+    starts = [np.arange(span.places) * span.stride - span.before for span in spans]
+    counts = [np.minimum(x + span.window, span.size) - np.maximum(x, 0) for x, span in zip(starts, spans, strict=True)]
+    return np.outer(*counts).astype(dtype)
+
+
+def _finite_below(x: Scalar) -> Scalar:
+    return np.where(x > np.finfo(x.dtype).min, x, np.finfo(x.dtype).min)
+
+
+def _if_equal(x: Scalar, first: Scalar, second: Scalar) -> Scalar:
+    return np.where(first == second, x, 0)
+
+
+@launcher("MaxPool AvgPool", accepts=_is_over_pixels)
+def pool(call: Call, image: Tensor) -> list[Tensor]:
+    shapes, spans, is_max = call.shapes(image), _spans(call, image.shape), call.node.op == "MaxPool"
+    rows, x = _over_taps(call, *windows(call.gpu, image, spans, np.nan if is_max else 0))
+    if is_max:
+        return rows.launch(shapes, [rows.reduce("Max", rows.call(_finite_below, x))])
+    count = rows.read(_pixels_covered(spans, image.dtype)[..., None, None, None])
+    return rows.launch(shapes, [rows.call(np.divide, rows.reduce("Sum", x), count)])
 
 
 @launcher("MaxPoolGrad", accepts=_is_over_pixels)
 def max_pool_gradient(call: Call, image: Tensor, output: Tensor, dy: Any) -> list[Tensor]:
+    """Give each window's gradient to the first of its taps that has its largest element."""
     check_gradient(dy, output.shape)
-    check_gradient(dy, _pooling(call).shape(image.shape))
-    return _pool(call, _from_maximum, image.shape, image.shape, image, dy, np.finfo(dy.dtype).min, dy.dtype.type(0))
-
-
-@launcher("AvgPool", accepts=_is_over_pixels)
-def average_pool(call: Call, image: Tensor) -> list[Tensor]:
-    return _pool(call, _average, call.shapes(image)[0], image.shape, image, *np.arange(2, dtype=image.dtype))
+    spans = _spans(call, image.shape, dy)
+    taps = np.arange(spans[0].window * spans[1].window, dtype=dy.dtype).reshape(spans[0].window, -1, 1)
+    rows, x = _over_taps(call, *windows(call.gpu, image, spans, np.nan))
+    tap = rows.call(place_if_equal, x, rows.reduce("Max", rows.call(_finite_below, x)), rows.read(taps))
+    (chosen,) = rows.launch([dy.shape], [rows.reduce("Min", tap)])
+    rows, share = _over_taps(call, *places(call.gpu, dy, spans))
+    share = rows.call(_if_equal, share, rows.read(*places(call.gpu, chosen, spans)), rows.read(taps))
+    return rows.launch([image.shape], [rows.reduce("Sum", share)])
 
 
 @launcher("AvgPoolGrad", host=(0,), accepts=_is_over_pixels)
-def average_pool_gradient(call: Call, sizes: Array, dy: Any) -> list[Tensor]:
+def average_pool_gradient(call: Call, sizes: Array, dy: Tensor) -> list[Tensor]:
     (shape,) = call.shapes(sizes, dy)
-    check_gradient(dy, _pooling(call).shape(shape))
-    return _pool(call, _from_average, shape, shape, dy, *np.arange(2, dtype=dy.dtype))
+    spans, rows = _spans(call, shape, dy), Rows(call, dy.shape, ())
+    share = rows.call(np.divide, rows.read(dy), rows.read(_pixels_covered(spans, dy.dtype)[..., None]))
+    rows, share = _over_taps(call, *places(call.gpu, *rows.launch([dy.shape], [share]), spans))
+    return rows.launch([shape], [rows.reduce("Sum", share)])

@@ -11,6 +11,7 @@ from jitflow.cuda.variables import Variables
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel
+from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.static import Static, element_count
 
@@ -47,7 +48,6 @@ class Launcher(NamedTuple):
 
     function: Callable[..., Sequence[Any]]
     host: tuple[int, ...]  # the inputs that it reads on the host, such as axes; negative ones count from the end
-    scalars_by_value: bool = False  # it takes a scalar from the host as it is; all else is on the GPU when it is called
     measures: bool = False
     is_async: bool = False  # it is a coroutine, and the only way to run its op
     accepts: Callable[[Node], bool] = lambda node: True
@@ -65,6 +65,10 @@ def launcher(ops: str, *, host: tuple[int, ...] = (), **options: Any) -> Callabl
         return function
 
     return register
+
+
+def launcher_of(node: Node) -> Launcher | None:
+    return LAUNCHERS.get("_Elementwise" if isinstance(node._definition, ElementwiseDef) else node.op)
 
 
 def has_floats(node: Node) -> bool:

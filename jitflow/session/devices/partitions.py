@@ -28,7 +28,6 @@ from jitflow.ops.flow.collective_rendezvous import RENDEZVOUS_OP, CollectiveRend
 from jitflow.ops.flow.steps import DEPTH_ATTR, END_STEP, IN_PLAIN_STEP
 from jitflow.ops.flow.transfers import RENDEZVOUS, RUN_PARTITIONS, Rendezvous
 from jitflow.ops.static import Static
-from jitflow.passes.device_kinds import rewrite_for_device
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.runner import Runner
 from jitflow.sched.stepper import FINISHING_SECONDS, Stepper
@@ -72,7 +71,7 @@ class Partitions:
         if any(is_remote(part.device) for part in parts):
             self._remote = tiering.cluster.register(parts, tiering.resources)
         self._finishes_steps = _has_steps_to_finish(parts)
-        self.plans = {part.device: _plan_of(part, tiering) for part in parts if not is_remote(part.device)}
+        self.plans = {part.device: Plan(part.graph, tiering) for part in parts if not is_remote(part.device)}
 
     async def perform(self, task: Task, feeds: Sequence[Array]) -> list[Array]:
         """Perform a task on all partitions, within a run. The first failure ends that run and cancels the others."""
@@ -204,18 +203,12 @@ def on_devices(graph: DataflowGraph, tiering: Tiering, task: Task = Task.RUN) ->
     for part in parts:
         for node in graph.nodes:
             node._assigned_device = part.device
-        rewrite_for_device(graph, part.device)
     return graph
 
 
 def partitions_of(plan: Plan) -> Partitions | None:
     is_split = RUN_PARTITIONS in plan.graph._custom_ops
     return plan.graph._node(RUN_PARTITIONS).attrs["partitions"] if is_split else None
-
-
-def _plan_of(part: Partition, tiering: Tiering) -> Plan:
-    rewrite_for_device(part.graph, part.device)
-    return Plan(part.graph, tiering)
 
 
 async def _run_partitions(feeds: list[Array], *, partitions: Partitions) -> list[Array]:

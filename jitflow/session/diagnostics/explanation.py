@@ -21,6 +21,7 @@ from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.static import sizes_text
 from jitflow.passes.collectives import describe_collectives
+from jitflow.passes.device_kinds import lowered_for_device
 from jitflow.passes.partitioning import Partition
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched.compiled import layout
@@ -76,7 +77,9 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         graphs = [final_graph(part.graph, plans.get(part.device), part.feeds, part.device) for part in partitions.parts]
     else:
         graphs = [final_graph(plan.graph, plan, range(len(request.feeds)), "")]
-    nodes = [node for graph in graphs for node in graph.nodes]
+    fused = [node for graph in graphs for node in graph.nodes]
+    running = list(map(lowered_for_device, graphs))
+    nodes = [node for graph in running for node in graph.nodes]
     devices = Counter(node._assigned_device for node in nodes)
     sections = {
         "Tier": _tier_lines(plan, feeds),
@@ -84,10 +87,10 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Devices": [f"{device}: {count} nodes" for device, count in sorted(devices.items())],
         "Partitions": [line for part in partitions.parts for line in _partition_lines(part)] if partitions else [],
         "Collectives": collectives,
-        "Fused regions": [line for node in nodes for line in _region_lines(node)],
-        "Not fused": _unfused_lines(nodes) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],
+        "Fused regions": [line for node in fused for line in _region_lines(node)],
+        "Not fused": _unfused_lines(fused) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],
         "Run by Python": _python_lines(nodes) if jit != "off" else ["every kernel, as jit is 'off'"],
-        "IR": _ir_lines(nodes),
+        "IR": _ir_lines(fused),
         "Plan": [_node_line(node, with_shapes=True) for node in topological_order(nodes)],
     }
     explanation = Explanation("\n".join(_section(title, lines) for title, lines in sections.items() if lines))

@@ -21,6 +21,7 @@ from jitflow.native.loader import LOADER, NOT_YET
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
 from jitflow.ops.static import SymbolicShape, is_known
+from jitflow.passes.device_kinds import accelerator_of
 from jitflow.passes.prune import Request
 from jitflow.sched.backoff import preparing
 from jitflow.sched.driver import Run
@@ -134,7 +135,10 @@ class Plan:
         self._has_loops = len(self.unfused.tables.frames) > 1
         self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
         self._has_variables = bool(self.unfused.variable_cells())
-        if self._has_loops and tiering.jit == "auto":
+        self._is_on_cpu = not accelerator_of(graph)
+        # A GPU has no interpreter, and its unfused kernels take longer to compile than its fused ones.
+        self.jit = "fused" if tiering.jit == "auto" and not self._is_on_cpu else tiering.jit
+        if self._has_loops and self.jit == "auto":
             self.unfused.replacements = Replacements(self.unfused, tiering.runner, tiering.resources)
         with tiering.lock:
             if tiering.runner.has_ended:
@@ -223,7 +227,7 @@ class Plan:
         return key.feeds if key else shapes
 
     def frozen_values(self) -> dict[str, Array]:
-        return self._tiering.weights.values(self.unfused.variable_cells())
+        return self._tiering.weights.values(self.unfused.variable_cells() if self._is_on_cpu else {})
 
     def drop_frozen_tiers(self) -> None:
         for key in [key for key in self._tiers if isinstance(key, Specialisation) and key.is_frozen]:
@@ -241,7 +245,7 @@ class Plan:
         if self._has_head_start and (self._calls > 1 or self._first_run_seconds > _HEAD_START_SECONDS):
             self._has_head_start = False
             self._tiering.hurry()
-        self.fast_path, self._last_shapes, must_wait = _Closed, shapes, insist or self._tiering.jit != "auto"
+        self.fast_path, self._last_shapes, must_wait = _Closed, shapes, insist or self.jit != "auto"
         wanted, is_final = self._wanted(shapes, insist, must_wait)
         if not must_wait:
             self._tier(_UNFUSED, NOT_YET)  # it serves until the fused code is there
@@ -270,7 +274,8 @@ class Plan:
         return [key for key in self._tiers if isinstance(key, Specialisation)]
 
     def _specialisation(self, shapes: FeedShapes) -> Specialisation:
-        return Specialisation(shapes, self._variable_shapes(), self._has_variables and self._tiering.weights.are_usable)
+        is_frozen = self._has_variables and self._is_on_cpu and self._tiering.weights.are_usable
+        return Specialisation(shapes, self._variable_shapes(), is_frozen)
 
     def _record_final(self, shapes: FeedShapes, executable: Executable, key: Hashable) -> None:
         if len(self.final_by_shapes) >= _MOST_SHAPES_COUNTED:
@@ -308,7 +313,7 @@ class Plan:
         self._tiering.weights.are_in_use |= isinstance(key, Specialisation) and key.is_frozen
         if key is not _UNFUSED:
             self._first_fused = self._first_fused or Wait(tier)
-        if self._tiering.jit == "auto":
+        if self.jit == "auto":
             after = tier.loaded if key is _UNFUSED else tier.done
             after.add_done_callback(weakly(self._watch_unfused_runs))
         start = time.monotonic() + _HEAD_START_SECONDS * self._has_head_start
@@ -397,7 +402,7 @@ async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = Fal
         is_again = True
         if not isinstance(chosen, Wait):
             return chosen
-        if not insist and plan._tiering.jit == "auto":
+        if not insist and plan.jit == "auto":
             await chosen.until_loaded(run)
             with undisturbed:
                 return plan.ready(shapes)
