@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jitflow.fusion.candidates import Role, only_changes_rank, role_of
+from jitflow.fusion.candidates import only_changes_rank
 from jitflow.fusion.grouping import find_groups
 from jitflow.fusion.regions import ProgramWriter, write_formula
 from jitflow.fusion.views import View, find_views
@@ -35,9 +35,9 @@ def fuse_elementwise(graph: DataflowGraph) -> DataflowGraph:
     """Fuse the graph's clusters in place. Its shapes must have been inferred, and are kept up to date."""
     frames = find_frames(graph)
     groups = find_groups(frames)
-    grouped = {node for group in groups for node in group}
+    grouped = {node for group in groups for node in group.nodes}
     views = find_views(node for node in frames.of if node not in grouped)
-    clusters = [cluster for group in groups if (cluster := _cluster_of(group, views))]
+    clusters = [cluster for group in groups if (cluster := _cluster_of(group.nodes, group.is_formula, views))]
     # Every new node first reads the old ones, so that it is rewired with all their other readers.
     fused = [_add_node(cluster) for cluster in clusters]
     for cluster, node in zip(clusters, fused, strict=True):
@@ -46,7 +46,7 @@ def fuse_elementwise(graph: DataflowGraph) -> DataflowGraph:
     return graph
 
 
-def _cluster_of(group: list[Node], views: Mapping[Port, View]) -> _Cluster | None:
+def _cluster_of(group: list[Node], is_formula: bool, views: Mapping[Port, View]) -> _Cluster | None:
     """Return None where one node's ordinary kernel, whose code is shared, does as well."""
     is_one_kernel = all(map(only_changes_rank, group[1:]))
     if is_one_kernel and not any(views[port].saves_a_copy for port in group[0].inputs if port in views):
@@ -55,7 +55,7 @@ def _cluster_of(group: list[Node], views: Mapping[Port, View]) -> _Cluster | Non
     results = [Port(node, 0) for node in group if _is_result(node, inside)]
     code: Program | Formula
     viewing: list[Node] = []
-    if any(role_of(node) is Role.FREE_MAP for node in group):
+    if is_formula:
         if len(group) == 1:
             return None
         code, inputs = write_formula(group)

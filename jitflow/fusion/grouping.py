@@ -26,7 +26,7 @@ _MOST_VECTOR_CODE = 300
 _MOST_CODE_FOR_AN_OP = 50
 
 
-def find_groups(frames: Frames) -> list[list[Node]]:
+def find_groups(frames: Frames) -> list[Group]:
     """Return groups of one node or more, each in topological order."""
     return _Grouping(frames).groups()
 
@@ -42,24 +42,27 @@ class _Grouping:
         self._leaders: dict[Node, Node] = {}
         self._group_of: dict[Node, Group] = {}
 
-    def groups(self) -> list[list[Node]]:
+    def groups(self) -> list[Group]:
         if not self._roles:
             return []
         for node in self._frames.of:
             self._place(node)
         for group in sorted(self._cut_into_groups(), key=lambda group: self._levels[group.nodes[0]])[::-1]:
             self._join_only_consumer(group, mixes=False)
-        fuse_rows(self._frames.of, self._group_of, self._context)
-        for group in reversed(self._members()):
-            self._join_only_consumer(group, mixes=True)
-        return list(self._members().values())
+        has_rows = fuse_rows(self._frames.of, self._group_of, self._context)
+        if has_rows or {Role.MAP, Role.FREE_MAP} <= set(self._roles.values()):
+            for group in reversed(self._in_order()):
+                self._join_only_consumer(group, mixes=True)
+        return self._in_order()
 
-    def _members(self) -> dict[Group, list[Node]]:
+    def _in_order(self) -> list[Group]:
+        """Return the groups, with the nodes of each put in topological order."""
         members: dict[Group, list[Node]] = {}
         for node in self._frames.of:
             if group := self._group_of.get(node):
-                members.setdefault(group, []).append(node)
-        return members
+                group.nodes = members.setdefault(group, [])
+                group.nodes.append(node)
+        return list(members)
 
     def _context(self, node: Node) -> object:
         """Return what nodes must agree on if none is to be held up, moved or made dead by the others."""

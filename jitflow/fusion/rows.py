@@ -24,11 +24,11 @@ _CODE_FOR_A_PASS = 80
 _Part = Group | Node  # a node stands alone if it is in no group
 
 
-def fuse_rows(order: Iterable[Node], group_of: dict[Node, Group], context: Callable[[Node], object]) -> None:
-    """Join groups in place. All the nodes of a joined group have the same `context`."""
+def fuse_rows(order: Iterable[Node], group_of: dict[Node, Group], context: Callable[[Node], object]) -> bool:
+    """Join groups in place, each of nodes with the same `context`. Return whether any group reduces rows."""
     starts = {group for group in set(group_of.values()) if suits_row_fusion(group.domain or (), group.reduced)}
     if not starts:
-        return
+        return False
     producers: dict[_Part, dict[_Part, None]] = {}
     for node in order:
         own = group_of.get(node, node)
@@ -37,6 +37,7 @@ def fuse_rows(order: Iterable[Node], group_of: dict[Node, Group], context: Calla
     fusion = _RowFusion(group_of, context)
     for part in TopologicalSorter(producers).static_order():
         fusion.visit(part, part in starts)
+    return True
 
 
 class _RowFusion:
