@@ -80,3 +80,18 @@ async def test_layers_run_natively_and_as_their_numpy_kernels_do(dtype):
     convolution = node_for("Conv2D", [padded, filters], strides=(1, 1, 1, 1), padding="VALID")
     unwidened = np.maximum(run_numpy(convolution, [padded, filters])[0] + whole(dtype, 8), 0)
     np.testing.assert_array_equal(actual[0].astype(float), unwidened.astype(float))
+
+
+async def test_rounded_weights_follow_their_variable(dtype):
+    values, x = normal(40, 24) * 300, whole(dtype, 3, 40)
+    with jf.Graph() as graph:
+        weights, feed = jf.Variable(np.rint(values)), jf.placeholder(dtype, [None, 40])
+        product, update = jf.matmul(feed, jf.cast(weights, dtype)), weights.assign_add(np.ones((40, 24), np.float32))
+    async with jf.Session(graph, jit="unfused") as session:
+        assert "_WidenedWeights" in session.explain(product, [feed])
+        for step in range(3):
+            rounded = (np.rint(values) + step).astype(dtype.dtype).astype(np.float32)
+            for _ in range(3):
+                actual = await session.run(product, {feed: x})
+                assert actual.tobytes() == (x.astype(np.float32) @ rounded).astype(dtype.dtype).tobytes()
+            await session.run([], targets=[update])

@@ -19,6 +19,7 @@ from jitflow.ir.schedule import overwritable_inputs
 from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
 from jitflow.kernels.maths import programs, reducing
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, run_on_arrays
+from jitflow.kernels.maths.memoising import BFLOAT16_TAG, FLOAT16_TAG, memoising
 from jitflow.kernels.maths.rowwise import (
     PositionParams,
     SoftmaxParams,
@@ -28,6 +29,7 @@ from jitflow.kernels.maths.rowwise import (
 )
 from jitflow.kernels.params import Fields, fields
 from jitflow.native.unit import Unit
+from jitflow.ops.maths.casts import WIDENED_WEIGHTS
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, USER_OP, ElementwiseDef, find_elementwise, is_native
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import Layout
@@ -123,6 +125,17 @@ def _select_fused(node: Node) -> Choice:
     if isinstance(code, Program):
         return _program_choice(code)
     return _formula_choice(code, Layout.BROADCAST, node._output_types[0])
+
+
+@register_kernel(WIDENED_WEIGHTS)
+def _select_widened_weights(node: Node) -> Choice | None:
+    stored, rounding = node.attrs["T"], node.attrs["rounding"]
+    tag = {dtypes.float16: FLOAT16_TAG, dtypes.bfloat16: BFLOAT16_TAG}.get(rounding)
+    if tag is None:
+        return None
+    casts = [(("SrcT", stored), ("DstT", rounding)), (("SrcT", rounding), ("DstT", dtypes.float32))]
+    formula = Formula((stored,), (Read(0), *(Apply("Cast", attrs, (k,)) for k, attrs in enumerate(casts))))
+    return _formula_choice(formula, Layout.BROADCAST, dtypes.float32).wrapped_in(Unit(memoising, tag))
 
 
 def _reduction_choice(node: Node, reducer: str, axes: int, divisor: int = 1, squares: bool = False) -> Choice | None:

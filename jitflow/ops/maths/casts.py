@@ -5,12 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.dtypes import DType
+from jitflow.dtypes import Array, DType
 from jitflow.errors import UnimplementedError
+from jitflow.ops.definition import op
 from jitflow.ops.maths.elementwise import elementwise
 from jitflow.ops.maths.primitives import Scalar, convert, is_complex
 from jitflow.ops.numerics import MANTISSA_BITS
+from jitflow.ops.static import same_shape
 
+WIDENED_WEIGHTS = "_WidenedWeights"
 _COMPLEX_TO_REAL = "T: complex = complex64, Tout: float32|float64 = float32"
 
 
@@ -35,6 +38,12 @@ def cast(x: Scalar, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Scal
     if x.dtype == np.float64 and DstT.is_floating and DstT.itemsize == 2:
         x = convert(x, np.dtype(np.float32))  # TensorFlow rounds twice
     return convert(x, DstT.dtype)
+
+
+@op(WIDENED_WEIGHTS, "weights: T -> output: float32", "T: float16|bfloat16|float32", shape=same_shape)
+def widened_weights(weights: Array, *, rounding: DType) -> Array:
+    """Round weights to a 16-bit float and widen them again. Its native kernel does so once for each value of them."""
+    return weights.astype(rounding.dtype).astype(np.float32)
 
 
 def _truncated(x: Scalar, target: DType) -> Scalar:

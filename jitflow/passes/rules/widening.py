@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from jitflow import dtypes
 from jitflow.dtypes import DType
+from jitflow.graph.devices import parse_device
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, Port, traits_of
 from jitflow.graph.order import topological_order
@@ -42,10 +43,25 @@ def widen(b: Rewriter, node: Node) -> list[Port] | None:
     attrs = {name: dtypes.float32 if isinstance(x, DType) and x in _HALVES else x for name, x in node.attrs.items()}
     if node._ports is None or node._ports.unsupported_attr or node._definition.ports(attrs).unsupported_attr:
         return None
-    inputs = [b.op("Cast", port, DstT=dtypes.float32) if port.dtype in _HALVES else port for port in node.inputs]
+    inputs = list(node.inputs)
+    for slot, port in enumerate(node.inputs):
+        if port.dtype in _HALVES:
+            is_weights = slot == 1 and traits_of(node).compute_bound
+            inputs[slot] = (_widened_once(b, port) if is_weights else None) or b.op("Cast", port, DstT=dtypes.float32)
     wide = b.like(node, *inputs, **attrs).node
     results = [(Port(wide, slot), dtype) for slot, dtype in enumerate(node._output_types)]
     return [b.op("Cast", port, DstT=dtype) if dtype in _HALVES else port for port, dtype in results]
+
+
+def _widened_once(b: Rewriter, weights: Port) -> Port | None:
+    """Return weights in float32 from an op that keeps its result between runs, if they are a variable or a constant."""
+    cast = weights.node
+    is_rounded = cast.op == "Cast" and cast.attrs["SrcT"] is dtypes.float32 and not cast.attrs["Truncate"]
+    source = cast.inputs[0] if is_rounded and not cast.control_inputs else weights
+    if source.node.op not in ("ReadVariableOp", "Const") or parse_device(b.near._assigned_device).kind != "CPU":
+        return None
+    b.ignore(weights)
+    return b.op("_WidenedWeights", source, rounding=weights.dtype)
 
 
 @_widen.rule(Op("Cast", Op("Reshape ExpandDims Squeeze Transpose Pad", bind="move"), DstT=dtypes.float32))

@@ -79,3 +79,8 @@ def _(draw, op):
 def _(draw, op):
     x = draw.data(draw.shape(1), _TYPES)
     return [x, draw.index(draw.axis(x))], {"output_type": draw.choice(dtypes.int32, dtypes.int64)}
+
+
+@seeds("_WidenedWeights")
+def _(draw, op):
+    return [draw.data(draw.shape(), ("float32",))], {"rounding": draw.choice(dtypes.float16, dtypes.bfloat16)}
