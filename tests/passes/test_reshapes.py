@@ -44,6 +44,25 @@ def test_a_size_is_read_from_the_first_tensor_that_has_it():
     assert [node.inputs[0].node.op for node in model.plan.nodes if node.op == "Shape"] == ["_Arg"]
 
 
+@pytest.mark.parametrize("rows", [1, 5])
+def test_gradients_are_summed_along_axes_that_follow_from_the_symbols(rows):
+    def build(x, y, z):
+        centred = x - jf.reduce_mean(x, 1, keepdims=True)
+        return jf.concat(jf.gradients(jf.square(centred * y * z), [x, y, z]), 0)
+
+    model = Specialised(build, *[(None, 6)] * 3)
+    values = normal(rows, 6), normal(rows, 6) + 1
+    assert not model.check(*values, values[0])["BroadcastGradientArgs"]
+    assert model.check(*values, normal(1, 6), sizes="none")["BroadcastGradientArgs"]
+
+
+def test_a_size_is_not_read_from_a_tensor_that_is_made_from_it():
+    def build(x):
+        return jf.cond(jf.reduce_sum(x) < 1e9, lambda: jf.range(jf.shape(x)[0]), lambda: jf.zeros([1], jf.int32))
+
+    Specialised(build, (None, None)).check(normal(2, 3))
+
+
 def test_sizes_are_not_taken_from_a_branch_or_from_before_an_assertion():
     def build(x):
         inside = jf.cond(jf.reduce_sum(x) > 1e9, lambda: jf.ones(jf.shape(-x)), lambda: x)

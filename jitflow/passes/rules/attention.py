@@ -8,8 +8,9 @@ from typing import Any
 
 from jitflow import dtypes
 from jitflow.errors import OpError
+from jitflow.graph.evaluation import is_evaluable
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ir.attention import MOST_AXES, MOST_OPERANDS, Attention, Operand, Steps
 from jitflow.ir.expressions import Apply, Literal, Read, ScalarOp, may_fault
 from jitflow.ops.maths.elementwise import ElementwiseDef, is_native
@@ -206,7 +207,9 @@ class _Match:
             return None
         # A layer's weights are better left to GEMM, which packs them only once.
         matrices = [x.port for x in sources[1:3] if len(sizes_of(x.port)) == 2]
-        are_weights = [static_of(x).value is not None or x.node.op in ("ReadVariableOp", "Enter") for x in matrices]
+        are_weights = [
+            static_of(x).value is not None or not is_evaluable(x.node) or traits_of(x.node).identity for x in matrices
+        ]
         return None if any(are_weights) or (matrices and len(scores) > 2) else sources
 
     def _steps(self, nodes: list[Node], batch: tuple[Any, ...] | None) -> Steps | None:

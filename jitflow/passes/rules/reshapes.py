@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from jitflow.dtypes import Array
+from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port, traits_of
@@ -19,8 +20,8 @@ from jitflow.passes.rules.shape_arithmetic import Placement, drop_sizes
 
 
 def _has_no_references(graph: DataflowGraph) -> bool:
-    """A copy of a TF1 variable must stay a copy."""
-    return not any(node._node_class is NodeClass.VARIABLE for node in graph.nodes)
+    """A copy of a TF1 variable that the run may change must stay a copy."""
+    return only_reads(graph.nodes) or not any(node._node_class is NodeClass.VARIABLE for node in graph.nodes)
 
 
 simplify_transposes = RuleSet("simplify_transposes", when=_has_no_references)

@@ -6,6 +6,7 @@ Each layer of an exported model reads its input's shape anew. Afterwards, all of
 from __future__ import annotations
 
 from collections.abc import Hashable
+from itertools import zip_longest
 
 from jitflow import dtypes
 from jitflow.graph.frames import find_frames
@@ -14,11 +15,11 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.predicates import Predicate, find_predicates
 from jitflow.ops.static import SymbolicStatic, has_symbols
-from jitflow.ops.symbolic import Extent
+from jitflow.ops.symbolic import Extent, is_below
 from jitflow.passes.edits import control_dependencies, is_constant, must_run
 from jitflow.passes.patterns import Op
 from jitflow.passes.prune import TARGET_ATTR
-from jitflow.passes.rewrite import Rewriter, RuleSet
+from jitflow.passes.rewrite import Rewriter, RuleSet, only_user
 from jitflow.passes.rules.control_dependencies import find_awaited_effects
 
 _READERS = ("Shape", "ShapeN", "Size")
@@ -37,7 +38,7 @@ class Placement:
     def __init__(self, graph: DataflowGraph) -> None:
         frames = find_frames(graph)
         predicates, awaited = find_predicates(frames), find_awaited_effects(frames)
-        self._root = frames.root
+        self._root, self._positions = frames.root, {node: position for position, node in enumerate(frames.of)}
         self._conditions = {node: predicates[node] | awaited[node] | {frame} for node, frame in frames.of.items()}
         self._dispensable: set[Node] = set()
         self.equals: dict[Node, list[Node]] = {}  # those that give the same sizes there, in topological order
@@ -60,15 +61,17 @@ class Placement:
     def _key(self, node: Node, *facts: Hashable) -> Hashable:
         return node._assigned_device, self.conditions(node), *facts
 
-    def origin(self, node: Node, size: Extent | None) -> tuple[Port, int] | None:
-        """Return the first tensor that has this size and runs where the node does, with the axis."""
-        return self._origins.get(self._key(node, size))
+    def origin(self, node: Node, size: Extent | None, before: Node) -> tuple[Port, int] | None:
+        """Return the first tensor to have this size where the node runs, and its axis, if it precedes `before`."""
+        found = self._origins.get(self._key(node, size))
+        return found if found and self._positions[found[0].node] < self._positions.get(before, 0) else None
 
     def _is_dispensable(self, node: Node) -> bool:
         """Return whether removing the node, and all that only it needs, removes nothing that could fail."""
         if node.op in _READERS:
             return all(is_constant(port.node) or _has_other_use(port.node) for port in node.inputs)
         is_total = node.op in _ARITHMETIC and None not in (static_of(Port(node, 0)).terms or (None,))
+        is_total |= node.op == "BroadcastGradientArgs" and _broadcast_axes(Port(node, 0)) is not None
         if not (is_total or node._node_class in (NodeClass.CONSTANT, NodeClass.IDENTITY, NodeClass.ENTER)):
             return False
         others = [producer for producer in node.control_inputs if not (_has_other_use(producer) or _is_pivot(producer))]
@@ -94,6 +97,18 @@ def _holds_symbols(node: Node) -> bool:
         return False
     static = static_of(Port(node, 0))
     return has_symbols(static.traced.known_items) and None not in (static.terms or ())
+
+
+def _broadcast_axes(axes: Port) -> tuple[list[int], list[Extent | None]] | None:
+    """Return the axes along which an operand of BroadcastGradientArgs is surely repeated, and the result's sizes."""
+    shapes = [static_of(port).terms if static_of(port).rank == 1 else None for port in axes.node.inputs]
+    own, other = shapes[axes.slot], shapes[1 - axes.slot]
+    if own is None or other is None or None in own + other:
+        return None
+    pairs = list(zip_longest(own[::-1], other[::-1], fillvalue=1))[::-1]
+    if not all(is_below(-1, m) and is_below(-1, n) and (m == n or 1 in (m, n)) for m, n in pairs):
+        return None
+    return [axis for axis, (m, n) in enumerate(pairs) if m == 1 != n], [n if m == 1 else m for m, n in pairs]
 
 
 def _is_pivot(node: Node) -> bool:
@@ -135,10 +150,14 @@ def read_size_at_origin(b: Rewriter, node: Node) -> Port | None:
     """Shape(Tanh(x))[1] -> Shape(x)[1], so that a tensor which is read only once can be fused with its reader."""
     (reader, _), index = node.inputs[:2]
     placement, terms = b.analysis(Placement), static_of(Port(node, 0)).terms or ()
-    if reader.op != "Shape" or len(terms) != 1 or not (origin := placement.origin(node, terms[0])):
+    if (
+        reader.op != "Shape"
+        or len(terms) != 1
+        or not (origin := placement.origin(node, terms[0], reader.inputs[0].node))
+    ):
         return None
     source, axis = origin
-    if source == reader.inputs[0] or not b.graph._has_node(source.node) or not is_constant(index.node):
+    if not b.graph._has_node(source.node) or not is_constant(index.node):
         return None
     if not placement.is_redundant(Port(node, 0), source.node):
         return None
@@ -146,3 +165,17 @@ def read_size_at_origin(b: Rewriter, node: Node) -> Port | None:
     sizes, anchors = b.op("Shape", source, out_type=node._output_types[0]), placement.anchors(index)
     bounds = [b.constant([item], dtypes.int32, anchors) for item in (axis, axis + 1, 1)]
     return b.op("StridedSlice", sizes, *bounds, shrink_axis_mask=int(static_of(Port(node, 0)).shape == ()))
+
+
+@merge_shape_arithmetic.rule(Op("Sum", "dy", "axes"))
+def sum_along_known_axes(b: Rewriter, node: Node, dy: Port, axes: Port) -> Port | None:
+    """Reshape(Sum(dy, BroadcastGradientArgs([n, 1], [n, 8]))) -> Reshape(Sum(dy, [1])), whether or not n is 1."""
+    found, user = axes.node.op == "BroadcastGradientArgs" and _broadcast_axes(axes), only_user(node)
+    if not found or not user or user.op != "Reshape" or static_of(dy).sizes != tuple(found[1]):
+        return None
+    if static_of(user.inputs[1]).terms != static_of(axes.node.inputs[axes.slot]).terms:
+        return None
+    drop_sizes(b, axes, dy.node)
+    if not found[0]:
+        return dy
+    return b.like(node, dy, b.constant(found[0], axes.dtype, b.analysis(Placement).anchors(dy)), keep_dims=True)
