@@ -10,7 +10,7 @@ _check_platform()
 __version__ = "0.1.0"
 
 __all__ = [
-    "Assert", "DType", "FIFOQueue", "Graph", "GraphCallable", "Model", "Node", "Session", "SparseTensor", "Stream",
+    "Assert", "DType", "FIFOQueue", "Function", "Graph", "GraphCallable", "Model", "Node", "Session", "SparseTensor", "Stream",
     "Tensor", "TensorArray", "Trace", "Variable", "abs", "acos", "acosh", "add", "add_n", "all_gather", "all_reduce",
     "argmax", "argmin", "argsort", "as_dtype", "as_string", "asin", "asinh", "atan", "atan2", "atanh", "audio",
     "batch_to_space", "bfloat16", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast", "broadcast_dynamic_shape",
@@ -19,18 +19,18 @@ __all__ = [
     "convert_to_tensor", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "debugging", "delete_session_tensor",
     "device", "divide", "dynamic_partition", "dynamic_stitch", "einsum", "elementwise", "encode_example",
     "ensure_shape", "equal", "erf", "errors", "exp", "expand_dims", "expm1", "eye", "fill", "float16", "float32",
-    "float64", "floor", "floordiv", "floormod", "foldl", "foldr", "gather", "gather_nd", "get_session_handle",
+    "float64", "floor", "floordiv", "floormod", "foldl", "foldr", "function", "gather", "gather_nd", "get_session_handle",
     "get_session_tensor", "get_static_value", "global_norm", "gradients", "greater", "greater_equal", "group",
     "histogram_fixed_width", "identity", "identity_n", "imag", "image", "import_graph_def", "int8", "int16", "int32",
     "int64", "io", "is_finite", "is_inf", "is_nan", "is_tensor", "less", "less_equal", "linalg", "linspace",
     "load_model", "log", "log1p", "logical_and", "logical_not", "logical_or", "logical_xor", "lookup", "map_fn", "math",
     "matmul", "maximum", "meshgrid", "minimum", "mod", "multiply", "name_scope", "negative", "newaxis", "nn", "no_op",
-    "norm", "not_equal", "one_hot", "ones", "ones_like", "op", "pad", "placeholder", "placeholder_with_default", "pow",
+    "norm", "not_equal", "one_hot", "ones", "ones_like", "op", "pad", "parallel", "placeholder", "placeholder_with_default", "pow",
     "print", "random", "range", "rank", "raw_ops", "read_graph_def", "real", "realdiv", "reciprocal", "reduce_all",
     "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std",
     "reduce_sum", "reduce_variance", "repeat", "reshape", "resource", "reverse", "reverse_sequence", "roll", "round",
     "rsqrt", "saturate_cast", "save_model", "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask",
-    "serving", "shape", "shape_n", "sigmoid", "sign", "signal", "sin", "sinh", "size", "slice", "softplus", "sort",
+    "serving", "shape", "shape_n", "sigmoid", "sign", "signal", "sin", "sinh", "size", "slice", "softplus", "sort", "source",
     "space_to_batch", "sparse", "split", "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient",
     "strided_slice", "string", "strings", "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add",
     "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot",
@@ -107,6 +107,8 @@ if _typing.TYPE_CHECKING:
     from jitflow.dtypes import bool_ as bool
     from jitflow.formats.example import encode_example
     from jitflow.formats.graph_def import read_graph_def, write_graph_def
+    from jitflow.functions.api import Function, function
+    from jitflow.functions.streams import parallel, source
     from jitflow.graph.node import Node
     from jitflow.model import Model, load_model
     from jitflow.model.exporting import save_model

@@ -20,6 +20,7 @@ class Context(NamedTuple):
     device: str = ""
     colocated: tuple[Node, ...] = ()
     controls: tuple[Node, ...] = ()
+    origin: tuple[str, int] | None = None  # the line being converted, for which no frame is on the stack
     outer: Context | None = None  # what leaving `with graph:` goes back to
 
 

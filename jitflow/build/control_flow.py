@@ -40,7 +40,7 @@ def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], An
     Both are called once, now, to build their ops. They give the same structure and dtypes, but shapes may differ.
     """
     predicate = _scalar(convert_to_tensor(pred, dtypes.bool_), "the predicate of a cond")
-    with _construct(predicate.graph, name or "cond") as placing:
+    with construct(predicate.graph, name or "cond") as placing:
         branches = _Branches(predicate.graph)
         built = Cond(predicate.graph._scope, predicate._port, *map(branches.builder, (true_fn, false_fn)), **placing)
         return branches.results(built.results)
@@ -85,7 +85,7 @@ def switch_case(
         raise InvalidArgumentError(f"the branches must be numbered from 0 with no gaps, not {sorted(numbered)}")
     functions = [numbered[number] for number in sorted(numbered)] + ([] if default is None else [default])
     index = _scalar(as_int32(branch_index), "the index of a switch_case")
-    with _construct(index.graph, name or "switch_case") as placing:
+    with construct(index.graph, name or "switch_case") as placing:
         branches = _Branches(index.graph)
         return branches.results(
             lower_case(index.graph._scope, index._port, [*map(branches.builder, functions)], **placing)
@@ -130,7 +130,7 @@ def while_loop(
             updated = variables.updated(results)
             return updated if limit is None else [*updated, (graph._output(*ports[-1]) + 1)._port]
 
-    with _construct(graph, name or "while") as placing, graph._provisional.opened():
+    with construct(graph, name or "while") as placing, graph._provisional.opened():
         initial = variables.initial + counters
         loop = Loop(graph._scope, initial, test, step, parallel_iterations=parallel_iterations, **placing)
         graph._provisional.relax([variable.merge for variable in loop.variables])
@@ -257,11 +257,11 @@ def _scalar(tensor: Tensor, what: str) -> Tensor:
 
 
 @contextmanager
-def _construct(graph: Graph, name: str) -> Iterator[dict[str, Any]]:
-    """Open a name scope for a loop or cond, and gives the arguments that place it."""
+def construct(graph: Graph, name: str, *, is_scope: bool = True) -> Iterator[dict[str, Any]]:
+    """Give the arguments that place a loop or cond. If it `is_scope`, the ops inside are named after it."""
     context, first, line = CURRENT.get(), graph._node_count, user_line()
     name = graph._unique_scope_name(context.prefix + name)
-    with changed(prefix=f"{name}/", controls=()):
+    with changed(prefix=f"{name}/" if is_scope else context.prefix, controls=()):
         yield {"name": name, "controls": context.controls, "device": context.device}
     for node in graph._nodes_since(first):
         node._origin = node._origin or line

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -62,12 +63,25 @@ def graph_of(values: Iterable[Any]) -> Graph:
     return _find_graph(values) or current_graph()
 
 
+def is_eager(values: Iterable[Any]) -> bool:
+    """Return whether an op on these values is outside any graph, and so computes at once."""
+    return CURRENT.get().graph is None and _find_graph(values) is None
+
+
+def _at_once(builder: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    from jitflow.build.eager import compute
+
+    return compute(builder, args, kwargs)
+
+
 def apply_op(op: str, inputs: Sequence[TensorLike] = (), attrs: Attrs | None = None, name: str | None = None) -> Node:
     """Add an op under the current scopes, or raise and change nothing. Its tensors are the node's `outputs`.
 
     A list argument's items go into `inputs` one by one. Python values take the dtype that the op needs of them.
     """
-    graph = graph_of(inputs)
+    if not (graph := _find_graph(inputs) or CURRENT.get().graph):
+        outputs = _at_once(lambda: apply_op(op, inputs, attrs, name).outputs)
+        return cast(Node, SimpleNamespace(outputs=outputs))
     kind = None if attrs or name else graph._node_cache.kind(op, inputs)
     if kind and (node := graph._node_cache.repeat(kind, inputs, user_line())):
         return node
@@ -84,7 +98,7 @@ def apply_op(op: str, inputs: Sequence[TensorLike] = (), attrs: Attrs | None = N
 def call(op: str, *inputs: TensorLike, name: str | None = None, **attrs: Any) -> Tensor:
     """The first output of a new op."""
     node = apply_op(op, inputs, attrs, name)
-    return node.graph._output(node, 0)
+    return node.graph._output(node, 0) if type(node) is Node else node.outputs[0]
 
 
 def composite(function: Builder) -> Builder:
@@ -92,7 +106,8 @@ def composite(function: Builder) -> Builder:
 
     @wraps(function)
     def build(*args: Any, **kwargs: Any) -> Any:
-        graph = graph_of([*args, *kwargs.values()])
+        if not (graph := _find_graph([*args, *kwargs.values()]) or CURRENT.get().graph):
+            return _at_once(build, *args, **kwargs)
         with graph._transaction(), graph:
             return function(*args, **kwargs)
 
@@ -101,6 +116,8 @@ def composite(function: Builder) -> Builder:
 
 def convert_to_tensor(value: TensorLike, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """`value` as a tensor. A tensor must already have `dtype`, if that is given; other values are converted to it."""
+    if is_eager([value]):
+        return _at_once(convert_to_tensor, value, dtype)
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     tensor = _convert(graph_of([value]), value, wanted, name)
     if wanted is not None and tensor.dtype is not wanted:
@@ -196,6 +213,8 @@ def outermost(graph: Graph) -> Iterator[None]:
 
 
 def user_line() -> tuple[str, int]:
+    if origin := CURRENT.get().origin:
+        return origin
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_NOT_USERS):
         frame = frame.f_back

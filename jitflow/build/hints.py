@@ -11,7 +11,7 @@ def _by_name(hints: dict[str, str]) -> dict[str, str]:
 
 MODULE_HINTS = _by_name(
     {
-        "function get_default_graph reset_default_graph compat": "build ops inside `with jf.Graph() as graph:`",
+        "get_default_graph reset_default_graph compat": "build ops inside `with jf.Graph() as graph:`",
         "global_variables_initializer": "a jf.Variable starts at its initial value in each Session",
         "get_variable": "use jf.Variable",
         "GradientTape": "use jf.gradients, or an optimiser's minimize",
@@ -29,13 +29,7 @@ TENSOR_HINTS = _by_name(
         "get_shape": "use .shape, which is a tuple",
         "set_shape": "use jf.ensure_shape",
         "assign assign_add assign_sub": "only a whole jf.Variable can be assigned; for rows, see its scatter_nd_update",
-        "astype": "use jf.cast",
-        "T": "use jf.transpose",
-        "dot": "use @ or jf.matmul",
-        "flatten ravel": "use jf.reshape",
     }
-    | {name: f"use jf.reduce_{name}" for name in ("sum", "mean", "max", "min", "prod", "std", "all", "any")}
-    | {name: f"use jf.{name}" for name in ("reshape", "transpose", "squeeze", "size", "argmax", "argmin")}
 )
 
 

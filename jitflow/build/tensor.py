@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
+
 from jitflow import dtypes
 from jitflow.build import hints, indexing, logic, maths
 from jitflow.build.core import Symbol, TensorLike, call, is_provisional, static_shape
@@ -21,20 +23,33 @@ if TYPE_CHECKING:
 _Operator = Callable[[Any, TensorLike], "Tensor"]
 
 
-def _operators(builder: _Operator, for_booleans: _Operator | None = None) -> tuple[_Operator, _Operator]:
-    """Return a binary operator's method, and the reflected one."""
-    for_booleans = for_booleans or builder
-    return (
-        lambda self, other: (for_booleans if self.dtype is dtypes.bool_ else builder)(self, other),
-        lambda self, other: (for_booleans if self.dtype is dtypes.bool_ else builder)(other, self),
-    )
+def _operators(name: str, builder: _Operator, for_booleans: _Operator | None = None) -> tuple[_Operator, _Operator]:
+    """Return a binary operator's method, and the reflected one. Operands that the op refuses get NumPy's rules."""
+
+    def build(dtype: dtypes.DType, x: TensorLike, y: TensorLike) -> Tensor:
+        try:
+            return (for_booleans if for_booleans and dtype is dtypes.bool_ else builder)(x, y)
+        except InvalidArgumentError:
+            if (result := _numpy().apply_operator(name, x, y)) is None:
+                raise
+            return result
+
+    return lambda self, other: build(self.dtype, self, other), lambda self, other: build(self.dtype, other, self)
+
+
+def _numpy() -> Any:
+    from jitflow.build.ndarray import tensors  # here, since most graphs are built without it
+
+    return tensors
+
+
+_equal, _not_equal = _operators("eq", logic.equal)[0], _operators("ne", logic.not_equal)[0]
 
 
 class Operand(Symbol):
     """What tensors and variables share."""
 
     __slots__ = ()
-    __array_ufunc__ = None  # makes NumPy hand `array + tensor` over to the tensor
     __hash__ = object.__hash__
 
     @property
@@ -46,27 +61,27 @@ class Operand(Symbol):
         """The number of axes, or None if that is unknown."""
         return None if self.shape is None else len(self.shape)
 
-    __add__, __radd__ = _operators(maths.add)
-    __sub__, __rsub__ = _operators(maths.subtract)
-    __mul__, __rmul__ = _operators(maths.multiply)
-    __truediv__, __rtruediv__ = _operators(maths.divide)
-    __floordiv__, __rfloordiv__ = _operators(maths.floordiv)
-    __mod__, __rmod__ = _operators(maths.floormod)
-    __pow__, __rpow__ = _operators(maths.pow)
-    __matmul__, __rmatmul__ = _operators(maths.matmul)
-    __lshift__, __rlshift__ = _operators(logic.left_shift)
-    __rshift__, __rrshift__ = _operators(logic.right_shift)
-    __and__, __rand__ = _operators(logic.bitwise_and, logic.logical_and)
-    __or__, __ror__ = _operators(logic.bitwise_or, logic.logical_or)
-    __xor__, __rxor__ = _operators(logic.bitwise_xor, logic.not_equal)
-    __lt__, __le__ = _operators(logic.less)[0], _operators(logic.less_equal)[0]
-    __gt__, __ge__ = _operators(logic.greater)[0], _operators(logic.greater_equal)[0]
+    __add__, __radd__ = _operators("add", maths.add)
+    __sub__, __rsub__ = _operators("sub", maths.subtract)
+    __mul__, __rmul__ = _operators("mul", maths.multiply)
+    __truediv__, __rtruediv__ = _operators("truediv", maths.divide)
+    __floordiv__, __rfloordiv__ = _operators("floordiv", maths.floordiv)
+    __mod__, __rmod__ = _operators("mod", maths.floormod)
+    __pow__, __rpow__ = _operators("pow", maths.pow)
+    __matmul__, __rmatmul__ = _operators("matmul", maths.matmul)
+    __lshift__, __rlshift__ = _operators("lshift", logic.left_shift)
+    __rshift__, __rrshift__ = _operators("rshift", logic.right_shift)
+    __and__, __rand__ = _operators("and", logic.bitwise_and, logic.logical_and)
+    __or__, __ror__ = _operators("or", logic.bitwise_or, logic.logical_or)
+    __xor__, __rxor__ = _operators("xor", logic.bitwise_xor, logic.not_equal)
+    __lt__, __le__ = _operators("lt", logic.less)[0], _operators("le", logic.less_equal)[0]
+    __gt__, __ge__ = _operators("gt", logic.greater)[0], _operators("ge", logic.greater_equal)[0]
 
     def __eq__(self, other: object) -> Any:
-        return logic.equal(self, other) if self._can_compare(other) else NotImplemented
+        return _equal(self, other) if self._can_compare(other) else NotImplemented
 
     def __ne__(self, other: object) -> Any:
-        return logic.not_equal(self, other) if self._can_compare(other) else NotImplemented
+        return _not_equal(self, other) if self._can_compare(other) else NotImplemented
 
     def _can_compare(self, other: object) -> bool:
         if isinstance(other, str | bytes):
@@ -103,6 +118,14 @@ class Operand(Symbol):
             "use jf.cond or jf.where, and & | ~ in place of and, or, not"
         )
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return _numpy().call_ufunc(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if function.__name__ in ("shape", "ndim"):
+            return getattr(self, function.__name__)
+        return _numpy().call_function(function, *args, **kwargs)
+
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise _NoValueError(f"{self!r} {hints.NO_VALUE}; use jitflow's ops on it, or session.run")
 
@@ -121,7 +144,9 @@ class Operand(Symbol):
 
     if not TYPE_CHECKING:  # a type checker would let any attribute pass
 
-        def __getattr__(self, name: str) -> NoReturn:
+        def __getattr__(self, name: str) -> Any:
+            if name[0] != "_" and hasattr(np.ndarray, name) and (found := _numpy().attribute(self, name)) is not None:
+                return found
             raise hints.missing_attribute(f"a {type(self).__name__}", name, hints.TENSOR_HINTS)
 
 
@@ -132,7 +157,7 @@ class _NoValueError(InvalidArgumentError, TypeError):
 class Tensor(Operand):
     """Output number `slot` of a `node`, with a `dtype`, in a `graph`. It has a value only during a run.
 
-    It takes Python's operators and NumPy's indexing. `==` is elementwise, so compare the tensors themselves with `is`.
+    It takes Python's operators, and NumPy's indexing, functions and methods. `==` is elementwise, so compare the tensors themselves with `is`.
     """
 
     __slots__ = ("__weakref__", "_port", "dtype", "graph", "node", "slot")

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.build.core import Symbol, TensorLike, apply_op, convert_to_tensor, graph_of, shape_attr
-from jitflow.dtypes import DType
+from jitflow.build.core import Symbol, TensorLike, apply_op, convert_to_tensor, graph_of, is_eager, shape_attr
+from jitflow.convert import to_array
+from jitflow.dtypes import Array, DType
 from jitflow.errors import InvalidArgumentError
 from jitflow.ops.attrs import Shape
 from jitflow.ops.registry import find_op
@@ -21,7 +23,7 @@ _PLAIN_ATTRS = (bool, int, float, str, bytes, DType)
 
 
 class UserOp:
-    """What `@jf.op` gives. Calling it adds a node; the function itself is `__wrapped__`."""
+    """What `@jf.op` gives. Calling it adds a node, or outside any graph calls the function; the function itself is `__wrapped__`."""
 
     def __init__(self, definition: UserOpDef) -> None:
         functools.update_wrapper(self, definition.kernel, updated=())
@@ -29,6 +31,8 @@ class UserOp:
 
     def __call__(self, *inputs: TensorLike, name: str | None = None, **attrs: Any) -> Any:
         """Return the op's tensor; a list if it was declared with a list of dtypes, or its node if that is empty."""
+        if is_eager([inputs, attrs]):
+            return self._call_at_once(inputs, attrs)
         if find_op(self.name):
             raise InvalidArgumentError(f"jitflow has an op named {self.name}; give yours another with jf.op(name=...)")
         inputs, attrs = self._arguments(inputs, attrs)
@@ -45,6 +49,18 @@ class UserOp:
                 graph._custom_ops = known
                 raise
         return (node.outputs or node) if self.definition.declared.gives_list else node.outputs[0]
+
+    def _call_at_once(self, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        """Call the function as a node would: on arrays of its own, and with its results checked and converted."""
+        returned = self.definition.kernel(*map(_as_input, inputs), **attrs)
+        return self._awaited(returned) if inspect.isawaitable(returned) else self._results(returned)
+
+    async def _awaited(self, call: Awaitable[Any]) -> Any:
+        return self._results(await call)
+
+    def _results(self, returned: Any) -> Any:
+        results = [np.array(array) if array.ndim else array[()] for array in self.definition.arrays(returned)]
+        return (results or None) if self.definition.declared.gives_list else results[0]
 
     def _arguments(self, inputs: Sequence[Any], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Return the inputs, with the tensors that were given by keyword in their places, and the attrs."""
@@ -116,6 +132,11 @@ def op(
         return UserOp(UserOpDef(op_name, function, declared))
 
     return define
+
+
+def _as_input(value: Any) -> Array:
+    array = np.array(value)
+    return to_array(value, dtypes.string) if array.dtype.kind in "SUT" else array
 
 
 def _shapes(shapes: Any, count: int) -> list[Shape]:

@@ -16,7 +16,7 @@ from jitflow.graph.order import forward_producers
 from jitflow.graph.predicates import ALWAYS, Predicate, Predicates, loop_predicate
 from jitflow.ir.loops import Compute, DynamicUpdate, Guard, Loop, LoopProgram, LoopValue, Phi, Statement
 from jitflow.ops.flow.emit import EMIT
-from jitflow.ops.flow.loop_program import FusedLoop
+from jitflow.ops.flow.loop_program import DYNAMIC_UPDATE, FusedLoop
 from jitflow.ops.maths.elementwise import STORED_TYPES
 
 
@@ -70,7 +70,7 @@ class LoopWriter:
                 self._define(level, enter, ALWAYS, [self._entering_by(enter)])
         for _, merge, _ in variables:
             self._define(level, merge, ALWAYS, [self._new_value(Port(merge, 0), from_kernel=False)])
-        order, cyclic = order_with_loops(self._frames, frame, self._emitting)
+        order, cyclic = order_with_loops(self._frames, frame, self._emitting | _updates_in(frame))
         if cyclic:
             raise IrregularError("an inner loop waits for its own result")
         steps = {item: step for item in order if item not in level.predicates and (step := self._item(level, item))}
@@ -198,6 +198,11 @@ def entry_predicate(loop: Frame, predicates: Predicates) -> Predicate:
     if (predicate := loop_predicate(loop, predicates)) is None:
         raise IrregularError("some of its inputs may be dead while others are live")
     return predicate
+
+
+def _updates_in(frame: Frame) -> set[Item]:
+    """These come after the reads of what they change, so that they can work in place."""
+    return {node for node in frame.nodes if node.op in (DYNAMIC_UPDATE, "TensorStridedSliceUpdate")}
 
 
 def _test_of(level: _Level, variables: list[LoopVariable]) -> int:

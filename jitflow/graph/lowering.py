@@ -115,10 +115,14 @@ class Cond(Construct):
         true_results = self._build(self.branches[1], if_true)
         false_results = self._build(self.branches[0], if_false)
         _check_types(f"the branches of '{name}' differ", "true", true_results, "false", false_results)
-        self.results = [
-            Port(self._join(outer, "Merge", pair), 0) for pair in zip(false_results, true_results, strict=True)
-        ]
+        for pair in zip(false_results, true_results, strict=True):
+            self.add_result(*pair)
         self._close(self.branches)
+
+    def add_result(self, if_false: Port, if_true: Port) -> Port:
+        """Return the Merge of two ports that belong to the branches."""
+        self.results.append(Port(self._join(self.outer, "Merge", [if_false, if_true]), 0))
+        return self.results[-1]
 
     def _build(self, branch: Branch, build: BuildBranch) -> list[Port]:
         results = build(branch)

@@ -85,11 +85,12 @@ def cost_of_steps(steps: Iterable[ScalarOp | Reduce]) -> int:
 
 
 def may_fault(steps: Iterable[ScalarOp | Reduce]) -> bool:
-    return any(
-        step.op == USER_OP or (find_elementwise(step.op).checks_integers and dict(step.attrs)["T"].is_integer)
-        for step in steps
-        if isinstance(step, Apply)
-    )
+    return any(step.op == USER_OP or _checks(step) for step in steps if isinstance(step, Apply))
+
+
+def _checks(step: Apply) -> bool:
+    definition = find_elementwise(step.op)
+    return definition.checks_values or (definition.checks_integers and dict(step.attrs)["T"].is_integer)
 
 
 class Formula(NamedTuple):

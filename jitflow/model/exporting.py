@@ -42,11 +42,16 @@ from jitflow.storage.drafts import WriteRequest
 _TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 
 
-async def save_model(session: Session, path: PathLike, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+async def save_model(
+    session: Session | Any, path: PathLike, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None
+) -> None:
     """Write what computes `outputs` from `inputs`, with its state as it now is, as a SavedModel folder.
 
-    Both map the keys of the default signature to tensors or their names.
+    Both map the keys of the default signature to tensors or their names. In place of a session it takes a
+    `jf.function` and no `outputs`; `inputs` then maps its parameters to examples, or to `(dtype, shape)` pairs.
     """
+    if hasattr(session, "_save_model") and outputs is None:
+        return await session._save_model(path, inputs)
     if not isinstance(session, Session):
         raise InvalidArgumentError(f"save_model takes the Session that holds the variables, not {session!r:.60}")
     if not (isinstance(inputs, Mapping) and isinstance(outputs, Mapping) and outputs):

@@ -37,6 +37,7 @@ class Model:
         self.session = session
         self.signatures = _Signatures(stored, session, unset)
         self._stored, self._overridden_ops, self._unset = stored, overridden_ops, unset
+        self._changes_at_loading = session._planner.tiering.changes
         self._default: GraphCallable | None = None
         self._embeddings: WeakKeyDictionary[Graph, Embedding] = WeakKeyDictionary()
 
@@ -110,6 +111,10 @@ class Model:
         from jitflow.model.description import signatures_html
 
         return signatures_html(self._stored)
+
+    def _is_as_loaded(self) -> bool:
+        """Return whether its session is open, and still has the variables that `apply` builds into a graph."""
+        return self.session._planner.tiering.changes == self._changes_at_loading and not self.session._runner.is_closed
 
     def _tensors(self, names: Mapping[str, str]) -> dict[str, Tensor]:
         graph = self._stored.graph

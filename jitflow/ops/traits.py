@@ -36,6 +36,7 @@ class Traits:
     decomposition: Callable[..., Any] | None = None  # into ops that have native kernels; see `ops/composite.py`
     cost: int = 1  # of one element in fused code, where an addition costs 1
     checks_integers: bool = False  # it raises on some integers, as a division does on 0
+    checks_values: bool = False  # it may raise on values of any dtype
     identity: bool = False  # each output is the matching input, and nothing is checked
     alias: bool = False  # each output is its first input's own buffer, so it shows later updates of a variable
     in_place: bool = False  # TensorFlow overwrites the first input with the result

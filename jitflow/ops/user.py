@@ -43,6 +43,10 @@ SuppliedOps = Mapping[str, Declaration | None]  # by op type; a bare function de
 
 
 class UserOpDef(OpDef):
+    # An async function that stands between the scheduler and the op, given the inputs and a way to call the op.
+    supervisor: Callable[[Sequence[Any], Callable[[Sequence[Any]], Any]], Any] | None = None
+    supervised: UserOpDef | None = None
+
     def __init__(self, name: str, function: Callable[..., Any], declared: Declaration) -> None:
         if not callable(function):
             raise InvalidArgumentError(f"the op '{name}' needs a function, not {function!r:.60}")

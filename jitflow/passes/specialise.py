@@ -23,6 +23,7 @@ from jitflow.passes.rules.dense_lists import replace_lists
 from jitflow.passes.rules.dilation import restore_dilations
 from jitflow.passes.rules.dynamic_slices import lower_indexing, lower_windows
 from jitflow.passes.rules.epilogues import fold_epilogues
+from jitflow.passes.rules.fillers import size_fillers
 from jitflow.passes.rules.freezing import freeze_variables
 from jitflow.passes.rules.hoisting import hoist_input_products
 from jitflow.passes.rules.identities import remove_bool_casts, remove_identities
@@ -40,6 +41,7 @@ _MOST_ROUNDS = 12  # each recurrent layer's shapes are found from those of the o
 
 # Shape refinement: these may make more shapes or values known, and then the next list folds what follows from that.
 _REFINEMENTS: tuple[Pass, ...] = (
+    size_fillers,
     refine_stacks,
     refine_list_shapes,
     remove_bool_casts,

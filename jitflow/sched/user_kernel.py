@@ -29,15 +29,18 @@ class _BadResult(errors.InvalidArgumentError):
 
 class UserKernel(NumpyKernel):
     def _bind(self, definition: UserOpDef, env: Environment) -> Callable[[Sequence[Any]], Any]:
+        self._supervisor, definition = definition.supervisor, definition.supervised or definition
         function, keywords = definition.kernel, definition.keywords(self.node.attrs)
         self._definition = definition
         self._is_coroutine = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         most = definition.declared.max_concurrency
         self._limit = env.resources.get_or_create(definition, lambda: Limit(most)) if most else None
-        self._is_direct = self._is_coroutine and not most
+        self._is_direct = self._is_coroutine and not most and not self._supervisor
         return lambda inputs: function(*inputs, **keywords)
 
     def start(self, inputs: Sequence[Any], threads: Workers) -> Awaitable[Any]:
+        if self._supervisor:
+            return self._supervisor(inputs, lambda own: self._call_with_care(own, threads))
         return self._function(inputs) if self._is_direct else self._call_with_care(inputs, threads)
 
     def results_of(self, returned: Any) -> list[Any]:

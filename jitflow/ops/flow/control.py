@@ -19,6 +19,7 @@ from jitflow.ops.static import Static, compatible, either, shape_text
 from jitflow.ops.traits import Effect, Gradient
 
 UNKNOWN_SHAPE = ShapeAttr(None)
+FILLER_ATTR = "_filler"  # on a Const that fills an input of a Merge on a path that never reads it, so any value will do
 
 
 def _unchanged(x: Any) -> Any:

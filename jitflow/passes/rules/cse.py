@@ -9,6 +9,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.graph.node import Node, NodeClass
 from jitflow.graph.spec import attr_key
+from jitflow.ops.flow.control import FILLER_ATTR
 from jitflow.passes.patterns import Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
 
@@ -43,5 +44,5 @@ def _attrs_key(node: Node) -> Hashable:
     return frozenset(
         (name, id(value) if isinstance(value, np.ndarray) and value.nbytes > MOST_BYTES_COMPARED else attr_key(value))
         for name, value in node.attrs.items()
-        if not name.startswith("_")
+        if not name.startswith("_") or name == FILLER_ATTR
     )

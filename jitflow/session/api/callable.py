@@ -18,6 +18,7 @@ from jitflow.sched.stepper import SHUFFLE_SEED, Stepper
 from jitflow.session.devices.partitions import Task, partitions_of
 from jitflow.session.diagnostics.trace import RecordingInto, Trace, checked_trace
 from jitflow.session.runs import execution
+from jitflow.session.runs.gpu_arrays import as_described_now
 from jitflow.session.runs.names import Arrange
 from jitflow.session.runs.planner import Planned, Planner
 
@@ -74,6 +75,32 @@ class GraphCallable:
         if monotonic() > Pacing.next_yield:
             await let_others_run()
         return self._arrange(results)
+
+    def call_sync(self, /, *values: Any, **named: Any) -> Any:
+        """Do what a call does, for code that cannot await. Async ops run on an event loop of the session's own."""
+        if named:
+            values = self._in_order(values, named)
+        executable = self._fast_plan.fast_path
+        results = 0 if SHUFFLE_SEED.get() is not None else executable.enter(*values)
+        if type(results) is list:
+            return self._arrange(results)
+        stepper, executable = Stepper(executable, values, results) if results else None, None
+        return self._finish_sync(values, stepper)
+
+    def _finish_sync(self, values: Sequence[Any], begun: execution.Begun) -> Any:
+        planner = self._planner
+        if self._fast_plan is _NoFastPath:
+            return planner.runner.block_on(lambda: self(*values))
+        values = self._in_order(values, {})
+        begun = begun or execution.begin_converted(self._plan, values)
+        if isinstance(begun, list):
+            return self._arrange(begun)
+        stepper, values = begun, values if begun else [as_described_now(value) for value in values]
+        return self._arrange(
+            planner.runner.block_on(
+                lambda: execution.finish(planner, planner.runner.admit(self._timeout), self._planned, values, stepper)
+            )
+        )
 
     async def _traced(self, values: Sequence[Any]) -> list[Any]:
         with RecordingInto(self._trace):

@@ -65,10 +65,7 @@ class Session:
         static_graph: bool = False,
         passes: Mapping[str, Sequence[Callable[[Graph], Graph]]] | None = None,
     ) -> None:
-        if jit not in JIT_MODES:
-            raise InvalidArgumentError(f"jit must be one of {', '.join(map(repr, JIT_MODES))}, not {jit!r}")
-        if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
-            raise InvalidArgumentError(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
+        checked_settings(jit, threads)
         overrides = parse_overrides(ops, graph_or_graph_def)
         workers = None if cluster is None else _workers_of(cluster, jit, threads)
         options = Options(
@@ -303,6 +300,13 @@ class Session:
         self._planner.close()
         self._resources.call_function.forget_plans()
         self._resources.close()
+
+
+def checked_settings(jit: str, threads: int | None) -> None:
+    if jit not in JIT_MODES:
+        raise InvalidArgumentError(f"jit must be one of {', '.join(map(repr, JIT_MODES))}, not {jit!r}")
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
+        raise InvalidArgumentError(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
 
 
 def _workers_of(client: Any, jit: str, threads: int | None) -> Any:

@@ -71,6 +71,7 @@ class Batcher:
             raise errors.InvalidArgumentError(f"max_delay cannot be negative, as {max_delay} is")
         shapes = [node.attrs["shape"].dims for node in self._plan.unfused.feeds]
         self._may_grow = [shape is None or shape[:1] == (None,) for shape in shapes]
+        self._weights: frozenset[int] = frozenset()
         self._forms: dict[Hashable, _Form] = {}  # by the dtypes and shapes of numeric inputs that have been checked
         self._prover = BatchProver(planner, planned, self._most_rows)
         self.after_fork()
@@ -83,6 +84,11 @@ class Batcher:
         self._batches: dict[_Batch, None] = {}  # oldest first
         self._single_runs: set[Run] = set()
         self._call_count = 0  # in the batches and in the single runs
+
+    def share_by_identity(self, feeds: frozenset[int]) -> None:
+        """Have these feeds, which may be large, be the very same array for a whole batch. Call it before any call."""
+        self._weights = feeds
+        self._may_grow = [may_grow and index not in feeds for index, may_grow in enumerate(self._may_grow)]
 
     def on_closing(self) -> None:
         """Start the waiting batches now: no more calls will come, and `max_delay` may outlast the grace period."""
@@ -159,7 +165,7 @@ class Batcher:
             return None  # the op that makes the call may be part of an initialiser, for which a batch would wait
         key: tuple[object, ...] = loop, shapes, RECORDER.get(), SHUFFLE_SEED.get()
         if shared:
-            key += tuple([attr_key(arrays[index]) for index in shared])
+            key += tuple([id(arrays[at]) if at in self._weights else attr_key(arrays[at]) for at in shared])
         batch = self._filling.get(key)
         if batch and batch.rows + rows > self._most_rows:
             self._start(batch)
@@ -181,7 +187,8 @@ class Batcher:
         context.run(SHUFFLE_SEED.set, SHUFFLE_SEED.get())
         place = self._runner.admit()
         place.waiting_for = "a batch of calls"
-        batch = _Batch(key, form.joined, {index: arrays[index].copy() for index in form.shared}, context, place)
+        shared = {index: arrays[index] if index in self._weights else arrays[index].copy() for index in form.shared}
+        batch = _Batch(key, form.joined, shared, context, place)
         batch.timer = place.loop.call_later(self._delay, self._start, batch, context=context)
         self._batches[batch] = None
         return batch

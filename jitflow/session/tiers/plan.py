@@ -66,6 +66,7 @@ class Tiering:
     plans: weakref.WeakSet[Plan] = field(default_factory=weakref.WeakSet)
     lock: threading.RLock = field(default_factory=threading.RLock)
     weights: FrozenWeights = field(default_factory=FrozenWeights)
+    changes: int = 0  # how often variables have been assigned, or a plan that updates them has been made
     _has_warned: bool = False
 
     def __post_init__(self) -> None:
@@ -94,6 +95,7 @@ class Tiering:
     def deoptimise(self) -> None:
         """Drop the code that has variables' values built in, and make no more of it."""
         with self.lock:
+            self.changes += 1
             self.weights.give_up()
             for plan in self.plans:
                 plan.drop_frozen_tiers()
@@ -101,6 +103,7 @@ class Tiering:
     def note_assignment(self) -> None:
         """Deoptimise if a run has relied on frozen values. Values set earlier, as a loaded model's are, stay usable."""
         with self.lock:
+            self.changes += 1
             if self.weights.are_in_use:
                 self.deoptimise()
 

@@ -1,0 +1,1 @@
+"""The interpreter, which turns branches and loops on traced values into conds and loops of the graph."""

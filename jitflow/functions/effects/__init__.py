@@ -1,0 +1,1 @@
+"""What happens outside the graph while it runs: ops, printing, yielding, sources and random generators."""

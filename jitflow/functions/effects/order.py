@@ -1,0 +1,60 @@
+"""Keeps effects in their written order, by tokens: tensors that are ready only once the effects so far are done.
+
+The first token follows every effect. The second follows those that an op must wait for, which in the body of a
+`jf.parallel` loop are only the ops of the same iteration.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jitflow.build.context import changed
+from jitflow.build.core import control_node, convert_to_tensor
+from jitflow.build.ndarray.values import Traced, Typing, traced
+from jitflow.functions.control.interpreter import Interpreter
+from jitflow.graph.node import Node
+
+
+def nodes_of(tokens: Sequence[Any]) -> tuple[Node, ...]:
+    distinct = {id(token): token for token in tokens if isinstance(token, Traced)}
+    return tuple([control_node(token.tensor) for token in distinct.values()])
+
+
+def token_after(nodes: Sequence[Node]) -> Any:
+    if not nodes:
+        return True
+    with changed(controls=tuple(nodes)):
+        return traced(convert_to_tensor(True), Typing.PYTHON)
+
+
+def joined(tokens: Sequence[Any]) -> Any:
+    waited = list({id(token): token for token in tokens if isinstance(token, Traced)}.values())
+    return waited[0] if len(waited) == 1 else token_after(nodes_of(waited))
+
+
+def in_order(interpreter: Interpreter, build: Callable[[], Node]) -> Node:
+    """Build a node that runs after all earlier effects, and before all later ones."""
+    with changed(controls=nodes_of(interpreter.tokens if interpreter.parallel else interpreter.tokens[:1])):
+        node = build()
+    note_effects(interpreter, [node])
+    return node
+
+
+def note_effects(interpreter: Interpreter, nodes: Sequence[Node]) -> None:
+    interpreter.tokens = token_after(nodes), interpreter.tokens[1]
+
+
+def call_in_order(interpreter: Interpreter, build: Callable[[], Node]) -> Node:
+    """Build the call of an op, which under `jf.parallel` waits for no other iteration."""
+    if not interpreter.parallel:
+        return in_order(interpreter, build)
+    with changed(controls=nodes_of(interpreter.tokens[1:])):
+        node = build()
+    interpreter.tokens = interpreter.tokens[0], token_after([node])
+    return node
+
+
+def settle(interpreter: Interpreter) -> None:
+    """Have the first token follow the ops that only the second has followed."""
+    interpreter.tokens = joined(interpreter.tokens), interpreter.tokens[1]

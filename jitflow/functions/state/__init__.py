@@ -1,0 +1,1 @@
+"""What the interpreter holds: its values, its heap, what it has captured, and the join of several paths."""
