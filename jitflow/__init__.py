@@ -19,7 +19,7 @@ __all__ = [
     "convert_to_tensor", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "debugging", "delete_session_tensor",
     "device", "divide", "dynamic_partition", "dynamic_stitch", "einsum", "elementwise", "encode_example",
     "ensure_shape", "equal", "erf", "errors", "exp", "expand_dims", "expm1", "eye", "fill", "float16", "float32",
-    "float64", "floor", "floordiv", "floormod", "foldl", "foldr", "function", "gather", "gather_nd", "get_session_handle",
+    "float64", "floor", "floordiv", "floormod", "foldl", "foldr", "function", "gather", "gather_nd", "get_session_handle", "grad", "load_model_sync", "value_and_grad", "vmap",
     "get_session_tensor", "get_static_value", "global_norm", "gradients", "greater", "greater_equal", "group",
     "histogram_fixed_width", "identity", "identity_n", "imag", "image", "import_graph_def", "int8", "int16", "int32",
     "int64", "io", "is_finite", "is_inf", "is_nan", "is_tensor", "less", "less_equal", "linalg", "linspace",
@@ -110,7 +110,8 @@ if _typing.TYPE_CHECKING:
     from jitflow.functions.api import Function, function
     from jitflow.functions.streams import parallel, source
     from jitflow.graph.node import Node
-    from jitflow.model import Model, load_model
+    from jitflow.functions.transforms.api import grad, value_and_grad, vmap
+    from jitflow.model import Model, load_model, load_model_sync
     from jitflow.model.exporting import save_model
     from jitflow.session.api.callable import GraphCallable
     from jitflow.session.api.session import Session

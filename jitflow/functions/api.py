@@ -49,7 +49,7 @@ class Function:
         functools.update_wrapper(self, function, updated=())
         for name in ("__code__", "__defaults__", "__kwdefaults__") if inspect.isfunction(function) else ():
             setattr(self, name, getattr(function, name))  # with these, `inspect.iscoroutinefunction` and the like work
-        self._style = _style_of(function)
+        self._style = style_of(function)
         self._versions, self._options = Versions(function, self._style, settings), _NO_OPTIONS
         self._last: tuple[Any, Any, Any] = _read_nothing, None, None  # the guards, call and version of the last call
 
@@ -143,7 +143,7 @@ class Function:
     async def check_batching(self, /, *args: Any, **kwargs: Any) -> None:
         """Raise InvalidArgumentError, naming what prevents it, unless calls like this one can be batched."""
         version, feeds = await asyncio.to_thread(self._prepared, args, kwargs)
-        with running.errors_of(version):
+        with running.ErrorsOf(version):
             await (self._options.batching or Batching(2, 0, 1)).callable_of(version).check_batching(*feeds)
 
     def _prepared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Version, Any]:
@@ -172,7 +172,7 @@ class Function:
         return clone
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else _Method(self, instance)
+        return self if instance is None else BoundFunction(self, instance)
 
     def __copy__(self) -> Self:
         clone = object.__new__(type(self))
@@ -200,8 +200,8 @@ class Function:
         return f"<jf.function {getattr(self, '__qualname__', self.__wrapped__)}>"
 
 
-class _Method:
-    """A function that is bound to an instance."""
+class BoundFunction:
+    """A function that is bound to its first argument, as a method is to its instance."""
 
     __slots__ = ("__func__", "__self__")
 
@@ -214,16 +214,18 @@ class _Method:
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__func__, name)
         if name in ("with_options", "batched"):
-            return lambda *args, **kwargs: _Method(found(*args, **kwargs), self.__self__)
+            return lambda *args, **kwargs: BoundFunction(found(*args, **kwargs), self.__self__)
         if name == "__wrapped__":
-            return found.__get__(self.__self__)
+            return found.__get__(self.__self__) if self.__func__._versions.settings.has_python else self.__call__
         if name == "_save_model":
             return lambda path, inputs: found(path, inputs, self.__self__)
-        is_bound = name in ("call_sync", "warm_up", "explain", "check_batching", "_convert_call")
+        if name == "_convert_call":
+            return lambda interpreter, *args, **kwargs: found(interpreter, self.__self__, *args, **kwargs)
+        is_bound = name in ("call_sync", "warm_up", "explain", "check_batching")
         return functools.partial(found, self.__self__) if is_bound else found
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Method) and self.__func__ is other.__func__ and self.__self__ is other.__self__
+        return isinstance(other, BoundFunction) and self.__func__ is other.__func__ and self.__self__ is other.__self__
 
     def __hash__(self) -> int:
         return hash((id(self.__func__), id(self.__self__)))
@@ -261,8 +263,8 @@ class _Done(Coroutine[Any, Any, None]):
         yield from ()
 
 
-def _style_of(function: Any) -> Style:
-    if isinstance(function, Function):
+def style_of(function: Any) -> Style:
+    if isinstance(function, Function | BoundFunction):
         return function._style
     for candidate in (function, type(function).__call__, inspect.unwrap(function)):
         if inspect.iscoroutinefunction(candidate):

@@ -14,7 +14,7 @@ from jitflow.build.graph import Graph
 from jitflow.build.ndarray.dispatch import ConversionError
 from jitflow.build.ndarray.values import NeedsValueError
 from jitflow.errors import InternalError, OpError, UnimplementedError
-from jitflow.functions.control.failures import Failure
+from jitflow.functions.control.failures import Failure, Restart
 from jitflow.functions.control.interpreter import Interpreter
 from jitflow.functions.control.loops import run_loop
 from jitflow.functions.effects.output import Emitter
@@ -78,6 +78,8 @@ def convert(
         try:
             with graph._transaction(), graph, changed(), np.errstate(all="ignore"):
                 return _attempt(interpreter, lambda: finish(Attempt(interpreter, function, style, args, kwargs)))  # noqa: B023
+        except Restart:
+            continue
         except Failure as failure:
             first = first or failure
             if not failure.wants.grant(hints):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import weakref
-from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Generator, Sequence
 from typing import Any, NamedTuple
 
+from jitflow.errors import InvalidArgumentError
 from jitflow.functions.tracebacks import as_pythons
 from jitflow.functions.versions import Version, Versions
 from jitflow.session.api.callable import GraphCallable
@@ -42,31 +43,40 @@ class Options(NamedTuple):
         return plain if self.timeout is None and self.trace is None else plain.with_options(self.timeout, self.trace)
 
 
-def _runnable(found: Found) -> Found:
-    return found if found and found[0].can_run(found[1]) else None
+def _runnable(found: Found, versions: Versions) -> Found:
+    if found and found[0].can_run(found[1]):
+        return found
+    if not versions.settings.has_python:
+        raise InvalidArgumentError("the function changes an array that overlaps another of its arrays; pass a copy")
+    return None
 
 
 def find(versions: Versions, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found:
     """Return the version for a call and what it reads, or None if the call is left to Python."""
-    return _runnable(versions.find(args, kwargs) or versions.find_or_make(args, kwargs))
+    return _runnable(versions.find(args, kwargs) or versions.find_or_make(args, kwargs), versions)
 
 
 async def find_async(versions: Versions, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found:
-    return _runnable(versions.find(args, kwargs) or await asyncio.to_thread(versions.find_or_make, args, kwargs))
+    return _runnable(versions.find(args, kwargs) or await asyncio.to_thread(versions.find_or_make, args, kwargs), versions)
 
 
-@contextlib.contextmanager
-def errors_of(version: Version) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise as_pythons(error, version.sites) from error.__cause__
+class ErrorsOf(NamedTuple):
+    """A context manager that raises errors as Python would. One from `contextlib` would put the old traceback back."""
+
+    version: Version
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Exception):
+            raise as_pythons(error, self.version.sites) from error.__cause__
 
 
 def call_sync(version: Version, values: Sequence[Any], options: Options) -> Any:
     feeds, state = version.begin(values)
     try:
-        with errors_of(version):
+        with ErrorsOf(version):
             results = options.callable_of(version).call_sync(*feeds)
         return version.finish(results, values)
     finally:
@@ -79,7 +89,7 @@ def call_sync(version: Version, values: Sequence[Any], options: Options) -> Any:
 async def call_async(version: Version, values: Sequence[Any], options: Options) -> Any:
     feeds, state = version.begin(values)
     try:
-        with errors_of(version):
+        with ErrorsOf(version):
             results = await options.callable_of(version)(*feeds)
         return version.finish(results, values)
     finally:
@@ -97,12 +107,12 @@ async def stream(version: Version, values: Sequence[Any], options: Options) -> A
 
     try:
         async with contextlib.AsyncExitStack() as stack:
-            with errors_of(version):
+            with ErrorsOf(version):
                 with RecordingInto(options.trace) if options.trace else contextlib.nullcontext():
                     items = Stream(made._planner, made._planned, feeds, unpack, made._arrange, options.timeout, 0)
                     await stack.enter_async_context(items)
             while True:
-                with errors_of(version):
+                with ErrorsOf(version):
                     item = await anext(items, items)
                     results = await items.result() if item is items else None
                 if item is items:

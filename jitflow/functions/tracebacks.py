@@ -60,11 +60,12 @@ def as_pythons(error: BaseException, sites: Mapping[tuple[str, int], Site]) -> B
     if type(error) is InvalidArgumentError and error.node and _NODE.match(error.message):
         kind = next((kind for kind, words in _PYTHONS_CLASSES.items() if words.search(error.message)), ValueError)
         error = _class_of_both(kind)(located(error, site), error.node)
-    error.__traceback__ = _users_part(error.__traceback__)
+    error.__traceback__ = users_part(error.__traceback__)
     return with_site(error, site)
 
 
-def _users_part(traceback: TracebackType | None) -> TracebackType | None:
+def users_part(traceback: TracebackType | None) -> TracebackType | None:
+    """Return what follows the frames of jitflow's own with which a traceback starts."""
     while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith("jitflow."):
         traceback = traceback.tb_next
     return traceback

@@ -29,6 +29,7 @@ class Settings(NamedTuple):
     jit: str = "auto"
     threads: int | None = None
     device: str | None = None
+    has_python: bool = True  # a call can be left to the plain function, which a transform lacks
 
 
 def _raise(error: BaseException) -> NoReturn:
@@ -163,7 +164,7 @@ class Versions:
         finally:
             CURRENT.reset(token)
         self._specialised_count += version.is_specialised
-        if version.is_specialised and self._specialised_count >= _MOST_VERSIONS:
+        if version.is_specialised and self._specialised_count >= _MOST_VERSIONS and self.settings.has_python:
             self._general = [general, *self._general[: _MOST_VERSIONS - 1]]
         if (values := version.read(args, kwargs)) is None:
             raise _unstable()
@@ -177,5 +178,5 @@ class Versions:
 
 def _unstable() -> Exception:
     return UnimplementedError(
-        f"the function reads an attribute that gives another object each time; pass that as an argument"
+        "the function reads an attribute that gives another object each time; pass that as an argument"
     )

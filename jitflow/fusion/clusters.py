@@ -89,7 +89,7 @@ def _region(code: Program | Formula, nodes: list[Node], inputs: list[Port], resu
     for node in nodes:
         assert node._definition
         operands = tuple([numbers[port] for port in node.inputs])
-        members.append(Member(node.name, node._definition, node.attrs, operands, node._error))
+        members.append(Member(node.name, node._definition, node.attrs, operands, node._error, node._origin))
         for slot in range(len(node._output_types)):
             numbers[Port(node, slot)], count = count, count + 1
     return Region(code, tuple(members), tuple(numbers[port] for port in results), tuple(map(static_of, results)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from jitflow.ops.matrices.panels import FORMS
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.sched.weights import WeightStore
 from jitflow.session.api.op_overrides import supplied_ops
+from jitflow.sched.private_loop import PrivateLoop
 from jitflow.session.api.session import Session
 
 
@@ -39,6 +41,14 @@ async def load_model(
         ops = session_options["ops"] = list(ops)
     stored = await asyncio.to_thread(StoredModel, path, tags, supplied_ops(ops))
     return await start_model(stored, weights=weights, **session_options)
+
+
+def load_model_sync(
+    path: PathLike, tags: Iterable[str] | str | None = None, *, weights: str = "float32", **session_options: Any
+) -> Model:
+    """Do what `load_model` does, for code that cannot await. `with model` closes it at the end of the block."""
+    with contextlib.closing(PrivateLoop()) as loop:
+        return loop.block_on(lambda: load_model(path, tags, weights=weights, **session_options))
 
 
 async def start_model(stored: StoredModel, *, weights: str = "float32", **session_options: Any) -> Model:

@@ -70,6 +70,12 @@ class Model:
             check_signature(self._stored, signature, self._unset)  # which may know the cause
             raise
 
+    def call_sync(self, /, *values: Any, **inputs: Any) -> dict[str, Any]:
+        """Do what a call does, for code that cannot await."""
+        if self._default is not None:
+            return self._default.call_sync(*values, **inputs)
+        return self.session._runner.block_on(lambda: self(*values, **inputs))
+
     def apply(self, signature: str | None = None, /, **tensors: Any) -> dict[str, Tensor]:
         """Build the model into the current graph, loop or branch, and give its output tensors.
 
@@ -103,6 +109,12 @@ class Model:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.session.__exit__(*error)
 
     def __repr__(self) -> str:
         return f"<Model {str(self._stored.graph_file)!r} with signatures {list(self.signatures)}>"

@@ -31,6 +31,10 @@ class CallableWithDefaults(GraphCallable):
         keys, values = self._completed(values, named)
         return await (self._made.get(keys) or await self._make(keys))(*values)
 
+    def call_sync(self, /, *values: Any, **named: Any) -> Any:
+        keys, values = self._completed(values, named)
+        return (self._made.get(keys) or self._made.setdefault(keys, self._feeding(keys))).call_sync(*values)
+
     async def warm_up(self, /, *values: Any, **named: Any) -> None:
         keys, values = self._completed(values, named)
         await (await self._make(keys)).warm_up(*values)

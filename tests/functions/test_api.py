@@ -184,7 +184,7 @@ def test_explain_and_traces_carry_source_lines():
     where = f"test_api.py:{helper.__code__.co_firstlineno + 1}"
     assert where in f.explain(V)
     f.with_options(trace=trace)(V)
-    assert where in str(trace.to_chrome())
+    assert where in {event.source for event in trace.events}
 
 
 def test_warm_up_leaves_nothing_to_compile():

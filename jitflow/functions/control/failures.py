@@ -38,6 +38,10 @@ class Failure(BaseException):
         self.error, self.site, self.wants = error, site, wants
 
 
+class Restart(BaseException):
+    """The hints have been added to, and the conversion is to start again."""
+
+
 def wants_of(value: Traced, captures: Captures, loops: Mapping[str, Hashable]) -> Wants:
     tensor = value.value
     if not isinstance(tensor, Tensor):

@@ -24,6 +24,7 @@ from jitflow.errors import OpError
 from jitflow.functions.bytecode.flow import flow_of
 from jitflow.functions.bytecode.instructions import EXCEPTION
 from jitflow.functions.control.failures import Failure, Wants, wants_of
+from jitflow.functions.control.waiting import Waiting
 from jitflow.functions.state.captures import Captures, Hints
 from jitflow.functions.state.heap import Heap, contents_of, tuple_like
 from jitflow.functions.state.joins import Join, State
@@ -116,6 +117,7 @@ class Interpreter:
         self.captures = Captures(graph, self.heap, hints, history)
         self.frames: list[Frame] = []
         self.tokens: tuple[Any, Any] = True, True  # see `effects/order.py`
+        self.waiting = Waiting(graph)
         self.sites: dict[tuple[str, int], Site] = {}  # how each line that built a node was first reached
         self.loops: dict[str, Hashable] = {}  # by frame name, the key of each loop in the hints
         self.unrolled_copies = 1  # how many times the current instruction is being repeated by unrolling
@@ -252,6 +254,7 @@ class Interpreter:
         frame.index, frame.stack, keywords = index, list(stack), frame.keywords
         current = frame.flow.instructions[index]
         self._note_line()
+        node_count, token = self.graph._node_count, self.tokens[0]
         try:
             exits = (rule or RULES[current.name])(self, current.argument)
         except Split as split:
@@ -267,6 +270,8 @@ class Interpreter:
             if self.is_catching and not isinstance(error, ArithmeticError | IndexError) or _is_jitflows(error):
                 raise Failure(error, self.site, Wants()) from None
             return self.throw(self._exception(error), stack)
+        if not self.parallel:
+            self.waiting.delay(node_count, token)
         if exits is not None:
             return exits
         if not frame.stack or not isinstance(outcome := frame.stack[-1], Outcome):

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
+from jitflow.build.context import changed
 from jitflow.build.control_flow import construct
 from jitflow.build.ndarray.dispatch import ConversionError
 from jitflow.build.ndarray.values import NeedsValueError, Traced, as_traced
@@ -84,7 +85,16 @@ class _Loop:
 
     def _iteration(self, exits: Exits, rule: Any = None) -> Exits:
         interpreter = self._interpreter
-        return interpreter.run(interpreter.step(self._header, exits[self._header].stack, rule), self._blocked)
+        ends = interpreter.run(interpreter.step(self._header, exits[self._header].stack, rule), self._blocked)
+        return {target: self._without_iterator(target, exit) for target, exit in ends.items()} if self._is_for else ends
+
+    def _without_iterator(self, target: int, exit: Exit) -> Exit:
+        """A way out only pops the iterator. Were it kept, its position would be joined with that of the way on."""
+        slot = len(self._stack) - 1
+        if target == self._header or target < 0 or not exit.stack[slot : slot + 1]:
+            return exit
+        is_iterator = isinstance(exit.stack[slot], Iterator)
+        return exit._replace(stack=(*exit.stack[:slot], None, *exit.stack[slot + 1 :])) if is_iterator else exit
 
     def _unrolled(self, count: int) -> Exits:
         interpreter, exits = self._interpreter, {self._header: Exit(True, self._stack)}
@@ -150,7 +160,11 @@ class _Trial:
     def build(self) -> Exits:
         interpreter, graph = self._interpreter, self._interpreter.graph
         initial = [tensor._port for tensor in self._join.tensors(0)]
-        with construct(graph, "for" if self._loop._is_for else "while") as placing:
+        with (
+            interpreter.waiting.loop_after(True if interpreter.parallel else self._states[0].tokens[0]) as effects,
+            changed(controls=effects),
+            construct(graph, "for" if self._loop._is_for else "while") as placing,
+        ):
             interpreter.loops[placing["name"]] = self._loop._key
             window = self._loop._limit or 1
             built = Loop(graph._scope, initial, self._test, self._body, parallel_iterations=window, **placing)

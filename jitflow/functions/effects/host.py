@@ -19,7 +19,7 @@ from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Environment
 from jitflow.ops.signature import Arg, Signature
 from jitflow.ops.static import Static
-from jitflow.ops.traits import Effect, Gradient
+from jitflow.ops.traits import Effect
 from jitflow.ops.user import INPUT_TYPES, Declaration, UserOpDef
 
 BOOL, INT = (Kind(np.dtype(kind), 0, Typing.PYTHON) for kind in (bool, np.int64))
@@ -31,7 +31,7 @@ class _HostOpDef(OpDef):
     def __init__(self, name: str, kernel: Callable[[Sequence[Any]], Sequence[Any]], kinds: Sequence[Kind]) -> None:
         outputs = tuple(Arg(f"output_{index}", as_dtype(kind.dtype)) for index, kind in enumerate(kinds))
         signature = Signature((Arg("inputs", list_attr=INPUT_TYPES),), outputs, {})
-        super().__init__(name, signature, "", kernel, traits={"effect": Effect.CONTAINER, "gradient": Gradient.NONE})
+        super().__init__(name, signature, "", kernel, traits={"effect": Effect.CONTAINER})
         self._kinds = kinds
 
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:

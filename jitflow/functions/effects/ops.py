@@ -19,6 +19,7 @@ from jitflow.functions.effects.host import INT, add_op, async_definition
 from jitflow.functions.effects.order import call_in_order
 from jitflow.functions.state.rows import with_arrays
 from jitflow.functions.state.values import RAISE, RETURN, Deferred, Exit, Outcome, negated
+from jitflow.functions.tracebacks import users_part
 from jitflow.graph.node import Node
 from jitflow.ops.user import Declaration, UserOpDef
 
@@ -114,7 +115,7 @@ class _Supervisor:
                 raise  # the whole run is ending
             return self._failure(state.keep_error(error.with_traceback(None)))
         except Exception as error:
-            return self._failure(state.keep_error(error))
+            return self._failure(state.keep_error(error.with_traceback(users_part(error.__traceback__))))
         finally:
             for group in groups:
                 group.tasks.discard(task)

@@ -12,8 +12,10 @@ from typing import Any
 from jitflow.build.context import changed
 from jitflow.build.core import control_node, convert_to_tensor
 from jitflow.build.ndarray.values import Traced, Typing, traced
+from jitflow.build.tensor import Tensor
 from jitflow.functions.control.interpreter import Interpreter
 from jitflow.graph.node import Node
+from jitflow.graph.scopes import is_present
 
 
 def nodes_of(tokens: Sequence[Any]) -> tuple[Node, ...]:
@@ -35,10 +37,20 @@ def joined(tokens: Sequence[Any]) -> Any:
 
 def in_order(interpreter: Interpreter, build: Callable[[], Node]) -> Node:
     """Build a node that runs after all earlier effects, and before all later ones."""
-    with changed(controls=nodes_of(interpreter.tokens if interpreter.parallel else interpreter.tokens[:1])):
+    tokens = nodes_of(interpreter.tokens if interpreter.parallel else interpreter.tokens[:1])
+    with changed(controls=tokens + _computed_since(interpreter, tokens)):
         node = build()
     note_effects(interpreter, [node])
     return node
+
+
+def _computed_since(interpreter: Interpreter, tokens: Sequence[Node]) -> tuple[Node, ...]:
+    """Return the nodes of the live values that no effect has waited for. If one fails, the next effect must not happen."""
+    newest = max([node._id for node in tokens], default=-1)
+    held = interpreter.heap.reachable([value for frame in interpreter.frames if frame.is_users for value in frame.held()])
+    tensors = [x.contents for x in held if isinstance(x, Traced) and x.base is None and isinstance(x.contents, Tensor)]
+    fresh = [x for x in tensors if x.node._id > newest and x.node.inputs and is_present(x.node)]
+    return tuple(dict.fromkeys([control_node(x) for x in fresh]))
 
 
 def note_effects(interpreter: Interpreter, nodes: Sequence[Node]) -> None:

@@ -29,7 +29,7 @@ class Emitter:
     def __init__(self) -> None:
         self.unpackers: list[Unpack] = []
 
-    def _convert_call(self, interpreter: Interpreter, value: Any) -> bool:
+    def consume(self, interpreter: Interpreter, value: Any) -> bool:
         packer = Packer(interpreter.heap, interpreter.captures)
         self.unpackers.append(packer.pack(value))
         tensors = [*packer.tensors, as_traced(np.int32(len(self.unpackers) - 1)).tensor]

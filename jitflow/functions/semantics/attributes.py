@@ -15,13 +15,14 @@ from jitflow.build.ndarray.dispatch import ConversionError
 from jitflow.build.ndarray.values import Traced, Typing, as_traced, constant
 from jitflow.functions.control.interpreter import Interpreter, native, plain
 from jitflow.functions.effects import random
-from jitflow.functions.semantics import prelude
+from jitflow.functions.semantics import prelude, pytest_asserts
 from jitflow.functions.semantics.deferring import defer
 from jitflow.functions.semantics.table import converts
 from jitflow.functions.state.heap import fields_of
 from jitflow.functions.state.values import UNBOUND, Bound, Deferred, Record
 
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"numpy", "jitflow", "ml_dtypes"}
+_INTERPRETED = (prelude.__name__, pytest_asserts.__name__)
 _OF_PYTHON_NUMBERS = ("real", "imag", "conjugate")
 
 
@@ -35,7 +36,7 @@ def is_library(value: Any) -> bool:
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     if isinstance(value, FunctionType):
         name = value.__globals__.get("__name__")  # `functools.wraps` copies `__module__`
-    return isinstance(name, str) and name.partition(".")[0] in _LIBRARIES and name != prelude.__name__
+    return isinstance(name, str) and name.partition(".")[0] in _LIBRARIES and name not in _INTERPRETED
 
 
 @converts(getattr)

@@ -45,6 +45,11 @@ def _finish(interpreter: Interpreter, call: Suspended) -> Any:
     return resume(interpreter, call)
 
 
+@converts(prelude.finished)
+def _finished(interpreter: Interpreter, result: Any) -> Any:
+    return _finish(interpreter, result) if isinstance(result, Suspended) and not result.is_generator else result
+
+
 converts(asyncio.gather)(lambda interpreter, *calls, **options: interpreter.call(prelude.gather, *calls, **options))
 converts(prelude.tokens)(lambda interpreter: interpreter.tokens)
 converts(prelude.needs_errors)(lambda interpreter: interpreter.is_catching or bool(interpreter.parallel))

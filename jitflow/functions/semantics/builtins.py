@@ -16,6 +16,7 @@ import numpy as np
 from jitflow.build.ndarray.dispatch import ConversionError
 from jitflow.build.ndarray.values import Traced, Typing, apply, as_traced, bounds_of, folded, retyped
 from jitflow.functions.control.interpreter import Interpreter, native
+from jitflow.functions.effects.calls import kept_error
 from jitflow.functions.effects.host import INT, evaluated
 from jitflow.functions.effects.output import print_
 from jitflow.functions.semantics import prelude
@@ -101,6 +102,8 @@ def is_instance(interpreter: Interpreter, held: Any, classes: Any) -> Any:
         return _agreed({native(issubclass, kind, classes) for kind in _classes_of(value)})
     if value.kind is not None:
         return native(issubclass, value.kind, classes)
+    if value.function is kept_error and native(issubclass, Exception, classes):
+        return True
     return classes is not prelude.Failed and truth(interpreter, defer(interpreter, isinstance, (value, classes), {}))
 
 

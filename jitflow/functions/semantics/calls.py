@@ -14,6 +14,7 @@ from jitflow.functions.control.interpreter import Interpreter, native
 from jitflow.functions.effects import random
 from jitflow.functions.effects.models import is_model
 from jitflow.functions.effects.ops import call_op, is_async
+from jitflow.functions.effects.output import Emitter
 from jitflow.functions.semantics import awaits, builtins, operators, prelude  # noqa: F401  # they register rules
 from jitflow.functions.semantics.attributes import is_library, special_method
 from jitflow.functions.semantics.containers import call_method
@@ -36,6 +37,8 @@ def call(interpreter: Interpreter, callee: Any, args: Sequence[Any], kwargs: dic
         return random.call_method(interpreter, function, args, kwargs)
     if isinstance(function, MethodType) and not random.is_draw(function):
         return call(interpreter, function.__func__, (function.__self__, *args), kwargs)
+    if isinstance(function, Emitter):
+        return function.consume(interpreter, *args)
     if isinstance(function, Deferred):
         return defer(interpreter, _call_later, (function, *args), kwargs)
     if method := special_method(interpreter, function, "__call__"):

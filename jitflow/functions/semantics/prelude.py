@@ -20,6 +20,16 @@ def restart(start: Any) -> Any: ...
 def wait_for_all(ends: Any) -> Any: ...
 def needs_errors() -> Any: ...
 def fixed(items: Any) -> Any: ...
+def watch(options: Any, args: Any) -> Any: ...
+def differentiate(options: Any, result: Any, watched: Any, handed_out: Any) -> Any: ...
+def plan_mapping(options: Any, arguments: Any) -> Any: ...
+def any_row(mapping: Any, arguments: Any) -> Any: ...
+def vectorised(mapping: Any, trial: Any, result: Any) -> Any: ...
+def row_count(mapping: Any) -> Any: ...
+def row_of(mapping: Any, arguments: Any, row: Any) -> Any: ...
+def row_leaves(mapping: Any, result: Any) -> Any: ...
+def stack_rows(mapping: Any, results: Any) -> Any: ...
+def finished(result: Any) -> Any: ...
 
 
 def start(function: Any, args: Any, kwargs: Any) -> Any:
@@ -218,3 +228,29 @@ def _unwrapped(result: Any, return_exceptions: bool) -> Any:
     if return_exceptions:
         return result.error
     raise result.error
+
+
+def transformed(transform: Any, /, *args: Any, **kwargs: Any) -> Any:
+    function, apply, options = transform
+    return apply(function, options, args, kwargs)
+
+
+async def transformed_async(transform: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return transformed(transform, *args, **kwargs)
+
+
+def gradient(function: Any, options: Any, args: Any, kwargs: Any) -> Any:
+    args, watched, handed_out = watch(options, args)
+    return differentiate(options, finished(function(*args, **kwargs)), watched, handed_out)
+
+
+def mapped(function: Any, options: Any, args: Any, kwargs: Any) -> Any:
+    mapping, is_loop = plan_mapping(options, (args, kwargs))
+    if not is_loop:
+        trial, (own, named) = any_row(mapping, (args, kwargs))
+        return vectorised(mapping, trial, finished(function(*own, **named)))
+    results = []
+    for row in range(row_count(mapping)):
+        own, named = row_of(mapping, (args, kwargs), row)
+        results.append(row_leaves(mapping, finished(function(*own, **named))))
+    return stack_rows(mapping, results)

@@ -26,10 +26,10 @@ from jitflow.functions.state.guards import Guards, Place
 from jitflow.functions.state.heap import DICTS, Contents, Heap, blank_like, fields_of, fill, tuple_like
 from jitflow.functions.state.kinds import kind_of
 from jitflow.functions.state.rows import Layout, Rows
-from jitflow.functions.state.values import Bound
+from jitflow.functions.state.values import Bound, Opaque
 from jitflow.graph.scopes import is_present
 
-VALUE_TYPES = (type(None), bool, str, bytes, range, slice, frozenset, type(Ellipsis), np.dtype, enum.Enum, dtypes.DType)
+VALUE_TYPES = (type(None), bool, str, bytes, range, slice, frozenset, type(Ellipsis), np.dtype, enum.Enum, dtypes.DType, Opaque)
 IDENTITY_TYPES = (
     type,
     types.MethodType,
@@ -52,6 +52,7 @@ class Hints:
 
     static: set[Hashable] = field(default_factory=set)  # paths of numbers to build in, and of arrays whose shape is
     unrolled: set[Hashable] = field(default_factory=set)
+    looped: set[Hashable] = field(default_factory=set)  # the calls of `vmap` that cannot be vectorised
 
 
 class Input:

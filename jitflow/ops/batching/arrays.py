@@ -9,7 +9,7 @@ from jitflow.ops.batching.rules import (
     all_but,
     known,
     over_first_axis,
-    over_last_axes,
+    OverLastAxes,
     right_aligned,
     rule,
     scaled_axis,
@@ -168,6 +168,6 @@ def matrix_diag(call: OpCall) -> BatchAxis:
     return call.follow({0: range(call.rank(0) - len(set(call.constants(1))))})
 
 
-rule("TopK TopKV2 NthElement MatrixDiag")(over_last_axes(1))
-rule("MatrixBandPart MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")(over_last_axes(2))
+rule("TopK TopKV2 NthElement MatrixDiag")(OverLastAxes(1))
+rule("MatrixBandPart MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")(OverLastAxes(2))
 rule("InTopK InTopKV2 LowerBound UpperBound")(over_first_axis(0, 1))

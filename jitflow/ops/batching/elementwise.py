@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from jitflow.ops.batching.rules import OpCall, Outputs, batched, over_last_axes, right_aligned, rule
+from jitflow.ops.batching.rules import OpCall, Outputs, batched, OverLastAxes, right_aligned, rule
 from jitflow.ops.batching.values import BatchAxis, Conjunction, Mixed
 from jitflow.ops.maths.elementwise import USER_OP, ElementwiseDef
 from jitflow.ops.maths.layout import Layout
@@ -50,7 +50,7 @@ rule(
     """ZerosLike OnesLike Bucketize AsString StringToNumber EncodeBase64 DecodeBase64 DecodePaddedRaw StringLower
     StringUpper StringStrip StringLength RegexFullMatch StaticRegexFullMatch RegexReplace StaticRegexReplace
     StringToHashBucket StringToHashBucketFast StringToHashBucketStrong UnicodeTranscode Bitcast"""
-)(over_last_axes(0))
+)(OverLastAxes(0))
 
 
 @rule("DecodeCSV")

@@ -9,7 +9,7 @@ from jitflow.ops.batching.rules import (
     Outputs,
     all_but,
     over_first_axis,
-    over_last_axes,
+    OverLastAxes,
     right_aligned,
     rule,
     without,
@@ -80,12 +80,12 @@ def einsum(call: OpCall) -> BatchAxis:
     return call.follow(maps, broadcasts=isinstance(targets[batch.axis], int))  # only an ellipsis broadcasts
 
 
-rule("Softmax LogSoftmax FFT IFFT RFFT IRFFT")(over_last_axes(1))
+rule("Softmax LogSoftmax FFT IFFT RFFT IRFFT")(OverLastAxes(1))
 rule("FFT2D IFFT2D RFFT2D IRFFT2D Cholesky MatrixInverse MatrixDeterminant LogMatrixDeterminant Qr Lu")(
-    over_last_axes(2)
+    OverLastAxes(2)
 )
-rule("FFT3D IFFT3D RFFT3D IRFFT3D")(over_last_axes(3))
-rule("Cross")(over_last_axes(1, (0, 1)))
+rule("FFT3D IFFT3D RFFT3D IRFFT3D")(OverLastAxes(3))
+rule("Cross")(OverLastAxes(1, (0, 1)))
 rule("SparseSoftmaxCrossEntropyWithLogits")(over_first_axis(0, 1))
 rule("Mfcc")(over_first_axis(0))
 rule("AudioSpectrogram")(lambda call: call.follow({0: [None, 0]}))

@@ -8,7 +8,7 @@ from jitflow.ops.batching.rules import (
     all_but,
     batched,
     over_first_axis,
-    over_last_axes,
+    OverLastAxes,
     rule,
     scaled_axis,
 )
@@ -20,9 +20,9 @@ rule(
     BatchNormWithGlobalNormalization ResizeBilinear ResizeNearestNeighbor ResizeBicubic ResizeArea
     ScaleAndTranslate ExtractImagePatches"""
 )(over_first_axis(0))
-rule("RGBToHSV HSVToRGB AdjustHue AdjustSaturation FakeQuantWithMinMaxVarsPerChannel")(over_last_axes(1))
-rule("AdjustContrastv2")(over_last_axes(3))
-rule("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars")(over_last_axes(0))
+rule("RGBToHSV HSVToRGB AdjustHue AdjustSaturation FakeQuantWithMinMaxVarsPerChannel")(OverLastAxes(1))
+rule("AdjustContrastv2")(OverLastAxes(3))
+rule("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars")(OverLastAxes(0))
 rule("LSTMBlockCell")(over_first_axis(0, 1, 2))
 rule("GRUBlockCell")(over_first_axis(0, 1))
 rule("BlockLSTM BlockLSTMV2")(lambda call: call.follow({1: [None, 1], 2: [1], 3: [1]}))

@@ -193,9 +193,14 @@ def right_aligned(rank: int, result_rank: int) -> AxisMap:
     return range(result_rank - rank, result_rank)
 
 
-def over_last_axes(count: int, inputs: Iterable[int] = (0,)) -> RuleFunction:
-    """Return the rule of an op that works on the last `count` axes of these inputs, separately along the rest."""
-    return lambda call: call.follow({index: range(max(call.rank(index) - count, 0)) for index in inputs})
+class OverLastAxes(NamedTuple):
+    """The rule of an op that works on the last `rank` axes of these inputs, separately along the rest."""
+
+    rank: int
+    inputs: tuple[int, ...] = (0,)
+
+    def __call__(self, call: OpCall) -> BatchAxis:
+        return call.follow({index: range(max(call.rank(index) - self.rank, 0)) for index in self.inputs})
 
 
 def over_first_axis(*inputs: int) -> RuleFunction:

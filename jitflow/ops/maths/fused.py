@@ -27,6 +27,7 @@ class Member(NamedTuple):
     attrs: Attrs
     operands: tuple[int, ...]
     error: Callable[[str, type[OpError]], OpError]
+    origin: tuple[str, int] | None = None  # the file and line that built it
 
 
 @dataclass(frozen=True, eq=False, repr=False)

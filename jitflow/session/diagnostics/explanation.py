@@ -25,6 +25,7 @@ from jitflow.passes.device_kinds import lowered_for_device
 from jitflow.passes.partitioning import Partition
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched.compiled import layout
+from jitflow.sched.sites import source_of
 from jitflow.sched.tables import kind_of, members_of
 from jitflow.session.devices.partitions import partitions_of
 from jitflow.session.tiers.plan import Plan
@@ -91,7 +92,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Not fused": _unfused_lines(fused) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],
         "Run by Python": _python_lines(nodes) if jit != "off" else ["every kernel, as jit is 'off'"],
         "IR": _ir_lines(fused),
-        "Plan": [_node_line(node, with_shapes=True) for node in topological_order(nodes)],
+        "Plan": [_node_line(node, with_shapes=True) + _source_comment(node) for node in topological_order(nodes)],
     }
     explanation = Explanation("\n".join(_section(title, lines) for title, lines in sections.items() if lines))
     explanation.after, explanation._graphs = after, [graph for graph in graphs if graph._node_count]
@@ -129,6 +130,10 @@ def _node_line(node: Node, *, with_shapes: bool = False) -> str:
     types = [_type_text(Port(node, slot), with_shapes) for slot in range(len(node._output_types))]
     results = f" -> {', '.join(types)}" if types else ""
     return f"{node.name} = {node.op}({', '.join(inputs)}){results} on {node._assigned_device.rpartition('/')[2]}"
+
+
+def _source_comment(node: Node) -> str:
+    return f"  # {source}" if (source := source_of(node)) else ""
 
 
 def _type_text(port: Port, with_shape: bool) -> str:

@@ -41,6 +41,7 @@ class TraceEvent(NamedTuple):
     is_resumed: bool  # a later part of a call that paused, as a compiled loop does every so often
     within: str  # the compiled loop whose own time includes this, or empty
     fused: tuple[str, ...]  # the nodes that a fused region stands for
+    source: str  # the files and lines that built it, as in `model.py:12,14`, or empty
 
 
 class Table(str):
@@ -158,7 +159,7 @@ class Trace(Pictured):
                 threads.setdefault(event.thread, len(threads)),
             )
             entry = _span(event.name, event.op, start, event.duration * 1e6, event.run + 1, thread)
-            entry["args"] = {name: getattr(event, name) for name in ("op", "device", "frame", "iteration")}
+            entry["args"] = {name: getattr(event, name) for name in ("op", "device", "frame", "iteration", "source")}
             entry["args"]["fused"] = event.fused[:_MOST_NAMES_SAVED]
             if event.is_wait:  # waits overlap without nesting, which only async entries may do
                 end = start + entry.pop("dur")
