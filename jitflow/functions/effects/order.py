@@ -46,8 +46,9 @@ def in_order(interpreter: Interpreter, build: Callable[[], Node]) -> Node:
 
 def _computed_since(interpreter: Interpreter, tokens: Sequence[Node]) -> tuple[Node, ...]:
     """Return the nodes of the live values that no effect has waited for. If one fails, the next effect must not happen."""
-    newest = max([node._id for node in tokens], default=-1)
-    held = interpreter.heap.reachable([value for frame in interpreter.frames if frame.is_users for value in frame.held()])
+    newest = max([node._id for node in tokens if node.op == "Const"], default=-1)  # a joined token tells nothing
+    roots = [value for frame in interpreter.frames if frame.is_users for value in frame.held()]
+    held = interpreter.heap.reachable([*roots, *(array for array, _ in interpreter.heap.inputs.values())])
     tensors = [x.contents for x in held if isinstance(x, Traced) and x.base is None and isinstance(x.contents, Tensor)]
     fresh = [x for x in tensors if x.node._id > newest and x.node.inputs and is_present(x.node)]
     return tuple(dict.fromkeys([control_node(x) for x in fresh]))
