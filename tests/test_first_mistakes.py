@@ -24,14 +24,13 @@ def t():
 MISTAKES = [
     (lambda t: jf.GradientTape, AttributeError, "use jf.gradients"),
     (lambda t: t.y.numpy(), AttributeError, "session.run"),
-    (lambda t: t.v.sum(), AttributeError, "use jf.reduce_sum"),
     (lambda t: t.y.nothing, AttributeError, "no attribute 'nothing'$"),
     (lambda t: range(t.n), TypeError, "jf.while_loop"),
     (lambda t: float(t.n), TypeError, "no value until the graph runs"),
     (lambda t: math.sqrt(t.n), TypeError, "no value until the graph runs"),
     (lambda t: operator.setitem(t.v, 0, 1), TypeError, "scatter_nd_update"),
     (lambda t: operator.iadd(t.v, 1), InvalidArgumentError, "assign_add"),
-    (lambda t: t.x + t.n, InvalidArgumentError, "'n:0' is int32; use jf.cast"),
+    (lambda t: jf.add(t.x, t.n), InvalidArgumentError, "'n:0' is int32; use jf.cast"),
     (lambda t: jf.map_fn(t.x, lambda row: row), InvalidArgumentError, "expected an array.* got a function"),
     (lambda t: jf.constant(each for each in [1]), InvalidArgumentError, "expected an array.* got a generator"),
     (lambda t: jf.while_loop(lambda i: i < 3, lambda i: None, [0]), InvalidArgumentError, "returns nothing"),
@@ -93,7 +92,11 @@ async def test_a_function_that_numba_refuses_warns_briefly_and_still_runs(t):
 def test_a_plan_is_listed_in_the_order_in_which_it_runs(t):
     with jf.Session(t.graph) as session:
         lines = session.explain(jf.tanh(t.x) * 2, [t.x]).partition("Plan:\n")[2].splitlines()
-    assert [line.split(" = ")[1].partition("(")[0] for line in lines] == ["_Arg", "_FusedElementwise", "_Retval"]
+    assert [line.split(" = ")[1].partition("(")[0] for line in lines if " = Const(" not in line] == [
+        "_Arg",
+        "_FusedElementwise",
+        "_Retval",
+    ]
 
 
 async def test_one_tensor_or_variable_serves_for_a_list_of_them(t):

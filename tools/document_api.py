@@ -27,6 +27,7 @@ Every public name, as reached from `import jitflow as jf`. What is not on this p
 
 # The sections for `jf` itself, each with the modules, or whole packages, that define its names.
 TOPICS = {
+    "Functions": "functions",
     "Running": "session model",
     "Graphs": "build.graph graph build.importing build.scoping formats",
     "Tensors and state": "build.tensor build.core build.variables build.tensor_array build.queues build.utilities",
@@ -44,6 +45,7 @@ GIVEN_BY_CALLS = (Explanation, Picture, TraceEvent)  # users meet these, but nev
 NOT_CONSTRUCTED = (
     *GIVEN_BY_CALLS,
     jf.DType,
+    jf.Function,
     jf.GraphCallable,
     jf.Model,
     jf.Node,

@@ -57,7 +57,9 @@ def find(versions: Versions, args: tuple[Any, ...], kwargs: dict[str, Any]) -> F
 
 
 async def find_async(versions: Versions, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found:
-    return _runnable(versions.find(args, kwargs) or await asyncio.to_thread(versions.find_or_make, args, kwargs), versions)
+    return _runnable(
+        versions.find(args, kwargs) or await asyncio.to_thread(versions.find_or_make, args, kwargs), versions
+    )
 
 
 class ErrorsOf(NamedTuple):

@@ -17,6 +17,7 @@ from jitflow.dtypes import DType
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Port
 from jitflow.kernels.choice import all_selectors, select_kernel
+from jitflow.kernels.maths.memoising import BFLOAT16_TAG, FLOAT16_TAG, memoising
 from jitflow.native.language import ROUTINES
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import ShapeAttr
@@ -45,7 +46,9 @@ def kernel_units() -> list[Unit]:
     modules = [module for name, module in sorted(sys.modules.items()) if name.startswith("jitflow.kernels.")]
     plain = [unit for module in modules for unit in _named_in(module)]
     selected = [unit for definition in filter(None, map(find_op, ops)) for unit in _selected_for(definition)]
-    return [unit for unit in dict.fromkeys(plain + selected) if not unit.is_generated]
+    # These wrap generated code, which no probe's dtypes select.
+    wrappers = [Unit(memoising, tag) for tag in (FLOAT16_TAG, BFLOAT16_TAG)]
+    return [unit for unit in dict.fromkeys(plain + selected + wrappers) if not unit.is_generated]
 
 
 def _named_in(module: ModuleType) -> Iterator[Unit]:

@@ -21,9 +21,9 @@ from jitflow.model.restoring import add_table_import, copy_constant_inputs, is_h
 from jitflow.model.stored import StoredModel
 from jitflow.ops.matrices.panels import FORMS
 from jitflow.passes.prune import TARGET_ATTR
+from jitflow.sched.private_loop import PrivateLoop
 from jitflow.sched.weights import WeightStore
 from jitflow.session.api.op_overrides import supplied_ops
-from jitflow.sched.private_loop import PrivateLoop
 from jitflow.session.api.session import Session
 
 

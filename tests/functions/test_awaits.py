@@ -279,7 +279,7 @@ async def test_an_async_generator_is_a_stream(jit):
     items = []
     with pytest.raises(ZeroDivisionError):
         async for item in countdown(4):
-            items.append(item)  # noqa: PERF401
+            items.append(item)
     assert_same(items, ["start", (3, np.full(2, 3)), (1, np.full(2, 1))])
 
 
@@ -362,3 +362,24 @@ async def test_a_model_is_built_in_and_follows_its_session(tmp_path):
         assert "Mul(" in repeat.explain(np.ones(2), 3)
         await model.session.assign({"scale": 3.0})
         assert_same(await repeat(np.ones(2), 2), np.full(2, 9, np.float32))
+
+
+async def test_a_sum_under_parallel_fills_its_window(jit):
+    waiting, is_full = set(), asyncio.Event()
+
+    @jf.op(jf.float64, shape=[])
+    async def half(key):
+        waiting.add(int(key))
+        if len(waiting) == 8:
+            is_full.set()
+        await is_full.wait()
+        return key * 0.5
+
+    @jf.function(jit=jit)
+    async def total(keys):
+        result = 0.0
+        for key in jf.parallel(keys, 8):
+            result += await half(key)
+        return result
+
+    assert await total.with_options(timeout=120)(np.arange(20)) == 95

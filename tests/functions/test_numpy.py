@@ -81,7 +81,9 @@ GROUPS = {
         abs(np.linalg.qr(s)[1]); np.linalg.matrix_power(s, 5); np.fft.fft(v); np.fft.ifft(z, 4); np.fft.rfft(m, axis=0);
         np.fft.irfft(z)""",
 }
-GROUPS = {name: group if isinstance(group, list) else list(map(str.strip, group.split(";"))) for name, group in GROUPS.items()}
+GROUPS = {
+    name: group if isinstance(group, list) else list(map(str.strip, group.split(";"))) for name, group in GROUPS.items()
+}
 
 
 def _function_of(expressions):
@@ -103,11 +105,46 @@ def test_expressions_give_what_numpy_gives(group):
 
 @pytest.mark.parametrize(
     "statement",
-    """v[n] = x; v[-1] += 1; m[1] = v; m[:, n] = 0; m[1:, ::2] *= x; v[b] = 0; v[b] = w[:3]; v[i[1:]] = w[1:]; v[...] = w;
-    m[m < 0] *= -1; m[[0, 2], [1, 1]] = x; m[:, [0, 3]] = s[:, :2]; t[0][1][2] = n; m.T[0] = 1; m.ravel()[n] = 0; v.sort();
-    m[1].fill(x); np.add.at(v, i, w); np.add(v, 1, out=v); np.fill_diagonal(s, x); i[0] = x * 9; v[1:] = v[:-1]; w += v;
-    v[::-1][0] = 5; m.reshape(5, 3)[1] += 1; v.copy()[0] = 1; v[i][0] = 1; m[n - 2] = 0; np.copyto(m, v); m[1, 2:] = v[:n];
-    i += x; v[9] = 0; v[-9] = 0; v[n + 2] = 0; v[b[:3]] = 0; m[0] = s[0]; j[0] = n * 100; v += m""".split(";"),
+    [
+        "v[n] = x",
+        " v[-1] += 1",
+        " m[1] = v",
+        " m[:, n] = 0",
+        " m[1:, ::2] *= x",
+        " v[b] = 0",
+        " v[b] = w[:3]",
+        " v[i[1:]] = w[1:]",
+        " v[...] = w",
+        "\n    m[m < 0] *= -1",
+        " m[[0, 2], [1, 1]] = x",
+        " m[:, [0, 3]] = s[:, :2]",
+        " t[0][1][2] = n",
+        " m.T[0] = 1",
+        " m.ravel()[n] = 0",
+        " v.sort()",
+        "\n    m[1].fill(x)",
+        " np.add.at(v, i, w)",
+        " np.add(v, 1, out=v)",
+        " np.fill_diagonal(s, x)",
+        " i[0] = x * 9",
+        " v[1:] = v[:-1]",
+        " w += v",
+        "\n    v[::-1][0] = 5",
+        " m.reshape(5, 3)[1] += 1",
+        " v.copy()[0] = 1",
+        " v[i][0] = 1",
+        " m[n - 2] = 0",
+        " np.copyto(m, v)",
+        " m[1, 2:] = v[:n]",
+        "\n    i += x",
+        " v[9] = 0",
+        " v[-9] = 0",
+        " v[n + 2] = 0",
+        " v[b[:3]] = 0",
+        " m[0] = s[0]",
+        " j[0] = n * 100",
+        " v += m",
+    ],
     ids=str.strip,
 )
 def test_writes_do_what_numpy_does(statement):
@@ -122,7 +159,9 @@ def test_writes_do_what_numpy_does(statement):
 
 def test_tensors_take_numpys_spelling():
     expressions = "np.exp(w); np.sum(m, 0); m.T; m @ v; t.reshape(-1, 5).mean(); w + v; i * 0.5; i.astype(np.float32)"
-    function = _function_of([*expressions.split(";"), "np.where(b, w, 0)", "np.linalg.norm(m)", "np.concatenate([v, w])"])
+    function = _function_of(
+        [*expressions.split(";"), "np.where(b, w, 0)", "np.linalg.norm(m)", "np.concatenate([v, w])"]
+    )
     with jf.Graph() as graph:
         built = function(*[jf.constant(value) if np.ndim(value) else value for value in VALUES.values()])
     with jf.Session(graph, jit="off") as session:

@@ -297,7 +297,10 @@ def test_an_error_in_a_run_has_the_users_stack():
 
     with pytest.raises(IndexError) as caught:
         outer(V)
-    assert [str(entry.statement).strip() for entry in caught.traceback[-2:]] == ["return inner(x, 9) + 1", "return x[i]"]
+    assert [str(entry.statement).strip() for entry in caught.traceback[-2:]] == [
+        "return inner(x, 9) + 1",
+        "return x[i]",
+    ]
     assert isinstance(caught.value, jf.errors.InvalidArgumentError)
 
 

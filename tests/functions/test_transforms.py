@@ -10,7 +10,11 @@ import jitflow as jf
 from tests.support.functions import assert_same, interpreted
 
 _rng = np.random.default_rng(5)
-V, M, T = _rng.uniform(0.2, 0.9, 4), _rng.normal(size=(4, 4)) + 3 * np.eye(4), _rng.normal(size=(3, 4, 4)) + 3 * np.eye(4)
+V, M, T = (
+    _rng.uniform(0.2, 0.9, 4),
+    _rng.normal(size=(4, 4)) + 3 * np.eye(4),
+    _rng.normal(size=(3, 4, 4)) + 3 * np.eye(4),
+)
 ROWS = _rng.uniform(0.2, 0.9, (3, 4))
 
 EXPRESSIONS = """np.tanh(m @ v); v @ m; v @ v; m.T @ m; np.exp(v) / np.exp(v).sum(); np.linalg.norm(v); m.mean(0) * v;
@@ -136,7 +140,9 @@ def test_axes_may_be_nests():
     def f(pair, scale, *, shift):
         return {"sum": pair["a"] + pair["b"] * scale + shift, "scale": scale}
 
-    got = jf.vmap(interpreted(f), ({"a": 1, "b": None}, None), {"sum": -1, "scale": 0})({"a": ROWS.T, "b": V}, 2.0, shift=V[:3])
+    got = jf.vmap(interpreted(f), ({"a": 1, "b": None}, None), {"sum": -1, "scale": 0})(
+        {"a": ROWS.T, "b": V}, 2.0, shift=V[:3]
+    )
     assert_same(got, {"sum": (ROWS + 2 * V + V[:3, None]).T, "scale": np.full(3, 2.0)})
 
 
@@ -153,7 +159,9 @@ def test_effects_happen_once_for_each_row(capsys):
         return rng.normal()
 
     rows = ROWS.copy()
-    assert_same(jf.vmap(interpreted(f), (0, None))(rows, np.random.default_rng(1)), np.random.default_rng(1).normal(size=3))
+    assert_same(
+        jf.vmap(interpreted(f), (0, None))(rows, np.random.default_rng(1)), np.random.default_rng(1).normal(size=3)
+    )
     assert capsys.readouterr().out == "4\n" * 3
     assert_same(rows, ROWS + 1)
 

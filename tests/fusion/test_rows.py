@@ -150,7 +150,7 @@ def test_row_fusion_makes_no_cycle():
         return (x - average) * jf.matmul(average, normal(1, 9))
 
     fused = Fused(build, [(5, 9)])
-    assert fused.ops.count(FUSED_OP) == 2
+    assert sorted(fused.ops) == ["_EpilogueMatMul", FUSED_OP]
     fused.check(normal(5, 9))
 
 

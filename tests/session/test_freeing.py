@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import math
 import subprocess
 import sys
 import threading
@@ -277,24 +278,27 @@ def mapped_code_bytes():
 
 
 def test_generated_code_is_unmapped_with_the_last_session_that_uses_it(monkeypatch):
-    def opened(factor):
+    def opened(power):  # a constant alone would make no new code
+        def step(i, a):
+            return i + 1, math.prod([a] * power, start=a)
+
         with jf.Graph() as graph:
             x = jf.placeholder(jf.float32, [], name="x")
-            jf.identity(jf.while_loop(lambda i, _: i < 3, lambda i, a: (i + 1, a * factor), (0, x))[1], name="y")
+            jf.identity(jf.while_loop(lambda i, _: i < 3, step, (0, x))[1], name="y")
         session = jf.Session(graph, jit="fused")
-        assert session.run_sync("y:0", {"x:0": 1}) == factor**3
+        assert session.run_sync("y:0", {"x:0": -1}) == (-1) ** (power + 1)
         return session
 
     monkeypatch.setattr(linker, "_LIBRARIES_PER_ENGINE", 2)
     monkeypatch.setattr(linker._Engine, "latest", None)
-    with opened(1.25):
+    with opened(5):
         gc.collect()  # of what other tests have left
     before = mapped_code_bytes()
-    with opened(1.5) as first:
-        with opened(1.5), opened(2.5), opened(3.5):
+    with opened(1) as first:
+        with opened(1), opened(2), opened(3):
             most = mapped_code_bytes()
         assert before < mapped_code_bytes() < most
-        assert first.run_sync("y:0", {"x:0": 2}) == 6.75
+        assert first.run_sync("y:0", {"x:0": 2}) == 256
     assert mapped_code_bytes() <= before
 
 

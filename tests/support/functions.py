@@ -26,7 +26,9 @@ def outcome(function, args, kwargs):
 def assert_as_python(function, *args, jit="off", **kwargs):
     """Assert that a function gives what its Python gives, or raises as it does, and leaves its arguments the same."""
     converted = function if isinstance(function, jf.Function) else jf.function(function, jit=jit)
-    (wanted, wanted_args), (got, got_args) = (outcome(each, args, kwargs) for each in (converted.__wrapped__, converted))
+    (wanted, wanted_args), (got, got_args) = (
+        outcome(each, args, kwargs) for each in (converted.__wrapped__, converted)
+    )
     if isinstance(got, Exception) and not isinstance(got, type(wanted)):
         raise got
     if isinstance(wanted, Exception):

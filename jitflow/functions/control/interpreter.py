@@ -267,7 +267,7 @@ class Interpreter:
         except (ConversionError, RecursionError) as error:
             raise Failure(error, self.site, self.wants(error)) from None
         except Exception as error:
-            if self.is_catching and not isinstance(error, ArithmeticError | IndexError) or _is_jitflows(error):
+            if (self.is_catching and not isinstance(error, ArithmeticError | IndexError)) or _is_jitflows(error):
                 raise Failure(error, self.site, Wants()) from None
             return self.throw(self._exception(error), stack)
         if not self.parallel:

@@ -159,7 +159,9 @@ class _Trial:
 
     def build(self) -> Exits:
         interpreter, graph = self._interpreter, self._interpreter.graph
-        initial = [tensor._port for tensor in self._join.tensors(0)]
+        # A body's constants wait for the loop's first variable, so under jf.parallel that must be one that no call delays.
+        pacing = [as_traced(True).tensor] if self._speculation else []
+        initial = [tensor._port for tensor in (*pacing, *self._join.tensors(0))]
         with (
             interpreter.waiting.loop_after(True if interpreter.parallel else self._states[0].tokens[0]) as effects,
             changed(controls=effects),
@@ -169,18 +171,22 @@ class _Trial:
             window = self._loop._limit or 1
             built = Loop(graph._scope, initial, self._test, self._body, parallel_iterations=window, **placing)
         interpreter.frame.index = self._header
-        return self._bind(built.results)
+        return self._bind(self._own(built.results))
+
+    def _own(self, ports: Sequence[Port]) -> Sequence[Port]:
+        """Return the ports of the variables that the join has."""
+        return ports[len(ports) - len(self._join.phis) :]
 
     def _bind(self, ports: Sequence[Port]) -> Exits:
         return self._interpreter.enter(self._join.bind([self._interpreter.graph._output(*port) for port in ports]))
 
     def _test(self, scope: Scope, ports: list[Port]) -> Port:
-        for port, phi in zip(ports, self._join.phis, strict=True):
+        for port, phi in zip(own := self._own(ports), self._join.phis, strict=True):
             # Only the rank is sure to hold in every iteration. The planner works out the sizes.
             rank = phi.result.rank
             port.node._statics = [Static(None if rank is None else (None,) * rank), Static(())]
         with self._interpreter.graph._building_in(scope):
-            flag, stack, _ = self._bind(ports)[self._header]
+            flag, stack, _ = self._bind(own)[self._header]
             if self._loop._is_for:
                 iterator: Iterator = stack[-1]
                 goes_on = self._speculation.is_running(iterator) if self._speculation else flag
@@ -190,10 +196,10 @@ class _Trial:
     def _body(self, scope: Scope, ports: list[Port]) -> list[Port]:
         interpreter, loop = self._interpreter, self._loop
         with interpreter.graph._building_in(scope):
-            exits = self._bind(ports)
+            exits = self._bind(own := self._own(ports))
             if self._speculation:
                 exits = self._speculation.iteration(
-                    exits, self._header, ports, partial(interpreter.run, blocked=loop._blocked)
+                    exits, self._header, own, partial(interpreter.run, blocked=loop._blocked)
                 )
             else:
                 exits = loop._iteration(exits, take_next if loop._is_for else None)
@@ -201,4 +207,4 @@ class _Trial:
             self.next_join = Join(interpreter.heap, self._states, self._first_node, loop=loop._key)
             if self.next_join.signature != self._join.signature:
                 raise _Widened
-            return [tensor._port for tensor in self.next_join.tensors(-1)]
+            return ports[: len(ports) - len(own)] + [tensor._port for tensor in self.next_join.tensors(-1)]

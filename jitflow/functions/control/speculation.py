@@ -127,7 +127,7 @@ def _hold_back_users(gate: Cond, hoisted: set[Node]) -> None:
                 held = branch.add("Identity", [Port(node, edge.src_output)], name=f"{gate.name}/held")
                 graph.add_control_edge(branch.pivot(), held)
                 graph._set_input(user, edge.dst_input, Port(held, 0))
-            elif branch.home(user) is branch and user.op not in ("Merge", "Exit") or _is_entry(user, branch):
+            elif (branch.home(user) is branch and user.op not in ("Merge", "Exit")) or _is_entry(user, branch):
                 graph.add_control_edge(branch.pivot(), user)
             else:
                 hoisted.add(user)

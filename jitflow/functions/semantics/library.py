@@ -26,7 +26,7 @@ from jitflow.graph.effects import is_effect, is_read
 from jitflow.graph.node import Node
 
 _PURE_MODULES = frozenset(
-    "numpy math cmath operator itertools statistics fractions string unicodedata ml_dtypes".split()
+    ["numpy", "math", "cmath", "operator", "itertools", "statistics", "fractions", "string", "unicodedata", "ml_dtypes"]
 )
 _PURE_BUILTINS = frozenset([round, divmod, pow, complex, ord, chr, bin, hex, oct, bytes, issubclass, object])
 _PURE_OWNERS = (str, bytes, int, float, complex, range, np.generic, np.dtype, np.ufunc)

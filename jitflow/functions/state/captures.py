@@ -29,7 +29,20 @@ from jitflow.functions.state.rows import Layout, Rows
 from jitflow.functions.state.values import Bound, Opaque
 from jitflow.graph.scopes import is_present
 
-VALUE_TYPES = (type(None), bool, str, bytes, range, slice, frozenset, type(Ellipsis), np.dtype, enum.Enum, dtypes.DType, Opaque)
+VALUE_TYPES = (
+    type(None),
+    bool,
+    str,
+    bytes,
+    range,
+    slice,
+    frozenset,
+    type(Ellipsis),
+    np.dtype,
+    enum.Enum,
+    dtypes.DType,
+    Opaque,
+)
 IDENTITY_TYPES = (
     type,
     types.MethodType,

@@ -74,7 +74,9 @@ def _applied(f: Any, transform: Transform) -> Callable[..., Any]:
     if not callable(f):
         raise InvalidArgumentError(f"expected a function, got {f!r:.60}")
     settings, identity = _described(f)
-    return BoundFunction(_shared(_entry(f), settings._replace(has_python=False), transform[0], identity), (f, *transform))
+    return BoundFunction(
+        _shared(_entry(f), settings._replace(has_python=False), transform[0], identity), (f, *transform)
+    )
 
 
 def _described(f: Any) -> tuple[Settings, Hashable]:

@@ -63,7 +63,9 @@ def _slide(call: int, geometry: int, weights: int, shift: int, centre: int) -> i
     if not claim_work(context, work):
         return SUSPENDED
     result = new_output(context, geometry, image.dtype, channels)
-    if not result or (not centre and not operands_fit(call, Epilogue(Call(call).params), result)):
+    if not result or (
+        not centre and not operands_fit(call, Epilogue(address_of(Params(Call(call).params).epilogue)), result)
+    ):
         return finish_or_release(call, result, DECLINED)
     job = Job(on_stack(Job))
     job.context, job.params, job.geometry = context, Call(call).params, geometry

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from jitflow.ops.batching.rules import OpCall, Outputs, batched, OverLastAxes, right_aligned, rule
+from jitflow.ops.batching.rules import OpCall, Outputs, OverLastAxes, batched, right_aligned, rule
 from jitflow.ops.batching.values import BatchAxis, Conjunction, Mixed
 from jitflow.ops.maths.elementwise import USER_OP, ElementwiseDef
 from jitflow.ops.maths.layout import Layout

@@ -7,9 +7,9 @@ from jitflow.ops.batching.rules import (
     AxisMap,
     OpCall,
     Outputs,
+    OverLastAxes,
     all_but,
     over_first_axis,
-    OverLastAxes,
     right_aligned,
     rule,
     without,
@@ -81,9 +81,7 @@ def einsum(call: OpCall) -> BatchAxis:
 
 
 rule("Softmax LogSoftmax FFT IFFT RFFT IRFFT")(OverLastAxes(1))
-rule("FFT2D IFFT2D RFFT2D IRFFT2D Cholesky MatrixInverse MatrixDeterminant LogMatrixDeterminant Qr Lu")(
-    OverLastAxes(2)
-)
+rule("FFT2D IFFT2D RFFT2D IRFFT2D Cholesky MatrixInverse MatrixDeterminant LogMatrixDeterminant Qr Lu")(OverLastAxes(2))
 rule("FFT3D IFFT3D RFFT3D IRFFT3D")(OverLastAxes(3))
 rule("Cross")(OverLastAxes(1, (0, 1)))
 rule("SparseSoftmaxCrossEntropyWithLogits")(over_first_axis(0, 1))

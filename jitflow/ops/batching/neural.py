@@ -5,10 +5,10 @@ from __future__ import annotations
 from jitflow.ops.batching.rules import (
     OpCall,
     Outputs,
+    OverLastAxes,
     all_but,
     batched,
     over_first_axis,
-    OverLastAxes,
     rule,
     scaled_axis,
 )

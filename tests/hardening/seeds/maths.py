@@ -50,6 +50,11 @@ def _elementwise(draw, op):
 SEEDS.update({op: _elementwise for op, each in all_ops().items() if isinstance(each, ElementwiseDef) and op[0] != "_"})
 
 
+@seeds("_Checked")
+def _(draw, op):
+    return _elementwise(draw, op)[0], {"message": "the check has failed"}
+
+
 @seeds("Sum Mean Prod Max Min Any All")
 def _(draw, op):
     x = draw.data(types=("bool",) if op in ("Any", "All") else _REAL)
