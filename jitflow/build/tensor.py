@@ -157,7 +157,8 @@ class _NoValueError(InvalidArgumentError, TypeError):
 class Tensor(Operand):
     """Output number `slot` of a `node`, with a `dtype`, in a `graph`. It has a value only during a run.
 
-    It takes Python's operators, and NumPy's indexing, functions and methods. `==` is elementwise, so compare the tensors themselves with `is`.
+    It takes Python's operators, and NumPy's indexing, functions and methods.
+    `==` is elementwise, so compare the tensors themselves with `is`.
     """
 
     __slots__ = ("__weakref__", "_port", "dtype", "graph", "node", "slot")

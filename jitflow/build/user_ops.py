@@ -23,7 +23,10 @@ _PLAIN_ATTRS = (bool, int, float, str, bytes, DType)
 
 
 class UserOp:
-    """What `@jf.op` gives. Calling it adds a node, or outside any graph calls the function; the function itself is `__wrapped__`."""
+    """What `@jf.op` gives. Calling it adds a node, or outside any graph calls the function.
+
+    The function itself is `__wrapped__`.
+    """
 
     def __init__(self, definition: UserOpDef) -> None:
         functools.update_wrapper(self, definition.kernel, updated=())

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from jitflow.ir.schedule import row_passes
 from jitflow.ops.maths.primitives import convert
 from jitflow.ops.maths.reductions import value_range
 
-_COMBINE = {"Sum": np.add, "Prod": np.multiply, "Max": np.maximum, "Min": np.minimum}
+_COMBINE: dict[str, Any] = {"Sum": np.add, "Prod": np.multiply, "Max": np.maximum, "Min": np.minimum}
 _ELEMENTS_PER_LANE = 4
 _MANY_ROWS = 1 << 16
 _MOST_LANES_ACROSS = 8  # of a block whose neighbouring threads take neighbouring rows
@@ -141,7 +141,7 @@ class _NestWriter:
         magnitude = writer.assigned(
             f"quotient(abs({total.name}), max({divisor.name}, as_{total.dtype}(1)))", total.dtype
         )
-        return convert(np.where(total < 0, 0 - magnitude, magnitude), step.dtype.dtype)
+        return convert(np.where(total < 0, 0 - magnitude, cast(Any, magnitude)), step.dtype.dtype)
 
     def _split(self, name: str, axes: Sequence[int]) -> None:
         """Set the index along each of these axes, from a number that counts through them in C order."""

@@ -184,7 +184,7 @@ class Function:
 
     def __reduce__(self) -> str:
         """It is pickled by name, as a plain function is."""
-        return self.__qualname__
+        return str(vars(self)["__qualname__"])
 
     def _convert_call(self, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
         if self._options.timeout is not None:
@@ -240,7 +240,7 @@ class _Stream(AsyncGenerator[Any, None]):
     def asend(self, value: None) -> Any:
         return self._items.asend(value)
 
-    def athrow(self, *error: Any) -> Any:  # type: ignore[override]
+    def athrow(self, *error: Any) -> Any:
         return self._items.athrow(*error)
 
     async def __aenter__(self) -> Self:
@@ -256,8 +256,11 @@ class _Done(Coroutine[Any, Any, None]):
     def send(self, value: Any) -> Any:
         raise StopIteration
 
-    def throw(self, *error: Any) -> Any:  # type: ignore[override]
+    def throw(self, *error: Any) -> Any:
         return super().throw(*error)
+
+    def close(self) -> None:
+        """There is nothing left to stop."""
 
     def __await__(self) -> Generator[Any, Any, None]:
         yield from ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Attempt:
         ]
         start: Any = {Style.PLAIN: prelude.start, Style.COROUTINE: prelude.start_async}.get(style)
         self.result = frames.run(
-            interpreter, start or prelude.start_generator, inputs + [self.emitter] * (not start), {}
+            interpreter, cast(Any, start or prelude.start_generator), inputs + [self.emitter] * (not start), {}
         )
 
 

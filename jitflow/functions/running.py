@@ -109,10 +109,9 @@ async def stream(version: Version, values: Sequence[Any], options: Options) -> A
 
     try:
         async with contextlib.AsyncExitStack() as stack:
-            with ErrorsOf(version):
-                with RecordingInto(options.trace) if options.trace else contextlib.nullcontext():
-                    items = Stream(made._planner, made._planned, feeds, unpack, made._arrange, options.timeout, 0)
-                    await stack.enter_async_context(items)
+            with ErrorsOf(version), RecordingInto(options.trace) if options.trace else contextlib.nullcontext():
+                items = Stream(made._planner, made._planned, feeds, unpack, made._arrange, options.timeout, 0)
+                await stack.enter_async_context(items)
             while True:
                 with ErrorsOf(version):
                     item = await anext(items, items)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache, lru_cache
 from types import CodeType, TracebackType
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from jitflow.errors import InvalidArgumentError, OpError
 from jitflow.functions.state.values import Line, Site
@@ -52,14 +52,14 @@ def located(error: BaseException, site: Site) -> str:
 
 
 def as_pythons(error: BaseException, sites: Mapping[tuple[str, int], Site]) -> BaseException:
-    """Return the error of a run as the function's Python would raise it: in that class too, and from the user's line."""
+    """Return the error of a run as the function's Python would raise it: in that class, and from the user's line."""
     origins = [match for note in getattr(error, "__notes__", ()) if (match := _BUILT_AT.match(note))]
     site = sites.get((origins[-1][1], int(origins[-1][2]))) if origins else None
     if site is None:
         return error
     if type(error) is InvalidArgumentError and error.node and _NODE.match(error.message):
         kind = next((kind for kind, words in _PYTHONS_CLASSES.items() if words.search(error.message)), ValueError)
-        error = _class_of_both(kind)(located(error, site), error.node)
+        error = _class_of_both(cast(Hashable, kind))(located(error, site), error.node)
     error.__traceback__ = users_part(error.__traceback__)
     return with_site(error, site)
 
@@ -83,4 +83,4 @@ def _class_of_both(kind: type[Exception]) -> type[OpError]:
 
 
 def _rebuild(kind: type[Exception], message: str, node: str | None) -> OpError:
-    return _class_of_both(kind)(message, node)
+    return _class_of_both(cast(Hashable, kind))(message, node)

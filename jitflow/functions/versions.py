@@ -40,7 +40,7 @@ def _raise(error: BaseException) -> NoReturn:
 
 
 class Version:
-    """`read` gives a call's feeds and then its `extras`: the objects that it writes to, returns, or hands to its ops."""
+    """`read` gives a call's feeds and then its `extras`: the objects that it writes to, returns or gives its ops."""
 
     def __init__(self, attempt: Attempt, settings: Settings) -> None:
         interpreter, result = attempt.interpreter, attempt.result

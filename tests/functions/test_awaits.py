@@ -167,7 +167,7 @@ async def test_a_break_cancels_later_calls_and_drops_their_errors(capsys):
         found, used = np.zeros(count), 0
         for key in jf.parallel(ids, 4):
             found[used] = (await store.fetch(key))[0]
-            used += 1
+            used += 1  # noqa: SIM113 - it is read after the loop
             print(key)
             if used == count:
                 break

@@ -44,28 +44,40 @@ GROUPS = {
     "pairs": [f"np.{name}(v, w)" for name in BINARY.split()],
     "mixed pairs": [f"np.{name}(i, j)" for name in BINARY.split()],
     "promotion": """w + 1; w * x; w + v; i / 2; i * x; j + n; j * 2; j + i; b + b; b * 2; b + x; w + n; j - 9; i // 2;
-        i % 3; v // 0.3; v % -0.3; v ** 2; i ** 2; 2 ** j; j << 1; j >> n; i << 70; ~b; ~j; -j; b & (v > 0); b ^ b; j > -1;
+        i % 3; v // 0.3; v % -0.3; v ** 2; i ** 2; 2 ** j; j << 1; j >> n; i << 70; ~b; ~j; -j; b & (v > 0); b ^ b;
+        j > -1;
         j == 456; w * np.float64(2); w[0] + x; i[0] / n; z * w; abs(z); z.real; w + [1, 2, 3, 4, 5]; np.float32(x) * n;
         1.0 // (x - 0.6); divmod(i, 2); j.astype(np.uint64) > i; v.astype(int); np.where(b, w, 0); np.where(b, 1, x)""",
     "python numbers": """n / 2; -n // 2; -n % 2; n ** 2; n ** -1; 2 ** n; x ** n; n << 4; n & 6; abs(-n); int(-x * 9);
         float(n); round(x * 5); round(2.5 + n - n); bool(n); divmod(n, -2); min(n, 2); max(x, n, 1); math.sqrt(n);
         math.log(x, 2); math.floor(-x); math.ceil(x); math.exp(x); math.sin(x); math.atan2(x, n); math.hypot(x, n);
-        math.erf(x); math.isclose(x, 0.7); math.lgamma(x); (n > 2) + (n > 1); v[0].item(); int(i[0]); math.log2(n + 5)""",
-    "indexing": """v[n]; v[-n]; m[1]; m[:, n]; m[::-1, 1:n]; t[..., None, 0]; v[i]; m[:, i]; v[b]; m[m > 0]; m[[0, 2], [1, 3]];
-        t[0][1][n]; m[:, b]; v[n:99]; v[n::-1]; np.take(m, i, 1); np.take_along_axis(m, m.argsort(1), 1); np.nonzero(m > 0);
-        np.where(b); np.delete(v, n); v.tolist(); np.unravel_index(m.argmax(), m.shape); np.select([v > 0, b], [v, -v])""",
-    "axes": """t.sum(1); t.sum((0, -1), keepdims=True); t.mean(axis=-1); t.std(0, ddof=1); t.max(2); t.argmin(1); b.sum();
+        math.erf(x); math.isclose(x, 0.7); math.lgamma(x); (n > 2) + (n > 1); v[0].item(); int(i[0]);
+        math.log2(n + 5)""",
+    "indexing": """v[n]; v[-n]; m[1]; m[:, n]; m[::-1, 1:n]; t[..., None, 0]; v[i]; m[:, i]; v[b]; m[m > 0];
+    m[[0, 2], [1, 3]];
+        t[0][1][n]; m[:, b]; v[n:99]; v[n::-1]; np.take(m, i, 1); np.take_along_axis(m, m.argsort(1), 1);
+        np.nonzero(m > 0);
+        np.where(b); np.delete(v, n); v.tolist(); np.unravel_index(m.argmax(), m.shape);
+        np.select([v > 0, b], [v, -v])""",
+    "axes": """t.sum(1); t.sum((0, -1), keepdims=True); t.mean(axis=-1); t.std(0, ddof=1); t.max(2); t.argmin(1);
+    b.sum();
         t.argmax(keepdims=True); j.sum(); t.cumsum(1); (t > 0).all(0); np.sort(t, 1); np.argsort(m, 0); np.median(m, 1);
         np.percentile(m, 30, 1); np.quantile(v, [0.1, 0.5]); np.average(m, 1, abs(v)); np.add.reduce(m); np.cov(m);
-        np.multiply.outer(v, i); np.trapezoid(v, dx=x); np.diff(m, 2); np.max(v[:0], initial=0); b.max(); np.flip(t, 1)""",
-    "shapes": """t.T; t.mT; t.reshape(-1, n); t.reshape((n, 10)); t.transpose(1, 0, 2); t.swapaxes(0, 2); t.flatten(); t.size;
-        np.moveaxis(t, 0, -1); np.expand_dims(m, (0, 2)); m[:1].squeeze(0); np.broadcast_to(v, (n, 5)); np.stack([v, w], 1);
-        np.concatenate([m, m], 1); np.vstack([m, v]); np.hstack([v, x]); np.column_stack([v, i]); np.split(t, 2); len(m);
-        np.array_split(v, 3); np.split(v, [1, n]); np.tile(v, (2, n)); np.repeat(v, n); np.repeat(m, [1, 0, 2], 0); m.nbytes;
+        np.multiply.outer(v, i); np.trapezoid(v, dx=x); np.diff(m, 2); np.max(v[:0], initial=0); b.max();
+        np.flip(t, 1)""",
+    "shapes": """t.T; t.mT; t.reshape(-1, n); t.reshape((n, 10)); t.transpose(1, 0, 2); t.swapaxes(0, 2); t.flatten();
+    t.size;
+        np.moveaxis(t, 0, -1); np.expand_dims(m, (0, 2)); m[:1].squeeze(0); np.broadcast_to(v, (n, 5));
+        np.stack([v, w], 1);
+        np.concatenate([m, m], 1); np.vstack([m, v]); np.hstack([v, x]); np.column_stack([v, i]); np.split(t, 2);
+        len(m);
+        np.array_split(v, 3); np.split(v, [1, n]); np.tile(v, (2, n)); np.repeat(v, n); np.repeat(m, [1, 0, 2], 0);
+        m.nbytes;
         np.roll(m, n); np.roll(m, -1, 1); np.pad(m, 1); np.pad(v, (n, 7), "reflect"); np.pad(m, 2, "edge"); np.tril(m);
         np.pad(v, n, "wrap"); np.pad(v, 6, "symmetric"); np.triu(m, 1); np.meshgrid(v, i[:2]); np.clip(v, -x, 0.2)""",
     "creation": """np.zeros(n); np.ones((n, 2), int); np.full(n, x); np.full_like(i, 7); np.arange(n); np.arange(n, 0);
-        np.arange(0, x, 0.1); np.arange(9, n, -2); np.linspace(0, x, n); np.linspace(v, w, 4, endpoint=False); np.eye(n);
+        np.arange(0, x, 0.1); np.arange(9, n, -2); np.linspace(0, x, n); np.linspace(v, w, 4, endpoint=False);
+        np.eye(n);
         np.eye(n, 4, 1); np.array([[x, n], [1, w[0]]]); np.array([n, 1]); np.asarray(v, np.float32); np.vander(v, n);
         np.logspace(0, x, n); np.hanning(5) * v; np.zeros((70, 70)).sum() + x; np.identity(n); np.tri(n)""",
     "searching": """np.searchsorted(np.sort(v), w); np.searchsorted(np.sort(i), n, "right"); np.bincount(abs(i));

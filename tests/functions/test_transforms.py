@@ -21,7 +21,8 @@ EXPRESSIONS = """np.tanh(m @ v); v @ m; v @ v; m.T @ m; np.exp(v) / np.exp(v).su
     m.var(axis=1); m.max(1); np.maximum(v, 0.5); np.where(v > 0.5, v**2, -v); np.clip(m, -1, 1); abs(m); np.log1p(v);
     v[1:] - v[:-1]; m[1, 2] * v[0]; m[:, ::-1]; v[[0, 2, 2]]; np.concatenate([v, v * v]); np.stack([v, 2 * v], 1);
     m.reshape(2, -1); np.outer(v, v); np.cumsum(v); np.prod(v); np.linalg.solve(m, v); np.linalg.inv(m); np.trace(m);
-    np.linalg.det(m); np.sort(v); np.einsum('ij,j->i', m, v); np.logaddexp(v, 1); np.diag(v); np.tile(v, 2); np.pad(v, 1);
+    np.linalg.det(m); np.sort(v); np.einsum('ij,j->i', m, v); np.logaddexp(v, 1); np.diag(v); np.tile(v, 2);
+    np.pad(v, 1);
     math.sin(v[0]) + math.sqrt(v[1]); float(v[0]) ** 3; max(v[0], v[1]); v % 0.25; np.roll(v, 1); np.arctan2(v, 2);
     m[m > 0].sum(); v / len(v); np.full(3, v[0]); np.hypot(v, 1); m.std(); np.broadcast_to(v, (2, 4)); np.tril(m)"""
 

@@ -355,7 +355,7 @@ def runge_kutta(y, h, steps):
 @program(-0.75 + 0.3j, 30)
 def mandelbrot(c, most):
     z = 0j
-    for count in range(most):
+    for count in range(most):  # noqa: B007 - it is read after the loop
         if abs(z) > 2:
             break
         z = z * z + c

@@ -104,7 +104,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tr
     if all(x.dtype.kind in "biu" for x in bounds):
         first, end, stride = (cast(x, np.int64) for x in bounds)
         # The op refuses an end before the start, where NumPy gives an empty array.
-        end = np.where(stride > 0, np.maximum(first, end), np.minimum(first, end))
+        end = as_traced(np.where(stride > 0, np.maximum(first, end), np.minimum(first, end)))
         return cast(op("Range", first, as_traced(end), stride), dtype or np.int64)
     first, end, stride = (cast(x, np.float64) for x in bounds)
     steps = apply(np.arange, apply(math.ceil, (end - first) / stride))
@@ -142,7 +142,9 @@ implements(np.identity)(lambda n, dtype=float: eye(n, dtype=dtype))
 
 def _triangle(is_kept: Any, m: Any, k: Any = 0) -> Traced:
     x = as_array(m)
-    return np.where(is_kept(_offsets(size_along(x, -min(x.ndim, 2)), size_along(x, -1)), k), x, x.dtype.type(0))
+    return as_traced(
+        np.where(is_kept(_offsets(size_along(x, -min(x.ndim, 2)), size_along(x, -1)), k), x, x.dtype.type(0))
+    )
 
 
 implements(np.tril)(partial(_triangle, operator.le))
@@ -155,7 +157,7 @@ def meshgrid(*xi: Any, indexing: str = "xy") -> tuple[Traced, ...]:
     if indexing == "xy" and len(xi) > 1:
         order[:2] = 1, 0
     lines = [np.ravel(as_array(x))[(slice(None), *[None] * (len(xi) - 1 - order[axis]))] for axis, x in enumerate(xi)]
-    shape = packed([size_along(lines[axis], 0) for axis in order])
+    shape = packed([size_along(as_traced(lines[axis]), 0) for axis in order])
     return tuple([op("BroadcastTo", line, shape) for line in lines])
 
 

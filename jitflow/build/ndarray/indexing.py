@@ -83,7 +83,7 @@ def _axes_taken(entry: Any) -> int:
 def _through_rows(x: Traced, key: Key) -> tuple[Traced, Key]:
     """x[i][j] -> x[i, j], which touches no whole row."""
     while x.base is not None and x.view.key and not any(map(_is_array, key)):
-        x, key = x.base, (*x.view.key, *key)
+        x, key = x.base, (*(x.view.key or ()), *key)
     return x, key
 
 
@@ -216,7 +216,7 @@ for _ufunc, _name in ((np.add, "Add"), (np.subtract, "Sub"), (np.maximum, "Max")
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: int | None = None) -> Any:
-    x = np.ravel(as_array(a)) if axis is None else as_array(a)
+    x = as_traced(np.ravel(as_array(a)) if axis is None else as_array(a))
     return as_traced(x[(*[slice(None)] * axis_of(x, axis or 0), indices)]).snapshot()
 
 
@@ -226,7 +226,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Traced:
     key = [
         apply(np.arange, size)[(slice(None), *[None] * (x.ndim - 1 - each))] for each, size in enumerate(shape_of(x))
     ]
-    key[axis_of(x, axis or 0)] = indices
+    key[axis_of(as_traced(x), axis or 0)] = indices
     return x[tuple(key)]
 
 

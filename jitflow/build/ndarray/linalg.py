@@ -16,7 +16,7 @@ from jitflow.build.ndarray.dispatch import ConversionError, implements
 from jitflow.build.ndarray.promotion import as_array, as_float, promoted
 from jitflow.build.ndarray.shapes import along, read_only
 from jitflow.build.ndarray.sizes import axes_of, axis_of, packed, size_along, size_of
-from jitflow.build.ndarray.values import Traced, apply, cast, checked, op, traced
+from jitflow.build.ndarray.values import Traced, apply, as_traced, cast, checked, op, traced
 
 
 class Eigenpairs(NamedTuple):
@@ -92,9 +92,8 @@ def kron(a: Any, b: Any) -> Traced:
 @implements(np.cross)
 def cross(a: Any, b: Any) -> Traced:
     left, right = (checked(x, size_along(x, -1) != 3, "np.cross takes vectors of 3") for x in map(as_array, (a, b)))
-    return np.stack(
-        [left[..., i] * right[..., j] - left[..., j] * right[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], -1
-    )
+    parts = [left[..., i] * right[..., j] - left[..., j] * right[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return as_traced(np.stack(parts, -1))
 
 
 @implements(np.diagonal, folds=False)
@@ -150,7 +149,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
         sums = np.sum(sizes, axes[0 if ord in (1, -1) else 1], keepdims=True)
         return (np.max if ord > 0 else np.min)(sums, tuple(axes), keepdims=keepdims)
     if len(axes) == 2 and values.ndim == 2 and ord in (2, -2, "nuc") and not keepdims:
-        return {2: np.max, -2: np.min, "nuc": np.sum}[ord](svd(values, compute_uv=False))
+        reduce: Any = {2: np.max, -2: np.min, "nuc": np.sum}[ord]
+        return reduce(svd(values, compute_uv=False))
     if len(axes) != 1:
         raise ConversionError(f"np.linalg.norm is not supported with ord={ord!r} over {len(axes)} axes")
     if ord in (math.inf, -math.inf):
@@ -175,7 +175,6 @@ implements(np.linalg.det)(partial(_of_matrix, "MatrixDeterminant"))
 implements(np.linalg.pinv)(lambda a: traced(linalg.pinv(as_float(a).tensor)))
 implements(np.linalg.slogdet)(lambda a: tuple(map(traced, linalg.slogdet(as_float(a).tensor))))
 implements(np.linalg.qr)(lambda a: tuple(map(traced, linalg.qr(as_float(a).tensor))))
-implements(np.linalg.eigvalsh)(lambda a: eigh(a).eigenvalues)
 
 
 @implements(np.linalg.cholesky)
@@ -202,7 +201,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Traced:
     count, square = operator.index(n), as_array(a)
-    square = square if count >= 0 else np.linalg.inv(square)
+    square = as_traced(square if count >= 0 else np.linalg.inv(square))
     result = apply(np.eye, size_along(square, -1), dtype=square.dtype)
     for bit in reversed(f"{abs(count):b}"):
         result, square = result @ square if bit == "1" else result, square @ square
@@ -231,3 +230,6 @@ def _cut_or_padded(x: Traced, length: Any) -> Traced:
 
 for _function in (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft):
     implements(_function)(partial(_fourier, _function.__name__.upper()))
+
+
+implements(np.linalg.eigvalsh)(lambda a: eigh(a).eigenvalues)

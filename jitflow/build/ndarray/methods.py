@@ -10,7 +10,7 @@ import numpy as np
 from jitflow.build.ndarray.dispatch import implements
 from jitflow.build.ndarray.python_math import item
 from jitflow.build.ndarray.sizes import shape_of, size_of
-from jitflow.build.ndarray.values import Traced, apply
+from jitflow.build.ndarray.values import Traced, apply, as_traced
 
 _SAME_AS_FUNCTIONS = (
     "all any argmax argmin argsort astype clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod "
@@ -47,15 +47,16 @@ def _item(x: Traced, *position: Any) -> Any:
 
 
 METHODS: dict[str, Any] = {name: getattr(np, name) for name in _SAME_AS_FUNCTIONS.split()}
-for _name, _builder in {
+_OWN_METHODS: dict[str, Any] = {
     "reshape": lambda x, *shape: np.reshape(x, _gathered(shape)),
     "transpose": lambda x, *axes: np.transpose(x, _gathered(axes) if axes else None),
-    "flatten": lambda x: np.ravel(x).snapshot(),
+    "flatten": lambda x: as_traced(np.ravel(x)).snapshot(),
     "copy": Traced.snapshot,
     "sort": _sort,
     "fill": _fill,
     "item": _item,
-}.items():
+}
+for _name, _builder in _OWN_METHODS.items():
     METHODS[_name] = getattr(np.ndarray, _name)
     implements(METHODS[_name], folds=_name == "item")(_builder)
 

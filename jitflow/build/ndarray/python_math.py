@@ -16,13 +16,13 @@ from jitflow.build.ndarray.promotion import converted
 from jitflow.build.ndarray.python_numbers import LEAST, MOST, OVERFLOW
 from jitflow.build.ndarray.values import Traced, Typing, as_traced, bounds_of, cast, checked, op, retyped
 
-_TOTAL = {
+_TOTAL: dict[Any, Callable[..., Any]] = {
     math.atan: np.arctan, math.atan2: np.arctan2, math.tanh: np.tanh, math.asinh: np.arcsinh, math.fabs: np.fabs,
     math.copysign: np.copysign, math.radians: np.radians, math.degrees: np.degrees, math.cbrt: np.cbrt,
     math.isnan: np.isnan, math.isinf: np.isinf, math.isfinite: np.isfinite, math.erf: partial(op, "Erf"),
     math.erfc: partial(op, "Erfc"),
 }  # fmt: skip
-_PARTIAL = {
+_PARTIAL: dict[Any, Callable[..., Any]] = {
     math.exp: np.exp, math.exp2: np.exp2, math.expm1: np.expm1, math.log2: np.log2, math.log10: np.log10,
     math.log1p: np.log1p, math.sin: np.sin, math.cos: np.cos, math.tan: np.tan, math.asin: np.arcsin,
     math.acos: np.arccos, math.sinh: np.sinh, math.cosh: np.cosh, math.acosh: np.arccosh, math.atanh: np.arctanh,
@@ -127,7 +127,7 @@ def round_(number: Traced, ndigits: int | None = None) -> Traced:
         return _whole(np.rint, number)
     if number.typing is not Typing.NUMPY and number.dtype.kind == "f":
         raise ConversionError("Python's rounding of a float to decimal places is not supported; use np.round")
-    return retyped(np.round(number, ndigits), number.typing)
+    return retyped(as_traced(np.round(number, ndigits)), number.typing)
 
 
 def item(x: Traced) -> Traced:

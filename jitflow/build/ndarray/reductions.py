@@ -111,14 +111,14 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = F
         return mean(a, axis, keepdims=keepdims)
     x, shares = as_float(a), as_array(weights)
     if shares.ndim != x.ndim:
-        shares = np.expand_dims(shares, tuple(each for each in range(x.ndim) if each != axis_of(x, axis)))
+        shares = as_traced(np.expand_dims(shares, tuple(each for each in range(x.ndim) if each != axis_of(x, axis))))
     total = np.sum(shares, axis, keepdims=keepdims)
     return np.sum(x * shares, axis, keepdims=keepdims) / checked(total, total == 0, "division by zero")
 
 
 def _without_nan(a: Any, replacement: float) -> Traced:
     x = as_array(a)
-    return np.where(np.isnan(x), replacement, x) if x.dtype.kind == "f" else x
+    return as_traced(np.where(np.isnan(x), replacement, x) if x.dtype.kind == "f" else x)
 
 
 @implements(np.nanmean)
@@ -130,7 +130,9 @@ def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Traced:
 def _nan_extreme(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Traced:
     x = as_array(a)
     result = _extreme(name, _without_nan(x, -math.inf if name == "Max" else math.inf), axis, keepdims=keepdims)
-    return np.where(np.all(np.isnan(x), axis, keepdims=keepdims), math.nan, result) if x.dtype.kind == "f" else result
+    return as_traced(
+        np.where(np.all(np.isnan(x), axis, keepdims=keepdims), math.nan, result) if x.dtype.kind == "f" else result
+    )
 
 
 implements(np.nansum)(lambda a, axis=None, **more: np.sum(_without_nan(a, 0), axis, **more))
@@ -145,8 +147,8 @@ def _position(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) ->
     result = op(name, cast(x, np.uint8) if x.dtype.kind == "b" else x, at, output_type=dtypes.int64)
     if x.dtype.kind == "f":  # NumPy stops at the first NaN, which the op passes over
         is_nan = np.isnan(x)
-        result = np.where(np.any(is_nan, at), _position("ArgMax", is_nan, at), result)
-    return np.expand_dims(result, tuple(range(whole.ndim)) if axis is None else at) if keepdims else result
+        result = as_traced(np.where(np.any(is_nan, at), _position("ArgMax", is_nan, at), result))
+    return as_traced(np.expand_dims(result, tuple(range(whole.ndim)) if axis is None else at) if keepdims else result)
 
 
 implements(np.argmax)(partial(_position, "ArgMax"))
@@ -181,6 +183,6 @@ def cov(m: Any, *, rowvar: bool = True, ddof: Any = 1) -> Traced:
     x = cast(as_traced(m), np.result_type(as_traced(m).dtype, np.float64))
     if x.ndim == 1:
         return var(x, ddof=ddof)
-    rows = x if rowvar else np.transpose(x)
+    rows = as_traced(x if rowvar else np.transpose(x))
     centred = rows - mean(rows, 1, keepdims=True)
     return np.squeeze(centred @ np.conj(np.transpose(centred)) / (size_along(rows, 1) - ddof))

@@ -54,7 +54,7 @@ def size_of(a: Any, axis: int | None = None) -> Any:
     if axis is not None:
         return size_along(x, axis_of(x, axis))
     if x.rank is not None and None not in (shape := known_shape(x)):
-        return math.prod(shape)  # type: ignore[arg-type]
+        return math.prod(shape)
     return size_along(x, 0) if x.rank == 1 else _size(op("Size", x, out_type=dtypes.int64))
 
 

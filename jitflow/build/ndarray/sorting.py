@@ -12,11 +12,11 @@ from jitflow.build import grouping
 from jitflow.build.ndarray.dispatch import implements
 from jitflow.build.ndarray.promotion import as_array, as_float, promoted
 from jitflow.build.ndarray.sizes import axis_of, shape_vector, size_along
-from jitflow.build.ndarray.values import Traced, apply, cast, checked, op, traced
+from jitflow.build.ndarray.values import Traced, apply, as_traced, cast, checked, op, traced
 
 
 def _sorted(builder: Any, a: Any, axis: int | None) -> Traced:
-    x = np.ravel(as_array(a)) if axis is None else as_array(a)
+    x = as_traced(np.ravel(as_array(a)) if axis is None else as_array(a))
     at = axis_of(x, -1 if axis is None else axis)
     return traced(builder((cast(x, np.uint8) if x.dtype.kind == "b" else x).tensor, -1 if at == x.ndim - 1 else at))
 
@@ -80,7 +80,7 @@ def _quantile(scale: float, a: Any, q: Any, axis: int | None = None) -> Traced:
     low, high = ordered[below], ordered[np.minimum(below + 1, last)]
     weight = as_array(position - below)[(..., *[None] * (ordered.ndim - 1))]
     weight = cast(weight, np.result_type(x, q) if np.ndim(q) == 0 else np.float64)
-    return np.where(np.isnan(ordered[-1]), np.nan, np.where(weight == 0, low, low + (high - low) * weight))
+    return as_traced(np.where(np.isnan(ordered[-1]), np.nan, np.where(weight == 0, low, low + (high - low) * weight)))
 
 
 implements(np.quantile)(partial(_quantile, 1.0))
@@ -91,7 +91,7 @@ implements(np.percentile)(partial(_quantile, 100.0))
 def median(a: Any, axis: int | None = None) -> Traced:
     ordered = np.moveaxis(sort(as_float(a), axis), axis or 0, 0)
     count = size_along(ordered, 0)
-    return np.where(np.isnan(ordered[-1]), np.nan, (ordered[(count - 1) // 2] + ordered[count // 2]) / 2)
+    return as_traced(np.where(np.isnan(ordered[-1]), np.nan, (ordered[(count - 1) // 2] + ordered[count // 2]) / 2))
 
 
 @implements(np.interp)

@@ -55,7 +55,7 @@ def attribute(tensor: Symbol, name: str) -> Any:
 
 
 def _on_traced(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    graph, given = graph_of([args, kwargs]), []
+    graph, given = graph_of([args, kwargs]), list[tuple[Traced, Any]]()
 
     def as_traced(value: Any) -> Any:
         if isinstance(value, Symbol):

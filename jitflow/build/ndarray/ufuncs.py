@@ -14,7 +14,7 @@ from jitflow.build.ndarray.dispatch import ConversionError, implements
 from jitflow.build.ndarray.promotion import as_array, as_float, converted, is_weak, promoted, promotion_type
 from jitflow.build.ndarray.values import Traced, as_traced, bounds_of, cast, limits_of, op
 
-_COMPARISONS = {
+_COMPARISONS: dict[np.ufunc, str] = {
     np.equal: "Equal",
     np.not_equal: "NotEqual",
     np.less: "Less",
@@ -47,6 +47,15 @@ _LOGICAL = {
 }
 
 Expression = Callable[..., Any]
+
+
+@implements(np.where)
+def where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return np.nonzero(as_traced(condition))
+    if len(choices) != 2:
+        raise ValueError("either both or neither of x and y should be given")
+    return op("SelectV2", cast(condition, np.bool_), *promoted(*choices))
 
 
 def ufunc(function: np.ufunc) -> Callable[[Expression], Expression]:
@@ -196,15 +205,6 @@ def hypot(x: Traced, y: Traced) -> Traced:
 def logaddexp(x: Traced, y: Traced) -> Traced:
     gap = where(np.isinf(x) & (x == y), 0, x - y)
     return where(gap >= 0, x, y) + np.log1p(np.exp(where(gap >= 0, -gap, gap)))
-
-
-@implements(np.where)
-def where(condition: Any, *choices: Any) -> Any:
-    if not choices:
-        return np.nonzero(as_traced(condition))
-    if len(choices) != 2:
-        raise ValueError("either both or neither of x and y should be given")
-    return op("SelectV2", cast(condition, np.bool_), *promoted(*choices))
 
 
 @implements(np.select)

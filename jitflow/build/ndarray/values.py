@@ -55,7 +55,14 @@ class NeedsValueError(ConversionError):
         self.traced = traced
 
 
-class Traced:
+if TYPE_CHECKING:
+    # Operators and methods are added from tables, and NumPy's stubs do not know what `__array_function__` returns.
+    _Dispatching = Any
+else:
+    _Dispatching = object
+
+
+class Traced(_Dispatching):
     """Its contents are a tensor, a constant array, or a function that gives a tensor when one is first needed.
 
     An array can be written to. Views share their root's contents, and so see its writes as it sees theirs. `aliases`

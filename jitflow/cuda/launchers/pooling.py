@@ -78,5 +78,5 @@ def average_pool_gradient(call: Call, sizes: Array, dy: Tensor) -> list[Tensor]:
     (shape,) = call.shapes(sizes, dy)
     spans, rows = _spans(call, shape, dy), Rows(call, dy.shape, ())
     share = rows.call(np.divide, rows.read(dy), rows.read(_pixels_covered(spans, dy.dtype)[..., None]))
-    rows, share = _over_taps(call, *places(call.gpu, *rows.launch([dy.shape], [share]), spans))
+    rows, share = _over_taps(call, *places(call.gpu, rows.launch([dy.shape], [share])[0], spans))
     return rows.launch([shape], [rows.reduce("Sum", share)])

@@ -18,6 +18,8 @@ from jitflow.ops.maths.layout import Dims
 class Rows(NestBuilder):
     """`dtype` is that of the node's result, unless it is set."""
 
+    dims: tuple[int, ...]  # a launch has no symbolic sizes
+
     def __init__(self, call: Call, dims: Dims, reduced: Sequence[int]) -> None:
         super().__init__(dims, tuple(reduced))
         self.dtype = call.node._output_types[0]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 from jitflow.build.context import CURRENT
 from jitflow.build.control_flow import construct
@@ -245,7 +245,7 @@ class Interpreter:
         return State(exits, variables, self.tokens, outer, self.heap.snapshot([*variables.values(), *stacks, *outer]))
 
     def enter(self, state: State) -> Exits:
-        self.frame.locals, self.tokens = dict(state.locals), state.tokens  # type: ignore[assignment]
+        self.frame.locals, self.tokens = dict(state.locals), state.tokens
         return state.exits
 
     def step(self, index: int, stack: Sequence[Any], rule: InstructionRule | None = None) -> Exits:
@@ -348,7 +348,13 @@ class Interpreter:
             return value
         if isinstance(value, dict):
             return type(value)(zip(contents_of(value).keys or (), items, strict=True))
-        return slice(*items) if isinstance(value, slice) else items if type(value) is list else tuple_like(value, items)
+        return (
+            slice(*items)
+            if isinstance(value, slice)
+            else items
+            if type(value) is list
+            else tuple_like(cast(Any, value), items)
+        )
 
     def pop(self) -> Any:
         return self.settled(self.frame.stack.pop())

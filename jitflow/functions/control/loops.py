@@ -1,7 +1,7 @@
 """Turns a loop of the bytecode into a loop of the graph, or unrolls it.
 
 Which values a loop carries, and in which dtypes, is found as a fixed point. The body is built from the join of the
-states that have come to its header so far. If it ends in a state that widens that join, it is rolled back and built again.
+states that have come to its header so far. If it ends in a state that widens that join, it is built again.
 """
 
 from __future__ import annotations
@@ -159,7 +159,7 @@ class _Trial:
 
     def build(self) -> Exits:
         interpreter, graph = self._interpreter, self._interpreter.graph
-        # A body's constants wait for the loop's first variable, so under jf.parallel that must be one that no call delays.
+        # A body's constants wait for the loop's first variable, so under jf.parallel no call may delay that one.
         pacing = [as_traced(True).tensor] if self._speculation else []
         initial = [tensor._port for tensor in (*pacing, *self._join.tensors(0))]
         with (

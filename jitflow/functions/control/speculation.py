@@ -8,7 +8,7 @@ their errors as values, so those are raised in order, and only if their iteratio
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from jitflow.build.context import changed
 from jitflow.build.ndarray.dispatch import ConversionError
@@ -103,7 +103,7 @@ def _hoist(gate: Cond, body: Scope, calls: Sequence[Node], carried: set[Port], f
                     graph.remove_edge(edge)
                 else:
                     graph._set_input(node, edge.dst_input, edge.src.inputs[0])
-                graph.add_control_edge(body.pivot(), node)
+                graph.add_control_edge(cast(Node, body.pivot()), node)
     _hold_back_users(gate, hoisted)
 
 

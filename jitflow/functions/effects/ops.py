@@ -1,4 +1,4 @@
-"""Calls of users' ops. Under `try` or `jf.parallel` a call gives its error as a value, which the graph then branches on."""
+"""Calls of users' ops. Under `try` or `jf.parallel` a call gives its error as a value, for the graph to branch on."""
 
 from __future__ import annotations
 

@@ -45,7 +45,7 @@ def in_order(interpreter: Interpreter, build: Callable[[], Node]) -> Node:
 
 
 def _computed_since(interpreter: Interpreter, tokens: Sequence[Node]) -> tuple[Node, ...]:
-    """Return the nodes of the live values that no effect has waited for. If one fails, the next effect must not happen."""
+    """Return the nodes of the live values that no effect has waited for. If one fails, no effect may follow."""
     newest = max([node._id for node in tokens if node.op == "Const"], default=-1)  # a joined token tells nothing
     roots = [value for frame in interpreter.frames if frame.is_users for value in frame.held()]
     held = interpreter.heap.reachable([*roots, *(array for array, _ in interpreter.heap.inputs.values())])

@@ -85,7 +85,7 @@ def call_method(interpreter: Interpreter, method: Method, args: Sequence[Any], k
     return results[0] if kinds and shuffled is None else None
 
 
-def _result_kind(generator_class: type, name: str, args: Any, kwargs: Any) -> Kind | None:
+def _result_kind(generator_class: Any, name: str, args: Any, kwargs: Any) -> Kind | None:
     """Return the kind of a method's result, from a trial on a generator of its own with values of the same kinds."""
     scratch = np.random.default_rng(0) if issubclass(generator_class, np.random.Generator) else generator_class(0)
     problem: Exception | None = None

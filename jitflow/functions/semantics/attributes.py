@@ -6,7 +6,7 @@ import inspect
 import sys
 from functools import cached_property
 from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -142,9 +142,14 @@ def set_attribute(interpreter: Interpreter, owner: Any, name: str, value: Any) -
 @converts(object.__setattr__)
 def set_field(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
     owner = interpreter.settled(owner)
-    if isinstance(value, Traced) and value.is_array and name in fields_of(owner) and not isinstance(owner, Traced):
-        if get_attribute(interpreter, owner, name) is value:
-            return  # `owner.name += 1` stores the array that it has changed in place
+    if (
+        isinstance(value, Traced)
+        and value.is_array
+        and name in fields_of(owner)
+        and not isinstance(owner, Traced)
+        and get_attribute(interpreter, owner, name) is value
+    ):
+        return  # `owner.name += 1` stores the array that it has changed in place
     if not interpreter.heap.owns(owner):
         raise ConversionError(
             f"setting `.{name}` of an object from outside would happen only once, as the function is converted; "
@@ -162,7 +167,9 @@ def super_(interpreter: Interpreter, *args: Any) -> Super:
     code = frame.function.__code__
     instance = frame.locals[code.co_varnames[0]]
     is_cell = code.co_varnames[0] in code.co_cellvars
-    return Super(frame.locals["__class__"].cell_contents, instance.cell_contents if is_cell else instance)
+    return Super(
+        cast(Any, frame.locals["__class__"]).cell_contents, cast(Any, instance).cell_contents if is_cell else instance
+    )
 
 
 def special_method(interpreter: Interpreter, owner: Any, name: str) -> Any:

@@ -167,7 +167,7 @@ def repeated(interpreter: Interpreter, items: list[Any], count: Any) -> list[Any
     count = np.maximum(count, 0)
     if len(items) == 1 and not rows_in(items):
         return [Rows(rows.layout, [apply(np.full, count, column[0]) for column in rows.columns])]
-    return [Rows(rows.layout, [np.tile(column, count) for column in rows.columns])]
+    return [Rows(rows.layout, [as_traced(np.tile(column, count)) for column in rows.columns])]
 
 
 def call_method(interpreter: Interpreter, method: Any, container: Any, *args: Any, **kwargs: Any) -> Any:

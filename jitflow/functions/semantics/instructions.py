@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 from jitflow.build.ndarray.dispatch import ConversionError
 from jitflow.functions.bytecode.instructions import EXCEPTION
@@ -42,7 +42,7 @@ instruction("LOAD_ATTR")(
 )
 instruction("RETURN_VALUE")(lambda interpreter, _: {RETURN: Exit(True, tuple(interpreter.take(1)))})
 instruction("JUMP")(lambda interpreter, _: {_target(interpreter): Exit(True, tuple(interpreter.frame.stack))})
-instruction("RERAISE")(lambda interpreter, _: interpreter.throw(*interpreter.take(1), interpreter.frame.stack))
+instruction("RERAISE")(lambda interpreter, _: interpreter.throw(interpreter.take(1)[0], interpreter.frame.stack))
 
 
 def _apply(interpreter: Interpreter, function: Any, *args: Any) -> None:
@@ -106,7 +106,7 @@ def _make_cell(interpreter: Interpreter, name: str) -> None:
 
 @instruction("LOAD_DEREF")
 def _load_from_cell(interpreter: Interpreter, name: str) -> None:
-    interpreter.push(_bound(interpreter, interpreter.frame.locals[name].cell_contents, name))
+    interpreter.push(_bound(interpreter, cast(CellType, interpreter.frame.locals[name]).cell_contents, name))
 
 
 @instruction("STORE_DEREF")
@@ -114,7 +114,7 @@ def _store_in_cell(interpreter: Interpreter, name: str) -> None:
     cell = interpreter.frame.locals[name]
     if reason := interpreter.heap.why_frozen(cell):
         raise ConversionError(f"this variable cannot be set: {reason}")
-    (cell.cell_contents,) = interpreter.take(1)
+    (cast(CellType, cell).cell_contents,) = interpreter.take(1)
 
 
 @instruction("DELETE_DEREF")
@@ -227,7 +227,9 @@ def _call(interpreter: Interpreter, count: int) -> None:
 def _call_unpacked(interpreter: Interpreter, has_keywords: bool) -> None:
     keywords = interpreter.pop() if has_keywords else NULL
     function, args = [value for value in interpreter.take(3) if value is not NULL]
-    interpreter.push(interpreter.call(function, *items_of(interpreter, args), **({} if keywords is NULL else keywords)))
+    interpreter.push(
+        interpreter.call(function, *items_of(interpreter, args), **({} if keywords is NULL else cast(Any, keywords)))
+    )
 
 
 @instruction("MAKE_FUNCTION")

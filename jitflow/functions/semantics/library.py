@@ -12,7 +12,7 @@ from jitflow.build import nest
 from jitflow.build.context import changed
 from jitflow.build.ndarray.dispatch import BUILDERS, ConversionError, name_of
 from jitflow.build.ndarray.promotion import converted
-from jitflow.build.ndarray.values import Traced, Typing, apply, cast, traced, traced_among
+from jitflow.build.ndarray.values import Traced, Typing, apply, as_traced, cast, traced, traced_among
 from jitflow.build.tensor import Tensor
 from jitflow.functions.control.interpreter import Interpreter, native, plain
 from jitflow.functions.effects.order import nodes_of, note_effects
@@ -83,7 +83,7 @@ def _stacked(function: Any, rows: Traced, axis: int = 0) -> Traced:
     if function is np.hstack:
         return rows
     matrix = rows if rows.ndim == 2 else rows[:, None]
-    return (matrix if function is np.vstack else np.transpose(matrix)).snapshot()
+    return as_traced(matrix if function is np.vstack else np.transpose(matrix)).snapshot()
 
 
 def _argument(interpreter: Interpreter, function: Any, value: Any) -> Any:

@@ -62,9 +62,12 @@ def _refuse_unawaited(value: Any) -> None:
 @converts(operator.is_)
 def is_same(interpreter: Interpreter, one: Any, other: Any) -> Flag:
     one, other = interpreter.narrowed(one), interpreter.narrowed(other)
-    if isinstance(one, Choice) and (other is None or other is prelude.NOTHING):
-        if not any(isinstance(value, Deferred) and value.kind is None for _, value in one.alternatives):
-            return any_flag([flag for flag, value in one.alternatives if value is other])
+    if (
+        isinstance(one, Choice)
+        and (other is None or other is prelude.NOTHING)
+        and not any(isinstance(value, Deferred) and value.kind is None for _, value in one.alternatives)
+    ):
+        return any_flag([flag for flag, value in one.alternatives if value is other])
     one, other = interpreter.settled(one), interpreter.settled(other)
     if one is other:
         return True
@@ -128,9 +131,14 @@ def _binary(name: str, in_place: bool, interpreter: Interpreter, left: Any, righ
         return native(folded, function, (a, b), {})
     if (method := _users_method(interpreter, name, in_place, a, b)) is not None:
         return interpreter.call(*method)
-    if isinstance(a, list | tuple) and isinstance(b, list | tuple) and name in _REFLECTED:
-        if isinstance(a, list) == isinstance(b, list) and is_dynamic(interpreter, [a, b]):
-            return interpreter.call(prelude.compare, function, a, b, {"eq": False, "ne": True}.get(name))
+    if (
+        isinstance(a, list | tuple)
+        and isinstance(b, list | tuple)
+        and name in _REFLECTED
+        and isinstance(a, list) == isinstance(b, list)
+        and is_dynamic(interpreter, [a, b])
+    ):
+        return interpreter.call(prelude.compare, function, a, b, {"eq": False, "ne": True}.get(name))
     if isinstance(a, list) and in_place and name == "add":
         return a if plain(interpreter.call(list.extend, a, b)) is None else None
     if name == "add" and isinstance(a, list) and isinstance(b, list) and (rows_in(a) or rows_in(b)):

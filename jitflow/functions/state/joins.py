@@ -189,9 +189,10 @@ class Join:
     def _scalar(self, values: Values) -> Any:
         present = _present(values)
         first = present[0]
-        if all(value is first or _is_equal_constant(value, first) for value in present):
-            if not isinstance(first, Traced) or self._is_visible(first.contents):
-                return first
+        if all(value is first or _is_equal_constant(value, first) for value in present) and (
+            not isinstance(first, Traced) or self._is_visible(first.contents)
+        ):
+            return first
         if self._predicate is not None and {type(value) for value in values} == {bool}:
             return self._predicate if values[0] else negated(self._predicate)
         return self._phi(Traced(None, common_kind(present) or first.kind, is_array=False), values)
@@ -305,9 +306,12 @@ class Join:
         anchor = new_anchor()
         stale = self._track(anchor, [[] if each is ABSENT else arrays_in(each) for each in lists])
         first = rows_in(present[0])
-        if first and all(rows_in(each) and _are_same(each[0].columns, first.columns) for each in present):
-            if all(self._is_visible(column.contents) for column in first.columns):
-                return Contents(None, (Rows(layout, first.columns, anchor),))
+        if (
+            first
+            and all(rows_in(each) and _are_same(each[0].columns, first.columns) for each in present)
+            and all(self._is_visible(column.contents) for column in first.columns)
+        ):
+            return Contents(None, (Rows(layout, first.columns, anchor),))
         columns = [Traced(None, kind) for kind in layout.column_kinds()]
         for place, column in enumerate(columns):
             self._phi(column, [ABSENT if x is ABSENT or stale else partial(_column, x, layout, place) for x in lists])
@@ -337,7 +341,12 @@ def _filler(kind: Kind) -> Tensor:
     if kind == LIST_KIND:
         return empty_list(as_traced(0).kind).tensor
     value = np.full((0,) * (kind.ndim or 0), b"" if kind.dtype.kind == "O" else 0, kind.dtype)
-    return call("Const", value=value, dtype=as_dtype(kind.dtype), **({FILLER_ATTR: True} if kind.ndim != 0 else {}))
+    return call(
+        "Const",
+        value=value,
+        dtype=as_dtype(kind.dtype),
+        **dict[str, Any]({FILLER_ATTR: True} if kind.ndim != 0 else {}),
+    )
 
 
 def _present(values: Values) -> list[Any]:

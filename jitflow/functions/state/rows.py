@@ -100,7 +100,7 @@ class Rows(Record):
         """Return what `np.array` makes of the list."""
         pairs = zip(self.stacked(), self.layout.kinds, strict=True)
         columns = [cast(column, element_dtype(Traced(None, kind))) for column, kind in pairs]
-        return np.stack(columns, 1) if self.layout.tuple_type else columns[0].snapshot()
+        return as_traced(np.stack(columns, 1) if self.layout.tuple_type else columns[0].snapshot())
 
     def concatenated(self, column: int) -> tuple[Traced, Traced]:
         """Return a column's arrays joined along their first axis, on which alone they may differ, and their lengths."""
@@ -231,7 +231,7 @@ def _stacked(column: Traced, kind: Kind) -> Traced:
     if kind.ndim == 0:
         return traced(stack())
     empty = np.zeros((0,) * ((kind.ndim or 0) + 1), kind.dtype)
-    result = cond((op("TensorListLength", column) > 0).tensor, stack, lambda: empty)
+    result = cond(as_traced(op("TensorListLength", column) > 0).tensor, stack, lambda: empty)
     return Traced(result, Kind(kind.dtype, None if kind.ndim is None else kind.ndim + 1))
 
 

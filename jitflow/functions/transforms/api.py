@@ -10,7 +10,7 @@ import copy
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from jitflow.errors import InvalidArgumentError
 from jitflow.functions.api import BoundFunction, Function, style_of
@@ -85,7 +85,7 @@ def _described(f: Any) -> tuple[Settings, Hashable]:
         return _described(f.__func__)
     if isinstance(f, Function):
         return f._versions.settings, id(f)
-    return Settings(), f.__code__ if isinstance(f, FunctionType) else type(f)
+    return Settings(), cast(Hashable, f.__code__ if isinstance(f, FunctionType) else type(f))
 
 
 @lru_cache(64)

@@ -52,7 +52,7 @@ class _Mapping:
 
         def place(_: Traced, axis: int) -> Traced:
             column = checked(next(remaining), self.sizes_differ, _SIZES_DIFFER)
-            return (np.moveaxis(column, 0, axis) if axis else column).snapshot()  # type: ignore[return-value]
+            return (np.moveaxis(column, 0, axis) if axis else column).snapshot()
 
         return map_along(interpreter, place, self.result, self.out_axes)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from jitflow.build.core import apply_op
 from jitflow.build.ndarray.sizes import packed, shape_vector
-from jitflow.build.ndarray.values import Kind, Traced, cast, op, traced
+from jitflow.build.ndarray.values import Kind, Traced, as_traced, cast, op, traced
 from jitflow.graph.node import Node, Port
 from jitflow.ops.batching import arrays, elementwise, maths
 from jitflow.ops.batching.rules import OverLastAxes
@@ -186,7 +186,7 @@ def _flipped(x: Traced, is_flipped: bool) -> Traced:
 
 _lifts("Shape")(lambda call: [Operand(call.like(call.inputs[0].x)[0].x[1:], False)])
 _lifts("ShapeN")(lambda call: [Operand(x[1:], False) for x, _ in _all_mapped(call)])
-_lifts("Rank")(lambda call: [Operand(call.like(call.inputs[0].x)[0].x - 1, False)])
+_lifts("Rank")(lambda call: [Operand(as_traced(call.like(call.inputs[0].x)[0].x - 1), False)])
 
 
 @_lifts("Size")
@@ -275,7 +275,7 @@ def _gather(call: _Call) -> list[Operand]:
     if (source := call.node.inputs[2].node).op != "Const":
         raise NotBatchable("its axis is not known")
     gathered = call.like(params.x, indices.x, axis.shared)[0].x
-    return [Operand(np.moveaxis(gathered, int(source.attrs["value"]) % params.rank, 0).snapshot())]  # type: ignore[attr-defined]
+    return [Operand(np.moveaxis(gathered, int(source.attrs["value"]) % params.rank, 0).snapshot())]
 
 
 @_lifts(maths.einsum)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
@@ -106,7 +106,7 @@ def _piece_length(size: int, piece: slice) -> Any:
         return max(stop - start, 0)
     except Undecided:  # the other axes keep their symbols
         is_cut = isinstance(size, int) and size > 1 and is_same(ends[0], 0) and is_below(-1, ends[1])
-        return capped(ends[1], size) if is_cut else None
+        return capped(cast(Any, ends[1]), size) if is_cut else None
 
 
 def _bounds(begin: Static, end: Static, strides: Static) -> list[Sizes] | None:

@@ -193,7 +193,8 @@ def right_aligned(rank: int, result_rank: int) -> AxisMap:
     return range(result_rank - rank, result_rank)
 
 
-class OverLastAxes(NamedTuple):
+@dataclass(frozen=True)
+class OverLastAxes:
     """The rule of an op that works on the last `rank` axes of these inputs, separately along the rest."""
 
     rank: int
