@@ -243,6 +243,9 @@ class _Stream(AsyncGenerator[Any, None]):
     def athrow(self, *error: Any) -> Any:
         return self._items.athrow(*error)
 
+    def aclose(self) -> Any:
+        return self._items.aclose()  # the inherited one fails on a generator that has ended
+
     async def __aenter__(self) -> Self:
         return self
 

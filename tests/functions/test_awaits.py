@@ -364,6 +364,7 @@ async def test_a_model_is_built_in_and_follows_its_session(tmp_path):
         assert_same(await repeat(np.ones(2), 2), np.full(2, 9, np.float32))
 
 
+@pytest.mark.parametrize("jit", ["off", "fused"])
 async def test_a_sum_under_parallel_fills_its_window(jit):
     waiting, is_full = set(), asyncio.Event()
 
@@ -383,3 +384,16 @@ async def test_a_sum_under_parallel_fills_its_window(jit):
         return result
 
     assert await total.with_options(timeout=120)(np.arange(20)) == 95
+
+
+async def test_a_stream_can_be_closed_after_its_end_and_twice():
+    @interpreted
+    async def count(n):
+        for i in range(n):
+            yield i
+
+    items = count(3)
+    assert [item async for item in items] == [0, 1, 2]
+    await items.aclose()
+    await items.aclose()
+    assert [item async for item in items] == []

@@ -146,3 +146,10 @@ async def test_an_initializer_that_is_an_input_is_its_default(tmp_path, ir_versi
         assert list(model.inputs) == (["x"] if ir_version == 3 else ["x", "bias"])
         if ir_version > 3:
             assert list((await model(x=[10, 20], bias=[0, 5]))["y"]) == [10, 25]
+
+
+def test_it_is_loaded_and_called_with_no_event_loop(tmp_path):
+    with jf.load_model_sync(saved(tmp_path, "g (float[n] x) => (float[n] y) { y = Neg (x) }"), jit="off") as model:
+        assert model.call_sync(x=[2])["y"] == [-2]
+    with pytest.raises(jf.errors.UnavailableError):
+        model.call_sync(x=[2])

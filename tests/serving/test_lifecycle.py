@@ -183,3 +183,29 @@ def test_another_of_tensorflow_servings_flags_is_refused_by_name(capsys):
     with pytest.raises(SystemExit):
         main(["serve", "model", "--ssl_config_file=x"])
     assert "serve does not take --ssl_config_file" in capsys.readouterr().err
+
+
+CONVERTED = """
+import numpy as np
+import jitflow as jf
+
+@jf.function
+def norm(x, scale=1.0):
+    return {"length": np.sqrt(np.sum(x * x)) * scale}
+
+@jf.function
+async def powers(base, count):
+    value = 1
+    for _ in range(count):
+        value *= base
+        yield value
+"""
+
+
+def test_converted_functions_are_served(tmp_path):
+    (tmp_path / "converted.py").write_text(CONVERTED)
+    with serving("converted:norm", cwd=tmp_path) as server:
+        assert server.post("norm:predict", inputs={"x": [3, 4], "scale": 2}).json() == {"outputs": 10}
+    with serving("converted:powers", cwd=tmp_path) as server:
+        *events, _ = server.post("powers:stream", inputs={"base": 3, "count": 3}).text.split("\n\n")
+        assert [json.loads(event.removeprefix("data: "))["outputs"] for event in events] == [3, 9, 27]
