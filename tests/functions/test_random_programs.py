@@ -112,13 +112,13 @@ def check(seed, jit, capsys):
     source, namespace = Writer(seed).program(), {"np": np, "helper": helper}
     exec(source, namespace)
     plain, rng = namespace["program"], np.random.default_rng(seed)
-    converted, missed = jf.function(plain, jit=jit), 0
+    converted, missed = jf.function(plain, jit=jit), False
     for _ in range(4):
         args = (*rng.integers(-2, 6, 2).tolist(), *(rng.integers(-8, 8, 2) / 4).tolist(), rng.integers(-8, 8, 4) / 4)
         (wanted, wanted_args), wanted_text = outcome(plain, args, {}), capsys.readouterr().out
         (got, got_args), text = outcome(converted, args, {}), capsys.readouterr().out
         if isinstance(wanted, IndexError | ValueError | ZeroDivisionError) and not isinstance(got, type(wanted)):
-            missed += 1
+            missed = True
             continue
         try:
             assert text == wanted_text

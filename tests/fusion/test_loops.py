@@ -151,5 +151,5 @@ async def test_a_product_is_added_to_its_total_in_place_unless_another_node_hold
         start = jf.ones([40, 40])
         results = jf.while_loop(lambda i, *_: i < 3, step, (0, start, start, start))
     feeds = {x: np.linspace(-0.2, 0.2, 120).reshape(3, 40)}
-    assert explained(graph, results, feeds).count("MatMul with its bias") == 2
+    assert explained(graph, results, feeds).count("MatMul with the epilogue AddV2") == 2
     await check_fused(graph, results, feeds)

@@ -31,6 +31,7 @@ async def test_each_public_class_shows_only_its_documented_names(tmp_path):
         values = [graph, x, x.node, weight, entries, jf.lookup.StaticHashTable(entries, 0), jf.sparse.from_dense([1])]
         values += jf.FIFOQueue(1, jf.float32), jf.TensorArray(jf.float32, 1), jf.train.SGD(), jf.train.Adam()
     values += (
+        jf.function(lambda x: x),
         jf.float32,
         jf.errors.OpError("failed"),
         jf.io.FixedLenFeature([], jf.int64),

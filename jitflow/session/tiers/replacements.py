@@ -83,8 +83,8 @@ class Replacements:
         continuation = Executable(fused_graph(*cut, {}), self._resources, self._runner.pool)
         whole = before_loop_fusion(continuation.graph)
         pairs = [(running.graph._node(node.attrs["_tensor"]), whole._node(node.name)) for node in continuation.feeds]
-        fits = continuation.most_outputs <= running.most_outputs and all(takes_weights_alike(*pair) for pair in pairs)
-        return continuation if fits else None
+        has_room = continuation.tables.node_rows["output_count"].max() <= running.most_outputs
+        return continuation if has_room and all(takes_weights_alike(*pair) for pair in pairs) else None
 
 
 def _prepare(owner: Callable[[], Replacements | None], future: Future[Replacement | None], *request: Any) -> None:
