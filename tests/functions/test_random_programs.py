@@ -108,7 +108,7 @@ def helper(one, other):
 
 
 def check(seed, jit, capsys):
-    """Return how many calls lacked an error of Python's, as they may if it came from a value that nothing uses."""
+    """Return whether a call lacked an error of Python's, as it may if it came from a value that nothing uses."""
     source, namespace = Writer(seed).program(), {"np": np, "helper": helper}
     exec(source, namespace)
     plain, rng = namespace["program"], np.random.default_rng(seed)
