@@ -22,7 +22,7 @@ from jitflow.functions.state.heap import fields_of
 from jitflow.functions.tracebacks import as_pythons
 from jitflow.functions.versions import Settings, Version, Versions
 from jitflow.graph.devices import parse_device
-from jitflow.session.api.session import checked_settings
+from jitflow.session.api.session import check_settings
 from jitflow.session.diagnostics.trace import Trace, checked_trace
 from jitflow.session.runs.execution import checked_count, checked_seconds, checked_timeout
 
@@ -318,7 +318,7 @@ def function(
     A `def` is called, an `async def` is awaited, and either with `yield` is iterated. Called on tensors, it builds
     itself into their graph. `jit` and `threads` are as for a `Session`, and `device` is where its nodes are placed.
     """
-    checked_settings(jit, threads)
+    check_settings(jit, threads)
     if device is not None:
         parse_device(device)
     if function is None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jitflow as jf
+from tests.functions.textbook import collatz
 from tests.support.functions import assert_same, interpreted
 
 _rng = np.random.default_rng(5)
@@ -71,14 +72,6 @@ def root(a):
     return x
 
 
-def steps(n):
-    count = 0
-    while n != 1:
-        n = n // 2 if n % 2 == 0 else 3 * n + 1
-        count += 1
-    return count
-
-
 @pytest.mark.parametrize("jit", ["off", "fused"])
 def test_transforms_compose_through_a_loop_of_unknown_length(jit):
     f, points = jf.function(root, jit=jit), np.array([2.0, 9.0, 1e4])
@@ -90,8 +83,8 @@ def test_transforms_compose_through_a_loop_of_unknown_length(jit):
 
 def test_each_row_has_its_own_trip_count():
     numbers = np.arange(1, 13).reshape(3, 4)
-    assert_same(jf.vmap(jf.vmap(steps))(numbers), np.vectorize(steps)(numbers))
-    assert jf.vmap(steps)(np.zeros(0, int)).shape == (0,)
+    assert_same(jf.vmap(jf.vmap(collatz))(numbers), np.vectorize(collatz)(numbers))
+    assert jf.vmap(collatz)(np.zeros(0, int)).shape == (0,)
 
 
 def test_a_gradient_goes_through_writes_lists_and_early_returns():
@@ -188,7 +181,7 @@ async def test_an_async_function_stays_async():
         (lambda: jf.grad(lambda x: x, 1)(3.0), TypeError, "argument 1"),
         (lambda: jf.grad(lambda x: np.random.normal(x))(3.0), jf.errors.UnimplementedError, "gradient"),
         (lambda: jf.vmap(lambda a, b: a + b)(V, V[:1]), ValueError, "different sizes"),
-        (lambda: jf.vmap(lambda a, b: steps(a))(np.arange(1, 4), V), ValueError, "different sizes"),
+        (lambda: jf.vmap(lambda a, b: collatz(a))(np.arange(1, 4), V), ValueError, "different sizes"),
         (lambda: jf.vmap(lambda a: a)(3.0), ValueError, "scalar"),
         (lambda: jf.vmap(lambda a, b: a, (0,))(V, V), ValueError, "do not match"),
         (lambda: jf.vmap(lambda a: math.log(a))(-V), ValueError, "domain"),

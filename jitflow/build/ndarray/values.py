@@ -19,7 +19,6 @@ from jitflow.build.ndarray.dispatch import BUILDERS, NEVER_FOLDED, ConversionErr
 from jitflow.build.tensor import Tensor
 from jitflow.ops.maths.checked import CHECKED
 
-PYTHON_NUMBERS = (bool, int, float, complex)
 TOO_LARGE = "the integer is too large for {}"
 
 Bounds = tuple[int, int]

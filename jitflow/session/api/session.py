@@ -65,7 +65,7 @@ class Session:
         static_graph: bool = False,
         passes: Mapping[str, Sequence[Callable[[Graph], Graph]]] | None = None,
     ) -> None:
-        checked_settings(jit, threads)
+        check_settings(jit, threads)
         overrides = parse_overrides(ops, graph_or_graph_def)
         workers = None if cluster is None else _workers_of(cluster, jit, threads)
         options = Options(
@@ -302,7 +302,7 @@ class Session:
         self._resources.close()
 
 
-def checked_settings(jit: str, threads: int | None) -> None:
+def check_settings(jit: str, threads: int | None) -> None:
     if jit not in JIT_MODES:
         raise InvalidArgumentError(f"jit must be one of {', '.join(map(repr, JIT_MODES))}, not {jit!r}")
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
