@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from llvmlite import ir
@@ -13,8 +11,10 @@ from jitflow.codegen.looping.buffers import Buffers
 from jitflow.codegen.looping.indexing import emit_dynamic_slice, emit_dynamic_update
 from jitflow.codegen.looping.lifetimes import Lifetimes, computed_once
 from jitflow.codegen.looping.products import emit_product
+from jitflow.codegen.looping.speculation import speculated_steps
 from jitflow.codegen.looping.state import LoopState
 from jitflow.codegen.looping.values import Values
+from jitflow.codegen.looping.versioning import FastLoop, buffer_owners
 from jitflow.codegen.maths.programs import emit_program
 from jitflow.codegen.memory import I64, begin_entry, field_pointer, load_field, store_field, word_pointer
 from jitflow.ir.expressions import cost_of_steps
@@ -33,7 +33,6 @@ from jitflow.ir.nests import Program
 from jitflow.native.calls import DONE, SUSPENDED, Call, Context
 
 _CALL_WORK = 30  # nanoseconds, beside what the kernel claims
-_MOST_SPECULATED_COST = 48  # of the scalar steps under one guard; doing them anyway beats a mispredicted branch
 
 
 def loop_unit(program: LoopProgram) -> ir.Module:
@@ -54,13 +53,18 @@ class _Emitter:
         inputs = load_field(builder, Call, call, "inputs")
         handles = {value: builder.load(word_pointer(builder, inputs, k)) for k, value in enumerate(program.inputs)}
         for value, handle in handles.items():
-            values.read_input(value, handle)
+            if self._infos[value].is_scalar:
+                values.read_input(value, handle)
         start = builder.append_basic_block("start")
         self._resumption = builder.switch(load_field(builder, LoopState, self._state, "resume_point"), start)
 
         builder.position_at_end(start)
-        for value, handle in handles.items():
+        for index, (value, handle) in enumerate(handles.items()):
+            if not self._infos[value].is_scalar:
+                values.read_input(value, handle)
             builder.store(values.retain(handle), values.slot(value))
+            if value in program.loop.operands and not self._infos[value].is_scalar:
+                values.take_input(word_pointer(builder, inputs, index))
         self._loop(program.loop)
         for value in program.loop.results:
             builder.store(values.reference(value, move=True), values.slot(value))
@@ -71,38 +75,16 @@ class _Emitter:
         self._return(I64(DONE))
 
     def _steps(self, steps: Sequence[Statement]) -> None:
-        speculated = self._speculated(steps)
+        speculated = speculated_steps(steps, self._infos)
         for guard, run in groupby(steps, lambda step: () if id(step) in speculated else step.guard):
             group = list(run)
-            with self._only_if(guard):
+            with self._values.only_if(guard):
                 for step in group:
                     self._step(step, step.guard if id(step) in speculated else ())
                     self._values.release(self._lifetimes.at(step).ending if step is not group[-1] else ())
             # What a branch did not run to release is released here.
             ending = group if guard else group[-1:]
             self._values.release(value for step in ending for value in self._lifetimes.at(step).ending)
-
-    def _speculated(self, steps: Sequence[Statement]) -> set[int]:
-        """Steps on registers alone that are cheap enough to run whether or not their guard holds."""
-        costs = {id(step): cost for step in steps if step.guard and (cost := self._scalar_cost(step)) is not None}
-        totals: Counter[Guard] = Counter()
-        for step in steps:
-            totals[step.guard] += costs.get(id(step), 0)
-        return {id(step) for step in steps if id(step) in costs and totals[step.guard] <= _MOST_SPECULATED_COST}
-
-    def _scalar_cost(self, step: Statement) -> int | None:
-        if isinstance(step, Phi):
-            return 1 if self._infos[step.result].is_scalar else None
-        if isinstance(step, Loop) or step.program is None or step.done_flag is not None:
-            return None
-        if not all(self._infos[value].is_scalar for value in step.operands + step.results):
-            return None
-        return sum(cost_of_steps(nest.steps) for nest in step.program.nests)
-
-    @contextlib.contextmanager
-    def _only_if(self, guard: Guard) -> Iterator[None]:
-        with self._builder.if_then(self._values.holds(guard)) if guard else contextlib.nullcontext():
-            yield
 
     def _step(self, step: Statement, unchecked: Guard) -> None:
         """`unchecked` is the guard of a step that is run speculatively."""
@@ -113,7 +95,7 @@ class _Emitter:
         elif step.done_flag is None:
             self._compute(step, unchecked)
         else:
-            with self._only_if(((step.done_flag, False),)):
+            with self._values.only_if(((step.done_flag, False),)):
                 self._compute(step, unchecked)
                 self._values.store(step.done_flag, 1)
 
@@ -171,14 +153,10 @@ class _Emitter:
     def _phi(self, step: Phi) -> None:
         builder, values = self._builder, self._values
         if self._infos[step.result].is_scalar:
-            chosen = values.load(step.operands[-1])
-            for guard, value in zip(step.options[:-1], step.operands, strict=False):
-                chosen = builder.select(values.holds(guard), values.load(value), chosen)
-                chosen.set_metadata("unpredictable", self.module.add_metadata([]))
-            values.store(step.result, chosen)
+            values.select(step)
             return
         for guard, value in zip(step.options, step.operands, strict=True):
-            with self._only_if(guard):
+            with self._values.only_if(guard):
                 move = value in self._lifetimes.at(step).movable and step.operands.count(value) == 1
                 builder.store(values.reference(value, move=move), values.slot(step.result))
 
@@ -192,6 +170,8 @@ class _Emitter:
         builder.branch(top)
 
         builder.position_at_end(top)
+        if (owners := buffer_owners(loop, self._infos, self._lifetimes)) is not None:
+            FastLoop(builder, values, self._infos, owners).emit(loop, self._spent, _work_of(loop))
         self._counters.append(loop.counter)
         values.release(lifetimes.unused)
         self._steps(loop.head)

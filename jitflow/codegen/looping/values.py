@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import reduce
 
 from llvmlite import ir
@@ -13,7 +13,8 @@ from jitflow.codegen.looping.buffers import Buffers
 from jitflow.codegen.looping.state import EXHAUSTED, FIRST_ARGUMENT, LoopState
 from jitflow.codegen.maths import element_type
 from jitflow.codegen.memory import I64, call_service, field_pointer, load_field, word_pointer
-from jitflow.ir.loops import Guard, LoopProgram
+from jitflow.dtypes import bool_
+from jitflow.ir.loops import Guard, LoopProgram, Phi
 from jitflow.native.calls import DECLINED, Call
 from jitflow.native.values import CONSTANT, SHARED, Value, new_scalar, new_tensor, release_any
 
@@ -62,6 +63,17 @@ class Values:
         builder = self._builder
         tests = [(self.is_set(self.load(value)), truth) for value, truth in guard]
         return reduce(builder.and_, [test if truth else builder.not_(test) for test, truth in tests], TRUE)
+
+    def only_if(self, guard: Guard) -> AbstractContextManager[object]:
+        return self._builder.if_then(self.holds(guard)) if guard else nullcontext()
+
+    def select(self, step: Phi) -> None:
+        """Give a scalar phi its value, without a branch."""
+        chosen = self.load(step.operands[-1])
+        for guard, value in zip(step.options[:-1], step.operands, strict=False):
+            chosen = self._builder.select(self.holds(guard), self.load(value), chosen)
+            chosen.set_metadata("unpredictable", self._builder.module.add_metadata([]))
+        self.store(step.result, chosen)
 
     def load(self, value: int) -> ir.Value:
         return self._builder.load(self._registers[value])
@@ -146,9 +158,17 @@ class Values:
             call_service(builder, release_any, self.context, handle)
 
     def read_input(self, value: int, handle: ir.Value) -> None:
-        """Check one of the loop's inputs, and read it if it is a scalar. Every call does, so no pause need save it."""
+        """Check one of the loop's inputs, and read it if it is a scalar. Each call does, so no pause saves those."""
         if self._infos[value].shape is not None:
             self._check_and_read(value, handle)
+
+    def take_input(self, slot: ir.Value) -> None:
+        """Leave a scalar in an input's slot, so that the loop can have the only reference and write in place."""
+        builder = self._builder
+        filler = call_service(builder, new_scalar, self.context, bool_.code, bool_.itemsize)
+        self.require(self.is_set(filler), EXHAUSTED)
+        call_service(builder, release_any, self.context, builder.load(slot))
+        builder.store(filler, slot)
 
     def _check_and_read(self, value: int, handle: ir.Value) -> None:
         builder = self._builder
