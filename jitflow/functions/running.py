@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Generator, Sequence
 from typing import Any, NamedTuple
 
 from jitflow.errors import InvalidArgumentError
+from jitflow.functions.effects.lending import lending
 from jitflow.functions.tracebacks import as_pythons
 from jitflow.functions.versions import Version, Versions
 from jitflow.session.api.callable import GraphCallable
@@ -78,7 +79,7 @@ class ErrorsOf(NamedTuple):
 def call_sync(version: Version, values: Sequence[Any], options: Options) -> Any:
     feeds, state = version.begin(values)
     try:
-        with ErrorsOf(version):
+        with ErrorsOf(version), lending(state) if state and version.borrows_generators else contextlib.nullcontext():
             results = options.callable_of(version).call_sync(*feeds)
         return version.finish(results, values)
     finally:

@@ -15,10 +15,12 @@ from jitflow.build.ndarray.values import Traced
 from jitflow.errors import UnimplementedError
 from jitflow.functions.conversion import Attempt, History, Style, convert
 from jitflow.functions.effects.calls import CALL_STATE, CallState
+from jitflow.functions.effects.native_draws import DrawOpDef
 from jitflow.functions.effects.order import nodes_of
 from jitflow.functions.state.guards import Place
 from jitflow.functions.state.packing import Packer, Unpack
 from jitflow.functions.state.values import RAISE, RETURN, Choice, Deferred, Outcome
+from jitflow.ops.user import UserOpDef
 from jitflow.sched.forking import survive_forks
 from jitflow.session.api.session import Session
 
@@ -73,6 +75,8 @@ class Version:
         self.fetches, self.feeds = packer.tensors, [source() for source in inputs + states]
         self.targets = list(nodes_of(interpreter.tokens))
         self.graph, self._settings = interpreter.graph, settings
+        definitions = {type(node._definition) for node in self.graph.nodes}
+        self.borrows_generators = DrawOpDef in definitions and not any(issubclass(x, UserOpDef) for x in definitions)
         self.is_simple = not self._extras and not self._has_state  # a call is then just one of the callable
 
     def _extra(self, place: Place) -> int:

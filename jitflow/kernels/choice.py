@@ -28,7 +28,7 @@ _USUAL_MODULES = {
     "maths": "maths.selection",
     "matrices": "dense.selection",
     "neural": "dense.selection",
-    "random": "state.selection",
+    "random": "random.selection",
     "state": "state.selection",
 }
 _DTYPES_WITH_OWN_SELECTORS = (dtypes.string, dtypes.variant)
@@ -58,6 +58,12 @@ class Choice(NamedTuple):
             for param in self.params.words
         ]
         return struct.pack("".join("d" if isinstance(word, float) else "q" for word in resolved), *resolved)
+
+
+class OpDefWithChoice(OpDef):
+    """An op that is made for one node, and so has no selector."""
+
+    choice: Choice | None = None
 
 
 Selector = Callable[[Node], Choice | None]
@@ -116,6 +122,8 @@ def _selectors_for(node: Node) -> dict[str, Selector]:
 
 
 def select_kernel(node: Node) -> Choice | None:
+    if isinstance(node._definition, OpDefWithChoice):
+        return node._definition.choice
     selectors = _selectors_for(node)
     selector = selectors.get(f"{node.op}:{node.attrs.get('T')}") or selectors.get(node.op)
     choice = selector(node) if selector else None

@@ -213,6 +213,11 @@ def _call_address(builder, address, *args):
     return builder.call(_pointer(builder, address, ir.FunctionType(I64, [arg.type for arg in args])), args)
 
 
+@_primitive(primitives.call_for_real, types.float64)
+def _call_for_real(builder, address, *args):
+    return builder.call(_pointer(builder, address, ir.FunctionType(ir.DoubleType(), [arg.type for arg in args])), args)
+
+
 @_primitive(primitives.compare_swap, types.boolean)
 def _compare_swap(builder, address, expected, new):
     return builder.extract_value(builder.cmpxchg(_pointer(builder, address), expected, new, "seq_cst"), 1)

@@ -92,6 +92,11 @@ def call_address(address: int, *args: Any) -> int:
     return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(args))(address)(*args)
 
 
+def call_for_real(address: int, *args: Any) -> float:
+    """Call machine code that takes ints and floats, and returns a float64."""
+    _only_compiled()
+
+
 def call_holding_gil(address: int, *args: Any) -> int:
     """Call a function of ints that uses Python's C API. Compiled code must have the GIL already."""
     return _holding_gil(address, len(args))(*args)

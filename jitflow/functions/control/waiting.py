@@ -26,8 +26,9 @@ class Waiting:
         if not isinstance(token, Traced) or token is self._before_loop:
             return
         graph, follows, scope = self._graph, self._follows, self._graph._scope
+        home = scope if scope.parent else None
         for node in reversed(graph._nodes_since(node_count)):
-            if node in follows or not node.inputs or node.op in _ROUTING or (scope.home(node) or scope) is not scope:
+            if node in follows or not node.inputs or node.op in _ROUTING or scope.home(node) is not home:
                 continue
             if not any(follows.get(source) is token for source in node.in_nodes):
                 with changed(controls=()):

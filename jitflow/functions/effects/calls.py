@@ -27,6 +27,7 @@ class CallState:
     def __init__(self, captured: dict[int, Any] | None = None) -> None:
         self.number = next(_numbers)
         self.objects: dict[int, Any] = captured or {}  # those from outside have negative numbers
+        self.lent: dict[int, int] = {}  # by number, the address of the state of each generator that the call has locked
         self.clean_ups: list[Callable[[], Awaitable[None]]] = []
         self._errors: dict[int, BaseException] = {}
         _states[self.number] = self

@@ -14,6 +14,7 @@ from jitflow.dtypes import as_dtype
 from jitflow.functions.control.interpreter import Interpreter
 from jitflow.functions.state.packing import Packer
 from jitflow.graph.node import Node
+from jitflow.kernels.choice import OpDefWithChoice
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Environment
@@ -25,7 +26,7 @@ from jitflow.ops.user import INPUT_TYPES, Declaration, UserOpDef
 BOOL, INT = (Kind(np.dtype(kind), 0, Typing.PYTHON) for kind in (bool, np.int64))
 
 
-class _HostOpDef(OpDef):
+class HostOpDef(OpDefWithChoice):
     """Unlike a user's op it is called in line, so a compiled loop that holds one stays compiled."""
 
     def __init__(self, name: str, kernel: Callable[[Sequence[Any]], Sequence[Any]], kinds: Sequence[Kind]) -> None:
@@ -60,17 +61,26 @@ def add_op(graph: Graph, definition: OpDef, inputs: Sequence[Any], attrs: Attrs,
 
 
 def host_node(
-    interpreter: Interpreter, name: str, function: Callable[..., Any], args: Sequence[Any], kinds: Sequence[Kind] = ()
+    interpreter: Interpreter,
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kinds: Sequence[Kind] = (),
+    define: Callable[..., HostOpDef] = HostOpDef,
+    leading: Sequence[Traced] = (),
 ) -> Node:
-    """Add a node that calls `function` with the Python values of `args`. It returns a result for each of `kinds`."""
+    """Add a node that calls `function` with the Python values of `args`. It returns a result for each of `kinds`.
+
+    The `leading` inputs are for a native kernel, which `define` gives the op.
+    """
     packer = Packer(interpreter.heap, interpreter.captures)
-    unpack = packer.pack(tuple(args))
+    unpack, skipped = packer.pack(tuple(args)), len(leading)
 
     def kernel(arrays: Sequence[Any]) -> Sequence[Any]:
-        return function(*unpack([np.array(array) for array in arrays])) or ()
+        return function(*unpack([np.array(array) for array in arrays[skipped:]])) or ()
 
     graph = interpreter.graph
-    return add_op(graph, _HostOpDef(_free_name(graph, name), kernel, kinds), packer.tensors, {}, name)
+    return add_op(graph, define(_free_name(graph, name), kernel, kinds), [*leading, *packer.tensors], {}, name)
 
 
 def async_definition(graph: Graph, name: str, function: Callable[..., Any], declared: Declaration) -> UserOpDef:

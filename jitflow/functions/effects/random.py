@@ -1,22 +1,27 @@
 """Draws from NumPy's and Python's random generators, which each call makes anew and in their written order.
 
-Python makes each draw as the graph runs, so the numbers are exactly those of the plain function.
+The numbers are exactly those of the plain function. Python makes each draw as the graph runs, unless it stands in a
+loop and has a native form, and nothing but this call can be using the generator.
 """
 
 from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jitflow.build import nest
+from jitflow.build.core import outermost
 from jitflow.build.ndarray.dispatch import ConversionError
 from jitflow.build.ndarray.values import Kind, Traced, Typing, as_traced
 from jitflow.functions.control.interpreter import Interpreter
 from jitflow.functions.effects.calls import call_number, captured_object, state_of
 from jitflow.functions.effects.host import INT, host_node, results_of
+from jitflow.functions.effects.lending import address_of_state
+from jitflow.functions.effects.native_draws import DrawOpDef, native_draw
 from jitflow.functions.effects.order import in_order
 from jitflow.functions.state.rows import with_arrays
 from jitflow.functions.state.values import Record
@@ -29,8 +34,8 @@ _MAKERS = (np.random.default_rng, np.random.RandomState, random.Random)
 class LocalGenerator(Record):
     """A generator that the function makes. `number` names it in the state of the call."""
 
-    def __init__(self, kind: type, number: Traced) -> None:
-        self.kind, self.number = kind, number
+    def __init__(self, kind: type, number: Traced, address: Traced) -> None:
+        self.kind, self.number, self.address = kind, number, address
 
     def variant(self) -> type:
         return self.kind
@@ -54,11 +59,13 @@ def draw(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: d
         return call_method(interpreter, Method(owner, function.__name__), args, kwargs)
 
     def make(call: int, args: Any, kwargs: Any) -> list[int]:
-        return [state_of(call).keep(function(*args, **kwargs))]
+        generator = function(*args, **kwargs)
+        is_private = all(isinstance(x, int | np.number | np.ndarray | None) for x in nest.flatten([args, kwargs]))
+        return [state_of(call).keep(generator), address_of_state(generator) if is_private else 0]
 
     inputs = [call_number(interpreter), tuple(args), kwargs]
-    node = in_order(interpreter, lambda: host_node(interpreter, "generator", make, inputs, [INT]))
-    return LocalGenerator(type(function(0)), results_of(node, [INT])[0])
+    node = in_order(interpreter, lambda: host_node(interpreter, "generator", make, inputs, [INT, INT]))
+    return LocalGenerator(type(function(0)), *results_of(node, [INT, INT]))
 
 
 def call_method(interpreter: Interpreter, method: Method, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -70,7 +77,8 @@ def call_method(interpreter: Interpreter, method: Method, args: Sequence[Any], k
     shuffled = args[0] if name == "shuffle" and args else None
     if shuffled is not None and not isinstance(shuffled, Traced):
         raise ConversionError("only an array can be shuffled here; use np.array of the list")
-    kind = _result_kind(generator.kind if is_local else type(generator), name, args, kwargs)
+    generator_class = generator.kind if is_local else type(generator)
+    kind = _result_kind(generator_class, name, args, kwargs)
     kinds = [shuffled.kind] if shuffled is not None else [] if kind is None else [kind]
     fixed = None if number is not None else generator
 
@@ -79,10 +87,24 @@ def call_method(interpreter: Interpreter, method: Method, args: Sequence[Any], k
         return [args[0] if name == "shuffle" else result][: len(kinds)]
 
     inputs = [call_number(interpreter) if fixed is None else 0, number, args, kwargs]
-    results = results_of(in_order(interpreter, lambda: host_node(interpreter, name, run, inputs, kinds)), kinds)
+    can_be_native = generator_class is np.random.Generator and fixed is None and interpreter.graph._scope.in_loop
+    add_node = partial(host_node, interpreter, name, run, inputs, kinds)
+    if can_be_native and (native := native_draw(name, args, kwargs)):
+        address = generator.address if is_local else _address_if_lent(interpreter, number)
+        add_node = partial(add_node, partial(DrawOpDef, native.choice), [address, *native.inputs])
+    results = results_of(in_order(interpreter, add_node), kinds)
     if shuffled is not None:
         shuffled.overwrite(results[0])
     return results[0] if kinds and shuffled is None else None
+
+
+def _address_if_lent(interpreter: Interpreter, number: Any) -> Traced:
+    def find(call: int, number: int) -> list[int]:
+        return [state_of(call).lent.get(number, 0)]
+
+    with outermost(interpreter.graph):
+        node = host_node(interpreter, "generator", find, [call_number(interpreter), number], [INT])
+    return results_of(node, [INT])[0]
 
 
 def _result_kind(generator_class: Any, name: str, args: Any, kwargs: Any) -> Kind | None:

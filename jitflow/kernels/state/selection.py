@@ -10,14 +10,13 @@ from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
-from jitflow.kernels.params import Fields, SessionWord, fields
-from jitflow.kernels.state import draws, sampling, tensor_arrays, tensor_lists, variables, variant_sums
+from jitflow.kernels.params import Fields, fields
+from jitflow.kernels.state import tensor_arrays, tensor_lists, variables, variant_sums
 from jitflow.kernels.state.elements import ListParams
 from jitflow.kernels.strings.selection import moving_strings
 from jitflow.kernels.strings.spans import SPAN_BYTES
 from jitflow.native.unit import Unit
 from jitflow.ops.attrs import Shape
-from jitflow.ops.random.streams import stream_for
 from jitflow.ops.state.layout import HAS_VALUE, STACK, TENSOR_ARRAY
 from jitflow.ops.state.optimisers import OptimiserDef
 from jitflow.ops.state.tensor_arrays import HANDLE_TYPES, options_of, source_number
@@ -210,30 +209,3 @@ def _open_optional(node: Node) -> Choice | None:
 @register_kernel("AddN:variant ZerosLike:variant")
 def _combine_variants(node: Node) -> Choice:
     return Choice(_unit(variant_sums.add_lists if node.op == "AddN" else variant_sums.zeros_like_list))
-
-
-@register_kernel("RandomUniform RandomStandardNormal StatelessRandomUniformV2 StatelessRandomNormalV2")
-def _draw(node: Node) -> Choice | None:
-    if node.attrs["dtype"] is not dtypes.float32:
-        return None
-    loop = _unit("jitflow.codegen.state.draws:draw_loop", "Normal" in node.op)
-    return Choice(_unit(draws.draw), fields(draws.DrawParams, loop=loop, stream=_stream_of(node)))
-
-
-@register_kernel("StatelessRandomGetKeyCounter")
-def _mix_seed(node: Node) -> Choice:
-    return Choice(_unit(sampling.key_and_counter))
-
-
-@register_kernel("Multinomial:float32 StatelessMultinomial:float32")
-def _multinomial(node: Node) -> Choice:
-    (dtype,) = node._output_types
-    params = fields(sampling.MultinomialParams, stream=_stream_of(node), dtype=dtype.code, itemsize=dtype.itemsize)
-    return Choice(_unit(sampling.multinomial), params)
-
-
-def _stream_of(node: Node) -> SessionWord | int:
-    if not node._is_stateful:
-        return 0
-    seeds = node.attrs["seed"], node.attrs["seed2"]
-    return SessionWord(lambda env: stream_for(env, *seeds).address)

@@ -11,8 +11,8 @@ from jitflow.ops.maths.primitives import Scalar, convert
 from jitflow.ops.numerics import MANTISSA_BITS
 from jitflow.ops.random.philox import BLOCKS_RESERVED_PER_SAMPLE, Philox
 
-_LEAST_UNIFORM = 1e-7  # keeps the logarithm in the Box-Muller transform finite
-_TRUNCATION = 2
+LEAST_UNIFORM = 1e-7  # keeps the logarithm in the Box-Muller transform finite
+TRUNCATION = 2
 
 
 def _words_per_number(dtype: DType) -> int:
@@ -29,7 +29,7 @@ def fractions(words: Array, dtype: DType) -> Array:
 
 def box_muller(first: Scalar, second: Scalar) -> tuple[Scalar, Scalar]:
     """Return two normal numbers from two uniform ones, as arrays or in emitted code."""
-    radius = np.sqrt(-2 * np.log(np.maximum(first, _LEAST_UNIFORM)))
+    radius = np.sqrt(-2 * np.log(np.maximum(first, LEAST_UNIFORM)))
     angle = convert(2 * np.pi * convert(second, np.float64), second.dtype)
     return np.sin(angle) * radius, np.cos(angle) * radius
 
@@ -56,7 +56,7 @@ def truncated_normal(source: Philox, count: int, dtype: DType) -> Array:
     while unfilled.size:
         offsets = unfilled[:, None] * (width * BLOCKS_RESERVED_PER_SAMPLE // 4) + np.arange(blocks)
         draws = normal_numbers(source.blocks_at(offsets).reshape(len(unfilled), -1), dtype)
-        fit = np.abs(draws) < _TRUNCATION
+        fit = np.abs(draws) < TRUNCATION
         places = fit.cumsum(axis=1)
         filled = places[:, -1] >= width
         groups[unfilled[filled]] = draws[fit & (places <= width) & filled[:, None]].reshape(-1, width)

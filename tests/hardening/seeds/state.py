@@ -147,11 +147,48 @@ def _random_seeds(draw):
     return {"seed": draw.int(1, 99), "seed2": draw.int(1, 2**40)}
 
 
-@seeds("RandomUniform RandomStandardNormal StatelessRandomUniformV2 StatelessRandomNormalV2")
+def _with_origin(draw, op, first, parameters, attrs):
+    """Return a call with the inputs or attrs that say where in a stream to draw."""
+    if not op.startswith("Stateless"):
+        return [first, *parameters], attrs | _random_seeds(draw)
+    if op.endswith(("V2", "V3", "Shuffle")) and op != "StatelessRandomGammaV2":
+        key, counter = np.split(draw.rng.integers(0, 2**64, 3, np.uint64), [1])
+        counter[0] |= np.uint64(draw.choice(0, 2**64 - 2))  # so that it carries
+        return [first, key, counter, draw.choice(1, 3), *parameters], attrs
+    return [first, draw.index(draw.below(2**31, 2) - 2**30), *parameters], attrs
+
+
+@seeds(
+    "RandomUniform RandomStandardNormal TruncatedNormal StatelessRandomUniform StatelessRandomUniformV2 "
+    "StatelessRandomNormal StatelessRandomNormalV2 StatelessTruncatedNormal StatelessTruncatedNormalV2"
+)
 def _(draw, op):
-    shape, (key, counter) = draw.index(draw.shape()), np.split(draw.rng.integers(0, 2**64, 3, np.uint64), [1])
-    attrs = {"dtype": dtypes.float32}
-    return ([shape, key, counter, draw.choice(1, 3)], attrs) if "V2" in op else ([shape], attrs | _random_seeds(draw))
+    return _with_origin(draw, op, draw.index(draw.shape()), [], {"dtype": draw.choice(dtypes.float32, dtypes.float64)})
+
+
+@seeds("RandomUniformInt StatelessRandomUniformInt StatelessRandomUniformIntV2")
+def _(draw, op):
+    dtype = draw.choice(np.int32, np.int64)
+    ends = draw.choice((-3, 4), (0, 1), (np.iinfo(dtype).min, np.iinfo(dtype).max))
+    return _with_origin(draw, op, draw.index(draw.shape()), [np.array(end, dtype) for end in ends], {})
+
+
+@seeds("StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2")
+def _(draw, op):
+    dtype = draw.choice(dtypes.int32, dtypes.int64, dtypes.uint32, dtypes.uint64)
+    return _with_origin(draw, op, draw.index(draw.shape()), [], {"dtype": dtype})
+
+
+@seeds("RandomGamma StatelessRandomGammaV2 StatelessRandomGammaV3")
+def _(draw, op):
+    alphas = np.array(draw.rng.choice([0.3, 1, 1.5, 40], draw.shape(0, 2)), draw.choice(np.float32, np.float64))
+    shape = [*draw.shape(0, 2), *(alphas.shape if op != "RandomGamma" else ())]
+    return _with_origin(draw, op, draw.index(shape), [alphas], {})
+
+
+@seeds("RandomShuffle StatelessShuffle")
+def _(draw, op):
+    return _with_origin(draw, op, draw.data(draw.shape(1, 3)), [], {})
 
 
 @seeds("StatelessRandomGetKeyCounter")
@@ -159,7 +196,7 @@ def _(draw, op):
     return [draw.index(draw.below(2**31, 2) - 2**30)], {}
 
 
-@seeds("Multinomial:float32 StatelessMultinomial:float32")
+@seeds("Multinomial StatelessMultinomial")
 def _(draw, op):
-    inputs = [draw.data(draw.shape(2, 2), ("float32",)), draw.int(0, 9)]
+    inputs = [draw.data(draw.shape(2, 2), ("float32", "float64")), draw.int(0, 9)]
     return (inputs, _random_seeds(draw)) if op == "Multinomial" else ([*inputs, draw.below(2**31, 2)], {})
