@@ -46,7 +46,8 @@ _FORMS = {
 }
 _CIRCULAR = [f"{arc}{name}{h}" for name in ("sin", "cos", "tan") for arc in ("", "arc") for h in ("", "h")]
 _ROUNDING = ["floor", "ceil", "trunc", "rint", "fmod", "copysign"]
-_FUNCTIONS = ["sqrt", "power", "exp", "expm1", "log", "log1p", "erf", "erfc", "arctan2", *_CIRCULAR, *_ROUNDING]
+_FUNCTIONS = ["sqrt", "power", "exp", "expm1", "log", "log1p", "erf", "erfc", "lgamma", "arctan2"]
+_FUNCTIONS += _CIRCULAR + _ROUNDING
 
 
 def _function_named(name: str) -> Any:

@@ -15,6 +15,7 @@ from jitflow.ops.static import SymbolicShape, SymbolicStatic, is_known
 from jitflow.passes.rewrite import Pass
 from jitflow.passes.rules.attention import fuse_attention, remove_full_masks
 from jitflow.passes.rules.batch_norm import expand_batch_norms, restore_layer_norms
+from jitflow.passes.rules.complex_parts import expand_complex
 from jitflow.passes.rules.constant_folding import fold_constants
 from jitflow.passes.rules.control_dependencies import relax_control_dependencies, split_identities
 from jitflow.passes.rules.cse import eliminate_common_subexpressions
@@ -49,6 +50,7 @@ _REFINEMENTS: tuple[Pass, ...] = (
     restore_layer_norms,
     decompose,
     expand_onnx_nodes,
+    expand_complex,
     relax_control_dependencies,
 )
 _SIMPLIFICATIONS: tuple[Pass, ...] = (

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import math
+from statistics import NormalDist
 
 import llvmlite.binding as llvm
 import ml_dtypes
@@ -126,7 +127,17 @@ def test_edge_values_agree_with_numpy_at_every_lane_count(op):
         if op in ("Maximum", "Minimum"):  # which of two zeros NumPy picks depends on the CPU
             vector = vector + vector.dtype.type(0)
             operands = [x + x.dtype.type(0) for x in operands]
-        assert_same(vector, on_numpy(op, operands))
+        if op == "Lgamma" and vector.dtype == np.float64:  # near its zeros, Python's is less exact than the C library's
+            np.testing.assert_allclose(vector, on_numpy(op, operands), rtol=1e-13)
+        else:
+            assert_same(vector, on_numpy(op, operands))
+
+
+def test_quantiles_are_exact_from_the_middle_to_the_far_tails():
+    p = np.concatenate([np.linspace(0.001, 0.999, 400), 10.0 ** -np.arange(3, 300), 0.5 + 10.0 ** -np.arange(1, 16)])
+    np.testing.assert_allclose(emitted("Ndtri", [p], 4)[0], list(map(NormalDist().inv_cdf, p)), rtol=1e-14)
+    y = np.concatenate([np.linspace(-0.999, 0.999, 400), 10.0 ** -np.arange(1, 300)])
+    np.testing.assert_allclose(list(map(math.erf, emitted("Erfinv", [y], 4)[0])), y, rtol=1e-15)
 
 
 @pytest.mark.parametrize("source", sorted(STORED_TYPES, key=str), ids=str)

@@ -11,8 +11,9 @@ from jitflow.errors import OpError
 from jitflow.native.arrays import shape_of, view_of
 from jitflow.native.containers import Container, items_of
 from jitflow.native.values import CONTAINER, OBJECT, Value
+from jitflow.ops.features.table_layout import COUNTS, INDEX, MUTABLE_TABLE_ITEMS
 from jitflow.ops.registry import find_op
-from jitflow.ops.state.layout import GRADIENTS, TENSOR_ARRAY, kind_of, length_of, tags_of
+from jitflow.ops.state.layout import GRADIENTS, REFERENCE, TENSOR_ARRAY, kind_of, length_of, tags_of
 from tests.support.state import Result
 
 
@@ -56,6 +57,8 @@ def snapshot(handle):
         items = [snapshot(items_of(handle)[slot]) for slot in range(Container(handle).count)]
         if tags.kind == TENSOR_ARRAY and items[GRADIENTS] and not length_of(items_of(handle)[GRADIENTS]):
             items[GRADIENTS] = False  # an empty list of gradients is as good as none
+        if tags.kind == REFERENCE and len(items) == MUTABLE_TABLE_ITEMS:
+            items[INDEX] = items[COUNTS] = False  # only native kernels bring the index up to date
         return [tags.kind, tags.dtype, tags.options, max(tags.limit, -1), *items]
     if Value(handle).dtype < 0:
         return Value(handle).dtype, shape_of(handle)

@@ -238,5 +238,5 @@ def _from_library_where(is_rare: Scalar, name: str, x: Scalar, usual: Scalar) ->
 
 for _name in ("sin", "cos", "tan"):
     lowering(_name)(partial(_circular, _name))
-for _name in ("sinh", "cosh", "arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh"):
+for _name in ("sinh", "cosh", "arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh", "lgamma"):
     lowering(_name)(partial(from_library, _name.replace("arc", "a")))

@@ -354,7 +354,8 @@ def _narrow(x: Any, dtype: Any) -> Any:
     if np.dtype(dtype).name == "bfloat16":
         return convert(where(x != x, bits | 0x400000, bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)
     if _converts_float16():
-        halves = builder.fptrunc(x.value, _float16_type(vectors))
+        # LLVM may merge this with a conversion from float64, into a call of a function that no process need have.
+        halves = builder.fptrunc(intrinsic("arithmetic.fence", x).value, _float16_type(vectors))
         return Lanes(vectors, builder.bitcast(halves, vectors.type(np.uint16)), np.uint16)
     size = bits & 0x7FFFFFFF
     normal = np.minimum((size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00)

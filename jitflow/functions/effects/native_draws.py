@@ -131,4 +131,4 @@ def _scalar(value: Any, dtype: type) -> Any:
 def _address_of(symbol: str) -> int | None:
     """NumPy's manual has CFFI's users load these functions in the same way, under "Extending"."""
     library = ctypes.CDLL(sys.modules[np.random.Generator.__module__].__file__)
-    return ctypes.cast(getattr(library, symbol, None), ctypes.c_void_p).value
+    return ctypes.cast(library[symbol], ctypes.c_void_p).value if hasattr(library, symbol) else None

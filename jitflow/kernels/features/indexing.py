@@ -70,6 +70,11 @@ def place_of_element(index: int, keys: int, tensor: int, place: int) -> int:
     return typed(Value(index).data, np.int32)[_slot_of_element(index, keys, tensor, place)] - 1
 
 
+@inlined
+def add_to_index(index: int, keys: int, place: int) -> None:
+    typed(Value(index).data, np.int32)[_slot_of_element(index, keys, keys, place)] = place + 1
+
+
 @routine
 def new_index(context: int, keys: int) -> int:
     """0 if memory has run out. Of equal keys, the last is found."""
@@ -77,5 +82,5 @@ def new_index(context: int, keys: int) -> int:
     index = new_zeroed_buffer(context, 2 * _SLOT_BYTES << bit_length(count)) if count < INT32_LIMIT - 1 else 0
     if index:
         for place in range(count):
-            typed(Value(index).data, np.int32)[_slot_of_element(index, keys, keys, place)] = place + 1
+            add_to_index(index, keys, place)
     return index

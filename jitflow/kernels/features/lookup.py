@@ -1,8 +1,9 @@
-"""Look-ups in static tables. A mutable table shows no entries here, and is left to Python."""
+"""Look-ups in tables. One whose handle shows no entries is left to Python."""
 
 from __future__ import annotations
 
 from jitflow.kernels.features.indexing import new_index, place_of_element
+from jitflow.kernels.features.mutable_tables import counts_of, find_mutable, is_mutable
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import INT64
 from jitflow.kernels.strings.spans import SPAN_BYTES, copy_span, from_spans
@@ -47,6 +48,8 @@ def _values_for(context: int, table: int, index: int, wanted: int, default: int)
 @routine
 def find(call: int) -> int:
     context, table, wanted, default = Call(call).context, input_of(call, 0), input_of(call, 1), input_of(call, 2)
+    if is_mutable(table):
+        return find_mutable(call)
     if not _has_entries(table) or Value(default).rank:
         return DECLINED
     keys = items_of(table)[KEYS]
@@ -70,7 +73,9 @@ def find(call: int) -> int:
 @routine
 def size(call: int) -> int:
     table = input_of(call, 0)
-    count = new_scalar(Call(call).context, INT64, WORD) if _has_entries(table) else 0
+    count = new_scalar(Call(call).context, INT64, WORD) if is_mutable(table) or _has_entries(table) else 0
     if count:
-        words(Value(count).data)[0] = Value(items_of(table)[KEYS]).size
+        words(Value(count).data)[0] = (
+            counts_of(table).present if is_mutable(table) else Value(items_of(table)[KEYS]).size
+        )
     return finish(call, count)

@@ -6,7 +6,7 @@ from jitflow import dtypes
 from jitflow.graph.node import Node
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.choice import Choice, register_kernel
-from jitflow.kernels.features import crossing, examples, lookup, sparse, wire
+from jitflow.kernels.features import crossing, examples, lookup, mutable_tables, sparse, wire
 from jitflow.kernels.params import fields
 from jitflow.kernels.strings.selection import moving_strings
 from jitflow.native.unit import Unit
@@ -20,6 +20,12 @@ _LARGEST_INT64 = (1 << 63) - 1
 @register_kernel("LookupTableFind LookupTableFindV2")
 def _find(node: Node) -> Choice | None:
     return Choice(Unit(lookup.find)) if node.attrs["Tin"] in (dtypes.string, dtypes.int32, dtypes.int64) else None
+
+
+@register_kernel("LookupTableInsert LookupTableInsertV2")
+def _insert(node: Node) -> Choice | None:
+    is_covered = node.attrs["Tin"].is_integer and node.attrs["Tout"].kind in "biuf"
+    return Choice(Unit(mutable_tables.insert)) if is_covered else None
 
 
 @register_kernel("LookupTableSize LookupTableSizeV2")

@@ -17,7 +17,7 @@ from jitflow.ir.expressions import Apply, Formula, Literal, Read, ScalarOp, cost
 from jitflow.ir.nests import REDUCERS, Program
 from jitflow.ir.schedule import overwritable_inputs
 from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
-from jitflow.kernels.maths import programs, reducing
+from jitflow.kernels.maths import complex_parts, programs, reducing
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS, run_on_arrays
 from jitflow.kernels.maths.memoising import BFLOAT16_TAG, FLOAT16_TAG, memoising
 from jitflow.kernels.maths.rowwise import (
@@ -55,6 +55,15 @@ def _select_elementwise(node: Node) -> Choice | None:
     # The cache outlives sessions, and a user's function holds what it has captured.
     make = _formula_choice.__wrapped__ if node.op == USER_OP else _formula_choice
     return make(Formula(node._input_types, tuple(steps)), layout, node._output_types[0])
+
+
+@register_kernel("Real Imag Complex")
+def _select_parts(node: Node) -> Choice | None:
+    (result,), joins = node._output_types, node.op == "Complex"
+    whole, part = (result, node._input_types[0]) if joins else (node._input_types[0], result)
+    params = fields(complex_parts.PartParams, dtype=result.code, is_imaginary=node.op == "Imag")
+    unit = Unit(complex_parts.join_parts if joins else complex_parts.take_part)
+    return Choice(unit, params) if whole.itemsize == 2 * part.itemsize else None
 
 
 def _common_exponent(port: Port) -> Literal | None:

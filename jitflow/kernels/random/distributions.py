@@ -95,7 +95,7 @@ def _fill_integers(source: Source, handle: int, least: int, count: int) -> None:
         numbers = (b << 32 | a, d << 32 | c, 0, 0) if width == 2 else (a, b, c, d)
         for index in range(min(width, size - first)):
             bits = np.int64(np.uint64(numbers[index]) % np.uint64(count)) if count else numbers[index]
-            set_integer(handle, first + index, least + bits)
+            set_integer(handle, first + index, least + bits)  # type: ignore[arg-type]
 
 
 @routine

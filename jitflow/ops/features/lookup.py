@@ -15,6 +15,7 @@ from jitflow.ops.arguments import exact, valid_shape, with_rank
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.definition import AttrGroup, Kernel, op
 from jitflow.ops.environment import Environment
+from jitflow.ops.features.array_table import ArrayTable
 from jitflow.ops.features.dense_table import DenseTable
 from jitflow.ops.features.files import file_contents
 from jitflow.ops.features.tables import Schema, StaticTable, Table
@@ -46,6 +47,8 @@ class _Declared(AttrGroup):
 def _open(kind: type[Table], declared: _Declared, env: Environment, shapes: tuple[Any, ...] = (), *extra: Any) -> Held:
     key = resource_key(Table, env, declared.container, declared.shared_name)
     schema = Schema(declared.key_dtype, declared.value_dtype, *shapes)
+    if kind is Table and schema.key_type.is_integer and schema.value_type.kind in "biuf":
+        kind = ArrayTable
     table = env.resources.get_or_create(key, lambda: kind(key[-1], schema, *extra))
     if type(table) is not kind or table.schema != schema:
         raise InvalidArgumentError(f"the table '{table.name}' already exists in another form, {table.schema}")

@@ -47,6 +47,13 @@ class Table:
             raise InvalidArgumentError(f"the table '{self.name}' maps {self.schema}, not {given}")
 
     def find(self, keys: Array, default: Array) -> Array:
+        defaults = self._defaults(keys, default).tolist()
+        with self._lock:
+            found = list(map(self._entries.get, self._listed(keys), defaults))
+        return np.array(found, default.dtype).reshape(self._batch_shape(keys) + self.schema.value_shape)
+
+    def _defaults(self, keys: Array, default: Array) -> Array:
+        """Return a default for each key."""
         value_shape = self.schema.value_shape
         batch = self._batch_shape(keys)
         shape = batch + value_shape
@@ -54,10 +61,7 @@ class Table:
             raise InvalidArgumentError(
                 f"the default must have shape {shape_text(value_shape)}, not {shape_text(default.shape)}"
             )
-        defaults = np.broadcast_to(default, shape).reshape(math.prod(batch), *value_shape).tolist()
-        with self._lock:
-            found = list(map(self._entries.get, self._listed(keys), defaults))
-        return np.array(found, default.dtype).reshape(shape)
+        return np.broadcast_to(default, shape).reshape(math.prod(batch), *value_shape)
 
     def insert(self, keys: Array, values: Array) -> None:
         entries = self._paired(keys, values)
@@ -114,12 +118,15 @@ class Table:
         listed = keys.reshape(math.prod(self._batch_shape(keys)), *self.schema.key_shape).tolist()
         return list(map(tuple, listed)) if self.schema.key_shape else listed
 
-    def _paired(self, keys: Array, values: Array) -> list[tuple[Any, Any]]:
+    def _check_values(self, keys: Array, values: Array) -> None:
         shape = self._batch_shape(keys) + self.schema.value_shape
         if values.shape != shape:
             raise InvalidArgumentError(
                 f"the values must have shape {shape_text(shape)}, not {shape_text(values.shape)}"
             )
+
+    def _paired(self, keys: Array, values: Array) -> list[tuple[Any, Any]]:
+        self._check_values(keys, values)
         listed = self._listed(keys)
         return list(zip(listed, values.reshape(len(listed), *self.schema.value_shape).tolist(), strict=True))
 

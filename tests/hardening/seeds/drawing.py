@@ -96,9 +96,9 @@ class Draw(calls.Draw):
             dtypes.variant, [("TensorListReserve", [self.element_shape(element.shape), int32(4)], attrs), *sets]
         )
 
-    def table(self, keys, values, version="V2"):
+    def table(self, keys, values, version="V2", kind="HashTable"):
         attrs = {"key_dtype": dtypes.as_dtype(keys.dtype), "value_dtype": dtypes.as_dtype(values.dtype)}
-        steps = [(f"HashTable{version}", [], attrs), (f"LookupTableImport{version}", [keys, values], {})]
+        steps = [(f"{kind}{version}", [], attrs), (f"LookupTableImport{version}", [keys, values], {})]
         return State(dtypes.resource if version else dtypes.string, steps)
 
     def like(self, model):

@@ -89,3 +89,15 @@ def _(draw, op):
 @seeds("_WidenedWeights")
 def _(draw, op):
     return [draw.data(draw.shape(), ("float32",))], {"rounding": draw.choice(dtypes.float16, dtypes.bfloat16)}
+
+
+@seeds("Real Imag Complex")
+def _(draw, op):
+    x = draw.data(types=("float32", "float64"))
+    y = draw.choice(draw.like(x), draw.data([], x))
+    whole = np.asarray(x + 1j * y)
+    return (
+        ([x, y], {"Tout": dtypes.as_dtype(whole.dtype)})
+        if op == "Complex"
+        else ([whole], {"Tout": dtypes.as_dtype(x.dtype)})
+    )

@@ -69,8 +69,17 @@ def _(draw, op):
 def _(draw, op):
     keys = np.unique(draw.data([draw.int(0, 12)], ("string", "int32", "int64")))
     values = draw.data(keys.shape, ("string", "int64", "float32"))
-    table = draw.table(keys, values, "V2" * op.endswith("V2"))
+    is_mutable = keys.dtype != object and values.dtype != object and draw.choice(False, True)
+    table = draw.table(keys, values, "V2" * op.endswith("V2"), "MutableHashTable" if is_mutable else "HashTable")
     return [table] if "Size" in op else [table, draw.data(types=keys), draw.data([], values)], {}
+
+
+@seeds("LookupTableInsert LookupTableInsertV2")
+def _(draw, op):
+    keys, new = (draw.data([draw.int(least, 8)], ("int64",)) for least in (8, 0))
+    values = draw.data(keys.shape, ("int64", "float32"))
+    table = draw.table(keys, values, "V2" * op.endswith("V2"), "MutableHashTable")
+    return [table, new, draw.data(new.shape, values)], {}
 
 
 def _example(draw):
