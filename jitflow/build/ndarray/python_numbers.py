@@ -124,7 +124,10 @@ def _multiply(x: Traced, y: Traced) -> Rule:
     bounds = _corners(operator.mul, (a, b), (c, d))
     if a == b > 0 or c == d > 0:
         varying, fixed = (y, a) if a == b > 0 else (x, c)
-        return result, bounds, lambda: _outside(varying, -(-LEAST // fixed), MOST // fixed)
+        least, most = -(-LEAST // fixed), MOST // fixed
+        if bounds[0] < LEAST or bounds[1] > MOST:  # checked here, since the bounds that follow are then tighter
+            result = checked(result, _outside(varying, least, most), OVERFLOW)
+        return result, (max(bounds[0], least * fixed), min(bounds[1], most * fixed)), bool
     return result, bounds, lambda: _has_wrapped(result, cast(x, np.float64) * cast(y, np.float64))
 
 

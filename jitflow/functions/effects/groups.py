@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 import asyncio
+import ctypes
+from functools import partial
 from typing import Any
 
 from jitflow.build.ndarray.values import Traced
 from jitflow.functions.control.interpreter import Interpreter
 from jitflow.functions.effects.calls import call_number, state_of
-from jitflow.functions.effects.host import BOOL, INT, async_node, host_node, results_of
+from jitflow.functions.effects.host import BOOL, INT, HostOpDef, async_node, host_node, results_of
 from jitflow.functions.effects.order import call_in_order, in_order, settle, token_after
+from jitflow.kernels.state.selection import flag_kernel
 
 
 class Group:
     def __init__(self) -> None:
-        self.is_stopped = False
+        self.is_stopped = ctypes.c_int64()  # compiled code reads it
         self.tasks: set[asyncio.Task[Any]] = set()
         self.cancelled: set[asyncio.Task[Any]] = set()
 
     def stop(self) -> None:
-        self.is_stopped, self.cancelled = True, set(self.tasks)
+        self.is_stopped.value, self.cancelled = 1, set(self.tasks)
         for task in self.tasks:
             task.cancel()
 
 
 def open_group(interpreter: Interpreter) -> Traced:
+    """Return the number of a new group in the call's state, which is also the address of its flag."""
+
     def make(call: int) -> list[int]:
-        return [state_of(call).keep(Group())]
+        group = Group()
+        state_of(call).objects[number := ctypes.addressof(group.is_stopped)] = group
+        return [number]
 
     node = call_in_order(
         interpreter, lambda: host_node(interpreter, "parallel", make, [call_number(interpreter)], [INT])
@@ -39,7 +46,8 @@ def is_running(interpreter: Interpreter, group: Traced) -> Traced:
     def read(call: int, number: int) -> list[bool]:
         return [not state_of(call).objects[number].is_stopped]
 
-    return results_of(host_node(interpreter, "is_running", read, [call_number(interpreter), group], [BOOL]), [BOOL])[0]
+    define, inputs = partial(HostOpDef, choice=flag_kernel()), [call_number(interpreter), group]
+    return results_of(host_node(interpreter, "is_running", read, inputs, [BOOL], define, [group]), [BOOL])[0]
 
 
 async def _stop(call: Any, number: Any) -> None:

@@ -14,7 +14,7 @@ from jitflow.dtypes import as_dtype
 from jitflow.functions.control.interpreter import Interpreter
 from jitflow.functions.state.packing import Packer
 from jitflow.graph.node import Node
-from jitflow.kernels.choice import OpDefWithChoice
+from jitflow.kernels.choice import Choice, OpDefWithChoice
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Environment
@@ -29,11 +29,17 @@ BOOL, INT = (Kind(np.dtype(kind), 0, Typing.PYTHON) for kind in (bool, np.int64)
 class HostOpDef(OpDefWithChoice):
     """Unlike a user's op it is called in line, so a compiled loop that holds one stays compiled."""
 
-    def __init__(self, name: str, kernel: Callable[[Sequence[Any]], Sequence[Any]], kinds: Sequence[Kind]) -> None:
+    def __init__(
+        self,
+        name: str,
+        kernel: Callable[[Sequence[Any]], Sequence[Any]],
+        kinds: Sequence[Kind],
+        choice: Choice | None = None,
+    ) -> None:
         outputs = tuple(Arg(f"output_{index}", as_dtype(kind.dtype)) for index, kind in enumerate(kinds))
         signature = Signature((Arg("inputs", list_attr=INPUT_TYPES),), outputs, {})
         super().__init__(name, signature, "", kernel, traits={"effect": Effect.CONTAINER})
-        self._kinds = kinds
+        self._kinds, self.choice = kinds, choice
 
     def bind(self, attrs: Attrs, env: Environment | None = None) -> Callable[[Sequence[Any]], Any]:
         return self.kernel

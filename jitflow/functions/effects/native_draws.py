@@ -76,10 +76,6 @@ _METHODS = {
 
 
 class DrawOpDef(HostOpDef):
-    def __init__(self, choice: Choice, *args: Any) -> None:
-        super().__init__(*args)
-        self.choice = choice
-
     def infer(self, inputs: Sequence[Static], attrs: Attrs) -> list[Static]:
         sizes = vector(inputs[1], "size")
         return [Static(sizes and tuple([None if isinstance(size, int) and size < 0 else size for size in sizes]))]

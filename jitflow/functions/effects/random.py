@@ -91,7 +91,7 @@ def call_method(interpreter: Interpreter, method: Method, args: Sequence[Any], k
     add_node = partial(host_node, interpreter, name, run, inputs, kinds)
     if can_be_native and (native := native_draw(name, args, kwargs)):
         address = generator.address if is_local else _address_if_lent(interpreter, number)
-        add_node = partial(add_node, partial(DrawOpDef, native.choice), [address, *native.inputs])
+        add_node = partial(add_node, partial(DrawOpDef, choice=native.choice), [address, *native.inputs])
     results = results_of(in_order(interpreter, add_node), kinds)
     if shuffled is not None:
         shuffled.overwrite(results[0])
