@@ -8,6 +8,7 @@ installed jitflow, since a bare checkout has nothing prebuilt.
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import subprocess
@@ -107,9 +108,24 @@ def on_jitflow(function: Callable[..., Any], feeds: list[np.ndarray]) -> Callabl
     return lambda: session.run_sync(result, fed)
 
 
+def as_function(function: Callable[..., Any], feeds: list[np.ndarray]) -> Callable[[], np.ndarray]:
+    import jitflow as jf
+
+    class Ops:
+        abs, max, tanh, transpose = np.abs, np.max, np.tanh, np.transpose
+
+        def loop(test, body, state):
+            while test(*state):
+                state = body(*state)
+            return state
+
+    decorated = jf.function(lambda *arrays: function(Ops, *arrays))
+    return lambda: np.asarray(decorated(*feeds))
+
+
 def child(engine: str, name: str) -> None:
     function, feeds, calls = PROGRAMS[name]()
-    call = {"jax": on_jax, "jitflow": on_jitflow}[engine](function, feeds)
+    call = {"jax": on_jax, "graph": on_jitflow, "function": as_function}[engine](function, feeds)
     for _ in range(calls):
         answer = call()
     print(json.dumps({"finished": time.time(), "answer": answer.tolist()}))
@@ -121,10 +137,10 @@ def launch(engine: str, name: str, cache: str) -> tuple[float, Any]:
     return reply["finished"] - launched, reply["answer"]
 
 
-def one_round(name: str) -> list[float]:
+def one_round(name: str, ours: str) -> list[float]:
     """Return the seconds of JAX, of an empty cache and of a full one."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        cold, peer, warm = (launch(engine, name, cache) for engine in ("jitflow", "jax", "jitflow"))
+        cold, peer, warm = (launch(engine, name, cache) for engine in (ours, "jax", ours))
     for _, answer in (cold, warm):
         np.testing.assert_allclose(answer, peer[1], rtol=1e-3, atol=1e-3)
     return [peer[0], cold[0], warm[0]]
@@ -132,10 +148,12 @@ def one_round(name: str) -> list[float]:
 
 def main(names: list[str]) -> None:
     print("| program | JAX, s | empty cache, s | full cache, s | times sooner, empty | times sooner, full |")
-    for name in names or PROGRAMS:
-        peer, cold, warm = np.min([one_round(name) for _ in range(ROUNDS)], axis=0)
+    for ours, name in itertools.product(("graph", "function"), names or PROGRAMS):
+        peer, cold, warm = np.min([one_round(name, ours) for _ in range(ROUNDS)], axis=0)
         print(
-            f"| {name} |", *(f"{figure:.2f} |" for figure in (peer, cold, warm, peer / cold, peer / warm)), flush=True
+            f"| {name}, as a {ours} |",
+            *(f"{figure:.2f} |" for figure in (peer, cold, warm, peer / cold, peer / warm)),
+            flush=True,
         )
 
 

@@ -95,7 +95,7 @@ Rule = tuple[Any, Bounds, Callable[[], Any]]  # the wrapped result, the true res
 def _outside(x: Traced, least: int, most: int) -> Any:
     low, high = bounds_of(x)
     if low < least and high > most:
-        return cast(x - least, np.uint64) > np.uint64(most - least)  # one comparison serves both ends
+        return cast(x + -least, np.uint64) > np.uint64(most - least)  # one comparison serves both ends
     return x < least if low < least else x > most
 
 
