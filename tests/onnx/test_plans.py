@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 
 import jitflow as jf
 from jitflow.fusion.pipeline import fused_graph
@@ -55,3 +56,25 @@ async def test_a_deferred_node_is_expanded_once_its_rank_is_known(tmp_path):
         assert "_OnnxNode" in {node.op for node in plan.nodes}
         fused = fused_graph(plan, [(2, 4)], {})
         assert {node.op for node in fused.nodes} == {"_Arg", "Const", "MatMul", "_Retval"}
+
+
+@pytest.mark.parametrize(
+    ("operator", "shape", "weights", "axis"),
+    [("MatMul", (2, 5, 8), (8, 70), 1), ("Gemm", (5, 8), (8, 70), 1), ("Conv", (2, 8, 3, 3), (70, 8, 1, 1), 0)],
+)
+async def test_a_product_of_dequantised_tensors_is_computed_from_their_bytes(tmp_path, operator, shape, weights, axis):
+    rng = np.random.default_rng(0)
+    text = f"""g (uint8{list(shape)} x) => (float[{",".join("?" * len(shape))}] y) {{
+        a = DequantizeLinear(x, scale, zero)
+        b = DequantizeLinear<axis={axis}>(w, scales)
+        y = {operator}(a, b)
+    }}"""
+    constants = {"scale": np.float32(0.1), "zero": np.uint8(100), "scales": rng.random(70, np.float32)}
+    constants["w"], feeds = rng.integers(-128, 128, weights, np.int8), {"x": rng.integers(0, 256, shape, np.uint8)}
+    path = saved(tmp_path, text, 21, **constants)
+    assert (await fused_ops(path, shape))["_ByteMatMul"] == 1
+    async with await jf.load_model(path) as model:
+        (signature,) = model.signatures.values()
+        await signature.warm_up(**feeds)
+        (got,) = (await model(**feeds)).values()
+    np.testing.assert_allclose(got, reference(parsed(text, 21, **constants), feeds)[0], atol=0.01, rtol=1e-5)

@@ -31,12 +31,14 @@ from jitflow.kernels.dense import (
     quantised,
     winograd,
 )
+from jitflow.kernels.dense.byte_products import ByteProductParams, byte_matmul
 from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.epilogue import FIRST_OPERAND, Epilogue
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.kernels.params import Fields, fields
 from jitflow.native.language import WORD
 from jitflow.native.unit import Unit
+from jitflow.ops.matrices.byte_products import BYTE_MATMUL
 from jitflow.ops.matrices.panels import BFLOAT16, INT8
 from jitflow.ops.neural.attention import ATTENTION_OP, Heads
 from jitflow.ops.neural.epilogues import epilogue_of
@@ -267,3 +269,10 @@ def _select_batch_norm(node: Node) -> Choice | None:
         return None
     params = _channelwise_params(node, "normalised", _STILL, epsilon=node.attrs["epsilon"])
     return Choice(Unit(channelwise.batch_norm), params)
+
+
+@register_kernel(BYTE_MATMUL)
+def _byte_matmul(node: Node) -> Choice:
+    return Choice(
+        Unit(byte_matmul), fields(ByteProductParams, tiles=Unit("jitflow.codegen.dense.byte_tiles:byte_tiles"))
+    )

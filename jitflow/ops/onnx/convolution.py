@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
+from jitflow import dtypes
 from jitflow.errors import InvalidArgumentError
+from jitflow.ops.onnx.products import byte_product, known_bytes
 from jitflow.ops.onnx.table import mapping
 from jitflow.ops.onnx.tensors import (
     Size,
+    along,
+    concat,
     expand_dims,
     gather,
     known,
     pad,
     reshape,
+    scalar,
     sizes_of,
     transpose,
     with_rank,
     with_shape,
 )
-from jitflow.ops.onnx.values import Value, op
+from jitflow.ops.onnx.values import Quantised, Value, cast, op
 from jitflow.ops.onnx.windows import Numbers, Pads, Window, channels_first, channels_last
+
+_MOST_PATCH_TAPS = 64
 
 
 def _convolved(x: Value, filters: Value, bias: Value | None, window: Window, pads: Pads | None, groups: int) -> Value:
@@ -40,13 +48,41 @@ def _convolved(x: Value, filters: Value, bias: Value | None, window: Window, pad
     return window.slide(x, layer)
 
 
-def _window(
+def window_of(
     weights: Value, kernel_shape: Numbers, strides: Numbers, dilations: Numbers, pads: Numbers, auto_pad: str
 ) -> Window:
     sizes = [known(size) for size in weights.dims[2:]]
     if kernel_shape and list(kernel_shape) != sizes:
         raise InvalidArgumentError(f"kernel_shape is {list(kernel_shape)}, but the weights have shape {weights.shape}")
     return Window.of(sizes, strides, dilations, pads, auto_pad)
+
+
+def convolve_bytes(x: Value, weights: Value, x_zero: Value | None, zero: Value | None, window: Window) -> Value | None:
+    """Return an ungrouped convolution of bytes as int32, by one product of its patches, unless those are too large."""
+    filters = known_bytes(weights, window.rank)
+    if filters is None or math.prod(window.sizes) > _MOST_PATCH_TAPS:
+        return None
+    rank, (count, depth) = window.rank, filters.shape[:2]
+    x = with_shape(channels_last(with_rank(x, rank), rank), [None] * (rank - 1) + [depth])
+    x = pad(x, [(0, 0), *window.pads(x.dims[1:-1]), (0, 0)], None if x_zero is None else scalar(x_zero))
+    pieces = [
+        [slice(start or None, start + 1 - reach or None, step) for start in range(0, reach, spread)]
+        for reach, spread, step in zip(window.reaches, window.dilations, window.strides, strict=True)
+    ]
+    is_whole = {*window.sizes, *window.strides} == {1}
+    patches = x if is_whole else concat([x[(slice(None), *tap)] for tap in itertools.product(*pieces)], -1)
+    matrix = filters.transpose(*range(2, rank), 1, 0).reshape(-1, count)
+    return channels_first(byte_product(patches, matrix, x_zero, zero), rank)
+
+
+def _dequantised_convolution(x: Quantised, weights: Quantised, bias: Value | None, window: Window) -> Value | None:
+    """Return the convolution of two dequantised tensors, computed from their bytes, where that is quicker."""
+    if x.axis is not None or weights.axis or set(window.sizes) != {1}:
+        return None
+    if (total := convolve_bytes(x.steps, weights.steps, x.zero, weights.zero, window)) is None:
+        return None
+    y = cast(total, dtypes.float32) * along(x.scale * weights.scale, 1, window.rank)
+    return y if bias is None else y + along(bias, 1, window.rank)
 
 
 @mapping("Conv")
@@ -62,7 +98,10 @@ def convolve(
     pads: Numbers = None,
     strides: Numbers = None,
 ) -> Value:
-    window = _window(weights, kernel_shape, strides, dilations, pads, auto_pad)
+    window = window_of(weights, kernel_shape, strides, dilations, pads, auto_pad)
+    if x.quantised and weights.quantised and group == 1:  # noqa: SIM102
+        if (y := _dequantised_convolution(x.quantised, weights.quantised, bias, window)) is not None:
+            return y
     rank = window.rank
     x = channels_last(with_rank(x, rank), rank)
     padding = None if auto_pad == "SAME_UPPER" else window.pads(x.dims[1:-1])
@@ -86,7 +125,7 @@ def convolve_transposed(
     strides: Numbers = None,
 ) -> Value:
     """Compute it in polyphase form: one plain convolution gives a channel for each place within a stride."""
-    window = _window(weights, kernel_shape, strides, dilations, pads, auto_pad)
+    window = window_of(weights, kernel_shape, strides, dilations, pads, auto_pad)
     rank, steps = window.rank, window.strides
     x = channels_last(with_rank(x, rank), rank)
     crops = _crops(window, x.dims[1:-1], output_padding or [0] * len(steps), output_shape)

@@ -9,8 +9,8 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError, UnimplementedError
-from jitflow.ops.onnx.convolution import convolve
-from jitflow.ops.onnx.products import matmul
+from jitflow.ops.onnx.convolution import convolve, convolve_bytes, window_of
+from jitflow.ops.onnx.products import byte_product, known_bytes, matmul
 from jitflow.ops.onnx.table import mapping, narrowed, widened
 from jitflow.ops.onnx.tensors import (
     along,
@@ -33,7 +33,7 @@ from jitflow.ops.onnx.tensors import (
     where,
 )
 from jitflow.ops.onnx.types import dtype_of
-from jitflow.ops.onnx.values import Value, cast, constant, op
+from jitflow.ops.onnx.values import Quantised, Value, cast, constant, op
 from jitflow.ops.onnx.windows import Numbers
 from jitflow.ops.static import element_count, normal_axis
 
@@ -87,6 +87,11 @@ def dequantise(
 ) -> Value:
     steps = _centred(x, None if zero is None else _spread(zero, x, axis, block_size), _FLOAT)
     y = steps * _spread(widened(scale), x, axis, block_size)
+    if x.dtype.itemsize == 1 and not block_size:
+        if element_count(scale.shape) == 1:
+            y.quantised = Quantised(x, scalar(widened(scale)), None if zero is None else scalar(zero), None)
+        elif scale.rank == 1:
+            y.quantised = Quantised(x, widened(scale), zero, normal_axis(axis, x.rank))
     return narrowed(y, dtype_of(output_dtype) if output_dtype else scale.dtype)
 
 
@@ -110,6 +115,8 @@ def _per_row(parameter: Value | None) -> Value | None:
 
 @mapping("MatMulInteger")
 def integer_matmul(a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None) -> Value:
+    if (matrix := known_bytes(b, 2)) is not None and a.rank > 1 and a.dtype.itemsize == 1:
+        return byte_product(a, matrix, _per_row(a_zero), b_zero)
     dtype = _exact_type(b.dims[-min(b.rank, 2)])
     return cast(matmul(_centred(a, _per_row(a_zero), dtype), _centred(b, b_zero, dtype)), dtypes.int32)
 
@@ -142,12 +149,15 @@ def dynamic_matmul(a: Value, b: Value, b_scale: Value, b_zero: Value | None = No
     return scaled_integer_matmul(steps, b, scale, b_scale, zero, b_zero, bias)
 
 
-def _integer_convolution(x: Value, weights: Value, x_zero: Value | None, zero: Value | None, **attrs: Any) -> Value:
-    # Only float64 stays exact through Winograd's transforms, which 3x3 filters go through, to within rounding.
-    is_pointwise = set(weights.dims[2:]) == {1} or weights.dims[1] == 1
-    dtype = _exact_type(element_count(weights.dims[1:])) if is_pointwise else dtypes.float64
+def _integer_convolution(
+    x: Value, weights: Value, x_zero: Value | None, zero: Value | None, group: int, **attrs: Any
+) -> Value:
+    if group == 1 and (y := convolve_bytes(x, weights, x_zero, zero, window_of(weights, **attrs))) is not None:
+        return y
+    dtype = _exact_type(element_count(weights.dims[1:])) if weights.dims[1] == 1 and group > 1 else dtypes.float64
     filters = _centred(weights, None if zero is None else _spread(zero, weights, 0), dtype)
-    return cast(op("Round", convolve(_centred(x, x_zero, dtype), filters, **attrs)), dtypes.int32)
+    # Winograd's transforms are not exact, but in float64 they are near enough to round.
+    return cast(op("Round", convolve(_centred(x, x_zero, dtype), filters, group=group, **attrs)), dtypes.int32)
 
 
 @mapping("ConvInteger")

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,15 @@ class NotStatic(Exception):
     """A mapping needs a rank, a size or a value that is not known before the run."""
 
 
+class Quantised(NamedTuple):
+    """The tensor `(steps - zero) * scale`, where the steps are bytes."""
+
+    steps: Value
+    scale: Value  # a scalar, or a vector along `axis`
+    zero: Value | None
+    axis: int | None
+
+
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Value, Operand], Value]:
     def operator(self: Value, other: Operand) -> Value:
         other = constant(other, self.dtype)
@@ -50,7 +59,7 @@ def _binary(name: str, *, reflected: bool = False) -> Callable[[Value, Operand],
 class Value:
     """A tensor. Python numbers take its dtype in arithmetic, and `/` of integers rounds toward zero."""
 
-    __slots__ = ("dtype", "handle", "is_from_sizes", "is_natural", "static", "wide")
+    __slots__ = ("dtype", "handle", "is_from_sizes", "is_natural", "quantised", "static", "wide")
     __array_ufunc__ = None  # makes NumPy hand `array * value` over to the value
 
     def __init__(self, dtype: DType, static: Static, handle: Any = None) -> None:
@@ -59,6 +68,7 @@ class Value:
         self.is_from_sizes = False  # it is computed from nothing but shapes and constants
         self.is_natural = False  # it holds integers, and none is negative
         self.wide: Value | None = None  # the float32 tensor that was rounded to give this 16-bit one
+        self.quantised: Quantised | None = None  # what was dequantised to give this tensor
 
     @property
     def shape(self) -> Shape:

@@ -134,3 +134,10 @@ def _(draw, op):
     attrs = {"adjoint": draw.flag()} if "Solve" in op or "Inverse" in op else {}
     attrs |= {"lower": draw.flag()} if "Triangular" in op else {}
     return [matrix.copy(), *[draw.fractions(*batch, size, draw.int(1, 5)).astype(dtype)] * ("Solve" in op)], attrs
+
+
+@seeds("_ByteMatMul")
+def _(draw, op):
+    depth = 4 * draw.int(1, 5)
+    a = draw.rng.integers(0, 256, (*draw.shape(0, 2), depth), np.uint8)
+    return [a, draw.rng.integers(-128, 128, (draw.int(1, 2), depth // 4, 64, 4), np.int8)], {}
