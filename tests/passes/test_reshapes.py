@@ -135,3 +135,8 @@ def test_the_einsum_of_a_layer_becomes_a_product(equation, weights, is_lowered):
     model = Specialised(lambda x: jf.einsum(equation, x, normal(*weights)), (None, 3, 6))
     for batch, sizes in [(2, "exact"), (2, "like"), (0, "none")]:
         assert model.check(normal(batch, 3, 6), sizes=sizes)["Einsum"] != is_lowered
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_a_stack_of_one_tensor_is_no_copy(axis):
+    assert not Specialised(lambda x: jf.stack([x], axis), (2, 3)).check(normal(2, 3))["Pack"]

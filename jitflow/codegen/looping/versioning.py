@@ -77,21 +77,13 @@ class FastLoop:
         self._check_and_hoist([step for step in (*loop.head, *loop.body) if isinstance(step, Compute)])
         self._hoist_invariants(loop)
         fuel = builder.sub(load_field(builder, Context, values.context, "fuel"), builder.load(spent))
-        self._require(builder.icmp_signed(">=", fuel, I64(work)))
-        last, top = builder.add(first, builder.udiv(fuel, I64(work))), builder.append_basic_block("fast")
+        self._require(builder.icmp_signed(">", fuel, I64(0)))
+        last = builder.add(first, builder.udiv(fuel, I64(work)))
+        top = builder.append_basic_block("fast")
         builder.branch(top)
 
         builder.position_at_end(top)
-        self._steps(loop.head)
-        self._require(values.holds(((loop.predicate, True),)), odds=100)
-        self._steps(loop.body)
-        carried = [pair for pair in zip(loop.variables, loop.nexts, strict=True) if self._infos[pair[0]].is_scalar]
-        for variable, value in [(variable, values.load(following)) for variable, following in carried]:
-            values.store(variable, value)
-        values.store(loop.counter, builder.add(values.load(loop.counter), I64(1)))
-        for address, _ in self._undo_log.values():
-            builder.store(address.allocated_type(None), address)
-        self._require(builder.icmp_signed("!=", values.load(loop.counter), last))
+        self._iteration(loop, last)
         builder.branch(top)
 
         builder.position_at_end(self._leave)
@@ -100,6 +92,19 @@ class FastLoop:
         for address, old in reversed(self._undo_log.values()):
             with builder.if_then(builder.icmp_unsigned("!=", builder.load(address), address.allocated_type(None))):
                 builder.store(builder.load(old), builder.load(address))
+
+    def _iteration(self, loop: Loop, last: ir.Value) -> None:
+        builder, values = self._builder, self._values
+        self._steps(loop.head)
+        self._require(values.holds(((loop.predicate, True),)), odds=100)
+        self._require(builder.icmp_signed("!=", values.load(loop.counter), last))
+        self._steps(loop.body)
+        carried = [pair for pair in zip(loop.variables, loop.nexts, strict=True) if self._infos[pair[0]].is_scalar]
+        for variable, value in [(variable, values.load(following)) for variable, following in carried]:
+            values.store(variable, value)
+        values.store(loop.counter, builder.add(values.load(loop.counter), I64(1)))
+        for address, _ in self._undo_log.values():
+            builder.store(address.allocated_type(None), address)
 
     def _require(self, condition: ir.Value, odds: int = 1 << 20) -> None:
         builder = self._builder

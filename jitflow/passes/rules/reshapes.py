@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jitflow.dtypes import Array
+from jitflow.dtypes import Array, int32
 from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
@@ -190,3 +190,11 @@ def _flattened(b: Rewriter, port: Port, before: tuple[Any, ...], after: tuple[An
     if not tails or not all(isinstance(size, int) for size in tails[-1]):
         return None
     return b.constant(static.value.reshape(tails[-1]), port.dtype, control_dependencies(port))
+
+
+@simplify_reshapes.rule(Op("Pack", "x"))
+def pack_one(b: Rewriter, node: Node, x: Port) -> Port | None:
+    """Pack(x) -> ExpandDims(x), which copies nothing. Keras passes a layer's weights on as a list of one."""
+    rank, axis = static_of(x).rank, node.attrs["axis"]
+    is_valid = len(node.inputs) == 1 and rank is not None and -rank - 1 <= axis <= rank
+    return b.op("ExpandDims", x, b.constant(axis, int32)) if is_valid else None
