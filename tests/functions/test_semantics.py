@@ -408,3 +408,15 @@ def test_arguments_that_overlap_are_changed_as_in_python():
     x = np.ones(4)
     shift(x[1:], x[:-1])
     assert x.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("jit", ["off", "fused"])
+def test_a_value_that_is_dropped_still_raises(jit):
+    def function(x, i, n):
+        x[i]
+        for _ in range(2):
+            _share = 1 / n
+        return i
+
+    for i, n in [(1, 1), (5, 1), (1, 0)]:
+        assert_as_python(function, np.zeros(3), i, n, jit=jit)

@@ -54,6 +54,14 @@ def _computed_since(interpreter: Interpreter, tokens: Sequence[Node]) -> tuple[N
     return tuple(dict.fromkeys([control_node(x) for x in fresh]))
 
 
+def keep_errors_of(interpreter: Interpreter, value: Any) -> None:
+    """Compute a value that the function drops, since Python would raise its error."""
+    is_computed = isinstance(value, Traced) and value.base is None and isinstance(value.contents, Tensor)
+    node = value.contents.node if is_computed and interpreter.frame.is_users else None
+    if node and node.inputs and not node.out_edges and not node._is_stateful and is_present(node):
+        note_effects(interpreter, [*nodes_of(interpreter.tokens[:1]), control_node(value.contents)])
+
+
 def note_effects(interpreter: Interpreter, nodes: Sequence[Node]) -> None:
     interpreter.tokens = token_after(nodes), interpreter.tokens[1]
 

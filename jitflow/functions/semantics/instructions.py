@@ -10,6 +10,7 @@ from typing import Any, cast
 from jitflow.build.ndarray.dispatch import ConversionError
 from jitflow.functions.bytecode.instructions import EXCEPTION
 from jitflow.functions.control.interpreter import Interpreter, Raised, instruction, native, plain
+from jitflow.functions.effects.order import keep_errors_of
 from jitflow.functions.semantics import pytest_asserts
 from jitflow.functions.semantics.attributes import get_attribute, set_attribute
 from jitflow.functions.semantics.builtins import is_instance
@@ -60,7 +61,7 @@ def _unsupported(interpreter: Interpreter, what: str) -> None:
 
 @instruction("POP_TOP")
 def _pop(interpreter: Interpreter, _: Any) -> None:
-    interpreter.take(1)
+    keep_errors_of(interpreter, *interpreter.take(1))
 
 
 @instruction("SWAP")
@@ -90,7 +91,10 @@ def _load_and_clear(interpreter: Interpreter, name: str) -> None:
 
 @instruction("STORE_FAST")
 def _store(interpreter: Interpreter, name: str) -> None:
-    (interpreter.frame.locals[name],) = interpreter.take(1)
+    frame = interpreter.frame
+    (frame.locals[name],) = interpreter.take(1)
+    if name not in frame.flow.live.get(frame.index + 1, (name,)):
+        keep_errors_of(interpreter, frame.locals[name])
 
 
 @instruction("DELETE_FAST")
