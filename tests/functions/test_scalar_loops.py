@@ -81,3 +81,15 @@ def test_an_endless_loop_still_meets_its_deadline():
     made.warm_up(1)
     with pytest.raises(jf.errors.DeadlineExceededError):
         made.with_options(timeout=0.05)(2)
+
+
+def test_an_element_of_a_vector_is_read_without_a_kernel():
+    def function(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += x[i]
+        return total
+
+    made = jf.function(function)
+    made.warm_up(np.ones(100))
+    assert "calls the kernels" not in made.explain(np.ones(100))

@@ -315,7 +315,12 @@ class Interpreter:
         handler = self.frame.flow.instructions[self.frame.index].handler
         if handler is None:
             return {RAISE: Exit(flag, (exception,))}
-        return {handler.target: Exit(flag, (*stack[: handler.depth], *[None] * handler.pushes_position, exception))}
+        kept = list(stack[: handler.depth])
+        # From Python 3.12, a comprehension's handler drops the unfinished result, whose length differs between paths.
+        opening = [each.name for each in self.frame.flow.instructions[handler.target : handler.target + 2]]
+        if opening == ["SWAP", "POP_TOP"]:
+            kept[-1] = None
+        return {handler.target: Exit(flag, (*kept, *[None] * handler.pushes_position, exception))}
 
     def fork(self, flag: Flag, if_true: int, if_false: int) -> Exits:
         stack = tuple(self.frame.stack)
