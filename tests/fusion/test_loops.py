@@ -55,7 +55,9 @@ async def test_a_loop_goes_on_rightly_after_each_pause():
 async def test_an_op_with_only_a_numpy_kernel_runs_inside_a_compiled_loop():
     with jf.Graph() as graph:
         x = jf.placeholder(jf.complex64, [2])
-        result = jf.while_loop(lambda i, _: i < 4, lambda i, y: (i + 1, y + jf.cast(i, jf.complex64)), (0, x))[1]
+        result = jf.while_loop(
+            lambda i, _: i < 4, lambda i, y: (i + 1, y + jf.sqrt(jf.cast(i * i, jf.complex64))), (0, x)
+        )[1]
     assert "only a NumPy kernel" in explained(graph, result, {x: [1, 2]})
     np.testing.assert_array_equal(await check_fused(graph, result, {x: [1, 2]}), [7, 8])
 

@@ -11,5 +11,5 @@ def test_the_page_is_current():
 
 
 def test_native_ops_are_told_from_the_others():
-    names = ["Switch", "Tanh", "GatherV2", "Real", "Print"]
+    names = ["Switch", "Tanh", "GatherV2", "Angle", "Print"]
     assert [TOOL["is_native"](find_op(name)) for name in names] == [True, True, True, False, False]

@@ -37,7 +37,11 @@ def _draw_share(address: int, task: int, worker: int) -> None:
 
 @routine
 def draw(call: int) -> int:
-    context, origin, dims = Call(call).context, Origin(Call(call).params), stack_words(MOST_RANK)
+    context, origin, dims = (
+        Call(call).context,
+        Origin(address_of(DrawParams(Call(call).params).origin)),
+        stack_words(MOST_RANK),
+    )
     rank = read_sizes(input_of(call, 0), dims)
     if rank < 0 or not has_valid_origin(call, origin):
         return DECLINED
