@@ -21,6 +21,13 @@ def integer_at(handle: int, index: int) -> int:
 
 
 @inlined
+def real_at(handle: int, index: int) -> float:
+    """Return an element of a float32 or float64 tensor."""
+    x = Value(handle)
+    return typed(x.data, np.float64)[index] if x.itemsize == 8 else np.float64(typed(x.data, np.float32)[index])
+
+
+@inlined
 def index_in(handle: int) -> int:
     """An index or a length; -1 unless the tensor is a scalar."""
     return -1 if Value(handle).rank else integer_at(handle, 0)

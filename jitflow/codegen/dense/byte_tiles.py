@@ -20,9 +20,8 @@ def byte_tiles() -> ir.Module:
     a, panel, c = (Elements.at(builder, address, np.int32) for address in builder.function.args[:3])
     rows, groups, c_step = (index_of(builder, size) for size in builder.function.args[3:])
     vectors = Vectors(builder, register_lanes(np.int32))
-    offsets = range(
-        0, (4 if vectors.count == 16 else 2) * vectors.count, vectors.count
-    )  # as many as the registers hold
+    count = 4 if vectors.count == 16 else 2  # of vectors in a row of sums, as many as the registers hold
+    offsets = range(0, count * vectors.count, vectors.count)
     sums = {(row, offset): builder.alloca(vectors.type(np.int32)) for row in range(_ROWS) for offset in offsets}
     zero = vectors.constant(0, np.int32)
     with counted(builder, 0, rows, _ROWS) as first, counted(builder, 0, PANEL_COLUMNS, offsets.stop) as column:

@@ -60,11 +60,11 @@ class _Emitter:
 
         builder.position_at_end(start)
         for index, (value, handle) in enumerate(handles.items()):
+            builder.store(values.retain(handle), values.slot(value))
             if not self._infos[value].is_scalar:
                 values.read_input(value, handle)
-            builder.store(values.retain(handle), values.slot(value))
-            if value in program.loop.operands and not self._infos[value].is_scalar:
-                values.take_input(word_pointer(builder, inputs, index))
+                if value in program.loop.operands:
+                    values.take_input(word_pointer(builder, inputs, index))
         self._loop(program.loop)
         for value in program.loop.results:
             builder.store(values.reference(value, move=True), values.slot(value))

@@ -12,7 +12,7 @@ from jitflow.functions.control.interpreter import Interpreter
 from jitflow.functions.effects.calls import call_number, state_of
 from jitflow.functions.effects.host import BOOL, INT, HostOpDef, async_node, host_node, results_of
 from jitflow.functions.effects.order import call_in_order, in_order, settle, token_after
-from jitflow.kernels.state.selection import flag_kernel
+from jitflow.kernels.state.flags import flag_kernel
 
 
 class Group:

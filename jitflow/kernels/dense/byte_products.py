@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from jitflow import dtypes
 from jitflow.kernels.arguments import MOST_RANK, copy_dims
-from jitflow.kernels.outputs import abandon, deliver
+from jitflow.kernels.outputs import INT32, abandon, deliver
+from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, input_of, is_stopping
 from jitflow.native.language import Struct, routine
 from jitflow.native.pool import parallel_for
@@ -12,7 +12,6 @@ from jitflow.native.primitives import address_of, call_address, on_stack, stack_
 from jitflow.native.values import Value, new_tensor
 from jitflow.ops.matrices.byte_products import GROUP, PANEL_COLUMNS
 
-_INT32 = dtypes.int32.code
 _BLOCK_ROWS = 96
 _PRODUCTS_A_NANOSECOND = 100
 
@@ -54,13 +53,13 @@ def byte_matmul(call: int) -> int:
     if depth != panels.dims[1] * GROUP or panels.dims[2] != PANEL_COLUMNS or panels.dims[3] != GROUP:
         return DECLINED
     words(dims)[copy_dims(dims, 0, input_of(call, 0), 0, a.rank - 1)] = panels.dims[0] * PANEL_COLUMNS
-    result = new_tensor(context, _INT32, 4, a.rank, dims)
+    result = new_tensor(context, INT32, 4, a.rank, dims)
     work = Value(result).size // _PRODUCTS_A_NANOSECOND * depth if result else 0
     status = deliver(call, result, work)
     if status != DONE:
         return status
     job.call, job.c, job.rows = call, Value(result).data, a.size // depth
-    tasks = -(-job.rows // _BLOCK_ROWS) * panels.dims[0]
+    tasks = ceil_div(job.rows, _BLOCK_ROWS) * panels.dims[0]
     parallel_for(context, address_of(_multiply_block), address_of(job), tasks, work)
     if is_stopping(context):
         abandon(call, 1)

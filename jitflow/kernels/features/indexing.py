@@ -13,6 +13,8 @@ from jitflow.native.language import WORD, inlined, routine
 from jitflow.native.primitives import bit_length, copy_bytes, stack_words, typed, words
 from jitflow.native.values import Value
 
+NANOSECONDS_A_KEY = 40
+
 _SLOT_BYTES = 4
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 

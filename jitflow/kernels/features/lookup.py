@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.features.indexing import new_index, place_of_element
+from jitflow.kernels.features.indexing import NANOSECONDS_A_KEY, new_index, place_of_element
 from jitflow.kernels.features.mutable_tables import counts_of, find_mutable, is_mutable
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import INT64
@@ -17,7 +17,6 @@ from jitflow.ops.features.table_layout import KEYS, TABLE_ITEMS, VALUES
 from jitflow.ops.state.layout import REFERENCE, kind_of
 
 _INDEX_TAG = 0x54
-_NANOSECONDS_A_KEY = 40
 
 
 @routine
@@ -57,7 +56,7 @@ def find(call: int) -> int:
         return DECLINED
     stamp = stamp_of(keys, _INDEX_TAG)
     index = find_derived(keys, stamp)
-    if not claim_work(context, _NANOSECONDS_A_KEY * (Value(wanted).size + (0 if index else Value(keys).size))):
+    if not claim_work(context, NANOSECONDS_A_KEY * (Value(wanted).size + (0 if index else Value(keys).size))):
         release_any(context, index)
         return SUSPENDED
     if not index:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, same_dims, span
-from jitflow.kernels.features.indexing import add_to_index, place_of_element
+from jitflow.kernels.features.indexing import NANOSECONDS_A_KEY, add_to_index, place_of_element
 from jitflow.kernels.moves import move
 from jitflow.kernels.outputs import set_integer
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, finish, input_of
@@ -16,7 +16,6 @@ from jitflow.native.values import Value, new_tensor
 from jitflow.ops.features.table_layout import COUNTS, INDEX, IS_PRESENT, KEYS, MUTABLE_TABLE_ITEMS, VALUES, Counts
 from jitflow.ops.state.layout import REFERENCE, kind_of
 
-_NANOSECONDS_A_KEY = 40
 _MOST_KEYS = 1 << 30  # the index holds places as int32
 
 
@@ -46,7 +45,7 @@ def _begin(call: int, batch_rank: int) -> int:
         given, batch_rank, items[VALUES], 1, values.rank - 1
     ):
         return DECLINED
-    work = (Value(wanted).size + counts.used - counts.indexed) * (_NANOSECONDS_A_KEY + values.size // keys.size)
+    work = (Value(wanted).size + counts.used - counts.indexed) * (NANOSECONDS_A_KEY + values.size // keys.size)
     if not claim_work(Call(call).context, work):
         return SUSPENDED
     for place in range(counts.indexed, counts.used):

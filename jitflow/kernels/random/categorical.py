@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
-from jitflow.kernels.arguments import integer_at
+from jitflow.kernels.arguments import integer_at, real_at
 from jitflow.kernels.outputs import abandon, deliver, set_integer
-from jitflow.kernels.random.distributions import real_at
 from jitflow.kernels.random.philox import Origin, Source, block_at, fraction, has_valid_origin, open_source
 from jitflow.native.calls import DECLINED, DONE, Call, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine

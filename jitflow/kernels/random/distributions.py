@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, read_sizes
+from jitflow.kernels.arguments import MOST_RANK, copy_dims, integer_at, read_sizes, real_at
 from jitflow.kernels.outputs import deliver, set_integer
 from jitflow.kernels.random.philox import Origin, Source, block_at, fraction, has_valid_origin, open_source
 from jitflow.native.calls import DECLINED, DONE, Call, input_of
@@ -35,12 +35,6 @@ class _Draws(Struct):
     next_block: int
     uniform: float
     normal: float
-
-
-@inlined
-def real_at(handle: int, index: int) -> float:
-    x = Value(handle)
-    return typed(x.data, np.float64)[index] if x.itemsize == 8 else np.float64(typed(x.data, np.float32)[index])
 
 
 @inlined

@@ -37,11 +37,8 @@ def _draw_share(address: int, task: int, worker: int) -> None:
 
 @routine
 def draw(call: int) -> int:
-    context, origin, dims = (
-        Call(call).context,
-        Origin(address_of(DrawParams(Call(call).params).origin)),
-        stack_words(MOST_RANK),
-    )
+    context, params, dims = Call(call).context, DrawParams(Call(call).params), stack_words(MOST_RANK)
+    origin = Origin(address_of(params.origin))
     rank = read_sizes(input_of(call, 0), dims)
     if rank < 0 or not has_valid_origin(call, origin):
         return DECLINED
@@ -50,7 +47,7 @@ def draw(call: int) -> int:
     if status != DONE:
         return status
     job = _Draw(on_stack(_Draw))
-    job.loop, job.target, job.size = DrawParams(Call(call).params).loop, Value(result).data, Value(result).size
+    job.loop, job.target, job.size = params.loop, Value(result).data, Value(result).size
     open_source(call, origin, Source(address_of(job)), job.size * BLOCKS_RESERVED_PER_SAMPLE)
     job.task_size = (job.size // max(task_count(context, job.size, job.size), 1) + _TASK_ALIGNMENT) & -_TASK_ALIGNMENT
     parallel_for(context, address_of(_draw_share), address_of(job), -(-job.size // job.task_size), job.size)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow import dtypes
-from jitflow.kernels.arguments import MOST_RANK, integer_at, read_sizes
-from jitflow.kernels.outputs import deliver
+from jitflow.kernels.arguments import MOST_RANK, integer_at, read_sizes, real_at
+from jitflow.kernels.outputs import INT64, deliver
 from jitflow.native.calls import DECLINED, DONE, Call, input_of
-from jitflow.native.language import WORD, Struct, inlined, routine
+from jitflow.native.language import WORD, Struct, routine
 from jitflow.native.primitives import call_address, call_for_real, stack_words, typed, words
 from jitflow.native.values import Value, new_tensor
 
@@ -17,7 +17,7 @@ from jitflow.native.values import Value, new_tensor
 REALS, REAL_INTERVAL, COUNTS, INTEGER_INTERVAL = range(4)
 
 _NANOSECONDS_A_NUMBER = 15
-_FLOAT64, _INT64 = dtypes.float64.code, dtypes.int64.code
+_FLOAT64 = dtypes.float64.code
 
 
 class GeneratorParams(Struct):
@@ -29,15 +29,6 @@ class GeneratorParams(Struct):
     second_most: float
 
 
-@inlined
-def _parameters(call: int, params: GeneratorParams) -> tuple[float, float]:
-    first, second = (
-        typed(Value(input_of(call, 2)).data, np.float64)[0],
-        typed(Value(input_of(call, 3)).data, np.float64)[0],
-    )
-    return first, second - first if params.form == REAL_INTERVAL else second
-
-
 @routine
 def draw_from_generator(call: int) -> int:
     """The inputs are the address of a `bitgen_t`, or 0; the result's shape; and two scalar parameters."""
@@ -45,17 +36,15 @@ def draw_from_generator(call: int) -> int:
     rank, form = read_sizes(input_of(call, 1), dims), params.form
     if not state or rank < 0 or Value(input_of(call, 2)).rank or Value(input_of(call, 3)).rank:
         return DECLINED
-    (first, second), low, high = (
-        _parameters(call, params),
-        integer_at(input_of(call, 2), 0),
-        integer_at(input_of(call, 3), 0),
-    )
+    low, high = integer_at(input_of(call, 2), 0), integer_at(input_of(call, 3), 0)
+    first, second = real_at(input_of(call, 2), 0), real_at(input_of(call, 3), 0)
+    second = second - first if form == REAL_INTERVAL else second
     are_in_range = (
         params.first_above < first <= params.first_most and params.second_above < second <= params.second_most
     )
     if not (low < high if form == INTEGER_INTERVAL else are_in_range):
         return DECLINED
-    result = new_tensor(Call(call).context, _FLOAT64 if form in (REALS, REAL_INTERVAL) else _INT64, WORD, rank, dims)
+    result = new_tensor(Call(call).context, _FLOAT64 if form in (REALS, REAL_INTERVAL) else INT64, WORD, rank, dims)
     status = deliver(call, result, Value(result).size * _NANOSECONDS_A_NUMBER if result else 0)
     if status != DONE:
         return status

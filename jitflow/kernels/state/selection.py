@@ -11,7 +11,7 @@ from jitflow.dtypes import DType
 from jitflow.graph.node import Node
 from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
 from jitflow.kernels.params import Fields, fields
-from jitflow.kernels.state import flags, tensor_arrays, tensor_lists, variables, variant_sums
+from jitflow.kernels.state import tensor_arrays, tensor_lists, variables, variant_sums
 from jitflow.kernels.state.elements import ListParams
 from jitflow.kernels.strings.selection import moving_strings
 from jitflow.kernels.strings.spans import SPAN_BYTES
@@ -209,7 +209,3 @@ def _open_optional(node: Node) -> Choice | None:
 @register_kernel("AddN:variant ZerosLike:variant")
 def _combine_variants(node: Node) -> Choice:
     return Choice(_unit(variant_sums.add_lists if node.op == "AddN" else variant_sums.zeros_like_list))
-
-
-def flag_kernel() -> Choice:
-    return Choice(_unit(flags.is_clear))

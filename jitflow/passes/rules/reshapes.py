@@ -195,9 +195,7 @@ def _flattened(b: Rewriter, port: Port, before: tuple[Any, ...], after: tuple[An
 @simplify_reshapes.rule(Op("Pack", "x"))
 def pack_one(b: Rewriter, node: Node, x: Port) -> Port | None:
     """Pack(x) -> ExpandDims(x), which copies nothing. Keras passes a layer's weights on as a list of one."""
-    rank, axis = (
-        static_of(x).rank,
-        node.attrs["axis"],
-    )  # a stack of scalars is an index or a shape, which other rules read
+    # A stack of scalars stays: it is an index or a shape, which other rules read.
+    rank, axis = static_of(x).rank, node.attrs["axis"]
     is_valid = len(node.inputs) == 1 and rank and -rank - 1 <= axis <= rank
     return b.op("ExpandDims", x, b.constant(axis, int32)) if is_valid else None
