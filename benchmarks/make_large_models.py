@@ -119,6 +119,18 @@ def gpt2_generate() -> Case:
     return serving(model, generate, tokens(repository, 1, 16), free=0)
 
 
+def t5_generate() -> Case:
+    """Transformers' own `generate` for a model with an encoder and a decoder."""
+    repository = "google-t5/t5-small"
+    model = pretrained("TFAutoModelForSeq2SeqLM", repository)
+
+    def generate(input_ids: Any, attention_mask: Any) -> dict[str, Any]:
+        options = {"min_length": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
+        return {"tokens": model.generate(input_ids, attention_mask=attention_mask, **options)}
+
+    return serving(model, generate, tokens(repository, 1, 16), free=0)
+
+
 def greedy(step: Callable[[Any, Any], Any], prompt: Any) -> dict[str, Any]:
     """Greedy search as a tf.while_loop of standard ops, with a KV cache that grows. `step` takes ids and the cache."""
     import tensorflow as tf
@@ -171,6 +183,9 @@ MODELS: dict[str, Callable[[], Case]] = {
     "gpt2_generate": gpt2_generate,
     "gpt2_loop": gpt2_loop,
     "whisper_loop": whisper_loop,
+    "t5_generate": t5_generate,
+    "efficientnet_b0": partial(application, "EfficientNetB0"),
+    "convnext_tiny": partial(application, "ConvNeXtTiny"),
 }
 
 

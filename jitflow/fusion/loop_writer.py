@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.fusion.loop_inlining import inline_code
+from jitflow.fusion.updates import readers_before_updates
+from jitflow.graph.effects import updates_state
 from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.inference import known_shape, static_of
-from jitflow.graph.loops import Item, LoopVariable, ends_of, order_with_loops, starts_of, variable_of
+from jitflow.graph.loops import Item, LoopVariable, ends_of, nodes_within, order_with_loops, starts_of, variable_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import forward_producers
 from jitflow.graph.predicates import ALWAYS, Predicate, Predicates, loop_predicate
-from jitflow.ir.loops import Compute, DynamicUpdate, Guard, Loop, LoopProgram, LoopValue, Phi, Statement
+from jitflow.ir.loops import Compute, DynamicUpdate, Guard, Loop, LoopProgram, LoopValue, Phi, Statement, Watch
 from jitflow.ops.flow.emit import EMIT
-from jitflow.ops.flow.loop_program import DYNAMIC_UPDATE, FusedLoop
+from jitflow.ops.flow.loop_program import FusedLoop
 from jitflow.ops.maths.elementwise import STORED_TYPES
 
 
@@ -32,7 +34,9 @@ class _Level:
     position: tuple[tuple[str, int], ...]
     first_own: int  # the values from here on are made inside it
     predicates: Predicates  # their literals hold the numbers of values
-    invariant: set[int] = field(default_factory=set)
+    # Its invariants, each with the reads of variables that it depends on, and for each read the flags that it clears.
+    invariant: dict[int, frozenset[int]] = field(default_factory=dict)
+    done_flags: dict[int, list[int]] = field(default_factory=dict)
 
 
 class LoopWriter:
@@ -49,11 +53,13 @@ class LoopWriter:
         self._inline: set[Node] = set()
         self._positions: dict[Node, tuple[tuple[str, int], ...]] = {}
         self._node_count = 0
+        self._only_reads = False
         # These come last in an iteration, so that a loop that waits for its stream's reader is between two steps.
         self._emitting: set[Item] = {*emits, *frames.loops_around(emits)}
 
     def write(self, frame: Frame) -> FusedLoop:
         self._entering = {enter: self._input(enter.inputs[0]) for enter in _in_order(frame.enters)}
+        self._only_reads = not any(map(updates_state, nodes_within([frame])))
         loop = self._loop(frame, ALWAYS, ())
         program = LoopProgram(tuple(self._values), tuple(value for _, value in self.inputs), loop)
         statics = tuple(static_of(Port(node, 0)) for node in frame.exits)
@@ -70,10 +76,11 @@ class LoopWriter:
                 self._define(level, enter, ALWAYS, [self._entering_by(enter)])
         for _, merge, _ in variables:
             self._define(level, merge, ALWAYS, [self._new_value(Port(merge, 0), from_kernel=False)])
-        order, cyclic = order_with_loops(self._frames, frame, self._emitting | _updates_in(frame))
+        order, cyclic = order_with_loops(self._frames, frame, self._emitting, readers_before_updates(frame))
         if cyclic:
             raise IrregularError("an inner loop waits for its own result")
         steps = {item: step for item in order if item not in level.predicates and (step := self._item(level, item))}
+        steps = {item: self._watching(level, step) for item, step in steps.items()}
 
         test = _test_of(level, variables)
         head, body = _split(level, order, steps, (test, True))
@@ -155,14 +162,26 @@ class LoopWriter:
         results = [self._new_value(port, from_kernel=program is None) for port in ports]
         self._define(level, node, predicate, results)
         done_flag = None
-        if is_invariant and not node._is_stateful:
-            level.invariant.update(results)
+        reads = frozenset[int]().union(*(level.invariant.get(value, ()) for value in operands))
+        if is_invariant and node.op == "ReadVariableOp" and self._only_reads:
+            level.invariant[results[0]] = frozenset(results)
+        elif is_invariant and not node._is_stateful:
+            level.invariant |= dict.fromkeys(results, reads)
             if program is None or not all(self._values[value].is_scalar for value in operands + results):
                 done_flag = self._register(dtypes.bool_)
+                for read in reads:
+                    level.done_flags.setdefault(read, []).append(done_flag)
         self._members.append(node)
         self._positions[node] = level.position
         self._inline.update([node] if program and not isinstance(program, DynamicUpdate) else [])
         return Compute(_guard(predicate), tuple(operands), tuple(results), len(self._members) - 1, program, done_flag)
+
+    def _watching(self, level: _Level, step: Statement) -> Statement:
+        """Return a step, which watches its result if it reads a variable that steps which run once depend on."""
+        if not isinstance(step, Compute) or not step.results or step.results[0] not in level.done_flags:
+            return step
+        self._values.append(self._values[step.results[0]]._replace(shape=None))
+        return step._replace(watch=Watch(len(self._values) - 1, tuple(level.done_flags[step.results[0]])))
 
     def _define(self, level: _Level, node: Node, predicate: Predicate, values: Iterable[int]) -> None:
         level.predicates[node] = predicate
@@ -198,11 +217,6 @@ def entry_predicate(loop: Frame, predicates: Predicates) -> Predicate:
     if (predicate := loop_predicate(loop, predicates)) is None:
         raise IrregularError("some of its inputs may be dead while others are live")
     return predicate
-
-
-def _updates_in(frame: Frame) -> set[Item]:
-    """These come after the reads of what they change, so that they can work in place."""
-    return {node for node in frame.nodes if node.op in (DYNAMIC_UPDATE, "TensorStridedSliceUpdate")}
 
 
 def _test_of(level: _Level, variables: list[LoopVariable]) -> int:

@@ -9,7 +9,8 @@ so they stay true while a graph is rewritten.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from jitflow.graph.frames import Frame, Frames
@@ -17,6 +18,8 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import back_edge_producers, forward_producers, past_identities
 
 Item = Node | Frame  # a part of one iteration, in which an inner loop counts as a whole
+
+_NONE: Mapping[Item, Collection[Item]] = MappingProxyType({})
 
 
 class LoopVariable(NamedTuple):
@@ -125,35 +128,50 @@ def item_producers(frames: Frames, frame: Frame) -> dict[Item, list[Item]]:
     return producers
 
 
-def order_with_loops(frames: Frames, frame: Frame, late: Container[Item] = ()) -> tuple[list[Item], set[Item]]:
+def order_with_loops(
+    frames: Frames, frame: Frame, late: Container[Item] = (), yields_to: Mapping[Item, Collection[Item]] = _NONE
+) -> tuple[list[Item], set[Item]]:
     """Return the order, and the items left out because they lie on a cycle, like a loop that waits for its own Exit.
 
-    The `late` items come after all that does not depend on them.
+    The `late` items come after all that does not depend on them. An item also comes after those that it
+    `yields_to`, where they do not depend on it.
     """
     producers = item_producers(frames, frame)
     users: dict[Item, list[Item]] = {item: [] for item in producers}
     for item, waits_for in producers.items():
         for producer in waits_for:
             users[producer].append(item)
-    order = _peel(producers, users, late)
+    order = _peel(producers, users, late, yields_to)
     if len(order) == len(producers):
         return order, set()
-    return order, producers.keys() - {*order, *_peel(users, producers, ())}
+    return order, producers.keys() - {*order, *_peel(users, producers, (), _NONE)}
 
 
-def _peel(before: dict[Item, list[Item]], after: dict[Item, list[Item]], late: Container[Item]) -> list[Item]:
+def _peel(
+    before: dict[Item, list[Item]],
+    after: dict[Item, list[Item]],
+    late: Container[Item],
+    yields_to: Mapping[Item, Collection[Item]],
+) -> list[Item]:
     """Sort depth first, so that a value is used soon after it is made, and a branch's nodes stay together."""
     waiting = {item: len(producers) for item, producers in before.items()}
     ready = [item for item in reversed(waiting) if not waiting[item]]
-    order = []
+    order: dict[Item, None] = {}
     put_off: list[Item] = []
-    while ready or put_off:
-        if ready and ready[-1] in late:
-            put_off.append(ready.pop())
+    yielding: list[Item] = []
+
+    def may_go(item: Item) -> bool:
+        return item not in yields_to or all(other in order for other in yields_to[item])
+
+    while ready or yielding or put_off:
+        if ready and (ready[-1] in late or not may_go(ready[-1])):
+            (put_off if ready[-1] in late else yielding).append(ready.pop())
             continue
-        order.append(item := (ready or put_off).pop())
+        if not ready and yielding:
+            ready.append(yielding.pop(next((k for k, item in enumerate(yielding) if may_go(item)), 0)))
+        order[item := (ready or put_off).pop()] = None
         for user in reversed(after[item]):
             waiting[user] -= 1
             if not waiting[user]:
                 ready.append(user)
-    return order
+    return list(order)

@@ -61,6 +61,13 @@ class SmallProduct(NamedTuple):
 InlineCode = Program | DynamicSlice | DynamicUpdate | SmallProduct
 
 
+class Watch(NamedTuple):
+    """Makes a variable's value a loop invariant for as long as it is the same tensor."""
+
+    previous: int  # holds the tensor that was last read, which keeps any update from changing it in place
+    done_flags: tuple[int, ...]  # cleared when another is read
+
+
 class Compute(NamedTuple):
     """One node: inline if it has a program, and otherwise, or on a fault, through the kernel table."""
 
@@ -70,6 +77,7 @@ class Compute(NamedTuple):
     member: int
     program: InlineCode | None
     done_flag: int | None  # set once a step whose operands are loop invariants has run, so that it runs only once
+    watch: Watch | None = None  # for the read of a variable that such steps depend on
 
 
 class Phi(NamedTuple):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from jitflow.dtypes import Array, as_dtype
 from jitflow.errors import InvalidArgumentError, NotFoundError
 from jitflow.formats.checkpoint import Checkpoint
+from jitflow.formats.kinds import Kind
 from jitflow.graph.evaluation import evaluate, is_evaluable
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, Port, is_variable, traits_of
@@ -48,6 +49,8 @@ def read_state(model: StoredModel, unset: Collection[str] = ()) -> SavedState:
 
 
 def _saved_state(model: StoredModel) -> SavedState:
+    if model.files.kind is Kind.ONNX:
+        return SavedState({model.graph._node(name): value for name, value in model.take_weights().items()})
     if not model.files.restore_op:
         return _by_variable_name(model)
     flat = model.flattened(Request(targets=(model.files.restore_op,)))

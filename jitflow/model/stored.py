@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from jitflow.build.graph import Graph
 from jitflow.build.variables import FROZEN_ATTR
+from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError, NotFoundError, OpError, UnavailableError, UnimplementedError
 from jitflow.formats.checkpoint import Checkpoint
 from jitflow.formats.files import PathLike
@@ -27,6 +28,7 @@ from jitflow.graph.validation import validate
 from jitflow.model.assets import bind_assets
 from jitflow.model.confinement import confine
 from jitflow.model.guessing import guess_signature
+from jitflow.model.large_weights import move_to_variables
 from jitflow.ops.user import SuppliedOps
 from jitflow.passes.inlining import inline_functions
 from jitflow.passes.prune import Request, prune
@@ -47,6 +49,7 @@ class _Contents(NamedTuple):
     files: ModelFiles
     graph: Graph
     frames: Frames
+    weights: dict[str, Array]  # of an ONNX model's variables, until they are taken
 
 
 class StoredModel:
@@ -83,11 +86,23 @@ class StoredModel:
     def _loaded(self) -> _Contents:
         """Return the contents, which a closed model reads again from its files if it is still applied or drawn."""
         if (contents := self._contents) is None:
-            if _version_of(self._watched) != self._version:
-                message = f"{self.graph_file} or its checkpoint has changed or gone"
-                raise UnavailableError(f"the model is closed, and cannot be read again: {message}")
-            contents = self._contents = _read_contents(self._source, self._tags, self.supplied_ops)
+            contents = self._contents = self._read_again("the model is closed, and")
         return contents
+
+    def take_weights(self) -> dict[str, Array]:
+        """Return the values of an ONNX model's variables by name. No copy is kept, so a second call reads the file."""
+        contents = self._loaded()
+        if not any(map(is_variable, contents.graph.nodes)):
+            return {}
+        weights = dict(contents.weights)
+        contents.weights.clear()
+        return weights or self._read_again("the model's weights").weights
+
+    def _read_again(self, what: str) -> _Contents:
+        if _version_of(self._watched) != self._version:
+            message = f"{self.graph_file} or its checkpoint has changed or gone"
+            raise UnavailableError(f"{what} cannot be read again: {message}")
+        return _read_contents(self._source, self._tags, self.supplied_ops)
 
     @property
     def default_name(self) -> str | None:
@@ -133,11 +148,12 @@ class StoredModel:
 def _read_contents(path: PathLike, tags: Iterable[str] | str | None, ops: SuppliedOps) -> _Contents:
     graph = Graph._internal(is_shown=True)
     if file := onnx_file(Path(path).expanduser()):
-        return _Contents(_add_onnx_file(graph, file, ops), graph, validate(graph))
+        files, weights = _add_onnx_file(graph, file, ops), move_to_variables(graph)
+        return _Contents(files, graph, validate(graph), weights)
     files, graph_def = read_model_files(path, tags)
     try:
         _add_model_graph(graph, graph_def, files)
-        return _Contents(files, graph, validate(graph))
+        return _Contents(files, graph, validate(graph), {})
     except OpError as error:
         raise type(error)(f"{files.graph_file}: {error.message}", error.node) from None
 

@@ -40,6 +40,7 @@ class Traits:
     identity: bool = False  # each output is the matching input, and nothing is checked
     alias: bool = False  # each output is its first input's own buffer, so it shows later updates of a variable
     in_place: bool = False  # TensorFlow overwrites the first input with the result
+    overwrites: bool = False  # its kernel changes only a part of the first input, if nothing else holds that
     view_of: int | None = None  # the input over which each output can be given as an offset and strides
     reshapes: bool = False  # that view holds all of the input's elements, in their order
     concatenates: slice | None = None  # the inputs that are copied side by side into the result

@@ -26,8 +26,9 @@ from jitflow.passes.rules.dynamic_slices import lower_indexing, lower_windows
 from jitflow.passes.rules.epilogues import fold_epilogues
 from jitflow.passes.rules.fillers import size_fillers
 from jitflow.passes.rules.freezing import freeze_variables
-from jitflow.passes.rules.hoisting import hoist_input_products
+from jitflow.passes.rules.hoisting import expose_invariant_gathers, hoist_input_products
 from jitflow.passes.rules.identities import remove_bool_casts, remove_identities
+from jitflow.passes.rules.kv_caches import grow_caches_at_their_end, make_room_in_caches, split_stacked_caches
 from jitflow.passes.rules.layout import put_channels_last
 from jitflow.passes.rules.list_shapes import refine_list_shapes
 from jitflow.passes.rules.onnx_nodes import expand_onnx_nodes
@@ -35,6 +36,7 @@ from jitflow.passes.rules.pad_fusion import fuse_pads
 from jitflow.passes.rules.projections import add_biases_first, join_projections, lower_einsums
 from jitflow.passes.rules.reshapes import fold_tensordots, simplify_reshapes, simplify_transposes, sink_reshapes
 from jitflow.passes.rules.shape_arithmetic import merge_shape_arithmetic
+from jitflow.passes.rules.slices import drop_unit_batches, hoist_slices
 from jitflow.passes.rules.stacks import refine_stacks
 from jitflow.passes.rules.transposes import fold_transposes
 
@@ -67,6 +69,8 @@ REWRITES: list[Pass] = [
     simplify_transposes,
     fold_tensordots,
     simplify_reshapes,
+    drop_unit_batches,
+    hoist_slices,
     restore_dilations,
     fuse_pads,
     lower_einsums,
@@ -75,6 +79,10 @@ REWRITES: list[Pass] = [
     fold_transposes,
     remove_full_masks,
     fuse_attention,
+    split_stacked_caches,
+    make_room_in_caches,
+    grow_caches_at_their_end,
+    expose_invariant_gathers,
     join_projections,
     hoist_input_products,
     expand_batch_norms,

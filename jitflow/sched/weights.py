@@ -32,7 +32,7 @@ from jitflow.sched.forking import undisturbed
 
 MOST_FROZEN_BYTES = 32 << 20  # a model with less gains more from having its variables built into its code
 
-_LEAST_ELEMENTS = 1 << 15
+LEAST_PACKED_ELEMENTS = 1 << 15
 _LEAST_COLUMNS, _LEAST_DEPTH = 48, 64  # a smaller matrix would be mostly padding
 _BLOCK_BYTES = 16 << 20  # matrices share blocks of about this size, to fill huge pages
 
@@ -68,7 +68,7 @@ class WeightStore:
         return resources.get_or_create(WeightStore, WeightStore)
 
     def constant(self, array: Array, dtype: DType) -> Constant:
-        if array.size < _LEAST_ELEMENTS or dtype is not dtypes.float32:
+        if array.size < LEAST_PACKED_ELEMENTS or dtype is not dtypes.float32:
             return Constant(array, dtype)
         return self._constants.get(id(array)) or self._constants.setdefault(id(array), _SharedConstant(array, dtype))
 
@@ -113,7 +113,12 @@ class WeightStore:
     def _job(self, source: Held | Constant, uses: Uses) -> _Job | None:
         """Return how to pack a variable or a constant, if it is a large weight that is not packed yet."""
         value = _value_of(source)
-        if not value or len(uses.layouts) != 1 or is_packed(value.handle) or Value(value.handle).size < _LEAST_ELEMENTS:
+        if (
+            not value
+            or len(uses.layouts) != 1
+            or is_packed(value.handle)
+            or Value(value.handle).size < LEAST_PACKED_ELEMENTS
+        ):
             return None
         from jitflow.ops.matrices.packed import matrix_shape
 

@@ -28,6 +28,7 @@ from jitflow.ir.loops import (
     Phi,
     SmallProduct,
     Statement,
+    Watch,
 )
 from jitflow.ir.nests import Program
 from jitflow.native.calls import DONE, SUSPENDED, Call, Context
@@ -94,10 +95,21 @@ class _Emitter:
             self._phi(step)
         elif step.done_flag is None:
             self._compute(step, unchecked)
+            if step.watch:
+                self._watch(step.results[0], step.watch)
         else:
             with self._values.only_if(((step.done_flag, False),)):
+                self._values.release(step.results)  # from before a variable changed
                 self._compute(step, unchecked)
                 self._values.store(step.done_flag, 1)
+
+    def _watch(self, value: int, watch: Watch) -> None:
+        builder, values = self._builder, self._values
+        with values.rarely(builder.icmp_unsigned("!=", values.handle(value), values.handle(watch.previous))):
+            values.release([watch.previous])
+            builder.store(values.reference(value, move=False), values.slot(watch.previous))
+            for flag in watch.done_flags:
+                values.store(flag, 0)
 
     def _compute(self, step: Compute, unchecked: Guard) -> None:
         builder, values = self._builder, self._values

@@ -97,9 +97,10 @@ def predicates_of(step: Statement) -> list[int]:
 
 
 def computed_once(loop: Loop) -> list[int]:
-    """The results and the flags of the loop's own steps that run only once."""
+    """The results and the flags of the loop's own steps that run only once, and the tensors that it watches."""
     steps = [step for step in (*loop.head, *loop.body) if isinstance(step, Compute)]
-    return [value for step in steps if step.done_flag is not None for value in (*step.results, step.done_flag)]
+    once = [value for step in steps if step.done_flag is not None for value in (*step.results, step.done_flag)]
+    return once + [step.watch.previous for step in steps if step.watch]
 
 
 def _own_values(step: Statement) -> tuple[int, ...]:

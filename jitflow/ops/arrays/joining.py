@@ -66,6 +66,7 @@ def _concatenated(values: list[Static], axis: Static) -> Static:
     "ConcatV2",
     "values: N*T, axis: Tidx -> output: T",
     "Tidx: index = int32",
+    overwrites=True,
     shape=_concatenated,
     concatenates=slice(-1),
 )

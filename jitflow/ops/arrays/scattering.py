@@ -104,6 +104,7 @@ for _name, _combine, _types in [
         "tensor: T, indices: Tindices, updates: T -> output: T",
         _types,
         shape=_scattered_shape if _combine else _updated_static,
+        overwrites=True,
     )(_tensor_scatter(_combine))
 
 

@@ -201,6 +201,7 @@ def assign_strided(target: Array, begin: Array, end: Array, strides: Array, valu
     "input: T, begin: Index, end: Index, strides: Index, value: T -> output: T",
     "Index: index",
     shape=same_shape,
+    overwrites=True,
 )
 def strided_slice_update(
     x: Array,

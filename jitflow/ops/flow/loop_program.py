@@ -51,7 +51,9 @@ def dynamic_slice(x: Array, indices: list[Array], *, wraps: bool = False, span: 
     return x[(*outer, slice(last, last + span) if span else last)]
 
 
-@op(DYNAMIC_UPDATE, "input: T, row: T, indices: N*Index -> output: T", "Index: index", shape=same_shape)
+@op(
+    DYNAMIC_UPDATE, "input: T, row: T, indices: N*Index -> output: T", "Index: index", shape=same_shape, overwrites=True
+)
 def dynamic_update(x: Array, row: Array, indices: list[Array]) -> Array:
     """Return `x` with `row` in place of `x[i, j]`."""
     place, result = _place(x, indices, wraps=False), x.copy()

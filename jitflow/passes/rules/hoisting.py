@@ -10,13 +10,15 @@ from __future__ import annotations
 from functools import partial, reduce
 
 from jitflow import dtypes
+from jitflow.dtypes import Array
 from jitflow.graph.induction import Counter
 from jitflow.graph.inference import static_of
 from jitflow.graph.loops import invariant_at
 from jitflow.graph.node import Node, Port
 from jitflow.ops.static import is_known
 from jitflow.passes.edits import Builder, control_dependencies
-from jitflow.passes.patterns import Op
+from jitflow.passes.patterns import Const, Op
+from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import Rewriter, RuleSet
 from jitflow.passes.rules.sequences import has_loops, has_no_reference_updates, sequence_and_counter
 
@@ -26,6 +28,18 @@ _MOST_ELEMENTS = 1 << 24  # of the moved product, if the sequence's length is kn
 _MOST_GROWTH = 16  # over the sequence itself, if it is not
 
 hoist_input_products = RuleSet("hoist_input_products", when=has_loops)
+expose_invariant_gathers = RuleSet("expose_invariant_gathers", when=has_loops)
+
+
+@expose_invariant_gathers.rule(Op("ResourceGather", "variable", Const("indices"), batch_dims=0), allows_effects=True)
+def gather_from_read(b: Rewriter, gather: Node, variable: Port, indices: Array) -> Port | None:
+    """ResourceGather(v, Const) -> Gather(Read(v), Const) in a loop, which then gathers only when `v` has changed."""
+    rows = (static_of(variable).element or (None,))[0]
+    is_in_range = rows and indices.size > 1 and 0 <= indices.min() <= indices.max() < rows
+    if not is_in_range or not invariant_at(variable) or TARGET_ATTR in gather.attrs:
+        return None
+    read = b.succeed(gather, b.op("ReadVariableOp", variable, dtype=gather.attrs["dtype"]))
+    return b.op("Gather", read, gather.inputs[1])
 
 
 @hoist_input_products.rule(Op("MatMul", transpose_a=False, transpose_b=False))

@@ -12,6 +12,7 @@ from jitflow import dtypes
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
+from jitflow.graph.loops import is_loop_switch
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.predicates import Predicate, find_predicates
 from jitflow.ops.static import SymbolicStatic, has_symbols
@@ -40,6 +41,11 @@ class Placement:
         predicates, awaited = find_predicates(frames), find_awaited_effects(frames)
         self._root, self._positions = frames.root, {node: position for position, node in enumerate(frames.of)}
         self._conditions = {node: predicates[node] | awaited[node] | {frame} for node, frame in frames.of.items()}
+        self._frames = frames.of
+        self._body_pivots: dict[Hashable, list[Node]] = {}  # by frame
+        for node in filter(_is_pivot, frames.of):
+            if is_loop_switch(node.inputs[0].node) and node.inputs[0].slot and not node.control_inputs:
+                self._body_pivots.setdefault(frames.of[node], []).append(node)
         self._dispensable: set[Node] = set()
         self.equals: dict[Node, list[Node]] = {}  # those that give the same sizes there, in topological order
         self._origins: dict[Hashable, tuple[Port, int]] = {}  # the first tensor there that has a size, and its axis
@@ -89,7 +95,13 @@ class Placement:
 
     def anchors(self, port: Port) -> list[Node]:
         """Return the control inputs that a constant needs if it is to be an operand beside this one."""
-        return [] if self._root in self.conditions(port.node) else list(control_dependencies(port))
+        node, conditions = port.node, self.conditions(port.node)
+        if self._root in conditions and node._node_class is not NodeClass.ENTER:
+            return []
+        # A control edge from the tensor itself would keep it from being merged into its user.
+        pivots = () if node._is_control_flow or is_constant(node) else self._body_pivots.get(self._frames.get(node), ())
+        fitting = [pivot for pivot in pivots if self._conditions[pivot] <= conditions and node.graph._has_node(pivot)]
+        return fitting[:1] or list(control_dependencies(port))
 
 
 def _holds_symbols(node: Node) -> bool:

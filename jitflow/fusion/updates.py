@@ -1,0 +1,33 @@
+"""Finds the order in which a loop can update its tensors in place: each after all that reads it as it was."""
+
+from __future__ import annotations
+
+from jitflow.graph.frames import Frame
+from jitflow.graph.loops import Item, variable_at
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
+from jitflow.graph.order import past_identities
+
+
+def readers_before_updates(loop: Frame) -> dict[Item, list[Item]]:
+    """Return, for each node that may overwrite what the loop carries, the nodes that read that or a view of it."""
+    found: dict[Item, list[Item]] = {}
+    own = set(loop.nodes)
+    for node in loop.nodes:
+        if traits_of(node).overwrites:
+            target = past_identities(node.inputs[0])
+            if target.node in found or variable_at(target):
+                found[node] = [reader for reader in _readers(target, node) if reader in own]
+    return found
+
+
+def _readers(tensor: Port, update: Node) -> list[Node]:
+    readers: dict[Node, None] = {}
+    for node, slot in (ports := [tensor]):
+        for edge in node.out_edges:
+            reader = edge.dst
+            if edge.src_output != slot or reader is update or reader in readers or reader._is_control_flow:
+                continue
+            readers[reader] = None
+            if reader._node_class is NodeClass.IDENTITY or traits_of(reader).view_of == edge.dst_input:
+                ports += [Port(reader, index) for index in range(len(reader._output_types))]
+    return list(readers)
