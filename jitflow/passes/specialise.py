@@ -21,6 +21,7 @@ from jitflow.passes.rules.control_dependencies import relax_control_dependencies
 from jitflow.passes.rules.cse import eliminate_common_subexpressions
 from jitflow.passes.rules.decompositions import decompose
 from jitflow.passes.rules.dense_lists import replace_lists
+from jitflow.passes.rules.depthwise import lower_grouped_convolutions
 from jitflow.passes.rules.dilation import restore_dilations
 from jitflow.passes.rules.dynamic_slices import lower_indexing, lower_windows
 from jitflow.passes.rules.epilogues import fold_epilogues
@@ -72,6 +73,7 @@ REWRITES: list[Pass] = [
     drop_unit_batches,
     hoist_slices,
     restore_dilations,
+    lower_grouped_convolutions,
     fuse_pads,
     lower_einsums,
     add_biases_first,

@@ -26,6 +26,7 @@ from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Environment, Resources, readable_folders, stream_starts
 from jitflow.ops.flow.steps import is_step_marker
 from jitflow.ops.state.variables import variable_shape
+from jitflow.ops.static import element_count
 from jitflow.ops.user import UserOpDef
 from jitflow.passes.device_kinds import lowered_for_device
 from jitflow.sched.compiled import layout
@@ -182,6 +183,13 @@ class Executable:
     def variable_shapes(self) -> dict[str, Shape]:
         """Return the present shapes of the variables that the plan uses, by node name."""
         return {node.name: variable_shape(cell) for node, cell in self.variable_cells().items()}
+
+    def weight_bytes(self) -> int:
+        """Return the size of the plan's constants, and of its variables as they are declared."""
+        constants = [node.attrs["value"] for node in self.graph.nodes if node._node_class is NodeClass.CONSTANT]
+        variables = [node.attrs for node in self.variable_cells()]
+        declared = [(element_count(attrs["shape"].dims) or 0) * attrs["dtype"].itemsize for attrs in variables]
+        return sum(value.nbytes for value in constants) + sum(declared)
 
     def variable_cells(self) -> dict[Node, Held]:
         return {node: held for node, held in self._values.items() if is_variable(node) and isinstance(held, Held)}

@@ -242,6 +242,13 @@ def test_the_epilogue_follows_the_whole_sum(rng, depth):
     check_op("MatMul", x.reshape(20, -1), w.reshape(-1, 40))
 
 
+@pytest.mark.parametrize("count", [256, 300, 523])
+def test_threads_share_a_wide_winograd_filter(rng, count):
+    x, w = whole(rng, "float32", 1, 13, 14, 33), whole(rng, "float32", 3, 3, 33, count)
+    x[0, 5, 6, 7] = np.inf  # its tiles are summed plainly
+    check_with_epilogue(rng, chain("float32", RESIDUAL), "Conv2D", x, w, strides=(1, 1, 1, 1), padding="SAME")
+
+
 def test_winograd_convolution_is_as_precise_as_the_plain_sum(rng):
     x, w = rng.standard_normal((1, 12, 12, 64)) + 3, rng.standard_normal((3, 3, 64, 32))
     inputs = [x.astype("float32"), w.astype("float32")]

@@ -84,3 +84,11 @@ def test_keys_that_are_transposed_as_a_stack_of_matrices_are_transposed_once():
 
     ops = Specialised(build, (None, 2, None, 4)).check(normal(3, 2, 5, 4))
     assert (ops["Transpose"], ops["Reshape"]) == (1, 0)
+
+
+@pytest.mark.parametrize(("window", "stride", "padding"), [(7, 1, "SAME"), (3, 2, "VALID"), (4, 3, "SAME")])
+def test_a_group_for_each_channel_is_a_depthwise_convolution(window, stride, padding):
+    graph = Specialised(lambda x, w: jf.nn.conv2d(x, w, stride, padding), (None, 9, 11, 5), (window, window, 1, 5))
+    x = normal(2, 9, 11, 5)
+    x[0, 3, 3, 1] = np.inf
+    assert graph.check(x, normal(window, window, 1, 5))["DepthwiseConv2dNative"] == 1

@@ -13,7 +13,7 @@ import jitflow as jf
 from jitflow.fusion import pipeline
 from jitflow.native.loader import LOADER
 from jitflow.sched import backoff
-from jitflow.session.tiers import progress, tier
+from jitflow.session.tiers import progress
 
 
 def halving():
@@ -47,7 +47,7 @@ async def test_a_second_run_has_the_fused_code_that_is_cached_and_compiles_nothi
         await session.run(y, {x: np.ones(3)})
     queued = []
     monkeypatch.setattr("jitflow.sched.loop_watcher.FIRST_REVIEW", 1 << 60)  # a loaded machine makes any run long
-    monkeypatch.setattr(tier, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("jitflow.session.tiers.plan._PATIENCE_SECONDS", 60)
     monkeypatch.setattr(LOADER._queue, "put", lambda unit, rank: queued.append(unit))
     async with jf.Session(graph) as session:
         function = session.make_callable(y, [x])
@@ -109,7 +109,7 @@ async def test_nothing_is_shown_in_a_log_or_for_a_short_wait(stream, quiet_secon
 
 @pytest.mark.parametrize(("fed", "is_long"), [(3, False), (1_000_000, True)])
 async def test_a_first_run_that_is_bound_to_be_long_has_cached_code_from_its_start(fed, is_long, monkeypatch):
-    monkeypatch.setattr(tier, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("jitflow.session.tiers.plan._PATIENCE_SECONDS", 60)
     monkeypatch.setattr("jitflow.session.tiers.plan._HEAD_START_SECONDS", 30)
     with jf.Graph() as graph:
         n = jf.placeholder(jf.int32, [])
@@ -138,3 +138,15 @@ def test_a_slow_run_pauses_only_while_that_helps_and_within_its_allowance(monkey
         assert backoff.pause(0.02, 1, lambda: True) == pytest.approx(0.2, abs=0.003)
         assert backoff.pause(0.02, backoff.allowance(9, timeout=0.4), lambda: True) == pytest.approx(0.05, abs=0.003)
         assert backoff.pause(0.02, 1, lambda: False) == 0
+
+
+async def test_a_large_model_has_cached_code_from_its_first_run(monkeypatch):
+    monkeypatch.setattr("jitflow.session.tiers.plan._PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("jitflow.session.tiers.plan._LARGE_MODEL_BYTES", 1000)
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [2, 20])
+        y = jf.tanh(x @ np.eye(20, dtype=np.float32))
+    for jit in ("fused", "auto"):
+        async with jf.Session(graph, jit=jit) as session:
+            np.testing.assert_allclose(await session.run(y, {x: np.ones((2, 20))}), np.tanh(1), 1e-6)
+            assert tier_lines(session, y, [x])[0] == "now: fused for these shapes"

@@ -114,33 +114,28 @@ def dots(dtype: DType) -> ir.Module:
     """Return the micro-kernel for contiguous rows of `a` and a `b` whose columns are contiguous in each segment.
 
     It takes the whole depth at once. The rows meet a few columns in turn, so that those are read from memory once.
+    Those lie far apart, because the hardware prefetcher reads several long streams a third faster than one.
     """
     strip = Job.begin(Strip, dtype, 5)
     builder, (_, first, end, sums, sums_step) = strip.builder, strip.arguments
-    b, column_step, length, end = (
-        strip.at(strip.b),
-        strip.b_panel_step,
-        strip.depth * dtype.itemsize,
-        strip.elements(end),
-    )
-    with counted(builder, strip.elements(first), end, DOTS_AT_ONCE) as column, counted(builder, 0, strip.rows) as row:
-        columns = [b.skip(np.minimum(column + index, end - 1) * column_step) for index in range(DOTS_AT_ONCE)]
-        a, totals = (
-            strip.at(strip.word(strip.a_rows, row)),
-            [Variable(strip.vectors.constant(0, dtype)) for _ in columns],
-        )
-        prefetcher = Prefetcher(strip, row * (length >> strip.vector_bytes.bit_length() - 1) * strip.ahead_step)
-        with counted(builder, 0, strip.segments) as segment:
-            shift = strip.word(strip.segment_offsets, segment)
-            for vectors, offset in strip.spans(0, length):
-                prefetcher.step(columns[:1])
-                a_vector = a.skip(segment * length + offset).load(vectors)
-                for start, total in zip(columns, totals, strict=True):
-                    total.set(multiply_add(a_vector, start.skip(shift + offset).load(vectors), total.get()))
-        result = lane_sums([total.get() for total in totals])
-        target = strip.at(sums).skip(row * sums_step).after(column)
-        for is_whole in cases(builder, convert(end - column >= DOTS_AT_ONCE, np.int64), range(2)):
-            (result.vectors if is_whole else result.vectors.first(end - column)).store(result, target.pointer)
+    b, length, first, end = strip.at(strip.b), strip.depth * dtype.itemsize, strip.elements(first), strip.elements(end)
+    apart = (end - first + DOTS_AT_ONCE - 1) >> DOTS_AT_ONCE.bit_length() - 1
+    for fetches_ahead in cases(builder, np.minimum(strip.ahead_step, 1), range(2)):
+        with counted(builder, first, first + apart) as column, counted(builder, 0, strip.rows) as row:
+            places = [np.minimum(column + index * apart, end - 1) for index in range(DOTS_AT_ONCE)]
+            columns, a = [b.skip(x * strip.b_panel_step) for x in places], strip.at(strip.word(strip.a_rows, row))
+            totals = [Variable(strip.vectors.constant(0, dtype)) for _ in columns]
+            prefetcher = Prefetcher(strip, row * (length >> strip.vector_bytes.bit_length() - 1) * strip.ahead_step)
+            with counted(builder, 0, strip.segments) as segment:
+                shift = strip.word(strip.segment_offsets, segment)
+                for vectors, offset in strip.spans(0, length):
+                    prefetcher.step(columns * fetches_ahead)
+                    a_vector = a.skip(segment * length + offset).load(vectors)
+                    for start, total in zip(columns, totals, strict=True):
+                        total.set(multiply_add(a_vector, start.skip(shift + offset).load(vectors), total.get()))
+            result, target = lane_sums([total.get() for total in totals]), strip.at(sums).skip(row * sums_step)
+            for lane, place in enumerate(places):
+                target.after(place).store(shuffle(result, result, [lane]))
     return strip.finish()
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitflow.codegen.dense.jobs import DOTS_AT_ONCE, PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
 from jitflow.kernels.dense.packing import kept_packing, pack, panel_step, scratch_bytes
 from jitflow.kernels.dense.product import (
     UNSPLIT_DEPTH,
@@ -167,8 +167,8 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
         if product.packed:
             strip.b = product.packed + offset // PANEL_BYTES * product.panel_step + done * PANEL_BYTES
             _aim_ahead(product, strip, rows, done, _columns_to_next(product, column_block, worker))
-        elif product.by_dots and depth * product.width > _CACHED_BYTES:
-            strip.ahead, strip.ahead_step = DOTS_AT_ONCE * product.b_column_step, PANEL_BYTES
+        elif product.by_dots and rows > 1 and depth * product.width > _CACHED_BYTES:
+            strip.ahead, strip.ahead_step = product.b_column_step, ceil_div(PANEL_BYTES, rows)
         elif product.scratch:
             source, strip.b = strip.b, product.scratch + worker * scratch_bytes(address)
             pack(address, strip.b, source, strip.width, length)
@@ -206,6 +206,12 @@ def _columns_to_next(product: Product, column_block: int, worker: int) -> int:
     return (following - column_block) * product.block_width
 
 
+@inlined
+def rows_of_next_strip(rows: int) -> int:
+    """Return how many of the remaining rows to take, so that no strip has only one or two."""
+    return 4 if STRIP_ROWS < rows < 9 else min(rows, STRIP_ROWS)
+
+
 @routine
 def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, rows: int) -> None:
     product, strip, loops = Product(address), Strip(strip_address), Loops(Product(address).loops)
@@ -223,7 +229,7 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
         and strip.width >= WIDEST_TILE
     )
     while rows:
-        count = 4 if STRIP_ROWS < rows < 9 else min(rows, STRIP_ROWS)
+        count = rows_of_next_strip(rows)
         for row in range(count):
             strip.a_rows[row] = line_start + pixel * product.row_step
             pixel += 1

@@ -11,7 +11,7 @@ must be large beside that error. A tile that fails, or has an infinity or a NaN,
 from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Patch, Strip, Tile
-from jitflow.kernels.dense.blocks import BLOCK_BYTES
+from jitflow.kernels.dense.blocks import BLOCK_BYTES, rows_of_next_strip
 from jitflow.kernels.dense.geometry import Geometry, across_of, down_of
 from jitflow.kernels.dense.packing import WINOGRAD, panel_step
 from jitflow.kernels.dense.product import WIDEST_TILE, nanoseconds_for
@@ -37,6 +37,7 @@ _POSITIONS = 16
 _TRANSFORM_COST = 16  # of one channel of one pixel, in the multiplications that a convolution must have to repay it
 _LEAST_TILES = 4 * STRIP_ROWS  # in a block; fewer do not repay reading a filter that is 16/9 as large
 _SCRATCH_BYTES = 192 << 10
+_MOST_TILES_TO_SHARE = 64  # with no more, the threads share a large filter out, and each transforms every tile
 
 
 class Transforms(Struct):
@@ -64,6 +65,7 @@ class Job(Struct):
     scratch: int
     block_tiles: int
     tiles: int
+    block_width: int  # of the output channels that one task gives
 
 
 @inlined
@@ -110,7 +112,7 @@ def _plane_bytes(job: Job, width: int) -> int:
 @inlined
 def _worker_bytes(job: Job) -> int:
     """16 planes before the products and one of zeros, 16 after and one for what lies past the result, and the Tiles."""
-    planes = (_POSITIONS + 1) * (_plane_bytes(job, _widths(job)[0]) + _plane_bytes(job, _widths(job)[1]))
+    planes = (_POSITIONS + 1) * (_plane_bytes(job, _widths(job)[0]) + _plane_bytes(job, job.block_width))
     return planes + _plane_bytes(job, size_of(Tile))
 
 
@@ -124,12 +126,15 @@ def convolve(address: int) -> int:
     blocks = (
         ceil_div(job.tiles, threads * max(_SCRATCH_BYTES // (_POSITIONS * (depth + width)), _LEAST_TILES)) * threads
     )
-    job.block_tiles = ceil_div(job.tiles, blocks * STRIP_ROWS) * STRIP_ROWS
+    job.block_tiles, job.block_width = ceil_div(job.tiles, blocks * STRIP_ROWS) * STRIP_ROWS, width
+    if job.tiles <= _MOST_TILES_TO_SHARE and width >= 2 * threads * WIDEST_TILE:
+        job.block_tiles, job.block_width = job.tiles, ceil_div(width, threads * WIDEST_TILE) * WIDEST_TILE
     transformed, scratch = _transformed_filter(address), new_buffer(context, threads * _worker_bytes(job))
     if transformed and scratch:
         job.filter, job.scratch = Value(transformed).data, Value(scratch).data
         work = nanoseconds_for(job.tiles * _POSITIONS, Value(job.weights).dims[2], width)
-        parallel_for(context, address_of(_convolve_block), address, ceil_div(job.tiles, job.block_tiles), work)
+        tasks = ceil_div(job.tiles, job.block_tiles) * ceil_div(width, job.block_width)
+        parallel_for(context, address_of(_convolve_block), address, tasks, work)
     release_any(context, transformed)
     release_any(context, scratch)
     return SUSPENDED if is_stopping(context) else DONE if transformed and scratch else DECLINED
@@ -164,9 +169,11 @@ def _transformed_filter(address: int) -> int:
 
 
 @inlined
-def _set_square(pixels: int, side: int, images: Value, image: int, top: int, left: int, outside: int) -> None:
+def _set_square(
+    pixels: int, side: int, images: Value, offset: int, image: int, top: int, left: int, outside: int
+) -> None:
     height, length, width = images.dims[1], images.dims[2], images.dims[3] * images.itemsize
-    corner = images.data + ((image * height + top) * length + left) * width
+    corner = images.data + offset + ((image * height + top) * length + left) * width
     for index in range(side * side):
         words(pixels)[index] = corner + (index // side * length + index % side) * width
     if min(top, left) < 0 or top + side > height or left + side > length:
@@ -176,16 +183,17 @@ def _set_square(pixels: int, side: int, images: Value, image: int, top: int, lef
 
 
 @routine
-def _convolve_block(address: int, block: int, worker: int) -> None:
+def _convolve_block(address: int, task: int, worker: int) -> None:
     job, patch = Job(address), Patch(on_stack(Patch))
     if is_stopping(job.context):
         return
-    down, across, (depth, width) = down_of(job.geometry), across_of(job.geometry), _widths(job)
-    before_step, after_step = _plane_bytes(job, depth), _plane_bytes(job, width)
+    down, across, (depth, whole_width) = down_of(job.geometry), across_of(job.geometry), _widths(job)
+    part, block = divmod(task, ceil_div(job.tiles, job.block_tiles))
+    offset, first = part * job.block_width, block * job.block_tiles
+    width, count = min(job.block_width, whole_width - offset), min(job.block_tiles, job.tiles - first)
+    before_step, after_step = _plane_bytes(job, depth), _plane_bytes(job, job.block_width)
     before = job.scratch + worker * _worker_bytes(job)
     zeros, after = before + _POSITIONS * before_step, before + (_POSITIONS + 1) * before_step
-    first = block * job.block_tiles
-    count = min(job.block_tiles, job.tiles - first)
     spare, tiles = after + _POSITIONS * after_step, after + (_POSITIONS + 1) * after_step
 
     zero_bytes(zeros, depth)
@@ -194,46 +202,47 @@ def _convolve_block(address: int, block: int, worker: int) -> None:
     for tile in range(count):
         patch.tile, patch.planes = tiles + tile * size_of(Tile), before + tile * depth
         pixels = address_of(Tile(patch.tile).pixels)
-        _set_square(pixels, 4, Value(job.image), image, y - down.before, x - across.before, zeros)
+        _set_square(pixels, 4, Value(job.image), 0, image, y - down.before, x - across.before, zeros)
         call_address(Transforms(job.transforms).image, address_of(patch))
         image, y, x = _next_place(job, image, y, x)
 
+    panel, (step, position_step) = offset // PANEL_BYTES, _filter_steps(job)
     for position in range(_POSITIONS):
-        b = job.filter + position * _filter_steps(job)[1]
-        _multiply(address, before + position * before_step, b, after + position * after_step, count)
+        b = job.filter + position * position_step + panel * step
+        _multiply(address, before + position * before_step, b, after + position * after_step, count, width)
 
-    patch.width, patch.plane_step, patch.least = width, after_step, job.filter + _POSITIONS * _filter_steps(job)[1]
+    patch.width, patch.plane_step, patch.least = width, after_step, job.filter + _POSITIONS * position_step + offset
     patch.weights, patch.weights_step, patch.weights_panel_step = _weights_layout(job)
+    patch.weights += panel * patch.weights_panel_step
     patch.depth, patch.outside = Value(job.weights).dims[2], spare
     image, y, x = _place_of(job, first)
     left = x
     for tile in range(count):
         patch.tile, patch.planes = tiles + tile * size_of(Tile), after + tile * width
-        _set_square(address_of(patch.pixels), 2, Value(job.result), image, y, x, spare)
+        _set_square(address_of(patch.pixels), 2, Value(job.result), offset, image, y, x, spare)
         if call_address(Transforms(job.transforms).result, address_of(patch)):
             _sum_plainly(address, address_of(patch), before, spare + width)
         if job.epilogue_pass and (x + 2 >= across.places or tile == count - 1):
             for line in range(y, min(y + 2, down.places)):
-                _apply_epilogue(
-                    job, (image * down.places + line) * across.places + left, min(x + 2, across.places) - left
-                )
+                pixel = (image * down.places + line) * across.places + left
+                _apply_epilogue(job, pixel, min(x + 2, across.places) - left, offset, width)
             left = 0
         image, y, x = _next_place(job, image, y, x)
 
 
 @inlined
-def _apply_epilogue(job: Job, first_pixel: int, pixels: int) -> None:
-    strip, width = Strip(on_stack(Strip)), _widths(job)[1]
-    strip.c, strip.c_step, strip.rows = Value(job.result).data + first_pixel * width, width, pixels
-    strip.operands, strip.row, strip.column = job.operands, first_pixel, 0
-    call_address(job.epilogue_pass, address_of(strip), 0, width, strip.c, width)
+def _apply_epilogue(job: Job, first_pixel: int, pixels: int, offset: int, width: int) -> None:
+    strip, step = Strip(on_stack(Strip)), _widths(job)[1]
+    strip.c, strip.c_step, strip.rows = Value(job.result).data + first_pixel * step + offset, step, pixels
+    strip.operands, strip.row, strip.column = job.operands, first_pixel, offset // Value(job.result).itemsize
+    call_address(job.epilogue_pass, address_of(strip), 0, width, strip.c, step)
 
 
 @routine
 def _sum_plainly(address: int, patch_address: int, square: int, results: int) -> None:
     """Compute a tile as a product of four rows. `square` has room for 16 pixels of the image, `results` for four."""
     job, patch, strip, lines = Job(address), Patch(patch_address), Strip(on_stack(Strip)), stack_words(3)
-    weights, (depth, width) = Value(job.weights), _widths(job)
+    weights, depth, width = Value(job.weights), _widths(job)[0], patch.width
     for index in range(_POSITIONS):
         copy_bytes(square + index * depth, Tile(patch.tile).pixels[index], depth)
     for line in range(3):
@@ -243,7 +252,7 @@ def _sum_plainly(address: int, patch_address: int, square: int, results: int) ->
         strip.a_rows[index] = square + (index // 2 * 4 + index % 2) * depth
     strip.rows, strip.a_step = 4, Value(job.image).itemsize
     strip.segments, strip.segment_offsets, strip.depth = 3, lines, 3 * weights.dims[2]
-    strip.b, strip.b_step, strip.b_panel_step = _weights_layout(job)
+    strip.b, strip.b_step, strip.b_panel_step = patch.weights, patch.weights_step, patch.weights_panel_step
     call_address(job.tiles_loop, address_of(strip), 0, width, results, width)
     for index in range(4):
         copy_bytes(patch.pixels[index], results + index * width, width)
@@ -265,19 +274,20 @@ def _next_place(job: Job, image: int, y: int, x: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _multiply(address: int, a: int, b: int, c: int, rows: int) -> None:
+def _multiply(address: int, a: int, b: int, c: int, rows: int, width: int) -> None:
     job, strip, no_offset = Job(address), Strip(on_stack(Strip)), stack_words(1)
     strip.ahead = strip.ahead_step = 0
-    weights, (row_step, width) = Value(job.weights), _widths(job)
+    weights, row_step = Value(job.weights), _widths(job)[0]
     words(no_offset)[0] = strip.has_partial_sums = 0
     strip.a_step, strip.depth = Value(job.image).itemsize, weights.dims[2]
     strip.segments, strip.segment_offsets = 1, no_offset
     strip.b, strip.b_step, strip.b_panel_step = b, PANEL_BYTES, _filter_steps(job)[0]
     block_width = BLOCK_BYTES // WIDEST_TILE // strip.depth * WIDEST_TILE
     for offset in range(0, width, block_width):
-        end = min(offset + block_width, width)
-        for first in range(0, rows, STRIP_ROWS):
-            strip.rows = min(STRIP_ROWS, rows - first)
+        end, first = min(offset + block_width, width), 0
+        while first < rows:
+            strip.rows = rows_of_next_strip(rows - first)
             for row in range(STRIP_ROWS):
                 strip.a_rows[row] = a + (first + row) * row_step
             call_address(job.tiles_loop, address_of(strip), offset, end, c + first * width, width)
+            first += strip.rows

@@ -23,6 +23,7 @@ from jitflow.passes.rewrite import Rewriter, RuleSet
 from jitflow.passes.rules.sequences import has_loops, has_no_reference_updates, sequence_and_counter
 
 _MOST_ROWS = 16  # with more, a product is bound by arithmetic, and moving it only costs memory
+_MOST_ROWS_IF_UNCACHED, _CACHED_WEIGHTS = 64, 1 << 18  # more weights than this do not stay in an L2 cache
 _LEAST_WEIGHTS = 4096  # reading fewer takes less time than the node that replaces them
 _MOST_ELEMENTS = 1 << 24  # of the moved product, if the sequence's length is known
 _MOST_GROWTH = 16  # over the sequence itself, if it is not
@@ -126,4 +127,5 @@ def _pays(product: Node, sequence: Port) -> bool:
         columns <= _MOST_GROWTH * depth if steps is None else 1 < steps <= _MOST_ELEMENTS // max(rows * columns, 1)
     )
     usual = product._output_types[0] in (dtypes.float32, dtypes.float64)
-    return usual and affordable and 0 < rows <= _MOST_ROWS and depth * columns >= _LEAST_WEIGHTS
+    most_rows = _MOST_ROWS_IF_UNCACHED if (width or 0) * columns > _CACHED_WEIGHTS else _MOST_ROWS
+    return usual and affordable and 0 < rows <= most_rows and depth * columns >= _LEAST_WEIGHTS

@@ -45,6 +45,8 @@ _MOST_SHAPES_COUNTED = 1024
 # A first run may be the only one, and the interpreter answers a short one sooner than code can be loaded. It has the
 # GIL to itself for this long, unless it is expected to take longer or a second run begins.
 _HEAD_START_SECONDS = 0.4
+_LARGE_MODEL_BYTES = 64 << 20  # its first run gets no head start: interpreting it takes as long as loading its code
+_PATIENCE_SECONDS = 0.5
 _LINGERING_SECONDS = 0.25  # the unfused kernels are compiled for a run that is still on them after this long
 _UNFUSED, _GENERIC = "unfused", "generic"
 
@@ -134,6 +136,7 @@ class Plan:
         self._variables: tuple[int, tuple[tuple[str, Shape], ...]] = -1, ()
         self._process = os.getpid()
         self._calls = 0
+        self._is_large = self.unfused.weight_bytes() > _LARGE_MODEL_BYTES
         self._has_head_start, self._first_run_seconds = True, 0.0
         self._has_loops = len(self.unfused.tables.frames) > 1
         self._has_fixed_feeds = all(is_known(node.attrs["shape"].dims) for node in self.unfused.feeds)
@@ -149,6 +152,11 @@ class Plan:
             if self._has_variables and not only_reads(graph.nodes):
                 tiering.deoptimise()
             tiering.plans.add(self)
+
+    @property
+    def patience(self) -> float:
+        """The seconds for which a run waits while code that is in the cache is loaded."""
+        return _PATIENCE_SECONDS * (4 if self._is_large else 1)
 
     @property
     def executables(self) -> list[Executable]:
@@ -245,7 +253,9 @@ class Plan:
 
     def _select(self, shapes: FeedShapes, insist: bool) -> Executable | Wait:
         self._calls += 1
-        if self._has_head_start and (self._calls > 1 or self._first_run_seconds > _HEAD_START_SECONDS):
+        if self._has_head_start and (
+            self._calls > 1 or self._is_large or self._first_run_seconds > _HEAD_START_SECONDS
+        ):
             self._has_head_start = False
             self._tiering.hurry()
         self.fast_path, self._last_shapes, must_wait = _Closed, shapes, insist or self.jit != "auto"
@@ -292,7 +302,7 @@ class Plan:
         """Return the tier for these shapes, and whether it will always be."""
         if self._tiering.jit == "unfused":
             return _UNFUSED, True
-        if not must_wait and self._calls == 1 and not self._has_loops:
+        if not must_wait and self._calls == 1 and not self._has_loops and not self._is_large:
             return _UNFUSED, False  # it may well be the only run
         exact, existing = self._specialisation(shapes), self._specialisations()
         key, is_final = self._policy.choose(exact, existing, insists=insists, waits=must_wait)
@@ -406,7 +416,7 @@ async def select(run: Run, plan: Plan, shapes: FeedShapes, *, insist: bool = Fal
         if not isinstance(chosen, Wait):
             return chosen
         if not insist and plan.jit == "auto":
-            await chosen.until_loaded(run)
+            await chosen.until_loaded(run, plan.patience)
             with undisturbed:
                 return plan.ready(shapes)
         await chosen.until_done(run)

@@ -15,8 +15,6 @@ from jitflow.session.tiers import progress
 # Ranks in the compilers' queue: a run waits for the code, or later runs will gain from it.
 URGENT, SOON = 0, 1
 
-_PATIENCE_SECONDS = 0.5
-
 
 class Tier:
     """`loaded` is set when the code that was on disk is in place, and `done` when compiling has ended, well or not."""
@@ -74,9 +72,9 @@ class Wait:
     def is_over(self) -> bool:
         return self._done.done()
 
-    async def until_loaded(self, run: Run) -> None:
+    async def until_loaded(self, run: Run, seconds: float) -> None:
         """Wait for a short time at most. A run that went ahead would contend for the GIL, and so delay the loading."""
-        patience = _PATIENCE_SECONDS if run._timeout is None else min(_PATIENCE_SECONDS, run._timeout / 8)
+        patience = seconds if run._timeout is None else min(seconds, run._timeout / 8)
         timer = run.loop.call_later(patience, _resolve, self._loaded)
         try:
             await run.wait_for(self._loaded, "its code to be loaded")
