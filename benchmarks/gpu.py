@@ -1,131 +1,148 @@
-"""Times three programs on a GPU, beside JAX if it is installed, with inputs and results staying on the device.
+#!/usr/bin/env python3
+"""Time jitflow on a GPU beside JAX and PyTorch, on the same work, in one run.
 
-python benchmarks/gpu.py
-NUMBA_ENABLE_CUDASIM=1 python benchmarks/gpu.py --shrink 128 --repeats 1  # only checks the answers
+    python gpu.py [WORKLOAD ...] [--engines jax jitflow] [--json FILE]
+
+Feeds, weights and results stay on the GPU, and a call ends when its result has been computed. Products are in full
+float32 in every engine. Each engine has a process of its own, and must give the first engine's answer.
 """
+
+from __future__ import annotations
 
 import argparse
 import asyncio
-import importlib.util
+import json
+import multiprocessing
 import os
+import runpy
+import statistics
+import sys
 import time
-from itertools import pairwise
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-import jitflow as jf
-
 GPU = "/device:GPU:0"
+PEERS = ["jax", "torch"]
+Prepared = tuple[Callable[[], Awaitable[Any]], Callable[[Any], np.ndarray]]  # a run, and a copy of its result to the host
 
 
-def noise(*shape, scale=1.0):
-    return (scale * np.random.default_rng(sum(shape)).standard_normal(shape)).astype(np.float32)
+def borrow(module: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(module, name) for name in names.split()}
 
 
-def elementwise(size):
-    """A gated activation and a row sum over 4 million floats."""
-
-    def program(m, x, y):
-        gelu = 0.5 * x * (1.0 + m.tanh(0.7978846 * (x + 0.044715 * x * x * x)))
-        return m.total(gelu * y + m.exp(-y * y), 1)
-
-    x = noise(size(4096), size(1024))
-    return program, [x, x[::-1].copy()]
-
-
-def mlp(size):
-    """784-512-512-10 with softmax, batch 256."""
-    widths = [size(784), size(512), size(512), 10]
-    layers = [(noise(rows, columns, scale=rows**-0.5), noise(columns)) for rows, columns in pairwise(widths)]
-
-    def program(m, x):
-        for weights, bias in layers[:-1]:
-            x = m.relu(x @ weights + bias)
-        return m.softmax(x @ layers[-1][0] + layers[-1][1])
-
-    return program, [noise(size(256), widths[0])]
-
-
-def lstm_32(size):
-    """An LSTM's last output after 50 steps of a while loop; batch 32, width 256."""
-    steps, batch, width = size(50), size(32), size(256)
-    weights, bias = noise(2 * width, 4 * width, scale=width**-0.5), noise(4 * width)
-
-    def program(m, x):
-        def step(t, h, c):
-            i, o, f, g = m.split(m.join([x[t], h], 1) @ weights + bias, 4, 1)
-            c = m.sigmoid(f) * c + m.sigmoid(i) * m.tanh(g)
-            return t + 1, m.sigmoid(o) * m.tanh(c), c
-
-        zeros = np.zeros((batch, width), np.float32)
-        return m.loop(lambda t, *_: t < steps, step, (0, zeros, zeros))[1]
-
-    return program, [noise(steps, batch, width)]
-
-
-def graph_of(program, arrays, device):
-    spelling = SimpleNamespace(tanh=jf.tanh, exp=jf.exp, sigmoid=jf.sigmoid, relu=jf.nn.relu, softmax=jf.nn.softmax)
-    vars(spelling).update(total=jf.reduce_sum, join=jf.concat, split=jf.split, loop=jf.while_loop)
-    with jf.Graph() as graph, jf.device(device):
-        inputs = [jf.placeholder(jf.float32, array.shape) for array in arrays]
-        return graph, inputs, program(spelling, *inputs)
-
-
-async def best_seconds(call, repeats):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        await call()
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
-async def time_jitflow(program, arrays, repeats):
-    graph, inputs, output = graph_of(program, arrays, "/device:CPU:0")
-    async with jf.Session(graph, jit="off") as session:
-        expected = await session.run(output, dict(zip(inputs, arrays, strict=True)))
-    graph, inputs, output = graph_of(program, arrays, GPU)
-    async with jf.Session(graph, jit="fused", allow_soft_placement=False) as session:
-        resident = await session.make_callable(inputs, inputs, fetch_devices=dict.fromkeys(inputs, GPU))(*arrays)
-        run = session.make_callable(output, inputs, fetch_devices={output: GPU})
-        np.testing.assert_allclose((await run(*resident)).copy_to_host(), expected, rtol=1e-3, atol=1e-3)
-        return await best_seconds(lambda: run(*resident), repeats)
-
-
-async def time_jax(program, arrays, repeats):
+async def with_jax(work: Any) -> Prepared:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
-    def loop(test, body, start):
-        return jax.lax.while_loop(lambda state: test(*state), lambda state: body(*state), start)
+    jax.config.update("jax_default_matmul_precision", "highest")
+    m = SimpleNamespace(
+        **borrow(jax.numpy, "tanh exp sum reshape transpose split"),
+        **borrow(jax.nn, "relu sigmoid softmax"),
+        concat=jax.numpy.concatenate,
+        rsqrt=jax.lax.rsqrt,
+        conv=lambda x, w: jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")),
+        while_loop=lambda test, body, start: jax.lax.while_loop(lambda s: test(*s), lambda s: body(*s), start),
+    )
+    function = jax.jit(lambda weights, feeds: work.program(m, weights, *feeds))
+    weights, feeds = jax.device_put((work.weights, work.feeds))
 
-    jnp, nn = jax.numpy, jax.nn
-    spelling = SimpleNamespace(tanh=jnp.tanh, exp=jnp.exp, sigmoid=nn.sigmoid, relu=nn.relu, softmax=nn.softmax)
-    vars(spelling).update(total=jnp.sum, join=jnp.concatenate, split=jnp.split, loop=loop)
-    compiled, resident = jax.jit(lambda *inputs: program(spelling, *inputs)), jax.device_put(arrays)
+    async def run() -> Any:
+        return function(weights, feeds).block_until_ready()
 
-    async def call():
-        compiled(*resident).block_until_ready()
-
-    with jax.default_matmul_precision("float32"):  # as jitflow's products are
-        await call()
-        return jax.default_backend(), await best_seconds(call, repeats)
+    return run, np.asarray
 
 
-async def main():
+async def with_torch(work: Any) -> Prepared:
+    """Eager, as most of its users run it."""
+    import torch
+
+    def while_loop(test: Any, body: Any, state: Any) -> Any:
+        while test(*state):
+            state = body(*state)
+        return state
+
+    def conv(x: Any, w: Any) -> Any:
+        return torch.nn.functional.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), padding=1).permute(0, 2, 3, 1)
+
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    m = SimpleNamespace(**borrow(torch, "tanh exp sum reshape concat relu sigmoid rsqrt"), conv=conv, while_loop=while_loop)
+    m.transpose, m.split, m.softmax = torch.permute, torch.chunk, lambda x: torch.softmax(x, -1)
+    weights, feeds = ([torch.from_numpy(array).cuda() for array in arrays] for arrays in (work.weights, work.feeds))
+
+    async def run() -> Any:
+        result = work.program(m, weights, *feeds)
+        torch.cuda.synchronize()
+        return result
+
+    return run, lambda result: result.cpu().numpy()
+
+
+async def with_jitflow(work: Any) -> Prepared:
+    import jitflow as jf
+
+    m = SimpleNamespace(**borrow(jf, "tanh exp reshape transpose split concat sigmoid while_loop"), **borrow(jf.nn, "relu softmax"))
+    m.sum, m.rsqrt, m.conv = jf.reduce_sum, jf.math.rsqrt, lambda x, w: jf.nn.conv2d(x, w, 1, "SAME")
+    with jf.Graph() as graph, jf.device(GPU):
+        inputs = [jf.placeholder(jf.float32, array.shape) for array in work.feeds]
+        output = work.program(m, [jf.constant(array) for array in work.weights], *inputs)
+    session = jf.Session(graph, jit="fused", allow_soft_placement=False)
+    feeds = await session.make_callable(inputs, inputs, fetch_devices=dict.fromkeys(inputs, GPU))(*work.feeds)
+    function = session.make_callable(output, inputs, fetch_devices={output: GPU})
+    return lambda: function(*feeds), lambda result: result.copy_to_host()
+
+
+ENGINES = {"jax": with_jax, "torch": with_torch, "jitflow": with_jitflow}
+
+
+async def measure(engine: str, work: Any) -> tuple[float, np.ndarray]:
+    run, to_host = await ENGINES[engine](work)
+    for _ in range(3):
+        answer = to_host(await run())
+    times, end = [], time.perf_counter() + 0.5
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        await run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), answer
+
+
+def measure_by_name(engine: str, module: str, name: str) -> tuple[float, np.ndarray]:
+    return asyncio.run(measure(engine, runpy.run_path(module)[name]()))
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--shrink", type=int, default=1, help="divide every size by this")
-    parser.add_argument("--repeats", type=int, default=50)
-    options = parser.parse_args()
-    for workload in (elementwise, mlp, lstm_32):
-        program, arrays = workload(lambda size: max(size // options.shrink, 2))
-        line = f"{workload.__name__:12} jitflow {await time_jitflow(program, arrays, options.repeats) * 1e3:9.3f} ms"
-        if importlib.util.find_spec("jax"):
-            backend, seconds = await time_jax(program, arrays, options.repeats)
-            line += f"   JAX on {backend} {seconds * 1e3:9.3f} ms"
-        print(line)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES))
+    parser.add_argument("--workloads", default=str(Path(__file__).with_name("gpu_workloads.py")))
+    parser.add_argument("--json", type=Path, help="also write the seconds here")
+    args = parser.parse_args()
+    names = args.names or [maker.__name__ for maker in runpy.run_path(args.workloads)["WORKLOADS"]]
+    pools = {engine: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for engine in args.engines}
+    seconds: dict[str, dict[str, float]] = {}
+    print(f"{'microseconds':<14}" + "".join(f"{engine:>13}" for engine in pools) + f"{'x best peer':>13}")
+    for name in names:
+        row, expected = seconds.setdefault(name, {}), None
+        for engine, pool in pools.items():
+            try:
+                taken, answer = pool.submit(measure_by_name, engine, args.workloads, name).result()
+                expected = answer if expected is None else expected
+                np.testing.assert_allclose(answer, expected, rtol=2e-3, atol=2e-3)
+                row[engine] = taken
+            except Exception as error:
+                print(f"{name} on {engine}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", file=sys.stderr)
+        line = f"{name:<14}" + "".join(f"{row[e] * 1e6:>13,.1f}" if e in row else f"{'-':>13}" for e in pools)
+        peers = [row[peer] for peer in PEERS if peer in row]
+        print(line + (f"{min(peers) / row['jitflow']:>13.3f}" if peers and "jitflow" in row else ""), flush=True)
+    if args.json:
+        args.json.write_text(json.dumps(seconds, indent=1))
+    return int(any(len(row) < len(pools) for row in seconds.values()))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    sys.exit(main())

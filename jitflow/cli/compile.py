@@ -25,8 +25,8 @@ from jitflow.cli.cache import report
 from jitflow.cli.progress import Progress, add_progress_argument
 from jitflow.cli.selection import (
     add_input_arguments,
+    add_loading_arguments,
     add_model_arguments,
-    add_weights_argument,
     chosen_signature,
     given_inputs,
     select,
@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shape", metavar="NAME=8,28,28", type=_named_shape, action="append", default=[], help="an input's shape"
     )
-    add_weights_argument(parser)
+    add_loading_arguments(parser)
     add_progress_argument(parser)
 
 
@@ -82,7 +82,7 @@ async def _compile(arguments: argparse.Namespace, progress: Progress) -> None:
             chosen = chosen_signature(stored, arguments)
             signatures = [replace(chosen, outputs=select(stored, arguments, ()).outputs)]
         signatures = [each for signature in signatures for each in _with_and_without_optional(stored, signature)]
-    async with await start_model(stored, weights=arguments.weights) as model:
+    async with await start_model(stored, weights=arguments.weights, device=arguments.device) as model:
         for number, signature in enumerate(signatures, 1):
             progress.stage = f"compiling signature {number} of {len(signatures)}"
             await _compile_signature(model.session, signature, values, dict(arguments.shape))

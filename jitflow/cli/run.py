@@ -30,8 +30,8 @@ from jitflow.cli.progress import Progress, add_progress_argument
 from jitflow.cli.results import check_output_path, results_as_json, write_results
 from jitflow.cli.selection import (
     add_input_arguments,
+    add_loading_arguments,
     add_model_arguments,
-    add_weights_argument,
     chosen_signature,
     given_inputs,
     select,
@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="fused or unfused compile first, and auto does not wait (default: auto)",
     )
-    add_weights_argument(parser)
+    add_loading_arguments(parser)
     parser.add_argument("--timeout", metavar="SECONDS", type=float, help="give up after this long")
     parser.add_argument(
         "--trace", metavar="FILE", type=Path, help="write where the time went: .json for Perfetto, or a .svg or .html"
@@ -85,7 +85,9 @@ async def _run(arguments: argparse.Namespace, progress: Progress) -> dict[str, A
     if arguments.output:
         check_output_path(arguments.output, tensors.outputs)
     feeds = {tensors.inputs[name]: value for name, value in values.items()}
-    async with await start_model(stored, weights=arguments.weights, jit=arguments.jit) as model:
+    async with await start_model(
+        stored, weights=arguments.weights, device=arguments.device, jit=arguments.jit
+    ) as model:
         progress.stage = "running"
         check_signature(stored, tensors, model._unset)
         trace = Trace() if arguments.trace else None

@@ -28,7 +28,8 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_weights_argument(parser: argparse.ArgumentParser) -> None:
+def add_loading_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="where the model runs, such as /device:GPU:0 (default: the CPU)")
     explanation = "keep large weight matrices in fewer bits, which is quicker but changes the answers a little"
     parser.add_argument("--weights", choices=list(FORMS), default="float32", help=explanation)
 

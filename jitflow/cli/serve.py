@@ -29,6 +29,7 @@ _APP_FLAGS = {  # the options of `jitflow.serving.app`, which has their defaults
     "max_request_mb": (float, "the largest body or message (default: 32)"),
     "max_requests": (int, "how many may be under way at once (default: 1024)"),
     "threads": (int, "for each model (default: one for each core)"),
+    "device": (str, "where the model runs, such as /device:GPU:0 (default: the CPU)"),
     "weights": (str, "float32, bfloat16 or int8: the form of large weight matrices (default: float32)"),
     "jit": (str, "auto, fused, unfused or off (default: auto)"),
 }

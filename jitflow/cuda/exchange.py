@@ -51,16 +51,16 @@ _FETCH = OpDef("_Fetch", "input: T -> flag: bool", "", _only_launched, scalar_sh
 
 @launcher(_FEED.name, host=(0,), is_async=True)
 async def _feed(call: Call, _: Any) -> list[Tensor]:
-    exchange = EXCHANGE.get()
-    exchange.gpus.add(call.gpu)
-    return [await call.gpu.off_loop(adopted, call.gpu, exchange.feeds[call.attrs["index"]])]
+    exchange, gpu = EXCHANGE.get(), call.variables.gpu
+    exchange.gpus.add(gpu)
+    return [await gpu.off_loop(adopted, gpu, exchange.feeds[call.attrs["index"]])]
 
 
 @launcher(_FETCH.name, measures=True, is_async=True)
 async def _fetch(call: Call, x: Operand) -> list[bool]:
-    exchange = EXCHANGE.get()
-    exchange.gpus.add(call.gpu)
-    exchange.fetches[call.attrs["index"]] = await call.gpu.off_loop(handed_over, call.gpu, x)
+    exchange, gpu = EXCHANGE.get(), call.variables.gpu
+    exchange.gpus.add(gpu)
+    exchange.fetches[call.attrs["index"]] = await gpu.off_loop(handed_over, gpu, x)
     return [True]
 
 

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import cuda
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from jitflow.cuda.detection import IS_SIMULATED
-from jitflow.cuda.kernel import BLOCK_THREADS, Kernel, device_function
+from jitflow.cuda.kernel import BLOCK_THREADS, FUNCTIONS, HALF_NAMES, Kernel
 from jitflow.cuda.user_functions import NotOnGpu, call_function
-from jitflow.ir.expressions import Apply, Literal, ScalarOp
-from jitflow.ops.maths import special
-from jitflow.ops.maths.elementwise import NATIVE_TYPES, find_elementwise
+from jitflow.ir.expressions import Apply, Literal
+from jitflow.ops.maths.elementwise import STORED_TYPES, find_elementwise
 
 _COMPARISONS = {
     "equal": "==",
@@ -44,45 +39,45 @@ _FORMS = {
     "maximum": "{0} if {0} > {1} or {0} != {0} else {1}",
     "minimum": "{0} if {0} < {1} or {0} != {0} else {1}",
 }
-_CIRCULAR = [f"{arc}{name}{h}" for name in ("sin", "cos", "tan") for arc in ("", "arc") for h in ("", "h")]
-_ROUNDING = ["floor", "ceil", "trunc", "rint", "fmod", "copysign"]
-_FUNCTIONS = ["sqrt", "power", "exp", "expm1", "log", "log1p", "erf", "erfc", "lgamma", "arctan2"]
-_FUNCTIONS += _CIRCULAR + _ROUNDING
-
-
-def _function_named(name: str) -> Any:
-    if IS_SIMULATED:
-        # Python's `math` raises where a GPU gives NaN or an infinity, and `np.power` is not always C's `pow`.
-        return getattr(np, name.replace("power", "float_power"), None) or getattr(special, name)
-    return cuda.libdevice.rint if name == "rint" else getattr(math, name.replace("arc", "a").replace("power", "pow"))
-
-
-# All that the lines refer to.
-NAMES: dict[str, Any] = {
-    "cuda": cuda,
-    "quotient": device_function(lambda x, y: np.int64(np.uint64(x) // np.uint64(y))),
-    "inf": math.inf,
-    "nan": math.nan,
-    **{f"as_{dtype.dtype.name}": dtype.dtype.type for dtype in NATIVE_TYPES},
-    **{name: _function_named(name) for name in _FUNCTIONS},
-    # NVIDIA's compilers would merge a plain product with the sum that follows it, and round only once.
-    "multiply_float32": np.multiply if IS_SIMULATED else cuda.libdevice.fmul_rn,
-    "multiply_float64": np.multiply if IS_SIMULATED else cuda.libdevice.dmul_rn,
-}
 
 
 class KernelWriter:
-    """The source of a kernel, as it is written. Its parameters are the named buffers, and then the `sizes`."""
+    """The source of a kernel, as it is written. Its parameters are the named buffers, and then the `sizes`.
 
-    def __init__(self, buffers: Sequence[str] = ()) -> None:
+    Each of those lists begins with one more, for the queue's guard.
+    """
+
+    def __init__(self, buffers: Mapping[str, np.dtype[Any]]) -> None:
         self.lines: list[str] = []
         self.sizes: list[Any] = []
         self._buffers = buffers
         self._shared: dict[str, str] = {}
 
     def kernel(self) -> Kernel:
-        parameters = [*self._buffers, *(f"n{number}" for number in range(len(self.sizes)))]
-        return _kernel("\n    ".join([f"def fused({', '.join(parameters)}):", *self._shared.values(), *self.lines]))
+        parameters = ["guard", *self._buffers, "is_guarded", *(f"n{number}" for number in range(len(self.sizes)))]
+        head = [
+            f"def kernel({', '.join(parameters)}):",
+            *self._shared.values(),
+            "if is_guarded and not guard[0]: return",
+        ]
+        types = ("bool", *(dtype.name for dtype in self._buffers.values()))
+        return Kernel("\n    ".join(head + self.lines), types, len(self.sizes) + 1)
+
+    def load(self, buffer: str, index: str) -> Symbol:
+        dtype, element = self._buffers[buffer], f"{buffer}[{index}]"
+        return self.assigned(f"from_{dtype.name}({element})" if dtype.name in HALF_NAMES else element, dtype)
+
+    def store(self, buffer: str, index: str, value: Symbol) -> None:
+        name = self._buffers[buffer].name
+        self.add(f"{buffer}[{index}] = {f'to_{name}({value.name})' if name in HALF_NAMES else value.name}")
+
+    @contextmanager
+    def grid_loop(self, count: int) -> Iterator[None]:
+        """Write a loop in which the grid's threads share each `index` below `count`."""
+        self.add("index = as_int64(cuda.grid(1))")
+        with self.block(f"while index < {self.size(count)}"):
+            yield
+            self.add("index += cuda.gridsize(1)")
 
     def add(self, *lines: str) -> None:
         self.lines += lines
@@ -112,29 +107,23 @@ class KernelWriter:
         self.add(f"v{len(self.lines)} = as_{dtype.name}({text})")
         return Symbol(self, f"v{len(self.lines) - 1}", dtype)
 
-    def run_step(self, step: ScalarOp, earlier: Mapping[int, Symbol], read: Callable[[Any], Symbol]) -> Symbol:
-        """Return a step's value. `read` gives that of a `Read`. A step may have a function in place of an op."""
-        if not isinstance(step, Apply):
-            return self.literal(step.number, step.dtype.dtype) if isinstance(step, Literal) else read(step)
+    def run_step(self, step: Apply | Literal, earlier: Mapping[int, Symbol]) -> Symbol:
+        """Return a step's value. A step may have a function in place of an op."""
+        if isinstance(step, Literal):
+            return self.literal(step.number, step.dtype.dtype)
         attrs, operands = dict(step.attrs), [earlier[number] for number in step.operands]
         if callable(step.op):
             return step.op(*operands, **attrs)
         return find_elementwise(step.op).expression(attrs)(operands)
 
 
-@lru_cache(maxsize=4096)
-def _kernel(source: str) -> Kernel:
-    exec(source, scope := {**NAMES, "__name__": __name__})
-    return Kernel(scope["fused"])
-
-
 def can_render(steps: Iterable[object]) -> bool:
     """Return whether every op among these steps has a CUDA form."""
-    writer = KernelWriter()
+    writer = KernelWriter({})
     try:
         for step in (step for step in steps if isinstance(step, Apply)):
             ports = find_elementwise(step.op).ports(dict(step.attrs))
-            if not NATIVE_TYPES.issuperset(ports.input_types + ports.output_types):
+            if not STORED_TYPES.issuperset(ports.input_types + ports.output_types):
                 return False
             operands = [Symbol(writer, "x", dtype.dtype) for dtype in ports.input_types]
             find_elementwise(step.op).expression(dict(step.attrs))(operands)
@@ -172,7 +161,7 @@ class Symbol(NDArrayOperatorsMixin):
         raise TypeError("an expression cannot branch on a value; use np.where")
 
     def _applied(self, name: str, operands: Sequence[Any]) -> Symbol:
-        if name not in _FORMS and name not in _COMPARISONS and name not in _FUNCTIONS:
+        if name not in _FORMS and name not in _COMPARISONS and name not in FUNCTIONS:
             raise NotOnGpu(name)
         dtype, texts = self._promoted(operands)
         if name in _COMPARISONS:

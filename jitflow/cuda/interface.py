@@ -1,26 +1,24 @@
-"""Arrays that cross to and from other GPU libraries by `__cuda_array_interface__`, without copies."""
+"""Arrays that cross to and from other GPU libraries without copies."""
 
 from __future__ import annotations
 
 import math
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
-from jitflow.cuda.detection import IS_SIMULATED
+from jitflow.cuda import dlpack
 from jitflow.cuda.gpu import Gpu
-from jitflow.cuda.memory import Allocation, Block, Tensor
+from jitflow.cuda.memory import Block, Tensor, host_view
 from jitflow.cuda.strides import Window, extracted
 from jitflow.dtypes import Array
 from jitflow.errors import InvalidArgumentError
 
-_LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
+_PER_THREAD_STREAM = 2
 
 
 class DeviceArray:
-    """A result that stays on its GPU, and has been computed. CuPy, PyTorch and Numba take it as it is."""
+    """A result that stays on its GPU, and has been computed. CuPy, PyTorch, JAX and Numba take it as it is."""
 
     def __init__(self, gpu: Gpu, tensor: Tensor) -> None:
         self._gpu, self._tensor = gpu, tensor
@@ -31,9 +29,20 @@ class DeviceArray:
         address = self._tensor.address if self._tensor.size else 0
         return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": (address, False), "strides": None}
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self._gpu.number
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+    ) -> Any:
+        """Return a capsule. No stream has to wait, since the array has been computed."""
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("the array is exported only where it is; use copy_to_host() for a copy")
+        return dlpack.exported(host_view(self._tensor.address, self.shape, self.dtype, self), self._gpu.number)
+
     def copy_to_host(self) -> Array:
         """Return a copy as a NumPy array. It blocks until the copy is done."""
-        with self._gpu.context:
+        with self._gpu.driver.context():
             return self._gpu.to_host(self._tensor)
 
     def __repr__(self) -> str:
@@ -57,16 +66,8 @@ def adopted(gpu: Gpu, array: Any) -> Tensor:
     strides = tuple(int(stride) // dtype.itemsize for stride in byte_strides)
     reaches = [stride * (size - 1) for stride, size in zip(strides, shape, strict=True)]
     before = -sum(reach for reach in reaches if reach < 0)
-    count = sum(map(abs, reaches)) + 1
-    flat = {"version": 3, "shape": (count,), "typestr": dtype.str}
-    flat["data"] = (interface["data"][0] - before * dtype.itemsize, False)
-    if IS_SIMULATED:  # its device memory is the host's
-        elements = cuda.devicearray.FakeCUDAArray(np.asarray(SimpleNamespace(__array_interface__=flat, owner=array)))
-    else:
-        elements = cuda.from_cuda_array_interface(flat, owner=array)
-        if stream := interface.get("stream"):
-            ready = cuda.event()
-            # The per-thread default stream is the feeding thread's, not this one's. The legacy one waits for it.
-            ready.record(cuda.external_stream(_LEGACY_STREAM if stream == _PER_THREAD_STREAM else int(stream)))
-            ready.wait(gpu.stream)
-    return extracted(gpu, Tensor(Block(Allocation(elements), None), (count,)), Window(shape, before, strides))
+    if stream := interface.get("stream"):
+        # The per-thread default stream is the feeding thread's, not this one's. The legacy one waits for it.
+        gpu.driver.follow(gpu.stream, dlpack.LEGACY_STREAM if stream == _PER_THREAD_STREAM else int(stream))
+    block = Block(interface["data"][0] - before * dtype.itemsize, owner=array)
+    return extracted(gpu, Tensor(block, (sum(map(abs, reaches)) + 1,), dtype), Window(shape, before, strides))

@@ -1,53 +1,48 @@
-"""A CUDA kernel and its launch, on hardware or in Numba's simulator."""
+"""A CUDA kernel as its source and its parameters' types, which is all that compiling it needs."""
 
 from __future__ import annotations
 
-import inspect
-import threading
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
-from numba import cuda
+from functools import cache
+from importlib.metadata import version
+from typing import NamedTuple
 
 from jitflow.cuda.detection import IS_SIMULATED
+from jitflow.native.unit import Unit
 
 # The simulator starts a Python thread for each CUDA thread. Kernels loop over the grid, so any size serves.
 BLOCK_THREADS, MOST_BLOCKS = (2, 1) if IS_SIMULATED else (256, 8192)
+VECTOR_LANES = 4  # of 32 bits, which a thread loads or stores with one instruction
 
-_BLOCKS_WITHOUT_WARNING = 128
-
-_SIMULATOR = threading.Lock()  # it runs one kernel at a time
-
-device_function: Callable[[Callable[..., Any]], Any] = cuda.jit(device=True)
-
-
-class Kernel:
-    """A CUDA kernel, which is compiled at its first launch with each set of argument types."""
-
-    def __init__(self, function: Callable[..., None]) -> None:
-        self.function = function
-        self._dispatcher = cuda.jit(_without_warnings(function) if IS_SIMULATED else function)
-
-    def launch(self, grid: Any, block: Any, stream: Any, arguments: Sequence[Any]) -> None:
-        if IS_SIMULATED:
-            with _SIMULATOR:
-                self._dispatcher[grid, block](*arguments)
-        else:
-            self.configured(grid, block, stream)(*arguments)
-
-    def configured(self, grid: Any, block: Any, stream: Any) -> Any:
-        """Return Numba's launch configuration, without its warning of a small grid, which a small tensor needs.
-
-        Numba's switch for that is the whole process's, and its cache of configurations would keep the stream alive.
-        """
-        configure = inspect.unwrap(type(self._dispatcher).configure)
-        launch = configure(self._dispatcher, _BLOCKS_WITHOUT_WARNING, block, stream)
-        launch.griddim = (*map(int, grid if isinstance(grid, tuple) else [grid]), 1, 1)[:3]
-        return launch
+_CIRCULAR = [f"{arc}{name}{h}" for name in ("sin", "cos", "tan") for arc in ("", "arc") for h in ("", "h")]
+_ROUNDING = ["floor", "ceil", "trunc", "rint", "fmod", "copysign"]
+FUNCTIONS = [
+    "sqrt",
+    "power",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "erf",
+    "erfc",
+    "lgamma",
+    "arctan2",
+    *_CIRCULAR,
+    *_ROUNDING,
+]
+HALF_NAMES = ("float16", "bfloat16")  # a kernel holds such a value as a float32, and sees its buffers as uint16
 
 
-def _without_warnings(function: Callable[..., None]) -> Callable[..., None]:
-    """Return the function with NumPy's warnings off, since a GPU overflows and divides by zero silently."""
-    inner = device_function(function)
-    return np.errstate(all="ignore")(lambda *arguments: inner(*arguments))
+class Kernel(NamedTuple):
+    """`source` defines `kernel`, which takes pointers to the `buffers`' dtypes and then `size_count` int64s."""
+
+    source: str
+    buffers: tuple[str, ...]
+    size_count: int
+
+    def unit(self, capability: tuple[int, int]) -> Unit:
+        return Unit("jitflow.cuda.compiler:compiled", *self, capability, _toolchain())
+
+
+@cache
+def _toolchain() -> str:
+    return version("numba-cuda")

@@ -11,15 +11,22 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 from jitflow.cuda import nodes
-from jitflow.cuda.gpu import open_gpu
+from jitflow.cuda.gpu import open_driver
+from jitflow.cuda.graphs.grouping import GRAPH, group_into_subgraphs
+from jitflow.cuda.graphs.replay import SubgraphLaunch
 from jitflow.cuda.handles import HANDLE
 from jitflow.cuda.launchers import Launcher, launcher_of
+from jitflow.cuda.launchers.table import LAUNCHERS
 from jitflow.cuda.nodes import GpuTask, GpuTaskDef
+from jitflow.cuda.notes import note_fallbacks
 from jitflow.cuda.residence import Residence, routed_inputs
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.static import Static
+from jitflow.passes.device_kinds import NOTE_ATTR
+
+LAUNCHERS[GRAPH.name] = Launcher(SubgraphLaunch, (), is_async=True)  # type: ignore[arg-type]
 
 
 class _Input(NamedTuple):
@@ -31,9 +38,12 @@ class _Input(NamedTuple):
 
 def lowered(graph: DataflowGraph, gpu_number: int) -> DataflowGraph:
     """Return the graph that runs a GPU's partition, fused or not, on the ordinary executor."""
-    open_gpu(gpu_number)
+    open_driver(gpu_number)
     result = graph.copy()
     result._variable_shapes, result._feed_sizes = graph._variable_shapes, graph._feed_sizes
+    note_fallbacks(infer_statics(result))
+    if graph._feed_sizes is not None:  # it is a fused graph
+        group_into_subgraphs(result)
     _Lowering(result, gpu_number).run()
     infer_statics(result)
     return result
@@ -69,13 +79,15 @@ class _Lowering:
         host, changing = launcher.host_slots(node), self._residence.changing
         inputs = [_Input(port, slot not in host and port not in changing) for slot, port in enumerate(node.inputs)]
         kernel = GpuTask.wait if launcher.is_async else GpuTask.queue
-        self._replace(node, f"_Gpu{node.op.lstrip('_')}", kernel, nodes.NodeLaunch(launcher, node), inputs)
+        run = SubgraphLaunch(node.attrs["_subgraph"]) if node.op == GRAPH.name else nodes.NodeLaunch(launcher, node)
+        self._replace(node, f"_Gpu{node.op.lstrip('_')}", kernel, run, inputs)
 
     def _replace(
         self, old: Node, op: str, kernel: Callable[..., Any], run: Callable[..., Any], inputs: list[_Input]
     ) -> None:
         ports = [Port(old, slot) for slot in range(len(old._output_types))]
         new = self._add_task([old], op, kernel, run, inputs, [_Input(p, p in self._residence.on_gpu) for p in ports])
+        new.attrs = new.attrs | {name: x for name, x in old.attrs.items() if name == NOTE_ATTR}
         self._successors[old] = new
         self._wiring[new] = inputs, list(old.control_inputs)
 
@@ -97,7 +109,8 @@ class _Lowering:
         if op not in self._graph._custom_ops:
             self._graph._custom_ops[op] = GpuTaskDef.of(op, kernel)
         statics = [Static(() if on_gpu else static_of(port).shape) for port, on_gpu in outputs]
-        attrs = {"Tin": _types(inputs), "Tout": _types(outputs), "step": GpuTask(run, old, self._gpu_number, statics)}
+        task = GpuTask(run, old, self._gpu_number, statics, [static_of(port) for port, _ in inputs])
+        attrs = {"Tin": _types(inputs), "Tout": _types(outputs), "step": task}
         # It may compile a kernel, allocate, or find the driver's queue full.
         return self._add(old[-1], op, attrs | {"_may_block": True})
 

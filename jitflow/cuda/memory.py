@@ -7,73 +7,60 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from jitflow.cuda.detection import IS_SIMULATED
 from jitflow.dtypes import Array
 from jitflow.ops.maths.layout import Dims
 
-_LEAST_CAPACITY = 64
+_LEAST_CAPACITY = 256
 _SIZES_PER_DOUBLING = 8
 
 
-@dataclass(eq=False, slots=True)
-class Allocation:
-    array: Any  # flat; None once it has been freed
-
-
 class Block:
-    """An allocation in use, which goes back to its pool when nothing refers to the block."""
+    """Memory in use. That of a pool goes back there when nothing refers to the block; `owner` keeps any other alive."""
 
-    __slots__ = ("_allocation", "_home", "has_keeper")
+    __slots__ = ("_home", "address", "has_keeper", "owner")
 
-    def __init__(self, allocation: Allocation, home: list[Allocation] | None) -> None:
+    def __init__(self, address: int, home: list[int] | None = None, owner: object = None) -> None:
+        self.address, self._home, self.owner = address, home, owner
         self.has_keeper = home is None  # a variable, a plan or the user has it beyond the run
-        self._allocation, self._home = allocation, home
-
-    @property
-    def array(self) -> Any:
-        return self._allocation.array
 
     def __del__(self) -> None:
         if self._home is not None:
-            self._home.append(self._allocation)
+            self._home.append(self.address)
 
 
 class Pool:
-    """A caching allocator. A GPU has one stream, so a block may be reused while its last reader is still queued."""
+    """A caching allocator. Its blocks serve one stream, so one may be reused while its last reader is still queued."""
 
-    def __init__(self, allocate: Callable[[int, np.dtype[Any]], Any]) -> None:
-        self._allocate = allocate
-        self._idle: defaultdict[tuple[np.dtype[Any], int], list[Allocation]] = defaultdict(list)
-        # Were a block in a cycle of garbage its array's only owner, the memory would be freed on its way back here.
-        self._owned: set[Allocation] = set()
+    def __init__(self, allocate: Callable[[int], int], free: Callable[[int], None]) -> None:
+        self._allocate, self._free = allocate, free
+        self._idle: defaultdict[int, list[int]] = defaultdict(list)
+        self._owned: set[int] = set()
 
-    def take(self, count: int, dtype: np.dtype[Any]) -> Block:
-        capacity = _capacity_for(count)
-        home = self._idle[dtype, capacity]
+    def take(self, size: int) -> Block:
+        step = max((1 << size.bit_length()) // (2 * _SIZES_PER_DOUBLING), _LEAST_CAPACITY)
+        capacity = max(-(-size // step), 1) * step
+        home = self._idle[capacity]
         try:
-            allocation = home.pop()
+            address = home.pop()
         except IndexError:
-            self._owned.add(allocation := Allocation(self._allocate(capacity, dtype)))
-        return Block(allocation, home)
+            self._owned.add(address := self._allocate(capacity))
+        return Block(address, home)
 
     def free_idle(self) -> None:
         for home in list(self._idle.values()):
             with contextlib.suppress(IndexError):
                 while True:
-                    self._owned.remove(home.pop())
+                    self._owned.remove(address := home.pop())
+                    self._free(address)
 
     def free_all(self) -> None:
         while self._owned:
-            self._owned.pop().array = None
-
-
-def _capacity_for(count: int) -> int:
-    step = max((1 << count.bit_length()) // (2 * _SIZES_PER_DOUBLING), _LEAST_CAPACITY)
-    return max(-(-count // step), 1) * step
+            self._free(self._owned.pop())
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,31 +69,32 @@ class Tensor:
 
     block: Block
     shape: Dims
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.block.array.dtype
+    dtype: np.dtype[Any]
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 
     @property
-    def elements(self) -> Any:
-        """Return the elements as a flat device array, without the block's spare room."""
-        return self.block.array[: self.size]
-
-    @property
     def address(self) -> int:
-        array = self.block.array
-        return (array.__array_interface__ if IS_SIMULATED else array.__cuda_array_interface__)["data"][0]
+        return self.block.address
 
     def reshape(self, shape: Dims) -> Tensor:
-        return Tensor(self.block, shape)
+        return Tensor(self.block, shape, self.dtype)
 
 
 Operand = Tensor | Array  # scalars, and the values of ref variables, reach an op as host arrays
+
+
+def host_view(address: int, shape: Dims, dtype: np.dtype[Any], owner: object = None) -> Array:
+    """Return a NumPy array over an address, which keeps `owner` alive."""
+    interface = {"version": 3, "shape": shape, "typestr": f"|V{dtype.itemsize}", "data": (address, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)

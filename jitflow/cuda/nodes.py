@@ -30,13 +30,14 @@ class GpuTask:
     nodes: Sequence[Node]  # the original ones; an error names the last unless it names another
     gpu_number: int
     statics: Sequence[Static]
+    input_statics: Sequence[Static]
 
     def __repr__(self) -> str:
         return f"<{', '.join(node.name for node in self.nodes)} on GPU {self.gpu_number}>"
 
     def queue(self, env: Environment, inputs: Sequence[Any]) -> list[Any]:
         variables = Variables.of(env.resources, self.gpu_number)
-        with self._blamed(), variables.gpu.context:
+        with self._blamed(), variables.gpu.driver.context():
             results = self.run(variables, env, inputs)
         return _outputs(variables.gpu, results)
 
@@ -92,11 +93,11 @@ def upload(variables: Variables, env: Environment, inputs: Sequence[Any]) -> lis
 class ConstantUpload:
     """Copies its input in the first run only."""
 
+    _tensor: Tensor | None = None
+
     def __call__(self, variables: Variables, env: Environment, inputs: Sequence[Any]) -> list[Tensor]:
-        gpu = variables.gpu
-        if self not in gpu.constants:
-            gpu.constants[self] = gpu.keepable(gpu.resident(inputs[0]))
-        return [gpu.constants[self]]
+        self._tensor = self._tensor or variables.gpu.keepable(variables.gpu.resident(inputs[0]))
+        return [self._tensor]
 
 
 async def download(variables: Variables, env: Environment, inputs: Sequence[Any]) -> list[Any]:

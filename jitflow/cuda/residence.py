@@ -7,11 +7,12 @@ from jitflow.cuda.launchers import Launcher, launcher_of
 from jitflow.graph.inference import static_of
 from jitflow.graph.node import Edge, Node, NodeClass, Port, traits_of
 from jitflow.ops.definition import DEFINED
-from jitflow.ops.maths.elementwise import NATIVE_TYPES
+from jitflow.ops.maths.elementwise import NATIVE_TYPES, STORED_TYPES
 from jitflow.ops.static import element_count
+from jitflow.passes.device_kinds import NOTE_ATTR
 
 _FLOATS = (dtypes.float32, dtypes.float64)
-_MOST_INTEGERS_ON_HOST = 64
+MOST_INTEGERS_ON_HOST = 64
 
 
 class Residence:
@@ -43,29 +44,42 @@ class Residence:
                 self.on_gpu.update(outputs[: 2 if node._node_class is NodeClass.SWITCH else 1])
         elif launcher and self._may_launch(launcher, node):
             self.launched.append(node)
-            self.on_gpu.update(() if launcher.measures else outputs)
+            self.on_gpu.update(
+                x for x in outputs if not launcher.measures and x.slot not in node.attrs.get("_host_outputs", ())
+            )
         elif self.variable_slots(node) and node.op != "IdentityN":
             self.visiting.append(node)
+
+    def can_launch(self, node: Node) -> bool:
+        return dtypes.resource not in node._input_types and not self.obstacle(node)
+
+    def obstacle(self, node: Node) -> str:
+        """Return why no GPU kernel computes a node, or an empty string if one does."""
+        launcher = launcher_of(node)
+        if node._definition is not DEFINED.get(node.op):
+            return "it is the program's own op"
+        if not launcher:
+            return "the op has no GPU kernel"
+        host, usable = launcher.host_slots(node), STORED_TYPES if launcher.moves else NATIVE_TYPES
+        types = [dtype for slot, dtype in enumerate(node._input_types) if slot not in host] + list(node._output_types)
+        if others := [dtype for dtype in types if dtype not in usable]:
+            return f"its GPU kernel does not take {others[0]}"
+        return "" if launcher.accepts(node) else "its GPU kernel does not take these attributes, or it may raise"
 
     def _may_launch(self, launcher: Launcher, node: Node) -> bool:
         if launcher.is_async:
             return node._definition is not None and node.op in node.graph._custom_ops
+        if self.obstacle(node):
+            return False
         host = launcher.host_slots(node)
         data = [port for slot, port in enumerate(node.inputs) if slot not in host]
-        types = [port.dtype for port in data] + list(node._output_types)
-        if (
-            node._definition is not DEFINED.get(node.op)
-            or not NATIVE_TYPES.issuperset(types)
-            or not launcher.accepts(node)
-        ):
-            return False
         if dtypes.resource in node._input_types:
             return len(self.variable_slots(node)) == node._input_types.count(dtypes.resource)
         return not self.on_gpu.isdisjoint(data) if launcher.measures else self._is_worth_it(node, data)
 
     def _is_worth_it(self, node: Node, data: list[Port]) -> bool:
         ports = data + [Port(node, slot) for slot in range(len(node._output_types))]
-        return any(port.dtype in _FLOATS or port in self.on_gpu or _is_large(port) for port in ports)
+        return any((port.dtype and port.dtype.is_floating) or port in self.on_gpu or _is_large(port) for port in ports)
 
     def _routes_on_gpu(self, node: Node) -> bool:
         if node._node_class is NodeClass.MERGE:
@@ -78,6 +92,11 @@ class Residence:
             elif source.dtype in _FLOATS and static_of(source).shape != () and source not in self.changing:
                 return True  # copied once, before the loop
         return source in self.on_gpu
+
+
+def note(node: Node, text: str) -> None:
+    """Have `explain` say something of a node."""
+    node.attrs = node.attrs | {NOTE_ATTR: text}
 
 
 def routed_inputs(node: Node) -> range:
@@ -100,7 +119,7 @@ def _merges_after(node: Node) -> int:
 
 
 def _is_large(port: Port) -> bool:
-    return (element_count(static_of(port).shape) or 0) > _MOST_INTEGERS_ON_HOST
+    return (element_count(static_of(port).shape) or 0) > MOST_INTEGERS_ON_HOST
 
 
 def _variable_handles(order: list[Node]) -> set[Port]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.memory import Tensor
 from jitflow.cuda.nests import launch_nests
+from jitflow.cuda.queues import Queue
 from jitflow.dtypes import Array
 from jitflow.ir.expressions import Read
 from jitflow.ir.nests import Nest, Write
@@ -50,7 +50,7 @@ def stand_in(shape: Dims) -> Array:
     return np.empty(shape, np.uint8)
 
 
-def copy(gpu: Gpu, parts: Sequence[tuple[Tensor, Window, Window]], target: Tensor) -> None:
+def copy(gpu: Queue, parts: Sequence[tuple[Tensor, Window, Window]], target: Tensor) -> None:
     """Copy from each tensor's first window to its second one, which is of the target."""
     for first in range(0, len(parts), _PARTS_PER_KERNEL):
         tensors, reads, writes = zip(*parts[first : first + _PARTS_PER_KERNEL], strict=True)
@@ -63,10 +63,23 @@ def _copying(number: int, read: Window, written: Window) -> Nest:
     return Nest(dims, (Read(number, read.start, source),), (Write(0, 0, written.start, target),)).coalesced()
 
 
-def extracted(gpu: Gpu, x: Tensor, window: Window) -> Tensor:
+def extracted(gpu: Queue, x: Tensor, window: Window) -> Tensor:
     """Return the window's elements as a tensor. They are not copied if they are the first of `x`, in order."""
     whole = Window.whole(window.shape)
     if _copying(0, window, whole) == _copying(0, whole, whole):
         return x.reshape(window.shape)
     copy(gpu, [(x, window, whole)], result := gpu.empty(window.shape, x.dtype))
     return result
+
+
+def copy_each(gpu: Queue, pairs: Sequence[tuple[Tensor, Tensor]]) -> None:
+    """Copy the first of each pair to the second. No target may be another pair's source."""
+    for first in range(0, len(pairs), _PARTS_PER_KERNEL):
+        sources, targets = zip(*pairs[first : first + _PARTS_PER_KERNEL], strict=True)
+        nests = [Nest((x.size,), (Read(k, 0, (1,)),), (Write(0, k, 0, (1,)),)) for k, x in enumerate(sources)]
+        launch_nests(gpu, nests, sources, targets)
+
+
+def copies_of(gpu: Queue, tensors: Sequence[Tensor]) -> list[Tensor]:
+    copy_each(gpu, pairs := [(x, gpu.empty(x.shape, x.dtype)) for x in tensors])
+    return [target for _, target in pairs]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import pickle
+import pkgutil
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -14,13 +15,16 @@ from llvmlite import binding, ir
 from jitflow.native import sources, target
 from jitflow.native.language import ROUTINES
 from jitflow.native.sources import Code
-from jitflow.native.unit import ENTRY
+from jitflow.native.unit import ENTRY, GPU_MAKERS
 
 _BEHIND_EVERY_UNIT = (__name__, "jitflow.native.runtime")
 
 
 def make(recipe: bytes) -> Code:
     """Return a unit's code for this machine."""
+    maker_name, args = pickle.loads(recipe)
+    if maker_name.startswith(GPU_MAKERS):
+        return Code(pkgutil.resolve_name(maker_name)(*args), sources.digests_behind(maker_name.partition(":")[0]))
     machine = host_machine()
     module, maker_module = optimised_module(recipe, machine)
     return Code(machine.emit_object(module), sources.digests_behind(maker_module, *_BEHIND_EVERY_UNIT))

@@ -44,10 +44,10 @@ class _Address(int):
         self.unload(self.library)
 
 
-class _Loading(Future[int]):
+class _Loading(Future[Any]):
     rank = NOT_YET
 
-    def finish(self, outcome: int | CompileError) -> None:
+    def finish(self, outcome: int | bytes | CompileError) -> None:
         if isinstance(outcome, CompileError):
             self.set_exception(outcome)
         else:
@@ -72,7 +72,7 @@ class Loader:
         for path in [*sources.PACKAGE.glob("native/*.py"), sources.PACKAGE / "sched" / "compiled" / "layout.py"]:
             sources.digest(path.relative_to(sources.PACKAGE).as_posix())
 
-    def request(self, unit: Unit, rank: float = 0) -> Future[int]:
+    def request(self, unit: Unit, rank: float = 0) -> Future[Any]:
         """Return the future address of a unit's entry. It fails with CompileError, and cannot be cancelled.
 
         Code on disk is loaded now, on this thread. Other units are compiled in order of `rank`, lowest first, and a
@@ -203,6 +203,9 @@ class Loader:
             self._check_running()
             if unit == RUNTIME:
                 self._link_runtime(image)
+            elif unit.is_for_gpu:
+                if future := self._awaited(unit):
+                    future.finish(image)
             elif self._services:
                 self._link_entry(unit, image)
             else:

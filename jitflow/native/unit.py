@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
+GPU_MAKERS = "jitflow.cuda."
 ENTRY = "entry"  # the function that an emitted module exports
 
 
@@ -31,7 +32,12 @@ class Unit:
     @property
     def is_generated(self) -> bool:
         """Return whether it is emitted for a graph or for this CPU. The other units are a fixed set of routines."""
-        return self.maker.startswith("jitflow.codegen.")
+        return self.maker.startswith("jitflow.codegen.") or self.is_for_gpu
+
+    @property
+    def is_for_gpu(self) -> bool:
+        """Return whether its maker gives bytes for a GPU's driver. The loader gives those in place of an address."""
+        return self.maker.startswith(GPU_MAKERS)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Unit) and self.recipe == other.recipe

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 from jitflow.graph.devices import DeviceSpec, parse_device
 from jitflow.graph.graph import DataflowGraph
 
+NOTE_ATTR = "_device_note"  # what `explain` says of a lowered node
+
 KIND_MODULES: dict[str, str] = {"GPU": "jitflow.cuda.kind"}
 
 
@@ -23,6 +25,9 @@ class DeviceKind(Protocol):
 
     def lowered(self, graph: DataflowGraph, device: DeviceSpec) -> DataflowGraph:
         """Return the graph that runs a partition on the device. It is called after fusion."""
+
+    def units(self, graph: DataflowGraph, device: DeviceSpec) -> list[Any]:
+        """Return the units of the device's code that a lowered graph is known to need."""
 
 
 def local_devices(kinds: Collection[str | None]) -> list[DeviceSpec]:
@@ -47,6 +52,10 @@ def accelerator_of(partition: DataflowGraph) -> DeviceKind | None:
 
 def lowered_for_device(partition: DataflowGraph) -> DataflowGraph:
     return kind.lowered(partition, _device_of(partition)) if (kind := accelerator_of(partition)) else partition
+
+
+def device_units(lowered: DataflowGraph) -> list[Any]:
+    return kind.units(lowered, _device_of(lowered)) if (kind := accelerator_of(lowered)) else []
 
 
 def _device_of(partition: DataflowGraph) -> DeviceSpec:

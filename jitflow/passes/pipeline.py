@@ -11,7 +11,7 @@ from typing import Any
 
 from jitflow.errors import FailedPreconditionError, FallbackWarning, InvalidArgumentError, UnavailableError
 from jitflow.formats.graph_def import add_graph_def, checked_graph_def
-from jitflow.graph.devices import DeviceSpec, local_cpus
+from jitflow.graph.devices import DeviceSpec, local_cpus, parse_device
 from jitflow.graph.effects import may_have_steps
 from jitflow.graph.frames import Frames
 from jitflow.graph.graph import DataflowGraph
@@ -20,7 +20,7 @@ from jitflow.graph.order import topological_order
 from jitflow.graph.validation import validate
 from jitflow.ops.attrs import FunctionAttr
 from jitflow.passes.collectives import Collectives
-from jitflow.passes.device_kinds import local_devices
+from jitflow.passes.device_kinds import local_devices, no_such_device
 from jitflow.passes.inlining import graph_of_call, inline_functions
 from jitflow.passes.inplace import forward_inplace_results
 from jitflow.passes.members import has_collectives
@@ -65,6 +65,7 @@ class Options:
     passes: Mapping[str, Sequence[UserPass]] | None = None
     ops: OpOverrides = field(default_factory=OpOverrides)
     remote_devices: tuple[DeviceSpec, ...] = ()
+    device: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.cpu_devices, int) or self.cpu_devices < 1:
@@ -81,6 +82,19 @@ class Options:
         """Return the CPUs, and the devices of the other `kinds`."""
         return [*local_cpus(self.cpu_devices), *local_devices(kinds), *self.remote_devices]
 
+    @cached_property
+    def usual_device(self) -> DeviceSpec | None:
+        """The device of the nodes that ask for none. It must exist, whatever `allow_soft_placement` is."""
+        if self.device is None:
+            return None
+        if not isinstance(self.device, str):
+            raise InvalidArgumentError(f"device must be a string such as '/device:GPU:0', not {self.device!r:.60}")
+        wanted = parse_device(self.device)
+        devices = self.devices({wanted.kind})
+        if not (fitting := [device for device in devices if device.merged(wanted)]):
+            raise InvalidArgumentError(no_such_device(wanted, devices))
+        return fitting[0]
+
     def passes_at(self, stage: str) -> Sequence[UserPass]:
         return (self.passes or {}).get(stage, ())
 
@@ -96,8 +110,9 @@ class _Placer:
     def place(self, graph: DataflowGraph, frames: Frames | None = None, kept: Mapping[str, str] | None = None) -> None:
         order = frames.of if frames else topological_order(graph.nodes)
         with self.lock:
-            devices = self.options.devices({requested_device(node).kind for node in order if node.device})
-            place(order, devices, self.options.allow_soft_placement, self.settled | dict(kept or {}))
+            usual, kinds = self.options.usual_device, {requested_device(node).kind for node in order if node.device}
+            devices = self.options.devices(kinds | {usual.kind} if usual else kinds)
+            place(order, devices, self.options.allow_soft_placement, self.settled | dict(kept or {}), usual)
             self.settled |= {node.name: node._assigned_device for node in order if _holds_state(node)}
 
     def place_inlined(self, graph: DataflowGraph) -> None:

@@ -23,10 +23,19 @@ _log = logging.getLogger("jitflow.placement")
 _ANYWHERE = DeviceSpec()
 
 
-def place(order: Collection[Node], devices: Sequence[DeviceSpec], soft: bool, settled: Mapping[str, str]) -> None:
-    """Set `assigned_device` on nodes given in topological order. `settled` has the devices of existing state."""
+def place(
+    order: Collection[Node],
+    devices: Sequence[DeviceSpec],
+    soft: bool,
+    settled: Mapping[str, str],
+    usual: DeviceSpec | None = None,
+) -> None:
+    """Set `assigned_device` on nodes given in topological order. `settled` has the devices of existing state.
+
+    Nodes that ask for no device go to the `usual` one, if it is given.
+    """
     names = {device: str(device) for device in devices}
-    default = names[devices[0]]
+    default = names[usual or devices[0]]
     if set(settled.values()) <= {default} and not any(node.device for node in order):
         for node in order:
             node._assigned_device = default
@@ -35,7 +44,8 @@ def place(order: Collection[Node], devices: Sequence[DeviceSpec], soft: bool, se
         free: set[Node] = set()
         for group in _groups(order):
             kept = next((settled[node.name] for node in group if node.name in settled), None)
-            fitting = [names[device] for device in _fitting_devices(group, devices, soft)]
+            is_usual = usual and not any(node.device for node in group)
+            fitting = [default] if is_usual else [names[device] for device in _fitting_devices(group, devices, soft)]
             # Of the devices that fit, an input's saves a transfer.
             near = (placed[port.node] for port in group[0].inputs if placed.get(port.node) in fitting)
             placed.update(dict.fromkeys(group, kept or next(near, fitting[0])))

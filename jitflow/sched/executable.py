@@ -28,7 +28,7 @@ from jitflow.ops.flow.steps import is_step_marker
 from jitflow.ops.state.variables import variable_shape
 from jitflow.ops.static import element_count
 from jitflow.ops.user import UserOpDef
-from jitflow.passes.device_kinds import lowered_for_device
+from jitflow.passes.device_kinds import device_units, lowered_for_device
 from jitflow.sched.compiled import layout
 from jitflow.sched.compiled.layout import FeedInfo, NodeInfo, PlanInfo
 from jitflow.sched.compiled.lifecycle import free_idle_runs, free_run
@@ -127,6 +127,7 @@ class Executable:
         for choice in sorted(self.choices(), key=self._heat, reverse=True):
             for unit in choice.units:
                 waiting.setdefault(unit, []).append(choice)
+        waiting |= {unit: [] for unit in device_units(self.graph)}
         arrived = _Arrivals(self, waiting, on_done)
         for unit in waiting:
             self._code[unit] = future = LOADER.request(unit, rank)
@@ -269,7 +270,7 @@ class _Arrivals:
             choices, executable = self._waiting.pop(unit), self._executable()
             failure = future.exception()
             try:
-                if executable and not failure:
+                if executable and not failure and not unit.is_for_gpu:
                     self._addresses[unit] = int(future.result())  # a plain int, which keeps no code mapped
                     self._install(executable, unit, choices)
             except Exception as error:

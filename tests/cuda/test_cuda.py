@@ -1,6 +1,7 @@
-"""Numba picks the simulator or the real target once, on import, so each has a process of its own."""
+"""A process finds its driver once, so the tests in `gpu_*.py` have a process for each."""
 
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -17,10 +18,15 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.skipif(not find_spec("numba_cuda"), reason="it needs the `cuda` extra")
-@pytest.mark.parametrize("files", ["simulated_*.py", "compiled_*.py"])
-def test_in_a_process_of_its_own(files):
-    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": str(int(files.startswith("simulated")))}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *map(str, sorted(HERE.glob(files)))]
+@pytest.mark.parametrize("target", ["stand-in", "simulator", "hardware"])
+def test_in_a_process_of_its_own(target):
+    if target == "hardware" and (missing := detection.what_is_missing()):
+        pytest.skip(missing)
+    if target == "stand-in" and not (shutil.which("cc") and sys.platform == "linux"):
+        pytest.skip("the stand-in for the driver needs Linux and a C compiler")
+    environment = os.environ | {"TEST_GPU": target, "NUMBA_ENABLE_CUDASIM": str(int(target == "simulator"))}
+    files = [HERE / "gpu_ops.py", HERE / "gpu_sessions.py"] if target == "simulator" else sorted(HERE.glob("gpu_*.py"))
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *map(str, files)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900, check=False)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
 
@@ -43,6 +49,8 @@ def test_whatever_needs_the_gpu_says_what_is_missing(graph_for_a_missing_gpu):
     refused = pytest.raises(jf.errors.InvalidArgumentError, match="the driver is not installed")
     with refused:
         jf.Session(graph_for_a_missing_gpu, allow_soft_placement=False)
+    with refused:
+        jf.Session(jf.Graph(), device="/gpu:0")
     with jf.Session(graph_for_a_missing_gpu, jit="off") as session:
         with refused:
             session.make_callable("y:0", ["x:0"], fetch_devices={"y:0": "/gpu:0"})

@@ -1,41 +1,37 @@
-"""Ops that measure, slice, reorder, join and gather."""
+"""Ops that measure, slice, reorder and join."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
-from jitflow.cuda.gpu import Gpu
-from jitflow.cuda.kernel import Kernel
 from jitflow.cuda.launchers.elementwise import filled
 from jitflow.cuda.launchers.table import Call, launcher
 from jitflow.cuda.memory import Operand, Tensor
+from jitflow.cuda.queues import Queue
 from jitflow.cuda.strides import Window, copy, extracted, stand_in
 from jitflow.dtypes import Array
-from jitflow.ops.arguments import box, check_indices, exact
-from jitflow.ops.arrays.gathering import gathered_shape
+from jitflow.ops.arguments import box
 
 
-@launcher("Shape ShapeN Size Rank", measures=True)
+@launcher("Shape ShapeN Size Rank", measures=True, moves=True)
 def measure(call: Call, *inputs: Tensor) -> list[Array]:
     return call.on_host([stand_in(x.shape) for x in inputs])
 
 
-@launcher("Reshape ExpandDims", host=(1,))
-@launcher("Squeeze EnsureShape Snapshot")
+@launcher("Reshape ExpandDims", host=(1,), moves=True)
+@launcher("Squeeze EnsureShape Snapshot", moves=True)
 def reshape(call: Call, x: Tensor, *others: Array) -> list[Tensor]:
     return [x.reshape(*call.shapes(x, *others))]
 
 
-@launcher("StridedSlice", host=(1, 2, 3))
-@launcher("Slice SplitV", host=(1, 2))
-@launcher("Transpose ReverseV2", host=(1,))
-@launcher("Split", host=(0,))
-@launcher("Unpack")
+@launcher("StridedSlice", host=(1, 2, 3), moves=True)
+@launcher("Slice SplitV", host=(1, 2), moves=True)
+@launcher("Transpose ReverseV2", host=(1,), moves=True)
+@launcher("Split", host=(0,), moves=True)
+@launcher("Unpack", moves=True)
 def pick(call: Call, *inputs: Operand) -> list[Tensor]:
     """Copy the elements that the op's NumPy kernel, which gives views, would show."""
     (x,) = (x for x in inputs if isinstance(x, Tensor))
@@ -46,12 +42,12 @@ def pick(call: Call, *inputs: Operand) -> list[Tensor]:
     return [extracted(call.gpu, x, Window.shown_by(view, whole)) for view in views]
 
 
-@launcher("BroadcastTo", host=(1,))
+@launcher("BroadcastTo", host=(1,), moves=True)
 def broadcast_to(call: Call, x: Tensor, shape: Array) -> list[Tensor]:
     return [extracted(call.gpu, x, Window.whole(x.shape).broadcast(*call.shapes(x, shape)))]
 
 
-@launcher("Tile", host=(1,))
+@launcher("Tile", host=(1,), moves=True)
 def tile(call: Call, x: Tensor, multiples: Array) -> list[Tensor]:
     (shape,) = call.shapes(x, multiples)
     spread = tuple(size for pair in zip(multiples.tolist(), x.shape, strict=True) for size in pair)
@@ -59,7 +55,7 @@ def tile(call: Call, x: Tensor, multiples: Array) -> list[Tensor]:
     return [extracted(call.gpu, x, window).reshape(shape)]
 
 
-@launcher("Fill", host=(0,))
+@launcher("Fill", host=(0,), moves=True)
 def fill(call: Call, dims: Array, value: Tensor) -> list[Tensor]:
     return [extracted(call.gpu, value, Window.whole(()).broadcast(*call.shapes(dims, value)))]
 
@@ -69,7 +65,7 @@ def fill_like(call: Call, x: Tensor) -> list[Tensor]:
     return [filled(call.gpu, x.shape, x.dtype, call.node.op == "OnesLike")]
 
 
-def _place(gpu: Gpu, parts: Sequence[Tensor], result: Tensor, places: Callable[[Array], Sequence[Array]]) -> Tensor:
+def _place(gpu: Queue, parts: Sequence[Tensor], result: Tensor, places: Callable[[Array], Sequence[Array]]) -> Tensor:
     """Copy each part to where its view of a stand-in for the result shows."""
     whole = stand_in(result.shape)
     pairs = zip(parts, places(whole), strict=True)
@@ -77,7 +73,7 @@ def _place(gpu: Gpu, parts: Sequence[Tensor], result: Tensor, places: Callable[[
     return result
 
 
-@launcher("ConcatV2", host=(-1,))
+@launcher("ConcatV2", host=(-1,), moves=True)
 def concat(call: Call, *inputs: Any) -> list[Tensor]:
     *parts, axis = inputs
     result = call.gpu.empty(call.shapes(*inputs)[0], parts[0].dtype)
@@ -85,41 +81,13 @@ def concat(call: Call, *inputs: Any) -> list[Tensor]:
     return [_place(call.gpu, parts, result, lambda whole: np.split(whole, ends, axis.item()))]
 
 
-@launcher("Pack")
+@launcher("Pack", moves=True)
 def pack(call: Call, *parts: Tensor) -> list[Tensor]:
     result = call.gpu.empty(call.shapes(*parts)[0], parts[0].dtype)
     return [_place(call.gpu, parts, result, lambda whole: np.split(whole, len(parts), call.attrs["axis"]))]
 
 
-@launcher("Pad", host=(1,))
+@launcher("Pad", host=(1,), moves=True)
 def pad(call: Call, x: Tensor, paddings: Array) -> list[Tensor]:
     result = filled(call.gpu, call.shapes(x, paddings)[0], x.dtype, 0)
     return [_place(call.gpu, [x], result, lambda whole: [whole[box(paddings[:, 0].tolist(), x.shape)]])]
-
-
-@Kernel
-def _gather(count: int, out: Any, params: Any, indices: Any, picks: int, rows: int, inner: int) -> None:
-    for index in range(cuda.grid(1), count, cuda.gridsize(1)):
-        pick = index // inner
-        out[index] = params[(pick // picks * rows + indices[pick % picks]) * inner + index % inner]
-
-
-def gathered(gpu: Gpu, params: Tensor, indices: Array, axis: int) -> Tensor:
-    """Return the slices at `indices`, which are checked on the host so that a bad one fails its own node."""
-    result = gpu.empty(exact(gathered_shape(params.shape, indices.shape, axis, 0)), params.dtype)
-    if result.size:
-        check_indices(indices, params.shape[axis])
-        inner, picks = math.prod(params.shape[axis % params.ndim + 1 :]), gpu.resident(indices.astype(np.int64))
-        gpu.launch(_gather, result.size, result, params, picks, picks.size, params.shape[axis], inner)
-    return result
-
-
-@launcher("Gather", host=(1,))
-def gather_rows(call: Call, params: Tensor, indices: Array) -> list[Tensor]:
-    return [gathered(call.gpu, params, indices, 0)]
-
-
-@launcher("GatherV2", host=(1, 2), accepts=lambda node: not node.attrs["batch_dims"])
-def gather(call: Call, params: Tensor, indices: Array, axis: Array) -> list[Tensor]:
-    call.shapes(params, indices, axis)
-    return [gathered(call.gpu, params, indices, axis.item())]

@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jitflow.cuda.expressions import can_render
-from jitflow.cuda.gpu import Gpu
-from jitflow.cuda.launchers.table import LAUNCHERS, Call, launcher
+from jitflow.cuda.launchers.table import Call, launcher
 from jitflow.cuda.memory import Operand, Tensor
 from jitflow.cuda.nests import launch_nests
+from jitflow.cuda.queues import Queue
 from jitflow.cuda.strides import Window
 from jitflow.dtypes import as_dtype
-from jitflow.errors import AbortedError, InvalidArgumentError, OpError
+from jitflow.errors import AbortedError, OpError
 from jitflow.graph.node import Node
 from jitflow.ir.expressions import Apply, Formula, Literal, Read, Reduce, ScalarOp
 from jitflow.ir.nests import Nest, Program, Write, dense_strides
 from jitflow.ops.maths.elementwise import is_native
 from jitflow.ops.maths.fused import FUSED_OP, Region
 from jitflow.ops.maths.layout import Dims, aligned_shapes
-from jitflow.ops.neural.epilogues import EXTENDED_OPS, PREFIX
 from jitflow.ops.static import Static
 from jitflow.ops.symbolic import evaluated
 
 
-def launch_formula(gpu: Gpu, steps: Sequence[ScalarOp], operands: Sequence[Operand], results: Sequence[Tensor]) -> None:
+def launch_formula(
+    gpu: Queue, steps: Sequence[ScalarOp], operands: Sequence[Operand], results: Sequence[Tensor]
+) -> None:
     """Write the values of the last steps to `results`, whose shape the operands are broadcast to."""
     shape, first = results[0].shape, len(steps) - len(results)
     strided = [
@@ -37,7 +37,7 @@ def launch_formula(gpu: Gpu, steps: Sequence[ScalarOp], operands: Sequence[Opera
     launch_nests(gpu, [Nest(shape, tuple(strided), writes).coalesced()], operands, results)
 
 
-def filled(gpu: Gpu, shape: Dims, dtype: Any, number: float) -> Tensor:
+def filled(gpu: Queue, shape: Dims, dtype: Any, number: float) -> Tensor:
     launch_formula(gpu, [Literal.of(np.array(number), as_dtype(dtype))], [], [result := gpu.empty(shape, dtype)])
     return result
 
@@ -53,7 +53,7 @@ def _has_expression(node: Node) -> bool:
     return can_render([_step_of(node)])
 
 
-@launcher("_Elementwise", accepts=_has_expression)
+@launcher("_Elementwise", accepts=_has_expression, moves=True)
 def apply_op(call: Call, *operands: Operand) -> list[Tensor]:
     definition: Any = call.node._definition
     result = call.gpu.empty(call.shapes(*operands)[0], call.node._output_types[0].dtype)
@@ -68,7 +68,7 @@ def _has_code(node: Node) -> bool:
     return all(can_render(each.steps) for each in (code.nests if isinstance(code, Program) else [code]))
 
 
-@launcher(FUSED_OP, accepts=_has_code)
+@launcher(FUSED_OP, accepts=_has_code, moves=True)
 def run_region(call: Call, *inputs: Tensor) -> list[Tensor]:
     gpu, region, code = call.gpu, call.attrs["region"], call.attrs["region"].code
     if isinstance(code, Formula):
@@ -109,19 +109,3 @@ def _error_of(region: Region, inputs: Sequence[Tensor]) -> OpError:
         except OpError as error:
             return member.error(error.message, type(error))
     return AbortedError("the fused code no longer fits its inputs: another run changed the shape of a variable")
-
-
-def _has_epilogue(node: Node) -> bool:
-    return LAUNCHERS[node.op.removeprefix(PREFIX)].accepts(node) and can_render(node.attrs["epilogue"].steps)
-
-
-@launcher(" ".join(PREFIX + op for op in EXTENDED_OPS), accepts=_has_epilogue)
-def with_epilogue(call: Call, a: Tensor, b: Tensor, *operands: Tensor) -> list[Tensor]:
-    """Queue a product or a convolution, and then one kernel that applies its epilogue in place."""
-    (sums,), epilogue = LAUNCHERS[call.node.op.removeprefix(PREFIX)].function(call, a, b), call.attrs["epilogue"]
-    matrix = sums.reshape((math.prod(sums.shape[:-1]), sums.shape[-1]))
-    shapes = epilogue.operand_shapes(*matrix.shape)
-    if [x.size for x in operands] != list(map(math.prod, shapes)):
-        raise InvalidArgumentError(f"the operands of its epilogue do not fit a result of shape {list(sums.shape)}")
-    launch_formula(call.gpu, epilogue.steps, [matrix, *map(Tensor.reshape, operands, shapes)], [matrix])
-    return [sums]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.launchers.elementwise import filled
 from jitflow.cuda.memory import Tensor
+from jitflow.cuda.queues import Queue
 from jitflow.cuda.strides import Window, copy
 from jitflow.ops.maths.layout import Dims
 from jitflow.ops.neural.windows import Span
@@ -18,7 +18,7 @@ def _reach(span: Span) -> int:
     return (span.window - 1) * span.dilation
 
 
-def _spread(gpu: Gpu, x: Tensor, sizes: Dims, starts: Dims, steps: Dims, padding: float) -> Tensor:
+def _spread(gpu: Queue, x: Tensor, sizes: Dims, starts: Dims, steps: Dims, padding: float) -> Tensor:
     """Return images of these sizes, with the pixels of `x` so many steps apart and `padding` elsewhere."""
     if sizes == x.shape[1:3]:
         return x
@@ -29,7 +29,7 @@ def _spread(gpu: Gpu, x: Tensor, sizes: Dims, starts: Dims, steps: Dims, padding
     return result
 
 
-def windows(gpu: Gpu, x: Tensor, spans: Sequence[Span], padding: float = 0) -> tuple[Tensor, Window]:
+def windows(gpu: Queue, x: Tensor, spans: Sequence[Span], padding: float = 0) -> tuple[Tensor, Window]:
     """Return the padded images, and the pixel under each tap of the window at each of its places."""
     sizes = tuple(max(each.before + each.size, (each.places - 1) * each.stride + _reach(each) + 1) for each in spans)
     (down, across), x = spans, _spread(gpu, x, sizes, tuple(each.before for each in spans), (1, 1), padding)
@@ -38,7 +38,7 @@ def windows(gpu: Gpu, x: Tensor, spans: Sequence[Span], padding: float = 0) -> t
     return x, Window((x.shape[0], down.places, across.places, down.window, across.window, x.shape[3]), 0, strides)
 
 
-def places(gpu: Gpu, y: Tensor, spans: Sequence[Span]) -> tuple[Tensor, Window]:
+def places(gpu: Queue, y: Tensor, spans: Sequence[Span]) -> tuple[Tensor, Window]:
     """Return, for each pixel and each tap, the element of `y` for the place that has that tap over it, or else 0."""
     sizes = tuple(max(each.before + each.size, (each.places - 1) * each.stride + 1) + _reach(each) for each in spans)
     (down, across), y = spans, _spread(gpu, y, sizes, tuple(map(_reach, spans)), tuple(x.stride for x in spans), 0)

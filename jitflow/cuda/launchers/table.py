@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from jitflow.cuda.gpu import Gpu
 from jitflow.cuda.memory import Tensor
-from jitflow.cuda.variables import Variables
+from jitflow.cuda.queues import Queue
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel
@@ -21,9 +20,10 @@ _MOST_ITEMS = 256  # of a host operand that a shape rule is shown
 class Call(NamedTuple):
     """What a launcher is given before the node's inputs."""
 
-    gpu: Gpu
-    variables: Variables
+    gpu: Queue
+    variables: Any  # the GPU's `Variables`
     node: Node
+    in_place: bool = False  # it may overwrite its first input
 
     @property
     def attrs(self) -> Attrs:
@@ -48,12 +48,19 @@ class Launcher(NamedTuple):
 
     function: Callable[..., Sequence[Any]]
     host: tuple[int, ...]  # the inputs that it reads on the host, such as axes; negative ones count from the end
+    indices: slice = slice(0)  # the inputs that it checks on the host if they are there, and else in its kernel
     measures: bool = False
+    moves: bool = False  # it needs no arithmetic in its tensors' dtype, so that may be a 16-bit float
+    library: str = ""  # the one without which it is slow
     is_async: bool = False  # it is a coroutine, and the only way to run its op
     accepts: Callable[[Node], bool] = lambda node: True
 
     def host_slots(self, node: Node) -> set[int]:
-        return {slot % len(node._input_types) for slot in self.host}
+        given: set[int] = node.attrs.get("_host_inputs", set())
+        return {slot % len(node._input_types) for slot in self.host} | self.index_slots(node) | given
+
+    def index_slots(self, node: Node) -> set[int]:
+        return set(range(len(node._input_types))[self.indices])
 
 
 LAUNCHERS: dict[str, Launcher] = {}

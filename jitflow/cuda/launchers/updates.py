@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.cuda.launchers.arrays import gathered
 from jitflow.cuda.launchers.elementwise import launch_formula
+from jitflow.cuda.launchers.indexing import gathered
 from jitflow.cuda.launchers.table import Call, launcher
 from jitflow.cuda.memory import Operand, Tensor
 from jitflow.dtypes import Array
@@ -28,8 +28,8 @@ def read(call: Call, cell: Held) -> list[Tensor]:
     return [call.variables.read(cell, call.attrs["dtype"])]
 
 
-@launcher("ResourceGather", host=(0, 1), accepts=lambda node: not node.attrs["batch_dims"])
-def gather(call: Call, cell: Held, indices: Array) -> list[Tensor]:
+@launcher("ResourceGather", host=(0, 1), indices=slice(1, 2), accepts=lambda node: not node.attrs["batch_dims"])
+def gather(call: Call, cell: Held, indices: Operand) -> list[Tensor]:
     return [gathered(call.gpu, call.variables.read(cell, call.attrs["dtype"]), indices, 0)]
 
 

@@ -14,6 +14,8 @@ from jitflow.graph.order import topological_order
 from jitflow.passes.patterns import Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
 
+WIDENED_ATTR = "_widened"  # on a product or a convolution whose operands were 16-bit floats
+
 _HALVES = (dtypes.float16, dtypes.bfloat16)
 
 _widen = RuleSet("widen", needs_shapes=False)
@@ -49,6 +51,8 @@ def widen(b: Rewriter, node: Node) -> list[Port] | None:
             is_weights = slot == 1 and traits_of(node).compute_bound
             inputs[slot] = (_widened_once(b, port) if is_weights else None) or b.op("Cast", port, DstT=dtypes.float32)
     wide = b.like(node, *inputs, **attrs).node
+    if traits_of(node).compute_bound and dtypes.float32 not in node._input_types:
+        wide.attrs = wide.attrs | {WIDENED_ATTR: True}
     results = [(Port(wide, slot), dtype) for slot, dtype in enumerate(node._output_types)]
     return [b.op("Cast", port, DstT=dtype) if dtype in _HALVES else port for port, dtype in results]
 

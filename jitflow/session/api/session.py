@@ -48,7 +48,8 @@ class Session:
     Opening validates and places the graph, and compiles nothing. `jit` is "auto" (answer at once and compile in the
     background), "fused" or "unfused" (wait for compiled code) or "off". `threads` is how many one kernel may use.
     `ops` is a list of user ops that a loaded graph names, or a dict that replaces ops' functions, as fakes do.
-    `cluster` is a Dask `Client`, whose workers become the devices `/job:worker/task:N`.
+    `cluster` is a Dask `Client`, whose workers become the devices `/job:worker/task:N`. `device`, such as
+    "/device:GPU:0", is where the nodes go that ask for none.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Session:
         threads: int | None = None,
         ops: Iterable[AnyOp] | Mapping[Any, Callable[..., Any]] = (),
         cluster: Any = None,
+        device: str | None = None,
         cpu_devices: int = 1,
         allow_soft_placement: bool = True,
         place_pruned_graph: bool = False,
@@ -76,6 +78,7 @@ class Session:
             passes,
             overrides,
             workers.devices if workers else (),
+            device,
         )
         self._source = GraphSource(graph_or_graph_def, options)
         if isinstance(ops, Mapping):

@@ -21,7 +21,7 @@ from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.static import sizes_text
 from jitflow.passes.collectives import describe_collectives
-from jitflow.passes.device_kinds import lowered_for_device
+from jitflow.passes.device_kinds import NOTE_ATTR, lowered_for_device
 from jitflow.passes.partitioning import Partition
 from jitflow.passes.pipeline import BaseGraph, Request
 from jitflow.sched.compiled import layout
@@ -87,6 +87,7 @@ def explain(base: BaseGraph, plan: Plan, request: Request, jit: str, feeds: Sequ
         "Passes": counts,
         "Devices": [f"{device}: {count} nodes" for device, count in sorted(devices.items())],
         "Partitions": [line for part in partitions.parts for line in _partition_lines(part)] if partitions else [],
+        "GPU": [f"{node.name}: {node.attrs[NOTE_ATTR]}" for node in nodes if NOTE_ATTR in node.attrs],
         "Collectives": collectives,
         "Fused regions": [line for node in fused for line in _region_lines(node)],
         "Not fused": _unfused_lines(fused) if jit in ("auto", "fused") else [f"nothing is fused, as jit is {jit!r}"],

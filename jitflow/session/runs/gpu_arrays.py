@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jitflow.cuda import detection
+from jitflow.cuda import detection, dlpack
 from jitflow.errors import InvalidArgumentError, OpError, UnimplementedError
 from jitflow.graph.devices import DeviceSpec, parse_device
 from jitflow.graph.node import Node
@@ -22,13 +22,15 @@ from jitflow.session.runs.planner import Planned, Planner
 
 
 def is_on_gpu(value: Any) -> bool:
-    return type(value) is not np.ndarray and hasattr(value, "__cuda_array_interface__")
+    return type(value) is not np.ndarray and (dlpack.is_on_gpu(value) or hasattr(value, "__cuda_array_interface__"))
 
 
 def as_described_now(value: Any) -> Any:
     """Capture a GPU array's interface on the caller's thread, since it names the asking thread's current stream."""
     if not is_on_gpu(value):
         return value
+    if dlpack.is_on_gpu(value):  # PyTorch names no stream in the other protocol
+        return dlpack.described(value)
     return SimpleNamespace(__cuda_array_interface__=value.__cuda_array_interface__, owner=value)
 
 

@@ -87,5 +87,5 @@ class Planner:
 
 def _is_quick_to_plan(base: BaseGraph, request: Request) -> bool:
     """Return whether a plan may be made on the event loop. One for a GPU imports a compiler and starts a driver."""
-    has_gpu_arrays = request.gpu_feeds or request.gpu_fetches
+    has_gpu_arrays = request.gpu_feeds or request.gpu_fetches or base.options.device
     return base.graph._node_count <= _MOST_NODES_ON_LOOP and not has_gpu_arrays and not uses_accelerator(base.graph)

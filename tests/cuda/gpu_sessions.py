@@ -1,79 +1,17 @@
 """Whole runs with the simulated GPU. `test_cuda.py` runs this file."""
 
 import asyncio
-import gc
-import random
 import threading
-import weakref
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
-from numba import cuda
 
 import jitflow as jf
-from jitflow.cuda import lowering
+from jitflow.cuda import detection
 from jitflow.cuda.gpu import Gpu
-from jitflow.cuda.kernel import Kernel
-from jitflow.cuda.memory import Pool
+from tests.support.gpu_arrays import address_of, on_gpu
 from tests.support.gpu_ops import GPU, floats
-from tests.support.programs import InGraph, InPython, looping_programs, run_program
-from tests.support.waiting import until
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """The copies, launches and allocations that are made."""
-    made = []
-
-    def count(owner, name, label):
-        original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args: made.append(label) or original(*args))
-
-    count(Gpu, "to_host", "download")
-    count(Gpu, "keep_while_queued", "upload")
-    count(Kernel, "launch", "launch")
-    count(cuda, "device_array", "allocation")
-    return made
-
-
-def on_gpu(array):
-    """In the simulator, host memory serves as the GPU's."""
-    return SimpleNamespace(__cuda_array_interface__=array.__array_interface__, array=array)
-
-
-def address_of(array):
-    return array.__cuda_array_interface__["data"][0]
-
-
-@settings(max_examples=12, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
-@given(looping_programs, st.integers(0, 1000), st.sampled_from([0.5, 0.9, 1]))
-def test_programs_placed_at_random_give_the_same_answers(program, seed, share):
-    state, choices = (np.int32(seed), np.int32(3), np.float32([1, 2, 3])), random.Random(seed)
-    program = ("then", ("loop", 4, 2, ("then", "flip", ("cond", 2, "scale", "grow"))), program)
-    with jf.Graph() as graph:
-        inputs = [jf.placeholder(jf.int32, []), jf.placeholder(jf.int32, []), jf.placeholder(jf.float32, [None])]
-        outputs = run_program(program, InGraph(), inputs)
-    for node in graph.nodes:
-        node.device = GPU if choices.random() < share else "/cpu:0"
-    with jf.Session(graph, jit="off") as session:
-        results = session.run_sync(outputs, dict(zip(inputs, state, strict=True)), timeout=60)
-    for result, expected in zip(results, run_program(program, InPython(), state), strict=True):
-        np.testing.assert_allclose(result, expected, rtol=1e-6)
-
-
-async def test_only_nodes_that_ask_go_to_the_gpu(calls):
-    with jf.Graph() as graph:
-        x = jf.placeholder(jf.float32, [2])
-        with jf.device(GPU):
-            y = jf.tanh(x * 2 + 1)
-        z = y - 3
-    async with jf.Session(graph) as session:
-        assert session.list_devices()[-1].endswith(GPU)
-        np.testing.assert_allclose(await session.run(z, {x: [0, 1]}), np.tanh([1, 3]) - 3, rtol=1e-6)
-    assert calls.count("launch") == 1
 
 
 @pytest.mark.parametrize("jit", ["off", "fused"])
@@ -151,47 +89,22 @@ async def test_the_event_loop_turns_while_the_stream_is_awaited_and_the_wait_can
         assert (await session.run(y, {x: [1, 2]})).tolist() == [2, 3]
 
 
-async def test_closing_frees_the_gpu():
-    with jf.Graph() as graph, jf.device(GPU):
-        v = jf.Variable(np.float32([1, 2]))
-    async with jf.Session(graph, jit="off") as session:
-        await session.run(v)
-        freed = weakref.ref(Gpu.of(session._resources, 0).empty((3,), np.float32).block.array)
-    await until(lambda: gc.collect() >= 0 and not any(each.name == "jitflow-gpu" for each in threading.enumerate()))
-    assert freed() is None
-
-
-def test_memory_that_comes_back_from_a_cycle_of_garbage_has_not_been_freed():
-    """Numba frees device memory from a weak reference's callback, and those are called before any `__del__`."""
-    pool, freed = Pool(np.empty), []
-    cycle = [pool.take(3, np.dtype(np.float32))]
-    cycle.append(cycle)
-    weakref.finalize(cycle[0].array, freed.append, True)
-    del cycle
-    gc.collect()
-    assert not freed
-
-
 @pytest.mark.parametrize("jit", ["off", "fused"])
-async def test_the_event_loop_never_calls_the_driver(monkeypatch, jit):
+async def test_the_event_loop_never_calls_the_driver(stand_in, monkeypatch, jit):
     """Any launch may have to compile a kernel, and any allocation may wait for the GPU."""
-    threads = set()
-
-    def watch(owner, name):
-        original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args: threads.add(threading.current_thread()) or original(*args))
-
-    for owner, name in [(Kernel, "launch"), (Pool, "take"), (cuda, "event"), (lowering, "open_gpu")]:
-        watch(owner, name)
+    fed = on_gpu(floats(2, 2))
+    stand_in.driver.threads.clear()
+    monkeypatch.setattr(detection, "device_of_address", lambda address: 0)  # which reads a table, and never waits
     with jf.Graph() as graph, jf.device(GPU):
         x, v = jf.placeholder(jf.float32), jf.Variable(np.float32(1))
         y = jf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y * v.assign_add(1.0)), (0, x))[1]
     async with jf.Session(graph, jit=jit) as session:
-        for value in (floats(2), floats(2), on_gpu(floats(2, 2))):
+        for value in (floats(2), floats(2), fed):
             await session.run(y, {x: value})
         await session.assign({v: 3})
         assert await session.run(v) == 3
-    assert threads and threading.current_thread() not in threads
+    assert stand_in.driver.threads
+    assert threading.get_ident() not in stand_in.driver.threads
 
 
 def test_a_fed_array_is_asked_for_its_stream_on_the_callers_thread():

@@ -1,14 +1,11 @@
-"""Each op gives on the simulated GPU what it gives on the CPU. `test_cuda.py` runs this file."""
+"""Each op gives on the GPU what it gives on the CPU. `test_cuda.py` runs this file."""
 
-import ctypes
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import jitflow as jf
-from jitflow.cuda import cublas
 from jitflow.ops.state.update_rules import RULES
 from tests.support.gpu_ops import GPU, NODES, elementwise_nodes, floats, ints, one_node, update
 
@@ -134,34 +131,21 @@ def test_fused_code_is_one_node(build, op):
     assert_same(results, answer("", "off")[0])
 
 
-def fake_gemm(number, calls):
-    """cublas?gemmStridedBatched as NVIDIA documents it, on host memory."""
-
-    def matrix(index, rows, columns, address, leading, step):
-        start = address + index * step * ctypes.sizeof(number)
-        return np.ctypeslib.as_array((number * (columns * leading)).from_address(start)).reshape(columns, -1).T[:rows]
-
-    def gemm(handle, *arguments):
-        flip_a, flip_b, m, n, k, alpha, *rest = [getattr(x, "contents", x).value for x in arguments]
-        for index in range(rest[10]):
-            a = matrix(index, k, m, *rest[:3]).T if flip_a else matrix(index, m, k, *rest[:3])
-            b = matrix(index, n, k, *rest[3:6]).T if flip_b else matrix(index, k, n, *rest[3:6])
-            matrix(index, m, n, *rest[7:10])[...] = alpha * a @ b
-        calls.append(rest[6])
-        return 0
-
-    return gemm
+def test_a_sum_of_int64s_wraps_round():
+    with jf.Graph() as graph, jf.device(GPU):
+        x = jf.placeholder(jf.int64, [70])
+        grows = x + 1 > x
+    assert not run(graph, grows, {x: np.full(70, 2**63 - 1)}, "fused")[0].any()
 
 
-def test_cublas_is_given_the_matrices_by_columns(monkeypatch):
-    betas = []
-    library = SimpleNamespace(
-        cublasSgemmStridedBatched=fake_gemm(ctypes.c_float, betas),
-        cublasDgemmStridedBatched=fake_gemm(ctypes.c_double, betas),
-        **dict.fromkeys(["cublasCreate_v2", "cublasSetStream_v2", "cublasDestroy_v2"], lambda *_: 0),
-    )
-    monkeypatch.setattr(cublas, "library", lambda: library)
-    for op, values, attrs in NODES:
-        if "MatMul" in op:
-            assert_same(run(*one_node(op, values, attrs))[0], run(*one_node(op, values, attrs, device=""))[0])
-    assert betas == [0] * 4
+def test_a_users_function_with_a_loop_and_a_helper():
+    def helper(x, scale=2.0):
+        for coefficient in (0.5, 0.25):
+            x = max(x, 0) * x + coefficient
+        return np.exp(-x) * scale + math.copysign(math.atan(x), x) + np.floor(x * x + 1)
+
+    with jf.Graph() as graph, jf.device(GPU):
+        y = jf.elementwise(lambda x: x / helper(x))(x := jf.placeholder(jf.float32, [2]))
+    result, plan = run(graph, y, {x: [1, -2]})
+    np.testing.assert_allclose(result, [1 / helper(1), -2 / helper(-2)], 1e-6)
+    assert "on the host" not in plan

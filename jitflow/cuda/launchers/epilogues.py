@@ -1,0 +1,47 @@
+"""Products and convolutions with their epilogues."""
+
+from __future__ import annotations
+
+import math
+
+from jitflow.cuda.expressions import can_render
+from jitflow.cuda.launchers.elementwise import launch_formula
+from jitflow.cuda.launchers.products import multiplied_by_library, multiply
+from jitflow.cuda.launchers.table import LAUNCHERS, Call, launcher
+from jitflow.cuda.memory import Tensor
+from jitflow.errors import InvalidArgumentError
+from jitflow.graph.node import Node
+from jitflow.ir.expressions import Apply, Read
+from jitflow.ir.gemm import Epilogue
+from jitflow.ops.neural.epilogues import EXTENDED_OPS, PREFIX
+
+_ADDITIONS = ("Add", "AddV2", "BiasAdd")
+
+
+def _has_epilogue(node: Node) -> bool:
+    return LAUNCHERS[node.op.removeprefix(PREFIX)].accepts(node) and can_render(node.attrs["epilogue"].steps)
+
+
+def _is_bias_and_relu(epilogue: Epilogue) -> bool:
+    """Return whether it adds a bias to each row, and then applies a ReLU or nothing."""
+    steps, is_bias = epilogue.steps, [(x.by_row, x.by_column) for x in epilogue.operands] == [(False, True)]
+    if not is_bias or len(steps) not in (3, 4) or not all(isinstance(step, Read) for step in steps[:2]):
+        return False
+    applied = [(step.op, sorted(step.operands)) if isinstance(step, Apply) else None for step in steps[2:]]
+    return applied[0] in [(op, [0, 1]) for op in _ADDITIONS] and applied[1:] in ([], [("Relu", [2])])
+
+
+@launcher(" ".join(PREFIX + op for op in EXTENDED_OPS), accepts=_has_epilogue)
+def with_epilogue(call: Call, a: Tensor, b: Tensor, *operands: Tensor) -> list[Tensor]:
+    """Queue a product or a convolution, and then one kernel that applies in place what cuBLASLt has not."""
+    function, epilogue = LAUNCHERS[call.node.op.removeprefix(PREFIX)].function, call.attrs["epilogue"]
+    suits = function is multiply and _is_bias_and_relu(epilogue)
+    if suits and (result := multiplied_by_library(call, a, b, operands[0], has_relu=len(epilogue.steps) > 3)):
+        return [result]
+    (sums,) = function(call, a, b)
+    matrix = sums.reshape((math.prod(sums.shape[:-1]), sums.shape[-1]))
+    shapes = epilogue.operand_shapes(*matrix.shape)
+    if [x.size for x in operands] != list(map(math.prod, shapes)):
+        raise InvalidArgumentError(f"the operands of its epilogue do not fit a result of shape {list(sums.shape)}")
+    launch_formula(call.gpu, epilogue.steps, [matrix, *map(Tensor.reshape, operands, shapes)], [matrix])
+    return [sums]

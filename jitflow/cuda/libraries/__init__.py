@@ -1,0 +1,1 @@
+"""NVIDIA's libraries for matrix products and convolutions."""
