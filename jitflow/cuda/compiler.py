@@ -12,9 +12,10 @@ from numba import cuda
 from numba.cuda import types
 from numba.cuda.extending import intrinsic
 
-from jitflow.cuda.kernel import FUNCTIONS, HALF_NAMES, VECTOR_LANES
+from jitflow.cuda.kernel import BLOCK_THREADS, FUNCTIONS, HALF_NAMES, VECTOR_LANES
 from jitflow.ops.maths.elementwise import NATIVE_TYPES
 
+_SHARED_SPACE = 3
 _VECTOR_BYTES = 4 * VECTOR_LANES
 _device_function = cuda.jit(device=True, inline="always")  # compiled apart, one would ask a GPU for its kind
 
@@ -22,8 +23,7 @@ _device_function = cuda.jit(device=True, inline="always")  # compiled apart, one
 def compiled(source: str, buffers: tuple[str, ...], size_count: int, capability: tuple[int, int], _: str) -> bytes:
     """Return the PTX, a zero byte, and the cubin. A driver that is older than the compiler can load only the latter."""
     exec(source, scope := {**_NAMES, "__name__": __name__})
-    elements = ["uint16" if name in HALF_NAMES else name.replace("bool", "uint8") for name in buffers]
-    signature = types.void(*(types.CPointer(getattr(types, name)) for name in elements), *[types.int64] * size_count)
+    signature = types.void(*(types.CPointer(_element(name)) for name in buffers), *[types.int64] * size_count)
     ptx = cuda.compile_ptx(scope["kernel"], signature, cc=capability)[0].encode().rstrip(b"\0")
     options = LinkerOptions(arch="sm_{}{}".format(*capability))
     return ptx + b"\0" + bytes(Linker(ObjectCode.from_ptx(ptx), options=options).link("cubin").code)
@@ -53,6 +53,26 @@ def _store_vector(_: Any, buffer: Any, index: Any, values: Any) -> Any:
         builder.store(vector, address, align=_VECTOR_BYTES)
 
     return types.void(buffer, types.int64, types.UniTuple(buffer.dtype, VECTOR_LANES)), emit
+
+
+def _shared_array(element: Any) -> Any:
+    """Return a function that gives a pointer. Numba's own arrays would leave their descriptors in local memory."""
+
+    @intrinsic
+    def allocate(_: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+            kind = ir.ArrayType(context.get_data_type(element), BLOCK_THREADS)
+            array = ir.GlobalVariable(builder.module, kind, f"shared_{element}", addrspace=_SHARED_SPACE)
+            array.linkage, array.initializer, array.align = "internal", kind(ir.Undefined), _VECTOR_BYTES
+            return builder.addrspacecast(array, kind.element.as_pointer())
+
+        return types.CPointer(element)(), emit
+
+    return allocate
+
+
+def _element(name: str) -> Any:
+    return getattr(types, "uint16" if name in HALF_NAMES else name.replace("bool", "uint8"))
 
 
 def _instruction(text: str, constraints: str, result: Any, operand: Any) -> Any:
@@ -86,6 +106,7 @@ def _from_bfloat16(bits: Any) -> Any:
 _NAMES: dict[str, Any] = {
     **{name: getattr(math, name.replace("arc", "a").replace("power", "pow"), None) for name in FUNCTIONS},
     **{f"as_{dtype.dtype.name}": dtype.dtype.type for dtype in NATIVE_TYPES},
+    **{f"new_shared_{dtype.dtype}": _shared_array(_element(dtype.dtype.name)) for dtype in NATIVE_TYPES},
     "cuda": cuda,
     "inf": math.inf,
     "nan": math.nan,

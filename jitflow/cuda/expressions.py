@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from jitflow.cuda.detection import IS_SIMULATED
 from jitflow.cuda.kernel import BLOCK_THREADS, FUNCTIONS, HALF_NAMES, Kernel
 from jitflow.cuda.user_functions import NotOnGpu, call_function
-from jitflow.ir.expressions import Apply, Literal
+from jitflow.ir.expressions import Apply, Literal, Reduce
 from jitflow.ops.maths.elementwise import STORED_TYPES, find_elementwise
 
 _COMPARISONS = {
@@ -96,8 +97,9 @@ class KernelWriter:
 
     def shared_array(self, dtype: np.dtype[Any]) -> str:
         """Return the name of an array with an element for each thread of the block."""
-        self._shared[name := f"shared_{dtype}"] = f"shared_{dtype} = cuda.shared.array({BLOCK_THREADS}, as_{dtype})"
-        return name
+        made = f"cuda.shared.array({BLOCK_THREADS}, as_{dtype})" if IS_SIMULATED else f"new_shared_{dtype}()"
+        self._shared[dtype.name] = f"shared_{dtype} = {made}"
+        return f"shared_{dtype}"
 
     def literal(self, number: Any, dtype: np.dtype[Any]) -> Symbol:
         with np.errstate(over="ignore"):
@@ -114,19 +116,24 @@ class KernelWriter:
         attrs, operands = dict(step.attrs), [earlier[number] for number in step.operands]
         if callable(step.op):
             return step.op(*operands, **attrs)
-        return find_elementwise(step.op).expression(attrs)(operands)
+        definition = find_elementwise(step.op)
+        widened = [x._converted(np.dtype(np.float32)) if x.dtype.name in HALF_NAMES else x for x in operands]
+        result, (dtype,) = definition.expression(attrs)(widened), definition.ports(attrs).output_types
+        return result._converted(dtype.dtype) if dtype.dtype.name in HALF_NAMES else result
 
 
 def can_render(steps: Iterable[object]) -> bool:
     """Return whether every op among these steps has a CUDA form."""
-    writer = KernelWriter({})
+    writer, steps = KernelWriter({}), list(steps)
+    if any(isinstance(step, Reduce) and step.dtype.dtype.name in HALF_NAMES for step in steps):
+        return False
     try:
         for step in (step for step in steps if isinstance(step, Apply)):
             ports = find_elementwise(step.op).ports(dict(step.attrs))
             if not STORED_TYPES.issuperset(ports.input_types + ports.output_types):
                 return False
             operands = [Symbol(writer, "x", dtype.dtype) for dtype in ports.input_types]
-            find_elementwise(step.op).expression(dict(step.attrs))(operands)
+            writer.run_step(step._replace(operands=tuple(range(len(operands)))), dict(enumerate(operands)))
     except NotOnGpu:
         return False
     return True

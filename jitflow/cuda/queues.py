@@ -41,7 +41,7 @@ class Queue(ABC):
 
     def launch(self, kernel: Kernel, blocks: int, buffers: Sequence[Tensor], sizes: Sequence[int]) -> None:
         self.launches += 1
-        guard = [self.guard.address if self.guard else 0, *(x.address for x in buffers), int(bool(self.guard))]
+        guard = [(self.guard or buffers[0]).address, *(x.address for x in buffers), int(bool(self.guard))]
         self.driver.launch(self.stream, kernel, min(blocks, MOST_BLOCKS), [*guard, *map(int, sizes)])
 
     def call_library(self, function: Callable[..., bool], *arguments: Any) -> bool:

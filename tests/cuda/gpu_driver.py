@@ -13,13 +13,14 @@ from jitflow.cuda.driver import Driver
 from jitflow.native.loader import LOADER
 from tests.cuda.gpu_graphs import check, varied
 from tests.support.gpu_arrays import address_of, on_gpu
-from tests.support.gpu_ops import GPU, floats
+from tests.support.gpu_ops import GPU
+from tests.support.rewrites import normal
 from tests.support.waiting import until
 
 
 def layers(x):
-    images = jf.nn.conv2d(x, floats(3, 2, 2, 3), (1, 2, 1, 1), "SAME")
-    y = jf.nn.relu(jf.reshape(images, [-1, 3]) @ floats(3, 5) + floats(5))
+    images = jf.nn.conv2d(x, normal(3, 2, 2, 3), (1, 2, 1, 1), "SAME")
+    y = jf.nn.relu(jf.reshape(images, [-1, 3]) @ normal(3, 5) + normal(5))
     return [y, *jf.gradients(y * y, [x])]
 
 
@@ -29,7 +30,7 @@ async def test_a_bias_and_a_relu_are_the_librarys_and_float32_is_not_narrowed(st
         [],
         [],
     )
-    await check(lambda x: [jf.nn.relu(x @ floats(3, 5) + floats(5))], *varied(2, 4, 3))
+    await check(lambda x: [jf.nn.relu(x @ normal(3, 5) + normal(5))], *varied(2, 4, 3))
     assert stand_in.driver.kernels_run == before
     await check(layers, *varied(2, 4, 5, 2))
     assert set(stand_in.cublasLt.used_tensor_cores) == set(stand_in.cudnn.used_tensor_cores) == {False}
@@ -40,7 +41,7 @@ async def test_16_bit_products_use_the_tensor_cores(stand_in):
         half = jf.cast(x, jf.float16)
         return [jf.cast(jf.nn.conv2d(half @ half + half, half, 1, "VALID"), jf.float32)]
 
-    await check(build, [np.ones((2, 2, 2, 2), np.float32)])
+    await check(build, [np.eye(24, dtype=np.float32)[None, None]])
     assert stand_in.cublasLt.used_tensor_cores[-1]
     assert stand_in.cudnn.used_tensor_cores[-1]
 
@@ -91,14 +92,14 @@ async def test_many_shapes_keep_only_a_few_graphs(stand_in):
 
 async def test_warming_up_compiles_every_kernel(stand_in, monkeypatch):
     with jf.Graph() as graph:
-        y = jf.nn.softmax(jf.atan(x := jf.placeholder(jf.float32, [None, 3])) * jf.Variable(floats(3)))
+        y = jf.nn.softmax(jf.atan(x := jf.placeholder(jf.float32, [None, 3])) * jf.Variable(normal(3)))
     async with jf.Session(graph, device=GPU) as session:
-        await (run := session.make_callable(y, [x])).warm_up(floats(2, 3))
+        await (run := session.make_callable(y, [x])).warm_up(normal(2, 3))
         known, needed, load = set(LOADER._futures), [], Driver._load
         monkeypatch.setattr(
             Driver, "_load", lambda self, kernel: needed.append(kernel.unit(self.capability)) or load(self, kernel)
         )
-        await run(floats(2, 3))
+        await run(normal(2, 3))
     assert needed
     assert known.issuperset(needed)
 
@@ -108,14 +109,14 @@ async def test_dlpack_arrays_go_in_and_out_where_they_lie(stand_in):
         y = (x := jf.placeholder(jf.float32, [2, 3])) * 2
     async with jf.Session(graph, device=GPU) as session:
         double, streams = session.make_callable(y, [x], fetch_devices={y: GPU}), []
-        result = await double(floats(2, 3))
+        result = await double(normal(2, 3))
 
         def export(stream):
             streams.append(stream)
             return result.__dlpack__(stream=stream)
 
         again = await double(SimpleNamespace(__dlpack__=export, __dlpack_device__=result.__dlpack_device__))
-        np.testing.assert_array_equal(again.copy_to_host(), floats(2, 3) * 4)
+        np.testing.assert_array_equal(again.copy_to_host(), normal(2, 3) * 4)
     assert streams == [1]
     from cuda.core.utils import StridedMemoryView
 
@@ -136,8 +137,8 @@ async def test_a_feed_is_read_after_the_work_on_its_stream(stand_in):
 def test_the_command_line_takes_a_device(stand_in, tmp_path, capsys):
     with jf.Graph() as graph:
         jf.multiply(jf.placeholder(jf.float32, [2], name="x"), 21.0, name="y")
-    jf.write_graph_def(graph, path := str(tmp_path / "model.pb"))
+    jf.write_graph_def(graph.to_graph_def(), path := str(tmp_path / "model.pb"))
     before = stand_in.driver.kernels_run
-    assert not main(["run", path, "--device", GPU, "--input", "x=[1, 2]"])
+    assert not main(["run", path, "--device", GPU, "--feed", "x=[1, 2]"])
     assert "42" in capsys.readouterr().out
     assert stand_in.driver.kernels_run == before + 1

@@ -7,7 +7,8 @@ import pytest
 
 import jitflow as jf
 from tests.support.gpu_arrays import on_gpu
-from tests.support.gpu_ops import GPU, floats
+from tests.support.gpu_ops import GPU
+from tests.support.rewrites import normal
 
 
 async def check(build, *runs, shapes=None):
@@ -25,11 +26,11 @@ async def check(build, *runs, shapes=None):
 
 
 def varied(*shape):
-    return [[floats(*shape) * factor] for factor in np.float32([1, -0.5, 2, 0.25])]
+    return [[normal(*shape) * factor] for factor in np.float32([1, -0.5, 2, 0.25])]
 
 
 def counted(*counts):
-    return [[floats(3, 3) * np.float32(1 + count % 3) / 9, np.int32(count)] for count in counts]
+    return [[normal(3, 3) * np.float32(1 + count % 3) / 9, np.int32(count)] for count in counts]
 
 
 async def test_a_replay_reads_new_feeds_and_gives_new_results(calls):
@@ -38,7 +39,7 @@ async def test_a_replay_reads_new_feeds_and_gives_new_results(calls):
 
 
 async def test_each_shape_and_each_fed_axis_has_a_graph_of_its_own():
-    runs = [[floats(rows, 4), np.int32(axis)] for rows in (2, 3) for axis in (0, 1)] * 3
+    runs = [[normal(rows, 4), np.int32(axis)] for rows in (2, 3) for axis in (0, 1)] * 3
     await check(
         lambda x, axis: [jf.reduce_sum(jf.exp(x), axis) / jf.cast(jf.shape(x)[0], x.dtype)],
         *runs,
@@ -68,11 +69,11 @@ async def test_a_graph_follows_an_assigned_variable():
 async def test_a_bad_index_in_a_replay_fails_its_node_and_the_next_run_works(calls):
     with jf.Graph() as graph:
         ids = jf.placeholder(jf.int32, [2])
-        y = jf.gather(floats(5, 3), ids, name="rows") * 2
+        y = jf.gather(normal(5, 3), ids, name="rows") * 2
     async with jf.Session(graph, device=GPU) as session:
         for _ in range(2):
             for row in range(3):
-                np.testing.assert_array_equal(await session.run(y, {ids: [row, 4]}), floats(5, 3)[[row, 4]] * 2)
+                np.testing.assert_array_equal(await session.run(y, {ids: [row, 4]}), normal(5, 3)[[row, 4]] * 2)
             with pytest.raises(jf.errors.InvalidArgumentError, match=r"'rows'.*\b5\b"):
                 await session.run(y, {ids: [0, 5]})
     assert calls.count("capture") == 2
@@ -108,11 +109,11 @@ async def test_a_loop_with_a_test_on_the_gpu_runs_many_iterations_in_a_launch(ca
 
 async def test_lists_stay_on_the_gpu(calls):
     def build(x):
-        return [jf.scan(lambda total, row: jf.tanh(total + row * jf.reduce_sum(total)), x, jf.ones([3]))]
+        return [jf.scan(lambda total, row: jf.tanh(total + row * jf.reduce_sum(total)), x, x[0])]
 
-    for length in (5, 300):
+    for shape in ((5, 400), (300, 3)):
         calls.clear()
-        assert "with loops" in await check(build, *varied(length, 3)[:2])
+        assert "with loops" in await check(build, *([x / 100] for (x,) in varied(*shape)[:2]))
         assert "launch" not in calls
 
 
@@ -122,7 +123,7 @@ async def test_iterations_past_a_loops_end_check_no_index():
 
     await check(build, *counted(3, 2, 3))
     with jf.Graph() as graph:
-        results = build(jf.constant(floats(3, 3)), count := jf.placeholder(jf.int32, []))
+        results = build(jf.constant(normal(3, 3)), count := jf.placeholder(jf.int32, []))
     async with jf.Session(graph, device=GPU) as session:
         with pytest.raises(jf.errors.InvalidArgumentError, match="out of"):
             await session.run(results, {count: 2**31 - 1})

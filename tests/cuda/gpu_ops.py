@@ -127,7 +127,8 @@ def test_fused_code_is_one_node(build, op):
 
     feeds = {"x:0": floats(3, 9), "w:0": floats(9, 9)}
     results, plan = answer(GPU, "auto")
-    assert plan.count("= _Gpu") == plan.count(f"= _Gpu{op}") == 1
+    assert plan.count("= _Gpu") == plan.count("a CUDA graph of 1 node\n") == 1
+    assert f"_{op}(" in "".join(plan.after.values())
     assert_same(results, answer("", "off")[0])
 
 

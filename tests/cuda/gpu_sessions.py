@@ -21,8 +21,9 @@ async def test_a_loop_keeps_its_tensors_on_the_gpu_and_reuses_their_memory(calls
         _, y = jf.while_loop(lambda i, v: i < jf.size(v) * 15, lambda i, v: (i + 1, v + step), (0, x), 1)
     async with jf.Session(graph, jit=jit) as session:
         assert (await session.run(y, {x: [0, 1], step: [1, 2]})).tolist() == [30, 61]
-    assert [calls.count(kind) for kind in ("upload", "launch", "download")] == [2, 30, 1]
-    assert calls.count("allocation") <= 6
+    counts = [calls.count(kind) for kind in ("launch", "graph", "download")]
+    assert counts == ([30, 0, 1] if jit == "off" else [0, 2, 2])
+    assert calls.count("allocation") <= (6 if jit == "off" else 12)
 
 
 async def test_an_error_in_a_region_names_its_node_and_iteration():
@@ -114,9 +115,9 @@ def test_a_fed_array_is_asked_for_its_stream_on_the_callers_thread():
         @property
         def __cuda_array_interface__(self):
             asked.add(threading.current_thread())
-            return value.__array_interface__
+            return there.__cuda_array_interface__
 
-    value = floats(2)
+    there = on_gpu(value := floats(2))
     with jf.Graph() as graph, jf.device(GPU):
         x = jf.placeholder(jf.float32, [2])
         y = -x
@@ -133,7 +134,9 @@ async def test_gpu_arrays_go_in_and_out_without_copies(calls):
     value = floats(3, 2)
     async with jf.Session(graph, jit="off") as session:
         double = session.make_callable(y, [x], fetch_devices={y: GPU})
-        once = await double(on_gpu(value))
+        fed = on_gpu(value)
+        calls.clear()
+        once = await double(fed)
         twice = await double(once)
         assert calls.count("launch") == calls.count("allocation") - 1 == 2
         assert "download" not in calls

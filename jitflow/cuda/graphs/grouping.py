@@ -33,6 +33,7 @@ from jitflow.graph.predicates import find_async_dependencies, find_body, find_pr
 from jitflow.ops.definition import DEFINED, OpDef
 from jitflow.ops.flow.loop_program import DYNAMIC_UPDATE
 from jitflow.ops.static import Static
+from jitflow.passes.device_kinds import NOTE_ATTR
 from jitflow.passes.rules.carried import reads_of
 
 _READS = ("ReadVariableOp", "ResourceGather")
@@ -105,7 +106,9 @@ class _Grouping:
         """Return whether a node outside any loop may be part of a subgraph."""
         if node in self._static:
             return not _is_free_constant(node)
-        is_forwarded = node._node_class is NodeClass.IDENTITY and node.inputs[0] in self._residence.on_gpu
+        is_forwarded = node._node_class is NodeClass.IDENTITY and (
+            node.inputs[0] in self._residence.on_gpu or node._output_types[0].is_floating
+        )
         return self._is_read(node) or (self._is_pure(node) and (node in self._launched or is_forwarded))
 
     def _obstacle(self, loop: Frame) -> str:
@@ -251,7 +254,8 @@ class _Grouping:
                     graph._set_input(edge.dst, edge.dst_input, moved[Port(node, edge.src_output)])
         for node in inside:
             graph.remove_node(node)
-        note(new, f"a CUDA graph of {len(inside)} nodes" + ", with loops" * subgraph.has_loops)
+        size = f"a CUDA graph of {len(inside)} node{'s' * (len(inside) > 1)}{', with loops' * subgraph.has_loops}"
+        note(new, "; ".join([size, *{node.attrs[NOTE_ATTR]: 0 for node in inside if NOTE_ATTR in node.attrs}]))
 
 
 def _may_wait_for_others(node: Node) -> bool:

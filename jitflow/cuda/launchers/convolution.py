@@ -47,7 +47,7 @@ def _transposed(gpu: Queue, x: Tensor, order: Dims) -> Tensor:
 
 def _by_cudnn(call: Call, direction: str, image: Any, weights: Any, output: Any) -> Tensor | None:
     """Return the one of the three that is given as a shape, or None if cuDNN does not take the problem."""
-    gpu, dtype = call.gpu, call.node._output_types[0].dtype
+    gpu, dtype = call.gpu, call.dtype.dtype
     shapes = [x.shape if isinstance(x, Tensor) else x for x in (image, weights, output)]
     spans, *_ = _geometry(call, shapes[0], shapes[1], output if isinstance(output, Tensor) else None)
     if not cudnn.is_installed() or "Depthwise" in call.node.op or any(0 in shape for shape in shapes):

@@ -31,9 +31,9 @@ def _is_bias_and_relu(epilogue: Epilogue) -> bool:
     return applied[0] in [(op, [0, 1]) for op in _ADDITIONS] and applied[1:] in ([], [("Relu", [2])])
 
 
-@launcher(" ".join(PREFIX + op for op in EXTENDED_OPS), accepts=_has_epilogue)
+@launcher(" ".join(PREFIX + op for op in EXTENDED_OPS), accepts=_has_epilogue, moves=True)
 def with_epilogue(call: Call, a: Tensor, b: Tensor, *operands: Tensor) -> list[Tensor]:
-    """Queue a product or a convolution, and then one kernel that applies in place what cuBLASLt has not."""
+    """Queue a product or a convolution, and then one kernel that applies what cuBLASLt has not."""
     function, epilogue = LAUNCHERS[call.node.op.removeprefix(PREFIX)].function, call.attrs["epilogue"]
     suits = function is multiply and _is_bias_and_relu(epilogue)
     if suits and (result := multiplied_by_library(call, a, b, operands[0], has_relu=len(epilogue.steps) > 3)):
@@ -43,5 +43,7 @@ def with_epilogue(call: Call, a: Tensor, b: Tensor, *operands: Tensor) -> list[T
     shapes = epilogue.operand_shapes(*matrix.shape)
     if [x.size for x in operands] != list(map(math.prod, shapes)):
         raise InvalidArgumentError(f"the operands of its epilogue do not fit a result of shape {list(sums.shape)}")
-    launch_formula(call.gpu, epilogue.steps, [matrix, *map(Tensor.reshape, operands, shapes)], [matrix])
-    return [sums]
+    dtype = call.node._output_types[0].dtype
+    result = matrix if dtype == matrix.dtype else call.gpu.empty(matrix.shape, dtype)
+    launch_formula(call.gpu, epilogue.steps, [matrix, *map(Tensor.reshape, operands, shapes)], [result])
+    return [result.reshape(sums.shape)]

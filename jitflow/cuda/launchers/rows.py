@@ -22,7 +22,7 @@ class Rows(NestBuilder):
 
     def __init__(self, call: Call, dims: Dims, reduced: Sequence[int]) -> None:
         super().__init__(dims, tuple(reduced))
-        self.dtype = call.node._output_types[0]
+        self.dtype = call.dtype
         self._gpu, self._inputs = call.gpu, list[Operand]()
 
     def read(self, x: Operand, window: Window | None = None) -> int:

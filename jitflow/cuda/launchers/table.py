@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from jitflow.cuda.memory import Tensor
 from jitflow.cuda.queues import Queue
+from jitflow.dtypes import DType, float32, float64
 from jitflow.graph.node import Node
 from jitflow.ops.attrs import Attrs
 from jitflow.ops.definition import Kernel
@@ -28,6 +29,11 @@ class Call(NamedTuple):
     @property
     def attrs(self) -> Attrs:
         return self.node.attrs
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the node's first result, before any epilogue."""
+        return self.node._input_types[0] if "epilogue" in self.attrs else self.node._output_types[0]
 
     def shapes(self, *inputs: Any) -> list[Dims]:
         """Return the outputs' shapes by the op's own rule, which raises if the inputs do not fit."""
@@ -79,7 +85,7 @@ def launcher_of(node: Node) -> Launcher | None:
 
 
 def has_floats(node: Node) -> bool:
-    return node._output_types[0].is_floating
+    return node.attrs["T"] in (float32, float64)
 
 
 def has_channels_last(node: Node) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
+from jitflow.graph.devices import parse_device
 from jitflow.graph.induction import induction_variable_at, known_integer
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.loops import is_invariant_enter, variable_at, variable_leaving_by
@@ -150,7 +151,8 @@ def _are_plain(users: Iterable[Node], dtype: DType) -> bool:
 def _common_row(writes: Sequence[Node], dtype: DType, most_bytes: int) -> Dims | None:
     shapes = {known_shape(write.inputs[2]) for write in writes}
     row = shapes.pop() if len(shapes) == 1 else None
-    return row if row is not None and math.prod(row) * dtype.itemsize <= most_bytes else None
+    is_on_gpu = any(parse_device(write._assigned_device).kind == "GPU" for write in writes)  # a list is on the host
+    return row if row is not None and (is_on_gpu or math.prod(row) * dtype.itemsize <= most_bytes) else None
 
 
 def _covers(declared: Shape, shape: Shape) -> bool:

@@ -64,7 +64,7 @@ class Module:
         self.functions, self.addresses, self.sizes, table = {}, {}, {"shared": 0, "local": 0}, bytearray()
         for head, body in re.findall(r"\.(?:entry|func)\s([^{;]*)\{\n(.*?)\n\}(?=\s*(?:\.[vwfe]|\Z))", text, re.S):
             self.functions[re.search(r"([\w$]+)\s*\(", head)[1]] = Function(head, body)
-        pattern = r"\.(shared|local|global|const) \.align \d+ \.(\w+) ([\w$]+)(?:\[(\d+)\])?(?: = \{?([^};]*))?"
+        pattern = r"\.(shared|local|global|const) \.align \d+ \.(\w+)\s+([\w$]+)(?:\[(\d+)\])?(?: = \{?([^};]*))?"
         for space, kind, name, count, items in re.findall(pattern, text):
             size = -(-int(count or 1) * TYPES[kind].itemsize // 16) * 16
             if space in self.sizes:
@@ -248,7 +248,7 @@ class Grid:
         addresses = self.get(base, TYPES["u32" if "shared" in words else "u64"]).astype(np.int64) + int(offset or 0)
         size = dtype.itemsize * len(names)
         addresses = (addresses & 0xFFFFFFFF if "shared" in words else addresses) | WINDOWS.get(words[0], 0)
-        assert not (addresses % size).any(), f"a misaligned access of {size} bytes"
+        assert not (addresses % size).any(), f"a misaligned access: {op} {words} {place}"
         memory, places = self.locate(addresses, size)
         elements = memory[: len(memory) // dtype.itemsize * dtype.itemsize].view(dtype)
         for lane, name in enumerate(names):
