@@ -28,7 +28,9 @@ import numpy as np
 
 GPU = "/device:GPU:0"
 PEERS = ["jax", "torch"]
-Prepared = tuple[Callable[[], Awaitable[Any]], Callable[[Any], np.ndarray]]  # a run, and a copy of its result to the host
+Prepared = tuple[
+    Callable[[], Awaitable[Any]], Callable[[Any], np.ndarray]
+]  # a run, and a copy of its result to the host
 
 
 def borrow(module: Any, names: str) -> dict[str, Any]:
@@ -45,7 +47,9 @@ async def with_jax(work: Any) -> Prepared:
         **borrow(jax.nn, "relu sigmoid softmax"),
         concat=jax.numpy.concatenate,
         rsqrt=jax.lax.rsqrt,
-        conv=lambda x, w: jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")),
+        conv=lambda x, w: jax.lax.conv_general_dilated(
+            x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        ),
         while_loop=lambda test, body, start: jax.lax.while_loop(lambda s: test(*s), lambda s: body(*s), start),
     )
     function = jax.jit(lambda weights, feeds: work.program(m, weights, *feeds))
@@ -70,7 +74,9 @@ async def with_torch(work: Any) -> Prepared:
         return torch.nn.functional.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), padding=1).permute(0, 2, 3, 1)
 
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
-    m = SimpleNamespace(**borrow(torch, "tanh exp sum reshape concat relu sigmoid rsqrt"), conv=conv, while_loop=while_loop)
+    m = SimpleNamespace(
+        **borrow(torch, "tanh exp sum reshape concat relu sigmoid rsqrt"), conv=conv, while_loop=while_loop
+    )
     m.transpose, m.split, m.softmax = torch.permute, torch.chunk, lambda x: torch.softmax(x, -1)
     weights, feeds = ([torch.from_numpy(array).cuda() for array in arrays] for arrays in (work.weights, work.feeds))
 
@@ -85,7 +91,9 @@ async def with_torch(work: Any) -> Prepared:
 async def with_jitflow(work: Any) -> Prepared:
     import jitflow as jf
 
-    m = SimpleNamespace(**borrow(jf, "tanh exp reshape transpose split concat sigmoid while_loop"), **borrow(jf.nn, "relu softmax"))
+    m = SimpleNamespace(
+        **borrow(jf, "tanh exp reshape transpose split concat sigmoid while_loop"), **borrow(jf.nn, "relu softmax")
+    )
     m.sum, m.rsqrt, m.conv = jf.reduce_sum, jf.math.rsqrt, lambda x, w: jf.nn.conv2d(x, w, 1, "SAME")
     with jf.Graph() as graph, jf.device(GPU):
         inputs = [jf.placeholder(jf.float32, array.shape) for array in work.feeds]
@@ -135,7 +143,9 @@ def main() -> int:
                 np.testing.assert_allclose(answer, expected, rtol=2e-3, atol=2e-3)
                 row[engine] = taken
             except Exception as error:
-                print(f"{name} on {engine}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", file=sys.stderr)
+                print(
+                    f"{name} on {engine}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", file=sys.stderr
+                )
         line = f"{name:<14}" + "".join(f"{row[e] * 1e6:>13,.1f}" if e in row else f"{'-':>13}" for e in pools)
         peers = [row[peer] for peer in PEERS if peer in row]
         print(line + (f"{min(peers) / row['jitflow']:>13.3f}" if peers and "jitflow" in row else ""), flush=True)

@@ -131,7 +131,7 @@ class _NestWriter:
             # A thread past the last row has no elements, but must still reach every barrier.
             writer.add(f"row, start = min(first + slot, {count} - 1), lane if first + slot < {count} else length + 1")
             self._split("row", _kept(nest))
-            for each in row_passes(nest):
+            for each in row_passes(nest, has_scratch=False):
                 self._compute(nest.needed_for(each.invariants))
                 totals = {number: self._begin(step) for number, step in each.reductions.items()}
                 writer.add("place = start")

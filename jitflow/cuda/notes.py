@@ -13,7 +13,7 @@ from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.ops.neural.epilogues import PREFIX
 
 _PACKAGES = {"cublasLt": "cuBLAS (nvidia-cublas)", "cudnn": "cuDNN (nvidia-cudnn-cu13)"}
-_ENDS = ("_Arg", "_Retval", "_Send", "_Recv", "VarHandleOp")
+_ENDS = ("_Arg", "_Retval", "_Send", "_Recv", "VarHandleOp", "Assert")
 
 
 def note_fallbacks(order: list[Node]) -> None:

@@ -23,7 +23,7 @@ class Queue(ABC):
 
     def __init__(self) -> None:
         self.guard: Tensor | None = None  # a bool; while it is false, kernels return at once
-        self.fault: Tensor | None = None  # a bool that kernels set when they meet an index that is out of range
+        self.fault: Tensor | None = None  # a bool that kernels set when an index is out of range, or an assertion fails
         self.nests: list[Any] | None = None  # if it is a list, loop nests are put there and not launched
         self.launches = self.bytes_taken = 0
 

@@ -26,7 +26,7 @@ class RowPass(NamedTuple):
     reductions: dict[int, Reduce]
 
 
-def row_passes(nest: Nest) -> list[RowPass]:
+def row_passes(nest: Nest, *, has_scratch: bool = True) -> list[RowPass]:
     """Return the passes in order. What a nest writes once for each row is left until after them."""
     if not nest.reduced:
         return []
@@ -45,7 +45,8 @@ def row_passes(nest: Nest) -> list[RowPass]:
         held = {output: write.step for output, write in (stored | own).items() if write.step in later}
         spare = [write for write in writes if stages[write.step] > stage and write.output not in held]
         candidates = later.intersection(steps) - known - set(held.values())
-        own |= _stashes(nest, candidates, known, spare, sum(output < 0 for output in stored))
+        in_use = sum(output < 0 for output in stored) if has_scratch else _MOST_SCRATCH_ELEMENTS
+        own |= _stashes(nest, candidates, known, spare, in_use)
         stored |= own
         ending = {number: step for number, step in reductions.items() if stages[step.operand] == stage}
         passes.append(RowPass(steps, sorted(unvarying.intersection(steps)), reloads, list(own.values()), ending))

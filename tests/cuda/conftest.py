@@ -1,6 +1,7 @@
 """Puts the stand-ins in place of NVIDIA's driver and libraries, in the process that `test_cuda.py` starts for them."""
 
 import gc
+import importlib.metadata
 import os
 import subprocess
 import threading
@@ -36,7 +37,8 @@ def _stand_ins(tmp_path_factory):
         for module in (loading, cublas, cudnn):
             patch.setattr(module, "find", lambda name: name not in found.missing and getattr(found, name).exports)
         yield found
-    for text in found.ptx if (ptxas := os.environ.get("TEST_PTXAS")) else ():
+    (ptxas,) = (file.locate() for file in importlib.metadata.files("nvidia-cuda-nvcc") if file.name == "ptxas")
+    for text in found.ptx:  # they were made for Ampere, and must also assemble for a later GPU
         (folder / "kernel.ptx").write_text(text)
         subprocess.run([ptxas, "-arch=sm_90", "-o", os.devnull, folder / "kernel.ptx"], check=True)
 

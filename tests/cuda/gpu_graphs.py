@@ -210,3 +210,32 @@ async def test_a_function_takes_a_device(calls):
 
     assert halve(np.float32([8, 4])).tolist() == [0.5, 0.25]
     assert "graph" in calls
+
+
+async def test_a_row_whose_values_the_cpu_would_keep_in_scratch_memory():
+    def build(x):
+        weights = jf.exp(jf.tanh(x) - jf.reduce_max(x, 1, keepdims=True))
+        return [jf.reduce_sum(jf.sin(weights / jf.reduce_sum(weights, 1, keepdims=True)), 1)]
+
+    await check(build, *varied(3, 10)[:1])
+
+
+async def test_an_empty_list_stays_out_of_a_graph():
+    def build(x):
+        empty = jf.raw_ops.EmptyTensorList(element_shape=[2], max_num_elements=-1, element_dtype=jf.float32)
+        return [jf.raw_ops.TensorListStack(input_handle=empty, element_shape=[2], element_dtype=jf.float32), jf.exp(x)]
+
+    await check(build, *varied(2))
+
+
+async def test_an_assertion_is_part_of_the_graph_and_fails_as_on_the_cpu():
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [2])
+        with jf.control_dependencies([jf.raw_ops.Assert(condition=jf.reduce_min(x) > 0, data=["not positive", x])]):
+            y = jf.sqrt(x)
+    async with jf.Session(graph, device=GPU) as session:
+        assert session.explain(y, [x]).count("a CUDA graph") == 1
+        for _ in range(3):
+            assert (await session.run(y, {x: [4, 9]})).tolist() == [2, 3]
+        with pytest.raises(jf.errors.InvalidArgumentError, match=r"not positive.*-1"):
+            await session.run(y, {x: [4, -1]})

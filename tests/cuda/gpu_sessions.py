@@ -78,8 +78,8 @@ async def test_a_ref_variable_is_read_when_its_reader_runs():
 
 
 async def test_the_event_loop_turns_while_the_stream_is_awaited_and_the_wait_can_time_out(monkeypatch):
-    finished = threading.Event()
-    monkeypatch.setattr(Gpu, "wait_for_stream", lambda gpu: finished.wait(30))
+    finished, wait = threading.Event(), Gpu.wait_for_stream
+    monkeypatch.setattr(Gpu, "wait_for_stream", lambda gpu: finished.wait(30) and wait(gpu))
     with jf.Graph() as graph, jf.device(GPU):
         x = jf.placeholder(jf.float32, [2])
         y = x + 1

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,8 +23,8 @@ HERE = Path(__file__).parent
 def test_in_a_process_of_its_own(target):
     if target == "hardware" and (missing := detection.what_is_missing()):
         pytest.skip(missing)
-    if target == "stand-in" and not (shutil.which("cc") and sys.platform == "linux"):
-        pytest.skip("the stand-in for the driver needs Linux and a C compiler")
+    if target == "stand-in" and not (shutil.which("cc") and any(distributions(name="nvidia-cuda-nvcc"))):
+        pytest.skip("the stand-in for the driver needs a C compiler and the `dev` extra")
     environment = os.environ | {"TEST_GPU": target, "NUMBA_ENABLE_CUDASIM": str(int(target == "simulator"))}
     files = [HERE / "gpu_ops.py", HERE / "gpu_sessions.py"] if target == "simulator" else sorted(HERE.glob("gpu_*.py"))
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *map(str, files)]

@@ -18,7 +18,7 @@ from jitflow.cuda.strides import copies_of, copy_each
 from jitflow.dtypes import Array
 from jitflow.errors import OpError
 
-_MOST_UNROLLED_ITERATIONS, _MOST_UNROLLED_LAUNCHES = 256, 4096
+_MOST_UNROLLED_ITERATIONS, _MOST_UNROLLED_LAUNCHES = 256, 16384
 # The host reads a loop's test after so many iterations, or sooner if they have this many launches or bytes of results.
 _MOST_ITERATIONS, _ENOUGH_LAUNCHES, _ENOUGH_BYTES = 32, 256, 256 << 20
 

@@ -32,6 +32,7 @@ from jitflow.graph.order import past_identities
 from jitflow.graph.predicates import find_async_dependencies, find_body, find_predicates, loop_predicate
 from jitflow.ops.definition import DEFINED, OpDef
 from jitflow.ops.flow.loop_program import DYNAMIC_UPDATE
+from jitflow.ops.maths.elementwise import STORED_TYPES
 from jitflow.ops.static import Static
 from jitflow.passes.device_kinds import NOTE_ATTR
 from jitflow.passes.rules.carried import reads_of
@@ -88,6 +89,8 @@ class _Grouping:
         launcher = launcher_of(node)
         if not self._is_pure(node) or node._node_class in (NodeClass.MERGE, NodeClass.SWITCH):
             return False
+        if not STORED_TYPES.issuperset([*node._input_types, *node._output_types]):
+            return node._node_class is NodeClass.CONSTANT
         if launcher and launcher.measures:
             return True
         is_variable = node._node_class is NodeClass.ENTER and not node.attrs["is_constant"]
@@ -99,7 +102,11 @@ class _Grouping:
             return False
         return not definition.is_async and self._residence.changing.isdisjoint([*node.inputs, *_outputs(node)])
 
-    def _is_read(self, node: Node) -> bool:
+    def _is_read_or_check(self, node: Node) -> bool:
+        """Return whether a node has an effect, but one that may be repeated when a run is tried again."""
+        if node.op == "Assert" and node._definition is DEFINED[node.op]:
+            is_plain = all(x.dtype in STORED_TYPES or x.node in self._static for x in node.inputs)
+            return is_plain and self._residence.changing.isdisjoint(node.inputs)
         return self._only_reads and node.op in _READS and node in self._launched
 
     def _may_trace(self, node: Node) -> bool:
@@ -109,7 +116,7 @@ class _Grouping:
         is_forwarded = node._node_class is NodeClass.IDENTITY and (
             node.inputs[0] in self._residence.on_gpu or node._output_types[0].is_floating
         )
-        return self._is_read(node) or (self._is_pure(node) and (node in self._launched or is_forwarded))
+        return self._is_read_or_check(node) or (self._is_pure(node) and (node in self._launched or is_forwarded))
 
     def _obstacle(self, loop: Frame) -> str:
         """Return why a loop cannot be part of a subgraph, or an empty string if it can."""
@@ -121,7 +128,8 @@ class _Grouping:
             if node in self._static or node._node_class is NodeClass.MERGE or node.op == "NoOp":
                 continue
             if not (
-                self._is_read(node) or (self._is_pure(node) and (_forwards(node) or self._residence.can_launch(node)))
+                self._is_read_or_check(node)
+                or (self._is_pure(node) and (_forwards(node) or self._residence.can_launch(node)))
             ):
                 return f"'{node.name}' ({node.op}) cannot be part of a CUDA graph"
             if not self._static.issuperset(port.node for port in self._needed_on_host(node)):
@@ -130,7 +138,7 @@ class _Grouping:
         return "" if all(each.test for each in loops) else "it has several tests"
 
     def _is_plain_variable(self, merge: Node) -> bool:
-        is_number = merge._output_types[0].kind in "biuf" and self._is_pure(merge)
+        is_number = merge._output_types[0] in STORED_TYPES and self._is_pure(merge)
         return is_number and bool(variable_of(merge)) and all(edge.src_output != 1 for edge in merge.out_edges)
 
     def _needed_on_host(self, node: Node) -> list[Port]:
@@ -146,6 +154,7 @@ class _Grouping:
         keys: dict[Item, Hashable] = {}
         levels: dict[Item, int] = {}
         groups: defaultdict[Hashable, list[Item]] = defaultdict(list)
+        users: defaultdict[Item, list[Item | None]] = defaultdict(list)  # None for one that needs it on the host
         for item in order:
             if isinstance(item, Frame):
                 predicate, computed = loop_predicate(item, predicates), set()
@@ -160,8 +169,14 @@ class _Grouping:
             others = [each for each in producers[item] if isinstance(each, Frame) or not _is_free_constant(each)]
             rises = [levels[each] + (keys[each] != key or each in computed) for each in others]
             levels[item] = max([int(may_trace), *rises])
-            if may_trace:
-                groups[levels[item], key].append(item)
+            for each in others:
+                users[each].append(None if each in computed else item)
+        for item in reversed(order):  # a weight that an earlier group gave would be copied out of it in every run
+            later = {(levels[user], keys[user]) if user else (0, None) for user in users[item]}
+            if keys[item] and {key for _, key in later} == {keys[item]}:
+                levels[item] = min(level for level, _ in later)
+        for item in filter(keys.get, order):
+            groups[levels[item], keys[item]].append(item)
         return groups.values()
 
     def _has_kernels(self, items: list[Item]) -> bool:
@@ -233,7 +248,10 @@ class _Grouping:
         inside = dict.fromkeys([*nodes_within(items), *(node for item in items for node in starts_of(item))])
         inputs = [moved.get(port, port) for port in subgraph.inputs]
         on_host = {slot for slot, port in enumerate(subgraph.inputs) if port not in self._residence.on_gpu}
-        attrs: dict[str, object] = {"Tin": tuple(x.dtype for x in inputs), "Tout": tuple(x.dtype for x in subgraph.outputs)}
+        attrs: dict[str, object] = {
+            "Tin": tuple(x.dtype for x in inputs),
+            "Tout": tuple(x.dtype for x in subgraph.outputs),
+        }
         attrs |= {"statics": statics, "_subgraph": subgraph, "_host_outputs": subgraph.host_outputs}
         on_host -= {slot for slot, port in enumerate(subgraph.inputs) if port in moved}
         new = graph.add_node(

@@ -55,7 +55,9 @@ class Iteration(NamedTuple):
         """Return whether every tensor has one element or `size`, and each element depends only on its like."""
         sizes: dict[Block, int] = {}
         for nest, inputs, outputs in [*self.head, *self.body]:
-            accesses: list[tuple[Any, Tensor]] = [(step, inputs[step.input]) for step in nest.steps if isinstance(step, Read)]
+            accesses: list[tuple[Any, Tensor]] = [
+                (step, inputs[step.input]) for step in nest.steps if isinstance(step, Read)
+            ]
             for access, x in [*accesses, *((write, outputs[write.output]) for write in nest.writes)]:
                 is_dense = x.size == math.prod(nest.dims) and access.strides == dense_strides(nest.dims)
                 is_single = x.size == 1 and (isinstance(access, Read) or math.prod(nest.dims) == 1)

@@ -140,9 +140,7 @@ class SubgraphLaunch:
         outputs += (yield from EagerTrace(gpu, constant).subgraph(subgraph, operands)) if results is None else results
 
     def _entry_for(self, operands: Sequence[Any]) -> _Entry:
-        values = [
-            repr(x.tolist()) if x.dtype == object else x.tobytes() for x in (operands[k] for k in self.subgraph.keyed)
-        ]
+        values = [operands[slot].tobytes() for slot in self.subgraph.keyed]
         entry = self._entries.setdefault(key := (*(x.shape for x in operands), *values), _Entry())
         self._entries.move_to_end(key)
         if len(self._entries) > _MOST_KEYS:

@@ -2,6 +2,7 @@
 
 from jitflow.cuda.launchers import (
     arrays,
+    checks,
     convolution,
     elementwise,
     epilogues,
@@ -15,4 +16,4 @@ from jitflow.cuda.launchers.table import Call, Launcher, launcher_of
 
 __all__ = ["Call", "Launcher", "launcher_of"]
 # Importing these fills the table.
-_MODULES = (arrays, convolution, elementwise, epilogues, indexing, pooling, products, reductions, updates)
+_MODULES = (arrays, checks, convolution, elementwise, epilogues, indexing, pooling, products, reductions, updates)

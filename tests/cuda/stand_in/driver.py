@@ -1,7 +1,7 @@
 """A stand-in for libcuda.so.1, which NVIDIA's own bindings load and call. Its signatures are those of cuda.h.
 
-It holds a stream's work back until something waits for that, so a missing wait gives a wrong answer. Its device addresses
-lead nowhere on the host, and are never given out twice. What breaks a rule of the driver's is put in `violations`.
+It holds a stream's work back until something waits for that, so a missing wait gives a wrong answer. Its device
+addresses lead nowhere on the host, and are never given out twice. What breaks a rule is put in `violations`.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ import numpy as np
 
 from tests.cuda.stand_in.ptx import Module
 
-INVALID_VALUE, OUT_OF_MEMORY, NOT_FOUND = 1, 2, 500
+INVALID_VALUE, OUT_OF_MEMORY = 1, 2
 FIRST_ADDRESS, LEGACY_STREAM = 0x6000_0000_0000_00, 1
 CAPABILITY = (8, 0)
 
@@ -217,7 +217,8 @@ class Driver(Api):
         self.drop(event, "event")
 
     def cuEventRecord(self, event: c_uint64, stream: c_uint64):
-        assert (queue := self.stream(stream)).captured is None
+        queue = self.stream(stream)
+        assert queue.captured is None
         self.get(event, "event")[:] = queue, queue.done + len(queue.pending)
 
     def cuEventSynchronize(self, event: c_uint64):

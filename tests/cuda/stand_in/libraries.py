@@ -1,4 +1,4 @@
-"""Stand-ins for cuBLASLt and cuDNN, with the signatures of their headers. They queue NumPy's work on the driver's streams."""
+"""Stand-ins for cuBLASLt and cuDNN, with the signatures of their headers. NumPy does their work."""
 
 import ctypes
 import itertools
@@ -154,10 +154,11 @@ class Cudnn(Library):
     cudnnGetConvolutionForwardWorkspaceSize = cudnnGetConvolutionBackwardDataWorkspaceSize = _size
     cudnnGetConvolutionBackwardFilterWorkspaceSize = _size
 
-    def _convolution(roles):  # noqa: N805
+    def _convolution(roles):
         def call(
-            self, handle: c_uint64, one: c_void_p, a_form: c_uint64, a: c_uint64, b_form: c_uint64, b: c_uint64, how: c_uint64,
-            algorithm: c_int, workspace: c_uint64, size: c_uint64, zero: c_void_p, c_form: c_uint64, c: c_uint64,
+            self, handle: c_uint64, one: c_void_p, a_form: c_uint64, a: c_uint64, b_form: c_uint64, b: c_uint64,
+            how: c_uint64, algorithm: c_int, workspace: c_uint64, size: c_uint64, zero: c_void_p, c_form: c_uint64,
+            c: c_uint64,
         ):  # fmt: skip
             assert algorithm == 7
             forms, settings = [self.fields(x) for x in (a_form, b_form, c_form)], self.fields(how)

@@ -46,7 +46,7 @@ class Function:
         *results, parameters = [
             re.findall(r"([\w$]+)(?:\[\d+\])?\s*(?:,|$)", x.strip()) for x in re.findall(r"\((.*?)\)", head, re.S)
         ]
-        self.results, self.parameters = sum(results, []), parameters
+        self.results, self.parameters = results[0] if results else [], parameters
         self.code, self.labels = [], {}
         for statement in re.sub(r"^\s*[{}]\s*$", "", re.sub(r"([\w$]+:)", r"\1;", body), flags=re.M).split(";"):
             statement = re.sub(r"^[\s{}]+", "", statement).strip()
