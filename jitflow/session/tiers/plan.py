@@ -17,6 +17,7 @@ from jitflow.dtypes import Array
 from jitflow.errors import FallbackWarning, ResourceExhaustedError, UnavailableError
 from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
+from jitflow.native.large_blocks import return_free_memory
 from jitflow.native.loader import LOADER, NOT_YET
 from jitflow.ops.attrs import Shape
 from jitflow.ops.environment import Resources
@@ -433,6 +434,9 @@ def _prepare(plan_of: Callable[[], Plan | None], key: Hashable, tier: Tier, star
         with preparing():
             plan._expect_compiling()
             executable = tier.executable = plan._build(key)
+            if plan._is_large:
+                with undisturbed:
+                    return_free_memory()  # what loading and planning left, before LLVM's code comes on top of it
             executable.compile(weakly(tier.finish), tier.rank)  # weakly, as the tier holds the executable
         tier.stop_loading()
     except Exception as error:
