@@ -82,6 +82,12 @@ def take_array(handle: int) -> Array:
     return np.asarray(_Lender(retain(handle), view.__array_interface__))
 
 
+def lasting_view(handle: int) -> Array:
+    """Return a read-only view of a shared tensor of numbers, which holds the value for as long as it lives."""
+    view = view_of(handle)
+    return np.asarray(_Lender(retain(handle), view.__array_interface__)).view(view.dtype)
+
+
 class _Lender(Held):
     __slots__ = ("__array_interface__",)
 

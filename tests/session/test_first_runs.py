@@ -14,6 +14,7 @@ from jitflow.fusion import pipeline
 from jitflow.native.loader import LOADER
 from jitflow.sched import backoff
 from jitflow.session.tiers import progress
+from tests.support.waiting import until
 
 
 def halving():
@@ -150,3 +151,22 @@ async def test_a_large_model_has_cached_code_from_its_first_run(monkeypatch):
         async with jf.Session(graph, jit=jit) as session:
             np.testing.assert_allclose(await session.run(y, {x: np.ones((2, 20))}), np.tanh(1), 1e-6)
             assert tier_lines(session, y, [x])[0] == "now: fused for these shapes"
+
+
+async def test_a_large_model_loads_its_unfused_kernels_only_while_it_lacks_fused_code(monkeypatch):
+    monkeypatch.setattr("jitflow.session.tiers.plan._PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("jitflow.session.tiers.plan._LARGE_MODEL_BYTES", 1000)
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, [2, 20])
+        y = jf.tanh(x @ np.eye(20, dtype=np.float32))
+    async with jf.Session(graph, jit="fused") as session:
+        await session.run(y, {x: np.ones((2, 20))})
+    async with jf.Session(graph) as session:
+        await session.run(y, {x: np.ones((2, 20))})
+        (plan,) = session._planner.tiering.plans
+        assert "unfused" not in plan._tiers
+    monkeypatch.setattr("jitflow.session.tiers.tier.Tier.finish", lambda tier, failure: None)  # it never arrives
+    async with jf.Session(graph) as session:
+        await session.run(y, {x: np.ones((2, 20))})
+        (plan,) = session._planner.tiering.plans
+        await until(lambda: "unfused" in plan._tiers)

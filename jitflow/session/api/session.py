@@ -31,7 +31,8 @@ from jitflow.session.runs.planner import Planned, Planner
 from jitflow.session.runs.recursion import FunctionCaller
 from jitflow.session.runs.source import GraphSource
 from jitflow.session.runs.variables import assign_all
-from jitflow.session.tiers.plan import JIT_MODES, Tiering
+from jitflow.session.tiers.plan import JIT_MODES
+from jitflow.session.tiers.tiering import Tiering
 
 if TYPE_CHECKING:
     from jitflow.formats.files import PathLike

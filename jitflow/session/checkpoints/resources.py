@@ -34,7 +34,7 @@ from jitflow.sched.driver import Run
 from jitflow.sched.executable import is_variable
 from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.session.devices.device_variables import run_within
-from jitflow.session.tiers.plan import Tiering
+from jitflow.session.tiers.tiering import Tiering
 
 _TABLE_OPS = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 

@@ -14,7 +14,7 @@ from jitflow.sched.driver import Run
 from jitflow.sched.executable import Executable
 from jitflow.sched.stepper import Stepper
 from jitflow.session.devices.partitions import Task, on_devices
-from jitflow.session.tiers.plan import Tiering
+from jitflow.session.tiers.tiering import Tiering
 
 
 def is_on_worker(base: BaseGraph, variable: Node) -> bool:

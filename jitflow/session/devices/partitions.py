@@ -31,7 +31,8 @@ from jitflow.ops.static import Static
 from jitflow.sched.driver import Run, enclosing_runs
 from jitflow.sched.runner import Runner
 from jitflow.sched.stepper import FINISHING_SECONDS, Stepper
-from jitflow.session.tiers.plan import Plan, Tiering, select
+from jitflow.session.tiers.plan import Plan, select
+from jitflow.session.tiers.tiering import Tiering
 
 if TYPE_CHECKING:
     from jitflow.passes.partitioning import Partition

@@ -19,7 +19,7 @@ from jitflow.passes.pipeline import BaseGraph
 from jitflow.sched.driver import Run
 from jitflow.sched.step_lock import PATIENCE_SECONDS, StepLock
 from jitflow.session.devices.device_variables import run_once
-from jitflow.session.tiers.plan import Tiering
+from jitflow.session.tiers.tiering import Tiering
 
 _POLL_SECONDS = 0.001
 _WAIT = "the runs that update variables"

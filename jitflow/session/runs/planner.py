@@ -15,7 +15,8 @@ from jitflow.sched.forking import survive_forks, undisturbed
 from jitflow.session.devices.partitions import on_devices
 from jitflow.session.runs.source import GraphSource
 from jitflow.session.runs.variables import Initialiser
-from jitflow.session.tiers.plan import Plan, Tiering
+from jitflow.session.tiers.plan import Plan
+from jitflow.session.tiers.tiering import Tiering
 
 _MOST_PLANS = 256
 _MOST_NODES_ON_LOOP = 150  # a plan from a larger graph is made on a thread

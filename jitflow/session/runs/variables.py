@@ -33,7 +33,7 @@ from jitflow.sched.workers import weakly
 from jitflow.session.devices.device_variables import assign_on_devices, is_on_worker
 from jitflow.session.devices.partitions import Task, on_devices
 from jitflow.session.runs.between_steps import as_one_update
-from jitflow.session.tiers.plan import Tiering
+from jitflow.session.tiers.tiering import Tiering
 
 _WAIT = "the variables' initial values"
 

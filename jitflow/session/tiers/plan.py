@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import threading
 import time
-import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from jitflow.dtypes import Array
-from jitflow.errors import FallbackWarning, ResourceExhaustedError, UnavailableError
+from jitflow.errors import ResourceExhaustedError, UnavailableError
 from jitflow.graph.effects import only_reads
 from jitflow.graph.graph import DataflowGraph
 from jitflow.native.large_blocks import return_free_memory
 from jitflow.native.loader import LOADER, NOT_YET
 from jitflow.ops.attrs import Shape
-from jitflow.ops.environment import Resources
 from jitflow.ops.static import SymbolicShape, is_known
 from jitflow.passes.device_kinds import accelerator_of
 from jitflow.passes.prune import Request
@@ -30,17 +26,15 @@ from jitflow.sched.engine import INTERPRETED, take_no_arguments
 from jitflow.sched.executable import Executable
 from jitflow.sched.failures import without_frames
 from jitflow.sched.forking import undisturbed
-from jitflow.sched.runner import Runner
 from jitflow.sched.workers import weakly
 from jitflow.session.tiers import progress
 from jitflow.session.tiers.estimate import interpreted_seconds
 from jitflow.session.tiers.replacements import Replacements
 from jitflow.session.tiers.shapes import FeedShapes, ShapePolicy, Specialisation
 from jitflow.session.tiers.tier import SOON, URGENT, Tier, Wait
-from jitflow.session.tiers.weights import FrozenWeights
+from jitflow.session.tiers.tiering import Tiering
 
 JIT_MODES = ("auto", "fused", "unfused", "off")
-_OUTER_FRAMES = re.compile(r"^(  .*\n)+(?=  File )", re.MULTILINE)  # of a traceback: they would bury its message
 
 _MOST_SHAPES_COUNTED = 1024
 # A first run may be the only one, and the interpreter answers a short one sooner than code can be loaded. It has the
@@ -56,66 +50,6 @@ class _Closed:
     """Stands where there is no executable that may be entered unasked."""
 
     enter = enter_traced = staticmethod(take_no_arguments)
-
-
-@dataclass(eq=False)
-class Tiering:
-    """What all of a session's plans share."""
-
-    jit: str
-    runner: Runner
-    resources: Resources
-    cluster: Any = None  # a `Cluster`, whose module needs Dask
-    plans: weakref.WeakSet[Plan] = field(default_factory=weakref.WeakSet)
-    lock: threading.RLock = field(default_factory=threading.RLock)
-    weights: FrozenWeights = field(default_factory=FrozenWeights)
-    changes: int = 0  # how often variables have been assigned, or a plan that updates them has been made
-    _has_warned: bool = False
-
-    def __post_init__(self) -> None:
-        self.resources.shape_watchers.append(weakly(self.close_fast_paths))
-
-    def close_fast_paths(self) -> None:
-        with self.lock:
-            for plan in self.plans:
-                plan.fast_path, plan.final_by_shapes = _Closed, {}
-
-    def close(self) -> None:
-        """Empty every plan, once the runner has ended."""
-        with self.lock:
-            plans = list(self.plans)
-            self.plans.clear()
-            self.weights.give_up()
-        for plan in plans:
-            plan.close()
-
-    def hurry(self) -> None:
-        """End every head start, since one thread prepares all plans' tiers in turn."""
-        with self.lock:
-            for plan in self.plans:
-                plan.hurry()
-
-    def deoptimise(self) -> None:
-        """Drop the code that has variables' values built in, and make no more of it."""
-        with self.lock:
-            self.changes += 1
-            self.weights.give_up()
-            for plan in self.plans:
-                plan.drop_frozen_tiers()
-
-    def note_assignment(self) -> None:
-        """Deoptimise if a run has relied on frozen values. Values set earlier, as a loaded model's are, stay usable."""
-        with self.lock:
-            self.changes += 1
-            if self.weights.are_in_use:
-                self.deoptimise()
-
-    def warn_once(self, failure: BaseException) -> None:
-        if not self._has_warned and not LOADER.is_exiting:
-            self._has_warned = True
-            reason = _OUTER_FRAMES.sub("", str(failure))
-            message = f"compiling failed, so runs are slower than they could be: {type(failure).__name__}: {reason}"
-            warnings.warn(message, FallbackWarning, stacklevel=2)
 
 
 class Plan:
@@ -241,9 +175,12 @@ class Plan:
     def frozen_values(self) -> dict[str, Array]:
         return self._tiering.weights.values(self.unfused.variable_cells() if self._is_on_cpu else {})
 
+    def close_fast_path(self) -> None:
+        self.fast_path, self.final_by_shapes = _Closed, {}
+
     def drop_frozen_tiers(self) -> None:
         for key in [key for key in self._tiers if isinstance(key, Specialisation) and key.is_frozen]:
-            self.fast_path, self.final_by_shapes = _Closed, {}
+            self.close_fast_path()
             self._tiers.pop(key).finish(None)  # a run may be waiting for it, and must ask again
 
     def _warn_of_failures(self) -> None:
@@ -261,7 +198,7 @@ class Plan:
             self._tiering.hurry()
         self.fast_path, self._last_shapes, must_wait = _Closed, shapes, insist or self.jit != "auto"
         wanted, is_final = self._wanted(shapes, insist, must_wait)
-        if not must_wait:
+        if not must_wait and not self._is_large:
             self._tier(_UNFUSED, NOT_YET)  # it serves until the fused code is there
         rank = URGENT if must_wait else NOT_YET if wanted is _UNFUSED else SOON
         tier = self._tier(wanted, rank)
@@ -330,10 +267,22 @@ class Plan:
         if self.jit == "auto":
             after = tier.loaded if key is _UNFUSED else tier.done
             after.add_done_callback(weakly(self._watch_unfused_runs))
+        if self.jit == "auto" and self._is_large and key is not _UNFUSED:
+            tier.loaded.add_done_callback(weakly(self._after_loading))
         start = time.monotonic() + _HEAD_START_SECONDS * self._has_head_start
         is_for_later_runs = key is not _UNFUSED and rank != URGENT  # so a running loop's replacement goes first
         background.submit(lambda: _prepare(this, key, tier, start), is_for_later_runs)
         return tier
+
+    def _after_loading(self, _: object) -> None:
+        with contextlib.suppress(UnavailableError, ResourceExhaustedError):  # the loader's lock may be held here
+            self._tiering.runner.background.submit(weakly(self._load_unfused_if_needed))
+
+    def _load_unfused_if_needed(self) -> None:
+        """A large model loads its unfused kernels only once the cache has turned out to lack its fused code."""
+        with contextlib.suppress(UnavailableError, ResourceExhaustedError), undisturbed, self._tiering.lock:
+            if not all(tier.ready for tier in self._tiers.values()):
+                self._tier(_UNFUSED, NOT_YET)
 
     def _watch_unfused_runs(self, _: object) -> None:
         """Compile the unfused kernels if a run lingers on them. Most plans go over to fused code without them."""

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 
 from jitflow.dtypes import Array
 from jitflow.graph.node import Node
-from jitflow.native.arrays import Held
+from jitflow.native.arrays import Held, lasting_view
+from jitflow.native.containers import share
 from jitflow.native.values import Value
 from jitflow.ops.matrices.panels import is_packed
 from jitflow.ops.state.holding import array_of
-from jitflow.ops.state.variables import read_variable, stored_value
+from jitflow.ops.state.variables import snapshot_variable, stored_value
 from jitflow.sched.weights import MOST_FROZEN_BYTES
 
 
@@ -21,11 +22,11 @@ class FrozenWeights:
     def __init__(self) -> None:
         self.are_usable = True
         self.are_in_use = False
-        self._copies: dict[int, Array] = {}  # by cell
+        self._snapshots: dict[int, Array] = {}  # by cell
         self._lock = threading.Lock()
 
     def give_up(self) -> None:
-        self.are_usable, self._copies = False, {}
+        self.are_usable, self._snapshots = False, {}
 
     def values(self, cells: Mapping[Node, Held]) -> dict[str, Array]:
         """Return, by node name, the values of as many of these variables' float arrays as there is room for."""
@@ -36,15 +37,17 @@ class FrozenWeights:
         for node in sorted(weights, key=sizes.__getitem__):
             room -= sizes[node] * node.attrs["dtype"].itemsize
             if room >= 0 and self.are_usable:
-                values[node.name] = self._copy_of(cells[node])
+                values[node.name] = self._snapshot_of(cells[node])
         return values
 
-    def _copy_of(self, cell: Held) -> Array:
+    def _snapshot_of(self, cell: Held) -> Array:
         with self._lock:
             self.are_in_use = True
-            copies = self._copies if self.are_usable else {}
-            if cell.handle not in copies:
-                value = read_variable(cell)
-                copies[cell.handle] = array_of(value).copy()
-                copies[cell.handle].flags.writeable = False
-            return copies[cell.handle]
+            snapshots = self._snapshots if self.are_usable else {}
+            if cell.handle not in snapshots:
+                value = snapshot_variable(cell)
+                share(value.handle)
+                # Another plan may have packed it meanwhile.
+                snapshots[cell.handle] = array_of(value) if is_packed(value.handle) else lasting_view(value.handle)
+                snapshots[cell.handle].flags.writeable = False
+            return snapshots[cell.handle]
