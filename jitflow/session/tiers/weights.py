@@ -1,4 +1,4 @@
-"""Copies of the variables that a session only reads, for fused code to treat as constants."""
+"""Snapshots of the variables that a session only reads, for fused code to treat as constants."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from jitflow.sched.weights import MOST_FROZEN_BYTES
 
 
 class FrozenWeights:
-    """Copies of read-only variables. Once one may have changed they go for good, so that recompiling ends."""
+    """Snapshots of read-only variables. Once one may have changed they go for good, so that recompiling ends."""
 
     def __init__(self) -> None:
         self.are_usable = True
