@@ -141,24 +141,26 @@ def test_a_slow_run_pauses_only_while_that_helps_and_within_its_allowance(monkey
         assert backoff.pause(0.02, 1, lambda: False) == 0
 
 
-async def test_a_large_model_has_cached_code_from_its_first_run(monkeypatch):
+@pytest.fixture
+def large_model(monkeypatch):
     monkeypatch.setattr("jitflow.session.tiers.plan._PATIENCE_SECONDS", 60)
     monkeypatch.setattr("jitflow.session.tiers.plan._LARGE_MODEL_BYTES", 1000)
     with jf.Graph() as graph:
         x = jf.placeholder(jf.float32, [2, 20])
         y = jf.tanh(x @ np.eye(20, dtype=np.float32))
+    return graph, x, y
+
+
+async def test_a_large_model_has_cached_code_from_its_first_run(large_model):
+    graph, x, y = large_model
     for jit in ("fused", "auto"):
         async with jf.Session(graph, jit=jit) as session:
             np.testing.assert_allclose(await session.run(y, {x: np.ones((2, 20))}), np.tanh(1), 1e-6)
             assert tier_lines(session, y, [x])[0] == "now: fused for these shapes"
 
 
-async def test_a_large_model_loads_its_unfused_kernels_only_while_it_lacks_fused_code(monkeypatch):
-    monkeypatch.setattr("jitflow.session.tiers.plan._PATIENCE_SECONDS", 60)
-    monkeypatch.setattr("jitflow.session.tiers.plan._LARGE_MODEL_BYTES", 1000)
-    with jf.Graph() as graph:
-        x = jf.placeholder(jf.float32, [2, 20])
-        y = jf.tanh(x @ np.eye(20, dtype=np.float32))
+async def test_a_large_model_loads_its_unfused_kernels_only_while_it_lacks_fused_code(large_model, monkeypatch):
+    graph, x, y = large_model
     async with jf.Session(graph, jit="fused") as session:
         await session.run(y, {x: np.ones((2, 20))})
     async with jf.Session(graph) as session:

@@ -13,7 +13,7 @@ from jitflow.cuda.graphs.steps import Loop
 from jitflow.cuda.graphs.tracing import Pauses, Trace, Values
 from jitflow.cuda.kernel import Kernel
 from jitflow.cuda.memory import Block, Operand, Pool, Tensor
-from jitflow.cuda.queues import Queue
+from jitflow.cuda.queues import DryRun, Queue
 from jitflow.cuda.strides import copies_of, copy_each
 from jitflow.dtypes import Array
 from jitflow.errors import OpError
@@ -96,14 +96,10 @@ class CapturingTrace(Trace):
         queue = self.queue
         if self._is_repeating or queue.nests is not None:
             return (yield from self._unrolled(loop, state, values, must_end=True))
-        trial = [self.resident(x) for x in state]
-        if not (
-            yield from self._as_iteration(loop, [NestLog(queue.upload).empty(x.shape, x.dtype) for x in trial], values)
-        ):
-            if (ended := (yield from self._unrolled(loop, state, values, must_end=False))) is not None:
-                return ended
-            trial = [self.resident(x) for x in state]
-        own = copies_of(queue, trial)
+        is_elementwise = yield from self._as_iteration(loop, [DryRun().empty(x.shape, x.dtype) for x in state], values)
+        if not is_elementwise and (yield from self._unrolled(loop, state, values, must_end=False)) is not None:
+            return state
+        own = copies_of(queue, [self.resident(x) for x in state])
         iteration = yield from self._as_iteration(loop, own, values)
         queue.end_segment(None)
         queue.end_segment(

@@ -6,7 +6,7 @@ A tensor is *static* if it follows from constants and shapes alone. Such a value
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 
 from jitflow.cuda.graphs.steps import Carried, Compute, Forward, Loop, Step, Subgraph, note_last_uses
 from jitflow.cuda.launchers import launcher_of
@@ -27,7 +27,7 @@ from jitflow.graph.loops import (
     variable_at,
     variable_of,
 )
-from jitflow.graph.node import Node, NodeClass, Port, traits_of
+from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import past_identities
 from jitflow.graph.predicates import find_async_dependencies, find_body, find_predicates, loop_predicate
 from jitflow.ops.definition import DEFINED, OpDef
@@ -72,7 +72,8 @@ class _Grouping:
         self._launched = set(self._residence.launched)
         self._static: set[Node] = set()
         for node in self._frames.of:
-            self._static.update([node] if self._is_static(node) else [])
+            if self._is_static(node):
+                self._static.add(node)
 
     def run(self) -> None:
         order, cyclic = order_with_loops(self._frames, self._frames.root)
@@ -185,7 +186,7 @@ class _Grouping:
         )
 
     def _subgraph(self, items: list[Item]) -> Subgraph:
-        inside = {*nodes_within(items), *(node for item in items for node in starts_of(item))}
+        inside = _nodes_of(items)
         read = dict.fromkeys(port for item in items for node in starts_of(item) for port in node.inputs)
         constants = dict.fromkeys(port.node for port in read if _is_free_constant(port.node))
         inputs = [port for port in read if port.node not in inside and port.node not in constants]
@@ -245,7 +246,7 @@ class _Grouping:
     def _replace(self, items: list[Item], subgraph: Subgraph, statics: list[Static], moved: dict[Port, Port]) -> None:
         """`moved` has the outputs that earlier replacements took over. Their edges have moved with them."""
         graph, last = self._graph, ends_of(items[-1])[-1] if ends_of(items[-1]) else starts_of(items[-1])[0]
-        inside = dict.fromkeys([*nodes_within(items), *(node for item in items for node in starts_of(item))])
+        inside = _nodes_of(items)
         inputs = [moved.get(port, port) for port in subgraph.inputs]
         on_host = {slot for slot, port in enumerate(subgraph.inputs) if port not in self._residence.on_gpu}
         attrs: dict[str, object] = {
@@ -280,7 +281,12 @@ def _may_wait_for_others(node: Node) -> bool:
     return node._node_class is not NodeClass.EXIT and node.op != "_Feed"
 
 
-def _outside(port: Port, inside: set[Node]) -> Port:
+def _nodes_of(items: list[Item]) -> dict[Node, None]:
+    """Return the items' nodes in order, with the Enter nodes of their loops."""
+    return dict.fromkeys([*nodes_within(items), *(node for item in items for node in starts_of(item))])
+
+
+def _outside(port: Port, inside: Container[Node]) -> Port:
     while port.node in inside:
         port = port.node.inputs[0]
     return port
@@ -288,7 +294,7 @@ def _outside(port: Port, inside: set[Node]) -> Port:
 
 def _updates_in_place(node: Node) -> bool:
     """Return whether a node gives a loop variable its next value, and is all that reads the present one."""
-    if node.op != DYNAMIC_UPDATE or not traits_of(node).overwrites:
+    if node.op != DYNAMIC_UPDATE:
         return False
     current = past_identities(node.inputs[0])
     variable = variable_at(current) if is_loop_switch(current.node) else None

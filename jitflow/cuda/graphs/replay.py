@@ -38,7 +38,8 @@ class Recording:
         }
         self._bound = {slot: x.address for slot, x in data.items() if slot not in self._staged}
         given = {k: Tensor(Block(address), data[k].shape, data[k].dtype) for k, address in self._bound.items()}
-        inputs = [(self._staged | given).get(slot, x) for slot, x in enumerate(operands)]
+        given |= self._staged
+        inputs = [given.get(slot, x) for slot, x in enumerate(operands)]
         try:
             self._outputs = _finish(CapturingTrace(capture, constant), subgraph, inputs)
             capture.end_segment(None)
@@ -51,7 +52,7 @@ class Recording:
         }
 
     def replay(self, operands: Sequence[Operand]) -> Generator[None, None, list[Operand] | None]:
-        """Return the outputs, or None if a kernel met a bad index. It yields between a loop's launches."""
+        """Return the outputs, or None if a kernel set the fault flag. It yields between a loop's launches."""
         gpu, fault = self._gpu, self._capture.fault
         for slot, tensor in self._staged.items():
             gpu.copy(tensor, operands[slot])

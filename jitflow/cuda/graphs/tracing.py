@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jitflow.cuda.gpu import Gpu
-from jitflow.cuda.graphs.steps import Compute, Forward, Loop, Step, Subgraph
+from jitflow.cuda.graphs.steps import Carried, Compute, Forward, Loop, Step, Subgraph
 from jitflow.cuda.launchers import Call
 from jitflow.cuda.memory import Operand, Tensor
 from jitflow.cuda.queues import Queue
@@ -47,12 +47,7 @@ class Trace:
         for step in steps:
             if isinstance(step, Loop):
                 yield from self.steps(step.entering, values)
-                state = [values[variable.initial] for variable in step.variables]
-                for place, variable in enumerate(step.variables):
-                    state[place] = (
-                        copies_of(self.queue, [self.resident(state[place])])[0] if variable.in_place else state[place]
-                    )
-                state = yield from self.loop(step, state, values)
+                state = yield from self.loop(step, [self._initial(each, values) for each in step.variables], values)
                 values |= {
                     port: x for variable, x in zip(step.variables, state, strict=True) for port in variable.results
                 }
@@ -84,6 +79,10 @@ class Trace:
     def indices(self, x: Operand) -> Operand:
         """Return indices in the form in which they are to be checked."""
         return x
+
+    def _initial(self, variable: Carried, values: Values) -> Operand:
+        x = values[variable.initial]
+        return copies_of(self.queue, [self.resident(x)])[0] if variable.in_place else x
 
     def _compute(self, step: Compute, operands: list[Any]) -> Sequence[Operand]:
         node, launcher = step.node, step.launcher
