@@ -11,7 +11,6 @@ from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ir.costs import MOST_FUSED_ELEMENTS
 from jitflow.ir.expressions import Extents
-from jitflow.ir.nests import REDUCERS
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.ops.maths.elementwise import NATIVE_TYPES, STORED_TYPES, ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Dims, Layout, result_shape
@@ -41,7 +40,9 @@ def role_of(node: Node) -> Role | None:
         producer = node.inputs[0].node
         is_only_user = isinstance(producer._definition, ElementwiseDef) and len(producer.out_edges) == 1
         return Role.JOIN if is_only_user and role_of(producer) is Role.MAP else None
-    if not (is_map or is_join or node.op in REDUCERS or node.op in _SOFTMAXES) or any(p.is_ref for p in node.inputs):
+    if not (is_map or is_join or traits_of(node).reducer or node.op in _SOFTMAXES) or any(
+        p.is_ref for p in node.inputs
+    ):
         return None
     shapes: list[Any] = [sizes_of(port) for port in [*operands_of(node), Port(node, 0)]]
     has_symbols = None not in shapes and not all(map(is_known, shapes))
@@ -111,7 +112,7 @@ def operands_of(node: Node) -> list[Port]:
     """Return the inputs whose elements the node reads, as against those that name axes."""
     return (
         node.inputs[:1]
-        if node.op in (*REDUCERS, "Transpose")
+        if traits_of(node).reducer or node.op == "Transpose"
         else node.inputs[traits_of(node).concatenates or slice(None)]
     )
 
@@ -121,7 +122,7 @@ def without_ones(shape: Extents) -> Extents:
 
 
 def reduced_axes_of(node: Node) -> Dims:
-    items = static_of(node.inputs[1]).items if node.op in REDUCERS else [-1]
+    items = static_of(node.inputs[1]).items if traits_of(node).reducer else [-1]
     return reduced_axes(items or (), static_of(node.inputs[0]).rank or 0)
 
 

@@ -18,9 +18,9 @@ from jitflow.fusion.candidates import (
 )
 from jitflow.fusion.views import View, find_views
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ir.expressions import Apply, Extents, Formula, Literal, Read, Reduce, ScalarOp
-from jitflow.ir.nests import REDUCERS, Buffer, NestBuilder, Program, Write, dense_strides
+from jitflow.ir.nests import Buffer, NestBuilder, Program, Write, dense_strides
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.maths.layout import aligned_shapes
@@ -121,7 +121,7 @@ class ProgramWriter:
         if role is None or not reduced_loops(node):  # it only adds or drops axes of size 1
             return x
         count = math.prod(nest.dims[axis] for axis in nest.reduced)
-        return nest.add(Reduce(REDUCERS[node.op], x, dtype, count if node.op == "Mean" else 1))
+        return nest.add(Reduce(traits_of(node).reducer or "", x, dtype, count if node.op == "Mean" else 1))
 
     def _operand(self, port: Port, own: Extents, shape: Extents, literal: Literal | None = None) -> int:
         """Return the step that gives `port`, taken to have the shape `own` and broadcast to `shape`."""

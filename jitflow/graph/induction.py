@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jitflow.graph.inference import static_of
 from jitflow.graph.loops import LoopVariable, invariant_at, is_loop_switch, variable_at
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.graph.order import past_identities
 
 _LARGEST = 1 << 30  # of any factor or offset, so that nothing wraps round to an index that is valid
@@ -118,7 +118,8 @@ def _affine_form(port: Port) -> tuple[Port, int, int]:
     scale, offset = 1, 0
     for _ in range(_MOST_OPS):
         node = past_identities(port).node
-        known = [known_integer(each) for each in node.inputs] if node.op in ("Add", "AddV2", "Sub", "Mul") else []
+        is_affine = traits_of(node).adds or node.op in ("Sub", "Mul")
+        known = [known_integer(each) for each in node.inputs] if is_affine else []
         if known.count(None) != 1:
             break
         place = known.index(None)

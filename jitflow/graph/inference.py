@@ -13,7 +13,7 @@ import numpy as np
 from jitflow.dtypes import Array
 from jitflow.graph.evaluation import Evaluator, evaluate, is_evaluable
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.graph.order import back_edge_producers, topological_order, visit_until_settled
 from jitflow.graph.spec import attr_key
 from jitflow.graph.symbolic_inference import merged_sizes, with_own_symbols
@@ -142,7 +142,7 @@ class _Rules(NamedTuple):
 def _counted_steps(node: Node) -> Extent | None:
     """Return the `count` of `Range(start, start + count)`, which fails if that sum overflows."""
     start, limit, delta = node.inputs
-    if limit.node.op not in ("Add", "AddV2") or start not in limit.node.inputs or static_of(start).value is not None:
+    if not traits_of(limit.node).adds or start not in limit.node.inputs or static_of(start).value is not None:
         return None
     (count, *_) = static_of(limit.node.inputs[limit.node.inputs[0] == start]).terms or (None,)
     is_plain = node._output_types[0].is_integer and static_of(delta).items == (1,) and static_of(limit).shape == ()

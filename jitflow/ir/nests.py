@@ -14,8 +14,6 @@ from jitflow.ir.costs import COSTS_PER_NANOSECOND
 from jitflow.ir.expressions import Apply, Extents, Read, Reduce, ScalarOp, cost_of_steps
 from jitflow.ops.symbolic import Extent, Polynomial
 
-REDUCERS = {"Sum": "Sum", "Mean": "Sum", "Prod": "Prod", "Max": "Max", "Any": "Max", "Min": "Min", "All": "Min"}
-
 
 def dense_strides(shape: Extents) -> Extents:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

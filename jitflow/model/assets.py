@@ -15,7 +15,7 @@ from jitflow.errors import OpError
 from jitflow.formats.nodes import encode_attrs
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, traits_of
-from jitflow.model.confinement import ASSET_ATTR, FILE_NAME_INPUTS, constant_file_name, is_file_name
+from jitflow.model.confinement import ASSET_ATTR, constant_file_name, is_file_name, reads_file
 from jitflow.ops.environment import readable_folders
 from jitflow.ops.features.files import read_confined
 from jitflow.protos import Message
@@ -46,7 +46,7 @@ def export_assets(graph: DataflowGraph, meta: Message) -> dict[str, bytes]:
     """Declare in `meta` the files of loaded models that `graph` names, and return their contents by their new names."""
     limits = {node: readable_folders(node.attrs) for node in graph.nodes if ASSET_ATTR in node.attrs}
     for node in graph.nodes:
-        if node.op in FILE_NAME_INPUTS and readable_folders(node.attrs) and (constant := constant_file_name(node)):
+        if reads_file(node) and readable_folders(node.attrs) and (constant := constant_file_name(node)):
             limits.setdefault(constant, readable_folders(node.attrs))
     assets = {}
     for constant in filter(is_file_name, limits):

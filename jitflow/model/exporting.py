@@ -23,7 +23,7 @@ from jitflow.graph.order import ancestors
 from jitflow.graph.prefixing import COLOCATION_ATTR
 from jitflow.graph.validation import validate
 from jitflow.model.assets import asset_assignments, export_assets
-from jitflow.model.confinement import FILE_NAME_INPUTS, drop_confinement
+from jitflow.model.confinement import drop_confinement, reads_file
 from jitflow.model.restoring import copy_constant_inputs, is_holder
 from jitflow.model.saver import add_saver
 from jitflow.ops.attrs import Shape, ShapeAttr
@@ -34,12 +34,10 @@ from jitflow.passes.prune import Request, prune
 from jitflow.protos import Message
 from jitflow.protos.tensors import encode_shape, encode_tensor
 from jitflow.session.api.session import Session
-from jitflow.session.checkpoints.resources import is_static_table, resource_id, stream_owner
+from jitflow.session.checkpoints.resources import resource_id, stream_owner
 from jitflow.session.checkpoints.saver import Part, Snapshot, absolute_path
 from jitflow.session.runs.names import Names
 from jitflow.storage.drafts import WriteRequest
-
-_TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 
 
 async def save_model(
@@ -83,7 +81,7 @@ class _Export:
 
         optional = [port.node for port in cuts if _has_exportable_default(port.node, sources)]
         needed = ancestors([port.node for port in fetched.values() if port not in cuts] + optional, sources)
-        tables = sorted(filter(is_static_table, needed), key=attrgetter("_id"))
+        tables = sorted((node for node in needed if traits_of(node).immutable), key=attrgetter("_id"))
         fillers = list(filter(None, map(_filler_of, tables)))
         filled = {resource_id(filler.inputs[0].node) for filler in fillers}
         read = needed | ancestors(fillers, _data_sources)
@@ -212,9 +210,9 @@ def _filler_of(table: Node) -> Node | None:
 
     Any other table is exported as its contents.
     """
-    fillers = {node for node in table.out_nodes if node.op.startswith(_TABLE_FILLERS)}
+    fillers = {node for node in table.out_nodes if traits_of(node).fills_table}
     sources = ancestors(fillers, _data_sources) - {table, *fillers}
-    reads_own_files = all(readable_folders(node.attrs) for node in fillers if node.op in FILE_NAME_INPUTS)
+    reads_own_files = all(readable_folders(node.attrs) for node in fillers if reads_file(node))
     return fillers.pop() if len(fillers) == 1 and reads_own_files and all(map(_is_repeatable, sources)) else None
 
 

@@ -19,9 +19,9 @@ from jitflow.formats.model_files import Signature
 from jitflow.graph.effects import is_effect, is_state
 from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph, split_tensor_name
-from jitflow.graph.node import Node, Port, is_variable
+from jitflow.graph.node import Node, Port, is_variable, traits_of
 from jitflow.graph.order import ancestors
-from jitflow.model.confinement import FILE_NAME_INPUTS, constant_file_name
+from jitflow.model.confinement import constant_file_name, reads_file
 from jitflow.model.restoring import is_holder, shared_name
 from jitflow.model.stored import StoredModel
 from jitflow.ops.environment import readable_folders
@@ -32,7 +32,6 @@ from jitflow.passes.unsupported import find_unsupported
 
 # A dataset's functions capture tables and variables, but nothing is done with them until it is iterated.
 _LAZY_DATASET = re.compile(r"(?!Initialize|Reduce)\w*Dataset(V\d+)?")
-_STATIC_TABLE_OPS = ("HashTable", "HashTableV2")
 
 
 class Obstacle(NamedTuple):
@@ -90,7 +89,7 @@ def check_usable(model: StoredModel, unset: Mapping[str, Obstacle]) -> None:
     for signature in (model.signatures.values() or [model.guessed]) if unset else ():
         reads = unset_reads(model, signature, unset)
         for holder, obstacle in reads.items():
-            if not is_variable(holder) and holder.op not in _STATIC_TABLE_OPS:
+            if not is_variable(holder) and not traits_of(holder).immutable:
                 raise _unset_error(holder, obstacle)
         errors += [_unset_error(holder, obstacle) for holder, obstacle in reads.items() if not obstacle.is_feed][:1]
     if errors and len(errors) == len(model.signatures):
@@ -113,7 +112,7 @@ def _obstacles(flat: DataflowGraph, overridden_ops: Collection[str]) -> dict[Nod
                 reason = f"it lacks {what}, for '{node.name}'. Supply an op with load_model(..., ops=[...])"
                 found[node] = Obstacle(reason, UnimplementedError)
     for node in flat.nodes:
-        if node.op in FILE_NAME_INPUTS and node.op not in overridden_ops and (name := constant_file_name(node)):
+        if reads_file(node) and node.op not in overridden_ops and (name := constant_file_name(node)):
             try:
                 confined_path(os.fsdecode(name.attrs["value"].item()), readable_folders(node.attrs))
             except OpError as error:

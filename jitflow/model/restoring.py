@@ -25,7 +25,6 @@ from jitflow.passes.prune import Request
 
 _READ_OPS = ("Restore", "RestoreSlice", "RestoreV2")
 _IMPORT_OPS = ("LookupTableImport", "LookupTableImportV2")
-_DENSE_TABLE_OPS = ("MutableDenseHashTable", "MutableDenseHashTableV2")
 _MOST_NAMES_SHOWN = 20
 
 
@@ -172,7 +171,7 @@ def _fitted(variable: Node, value: Array, checkpoint: Checkpoint, check_shape: b
 
 def is_holder(node: Node) -> bool:
     """Return whether the node makes a variable, a table or a queue from nothing but constants."""
-    if node.op in _DENSE_TABLE_OPS:  # their inputs are the keys that mark free buckets
+    if traits_of(node).table:  # a dense table's inputs are the keys that mark free buckets
         return all(port.node._node_class is NodeClass.CONSTANT for port in node.inputs)
     return node._definition is not None and node._definition.source
 

@@ -43,7 +43,17 @@ class Traits:
     overwrites: bool = False  # its kernel changes only a part of the first input, if nothing else holds that
     view_of: int | None = None  # the input over which each output can be given as an offset and strides
     reshapes: bool = False  # that view holds all of the input's elements, in their order
-    concatenates: slice | None = None  # the inputs that are copied side by side into the result
+    concatenates: slice | None = None  # the inputs that are concatenated into the result
+    axis_inputs: tuple[int, int] | None = None  # its tensor and its axis, if it treats every axis alike
+    adds: bool = False  # its result is the sum of its two inputs, once the second is broadcast
+    bound_input: int | None = None  # of a comparison: the input that the other is below, when the result is true
+    literal_input: int | None = (
+        None  # an integer input whose known value allows strength reduction, as a divisor's does
+    )
+    reducer: str | None = None  # it reduces over the axes in its second input, by "Sum", "Prod", "Max" or "Min"
+    transpose_attrs: tuple[str, str] | None = None  # of a matrix product: those that transpose each operand
+    reads_shapes: bool = False  # it reads only the shapes of its inputs
+    shape_arithmetic: bool = False  # it cannot fail if each item of its result is known, as a number or a symbol
     compute_bound: bool = False  # its work grows faster than its inputs do
     widens: bool = False  # it computes on 16-bit floats in float32 and rounds its results, as compute-bound ops all do
     reads_packed: bool = False  # its second input may be weights that are stored packed; see `sched/weights.py`
@@ -52,6 +62,14 @@ class Traits:
     channels_last: bool = False  # it has a `data_format`, and its native kernel needs the channels of input 0 last
     variable: bool = False  # it is a variable, by reference or by handle
     assigns: bool = False  # it replaces the whole value of the variable that is its first input
+    reads_variable: bool = False  # it gives the value of the variable that is its first input, or some rows of it
+    table: bool = False  # it makes a lookup table
+    immutable: bool = False  # that table is filled once, and then only read
+    fills_table: bool = False  # it gives the table that is its first input all of its contents
+    file_name_input: int | None = None  # the input that names a file which it reads; see `model/confinement.py`
+    pushes: bool = False  # it pushes its second input onto the stack or list that is its first
+    popped_output: int | None = None  # the output that is the element which it pops from there
+    ignores_elements: bool = False  # it takes a stack or a list, and neither reads nor adds an element
     placeholder: bool = False  # it has no value unless it is fed
     dequeues: bool = False  # it takes elements out of a queue
     enqueues: Callable[..., Any] | None = None  # takes the kernel's arguments; gives a channel and the elements for it

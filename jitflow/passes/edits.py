@@ -38,6 +38,17 @@ def add_constant(original: Node, value: Array, dtype: DType, after: Iterable[Nod
     return Port(add_in_place_of(original, "Const", [], {"dtype": dtype, "value": value}, after), 0)
 
 
+def clone(node: Node, *inputs: Port) -> Node:
+    """Add a copy of a node that has the same control inputs, and these inputs."""
+    graph = node.graph
+    copy = graph.copy_node(node)
+    for slot, port in enumerate(inputs):
+        graph.add_edge(*port, copy, slot)
+    for control in node.control_inputs:
+        graph.add_control_edge(control, copy)
+    return copy
+
+
 def control_anchor(port: Port) -> Node:
     """Return a node whose control edges are live just when `port` is. Those of a Switch are live on both branches."""
     if port.node._node_class is not NodeClass.SWITCH:

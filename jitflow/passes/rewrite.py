@@ -17,7 +17,8 @@ the root's name to what replaces it, removes dead nodes, and keeps the shapes up
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from jitflow.errors import InternalError
@@ -132,6 +133,17 @@ class Rewriter(Builder):
             self._analyses[analyse] = analyse(self.graph)
         return self._analyses[analyse]
 
+    @contextmanager
+    def at(self, node: Node, anchors: Iterable[Node] | None = None) -> Iterator[None]:
+        """Make another node the root of the match for a while, in a rule that changes several places at once."""
+        outer = self.near, self._anchors, self._absorbed, self._ignored, self.added
+        self.near, self._anchors = node, None if anchors is None else list(anchors)
+        self._absorbed, self._ignored, self.added = [], [], []
+        yield
+        added = self.added
+        self.near, self._anchors, self._absorbed, self._ignored, self.added = outer
+        self.added += added
+
     def like(self, node: Node, /, *inputs: Port, **attrs: Any) -> Port:
         """Add a copy of a matched node that has other inputs and some other attrs."""
         return self.succeed(node, self.op(node.op, *inputs, **node.attrs | attrs))
@@ -156,7 +168,11 @@ class Rewriter(Builder):
         self._has_changed = self._has_new_facts = True
 
     def set_input(self, node: Node, slot: int, port: Port) -> None:
+        """Change one operand of a node, and remove the old one if nothing else needs it."""
+        old = node.inputs[slot].node
         self.graph._set_input(node, slot, port)
+        if old and not old.out_edges and not must_run(old):
+            remove_with_inputs(self.graph, [old])
         self._has_changed = self._has_new_facts = True
 
     def replace_uses(self, old: Port, new: Port, keep: Container[Node] = ()) -> None:

@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterator
 from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port, is_variable
 from jitflow.ops.flow.transfers import RECEIVES, SENDS
 
-_PASSING_OPS = ("Identity", "RefIdentity", "ReadVariableOp")
-
 
 def has_box(node: Node) -> bool:
     return not node.out_edges or not (is_given(node) or _hands_on(node))
@@ -51,4 +49,5 @@ def edges_into(nodes: Collection[Node]) -> Iterator[tuple[Port, Node]]:
 
 
 def _hands_on(node: Node) -> bool:
-    return node.op in _PASSING_OPS and len(node.inputs) == 1 and node.inputs[0].node is not None
+    passes_on = node._node_class is NodeClass.IDENTITY or node.op == "ReadVariableOp"
+    return passes_on and len(node.inputs) == 1 and node.inputs[0].node is not None

@@ -27,7 +27,7 @@ from jitflow.graph.loops import (
     variable_at,
     variable_of,
 )
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, Port, traits_of
 from jitflow.graph.order import past_identities
 from jitflow.graph.predicates import find_async_dependencies, find_body, find_predicates, loop_predicate
 from jitflow.ops.definition import DEFINED, OpDef
@@ -37,7 +37,6 @@ from jitflow.ops.static import Static
 from jitflow.passes.device_kinds import NOTE_ATTR
 from jitflow.passes.rules.carried import reads_of
 
-_READS = ("ReadVariableOp", "ResourceGather")
 _LOOP_NODES = (NodeClass.ENTER, NodeClass.EXIT, NodeClass.NEXT_ITERATION, NodeClass.LOOP_COND)
 
 
@@ -108,7 +107,7 @@ class _Grouping:
         if node.op == "Assert" and node._definition is DEFINED[node.op]:
             is_plain = all(x.dtype in STORED_TYPES or x.node in self._static for x in node.inputs)
             return is_plain and self._residence.changing.isdisjoint(node.inputs)
-        return self._only_reads and node.op in _READS and node in self._launched
+        return self._only_reads and traits_of(node).reads_variable and node in self._launched
 
     def _may_trace(self, node: Node) -> bool:
         """Return whether a node outside any loop may be part of a subgraph."""
@@ -146,7 +145,7 @@ class _Grouping:
         """Return the inputs whose values must be known when a node is traced."""
         launcher = None if node in self._static else launcher_of(node)
         slots = launcher.host_slots(node) - launcher.index_slots(node) if launcher else ()
-        return [node.inputs[slot] for slot in slots if slot or node.op not in _READS]
+        return [node.inputs[slot] for slot in slots if slot or not traits_of(node).reads_variable]
 
     def _groups(self, order: list[Item]) -> Iterable[list[Item]]:
         """A path that leaves a group never returns to it, since its level rises wherever the key changes."""
@@ -198,7 +197,7 @@ class _Grouping:
         note_last_uses(steps, outputs)
 
         needed = {port for item in items if isinstance(item, Node) for port in self._needed_on_host(item)}
-        readers = {_outside(node.inputs[0], inside): node for node in inside if node.op in _READS}
+        readers = {_outside(node.inputs[0], inside): node for node in inside if traits_of(node).reads_variable}
         return Subgraph(
             inputs,
             steps,
@@ -266,11 +265,10 @@ class _Grouping:
         for node in inside:
             for control in [control for control in node.control_inputs if control not in inside]:
                 graph.add_control_edge(control, new)
-            for edge in [edge for edge in node.out_edges if edge.dst not in inside]:
-                if edge.is_control:
-                    graph.add_control_edge(new, edge.dst)
-                else:
-                    graph._set_input(edge.dst, edge.dst_input, moved[Port(node, edge.src_output)])
+            outputs = {
+                slot: moved[port] for slot in range(len(node._output_types)) if (port := Port(node, slot)) in moved
+            }
+            graph._replace_uses(node, outputs | {CONTROL_SLOT: Port(new, 0)}, keep=inside)
         for node in inside:
             graph.remove_node(node)
         size = f"a CUDA graph of {len(inside)} node{'s' * (len(inside) > 1)}{', with loops' * subgraph.has_loops}"

@@ -14,8 +14,8 @@ from jitflow.graph.node import Node
 from jitflow.ir.expressions import Apply, Read
 from jitflow.ir.gemm import Epilogue
 from jitflow.ops.neural.epilogues import EXTENDED_OPS, PREFIX
-
-_ADDITIONS = ("Add", "AddV2", "BiasAdd")
+from jitflow.ops.registry import find_op
+from jitflow.ops.traits import NO_TRAITS
 
 
 def _has_epilogue(node: Node) -> bool:
@@ -27,8 +27,10 @@ def _is_bias_and_relu(epilogue: Epilogue) -> bool:
     steps, is_bias = epilogue.steps, [(x.by_row, x.by_column) for x in epilogue.operands] == [(False, True)]
     if not is_bias or len(steps) not in (3, 4) or not all(isinstance(step, Read) for step in steps[:2]):
         return False
-    applied = [(step.op, sorted(step.operands)) if isinstance(step, Apply) else None for step in steps[2:]]
-    return applied[0] in [(op, [0, 1]) for op in _ADDITIONS] and applied[1:] in ([], [("Relu", [2])])
+    match steps[2:]:
+        case [Apply(op, _, (0, 1) | (1, 0))] | [Apply(op, _, (0, 1) | (1, 0)), Apply("Relu", _, (2,))]:
+            return (find_op(op) or NO_TRAITS).adds
+    return False
 
 
 @launcher(" ".join(PREFIX + op for op in EXTENDED_OPS), accepts=_has_epilogue, moves=True)

@@ -11,20 +11,20 @@ from jitflow.cuda.launchers.table import Call, launcher
 from jitflow.cuda.memory import Tensor
 from jitflow.dtypes import Array, as_dtype
 from jitflow.errors import InvalidArgumentError
+from jitflow.graph.node import traits_of
 from jitflow.ir.expressions import Literal
-from jitflow.ir.nests import REDUCERS
 from jitflow.ops.maths.primitives import Scalar
 from jitflow.ops.maths.reductions import reduced_axes, value_range
 from jitflow.ops.static import shape_text
 
 
-@launcher(" ".join(REDUCERS), host=(1,))
+@launcher("Sum Mean Prod Max Min Any All", host=(1,))
 @launcher("BiasAddGrad", accepts=lambda node: node.attrs["data_format"] == "NHWC")
 def reduce(call: Call, x: Tensor, *indices: Array) -> list[Tensor]:
     shapes = call.shapes(x, *indices)
     axes = reduced_axes(indices[0].ravel().tolist(), x.ndim) if indices else range(x.ndim - 1)
     rows, divisor = Rows(call, x.shape, axes), math.prod(x.shape[axis] for axis in axes if call.node.op == "Mean")
-    total = rows.reduce(REDUCERS.get(call.node.op, "Sum"), rows.read(x), divisor=divisor)
+    total = rows.reduce(traits_of(call.node).reducer or "Sum", rows.read(x), divisor=divisor)
     return rows.launch(shapes, [total]) if axes else [x]
 
 

@@ -9,10 +9,8 @@ from jitflow.build.ndarray.values import Traced
 from jitflow.build.tensor import Tensor
 from jitflow.functions.state.captures import Captures, Hints
 from jitflow.functions.state.values import Site
-from jitflow.graph.node import Node
+from jitflow.graph.node import Node, traits_of
 from jitflow.graph.order import ancestors
-
-_READ_ONLY_SHAPES = ("Shape", "Size", "Rank")
 
 
 class Wants(NamedTuple):
@@ -50,8 +48,8 @@ def wants_of(value: Traced, captures: Captures, loops: Mapping[str, Hashable]) -
     def producers(node: Node) -> list[Node]:
         return [port.node for port in node.inputs]
 
-    by_value = ancestors([tensor.node], lambda node: [] if node.op in _READ_ONLY_SHAPES else producers(node))
-    by_shape = ancestors([node for node in by_value if node.op in _READ_ONLY_SHAPES], producers)
+    by_value = ancestors([tensor.node], lambda node: [] if traits_of(node).reads_shapes else producers(node))
+    by_shape = ancestors([node for node in by_value if traits_of(node).reads_shapes], producers)
     used = [(source().node, source) for source in captures.inputs if source.is_used]
     numbers = [source for node, source in used if node in by_value and (not source.shape or source.conversion)]
     sizes = [source for node, source in used if node in by_shape and (source.shape or source.dtype.kind in "iu")]

@@ -10,9 +10,7 @@ from jitflow.build.context import changed
 from jitflow.build.core import control_node
 from jitflow.build.graph import Graph
 from jitflow.build.ndarray.values import Traced
-from jitflow.graph.node import Node
-
-_ROUTING = frozenset(["Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"])
+from jitflow.graph.node import Node, traits_of
 
 
 class Waiting:
@@ -28,7 +26,8 @@ class Waiting:
         graph, follows, scope = self._graph, self._follows, self._graph._scope
         home = scope if scope.parent else None
         for node in reversed(graph._nodes_since(node_count)):
-            if node in follows or not node.inputs or node.op in _ROUTING or scope.home(node) is not home:
+            is_routing = node._is_control_flow or traits_of(node).ends_loops
+            if node in follows or not node.inputs or is_routing or scope.home(node) is not home:
                 continue
             if not any(follows.get(source) is token for source in node.in_nodes):
                 with changed(controls=()):

@@ -11,10 +11,10 @@ from jitflow import dtypes
 from jitflow.codegen.span_params import SpanParams
 from jitflow.dtypes import DType
 from jitflow.errors import InvalidArgumentError
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.ir.costs import COSTS_PER_NANOSECOND, LEAST_WORK_TO_SHARE
 from jitflow.ir.expressions import Apply, Formula, Literal, Read, ScalarOp, cost_of_steps, may_fault
-from jitflow.ir.nests import REDUCERS, Program
+from jitflow.ir.nests import Program
 from jitflow.ir.schedule import overwritable_inputs
 from jitflow.kernels.choice import Choice, register_kernel, register_kernel_where
 from jitflow.kernels.maths import complex_parts, programs, reducing
@@ -161,10 +161,10 @@ def _reduction_choice(node: Node, reducer: str, axes: int, divisor: int = 1, squ
     return Choice(Unit(reducing.reduction_kernel), params)
 
 
-@register_kernel(" ".join(REDUCERS))
+@register_kernel("Sum Mean Prod Max Min Any All")
 def _select_reduction(node: Node) -> Choice | None:
     divisor = reducing.MEAN if node.op == "Mean" else 1
-    return _reduction_choice(node, REDUCERS[node.op], reducing.AXES_FROM_INPUT, divisor)
+    return _reduction_choice(node, traits_of(node).reducer or "", reducing.AXES_FROM_INPUT, divisor)
 
 
 @register_kernel("L2Loss")

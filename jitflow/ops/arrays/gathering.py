@@ -72,7 +72,13 @@ def _gathered_static(params: Static, indices: Static, axis: Size = 0, batch_dims
     return carried(shape, lambda items: take(items, picks, axis, batch_dims), params)
 
 
-@op("Gather", "params: Tparams, indices: Tindices -> output: Tparams", "Tindices: index", shape=_gathered_static)
+@op(
+    "Gather",
+    "params: Tparams, indices: Tindices -> output: Tparams",
+    "Tindices: index",
+    shape=_gathered_static,
+    shape_arithmetic=True,
+)
 def gather_rows(params: Array, indices: Array, *, validate_indices: bool = True) -> Array:
     return take(params, indices)
 
@@ -86,6 +92,8 @@ def _gathered_along_static(params: Static, indices: Static, axis: Static, *, bat
     "params: Tparams, indices: Tindices, axis: Taxis -> output: Tparams",
     "Tindices: int16|index, Taxis: index",
     shape=_gathered_along_static,
+    shape_arithmetic=True,
+    axis_inputs=(0, 2),
 )
 def gather(params: Array, indices: Array, axis: Array, *, batch_dims: int = 0) -> Array:
     return take(params, indices, scalar(valued(axis), "axis"), batch_dims)

@@ -69,6 +69,7 @@ def _concatenated(values: list[Static], axis: Static) -> Static:
     overwrites=True,
     shape=_concatenated,
     concatenates=slice(-1),
+    shape_arithmetic=True,
 )
 def concat(values: list[Array], axis: Array) -> Array:
     _joined_shape([x.shape for x in values], single(valued(axis), "axis"))
@@ -122,7 +123,7 @@ def _packed(values: list[Static], *, axis: int) -> Static:
     return carried((*shape[:axis], len(values), *shape[axis:]), lambda *parts: np.stack(parts), *values)
 
 
-@op("Pack", "values: N*T -> output: T", shape=_packed, concatenates=slice(None))
+@op("Pack", "values: N*T -> output: T", shape=_packed, concatenates=slice(None), shape_arithmetic=True)
 def pack(values: list[Array], *, axis: int = 0) -> Array:
     _packed(all_shaped(values), axis=axis)
     return np.stack(values, axis)
@@ -141,7 +142,7 @@ def _along(axis: int, index: int) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, index, ...)
 
 
-@op("Unpack", "value: T -> output: num*T", shape=_unpacked, view_of=0)
+@op("Unpack", "value: T -> output: num*T", shape=_unpacked, view_of=0, shape_arithmetic=True)
 def unpack(x: Array, *, num: int, axis: int = 0) -> list[Array]:
     _unpacked(shaped(x), num=num, axis=axis)
     return [x[_along(axis % x.ndim, index)] for index in range(num)]
@@ -188,7 +189,7 @@ def _split_static(split_dim: Static, x: Static, *, num_split: int) -> list[Stati
     return _pieces_static(x, scalar(split_dim, "split_dim"), None, num_split)
 
 
-@op("Split", "split_dim: int32, value: T -> output: num_split*T", shape=_split_static, view_of=1)
+@op("Split", "split_dim: int32, value: T -> output: num_split*T", shape=_split_static, view_of=1, axis_inputs=(1, 0))
 def split(split_dim: Array, x: Array, *, num_split: int) -> list[Array]:
     pieces = _split_static(valued(split_dim), shaped(x), num_split=num_split)
     return _cut(x, split_dim.item(), pieces)
@@ -204,6 +205,7 @@ def _split_sizes_static(x: Static, size_splits: Static, split_dim: Static, *, nu
     "Tlen: int8|index = int64",
     shape=_split_sizes_static,
     view_of=0,
+    axis_inputs=(0, 2),
 )
 def split_sizes(x: Array, size_splits: Array, split_dim: Array, *, num_split: int) -> list[Array]:
     pieces = _split_sizes_static(shaped(x), valued(size_splits), valued(split_dim), num_split=num_split)

@@ -59,7 +59,9 @@ def _reversed_static(x: Static, axis: Static) -> Static:
     return carried(x.shape, np.flip, x) if normal == [0] else Static(x.shape)
 
 
-@op("ReverseV2", "tensor: T, axis: Tidx -> output: T", "Tidx: index = int32", shape=_reversed_static)
+@op(
+    "ReverseV2", "tensor: T, axis: Tidx -> output: T", "Tidx: index = int32", shape=_reversed_static, axis_inputs=(0, 1)
+)
 def reverse(x: Array, axis: Array) -> Array:
     _reversed_static(shaped(x), valued(axis))
     return _flip(x, axis.tolist())

@@ -39,4 +39,5 @@ for _name, _combine, _types in [
     ("Cumprod", np.multiply, "number"),
     ("CumulativeLogsumexp", np.logaddexp, "float"),
 ]:
-    op(_name, "x: T, axis: Tidx -> out: T", f"T: {_types}, Tidx: index = int32", shape=_scanned_shape)(_scan(_combine))
+    _attrs = f"T: {_types}, Tidx: index = int32"
+    op(_name, "x: T, axis: Tidx -> out: T", _attrs, shape=_scanned_shape, axis_inputs=(0, 1))(_scan(_combine))

@@ -47,7 +47,7 @@ def _shape_static(x: Static, *, out_type: DType) -> Static:
     return Static((x.rank,), known_items=None if x.shape is None else _fitting(x.shape, out_type))
 
 
-@op("Shape", "input: T -> output: out_type", _OUT_TYPE, shape=_shape_static)
+@op("Shape", "input: T -> output: out_type", _OUT_TYPE, shape=_shape_static, reads_shapes=True)
 def shape_of(x: Array, *, out_type: DType) -> Array:
     return np.array(_fitting(_real_shape(x), out_type), out_type)
 
@@ -56,7 +56,7 @@ def _shapes_static(xs: list[Static], *, out_type: DType) -> list[Static]:
     return [_shape_static(x, out_type=out_type) for x in xs]
 
 
-@op("ShapeN", "input: N*T -> output: N*out_type", _OUT_TYPE, shape=_shapes_static)
+@op("ShapeN", "input: N*T -> output: N*out_type", _OUT_TYPE, shape=_shapes_static, reads_shapes=True)
 def shapes_of(xs: list[Array], *, out_type: DType) -> list[Array]:
     return [shape_of(x, out_type=out_type) for x in xs]
 
@@ -65,12 +65,12 @@ def _size_static(x: Static, *, out_type: DType) -> Static:
     return Static((), known_items=_fitting((None if x.shape is None else product(*x.shape),), out_type))
 
 
-@op("Size", "input: T -> output: out_type", _OUT_TYPE, shape=_size_static)
+@op("Size", "input: T -> output: out_type", _OUT_TYPE, shape=_size_static, reads_shapes=True)
 def size_of(x: Array, *, out_type: DType) -> Array:
     return np.array(_fitting((math.prod(_real_shape(x)),), out_type)[0], out_type)
 
 
-@op("Rank", "input: T -> output: int32", shape=lambda x: Static((), known_items=(x.rank,)))
+@op("Rank", "input: T -> output: int32", shape=lambda x: Static((), known_items=(x.rank,)), reads_shapes=True)
 def rank_of(x: Array) -> Array:
     return np.array(len(_real_shape(x)), np.int32)
 
@@ -113,6 +113,7 @@ def _reshaped(x: Static, shape: Static) -> Static:
     shape=_reshaped,
     view_of=0,
     reshapes=True,
+    shape_arithmetic=True,
 )
 def reshape(x: Array, shape: Array) -> Array:
     return x.reshape(exact(_reshaped(shaped(x), valued(shape))))
@@ -130,7 +131,15 @@ def _expanded(x: Static, dim: Static) -> Static:
     return carried((*x.shape[:axis], 1, *x.shape[axis:]), np.ravel, x)
 
 
-@op("ExpandDims", "input: T, dim: Tdim -> output: T", "Tdim: index = int32", shape=_expanded, view_of=0, reshapes=True)
+@op(
+    "ExpandDims",
+    "input: T, dim: Tdim -> output: T",
+    "Tdim: index = int32",
+    shape=_expanded,
+    view_of=0,
+    reshapes=True,
+    shape_arithmetic=True,
+)
 def expand_dims(x: Array, dim: Array) -> Array:
     return x.reshape(exact(_expanded(shaped(x), valued(dim))))
 
@@ -146,7 +155,7 @@ def _squeezed(x: Static, *, squeeze_dims: tuple[int, ...]) -> Static:
     return carried(kept, np.ravel, x)
 
 
-@op("Squeeze", "input: T -> output: T", shape=_squeezed, view_of=0, reshapes=True)
+@op("Squeeze", "input: T -> output: T", shape=_squeezed, view_of=0, reshapes=True, shape_arithmetic=True)
 def squeeze(x: Array, *, squeeze_dims: tuple[int, ...] = ()) -> Array:
     return x.reshape(exact(_squeezed(shaped(x), squeeze_dims=squeeze_dims)))
 

@@ -35,7 +35,14 @@ def _sliced(x: Static, begin: Static, size: Static) -> Static:
     return carried(shape, lambda items: items[box(starts, shape)], x)
 
 
-@op("Slice", "input: T, begin: Index, size: Index -> output: T", "Index: index", shape=_sliced, view_of=0)
+@op(
+    "Slice",
+    "input: T, begin: Index, size: Index -> output: T",
+    "Index: index",
+    shape=_sliced,
+    view_of=0,
+    shape_arithmetic=True,
+)
 def slice_box(x: Array, begin: Array, size: Array) -> Array:
     shape = exact(_sliced(shaped(x), valued(begin), valued(size)))
     return x[box(begin.tolist(), shape)]
@@ -146,6 +153,7 @@ def _strided_static(
     "Index: int16|index",
     shape=_strided_static,
     view_of=0,
+    shape_arithmetic=True,
 )
 def strided_slice(
     x: Array,

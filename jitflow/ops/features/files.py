@@ -46,6 +46,6 @@ def read_confined(name: str, folders: Iterable[str | Path]) -> bytes:
     raise NotFoundError(f"there is no file {name!r}")
 
 
-@op("ReadFile", "filename: string -> contents: string", shape=scalar_shape, stateful=True)
+@op("ReadFile", "filename: string -> contents: string", shape=scalar_shape, stateful=True, file_name_input=0)
 def read_file(filename: Array, *, env: Environment) -> Array:
     return np.array(file_contents(filename, env), object)

@@ -70,12 +70,11 @@ def _dense_handle(empty_key: Static, *_: Static) -> Static:
     return Static(element=empty_key.shape)
 
 
-def _creates(name: str) -> Callable[[Kernel], Kernel]:
+def _creates(name: str, **traits: Any) -> Callable[[Kernel], Kernel]:
     def define(kernel: Kernel) -> Kernel:
         for suffix, handle_type in _HANDLE_TYPES.items():
-            op(name + suffix, f"-> table_handle: {handle_type}", _SCHEMA, shape=_handle_of_scalar_keys, source=True)(
-                kernel
-            )
+            args = f"-> table_handle: {handle_type}"
+            op(name + suffix, args, _SCHEMA, shape=_handle_of_scalar_keys, source=True, table=True, **traits)(kernel)
         return kernel
 
     return define
@@ -92,7 +91,7 @@ def _table_of_scalars(kind: type[Table]) -> Callable[..., Held]:
     return kernel
 
 
-_creates("HashTable")(_table_of_scalars(StaticTable))
+_creates("HashTable", immutable=True)(_table_of_scalars(StaticTable))
 _creates("MutableHashTable")(_table_of_scalars(Table))
 
 
@@ -112,6 +111,7 @@ def mutable_hash_table_of_tensors(
     _SCHEMA,
     shape=_dense_handle,
     stateful=True,
+    table=True,
 )
 @op(
     "MutableDenseHashTableV2",
@@ -119,6 +119,7 @@ def mutable_hash_table_of_tensors(
     _SCHEMA,
     shape=_dense_handle,
     stateful=True,
+    table=True,
 )
 def mutable_dense_hash_table(
     *reserved_keys: Array,
@@ -173,7 +174,7 @@ def export(handle: Any, *, Tkeys: DType, Tvalues: DType) -> tuple[Array, Array]:
     return _table(handle, Tkeys, Tvalues).export()
 
 
-@_versions("LookupTableImport", "keys: Tin, values: Tout ->")
+@_versions("LookupTableImport", "keys: Tin, values: Tout ->", fills_table=True)
 def load(handle: Any, keys: Array, values: Array, *, Tin: DType, Tout: DType) -> None:
     _table(handle, Tin, Tout).load(keys, values)
 
@@ -185,7 +186,7 @@ def _static_table(handle: Any, *types: DType) -> StaticTable:
     return table
 
 
-@_versions("InitializeTable", "keys: Tkey, values: Tval ->", effect=Effect.CONTAINER)
+@_versions("InitializeTable", "keys: Tkey, values: Tval ->", effect=Effect.CONTAINER, fills_table=True)
 def initialise(handle: Any, keys: Array, values: Array, *, Tkey: DType, Tval: DType) -> None:
     with_rank(keys, 1, "keys")
     _static_table(handle, Tkey, Tval).load(keys, values)
@@ -214,7 +215,9 @@ def _lines(text: bytes) -> list[bytes]:
     return lines if lines[-1] else lines[:-1]
 
 
-@_versions("InitializeTableFromTextFile", "filename: string ->", effect=Effect.CONTAINER)
+@_versions(
+    "InitializeTableFromTextFile", "filename: string ->", effect=Effect.CONTAINER, fills_table=True, file_name_input=1
+)
 def initialise_from_text_file(
     handle: Any,
     filename: Array,

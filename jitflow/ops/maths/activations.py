@@ -78,7 +78,7 @@ def _bias_gradient(ops: Any, dy: Any, x: Any, bias: Any, y: Any, *, data_format:
     return dy, ops.Sum(dy, ops.Range(0, x.rank - 1, 1))
 
 
-@elementwise("BiasAdd", _BIAS_ARGS, "T: number", layout=_bias_layout, gradient=_bias_gradient)
+@elementwise("BiasAdd", _BIAS_ARGS, "T: number", layout=_bias_layout, gradient=_bias_gradient, adds=True)
 def bias_add(value: Scalar, bias: Scalar, *, data_format: str = "NHWC") -> Scalar:
     return value + bias
 

@@ -30,8 +30,8 @@ def _nonzero(divisor: Scalar) -> Scalar:
     return divisor
 
 
-@binary("Add", "number|string", gradient=_to_each, on_sizes=operator.add)
-@binary("AddV2", "number", gradient=_to_each, on_sizes=operator.add)
+@binary("Add", "number|string", gradient=_to_each, on_sizes=operator.add, adds=True, shape_arithmetic=True)
+@binary("AddV2", "number", gradient=_to_each, on_sizes=operator.add, adds=True, shape_arithmetic=True)
 def add(x: Scalar, y: Scalar) -> Scalar:
     return x + y
 
@@ -57,7 +57,7 @@ def accumulate_n(inputs: list[Scalar], *, shape: ShapeAttr) -> Scalar:
     return add_n(inputs)
 
 
-@binary("Sub", "number", gradient=lambda ops, dy, x, y, z: (dy, -dy), on_sizes=operator.sub)
+@binary("Sub", "number", gradient=lambda ops, dy, x, y, z: (dy, -dy), on_sizes=operator.sub, shape_arithmetic=True)
 def subtract(x: Scalar, y: Scalar) -> Scalar:
     return x - y
 
@@ -67,6 +67,7 @@ def subtract(x: Scalar, y: Scalar) -> Scalar:
     "number",
     gradient=lambda ops, dy, x, y, z: (dy * ops.conj(y, y), dy * ops.conj(x, x)),
     on_sizes=operator.mul,
+    shape_arithmetic=True,
 )
 def multiply(x: Scalar, y: Scalar) -> Scalar:
     return x * y
@@ -91,7 +92,9 @@ def _quotient_gradient(divided: Any, ops: Any, dy: Any, y: Any, z: Any) -> tuple
     gradient=lambda ops, dy, x, y, z: _quotient_gradient(ops.RealDiv, ops, dy, y, z),
     cost=8,
     checks_integers=True,
-    on_sizes=operator.floordiv,  # a symbol is divided only where nothing remains
+    on_sizes=operator.floordiv,
+    shape_arithmetic=True,
+    literal_input=1,  # a symbol is divided only where nothing remains
 )
 def divide(x: Scalar, y: Scalar) -> Scalar:
     return truncate_divide(x, _nonzero(y)) if is_integer(x) else x / y
@@ -116,12 +119,29 @@ def xdivy(x: Scalar, y: Scalar) -> Scalar:
     return np.where(x == 0, x, x / y)
 
 
-@binary("TruncateDiv", "real", gradient=Gradient.NONE, cost=8, checks_integers=True, on_sizes=operator.floordiv)
+@binary(
+    "TruncateDiv",
+    "real",
+    gradient=Gradient.NONE,
+    cost=8,
+    checks_integers=True,
+    on_sizes=operator.floordiv,
+    literal_input=1,
+)
 def truncate_div(x: Scalar, y: Scalar) -> Scalar:
     return divide(x, y) if is_integer(x) else np.trunc(x / y)
 
 
-@binary("FloorDiv", "real", gradient=Gradient.NONE, cost=8, checks_integers=True, on_sizes=operator.floordiv)
+@binary(
+    "FloorDiv",
+    "real",
+    gradient=Gradient.NONE,
+    cost=8,
+    checks_integers=True,
+    on_sizes=operator.floordiv,
+    shape_arithmetic=True,
+    literal_input=1,
+)
 def floor_div(x: Scalar, y: Scalar) -> Scalar:
     return x // _nonzero(y) if is_integer(x) else np.floor(x / y)
 
@@ -131,7 +151,15 @@ def _remainder_gradient(ops: Any, dy: Any, x: Any, y: Any, z: Any) -> tuple[Any,
     return dy, -dy * (ops.Sign(quotient) * ops.Floor(ops.Abs(quotient)))
 
 
-@binary("Mod TruncateMod", "real", gradient=_remainder_gradient, cost=8, checks_integers=True, on_sizes=operator.mod)
+@binary(
+    "Mod TruncateMod",
+    "real",
+    gradient=_remainder_gradient,
+    cost=8,
+    checks_integers=True,
+    on_sizes=operator.mod,
+    literal_input=1,
+)
 def truncate_mod(x: Scalar, y: Scalar) -> Scalar:
     return np.fmod(x, _nonzero(y))
 
@@ -143,6 +171,7 @@ def truncate_mod(x: Scalar, y: Scalar) -> Scalar:
     cost=8,
     checks_integers=True,
     on_sizes=operator.mod,
+    literal_input=1,
 )
 def floor_mod(x: Scalar, y: Scalar) -> Scalar:
     if is_integer(x):
@@ -156,7 +185,7 @@ def _power_gradient(ops: Any, dy: Any, x: Any, y: Any, z: Any) -> tuple[Any, Any
     return dy * ops.conj(y * ops.Pow(x, y - 1), x), dy * ops.conj(z * ops.Log(ops.where(has_logarithm, x, 1)), x)
 
 
-@binary("Pow", "number", gradient=_power_gradient, cost=50, checks_integers=True)
+@binary("Pow", "number", gradient=_power_gradient, cost=50, checks_integers=True, literal_input=1)
 def power(x: Scalar, y: Scalar) -> Scalar:
     if is_integer(y):
         fail_if(y < 0, "an integer cannot be raised to a negative integer power")
@@ -166,12 +195,12 @@ def power(x: Scalar, y: Scalar) -> Scalar:
     return np.power(x, y)
 
 
-@binary("Maximum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x >= y, dy), on_sizes=max)
+@binary("Maximum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x >= y, dy), on_sizes=max, shape_arithmetic=True)
 def maximum(x: Scalar, y: Scalar) -> Scalar:
     return np.maximum(x, y)
 
 
-@binary("Minimum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x <= y, dy), on_sizes=min)
+@binary("Minimum", "real", gradient=lambda ops, dy, x, y, z: ops.route(x <= y, dy), on_sizes=min, shape_arithmetic=True)
 def minimum(x: Scalar, y: Scalar) -> Scalar:
     return np.minimum(x, y)
 

@@ -18,7 +18,11 @@ _COMPLEX_TO_REAL = "T: complex = complex64, Tout: float32|float64 = float32"
 
 
 @elementwise(
-    "Cast", "x: SrcT -> y: DstT", gradient=lambda ops, dy, x, y: ops.Cast(dy, DstT=x.dtype), on_sizes=lambda x: x
+    "Cast",
+    "x: SrcT -> y: DstT",
+    gradient=lambda ops, dy, x, y: ops.Cast(dy, DstT=x.dtype),
+    on_sizes=lambda x: x,
+    shape_arithmetic=True,
 )
 def cast(x: Scalar, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Scalar:
     if SrcT is DstT:

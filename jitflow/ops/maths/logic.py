@@ -53,22 +53,22 @@ def approximate_equal(x: Scalar, y: Scalar, *, tolerance: float = 1e-5) -> Scala
     return np.abs(x - y) <= int(tolerance)
 
 
-@binary("Less", "real", "bool", on_sizes=operator.lt)
+@binary("Less", "real", "bool", on_sizes=operator.lt, bound_input=1)
 def less(x: Scalar, y: Scalar) -> Scalar:
     return x < y
 
 
-@binary("LessEqual", "real", "bool", on_sizes=operator.le)
+@binary("LessEqual", "real", "bool", on_sizes=operator.le, bound_input=1)
 def less_equal(x: Scalar, y: Scalar) -> Scalar:
     return x <= y
 
 
-@binary("Greater", "real", "bool", on_sizes=operator.gt)
+@binary("Greater", "real", "bool", on_sizes=operator.gt, bound_input=0)
 def greater(x: Scalar, y: Scalar) -> Scalar:
     return x > y
 
 
-@binary("GreaterEqual", "real", "bool", on_sizes=operator.ge)
+@binary("GreaterEqual", "real", "bool", on_sizes=operator.ge, bound_input=0)
 def greater_equal(x: Scalar, y: Scalar) -> Scalar:
     return x >= y
 
@@ -115,12 +115,12 @@ def _shift_count(count: Scalar) -> Scalar:
     return np.minimum(np.maximum(count, 0), 8 * count.dtype.itemsize - 1)
 
 
-@binary("LeftShift", "int")
+@binary("LeftShift", "int", literal_input=1)
 def left_shift(x: Scalar, y: Scalar) -> Scalar:
     return x << _shift_count(y)
 
 
-@binary("RightShift", "int")
+@binary("RightShift", "int", literal_input=1)
 def right_shift(x: Scalar, y: Scalar) -> Scalar:
     return x >> _shift_count(y)
 
@@ -138,7 +138,9 @@ def _row_selection_gradient(ops: Any, dy: Any, condition: Any, *_: Any) -> tuple
 _selection = partial(elementwise, args=_SELECT_ARGS, on_sizes=lambda condition, x, y: x if condition else y)
 
 
-@_selection("Select", layout=Layout.ROWS, gradient=_row_selection_gradient)
-@_selection("SelectV2", gradient=lambda ops, dy, condition, *_: (None, *ops.route(condition, dy)))
+@_selection("Select", layout=Layout.ROWS, gradient=_row_selection_gradient, shape_arithmetic=True)
+@_selection(
+    "SelectV2", gradient=lambda ops, dy, condition, *_: (None, *ops.route(condition, dy)), shape_arithmetic=True
+)
 def select(condition: Scalar, if_true: Scalar, if_false: Scalar) -> Scalar:
     return np.where(condition, if_true, if_false)

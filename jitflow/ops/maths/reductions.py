@@ -50,10 +50,12 @@ def _product_static(x: Static, indices: Static, *, keep_dims: bool, T: DType) ->
     return Static(shape)
 
 
-def _reduction(name: str, types: str, shape: Callable[..., Any] = _reduced_shape) -> Callable[[Kernel], Kernel]:
+def _reduction(
+    name: str, types: str, shape: Callable[..., Any] = _reduced_shape, **traits: Any
+) -> Callable[[Kernel], Kernel]:
     dtype, limit = ("bool", "") if types == "bool" else ("T", f"T: {types}, ")
     args = f"input: {dtype}, reduction_indices: Tidx -> output: {dtype}"
-    return op(name, args, limit + "Tidx: index = int32", shape=shape, widens=True)
+    return op(name, args, limit + "Tidx: index = int32", shape=shape, widens=True, **traits)
 
 
 def _axes(x: Array, indices: Array) -> tuple[int, ...]:
@@ -68,12 +70,12 @@ def _total(x: Array, axes: tuple[int, ...], keep_dims: bool = False) -> Array:
     return wide.sum(axes, None if is_pairwise or wide.dtype != np.float32 else np.float64, keepdims=keep_dims)
 
 
-@_reduction("Sum", "number")
+@_reduction("Sum", "number", reducer="Sum")
 def reduce_sum(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
     return _total(x, _axes(x, indices), keep_dims).astype(x.dtype)
 
 
-@_reduction("Mean", "number")
+@_reduction("Mean", "number", reducer="Sum")
 def reduce_mean(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
     axes = _axes(x, indices)
     total, count = _total(x, axes, keep_dims), math.prod(x.shape[axis] for axis in axes)
@@ -82,19 +84,19 @@ def reduce_mean(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
     return total if is_complex(x) and not count else total / count
 
 
-@_reduction("Prod", "number", _product_static)
+@_reduction("Prod", "number", _product_static, reducer="Prod", shape_arithmetic=True)
 def reduce_prod(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
     return widened(x).prod(_axes(x, indices), keepdims=keep_dims).astype(x.dtype)
 
 
-@_reduction("Max", "real")
-@_reduction("Any", "bool")
+@_reduction("Max", "real", reducer="Max")
+@_reduction("Any", "bool", reducer="Max")
 def reduce_max(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
     return widened(x).max(_axes(x, indices), keepdims=keep_dims, initial=value_range(x.dtype)[0])
 
 
-@_reduction("Min", "real")
-@_reduction("All", "bool")
+@_reduction("Min", "real", reducer="Min")
+@_reduction("All", "bool", reducer="Min")
 def reduce_min(x: Array, indices: Array, *, keep_dims: bool = False) -> Array:
     return widened(x).min(_axes(x, indices), keepdims=keep_dims, initial=value_range(x.dtype)[1])
 

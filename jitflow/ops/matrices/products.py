@@ -44,7 +44,15 @@ def _matmul_shape(a: Static, b: Static, *, transpose_a: bool, transpose_b: bool)
     return _product_shape(with_rank(a, 2, "a"), with_rank(b, 2, "b"), transpose_a, transpose_b)
 
 
-@op("MatMul", "a: T, b: T -> product: T", "T: number", check=_matmul_shape, compute_bound=True, reads_packed=True)
+@op(
+    "MatMul",
+    "a: T, b: T -> product: T",
+    "T: number",
+    check=_matmul_shape,
+    compute_bound=True,
+    reads_packed=True,
+    transpose_attrs=("transpose_a", "transpose_b"),
+)
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     return widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b)
 
@@ -83,13 +91,28 @@ def _adjoint(x: Array) -> Array:
     return x.mT.conj() if x.dtype.kind == "c" else x.mT
 
 
-@op("BatchMatMulV2", "x: T, y: T -> output: T", "T: number", shape=_batch_shape, compute_bound=True, reads_packed=True)
+@op(
+    "BatchMatMulV2",
+    "x: T, y: T -> output: T",
+    "T: number",
+    shape=_batch_shape,
+    compute_bound=True,
+    reads_packed=True,
+    transpose_attrs=("adj_x", "adj_y"),
+)
 def batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
     _product_shape(x.shape, y.shape, adj_x, adj_y)
     return widened(_adjoint(x) if adj_x else x) @ widened(_adjoint(y) if adj_y else y)
 
 
-@op("BatchMatMul", "x: T, y: T -> output: T", "T: number", shape=_equal_batch_shape, compute_bound=True)
+@op(
+    "BatchMatMul",
+    "x: T, y: T -> output: T",
+    "T: number",
+    shape=_equal_batch_shape,
+    compute_bound=True,
+    transpose_attrs=("adj_x", "adj_y"),
+)
 def equal_batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
     unify(x.shape[:-2], y.shape[:-2])
     return batch_matmul(x, y, adj_x=adj_x, adj_y=adj_y)

@@ -28,7 +28,7 @@ def _gathered_shape(handle: Static, indices: Static, *, batch_dims: int) -> Shap
     return gathered_shape(handle.element, indices.shape, batch_dims if batch_dims >= 0 else None, batch_dims)
 
 
-@op("ResourceGather", _GATHER_ARGS, "Tindices: index", shape=_gathered_shape, effect=Effect.READ)
+@op("ResourceGather", _GATHER_ARGS, "Tindices: index", shape=_gathered_shape, effect=Effect.READ, reads_variable=True)
 def gather(cell: Held, indices: Array, *, dtype: DType, batch_dims: int = 0, validate_indices: bool = True) -> Array:
     value = read_variable(cell, dtype)
     return take(array_of(value), indices, batch_dims + indices.ndim * (batch_dims < 0), batch_dims)

@@ -29,7 +29,9 @@ def _pushed_static(stack: Static, element: Static) -> Static:
     return Static(element.shape, element=element.element)
 
 
-@op("StackPushV2", "handle: resource, elem: @T -> output: T", shape=_pushed_static, effect=Effect.CONTAINER)
+@op(
+    "StackPushV2", "handle: resource, elem: @T -> output: T", shape=_pushed_static, effect=Effect.CONTAINER, pushes=True
+)
 @op("StackPush", "handle: &string, elem: @T -> output: T", shape=_pushed_static, effect=Effect.CONTAINER)
 def push(handle: Held, element: Held, *, T: DType, swap_memory: bool = False) -> Held:
     with changing(handle, STACK, T) as stack:
@@ -37,14 +39,14 @@ def push(handle: Held, element: Held, *, T: DType, swap_memory: bool = False) ->
     return element
 
 
-@op("StackPopV2", "handle: resource -> elem: elem_type", effect=Effect.CONTAINER)
+@op("StackPopV2", "handle: resource -> elem: elem_type", effect=Effect.CONTAINER, popped_output=0)
 @op("StackPop", "handle: &string -> elem: elem_type", effect=Effect.CONTAINER)
 def pop(handle: Held, *, elem_type: DType) -> Held | None:
     with changing(handle, STACK, elem_type) as stack:
         return stack.pop()
 
 
-@op("StackCloseV2", "handle: resource ->", effect=Effect.CONTAINER)
+@op("StackCloseV2", "handle: resource ->", effect=Effect.CONTAINER, ignores_elements=True)
 @op("StackClose", "handle: &string ->", effect=Effect.CONTAINER)
 def close(handle: Held) -> None:
     with changing(handle, STACK) as stack:

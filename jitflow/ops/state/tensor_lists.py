@@ -185,6 +185,7 @@ def _list_with_item(handle: Static, item: Static) -> Static:
     "TensorListPushBack",
     "input_handle: variant, tensor: @element_dtype -> output_handle: variant",
     shape=_list_with_item,
+    pushes=True,
 )
 def push_back(handle: Held, item: Held) -> Held:
     return _pushed(_own(handle), item)
@@ -225,6 +226,7 @@ def get_item(handle: Held, index: Array, element_shape: Array, *, element_dtype:
     "TensorListPopBack",
     "input_handle: variant, element_shape: int32 -> output_handle: variant, tensor: element_dtype",
     shape=lambda handle, element_shape: (_list_of(handle.element), _item_shape(handle, element_shape)),
+    popped_output=1,
 )
 def pop_back(handle: Held, element_shape: Array, *, element_dtype: DType) -> tuple[Held, Held]:
     tensors = _own(handle, element_dtype)
@@ -347,7 +349,7 @@ def resize(handle: Held, size: Array) -> Held:
     return tensors.held
 
 
-@op("TensorListLength", "input_handle: variant -> length: int32", shape=scalar_shape)
+@op("TensorListLength", "input_handle: variant -> length: int32", shape=scalar_shape, ignores_elements=True)
 def length_of(handle: Held) -> int:
     return len(Sequence(handle, TENSOR_LIST))
 

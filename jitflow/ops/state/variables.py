@@ -212,6 +212,7 @@ def is_initialised(cell: Held) -> bool:
     shape=lambda handle: handle.element,
     effect=Effect.READ,
     gradient=Gradient.COPY,
+    reads_variable=True,
 )
 def read(cell: Held, *, dtype: DType) -> Held:
     return read_variable(cell, dtype)

@@ -24,7 +24,6 @@ from jitflow.passes.rules.head_views import Source, regroups_batch, trace_result
 from jitflow.passes.rules.reshapes import sizes_of
 from jitflow.passes.rules.shape_arithmetic import drop_sizes
 
-_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum")
 _MOST_STEPS = 12  # on each side of the softmax
 _MOST_DEPTH = 512  # a deeper product is better left to GEMM, which works on a part of the depth at a time
 
@@ -60,6 +59,10 @@ def fuse_softmax(b: Rewriter, softmax: Node) -> None:
         match.rewrite(b)
 
 
+def _is_product(node: Node) -> bool:
+    return bool(traits_of(node).transpose_attrs) or node.op == "Einsum"
+
+
 def _is_step(node: Node) -> bool:
     """Return whether a node can stand between a product and the softmax."""
     definition = node._definition
@@ -75,7 +78,7 @@ def _paths_from_product(node: Node, most: int) -> Iterator[list[Node]]:
     for producer, _ in node.inputs[:1] if node.op == "Reshape" else node.inputs:
         if only_user(producer) is not node or any(port.is_ref for port in producer.inputs):
             continue
-        if producer.op in _PRODUCTS:
+        if _is_product(producer):
             yield [producer]
         elif most and _is_step(producer):
             yield from ([*path, producer] for path in _paths_from_product(producer, most - 1))
@@ -85,7 +88,7 @@ def _path_to_product(softmax: Node) -> list[Node] | None:
     """Return the steps after a softmax, in order, and then the product in which they all end."""
     members, users = [softmax], dict.fromkeys(softmax.out_nodes)
     while len(members) <= _MOST_STEPS and not any(edge.is_control for edge in members[-1].out_edges):
-        if len(users) == 1 and (last := next(iter(users))).op in _PRODUCTS:
+        if len(users) == 1 and _is_product(last := next(iter(users))):
             reads = [port.node for port in last.inputs if port.node in members]
             return [*members[1:], last] if reads == members[-1:] and not must_run(last) else None
         ready = [user for user in users if _is_step(user) and users.keys().isdisjoint(user.in_nodes)]
@@ -110,10 +113,8 @@ def _labels_of(product: Node) -> tuple[list[_Labels], _Labels] | None:
         except OpError:
             return None
     else:
-        flips = [
-            product.attrs[name] for name in ("transpose_a", "transpose_b", "adj_x", "adj_y") if name in product.attrs
-        ]
-        operands, result = [".km" if flips[0] else ".mk", ".nk" if flips[1] else ".kn"], ".mn"
+        first, second = (product.attrs[name] for name in traits_of(product).transpose_attrs or ())
+        operands, result = [".km" if first else ".mk", ".nk" if second else ".kn"], ".mn"
 
     def expanded(labels: str, rank: int) -> list[Hashable]:
         front, dot, back = labels.partition(".")

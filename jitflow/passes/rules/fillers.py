@@ -10,38 +10,44 @@ import math
 import numpy as np
 
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.inference import infer_statics, known_shape, refresh_statics
-from jitflow.graph.node import Node, Port, traits_of
+from jitflow.graph.inference import infer_statics, known_shape
+from jitflow.graph.node import Node, traits_of
 from jitflow.ops.flow.control import FILLER_ATTR
 from jitflow.ops.maths.layout import Dims
-from jitflow.passes.edits import add_in_place_of
+from jitflow.passes.patterns import Op
+from jitflow.passes.rewrite import Rewriter, RuleSet
 
 _MOST_ELEMENTS = 1 << 20
 
 
-def size_fillers(graph: DataflowGraph) -> None:
+size_fillers = RuleSet("size_fillers", needs_shapes=False, when=lambda graph: any(map(_is_filler, graph.nodes)))
+
+
+def _is_filler(node: Node) -> bool:
+    return FILLER_ATTR in node.attrs and bool(node.attrs["dtype"].itemsize)
+
+
+@size_fillers.rule(Op("Const", where=_is_filler))
+def size_filler(b: Rewriter, filler: Node) -> None:
     """Merge(filler, x) -> Merge(zeros in the shape of x, x)."""
-    fillers = [node for node in graph.nodes if FILLER_ATTR in node.attrs and node.attrs["dtype"].itemsize]
-    if not fillers:
-        return
-    # The shape of x may follow from that of the Merge, by way of a loop, so it is inferred as if there were no filler.
+    trial, dtype, rank = b.analysis(_without_fillers), filler.attrs["dtype"], filler.attrs["value"].ndim
+    for edge in list(filler.out_edges):
+        shape = None if edge.is_control else _merged_shape(trial._node(edge.dst.name))
+        if shape is not None and len(shape) == rank and math.prod(shape) <= _MOST_ELEMENTS:
+            zeros = np.zeros(shape, dtype.dtype)
+            zeros.flags.writeable = False
+            b.set_input(edge.dst, edge.dst_input, b.constant(zeros, dtype, filler.control_inputs))
+
+
+def _without_fillers(graph: DataflowGraph) -> DataflowGraph:
+    """Return a copy whose shapes are inferred as if there were no filler, since a loop may lead from a Merge to x."""
     trial = graph.copy()
-    for filler in fillers:
-        for edge in list(trial._node(filler.name).out_edges):
+    for filler in filter(_is_filler, trial.nodes):
+        for edge in list(filler.out_edges):
             if edge.dst.op == "Merge" and not edge.is_control:
                 trial._set_input(edge.dst, edge.dst_input, edge.dst.inputs[1 - edge.dst_input])
     infer_statics(trial, graph._variable_shapes)
-    for filler in fillers:
-        for edge in list(filler.out_edges):
-            shape = None if edge.is_control else _merged_shape(trial._node(edge.dst.name))
-            if shape is not None and len(shape) == filler.attrs["value"].ndim and math.prod(shape) <= _MOST_ELEMENTS:
-                attrs = {"value": np.zeros(shape, filler.attrs["value"].dtype), "dtype": filler.attrs["dtype"]}
-                attrs["value"].flags.writeable = False
-                sized = add_in_place_of(filler, "Const", [], attrs, list(filler.control_inputs))
-                graph._set_input(edge.dst, edge.dst_input, Port(sized, 0))
-        if not filler.out_edges:
-            graph.remove_node(filler)
-    refresh_statics(graph)
+    return trial
 
 
 def _merged_shape(user: Node) -> Dims | None:

@@ -9,15 +9,11 @@ import math
 
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.ir.expressions import Literal
-from jitflow.passes.edits import must_run
+from jitflow.passes.edits import clone, must_run
 from jitflow.passes.rules.cse import MOST_BYTES_COMPARED
 
-# With a known second operand, these become shifts and multiplications for integers.
-_BY_KNOWN_INTEGER = frozenset(
-    ["Div", "FloorDiv", "TruncateDiv", "Mod", "FloorMod", "TruncateMod", "LeftShift", "RightShift", "Pow"]
-)
 _QUICK_EXPONENTS = (-0.5, 0.5, 1, 2, 3, 4)
 _MOST_QUICK_FACTOR = 9  # an address calculation multiplies by such a factor in one cycle
 
@@ -25,7 +21,7 @@ _MOST_QUICK_FACTOR = 9  # an address calculation multiplies by such a factor in 
 def literal_operand(node: Node, slot: int) -> Literal | None:
     """Return a node's operand as a literal, if it is a known number that makes the node's code faster."""
     literal = literal_of(node.inputs[slot])
-    return literal if literal and _gains(node.op, slot, literal) else None
+    return literal if literal and _gains(node, slot, literal) else None
 
 
 def literal_of(port: Port) -> Literal | None:
@@ -34,11 +30,11 @@ def literal_of(port: Port) -> Literal | None:
     return Literal.of(value, port.dtype) if value is not None and value.size == 1 and port.dtype else None
 
 
-def _gains(op: str, slot: int, literal: Literal) -> bool:
-    number = literal.number.item()
+def _gains(node: Node, slot: int, literal: Literal) -> bool:
+    op, number = node.op, literal.number.item()
     if isinstance(number, int):
         most = _MOST_QUICK_FACTOR if op == "Mul" else 1
-        return abs(number) <= most or (slot == 1 and op in _BY_KNOWN_INTEGER)
+        return abs(number) <= most or slot == traits_of(node).literal_input
     if op in ("Maximum", "Minimum"):
         return slot == 1 and number == 0
     if op in ("Div", "RealDiv"):
@@ -58,14 +54,12 @@ def unshare_constants(graph: DataflowGraph) -> None:
         for slot, (constant, _) in enumerate(list(user.inputs)):
             if constant in originals:
                 is_last = len(constant.out_edges) == 1
-                clone = graph.copy_node(constant)
-                clone._statics = constant._statics
-                for control in constant.control_inputs:
-                    graph.add_control_edge(control, clone)
-                graph._set_input(user, slot, Port(clone, 0))
+                own = clone(constant)
+                own._statics = constant._statics
+                graph._set_input(user, slot, Port(own, 0))
                 if is_last:
                     graph.remove_node(constant)
-                    graph._rename(clone, constant.name)
+                    graph._rename(own, constant.name)
     if were_inferred:
         graph._inferred_revision = graph._revision
 

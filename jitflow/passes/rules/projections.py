@@ -11,7 +11,7 @@ from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.errors import OpError
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ops.matrices.products import parse_equation
 from jitflow.ops.neural.attention import ATTENTION_OP
 from jitflow.ops.static import is_known
@@ -21,8 +21,6 @@ from jitflow.passes.rewrite import Rewriter, RuleSet, only_user
 from jitflow.passes.rules.head_views import heads_of
 from jitflow.passes.rules.reshapes import is_sound_reshape, sizes_of
 
-_PRODUCTS = ("MatMul", "BatchMatMulV2")
-_ADDS = ("Add", "AddV2", "BiasAdd")
 _MOST_JOINED_BYTES = 32 << 20  # in one plan. The graph keeps the originals, and the larger a weight the less is gained
 
 lower_einsums = RuleSet("lower_einsums")
@@ -43,7 +41,7 @@ def lower_einsum(b: Rewriter, node: Node, x: Port, weights: Port) -> Port | None
     sizes, stored, value = sizes_of(x), sizes_of(weights), static_of(weights).value
     if not (is_plain and summed and new and left.endswith(summed) and right in (summed + new, new + summed)):
         return None
-    rank, is_flipped = len(sizes) - len(summed), right != summed + new
+    rank, is_transposed = len(sizes) - len(summed), right != summed + new
     if rank < 1 or not sizes_of(Port(node, 0)) or not is_known(stored) or x.is_ref or weights.is_ref:
         return None
     inner, outer = (tuple(stored[right.index(label)] for label in labels) for labels in (summed, new))
@@ -59,11 +57,11 @@ def lower_einsum(b: Rewriter, node: Node, x: Port, weights: Port) -> Port | None
         return b.op("Reshape", tensor, shape)
 
     if value is not None and len(stored) > 2:
-        matrix = (math.prod(inner), math.prod(outer))[:: -1 if is_flipped else 1]
+        matrix = (math.prod(inner), math.prod(outer))[:: -1 if is_transposed else 1]
         weights = b.constant(value.reshape(matrix), weights.dtype, weights.node.control_inputs)
     rows = reshaped(x, (math.prod(inner),)) if len(inner) > 1 else x
     op, flag = ("MatMul", "transpose_b") if rank == 1 else ("BatchMatMulV2", "adj_y")
-    product = b.op(op, rows, weights, **{flag: is_flipped})  # type: ignore[arg-type]
+    product = b.op(op, rows, weights, **{flag: is_transposed})  # type: ignore[arg-type]
     return reshaped(product, outer) if len(outer) > 1 else product
 
 
@@ -74,10 +72,15 @@ _SPLIT_PRODUCT = Op("Reshape", "product", "shape", where=is_sound_reshape)
 def add_bias_first(b: Rewriter, node: Node, product: Port, shape: Port, bias: Array) -> Port | None:
     """Reshape(x @ w, [..., heads, depth]) + bias -> Reshape(x @ w + bias), so that the bias becomes an epilogue."""
     heads = heads_of(product, node.inputs[0])
-    if product.node.op not in _PRODUCTS or not heads or bias.shape != (heads.number, heads.depth):
+    if not _packs_weights(product.node) or not heads or bias.shape != (heads.number, heads.depth):
         return None
     biased = b.op(node.op, product, b.constant(bias.ravel(), node.inputs[1].dtype))
     return b.op("Reshape", biased, shape)
+
+
+def _packs_weights(node: Node) -> bool:
+    """Return whether a node is a matrix product whose second operand can be a layer's weights."""
+    return bool(traits_of(node).transpose_attrs) and traits_of(node).reads_packed
 
 
 class _Projection(NamedTuple):
@@ -88,16 +91,17 @@ class _Projection(NamedTuple):
 
 def _projection(port: Port, user: Node) -> _Projection | None:
     """Return the parts of `x @ weights + bias`, if those are constants and only `user` reads it."""
-    nodes = [port.node.inputs[0].node, port.node] if port.node.op in _ADDS else [port.node]
+    nodes = [port.node.inputs[0].node, port.node] if traits_of(port.node).adds else [port.node]
     product, *additions = nodes
-    if product.op not in _PRODUCTS or any(map(product.attrs.get, ("transpose_a", "adj_x"))):
+    transposes = traits_of(product).transpose_attrs
+    if not transposes or not _packs_weights(product) or product.attrs[transposes[0]]:
         return None
     if list(map(only_user, nodes)) != [*additions, user] or any(map(must_run, nodes)) or product.inputs[0].is_ref:
         return None
     weights, *biases = (static_of(node.inputs[1]).value for node in nodes)
     if weights is None or weights.ndim != 2 or any(node.attrs.get("data_format") == "NCHW" for node in additions):
         return None
-    weights = weights.T if product.attrs.get("transpose_b") or product.attrs.get("adj_y") else weights
+    weights = weights.T if product.attrs[transposes[1]] else weights
     (bias,) = biases or [np.full(weights.shape[1], -0.0, weights.dtype)]  # which changes no sum, not even -0.0
     fits = (
         bias is not None and bias.shape == weights.shape[1:] and sizes_of(product.inputs[0])[-1:] == weights.shape[:1]

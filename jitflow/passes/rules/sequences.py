@@ -11,8 +11,6 @@ from jitflow.graph.loops import invariant_at
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.order import ancestors
 
-_READS = ("TensorArrayReadV3", "TensorListGetItem", "Gather", "GatherV2", "StridedSlice")
-
 
 def has_loops(graph: DataflowGraph) -> bool:
     return any(node._node_class is NodeClass.ENTER for node in graph.nodes)
@@ -25,11 +23,10 @@ def has_no_reference_updates(graph: DataflowGraph) -> bool:
 
 def sequence_and_counter(read: Node) -> tuple[Port, Counter] | None:
     """Return `xs` as it is outside the loop, and `t`, if `read` gives `xs[t]` or else fails."""
-    counter = counter_at(_index_of(read)) if read.op in _READS else None
-    if counter is None or (source := invariant_at(read.inputs[0])) is None:
-        return None
-    sequence = _sequence_behind(read, source)
-    return sequence and (sequence, counter)
+    source = invariant_at(read.inputs[0]) if read.inputs else None
+    sequence = source and _sequence_behind(read, source)
+    counter = sequence and counter_at(_index_of(read))
+    return (sequence, counter) if sequence and counter else None
 
 
 def _index_of(read: Node) -> Port:
@@ -45,7 +42,7 @@ def _sequence_behind(read: Node, source: Port) -> Port | None:
         return source.node.inputs[0] if source.node.op == "TensorListFromTensor" else None
     if read.op == "GatherV2":
         return source if static_of(read.inputs[2]).items == (0,) and not read.attrs["batch_dims"] else None
-    return source if read.op == "Gather" or _takes_one_row(read) else None
+    return source if read.op == "Gather" or (read.op == "StridedSlice" and _takes_one_row(read)) else None
 
 
 def _takes_one_row(read: Node) -> bool:

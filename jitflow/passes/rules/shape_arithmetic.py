@@ -13,7 +13,7 @@ from jitflow.graph.frames import find_frames
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import static_of
 from jitflow.graph.loops import is_loop_switch
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.graph.predicates import Predicate, find_predicates
 from jitflow.ops.static import SymbolicStatic, has_symbols
 from jitflow.ops.symbolic import Extent, is_below
@@ -22,13 +22,6 @@ from jitflow.passes.patterns import Op
 from jitflow.passes.prune import TARGET_ATTR
 from jitflow.passes.rewrite import Rewriter, RuleSet, only_user
 from jitflow.passes.rules.control_dependencies import find_awaited_effects
-
-_READERS = ("Shape", "ShapeN", "Size")
-# These cannot fail where every item of their result is known.
-_ARITHMETIC = frozenset(
-    """StridedSlice Slice Gather GatherV2 Pack Unpack ConcatV2 Reshape ExpandDims Squeeze Select SelectV2 Cast Prod
-    Add AddV2 Sub Mul Div FloorDiv Maximum Minimum""".split()  # noqa: SIM905
-)
 
 merge_shape_arithmetic = RuleSet("merge_shape_arithmetic")
 
@@ -74,9 +67,9 @@ class Placement:
 
     def _is_dispensable(self, node: Node) -> bool:
         """Return whether removing the node, and all that only it needs, removes nothing that could fail."""
-        if node.op in _READERS:
+        if traits_of(node).reads_shapes:
             return all(is_constant(port.node) or _has_other_use(port.node) for port in node.inputs)
-        is_total = node.op in _ARITHMETIC and None not in (static_of(Port(node, 0)).terms or (None,))
+        is_total = traits_of(node).shape_arithmetic and None not in (static_of(Port(node, 0)).terms or (None,))
         is_total |= node.op == "BroadcastGradientArgs" and _broadcast_axes(Port(node, 0)) is not None
         if not (is_total or node._node_class in (NodeClass.CONSTANT, NodeClass.IDENTITY, NodeClass.ENTER)):
             return False
@@ -111,6 +104,11 @@ def _holds_symbols(node: Node) -> bool:
     return has_symbols(static.traced.known_items) and None not in (static.terms or ())
 
 
+def _computes_sizes(node: Node) -> bool:
+    traits = traits_of(node)
+    return (traits.reads_shapes or traits.shape_arithmetic) and _holds_symbols(node)
+
+
 def _broadcast_axes(axes: Port) -> tuple[list[int], list[Extent | None]] | None:
     """Return the axes along which an operand of BroadcastGradientArgs is surely repeated, and the result's sizes."""
     shapes = [static_of(port).terms if static_of(port).rank == 1 else None for port in axes.node.inputs]
@@ -128,7 +126,7 @@ def _is_pivot(node: Node) -> bool:
 
 
 def _has_other_use(node: Node) -> bool:
-    return must_run(node) or any(not edge.is_control and edge.dst.op not in _READERS for edge in node.out_edges)
+    return must_run(node) or not all(edge.is_control or traits_of(edge.dst).reads_shapes for edge in node.out_edges)
 
 
 def drop_sizes(b: Rewriter, sizes: Port, *kept: Node) -> None:
@@ -149,7 +147,7 @@ def remove_proved_assertion(b: Rewriter, node: Node) -> Port | None:
     return b.op("NoOp")
 
 
-@merge_shape_arithmetic.rule(Op([*_READERS, *_ARITHMETIC], where=_holds_symbols))
+@merge_shape_arithmetic.rule(Op(where=_computes_sizes))
 def reuse_equal_sizes(b: Rewriter, node: Node) -> Node | None:
     """Shape(x), Shape(Tanh(x)) -> the first Shape, and so for any arithmetic that is proved to give the same sizes."""
     placement = b.analysis(Placement)
@@ -159,14 +157,10 @@ def reuse_equal_sizes(b: Rewriter, node: Node) -> Node | None:
 
 @merge_shape_arithmetic.rule(Op("StridedSlice Slice Gather GatherV2", where=_holds_symbols))
 def read_size_at_origin(b: Rewriter, node: Node) -> Port | None:
-    """Shape(Tanh(x))[1] -> Shape(x)[1], so that a tensor which is read only once can be fused with its reader."""
-    (reader, _), index = node.inputs[:2]
+    """Shape(Tanh(x))[1] -> Shape(x)[1], so that a tensor which is read only once can be fused with its user."""
+    (shape, _), index = node.inputs[:2]
     placement, terms = b.analysis(Placement), static_of(Port(node, 0)).terms or ()
-    if (
-        reader.op != "Shape"
-        or len(terms) != 1
-        or not (origin := placement.origin(node, terms[0], reader.inputs[0].node))
-    ):
+    if shape.op != "Shape" or len(terms) != 1 or not (origin := placement.origin(node, terms[0], shape.inputs[0].node)):
         return None
     source, axis = origin
     if not b.graph._has_node(source.node) or not is_constant(index.node):

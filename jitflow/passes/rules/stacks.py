@@ -6,16 +6,12 @@ from functools import reduce
 
 from jitflow import dtypes
 from jitflow.graph.inference import same_facts, static_of
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.ops.attrs import Shape, ShapeAttr
 from jitflow.ops.static import compatible, either, unify
 from jitflow.passes.edits import Builder, control_dependencies
 from jitflow.passes.patterns import Op
 from jitflow.passes.rewrite import Rewriter, RuleSet
-
-_PUSHES = ("TensorListPushBack", "StackPushV2")
-_POPS = {"TensorListPopBack": 1, "StackPopV2": 0}  # with the output that is the element
-_STACK_OPS = (*_PUSHES, *_POPS, "TensorListLength", "StackCloseV2")
 
 refine_stacks = RuleSet("refine_stacks")
 
@@ -24,7 +20,7 @@ refine_stacks = RuleSet("refine_stacks")
 def refine_stack(b: Rewriter, stack: Node) -> None:
     """Pop(stack) -> Const if every push is of that constant, and else a tensor of the shape that all pushes have."""
     users = _users(stack)
-    pushed = [static_of(node.inputs[1]) for node in users if node.op in _PUSHES]
+    pushed = [static_of(node.inputs[1]) for node in users if traits_of(node).pushes]
     if not pushed:
         return
     shape, value = reduce(either, (static.shape for static in pushed)), pushed[0].value
@@ -32,7 +28,7 @@ def refine_stack(b: Rewriter, stack: Node) -> None:
     if not is_constant and stack.op == "EmptyTensorList":
         _declare_elements(b, stack, shape)
         return
-    for popped in [Port(node, _POPS[node.op]) for node in users if node.op in _POPS]:
+    for popped in [Port(node, slot) for node in users if (slot := traits_of(node).popped_output) is not None]:
         pop, uses = popped.node, [edge.dst for edge in popped.node.out_edges if edge.src_output == popped.slot]
         if value is not None and is_constant:
             if uses and value.dtype == popped.dtype:  # the pop stays, since it fails if the stack is empty
@@ -51,9 +47,15 @@ def _users(stack: Node) -> list[Node]:
             if not edge.is_control and node._output_types[edge.src_output] is handle_type and edge.dst not in found:
                 found.add(edge.dst)
                 users.append(edge.dst)
-    if not all(n._is_control_flow or n._node_class is NodeClass.IDENTITY or n.op in _STACK_OPS for n in users[1:]):
+    if not all(map(_is_understood, users[1:])):
         return []
     return users if all(port.node in found for n in users for port in n.inputs if port.dtype is handle_type) else []
+
+
+def _is_understood(node: Node) -> bool:
+    traits = traits_of(node)
+    is_stack_op = traits.pushes or traits.popped_output is not None or traits.ignores_elements
+    return is_stack_op or node._is_control_flow or node._node_class is NodeClass.IDENTITY
 
 
 def _declare_elements(b: Rewriter, empty: Node, shape: Shape) -> None:

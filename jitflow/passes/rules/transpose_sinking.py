@@ -14,7 +14,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array, DType
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.ops.attrs import LAYOUT_ATTR, ShapeAttr
 from jitflow.ops.maths.elementwise import ElementwiseDef
 from jitflow.ops.maths.layout import Layout as Broadcasting
@@ -250,13 +250,10 @@ def sink_past_concatenation(b: Rewriter, node: Node) -> Port | None:
     return image.restored(b, b.like(node, *sources, image.constant(b, moved[0], axis.dtype)))
 
 
-_AXIS_SLOTS = {"Split": (1, 0), "SplitV": (0, 2), "GatherV2": (0, 2), "ReverseV2": (0, 1), "Cumsum": (0, 1)}
-
-
-@sink_transposes.rule(Op(_AXIS_SLOTS, where=lambda node: not node.attrs.get("batch_dims")))
+@sink_transposes.rule(Op(where=lambda node: traits_of(node).axis_inputs and not node.attrs.get("batch_dims")))
 def sink_past_axis(b: Rewriter, node: Node) -> list[Port] | None:
     """Split(Transpose(x), axis) -> Transpose(Split(x, another axis)), and so for any op that keeps the rank."""
-    inputs, (data, axis) = list(node.inputs), _AXIS_SLOTS[node.op]
+    inputs, (data, axis) = list(node.inputs), traits_of(node).axis_inputs or (0, 0)
     image, axes = _sinkable(b, node, inputs[data]), static_of(inputs[axis]).value
     if not image or axes is None or static_of(Port(node, 0)).rank != image.layout.rank:
         return None

@@ -13,7 +13,7 @@ from jitflow.formats.checkpoint import Checkpoint
 from jitflow.formats.checkpoint.resources import ManifestEntry, SavedResource, read_manifest
 from jitflow.graph.devices import is_remote
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, NodeClass, Port
+from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.ops.definition import OpDef
 from jitflow.ops.environment import Environment, Resources
 from jitflow.ops.state.queues import QUEUE_KINDS
@@ -36,24 +36,18 @@ from jitflow.sched.numpy_kernel import NumpyKernel
 from jitflow.session.devices.device_variables import run_within
 from jitflow.session.tiers.tiering import Tiering
 
-_TABLE_OPS = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
-
 
 def resource_id(node: Node) -> ResourceId | None:
     """Return the identity of the variable, table or queue that a node makes, if it makes one."""
     op = node.op.removesuffix("V2")
     if is_variable(node):
         kind = VARIABLE if op == "VarHandleOp" else REFERENCE_VARIABLE
-    elif op in _TABLE_OPS or op in QUEUE_KINDS:
-        kind = TABLE if op in _TABLE_OPS else op
+    elif traits_of(node).table or op in QUEUE_KINDS:
+        kind = TABLE if traits_of(node).table else op
     else:
         return None
     environment = Environment(Resources(), node.name, "")
     return ResourceId(*resource_key(kind, environment, node.attrs["container"], node.attrs["shared_name"]))
-
-
-def is_static_table(node: Node) -> bool:
-    return node.op in ("HashTable", "HashTableV2")
 
 
 def stream_owner(graph: DataflowGraph, name: str) -> Node | None:
@@ -87,7 +81,7 @@ class GraphResources:
                     self._others.append(node)
             elif is_variable(node):
                 self._variables.add(identity)
-            elif is_static_table(node):
+            elif traits_of(node).immutable:
                 self._static_tables.append(node)
             else:
                 self._holders.setdefault(identity, node)

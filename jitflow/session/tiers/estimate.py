@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from jitflow.dtypes import Array
 from jitflow.graph.frames import Frame
-from jitflow.graph.node import NodeClass, Port
+from jitflow.graph.loops import is_invariant_enter
+from jitflow.graph.node import NodeClass, Port, traits_of
 
 _SECONDS_FOR_A_NODE = 1e-5
 _USUAL_TRIPS = 10
 _NO_LIMIT = 2**31 - 1
-_BOUND_INPUT = {"Less": 1, "LessEqual": 1, "Greater": 0, "GreaterEqual": 0}
-_PASSES_ON = ("Identity", "Cast")
 
 
 def interpreted_seconds(frames: Sequence[Frame], feeds: Sequence[Array]) -> float:
@@ -31,15 +30,15 @@ def _trips(loop: Frame, feeds: Sequence[Array]) -> int:
         if test.op in ("LogicalAnd", "Identity"):
             tests += (new := {port.node for port in test.inputs} - seen)
             seen |= new
-        elif test.op in _BOUND_INPUT:
-            bounds.append(_integer_at(test.inputs[_BOUND_INPUT[test.op]], feeds))
+        elif (slot := traits_of(test).bound_input) is not None:
+            bounds.append(_integer_at(test.inputs[slot], feeds))
     return min((bound for bound in bounds if 0 < bound < _NO_LIMIT), default=_USUAL_TRIPS)
 
 
 def _integer_at(port: Port, feeds: Sequence[Array]) -> int:
     """Return the value of a constant or fed integer, or else 0."""
     node = port.node
-    while node.op in _PASSES_ON or (node._node_class is NodeClass.ENTER and node.attrs["is_constant"]):
+    while traits_of(node).alias or node.op == "Cast" or is_invariant_enter(node):
         node = node.inputs[0].node
     if node.op == "_Arg" and node.attrs["index"] < len(feeds):
         value = feeds[node.attrs["index"]]
