@@ -63,5 +63,8 @@ def web_page(body: str) -> str:
 
 
 def printable(text: str) -> str:
-    """A file's text must not send control codes to a terminal, and XML has no way to write them."""
+    """Return text with its control codes escaped.
+
+    A file's text must not send control codes to a terminal, and XML has no way to write them.
+    """
     return text if text.isprintable() else repr(text)[1:-1]

@@ -29,7 +29,7 @@ class DType:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """NumPy's type. NumPy looks for this attribute, so a DType serves wherever NumPy wants a dtype."""
+        """Return NumPy's type. NumPy looks for this attribute, so it accepts a DType wherever it wants a dtype."""
         if self.name == "bfloat16":
             import ml_dtypes
 
@@ -91,14 +91,17 @@ ALL = tuple(_BY_CODE.values())
 
 
 def from_code(code: int) -> DType:
-    """The type with this number in a GraphDef. One that jitflow lacks is still named, so that its graph opens."""
+    """Return the type with this number in a GraphDef.
+
+    One that jitflow lacks is still named, so that its graph opens.
+    """
     if code > _REF_OFFSET:
         code -= _REF_OFFSET
     return _BY_CODE.get(code) or DType(f"unsupported_type_{code}", code, "V")
 
 
 def as_dtype(value: Any) -> DType:
-    """The DType for a DType, a name, or a NumPy, Python or TensorFlow type."""
+    """Return the DType for a DType, a name, or a NumPy, Python or TensorFlow type."""
     if isinstance(value, DType):
         return value
     if isinstance(value, str) and (value in _BY_NAME or value == "float"):

@@ -13,7 +13,10 @@ from jitflow.ops.definition import OpDef
 
 
 def typed_attrs(definition: OpDef, attrs: Attrs) -> dict[str, Any]:
-    """A value of the wrong kind is left as it is, for the op's own check to name."""
+    """Return the attrs converted to their declared kinds.
+
+    A value of the wrong kind is left as it is, for the op's own check to name.
+    """
     typed = {name: _typed(value, definition.attr_kinds.get(name, "")) for name, value in attrs.items()}
     if definition.name == "Const" and "value" in attrs and typed["value"] is not attrs["value"]:
         typed["value"] = constant_array(attrs["value"], typed.get("dtype"))

@@ -64,7 +64,7 @@ def broadcast(tensor: TensorLike, devices: Sequence[str], name: str | None = Non
 
 
 def _members(tensors: Sequence[TensorLike], first_axis: int) -> list[Tensor]:
-    """Their shapes must agree from `first_axis` on."""
+    """Return the members' tensors, whose shapes must agree from `first_axis` on."""
     if not isinstance(tensors, list | tuple) or not tensors:
         raise InvalidArgumentError(f"expected a list with a tensor for each device, not {tensors!r:.60}")
     first, *others = members = convert_alike(*tensors)
@@ -88,7 +88,7 @@ def _on_each_device(op: str, members: list[Tensor], attrs: dict[str, Any], name:
 
 
 def _keys(first: Tensor, size: int) -> dict[str, Any]:
-    """Hashed, so that they are most unlikely to be those of a collective in an imported graph."""
+    """Return a collective's keys. They are hashed, so that a clash with those of an imported graph is most unlikely."""
     key = zlib.crc32(f"{first.name} {first.graph._revision}".encode()) >> 1
     return {"group_size": size, "group_key": key, "instance_key": key}
 

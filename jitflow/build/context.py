@@ -35,7 +35,7 @@ def current_graph() -> Graph:
 
 
 def context_for(graph: Graph) -> Context:
-    """The scopes that apply to a new op of `graph`. Those opened inside another graph's `with` block do not."""
+    """Return the scopes that apply to a new op of `graph`. Those opened inside another graph's `with` block do not."""
     context: Context | None = CURRENT.get()
     while context and context.graph is not graph and context.graph is not None:
         context = context.outer

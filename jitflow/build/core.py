@@ -59,7 +59,7 @@ _IN_A_GRAPH, _NESTED = (GraphBound, Node), (list, tuple, dict)
 
 
 def graph_of(values: Iterable[Any]) -> Graph:
-    """The graph of the first tensor, variable or node among `values`, however nested, or else the current one."""
+    """Return the graph of the first tensor, variable or node among `values`, however nested, or the current one."""
     return _find_graph(values) or current_graph()
 
 
@@ -96,7 +96,7 @@ def apply_op(op: str, inputs: Sequence[TensorLike] = (), attrs: Attrs | None = N
 
 
 def call(op: str, *inputs: TensorLike, name: str | None = None, **attrs: Any) -> Tensor:
-    """The first output of a new op."""
+    """Return the first output of a new op."""
     node = apply_op(op, inputs, attrs, name)
     return node.graph._output(node, 0) if type(node) is Node else node.outputs[0]
 
@@ -115,7 +115,10 @@ def composite(function: Builder) -> Builder:
 
 
 def convert_to_tensor(value: TensorLike, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
-    """`value` as a tensor. A tensor must already have `dtype`, if that is given; other values are converted to it."""
+    """Return `value` as a tensor.
+
+    A tensor must already have `dtype`, if that is given; other values are converted to it.
+    """
     if is_eager([value]):
         return _at_once(convert_to_tensor, value, dtype)
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
@@ -126,13 +129,13 @@ def convert_to_tensor(value: TensorLike, dtype: DTypeLike | None = None, name: s
 
 
 def convert_alike(*values: TensorLike) -> list[Tensor]:
-    """`values` as tensors, with the Python values among them in the dtype of the others."""
+    """Return `values` as tensors, with the Python values among them in the dtype of the others."""
     graph, dtype = graph_of(values), _common_dtype(values)
     return [_convert(graph, value, dtype) for value in values]
 
 
 def constant_array(value: Any, dtype: DType | None) -> Array:
-    """A read-only copy of `value`, so that a later change to the user's array does not reach the graph."""
+    """Return a read-only copy of `value`, so that a later change to the user's array does not reach the graph."""
     if value is None:
         raise InvalidArgumentError("None cannot be converted to a tensor")
     if dtype is dtypes.bool_ and np.size(value) and natural_dtype(value) is not dtypes.bool_:
@@ -143,7 +146,7 @@ def constant_array(value: Any, dtype: DType | None) -> Array:
 
 
 def shape_attr(shape: ShapeLike) -> ShapeAttr:
-    """A user's shape, in which None or -1 stands for an unknown size."""
+    """Return a user's shape, in which None or -1 stands for an unknown size."""
     if shape is None:
         return ShapeAttr(None)
     sizes = list(shape) if isinstance(shape, Iterable) else [shape]
@@ -153,7 +156,10 @@ def shape_attr(shape: ShapeLike) -> ShapeAttr:
 
 
 def static_shape(tensor: Tensor) -> Shape:
-    """The shape as far as it is known so far. Inside a loop it may yet be relaxed, so no op may be chosen by it."""
+    """Return the shape as far as it is known so far.
+
+    Inside a loop it may yet be relaxed, so no op may be chosen by it.
+    """
     return static_of(tensor._port).shape
 
 
@@ -165,7 +171,7 @@ def is_provisional(tensor: Tensor) -> bool:
 
 
 def may_yet_fit(graph: Graph, ports: Sequence[Port]) -> bool:
-    """Whether shapes that look wrong here may be only those of a first iteration, in which this branch is not taken."""
+    """Return whether shapes that look wrong here may be those of a first iteration that skips this branch."""
     if not graph._scope.is_conditional:
         return False
     sources = ancestors([port.node for port in ports], lambda node: [port.node for port in node.inputs if port.node])
@@ -173,7 +179,7 @@ def may_yet_fit(graph: Graph, ports: Sequence[Port]) -> bool:
 
 
 def assume_rank(tensor: Tensor) -> int | None:
-    """The rank, for a builder whose ops depend on it. It is an error if a loop then turns out to change it."""
+    """Return the rank, for a builder whose ops depend on it. It is an error if a loop then turns out to change it."""
     shape = static_shape(tensor)
     if shape is not None and is_provisional(tensor):
         tensor.graph._provisional.check_later(tensor.node, partial(_check_rank_stayed, tensor))
@@ -196,7 +202,7 @@ def all_axes(x: Tensor) -> TensorLike:
 
 
 def control_node(value: Any) -> Node:
-    """The node to wait for in order to come after a node, a tensor or a read of a variable."""
+    """Return the node to wait for in order to come after a node, a tensor or a read of a variable."""
     if isinstance(value, Node):
         return value
     if not isinstance(value, Symbol):
@@ -252,7 +258,10 @@ def _find_graph(values: Iterable[Any]) -> Any:
 
 
 def _convert(graph: Graph, value: TensorLike, dtype: DType | None, name: str | None = None) -> Tensor:
-    """Unlike `convert_to_tensor`, it leaves a tensor of another dtype for the op that reads it to complain of."""
+    """Return a value as a tensor.
+
+    Unlike `convert_to_tensor`, it leaves a tensor of another dtype for the op that reads it to complain of.
+    """
     if isinstance(value, Symbol):
         if value.graph is not graph:
             raise InvalidArgumentError(f"{value!r} belongs to another graph than the op's other inputs")
@@ -276,7 +285,7 @@ def _symbol_dtype(values: Iterable[Any]) -> DType | None:
 
 
 def _common_dtype(values: Sequence[Any]) -> DType:
-    """That of the first tensor, or else of the first NumPy array, or else the widest that the Python values need."""
+    """Return the dtype of the first tensor, else of the first NumPy array, else the widest that Python values need."""
     if dtype := _symbol_dtype(values):
         return dtype
     arrays = [value for value in values if isinstance(value, np.ndarray | np.generic)]
@@ -305,7 +314,7 @@ def _convert_inputs(graph: Graph, op: str, inputs: Sequence[TensorLike], attrs: 
 
 
 def _nearest(dtype: DType, allowed: frozenset[DType]) -> DType:
-    """The dtype for Python values, such as an empty list of axes, whose own the op does not take."""
+    """Return the dtype for Python values, such as an empty list of axes, whose own the op does not take."""
     return next((usual for usual in (dtypes.int32, dtypes.int64, dtypes.float32) if usual in allowed), dtype)
 
 

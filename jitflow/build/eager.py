@@ -56,7 +56,10 @@ def _is_plain(node: Node) -> bool:
 
 @lru_cache(256)
 def _resources_for(op: str, seeds: tuple[Any, Any]) -> Resources:
-    """A seeded op goes on with its stream from one call to the next, as its node would from run to run."""
+    """Return the resources that an eager op runs with.
+
+    A seeded op goes on with its stream from one call to the next, as its node would from run to run.
+    """
     return Resources()
 
 

@@ -70,7 +70,7 @@ class Graph(DataflowGraph, Pictured):
 
     @property
     def variables(self) -> list[Variable]:
-        """The resource variables, imported ones included, in the order in which they were added."""
+        """Return the resource variables, imported ones included, in the order in which they were added."""
         return [Variable._of_node(node) for node in self.nodes if node.op == "VarHandleOp"]
 
     def __getitem__(self, name: str) -> Any:
@@ -141,7 +141,10 @@ class Graph(DataflowGraph, Pictured):
         return super().add_control_edge(self._as_node(src), self._as_node(dst))
 
     def _set_input(self, node: Node, slot: int, port: Port) -> None:
-        """Unlike `add_edge`, it keeps the static shapes, so `port` must be like what it replaces."""
+        """Connect `port` to an input.
+
+        Unlike `add_edge`, it keeps the static shapes, so `port` must be like what it replaces.
+        """
         statics, node._statics = node._statics, None
         try:
             super()._set_input(node, slot, port)
@@ -222,7 +225,7 @@ class Graph(DataflowGraph, Pictured):
             self._scope = outer
 
     def _transaction(self) -> _Transaction:
-        """A context in which this thread alone builds. If it raises, the nodes added in it are removed."""
+        """Return a context in which this thread alone builds. If it raises, the nodes added in it are removed."""
         return _Transaction(self)
 
     def _roll_back(self, node_count: int, name_count: int) -> None:

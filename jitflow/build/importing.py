@@ -79,7 +79,10 @@ def _placeholder_dtypes(graph_def: Any) -> dict[str, Any]:
 
 
 def _take_stated_dtypes(node: Node) -> None:
-    """A user op is supplied only to the Session, but its node tells enough for other ops to be built on it."""
+    """Give a user op's node the dtypes that its attrs state.
+
+    A user op is supplied only to the Session, but its node tells enough for other ops to be built on it.
+    """
     takes, gives = stated_dtypes(node.attrs, INPUT_TYPES), stated_dtypes(node.attrs, OUTPUT_TYPES)
     if takes is None or gives is None or len(takes) != len(node.inputs):
         return
@@ -128,7 +131,7 @@ def apply_scopes(graph: Graph, nodes: list[Node]) -> None:
 
 
 def _lasts_across_runs(node: Node) -> bool:
-    """State, what initialises it, and what is fed, none of which can be inside a loop or a branch."""
+    """Return whether a node is state, initialises it or is fed, none of which can be inside a loop or a branch."""
     if node._node_class is NodeClass.VARIABLE or node.op == "Placeholder" or node.attrs.get(INITIALIZER_ATTR):
         return True
     return node._definition is not None and node._definition.source

@@ -230,7 +230,7 @@ def _value_range(dtype: DType) -> tuple[float, float]:
 
 
 def _toward_zero(limit: float, dtype: DType) -> Array:
-    """Rounding to the nearest float could take a limit such as 2**31 - 1 out of range."""
+    """Round a limit toward zero, since the nearest float could take one such as 2**31 - 1 out of range."""
     value = np.array(limit if dtype.is_integer else float(limit), dtype)
     is_beyond = not dtype.is_integer and math.fabs(value) > max(limit, -limit)
     return np.nextafter(value, np.zeros((), dtype)) if is_beyond else value

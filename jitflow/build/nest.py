@@ -51,7 +51,7 @@ def rebuild(sequence: list[Any] | tuple[Any, ...], items: list[Any]) -> Any:
 
 
 def _may_be_leaf(value: Any) -> bool:
-    """A list of plain numbers is an array as much as it is a structure."""
+    """Return whether a value may be one tensor. A list of plain numbers is an array as much as it is a structure."""
     return not isinstance(value, list | tuple) or all(isinstance(x, int | float | str | bytes) for x in flatten(value))
 
 

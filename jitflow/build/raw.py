@@ -34,7 +34,10 @@ _ANNOTATIONS = {"Array": "TensorLike", "DType": "DTypeLike", "ShapeAttr": "Shape
 
 
 def raw_builder(definition: OpDef) -> Callable[..., Any]:
-    """It gives the node if the op has no output, a tensor or a list for one output, and a named tuple for more."""
+    """Return the function that adds a node of this op.
+
+    It gives the node if the op has no output, a tensor or a list for one output, and a named tuple for more.
+    """
     outputs = definition.signature.outputs
     several = namedtuple(definition.name, [arg.name for arg in outputs]) if len(outputs) > 1 else None
 
@@ -67,7 +70,7 @@ def _inputs_and_attrs(definition: OpDef, given: dict[str, Any]) -> tuple[list[An
 
 
 def _own(value: Any) -> Any:
-    """A later change to the user's array must not reach the graph."""
+    """Return a copy of an array, since a later change to the user's must not reach the graph."""
     return constant_array(value, None) if isinstance(value, np.ndarray) else value
 
 

@@ -78,5 +78,5 @@ def unsorted_segment_sqrt_n(
 
 
 def _sizes(data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike) -> Tensor:
-    """At least 1, so that they can be divided by."""
+    """Return the size of each segment, but at least 1, so that it can be divided by."""
     return maximum(unsorted_segment_sum(call("OnesLike", data), segment_ids, num_segments), 1)

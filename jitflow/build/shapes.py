@@ -86,7 +86,10 @@ class Provisional:
             self._settle()
 
     def keep_updated(self, update: Callable[[], list[Node]]) -> None:
-        """`update` brings attrs into line with the shapes as they then are, and gives the nodes that it changed."""
+        """Register a function to call when shapes change.
+
+        `update` brings attrs into line with the shapes as they then are, and gives the nodes that it changed.
+        """
         self._updates[update] = None
 
     def check_later(self, node: Node, check: Callable[[], object]) -> None:
@@ -104,7 +107,7 @@ class Provisional:
             changed = self._update()
 
     def roll_back(self) -> None:
-        """Nodes have been removed, so what they showed no longer counts."""
+        """Forget what was inferred from nodes that have since been removed."""
         spread(self._update())
         if not self.is_open:
             self._updates, self._checks = {}, []

@@ -58,7 +58,7 @@ class Operand(Symbol):
 
     @property
     def ndim(self) -> int | None:
-        """The number of axes, or None if that is unknown."""
+        """Return the number of axes, or None if that is unknown."""
         return None if self.shape is None else len(self.shape)
 
     __add__, __radd__ = _operators("add", maths.add)
@@ -172,22 +172,22 @@ class Tensor(Operand):
 
     @property
     def name(self) -> str:
-        """The node's name and the number of this output, as in "scores:0". It can be fetched or fed by it."""
+        """Return the node's name and this output's number, as in "scores:0", by which it can be fetched or fed."""
         return self._port.name
 
     @property
     def op(self) -> Node:
-        """TensorFlow's name for `node`."""
+        """Return `node`, under TensorFlow's name for it."""
         return self.node
 
     @property
     def device(self) -> str:
-        """The device that was asked for, or an empty string."""
+        """Return the device that was asked for, or an empty string."""
         return self.node.device
 
     @property
     def shape(self) -> Shape:
-        """A size or None for each axis, or None if the rank is unknown."""
+        """Return a size or None for each axis, or None if the rank is unknown."""
         shape = static_shape(self)
         if shape is None or not is_provisional(self):
             return shape

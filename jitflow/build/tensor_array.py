@@ -71,7 +71,7 @@ class TensorArray(GraphBound):
 
     @property
     def element_shape(self) -> Shape:
-        """The shape of the elements, as far as it was stated or follows from the writes."""
+        """Return the shape of the elements, as far as it was stated or follows from the writes."""
         node = self.handle.node
         if _element_dims(node) is None or not self.graph._provisional.is_open:
             return _element_dims(node)

@@ -84,32 +84,32 @@ class Variable(Operand):
 
     @property
     def name(self) -> str:
-        """The name of its handle, as in "weights:0". Checkpoints store it without the ":0"."""
+        """Return the name of its handle, as in "weights:0". Checkpoints store it without the ":0"."""
         return self.handle.name
 
     @property
     def shape(self) -> Shape:
-        """The shape that every value of the variable has, with None for what may vary."""
+        """Return the shape that every value of the variable has, with None for what may vary."""
         return self.handle.node.attrs["shape"].dims
 
     @property
     def trainable(self) -> bool:
-        """Whether an optimiser updates it when given no `var_list`."""
+        """Return whether an optimiser updates it when given no `var_list`."""
         return not self.handle.node.attrs.get(FROZEN_ATTR)
 
     @property
     def device(self) -> str:
-        """The device that was asked for, or an empty string."""
+        """Return the device that was asked for, or an empty string."""
         return self.handle.device
 
     @property
     def initializer(self) -> Node:
-        """The node that sets the initial value. A `Session` runs it unasked; run it again to start over."""
+        """Return the node that sets the initial value. A `Session` runs it unasked; run it again to start over."""
         return self.graph._node(f"{self.handle.node.name}/Assign")
 
     @property
     def _fetch_name(self) -> str:
-        """The name of the tensor that is fetched for this variable."""
+        """Return the name of the tensor that is fetched for this variable."""
         return self._fetched().name
 
     def read_value(self, name: str | None = None) -> Tensor:
@@ -160,7 +160,7 @@ class Variable(Operand):
 
     @contextmanager
     def _beside(self) -> Iterator[None]:
-        """An op on the variable runs where the variable is, whatever device is current."""
+        """Place new ops where the variable is, whatever device is current."""
         with self.graph._transaction(), self.graph, changed(device=self.device, colocated=()):
             yield
 
@@ -203,7 +203,10 @@ class Variable(Operand):
 
 
 def warn_if_renamed(kind: str, name: str | None, node: Node) -> None:
-    """Re-running a notebook cell reuses names, after which the old name no longer means the new node."""
+    """Warn if a node did not get the name that was asked for.
+
+    Re-running a notebook cell reuses names, after which the old name no longer means the new node.
+    """
     if name and not f"/{node.name}".endswith(f"/{name}"):
         message = f"the graph already has something named '{name}', so this {kind} is named '{node.name}'"
         warnings.warn_explicit(message, UserWarning, *user_line())

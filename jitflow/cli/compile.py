@@ -89,7 +89,7 @@ async def _compile(arguments: argparse.Namespace, progress: Progress) -> None:
 
 
 def _with_and_without_optional(stored: StoredModel, signature: Signature) -> list[Signature]:
-    """A call that leaves out a `PlaceholderWithDefault` has a plan of its own."""
+    """Return the signatures to compile. A call that leaves out a `PlaceholderWithDefault` has a plan of its own."""
     unfed = stored.optional_keys(signature) - signature.defaults.keys()
     shorter = replace(signature, inputs={key: name for key, name in signature.inputs.items() if key not in unfed})
     if not unfed or describe_unsupported(needed_graph(stored, shorter)):

@@ -23,7 +23,10 @@ _UNNAMED_ARRAY = "arr_0"  # what np.savez calls one
 
 
 def read_inputs(texts: Sequence[str], keys: Collection[str], tensor_of: Callable[[str], Tensor]) -> dict[str, Any]:
-    """Each text is NAME=VALUE, a file of named values, or the value for the only one of `keys`."""
+    """Return the inputs by key.
+
+    Each text is NAME=VALUE, a file of named values, or the value for the only one of `keys`.
+    """
     inputs: dict[str, Any] = {}
     for text in texts:
         for name, value in _named_values(text, keys, tensor_of).items():
@@ -96,7 +99,10 @@ def _takes_strings(tensor: Tensor) -> bool:
 
 
 def _as_strings(value: Any, tensor: Tensor) -> Any:
-    """A JSON object stands for a tf.train.Example, and a lone string for a batch of one."""
+    """Return a value for a string input.
+
+    A JSON object stands for a tf.train.Example, and a lone string for a batch of one.
+    """
     if isinstance(value, list):
         return [encode_example(item) if isinstance(item, dict) else item for item in value]
     value = encode_example(value) if isinstance(value, dict) else value

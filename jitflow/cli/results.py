@@ -58,6 +58,9 @@ def check_output_path(path: Path, names: Collection[str]) -> None:
 
 
 def _storable(value: Any) -> Array:
-    """NumPy's files hold neither objects, without pickles, nor bfloat16."""
+    """Return an array in a form that can be saved.
+
+    NumPy's files hold neither objects, without pickles, nor bfloat16.
+    """
     array = np.asarray(value)
     return array.astype({"O": "S", "V": "float32"}.get(array.dtype.kind, array.dtype), copy=False)

@@ -106,6 +106,9 @@ async def _run(arguments: argparse.Namespace, progress: Progress) -> dict[str, A
 
 
 def _with_keys(message: str, inputs: Mapping[str, str]) -> str:
-    """A session's errors name tensors, but the user knows the inputs by their keys."""
+    """Return a message with keys in place of tensor names.
+
+    A session's errors name tensors, but the user knows the inputs by their keys.
+    """
     keys = {f"'{name}'": f"'{key}'" for key, tensor in inputs.items() for name in (tensor, tensor.removesuffix(":0"))}
     return re.sub(r"'[^' ]+'", lambda quoted: keys.get(quoted[0], quoted[0]), message)

@@ -68,7 +68,7 @@ class _Transform:
                 self.points.store(point.imag, (2 * place + 1) * self.lanes)
 
     def frequency(self, bin_: Index) -> _Complex:
-        """One of the complex sequence's bins, which repeat."""
+        """Return one of the complex sequence's bins, which repeat."""
         reversed_bits = self.builder.bitreverse((bin_ & self.half - 1).value)
         place = self.builder.lshr(reversed_bits, I64(min(65 - self.half.bit_length(), 63)))
         return self.point(index_of(self.builder, place))
@@ -88,7 +88,7 @@ class _Transform:
 
 
 def transform_frames(length: int, lanes: int, form: str) -> ir.Module:
-    """`entry(frames, twiddles, spectra)`, where the frames are overwritten and both have the lanes as their last axis.
+    """Build `entry(frames, twiddles, spectra)`. It overwrites the frames, and the lanes are the last axis of both.
 
     `length` is a power of two, the twiddles are `exp(-2j * pi * k / length)` for `k` up to half of it, and `form` is
     "complex", "power" or "magnitude".

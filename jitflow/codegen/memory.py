@@ -18,7 +18,7 @@ def word(value: ir.Value | int) -> ir.Value:
 
 
 def begin_entry(arity: int = 1) -> ir.IRBuilder:
-    """A builder at the start of a new module's entry: a function of `arity` ints that returns one, as a kernel is."""
+    """Return a builder at the start of a new module's entry, a function from `arity` ints to one, like a kernel."""
     function = ir.Function(ir.Module(), ir.FunctionType(I64, [I64] * arity), ENTRY)
     return ir.IRBuilder(function.append_basic_block())
 
@@ -32,7 +32,7 @@ def field_pointer(builder: ir.IRBuilder, struct: type[Struct], address: ir.Value
 
 
 def load_field(builder: ir.IRBuilder, struct: type[Struct], address: ir.Value, name: str) -> ir.Value:
-    """An int field's value; for a `Words` or `Atomic` field, its address."""
+    """Return an int field's value; for a `Words` or `Atomic` field, its address."""
     pointer = field_pointer(builder, struct, address, name)
     return builder.load(pointer) if struct.LAYOUT[name].kind == "int" else builder.ptrtoint(pointer, I64)
 

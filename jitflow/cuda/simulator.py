@@ -75,10 +75,10 @@ class Simulator:
         self._queue(stream, partial(ctypes.memmove, target, source, size))
 
     def wait(self, stream: int) -> None:
-        """Nothing is ever pending."""
+        """Do nothing, since no work is ever pending."""
 
     def follow(self, stream: int, other: int) -> None:
-        """Nothing is ever pending."""
+        """Do nothing, since no work is ever pending."""
 
     def launch(self, stream: int, kernel: Kernel, blocks: int, arguments: Sequence[int]) -> None:
         self._queue(stream, partial(_run, kernel, blocks, arguments))

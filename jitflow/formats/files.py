@@ -48,7 +48,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """Names the file in what its contents raise."""
+    """Name the file in what its contents raise."""
     try:
         yield
     except (DataLossError, InvalidArgumentError) as error:
@@ -115,7 +115,10 @@ def parse_text(text: str, message_class: Any) -> Message:
 
 
 def write_message(message: Message, path: PathLike, as_text: bool | None = None) -> None:
-    """Unless `as_text` says otherwise, a name such as *.pbtxt gets text and any other gets binary."""
+    """Write a message to a file.
+
+    Unless `as_text` says otherwise, a name such as *.pbtxt gets text and any other gets binary.
+    """
     is_text = Path(checked_path(path)).suffix in _TEXT_SUFFIXES if as_text is None else as_text
     replace_file(path, text_bytes(message) if is_text else binary_bytes(message))
 
@@ -136,7 +139,7 @@ def binary_bytes(message: Message) -> bytes:
 
 
 def _within_limit(data: bytes, message: Message) -> bytes:
-    """A file that could not be read back must not replace one that can."""
+    """Return the data if it is small enough to be read back, so that such a file never replaces a readable one."""
     if len(data) > MOST_MESSAGE_BYTES:
         raise ResourceExhaustedError(f"the {message.DESCRIPTOR.name} exceeds the limit of {MOST_MESSAGE_BYTES:,} bytes")
     return data

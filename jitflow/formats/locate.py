@@ -140,7 +140,7 @@ def _among(folder: Path, children: list[Path]) -> Location:
 
 
 def check_inside(path: Path, graph_file: Path) -> Path:
-    """`path` made absolute, if it lies in the folder of the model's graph file once links are followed.
+    """Return `path` made absolute, if it lies in the folder of the model's graph file once links are followed.
 
     Caches such as Hugging Face's link each file into one store, so the folder that the graph file leads to counts too.
     """

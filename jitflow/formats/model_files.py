@@ -63,14 +63,14 @@ class ModelFiles:
 
     @property
     def readable_folder(self) -> Path:
-        """Where the model's ops may read: its folder, or the store that a cache has linked its files into."""
+        """Return where the model's ops may read: its folder, or the store that a cache has linked its files into."""
         folder = self.graph_file.parent.resolve()
         is_linked = any(not asset.resolve().is_relative_to(folder) for asset in self.assets.values())
         return self.graph_file.resolve().parent if is_linked else folder
 
 
 def read_model_files(path: PathLike, tags: Iterable[str] | str | None = None) -> tuple[ModelFiles, Message]:
-    """The model at `path`, and its GraphDef. That comes apart, because it keeps the whole file in memory."""
+    """Return the model at `path`, and apart from it the GraphDef, which keeps the whole file in memory."""
     location = locate(Path(path).expanduser())
     # A new graph file takes the place of the old one before the checkpoint stops matching that.
     watched = [location.graph_file, location.graph_file.with_name(GRAPH_FILE)]

@@ -56,7 +56,7 @@ class ObjectGraph:
 
     @cached_property
     def _listed(self) -> dict[int, bool]:
-        """Whether each variable is among the `trainable_variables` of the outermost object that lists it.
+        """Return whether each variable is among the `trainable_variables` of the outermost object that lists it.
 
         Freezing a Keras layer changes only these lists, and leaves its variables' own flags as they were.
         """

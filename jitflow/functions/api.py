@@ -183,7 +183,7 @@ class Function:
         return self
 
     def __reduce__(self) -> str:
-        """It is pickled by name, as a plain function is."""
+        """Pickle it by name, as a plain function is."""
         return str(vars(self)["__qualname__"])
 
     def _convert_call(self, interpreter: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
@@ -263,7 +263,7 @@ class _Done(Coroutine[Any, Any, None]):
         return super().throw(*error)
 
     def close(self) -> None:
-        """There is nothing left to stop."""
+        """Do nothing, since there is nothing left to stop."""
 
     def __await__(self) -> Generator[Any, Any, None]:
         yield from ()

@@ -92,7 +92,7 @@ def _named(result: Any) -> dict[str, Tensor]:
 
 
 def _replace_by_assert(graph: Graph, node: Node) -> None:
-    """_Checked(x, failed) -> Identity(x) after Assert(All(not failed)), which TensorFlow has."""
+    """Rewrite _Checked(x, failed) as Identity(x) after Assert(All(not failed)), which TensorFlow has."""
     value, has_failed = node.inputs
 
     def add(op: str, inputs: list[Port], controls: Any = (), **attrs: Any) -> Port:

@@ -111,7 +111,10 @@ class _Grouping:
         return node
 
     def _cut_into_groups(self) -> Iterator[Group]:
-        """Cuts follow the topological order, so they make no cycle. A reduction along other axes stays alone."""
+        """Yield the groups that can each be one kernel.
+
+        Cuts follow the topological order, so they make no cycle. A reduction along other axes stays alone.
+        """
         open_groups: dict[Node, Group] = {}
         for node, role in self._roles.items():
             leader, code = self._leader(node), min(cost_of_op(node.op), _MOST_CODE_FOR_AN_OP)
@@ -128,7 +131,10 @@ class _Grouping:
                 yield group
 
     def _join_only_consumer(self, group: Group, mixes: bool) -> None:
-        """With `mixes`, a group whose sizes are symbols may become part of a formula."""
+        """Merge a group into its only user.
+
+        With `mixes`, a group whose sizes are symbols may become part of a formula.
+        """
         leaving = self._edges_out(group)
         targets = {self._group_of.get(reader) for _, reader in leaving}
         target = targets.pop() if len(targets) == 1 else None

@@ -40,7 +40,7 @@ def inline_code(node: Node, operands: Sequence[LoopValue]) -> InlineCode | None:
 
 
 def _indexing_work(row: Dims | None, tensor: LoopValue, indices: Sequence[LoopValue]) -> int:
-    """The nanoseconds that inline code takes to copy a row, or 0 if it should not."""
+    """Return the nanoseconds that inline code takes to copy a row, or 0 if it should not."""
     if row is None or not all(index.is_scalar for index in indices):
         return 0
     size = math.prod(row) * tensor.dtype.itemsize

@@ -17,7 +17,10 @@ _MOST_NODES = 20_000  # compiling more would take longer than it is likely to sa
 
 
 def fuse_loops(graph: DataflowGraph) -> None:
-    """Where a loop cannot be fused, those inside it still may be."""
+    """Replace each loop that can be compiled by one node.
+
+    Where a loop cannot be fused, those inside it still may be.
+    """
     if not any(node._node_class is NodeClass.ENTER for node in graph.nodes):
         return
     # The members go on living in a copy, where their kernels' selectors can see their inputs.
@@ -63,7 +66,10 @@ def _add_node(graph: DataflowGraph, frames: Frames, frame: Frame, loop: FusedLoo
     entering = {enter.inputs[0] for enter in frame.enters}
 
     def outside(port: Port) -> Port:
-        """A constant that stands inside the loop gets a clone, which runs when the loop's inputs arrive."""
+        """Return the tensor outside the loop for an operand.
+
+        A constant that stands inside the loop gets a clone, which runs when the loop's inputs arrive.
+        """
         if port in entering:
             return Port(graph._node(port.node.name), port.slot)
         clone = graph.copy_node(port.node)

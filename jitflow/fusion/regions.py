@@ -61,7 +61,10 @@ class ProgramWriter:
         self._fetched: dict[tuple[Port, Extents, Extents], int] = {}
 
     def write(self, members: Sequence[Node], results: Sequence[Port]) -> Program:
-        """`members` are in topological order. One reads another at the same index, or reads its value for the row."""
+        """Lower a group of nodes to IR.
+
+        `members` are in topological order. One reads another at the same index, or reads its value for the row.
+        """
         outputs = {port: index for index, port in enumerate(results)}
         roles = {node: Role.MAP if isinstance(node._definition, ElementwiseDef) else role_of(node) for node in members}
         reducing = [node for node in members if roles[node] in (Role.REDUCE, Role.SOFTMAX) and reduced_loops(node)]

@@ -27,7 +27,7 @@ class AttrPlaceholder:
 
 
 def attr_key(value: Any) -> Hashable:
-    """Equal for two attrs, or two dicts of them, only if they are the same bit for bit: 0.0 is not -0.0."""
+    """Return a key that is equal for two attrs, or dicts of them, only if they match bit for bit: 0.0 is not -0.0."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, tuple(value.flat) if value.dtype == object else value.tobytes()
     if isinstance(value, dict):

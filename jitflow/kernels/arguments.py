@@ -15,7 +15,7 @@ INT32_LIMIT = 1 << 31
 
 @inlined
 def integer_at(handle: int, index: int) -> int:
-    """An element of an int32 or int64 tensor."""
+    """Return an element of an int32 or int64 tensor."""
     value = Value(handle)
     return typed(value.data, np.int32)[index] if value.itemsize == 4 else words(value.data)[index]
 
@@ -29,7 +29,7 @@ def real_at(handle: int, index: int) -> float:
 
 @inlined
 def index_in(handle: int) -> int:
-    """An index or a length; -1 unless the tensor is a scalar."""
+    """Return an index or a length; -1 unless the tensor is a scalar."""
     return -1 if Value(handle).rank else integer_at(handle, 0)
 
 
@@ -46,7 +46,7 @@ def are_pairs(handle: int, count: int) -> bool:
 
 @routine
 def are_splits(splits: int, count: int) -> bool:
-    """Whether a tensor is a vector that rises from 0 to `count`."""
+    """Return whether a tensor is a vector that rises from 0 to `count`."""
     size, falls = Value(splits).size, 0
     if Value(splits).rank != 1 or size == 0:
         return False
@@ -57,20 +57,20 @@ def are_splits(splits: int, count: int) -> bool:
 
 @inlined
 def is_below(index: int, limit: int) -> bool:
-    """Whether `index` is in `range(limit)`, in one comparison."""
+    """Return whether `index` is in `range(limit)`, in one comparison."""
     return np.uint64(index) < np.uint64(limit)  # type: ignore[return-value]
 
 
 @inlined
 def from_front(axis: int, rank: int) -> int:
-    """An axis or index that may count from the back; -1 if it is out of range."""
+    """Return an axis or index that may count from the back; -1 if it is out of range."""
     place = axis + rank if axis < 0 else axis
     return place if is_below(place, rank) else -1
 
 
 @inlined
 def read_axis(handle: int, rank: int) -> int:
-    """-1 unless the tensor is a scalar that names an axis."""
+    """Return the axis that a scalar tensor names, or else -1."""
     return -1 if Value(handle).rank else from_front(integer_at(handle, 0), rank)
 
 
@@ -87,20 +87,20 @@ def read_sizes(handle: int, dims: int) -> int:
 
 @inlined
 def read_margin(handle: int, index: int) -> int:
-    """An amount to pad or crop by. It is negative if it is invalid, or so large that sums could overflow."""
+    """Return an amount to pad or crop by, which is negative if it is invalid or so large that sums could overflow."""
     margin = integer_at(handle, index)
     return margin if is_below(margin, LARGEST_BLOCK) else -1
 
 
 @inlined
 def size_product(a: int, b: int) -> int:
-    """-1, which no tensor is made with, if a factor is negative or the product could overflow."""
+    """Return a product of sizes, or -1, which no tensor accepts, if a factor is negative or it could overflow."""
     return a * b if min(a, b) >= 0 and float(a) * b <= LARGEST_BLOCK else -1
 
 
 @inlined
 def span(handle: int, first: int, end: int) -> int:
-    """The product of some of a tensor's sizes."""
+    """Return the product of some of a tensor's sizes."""
     count = 1
     for axis in range(first, end):
         count *= Value(handle).dims[axis]

@@ -107,7 +107,10 @@ def _call_kernel(state: LoopState, member: NodeInfo) -> int:
 
 @inlined
 def _settle(state: LoopState, status: int) -> int:
-    """A member that is done gives its arguments up. One that declines is left to Python."""
+    """Finish a call of one of the loop's members.
+
+    A member that is done gives its arguments up. One that declines is left to Python.
+    """
     call = Call(address_of(state))
     if status == DONE:
         arguments = words(call.inputs)

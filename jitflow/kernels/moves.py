@@ -14,7 +14,7 @@ def _move_ends(target: int, source: int, count: int, width: int) -> None:
 
 @inlined
 def move(target: int, source: int, count: int) -> None:
-    """Like `copy_bytes`, but a short run takes two loads and stores, which may overlap, in place of a call."""
+    """Copy bytes as `copy_bytes` does, but a short run by two loads and stores, which may overlap, with no call."""
     if count > 64 or count < 4:
         copy_bytes(target, source, count)
     elif count <= 8:

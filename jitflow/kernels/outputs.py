@@ -27,7 +27,7 @@ _LEAST_VIEW_BYTES = 256  # a smaller piece is copied as quickly, and then keeps 
 
 @inlined
 def new_of_type(call: int, model: int, rank: int, dims: int) -> int:
-    """An uninitialised tensor with the dtype of `model`, or 0."""
+    """Return an uninitialised tensor with the dtype of `model`, or 0."""
     return new_tensor(Call(call).context, Value(model).dtype, Value(model).itemsize, rank, dims)
 
 
@@ -40,7 +40,7 @@ def new_vector(call: int, dtype: int, itemsize: int, length: int) -> int:
 
 @routine
 def new_small_rank(context: int, dtype: int, itemsize: int, rank: int, first: int, second: int, third: int) -> int:
-    """An uninitialised tensor with the first `rank` of three sizes, or 0."""
+    """Return an uninitialised tensor with the first `rank` of three sizes, or 0."""
     dims = stack_words(3)
     words(dims)[0], words(dims)[1], words(dims)[2] = first, second, third
     return new_tensor(context, dtype, itemsize, rank, dims)
@@ -66,7 +66,10 @@ def new_zeroed_buffer(context: int, size: int) -> int:
 
 @inlined
 def reshaped(call: int, handle: int, rank: int, dims: int) -> int:
-    """A reference to all of a tensor's elements with other sizes, or 0. An input that is ours alone is relabelled."""
+    """Return a reference to all of a tensor's elements with other sizes, or 0.
+
+    An input that is ours alone is relabelled.
+    """
     value = Value(handle)
     if not is_reusable(handle) or handle + HEADER_BYTES + rank * WORD > value.data:
         return new_view(Call(call).context, handle, 0, rank, dims)
@@ -78,7 +81,7 @@ def reshaped(call: int, handle: int, rank: int, dims: int) -> int:
 
 @inlined
 def piece_of(call: int, handle: int, offset: int, length: int, rank: int, dims: int) -> int:
-    """A tensor of `length` bytes of another, from `offset` on, or 0."""
+    """Return a tensor of `length` bytes of another, from `offset` on, or 0."""
     if length >= _LEAST_VIEW_BYTES:
         return new_view(Call(call).context, handle, offset, rank, dims)
     piece = new_of_type(call, handle, rank, dims)

@@ -14,7 +14,7 @@ _MOST_TASKS = 32
 
 @inlined
 def task_count(context: int, nanoseconds: int, most: int) -> int:
-    """Into how many tasks to cut some work, given that it has `most` parts. Less than 2 means doing it in place."""
+    """Return how many tasks to cut some work into, given that it has `most` parts. Below 2, it is done in place."""
     return min(nanoseconds // _WORK_A_TASK, most, _MOST_TASKS) if Context(context).threads > 1 else 1
 
 

@@ -30,7 +30,7 @@ _KIND_NAMES = {kind: kind.value for kind in Kind} | {Kind.META_GRAPH: "checkpoin
 
 
 def needed_graph(model: StoredModel, signature: Signature) -> DataflowGraph:
-    """What a run of the signature needs, with its shapes, and with its ends labelled by their keys."""
+    """Return what a run of the signature needs, with its shapes, and with its ends labelled by their keys."""
     flat = model.flattened(Request(tuple(signature.inputs.values()), tuple(signature.outputs.values())))
     infer_statics(flat, {node.name: node.attrs["shape"].dims for node in flat.nodes if is_variable(node)})
     keys = {"_Arg": list(signature.inputs), "_Retval": list(signature.outputs)}
@@ -108,7 +108,7 @@ def variable_facts(model: StoredModel) -> Facts:
 
 
 def all_signatures(model: StoredModel) -> Mapping[str | None, Signature]:
-    """A model with none has the guessed one, with no name."""
+    """Return the signatures by name. A model with none has the guessed one, with no name."""
     return dict(model.signatures.items()) or {None: model.guessed}
 
 

@@ -187,13 +187,13 @@ class _Export:
 
     @cached_property
     def _recursive_calls(self) -> set[str]:
-        """The names under which the calls that could not be inlined are run."""
+        """Return the names under which the calls that could not be inlined are run."""
         nodes = self._inlined.nodes
         return {call_name(each) for node in nodes for each in called_functions(node.op, node.attrs, node._definition)}
 
 
 def _data_sources(node: Node) -> list[Node]:
-    """A filler's control inputs are left out: they set variables to the values that they were loaded with."""
+    """Return a node's data inputs. A filler's control inputs only set variables to the values they were loaded with."""
     return [port.node for port in node.inputs]
 
 

@@ -180,7 +180,7 @@ def _written_holders(node: Node) -> list[Node]:
 
 
 def _replace_with_no_ops(graph: DataflowGraph, nodes: list[Node]) -> None:
-    """Only these nodes read one another, so all their edges can become control edges."""
+    """Replace nodes by NoOps. Only these nodes read one another, so all their edges can become control edges."""
     stand_ins = {}
     for node in nodes:
         attrs = {TARGET_ATTR: True} if TARGET_ATTR in node.attrs else {}

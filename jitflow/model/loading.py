@@ -118,7 +118,10 @@ def _add_init_nodes(graph: Graph, trimmed: DataflowGraph) -> list[str]:
 
 
 def _outer_node(graph: Graph, holder: Node) -> Node:
-    """The graph's node for a variable or table. One that only a function's body makes gets a clone that shares it."""
+    """Return the graph's node for a variable or table.
+
+    One that only a function's body makes gets a clone that shares it.
+    """
     if holder.name in graph:
         return graph._node(holder.name)
     clone = graph.copy_node(holder)

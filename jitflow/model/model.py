@@ -43,12 +43,12 @@ class Model:
 
     @property
     def inputs(self) -> dict[str, Tensor]:
-        """The default signature's tensors, by key. With no signature: the placeholders, by name."""
+        """Return the default signature's tensors, by key. With no signature: the placeholders, by name."""
         return self._tensors(self._stored.signature().inputs)
 
     @property
     def outputs(self) -> dict[str, Tensor]:
-        """The default signature's tensors, by key. With no signature: the likely results, by name."""
+        """Return the default signature's tensors, by key. With no signature: the likely results, by name."""
         return self._tensors(self._stored.signature().outputs)
 
     async def __call__(self, /, *values: Any, **inputs: Any) -> dict[str, Any]:

@@ -53,7 +53,10 @@ class CallableWithDefaults(GraphCallable):
         return self._made.setdefault(keys, await asyncio.to_thread(self._feeding, keys))
 
     def _completed(self, values: Sequence[Any], named: dict[str, Any]) -> tuple[_Keys, tuple[Any, ...]]:
-        """Values by position go to the inputs in order. If there are too few, the last optional ones are left out."""
+        """Return a call's values with the keys that they are for.
+
+        Values by position go to the inputs in order. If there are too few, the last optional ones are left out.
+        """
         inputs = self._signature.inputs
         free = [key for key in inputs if key not in named]
         spare = [key for key in reversed(free) if key in self._optional][: max(len(free) - len(values), 0)]

@@ -65,7 +65,10 @@ def _saved_state(model: StoredModel) -> SavedState:
 
 
 def _by_variable_name(model: StoredModel) -> SavedState:
-    """A meta graph may have no saver, as a TensorFlow Hub module's has not. Variables then go by their own names."""
+    """Read the checkpoint by the variables' own names.
+
+    A meta graph may have no saver, as a TensorFlow Hub module's has not.
+    """
     checkpoint = model.checkpoint
     if checkpoint is None:
         return SavedState()

@@ -106,7 +106,7 @@ class StoredModel:
 
     @property
     def default_name(self) -> str | None:
-        """The signature that a plain call means, if one stands out."""
+        """Return the signature that a plain call means, if one stands out."""
         for name in _DEFAULT_SIGNATURES:
             if name in self.signatures:
                 return name
@@ -114,11 +114,11 @@ class StoredModel:
 
     @cached_property
     def guessed(self) -> Signature:
-        """The likely inputs and outputs, going by the graph alone."""
+        """Return the likely inputs and outputs, going by the graph alone."""
         return guess_signature(self.graph, self.frames, self.files)
 
     def signature(self, name: str | None = None) -> Signature:
-        """The one named, else the default one, else for a model with none the guessed one."""
+        """Return the signature of this name, else the default one, else for a model with none the guessed one."""
         if name is None and not self.signatures:
             return self.guessed
         name = self.default_name if name is None else name
@@ -138,7 +138,7 @@ class StoredModel:
         }
 
     def flattened(self, request: Request, make_bodies: type[Bodies] = Bodies) -> DataflowGraph:
-        """What a run needs, with the bodies of functions in place of their calls."""
+        """Return what a run needs, with the bodies of functions in place of their calls."""
         flat = prune(self.graph, self.frames, replace(request, last_feed_wins=True))
         inline_functions(flat, make_bodies)
         retype_quantised_weights(flat)

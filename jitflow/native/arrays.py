@@ -46,7 +46,7 @@ class Held:
     __slots__ = ("handle",)
 
     def __init__(self, handle: int) -> None:
-        """Takes over the caller's reference."""
+        """Take over the caller's reference."""
         if not handle:
             raise MemoryError("could not allocate a value")
         self.handle = handle
@@ -66,7 +66,7 @@ def array_at(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], *, writ
 
 
 def view_of(handle: int, *, writable: bool = False) -> Array:
-    """A tensor's elements in place, valid only while the value is held. Strings are copied."""
+    """Return a tensor's elements in place, valid only while the value is held. Strings are copied."""
     value = Value(handle)
     if not value.itemsize:
         return _read_strings(value.data, value.size).reshape(shape_of(handle))
@@ -74,7 +74,7 @@ def view_of(handle: int, *, writable: bool = False) -> Array:
 
 
 def take_array(handle: int) -> Array:
-    """A tensor as an array that belongs to the caller. A large one that nothing else holds is not copied."""
+    """Return a tensor as an array that belongs to the caller. A large one that nothing else holds is not copied."""
     view = view_of(handle, writable=True)
     if view.nbytes < _LEAST_BYTES_TO_LEND or view.dtype.kind not in "biufc" or not is_reusable(handle):
         return view.copy()
@@ -97,7 +97,7 @@ class _Lender(Held):
 
 
 def to_python(handle: int) -> Any:
-    """What a NumPy kernel is given for a value."""
+    """Return what a NumPy kernel is given for a value."""
     value = Value(handle)
     if value.flags & CONTAINER:
         return Held(retain(handle))
@@ -109,7 +109,7 @@ def to_python(handle: int) -> Any:
 
 
 def from_python(context: int, item: Any, dtype: DType) -> int:
-    """A new reference to a value for what a NumPy kernel returned. Arrays are copied.
+    """Return a new reference to a value for what a NumPy kernel returned. Arrays are copied.
 
     Any other object of a handle type is only referred to: the session's resources must keep it.
     """
@@ -133,7 +133,7 @@ def from_python(context: int, item: Any, dtype: DType) -> int:
 
 
 def borrow(context: int, array: Array, dtype: DType) -> int:
-    """A value over the elements of a C-ordered, aligned array, which the caller keeps alive for as long."""
+    """Return a value over the elements of a C-ordered, aligned array, which the caller keeps alive for as long."""
     if dtype is dtypes.string:
         return _new_strings(context, array)
     handle = _new(context, dtype, array.shape, 0)

@@ -63,7 +63,7 @@ def read_entry(path: Path) -> bytes | None:
 
 
 def write(unit: Unit, code: Code) -> None:
-    """Raises OSError if the folder cannot be written."""
+    """Store a unit's code, or raise OSError if the folder cannot be written."""
     make_folder()
     store(path_of(unit), code)
 
@@ -106,7 +106,7 @@ def is_empty() -> bool:
 
 
 def entries() -> list[Entry]:
-    """Least recently used first. Other files in the folder are not the cache's."""
+    """Return the entries, least recently used first. Other files in the folder are not the cache's."""
     found = []
     for path in folder().glob(f"*{SUFFIX}"):
         with contextlib.suppress(OSError):

@@ -77,5 +77,8 @@ def claim_work(context: int, nanoseconds: int) -> bool:
 
 @inlined
 def is_stopping(context: int) -> bool:
-    """A very long kernel checks this now and then. It may then release what it has made and return SUSPENDED."""
+    """Return whether the run is stopping.
+
+    A very long kernel checks this now and then. It may then release what it has made and return SUSPENDED.
+    """
     return atomic_load(Context(context).stop) != 0

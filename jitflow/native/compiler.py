@@ -59,7 +59,7 @@ class Compiler:
         self._end_process()
 
     def disown(self) -> None:
-        """In a forked child: let go of the parent's process."""
+        """Let go of the parent's process, in a forked child."""
         if process := self._process:
             process.returncode = 0
             _close_pipes(process)

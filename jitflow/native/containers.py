@@ -37,7 +37,7 @@ class Container(Struct):
 
 @service
 def new_container(context: int, dtype: int, count: int) -> int:
-    """A container of `count` empty items, with tags of zero; 0 if memory has run out."""
+    """Return a container of `count` empty items, with tags of zero; 0 if memory has run out."""
     handle = new_descriptor(context, dtype, 0, 0, size_of(Container) - HEADER_BYTES)
     if not handle:
         return 0
@@ -56,7 +56,7 @@ def new_container(context: int, dtype: int, count: int) -> int:
 
 @inlined
 def items_of(handle: int) -> Words:
-    """Valid until the container is resized."""
+    """Return a container's items, which are valid until it is resized."""
     return words(Value(handle).data)
 
 
@@ -95,7 +95,10 @@ def share(handle: int) -> None:
 
 @routine
 def _mark_shared(handle: int, waiting: int) -> int:
-    """Containers whose items are still to be marked join a list through `version`, which only tensors use."""
+    """Mark a value as shared.
+
+    Containers whose items are still to be marked join a list through `version`, which only tensors use.
+    """
     if not handle or Value(handle).flags & (SHARED | CONSTANT):
         return waiting
     value = Value(handle)
@@ -128,7 +131,7 @@ def unlock(handle: int) -> None:
 
 @service
 def read_cell(cell: int) -> int:
-    """A new reference to what a variable holds now: 0 if it is uninitialised, and -1 if it is locked.
+    """Return a new reference to what a variable holds now: 0 if it is uninitialised, and -1 if it is locked.
 
     A variable's cell is a shared container whose first item is its value.
     """

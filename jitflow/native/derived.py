@@ -18,13 +18,13 @@ def mark_overwritten(handle: int) -> None:
 
 @inlined
 def stamp_of(source: int, tag: int) -> int:
-    """Names the state of `source`'s elements and, by a tag below 256, the kind of thing derived. Take it first."""
+    """Return a stamp for the state of `source`'s elements and a kind of derived value, `tag` < 256. Take it first."""
     return (Value(owner_of(source)).version << 8) | tag
 
 
 @service
 def find_derived(source: int, stamp: int) -> int:
-    """A new reference to what was kept under this stamp, or 0."""
+    """Return a new reference to what was kept under this stamp, or 0."""
     value = Value(source)
     if not value.flags & DERIVES or not try_lock(source):
         return 0

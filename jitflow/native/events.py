@@ -55,7 +55,7 @@ def call_and_record(kernel: int, call: int, iteration: int) -> int:
 
 @service
 def record_event(context: int, node: int, iteration: int, start: int, is_resumed: int) -> None:
-    """Of something that ends now."""
+    """Record an event that ends now."""
     end = clock()
     address = _next_event(context)
     if address:
@@ -116,7 +116,7 @@ def room_in_log(context: int) -> int:
 
 @inlined
 def _next_event(context: int) -> int:
-    """Where to write it, or 0 if it is dropped."""
+    """Return the address for the next event, or 0 if it is dropped."""
     local = Context(context)
     log = EventLog(local.events)
     if log.count == log.capacity:

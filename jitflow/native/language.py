@@ -58,7 +58,7 @@ def symbol_of(function: Callable[..., Any]) -> str:
 
 
 def inline_words(count: int = 0) -> Any:
-    """The length of a `Words` field. The last field may have length 0, and then runs on past the struct's end."""
+    """Declare the length of a `Words` field. The last may have length 0, and then runs on past the struct's end."""
     return count
 
 

@@ -88,7 +88,10 @@ def _dispose(resource: Any) -> None:
 
 
 def _open_llvm_without_the_gil() -> None:
-    """ctypes holds the GIL while it opens a library, and LLVM is large enough for that to stall an event loop."""
+    """Load LLVM's library with the GIL released.
+
+    ctypes holds the GIL while it opens a library, and LLVM is large enough for that to stall an event loop.
+    """
     package = importlib.util.find_spec("llvmlite")
     if package and package.origin:
         for library in Path(package.origin).parent.glob("binding/libllvmlite.*"):

@@ -114,7 +114,10 @@ class Loader:
         return _machine_code(address, len(args))(*args) if address else function(*args)
 
     def warn_of_cache_trouble(self) -> None:
-        """Called on the application's threads, where its warning filters and handlers apply."""
+        """Warn if the cache could not be used.
+
+        It is called on the application's threads, where its warning filters and handlers apply.
+        """
         if self._cache_trouble and not self._warned_of_cache:
             self._warned_of_cache = True
             message = f"compiled code is kept in memory only, as the cache cannot be written: {self._cache_trouble}"
@@ -133,7 +136,10 @@ class Loader:
         self._unload_unused()
 
     def _unload_unused(self) -> None:
-        """A finaliser may call this on any thread, so it waits for no lock: the holder calls it again afterwards."""
+        """Unload the code that nothing uses.
+
+        A finaliser may call this on any thread, so it waits for no lock: the holder calls it again afterwards.
+        """
         while self._unused and not self.is_exiting and self._llvm.acquire(blocking=False):
             try:
                 if self._unused and not self.is_exiting:
@@ -243,7 +249,7 @@ class Loader:
             compile_after_exit(missing)
 
     def _in_forked_child(self) -> None:
-        """The threads are gone, so whatever was under way must be requested again."""
+        """Reset the loader after a fork. The threads are gone, so whatever was under way must be requested again."""
         self._llvm = threading.RLock()
         self._queue.in_forked_child()
         self._abandoned.clear()

@@ -38,7 +38,7 @@ class Heap(Struct):
 
 @inlined
 def class_of(size: int) -> int:
-    """There are four classes for each doubling of size."""
+    """Return the size class of a block. There are four classes for each doubling of size."""
     if size <= SMALLEST_BLOCK:
         return 0
     shift = bit_length(size - 1) - 3
@@ -52,7 +52,7 @@ def bytes_of_class(size_class: int) -> int:
 
 @inlined
 def take_block(context: int, size_class: int) -> int:
-    """0 if memory has run out."""
+    """Return a block of this size class, or 0 if memory has run out."""
     local = Context(context)
     if size_class < LOCAL_CLASSES:
         block = local.free_blocks[size_class]

@@ -40,7 +40,7 @@ class Lowered:
 
     @cached_property
     def module(self) -> binding.ModuleRef:
-        """The routine and Numba's helpers. Other routines are only declared."""
+        """Return the module of the routine and Numba's helpers. Other routines are only declared."""
         module = binding.parse_assembly(cgutils.normalize_ir_text(str(self._ir)))
         for library in dict.fromkeys(self._helpers):
             module.link_in(library._get_module_for_linking(), preserve=True)

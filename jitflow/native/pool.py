@@ -89,7 +89,10 @@ def parallel_for(context: int, task: int, argument: int, count: int, nanoseconds
 
 @routine
 def _await_workers(address: int) -> None:
-    """On a busy machine a yield costs a whole time slice, so it comes only once a worker seems to be held up."""
+    """Wait until the workers have finished.
+
+    On a busy machine a yield costs a whole time slice, so it comes only once a worker seems to be held up.
+    """
     started = clock()
     while atomic_load(Pool(address).unfinished):
         pause()

@@ -19,7 +19,7 @@ _process = ctypes.PyDLL(None)
 
 
 def c_function(name: str, arity: int, *, returns_word: bool = False) -> Callable[..., int]:
-    """A C library function of ints and pointers. It returns a pointer or size if `returns_word`, else a C int."""
+    """Return a C library function of ints and pointers. It gives a pointer or size if `returns_word`, else a C int."""
     prototype = ctypes.PYFUNCTYPE(ctypes.c_int64 if returns_word else ctypes.c_int, *[ctypes.c_int64] * arity)
     function = prototype((name, _process))
 
@@ -46,7 +46,7 @@ def words(address: int) -> Words:
 
 
 def typed(address: int, element: Any) -> Any:
-    """A pointer to elements of a NumPy scalar type, such as `np.float32`."""
+    """Return a pointer to elements of a NumPy scalar type, such as `np.float32`."""
     return _array_type(element).from_address(address)
 
 
@@ -56,7 +56,7 @@ def _array_type(element: Any) -> Any:
 
 
 def address_of(target: Any) -> int:
-    """The address behind a struct or a pointer; in compiled code also that of a routine, as a C function of ints."""
+    """Return the address behind a struct or a pointer, or in compiled code of a routine as a C function of ints."""
     return ctypes.addressof(target)
 
 
@@ -65,7 +65,7 @@ def size_of(struct: type[Struct]) -> int:
 
 
 def copy_bytes(target: int, source: int, count: int) -> None:
-    """The ranges must not overlap."""
+    """Copy bytes between ranges that do not overlap."""
     ctypes.memmove(target, source, count)
 
 
@@ -78,7 +78,7 @@ def bit_length(value: int) -> int:
 
 
 def clock() -> int:
-    """Monotonic nanoseconds."""
+    """Return the monotonic time in nanoseconds."""
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 
@@ -108,12 +108,12 @@ def _holding_gil(address: int, arity: int) -> Callable[..., int]:
 
 
 def on_stack(struct: type[Struct]) -> int:
-    """The address of uninitialised room for a struct, which lasts until the calling routine returns."""
+    """Return the address of uninitialised room for a struct, which lasts until the calling routine returns."""
     _only_compiled()
 
 
 def stack_words(count: int) -> int:
-    """Like `on_stack`, for a constant number of words, aligned for any vector."""
+    """Return room on the stack, as `on_stack` does, for a constant number of words, aligned for any vector."""
     _only_compiled()
 
 
@@ -154,7 +154,7 @@ def compare_swap(address: int, expected: int, new: int) -> bool:
 
 
 def atomic_add(address: int, delta: int) -> int:
-    """Returns the new value."""
+    """Add to a word atomically, and return the new value."""
     while True:
         old = _word_pointer(address)[0]
         if compare_swap(address, old, old + delta):

@@ -28,7 +28,7 @@ _by_symbol: dict[str, Lowered] = {}
 
 @global_compiler_lock
 def module_of(entries: Mapping[str, Callable[..., Any]]) -> binding.ModuleRef:
-    """One unoptimised module that has each routine, under its symbol, as a C function of 64-bit ints."""
+    """Return one unoptimised module that has each routine, under its symbol, as a C function of 64-bit ints."""
     _teach_new_definitions()
     module = binding.parse_assembly("")
     waiting, linked = list(entries), set(entries)

@@ -14,7 +14,7 @@ _MODULES = {module.__name__ for module in (containers, derived, events, memory, 
 
 @service
 def swap_word(address: int, expected: int, new: int) -> bool:
-    """Gives interpreted code an atomic instruction."""
+    """Compare and swap a word atomically, for interpreted code."""
     return compare_swap(address, expected, new)
 
 

@@ -24,7 +24,7 @@ class Code(NamedTuple):
 
 @cache
 def digest(path: str) -> str:
-    """Of a file, given relative to the package; empty if it is gone."""
+    """Return the digest of a file, given relative to the package, or an empty string if it is gone."""
     try:
         return hashlib.sha256((PACKAGE / path).read_bytes()).hexdigest()[:24]
     except OSError:
@@ -32,7 +32,7 @@ def digest(path: str) -> str:
 
 
 def digests_behind(*modules: str) -> dict[str, str]:
-    """The digest of each of the package's files that these modules import, however indirectly."""
+    """Return the digest of each of the package's files that these modules import, however indirectly."""
     found: set[str] = set()
     waiting = [path for module in modules for path in _file_of(module)]
     while waiting:

@@ -43,7 +43,10 @@ Context(ANY_THREAD).spare_bytes = 0
 
 
 def blocks_in_use() -> int:
-    """How many values and frames exist in the process. Exact only while no run is executing; for finding leaks."""
+    """Return how many values and frames exist in the process.
+
+    Exact only while no run is executing; for finding leaks.
+    """
     spare = 0
     for address in list(_contexts):
         for size_class in range(LOCAL_CLASSES):

@@ -46,7 +46,7 @@ def forbid_host() -> None:
 
 @cache
 def host() -> Target:
-    """This machine, less the features whose names start with an entry of JITFLOW_DISABLE_CPU_FEATURES.
+    """Return this machine, less the features whose names start with an entry of JITFLOW_DISABLE_CPU_FEATURES.
 
     JITFLOW_VECTOR_BYTES overrides the vector width, so that code for wider CPUs can be tested on a narrower one.
     This loads LLVM, so it is for emitters, which run in the compiling process. Routines must not depend on it.

@@ -42,7 +42,7 @@ _CONTAINER_COUNT = 0  # where a container keeps its number of items, in `dims`
 
 @inlined
 def new_descriptor(context: int, dtype: int, itemsize: int, rank: int, data_bytes: int) -> int:
-    """A value with room for `data_bytes`, whose `dims` and `size` the caller fills in; 0 if memory has run out."""
+    """Return a value with room for `data_bytes`, whose `dims` and `size` the caller fills in, or 0 if out of memory."""
     data_offset = (HEADER_BYTES + rank * WORD + ALIGNMENT - 1) & -ALIGNMENT
     size_class = class_of(data_offset + data_bytes)
     handle = take_block(context, size_class)
@@ -62,7 +62,7 @@ def new_descriptor(context: int, dtype: int, itemsize: int, rank: int, data_byte
 
 @inlined
 def count_elements(rank: int, dims: int) -> int:
-    """-1 if a size is negative, or if the product of those that are not zero is more than any memory holds."""
+    """Return the number of elements, or -1 if a size is negative or the product of the nonzero ones is too large."""
     product, is_empty = 1, False
     for axis in range(rank):
         size = words(dims)[axis]
@@ -83,7 +83,7 @@ def _set_shape(handle: int, rank: int, dims: int, size: int) -> None:
 
 @service
 def new_tensor(context: int, dtype: int, itemsize: int, rank: int, dims: int) -> int:
-    """An uninitialised tensor with the sizes at the address `dims`; 0 if they are invalid or memory has run out."""
+    """Return an uninitialised tensor with the sizes at the address `dims`, or 0 if they are invalid or too large."""
     size = count_elements(rank, dims)
     if size < 0 or size * itemsize > LARGEST_BLOCK:
         return 0
@@ -95,7 +95,7 @@ def new_tensor(context: int, dtype: int, itemsize: int, rank: int, dims: int) ->
 
 @service
 def new_like(context: int, model: int, dtype: int, itemsize: int) -> int:
-    """An uninitialised tensor of `model`'s shape, or 0."""
+    """Return an uninitialised tensor of `model`'s shape, or 0."""
     like = Value(model)
     handle = new_descriptor(context, dtype, itemsize, like.rank, like.size * itemsize)
     if handle:
@@ -113,7 +113,7 @@ def new_scalar(context: int, dtype: int, itemsize: int) -> int:
 
 @service
 def new_buffer(context: int, size: int) -> int:
-    """Scratch space: an uninitialised vector of `size` bytes, aligned for any vector, or 0."""
+    """Return scratch space: an uninitialised vector of `size` bytes, aligned for any vector, or 0."""
     handle = new_descriptor(context, 0, 1, 1, size) if 0 <= size <= LARGEST_BLOCK else 0
     if handle:
         Value(handle).size = Value(handle).dims[0] = size
@@ -122,7 +122,7 @@ def new_buffer(context: int, size: int) -> int:
 
 @service
 def new_view(context: int, source: int, byte_offset: int, rank: int, dims: int) -> int:
-    """A tensor over some of `source`'s elements, or 0. The caller has checked that they lie within it."""
+    """Return a tensor over some of `source`'s elements, or 0. The caller has checked that they lie within it."""
     whole = Value(source)
     size = count_elements(rank, dims)
     handle = new_descriptor(context, whole.dtype, whole.itemsize, rank, 0) if size >= 0 else 0
@@ -137,21 +137,21 @@ def new_view(context: int, source: int, byte_offset: int, rank: int, dims: int) 
 
 @inlined
 def owner_of(handle: int) -> int:
-    """The value whose elements a tensor shows: itself, unless it is a view."""
+    """Return the value whose elements a tensor shows: itself, unless it is a view."""
     value = Value(handle)
     return value.base if value.flags & VIEW else handle
 
 
 @inlined
 def byte_count(handle: int) -> int:
-    """Of a tensor of numbers or strings."""
+    """Return the bytes in a tensor of numbers or strings."""
     value = Value(handle)
     return value.size * value.itemsize if value.itemsize else words(value.data)[value.size]
 
 
 @service
 def copy_of(context: int, source: int) -> int:
-    """A tensor of numbers or strings with elements of its own, or 0."""
+    """Return a copy of a tensor of numbers or strings that has elements of its own, or 0."""
     old = Value(source)
     size = byte_count(source)
     handle = new_descriptor(context, old.dtype, old.itemsize, old.rank, size)
@@ -174,7 +174,7 @@ def same_shape(a: int, b: int) -> bool:
 
 @inlined
 def is_reusable(handle: int) -> bool:
-    """Whether a kernel may overwrite this input, and give it (retained) as an output."""
+    """Return whether a kernel may overwrite this input, and give it (retained) as an output."""
     value = Value(handle)
     return value.flags == 0 and value.refs == 1
 
@@ -203,7 +203,7 @@ def release(context: int, handle: int) -> None:
 
 @service
 def release_any(context: int, handle: int) -> None:
-    """Like `release`, but not inlined, and 0 is ignored."""
+    """Release a value as `release` does, but by a call, and ignore 0."""
     doomed = _drop(handle, 0)
     while doomed:
         handle = doomed
@@ -221,7 +221,10 @@ def release_any(context: int, handle: int) -> None:
 
 @routine
 def _drop(handle: int, doomed: int) -> int:
-    """Values whose count reaches zero join a list through that word, since lists may nest deeper than any stack."""
+    """Drop a reference.
+
+    Values whose count reaches zero join a list through that word, since lists may nest deeper than any stack.
+    """
     if not handle:
         return doomed
     value = Value(handle)

@@ -161,7 +161,7 @@ def _has_integers(x: Static) -> bool:
 
 
 def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """The zero of the string type is the empty string."""
+    """Return zeros, which for the string type are empty strings."""
     return np.full(shape, b"", object) if dtype.kind == "O" else np.zeros(shape, dtype)
 
 

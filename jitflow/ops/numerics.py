@@ -49,5 +49,5 @@ class kernel_arithmetic:  # named as a function, since it is used as one
 
 
 def widened(x: Array) -> Array:
-    """NumPy would round each step on 16-bit floats, and cannot sort or factorise them, so they become float32."""
+    """Return 16-bit floats as float32, since NumPy would round each step and cannot sort or factorise them."""
     return x.astype(np.float32) if x.dtype.itemsize == 2 and x.dtype.kind not in "iu" else x

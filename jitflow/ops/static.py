@@ -31,7 +31,7 @@ class Static:
 
     @property
     def items(self) -> tuple[int | None, ...] | None:
-        """The elements of an integer scalar or vector, each None if unknown; None if even their number is unknown."""
+        """Return the elements of an integer scalar or vector, each None if unknown, or None if the size is unknown."""
         if self.value is not None:
             return tuple(self.value.ravel().tolist())
         if self.known_items is not None:

@@ -71,7 +71,10 @@ class UserOpDef(OpDef):
             return inspect.signature(lambda *inputs: None)
 
     def keywords(self, attrs: Attrs) -> dict[str, Any]:
-        """The attrs that the function takes. A node from TensorFlow has some, such as T, that few functions want."""
+        """Return the attrs that the function takes.
+
+        A node from TensorFlow has some, such as T, that few functions want.
+        """
         parameters = self.parameters.parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         return {
@@ -81,7 +84,7 @@ class UserOpDef(OpDef):
         }
 
     def arrays(self, returned: Any) -> list[Array]:
-        """What the function returned, as one array for each output."""
+        """Return what the function returned, as one array for each output."""
         if type(returned) in _NUMPY_TYPES and (returned.dtype, returned.shape) == self._usual_result:
             return [returned]
         count = len(self.declared.dtypes)

@@ -126,7 +126,7 @@ def describe_collectives(graph: DataflowGraph, given_key: int | None) -> list[st
 
 
 def combined(member: Node, inputs: Sequence[Port]) -> Port:
-    """Ordinary nodes, on the member's device, for a gather or a reduction of all the members' inputs."""
+    """Add ordinary nodes, on the member's device, that gather or reduce all the members' inputs."""
     if member.op.startswith(GATHER):
         return _add(member, "ConcatV2", [*inputs, _number(member, 0, dtypes.int32, inputs[0])])
     if member.attrs["merge_op"] == "Add":
@@ -146,7 +146,7 @@ def _keys_in(graph: DataflowGraph) -> list[Keys]:
 
 
 def _graph_key(instances: Iterable[Keys | None]) -> int:
-    """TensorFlow's hash of the ordered set of instance keys."""
+    """Return TensorFlow's hash of the ordered set of instance keys."""
     key = 0x8774AA605C729C72
     for number in sorted({keys.instance & _WORD for keys in instances if keys}):
         key = number ^ ((key + 0x9E3779B97F4A7800 + (number << 10) + (number >> 4)) & _WORD)

@@ -26,7 +26,7 @@ class Partition(NamedTuple):
     fetches: tuple[int, ...]  # and so for its `_Retval` nodes
 
     def share_of(self, feeds: Sequence[Array]) -> list[Array]:
-        """Compiling for any shape takes no feeds at all."""
+        """Return this partition's feeds. Compiling for any shape takes no feeds at all."""
         return [feeds[index] for index in self.feeds] if feeds else []
 
 

@@ -84,7 +84,7 @@ class Options:
 
     @cached_property
     def usual_device(self) -> DeviceSpec | None:
-        """The device of the nodes that ask for none. It must exist, whatever `allow_soft_placement` is."""
+        """Return the device of the nodes that ask for none. It must exist, whatever `allow_soft_placement` is."""
         if self.device is None:
             return None
         if not isinstance(self.device, str):

@@ -83,7 +83,10 @@ def _keep_loops_together(placed: dict[Node, str], free: set[Node], default: str)
 
 
 def _groups(order: Collection[Node]) -> list[list[Node]]:
-    """Colocation goes by name, so that it also binds the followers of a node that has been pruned away."""
+    """Return the groups of colocated nodes.
+
+    Colocation goes by name, so that it also binds the followers of a node that has been pruned away.
+    """
     leaders: dict[str, str] = {}
 
     def leader_of(name: str) -> str:

@@ -71,7 +71,7 @@ def encode_shape(shape: tuple[int | None, ...] | None, proto: Message) -> None:
 
 
 def checked_shape(proto: Message, dtype: DType, most_bytes: int) -> tuple[int, ...]:
-    """The declared shape of an array, if it is safe to allocate."""
+    """Return the declared shape of an array, if it is safe to allocate."""
     shape = tuple([dim.size for dim in proto.dim])
     if len(shape) > MOST_DIMENSIONS:
         raise InvalidArgumentError(f"a tensor has {len(shape)} dimensions; the limit is {MOST_DIMENSIONS}")
@@ -85,7 +85,7 @@ def checked_shape(proto: Message, dtype: DType, most_bytes: int) -> tuple[int, .
 
 
 def decode_tensor(proto: Message, allowance: Allowance) -> Array:
-    """A read-only, C-ordered and aligned array. Strings are objects of type bytes."""
+    """Return a read-only, C-ordered and aligned array. Strings are objects of type bytes."""
     dtype = dtypes.from_code(proto.dtype)
     if dtype.itemsize or dtype is dtypes.string:
         shape = checked_shape(proto.tensor_shape, dtype, MOST_CONSTANT_BYTES)
@@ -97,7 +97,7 @@ def decode_tensor(proto: Message, allowance: Allowance) -> Array:
 
 
 def quantised_levels(constant: Array) -> Array | None:
-    """The integers in a constant of a quantised type, as `decode_tensor` gave it; None for any other."""
+    """Return the integers in a constant of a quantised type, as `decode_tensor` gave it; None for any other."""
     if not _is_undecoded(constant):
         return None
     proto = protos.TensorProto.FromString(constant.item().serialized)
@@ -112,7 +112,7 @@ def _is_undecoded(array: Array) -> bool:
 
 
 def _elements(proto: Message, dtype: DType, count: int, allowance: Allowance) -> Array:
-    """A vector of `count` elements. A short list of values is filled up with its last one, or with zeros."""
+    """Return a vector of `count` elements. A short list of values is filled up with its last one, or with zeros."""
     if content := proto.tensor_content:
         return _split_strings(content, count) if dtype is dtypes.string else numbers_from_bytes(content, dtype, count)
     listed = listed_elements(proto, dtype)[:count]
@@ -148,7 +148,7 @@ def numbers_from_bytes(content: bytes | Array, dtype: DType, count: int) -> Arra
 
 
 def cut_strings(data: bytes, at: int, lengths: list[int]) -> Array:
-    """The strings that lie end to end from `at` to the end of `data`."""
+    """Return the strings that lie end to end from `at` to the end of `data`."""
     if at + sum(lengths) != len(data):
         raise InvalidArgumentError("the lengths of a tensor's strings do not match its bytes")
     strings = np.empty(len(lengths), object)

@@ -369,7 +369,7 @@ class Run:
             self._step()
 
     def _finish_steps(self) -> None:
-        """On a worker, make the rest of the updates of the steps that the run's end caught halfway."""
+        """Make, on a worker, the rest of the updates of the steps that the run's end caught halfway."""
         with contextlib.suppress(Exception):  # the run has its reason to end already
             while not self._is_halted and self._stepper.step(on_loop=False) is Outcome.BUSY:
                 pass

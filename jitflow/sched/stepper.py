@@ -156,7 +156,7 @@ class Stepper:
         self._post(request, request.kernel.lasting(results), interrupt)
 
     def defer(self, request: Request, error: BaseException) -> bool:
-        """On the event loop, take an async kernel's error. Return False if it is to end the run at once instead."""
+        """Take an async kernel's error, on the event loop. Return False if it is to end the run at once instead."""
         failure = DeferredFailure(self.executable.tables, request.activation, error)
         if is_deferred := failure.has_earlier_iterations:
             self._post(request, failure, interrupt=True)
@@ -216,7 +216,10 @@ class Stepper:
         return True
 
     def hold_steps_back(self, *, is_on_worker: bool) -> bool:
-        """On the event loop, let no more steps begin. Return whether all the plain steps that had begun are done."""
+        """Let no more steps begin, and return whether all plain steps that had begun are done.
+
+        Call it on the event loop.
+        """
         if not self._address:
             return True
         context = Context(self._run.context)

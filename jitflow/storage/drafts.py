@@ -66,7 +66,7 @@ class WriteRequest:
 
     @property
     def is_superseded(self) -> bool:
-        """Whether a later request has been published. The answer holds while the target is locked."""
+        """Return whether a later request has been published. The answer holds while the target is locked."""
         return self._history.last_published > self._number
 
     def cancel(self) -> None:

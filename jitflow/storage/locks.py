@@ -44,7 +44,10 @@ def _is_at(descriptor: int, path: Path) -> bool:
 
 
 def _close_in_child() -> None:
-    """A child's copy of a descriptor would keep the lock held after its parent had died."""
+    """Close the locks' descriptors after a fork.
+
+    A child's copy of a descriptor would keep the lock held after its parent had died.
+    """
     while _open_descriptors:
         os.close(_open_descriptors.pop())
 

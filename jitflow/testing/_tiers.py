@@ -20,7 +20,9 @@ _DOUBLE_TOLERANCE = 1e-11
 
 @contextmanager
 def shuffled_schedule(seed: int) -> Iterator[None]:
-    """Runs that start inside the block, in tasks made there too, take ready nodes in an order drawn from `seed`.
+    """Shuffle the order of ready nodes.
+
+    Runs that start inside the block, in tasks made there too, take ready nodes in an order drawn from `seed`.
 
     A result that changes with the seed shows a missing dependency. The nodes of one fused region keep their order.
     """

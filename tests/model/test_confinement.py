@@ -7,7 +7,7 @@ import pytest
 import jitflow as jf
 from jitflow import dtypes
 from jitflow.errors import NotFoundError, PermissionDeniedError
-from jitflow.model.confinement import ASSET_ATTR, FILE_NAME_INPUTS
+from jitflow.model.confinement import ASSET_ATTR
 from jitflow.ops.attrs import FunctionAttr, ShapeAttr
 from jitflow.ops.environment import FOLDERS_ATTR
 from jitflow.ops.registry import all_ops
@@ -139,5 +139,5 @@ async def test_an_export_copies_no_file_from_outside(tmp_path):
 def test_every_op_that_reads_files_is_confined():
     kernels = {name: inspect.unwrap(definition.kernel) for name, definition in all_ops().items()}
     assert {name for name, kernel in kernels.items() if "file_contents" in kernel.__code__.co_names} == {
-        *FILE_NAME_INPUTS
+        name for name, definition in all_ops().items() if definition.file_name_input is not None
     }

@@ -44,7 +44,10 @@ def combined_non_max_suppression(
     clip_boxes: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, ...]:
-    """Suppression within each class of each image. Gives boxes, scores, classes and how many are valid."""
+    """Apply non-max suppression within each class of each image.
+
+    Return boxes, scores, classes and how many are valid.
+    """
     inputs = [boxes, scores, max_output_size_per_class, max_total_size, iou_threshold, score_threshold]
     attrs = {"pad_per_class": pad_per_class, "clip_boxes": clip_boxes}
     return tuple(apply_op("CombinedNonMaxSuppression", inputs, attrs, name).outputs)

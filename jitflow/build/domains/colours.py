@@ -65,7 +65,7 @@ def adjust_saturation(image: TensorLike, saturation_factor: TensorLike, name: st
 
 
 def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
-    """Hue, saturation and value in place of red, green and blue, all as floats from 0 to 1."""
+    """Return hue, saturation and value in place of red, green and blue, all as floats from 0 to 1."""
     return call("RGBToHSV", images, name=name)
 
 

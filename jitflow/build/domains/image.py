@@ -61,7 +61,7 @@ def crop_and_resize(
     extrapolation_value: float = 0.0,
     name: str | None = None,
 ) -> Tensor:
-    """Boxes `[y1, x1, y2, x2]`, in fractions of the image, each cut from its image and resized."""
+    """Cut each box `[y1, x1, y2, x2]`, given in fractions of the image, from its image and resize it."""
     inputs = [image, boxes, box_indices, crop_size]
     return call("CropAndResize", *inputs, method=method, extrapolation_value=extrapolation_value, name=name)
 

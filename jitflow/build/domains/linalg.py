@@ -72,7 +72,7 @@ def diag_part(
 
 
 def _padding(value: TensorLike, x: Tensor) -> TensorLike:
-    """The default of 0 also stands for False and for an empty string."""
+    """Return the value to pad with. The default of 0 also stands for False and for an empty string."""
     return scalar_of(value, x.dtype) if type(value) is int else value
 
 

@@ -126,7 +126,7 @@ def frame(
     axis: int = -1,
     name: str | None = None,
 ) -> Tensor:
-    """Windows of `frame_length` samples, one every `frame_step`, in place of `axis`."""
+    """Return windows of `frame_length` samples, one every `frame_step`, in place of `axis`."""
     x = convert_to_tensor(signal)
     samples = shape(x)[axis]
     if pad_end:
@@ -215,7 +215,7 @@ def _fft_length(frame_length: TensorLike, given: TensorLike) -> TensorLike:
 
 @composite
 def mfccs_from_log_mel_spectrograms(log_mel_spectrograms: TensorLike, name: str | None = None) -> Tensor:
-    """Cepstral coefficients: the cosine transform of the bands on the last axis, with HTK's scaling."""
+    """Return cepstral coefficients: the cosine transform of the bands on the last axis, with HTK's scaling."""
     x = convert_to_tensor(log_mel_spectrograms)
     count = maths.cast(shape(x)[-1], x.dtype)
     bands = maths.cast(sources.range(shape(x)[-1]), x.dtype)

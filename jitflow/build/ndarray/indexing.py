@@ -81,7 +81,7 @@ def _axes_taken(entry: Any) -> int:
 
 
 def _through_rows(x: Traced, key: Key) -> tuple[Traced, Key]:
-    """x[i][j] -> x[i, j], which touches no whole row."""
+    """Rewrite x[i][j] as x[i, j], which touches no whole row."""
     while x.base is not None and x.view.key and not any(map(_is_array, key)):
         x, key = x.base, (*(x.view.key or ()), *key)
     return x, key
@@ -172,7 +172,7 @@ def _fitted(new: Traced, model: Traced) -> Traced:
 
 
 def _write_row(x: Traced, key: Key, new: Traced) -> Traced:
-    """A compiled loop does this in place."""
+    """Return `x` with one row or element replaced. A compiled loop does this in place."""
     point = packed([_from_front(x, axis, index) for axis, index in enumerate(key)])
     if len(key) < x.ndim:
         new = _fitted(new, op("Fill", shape_vector(x)[len(key) :], False))

@@ -30,7 +30,7 @@ ATTRIBUTES: dict[str, Callable[[Traced], Any]] = {
 
 
 def _gathered(values: tuple[Any, ...]) -> Any:
-    """Methods take `x.reshape(2, 3)` as well as `x.reshape((2, 3))`."""
+    """Return the sizes or axes of a call, which may be `x.reshape(2, 3)` as well as `x.reshape((2, 3))`."""
     return values[0] if len(values) == 1 else values
 
 

@@ -26,7 +26,10 @@ UFUNC_OF_OPERATOR = {name: ufunc for table in (_BINARY, _UNARY, _COMPARISONS) fo
 
 
 def _is_operand(value: Any, other: Any) -> bool:
-    """A list is an array only beside NumPy's values: `[0] * n` repeats it."""
+    """Return whether a value can be an array operand.
+
+    A list is an array only beside NumPy's values: `[0] * n` repeats it.
+    """
     if isinstance(value, list | tuple | range):
         return getattr(other, "typing", None) is Typing.NUMPY
     return is_numeric(value) or isinstance(value, np.ndarray)

@@ -132,7 +132,10 @@ def _multiply(x: Traced, y: Traced) -> Rule:
 
 
 def _has_wrapped(result: Traced, estimate: Traced) -> Any:
-    """A result that has wrapped around is at least 2**64 away from the true one, of which this is the nearest float."""
+    """Return whether an integer result overflowed.
+
+    A result that has wrapped around is at least 2**64 away from the true one, of which this is the nearest float.
+    """
     return np.abs(estimate - cast(result, np.float64)) > 2.0**62
 
 

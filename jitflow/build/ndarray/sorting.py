@@ -28,7 +28,7 @@ def sort(a: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool
 
 @implements(np.argsort)
 def argsort(a: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Traced:
-    """Equal elements keep their order, whatever the kind."""
+    """Return the indices that sort an array. Equal elements keep their order, whatever the kind."""
     return cast(_sorted(grouping.argsort, a, axis), np.int64)
 
 

@@ -148,7 +148,10 @@ ufunc(np.power)(partial(op, "Pow"))
 
 
 def _logarithm(base: float, x: Traced) -> Traced:
-    """Exact powers of the base give whole numbers, which a quotient of logarithms may just miss."""
+    """Return the logarithm to a base.
+
+    Exact powers of the base give whole numbers, which a quotient of logarithms may just miss.
+    """
     estimate = np.log(x) / math.log(base)
     whole = np.rint(estimate)
     return where(np.power(base, whole) == x, whole, estimate) if x.dtype.kind == "f" else estimate

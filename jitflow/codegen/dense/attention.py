@@ -192,7 +192,10 @@ class _Emitter:
             self.scores.store(lane_sums([total.get() for total in totals]), row * self.score_step + first)
 
     def _softmax(self, first: Index, rows: Index) -> None:
-        """Each pass goes over all the rows, so that one row's reduction is under way while the next row begins."""
+        """Emit the softmax of some rows.
+
+        Each pass goes over all the rows, so that one row's reduction is under way while the next row begins.
+        """
         builder, wide = self.builder, Vectors(self.builder, self.panel)
         for row, line in self._score_rows(rows):
             apply, greatest = self._along(self.spec.scores, first + row), Variable(wide.constant(-np.inf, self.dtype))

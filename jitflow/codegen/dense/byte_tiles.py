@@ -15,7 +15,7 @@ _ROWS = 6
 
 
 def byte_tiles() -> ir.Module:
-    """`entry(a, panel, c, rows, groups, c_step)` multiplies some rows by one panel. `c_step` is in elements."""
+    """Build `entry(a, panel, c, rows, groups, c_step)`, which multiplies rows by one panel. `c_step` is in elements."""
     builder = begin_entry(6)
     a, panel, c = (Elements.at(builder, address, np.int32) for address in builder.function.args[:3])
     rows, groups, c_step = (index_of(builder, size) for size in builder.function.args[3:])

@@ -33,7 +33,7 @@ class Buffers:
         self._families = {self._head(value) for value in made}
 
     def family_of(self, value: int) -> int | None:
-        """The number of one of the family's values; None if no inline step would have a use for the buffer."""
+        """Return the number of one of the family's values; None if no inline step would have a use for the buffer."""
         return head if (head := self._head(value)) in self._families else None
 
     def _join(self, a: int, b: int) -> None:

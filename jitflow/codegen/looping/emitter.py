@@ -88,7 +88,7 @@ class _Emitter:
             self._values.release(value for step in ending for value in self._lifetimes.at(step).ending)
 
     def _step(self, step: Statement, unchecked: Guard) -> None:
-        """`unchecked` is the guard of a step that is run speculatively."""
+        """Emit one step. `unchecked` is the guard of a step that is run speculatively."""
         if isinstance(step, Loop):
             self._loop(step)
         elif isinstance(step, Phi):
@@ -131,7 +131,10 @@ class _Emitter:
                 self._call_after_fault(step)
 
     def _call_after_fault(self, step: Compute) -> None:
-        """Scalars wait in the state. A float that was live across the calls would be spilled on the usual way too."""
+        """Emit the call that follows a fault.
+
+        Scalars wait in the state. A float that was live across the calls would be spilled on the usual way too.
+        """
         values, live = self._values, [value for value in self._lifetimes.at(step).live if value not in step.results]
         values.save([*live, *step.operands])
         values.release(step.results)
@@ -208,7 +211,7 @@ class _Emitter:
     def _assign(
         self, targets: Sequence[int], sources: Sequence[int], movable: frozenset[int], *, release: bool = False
     ) -> None:
-        """All at once, since loop variables may swap. With `release`, the movable sources end here."""
+        """Emit a parallel assignment, since loop variables may swap. With `release`, the movable sources end here."""
         builder, values = self._builder, self._values
         by_handle = [source for target, source in zip(targets, sources, strict=True) if self._infos[target].has_handle]
         taken = []
@@ -251,7 +254,7 @@ class _Emitter:
 
 
 def _work_of(loop: Loop) -> int:
-    """Of one iteration, in nanoseconds, without what inner loops and kernels account for themselves."""
+    """Return the nanoseconds of one iteration, without what inner loops and kernels account for themselves."""
     steps = [step for step in (*loop.head, *loop.body) if isinstance(step, Compute) and step.done_flag is None]
     return 1 + sum(step.program.nanoseconds + _latency_of(step) if step.program else _CALL_WORK for step in steps)
 

@@ -23,7 +23,7 @@ def emit_dynamic_slice(builder: ir.IRBuilder, values: Values, step: Compute, tak
 
 
 def emit_dynamic_update(builder: ir.IRBuilder, values: Values, step: Compute) -> ir.Value:
-    """For a tensor that nothing needs afterwards."""
+    """Emit an update in place, of a tensor that nothing needs afterwards."""
     (tensor, row, *indices), (result,) = step.operands, step.results
     address, fits = _locate(builder, values, tensor, indices, values.size(row))
     in_place = builder.and_(fits, values.is_reusable(values.handle(tensor)))
@@ -42,7 +42,7 @@ def _locate(
     wraps: bool = False,
     span: int = 0,
 ) -> tuple[ir.Value, ir.Value]:
-    """The address of a row of `length` elements, and whether it lies within the tensor, as do the rest of the span."""
+    """Return the address of a row of `length` elements, and whether it and the rest of the span are in bounds."""
     source = values.handle(tensor)
     values.require(builder.icmp_signed(">=", load_field(builder, Value, source, "rank"), I64(len(indices))))
     dims, row, rows, fits = load_field(builder, Value, source, "dims"), I64(0), I64(1), TRUE

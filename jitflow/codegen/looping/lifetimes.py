@@ -41,7 +41,7 @@ class Lifetimes:
         return self._loops[id(loop)]
 
     def _visit(self, steps: Sequence[Statement], after: _Uses, kept: frozenset[int] = frozenset()) -> _Uses:
-        """Returns the uses that lie ahead before the first step."""
+        """Return the uses that lie ahead before the first step."""
         uses = dict(after)
         for step in reversed(steps):
             results = results_of(step)
@@ -66,7 +66,7 @@ class Lifetimes:
         return uses
 
     def _visit_loop(self, loop: Loop, after: _Uses) -> frozenset[int]:
-        """Returns the values from outside that it reads."""
+        """Return the values from outside that it reads."""
         inner = all_steps([*loop.head, *loop.body])
         made = {value for step in inner for value in (*results_of(step), *_own_values(step))} | set(loop.variables)
         read = {value for step in [*inner, loop] for value in _values_read(step, is_inner=step is not loop)} - made
@@ -97,7 +97,7 @@ def predicates_of(step: Statement) -> list[int]:
 
 
 def computed_once(loop: Loop) -> list[int]:
-    """The results and the flags of the loop's own steps that run only once, and the tensors that it watches."""
+    """Return the results and flags of the loop's own steps that run only once, and the tensors that it watches."""
     steps = [step for step in (*loop.head, *loop.body) if isinstance(step, Compute)]
     once = [value for step in steps if step.done_flag is not None for value in (*step.results, step.done_flag)]
     return once + [step.watch.previous for step in steps if step.watch]

@@ -50,7 +50,10 @@ class Values:
 
     @contextmanager
     def rarely(self, condition: ir.Value) -> Iterator[None]:
-        """With llvmlite's own weights, a call in here would have the usual way keep its floats on the stack."""
+        """Emit a block as an unlikely branch.
+
+        With llvmlite's own weights, a call in here would have the usual way keep its floats on the stack.
+        """
         before = self._builder.block
         with self._builder.if_then(condition):
             yield
@@ -92,13 +95,13 @@ class Values:
         return self._builder.load(self.slot(value))
 
     def elements(self, value: int) -> ir.Value:
-        """Where inline code reads or writes a value."""
+        """Return the address at which inline code reads or writes a value."""
         if value in self._registers:
             return self._registers[value]
         return load_field(self._builder, Value, self.handle(value), "data")
 
     def reference(self, value: int, *, move: bool) -> ir.Value:
-        """A reference for the caller to store in a slot at once."""
+        """Return a reference for the caller to store in a slot at once."""
         builder, info = self._builder, self._infos[value]
         if not info.has_handle:
             handle = call_service(builder, new_scalar, self.context, info.dtype.code, info.dtype.itemsize)
@@ -222,7 +225,7 @@ class Values:
         builder.call(copy, [*ends, I64(self.size(value) * self.itemsize(value)), TRUE.type(0)])
 
     def size(self, value: int) -> int:
-        """In elements, of a value whose shape is known."""
+        """Return the number of elements in a value whose shape is known."""
         return math.prod(self._infos[value].shape or ())
 
     def itemsize(self, value: int) -> int:

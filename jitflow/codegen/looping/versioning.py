@@ -146,7 +146,7 @@ class FastLoop:
             self._require(self._values.is_reusable(handle))
 
     def _hoist_invariants(self, loop: Loop) -> None:
-        """LLVM moves no test out of a loop, nor what follows from one."""
+        """Emit the loop's invariant steps before it. LLVM moves no test out of a loop, nor what follows from one."""
         steps = (*loop.head, *loop.body)
         changing = {*loop.variables, *(value for step in steps for value in results_of(step))}
         for step in steps:
@@ -172,7 +172,10 @@ class FastLoop:
                         self._compute(step)
 
     def _compute(self, step: Compute) -> None:
-        """A speculated step that faults leaves too. Testing its guard would bring back the branch."""
+        """Emit a step that leaves the fast loop if it faults.
+
+        A speculated step that faults leaves too. Testing its guard would bring back the branch.
+        """
         builder, values = self._builder, self._values
         if isinstance(step.program, Program):
             sources = [self._data[self._owners[x]] if x in self._owners else values.elements(x) for x in step.operands]
@@ -202,7 +205,10 @@ class FastLoop:
         return self._checked_index(index, self._dims[id(step)][axis], wraps)
 
     def _checked_index(self, index: ir.Value, size: ir.Value, wraps: bool) -> ir.Value:
-        """One comparison covers the usual case; a negative index takes a detour."""
+        """Return an index after its bounds check.
+
+        One comparison covers the usual case; a negative index takes a detour.
+        """
         builder, before = self._builder, self._builder.block
         if not wraps:
             self._require(builder.icmp_unsigned("<", index, size))

@@ -43,7 +43,7 @@ class Accumulator:
             self._spilled, self._count = Variable(self._vectors.constant(0, np.float64)), Variable(index_of(builder, 0))
 
     def add(self, x: Scalar) -> None:
-        """`x` may have fewer lanes than the accumulator, or a mask."""
+        """Add a vector to the accumulator. `x` may have fewer lanes than the accumulator, or a mask."""
         builder = self._vectors.builder
         if x.vectors.mask is not None:
             x = np.where(Lanes(x.vectors, x.vectors.mask, bool), x, self._identity)  # type: ignore[call-overload]

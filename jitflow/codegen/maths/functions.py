@@ -61,7 +61,7 @@ def _bits(x: Scalar) -> Scalar:
 
 
 def _less_multiple(x: Scalar, n: Scalar, constant: Fraction, part_bits: int, parts: int) -> Scalar:
-    """`x - n * constant`. The constant is split into parts so short that their products with `n` are exact."""
+    """Return `x - n * constant`. The constant is split into parts so short that their products with `n` are exact."""
     for _ in range(parts - 1):
         scale = Fraction(2) ** (part_bits - math.frexp(constant)[1])
         part = math.floor(constant * scale) / scale
@@ -74,19 +74,19 @@ def _less_multiple_of_ln2(x: Scalar, n: Scalar) -> Scalar:
 
 
 def _rounder(x: Scalar) -> float:
-    """Adding this to a small float rounds it to an integer, and leaves its biased exponent form in the low bits."""
+    """Return what to add to a small float to round it, leaving its biased exponent form in the low bits."""
     info = np.finfo(x.dtype)
     return 1.5 * 2.0**info.nmant + (info.maxexp - 1)
 
 
 def _two_to_the(rounded: Scalar) -> Scalar:
-    """`2**n`, given `n + _rounder`. One step beyond the normal exponents, it is zero or infinity."""
+    """Return `2**n`, given `n + _rounder`. One step beyond the normal exponents, it is zero or infinity."""
     return (_bits(rounded) << np.finfo(rounded.dtype).nmant).view(rounded.dtype)
 
 
 @lowering("exp")
 def exp(x: Scalar) -> Scalar:
-    """A result too small to be a normal float is zero, as in TensorFlow."""
+    """Return e to the power of `x`. A result too small to be a normal float is zero, as in TensorFlow."""
     info = np.finfo(x.dtype)
     x = _clamp(x, (info.minexp - 0.5) * _LN2, (info.maxexp + 0.5) * _LN2)
     # A slightly low estimate keeps 2**n finite for as long as the result is.
@@ -114,7 +114,7 @@ def expm1(x: Scalar) -> Scalar:
 
 @lowering("tanh")
 def tanh(x: Scalar) -> Scalar:
-    """`expm1(2x) / (expm1(2x) + 2)`. A rough reduction does, since tanh flattens out as the error grows."""
+    """Return `expm1(2x) / (expm1(2x) + 2)`. A rough reduction does, since tanh flattens out as the error grows."""
     x = _clamp(x, -20, 20)
     rounded = multiply_add(x, 2 / _LN2, _rounder(x))
     r = multiply_add(rounded - _rounder(x), -_LN2, x + x)

@@ -55,7 +55,7 @@ def floor_remainder(x: Scalar, y: Scalar) -> Scalar:
 
 
 def power(base: Scalar, exponent: Scalar) -> Scalar:
-    """By repeated squaring, in a loop that ends when no lane has a bit of its exponent left."""
+    """Return an integer power by repeated squaring, in a loop that ends when no lane has a bit of its exponent left."""
     builder = base.vectors.builder
     starts = [base.vectors.constant(1, base.dtype), base, np.maximum(exponent, 0)]
     before, loop, after = builder.block, builder.append_basic_block("power"), builder.append_basic_block("powered")

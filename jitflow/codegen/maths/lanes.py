@@ -81,7 +81,7 @@ class Lanes(NDArrayOperatorsMixin):
         return Lanes(self.vectors, self.vectors.builder.bitcast(self.value, self.vectors.type(dtype)), dtype)
 
     def any(self) -> ir.Value:
-        """An i1 that is set if any of these boolean lanes is."""
+        """Return an i1 that is set if any of these boolean lanes is."""
         builder, bits = self.vectors.builder, ir.IntType(self.vectors.count)
         return builder.icmp_unsigned("!=", builder.bitcast(self.value, bits), bits(0))
 
@@ -126,7 +126,7 @@ class Vectors:
         return Lanes(self, self.builder.shuffle_vector(first, first, ir.VectorType(_I32, self.count)(None)), dtype)
 
     def promote(self, operands: Sequence[Any]) -> list[Lanes]:
-        """Operands in one dtype. Python's numbers and booleans take the dtype of the others."""
+        """Return the operands in one dtype. Python's numbers and booleans take the dtype of the others."""
         dtype = np.result_type(*[x.dtype for x in operands if isinstance(x, Lanes)])
         return [convert(x, dtype) if isinstance(x, Lanes) else self.constant(x, dtype) for x in operands]
 
@@ -137,14 +137,14 @@ class Vectors:
         return convert(result, dtype) if dtype in HALF_TYPES else result
 
     def fault(self) -> ir.Value | None:
-        """An i1 that is set if an op emitted so far faulted, or None if none can."""
+        """Return an i1 that is set if an op emitted so far faulted, or None if none can."""
         if not self.faults:
             return None
         faulted = reduce(operator.or_, self.faults)
         return (faulted if self.mask is None else faulted & Lanes(self, self.mask, bool)).any()
 
     def load(self, address: ir.Value, dtype: Any) -> Lanes:
-        """Consecutive elements from a pointer. Lanes that the mask leaves out are zero."""
+        """Load consecutive elements from a pointer. Lanes that the mask leaves out are zero."""
         stored, size = self.type(dtype, in_memory=True), np.dtype(dtype).itemsize
         address = self.pointer(address)
         if self.mask is None:
@@ -183,7 +183,7 @@ class Vectors:
         return self.builder.call(module.globals.get(name) or ir.Function(module, signature, name), arguments)
 
     def pointer(self, address: ir.Value) -> ir.Value:
-        """An opaque pointer, from a pointer of any type or an i64."""
+        """Return an opaque pointer, from a pointer of any type or an i64."""
         if isinstance(address.type, ir.IntType):
             return self.builder.inttoptr(address, ir.PointerType())
         if not address.type.is_opaque:
@@ -199,7 +199,7 @@ def _suffix(type_: ir.Type) -> str:
 
 
 def intrinsic(name: str, *operands: Any) -> Any:
-    """One of LLVM's intrinsics whose operands and result have one type."""
+    """Call one of LLVM's intrinsics whose operands and result have one type."""
     vectors = next(x.vectors for x in operands if isinstance(x, Lanes))
     values = vectors.promote(operands)
     type_ = values[0].value.type
@@ -290,7 +290,7 @@ def _absolute(x: Any) -> Lanes:
 
 
 def _extreme(x: Any, y: Any, beats: Callable[..., Any], loses_to: Callable[..., Any]) -> Lanes:
-    """NaN wins, and of two zeros the second does."""
+    """Return the maximum or the minimum. NaN wins, and of two zeros the second does."""
     if x.dtype.kind == "f" and y.constant is not None and y.constant == y.constant:
         return where(loses_to(x, y), y, x)
     chosen = where(beats(x, y), x, y)

@@ -25,12 +25,12 @@ def index_of(builder: ir.IRBuilder, value: ir.Value | Index) -> Index:
 
 
 def register_lanes(*dtypes: Any) -> int:
-    """How many elements of the widest of these types fill a vector register."""
+    """Return how many elements of the widest of these types fill a vector register."""
     return target.host().vector_bytes // max(register_dtype(dtype).itemsize for dtype in dtypes)
 
 
 def on_stack(builder: ir.IRBuilder, type_: ir.Type) -> ir.Value:
-    """Room that is reserved once, on entry to the function, however often this code runs."""
+    """Return room that is reserved once, on entry to the function, however often this code runs."""
     current = builder.block
     builder.position_at_start(builder.function.entry_basic_block)
     pointer = builder.alloca(type_)
@@ -42,7 +42,7 @@ def on_stack(builder: ir.IRBuilder, type_: ir.Type) -> ir.Value:
 def counted(
     builder: ir.IRBuilder, start: Index, stop: Index, step: int = 1, *, is_final: bool = True
 ) -> Iterator[Index]:
-    """`for index in range(start, stop, step)`. Unless the loop `is_final`, LLVM may vectorise and unroll it."""
+    """Emit `for index in range(start, stop, step)`. Unless the loop `is_final`, LLVM may vectorise and unroll it."""
     before = builder.block
     test, body, after = (builder.append_basic_block(name) for name in ("for", "do", "done"))
     builder.branch(test)
@@ -60,7 +60,10 @@ def counted(
 
 
 def _as_written(module: ir.Module) -> ir.MDValue:
-    """These loops are already as wide as they should be, and unrolling them only slows the compiler."""
+    """Return the metadata that turns off vectorising and unrolling.
+
+    These loops are already as wide as they should be, and unrolling them only slows the compiler.
+    """
     hints = [module.add_metadata([hint]) for hint in ("llvm.loop.unroll.disable", "llvm.loop.disable_nonforced")]
     loop = ir.MDValue(module, [], name=str(len(module.metadata)))
     loop.operands = (loop, *hints)
@@ -120,7 +123,7 @@ class Elements(NamedTuple):
 
     @staticmethod
     def at(builder: ir.IRBuilder, address: ir.Value, dtype: Any) -> Elements:
-        """`address` is a pointer or an i64."""
+        """Return the elements at `address`, which is a pointer or an i64."""
         return Elements(builder, Vectors(builder, 1).pointer(address), dtype)
 
     def after(self, count: Index) -> Elements:
@@ -141,7 +144,7 @@ class Elements(NamedTuple):
 
 
 def shuffled(x: Lanes, picks: Sequence[int], filler: Any = 0) -> Scalar:
-    """The lanes of `x` at these positions. A position past its end picks `filler`."""
+    """Return the lanes of `x` at these positions. A position past its end picks `filler`."""
     builder, count, i32 = x.vectors.builder, x.vectors.count, ir.IntType(32)
     if list(picks) == list(range(count)):
         return x

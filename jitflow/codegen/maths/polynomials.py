@@ -17,7 +17,7 @@ _SERIES_TERMS = 24
 
 
 def multiply_add(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
-    """`a * b + c`, rounded once on a CPU that can do so."""
+    """Return `a * b + c`, rounded once on a CPU that can do so."""
     return intrinsic("fmuladd", a, b, c)
 
 
@@ -30,7 +30,7 @@ def rational(x: Scalar, numerator: Sequence[float], denominator: Sequence[float]
 
 
 def series(coefficient: Callable[[int], Fraction]) -> Callable[[Fraction], Fraction]:
-    """The function with this power series, near zero."""
+    """Return the function with this power series, near zero."""
     return lambda x: sum((coefficient(k) * x**k for k in range(_SERIES_TERMS)), Fraction())
 
 
@@ -44,7 +44,9 @@ class Approximation(NamedTuple):
     double_degree: int = 0
 
     def __call__(self, x: Scalar, leading: tuple[float, ...] = ()) -> Scalar:
-        """With `leading` coefficients, the polynomial is the tail of a longer one that starts with those.
+        """Evaluate the polynomial.
+
+        With `leading` coefficients, the polynomial is the tail of a longer one that starts with those.
 
         Terms are taken in pairs, which halves the chain of operations that must wait for one another.
         """
@@ -61,7 +63,10 @@ class Approximation(NamedTuple):
 
 @cache
 def _coefficients(target: Approximation, degree: int) -> list[float]:
-    """Interpolation at Chebyshev's nodes comes close to the best polynomial. The constant term is first."""
+    """Return the coefficients that approximate a function.
+
+    Interpolation at Chebyshev's nodes comes close to the best polynomial. The constant term is first.
+    """
     middle, radius = (target.high + target.low) / 2, (target.high - target.low) / 2
     angles = [math.pi * (k + 0.5) / (degree + 1) for k in range(degree + 1)]
     nodes = [Fraction(round((middle + radius * math.cos(angle)) * 2**16), 2**16) for angle in angles]

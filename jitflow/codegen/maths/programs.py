@@ -56,7 +56,7 @@ def emit_program(
 
 
 def program_unit(program: Program) -> ir.Module:
-    """`entry(inputs, outputs, sizes, context)` returns whether an element faulted.
+    """Build `entry(inputs, outputs, sizes, context)`, which returns whether an element faulted.
 
     It takes two arrays of handles, and one of the symbols' values.
     """
@@ -104,7 +104,10 @@ def _axes_to_share(nest: Nest, extents: list[int]) -> list[int]:
 def _emit_in_tasks(
     builder: ir.IRBuilder, nest: Nest, arguments: Arguments, axes: list[int], context: ir.Value
 ) -> ir.Value | None:
-    """The split depends on the sizes alone, so a sum's rounding does not change with the number of threads."""
+    """Emit a loop nest as parallel tasks.
+
+    The split depends on the sizes alone, so a sum's rounding does not change with the number of threads.
+    """
     work = index_of(builder, arguments.value_of(nest.cost)) // COSTS_PER_NANOSECOND
     is_partial, rows = axes[0] in nest.reduced, _row_count(nest)
     most = np.minimum(2 * work // LEAST_WORK_TO_SHARE, _MOST_PARTIAL_TASKS if is_partial else _MOST_TASKS)

@@ -20,7 +20,7 @@ _SHORT_LENGTH = symbol("length", most=_SHORT_ROW - 1)
 
 
 def reduction(reducer: str, dtype: DType, divides: bool, squares: bool) -> ir.Module:
-    """`entry(source, result, outer, length, inner, columns, divisor)` reduces the middle axis of three.
+    """Build `entry(source, result, outer, length, inner, columns, divisor)`, which reduces the middle axis of three.
 
     Of each `inner` consecutive elements it takes the first `columns`. `squares` squares each element first.
     """
@@ -40,7 +40,7 @@ def reduction(reducer: str, dtype: DType, divides: bool, squares: bool) -> ir.Mo
 
 
 def softmax(dtype: DType, takes_log: bool) -> ir.Module:
-    """`entry(source, result, outer, length)` takes the softmax of each row. The result may be the source."""
+    """Build `entry(source, result, outer, length)`, which takes the softmax of each row, perhaps in place."""
 
     def nest(length: Extent) -> Nest:
         steps = NestBuilder((_OUTER, length), (1,))

@@ -68,7 +68,7 @@ def _on_scalars(builder: ir.IRBuilder, formula: Formula, call: ir.Value, handles
 
 
 def _span(module: ir.Module, formula: Formula) -> ir.Function:
-    """`span(operands, result, count)` computes `count` consecutive results, and returns whether any faulted.
+    """Build `span(operands, result, count)`, which computes consecutive results and returns whether any faulted.
 
     `operands` has two words for each input: its address, and whether it advances (1) or repeats one element (0).
     """
@@ -96,7 +96,10 @@ def _span(module: ir.Module, formula: Formula) -> ir.Function:
 
 
 def _widened(source: Elements, advances: Index, lanes: int) -> Elements:
-    """A repeated element is copied across a vector's worth of memory, so that one loop serves both kinds of operand."""
+    """Return an operand that whole vectors can be loaded from.
+
+    A repeated element is copied across a vector's worth of memory, so that one loop serves both kinds of operand.
+    """
     builder = source.builder
     vectors, repeats = Vectors(builder, lanes), (advances == 0).value
     copies = Elements.at(builder, on_stack(builder, vectors.type(source.dtype, in_memory=True)), source.dtype)

@@ -60,7 +60,10 @@ class _ScalarTarget:
 
 @lowering("call_for_each")
 def call_for_each(x: Lanes, others: list[Lanes], function: Snapshot, dtype: np.dtype[Any]) -> Lanes:
-    """The lanes pass through memory, so that the function's code appears once, in a loop that LLVM may vectorise."""
+    """Call a user's function on each lane.
+
+    The lanes pass through memory, so that the function's code appears once, in a loop that LLVM may vectorise.
+    """
     from jitflow.codegen.scalars.translator import emit_function
 
     vectors, builder = x.vectors, x.vectors.builder
@@ -82,7 +85,10 @@ def call_for_each(x: Lanes, others: list[Lanes], function: Snapshot, dtype: np.d
 
 
 def _lanes_in_use(vectors: Vectors) -> Index:
-    """The function must not see the others, on which it might never return. A mask marks the first lanes."""
+    """Return how many lanes hold elements.
+
+    The function must not see the others, on which it might never return. A mask marks the first lanes.
+    """
     if vectors.mask is None:
         return vectors.count
     builder, word = vectors.builder, ir.IntType(64)

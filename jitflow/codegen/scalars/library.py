@@ -71,7 +71,7 @@ def _round(n: Arithmetic, x: Number, digits: Number | None = None) -> Number:
 
 
 def _ufunc(ufunc: np.ufunc, on_floats: Callable[..., Scalar] | None, n: Arithmetic, *arguments: Number) -> Number:
-    """`on_floats` gives a float result; without it the C library does."""
+    """Apply a ufunc to a number. `on_floats` gives a float result; without it the C library does."""
     kind = result_kind(ufunc, *arguments)
     if DTYPES[kind].kind != "f" and ufunc not in (np.maximum, np.minimum, np.sign, np.square):
         raise TypeError(f"{ufunc.__name__} is compiled for floats")

@@ -17,7 +17,7 @@ _MANTISSA = 1 << 23
 
 
 def draw_loop(is_normal: bool) -> ir.Module:
-    """`entry(source, target, first, end)` writes the numbers from `first`, a multiple of 4, up to `end`.
+    """Build `entry(source, target, first, end)`, which writes the numbers from `first`, a multiple of 4, up to `end`.
 
     `source` is the address of the three words of a `Philox`.
     """
@@ -43,7 +43,7 @@ def _split(word: Scalar) -> list[Scalar]:
 
 
 def _multiply(word: Scalar, multiplier: int) -> list[Scalar]:
-    """From 32-bit lanes, so that LLVM sees that it needs no 64-bit multiplication."""
+    """Return both halves of a product. The lanes are 32-bit, so that LLVM emits no 64-bit multiplication."""
     return _split(convert(word, np.uint64) * multiplier)
 
 

@@ -13,7 +13,7 @@ from jitflow.ops.state.update_rules import Rule
 
 
 def update_loop(rule: Rule, element: Any, options: dict[str, bool]) -> ir.Module:
-    """`entry(addresses, first, count)` updates a run of elements, given the address of each of the rule's inputs."""
+    """Build `entry(addresses, first, count)`, which updates a run of elements, given each input's address."""
     builder = begin_entry(3)
     addresses, first, count = builder.function.args
     table = Elements.at(builder, addresses, np.int64)

@@ -148,7 +148,10 @@ class _Grouping:
         return [node.inputs[slot] for slot in slots if slot or not traits_of(node).reads_variable]
 
     def _groups(self, order: list[Item]) -> Iterable[list[Item]]:
-        """A path that leaves a group never returns to it, since its level rises wherever the key changes."""
+        """Yield the groups of items.
+
+        A path that leaves a group never returns to it, since its level rises wherever the key changes.
+        """
         predicates, awaited = find_predicates(self._frames), find_async_dependencies(self._frames)
         producers = item_producers(self._frames, self._frames.root)
         keys: dict[Item, Hashable] = {}
@@ -243,7 +246,10 @@ class _Grouping:
         )
 
     def _replace(self, items: list[Item], subgraph: Subgraph, statics: list[Static], moved: dict[Port, Port]) -> None:
-        """`moved` has the outputs that earlier replacements took over. Their edges have moved with them."""
+        """Replace the items by one node.
+
+        `moved` has the outputs that earlier replacements took over. Their edges have moved with them.
+        """
         graph, last = self._graph, ends_of(items[-1])[-1] if ends_of(items[-1]) else starts_of(items[-1])[0]
         inside = _nodes_of(items)
         inputs = [moved.get(port, port) for port in subgraph.inputs]

@@ -96,7 +96,10 @@ def filter_gradient(call: Call, image: Tensor, sizes: Array, dy: Tensor) -> list
 
 @launcher("Conv2DBackpropInput DepthwiseConv2dNativeBackpropInput", host=(0,), accepts=has_channels_last)
 def input_gradient(call: Call, sizes: Array, weights: Tensor, dy: Tensor) -> list[Tensor]:
-    """Here the last axes are [filter, group, depth], which is the order of the result's channels."""
+    """Launch the gradient for a convolution's input.
+
+    Here the last axes are [filter, group, depth], which is the order of the result's channels.
+    """
     (shape,) = call.shapes(sizes, weights, dy)
     if result := _by_cudnn(call, cudnn.BACKWARD_DATA, shape, weights, dy):
         return [result]

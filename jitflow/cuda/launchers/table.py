@@ -32,7 +32,7 @@ class Call(NamedTuple):
 
     @property
     def dtype(self) -> DType:
-        """The dtype of the node's first result, before any epilogue."""
+        """Return the dtype of the node's first result, before any epilogue."""
         return self.node._input_types[0] if "epilogue" in self.attrs else self.node._output_types[0]
 
     def shapes(self, *inputs: Any) -> list[Dims]:

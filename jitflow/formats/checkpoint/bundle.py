@@ -126,14 +126,14 @@ def _slice_key(name: bytes, extents: list[tuple[int, int | None]]) -> bytes:
 
 
 def _ordered_signed(value: int) -> bytes:
-    """Two's complement, with as many leading bits flipped as it has bytes."""
+    """Encode an integer in two's complement, with as many leading bits flipped as it has bytes."""
     size = max(value, ~value).bit_length() // 7 + 1
     flipped = ((1 << size) - 1) << 7 * size
     return (value % (1 << 8 * size) ^ flipped).to_bytes(size, "big")
 
 
 def _fixed_width(lengths: list[int]) -> bytes:
-    """Strings' lengths are stored as varints, but their checksum is of this."""
+    """Return the fixed-width form of strings' lengths, which are stored as varints but checksummed so."""
     return b"".join(length.to_bytes(4 if length < 1 << 32 else 8, "little") for length in lengths)
 
 

@@ -58,10 +58,10 @@ class Prefix:
 
     @property
     def run(self) -> str:
-        """The name without its step: "model" for "model-100"."""
+        """Return the name without its step: "model" for "model-100"."""
         return _STEP.sub("", self.name)
 
     @property
     def step(self) -> int:
-        """The number at the end of the name, or -1."""
+        """Return the number at the end of the name, or -1."""
         return int(match[1]) if (match := _STEP.search(self.name)) else -1

@@ -26,7 +26,7 @@ _MOST_SNAPPY_GROWTH = 32  # its best is 64 bytes from 3
 
 
 def checksum(*parts: bytes | Array) -> int:
-    """CRC32C, rotated and offset so that data which holds checksums can have one too."""
+    """Return the CRC32C, rotated and offset so that data which holds checksums can have one too."""
     from fastcrc import crc32
 
     crc = 0

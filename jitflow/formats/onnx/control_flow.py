@@ -25,7 +25,7 @@ def branch(condition: Value, *, emitter: Emitter, then_branch: Body, else_branch
 def loop(
     limit: Value | None = None, condition: Value | None = None, *initial: Structure, emitter: Emitter, body: Body
 ) -> list[Structure]:
-    """As in ONNX Runtime, the body's condition counts even if the node has none to start with."""
+    """Convert a Loop. As in ONNX Runtime, the body's condition counts even if the node has none to start with."""
     most = None if limit is None else scalar(limit)
 
     def test(index: Value, state: list[Structure]) -> Value:
@@ -81,7 +81,7 @@ def scan(
 def _scan_batch(
     emitter: Emitter, body: Body, inputs: Sequence[Value], count: int, reverses: Sequence[int]
 ) -> list[Value]:
-    """Opset 8's Scan has a batch axis before everything."""
+    """Convert opset 8's Scan, which has a batch axis before everything."""
     lengths, *batches = inputs
     if lengths is not None:
         raise UnimplementedError("sequence_lens")

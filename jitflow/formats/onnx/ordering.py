@@ -15,7 +15,7 @@ def label_of(node: onnx.NodeProto) -> str:
 
 
 def check_names(names: Iterable[str | bytes]) -> None:
-    """The parser gives bytes for a name that is not valid UTF-8."""
+    """Raise if a name is not text. The parser gives bytes for a name that is not valid UTF-8."""
     for name in names:
         if isinstance(name, bytes):
             raise InvalidArgumentError(f"the name {name!r:.60} is corrupt")

@@ -73,7 +73,10 @@ class TensorReader:
         return DataLossError(f"{self._path or 'the model'} is truncated or corrupt: the tensor '{name}' {problem}")
 
     def _external(self, tensor: onnx.TensorProto, needed: int | None) -> bytes:
-        """The `onnx` package's own loader refuses the links of which Hugging Face's cache is made."""
+        """Read a tensor's external data.
+
+        The `onnx` package's own loader refuses the links of which Hugging Face's cache is made.
+        """
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = PureWindowsPath(entries.get("location", ""))  # takes both kinds of slash
         if self._path is None:

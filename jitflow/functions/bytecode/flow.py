@@ -88,7 +88,10 @@ class Flow:
 
 
 def _successors(index: int, instruction: Instruction) -> list[int]:
-    """The search takes these in order, so the next instruction, which is last, comes first in its reverse."""
+    """Return the instructions that can come next.
+
+    The search takes these in order, so the next instruction, which is last, comes first in its reverse.
+    """
     handler = [instruction.handler.target] if instruction.handler else []
     target = [] if instruction.target is None else [instruction.target]
     return handler + target + ([] if instruction.name in _ENDS else [index + 1])

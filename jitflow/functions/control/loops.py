@@ -89,7 +89,10 @@ class _Loop:
         return {target: self._without_iterator(target, exit) for target, exit in ends.items()} if self._is_for else ends
 
     def _without_iterator(self, target: int, exit: Exit) -> Exit:
-        """A way out only pops the iterator. Were it kept, its position would be joined with that of the way on."""
+        """Return an exit without the loop's iterator.
+
+        A way out only pops the iterator. Were it kept, its position would be joined with that of the way on.
+        """
         slot = len(self._stack) - 1
         if target == self._header or target < 0 or not exit.stack[slot : slot + 1]:
             return exit

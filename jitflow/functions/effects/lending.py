@@ -27,7 +27,10 @@ def address_of_state(generator: Any) -> int:
 
 @contextmanager
 def lending(state: CallState) -> Iterator[None]:
-    """The caller waits for the locks, since a draw that waited would hold up the runs that share its event loop."""
+    """Lend the generators for the length of a call.
+
+    The caller waits for the locks, since a draw that waited would hold up the runs that share its event loop.
+    """
     generators = {number: item for number, item in state.objects.items() if type(item) is np.random.Generator}
     locks = {generator.bit_generator.lock for generator in generators.values()}
     legacy = [item for item in state.objects.values() if isinstance(item, np.random.RandomState)]

@@ -28,7 +28,10 @@ def is_model(function: Any) -> bool:
 
 
 def call_model(interpreter: Interpreter, model: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """A model is built into the graph where that gives what its own session would. Otherwise an op awaits that."""
+    """Trace a call of a model.
+
+    A model is built into the graph where that gives what its own session would. Otherwise an op awaits that.
+    """
     args, kwargs = with_arrays(interpreter.settled_deeply((tuple(args), kwargs)))
     if not isinstance(model, Model):
         return _call_through_op(interpreter, model, model.outputs, args, kwargs)

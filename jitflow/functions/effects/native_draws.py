@@ -125,6 +125,9 @@ def _scalar(value: Any, dtype: type) -> Any:
 
 @cache
 def _address_of(symbol: str) -> int | None:
-    """NumPy's manual has CFFI's users load these functions in the same way, under "Extending"."""
+    """Return the address of one of NumPy's C functions.
+
+    NumPy's manual has CFFI's users load these functions in the same way, under "Extending".
+    """
     library = ctypes.CDLL(sys.modules[np.random.Generator.__module__].__file__)
     return ctypes.cast(library[symbol], ctypes.c_void_p).value if hasattr(library, symbol) else None

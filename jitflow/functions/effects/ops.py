@@ -58,7 +58,7 @@ def _input(value: Any) -> Any:
 
 
 def _keyword(value: Any) -> Any:
-    """A constant is an attr, and a traced value is an input."""
+    """Return a keyword argument as an op takes it. A constant is an attr, and a traced value is an input."""
     if all(each.is_constant for each in traced_among(value)):
         return value.value if isinstance(value, Traced) else value
     return _input(value)

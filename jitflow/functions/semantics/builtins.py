@@ -119,7 +119,7 @@ converts(callable)(lambda interpreter, held: isinstance(value := interpreter.set
 
 
 def _text(function: Any, interpreter: Interpreter, *args: Any, **kwargs: Any) -> Any:
-    """A user's object is made into text by Python, as the graph runs."""
+    """Trace a call that makes text. A user's object is made into text by Python, as the graph runs."""
     reached = interpreter.heap.reachable([args, kwargs])
     if is_dynamic(interpreter, reached) or any(
         interpreter.captures.place_of(x) or interpreter.heap.owns(x) for x in reached

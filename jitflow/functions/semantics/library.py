@@ -120,7 +120,10 @@ def _as_values(result: Any) -> Any:
 
 
 def _as_tensors(interpreter: Interpreter, structure: Any) -> Any:
-    """A traced Python number takes the dtype that a constant one would."""
+    """Convert the leaves of a structure to tensors.
+
+    A traced Python number takes the dtype that a constant one would.
+    """
     leaves = [leaf for leaf in nest.flatten(structure) if isinstance(leaf, Traced) and leaf.typing is not Typing.PYTHON]
 
     def convert(value: Any) -> Any:

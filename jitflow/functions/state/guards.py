@@ -68,7 +68,10 @@ class Guards:
         self._fail_if(f"{found} is not {wanted} and not _same_number({found}, {wanted})", specialises=True)
 
     def require_code(self, place: Place, function: FunctionType) -> None:
-        """A closure that is made anew for each call needs no new version, since its cells are read through it."""
+        """Guard on a function's code.
+
+        A closure that is made anew for each call needs no new version, since its cells are read through it.
+        """
         code, names = self._name(function.__code__), self._name(function.__globals__)
         self._fail_if(f"{place.variable}.__code__ is not {code} or {place.variable}.__globals__ is not {names}")
         self.require_type(place, FunctionType)

@@ -97,7 +97,7 @@ class Heap:
         return taken
 
     def restore(self, snapshot: Snapshot) -> None:
-        """An input that was first met after the snapshot was then as it came."""
+        """Go back to a snapshot. An input that was first met after the snapshot was then as it came."""
         for value, state in (self.inputs | snapshot).values():
             if isinstance(state, ArrayState):
                 value.contents, value.stale, value.aliases = state

@@ -86,7 +86,10 @@ def _plan(interpreter: Interpreter, options: Opaque, arguments: Any) -> tuple[_M
 
 @converts(prelude.row_count)
 def _row_count(_: Interpreter, mapping: _Mapping) -> Traced:
-    """The count is a tensor even where it is known, so that the loop is built once, and also for no rows."""
+    """Return the number of rows.
+
+    The count is a tensor even where it is known, so that the loop is built once, and also for no rows.
+    """
     count = checked(op("Identity", as_traced(mapping.count)), mapping.sizes_differ, _SIZES_DIFFER)
     return retyped(count, Typing.PYTHON, (0, 2**48))
 

@@ -172,7 +172,7 @@ def _solve(call: _Call) -> list[Operand]:
 
 @_lifts("MatMul")
 def _matmul(call: _Call) -> list[Operand]:
-    """With one shared operand, all the rows make a single matrix product."""
+    """Vectorise a matrix product. With one shared operand, all the rows make a single GEMM."""
     (a, is_left_mapped), (b, _) = call.inputs
     flips = call.node.attrs["transpose_a"], call.node.attrs["transpose_b"]
     if not is_left_mapped:
@@ -200,7 +200,7 @@ def _row_size(x: Traced) -> Traced:
 
 @_lifts("Reshape")
 def _reshape(call: _Call) -> list[Operand]:
-    """A size of -1 is worked out from one row, since with no rows the whole would not tell it."""
+    """Vectorise a reshape. A size of -1 is worked out from one row, since with no rows the whole would not tell it."""
     x, shape = call.inputs[0].x, cast(call.inputs[1].shared, np.int64)
     known = call.node.inputs[1].node.op == "Const" and (call.node.inputs[1].node.attrs["value"] >= 0).all()
     if not known:

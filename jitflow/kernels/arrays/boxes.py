@@ -138,7 +138,7 @@ def fill_with(call: int, handle: int, item: int) -> None:
 
 @routine
 def writable_copy(call: int, handle: int, updates: int) -> int:
-    """Like `deliver`, for a result that starts as a tensor's elements and then gets `updates`, perhaps in place."""
+    """Do as `deliver` does, for a result that starts as a tensor's elements and then gets `updates`, maybe in place."""
     x, context = Value(handle), Call(call).context
     if is_reusable(handle) and handle != updates:
         return finish(call, retain(handle)) if claim_work(context, Value(updates).size) else SUSPENDED

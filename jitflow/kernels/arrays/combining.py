@@ -242,7 +242,7 @@ def scan(element: Any, operation: str) -> Kernel:
 
     @inlined
     def scan_layers(target: int, source: int, first: int, count: int, step: int, is_exclusive: int) -> None:
-        """Layers are `abs(step)` elements long."""
+        """Scan `count` layers, each of `abs(step)` elements."""
         new, old = typed(target, element), typed(source, element)
         for index in range(first, first + abs(step)):
             new[index] = identity if is_exclusive else old[index]

@@ -73,7 +73,10 @@ def _is_transpose(address: int, width: int) -> bool:
 
 @inlined
 def _transpose_plane(address: int, target: int, source: int) -> None:
-    """Squares at the edges overlap their neighbours. Two side by side use all of each cache line that they read."""
+    """Transpose a plane in squares.
+
+    Squares at the edges overlap their neighbours. Two side by side use all of each cache line that they read.
+    """
     plane = _Plane(address)
     rows, columns, target_step, source_step = plane.rows, plane.columns, plane.target_row_step, plane.source_step
     for first_column in range(0, columns, _STRIP):
@@ -121,7 +124,7 @@ def _take_axis(address: int, axis: int) -> tuple[int, int, int]:
 
 @inlined
 def _has_runs(address: int) -> bool:
-    """Whether the elements along the innermost axis lie together on both sides."""
+    """Return whether the elements along the innermost axis lie together on both sides."""
     box = Box(address)
     return box.rank > 0 and box.source_steps[box.rank - 1] == box.target_steps[box.rank - 1] == box.width
 
@@ -198,7 +201,7 @@ def _copy_share(address: int, task: int, worker: int) -> None:
 
 @inlined
 def _axis_to_share(address: int, threads: int) -> int:
-    """The outermost axis that divides evenly enough among the threads, or else the longest."""
+    """Return the outermost axis that divides evenly enough among the threads, or else the longest."""
     box, longest = Box(address), 0
     for axis in range(box.rank):
         if box.counts[axis] >= 4 * threads or box.counts[axis] % threads == 0:
@@ -231,7 +234,7 @@ def _copy(context: int, address: int) -> None:
 
 
 def copier() -> Callable[[int, int], None]:
-    """Makes the unit, which takes a context and a box."""
+    """Make the unit, which takes a context and a box."""
     from jitflow.codegen.shuffles import teach_transpose
 
     teach_transpose(_transpose_square, _SIDE)

@@ -50,7 +50,7 @@ def dynamic_update(call: int) -> int:
 
 @inlined
 def _row_number(call: int, first_index: int, wraps: int) -> int:
-    """In the first input, from the inputs that are indices; -1 if they name no row."""
+    """Return the row of the first input that the index inputs name, or -1 if they are out of range."""
     source, count, row = Value(input_of(call, 0)), Call(call).input_count - first_index, 0
     if source.rank < count:
         return -1

@@ -152,7 +152,10 @@ def gather_nd(call: int) -> int:
 def where(element: Any) -> Callable[[int], int]:
     @inlined
     def list_places(target: int, source: int, size: int, count: int) -> None:
-        """Each place is written, and kept only if it is wanted: a branch on the data would often be mispredicted."""
+        """List the positions of the true elements.
+
+        Each place is written, and kept only if it is wanted: a branch on the data would often be mispredicted.
+        """
         found, place = 0, 0
         while found < count and place < size:
             # A run no longer than the room that is left needs no check within it.

@@ -72,7 +72,7 @@ def dynamic_stitch(call: int) -> int:
 
 @inlined
 def _deal_rows(call: int, counts: int) -> int:
-    """`counts` is a word of zero for each output."""
+    """Copy each row to the output that it belongs to. `counts` is a word of zero for each output."""
     data, ids, outputs, dims = input_of(call, 0), input_of(call, 1), words(Call(call).outputs), stack_words(MOST_RANK)
     x, sizes = Value(data), words(counts)
     for row in range(Value(ids).size):

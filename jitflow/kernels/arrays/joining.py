@@ -57,7 +57,10 @@ def _join(call: int, parts: int, count: int, axis: int, rank: int, dims: int) ->
 
 @inlined
 def _can_grow(handle: int, axis: int, size: int) -> bool:
-    """Whether a tensor's block has room for `size` elements. Blocks grow by a ratio, so appending takes linear time."""
+    """Return whether a tensor's block has room for `size` elements.
+
+    Blocks grow by a ratio, so appending takes linear time.
+    """
     value = Value(handle)
     if not is_reusable(handle) or span(handle, 0, axis) != 1:
         return False

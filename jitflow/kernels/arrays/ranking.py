@@ -47,7 +47,7 @@ class _Ranking(Struct):
 
 
 def top_k(element: Any) -> Callable[[int], int]:
-    """The best `k` so far are a heap in the outputs' own rows, with the worst at its root."""
+    """Build the TopK kernel. The best `k` so far are a heap in the outputs' own rows, with the worst at its root."""
     width = np.dtype(element).itemsize
 
     @inlined

@@ -122,7 +122,7 @@ def reverse_sequence(call: int) -> int:
 
 @routine
 def roll(call: int) -> int:
-    """Each rolled axis has two parts, so there is a box for each choice of parts."""
+    """Roll a tensor. Each rolled axis has two parts, so there is a box for each choice of parts."""
     handle, shifts, axes = input_of(call, 0), input_of(call, 1), input_of(call, 2)
     x, amounts, steps, rolled = Value(handle), words(stack_words(MOST_RANK)), stack_words(MOST_RANK), 0
     if not 0 < x.rank <= MOST_RANK or not x.size or Value(axes).rank > 1 or not same_shape(shifts, axes):

@@ -201,7 +201,7 @@ def _aim_ahead(product: Product, strip: Strip, rows: int, done: int, to_next: in
 
 @inlined
 def _columns_to_next(product: Product, column_block: int, worker: int) -> int:
-    """In bytes, to the block that this thread is likely to take next; see `parallel_for`."""
+    """Return the distance in bytes to the block that this thread is likely to take next; see `parallel_for`."""
     following = (column_block + (-1 if worker else 1)) % product.column_blocks
     return (following - column_block) * product.block_width
 
@@ -253,7 +253,7 @@ def _multiply_rows(address: int, strip_address: int, a: int, first_row: int, row
 
 @routine
 def _multiply_gathered(address: int, strip_address: int) -> None:
-    """Copies a strip of a transposed `a` first, since its lines would keep evicting each other."""
+    """Copy a strip of a transposed `a` and then multiply it, since its lines would keep evicting each other."""
     product, strip, gathered = Product(address), Strip(strip_address), stack_words(_GATHERED_WORDS)
     source = strip.a_rows[0]
     for index in range(strip.depth):

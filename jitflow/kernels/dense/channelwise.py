@@ -55,7 +55,7 @@ class Job(Struct):
 
 @routine
 def _slide(call: int, geometry: int, weights: int, shift: int, centre: int) -> int:
-    """Gives the call its first output, from its first input."""
+    """Slide the window over the call's first input, and give the result as its first output."""
     context, image = Call(call).context, Value(input_of(call, 0))
     down, across, channels = down_of(geometry), across_of(geometry), Geometry(geometry).channels
     reads = output_pixels(geometry) * (min(down.window, down.size) * min(across.window, across.size) + 2)
@@ -122,7 +122,7 @@ def pool(call: int) -> int:
 
 @routine
 def depthwise(call: int) -> int:
-    """For one output to a channel."""
+    """Convolve depthwise, with one output to a channel."""
     weights, geometry = Value(input_of(call, 1)), on_stack(Geometry)
     if weights.rank != 4 or weights.dims[3] != 1 or not _measure(call, geometry, weights.dims[0], weights.dims[1]):
         return DECLINED

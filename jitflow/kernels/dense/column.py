@@ -22,7 +22,7 @@ def suits(product: Product) -> bool:
 
 @inlined
 def multiply_by_column(product: Product) -> int:
-    """Returns a kernel's status."""
+    """Multiply a matrix by a column, and return a kernel's status."""
     work = nanoseconds_for(product.rows, product.depth * product.segments, 2 * product.itemsize)
     parallel_for(product.context, address_of(_multiply_part), address_of(product), _PARTS, work)
     return SUSPENDED if is_stopping(product.context) else DONE
@@ -30,7 +30,10 @@ def multiply_by_column(product: Product) -> int:
 
 @routine
 def _multiply_part(address: int, part: int, worker: int) -> None:
-    """The filter takes the place of a's one row, and the patches along a line those of b's columns."""
+    """Compute a part of a convolution with one filter.
+
+    The filter takes the place of a's one row, and the patches along a line those of b's columns.
+    """
     product, strip, loops = Product(address), Strip(on_stack(Strip)), Loops(Product(address).loops)
     strip.a_rows[0], strip.b_panel_step, strip.operands = product.b, product.row_step, product.operands
     strip.rows, strip.row, strip.c_step, strip.is_last, strip.ahead, strip.ahead_step = 1, 0, 0, 1, 0, 0

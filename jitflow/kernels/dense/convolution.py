@@ -245,7 +245,10 @@ def filter_gradient(call: int) -> int:
 
 
 def input_gradient(dtype: str) -> Callable[[int], int]:
-    """A product gives each patch's gradient, and then each line of the image collects those that overlap it."""
+    """Build the kernel of the gradient for the input.
+
+    A product gives each patch's gradient, and then each line of the image collects those that overlap it.
+    """
     element = np.dtype(dtype).type
 
     @routine

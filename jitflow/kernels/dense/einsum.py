@@ -50,7 +50,7 @@ def _read_sizes(call: int, operand: Operand, sizes: int) -> bool:
 
 @routine
 def _reordered(call: int, handle: int, order: int) -> int:
-    """A reference to a tensor with its axes in this order, or 0."""
+    """Return a reference to a tensor with its axes in this order, or 0."""
     context, value, dims = Call(call).context, Value(handle), stack_words(MOST_RANK)
     box, moved = begin_reading(on_stack(Box), handle), False
     for place in range(value.rank):

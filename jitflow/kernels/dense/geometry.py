@@ -44,7 +44,7 @@ def across_of(geometry: int) -> Axis:
 
 @routine
 def measure(geometry: int, movement: int, dims: int, itemsize: int, window_height: int, window_width: int) -> bool:
-    """Fills in a Geometry for images whose four sizes are at `dims`. False if they, or the result, would be empty."""
+    """Fill in a Geometry for images whose four sizes are at `dims`. Return False if they or the result are empty."""
     whole, sizes = Geometry(geometry), words(dims)
     whole.images, whole.channels, whole.itemsize = sizes[0], sizes[3], itemsize
     if not (0 < whole.images <= LARGEST and 0 < whole.channels <= LARGEST):
@@ -82,7 +82,7 @@ def is_padded(geometry: int) -> bool:
 
 @inlined
 def output_pixels(geometry: int) -> float:
-    """A float, since it may be more than any memory holds."""
+    """Return the number of output pixels as a float, since it may be more than any memory holds."""
     return float(Geometry(geometry).images) * down_of(geometry).places * across_of(geometry).places
 
 
@@ -101,7 +101,7 @@ def new_output(context: int, geometry: int, dtype: int, channels: int) -> int:
 
 @inlined
 def taps_within(axis: Axis, place: int) -> tuple[int, int, int]:
-    """At one place of the window: the first tap that meets the image, how many do, and the first pixel met."""
+    """Return, at one place of the window, the first tap that meets the image, how many do, and the first pixel met."""
     start = place * axis.stride - axis.before
     first, end = 0, axis.window
     if axis.dilation == 1:  # which needs no division

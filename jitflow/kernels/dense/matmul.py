@@ -40,14 +40,14 @@ class Params(Struct):
 
 @inlined
 def _size(handle: int, from_end: int) -> int:
-    """The size of an axis, counted from 1 at the end. Missing axes have size 1."""
+    """Return the size of an axis, counted from 1 at the end. Missing axes have size 1."""
     value = Value(handle)
     return value.dims[value.rank - from_end] if from_end <= value.rank else 1
 
 
 @inlined
 def _result_rank(call: int, dims: int) -> int:
-    """Fills in the result's sizes. Returns 0 if the operands do not fit each other."""
+    """Fill in the result's sizes and return its rank, or 0 if the operands do not fit each other."""
     params, a, b = Params(Call(call).params), input_of(call, 0), input_of(call, 1)
     rank = max(Value(a).rank, Value(b).rank)
     if min(Value(a).rank, Value(b).rank) < (2 if params.broadcasts else max(rank, 2)) or rank > params.most_axes:
@@ -65,7 +65,7 @@ def _result_rank(call: int, dims: int) -> int:
 
 @routine
 def _item_offset(operand: int, result: int, item: int) -> int:
-    """Where, in bytes, the operand's matrix for one item of the result begins."""
+    """Return the byte offset of the operand's matrix for one item of the result."""
     offset, step = 0, _size(operand, 1) * _size(operand, 2) * Value(operand).itemsize
     for from_end in range(3, Value(operand).rank + 1):
         item, index = divmod(item, _size(result, from_end))

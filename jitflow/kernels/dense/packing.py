@@ -18,7 +18,7 @@ _SEEN, _PACKED, _PACKED_TRANSPOSED, WINOGRAD = 1, 2, 3, 4  # what a value may ha
 
 @inlined
 def panel_step(depth: int) -> int:
-    """An odd number of lines, so that neighbouring panels fall in different sets of the cache."""
+    """Return the stride of panels: an odd number of lines, so that neighbours fall in different cache sets."""
     return (((depth + PACKED_DEPTH_MULTIPLE - 1) & -PACKED_DEPTH_MULTIPLE) + 1) * PANEL_BYTES
 
 
@@ -48,7 +48,7 @@ def pack(address: int, target: int, source: int, width: int, depth: int) -> None
 
 @routine
 def kept_packing(address: int) -> int:
-    """A reference to all of b, packed, or 0. A value is packed when it is used for the second time unchanged.
+    """Return a reference to all of b, packed, or 0. A value is packed when it is used for the second time unchanged.
 
     One that is used both plain and transposed stays packed in one way.
     """

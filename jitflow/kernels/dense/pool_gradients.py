@@ -116,7 +116,10 @@ def _is_pooled(gradient: Value, geometry: int) -> bool:
 
 @routine
 def pool_gradient(call: int) -> int:
-    """The inputs are the images, their maxima and the gradient; or for an average, the images' sizes and it."""
+    """Compute a pooling's gradient.
+
+    The inputs are the images, their maxima and the gradient; or for an average, the images' sizes and it.
+    """
     context, params, job = Call(call).context, Params(Call(call).params), _Job(on_stack(_Job))
     first, gradient = Value(input_of(call, 0)), Value(input_of(call, Call(call).input_count - 1))
     geometry, dims = on_stack(Geometry), stack_words(MOST_RANK)

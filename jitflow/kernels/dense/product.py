@@ -108,7 +108,7 @@ def new_product(room: int, context: int, loops: int, itemsize: int) -> Product:
 def set_matrices(
     product: Product, a: int, b: int, c: int, rows: int, depth: int, columns: int, flip_a: int, flip_b: int
 ) -> None:
-    """For values that hold dense matrices."""
+    """Describe a GEMM of values that hold dense matrices."""
     itemsize = product.itemsize
     product.a, product.b, product.c = Value(a).data, Value(b).data, Value(c).data
     product.rows = product.line_length = rows
@@ -120,13 +120,13 @@ def set_matrices(
 
 @inlined
 def nanoseconds_for(rows: int, depth: int, width: int) -> int:
-    """Reading b takes about as long as multiplying two rows by it."""
+    """Estimate the time of a GEMM. Reading b takes about as long as multiplying two rows by it."""
     return int(min((rows + 2.0) * depth * width / 200, 1e18))
 
 
 @inlined
 def multiply(product: Product) -> int:
-    """Returns a kernel's status."""
+    """Run a GEMM, and return a kernel's status."""
     loops = Loops(product.loops)
     return call_address(Narrow(address_of(loops.narrow)).multiply or loops.multiply_in_blocks, address_of(product))
 

@@ -43,7 +43,10 @@ def select_system(node: Node) -> Choice | None:
 
 @routine
 def solve_each(call: int) -> int:
-    """The last input gives the result's shape: it is the right-hand side, or else the matrix."""
+    """Solve each system of a batch.
+
+    The last input gives the result's shape: it is the right-hand side, or else the matrix.
+    """
     context, params = Call(call).context, Params(Call(call).params)
     matrix, last = input_of(call, 0), input_of(call, Call(call).input_count - 1)
     rank = Value(matrix).rank
@@ -66,7 +69,7 @@ def solve_each(call: int) -> int:
 
 @routine
 def _solve_one(call: int, a: int, result: int, item: int, rows: int, columns: int) -> bool:
-    """`a` has room for the matrix and then the right-hand side, which becomes the solution."""
+    """Solve one system. `a` has room for the matrix and then the right-hand side, which becomes the solution."""
     params, b = Params(Call(call).params), a + rows * rows * WORD
     task, matrix, side = params.task, typed(a, np.float64), typed(b, np.float64)
     largest = _read(input_of(call, 0), item, rows, rows, params.adjoint, a)
@@ -91,7 +94,7 @@ def _solve_one(call: int, a: int, result: int, item: int, rows: int, columns: in
 
 @routine
 def _read(tensor: int, item: int, rows: int, columns: int, is_transposed: int, target: int) -> float:
-    """Returns the largest magnitude, or infinity if an element is not finite."""
+    """Copy a matrix to `target`, and return its largest magnitude, or infinity if an element is not finite."""
     value, largest = Value(tensor), 0.0
     for row in range(rows):
         for column in range(columns):
@@ -150,7 +153,7 @@ def _substitute(a: int, b: int, rows: int, columns: int, is_lower: bool) -> None
 
 @routine
 def _factorise(a: int, rows: int, least_pivot: float) -> bool:
-    """In place, from the lower triangle. False unless it is clearly positive definite."""
+    """Factorise in place, from the lower triangle. Return False unless the matrix is clearly positive definite."""
     matrix = typed(a, np.float64)
     for row in range(rows):
         for column in range(row + 1):

@@ -83,7 +83,7 @@ def suits(geometry: int, weights: int) -> bool:
 
 @inlined
 def _widths(job: Job) -> tuple[int, int]:
-    """The bytes in a pixel of the image, and of the result."""
+    """Return the bytes in a pixel of the image, and of the result."""
     weights, itemsize = Value(job.weights), Value(job.image).itemsize
     return weights.dims[2] * itemsize, weights.dims[3] * itemsize
 
@@ -98,27 +98,31 @@ def _weights_layout(job: Job) -> tuple[int, int, int]:
 
 @inlined
 def _filter_steps(job: Job) -> tuple[int, int]:
-    """From panel to panel, and from position to position."""
+    """Return the strides from panel to panel, and from position to position."""
     step = panel_step(Value(job.weights).dims[2])
     return step, step * ceil_div(_widths(job)[1], PANEL_BYTES)
 
 
 @inlined
 def _plane_bytes(job: Job, width: int) -> int:
-    """The room for one position of a block's tiles: an odd number of lines, so that positions share no cache set."""
+    """Return the room for one position of a block's tiles: an odd number of lines, so that no two share a cache set."""
     return (ceil_div(job.block_tiles * width, PANEL_BYTES) | 1) * PANEL_BYTES
 
 
 @inlined
 def _worker_bytes(job: Job) -> int:
-    """16 planes before the products and one of zeros, 16 after and one for what lies past the result, and the Tiles."""
+    """Return the size of a worker's scratch space.
+
+    It has 16 planes before the products and one of zeros, 16 after and one for what lies past the result, and the
+    Tiles.
+    """
     planes = (_POSITIONS + 1) * (_plane_bytes(job, _widths(job)[0]) + _plane_bytes(job, job.block_width))
     return planes + _plane_bytes(job, size_of(Tile))
 
 
 @routine
 def convolve(address: int) -> int:
-    """Fills in the job's result, and returns a kernel's status."""
+    """Fill in the job's result, and return a kernel's status."""
     job = Job(address)
     context, threads, (depth, width) = job.context, Context(job.context).threads, _widths(job)
     down, across = down_of(job.geometry), across_of(job.geometry)
@@ -142,7 +146,7 @@ def convolve(address: int) -> int:
 
 @routine
 def _transformed_filter(address: int) -> int:
-    """A reference to 16 packed matrices and the row of least outputs, or 0."""
+    """Return a reference to 16 packed matrices and the row of least outputs, or 0."""
     job, patch = Job(address), Patch(on_stack(Patch))
     weights, stamp, width = Value(job.weights), stamp_of(job.weights, WINOGRAD), _widths(job)[1]
     made = find_derived(job.weights, stamp)
@@ -260,7 +264,7 @@ def _sum_plainly(address: int, patch_address: int, square: int, results: int) ->
 
 @inlined
 def _place_of(job: Job, tile: int) -> tuple[int, int, int]:
-    """The image, line and column of a tile's first pixel."""
+    """Return the image, line and column of a tile's first pixel."""
     line, column = divmod(tile, ceil_div(across_of(job.geometry).places, 2))
     image, line = divmod(line, ceil_div(down_of(job.geometry).places, 2))
     return image, 2 * line, 2 * column

@@ -43,7 +43,7 @@ def _values_of(call: int, column: int) -> int:
 
 @routine
 def _batch_size(call: int) -> int:
-    """-1 unless all the columns are matrices with one number of rows."""
+    """Return the number of rows, or -1 unless all the columns are matrices with that many."""
     options, batch = Crossing(Call(call).params), -1
     for column in range(options.column_count):
         values, rows = _values_of(call, column), -1
@@ -78,7 +78,10 @@ def _enter_row(call: int, row: int, starts: int, ends: int) -> int:
 
 @routine
 def _write_row(call: int, starts: int, ends: int, target: int) -> None:
-    """Each column multiplies the hashes so far, which are spread out from the back so that none is overwritten."""
+    """Write the crosses of one row.
+
+    Each column multiplies the hashes so far, which are spread out from the back so that none is overwritten.
+    """
     options, hashes, count = Crossing(Call(call).params), typed(target, np.uint64), 1
     hashes[0] = np.uint64(options.seed)
     for column in range(options.column_count):

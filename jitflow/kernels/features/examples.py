@@ -94,7 +94,7 @@ def _new_values(context: int, kind: int, rank: int, dims: int) -> int:
 
 @routine
 def _read_sparse(call: int, found: int, number: int) -> int:
-    """Gives the indices and the shape, and returns the values or 0."""
+    """Give the indices and the shape as outputs, and return the values or 0."""
     context, examples, kind = Call(call).context, Value(input_of(call, 0)), _feature(call, number).kind
     rank, total, widest = examples.rank + 1, stack_words(1), 0
     words(total)[0] = 0

@@ -38,7 +38,7 @@ def _hash_text(text: int, length: int) -> Any:
 
 @routine
 def _find_slot(index: int, keys: int, key: int, length: int) -> int:
-    """The slot that holds a key, or the free one where it belongs."""
+    """Return the slot that holds a key, or the free one where it belongs."""
     slots, last = typed(Value(index).data, np.int32), Value(index).size // _SLOT_BYTES - 1
     is_text = Value(keys).itemsize == 0
     slot = np.int64(_mix(_hash_text(key, length) if is_text else _mix(_GOLDEN_RATIO, key), 0)) & last
@@ -55,7 +55,7 @@ def _find_slot(index: int, keys: int, key: int, length: int) -> int:
 
 @inlined
 def place_of_text(index: int, keys: int, text: int, length: int) -> int:
-    """-1 if it is not among the keys."""
+    """Return the position of a text among the keys, or -1."""
     return typed(Value(index).data, np.int32)[_find_slot(index, keys, text, length)] - 1
 
 
@@ -68,7 +68,7 @@ def _slot_of_element(index: int, keys: int, tensor: int, place: int) -> int:
 
 @inlined
 def place_of_element(index: int, keys: int, tensor: int, place: int) -> int:
-    """Like `place_of_text`, for an element of a tensor of the keys' dtype."""
+    """Return the position among the keys of an element of a tensor of their dtype, or -1."""
     return typed(Value(index).data, np.int32)[_slot_of_element(index, keys, tensor, place)] - 1
 
 
@@ -79,7 +79,7 @@ def add_to_index(index: int, keys: int, place: int) -> None:
 
 @routine
 def new_index(context: int, keys: int) -> int:
-    """0 if memory has run out. Of equal keys, the last is found."""
+    """Return a hash index of the keys, or 0 if memory has run out. Of equal keys, the last is found."""
     count = Value(keys).size
     index = new_zeroed_buffer(context, 2 * _SLOT_BYTES << bit_length(count)) if count < INT32_LIMIT - 1 else 0
     if index:

@@ -21,7 +21,10 @@ _INDEX_TAG = 0x54
 
 @routine
 def _has_entries(table: int) -> bool:
-    """Once this is true, the keys and values last as long as the table, unchanged."""
+    """Return whether the table has been filled.
+
+    Once this is true, the keys and values last as long as the table, unchanged.
+    """
     if kind_of(table) != REFERENCE or not try_lock(table):
         return False
     is_filled = Container(table).count == TABLE_ITEMS

@@ -86,7 +86,7 @@ def count_in_rows(context: int, indices: int, rows: int) -> int:
 
 @routine
 def _fill_rows(call: int, counts: int, rows: int) -> None:
-    """`counts` becomes the next free place in each row."""
+    """Write the entries to their rows. `counts` becomes the next free place in each row."""
     indices, values, outputs = input_of(call, 0), input_of(call, 1), words(Call(call).outputs)
     stride, itemsize, places = Value(indices).dims[1] * WORD, Value(values).itemsize, words(counts)
     new_indices, new_values, place = Value(outputs[0]).data, Value(outputs[1]).data, 0

@@ -17,7 +17,7 @@ BYTES_LIST, FLOAT_LIST, INT64_LIST = 0x0A, 0x12, 0x1A
 
 @inlined
 def _varint(at: int, end: int) -> tuple[int, int]:
-    """The number and the address after it, which is 0 if it is cut short or too long."""
+    """Return the number and the address after it, which is 0 if it is cut short or too long."""
     number = shift = 0
     while at < end and shift < 64:
         byte = byte_at(at)
@@ -30,7 +30,7 @@ def _varint(at: int, end: int) -> tuple[int, int]:
 
 @routine
 def _field(at: int, end: int, tag: int) -> tuple[int, int]:
-    """Where the content of the field at `at` starts and ends; zeros unless it has this tag and fits."""
+    """Return where the content of the field at `at` starts and ends, or zeros unless it has this tag and fits."""
     if at >= end or byte_at(at) != tag:
         return 0, 0
     length, start = _varint(at + 1, end)
@@ -58,7 +58,10 @@ def locate_features(at: int, end: int, index: int, keys: int, found: int) -> boo
 
 @routine
 def read_feature(at: int, end: int, kind: int, target: int) -> int:
-    """The number of values in a Feature, or -1. They are written to `target` unless it is 0, strings as spans."""
+    """Return the number of values in a Feature, or -1.
+
+    They are written to `target` unless it is 0, strings as spans.
+    """
     if at == end:
         return 0
     at, list_end = _field(at, end, kind)

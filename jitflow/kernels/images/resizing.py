@@ -53,7 +53,7 @@ def _centre(call: int, size: int, new_size: int, index: int) -> Any:
 
 @routine
 def _neighbours(job: Job, image: int, axis: int, index: int) -> tuple[int, int, Any]:
-    """The pixels on either side of an output pixel's place along an axis, and how far it lies from the first."""
+    """Return the pixels on either side of an output pixel's place along an axis, and how far it lies from the first."""
     call = job.call
     size, new_size = Value(input_of(call, 0)).dims[axis], Value(job.result).dims[axis]
     last = np.float32(size - 1)
@@ -115,7 +115,7 @@ def _resample(call: int, dtype: int, itemsize: int, task: int) -> int:
 
 @inlined
 def _rows_of(job: Job, task: int) -> tuple[int, int]:
-    """A task's share of the rows of all the result's images."""
+    """Return a task's share of the rows of all the result's images."""
     rows = Value(job.result).dims[0] * Value(job.result).dims[1]
     return rows * task // job.tasks, rows * (task + 1) // job.tasks
 
@@ -134,7 +134,10 @@ def _fill(target: int, value: float, length: int) -> None:
 
 
 def bilinear(element: type[np.generic]) -> Callable[[int], int]:
-    """Input rows are stretched to the new width, and kept while output rows are blended from them."""
+    """Build the bilinear kernel.
+
+    Input rows are stretched to the new width, and kept while output rows are blended from them.
+    """
 
     @inlined
     def stretch_pixels(target: int, source: int, columns: int, width: int, channels: int) -> None:

@@ -108,7 +108,7 @@ def _keep_unless_covered(corners: Any, kept: int, room: int, count: int, thresho
 
 @routine
 def _choose(search: Search) -> int:
-    """Returns how many boxes it chose. That is too few if the run is stopping."""
+    """Choose the boxes, and return how many. That is too few if the run is stopping."""
     kept, heap = search.room + search.most * WORD, search.room + (1 + _SIDES) * search.most * WORD
     scores, left, count = typed(search.scores, np.float32), 0, 0
     for box in range(search.size):
@@ -140,7 +140,10 @@ def _are_plain(call: int) -> bool:
 
 @routine
 def _give_results(call: int, chosen: int, count: int) -> int:
-    """The outputs are the indices; then, with three, the scores; and, with two or three, the count."""
+    """Give the chosen boxes as outputs.
+
+    The outputs are the indices; then, with three, the scores; and, with two or three, the count.
+    """
     context, outputs = Call(call).context, Call(call).output_count
     length = integer_at(input_of(call, _MOST), 0) if SuppressionParams(Call(call).params).pads else count
     indices, scores = give(call, 0, new_small_rank(context, INT32, 4, 1, length, 0, 0)), 0

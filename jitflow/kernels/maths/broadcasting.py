@@ -50,7 +50,10 @@ class _Walk(Struct):
 
 @routine
 def run_on_arrays(call: int, span: int) -> int:
-    """Small operands, each of which has one element or all of them, take a single span."""
+    """Run an elementwise kernel on its operands.
+
+    Small operands, each of which has one element or all of them, take a single span.
+    """
     frame, params = Call(call), SpanParams(Call(call).params)
     model = Value(input_of(call, 0))
     for index in range(1, frame.input_count):
@@ -145,7 +148,7 @@ def _fits_layout(call: int) -> bool:
 
 @inlined
 def _broadcast_shape(call: int, dims: int, varying: int) -> int:
-    """Returns the rank, or -1 if the shapes clash or have too many axes.
+    """Fill in the broadcast shape and return its rank, or -1 if the shapes clash or have too many axes.
 
     For each axis, `varying` gets a bit for each operand that does not repeat along it.
     """
@@ -171,7 +174,10 @@ def _broadcast_shape(call: int, dims: int, varying: int) -> int:
 
 @inlined
 def _find_strides(address: int, varying: int) -> None:
-    """Neighbouring axes along which the same operands repeat become one. At least two axes are left."""
+    """Work out each operand's strides.
+
+    Neighbouring axes along which the same operands repeat become one. At least two axes are left.
+    """
     walk = _Walk(address)
     call, result = walk.call, Value(walk.result)
     walk.dims[0] = walk.dims[1] = 1

@@ -28,7 +28,7 @@ def take_part(call: int) -> int:
 
 @routine
 def join_parts(call: int) -> int:
-    """The parts must have one shape, unless one is a scalar."""
+    """Join real and imaginary parts. The parts must have one shape, unless one is a scalar."""
     first, second = input_of(call, 0), input_of(call, 1)
     x, y = Value(first), Value(second)
     if x.rank and y.rank and (x.rank != y.rank or not same_dims(first, 0, second, 0, x.rank)):

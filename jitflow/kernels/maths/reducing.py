@@ -46,13 +46,16 @@ class _Pass(Struct):
 
 @inlined
 def fixed_task_count(nanoseconds: int) -> int:
-    """One, or an even number. It ignores the number of threads, which therefore cannot change how sums round."""
+    """Return the number of tasks, which is 1 or even.
+
+    It ignores the number of threads, which therefore cannot change how sums round.
+    """
     return max(1, min(2 * nanoseconds // LEAST_WORK_TO_SHARE, _MOST_TASKS) & -2)
 
 
 @inlined
 def _reduced_axes(call: int, rank: int) -> int:
-    """A bit for each, or -1 if they are invalid."""
+    """Return a bit for each reduced axis, or -1 if they are invalid."""
     rule, everything = Params(Call(call).params).axes, (1 << rank) - 1
     if rule == ALL_AXES:
         return everything
@@ -122,7 +125,10 @@ def _reduce(call: int, axes: int, count: int, divisor: int, result: int) -> bool
 
 @inlined
 def _run_pass(context: int, address: int, later_pass: int) -> bool:
-    """How the work is split depends on the sizes alone, so rounding does not change with the number of threads."""
+    """Run one pass of a reduction.
+
+    How the work is split depends on the sizes alone, so rounding does not change with the number of threads.
+    """
     job = _Pass(address)
     work = job.outer * job.length * job.inner * job.itemsize // _BYTES_PER_NANOSECOND
     tasks = fixed_task_count(work)

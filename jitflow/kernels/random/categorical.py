@@ -26,7 +26,7 @@ class MultinomialParams(Struct):
 
 @inlined
 def _uniform(source: Source, number: int) -> float:
-    """A block gives two numbers."""
+    """Return a uniform number from the stream. A block gives two numbers."""
     a, b, c, d = block_at(source, number // 2)
     return fraction(c, d) if number % 2 else fraction(a, b)
 

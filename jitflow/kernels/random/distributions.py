@@ -82,7 +82,10 @@ def _fill_reals(source: Source, result: Value, distribution: int) -> None:
 
 @inlined
 def _fill_integers(source: Source, handle: int, least: int, count: int) -> None:
-    """`count` is the number of values to choose from, as an unsigned word, or 0 for all."""
+    """Fill a tensor with uniform integers.
+
+    `count` is the number of values to choose from, as an unsigned word, or 0 for all.
+    """
     size, width = Value(handle).size, 16 // Value(handle).itemsize
     for first in range(0, size, width):
         a, b, c, d = block_at(source, first // width)

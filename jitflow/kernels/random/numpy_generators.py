@@ -31,7 +31,10 @@ class GeneratorParams(Struct):
 
 @routine
 def draw_from_generator(call: int) -> int:
-    """The inputs are the address of a `bitgen_t`, or 0; the result's shape; and two scalar parameters."""
+    """Draw from a NumPy generator.
+
+    The inputs are the address of a `bitgen_t`, or 0; the result's shape; and two scalar parameters.
+    """
     params, state, dims = GeneratorParams(Call(call).params), integer_at(input_of(call, 0), 0), stack_words(MOST_RANK)
     rank, form = read_sizes(input_of(call, 1), dims), params.form
     if not state or rank < 0 or Value(input_of(call, 2)).rank or Value(input_of(call, 3)).rank:

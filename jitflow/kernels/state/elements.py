@@ -177,7 +177,7 @@ def slot_at(sequence: int, indices: int, place: int) -> int:
 
 @inlined
 def _common_model(sequence: int, indices: int, count: int) -> int:
-    """An item with the one shape that the named elements have; 0 if there is none, or one is not there to read."""
+    """Return an item with the one shape that the named elements have, or 0 if there is none or one cannot be read."""
     model = 0
     for place in range(count):
         if indices and not is_below(integer_at(indices, place), length_of(sequence)):

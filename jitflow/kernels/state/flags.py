@@ -16,7 +16,10 @@ from jitflow.native.values import Value, new_scalar
 
 @routine
 def is_clear(call: int) -> int:
-    """The first input is the address of a word, which the conversion of a function vouches for."""
+    """Give whether a flag is clear.
+
+    The first input is the address of a word, which the conversion of a function vouches for.
+    """
     result = new_scalar(Call(call).context, BOOL, 1)
     if result:
         typed(Value(result).data, np.uint8)[0] = atomic_load(integer_at(input_of(call, 0), 0)) == 0

@@ -219,7 +219,7 @@ def write(call: int, array: int) -> int:
 
 @inlined
 def _is_ascending(indices: int) -> bool:
-    """Then no index is repeated, which would need more checks."""
+    """Return whether the indices ascend. Then none is repeated, which would need more checks."""
     result = Value(indices).rank == 1
     for place in range(1, Value(indices).size):
         result &= integer_at(indices, place - 1) < integer_at(indices, place)
@@ -252,7 +252,10 @@ def scatter(call: int, array: int) -> int:
 
 @inlined
 def _can_gather(array: int, indices: int) -> bool:
-    """Zeros may stand for an element of known shape, but where reading does not clear, they would have to be kept."""
+    """Return whether native code can gather these elements.
+
+    Zeros may stand for an element of known shape, but where reading does not clear, they would have to be kept.
+    """
     clears = tags_of(array).options & CLEARS != 0
     is_valid = _is_ascending(indices) if clears else Value(indices).rank == 1
     for place in range(Value(indices).size):

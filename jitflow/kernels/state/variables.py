@@ -57,7 +57,7 @@ def _make_writable(context: int, cell: int) -> bool:
 
 @inlined
 def _end_update(call: int, has_succeeded: bool) -> int:
-    """An op on a ref variable gives the variable as its output."""
+    """End an update of a variable. An op on a ref variable gives the variable as its output."""
     if has_succeeded and Call(call).output_count:
         give(call, 0, retain(input_of(call, 0)))
     return DONE if has_succeeded else DECLINED

@@ -73,7 +73,7 @@ def add_lists(call: int) -> int:
 
 @routine
 def zeros_like_list(call: int) -> int:
-    """Elements of one shape share their zeros."""
+    """Give a list of zeros. Elements of one shape share their zeros."""
     context, tensors, zeros = Call(call).context, input_of(call, 0), 0
     if kind_of(tensors) != TENSOR_LIST:
         return DECLINED

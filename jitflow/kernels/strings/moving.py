@@ -24,7 +24,7 @@ def _converted_tensor(context: int, tensor: int) -> int:
 
 @routine
 def _converted(context: int, value: int) -> int:
-    """A new reference to a value with spans for its strings or strings for its spans; 0 if memory has run out."""
+    """Return a new reference to a value with spans for its strings or strings for its spans, or 0 if out of memory."""
     if kind_of(value) != TENSOR_LIST or tags_of(value).dtype != STRING:
         return _converted_tensor(context, value) if Value(value).dtype == STRING else retain(value)
     converted = copy_sequence(context, value)

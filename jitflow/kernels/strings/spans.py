@@ -53,7 +53,7 @@ def same_bytes(a: int, b: int, length: int) -> bool:
 
 @inlined
 def set_span(spans: int, index: int, text: int, length: int) -> None:
-    """`spans` is the address of the first."""
+    """Set one span, where `spans` is the address of the first."""
     words(spans)[2 * index], words(spans)[2 * index + 1] = text, length
 
 
@@ -69,7 +69,10 @@ def new_spans(context: int, count: int) -> int:
 
 @routine
 def new_strings(context: int, rank: int, dims: int, length: int) -> int:
-    """A string tensor with room for `length` bytes of text, or 0. The caller ends each string with `end_string`."""
+    """Return a string tensor with room for `length` bytes of text, or 0.
+
+    The caller ends each string with `end_string`.
+    """
     size = count_elements(rank, dims)
     if size < 0 or not 0 <= length <= LARGEST_BLOCK - (size + 1) * WORD:
         return 0
@@ -102,7 +105,7 @@ def end_string(strings: int, index: int, end: int) -> None:
 
 @routine
 def to_spans(context: int, strings: int) -> int:
-    """A tensor of the same shape, valid while `strings` is held; or 0."""
+    """Return a tensor of the same shape, valid while `strings` is held; or 0."""
     spans = new_like(context, strings, STRING, SPAN_BYTES)
     if spans:
         data, target = Value(strings).data, Value(spans).data
@@ -114,7 +117,7 @@ def to_spans(context: int, strings: int) -> int:
 
 @inlined
 def spanned_bytes(spans: int) -> int:
-    """More than any memory holds if the sum could overflow."""
+    """Return the total length of the spans, or more than any memory holds if the sum could overflow."""
     items, length, bits = words(Value(spans).data), 0, 0
     for index in range(Value(spans).size):
         length += items[2 * index + 1]
@@ -124,7 +127,10 @@ def spanned_bytes(spans: int) -> int:
 
 @routine
 def from_spans(context: int, spans: int) -> int:
-    """The strings that a tensor of spans stands for, or 0. Takes over the reference to `spans`, which may be 0."""
+    """Return the strings that a tensor of spans stands for, or 0.
+
+    It takes over the reference `spans`, which may be 0.
+    """
     strings = new_strings_like(context, spans, spanned_bytes(spans)) if spans else 0
     if strings:
         items, data = words(Value(spans).data), Value(strings).data

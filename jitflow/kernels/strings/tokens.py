@@ -69,7 +69,7 @@ class Splitter(Struct):
 
 @inlined
 def _add_token(splitter: Splitter, row: int, column: int, start: int, end: int) -> int:
-    """Returns the next column."""
+    """Add a token to a row, and return the next column."""
     if start == end and not splitter.keeps_empty:
         return column
     if splitter.indices:
@@ -81,7 +81,7 @@ def _add_token(splitter: Splitter, row: int, column: int, start: int, end: int) 
 
 @routine
 def _split_all(job: int, strings: int) -> int:
-    """Returns the most tokens in a row."""
+    """Split all the strings, and return the most tokens in a row."""
     splitter = Splitter(job)
     marks, width = typed(splitter.marks, np.uint8), splitter.width
     widest = splitter.count = 0

@@ -213,7 +213,7 @@ def _banded_shape(x: Static, num_lower: Static, num_upper: Static) -> Shape:
     check=_banded_shape,
 )
 def matrix_band_part(x: Array, num_lower: Array, num_upper: Array) -> Array:
-    """A negative width keeps that whole triangle."""
+    """Keep a band of each matrix. A negative width keeps that whole triangle."""
     above = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
     kept = ((num_lower < 0) | (-above <= num_lower)) & ((num_upper < 0) | (above <= num_upper))
     return np.where(kept, x, zeros((), x.dtype))

@@ -100,7 +100,7 @@ def gather(params: Array, indices: Array, axis: Array, *, batch_dims: int = 0) -
 
 
 def flat_rows(indices: Array, shape: tuple[int, ...], bad_indices_policy: str = "") -> tuple[Array, Array]:
-    """Coordinates along the last axis of `indices` as row numbers, and which of the coordinates are within `shape`.
+    """Return the coordinates along the last axis of `indices` as row numbers, and which of them are within `shape`.
 
     Those that are not are an error, unless the policy is to ignore them; then they get no row number.
     """

@@ -149,7 +149,7 @@ def unpack(x: Array, *, num: int, axis: int = 0) -> list[Array]:
 
 
 def _pieces_static(x: Static, axis: Size, lengths: Sizes | None, count: int) -> list[Static]:
-    """`lengths` is None for equal pieces."""
+    """Return what is known about each piece. `lengths` is None for equal pieces."""
     if count < 1:
         raise InvalidArgumentError(f"num_split must be positive, but is {count}")
     if x.shape is None or axis is None:

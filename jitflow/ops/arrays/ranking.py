@@ -33,7 +33,10 @@ def _top_shapes(x: Static, k: Static) -> tuple[Shape, Shape]:
     widens=True,
 )
 def top_k(x: Array, k: Array, *, sorted: bool = True) -> tuple[Array, Array]:
-    """Of equal elements the earlier comes first, and NaN counts as the largest."""
+    """Return the `k` largest elements of each row, with their indices.
+
+    Of equal elements the earlier comes first, and NaN counts as the largest.
+    """
     _top_shapes(shaped(x), valued(k))
     backwards = np.argsort(widened(x)[..., ::-1], kind="stable")
     indices = x.shape[-1] - 1 - backwards[..., ::-1][..., : k.item()]
@@ -92,7 +95,7 @@ def _bound_shape(sorted_inputs: Static, values: Static) -> Shape:
 
 def _bound_kernel(side: Literal["left", "right"]) -> Callable[..., Array]:
     def kernel(sorted_inputs: Array, values: Array) -> Array:
-        """A plain binary search, since `np.searchsorted` orders NaN otherwise than TensorFlow does."""
+        """Do a plain binary search, since `np.searchsorted` orders NaN otherwise than TensorFlow does."""
         _bound_shape(shaped(sorted_inputs), shaped(values))
         count = sorted_inputs.shape[1]
         low, high = np.zeros(values.shape, np.int64), np.full(values.shape, count)

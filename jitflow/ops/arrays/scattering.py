@@ -109,7 +109,7 @@ for _name, _combine, _types in [
 
 
 def _define_row_update(name: str, combine: np.ufunc | None) -> None:
-    """A pass hands the result to the later readers of `x`. An index counts modulo the number of rows."""
+    """Define an Inplace op, whose result a pass hands to the later users of `x`. An index counts modulo the rows."""
 
     def shape(x: Static, rows: Static, updates: Static) -> Shape:
         (count,) = with_rank(rows, 1, "i")

@@ -54,7 +54,7 @@ def _reduce_sorted(kind: str, rows: Array, ids: Array, shape: tuple[int, ...], e
 
 
 def _result_shape(row: Shape, ids: Static, num_segments: Static | None) -> Shape:
-    """With no `num_segments`, the last of the sorted ids says how many there are."""
+    """Return the result's shape. With no `num_segments`, the last of the sorted ids says how many there are."""
     if num_segments is not None:
         count = scalar(num_segments, "num_segments")
     else:
@@ -90,7 +90,7 @@ def _unsorted_shape(data: Static, ids: Static, num_segments: Static) -> Shape:
 
 def _unsorted_kernel(kind: str) -> Callable[..., Array]:
     def kernel(data: Array, ids: Array, num_segments: Array) -> Array:
-        """Rows with a negative id are left out."""
+        """Reduce each segment. Rows with a negative id are left out."""
         shape = exact(_unsorted_shape(shaped(data), shaped(ids), valued(num_segments)))
         result = np.full(shape, _empty_value(kind, data.dtype), data.dtype)
         if ids.size and ids.max() >= shape[0]:

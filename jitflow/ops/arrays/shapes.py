@@ -39,7 +39,7 @@ def _fitting(sizes: Sizes, out_type: DType) -> Sizes:
 
 
 def _real_shape(x: Any) -> tuple[int, ...]:
-    """The handle of an old TensorArray counts as a scalar, though its dtype is string."""
+    """Return a tensor's shape. The handle of an old TensorArray counts as a scalar, though its dtype is string."""
     return x.shape if isinstance(x, np.ndarray | np.generic) else ()
 
 

@@ -80,7 +80,10 @@ def strided_slice_update(call: OpCall) -> BatchAxis:
 
 
 def _concatenated(call: OpCall, axis_input: int) -> BatchAxis:
-    """Tensors that are joined along their batch axis each give it some more blocks of rows."""
+    """Find the batch axis of a concatenation.
+
+    Tensors that are joined along their batch axis each give it some more blocks of rows.
+    """
     inputs = [index for index in range(len(call.inputs)) if index != axis_input]
     rank = call.rank(inputs[0])
     axis, batches = normal_axis(call.constants(axis_input)[0], rank), [call.tensor(index) for index in inputs]
@@ -164,7 +167,7 @@ def gather_nd(call: OpCall) -> BatchAxis:
 
 @rule("MatrixDiagV2 MatrixDiagV3")
 def matrix_diag(call: OpCall) -> BatchAxis:
-    """A band of several diagonals has an axis for them."""
+    """Find the batch axis of a diagonal op. A band of several diagonals has an axis for them."""
     return call.follow({0: range(call.rank(0) - len(set(call.constants(1))))})
 
 

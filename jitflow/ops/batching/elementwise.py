@@ -60,7 +60,10 @@ def decode_csv(call: OpCall) -> BatchAxis:
 
 @rule("ParseExample ParseExampleV2")
 def parse_example(call: OpCall) -> Outputs:
-    """Only dense features of a fixed shape have rows. The others are packed, or padded to the batch's longest."""
+    """Find the batch axes of parsed features.
+
+    Only dense features of a fixed shape have rows. The others are packed, or padded to the batch's longest.
+    """
     batch = call.follow({0: [0]})
     outputs = [Mixed(static, "it gives a feature whose size varies from row to row") for static in call.statics]
     first = 3 * len(call.attrs["sparse_types"])

@@ -39,7 +39,10 @@ def transposed_convolution(call: OpCall) -> BatchAxis:
 
 @rule("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 def batch_norm(call: OpCall) -> Outputs:
-    """Training pools all but the channels. That is still safe if they are the rows, as in Keras's layer norm."""
+    """Find the batch axis of a batch norm.
+
+    Training pools all but the channels. That is still safe if they are the rows, as in Keras's layer norm.
+    """
     rank, is_training = call.rank(0), call.attrs["is_training"]
     channels = 1 if call.attrs["data_format"].startswith("NC") else rank - 1
     vectors = (1, 2) if is_training and call.attrs["exponential_avg_factor"] == 1 else (1, 2, 3, 4)

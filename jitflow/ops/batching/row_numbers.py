@@ -37,7 +37,10 @@ def as_column(call: OpCall) -> Outputs:
 
 @rule("Pack ConcatV2", ROW_NUMBER_RULES)
 def coordinates(call: OpCall) -> Outputs:
-    """The result is a matrix, with the row numbers in one column and each row's own data in the others."""
+    """Follow the row numbers into a list of coordinates.
+
+    The result is a matrix, with the row numbers in one column and each row's own data in the others.
+    """
     is_pack = call.definition.name == "Pack"
     parts = range(len(call.inputs) - (not is_pack))
     axis, shape = call.attrs["axis"] if is_pack else call.constants(len(parts))[0], call.statics[0].shape

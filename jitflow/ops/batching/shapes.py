@@ -22,7 +22,10 @@ from jitflow.ops.batching.values import BatchAxis, Dim, NotBatchable
 
 @rule("Reshape", is_total=True)
 def reshape(call: OpCall) -> BatchAxis:
-    """Elements keep their order, so as many blocks of rows come before the batch axis afterwards as did before."""
+    """Find the batch axis of a reshape.
+
+    Elements keep their order, so as many blocks of rows come before the batch axis afterwards as did before.
+    """
     batch, dims = call.batch(0), call.sizes(1)
     if scaled := scaled_axis(dims):
         axis = scaled.axis
@@ -45,7 +48,10 @@ def expand_dims(call: OpCall) -> BatchAxis:
 
 @rule("Squeeze", is_total=True)
 def squeeze(call: OpCall) -> BatchAxis:
-    """With no axes given it would also remove a batch axis, but only from a call of one row."""
+    """Find the batch axis of a Squeeze.
+
+    With no axes given it would also remove a batch axis, but only from a call of one row.
+    """
     axes = call.attrs["squeeze_dims"] or [axis for axis, size in enumerate(call.shape(0)) if known(size) == 1]
     return call.follow({0: without(call.rank(0), axes)})
 

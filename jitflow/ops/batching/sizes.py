@@ -19,7 +19,10 @@ _NOT_PROPORTIONAL = "its result depends on the number of rows, and is not a know
     SIZE_RULES,
 )
 def arithmetic(call: OpCall) -> Outputs:
-    """The shape rule must find every item of the results, whatever the number of rows."""
+    """Follow the number of rows through shape arithmetic.
+
+    The shape rule must find every item of the results, whatever the number of rows.
+    """
     rows = symbol("rows", 1, call.most_rows)
     inputs = [_in_terms_of(rows, call, index).traced for index in range(len(call.inputs))]
     try:

@@ -23,7 +23,7 @@ def identity(call: OpCall) -> Outputs:
 
 @rule("PlaceholderWithDefault", always=True)
 def placeholder_with_default(call: OpCall) -> Outputs:
-    """A plan holds one only where it is not fed."""
+    """Treat a default as its input. A plan holds one only where it is not fed."""
     batch, declared = call.tensor(0), call.attrs["shape"].dims
     if batch and declared and declared[batch.axis] is not None:
         raise NotBatchable("it fixes the size of the batch axis")
@@ -42,7 +42,7 @@ def switch(call: OpCall) -> Outputs:
 
 @rule("Assert", always=True)
 def assertion(call: OpCall) -> Outputs:
-    """The data only goes into the error, and no caller is given a batch's error."""
+    """Accept an assertion in a batch. The data only goes into the error, and no caller is given a batch's error."""
     for index in range(0 if isinstance(call.inputs[0], Conjunction) else 1, len(call.inputs)):
         call.claim(index)
     return []
@@ -83,13 +83,19 @@ def resource_gather_nd(call: OpCall) -> Outputs:
 
 @rule("LookupTableFind LookupTableFindV2", always=True)
 def find(call: OpCall) -> BatchAxis | Outputs:
-    """The shape rule gives a rank only for a scalar default. Any other might be one for each key."""
+    """Find the batch axis of a table lookup.
+
+    The shape rule gives a rank only for a scalar default. Any other might be one for each key.
+    """
     return call.tensor(1) or [Value(Static(call.statics[0].shape))]
 
 
 @rule("RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal", always=True)
 def draw(call: OpCall) -> BatchAxis:
-    """Unseeded numbers are as good from one draw as from several, provided that no two calls share any."""
+    """Find the batch axis of a random draw.
+
+    Unseeded numbers are as good from one draw as from several, provided that no two calls share any.
+    """
     if call.attrs["seed"] or call.attrs["seed2"]:
         raise NotBatchable("it is seeded, so what it draws depends on how the calls are grouped")
     if batch := scaled_axis(call.sizes(0)):

@@ -71,7 +71,7 @@ class Column(NamedTuple):
         return self.values, splits_of(self.lengths)
 
     def dense(self, shape: Shape, default: Array) -> Array:
-        """A default with no elements makes the feature required."""
+        """Return the column as a dense array. A default with no elements makes the feature required."""
         if shape and shape[0] is None:
             return self._padded(exact(shape[1:]), default)
         size = math.prod(exact(shape))

@@ -27,7 +27,10 @@ class DenseTable(Table):
     """
 
     def __init__(self, name: str, schema: Schema, reserved: Sequence[Array], buckets: int, load_factor: float) -> None:
-        """`reserved` has the key of empty buckets, and then that of deleted ones if the op has one."""
+        """Make an empty table.
+
+        `reserved` has the key of empty buckets, and then that of deleted ones if the op has one.
+        """
         super().__init__(name, schema)
         if not 0 < load_factor < 1:
             raise InvalidArgumentError(f"max_load_factor must lie between 0 and 1, not {load_factor}")

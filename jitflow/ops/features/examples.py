@@ -114,7 +114,10 @@ class _UnparsedFeatures:
 
 
 def _batch(serialized: Array) -> Batch:
-    """As in TensorFlow, a key need not be UTF-8, and damage to a feature that nobody wants goes unnoticed."""
+    """Parse a batch of examples.
+
+    As in TensorFlow, a key need not be UTF-8, and damage to a feature that nobody wants goes unnoticed.
+    """
     try:
         features = [example.features.feature for example in parsed("Example", serialized)]
     except InvalidArgumentError:

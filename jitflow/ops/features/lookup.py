@@ -62,7 +62,7 @@ def _value_shape(attr: ShapeAttr) -> tuple[int, ...]:
 
 
 def _handle_of_scalar_keys() -> Static:
-    """A handle's `element` is the shape of its table's keys."""
+    """Return what is known about a table's handle. A handle's `element` is the shape of its table's keys."""
     return Static(element=())
 
 
@@ -143,7 +143,7 @@ def _table(handle: Any, *types: DType) -> Table:
 
 
 def _found_shape(handle: Static, keys: Static, default: Static) -> Shape:
-    """A scalar default is accepted only by a table of scalars."""
+    """Return the shape of the values found. A scalar default is accepted only by a table of scalars."""
     if default.shape != () or keys.shape is None or handle.element is None:
         return None
     return keys.shape[: max(len(keys.shape) - len(handle.element), 0)]

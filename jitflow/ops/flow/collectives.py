@@ -93,7 +93,7 @@ def broadcast_v2(*_: object, timeout_seconds: float = 0.0) -> Array:
     shape=lambda *_: ((), ()),
 )
 def assign_group(assignment: Array, device_index: Array, base_key: Array) -> tuple[int, int]:
-    """Each row of `assignment` lists the devices of one group."""
+    """Return a device's group size and group key. Each row of `assignment` lists the devices of one group."""
     index = scalar(valued(device_index), "device_index")
     if assignment.ndim != 2 or index not in assignment:
         raise InvalidArgumentError(f"group_assignment must be a matrix that has the device_index, {index}")

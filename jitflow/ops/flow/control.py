@@ -68,18 +68,18 @@ def _argument_static(*, shape: ShapeAttr, element: ShapeAttr) -> Static:
 
 @op("_Arg", "-> output: T", shape=_argument_static, effect=Effect.RUN_LOCAL)
 def argument(*, index: int, shape: ShapeAttr = UNKNOWN_SHAPE, element: ShapeAttr = UNKNOWN_SHAPE) -> Array:
-    """Stands for a plan's feed number `index`. For a list or a handle, `element` is the shape of what it holds."""
+    """Stand for a plan's feed number `index`. For a list or a handle, `element` is the shape of what it holds."""
     raise InvalidArgumentError(f"feed {index} has no value")
 
 
 @op("_Retval", "input: T ->", effect=Effect.RUN_LOCAL)
 def result(x: Array, *, index: int) -> None:
-    """Marks a plan's fetch number `index`."""
+    """Mark a plan's fetch number `index`."""
 
 
 @op("NoOp ControlTrigger", "->")
 def no_op() -> None:
-    """Only orders other nodes."""
+    """Do nothing but order other nodes."""
 
 
 @_alias("Identity DebugGradientIdentity", gradient=Gradient.COPY)
@@ -124,7 +124,7 @@ def _switch_static(data: Static, pred: Static) -> tuple[Static, Static]:
     gradient=Gradient.COPY,
 )
 def switch(data: Any, pred: Array) -> tuple[Any, Any]:
-    """None stands for a dead tensor."""
+    """Send `data` to the output that `pred` picks. None stands for a dead tensor."""
     _check_predicate(pred.shape)
     return (None, data) if pred else (data, None)
 

@@ -30,7 +30,7 @@ async def call(args: list[Any], *, f: FunctionAttr, env: Environment) -> list[An
 
 @op("BatchFunction", "in_tensors: *Tin, captured_tensors: *Tcaptured -> out_tensors: *Tout")
 def batched_call(inputs: list[Any], captured: list[Any], *, f: FunctionAttr) -> list[Any]:
-    """A plain call here. `batched` on a callable is what joins concurrent calls."""
+    """Call the function plainly, since `batched` on a callable is what joins concurrent calls."""
     return never_reached()
 
 
@@ -54,7 +54,10 @@ def while_(inputs: list[Any], *, cond: FunctionAttr, body: FunctionAttr, paralle
 
 @op("ToBool", "input: T -> output: bool", shape=scalar_shape)
 def to_bool(x: Array) -> np.bool_:
-    """A scalar is true unless it is zero or an empty string, and any other tensor unless it is empty."""
+    """Return a tensor's truth value.
+
+    A scalar is true unless it is zero or an empty string, and any other tensor unless it is empty.
+    """
     return np.bool_(x.size if x.ndim else x.item())
 
 

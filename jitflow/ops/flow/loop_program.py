@@ -31,7 +31,7 @@ def _loop_statics(_: list[Static], *, loop: FusedLoop) -> tuple[Static, ...]:
 @op(PURE_LOOP, "inputs: *Tin -> outputs: *Tout", shape=_loop_statics)
 @op(STATEFUL_LOOP, "inputs: *Tin -> outputs: *Tout", shape=_loop_statics, stateful=True)
 def compiled_loop(inputs: list[Array], *, loop: FusedLoop) -> list[Array]:
-    """Only compiled code can run the loop. This is reached when that has had to give up."""
+    """Raise, since only compiled code can run the loop. This is reached when that has had to give up."""
     raise AbortedError("the compiled loop stopped: another run changed the shape of a variable")
 
 

@@ -66,7 +66,10 @@ RENDEZVOUS: ContextVar[Rendezvous] = ContextVar("jitflow_rendezvous")
 
 
 async def send(tensor: Array, position: Array, is_dead: Array, *, key: str, peer: str, is_paced: bool) -> None:
-    """`position` has the iteration of each loop that the node is in. A dead tensor is sent as a stand-in."""
+    """Send a tensor to another device.
+
+    `position` has the iteration of each loop that the node is in. A dead tensor is sent as a stand-in.
+    """
     if isinstance(tensor, Held):
         raise UnimplementedError(f"a handle cannot go to {peer}; use colocate_with to keep its users on one device")
     rendezvous, place = RENDEZVOUS.get(), (key, *position.tolist())
@@ -92,7 +95,7 @@ def _received_shapes(position: Static, *, shape: ShapeAttr) -> tuple[Shape, Shap
 
 
 def pack_variant(value: Held) -> Array:
-    """A list's reference counts belong to the thread that steps its run, so it crosses as bytes."""
+    """Serialise a list for another device, since its reference counts belong to the thread that steps its run."""
     from jitflow.ops.state.serialisation import pack
 
     return np.frombuffer(pickle.dumps(pack(value.handle), pickle.HIGHEST_PROTOCOL), np.uint8)

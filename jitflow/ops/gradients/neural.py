@@ -40,7 +40,10 @@ def _windowed(node: Applied, op: str, *inputs: Any) -> Term:
 
 @rule(" ".join(_FAMILY))
 def _convolution(node: Applied, dz: Term) -> Gradients:
-    """The three ops of a family are the derivatives of one form that is linear in the input, the filter and dy."""
+    """Differentiate a convolution or one of its gradients.
+
+    The three ops of a family are the derivatives of one form that is linear in the input, the filter and dy.
+    """
     forward, for_input, for_filter = _FAMILY[node.op]
     if node.op == forward:
         x, weights = node.inputs
@@ -123,7 +126,7 @@ class _Channels:
 
 @rule("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 def _batch_norm(node: Applied, dy: Term, *others: Term) -> Gradients:
-    """Written out in plain ops, which fuse and can be differentiated again."""
+    """Differentiate a batch norm in plain ops, which fuse and can be differentiated again."""
     refuse_unless_zero(*others)
     (x, gain, _, *statistics), is_training = node.inputs, node.attrs["is_training"]
     channels = _Channels(node, gain.dtype)
@@ -136,7 +139,7 @@ def _batch_norm(node: Applied, dy: Term, *others: Term) -> Gradients:
 
 @rule("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3")
 def _batch_norm_gradient(node: Applied, a: Term, dgain: Term, doffset: Term, *_: Term) -> Gradients:
-    """`a` is the gradient of the gradient for x."""
+    """Differentiate a batch norm's gradient. `a` is the gradient of the gradient for x."""
     (dy, x, gain, *statistics), is_training = node.inputs, node.attrs["is_training"]
     channels = _Channels(node, statistics[0].dtype)
     unit, scale = channels.normalised(x, node.attrs["epsilon"], None if is_training else statistics)
@@ -198,7 +201,10 @@ def _resize_gradient(node: Applied, dz: Term) -> Gradients:
 
 @rule("ResizeArea ScaleAndTranslate")
 def _separable_resize(node: Applied, dy: Term) -> Gradients:
-    """Each axis is resized by a matrix, which the op itself gives for an identity matrix."""
+    """Differentiate a separable resize.
+
+    Each axis is resized by a matrix, which the op itself gives for an identity matrix.
+    """
     x, size, *placing = node.inputs
 
     def matrix(axis: int) -> Term:
@@ -228,6 +234,6 @@ def _bias_add_gradient(node: Applied, dy: Term) -> Gradients:
 
 @rule("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")
 def _fake_quantise(node: Applied, dy: Term) -> Gradients:
-    """The straight-through estimate: rounding is taken to change nothing."""
+    """Return the straight-through estimate, in which rounding is taken to change nothing."""
     attrs = node.settings("min max num_bits narrow_range")
     return Call(f"{node.op}Gradient", [dy, *node.inputs], attrs).outputs(len(node.inputs))

@@ -27,7 +27,7 @@ from jitflow.ops.gradients.terms import (
 
 
 def _is_reduced(node: Applied) -> Term:
-    """For each axis of the input."""
+    """Return whether each axis of the input is reduced."""
     x, axes = node.inputs
     if axes.known is not None and x.dims is not None:
         return ops.Identity(np.isin(np.arange(x.rank), axes.known % max(x.rank, 1)))
@@ -58,7 +58,7 @@ def _mean(node: Applied, dy: Term) -> Gradients:
 
 @rule("Max Min")
 def _extreme(node: Applied, dy: Term) -> Gradients:
-    """Ties share the gradient."""
+    """Differentiate Max or Min. Ties share the gradient."""
     x, axes = node.inputs
     is_picked = cast(ops.Equal(x, _aligned(node, node.y)), x.dtype)
     return [is_picked * (_aligned(node, dy) / ops.Sum(is_picked, axes, keep_dims=True))]
@@ -66,7 +66,10 @@ def _extreme(node: Applied, dy: Term) -> Gradients:
 
 @rule("Prod")
 def _product(node: Applied, dy: Term) -> Gradients:
-    """The product of the others is that of those before times that of those after, which holds with zeros too."""
+    """Differentiate Prod.
+
+    The product of the others is that of those before times that of those after, which holds with zeros too.
+    """
     x, is_reduced = node.x, _is_reduced(node)
     order = int32(ops.Reshape(joined(ops.Where(is_reduced), ops.Where(ops.LogicalNot(is_reduced))), [-1]))
     sizes = [ops.Prod(where(is_reduced, x.shape, 1), 0), ops.Prod(where(is_reduced, 1, x.shape), 0)]
@@ -98,7 +101,10 @@ def _cumulative_sum(node: Applied, dy: Term) -> Gradients:
 
 @rule("Cumprod")
 def _cumulative_product(node: Applied, dy: Term) -> Gradients:
-    """Dividing by an element fails at a zero, so the first zero gets the products that leave it out."""
+    """Differentiate Cumprod.
+
+    Dividing by an element fails at a zero, so the first zero gets the products that leave it out.
+    """
     (x, axis), attrs = node.inputs, node.settings("exclusive reverse")
     is_zero = ops.Equal(x, 0)
     zeros_so_far = ops.Cumsum(int32(is_zero), axis, reverse=attrs["reverse"])
@@ -191,7 +197,10 @@ def _log_softmax(node: Applied, dy: Term) -> Gradients:
 
 @rule("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
 def _cross_entropy(node: Applied, dloss: Term, dbackprop: Term) -> Gradients:
-    """The second output is the softmax less the labels, which are taken to sum to one."""
+    """Differentiate a cross-entropy.
+
+    The second output is the softmax less the labels, which are taken to sum to one.
+    """
     weights = ops.ExpandDims(dloss, -1)
     parts = [weights * node.outputs[1], -weights * ops.LogSoftmax(node.x)]
     if not isinstance(dbackprop, Zeros):

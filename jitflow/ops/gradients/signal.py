@@ -38,7 +38,10 @@ def _real_transform(node: Applied, dy: Term) -> Gradients:
 
 @rule(_names("IRFFT"))
 def _inverse_real_transform(node: Applied, dy: Term) -> Gradients:
-    """Each frequency also stands for its negative, except zero and the highest of an even length."""
+    """Differentiate an inverse real FFT.
+
+    Each frequency also stands for its negative, except zero and the highest of an even length.
+    """
     x, lengths = node.inputs
     frequencies = span(0, lengths[-1] // 2 + 1)
     copies = where(ops.Equal(2 * frequencies % lengths[-1], 0), 1, 2)

@@ -69,7 +69,7 @@ class Forward(Term):
 
     @property
     def shape(self) -> Term:
-        """Reading this does not keep the tensor."""
+        """Return the tensor's shape, which does not keep the tensor alive."""
         return Measured(self, "VariableShape" if self.dtype is dtypes.resource else "Shape")
 
     @property

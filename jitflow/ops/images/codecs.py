@@ -127,7 +127,7 @@ def _grey(colours: Array, gamma: float) -> Array:
 
 
 def decode_bmp(data: bytes, channels: int) -> Array:
-    """As TensorFlow does, read the rows as they lie, with no regard to a palette or to bit masks."""
+    """Decode a BMP's rows as they lie, with no regard to a palette or to bit masks, as TensorFlow does."""
     check_channels("BMP", channels, 3, 4)
     if len(data) < _BMP_HEADER.size:
         raise InvalidArgumentError(f"the BMP image is cut short: its header has only {len(data)} bytes")
@@ -153,7 +153,10 @@ def _frames(image: Any, all_frames: bool) -> Iterator[None]:
 
 
 def decode_gif(data: bytes, channels: int, all_frames: bool) -> Array:
-    """As TensorFlow does, paint each frame over the last, whatever its disposal method. What is unpainted is black."""
+    """Decode a GIF.
+
+    As in TensorFlow, each frame is painted over the last, whatever its disposal method. What is unpainted is black.
+    """
     check_channels("GIF", channels, 3)
     frames: list[Array] = []
     with opened(data, "GIF") as image:

@@ -33,7 +33,7 @@ def _crop_places(start: Array, end: Array, size: int, count: int) -> Array:
 
 
 def _grid(images: tuple[int, ...], boxes: Array, owners: Array, crops: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """Given two shapes: the row and the column that each pixel of each crop shows, and whether there is one."""
+    """Return the row and the column that each pixel of each crop shows, and whether there is one."""
     check_pixels(images[:3])
     check_pixels(crops[:3])
     if not np.isfinite(boxes).all():

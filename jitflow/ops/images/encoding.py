@@ -58,7 +58,7 @@ def _files_shape(images: Static) -> Shape:
 
 @op("EncodePng", "image: T -> contents: string", "T: uint8|uint16 = uint8", shape=_files_shape)
 def encode_png(images: Array, *, compression: int = -1) -> Array:
-    """The pixels are TensorFlow's, though the bytes may differ."""
+    """Encode images as PNG. The pixels are TensorFlow's, though the bytes may differ."""
     shape = exact(_files_shape(shaped(images)))
     if not -1 <= compression <= 9:
         raise InvalidArgumentError(f"compression must be from -1 to 9, not {compression}")

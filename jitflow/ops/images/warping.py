@@ -35,7 +35,7 @@ def _warped_shape(images: Static, transforms: Static, size: Static, fill_value: 
 
 
 def _folded(places: Array, size: int, fill_mode: str) -> Array:
-    """Places outside the image, moved to the ones inside that they show."""
+    """Move places outside the image to the ones inside that they show."""
     if fill_mode == "CONSTANT":
         return places
     if fill_mode == "REFLECT" and size > 1:
@@ -66,7 +66,10 @@ def warp(
     interpolation: str,
     fill_mode: str = "CONSTANT",
 ) -> Array:
-    """Each transform maps the place of an output pixel to its place in the input."""
+    """Apply a projective transform to each image.
+
+    Each transform maps the place of an output pixel to its place in the input.
+    """
     check_choice(interpolation, "interpolation", "NEAREST", "BILINEAR")
     check_choice(fill_mode, "fill_mode", "CONSTANT", "NEAREST", "REFLECT", "WRAP")
     shape, fill = (
@@ -96,5 +99,5 @@ def warp(
 
 
 def _blend(first: Array, second: Array, fraction: Array) -> Array:
-    """In TensorFlow's order, since integer pixels are then rounded down."""
+    """Interpolate in TensorFlow's order, since integer pixels are then rounded down."""
     return (1 - fraction[..., None]) * first.astype(np.float32) + fraction[..., None] * second.astype(np.float32)

@@ -191,5 +191,5 @@ def reciprocal_gradient(y: Scalar, dy: Scalar) -> Scalar:
 
 
 def _as_stored(attr: float) -> float:
-    """A GraphDef holds a float attr in 32 bits, so a graph and its export agree only if it is rounded here too."""
+    """Round a float attr to 32 bits. A GraphDef holds it so, and a graph must agree with its export."""
     return float(np.float32(attr))

@@ -128,5 +128,5 @@ def complex_abs(x: Scalar) -> Scalar:
     "Conj", "input: T -> output: T", "T: complex = complex64", native=False, gradient=lambda ops, dy, x, y: ops.Conj(dy)
 )
 def conjugate(x: Scalar) -> Scalar:
-    """Also serves other expressions, for which a real number is its own conjugate."""
+    """Return the conjugate. Other expressions use it too, so a real number is its own."""
     return np.conj(x) if is_complex(x) else x

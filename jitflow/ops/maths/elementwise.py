@@ -113,7 +113,10 @@ def is_native(definition: OpDef | None, attrs: Attrs) -> bool:
 
 
 def _accepts_numbers(definition: ElementwiseDef, attrs: Attrs) -> bool:
-    """An expression that refuses a numeric attr would fail to compile, where its NumPy kernel gives the error."""
+    """Return whether an expression accepts the node's numeric attrs.
+
+    One that does not would fail to compile, where its NumPy kernel gives the error.
+    """
     if {"int", "float"}.isdisjoint(definition.attr_kinds.values()):
         return True
     try:

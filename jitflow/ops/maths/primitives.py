@@ -35,7 +35,7 @@ def fail_if(condition: Scalar, message: str) -> None:
 
 @primitive
 def convert(x: Scalar, dtype: np.dtype[Any]) -> Scalar:
-    """C's conversion. A float must be within the range of the integer type that it becomes."""
+    """Convert as C does. A float must be within the range of the integer type that it becomes."""
     return x.astype(dtype)
 
 

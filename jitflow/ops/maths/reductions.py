@@ -43,7 +43,10 @@ def _reduced_shape(x: Static, indices: Static, *, keep_dims: bool) -> Shape:
 
 
 def _product_static(x: Static, indices: Static, *, keep_dims: bool, T: DType) -> Static:
-    """Graphs multiply out parts of a shape to flatten a tensor, so that product is worth knowing."""
+    """Return what is known about a product.
+
+    Graphs multiply out parts of a shape to flatten a tensor, so that product is worth knowing.
+    """
     shape = _reduced_shape(x, indices, keep_dims=keep_dims)
     if T.is_integer and x.rank == 1 and indices.items in ((0,), (-1,)) and x.items and None not in x.items:
         return Static(shape, known_items=(unless_wrapped(math.prod(x.items), T, x.items),))
@@ -63,7 +66,7 @@ def _axes(x: Array, indices: Array) -> tuple[int, ...]:
 
 
 def _total(x: Array, axes: tuple[int, ...], keep_dims: bool = False) -> Array:
-    """Integers are summed in 64 bits."""
+    """Return a sum, which for integers is taken in 64 bits."""
     wide: Any = widened(x)
     # NumPy sums pairwise only along the last axes; elsewhere the error would grow with the length.
     is_pairwise = not axes or axes[0] == x.ndim - len(axes)
@@ -141,7 +144,7 @@ def _position_op(name: str) -> Callable[[Kernel], Kernel]:
 
 
 def _position(find: Callable[[Array, int], Array], x: Array, dimension: Array, worst: Any) -> Array:
-    """NaN never wins, and of equal values the first does."""
+    """Return the index of the extreme value. NaN never wins, and of equal values the first does."""
     _position_shape(Static(), Static(dimension.shape))
     axis = normal_axis(int(dimension), x.ndim)
     if not x.shape[axis]:

@@ -82,7 +82,10 @@ def is_from_library(value: Any) -> bool:
 
 
 def _pickled(function: Callable[..., Any]) -> Snapshot:
-    """Each round copies the attributes of modules that the code met so far names, and so may meet more code."""
+    """Pickle a function with all that it uses.
+
+    Each round copies the attributes of modules that the code met so far names, and so may meet more code.
+    """
     names: set[str] = set()
     while True:
         pickler = _Pickler(stream := io.BytesIO(), names)

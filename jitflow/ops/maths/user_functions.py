@@ -47,7 +47,10 @@ def _as_number(result: Any) -> Any:
 
 
 def _as_array(numbers: list[Any], dtype: np.dtype[Any]) -> Array:
-    """A float is rounded to the dtype, and any number has a truth value. All else must be held exactly."""
+    """Convert numbers to an array.
+
+    A float is rounded to the dtype, and any number has a truth value. All else must be held exactly.
+    """
     if dtype.kind == "b":
         return np.array([bool(number) for number in numbers], dtype)
     if dtype.kind != "c" and any(isinstance(number, complex) for number in numbers):

@@ -34,6 +34,6 @@ def _product_shape(a: Static, panels: Static) -> Shape:
 
 @op(BYTE_MATMUL, "a: uint8, panels: int8 -> product: int32", check=_product_shape, compute_bound=True)
 def byte_matmul(a: Array, panels: Array) -> Array:
-    """BLAS has no integer products, but float64 holds these sums exactly."""
+    """Multiply bytes in float64, which holds these sums exactly, since BLAS has no integer products."""
     matrix = panels.transpose(1, 3, 0, 2).reshape(a.shape[-1], len(panels) * PANEL_COLUMNS)
     return (a.astype(np.float64) @ matrix.astype(np.float64)).astype(np.int64).astype(np.int32)

@@ -37,7 +37,7 @@ def _matrices(x: Array, adjoint: bool = False) -> Array:
 
 @op("Cholesky", _UNARY, _TYPES, shape=_square_shape, compute_bound=True)
 def cholesky(x: Array) -> Array:
-    """As in TensorFlow, a matrix that is not positive definite gives a triangle of NaNs."""
+    """Return the Cholesky factor. As in TensorFlow, a matrix that is not positive definite gives a triangle of NaNs."""
     matrices = _matrices(x)
     try:
         return np.linalg.cholesky(matrices) if x.size else x
@@ -114,7 +114,10 @@ def _broadcast_solution_shape(matrix: Static, rhs: Static) -> Shape:
 
 @op("MatrixTriangularSolve", _SYSTEM, _TYPES, shape=_broadcast_solution_shape, compute_bound=True)
 def matrix_triangular_solve(matrix: Array, rhs: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
-    """By substitution, since NumPy has no triangular solver, and a general one would refuse a zero on the diagonal."""
+    """Solve a triangular system by substitution.
+
+    NumPy has no triangular solver, and a general one would refuse a zero on the diagonal.
+    """
     shape = exact(_broadcast_solution_shape(shaped(matrix), shaped(rhs)))
     matrices = _matrices(matrix, adjoint)
     solution = np.broadcast_to(rhs, shape).astype(matrices.dtype)
@@ -200,7 +203,10 @@ def _svd_shapes(x: Static, *, compute_uv: bool, full_matrices: bool) -> tuple[Sh
 
 @op("Svd", "input: T -> s: T, u: T, v: T", _WIDE_TYPES, shape=_svd_shapes, compute_bound=True)
 def svd(x: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tuple[Array, Array, Array]:
-    """The sign of each pair of vectors is arbitrary, and may differ from TensorFlow's."""
+    """Return the singular value decomposition.
+
+    The sign of each pair of vectors is arbitrary, and may differ from TensorFlow's.
+    """
     s, u, v = _svd_shapes(shaped(x), compute_uv=compute_uv, full_matrices=full_matrices)
     if not x.size:
         return np.zeros(exact(s)), _identities(u), _identities(v)
@@ -219,7 +225,10 @@ def _eigen_shapes(x: Static, *, compute_v: bool) -> tuple[Shape, Shape]:
 
 @op("SelfAdjointEigV2", "input: T -> e: T, v: T", _WIDE_TYPES, shape=_eigen_shapes, compute_bound=True)
 def self_adjoint_eig(x: Array, *, compute_v: bool = True) -> tuple[Array, Array]:
-    """The sign of each vector is arbitrary, and may differ from TensorFlow's."""
+    """Return the eigenvalues and eigenvectors.
+
+    The sign of each vector is arbitrary, and may differ from TensorFlow's.
+    """
     matrices = _matrices(x)
     if not x.size:
         return np.zeros(x.shape[:-1]), x if compute_v else np.zeros(())
@@ -273,7 +282,10 @@ def _fitted_shape(matrix: Static, rhs: Static, regulariser: Static) -> Shape:
     compute_bound=True,
 )
 def least_squares(matrix: Array, rhs: Array, regulariser: Array, *, fast: bool = True) -> Array:
-    """As in TensorFlow, only the fast way regularises, and only the other takes a matrix that lacks full rank."""
+    """Solve a least-squares problem.
+
+    As in TensorFlow, only the fast way regularises, and only the other takes a matrix that lacks full rank.
+    """
     shape = exact(_fitted_shape(*all_shaped([matrix, rhs, regulariser])))
     if not regulariser >= 0:
         raise InvalidArgumentError(f"l2_regularizer must not be negative, but is {regulariser}")

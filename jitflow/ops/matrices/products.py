@@ -170,7 +170,7 @@ def parse_equation(equation: str, count: int) -> tuple[list[str], str]:
 
 
 def _label_sizes(labels: str, shape: tuple[int | None, ...], sizes: dict[str, int | None]) -> tuple[int | None, ...]:
-    """Adds an operand's sizes to `sizes`, and returns those that its ellipsis stands for."""
+    """Add an operand's sizes to `sizes`, and return those that its ellipsis stands for."""
     front, dot, back = labels.partition(".")
     spare = len(shape) - len(front + back)
     if spare < 0 or (spare and not dot):

@@ -46,7 +46,7 @@ def mish(x: Operand) -> Operand:
 
 @composite("Prelu", "x: T, alpha: T -> output: T", "T: float = float32")
 def parametric_relu(x: Operand, alpha: Operand) -> Operand:
-    """This is the TensorFlow.js converter's own op."""
+    """Apply PReLU, the TensorFlow.js converter's own op."""
     return apply("AddV2", apply("Relu", x), apply("Mul", apply("Minimum", x, 0.0), alpha))
 
 
@@ -194,7 +194,7 @@ def instance_norm(
     reduction_axes: tuple[int, ...],
     epilogue: _Epilogue,
 ) -> Operand:
-    """The channels are on the one axis after the batch's that is not reduced."""
+    """Normalise each channel of each image. The channels are on the one axis after the batch's that is not reduced."""
     per_channel = np.array([-1] + [1] * (0 if 1 in reduction_axes else len(reduction_axes)), np.int32)
     scale, offset = (apply("Reshape", vector, per_channel) for vector in (gamma, beta))
     y = apply("AddV2", apply("Mul", _standardised(x, reduction_axes, epilogue.epsilon), scale), offset)

@@ -47,7 +47,10 @@ def max_pool_with_argmax(
     *,
     window: _Located,
 ) -> tuple[Array, Array]:
-    """An index counts the elements of one image, or of the batch. Of equal maxima it names the first."""
+    """Return each window's maximum and its index.
+
+    An index counts the elements of one image, or of the batch. Of equal maxima it names the first.
+    """
     if not image.size:
         raise InvalidArgumentError(f"the input must not be empty, but has shape {list(image.shape)}")
     largest, places = window.pooling().located_maximum(image)
@@ -100,7 +103,10 @@ def dilation(image: Array, weights: Array, *, window: Dilated) -> Array:
 
 
 def _dilation_gradients(image: Array, weights: Array, gradient: Array, window: Dilated) -> tuple[Array, Array]:
-    """Each window's gradient goes to the first of its largest sums, or to its corner if none is above the lowest."""
+    """Return the gradients for the image and the weights.
+
+    Each window's gradient goes to the first of its largest sums, or to its corner if none is above the lowest.
+    """
     largest = dilation(image, weights, window=window)
     check_gradient(gradient, largest.shape)
     image, weights, waiting = widened(image), widened(weights), widened(gradient).copy()

@@ -119,7 +119,10 @@ def _gradient_shapes(
 
 
 def _gradient_args(reserves: int, scale: str = "float32", other: str = "U") -> str:
-    """The outputs that hold nothing are numbered on from the reserves that are inputs."""
+    """Return the signature of a batch norm's gradient op.
+
+    The outputs that hold nothing are numbered on from the reserves that are inputs.
+    """
     names = [f"reserve_space_{number}: {other}" for number in range(1, reserves + 3)]
     return (
         f"y_backprop: T, x: T, scale: {scale}, {', '.join(names[:reserves])}"

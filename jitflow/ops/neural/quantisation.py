@@ -48,7 +48,10 @@ class Levels(NamedTuple):
         return Levels.of(np.float32(low), np.float32(high), bits, narrow)
 
     def round(self, x: Scalar, divides: bool = False) -> Scalar:
-        """TensorFlow's ops differ in how they count steps, which decides where a value halfway between levels goes."""
+        """Round to the nearest level.
+
+        TensorFlow's ops differ in how they count steps, which decides where a value halfway between levels goes.
+        """
         above_low = np.maximum(np.minimum(x, self.high), self.low) - self.low
         zero = np.floor(0.5 - self.low * self.density)
         return np.floor((above_low / self.step if divides else above_low * self.density) - zero + 0.5) * self.step
@@ -97,7 +100,10 @@ _define_with_variables("FakeQuantWithMinMaxVarsPerChannel", 1)
 
 
 def _rounded_to_levels(x: Array, low: Array, high: Array, first: int, last: int, half_up: bool, clamps: bool) -> Array:
-    """One of the bounds gives way, so that both are whole numbers of steps from zero."""
+    """Round values to evenly spaced levels.
+
+    One of the bounds gives way, so that both are whole numbers of steps from zero.
+    """
     largest = np.finfo(x.dtype).max
     by_low, by_high = np.where(first * low > 0, first / low, largest), np.where(last * high > 0, last / high, largest)
     keeps_low = by_low < by_high
@@ -109,7 +115,10 @@ def _rounded_to_levels(x: Array, low: Array, high: Array, first: int, last: int,
 
 
 def _along(x: Array, axis: int, *bounds: Array) -> list[Array]:
-    """Bounds for each index along `axis`, shaped to broadcast. An `axis` of -1 means one for the whole tensor."""
+    """Return bounds for each index along `axis`, shaped to broadcast.
+
+    An `axis` of -1 means one for the whole tensor.
+    """
     if not -1 <= axis < x.ndim:
         raise InvalidArgumentError(f"axis is {axis}, for an input of rank {x.ndim}")
     shape = [size if other == axis else 1 for other, size in enumerate(x.shape)]
@@ -137,7 +146,7 @@ def quantize_and_dequantize(
     narrow_range: bool = False,
     axis: int = -1,
 ) -> Array:
-    """An `axis` of -1 means one range for the whole tensor."""
+    """Round values to the levels of a quantised type. An `axis` of -1 means one range for the whole tensor."""
     check_choice(round_mode, "round_mode", "HALF_TO_EVEN", "HALF_UP")
     if not 0 < num_bits < 62 or not -1 <= axis < x.ndim:
         raise InvalidArgumentError(f"num_bits is {num_bits} and axis is {axis}, for an input of rank {x.ndim}")

@@ -30,7 +30,7 @@ class Span(NamedTuple):
     places: int  # the size of the output
 
     def taps(self) -> Iterator[tuple[int, slice, slice]]:
-        """Each position in the window that meets the input, with the outputs that it serves and what they read."""
+        """Yield each position in the window that meets the input, with the outputs that use it and what they read."""
         lowest = -((self.stride * (self.places - 1) - self.before) // self.dilation)
         highest = (self.size - 1 + self.before) // self.dilation
         for tap in range(max(lowest, 0), min(highest + 1, self.window)):
@@ -43,7 +43,7 @@ class Span(NamedTuple):
 
 
 def taps(spans: Sequence[Span]) -> Iterator[tuple[tuple[int, ...], Slices, Slices]]:
-    """`Span.taps` over all the spatial axes of a batch of images with the channels last, in row-major order."""
+    """Yield `Span.taps` over all the spatial axes of a batch of images with the channels last, in row-major order."""
     for along_axes in itertools.product(*(span.taps() for span in spans)):
         tap, written, read = zip(*along_axes, strict=True)
         yield tap, (slice(None), *written), (slice(None), *read)
@@ -63,7 +63,7 @@ class Layout(NamedTuple):
 
     @property
     def to_last(self) -> tuple[int, ...]:
-        """The permutation that puts the channels last."""
+        """Return the permutation that puts the channels last."""
         return (0, *range(2, self.rank), 1) if self.channels_first else tuple(range(self.rank))
 
     @property
@@ -71,7 +71,7 @@ class Layout(NamedTuple):
         return (0, self.rank - 1, *range(1, self.rank - 1)) if self.channels_first else tuple(range(self.rank))
 
     def ordered(self, items: Sequence[Item], what: str) -> tuple[Item, ...]:
-        """`items`, one for each axis, with the channels' last."""
+        """Return `items`, one for each axis, with the channels' last."""
         if len(items) != self.rank:
             raise InvalidArgumentError(f"{what} must have {self.rank} entries, but is {list(items)}")
         return tuple(items[axis] for axis in self.to_last)
@@ -80,7 +80,7 @@ class Layout(NamedTuple):
         return self.ordered(with_rank(Static(shape), self.rank, what), what)
 
     def shape(self, sizes: Sequence[Item]) -> tuple[Item, ...]:
-        """The reverse of `sizes`."""
+        """Return sizes in the layout's own order, which undoes `sizes`."""
         return tuple(sizes[axis] for axis in self.from_last)
 
     def image(self, x: Array, what: str) -> Array:
@@ -132,7 +132,7 @@ class Sliding(NamedTuple):
         return [self.span(axis, *pair) for axis, pair in enumerate(zip(sizes, window, strict=True))]
 
     def places(self, sizes: Sizes, window: Sizes) -> Sizes:
-        """The output's spatial sizes, as far as they are known."""
+        """Return the output's spatial sizes, as far as they are known."""
         if self.pads is None:
             window = (1,) * len(sizes)
         return tuple(
@@ -153,7 +153,7 @@ class Dilated(AttrGroup):
 
 
 def declared_sizes(sizes: Static, rank: int, what: str) -> Sizes:
-    """The shape that a vector of sizes declares, as far as it is known."""
+    """Return the shape that a vector of sizes declares, as far as it is known."""
     with_rank(sizes, 1, what)
     items = (None,) * rank if sizes.items is None else sizes.items
     if len(items) != rank or any(size is not None and size < 0 for size in items):

@@ -100,7 +100,7 @@ def _over_last_axis(name: str, x: Value) -> Value:
 def _map_softmax(name: str) -> None:
     @mapping(name)
     def softmax(x: Value, *, opset: int, axis: int | None = None) -> Value:
-        """Before opset 13, all the axes from `axis` on count as one."""
+        """Take the softmax. Before opset 13, all the axes from `axis` on count as one."""
         axis = (-1 if opset >= 13 else 1) if axis is None else axis
         if axis == -1 or normal_axis(axis, x.rank) == x.rank - 1:
             return _over_last_axis(name, x)

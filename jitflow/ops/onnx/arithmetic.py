@@ -114,7 +114,7 @@ def is_infinite(x: Value, *, detect_negative: int = 1, detect_positive: int = 1)
 
 @mapping("BitShift")
 def shift(x: Value, count: Value, *, direction: str) -> Value:
-    """A count that is negative or too large shifts every bit out."""
+    """Shift bits. A count that is negative or too large shifts every bit out."""
     name, bits = choose("direction", direction, {"LEFT": "LeftShift", "RIGHT": "RightShift"}), 8 * x.dtype.itemsize
     emptied = op(name, x, constant(bits - 1, x.dtype)) if direction == "RIGHT" and x.dtype.kind == "i" else 0
     return where((count >= 0) & (count < bits), op(name, x, count), emptied)

@@ -158,7 +158,10 @@ def multi_head_attention(
     scale: float = 0.0,
     unidirectional: int = 0,
 ) -> list[Value]:
-    """A key and a value that are already split into heads, as in cross-attention, get no bias."""
+    """Compute multi-head attention.
+
+    A key and a value that are already split into heads, as in cross-attention, get no bias.
+    """
     if key is None or value is None:
         raise UnimplementedError("packed inputs")
     width = size_of(query, 2)
@@ -203,7 +206,10 @@ def grouped_attention(
     smooth_softmax: int = 0,
     softcap: float = 0.0,
 ) -> list[Value]:
-    """Each row has a length of its own, one more than `last_places`. A first prompt is padded on the right."""
+    """Compute grouped-query attention.
+
+    Each row has a length of its own, one more than `last_places`. A first prompt is padded on the right.
+    """
     if smooth_softmax > 0:
         raise UnimplementedError("smooth_softmax")
     if key is None or value is None:

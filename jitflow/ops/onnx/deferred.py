@@ -66,7 +66,10 @@ def _statics(
 
 @op(DEFERRED_OP, "inputs: *Tin -> outputs: *Tout", shape=_statics)
 def onnx_node(inputs: list[Array], *, node: str, ranks: tuple[int, ...], Tout: tuple[DType, ...]) -> list[Array]:
-    """`ranks` are those that ONNX gives the outputs, or -1 where it cannot tell."""
+    """Compute an ONNX node whose expansion waits for its shapes.
+
+    `ranks` are those that ONNX gives the outputs, or -1 where it cannot tell.
+    """
     try:
         results = [y.array for y in expanded(node, list(map(constant, inputs)), Tout, None)]
     except NotStatic:

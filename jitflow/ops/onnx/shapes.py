@@ -50,7 +50,10 @@ def size(x: Value) -> Value:
 
 @mapping("Reshape")
 def reshape(x: Value, sizes: Value, *, allowzero: int = 0) -> Value:
-    """A 0 stands for the input's size on that axis, unless it is itself the size of an empty tensor."""
+    """Reshape a tensor.
+
+    A 0 stands for the input's size on that axis, unless it is itself the size of an empty tensor.
+    """
     items = sizes.static.items
     if allowzero or (sizes.is_from_sizes and items is not None and 0 not in items):
         return tensors.reshape(x, sizes)
@@ -182,7 +185,7 @@ def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis
 
 @mapping("Pad")
 def pad(x: Value, pads: Ints, value: Operand = None, axes: Value | None = None, *, mode: str = "constant") -> Value:
-    """A negative amount crops."""
+    """Pad a tensor. A negative amount crops."""
     amounts = items_of(pads)
     x = with_rank(x, len(amounts) // 2) if axes is None else x
     chosen = range(x.rank) if axes is None else [normal_axis(axis, x.rank) for axis in ints(axes)]

@@ -98,7 +98,10 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
     scale: float = 1.0,
 ) -> Value:
-    """The input is [batch, length, hidden] or [batch, heads, length, size]. A lone position is the first token's."""
+    """Apply rotary position embeddings.
+
+    The input is [batch, length, hidden] or [batch, heads, length, size]. A lone position is the first token's.
+    """
     if is_packed_batching or scale != 1:
         raise UnimplementedError("packed batching or a scale")
     if positions.rank < 2 and element_count(positions.shape) in (1, None):

@@ -35,7 +35,7 @@ def box_muller(first: Scalar, second: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def normal_numbers(words: Array, dtype: DType) -> Array:
-    """Half precision is drawn in single precision and then rounded."""
+    """Turn random words into normal numbers. Half precision is drawn in single precision and then rounded."""
     pairs = fractions(words, dtype if dtype is dtypes.float64 else dtypes.float32)
     return np.stack(box_muller(pairs[..., ::2], pairs[..., 1::2]), -1).reshape(pairs.shape)
 
@@ -49,7 +49,10 @@ def normal(source: Philox, count: int, dtype: DType) -> Array:
 
 
 def truncated_normal(source: Philox, count: int, dtype: DType) -> Array:
-    """Each group of as many numbers as one block gives has a stretch of the stream, and keeps the first that fit."""
+    """Draw from a truncated normal distribution.
+
+    Each group of as many numbers as one block gives has a stretch of the stream, and keeps the first that fit.
+    """
     width = 4 // _words_per_number(dtype)
     groups = np.empty((-(-count // width), width), np.float64 if dtype is dtypes.float64 else np.float32)
     unfilled, blocks = np.arange(len(groups)), 1

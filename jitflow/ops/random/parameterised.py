@@ -115,7 +115,10 @@ def keyed_gamma(shape: Array, key: Array, counter: Array, algorithm: Array, alph
     effect=Effect.RANDOM,
 )
 def bounded_normal(shape: Array, *parameters: Array, env: Environment, seed: int = 0, seed2: int = 0) -> Array:
-    """A parameter is a scalar, or has an element for each index along the first axis."""
+    """Draw from normal distributions between bounds.
+
+    A parameter is a scalar, or has an element for each index along the first axis.
+    """
     sizes = exact(requested_shape(valued(shape)))
     if not sizes or any(x.shape not in ((), (1,), sizes[:1]) for x in parameters):
         raise InvalidArgumentError(

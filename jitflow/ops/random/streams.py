@@ -75,7 +75,7 @@ def stream_for(env: Environment, seed: int, seed2: int) -> Stream:
 
 
 def _reseed() -> None:
-    """The workers of a forking server must not all draw the same numbers."""
+    """Reseed after a fork, since the workers of a server must not all draw the same numbers."""
     for stream in _unseeded:
         stream.seed_by_chance()
 

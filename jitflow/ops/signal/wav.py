@@ -67,7 +67,7 @@ def _decoded_shapes(contents: Static, *, desired_channels: int, desired_samples:
 
 @op("DecodeWav", "contents: string -> audio: float32, sample_rate: int32", check=_decoded_shapes)
 def decode_wav(contents: Array, *, desired_channels: int = -1, desired_samples: int = -1) -> tuple[Array, int]:
-    """Missing samples are silent, and missing channels repeat the last."""
+    """Decode a WAV file. Missing samples are silent, and missing channels repeat the last."""
     frames, rate = _read_wav(contents.item())
     samples = len(frames) if desired_samples == -1 else desired_samples
     channels = frames.shape[1] if desired_channels == -1 else desired_channels

@@ -176,7 +176,10 @@ _define_with_dense("SparseDenseCwiseDiv", "Div")
 
 @op("SparseSoftmax", "sp_indices: int64, sp_values: T, sp_shape: int64 -> output: T", "T: float", shape=_entries_shape)
 def sparse_softmax(indices: Array, values: Array, dense_shape: Array) -> Array:
-    """As in TensorFlow, the results are in row-major order even if the entries are not."""
+    """Take the softmax of each sparse row.
+
+    As in TensorFlow, the results are in row-major order even if the entries are not.
+    """
     check_sparse(indices, values, dense_shape)
     if len(dense_shape) < 2:
         raise InvalidArgumentError(f"the sparse tensor must have rank 2 or more, but has shape {dense_shape.tolist()}")
@@ -192,7 +195,7 @@ def _define_reduction(name: str, types: str, combine: np.ufunc) -> None:
 
     @op(f"{name}Sparse", f"{args} -> output_indices: int64, output_values: T, output_shape: int64", types)
     def to_sparse(indices: Array, values: Array, dense_shape: Array, axes: Array, *, keep_dims: bool = False) -> Sparse:
-        """Only the entries that are present count."""
+        """Reduce to a sparse result. Only the entries that are present count."""
         check_sparse(indices, values, dense_shape)
         scalar_or_vector(shaped(axes), "reduction_axes")
         is_kept = np.ones(len(dense_shape), bool)
@@ -218,7 +221,7 @@ _define_reduction("SparseReduceMax", "T: real", np.maximum)
 
 
 def _count(shape: Shape, rows: Array, values: Array, weights: Array, binary: bool) -> Array:
-    """Counts in the bins of each row. `rows` has a column for each axis of the result but the last."""
+    """Return the counts in the bins of each row. `rows` has a column for each axis of the result but the last."""
     if weights.size not in (0, values.size) or (values < 0).any():
         raise InvalidArgumentError("the values must not be negative, and there must be a weight for each or none")
     bins = np.zeros(exact(valid_shape(shape)), weights.dtype)

@@ -146,7 +146,7 @@ def _reordered_shapes(indices: Static, values: Static, dense_shape: Static) -> t
     shape=_reordered_shapes,
 )
 def sparse_reorder(indices: Array, values: Array, dense_shape: Array) -> tuple[Array, Array]:
-    """The dense shape is not read, so it may be larger than any array's."""
+    """Sort the entries in row-major order. The dense shape is not read, so it may be larger than any array's."""
     sparse_sizes(*all_shaped([indices, values, dense_shape]))
     order = row_major_order(indices)
     return indices[order], values[order]
@@ -231,7 +231,7 @@ def _split_shapes(
 def sparse_split(
     axis: Array, indices: Array, values: Array, dense_shape: Array, *, num_split: int
 ) -> list[tuple[Array, ...]]:
-    """The first pieces are one longer, where they cannot all be equal."""
+    """Split a sparse tensor. The first pieces are one longer, where they cannot all be equal."""
     check_sparse(indices, values, dense_shape)
     check_within(indices, dense_shape)
     is_split = np.arange(len(dense_shape)) == normal_axis(scalar(valued(axis), "split_dim"), len(dense_shape))

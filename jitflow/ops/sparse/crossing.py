@@ -53,7 +53,10 @@ def _cross(
     prepare: Callable[[Array], Array],
     combine: Callable[[list[Array]], Array],
 ) -> Sparse:
-    """`prepare` converts a column's values, and `combine` makes the crosses from those chosen in each column."""
+    """Cross the columns.
+
+    `prepare` converts a column's values, and `combine` makes the crosses from those chosen in each column.
+    """
     _crossed_shapes(all_shaped(indices), all_shaped(values), all_shaped(shapes), all_shaped(dense))
     batches = {int(shape[0]) for shape in shapes} | set(map(len, dense))
     if len(batches) > 1 or min(batches) < 0:
@@ -170,7 +173,10 @@ def sparse_cross_hashed(
 def ragged_cross(
     *inputs: list[Array], out_values_type: DType, input_order: str, hashed_output: bool, num_buckets: int, hash_key: int
 ) -> tuple[Array, Array]:
-    """`input_order` has a letter for each column, which says whether it is ragged, sparse or dense."""
+    """Cross the columns into a ragged result.
+
+    `input_order` has a letter for each column, which says whether it is ragged, sparse or dense.
+    """
     ragged_values, ragged_splits, *sparse, dense = inputs
     for values, splits in zip(ragged_values, ragged_splits, strict=True):
         check_splits(splits, with_rank(values, 1, "ragged_values")[0] or 0, "ragged_row_splits")

@@ -87,7 +87,10 @@ def _deserialized_shapes(serialized: Static) -> SparseShapes:
     shape=_deserialized_shapes,
 )
 def deserialize(serialized: Array, *, dtype: DType) -> Sparse:
-    """The leading axes of `serialized` become those of the result, whose other sizes are the largest of the parts'."""
+    """Join serialised sparse tensors.
+
+    The leading axes of `serialized` become those of the result, whose other sizes are the largest of the parts'.
+    """
     _deserialized_shapes(shaped(serialized))
     outer = serialized.shape[:-1]
     indices, values, shapes = zip(*(_parsed(row, dtype) for row in serialized.reshape(-1, 3)), strict=True)

@@ -102,7 +102,7 @@ def to_variant(nested_splits: list[Array], values: Array, *, batched_input: bool
 def from_variant(
     variants: Held, *, Tvalues: DType, input_ragged_rank: int, output_ragged_rank: int
 ) -> tuple[list[Array], Array]:
-    """The axes of `variants` become the outer ones of the result."""
+    """Decode ragged tensors from variants. The axes of `variants` become the outer ones of the result."""
     encoded = array_of(variants)
     shape = encoded.shape
     inner_rank = max(output_ragged_rank - len(shape), 0) if input_ragged_rank == -1 else input_ragged_rank
@@ -136,7 +136,10 @@ def _gradient_shape(variants: Static, row_splits: Static, shape: Static) -> Shap
     shape=_gradient_shape,
 )
 def to_variant_gradient(variants: Held, row_splits: Array, dense_shape: Array, *, Tvalues: DType) -> Array:
-    """An empty variant gives zeros, for as many values as `row_splits` says that it stood for."""
+    """Return the gradient for the encoded values.
+
+    An empty variant gives zeros, for as many values as `row_splits` says that it stood for.
+    """
     shape, pieces = exact(_gradient_shape(Static(), Static(), valued(dense_shape))), [zeros((0,), Tvalues.dtype)]
     for row, encoding in enumerate(array_of(variants).flat):
         if encoding:

@@ -95,7 +95,10 @@ LOAN: ContextVar[Loan | None] = ContextVar("jitflow_loan", default=None)  # for 
 
 class Channel:
     def __init__(self, capacity: int, reserve: int = 0, random_words: Iterator[int] | None = None) -> None:
-        """`reserve` elements are held back until it is closed. With `random_words`, elements leave in random order."""
+        """Make an empty channel.
+
+        `reserve` elements are held back until it is closed. With `random_words`, elements leave in random order.
+        """
         self.capacity = sys.maxsize if capacity < 0 else capacity
         self.is_closed = False
         self.reserve, self._random_words = reserve, random_words
@@ -195,7 +198,7 @@ class Channel:
             self._wake(self._takers)
 
     def _forget_parents_waiters(self) -> None:
-        """After a fork they would stand first in line for ever."""
+        """Forget the parent's waiters after a fork, since they would stand first in line for ever."""
         if self._process != os.getpid():
             self._start_lines()
 

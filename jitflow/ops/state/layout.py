@@ -41,13 +41,13 @@ def tags_of(container: int) -> Tags:
 
 @inlined
 def kind_of(handle: int) -> int:
-    """0 for a value that is not a container."""
+    """Return a container's kind, or 0 for any other value."""
     return tags_of(handle).kind if Value(handle).flags & CONTAINER else 0
 
 
 @inlined
 def is_reference(handle: int) -> bool:
-    """Whether a value has to be read before it goes to an input that does not take references."""
+    """Return whether a value has to be read before it goes to an input that does not take references."""
     return kind_of(handle) == REF_VARIABLE or kind_of(handle) == REFERENCE
 
 
@@ -69,13 +69,16 @@ def put_item(context: int, container: int, slot: int, item: int) -> None:
 
 @inlined
 def is_writable(cell: int) -> bool:
-    """Whether a locked variable's value may be changed in place. The load is atomic to follow other threads' reads."""
+    """Return whether a locked variable's value may be changed in place.
+
+    The load is atomic to follow other threads' reads.
+    """
     return tags_of(cell).kind == REF_VARIABLE or atomic_load(items_of(cell)[VALUE]) == 1
 
 
 @inlined
 def steady(context: int, tensor: int) -> int:
-    """A reference to a tensor that no update will change, to take views of: a copy, if it may be a ref variable's."""
+    """Return a reference to a tensor that no update will change, for views: a copy, if it may be a ref variable's."""
     return copy_of(context, tensor) if Value(owner_of(tensor)).flags & SHARED else retain(tensor)
 
 
@@ -96,7 +99,7 @@ def outline_of(context: int, meaning: int, model: int) -> int:
 
 @inlined
 def is_present(item: int) -> bool:
-    """Whether a list's slot holds an element, not nothing or an outline."""
+    """Return whether a list's slot holds an element, not nothing or an outline."""
     return item != 0 and Value(item).dtype > 0
 
 
@@ -112,7 +115,7 @@ def set_length(context: int, sequence: int, length: int) -> bool:
 
 @routine
 def new_sequence(context: int, handle_type: int, kind: int, dtype: int, length: int) -> int:
-    """A list with no limit, no options and empty slots; 0 if memory has run out."""
+    """Return a list with no limit, no options and empty slots; 0 if memory has run out."""
     sequence = new_container(context, handle_type, FIRST + length)
     if sequence:
         tags = tags_of(sequence)
@@ -122,7 +125,7 @@ def new_sequence(context: int, handle_type: int, kind: int, dtype: int, length: 
 
 @routine
 def copy_sequence(context: int, source: int) -> int:
-    """A TensorList or an Optional with the same elements, or 0."""
+    """Return a TensorList or an Optional with the same elements, or 0."""
     old = tags_of(source)
     copy = new_sequence(context, Value(source).dtype, old.kind, old.dtype, length_of(source))
     if copy:
@@ -136,7 +139,7 @@ def copy_sequence(context: int, source: int) -> int:
 
 @routine
 def find_gradient(forward: int, source: int) -> int:
-    """The gradient array that a TensorArray keeps for this source, borrowed; 0 if it has none."""
+    """Return the gradient array that a TensorArray keeps for this source, borrowed; 0 if it has none."""
     gradients = items_of(forward)[GRADIENTS]
     for slot in range(FIRST, Container(gradients).count if gradients else 0):
         if tags_of(items_of(gradients)[slot]).source == source:
@@ -146,7 +149,10 @@ def find_gradient(forward: int, source: int) -> int:
 
 @routine
 def add_gradient(context: int, forward: int, source: int) -> int:
-    """Like `find_gradient`, but makes the array, with an outline for each element written; 0 if memory has run out."""
+    """Return a gradient array as `find_gradient` does, but make it if need be.
+
+    It has an outline for each element written. The result is 0 if memory has run out.
+    """
     handle_type, length = Value(forward).dtype, length_of(forward)
     if not items_of(forward)[GRADIENTS]:
         put_item(context, forward, GRADIENTS, new_sequence(context, handle_type, STACK, handle_type, 0))

@@ -158,7 +158,7 @@ class Sequence:
         return reduce(unify, {shape_of(element.handle) for element in elements if element}, self.narrowed(shape))
 
     def stacked(self, elements: list[Held | None], shape: Shape) -> Array:
-        """Slots that hold no element give rows of zeros."""
+        """Stack a list's elements. Slots that hold no element give rows of zeros."""
         row = self.known(self.common_shape(elements, shape))
         result = zeros(exact(valid_shape((len(elements), *row))), self.dtype.dtype)
         for index, element in enumerate(elements):
@@ -178,7 +178,7 @@ class Sequence:
 
 @contextmanager
 def changing(given: Any, kind: int, dtype: DType | None = None) -> Iterator[Sequence]:
-    """A TensorArray or a Stack, which kernels on other threads leave alone for the block."""
+    """Yield a TensorArray or a Stack, which kernels on other threads leave alone for the block."""
     sequence = Sequence(given, kind, dtype)
     with locked(sequence.handle):
         yield sequence

@@ -57,7 +57,7 @@ def _divide(target: Array, indices: Array, updates: Array) -> None:
 
 
 def _divide_by_nonzero(target: Array, indices: Array, updates: Array) -> None:
-    """TensorFlow refuses to divide a resource variable by zero, whatever its dtype."""
+    """Divide rows, or raise on a zero. TensorFlow refuses to divide a resource variable by zero, whatever its dtype."""
     if not updates.all():
         raise InvalidArgumentError("division by zero")
     _divide(target, indices, updates)

@@ -44,7 +44,7 @@ Serialised = _Tensor | _Outline | _Sequence | _Variants
 
 
 def pack(handle: int) -> Serialised:
-    """Its arrays show the value's memory."""
+    """Serialise a value. The arrays are views of its memory."""
     value, kind = Value(handle), layout.kind_of(handle)
     if kind in (layout.TENSOR_LIST, layout.OPTIONAL):
         tags, items = layout.tags_of(handle), (items_of(handle)[slot] for slot in range(Container(handle).count))

@@ -100,7 +100,7 @@ def _prepend_axes(gradient: Sequence, leading: tuple[int, ...]) -> None:
 
 
 def _passed_on(flow: Array) -> Array:
-    """The shape rules promise a scalar, whatever was given."""
+    """Return the flow as a scalar, which the shape rules promise whatever was given."""
     return np.zeros((), np.float32) if flow.ndim else flow
 
 
@@ -165,7 +165,7 @@ def _write(array: Sequence, index: int, value: Held) -> None:
 
 
 def _write_all(handle: Held, indices: list[int] | None, values: list[Held]) -> None:
-    """With no indices, the values are to fill the array."""
+    """Write values to a TensorArray. With no indices, the values are to fill the array."""
     with changing(handle, TENSOR_ARRAY) as array:
         if indices is None and len(values) < len(array):
             raise InvalidArgumentError(f"{len(values)} elements do not fill a TensorArray of {len(array)}")

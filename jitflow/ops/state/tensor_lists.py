@@ -261,7 +261,10 @@ def gather(handle: Held, indices: Array, element_shape: Array, *, element_dtype:
 
 
 def _concatenate(tensors: Sequence, element_shape: Shape, leading_sizes: list[int]) -> tuple[Array, Array]:
-    """An element that was never set has the rows that `leading_sizes` gives it, or else as many as all others have."""
+    """Concatenate a list's elements.
+
+    An element that was never set has the rows that `leading_sizes` gives it, or else as many as all others have.
+    """
     shape = with_least_rank(Static(tensors.narrowed(element_shape)), 1, "each element")
     trailing, row_counts = shape and shape[1:], {shape[0]} - {None} if shape else set()
     for element in filter(None, tensors):
@@ -307,7 +310,7 @@ def _common_shape(first: Static, second: Static) -> Shape:
 
 @op("TensorListConcatLists", "input_a: @variant, input_b: @variant -> output: variant", shape=_common_shape)
 def concat_lists(first: Held, second: Held, *, element_dtype: DType) -> Held:
-    """The inputs are tensors of lists, which are joined pair by pair."""
+    """Join two tensors of lists, pair by pair."""
     unify(shape_of(first.handle), shape_of(second.handle))
 
     def joined(a: Held, b: Held) -> Held:
@@ -334,7 +337,7 @@ def _batch_shape(handles: Static, items: Static) -> Shape:
     shape=_batch_shape,
 )
 def push_back_batch(handles: Held, items: Held) -> Held:
-    """Each list gets the corresponding row."""
+    """Push the corresponding row onto each list."""
     _batch_shape(Static(shape_of(handles.handle)), Static(shape_of(items.handle)))
     rows = iter(rows_of(items))
     return map_handles(lambda handle: _pushed(Sequence(handle, TENSOR_LIST).copy(), next(rows)), handles)

@@ -45,7 +45,10 @@ _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name by which 
 
 
 def resource_key(kind: Any, env: Environment, container: str, shared_name: str) -> tuple[Any, str, str]:
-    """Nodes of one kind have one resource between them if they share a name and a container."""
+    """Return the key of a resource.
+
+    Nodes of one kind have one resource between them if they share a name and a container.
+    """
     return kind, container or "localhost", env.node_name if shared_name in ("", _ANONYMOUS) else shared_name
 
 
@@ -183,7 +186,7 @@ def ref_variable(
 def old_variable(
     *, env: Environment, dtype: DType, shape: ShapeAttr, container: str = "", shared_name: str = ""
 ) -> Held:
-    """This version writes an unknown shape as it does a scalar's."""
+    """Make a variable, in the op's first version. That writes an unknown shape as it does a scalar's."""
     return variable_cell(REF_VARIABLE, env, container, shared_name, dtype, shape.dims or None)
 
 
@@ -236,12 +239,12 @@ def shape_vector(cell: Held) -> Array:
 
 @op("DisableCopyOnRead", "resource: resource ->", effect=Effect.CONTAINER)
 def disable_copy_on_read(cell: Held) -> None:
-    """Reads never copy."""
+    """Do nothing, since reads never copy."""
 
 
 @op("DestroyResourceOp", "resource: resource ->", stateful=True)
 def destroy(resource: Any, *, ignore_lookup_error: bool = True) -> None:
-    """Only a variable is emptied. Other resources last as long as their run or their session."""
+    """Empty a variable. Other resources last as long as their run or their session."""
     if not isinstance(resource, Held) or kind_of(resource.handle) != RESOURCE_VARIABLE:
         return
     cell = resource.handle

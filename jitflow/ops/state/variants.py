@@ -58,7 +58,7 @@ def _is_encoded(x: Held) -> bool:
 
 
 def add_variants(a: Held, b: Held) -> Held:
-    """Lists and Optionals add element by element, and an element that was never set counts as zero."""
+    """Add lists or Optionals element by element. An element that was never set counts as zero."""
     kind = kind_of(a.handle)
     if is_handle_tensor(a.handle):
         unify(shape_of(a.handle), shape_of(b.handle))

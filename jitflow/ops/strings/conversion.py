@@ -114,7 +114,7 @@ def string_to_number(strings: Array, *, out_type: DType) -> Array:
 
 
 def from_text(strings: Array, dtype: DType) -> Array:
-    """Fields of a text file as a column of the given type."""
+    """Return the fields of a text file as a column of the given type."""
     return strings if dtype.kind == "S" else string_to_number(strings, out_type=dtype)
 
 
@@ -177,7 +177,10 @@ def decode_padded_raw(strings: Array, fixed_length: Array, *, out_type: DType, l
 
 
 def _csv_splitter(delimiter: bytes, has_quotes: bool, most_fields: float) -> Callable[[bytes], list[bytes]]:
-    """Python's `csv` accepts stray quotes, which TensorFlow refuses. Line breaks before a field are skipped."""
+    """Return the function that splits a CSV record.
+
+    Python's `csv` accepts stray quotes, which TensorFlow refuses. Line breaks before a field are skipped.
+    """
     if len(delimiter) != 1:
         raise InvalidArgumentError(f"field_delim must be one character, not {quoted(delimiter)}")
     bare = rb'([^%s"\r\n]*+)|"((?:[^"]|"")*+)"' if has_quotes else rb"([^%s\r\n]*+)()"

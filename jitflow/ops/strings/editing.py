@@ -67,7 +67,7 @@ def _substr_shape(strings: Static, starts: Static, lengths: Static) -> Shape:
 
 @op("Substr", "input: string, pos: T, len: T -> output: string", "T: index", check=_substr_shape)
 def substr(strings: Array, starts: Array, lengths: Array, *, unit: str = "BYTE") -> Array:
-    """A negative length takes the rest of the bytes, but no characters, as in TensorFlow."""
+    """Return substrings. A negative length takes the rest of the bytes, but no characters, as in TensorFlow."""
     check_choice(unit, "unit", "BYTE", "UTF8_CHAR")
 
     def cut(text: bytes, start: int, length: int) -> bytes:
@@ -84,7 +84,10 @@ def substr(strings: Array, starts: Array, lengths: Array, *, unit: str = "BYTE")
 
 @lru_cache(64)
 def _compiled(pattern: bytes) -> Any:
-    """RE2 is what TensorFlow uses. Python's `re` has another syntax, and can take exponential time."""
+    """Compile a pattern with RE2, as TensorFlow does.
+
+    Python's `re` has another syntax, and can take exponential time.
+    """
     try:
         import re2
     except ModuleNotFoundError:
@@ -130,7 +133,10 @@ def _rewrite_parts(rewrite: bytes) -> list[bytes | int | None]:
 
 
 def _replace(strings: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> Array:
-    """As in RE2, a rewrite that names a missing group changes nothing, and one with a bad escape ends there."""
+    """Replace the matches of a pattern.
+
+    As in RE2, a rewrite that names a missing group changes nothing, and one with a bad escape ends there.
+    """
     regex, wanted = _compiled(pattern), _rewrite_parts(rewrite)
     if any(isinstance(part, int) and part > regex.groups for part in wanted) or (None in wanted and not everywhere):
         return strings

@@ -15,7 +15,7 @@ def encoded(attr: str) -> bytes:
 
 
 def quoted(text: bytes) -> str:
-    """For error messages."""
+    """Return text quoted for an error message."""
     return repr(text[:200].decode("utf-8", "backslashreplace"))
 
 

@@ -37,7 +37,7 @@ def keyed_hasher(key: Sequence[int]) -> Callable[[bytes], int]:
 
 
 def murmur(text: bytes) -> int:
-    """MurmurHash64A."""
+    """Return the MurmurHash64A of the text."""
 
     def scramble(x: int) -> int:
         x = x * MURMUR_FACTOR & WORD_MASK

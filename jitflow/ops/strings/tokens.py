@@ -47,7 +47,7 @@ def _split_each(strings: Array, split: Callable[[bytes], list[bytes]]) -> tuple[
 
 @op("StringSplit", f"input: string, delimiter: string -> {_TOKENS}", check=_split_shapes)
 def string_split(strings: Array, delimiter: Array, *, skip_empty: bool = True) -> tuple[Array, Array, Array]:
-    """Splits at any of the delimiter's bytes, or, if it has none, into bytes."""
+    """Split at any of the delimiter's bytes, or, if it has none, into bytes."""
     delimiters = delimiter.item()
     if not delimiters:
         return _split_each(strings, lambda text: [_BYTES[byte] for byte in text])
@@ -72,7 +72,7 @@ def string_split_v2(strings: Array, separator: Array, *, maxsplit: int = -1) -> 
 
 
 def _joined_shape(inputs: list[Static]) -> Shape:
-    """Scalars are repeated, and all the others have one shape."""
+    """Return the shape of a join. Scalars are repeated, and all the others have one shape."""
     shapes = [x.shape for x in inputs if x.shape != ()]
     return reduce(unify, shapes) if shapes else ()
 
@@ -98,7 +98,7 @@ def _reduced_shape(strings: Static, axes: Static, *, keep_dims: bool) -> Shape:
 
 @op("ReduceJoin", "inputs: string, reduction_indices: int32 -> output: string", shape=_reduced_shape)
 def reduce_join(strings: Array, axes: Array, *, keep_dims: bool = False, separator: str = "") -> Array:
-    """The first axis named is joined first, so it is the one that varies fastest."""
+    """Join strings along axes. The first axis named is joined first, so it is the one that varies fastest."""
     shape = exact(_reduced_shape(shaped(strings), valued(axes), keep_dims=keep_dims))
     reduced = _reduced_axes(axes, strings.ndim)
     moved = strings.transpose([axis for axis in range(strings.ndim) if axis not in reduced] + reduced[::-1])

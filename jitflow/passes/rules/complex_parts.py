@@ -62,7 +62,7 @@ def _multiply(b: Rewriter, z: Parts, w: Parts) -> Parts:
 
 
 def _divide(b: Rewriter, z: Parts, w: Parts) -> Parts:
-    """Smith's method, which squares nothing and so does not overflow early. Dividing by zero gives infinities."""
+    """Divide by Smith's method, which squares nothing and so does not overflow early. A zero gives infinities."""
     is_wide = b.op("GreaterEqual", b.op("Abs", w[0]), b.op("Abs", w[1]))
     pick, times = partial(b.op, "SelectV2", is_wide), partial(b.op, "Mul")
     large, small, first, second = pick(*w), pick(*w[::-1]), pick(*z), pick(*z[::-1])
@@ -74,7 +74,7 @@ def _divide(b: Rewriter, z: Parts, w: Parts) -> Parts:
 
 
 def _modulus(b: Rewriter, z: Parts) -> Port:
-    """As `hypot`, it does not overflow early, and is infinite if either part is."""
+    """Return the modulus. Like `hypot`, it does not overflow early, and is infinite if either part is."""
     x, y = b.op("Abs", z[0]), b.op("Abs", z[1])
     large = b.op("Maximum", x, y)
     ratio = b.op("DivNoNan", b.op("Minimum", x, y), large)

@@ -35,7 +35,7 @@ def dilate_2d(b: Rewriter, root: Node, conv: Node, x: Port, filters: Port, **blo
 def dilate_1d(
     b: Rewriter, root: Node, squeeze: Node, conv: Node, x: Port, axis: Port, filters: Port, **blocks: Array
 ) -> Port | None:
-    """The same for a 1-D convolution, which is Squeeze(Conv2D(ExpandDims(x))) on an image one line high."""
+    """Restore the dilation of a 1-D convolution, which is Squeeze(Conv2D(ExpandDims(x))) on an image one line high."""
     axes, filter_shape = (static_of(axis).items, squeeze.attrs["squeeze_dims"]), static_of(filters).shape or (None,)
     is_one_line = static_of(x).rank == 3 and filter_shape[0] == 1 and all(each in ((1,), (-3,)) for each in axes)
     if not is_one_line or not (attrs := _dilated_attrs(root, 1, **blocks)):

@@ -8,7 +8,7 @@ from jitflow.ops.attrs import LAYOUT_ATTR
 
 
 def put_channels_last(graph: DataflowGraph) -> None:
-    """Most graphs have nothing with its channels first, and so need not load the rules."""
+    """Sink the transposes if anything has its channels first. Most graphs need not load those rules."""
     if any(LAYOUT_ATTR in node.attrs or wants_channels_last(node) for node in graph.nodes):
         from jitflow.passes.rules.transpose_sinking import sink_transposes
 

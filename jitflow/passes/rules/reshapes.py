@@ -20,7 +20,7 @@ from jitflow.passes.rules.shape_arithmetic import Placement, drop_sizes
 
 
 def _has_no_references(graph: DataflowGraph) -> bool:
-    """A copy of a TF1 variable that the run may change must stay a copy."""
+    """Return whether no TF1 variable can change during the run. A copy of one that can must stay a copy."""
     return only_reads(graph.nodes) or not any(node._node_class is NodeClass.VARIABLE for node in graph.nodes)
 
 

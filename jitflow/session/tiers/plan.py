@@ -90,7 +90,7 @@ class Plan:
 
     @property
     def patience(self) -> float:
-        """The seconds for which a run waits while code that is in the cache is loaded."""
+        """Return the seconds for which a run waits while code that is in the cache is loaded."""
         return _PATIENCE_SECONDS * (4 if self._is_large else 1)
 
     @property
@@ -279,7 +279,7 @@ class Plan:
             self._tiering.runner.background.submit(weakly(self._load_unfused_if_needed))
 
     def _load_unfused_if_needed(self) -> None:
-        """A large model loads its unfused kernels only once the cache has turned out to lack its fused code."""
+        """Load a large model's unfused kernels, once the cache has turned out to lack its fused code."""
         with contextlib.suppress(UnavailableError, ResourceExhaustedError), undisturbed, self._tiering.lock:
             if not all(tier.ready for tier in self._tiers.values()):
                 self._tier(_UNFUSED, NOT_YET)
