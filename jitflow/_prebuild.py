@@ -48,7 +48,7 @@ def _build(units: list[Unit]) -> list[str]:
     failures = []
     for unit in units:
         try:
-            for level, code in backend.make_portable(unit.recipe).items():
+            for level, code in backend.make_portable(unit.cache_key).items():
                 cache.write_entry(prebuilt.path_of(unit, level), code)
         except Exception:
             failures.append(f"{unit.maker} was not prebuilt: {traceback.format_exc()}")

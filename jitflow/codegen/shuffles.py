@@ -13,12 +13,14 @@ from jitflow.native.intrinsics import I32, I64, teach
 
 @cache
 def teach_transpose(function: Callable[[int, int, int, int], None], side: int) -> None:
-    """Compile `function(target, target_step, source, source_step)` as the transpose of `side` rows, a power of two."""
+    """Compile `function(target, target_stride, source, source_stride)` to transpose `side` rows, a power of two."""
     row_type = ir.VectorType(I32, side)
 
-    def emit(builder: ir.IRBuilder, target: ir.Value, target_step: ir.Value, source: ir.Value, step: ir.Value) -> None:
-        def row_at(start: ir.Value, row_step: ir.Value, row: int) -> ir.Value:
-            return builder.inttoptr(builder.add(start, builder.mul(row_step, I64(row))), row_type.as_pointer())
+    def emit(
+        builder: ir.IRBuilder, target: ir.Value, target_stride: ir.Value, source: ir.Value, step: ir.Value
+    ) -> None:
+        def row_at(start: ir.Value, row_stride: ir.Value, row: int) -> ir.Value:
+            return builder.inttoptr(builder.add(start, builder.mul(row_stride, I64(row))), row_type.as_pointer())
 
         rows = [builder.load(row_at(source, step, row), align=1) for row in range(side)]
         for bit in (1 << power for power in range(side.bit_length() - 1)):
@@ -30,6 +32,6 @@ def teach_transpose(function: Callable[[int, int, int, int], None], side: int) -
                 for row in range(side)
             ]
         for row in range(side):
-            builder.store(rows[row], row_at(target, target_step, row), align=1)
+            builder.store(rows[row], row_at(target, target_stride, row), align=1)
 
     teach(function, lambda *_: (types.none, emit))

@@ -86,7 +86,7 @@ class Residence:
             return _merges_on_gpu(node)
         source = node.inputs[0]
         if node._node_class in (NodeClass.ENTER, NodeClass.NEXT_ITERATION):
-            if merges := [reader for reader in node.out_nodes if reader._node_class is NodeClass.MERGE]:
+            if merges := [user for user in node.out_nodes if user._node_class is NodeClass.MERGE]:
                 if not node.attrs.get("is_constant"):
                     return any(map(_merges_on_gpu, merges))
             elif source.dtype in _FLOATS and static_of(source).shape != () and source not in self.changing:
@@ -115,7 +115,7 @@ def _merges_on_gpu(merge: Node) -> bool:
 
 
 def _merges_after(node: Node) -> int:
-    return sum(reader._node_class is NodeClass.MERGE for reader in node.out_nodes)
+    return sum(user._node_class is NodeClass.MERGE for user in node.out_nodes)
 
 
 def _is_large(port: Port) -> bool:

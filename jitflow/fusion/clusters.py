@@ -38,7 +38,7 @@ def fuse_elementwise(graph: DataflowGraph) -> DataflowGraph:
     grouped = {node for group in groups for node in group.nodes}
     views = find_views(node for node in frames.of if node not in grouped)
     clusters = [cluster for group in groups if (cluster := _cluster_of(group.nodes, group.is_formula, views))]
-    # Every new node first reads the old ones, so that it is rewired with all their other readers.
+    # Every new node first reads the old ones, so that it is rewired with all their other users.
     fused = [_add_node(cluster) for cluster in clusters]
     for cluster, node in zip(clusters, fused, strict=True):
         _hand_over(cluster, node)
@@ -79,8 +79,8 @@ def _cluster_of(group: list[Node], is_formula: bool, views: Mapping[Port, View])
 
 
 def _is_result(node: Node, inside: set[Node]) -> bool:
-    readers = [edge.dst for edge in node.out_edges if not edge.is_control]
-    return not readers or not inside.issuperset(readers)
+    users = [edge.dst for edge in node.out_edges if not edge.is_control]
+    return not users or not inside.issuperset(users)
 
 
 def _region(code: Program | Formula, nodes: list[Node], inputs: list[Port], results: list[Port]) -> Region:

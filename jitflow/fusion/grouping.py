@@ -48,11 +48,11 @@ class _Grouping:
         for node in self._frames.of:
             self._place(node)
         for group in sorted(self._cut_into_groups(), key=lambda group: self._levels[group.nodes[0]])[::-1]:
-            self._join_only_consumer(group, mixes=False)
+            self._join_only_user(group, mixes=False)
         has_rows = fuse_rows(self._frames.of, self._group_of, self._context)
         if has_rows or {Role.MAP, Role.FREE_MAP} <= set(self._roles.values()):
             for group in reversed(self._in_order()):
-                self._join_only_consumer(group, mixes=True)
+                self._join_only_user(group, mixes=True)
         return self._in_order()
 
     def _in_order(self) -> list[Group]:
@@ -130,18 +130,18 @@ class _Grouping:
             if len(group.nodes) == 1:
                 yield group
 
-    def _join_only_consumer(self, group: Group, mixes: bool) -> None:
+    def _join_only_user(self, group: Group, mixes: bool) -> None:
         """Merge a group into its only user.
 
         With `mixes`, a group whose sizes are symbols may become part of a formula.
         """
         leaving = self._edges_out(group)
-        targets = {self._group_of.get(reader) for _, reader in leaving}
+        targets = {self._group_of.get(user) for _, user in leaving}
         target = targets.pop() if len(targets) == 1 else None
         if target is None or group.reduced or target.code + group.code > _most_code(group):
             return
         in_formula = group.is_formula or target.is_formula
-        if not all(self._can_feed(node, reader, in_formula) for node, reader in leaving):
+        if not all(self._can_feed(node, user, in_formula) for node, user in leaving):
             return
         if group.is_formula != target.is_formula:
             nest = target if group.is_formula else group

@@ -11,7 +11,7 @@ from jitflow.fusion.regions import program_of
 from jitflow.graph.inference import known_shape
 from jitflow.graph.node import Node, Port
 from jitflow.ir.costs import COSTS_PER_NANOSECOND
-from jitflow.ir.loops import DynamicSlice, DynamicUpdate, InlineCode, LoopValue, SmallProduct
+from jitflow.ir.loops import DynamicSlice, DynamicUpdate, InlineCode, LoopValue, SmallGemm
 from jitflow.ir.nests import Program
 from jitflow.ops.flow.loop_program import DYNAMIC_SLICE, DYNAMIC_UPDATE
 from jitflow.ops.maths.elementwise import STORED_TYPES
@@ -47,12 +47,12 @@ def _indexing_work(row: Dims | None, tensor: LoopValue, indices: Sequence[LoopVa
     return 2 + size // _BYTES_A_NANOSECOND if size <= _MOST_INDEXED_BYTES else 0
 
 
-def _small_product(node: Node, operands: Sequence[LoopValue]) -> SmallProduct | None:
+def _small_product(node: Node, operands: Sequence[LoopValue]) -> SmallGemm | None:
     (a, b, *others), result, dtype = [value.shape for value in operands], known_shape(Port(node, 0)), operands[0].dtype
     if not a or not b or not result or len(a) != 2 or len(b) != 2 or dtype not in (dtypes.float32, dtypes.float64):
         return None
-    (rows, columns), flips_a = result, node.attrs["transpose_a"]
-    depth = a[0 if flips_a else 1]
+    (rows, columns), transposes_a = result, node.attrs["transpose_a"]
+    depth = a[0 if transposes_a else 1]
     has_rows_of_b = b == ((columns, depth) if node.attrs["transpose_b"] else (depth, columns)) and (
         not node.attrs["transpose_b"] or 1 in b
     )
@@ -62,7 +62,7 @@ def _small_product(node: Node, operands: Sequence[LoopValue]) -> SmallProduct | 
     if not has_rows_of_b or count > _MOST_MULTIPLY_ADDS or [x if x is None else math.prod(x) for x in others] != sizes:
         return None
     work = 2 + depth + count // 4 + (rows * columns * epilogue.cost // COSTS_PER_NANOSECOND if epilogue else 0)
-    return SmallProduct(rows, depth, columns, dtype, (1, rows) if flips_a else (depth, 1), epilogue, work)
+    return SmallGemm(rows, depth, columns, dtype, (1, rows) if transposes_a else (depth, 1), epilogue, work)
 
 
 def _small_program(node: Node, operands: Sequence[LoopValue]) -> Program | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from jitflow import dtypes
 from jitflow.dtypes import DType
 from jitflow.fusion.loop_inlining import inline_code
-from jitflow.fusion.updates import readers_before_updates
+from jitflow.fusion.updates import users_before_updates
 from jitflow.graph.effects import updates_state
 from jitflow.graph.frames import Frame, Frames
 from jitflow.graph.inference import known_shape, static_of
@@ -76,7 +76,7 @@ class LoopWriter:
                 self._define(level, enter, ALWAYS, [self._entering_by(enter)])
         for _, merge, _ in variables:
             self._define(level, merge, ALWAYS, [self._new_value(Port(merge, 0), from_kernel=False)])
-        order, cyclic = order_with_loops(self._frames, frame, self._emitting, readers_before_updates(frame))
+        order, cyclic = order_with_loops(self._frames, frame, self._emitting, users_before_updates(frame))
         if cyclic:
             raise IrregularError("an inner loop waits for its own result")
         steps = {item: step for item in order if item not in level.predicates and (step := self._item(level, item))}

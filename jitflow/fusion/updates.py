@@ -8,7 +8,7 @@ from jitflow.graph.node import Node, NodeClass, Port, traits_of
 from jitflow.graph.order import past_identities
 
 
-def readers_before_updates(loop: Frame) -> dict[Item, list[Item]]:
+def users_before_updates(loop: Frame) -> dict[Item, list[Item]]:
     """Return, for each node that may overwrite what the loop carries, the nodes that read that or a view of it."""
     found: dict[Item, list[Item]] = {}
     own = set(loop.nodes)
@@ -16,18 +16,18 @@ def readers_before_updates(loop: Frame) -> dict[Item, list[Item]]:
         if traits_of(node).overwrites:
             target = past_identities(node.inputs[0])
             if target.node in found or variable_at(target):
-                found[node] = [reader for reader in _readers(target, node) if reader in own]
+                found[node] = [user for user in _users(target, node) if user in own]
     return found
 
 
-def _readers(tensor: Port, update: Node) -> list[Node]:
-    readers: dict[Node, None] = {}
+def _users(tensor: Port, update: Node) -> list[Node]:
+    users: dict[Node, None] = {}
     for node, slot in (ports := [tensor]):
         for edge in node.out_edges:
-            reader = edge.dst
-            if edge.src_output != slot or reader is update or reader in readers or reader._is_control_flow:
+            user = edge.dst
+            if edge.src_output != slot or user is update or user in users or user._is_control_flow:
                 continue
-            readers[reader] = None
-            if reader._node_class is NodeClass.IDENTITY or traits_of(reader).view_of == edge.dst_input:
-                ports += [Port(reader, index) for index in range(len(reader._output_types))]
-    return list(readers)
+            users[user] = None
+            if user._node_class is NodeClass.IDENTITY or traits_of(user).view_of == edge.dst_input:
+                ports += [Port(user, index) for index in range(len(user._output_types))]
+    return list(users)

@@ -69,5 +69,5 @@ def layout_for(node: Node) -> Layout | None:
     if "strides" in attr_kinds:
         channels = (static_of(node.inputs[0]).shape or (None,))[-1]
         return Layout(4, False, channels) if channels and attrs["data_format"] == "NHWC" else None
-    flips_a, flips_b = ("adj_x", "adj_y") if "adj_x" in attr_kinds else ("transpose_a", "transpose_b")
-    return None if attrs[flips_a] else Layout(2, attrs[flips_b])
+    transposes_a, transposes_b = ("adj_x", "adj_y") if "adj_x" in attr_kinds else ("transpose_a", "transpose_b")
+    return None if attrs[transposes_a] else Layout(2, attrs[transposes_b])

@@ -45,20 +45,20 @@ class DynamicUpdate(NamedTuple):
     nests: tuple[()] = ()
 
 
-class SmallProduct(NamedTuple):
+class SmallGemm(NamedTuple):
     """Likewise for a matrix product, with any epilogue, whose sizes are known. Steps are in elements."""
 
     rows: int
     depth: int
     columns: int
     dtype: DType
-    a_steps: tuple[int, int]  # from row to row, and along the depth
+    a_strides: tuple[int, int]  # from row to row, and along the depth
     epilogue: Epilogue | None
     nanoseconds: int
     nests: tuple[()] = ()
 
 
-InlineCode = Program | DynamicSlice | DynamicUpdate | SmallProduct
+InlineCode = Program | DynamicSlice | DynamicUpdate | SmallGemm
 
 
 class Watch(NamedTuple):

@@ -86,7 +86,7 @@ def read_sizes(handle: int, dims: int) -> int:
 
 
 @inlined
-def read_margin(handle: int, index: int) -> int:
+def read_padding(handle: int, index: int) -> int:
     """Return an amount to pad or crop by, which is negative if it is invalid or so large that sums could overflow."""
     margin = integer_at(handle, index)
     return margin if is_below(margin, LARGEST_BLOCK) else -1
@@ -125,7 +125,7 @@ def same_dims(a: int, a_first: int, b: int, b_first: int, count: int) -> bool:
 
 
 @inlined
-def find_steps(handle: int, steps: int) -> None:
+def find_strides(handle: int, steps: int) -> None:
     """Write the bytes between neighbours along each axis to `steps`."""
     value = Value(handle)
     step = value.itemsize

@@ -22,8 +22,10 @@ def guess_signature(graph: DataflowGraph, frames: Frames, files: ModelFiles) -> 
     side_effects: set[Node] = set()
     for node in frames.of:
         sources = [port.node for port in node.inputs]
-        is_chore = node.name in assets or _HOUSEKEEPING_NAME.search(node.name) or _HOUSEKEEPING_OP.search(node.op)
-        (side_effects if is_chore or not side_effects.isdisjoint(sources) else useful).add(node)
+        is_housekeeping = (
+            node.name in assets or _HOUSEKEEPING_NAME.search(node.name) or _HOUSEKEEPING_OP.search(node.op)
+        )
+        (side_effects if is_housekeeping or not side_effects.isdisjoint(sources) else useful).add(node)
         if traits_of(node).placeholder or not fed.isdisjoint(sources):
             fed.add(node)
     nodes = [node for node in graph.nodes if node in useful]

@@ -1,4 +1,4 @@
-"""A unit's recipe to an object file. Only compiling processes import this."""
+"""Compiles a unit's cache key to an object file. Only compiling processes import this."""
 
 from __future__ import annotations
 
@@ -20,30 +20,30 @@ from jitflow.native.unit import ENTRY, GPU_MAKERS
 _BEHIND_EVERY_UNIT = (__name__, "jitflow.native.runtime")
 
 
-def make(recipe: bytes) -> Code:
+def make(cache_key: bytes) -> Code:
     """Return a unit's code for this machine."""
-    maker_name, args = pickle.loads(recipe)
+    maker_name, args = pickle.loads(cache_key)
     if maker_name.startswith(GPU_MAKERS):
         return Code(pkgutil.resolve_name(maker_name)(*args), sources.digests_behind(maker_name.partition(":")[0]))
     machine = host_machine()
-    module, maker_module = optimised_module(recipe, machine)
+    module, maker_module = optimised_module(cache_key, machine)
     return Code(machine.emit_object(module), sources.digests_behind(maker_module, *_BEHIND_EVERY_UNIT))
 
 
-def make_portable(recipe: bytes) -> dict[target.Level, Code]:
+def make_portable(cache_key: bytes) -> dict[target.Level, Code]:
     """Return a unit's code for each level of this architecture.
 
     It is optimised once, for the best level. LLVM splits the vectors that are too wide for another.
     """
     machines = {level: _machine(level.cpu, "") for level in target.levels()}
-    module, maker_module = optimised_module(recipe, machines[target.levels()[0]])
+    module, maker_module = optimised_module(cache_key, machines[target.levels()[0]])
     digests = sources.digests_behind(maker_module, *_BEHIND_EVERY_UNIT)
     return {level: Code(machine.emit_object(module.clone()), digests) for level, machine in machines.items()}
 
 
-def optimised_module(recipe: bytes, machine: binding.TargetMachine) -> tuple[binding.ModuleRef, str]:
+def optimised_module(cache_key: bytes, machine: binding.TargetMachine) -> tuple[binding.ModuleRef, str]:
     """Return a unit's LLVM module, and the name of the Python module that has its maker."""
-    maker_name, args = pickle.loads(recipe)
+    maker_name, args = pickle.loads(cache_key)
     module_name, _, function_name = maker_name.partition(":")
     maker = getattr(importlib.import_module(module_name), function_name)
     made = maker if maker in ROUTINES else maker(*args)

@@ -132,7 +132,7 @@ def _seal(path: Path, body: bytes) -> bytes:
 
 
 def path_of(unit: Unit) -> Path:
-    return folder() / (hashlib.sha256(_toolchain() + unit.recipe).hexdigest()[:40] + SUFFIX)
+    return folder() / (hashlib.sha256(_toolchain() + unit.cache_key).hexdigest()[:40] + SUFFIX)
 
 
 @cache

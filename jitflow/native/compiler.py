@@ -79,7 +79,7 @@ class Compiler:
     def _ask(self, unit: Unit) -> Code | str:
         process = self._ready_process()
         assert process.stdin
-        request = memoryview(pickle.dumps(unit.recipe))
+        request = memoryview(pickle.dumps(unit.cache_key))
         while request:
             request = request[process.stdin.write(request) :]
         return _receive(process)
@@ -104,7 +104,7 @@ def compile_after_exit(units: list[Unit]) -> None:
         stack.callback(os.close, folder)
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         requests = stack.enter_context(tempfile.TemporaryFile(dir=cache.folder()))
-        pickle.dump([(cache.path_of(unit), unit.recipe) for unit in units], requests)
+        pickle.dump([(cache.path_of(unit), unit.cache_key) for unit in units], requests)
         requests.seek(0)
         process = _start("finish_leftovers", stdin=requests, stdout=subprocess.DEVNULL, pass_fds=[folder])
         process.returncode = 0  # nobody will wait for it

@@ -31,7 +31,7 @@ RUNTIME = Unit(runtime.services)
 NOT_YET = math.inf  # the rank of a unit that is wanted only if it needs no compiling
 
 _MOST_LEFTOVERS = 128
-_LARGEST_KEPT_RECIPE = 1 << 17  # one with a user's function holds what that has captured
+_LARGEST_KEPT_KEY = 1 << 17  # one with a user's function holds what that has captured
 
 
 class _Address(int):
@@ -183,7 +183,7 @@ class Loader:
 
     def _compile(self, unit: Unit, compiler: Compiler) -> None:
         if not self._awaited(unit):
-            if len(unit.recipe) <= _LARGEST_KEPT_RECIPE:
+            if len(unit.cache_key) <= _LARGEST_KEPT_KEY:
                 self._abandoned.append(unit)
             return
         try:

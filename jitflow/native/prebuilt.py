@@ -25,4 +25,4 @@ def read(unit: Unit) -> bytes | None:
 
 def path_of(unit: Unit, level: target.Level) -> Path:
     platform = sys.platform, os.uname().machine, level.cpu, object.__basicsize__  # free-threaded objects are larger
-    return FOLDER / (hashlib.sha256(repr(platform).encode() + unit.recipe).hexdigest()[:40] + cache.SUFFIX)
+    return FOLDER / (hashlib.sha256(repr(platform).encode() + unit.cache_key).hexdigest()[:40] + cache.SUFFIX)

@@ -1,4 +1,4 @@
-"""The compiling process: recipes arrive on its standard input, and object files leave on its standard output.
+"""The compiling process: cache keys arrive on its standard input, and object files leave on its standard output.
 
 Compiling in another process keeps the event loop free, the compiler's memory out of the application, and LLVM out of
 the way of `fork` and of the interpreter's exit. Numba is imported only for a routine that was not prebuilt.
@@ -26,7 +26,7 @@ _USUAL_MAKERS = "jitflow.codegen.looping.emitter"  # it imports most of the othe
 
 
 def serve() -> None:
-    """Answer None once ready, and then each recipe with its code or a traceback."""
+    """Answer None once ready, and then each cache key with its code or a traceback."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not corrupt a reply
     with contextlib.suppress(Exception):  # the unit that needs them will say why
@@ -40,20 +40,20 @@ def serve() -> None:
 
 
 def finish_leftovers() -> None:
-    """Put into the cache what an application did not live to compile. Standard input has each path and recipe."""
+    """Put into the cache what an application did not live to compile. Standard input has each path and key."""
     signal.alarm(_LEFTOVER_SECONDS)
     leftovers: list[tuple[Path, bytes]] = pickle.load(sys.stdin.buffer)
     with contextlib.suppress(OSError):
-        for path, recipe in leftovers:
+        for path, cache_key in leftovers:
             is_missing = path.parent.is_dir() and cache.read_entry(path) is None
-            if is_missing and isinstance(code := _answer(recipe), Code):
+            if is_missing and isinstance(code := _answer(cache_key), Code):
                 cache.store(path, code)  # a folder that has been removed stays so
     os._exit(0)
 
 
-def _answer(recipe: bytes) -> Code | str:
+def _answer(cache_key: bytes) -> Code | str:
     try:
-        return backend.make(recipe)
+        return backend.make(cache_key)
     except Exception:
         return traceback.format_exc()
 

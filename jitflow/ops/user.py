@@ -18,7 +18,7 @@ from jitflow.ops.signature import Arg, Signature
 from jitflow.ops.static import Static, compatible, shape_text
 
 INPUT_TYPES, OUTPUT_TYPES = "Tin", "Tout"  # the attrs by which a file tells a user op's dtypes
-LACKING_ATTR = "_lacking"  # says what it is about a node of an unknown op that jitflow lacks
+UNSUPPORTED_ATTR = "_lacking"  # says what it is about a node of an unknown op that jitflow lacks
 
 _NUMPY_TYPES = frozenset([np.ndarray, *np.sctypeDict.values()])
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 
 Bindings = dict[str, Any]
 
@@ -68,3 +68,9 @@ def _match_operand(pattern: Op | Const | str, port: Port, bindings: Bindings, in
         return bound is value or (bound.shape == value.shape and bool((bound == value).all()))
     inner.append(port.node)
     return port.slot == 0 and pattern.match(port.node, bindings, inner)
+
+
+def wants_channels_last(node: Node) -> bool:
+    """Return whether a node has its channels first, where its native kernel needs them last."""
+    is_first = traits_of(node).channels_last and node.attrs["data_format"] == "NCHW"
+    return is_first and not node.attrs.get("is_training")

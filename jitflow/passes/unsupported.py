@@ -9,7 +9,7 @@ from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass, traits_of
 from jitflow.ops.definition import DEFINED
 from jitflow.ops.static import UNKNOWN, shape_text
-from jitflow.ops.user import LACKING_ATTR
+from jitflow.ops.user import UNSUPPORTED_ATTR
 
 _MOST_NODES_SHOWN = 3
 
@@ -33,7 +33,7 @@ def find_unsupported(graph: DataflowGraph) -> Unsupported:
         if traits_of(node).placeholder:
             found.feeds.append(node)
         elif node._definition is None:
-            detail = f" with {node.attrs[LACKING_ATTR]}" if LACKING_ATTR in node.attrs else ""
+            detail = f" with {node.attrs[UNSUPPORTED_ATTR]}" if UNSUPPORTED_ATTR in node.attrs else ""
             found.ops.setdefault(f"op type {node.op}{detail}", []).append(node)
         elif attr := node._ports and node._ports.unsupported_attr:
             unsupported = node._definition.signature.unsupported_type(attr, node.attrs)

@@ -72,9 +72,9 @@ def check(op, *inputs, rtol=0, **attrs):
 def test_matmul_of_any_size(rng, dtype):
     for _ in range(150):
         rows, depth, columns = (int(rng.integers(0, rng.choice([3, 9, 40, 200]))) for _ in range(3))
-        flip_a, flip_b = map(bool, rng.integers(2, size=2))
-        a, b = matrix(rng, dtype, (), rows, depth, flip_a), matrix(rng, dtype, (), depth, columns, flip_b)
-        check("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b)
+        transpose_a, transpose_b = map(bool, rng.integers(2, size=2))
+        a, b = matrix(rng, dtype, (), rows, depth, transpose_a), matrix(rng, dtype, (), depth, columns, transpose_b)
+        check("MatMul", a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -83,9 +83,9 @@ def test_matmul_of_any_size(rng, dtype):
     [(1, 2500, 300), (5, 1100, 131), (31, 2100, 70), (1600, 9, 33), (700, 300, 1), (128, 64, 96), (256, 1100, 70)],
 )
 def test_matmul_in_blocks(rng, dtype, rows, depth, columns):
-    for flip_a, flip_b in np.ndindex(2, 2):
-        a, b = matrix(rng, dtype, (), rows, depth, flip_a), matrix(rng, dtype, (), depth, columns, flip_b)
-        check("MatMul", a, b, transpose_a=bool(flip_a), transpose_b=bool(flip_b))
+    for transpose_a, transpose_b in np.ndindex(2, 2):
+        a, b = matrix(rng, dtype, (), rows, depth, transpose_a), matrix(rng, dtype, (), depth, columns, transpose_b)
+        check("MatMul", a, b, transpose_a=bool(transpose_a), transpose_b=bool(transpose_b))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
@@ -94,9 +94,12 @@ def test_batches_broadcast(rng, dtype):
         batch = rng.integers(0, 4, rng.integers(4)) + (rng.random() < 0.9)
         left, right = (np.where(rng.random(len(batch)) < 0.3, 1, batch)[rng.integers(2) :] for _ in range(2))
         rows, depth, columns = (int(rng.integers(1, rng.choice([2, 8, 70]))) for _ in range(3))
-        flip_a, flip_b = map(bool, rng.integers(2, size=2))
-        a, b = matrix(rng, dtype, left, rows, depth, flip_a), matrix(rng, dtype, right, depth, columns, flip_b)
-        check("BatchMatMulV2", a, b, adj_x=flip_a, adj_y=flip_b)
+        transpose_a, transpose_b = map(bool, rng.integers(2, size=2))
+        a, b = (
+            matrix(rng, dtype, left, rows, depth, transpose_a),
+            matrix(rng, dtype, right, depth, columns, transpose_b),
+        )
+        check("BatchMatMulV2", a, b, adj_x=transpose_a, adj_y=transpose_b)
 
 
 def test_einsum_with_axes_in_any_order(rng):
@@ -227,10 +230,10 @@ def test_epilogues(rng, count, dtype, ops):
         check_op("DepthwiseConv2dNative", x, w[..., :1].copy(), strides=(1, 2, 2, 1), padding="SAME")
         check_op("BatchMatMulV2", x, w[0, 0])
         check_op("BatchMatMulV2", x, whole(rng, dtype, 9, depth, count))
-    for rows, flip_a, flip_b in [(1, False, False), (2, False, True), (13, False, False), (128, True, False)]:
+    for rows, transpose_a, transpose_b in [(1, False, False), (2, False, True), (13, False, False), (128, True, False)]:
         for depth, columns in [(1100, count), (20, 23 * count)]:
-            a, b = matrix(rng, dtype, (), rows, depth, flip_a), matrix(rng, dtype, (), depth, columns, flip_b)
-            check_op("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b)
+            a, b = matrix(rng, dtype, (), rows, depth, transpose_a), matrix(rng, dtype, (), depth, columns, transpose_b)
+            check_op("MatMul", a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
 
 @pytest.mark.parametrize("depth", [3, 35, 400])

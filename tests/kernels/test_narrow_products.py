@@ -145,7 +145,7 @@ def test_other_instructions_give_the_same_int8_sums(rng, disabled):
     levels[:, 128:] = np.float32([1]).view(np.uint8)
     strip = Strip(ctypes.addressof(room := ctypes.create_string_buffer(Strip.BYTES)))
     strip.rows, strip.depth, strip.a_rows[:5] = 5, 1, [row.ctypes.data for row in levels]
-    strip.b, strip.b_panel_step = packing_of(stored.handle).panels, packing_of(stored.handle).panel_step
+    strip.b, strip.b_panel_stride = packing_of(stored.handle).panels, packing_of(stored.handle).panel_stride
     with without_features(disabled):
         if not host().triple.startswith("x86") and disabled != "avx":
             pytest.skip("these are features of x86")

@@ -67,7 +67,7 @@ def _structs_read_by(unit):
     if not unit.maker.startswith("jitflow.kernels."):
         return set()  # emitted code
     maker = pkgutil.resolve_name(unit.maker)
-    reached, structs = [maker if maker in ROUTINES else maker(*pickle.loads(unit.recipe)[1])], set()
+    reached, structs = [maker if maker in ROUTINES else maker(*pickle.loads(unit.cache_key)[1])], set()
     for routine in reached:
         reads, callees = _reads_and_callees(routine)
         structs.update(reads)

@@ -21,7 +21,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def test_an_entry_is_found_by_its_recipe_alone(folder):
+def test_an_entry_is_found_by_its_key_alone(folder):
     cache.write(UNIT, CODE)
     assert cache.read(Unit(UNIT.maker, 1)) == b"machine code"
     assert cache.read(Unit(UNIT.maker, 2)) is None

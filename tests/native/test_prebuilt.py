@@ -45,7 +45,7 @@ def test_the_catalogue_has_every_routine_that_a_selector_chooses(catalogue):
             choice = (node := node_knowing(made, made)) and select_kernel(node)
             chosen.update(unit for unit in (choice.units if choice else ()) if not unit.is_generated)
     assert len(chosen) > 100
-    assert not [pickle.loads(unit.recipe) for unit in chosen - catalogue]
+    assert not [pickle.loads(unit.cache_key) for unit in chosen - catalogue]
 
 
 @pytest.fixture

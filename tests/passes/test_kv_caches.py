@@ -38,16 +38,17 @@ def growing(x, past, steps, *, also=lambda keys: 0.0):
     return flat(*jf.while_loop(lambda i, *_: i < steps, step, (0, x, past), shape_invariants=shapes)[1:])
 
 
-def fixed(x, past, steps):
+def fixed(x, past, steps, *, also=lambda keys: 0.0):
     """A cache of a fixed size, as `generate` keeps one. Steps past its end write to its last place."""
 
     def step(i, x, cache):
-        keys, values = jf.concat([cache[0], jf.sin(x)], -2), jf.concat([cache[1], x * 0.5], -2)
+        old_keys = cache[0]
+        keys, values = jf.concat([old_keys, jf.sin(x)], -2), jf.concat([cache[1], x * 0.5], -2)
         places = jf.range(ROOM + 1)
         mask = jf.where((places < i) | (places == ROOM), 0.0, -np.inf)
         new = jf.stack([keys, values])[:, :, :, -1:]
         cache = raw.XlaDynamicUpdateSlice(input=cache, update=new, indices=jf.constant([0, 0, 0, 1, 0]) * i)
-        return i + 1, jf.tanh(attend(x, keys, values, mask) + x), cache
+        return i + 1, jf.tanh(attend(x, keys, values, mask) + x + also(old_keys)), cache
 
     return flat(*jf.while_loop(lambda i, *_: i < steps, step, (0, x, past))[1:])
 
@@ -75,7 +76,7 @@ def test_a_growing_cache_is_appended_to_and_never_stacked():
     assert not in_loop(graph, "Pack") + in_loop(graph, "Unpack")
 
 
-def test_a_cache_with_another_reader_keeps_its_axes():
+def test_a_cache_with_another_user_keeps_its_axes():
     def build(*feeds):
         return growing(*feeds, also=lambda keys: jf.reduce_sum(keys, 2, keepdims=True) * 0.1)
 
@@ -88,6 +89,13 @@ def test_a_fixed_cache_is_written_and_never_joined(steps):
     graph.check(normal(*TOKEN), normal(2, 2, HEADS, ROOM, DEPTH), steps)
     copies = in_loop(graph, "ConcatV2") + in_loop(graph, "Pack")
     assert [node.name for node in copies if node._output_types[0] is jf.float32] == []
+
+
+@pytest.mark.parametrize("last", [lambda keys: keys[:, :, -1:], lambda keys: keys[:, :, -2][:, :, None]])
+def test_a_slice_from_the_end_of_a_fixed_cache_does_not_see_the_added_room(last):
+    graph = decoder(lambda *feeds: fixed(*feeds, also=last), ROOM)
+    graph.check(normal(*TOKEN), normal(2, 2, HEADS, ROOM, DEPTH), ROOM + 1)
+    assert not [node for node in in_loop(graph, "ConcatV2") if node._output_types[0] is jf.float32]
 
 
 @pytest.mark.parametrize("build", [growing, fixed])

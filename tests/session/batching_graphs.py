@@ -212,11 +212,11 @@ def product(p, x):
     operands = [(x, flip), (p.pick([weights, weights, x]), other_flip)]
     if p.coin():
         operands = [(y, not flipped) for y, flipped in reversed(operands)]
-    (a, flip_a), (b, flip_b) = operands
+    (a, transpose_a), (b, transpose_b) = operands
     return (
-        ops.BatchMatMulV2(x=a, y=b, adj_x=flip_a, adj_y=flip_b)
+        ops.BatchMatMulV2(x=a, y=b, adj_x=transpose_a, adj_y=transpose_b)
         if p.coin()
-        else ops.MatMul(a=a, b=b, transpose_a=flip_a, transpose_b=flip_b)
+        else ops.MatMul(a=a, b=b, transpose_a=transpose_a, transpose_b=transpose_b)
     )
 
 

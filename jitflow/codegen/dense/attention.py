@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from jitflow.codegen.dense.gemm import lane_sums
 from jitflow.codegen.dense.jobs import Head
-from jitflow.codegen.dense.products import lane_sums
 from jitflow.codegen.dense.reading import Job
 from jitflow.codegen.maths.functions import exp_up_to_zero
 from jitflow.codegen.maths.lanes import Lanes, Vectors, transposed, where
@@ -50,7 +50,7 @@ class _Emitter:
         self.builder, self.vectors, self.lanes = job.builder, job.vectors, job.vectors.count
         self.tile_width = 4 if host().vector_registers == 32 and host().vector_bytes == 16 else 2  # in vectors
         self.panel = self.tile_width * self.lanes  # keys
-        self.key_count, self.score_step = job.key_count, job.score_step
+        self.key_count, self.score_stride = job.key_count, job.score_stride
         self.queries, self.scores, self.panels = map(job.at, (job.queries, job.scores, job.panels))
         self.statistics = job.at(job.statistics)
 
@@ -60,18 +60,18 @@ class _Emitter:
         with builder.if_then(packs_keys):
             self._copy_keys() if self.spec.has_keys_last else self._transpose_keys()
         with builder.if_then((job.values != job.v).value):
-            self._copy_rows(job.at(job.v), job.v_step, job.at(job.values), self.key_count, self.spec.value_depth, ())
+            self._copy_rows(job.at(job.v), job.v_stride, job.at(job.values), self.key_count, self.spec.value_depth, ())
         with counted(builder, 0, job.rows, BLOCK_ROWS) as first:
             rows = np.minimum(job.rows - first, BLOCK_ROWS)
-            queries = job.at(job.q).skip(first * job.q_step)
-            self._copy_rows(queries, job.q_step, self.queries, rows, self.spec.depth, self.spec.queries)
+            queries = job.at(job.q).skip(first * job.q_stride)
+            self._copy_rows(queries, job.q_stride, self.queries, rows, self.spec.depth, self.spec.queries)
             with builder.if_then(packs_keys):
                 self._score_tiles(rows)
             if not self.spec.has_keys_last:
                 with builder.if_then((job.panels == 0).value):
                     self._score_dots(rows)
             self._softmax(first, rows)
-            self._weigh_values(job.at(job.result).skip(first * job.result_step), rows)
+            self._weigh_values(job.at(job.result).skip(first * job.result_stride), rows)
         return job.finish()
 
     def _spans(self, count: int, registers: int = 1) -> Iterator[tuple[list[Vectors], Index]]:
@@ -92,7 +92,7 @@ class _Emitter:
         """Return a function that emits an expression for some keys of one row, whose operands those vectors load."""
         job, operands = self.job, self.spec.operands
         lines = [
-            job.at(job.word(job.operands, k), operand.dtype).skip(row * job.word(job.operand_steps, k))
+            job.at(job.word(job.operands, k), operand.dtype).skip(row * job.word(job.operand_strides, k))
             for k, operand in enumerate(operands)
         ]
 
@@ -127,7 +127,7 @@ class _Emitter:
     def _transpose_keys(self) -> None:
         job, lanes = self.job, self.lanes
         with counted(self.builder, 0, self._padded_keys(), lanes) as first:
-            keys = [job.at(job.k).skip(np.minimum(first + k, self.key_count - 1) * job.k_step) for k in range(lanes)]
+            keys = [job.at(job.k).skip(np.minimum(first + k, self.key_count - 1) * job.k_stride) for k in range(lanes)]
             for (vectors,), top in self._spans(self.spec.depth):
                 rows = transposed([key.load(vectors, top) for key in keys])
                 for index, row in enumerate(rows if vectors.mask is None else rows[: self.spec.depth % lanes]):
@@ -138,7 +138,7 @@ class _Emitter:
         with counted(self.builder, 0, self._padded_keys(), self.lanes) as first:
             present = self.vectors.first(np.minimum(self.key_count - first, self.lanes))
             with counted(self.builder, 0, self.spec.depth) as row:
-                value = self._scaled(self.spec.keys, job.at(job.k).skip(row * job.k_step).load(present, first))
+                value = self._scaled(self.spec.keys, job.at(job.k).skip(row * job.k_stride).load(present, first))
                 self.vectors.store(value, self._panel_of(first).after(row * self.panel).pointer)
 
     def _strips(self, rows: Index) -> Iterator[tuple[int, Index, Index]]:
@@ -175,12 +175,12 @@ class _Emitter:
                 tile = self._tile(queries, lambda k: panel.after(k * self.panel), columns, depth)  # noqa: B023
                 for row, values in enumerate(tile):
                     for index, value in enumerate(values):
-                        self.scores.store(value, (top + row) * self.score_step + key + index * self.lanes)
+                        self.scores.store(value, (top + row) * self.score_stride + key + index * self.lanes)
 
     def _score_dots(self, rows: Index) -> None:
         job, last = self.job, self.key_count - 1
         with counted(self.builder, 0, self.key_count, _DOTS_AT_ONCE) as first, counted(self.builder, 0, rows) as row:
-            keys = [job.at(job.k).skip(np.minimum(first + k, last) * job.k_step) for k in range(_DOTS_AT_ONCE)]
+            keys = [job.at(job.k).skip(np.minimum(first + k, last) * job.k_stride) for k in range(_DOTS_AT_ONCE)]
             totals = [Variable(self.vectors.constant(0, self.dtype)) for _ in keys]
             for (vectors,), column in self._spans(self.spec.depth):
                 query = self.queries.load(vectors, row * self.spec.depth + column)
@@ -189,7 +189,7 @@ class _Emitter:
                     if vectors.mask is not None:  # scaling may have made NaN of the lanes that were left out
                         value = where(Lanes(vectors, vectors.mask, bool), value, 0)
                     total.set(multiply_add(query, value, total.get()))
-            self.scores.store(lane_sums([total.get() for total in totals]), row * self.score_step + first)
+            self.scores.store(lane_sums([total.get() for total in totals]), row * self.score_stride + first)
 
     def _softmax(self, first: Index, rows: Index) -> None:
         """Emit the softmax of some rows.
@@ -219,7 +219,7 @@ class _Emitter:
 
     def _score_rows(self, rows: Index) -> Iterator[tuple[Index, Elements]]:
         with counted(self.builder, 0, rows) as row:
-            yield row, self.scores.after(row * self.score_step)
+            yield row, self.scores.after(row * self.score_stride)
 
     def _key_spans(self) -> Iterator[tuple[Vectors, Index]]:
         """Cover the keys a panel at a time, and the rest under a mask."""
@@ -234,14 +234,14 @@ class _Emitter:
 
     def _weigh_values(self, result: Elements, rows: Index) -> None:
         job = self.job
-        step, result_step = job.value_step, job.result_step
+        step, result_stride = job.value_stride, job.result_stride
         for height, start, end in self._strips(rows):
             for columns, column in self._spans(self.spec.value_depth, max(self.tile_width, 8 // height)):
                 with counted(self.builder, start, end, height) as top:
-                    weights = [self.scores.after((top + row) * self.score_step) for row in range(height)]
+                    weights = [self.scores.after((top + row) * self.score_stride) for row in range(height)]
                     values = job.at(job.values).after(column)
                     tile = self._tile(weights, lambda k: values.skip(k * step), columns, self.key_count)  # noqa: B023
                     for row, sums in enumerate(tile):
-                        line = result.skip((top + row) * result_step).after(column)
+                        line = result.skip((top + row) * result_stride).after(column)
                         for index, (vectors, value) in enumerate(zip(columns, sums, strict=True)):
                             vectors.store(value, line.after(index * self.lanes).pointer)

@@ -15,10 +15,10 @@ _ROWS = 6
 
 
 def byte_tiles() -> ir.Module:
-    """Build `entry(a, panel, c, rows, groups, c_step)`, which multiplies rows by one panel. `c_step` is in elements."""
+    """Build `entry(a, panel, c, rows, groups, c_stride)`, for rows times one panel. `c_stride` is in elements."""
     builder = begin_entry(6)
     a, panel, c = (Elements.at(builder, address, np.int32) for address in builder.function.args[:3])
-    rows, groups, c_step = (index_of(builder, size) for size in builder.function.args[3:])
+    rows, groups, c_stride = (index_of(builder, size) for size in builder.function.args[3:])
     vectors = Vectors(builder, register_lanes(np.int32))
     count = 4 if vectors.count == 16 else 2  # of vectors in a row of sums, as many as the registers hold
     offsets = range(0, count * vectors.count, vectors.count)
@@ -35,6 +35,6 @@ def byte_tiles() -> ir.Module:
                 before = zero.like(builder.load(total))
                 builder.store(add_byte_products(before, [steps[row]], [weights[offset]], is_bounded=False).value, total)
         for (row, offset), total in sums.items():
-            c.store(zero.like(builder.load(total)), numbers[row] * c_step + column + offset)
+            c.store(zero.like(builder.load(total)), numbers[row] * c_stride + column + offset)
     builder.ret(I64(0))
     return builder.module

@@ -51,14 +51,14 @@ class EpilogueEmitter:
 
 
 def epilogue_pass(epilogue: Epilogue) -> ir.Module:
-    """Return `entry(strip, first, end, sums, sums_step)`, which fills the strip's `c`. The sums may be `c`."""
+    """Return `entry(strip, first, end, sums, sums_stride)`, which fills the strip's `c`. The sums may be `c`."""
     strip = Job.begin(Strip, epilogue.dtype, 5)
-    _, first, end, sums, sums_step = strip.arguments
-    c, c_step, rows, first_row, first_column = strip.at(strip.c), strip.c_step, strip.rows, strip.row, strip.column
-    emitter = EpilogueEmitter.of_job(strip, epilogue, c_step)
+    _, first, end, sums, sums_stride = strip.arguments
+    c, c_stride, rows, first_row, first_column = strip.at(strip.c), strip.c_stride, strip.rows, strip.row, strip.column
+    emitter = EpilogueEmitter.of_job(strip, epilogue, c_stride)
     for vectors, offset in strip.spans(first, end, (2, 1)):
         apply = emitter.along(vectors, first_column + strip.elements(offset))
         with counted(strip.builder, 0, rows) as row:
-            result = apply(strip.at(sums).skip(row * sums_step + offset).load(vectors), first_row + row)
-            vectors.store(result, c.skip(row * c_step + offset).pointer)
+            result = apply(strip.at(sums).skip(row * sums_stride + offset).load(vectors), first_row + row)
+            vectors.store(result, c.skip(row * c_stride + offset).pointer)
     return strip.finish()

@@ -1,4 +1,4 @@
-"""What the drivers hand to the inner loops. Addresses, steps and widths are all in bytes."""
+"""What the drivers hand to the inner loops. Addresses, strides and widths are all in bytes."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ class Strip(Struct):
     rows: int
     width: int  # of the rows of b and c
     a_rows: Words = inline_words(STRIP_ROWS)
-    a_step: int
+    a_stride: int
     segments: int
     segment_offsets: int  # the address of a word for each
     depth: int
     b: int
-    b_step: int  # from one row to the next
-    b_panel_step: int  # PANEL_BYTES unless b is packed; for dot products, from one column to the next
+    b_stride: int  # from one row to the next
+    b_panel_stride: int  # PANEL_BYTES unless b is packed; for dot products, from one column to the next
     ahead: int  # from b to memory that is prefetched meanwhile
-    ahead_step: int  # the bytes of each panel that are prefetched in each step along the depth; 0 for none
+    ahead_stride: int  # the bytes of each panel that are prefetched in each step along the depth; 0 for none
     c: int
-    c_step: int
+    c_stride: int
     has_partial_sums: int  # whether c holds the sums so far
     is_last: int  # whether the sums will be whole, so that the epilogue follows
     operands: int  # the address of the handles of the epilogue's operands
@@ -44,14 +44,14 @@ class PixelRun(Struct):
     pixels: int
     width: int  # of one pixel's channels
     source: int  # the first pixel that the first window meets
-    source_step: int  # from one window to the next
+    source_stride: int  # from one window to the next
     target: int
     tap_rows: int
     tap_columns: int
-    tap_row_step: int
-    tap_column_step: int
+    tap_row_stride: int
+    tap_column_stride: int
     weights: int  # those of the first tap that meets the image
-    weights_row_step: int
+    weights_row_stride: int
     centre: int  # in batch norm, what is taken from each pixel before it is weighted
     shift: int  # and what is added afterwards
     operands: int  # these two are as in Strip
@@ -72,36 +72,36 @@ class Patch(Struct):
     pixels: Words = inline_words(9)  # of the filter or the result, in row-major order
     tile: int
     planes: int
-    plane_step: int
+    plane_stride: int
     # The rest is for the transform that gives the result.
     outside: int  # stands among `pixels` for those past the result's edge
     weights: int
-    weights_step: int  # these two are as b_step and b_panel_step in Strip
-    weights_panel_step: int
+    weights_stride: int  # these two are as b_stride and b_panel_stride in Strip
+    weights_panel_stride: int
     depth: int  # in channels
     least: int  # see codegen.dense.winograd.least_outputs
 
 
 class Head(Struct):
-    """Some rows of one head of attention. Each step leads from a row to the next."""
+    """Some rows of one head of attention. Each stride leads from a row to the next."""
 
     rows: int
     key_count: int
     q: int
-    q_step: int
+    q_stride: int
     k: int
-    k_step: int
+    k_stride: int
     v: int
-    v_step: int
+    v_stride: int
     result: int
-    result_step: int
+    result_stride: int
     operands: Words = inline_words(MOST_OPERANDS)
-    operand_steps: Words = inline_words(MOST_OPERANDS)
+    operand_strides: Words = inline_words(MOST_OPERANDS)
     # The rest is scratch memory.
     statistics: int  # an element for each row of a block
     queries: int
     scores: int
-    score_step: int  # in elements
+    score_stride: int  # in elements
     panels: int  # for all the keys; 0 to take dot products with them where they lie
     values: int  # for a copy of v, or v itself
-    value_step: int
+    value_stride: int

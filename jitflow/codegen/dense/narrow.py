@@ -31,11 +31,11 @@ class _Tile:
     """A few rows by a few panels, whose sums are listed by row and then by vector."""
 
     def __init__(self, strip: Job, first_row: Index, rows: int, offset: Index, panels: int, dtype: Any) -> None:
-        self._strip, self._first_row, self._offset, self._panel_step = strip, first_row, offset, strip.b_panel_step
+        self._strip, self._first_row, self._offset, self._panel_stride = strip, first_row, offset, strip.b_panel_stride
         self.prefetcher = Prefetcher(strip)
         self.a_rows = [strip.at(strip.word(strip.a_rows, first_row + row)) for row in range(rows)]
-        b = strip.at(strip.b).skip(place_in_panels(offset, self._panel_step))
-        self.panels = [b.skip(panel * self._panel_step) for panel in range(panels)]
+        b = strip.at(strip.b).skip(place_in_panels(offset, self._panel_stride))
+        self.panels = [b.skip(panel * self._panel_stride) for panel in range(panels)]
         self.places = [(panel, within) for panel in self.panels for within in range(0, PANEL_BYTES, strip.vector_bytes)]
         self.totals = [[Variable(strip.vectors.constant(0, dtype)) for _ in self.places] for _ in range(rows)]
 

@@ -76,16 +76,16 @@ def cases(builder: ir.IRBuilder, selector: Index, values: Sequence[int]) -> Iter
     builder.position_at_end(after)
 
 
-def place_in_panels(offset: Index, panel_step: Index) -> Index:
+def place_in_panels(offset: Index, panel_stride: Index) -> Index:
     """Return how far the column at this offset in a row lies from the start of a matrix of panels."""
-    return (offset >> PANEL_BYTES.bit_length() - 1) * panel_step + (offset & PANEL_BYTES - 1)
+    return (offset >> PANEL_BYTES.bit_length() - 1) * panel_stride + (offset & PANEL_BYTES - 1)
 
 
 class Prefetcher:
     """Walks through the memory that a strip is to prefetch."""
 
     def __init__(self, strip: Job, start: Index = 0) -> None:
-        self._vectors, self._ahead, self._step = strip.vectors, strip.ahead, strip.ahead_step
+        self._vectors, self._ahead, self._step = strip.vectors, strip.ahead, strip.ahead_stride
         # Hidden behind a shift, the count cannot make LLVM give each row of the tile a pointer of its own to advance.
         self._twice_fetched = Variable(index_of(strip.builder, 2 * start))
 

@@ -48,12 +48,12 @@ def _reduce_windows(run: Job, kind: str, vectors: Vectors, pixels: list[Index], 
         return run.at(address).skip(offset).skip(skipped).load(vectors)
 
     start = vectors.constant(np.finfo(run.dtype.dtype).min if kind == "maximum" else 0, run.dtype)
-    totals, sources = [Variable(start) for _ in pixels], [run.source + pixel * run.source_step for pixel in pixels]
+    totals, sources = [Variable(start) for _ in pixels], [run.source + pixel * run.source_stride for pixel in pixels]
     with counted(run.builder, 0, run.tap_rows) as row, counted(run.builder, 0, run.tap_columns) as column:
         is_weighted = kind in ("weighted", "normalised")
-        weight = load(run.weights, row * run.weights_row_step + column * run.width) if is_weighted else None
+        weight = load(run.weights, row * run.weights_row_stride + column * run.width) if is_weighted else None
         for source, total in zip(sources, totals, strict=True):
-            x = load(source, row * run.tap_row_step + column * run.tap_column_step)
+            x = load(source, row * run.tap_row_stride + column * run.tap_column_stride)
             if kind == "maximum":
                 total.set(where(x > total.get(), x, total.get()))
             elif kind == "average":

@@ -66,10 +66,10 @@ def result_transform(dtype: DType) -> ir.Module:
     """Return `entry(patch)`, which transforms the planes into the four `pixels`, or returns 1 if a check fails."""
     patch = Job.begin(Patch, dtype)
     builder, targets, least = patch.builder, _pixels(patch, 4), patch.at(patch.least)
-    planes, step = patch.at(patch.planes), patch.plane_step
+    planes, stride = patch.at(patch.planes), patch.plane_stride
     peak = patch.vectors.load_splat(_peak_of(patch).pointer, dtype)
     for vectors, offset in patch.spans(0, patch.width):
-        sums = _transformed(_RESULT, [planes.skip(offset).skip(k * step).load(vectors) for k in range(16)])
+        sums = _transformed(_RESULT, [planes.skip(offset).skip(k * stride).load(vectors) for k in range(16)])
         bound, sizes = peak * least.skip(offset).load(vectors), [np.abs(total) for total in sums]
         overflows, doubts = ~(_largest(sizes) < math.inf), [~(size >= bound) for size in sizes]
         with builder.if_then(reduce(operator.or_, doubts, overflows).any(), likely=False):
@@ -87,12 +87,12 @@ def result_transform(dtype: DType) -> ir.Module:
 def _return_unless_terms_reach(patch: Job, needed: Scalar, corner: int, vectors: Vectors, offset: Index) -> None:
     """Sum the magnitudes of an output's terms until they reach `needed`, which usually takes a channel or two."""
     builder, tile, depth = patch.builder, _tile_of(patch), patch.depth
-    weights = patch.at(patch.weights).skip(place_in_panels(offset, patch.weights_panel_step))
+    weights = patch.at(patch.weights).skip(place_in_panels(offset, patch.weights_panel_stride))
     total, enough = Variable(vectors.constant(0, patch.dtype)), builder.append_basic_block()
     with counted(builder, 0, depth) as channel:
         for tap, (row, column) in enumerate(product(range(3), repeat=2)):
             pixel = tile.at(tile.word(tile.pixels, corner + 4 * row + column)).after(channel)
-            weight = weights.skip((tap * depth + channel) * patch.weights_step).load(vectors)
+            weight = weights.skip((tap * depth + channel) * patch.weights_stride).load(vectors)
             total.set(total.get() + np.abs(vectors.load_splat(pixel.pointer, patch.dtype) * weight))
         with builder.if_then(builder.not_((~(total.get() >= needed)).any())):
             builder.branch(enough)
@@ -106,15 +106,15 @@ def least_outputs(dtype: DType) -> ir.Module:
     For each output channel it gives the least output that needs no further check when the patch's peak is 1.
     """
     job = Job.begin(Patch, dtype, 5)
-    least, weights, count, step, width = job.arguments
+    least, weights, count, stride, width = job.arguments
     for vectors, offset in job.spans(0, width):
         peak, squares, small = (Variable(vectors.constant(0, dtype)) for _ in range(3))
         with counted(job.builder, 0, count) as row:
-            peak.set(_largest([np.abs(job.at(weights).skip(row * step + offset).load(vectors)), peak.get()]))
+            peak.set(_largest([np.abs(job.at(weights).skip(row * stride + offset).load(vectors)), peak.get()]))
         # Weights are measured against the largest, so that their squares cannot overflow.
         inverse = where(peak.get() > 0, 1 / peak.get(), 0)
         with counted(job.builder, 0, count) as row:
-            share = np.abs(job.at(weights).skip(row * step + offset).load(vectors)) * inverse
+            share = np.abs(job.at(weights).skip(row * stride + offset).load(vectors)) * inverse
             squares.set(multiply_add(share, share, squares.get()))
             small.set(small.get() + (share < _NEGLIGIBLE))
         is_masked = small.get() > vectors.splat(convert(count, dtype).value, dtype) * _MASKED_SHARE
@@ -142,11 +142,11 @@ def _pixels(job: Job, count: int) -> list[Elements]:
 
 
 def _plane_store(patch: Job) -> Callable[[Vectors, Index, list[Scalar]], None]:
-    planes, step = patch.at(patch.planes), patch.plane_step
+    planes, stride = patch.at(patch.planes), patch.plane_stride
 
     def store(vectors: Vectors, offset: Index, square: list[Scalar]) -> None:
         for position, vector in enumerate(square):
-            vectors.store(vector, planes.skip(offset).skip(position * step).pointer)
+            vectors.store(vector, planes.skip(offset).skip(position * stride).pointer)
 
     return store
 

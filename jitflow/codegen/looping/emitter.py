@@ -10,7 +10,7 @@ from llvmlite import ir
 from jitflow.codegen.looping.buffers import Buffers
 from jitflow.codegen.looping.indexing import emit_dynamic_slice, emit_dynamic_update
 from jitflow.codegen.looping.lifetimes import Lifetimes, computed_once
-from jitflow.codegen.looping.products import emit_product
+from jitflow.codegen.looping.small_gemm import emit_small_gemm
 from jitflow.codegen.looping.speculation import speculated_steps
 from jitflow.codegen.looping.state import LoopState
 from jitflow.codegen.looping.values import Values
@@ -26,7 +26,7 @@ from jitflow.ir.loops import (
     Loop,
     LoopProgram,
     Phi,
-    SmallProduct,
+    SmallGemm,
     Statement,
     Watch,
 )
@@ -117,9 +117,11 @@ class _Emitter:
             fault = self._inline(step, step.program)
         elif isinstance(step.program, DynamicSlice):
             fault = emit_dynamic_slice(builder, values, step, step.program)
-        elif isinstance(step.program, SmallProduct):
+        elif isinstance(step.program, SmallGemm):
             values.make_room(step.results[0])
-            emit_product(builder, step.program, [*map(values.elements, step.operands)], values.elements(*step.results))
+            emit_small_gemm(
+                builder, step.program, [*map(values.elements, step.operands)], values.elements(*step.results)
+            )
             return
         elif isinstance(step.program, DynamicUpdate) and step.operands[0] in self._lifetimes.at(step).movable:
             fault = emit_dynamic_update(builder, values, step)

@@ -18,7 +18,7 @@ from jitflow.codegen.looping.values import Values
 from jitflow.codegen.maths import element_type
 from jitflow.codegen.maths.programs import emit_program
 from jitflow.codegen.memory import I64, load_field, word_pointer
-from jitflow.ir.loops import Compute, DynamicSlice, DynamicUpdate, Loop, LoopValue, Phi, SmallProduct, Statement
+from jitflow.ir.loops import Compute, DynamicSlice, DynamicUpdate, Loop, LoopValue, Phi, SmallGemm, Statement
 from jitflow.ir.nests import Program
 from jitflow.native.calls import Context
 from jitflow.native.values import Value
@@ -35,7 +35,7 @@ def buffer_owners(loop: Loop, infos: Sequence[LoopValue], lifetimes: Lifetimes) 
     for step in steps:
         if isinstance(step, Compute) and step.done_flag is not None:
             continue
-        if isinstance(step, Loop) or (isinstance(step, Compute) and isinstance(step.program, SmallProduct | None)):
+        if isinstance(step, Loop) or (isinstance(step, Compute) and isinstance(step.program, SmallGemm | None)):
             return None
         tensors = [value for value in step.operands if not infos[value].is_scalar]
         sources = {owners.setdefault(value, value) for value in tensors}

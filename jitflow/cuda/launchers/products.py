@@ -17,21 +17,24 @@ from jitflow.passes.rules.widening import WIDENED_ATTR
 _BIAS_ALIGNMENT = 16
 
 
-def _matrices(gpu: Queue, x: Tensor, batch: Dims, is_flipped: bool) -> Matrices:
+def _matrices(gpu: Queue, x: Tensor, batch: Dims, is_transposed: bool) -> Matrices:
     if math.prod(x.shape[:-2]) == 1:
-        return Matrices(x, is_flipped, 0)
+        return Matrices(x, is_transposed, 0)
     repeated = extracted(gpu, x, Window.whole(x.shape).broadcast((*batch, *x.shape[-2:])))
-    return Matrices(repeated, is_flipped, math.prod(x.shape[-2:]))
+    return Matrices(repeated, is_transposed, math.prod(x.shape[-2:]))
 
 
 def _products(call: Call, x: Tensor, y: Tensor) -> Products:
     gpu, names = call.gpu, ("transpose_a", "transpose_b") if "transpose_a" in call.attrs else ("adj_x", "adj_y")
-    result, (flips_x, flips_y) = gpu.empty(call.shapes(x, y)[0], x.dtype), (call.attrs[name] for name in names)
-    batch, (rows, columns), depth = result.shape[:-2], result.shape[-2:], x.shape[-2 if flips_x else -1]
-    if math.prod(y.shape[:-2]) == 1 and not flips_x:  # all the rows meet one matrix
+    result, (transposes_x, transposes_y) = (
+        gpu.empty(call.shapes(x, y)[0], x.dtype),
+        (call.attrs[name] for name in names),
+    )
+    batch, (rows, columns), depth = result.shape[:-2], result.shape[-2:], x.shape[-2 if transposes_x else -1]
+    if math.prod(y.shape[:-2]) == 1 and not transposes_x:  # all the rows meet one matrix
         batch, rows = (), math.prod(batch) * rows
         x = x.reshape((rows, depth))
-    a, b = _matrices(gpu, x, batch, flips_x), _matrices(gpu, y, batch, flips_y)
+    a, b = _matrices(gpu, x, batch, transposes_x), _matrices(gpu, y, batch, transposes_y)
     return Products((math.prod(batch), rows, columns, depth), a, b, result, WIDENED_ATTR in call.attrs)
 
 
@@ -48,5 +51,5 @@ def multiply(call: Call, x: Tensor, y: Tensor) -> list[Tensor]:
     if not result.size or cublas.multiply(call.gpu, products):
         return [result]
     nest = Rows(call, (count, rows, depth, columns), [2])
-    left, right = Window(nest.dims, 0, (*a.strides, 0)), Window(nest.dims, 0, (b.step, 0, *b.strides[1:]))
+    left, right = Window(nest.dims, 0, (*a.strides, 0)), Window(nest.dims, 0, (b.stride, 0, *b.strides[1:]))
     return nest.launch_dot(result.shape, nest.read(a.tensor, left), nest.read(b.tensor, right))

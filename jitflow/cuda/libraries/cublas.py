@@ -26,14 +26,14 @@ class Matrices(NamedTuple):
     """One operand of a batch of products."""
 
     tensor: Tensor
-    is_flipped: bool
-    step: int  # from one matrix to the next; 0 if one serves all products
+    is_transposed: bool
+    stride: int  # from one matrix to the next; 0 if one serves all products
 
     @property
     def strides(self) -> Dims:
         """Return the strides along the batch, and along the rows and the columns as they are multiplied."""
         width = self.tensor.shape[-1]
-        return (self.step, 1, width) if self.is_flipped else (self.step, width, 1)
+        return (self.stride, 1, width) if self.is_transposed else (self.stride, width, 1)
 
 
 class Products(NamedTuple):
@@ -72,7 +72,7 @@ def _multiply(queue: Queue, products: Products) -> bool:
     # The library stores by columns, so it sees each matrix transposed, and is asked for the product in reverse order.
     c = Matrices(result, False, rows * columns)
     operands = [(products.b, columns, depth), (products.a, depth, rows), (c, columns, rows), (c, columns, rows)]
-    settings: dict[int, Any] = {_TRANSA: c_int32(products.b.is_flipped), _TRANSB: c_int32(products.a.is_flipped)}
+    settings: dict[int, Any] = {_TRANSA: c_int32(products.b.is_transposed), _TRANSB: c_int32(products.a.is_transposed)}
     settings[_EPILOGUE] = c_uint32(_RELU * products.has_relu | _BIAS * bool(products.bias) or _PLAIN)
     settings |= {_BIAS_POINTER: c_void_p(products.bias.address)} if products.bias else {}
     wishes: dict[int, Any] = {_MAX_WORKSPACE: c_uint64(_WORKSPACE_BYTES)}
@@ -80,11 +80,11 @@ def _multiply(queue: Queue, products: Products) -> bool:
         compute = _COMPUTE_TF32 if products.is_narrow and size == 4 else _COMPUTE[size]
         operation, layouts = library.described(stack, "MatmulDesc", [compute, _REAL[size]], settings), []
         for place, (x, *shape) in enumerate(operands):
-            height, width = shape[::-1] if x.is_flipped else shape
-            batch = {_BATCH_COUNT: c_int32(count), _BATCH_OFFSET: c_int64(x.step)}
+            height, width = shape[::-1] if x.is_transposed else shape
+            batch = {_BATCH_COUNT: c_int32(count), _BATCH_OFFSET: c_int64(x.stride)}
             sizes = [_REAL[size], c_uint64(height), c_uint64(width), c_int64(height)]
             layouts.append(library.described(stack, "MatrixLayout", sizes, batch))
-            multiples = x.tensor.address | x.step * size | _BEST_ALIGNMENT
+            multiples = x.tensor.address | x.stride * size | _BEST_ALIGNMENT
             wishes[_MIN_ALIGNMENT_A + place] = c_uint32(multiples & -multiples)
         preference, best, found = library.described(stack, "MatmulPreference", [], wishes), _Heuristic(), c_int32()
         library.call(

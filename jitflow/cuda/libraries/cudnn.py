@@ -75,8 +75,8 @@ def _convolve(queue: Queue, problem: Problem) -> bool:
     with _LOCK, suppress(NotSupportedError), ExitStack() as stack:
         x, y = [(library.described(stack, "Tensor", "4d", _NHWC, real, *_nchw(t)), t) for t in (image, output)]
         w = library.described(stack, "Filter", "4d", real, _NHWC, *_nchw(weights)), weights
-        movement = [getattr(span, name) for name in ("before", "stride", "dilation") for span in spans]
-        convolution = library.described(stack, "Convolution", "2d", *movement, _CROSS_CORRELATION, real)
+        strides_and_pads = [getattr(span, name) for name in ("before", "stride", "dilation") for span in spans]
+        convolution = library.described(stack, "Convolution", "2d", *strides_and_pads, _CROSS_CORRELATION, real)
         library.call("SetConvolutionGroupCount", convolution, int(image.shape[3] // weights.shape[3]))
         library.call("SetConvolutionMathType", convolution, math)
         library.call("SetStream", library.handle, c_void_p(queue.stream))

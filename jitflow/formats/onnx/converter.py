@@ -43,7 +43,7 @@ from jitflow.ops.onnx.types import DTYPES
 from jitflow.ops.onnx.values import NotStatic, Value, constant, op_outputs
 from jitflow.ops.registry import find_op
 from jitflow.ops.static import Static
-from jitflow.ops.user import INPUT_TYPES, LACKING_ATTR, OUTPUT_TYPES, SuppliedOps
+from jitflow.ops.user import INPUT_TYPES, OUTPUT_TYPES, UNSUPPORTED_ATTR, SuppliedOps
 
 GRAPH_FAMILIES = (control_flow, recurrent, sequences)  # their mappings build conds and loops, so cannot be deferred
 _TAKES_OPTIONALS = ("Identity", "Loop", "OptionalHasElement", "OptionalGetElement")
@@ -240,7 +240,7 @@ class Converter:
             if isinstance(next(iter(value), 0) if isinstance(value, list) else value, int | float | str | np.ndarray)
         }
         attrs |= {INPUT_TYPES: tuple(x.dtype for x in operands), OUTPUT_TYPES: tuple(dtype for dtype, _ in types)}
-        attrs |= {LACKING_ATTR: reason} if reason else {}
+        attrs |= {UNSUPPORTED_ATTR: reason} if reason else {}
         emitter = self._emitter
         added = emitter.add(_op_type(node), [emitter.port(x) for x in operands], attrs, emitter.name)
         return [

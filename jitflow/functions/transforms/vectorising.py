@@ -174,14 +174,20 @@ def _solve(call: _Call) -> list[Operand]:
 def _matmul(call: _Call) -> list[Operand]:
     """Vectorise a matrix product. With one shared operand, all the rows make a single GEMM."""
     (a, is_left_mapped), (b, _) = call.inputs
-    flips = call.node.attrs["transpose_a"], call.node.attrs["transpose_b"]
+    transposes = call.node.attrs["transpose_a"], call.node.attrs["transpose_b"]
     if not is_left_mapped:
-        return [Operand(_flipped(op("BatchMatMulV2", _flipped(b, not flips[1]), _flipped(a, not flips[0])), True))]
-    return [Operand(op("BatchMatMulV2", _flipped(a, flips[0]), _flipped(b, flips[1])))]
+        return [
+            Operand(
+                _transposed(
+                    op("BatchMatMulV2", _transposed(b, not transposes[1]), _transposed(a, not transposes[0])), True
+                )
+            )
+        ]
+    return [Operand(op("BatchMatMulV2", _transposed(a, transposes[0]), _transposed(b, transposes[1])))]
 
 
-def _flipped(x: Traced, is_flipped: bool) -> Traced:
-    return op("Transpose", x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]) if is_flipped else x
+def _transposed(x: Traced, is_transposed: bool) -> Traced:
+    return op("Transpose", x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]) if is_transposed else x
 
 
 _lifts("Shape")(lambda call: [Operand(call.like(call.inputs[0].x)[0].x[1:], False)])

@@ -32,8 +32,8 @@ class Box(Struct):
     width: int  # the bytes in one element
     rank: int
     counts: Words = inline_words(_MOST_AXES)
-    source_steps: Words = inline_words(_MOST_AXES)
-    target_steps: Words = inline_words(_MOST_AXES)
+    source_strides: Words = inline_words(_MOST_AXES)
+    target_strides: Words = inline_words(_MOST_AXES)
 
 
 @inlined
@@ -44,18 +44,22 @@ def begin_box(address: int, target: int, source: int, width: int) -> int:
 
 
 @inlined
-def add_axis(address: int, count: int, target_step: int, source_step: int) -> None:
+def add_axis(address: int, count: int, target_stride: int, source_stride: int) -> None:
     """Add an inner axis. One that only continues the last is merged with it."""
     box = Box(address)
     if count == 1:
         return
     axis = box.rank - 1
-    if axis >= 0 and box.source_steps[axis] == count * source_step and box.target_steps[axis] == count * target_step:
+    if (
+        axis >= 0
+        and box.source_strides[axis] == count * source_stride
+        and box.target_strides[axis] == count * target_stride
+    ):
         count *= box.counts[axis]
     else:
         axis += 1
         box.rank = axis + 1
-    box.counts[axis], box.source_steps[axis], box.target_steps[axis] = count, source_step, target_step
+    box.counts[axis], box.source_strides[axis], box.target_strides[axis] = count, source_stride, target_stride
 
 
 @inlined
@@ -65,19 +69,19 @@ def begin_reading(address: int, handle: int) -> int:
 
 
 @inlined
-def read_along(address: int, count: int, step: int) -> None:
+def read_along(address: int, count: int, stride: int) -> None:
     """Add an axis to a box whose target will be dense."""
-    add_axis(address, count, 0, step)
+    add_axis(address, count, 0, stride)
 
 
 @inlined
 def set_dense_target(address: int, target: int) -> None:
     box = Box(address)
     box.target = target
-    step = box.width
+    stride = box.width
     for axis in range(box.rank - 1, -1, -1):
-        box.target_steps[axis] = step
-        step *= box.counts[axis]
+        box.target_strides[axis] = stride
+        stride *= box.counts[axis]
 
 
 @inlined
@@ -86,7 +90,7 @@ def turn_round(address: int) -> None:
     box = Box(address)
     box.source, box.target = box.target, box.source
     for axis in range(box.rank):
-        box.source_steps[axis], box.target_steps[axis] = box.target_steps[axis], box.source_steps[axis]
+        box.source_strides[axis], box.target_strides[axis] = box.target_strides[axis], box.source_strides[axis]
 
 
 @inlined
@@ -99,7 +103,7 @@ def copy_box(call: int, box: int) -> None:
 def extract(call: int, handle: int, address: int, rank: int, dims: int) -> int:
     """End a kernel whose result is what a box reads from a tensor. Elements that lie together are not copied."""
     x, box = Value(handle), Box(address)
-    if box.rank == 0 or (box.rank == 1 and box.source_steps[0] == box.width):
+    if box.rank == 0 or (box.rank == 1 and box.source_strides[0] == box.width):
         count = box.counts[0] if box.rank else 1
         if count == x.size:
             return finish(call, reshaped(call, handle, rank, dims))
@@ -113,16 +117,18 @@ def extract(call: int, handle: int, address: int, rank: int, dims: int) -> int:
 
 
 @routine
-def copy_rows(call: int, target: int, target_step: int, source: int, source_step: int, rows: int, length: int) -> None:
+def copy_rows(
+    call: int, target: int, target_stride: int, source: int, source_stride: int, rows: int, length: int
+) -> None:
     """Copy `rows` runs of `length` bytes."""
     if length == 0:
         return
     if rows <= _FEW_ROWS and rows * length <= _FEW_BYTES:
         for row in range(rows):
-            move(target + row * target_step, source + row * source_step, length)
+            move(target + row * target_stride, source + row * source_stride, length)
         return
     box = begin_box(on_stack(Box), target, source, 1)
-    add_axis(box, rows, target_step, source_step)
+    add_axis(box, rows, target_stride, source_stride)
     add_axis(box, length, 1, 1)
     copy_box(call, box)
 

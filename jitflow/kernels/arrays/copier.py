@@ -28,10 +28,10 @@ class _Plane(Struct):
 
     rows: int
     columns: int
-    source_row_step: int
-    target_row_step: int
-    source_step: int
-    target_step: int
+    source_row_stride: int
+    target_row_stride: int
+    source_stride: int
+    target_stride: int
 
 
 def _plane_copier(element: Any) -> Callable[[int, int, int, int], None]:
@@ -40,18 +40,18 @@ def _plane_copier(element: Any) -> Callable[[int, int, int, int], None]:
     @routine
     def copy_plane(address: int, target: int, source: int, columns: int) -> None:
         plane = _Plane(address)
-        target_step, source_step = plane.target_step, plane.source_step
-        target_row_step, source_row_step = plane.target_row_step, plane.source_row_step
+        target_stride, source_stride = plane.target_stride, plane.source_stride
+        target_row_stride, source_row_stride = plane.target_row_stride, plane.source_row_stride
         for _ in range(plane.rows):
-            if source_step == 0 and target_step == width:
+            if source_stride == 0 and target_stride == width:
                 item = typed(source, element)[0]
                 for column in range(columns):
                     typed(target, element)[column] = item
             else:
                 for column in range(columns):
-                    copy_bytes(target + column * target_step, source + column * source_step, width)
-            target += target_row_step
-            source += source_row_step
+                    copy_bytes(target + column * target_stride, source + column * source_stride, width)
+            target += target_row_stride
+            source += source_row_stride
 
     return copy_plane
 
@@ -61,14 +61,14 @@ _copy_plane_1, _copy_plane_2, _copy_plane_4, _copy_plane_8 = map(
 )
 
 
-def _transpose_square(target: int, target_step: int, source: int, source_step: int) -> None:
+def _transpose_square(target: int, target_stride: int, source: int, source_stride: int) -> None:
     raise NotImplementedError("this exists only in compiled code")
 
 
 @inlined
 def _is_transpose(address: int, width: int) -> bool:
     plane = _Plane(address)
-    return width == plane.target_step == plane.source_row_step == 4 and min(plane.rows, plane.columns) >= _SIDE
+    return width == plane.target_stride == plane.source_row_stride == 4 and min(plane.rows, plane.columns) >= _SIDE
 
 
 @inlined
@@ -78,14 +78,19 @@ def _transpose_plane(address: int, target: int, source: int) -> None:
     Squares at the edges overlap their neighbours. Two side by side use all of each cache line that they read.
     """
     plane = _Plane(address)
-    rows, columns, target_step, source_step = plane.rows, plane.columns, plane.target_row_step, plane.source_step
+    rows, columns, target_stride, source_stride = (
+        plane.rows,
+        plane.columns,
+        plane.target_row_stride,
+        plane.source_stride,
+    )
     for first_column in range(0, columns, _STRIP):
         for first_row in range(0, rows, 2 * _SIDE):
             for next_column in range(first_column, min(first_column + _STRIP, columns), _SIDE):
                 for next_row in (first_row, first_row + _SIDE):
                     row, column = min(next_row, rows - _SIDE), min(next_column, columns - _SIDE)
-                    corner = target + row * target_step + 4 * column
-                    _transpose_square(corner, target_step, source + column * source_step + 4 * row, source_step)
+                    corner = target + row * target_stride + 4 * column
+                    _transpose_square(corner, target_stride, source + column * source_stride + 4 * row, source_stride)
 
 
 @inlined
@@ -100,25 +105,28 @@ def _copy_plane(address: int, target: int, source: int, columns: int, width: int
         _copy_plane_2(address, target, source, columns)
     else:
         plane = _Plane(address)
-        target_step, source_step = plane.target_step, plane.source_step
+        target_stride, source_stride = plane.target_stride, plane.source_stride
         for _ in range(plane.rows):
             for column in range(columns):
-                move(target + column * target_step, source + column * source_step, width)
-            target += plane.target_row_step
-            source += plane.source_row_step
+                move(target + column * target_stride, source + column * source_stride, width)
+            target += plane.target_row_stride
+            source += plane.source_row_stride
 
 
 @inlined
 def _take_axis(address: int, axis: int) -> tuple[int, int, int]:
-    """Remove an axis from a box, if it has any left. Returns its count, target step and source step."""
+    """Remove an axis from a box, if it has any left. Return its count, target stride and source stride."""
     box = Box(address)
     if axis < 0:
         return 1, 0, 0
-    taken = box.counts[axis], box.target_steps[axis], box.source_steps[axis]
+    taken = box.counts[axis], box.target_strides[axis], box.source_strides[axis]
     box.rank -= 1
     for later in range(axis, box.rank):
         box.counts[later] = box.counts[later + 1]
-        box.target_steps[later], box.source_steps[later] = box.target_steps[later + 1], box.source_steps[later + 1]
+        box.target_strides[later], box.source_strides[later] = (
+            box.target_strides[later + 1],
+            box.source_strides[later + 1],
+        )
     return taken
 
 
@@ -126,7 +134,7 @@ def _take_axis(address: int, axis: int) -> tuple[int, int, int]:
 def _has_runs(address: int) -> bool:
     """Return whether the elements along the innermost axis lie together on both sides."""
     box = Box(address)
-    return box.rank > 0 and box.source_steps[box.rank - 1] == box.target_steps[box.rank - 1] == box.width
+    return box.rank > 0 and box.source_strides[box.rank - 1] == box.target_strides[box.rank - 1] == box.width
 
 
 @inlined
@@ -138,13 +146,13 @@ def _take_plane(address: int, plane_address: int) -> int:
     if box.width < _CACHE_LINE and abs(columns[2]) >= _SIDE * box.width:
         # A transpose: go down the axis along which the source is dense, so that its cache lines are read once.
         for axis in range(box.rank):
-            if box.source_steps[axis] == box.width:
+            if box.source_strides[axis] == box.width:
                 tile, row_axis = _TILE, axis
     rows = _take_axis(address, row_axis)
     if columns[0] < _SHORT_ROW <= rows[0] and box.width < _CACHE_LINE:
         rows, columns, tile = columns, rows, _LONG_TILE if rows[1] < _CACHE_LINE else _TILE
-    plane.rows, plane.target_row_step, plane.source_row_step = rows
-    plane.columns, plane.target_step, plane.source_step = columns
+    plane.rows, plane.target_row_stride, plane.source_row_stride = rows
+    plane.columns, plane.target_stride, plane.source_stride = columns
     return tile
 
 
@@ -163,8 +171,8 @@ def _copy_here(address: int) -> None:
         target, source = box.target, box.source
         for axis in range(box.rank - 1, -1, -1):
             number, index = divmod(number, box.counts[axis]) if axis else (0, number)
-            target += index * box.target_steps[axis]
-            source += index * box.source_steps[axis]
+            target += index * box.target_strides[axis]
+            source += index * box.source_strides[axis]
         if _is_transpose(address_of(plane), box.width):
             _transpose_plane(address_of(plane), target, source)
             continue
@@ -173,8 +181,8 @@ def _copy_here(address: int) -> None:
             columns = min(tile, plane.columns - first)
             _copy_plane(
                 address_of(plane),
-                target + first * plane.target_step,
-                source + first * plane.source_step,
+                target + first * plane.target_stride,
+                source + first * plane.source_stride,
                 columns,
                 box.width,
             )
@@ -194,8 +202,8 @@ def _copy_share(address: int, task: int, worker: int) -> None:
     count = share.counts[job.axis]
     first = count * task // job.tasks
     share.counts[job.axis] = count * (task + 1) // job.tasks - first
-    share.source += first * share.source_steps[job.axis]
-    share.target += first * share.target_steps[job.axis]
+    share.source += first * share.source_strides[job.axis]
+    share.target += first * share.target_strides[job.axis]
     _copy_here(address_of(share))
 
 
@@ -220,7 +228,7 @@ def _copy(context: int, address: int) -> None:
     if count == 0:
         return
     work = count * box.width // BYTES_A_NANOSECOND // 2
-    if box.rank and box.source_steps[box.rank - 1]:
+    if box.rank and box.source_strides[box.rank - 1]:
         work += count // box.counts[box.rank - 1] if _has_runs(address) else count // 4
     tasks = task_count(context, work, count)
     if tasks < 2:

@@ -11,7 +11,7 @@ import numpy as np
 from jitflow.kernels.arguments import (
     MOST_RANK,
     copy_dims,
-    find_steps,
+    find_strides,
     integer_at,
     is_below,
     is_vector,
@@ -91,7 +91,7 @@ def broadcast_to(call: int) -> int:
     extra = rank - Value(x).rank
     if extra < 0 or count_elements(rank, dims) < 0:
         return DECLINED
-    find_steps(x, steps)
+    find_strides(x, steps)
     box = begin_reading(on_stack(Box), x)
     for axis in range(rank):
         size = Value(x).dims[axis - extra] if axis >= extra else 1
@@ -107,7 +107,7 @@ def tile(call: int) -> int:
     rank, dims, steps = Value(x).rank, stack_words(MOST_RANK), stack_words(MOST_RANK)
     if rank > MOST_RANK or not is_vector(multiples, rank):
         return DECLINED
-    find_steps(x, steps)
+    find_strides(x, steps)
     box = begin_reading(on_stack(Box), x)
     for axis in range(rank):
         count, size = integer_at(multiples, axis), Value(x).dims[axis]

@@ -12,7 +12,7 @@ from jitflow.kernels.arguments import (
     from_front,
     integer_at,
     read_axis,
-    read_margin,
+    read_padding,
     read_sizes,
 )
 from jitflow.kernels.outputs import abandon, deliver, give, new_vector, reshaped, set_integer
@@ -212,7 +212,7 @@ def concat_offset(call: int) -> int:
     for index in range(Call(call).output_count):
         shape = input_of(call, 1 + index)
         is_valid = along >= 0 and Value(shape).rank == 1 and Value(shape).size == rank
-        is_valid = is_valid and read_margin(shape, along) >= 0
+        is_valid = is_valid and read_padding(shape, along) >= 0
         result = give(call, index, _new_integers(call, rank) if is_valid else 0)
         if not result:
             return abandon(call, index)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitflow.kernels.arguments import MOST_RANK, find_steps, from_front, integer_at, is_below, is_vector, read_sizes
+from jitflow.kernels.arguments import MOST_RANK, find_strides, from_front, integer_at, is_below, is_vector, read_sizes
 from jitflow.kernels.arrays.boxes import (
     Box,
     begin_reading,
@@ -37,7 +37,7 @@ def slice_box(call: int) -> int:
     rank, dims, steps = Value(x).rank, stack_words(MOST_RANK), stack_words(MOST_RANK)
     if read_sizes(lengths, dims) != rank or not is_vector(begin, rank):
         return DECLINED
-    find_steps(x, steps)
+    find_strides(x, steps)
     box = begin_reading(on_stack(Box), x)
     for axis in range(rank):
         start, size = integer_at(begin, axis), Value(x).dims[axis]
@@ -93,7 +93,7 @@ def _select(call: int, handle: int, box: int, dims: int) -> int:
         skipped -= not (_has_bit(_masks(call).ellipsis_mask, entry) or _has_bit(_masks(call).new_axis_mask, entry))
     if skipped < 0 or not is_vector(input_of(call, 1), entries) or not is_vector(input_of(call, 2), entries):
         return -1
-    find_steps(handle, steps)
+    find_strides(handle, steps)
     begin_reading(box, handle)
     axis, rank = 0, 0
     for entry in range(entries + 1):

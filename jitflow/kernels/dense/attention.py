@@ -53,7 +53,7 @@ class _Job(Struct):
     scratch: int
     scratch_bytes: int  # for each worker
     sizes: Words = inline_words(MOST_AXES)  # of the result, as attention sees it
-    steps: Words = inline_words((_RESULT + 1) * MOST_AXES)  # in bytes, for each tensor; 0 where it broadcasts
+    strides: Words = inline_words((_RESULT + 1) * MOST_AXES)  # in bytes, for each tensor; 0 where it broadcasts
 
 
 @inlined
@@ -63,21 +63,21 @@ def _view(call: int, index: int) -> View:
 
 @routine
 def _read_view(address: int, index: int, sizes: int) -> bool:
-    """Find the sizes and steps of an input as attention sees it, and return whether its batch axes fit."""
+    """Find the sizes and strides of an input as attention sees it, and return whether its batch axes fit."""
     job = _Job(address)
     x, view, rank = Value(input_of(job.call, index)), _view(job.call, index), Params(Call(job.call).params).rank
     if x.rank != view.rank or x.size == 0 or (view.width and x.dims[x.rank - 1] != view.width):
         return False
     fits = True
     for axis in range(rank):
-        stored, size, step = view.axes[axis], 1, x.itemsize
+        stored, size, stride = view.axes[axis], 1, x.itemsize
         if view.width and stored >= x.rank - 1:
-            size, step = (view.depth, step) if stored == x.rank else (view.number, step * view.depth)
+            size, stride = (view.depth, stride) if stored == x.rank else (view.number, stride * view.depth)
         elif stored >= 0:
             size = x.dims[stored]
             for later in range(stored + 1, x.rank):
-                step *= x.dims[later]
-        words(sizes)[axis], job.steps[index * MOST_AXES + axis] = size, step if size > 1 else 0
+                stride *= x.dims[later]
+        words(sizes)[axis], job.strides[index * MOST_AXES + axis] = size, stride if size > 1 else 0
         if axis < rank - 2 and size > 1:
             fits &= job.sizes[axis] in (1, size)
             job.sizes[axis] = size
@@ -113,10 +113,10 @@ def _new_result(job: _Job) -> int:
     for axis in range(params.rank):
         dims[params.result_axes[axis]] = job.sizes[axis]
     for axis in range(params.rank):
-        step = q.itemsize
+        stride = q.itemsize
         for later in range(params.result_axes[axis] + 1, params.rank):
-            step *= dims[later]
-        job.steps[_RESULT * MOST_AXES + axis] = step
+            stride *= dims[later]
+        job.strides[_RESULT * MOST_AXES + axis] = stride
     if params.joins_heads:
         dims[params.rank - 2] *= dims[params.rank - 1]
     return new_tensor(Call(job.call).context, q.dtype, q.itemsize, params.rank - params.joins_heads, address_of(dims))
@@ -127,10 +127,10 @@ def _start_of(address: int, index: int, item: int, row: int) -> int:
     """Return the offset in bytes of a row of one head of a tensor."""
     job = _Job(address)
     rank = Params(Call(job.call).params).rank
-    offset = row * job.steps[index * MOST_AXES + rank - 2]
+    offset = row * job.strides[index * MOST_AXES + rank - 2]
     for axis in range(rank - 3, -1, -1):
         item, place = divmod(item, job.sizes[axis])
-        offset += place * job.steps[index * MOST_AXES + axis]
+        offset += place * job.strides[index * MOST_AXES + axis]
     return offset
 
 
@@ -146,14 +146,14 @@ def _lay_out_scratch(address: int, head_address: int, start: int) -> int:
     job, head = _Job(address), Head(head_address)
     params, size = Params(Call(job.call).params), Value(job.result).itemsize
     padded, rows = ceil_div(job.keys, KEY_MULTIPLE) * KEY_MULTIPLE, min(job.rows, BLOCK_ROWS)
-    head.score_step = padded + _LINE // size  # so that the rows fall in different sets of the cache
-    head.scores, start = start, start + rows * head.score_step * size
-    head.panels, head.values, head.value_step = 0, head.v, head.v_step
+    head.score_stride = padded + _LINE // size  # so that the rows fall in different sets of the cache
+    head.scores, start = start, start + rows * head.score_stride * size
+    head.panels, head.values, head.value_stride = 0, head.v, head.v_stride
     if job.rows > MOST_DOT_ROWS or params.has_keys_last:
         head.panels, start = start, start + padded * params.depth * size
     if job.rows > _MOST_ROWS_FOR_VALUES_IN_PLACE:
-        head.values, head.value_step = start, params.value_depth * size
-        start += padded * head.value_step
+        head.values, head.value_stride = start, params.value_depth * size
+        start += padded * head.value_stride
     head.queries, head.statistics = start, start + rows * params.depth * size
     return head.statistics + rows * size
 
@@ -167,14 +167,17 @@ def _attend(address: int, task: int, worker: int) -> None:
     item, part = divmod(task, ceil_div(job.rows, job.task_rows))
     first, row_axis = part * job.task_rows, params.rank - 2
     head.rows, head.key_count = min(job.task_rows, job.rows - first), job.keys
-    head.q, head.q_step = _input_at(job, _QUERIES, item, first), job.steps[_QUERIES * MOST_AXES + row_axis]
-    head.k, head.k_step = _input_at(job, _KEYS, item, 0), job.steps[_KEYS * MOST_AXES + row_axis + params.has_keys_last]
-    head.v, head.v_step = _input_at(job, _VALUES, item, 0), job.steps[_VALUES * MOST_AXES + row_axis]
+    head.q, head.q_stride = _input_at(job, _QUERIES, item, first), job.strides[_QUERIES * MOST_AXES + row_axis]
+    head.k, head.k_stride = (
+        _input_at(job, _KEYS, item, 0),
+        job.strides[_KEYS * MOST_AXES + row_axis + params.has_keys_last],
+    )
+    head.v, head.v_stride = _input_at(job, _VALUES, item, 0), job.strides[_VALUES * MOST_AXES + row_axis]
     head.result = Value(job.result).data + _start_of(address, _RESULT, item, first)
-    head.result_step = job.steps[_RESULT * MOST_AXES + row_axis]
+    head.result_stride = job.strides[_RESULT * MOST_AXES + row_axis]
     for index in range(_FIRST_OPERAND, Call(job.call).input_count):
         head.operands[index - _FIRST_OPERAND] = _input_at(job, index, item, first)
-        head.operand_steps[index - _FIRST_OPERAND] = job.steps[index * MOST_AXES + row_axis]
+        head.operand_strides[index - _FIRST_OPERAND] = job.strides[index * MOST_AXES + row_axis]
     _lay_out_scratch(address, address_of(head), job.scratch + worker * job.scratch_bytes)
     call_address(params.attend, address_of(head))
 

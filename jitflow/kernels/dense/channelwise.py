@@ -10,7 +10,7 @@ from jitflow.codegen.dense.jobs import PixelRun
 from jitflow.kernels.arguments import is_vector
 from jitflow.kernels.dense.epilogue import Epilogue, operands_fit, operands_of
 from jitflow.kernels.dense.geometry import (
-    MOVEMENT_WORDS,
+    STRIDES_AND_PADS_WORDS,
     Geometry,
     across_of,
     down_of,
@@ -34,7 +34,7 @@ _LEAST_PIXEL_BYTES = 64  # a narrower pixel takes as long
 class Params(Struct):
     epilogue: Words = inline_words(Epilogue.BYTES // WORD)
     loop: int  # see codegen.dense.windows
-    movement: Words = inline_words(MOVEMENT_WORDS)
+    strides_and_pads: Words = inline_words(STRIDES_AND_PADS_WORDS)
     window_height: int
     window_width: int
     epsilon: float
@@ -82,8 +82,8 @@ def _slide_part(address: int, part: int, worker: int) -> None:
     params, whole, run = Params(job.params), Geometry(job.geometry), PixelRun(on_stack(PixelRun))
     down, across = down_of(job.geometry), across_of(job.geometry)
     width = run.width = whole.channels * whole.itemsize
-    run.source_step, run.tap_column_step = across.stride * width, across.dilation * width
-    run.tap_row_step, run.weights_row_step = down.dilation * across.size * width, across.window * width
+    run.source_stride, run.tap_column_stride = across.stride * width, across.dilation * width
+    run.tap_row_stride, run.weights_row_stride = down.dilation * across.size * width, across.window * width
     run.centre, run.shift, run.operands = job.centre, job.shift, job.operands
     inner_end = (across.before + across.size - 1 - (across.window - 1) * across.dilation) // across.stride + 1
 
@@ -108,8 +108,8 @@ def _slide_part(address: int, part: int, worker: int) -> None:
 
 @inlined
 def _measure(call: int, geometry: int, window_height: int, window_width: int) -> bool:
-    movement = address_of(Params(Call(call).params).movement)
-    return measure_image(geometry, movement, input_of(call, 0), window_height, window_width)
+    strides_and_pads = address_of(Params(Call(call).params).strides_and_pads)
+    return measure_image(geometry, strides_and_pads, input_of(call, 0), window_height, window_width)
 
 
 @routine

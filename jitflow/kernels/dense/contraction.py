@@ -34,10 +34,10 @@ def contraction_params(equation: str, ranks: Sequence[int | None]) -> dict[str, 
 
     def describe(index: int, outer: list[str], inner: list[str]) -> Fields:
         operand = operands[index]
-        flipped = bool(outer) and operand[-1] in outer and bool(inner)
-        order = batch + (inner + outer if flipped else outer + inner)
+        is_transposed = bool(outer) and operand[-1] in outer and bool(inner)
+        order = batch + (inner + outer if is_transposed else outer + inner)
         labels, axes = _positions(operand, numbered), _positions(order, operand)
-        return fields(Operand, input=index, flipped=flipped, rank=len(operand), labels=labels, order=axes)
+        return fields(Operand, input=index, is_transposed=is_transposed, rank=len(operand), labels=labels, order=axes)
 
     return {
         "a": describe(inputs[0], rows, depth),

@@ -9,8 +9,17 @@ import numpy as np
 from jitflow.kernels.arguments import MOST_RANK, read_sizes
 from jitflow.kernels.dense import column, winograd
 from jitflow.kernels.dense.epilogue import operands_fit, operands_of
+from jitflow.kernels.dense.gemm import (
+    Gemm,
+    Loops,
+    epilogue_of,
+    multiply,
+    nanoseconds_for,
+    new_gemm,
+    set_matrices,
+)
 from jitflow.kernels.dense.geometry import (
-    MOVEMENT_WORDS,
+    STRIDES_AND_PADS_WORDS,
     Geometry,
     across_of,
     down_of,
@@ -20,15 +29,6 @@ from jitflow.kernels.dense.geometry import (
     new_output,
     output_pixels,
     taps_within,
-)
-from jitflow.kernels.dense.product import (
-    Loops,
-    Product,
-    epilogue_of,
-    multiply,
-    nanoseconds_for,
-    new_product,
-    set_matrices,
 )
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.kernels.work import BYTES_A_NANOSECOND
@@ -54,7 +54,7 @@ _MOST_PATCH_BYTES = 1 << 30
 
 class Params(Struct):
     loops: Words = inline_words(Loops.BYTES // WORD)
-    movement: Words = inline_words(MOVEMENT_WORDS)
+    strides_and_pads: Words = inline_words(STRIDES_AND_PADS_WORDS)
     depthwise: int
     transforms: Words = inline_words(winograd.Transforms.BYTES // WORD)
 
@@ -101,7 +101,7 @@ def _pad_lines(address: int, part: int, worker: int) -> None:
 
 
 @inlined
-def _padded_steps(geometry: int) -> tuple[int, int, int]:
+def _padded_strides(geometry: int) -> tuple[int, int, int]:
     """Return the bytes in a pixel, a line and an image, padding included."""
     down, across = down_of(geometry), across_of(geometry)
     pixel = Geometry(geometry).channels * Geometry(geometry).itemsize
@@ -110,12 +110,12 @@ def _padded_steps(geometry: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _grid(context: int, rows: int, row_step: int, columns: int, column_step: int) -> int:
+def _grid(context: int, rows: int, row_stride: int, columns: int, column_stride: int) -> int:
     """Return a buffer of offsets, or 0."""
     table = new_buffer(context, rows * columns * WORD)
     for row in range(rows if table else 0):
         for index in range(columns):
-            words(Value(table).data)[row * columns + index] = row * row_step + index * column_step
+            words(Value(table).data)[row * columns + index] = row * row_stride + index * column_stride
     return table
 
 
@@ -131,7 +131,7 @@ def convolve(call: int) -> int:
     image, weights = input_of(call, 0), Value(input_of(call, 1))
     if weights.rank != 4 or not weights.size:
         return DECLINED
-    if not measure_image(geometry, address_of(params.movement), image, weights.dims[0], weights.dims[1]):
+    if not measure_image(geometry, address_of(params.strides_and_pads), image, weights.dims[0], weights.dims[1]):
         return DECLINED
     channels, depth, count = Geometry(geometry).channels, weights.dims[2], weights.dims[3]
     if params.depthwise:
@@ -172,25 +172,25 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
     down, across, itemsize = down_of(geometry), across_of(geometry), Value(result).itemsize
     depth, count = Geometry(geometry).channels // groups, Value(result).dims[3]
     padded = _padded(context, geometry, input_of(call, 0))
-    pixel, line, image_step = _padded_steps(geometry)
+    pixel, line, image_stride = _padded_strides(geometry)
     run = across.window if groups == 1 and across.dilation == 1 else 1  # taps whose pixels are one run in memory
     table = _grid(context, down.window, down.dilation * line, across.window // run, across.dilation * pixel)
     status = DONE if padded and table else DECLINED
     for group in range(groups):
         if status != DONE:
             break
-        product = new_product(on_stack(Product), context, Call(call).params, itemsize)
-        product.rows, product.width = Value(result).size // count, count // groups * itemsize
-        product.a = Value(padded).data + group * depth * itemsize
-        product.row_step, product.line_length = across.stride * pixel, across.places
-        product.line_step, product.image_lines, product.image_step = down.stride * line, down.places, image_step
-        product.depth, product.segments = run * depth, Value(table).size // WORD
-        product.segment_offsets = Value(table).data
-        product.b, product.b_step = weights.data + group * product.width, count * itemsize
-        product.b_value = address_of(weights) if groups == 1 else 0
-        product.c, product.c_step = Value(result).data + group * product.width, count * itemsize
-        product.operands, product.column = operands_of(call), group * count // groups
-        status = column.multiply_by_column(product) if column.suits(product) else multiply(product)
+        gemm = new_gemm(on_stack(Gemm), context, Call(call).params, itemsize)
+        gemm.rows, gemm.width = Value(result).size // count, count // groups * itemsize
+        gemm.a = Value(padded).data + group * depth * itemsize
+        gemm.row_stride, gemm.line_length = across.stride * pixel, across.places
+        gemm.line_stride, gemm.image_lines, gemm.image_stride = down.stride * line, down.places, image_stride
+        gemm.depth, gemm.segments = run * depth, Value(table).size // WORD
+        gemm.segment_offsets = Value(table).data
+        gemm.b, gemm.b_stride = weights.data + group * gemm.width, count * itemsize
+        gemm.b_value = address_of(weights) if groups == 1 else 0
+        gemm.c, gemm.c_stride = Value(result).data + group * gemm.width, count * itemsize
+        gemm.operands, gemm.column = operands_of(call), group * count // groups
+        status = column.multiply_by_column(gemm) if column.suits(gemm) else multiply(gemm)
     release_any(context, padded)
     release_any(context, table)
     return status
@@ -199,10 +199,14 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
 @inlined
 def _measure_gradient(call: int, geometry: int, image_dims: int, filter_dims: int) -> bool:
     """Fill in the geometry, and return False if it is invalid or the convolution is in groups."""
-    weights, gradient, movement = words(filter_dims), Value(input_of(call, 2)), Params(Call(call).params).movement
+    weights, gradient, strides_and_pads = (
+        words(filter_dims),
+        Value(input_of(call, 2)),
+        Params(Call(call).params).strides_and_pads,
+    )
     return (
         gradient.rank == 4
-        and measure(geometry, address_of(movement), image_dims, gradient.itemsize, weights[0], weights[1])
+        and measure(geometry, address_of(strides_and_pads), image_dims, gradient.itemsize, weights[0], weights[1])
         and weights[2] == Geometry(geometry).channels
         and gradient.dims[0] == Geometry(geometry).images
         and gradient.dims[1] == down_of(geometry).places
@@ -224,21 +228,21 @@ def filter_gradient(call: int) -> int:
     if not result or not _claim(call, geometry, Value(result).size):
         return finish_or_release(call, result, SUSPENDED if result else DECLINED)
     down, across, padded = down_of(geometry), across_of(geometry), _padded(context, geometry, address_of(image))
-    pixel, line, image_step = _padded_steps(geometry)
-    table = _grid(context, image.dims[0], image_step, down.places, down.stride * line)
+    pixel, line, image_stride = _padded_strides(geometry)
+    table = _grid(context, image.dims[0], image_stride, down.places, down.stride * line)
     status = DECLINED
     if padded and table:
-        product = new_product(on_stack(Product), context, Call(call).params, image.itemsize)
-        product.rows, product.width = Value(result).size // gradient.dims[3], gradient.dims[3] * image.itemsize
-        product.a, product.a_step = Value(padded).data, across.stride * pixel
-        product.row_step, product.line_length = image.itemsize, image.dims[3]
-        product.line_step, product.image_lines = across.dilation * pixel, across.window
-        product.image_step = down.dilation * line
-        product.depth, product.segments = across.places, Value(table).size // WORD
-        product.segment_offsets = Value(table).data
-        product.b, product.b_step = gradient.data, product.width
-        product.c, product.c_step = Value(result).data, product.width
-        status = multiply(product)
+        gemm = new_gemm(on_stack(Gemm), context, Call(call).params, image.itemsize)
+        gemm.rows, gemm.width = Value(result).size // gradient.dims[3], gradient.dims[3] * image.itemsize
+        gemm.a, gemm.a_stride = Value(padded).data, across.stride * pixel
+        gemm.row_stride, gemm.line_length = image.itemsize, image.dims[3]
+        gemm.line_stride, gemm.image_lines = across.dilation * pixel, across.window
+        gemm.image_stride = down.dilation * line
+        gemm.depth, gemm.segments = across.places, Value(table).size // WORD
+        gemm.segment_offsets = Value(table).data
+        gemm.b, gemm.b_stride = gradient.data, gemm.width
+        gemm.c, gemm.c_stride = Value(result).data, gemm.width
+        status = multiply(gemm)
     release_any(context, padded)
     release_any(context, table)
     return finish_or_release(call, result, status)
@@ -289,15 +293,13 @@ def input_gradient(dtype: str) -> Callable[[int], int]:
         for image in range(images):
             if status != DONE:
                 break
-            product = new_product(on_stack(Product), context, Call(call).params, itemsize)
-            set_matrices(
-                product, address_of(gradient), address_of(weights), patches, rows, count, width // itemsize, 0, 1
-            )
-            product.a += image * rows * count * itemsize
-            product.b_value = address_of(weights)
-            status = multiply(product)
+            gemm = new_gemm(on_stack(Gemm), context, Call(call).params, itemsize)
+            set_matrices(gemm, address_of(gradient), address_of(weights), patches, rows, count, width // itemsize, 0, 1)
+            gemm.a += image * rows * count * itemsize
+            gemm.b_value = address_of(weights)
+            status = multiply(gemm)
             job = Transfer(on_stack(Transfer))
-            job.geometry, job.source, job.parts = geometry, product.c, min(words(dims)[1], 8)
+            job.geometry, job.source, job.parts = geometry, gemm.c, min(words(dims)[1], 8)
             job.target = Value(result).data + image * (Value(result).size // images) * itemsize
             work = rows * width // BYTES_A_NANOSECOND
             parallel_for(context, address_of(collect_lines), address_of(job), job.parts, work)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.arrays.boxes import Box, begin_reading, read_along, set_dense_target
-from jitflow.kernels.dense.product import Loops, Product, multiply, nanoseconds_for, new_product, set_matrices
+from jitflow.kernels.dense.gemm import Gemm, Loops, multiply, nanoseconds_for, new_gemm, set_matrices
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
@@ -16,7 +16,7 @@ _MOST_LABELS = 2 * MOST_RANK
 
 class Operand(Struct):
     input: int
-    flipped: int
+    is_transposed: int
     rank: int
     labels: Words = inline_words(MOST_RANK)
     order: Words = inline_words(MOST_RANK)  # of its axes, to make it a batch of matrices
@@ -88,14 +88,14 @@ def einsum(call: int) -> int:
     table = new_buffer(context, 2 * WORD * items)
     status, result = DECLINED, 0
     if a and b and c and table:
-        product = new_product(on_stack(Product), context, Call(call).params, first.itemsize)
-        set_matrices(product, a, b, c, rows, depth, columns, left.flipped, right.flipped)
-        product.items, product.item_offsets = items, Value(table).data
-        product.b_value = b if items == 1 and b == input_of(call, right.input) else 0
+        gemm = new_gemm(on_stack(Gemm), context, Call(call).params, first.itemsize)
+        set_matrices(gemm, a, b, c, rows, depth, columns, left.is_transposed, right.is_transposed)
+        gemm.items, gemm.item_offsets = items, Value(table).data
+        gemm.b_value = b if items == 1 and b == input_of(call, right.input) else 0
         for item in range(items):
-            offsets = words(product.item_offsets + 2 * WORD * item)
-            offsets[0], offsets[1] = item * rows * depth * first.itemsize, item * depth * product.width
-        status = multiply(product)
+            offsets = words(gemm.item_offsets + 2 * WORD * item)
+            offsets[0], offsets[1] = item * rows * depth * first.itemsize, item * depth * gemm.width
+        status = multiply(gemm)
     if status == DONE:
         result = _reordered(call, c, address_of(params.result_labels))
     for handle in (a, b, c, table):

@@ -6,7 +6,7 @@ from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, 
 from jitflow.native.primitives import address_of, size_of, stack_words, words
 from jitflow.native.values import Value, new_tensor
 
-LARGEST = 1 << 30  # no size or step is larger, so products of two cannot overflow
+LARGEST = 1 << 30  # no size or stride is larger, so products of two cannot overflow
 SAME = -1
 
 
@@ -21,7 +21,7 @@ class Axis(Struct):
     places: int
 
 
-MOVEMENT_WORDS = 8
+STRIDES_AND_PADS_WORDS = 8
 
 
 class Geometry(Struct):
@@ -43,14 +43,19 @@ def across_of(geometry: int) -> Axis:
 
 
 @routine
-def measure(geometry: int, movement: int, dims: int, itemsize: int, window_height: int, window_width: int) -> bool:
+def measure(
+    geometry: int, strides_and_pads: int, dims: int, itemsize: int, window_height: int, window_width: int
+) -> bool:
     """Fill in a Geometry for images whose four sizes are at `dims`. Return False if they or the result are empty."""
     whole, sizes = Geometry(geometry), words(dims)
     whole.images, whole.channels, whole.itemsize = sizes[0], sizes[3], itemsize
     if not (0 < whole.images <= LARGEST and 0 < whole.channels <= LARGEST):
         return False
     for index in range(2):
-        axis, given = Axis(geometry + index * size_of(Axis)), Axis(movement + index * (MOVEMENT_WORDS // 2) * WORD)
+        axis, given = (
+            Axis(geometry + index * size_of(Axis)),
+            Axis(strides_and_pads + index * (STRIDES_AND_PADS_WORDS // 2) * WORD),
+        )
         size, window = sizes[1 + index], window_width if index else window_height
         if not (0 < size <= LARGEST and 0 < window <= LARGEST):
             return False
@@ -67,10 +72,10 @@ def measure(geometry: int, movement: int, dims: int, itemsize: int, window_heigh
 
 
 @inlined
-def measure_image(geometry: int, movement: int, image: int, window_height: int, window_width: int) -> bool:
+def measure_image(geometry: int, strides_and_pads: int, image: int, window_height: int, window_width: int) -> bool:
     value = Value(image)
     return value.rank == 4 and measure(
-        geometry, movement, address_of(value.dims), value.itemsize, window_height, window_width
+        geometry, strides_and_pads, address_of(value.dims), value.itemsize, window_height, window_width
     )
 
 

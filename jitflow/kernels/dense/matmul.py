@@ -8,14 +8,14 @@ import numpy as np
 
 from jitflow.kernels.arguments import MOST_RANK
 from jitflow.kernels.dense.epilogue import FIRST_OPERAND, operands_fit, operands_of, takes_column_as_row
-from jitflow.kernels.dense.product import (
+from jitflow.kernels.dense.gemm import (
     UNSPLIT_DEPTH,
+    Gemm,
     Loops,
-    Product,
     epilogue_of,
     multiply,
     nanoseconds_for,
-    new_product,
+    new_gemm,
     set_matrices,
 )
 from jitflow.kernels.outputs import finish_or_release
@@ -30,8 +30,8 @@ _LONGEST_INTEGER_PRODUCT = 50_000_000  # multiplications, since that kernel cann
 
 class Params(Struct):
     loops: Words = inline_words(Loops.BYTES // WORD)
-    flip_a: int
-    flip_b: int
+    transpose_a: int
+    transpose_b: int
     keeps_a: int  # whether the operand may keep its packing
     keeps_b: int
     most_axes: int
@@ -52,9 +52,9 @@ def _result_rank(call: int, dims: int) -> int:
     rank = max(Value(a).rank, Value(b).rank)
     if min(Value(a).rank, Value(b).rank) < (2 if params.broadcasts else max(rank, 2)) or rank > params.most_axes:
         return 0
-    if _size(a, 1 + params.flip_a) != _size(b, 2 - params.flip_b):
+    if _size(a, 1 + params.transpose_a) != _size(b, 2 - params.transpose_b):
         return 0
-    words(dims)[rank - 2], words(dims)[rank - 1] = _size(a, 2 - params.flip_a), _size(b, 1 + params.flip_b)
+    words(dims)[rank - 2], words(dims)[rank - 1] = _size(a, 2 - params.transpose_a), _size(b, 1 + params.transpose_b)
     for from_end in range(3, rank + 1):
         of_a, of_b = _size(a, from_end), _size(b, from_end)
         if of_a != of_b and not (params.broadcasts and (of_a == 1 or of_b == 1)):
@@ -66,11 +66,11 @@ def _result_rank(call: int, dims: int) -> int:
 @routine
 def _item_offset(operand: int, result: int, item: int) -> int:
     """Return the byte offset of the operand's matrix for one item of the result."""
-    offset, step = 0, _size(operand, 1) * _size(operand, 2) * Value(operand).itemsize
+    offset, stride = 0, _size(operand, 1) * _size(operand, 2) * Value(operand).itemsize
     for from_end in range(3, Value(operand).rank + 1):
         item, index = divmod(item, _size(result, from_end))
         size = _size(operand, from_end)
-        offset, step = offset + min(index, size - 1) * step, step * size
+        offset, stride = offset + min(index, size - 1) * stride, stride * size
     return offset
 
 
@@ -80,7 +80,7 @@ def matmul(call: int) -> int:
     rank, epilogue = _result_rank(call, dims), epilogue_of(Call(call).params)
     if not rank:
         return DECLINED
-    depth, status = _size(address_of(a), 1 + Params(Call(call).params).flip_a), DONE
+    depth, status = _size(address_of(a), 1 + Params(Call(call).params).transpose_a), DONE
     spare = _overwritable_operand(call, dims) if rank == 2 and depth <= UNSPLIT_DEPTH else 0
     result = retain(spare) if spare else new_tensor(context, a.dtype, a.itemsize, rank, dims)
     if not result:
@@ -109,33 +109,33 @@ def _overwritable_operand(call: int, dims: int) -> int:
 def _fill(call: int, result: int, depth: int) -> int:
     context, params = Call(call).context, Params(Call(call).params)
     a, b, c = input_of(call, 0), input_of(call, 1), Value(result)
-    flip_a, flip_b, keeps, itemsize = params.flip_a, params.flip_b, params.keeps_b, c.itemsize
+    transpose_a, transpose_b, keeps, itemsize = params.transpose_a, params.transpose_b, params.keeps_b, c.itemsize
     rows, columns, items = _size(result, 2), _size(result, 1), 1
     for axis in range(c.rank - 2):
         items *= c.dims[axis]
     if not claim_work(context, nanoseconds_for(items * rows, depth, columns * itemsize)):
         return SUSPENDED
-    if Value(b).size == depth * columns and not flip_a:  # one b for all the items
+    if Value(b).size == depth * columns and not transpose_a:  # one b for all the items
         rows, items = rows * items, 1
 
-    product = new_product(on_stack(Product), context, Call(call).params, itemsize)
-    product.operands = operands_of(call)
+    gemm = new_gemm(on_stack(Gemm), context, Call(call).params, itemsize)
+    gemm.operands = operands_of(call)
     # A column lies in memory as a row does, and a row fills the vectors.
     if columns == 1 and rows > 1 and takes_column_as_row(epilogue_of(Call(call).params)):
-        a, b, flip_a, flip_b, rows, columns, keeps = b, a, 0, 1 - flip_a, 1, rows, params.keeps_a
-    set_matrices(product, a, b, result, rows, depth, columns, flip_a, flip_b)
-    product.items = items
+        a, b, transpose_a, transpose_b, rows, columns, keeps = b, a, 0, 1 - transpose_a, 1, rows, params.keeps_a
+    set_matrices(gemm, a, b, result, rows, depth, columns, transpose_a, transpose_b)
+    gemm.items = items
     if items == 1:
-        product.b_value = b if keeps or is_packed(b) else 0
-        return multiply(product)
+        gemm.b_value = b if keeps or is_packed(b) else 0
+        return multiply(gemm)
     table = new_buffer(context, 2 * WORD * items)
     if not table:
         return DECLINED
-    product.item_offsets = Value(table).data
+    gemm.item_offsets = Value(table).data
     for item in range(items):
-        offsets = words(product.item_offsets + 2 * WORD * item)
+        offsets = words(gemm.item_offsets + 2 * WORD * item)
         offsets[0], offsets[1] = _item_offset(a, result, item), _item_offset(b, result, item)
-    status = multiply(product)
+    status = multiply(gemm)
     release_any(context, table)
     return status
 
@@ -150,13 +150,18 @@ def integer_matmul(dtype: str) -> Callable[[int], int]:
         result = new_tensor(context, Value(a).dtype, Value(a).itemsize, rank, dims) if rank else 0
         if not result:
             return DECLINED
-        size, rows, columns, depth = Value(result).size, _size(result, 2), _size(result, 1), _size(a, 1 + params.flip_a)
+        size, rows, columns, depth = (
+            Value(result).size,
+            _size(result, 2),
+            _size(result, 1),
+            _size(a, 1 + params.transpose_a),
+        )
         if float(size) * depth > _LONGEST_INTEGER_PRODUCT:
             return finish_or_release(call, result, DECLINED)
         if not claim_work(context, size * depth):
             return finish_or_release(call, result, SUSPENDED)
-        row_step, a_step = (1, rows) if params.flip_a else (depth, 1)
-        b_step, column_step = (1, depth) if params.flip_b else (columns, 1)
+        row_stride, a_stride = (1, rows) if params.transpose_a else (depth, 1)
+        b_stride, column_stride = (1, depth) if params.transpose_b else (columns, 1)
         zero_bytes(Value(result).data, size * Value(a).itemsize)
         for line in range(size // max(columns, 1)):
             item, row = divmod(line, rows)
@@ -164,9 +169,9 @@ def integer_matmul(dtype: str) -> Callable[[int], int]:
             right = typed(Value(b).data + _item_offset(b, result, item), element)
             sums = typed(Value(result).data + line * columns * Value(a).itemsize, element)
             for k in range(depth):
-                factor = left[row * row_step + k * a_step]
+                factor = left[row * row_stride + k * a_stride]
                 for column in range(columns):
-                    sums[column] += factor * right[k * b_step + column * column_step]
+                    sums[column] += factor * right[k * b_stride + column * column_stride]
         return finish(call, result)
 
     return kernel

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
-from jitflow.kernels.dense.product import (
+from jitflow.kernels.dense.gemm import (
     PASS_BYTES,
+    Gemm,
     Loops,
     Narrow,
-    Product,
     matches,
     multiply_and_apply,
     nanoseconds_for,
@@ -39,7 +39,7 @@ _THREADS_TO_A_ROW_BLOCK = 4  # each of them quantises it for itself
 
 
 class _Job(Struct):
-    product: int
+    gemm: int
     packing: int
     row_bytes: int  # when quantised; 0 if the rows are read where they lie
     scratch: int  # for each worker, a line that says which block of rows it has quantised, and then those
@@ -49,27 +49,27 @@ class _Job(Struct):
 
 
 @inlined
-def _narrow_of(product: Product) -> Narrow:
-    return Narrow(address_of(Loops(product.loops).narrow))
+def _narrow_of(gemm: Gemm) -> Narrow:
+    return Narrow(address_of(Loops(gemm.loops).narrow))
 
 
 @routine
 def multiply_narrow(address: int) -> int:
     """Return a kernel's status. Weights that are not in the narrow form go to the float32 driver."""
-    product, b = Product(address), Product(address).b_value
+    gemm, b = Gemm(address), Gemm(address).b_value
     packed = 0 if not b else retain(b) if is_packed(b) else find_derived(b, stamp_of(b, NARROW_TAG))
-    if packed and packing_of(packed).form != FLOAT32 and _fits(product, packing_of(packed)):
+    if packed and packing_of(packed).form != FLOAT32 and _fits(gemm, packing_of(packed)):
         status = multiply_packed(address, Value(packed).data)
     else:
-        status = call_address(Loops(product.loops).multiply_in_blocks, address)
-    release_any(product.context, packed)
+        status = call_address(Loops(gemm.loops).multiply_in_blocks, address)
+    release_any(gemm.context, packed)
     return status
 
 
 @inlined
-def _fits(product: Product, packing: Packing) -> bool:
-    is_plain_matrix = product.a_step == product.itemsize and product.line_length == product.rows
-    return is_plain_matrix and packing.form == _narrow_of(product).form and matches(product, packing)
+def _fits(gemm: Gemm, packing: Packing) -> bool:
+    is_plain_matrix = gemm.a_stride == gemm.itemsize and gemm.line_length == gemm.rows
+    return is_plain_matrix and packing.form == _narrow_of(gemm).form and matches(gemm, packing)
 
 
 @inlined
@@ -79,16 +79,16 @@ def _worker_bytes(job: _Job) -> int:
 
 @routine
 def multiply_packed(address: int, packing_address: int) -> int:
-    product, packing, job = Product(address), Packing(packing_address), _Job(on_stack(_Job))
-    context, threads, strips = product.context, Context(product.context).threads, ceil_div(product.rows, STRIP_ROWS)
-    job.product, job.packing = address, packing_address
-    job.row_bytes = ceil_div(packing.depth, BLOCK_DEPTH) * ROW_BLOCK_BYTES if _narrow_of(product).quantise else 0
+    gemm, packing, job = Gemm(address), Packing(packing_address), _Job(on_stack(_Job))
+    context, threads, strips = gemm.context, Context(gemm.context).threads, ceil_div(gemm.rows, STRIP_ROWS)
+    job.gemm, job.packing = address, packing_address
+    job.row_bytes = ceil_div(packing.depth, BLOCK_DEPTH) * ROW_BLOCK_BYTES if _narrow_of(gemm).quantise else 0
     groups = ceil_div(packing.columns, PANEL_GROUP * PANEL_COLUMNS)
-    most = min(_PANELS_BYTES // packing.panel_step, PASS_BYTES // PANEL_BYTES) // PANEL_GROUP
+    most = min(_PANELS_BYTES // packing.panel_stride, PASS_BYTES // PANEL_BYTES) // PANEL_GROUP
     job.column_blocks = min(groups, ceil_div(ceil_div(groups, max(most, 1)), 2 * threads) * 2 * threads)
     job.block_panels = groups // job.column_blocks * PANEL_GROUP
     job.column_blocks = ceil_div(groups * PANEL_GROUP, job.block_panels)
-    most = min(_MOST_ROWS_BYTES // (STRIP_ROWS * (job.row_bytes or product.row_step)), _MOST_STRIPS)
+    most = min(_MOST_ROWS_BYTES // (STRIP_ROWS * (job.row_bytes or gemm.row_stride)), _MOST_STRIPS)
     row_blocks = max(ceil_div(strips, max(most, 1)), ceil_div(2 * threads, job.column_blocks))
     job.block_rows = ceil_div(strips, max(row_blocks, threads // _THREADS_TO_A_ROW_BLOCK)) * STRIP_ROWS
     scratch = new_buffer(context, threads * _worker_bytes(job))
@@ -97,8 +97,8 @@ def multiply_packed(address: int, packing_address: int) -> int:
     job.scratch = Value(scratch).data
     for worker in range(threads):
         words(job.scratch + worker * _worker_bytes(job))[0] = -1
-    tasks = ceil_div(product.rows, job.block_rows) * job.column_blocks
-    work = nanoseconds_for(product.rows, packing.depth, product.width) // 2
+    tasks = ceil_div(gemm.rows, job.block_rows) * job.column_blocks
+    work = nanoseconds_for(gemm.rows, packing.depth, gemm.width) // 2
     parallel_for(context, address_of(_multiply_block), address_of(job), tasks, work)
     release_any(context, scratch)
     return SUSPENDED if is_stopping(context) else DONE
@@ -107,42 +107,42 @@ def multiply_packed(address: int, packing_address: int) -> int:
 @routine
 def _multiply_block(address: int, task: int, worker: int) -> None:
     job, strip = _Job(address), Strip(on_stack(Strip))
-    product, packing, narrow = Product(job.product), Packing(job.packing), _narrow_of(Product(job.product))
-    if is_stopping(product.context):
+    gemm, packing, narrow = Gemm(job.gemm), Packing(job.packing), _narrow_of(Gemm(job.gemm))
+    if is_stopping(gemm.context):
         return
     row_block, column_block = divmod(task, job.column_blocks)
     first_row, first_panel = row_block * job.block_rows, column_block * job.block_panels
-    rows, offset = min(job.block_rows, product.rows - first_row), first_panel * PANEL_BYTES
-    a, row_step, scratch = (
-        product.a + first_row * product.row_step,
-        product.row_step,
+    rows, offset = min(job.block_rows, gemm.rows - first_row), first_panel * PANEL_BYTES
+    a, row_stride, scratch = (
+        gemm.a + first_row * gemm.row_stride,
+        gemm.row_stride,
         job.scratch + worker * _worker_bytes(job),
     )
     strip.depth, steps = packing.depth, packing.depth
     if job.row_bytes:
         for row in range(0 if words(scratch)[0] == row_block else rows):
             call_address(
-                narrow.quantise, scratch + PANEL_BYTES + row * job.row_bytes, a + row * row_step, packing.depth
+                narrow.quantise, scratch + PANEL_BYTES + row * job.row_bytes, a + row * row_stride, packing.depth
             )
-        words(scratch)[0], a, row_step = row_block, scratch + PANEL_BYTES, job.row_bytes
+        words(scratch)[0], a, row_stride = row_block, scratch + PANEL_BYTES, job.row_bytes
         strip.depth = job.row_bytes // ROW_BLOCK_BYTES
         steps = strip.depth * BLOCK_DEPTH // 8
 
-    strip.b, strip.b_panel_step = packing.panels + first_panel * packing.panel_step, packing.panel_step
-    strip.width, strip.c_step = min(job.block_panels * PANEL_BYTES, product.width - offset), product.c_step
-    strip.operands, strip.column = product.operands, first_panel * PANEL_COLUMNS
+    strip.b, strip.b_panel_stride = packing.panels + first_panel * packing.panel_stride, packing.panel_stride
+    strip.width, strip.c_stride = min(job.block_panels * PANEL_BYTES, gemm.width - offset), gemm.c_stride
+    strip.operands, strip.column = gemm.operands, first_panel * PANEL_COLUMNS
     # Each strip fetches its share of the panels that this thread is likely to take next; see `parallel_for`.
     following = (column_block + (-1 if worker else 1)) % job.column_blocks
-    strip.ahead = (following - column_block) * job.block_panels * packing.panel_step
-    strip.ahead_step = ceil_div(packing.panel_step, steps * ceil_div(rows, STRIP_ROWS))
+    strip.ahead = (following - column_block) * job.block_panels * packing.panel_stride
+    strip.ahead_stride = ceil_div(packing.panel_stride, steps * ceil_div(rows, STRIP_ROWS))
     if rows <= 2:  # these read several panels at once, which the CPU's own prefetcher follows best
-        strip.ahead, strip.ahead_step = 0, 0
+        strip.ahead, strip.ahead_stride = 0, 0
     elif rows <= STRIP_ROWS:  # with no other strip, it prefetches for itself
         strip.ahead = _NEAR_BYTES
     for first in range(0, rows, STRIP_ROWS):
         strip.rows, strip.row = min(rows - first, STRIP_ROWS), first_row + first
-        strip.c = product.c + strip.row * product.c_step + offset
+        strip.c = gemm.c + strip.row * gemm.c_stride + offset
         for row in range(strip.rows):
-            strip.a_rows[row] = a + (first + row) * row_step
+            strip.a_rows[row] = a + (first + row) * row_stride
         multiply_and_apply(narrow.tiles, narrow.apply, address_of(strip))
-        strip.ahead += steps * strip.ahead_step
+        strip.ahead += steps * strip.ahead_stride

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import PACKED_DEPTH_MULTIPLE, PANEL_BYTES
-from jitflow.kernels.dense.product import WIDEST_TILE, Loops, Product
+from jitflow.kernels.dense.gemm import WIDEST_TILE, Gemm, Loops
 from jitflow.kernels.work import ceil_div
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
 from jitflow.native.language import inlined, routine
@@ -17,33 +17,33 @@ _SEEN, _PACKED, _PACKED_TRANSPOSED, WINOGRAD = 1, 2, 3, 4  # what a value may ha
 
 
 @inlined
-def panel_step(depth: int) -> int:
+def panel_stride(depth: int) -> int:
     """Return the stride of panels: an odd number of lines, so that neighbours fall in different cache sets."""
     return (((depth + PACKED_DEPTH_MULTIPLE - 1) & -PACKED_DEPTH_MULTIPLE) + 1) * PANEL_BYTES
 
 
 @inlined
 def scratch_bytes(address: int) -> int:
-    return Product(address).block_width // PANEL_BYTES * Product(address).panel_step
+    return Gemm(address).block_width // PANEL_BYTES * Gemm(address).panel_stride
 
 
 @routine
 def pack(address: int, target: int, source: int, width: int, depth: int) -> None:
-    product = Product(address)
-    step, row_step, column_step = product.panel_step, product.b_step, product.b_column_step
-    if column_step != product.itemsize:
+    gemm = Gemm(address)
+    stride, row_stride, column_stride = gemm.panel_stride, gemm.b_stride, gemm.b_column_stride
+    if column_stride != gemm.itemsize:
         for offset in range(0, width, PANEL_BYTES):
-            columns = min(width - offset, PANEL_BYTES) // product.itemsize
-            call_address(Loops(product.loops).transposed_panel, target, source, column_step, columns, depth)
-            target, source = target + step, source + columns * column_step
+            columns = min(width - offset, PANEL_BYTES) // gemm.itemsize
+            call_address(Loops(gemm.loops).transposed_panel, target, source, column_stride, columns, depth)
+            target, source = target + stride, source + columns * column_stride
         return
     panels, rest = divmod(width, PANEL_BYTES)
     for _ in range(depth):
         for panel in range(panels):
-            copy_bytes(target + panel * step, source + panel * PANEL_BYTES, PANEL_BYTES)
+            copy_bytes(target + panel * stride, source + panel * PANEL_BYTES, PANEL_BYTES)
         if rest:
-            copy_bytes(target + panels * step, source + panels * PANEL_BYTES, rest)
-        target, source = target + PANEL_BYTES, source + row_step
+            copy_bytes(target + panels * stride, source + panels * PANEL_BYTES, rest)
+        target, source = target + PANEL_BYTES, source + row_stride
 
 
 @routine
@@ -52,13 +52,13 @@ def kept_packing(address: int) -> int:
 
     One that is used both plain and transposed stays packed in one way.
     """
-    product = Product(address)
-    context, source, depth = product.context, product.b_value, product.depth * product.segments
+    gemm = Gemm(address)
+    context, source, depth = gemm.context, gemm.b_value, gemm.depth * gemm.segments
     if not source or is_reusable(source):
         return 0
-    tag = _PACKED if product.b_column_step == product.itemsize else _PACKED_TRANSPOSED
+    tag = _PACKED if gemm.b_column_stride == gemm.itemsize else _PACKED_TRANSPOSED
     stamp = stamp_of(source, 0)
-    product.panel_step = panel_step(depth)
+    gemm.panel_stride = panel_stride(depth)
     packed = find_derived(source, stamp | tag)
     if packed and Value(packed).dims[0] == depth:
         return packed
@@ -71,15 +71,15 @@ def kept_packing(address: int) -> int:
     )
     release_any(context, seen)
     release_any(context, other)
-    made = 0 if other else new_buffer(context, ceil_div(product.width, PANEL_BYTES) * product.panel_step if seen else 0)
+    made = 0 if other else new_buffer(context, ceil_div(gemm.width, PANEL_BYTES) * gemm.panel_stride if seen else 0)
     if not made:
         return 0
     if seen:
         Value(made).dims[0] = depth
-        for offset in range(0, product.width, WIDEST_TILE):
-            target = Value(made).data + offset // PANEL_BYTES * product.panel_step
-            columns = product.b + offset // product.itemsize * product.b_column_step
-            pack(address, target, columns, min(product.width - offset, WIDEST_TILE), depth)
+        for offset in range(0, gemm.width, WIDEST_TILE):
+            target = Value(made).data + offset // PANEL_BYTES * gemm.panel_stride
+            columns = gemm.b + offset // gemm.itemsize * gemm.b_column_stride
+            pack(address, target, columns, min(gemm.width - offset, WIDEST_TILE), depth)
     keep_derived(context, source, stamp | (tag if seen else _SEEN), made)
     if seen:
         return made

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jitflow.kernels.arguments import MOST_RANK, read_sizes
-from jitflow.kernels.dense.geometry import MOVEMENT_WORDS, Geometry, across_of, down_of, measure, taps_within
+from jitflow.kernels.dense.geometry import STRIDES_AND_PADS_WORDS, Geometry, across_of, down_of, measure, taps_within
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Call, claim_work, input_of, is_stopping
 from jitflow.native.language import Struct, Words, inline_words, inlined, routine
@@ -18,7 +18,7 @@ _CHANNELS_AT_A_TIME = 256
 
 
 class Params(Struct):
-    movement: Words = inline_words(MOVEMENT_WORDS)
+    strides_and_pads: Words = inline_words(STRIDES_AND_PADS_WORDS)
     window_height: int
     window_width: int
 
@@ -37,13 +37,13 @@ class _Window(Struct):
     corner: int  # bytes from the start of the batch
     rows: int
     columns: int
-    row_step: int
-    column_step: int
+    row_stride: int
+    column_stride: int
 
 
 @inlined
 def _tap(window: _Window, row: int, column: int) -> int:
-    return window.corner + row * window.row_step + column * window.column_step
+    return window.corner + row * window.row_stride + column * window.column_stride
 
 
 @inlined
@@ -89,9 +89,9 @@ def _give_to_largest(job: _Job, window: _Window, gradient: int, count: int, spar
 def _spread_image(address: int, image: int, worker: int) -> None:
     job, window, spare = _Job(address), _Window(on_stack(_Window)), stack_words(_CHANNELS_AT_A_TIME)
     down, across, channels = down_of(job.geometry), across_of(job.geometry), Geometry(job.geometry).channels
-    width = window.column_step = channels * _ITEMSIZE
-    window.row_step = across.size * width
-    zero_bytes(job.target + image * down.size * window.row_step, down.size * window.row_step)
+    width = window.column_stride = channels * _ITEMSIZE
+    window.row_stride = across.size * width
+    zero_bytes(job.target + image * down.size * window.row_stride, down.size * window.row_stride)
     for row in range(down.places):
         _, window.rows, y = taps_within(down, row)
         for column in range(0 if is_stopping(job.context) else across.places):
@@ -99,7 +99,7 @@ def _spread_image(address: int, image: int, worker: int) -> None:
             gradient = job.gradient + ((image * down.places + row) * across.places + column) * width
             for first in range(0, channels, _CHANNELS_AT_A_TIME):
                 count = min(channels - first, _CHANNELS_AT_A_TIME)
-                window.corner = (image * down.size + y) * window.row_step + x * width + first * _ITEMSIZE
+                window.corner = (image * down.size + y) * window.row_stride + x * width + first * _ITEMSIZE
                 if job.images:
                     _give_to_largest(job, window, gradient + first * _ITEMSIZE, count, spare)
                 else:
@@ -130,7 +130,9 @@ def pool_gradient(call: int) -> int:
         dims, job.images = address_of(first.dims), first.data
     elif read_sizes(input_of(call, 0), dims) != 4:
         return DECLINED
-    if not measure(geometry, address_of(params.movement), dims, _ITEMSIZE, params.window_height, params.window_width):
+    if not measure(
+        geometry, address_of(params.strides_and_pads), dims, _ITEMSIZE, params.window_height, params.window_width
+    ):
         return DECLINED
     if not _is_pooled(gradient, geometry):
         return DECLINED

@@ -10,8 +10,8 @@ import numpy as np
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES
 from jitflow.kernels.arguments import MOST_RANK
+from jitflow.kernels.dense.gemm import Gemm, Loops, Narrow, nanoseconds_for, new_gemm
 from jitflow.kernels.dense.narrow import multiply_packed
-from jitflow.kernels.dense.product import Loops, Narrow, Product, nanoseconds_for, new_product
 from jitflow.kernels.outputs import finish_or_release
 from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, SUSPENDED, Call, claim_work, input_of
@@ -58,16 +58,16 @@ def _packed(context: int, b: int, flip: int) -> int:
     made = find_derived(b, stamp)
     if made:
         return made
-    panels, step = (
+    panels, stride = (
         ceil_div(columns, PANEL_GROUP * PANEL_COLUMNS) * PANEL_GROUP,
         ceil_div(depth, BLOCK_DEPTH) * WEIGHT_BLOCK_BYTES,
     )
-    made = new_buffer(context, PANEL_BYTES + panels * (PANEL_BYTES + step))
+    made = new_buffer(context, PANEL_BYTES + panels * (PANEL_BYTES + stride))
     if not made:
         return 0
     zero_bytes(Value(made).data, Value(made).size)
     packing, sums = Packing(Value(made).data), typed(Value(made).data + PANEL_BYTES, np.int32)
-    packing.depth, packing.columns, packing.panel_step = depth, columns, step
+    packing.depth, packing.columns, packing.panel_stride = depth, columns, stride
     packing.panels = Value(made).data + (1 + panels) * PANEL_BYTES
     for row in range(depth):
         block, k = divmod(row, BLOCK_DEPTH)
@@ -75,7 +75,7 @@ def _packed(context: int, b: int, flip: int) -> int:
         target = typed(packing.panels + block * WEIGHT_BLOCK_BYTES + (2 + k // 4) * PANEL_BYTES + k % 4, np.int8)
         for column in range(columns):
             level = (int(source[column]) ^ flip ^ 128) - 128
-            target[column // PANEL_COLUMNS * step + column % PANEL_COLUMNS * 4] = level
+            target[column // PANEL_COLUMNS * stride + column % PANEL_COLUMNS * 4] = level
             sums[column] += level
     if not is_reusable(b):
         keep_derived(context, b, stamp, made)
@@ -133,10 +133,10 @@ def quantised_matmul(call: int) -> int:
         loops = Loops(on_stack(Loops))
         copy_bytes(address_of(loops.narrow), address_of(params.narrow), size_of(Narrow))
         Narrow(address_of(loops.narrow)).quantise = address_of(_flip_row) if params.a_flip else address_of(_copy_row)
-        product = new_product(on_stack(Product), context, address_of(loops), 4)
-        product.a, product.rows, product.row_step, product.operands = a.data, rows, depth, terms
-        product.c, product.width, product.c_step = Value(result).data, 4 * columns, 4 * columns
-        status = multiply_packed(address_of(product), Value(packed).data)
+        gemm = new_gemm(on_stack(Gemm), context, address_of(loops), 4)
+        gemm.a, gemm.rows, gemm.row_stride, gemm.operands = a.data, rows, depth, terms
+        gemm.c, gemm.width, gemm.c_stride = Value(result).data, 4 * columns, 4 * columns
+        status = multiply_packed(address_of(gemm), Value(packed).data)
     release_any(context, packed)
     for index in range(_TERMS):
         release_any(context, words(terms)[index])

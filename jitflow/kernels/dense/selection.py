@@ -10,7 +10,7 @@ from jitflow import dtypes
 from jitflow.codegen.dense.jobs import STRIP_ROWS
 from jitflow.errors import OpError
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.graph.weights import FORM_ATTR
 from jitflow.ir import gemm
 from jitflow.ir.attention import MOST_AXES
@@ -27,13 +27,13 @@ from jitflow.kernels.dense import (
     matmul,
     narrow,
     pool_gradients,
-    product,
     quantised,
     winograd,
 )
 from jitflow.kernels.dense.byte_products import ByteProductParams, byte_matmul
 from jitflow.kernels.dense.contraction import contraction_params
 from jitflow.kernels.dense.epilogue import FIRST_OPERAND, Epilogue
+from jitflow.kernels.dense.gemm import Loops, Narrow
 from jitflow.kernels.dense.geometry import LARGEST, SAME
 from jitflow.kernels.params import Fields, fields
 from jitflow.native.language import WORD
@@ -47,8 +47,7 @@ from jitflow.ops.neural.windows import Sliding
 from jitflow.ops.static import element_count
 
 _FLOATS = (dtypes.float32, dtypes.float64)
-_UPDATES_IN_PLACE = ("ConcatV2", "TensorScatterUpdate", "TensorScatterAdd")
-_MOST_READERS = 8  # that are looked at, since an unrolled network has very many
+_MOST_USERS = 8  # that are looked at, since an unrolled network has very many
 _NARROW, _EPILOGUE_PASS = "jitflow.codegen.dense.narrow", "jitflow.codegen.dense.epilogue:epilogue_pass"
 _STILL = (1, 1, 0, 0) * 2
 
@@ -64,11 +63,11 @@ def _operand_bits(node: Node) -> dict[str, int]:
 
 def _loops(node: Node) -> Fields:
     """Return the code of a GEMM. Only that of its epilogue, which is small, differs between nodes of one dtype."""
-    module, dtype, epilogue = "jitflow.codegen.dense.products", node._output_types[0], epilogue_of(node.attrs)
+    module, dtype, epilogue = "jitflow.codegen.dense.gemm", node._output_types[0], epilogue_of(node.attrs)
     rows = element_count((static_of(Port(node, 0)).shape or (None, None))[:-1])
     in_registers = epilogue and epilogue.is_cheap and (rows is None or rows >= STRIP_ROWS)
     return fields(
-        product.Loops,
+        Loops,
         multiply_in_blocks=Unit(blocks.multiply_in_blocks),
         tiles=Unit(f"{module}:tiles", dtype),
         dots=Unit(f"{module}:dots", dtype),
@@ -86,10 +85,10 @@ def _loops(node: Node) -> Fields:
 def _narrow(node: Node) -> Fields | tuple[int, ...]:
     form = node.attrs.get(FORM_ATTR)
     if form not in (BFLOAT16, INT8) or "MatMul" not in node.op:
-        return (0,) * (product.Narrow.BYTES // WORD)
+        return (0,) * (Narrow.BYTES // WORD)
     epilogue = epilogue_of(node.attrs) or gemm.Epilogue(dtypes.float32, (), (Read(0),))
     return fields(
-        product.Narrow,
+        Narrow,
         multiply=Unit(narrow.multiply_narrow),
         form=form,
         quantise=Unit(f"{_NARROW}:quantise_row") if form == INT8 else 0,
@@ -99,39 +98,45 @@ def _narrow(node: Node) -> Fields | tuple[int, ...]:
 
 
 def _channelwise_params(
-    node: Node, kind: str, movement: tuple[int, ...], window: Sequence[int] = (1, 1), epsilon: float = 0
+    node: Node, kind: str, strides_and_pads: tuple[int, ...], window: Sequence[int] = (1, 1), epsilon: float = 0
 ) -> Fields:
     loop = Unit("jitflow.codegen.dense.windows:pixel_run", node._output_types[0], kind, epilogue_of(node.attrs))
     epilogue = fields(Epilogue, apply=0, tiles=0, **_operand_bits(node))
     sizes = {"window_height": window[0], "window_width": window[1]}
-    return fields(channelwise.Params, loop=loop, epilogue=epilogue, movement=movement, epsilon=epsilon, **sizes)
+    return fields(
+        channelwise.Params, loop=loop, epilogue=epilogue, strides_and_pads=strides_and_pads, epsilon=epsilon, **sizes
+    )
 
 
-def _convolution_params(node: Node, movement: tuple[int, ...], *, depthwise: bool) -> Fields:
+def _convolution_params(node: Node, strides_and_pads: tuple[int, ...], *, depthwise: bool) -> Fields:
     loops, transforms = _loops(node), _transforms(node)
-    return fields(convolution.Params, loops=loops, movement=movement, depthwise=depthwise, transforms=transforms)
+    return fields(
+        convolution.Params, loops=loops, strides_and_pads=strides_and_pads, depthwise=depthwise, transforms=transforms
+    )
 
 
-def _movement(node: Node, sliding: Sliding) -> tuple[int, ...] | None:
+def _strides_and_pads(node: Node, sliding: Sliding) -> tuple[int, ...] | None:
     """Return the strides, dilations and padding, or None if the native kernels do not handle them."""
     pads = sliding.pads or ((SAME, SAME),) * 2
     axes = zip(sliding.strides, sliding.dilations, pads, strict=True)
-    movement = tuple(word for stride, dilation, pad in axes for word in (stride, dilation, *pad))
-    usual = node._output_types[0] in _FLOATS and not sliding.layout.channels_first and max(movement) <= LARGEST
-    return movement if usual else None
+    strides_and_pads = tuple(word for stride, dilation, pad in axes for word in (stride, dilation, *pad))
+    usual = node._output_types[0] in _FLOATS and not sliding.layout.channels_first and max(strides_and_pads) <= LARGEST
+    return strides_and_pads if usual else None
 
 
-def _convolution_movement(node: Node) -> tuple[int, ...] | None:
+def _convolution_strides_and_pads(node: Node) -> tuple[int, ...] | None:
     try:
-        return _movement(node, Sliding.of(4, *_attrs(node, "data_format strides padding explicit_paddings dilations")))
+        return _strides_and_pads(
+            node, Sliding.of(4, *_attrs(node, "data_format strides padding explicit_paddings dilations"))
+        )
     except OpError:
         return None
 
 
 def _may_keep_packing(port: Port) -> int:
     """Return whether an operand may keep its packed copy. That would stop updates in place, as of a KV cache."""
-    readers = [edge.dst for edge in islice(port.node.out_edges, _MOST_READERS)]
-    return int(not any(node.op in _UPDATES_IN_PLACE for node in [port.node, *readers]))
+    users = [edge.dst for edge in islice(port.node.out_edges, _MOST_USERS)]
+    return int(not any(traits_of(node).overwrites for node in [port.node, *users]))
 
 
 def _transforms(node: Node) -> Fields | tuple[int, ...]:
@@ -156,12 +161,12 @@ def _select_matmul(node: Node) -> Choice | None:
     if set(node._input_types[:2]) != {dtype} or dtype not in (*_FLOATS, dtypes.int32, dtypes.int64):
         return None
     batched = "Batch" in node.op
-    flip_a, flip_b = _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b")
+    transpose_a, transpose_b = _attrs(node, "adj_x adj_y" if batched else "transpose_a transpose_b")
     params = fields(
         matmul.Params,
-        loops=_loops(node) if dtype in _FLOATS else (0,) * (product.Loops.BYTES // WORD),
-        flip_a=flip_a,
-        flip_b=flip_b,
+        loops=_loops(node) if dtype in _FLOATS else (0,) * (Loops.BYTES // WORD),
+        transpose_a=transpose_a,
+        transpose_b=transpose_b,
         keeps_a=_may_keep_packing(node.inputs[0]),
         keeps_b=_may_keep_packing(node.inputs[1]),
         most_axes=MOST_RANK if batched else 2,
@@ -207,7 +212,7 @@ def _select_quantised_matmul(node: Node) -> Choice:
     code = {"tiles": Unit(f"{_NARROW}:int8_tiles", True), "apply": Unit(_EPILOGUE_PASS, epilogue)}
     params = fields(
         quantised.Params,
-        narrow=fields(product.Narrow, multiply=0, form=INT8, quantise=0, **code),
+        narrow=fields(Narrow, multiply=0, form=INT8, quantise=0, **code),
         a_flip=128 * (node.attrs["Ta"] is dtypes.int8),
         b_flip=128 * (node.attrs["Tb"] is dtypes.uint8),
     )
@@ -231,19 +236,21 @@ def _select_convolution(node: Node) -> Choice | None:
         unit = Unit(convolution.input_gradient, node._output_types[0].name)
     else:
         unit = Unit(convolution.filter_gradient if node.op == "Conv2DBackpropFilter" else convolution.convolve)
-    movement = _convolution_movement(node)
-    return None if movement is None else Choice(unit, _convolution_params(node, movement, depthwise=False))
+    strides_and_pads = _convolution_strides_and_pads(node)
+    return (
+        None if strides_and_pads is None else Choice(unit, _convolution_params(node, strides_and_pads, depthwise=False))
+    )
 
 
 @register_kernel("DepthwiseConv2dNative _EpilogueDepthwiseConv2dNative")
 def _select_depthwise(node: Node) -> Choice | None:
-    movement = _convolution_movement(node)
-    if movement is None:
+    strides_and_pads = _convolution_strides_and_pads(node)
+    if strides_and_pads is None:
         return None
     shape = static_of(node.inputs[1]).shape
     if shape and (shape[-1] or 1) > 1:  # each channel is a group with several outputs
-        return Choice(Unit(convolution.convolve), _convolution_params(node, movement, depthwise=True))
-    return Choice(Unit(channelwise.depthwise), _channelwise_params(node, "weighted", movement))
+        return Choice(Unit(convolution.convolve), _convolution_params(node, strides_and_pads, depthwise=True))
+    return Choice(Unit(channelwise.depthwise), _channelwise_params(node, "weighted", strides_and_pads))
 
 
 @register_kernel("MaxPool AvgPool MaxPoolGrad AvgPoolGrad")
@@ -252,15 +259,17 @@ def _select_pooling(node: Node) -> Choice | None:
         pooling = Pooling.of(4, *_attrs(node, "data_format ksize strides padding explicit_paddings"))
     except OpError:
         return None
-    movement = _movement(node, pooling.sliding)
-    if movement is None or pooling.depth > 1:
+    strides_and_pads = _strides_and_pads(node, pooling.sliding)
+    if strides_and_pads is None or pooling.depth > 1:
         return None
     if node.op.endswith("Grad"):
         height, width = pooling.window
-        params = fields(pool_gradients.Params, movement=movement, window_height=height, window_width=width)
+        params = fields(
+            pool_gradients.Params, strides_and_pads=strides_and_pads, window_height=height, window_width=width
+        )
         return Choice(Unit(pool_gradients.pool_gradient), params) if node._output_types[0] is dtypes.float32 else None
     kind = "maximum" if node.op == "MaxPool" else "average"
-    return Choice(Unit(channelwise.pool), _channelwise_params(node, kind, movement, pooling.window))
+    return Choice(Unit(channelwise.pool), _channelwise_params(node, kind, strides_and_pads, pooling.window))
 
 
 @register_kernel("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")

@@ -12,9 +12,9 @@ from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Patch, Strip, Tile
 from jitflow.kernels.dense.blocks import BLOCK_BYTES, rows_of_next_strip
+from jitflow.kernels.dense.gemm import WIDEST_TILE, nanoseconds_for
 from jitflow.kernels.dense.geometry import Geometry, across_of, down_of
-from jitflow.kernels.dense.packing import WINOGRAD, panel_step
-from jitflow.kernels.dense.product import WIDEST_TILE, nanoseconds_for
+from jitflow.kernels.dense.packing import WINOGRAD, panel_stride
 from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
@@ -90,17 +90,17 @@ def _widths(job: Job) -> tuple[int, int]:
 
 @inlined
 def _weights_layout(job: Job) -> tuple[int, int, int]:
-    """Return the address of the filter as a matrix, and the steps between its rows and between its panels."""
+    """Return the address of the filter as a matrix, and the strides between its rows and between its panels."""
     if is_packed(job.weights):
-        return packing_of(job.weights).panels, PANEL_BYTES, packing_of(job.weights).panel_step
+        return packing_of(job.weights).panels, PANEL_BYTES, packing_of(job.weights).panel_stride
     return Value(job.weights).data, _widths(job)[1], PANEL_BYTES
 
 
 @inlined
-def _filter_steps(job: Job) -> tuple[int, int]:
+def _filter_strides(job: Job) -> tuple[int, int]:
     """Return the strides from panel to panel, and from position to position."""
-    step = panel_step(Value(job.weights).dims[2])
-    return step, step * ceil_div(_widths(job)[1], PANEL_BYTES)
+    stride = panel_stride(Value(job.weights).dims[2])
+    return stride, stride * ceil_div(_widths(job)[1], PANEL_BYTES)
 
 
 @inlined
@@ -152,20 +152,20 @@ def _transformed_filter(address: int) -> int:
     made = find_derived(job.weights, stamp)
     if made:
         return made
-    step, position_step = _filter_steps(job)
-    made = new_buffer(job.context, _POSITIONS * position_step + width)
+    stride, position_stride = _filter_strides(job)
+    made = new_buffer(job.context, _POSITIONS * position_stride + width)
     if not made:
         return 0
-    least, depth, patch.plane_step = Value(made).data + _POSITIONS * position_step, weights.dims[2], position_step
-    start, row_step, source_step = _weights_layout(job)
+    least, depth, patch.plane_stride = Value(made).data + _POSITIONS * position_stride, weights.dims[2], position_stride
+    start, row_stride, source_stride = _weights_layout(job)
     for panel in range(ceil_div(width, PANEL_BYTES)):
-        source, patch.width = start + panel * source_step, min(width - panel * PANEL_BYTES, PANEL_BYTES)
-        call_address(Transforms(job.transforms).least_outputs, least, source, 9 * depth, row_step, patch.width)
+        source, patch.width = start + panel * source_stride, min(width - panel * PANEL_BYTES, PANEL_BYTES)
+        call_address(Transforms(job.transforms).least_outputs, least, source, 9 * depth, row_stride, patch.width)
         least += PANEL_BYTES
         for channel in range(depth):
             for tap in range(9):
-                patch.pixels[tap] = source + (tap * depth + channel) * row_step
-            patch.planes = Value(made).data + panel * step + channel * PANEL_BYTES
+                patch.pixels[tap] = source + (tap * depth + channel) * row_stride
+            patch.planes = Value(made).data + panel * stride + channel * PANEL_BYTES
             call_address(Transforms(job.transforms).filter, address_of(patch))
     if not is_reusable(job.weights):
         keep_derived(job.context, job.weights, stamp, made)
@@ -195,13 +195,13 @@ def _convolve_block(address: int, task: int, worker: int) -> None:
     part, block = divmod(task, ceil_div(job.tiles, job.block_tiles))
     offset, first = part * job.block_width, block * job.block_tiles
     width, count = min(job.block_width, whole_width - offset), min(job.block_tiles, job.tiles - first)
-    before_step, after_step = _plane_bytes(job, depth), _plane_bytes(job, job.block_width)
+    before_stride, after_stride = _plane_bytes(job, depth), _plane_bytes(job, job.block_width)
     before = job.scratch + worker * _worker_bytes(job)
-    zeros, after = before + _POSITIONS * before_step, before + (_POSITIONS + 1) * before_step
-    spare, tiles = after + _POSITIONS * after_step, after + (_POSITIONS + 1) * after_step
+    zeros, after = before + _POSITIONS * before_stride, before + (_POSITIONS + 1) * before_stride
+    spare, tiles = after + _POSITIONS * after_stride, after + (_POSITIONS + 1) * after_stride
 
     zero_bytes(zeros, depth)
-    patch.width, patch.plane_step = depth, before_step
+    patch.width, patch.plane_stride = depth, before_stride
     image, y, x = _place_of(job, first)
     for tile in range(count):
         patch.tile, patch.planes = tiles + tile * size_of(Tile), before + tile * depth
@@ -210,14 +210,18 @@ def _convolve_block(address: int, task: int, worker: int) -> None:
         call_address(Transforms(job.transforms).image, address_of(patch))
         image, y, x = _next_place(job, image, y, x)
 
-    panel, (step, position_step) = offset // PANEL_BYTES, _filter_steps(job)
+    panel, (stride, position_stride) = offset // PANEL_BYTES, _filter_strides(job)
     for position in range(_POSITIONS):
-        b = job.filter + position * position_step + panel * step
-        _multiply(address, before + position * before_step, b, after + position * after_step, count, width)
+        b = job.filter + position * position_stride + panel * stride
+        _multiply(address, before + position * before_stride, b, after + position * after_stride, count, width)
 
-    patch.width, patch.plane_step, patch.least = width, after_step, job.filter + _POSITIONS * position_step + offset
-    patch.weights, patch.weights_step, patch.weights_panel_step = _weights_layout(job)
-    patch.weights += panel * patch.weights_panel_step
+    patch.width, patch.plane_stride, patch.least = (
+        width,
+        after_stride,
+        job.filter + _POSITIONS * position_stride + offset,
+    )
+    patch.weights, patch.weights_stride, patch.weights_panel_stride = _weights_layout(job)
+    patch.weights += panel * patch.weights_panel_stride
     patch.depth, patch.outside = Value(job.weights).dims[2], spare
     image, y, x = _place_of(job, first)
     left = x
@@ -236,10 +240,10 @@ def _convolve_block(address: int, task: int, worker: int) -> None:
 
 @inlined
 def _apply_epilogue(job: Job, first_pixel: int, pixels: int, offset: int, width: int) -> None:
-    strip, step = Strip(on_stack(Strip)), _widths(job)[1]
-    strip.c, strip.c_step, strip.rows = Value(job.result).data + first_pixel * step + offset, step, pixels
+    strip, stride = Strip(on_stack(Strip)), _widths(job)[1]
+    strip.c, strip.c_stride, strip.rows = Value(job.result).data + first_pixel * stride + offset, stride, pixels
     strip.operands, strip.row, strip.column = job.operands, first_pixel, offset // Value(job.result).itemsize
-    call_address(job.epilogue_pass, address_of(strip), 0, width, strip.c, step)
+    call_address(job.epilogue_pass, address_of(strip), 0, width, strip.c, stride)
 
 
 @routine
@@ -254,9 +258,9 @@ def _sum_plainly(address: int, patch_address: int, square: int, results: int) ->
     zero_bytes(address_of(strip), size_of(Strip))
     for index in range(4):
         strip.a_rows[index] = square + (index // 2 * 4 + index % 2) * depth
-    strip.rows, strip.a_step = 4, Value(job.image).itemsize
+    strip.rows, strip.a_stride = 4, Value(job.image).itemsize
     strip.segments, strip.segment_offsets, strip.depth = 3, lines, 3 * weights.dims[2]
-    strip.b, strip.b_step, strip.b_panel_step = patch.weights, patch.weights_step, patch.weights_panel_step
+    strip.b, strip.b_stride, strip.b_panel_stride = patch.weights, patch.weights_stride, patch.weights_panel_stride
     call_address(job.tiles_loop, address_of(strip), 0, width, results, width)
     for index in range(4):
         copy_bytes(patch.pixels[index], results + index * width, width)
@@ -280,18 +284,18 @@ def _next_place(job: Job, image: int, y: int, x: int) -> tuple[int, int, int]:
 @inlined
 def _multiply(address: int, a: int, b: int, c: int, rows: int, width: int) -> None:
     job, strip, no_offset = Job(address), Strip(on_stack(Strip)), stack_words(1)
-    strip.ahead = strip.ahead_step = 0
-    weights, row_step = Value(job.weights), _widths(job)[0]
+    strip.ahead = strip.ahead_stride = 0
+    weights, row_stride = Value(job.weights), _widths(job)[0]
     words(no_offset)[0] = strip.has_partial_sums = 0
-    strip.a_step, strip.depth = Value(job.image).itemsize, weights.dims[2]
+    strip.a_stride, strip.depth = Value(job.image).itemsize, weights.dims[2]
     strip.segments, strip.segment_offsets = 1, no_offset
-    strip.b, strip.b_step, strip.b_panel_step = b, PANEL_BYTES, _filter_steps(job)[0]
+    strip.b, strip.b_stride, strip.b_panel_stride = b, PANEL_BYTES, _filter_strides(job)[0]
     block_width = BLOCK_BYTES // WIDEST_TILE // strip.depth * WIDEST_TILE
     for offset in range(0, width, block_width):
         end, first = min(offset + block_width, width), 0
         while first < rows:
             strip.rows = rows_of_next_strip(rows - first)
             for row in range(STRIP_ROWS):
-                strip.a_rows[row] = a + (first + row) * row_step
+                strip.a_rows[row] = a + (first + row) * row_stride
             call_address(job.tiles_loop, address_of(strip), offset, end, c + first * width, width)
             first += strip.rows

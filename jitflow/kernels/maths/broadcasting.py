@@ -245,8 +245,8 @@ def _locate(address: int, position: int, operands: int) -> None:
 def _join_rows(address: int, index: int, rows: int, operands: int, expanded: int, room: int) -> None:
     """Make an operand's next rows one run of elements, so that short rows still fill vectors. A bias is copied once."""
     walk, table, held = _Walk(address), words(operands), words(expanded)
-    width, step, row_step = walk.dims[0], walk.strides[index], walk.strides[MOST_OPERANDS + index]
-    if row_step == step * width:
+    width, step, row_stride = walk.dims[0], walk.strides[index], walk.strides[MOST_OPERANDS + index]
+    if row_stride == step * width:
         return
     source, itemsize = table[2 * index], Value(input_of(walk.call, index)).itemsize
     table[2 * index], table[2 * index + 1] = room, 1
@@ -255,7 +255,7 @@ def _join_rows(address: int, index: int, rows: int, operands: int, expanded: int
     held[2 * index], held[2 * index + 1] = source, rows
     for row in range(rows):
         for column in range(width):
-            item = source + row * row_step + column * step
+            item = source + row * row_stride + column * step
             if itemsize == 4:
                 typed(room, np.int32)[0] = typed(item, np.int32)[0]
             else:

@@ -1,4 +1,4 @@
-"""The kernel that draws numbers one at a time, by the recipes of `ops/random`, so that every tier draws the same."""
+"""The kernel that draws numbers one at a time, as `ops/random` does, so that every tier draws the same."""
 
 from __future__ import annotations
 

@@ -27,10 +27,10 @@ class DecodeParams(Struct):
 
 
 @inlined
-def _to_floats(target: int, source: int, count: int, target_step: int, source_step: int) -> None:
+def _to_floats(target: int, source: int, count: int, target_stride: int, source_stride: int) -> None:
     for sample in range(count):
-        typed(target, np.float32)[sample * target_step] = (
-            np.float32(typed(source, np.int16)[sample * source_step]) * _UNIT
+        typed(target, np.float32)[sample * target_stride] = (
+            np.float32(typed(source, np.int16)[sample * source_stride]) * _UNIT
         )
 
 

@@ -45,9 +45,9 @@ class Region:
         return [member.definition.bind(member.attrs) for member in self.members]
 
     @cached_property
-    def _last_readers(self) -> dict[int, Member]:
-        readers = {operand: member for member in self.members for operand in member.operands}
-        return {value: member for value, member in readers.items() if value not in self.results}
+    def _last_users(self) -> dict[int, Member]:
+        users = {operand: member for member in self.members for operand in member.operands}
+        return {value: member for value, member in users.items() if value not in self.results}
 
     def evaluate(self, inputs: Sequence[Array]) -> list[Array]:
         values: list[Any] = list(inputs)
@@ -59,7 +59,7 @@ class Region:
             types = member.definition.ports(member.attrs).output_types
             values += [np.asarray(x, dtype.dtype) for x, dtype in zip(results, types, strict=True)]
             for operand in member.operands:
-                if self._last_readers.get(operand) is member:
+                if self._last_users.get(operand) is member:
                     values[operand] = None
         return [values[index] for index in self.results]
 

@@ -58,7 +58,7 @@ def pack(tensor: Array, transposed: bool, form: int, block: Held, offset: int) -
         value.dims[axis] = size
     share(held.handle)
     packing.form, packing.transposed, packing.depth, packing.columns = form, transposed, depth, columns
-    packing.panels, packing.panel_step = Value(block.handle).data + offset, _extent(depth, columns, form)[1]
+    packing.panels, packing.panel_stride = Value(block.handle).data + offset, _extent(depth, columns, form)[1]
     matrix = tensor.T if transposed else tensor.reshape(depth, columns)
     rows = -(-depth // BLOCK_DEPTH) * BLOCK_DEPTH if form == INT8 else depth
     for first, target in _pieces(packing):

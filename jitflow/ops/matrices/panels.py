@@ -32,7 +32,7 @@ class Packing(Struct):
     depth: int
     columns: int
     panels: int  # the address of the first
-    panel_step: int
+    panel_stride: int
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Numbers of each distribution from random words, by TensorFlow's recipes."""
+"""Numbers of each distribution from random words, by TensorFlow's algorithms."""
 
 from __future__ import annotations
 

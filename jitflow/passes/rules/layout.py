@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from jitflow.graph.graph import DataflowGraph
-from jitflow.graph.node import Node, traits_of
 from jitflow.ops.attrs import LAYOUT_ATTR
+from jitflow.passes.patterns import wants_channels_last
 
 
 def put_channels_last(graph: DataflowGraph) -> None:
@@ -13,8 +13,3 @@ def put_channels_last(graph: DataflowGraph) -> None:
         from jitflow.passes.rules.transpose_sinking import sink_transposes
 
         sink_transposes(graph)
-
-
-def wants_channels_last(node: Node) -> bool:
-    is_first = traits_of(node).channels_last and node.attrs["data_format"] == "NCHW"
-    return is_first and not node.attrs.get("is_training")

@@ -21,9 +21,8 @@ from jitflow.ops.maths.layout import Layout as Broadcasting
 from jitflow.ops.neural.windows import Layout
 from jitflow.ops.symbolic import is_same
 from jitflow.passes.edits import Builder, control_anchor, control_dependencies
-from jitflow.passes.patterns import Const, Op
+from jitflow.passes.patterns import Const, Op, wants_channels_last
 from jitflow.passes.rewrite import Rewriter, RuleSet
-from jitflow.passes.rules.layout import wants_channels_last
 from jitflow.passes.rules.reshapes import is_sound_transpose
 
 _PER_AXIS = {"strides": 1, "dilations": 1, "ksize": 1, "explicit_paddings": 2}

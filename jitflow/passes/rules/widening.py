@@ -25,12 +25,12 @@ _sink_narrowing_casts = RuleSet("sink_narrowing_casts", needs_shapes=False)
 def widen_16_bit_floats(graph: DataflowGraph) -> None:
     """Widen each op that allows it, and move the casts out past its reshapes, where they would hide other patterns."""
 
-    def readers() -> list[Node]:
+    def users() -> list[Node]:
         return topological_order([node for node in graph.nodes if any(t in _HALVES for t in node._input_types)])
 
-    if roots := readers():
+    if roots := users():
         _widen.apply(roots)
-        _sink_narrowing_casts.apply(readers())
+        _sink_narrowing_casts.apply(users())
 
 
 def _can_widen(node: Node) -> bool:

@@ -12,7 +12,7 @@ KERNEL, FORWARD, NOTHING, SWITCH, MERGE, ENTER, INVARIANT, EXIT, NEXT_ITERATION,
 LAST_USE = 1  # the value moves along the edge, with no change to its count
 TO_MERGE = 2
 TO_TRIGGER = 4
-UNUSED = 8  # no edge at all: the output has no reader, and is released
+UNUSED = 8  # no edge at all: the output has no user, and is released
 CONTROL = -1  # in place of an output's number
 
 # An activation counts the inputs that it waits for in its low half, and the dead ones in its high half.

@@ -1,4 +1,4 @@
-"""The description of `c = epilogue(a @ b)` that matrix products and convolutions all fill in.
+"""The description of a GEMM, `c = epilogue(a @ b)`, that matrix products and convolutions all fill in.
 
 Everything is counted in bytes, so one copy of the code serves both float types.
 """
@@ -21,8 +21,8 @@ from jitflow.ops.matrices.panels import Packing
 WIDEST_TILE = 256  # blocks are multiples of this many bytes wide
 UNSPLIT_DEPTH = 32  # no block is shallower, since the prefetcher can follow this many rows of a b that is not packed
 PASS_BYTES = 1024  # of each row of sums that waits, in the L1 cache, for an epilogue
-_PASS_STEP = PASS_BYTES + PANEL_BYTES
-_PASS_WORDS = (STRIP_ROWS * _PASS_STEP + PANEL_BYTES) // WORD
+_PASS_STRIDE = PASS_BYTES + PANEL_BYTES
+_PASS_WORDS = (STRIP_ROWS * _PASS_STRIDE + PANEL_BYTES) // WORD
 
 
 class Narrow(Struct):
@@ -46,8 +46,8 @@ class Loops(Struct):
     narrow: Words = inline_words(Narrow.BYTES // WORD)
 
 
-class Product(Struct):
-    """`new_product` gives the usual settings. No count may be 0."""
+class Gemm(Struct):
+    """`new_gemm` gives the usual settings. No count may be 0."""
 
     context: int
     loops: int
@@ -56,23 +56,23 @@ class Product(Struct):
     width: int
     a: int
     # The rows of a are the pixels of some images; a plain matrix is one long line.
-    row_step: int
+    row_stride: int
     line_length: int
-    line_step: int
+    line_stride: int
     image_lines: int
-    image_step: int
-    a_step: int
+    image_stride: int
+    a_stride: int
     depth: int  # of one segment; see Strip
     segments: int
     segment_offsets: int
     b: int
-    b_step: int
-    b_column_step: int  # this or b_step is the itemsize
+    b_stride: int
+    b_column_stride: int  # this or b_stride is the itemsize
     b_value: int  # a value that is exactly b, and is packed or can keep it packed; or 0
     operands: int  # as in Strip; a whole one may be c itself if the depth is at most UNSPLIT_DEPTH
     column: int  # the first of the result's that this product gives
     c: int
-    c_step: int
+    c_stride: int
     items: int  # a batch of products, whose results follow one another
     item_offsets: int  # the address of two words for each item: where its a and its b begin
     zeros: Words = inline_words(2)  # the offsets when there is one segment or one item
@@ -80,7 +80,7 @@ class Product(Struct):
     by_dots: int
     packed: int  # the address of all of b, packed; or 0
     scratch: int  # or the address of room for each worker to pack a block in; or 0
-    panel_step: int
+    panel_stride: int
     block_rows: int
     block_width: int
     block_depth: int
@@ -94,28 +94,28 @@ def epilogue_of(loops: int) -> Epilogue:
 
 
 @inlined
-def new_product(room: int, context: int, loops: int, itemsize: int) -> Product:
-    zero_bytes(room, size_of(Product))
-    product = Product(room)
-    product.context, product.loops, product.itemsize = context, loops, itemsize
-    product.a_step = product.b_column_step = itemsize
-    product.image_lines = product.segments = product.items = 1
-    product.segment_offsets = product.item_offsets = address_of(product.zeros)
-    return product
+def new_gemm(room: int, context: int, loops: int, itemsize: int) -> Gemm:
+    zero_bytes(room, size_of(Gemm))
+    gemm = Gemm(room)
+    gemm.context, gemm.loops, gemm.itemsize = context, loops, itemsize
+    gemm.a_stride = gemm.b_column_stride = itemsize
+    gemm.image_lines = gemm.segments = gemm.items = 1
+    gemm.segment_offsets = gemm.item_offsets = address_of(gemm.zeros)
+    return gemm
 
 
 @inlined
 def set_matrices(
-    product: Product, a: int, b: int, c: int, rows: int, depth: int, columns: int, flip_a: int, flip_b: int
+    gemm: Gemm, a: int, b: int, c: int, rows: int, depth: int, columns: int, transpose_a: int, transpose_b: int
 ) -> None:
     """Describe a GEMM of values that hold dense matrices."""
-    itemsize = product.itemsize
-    product.a, product.b, product.c = Value(a).data, Value(b).data, Value(c).data
-    product.rows = product.line_length = rows
-    product.width = product.c_step = columns * itemsize
-    product.depth = depth
-    product.row_step, product.a_step = (itemsize, rows * itemsize) if flip_a else (depth * itemsize, itemsize)
-    product.b_step, product.b_column_step = (itemsize, depth * itemsize) if flip_b else (product.width, itemsize)
+    itemsize = gemm.itemsize
+    gemm.a, gemm.b, gemm.c = Value(a).data, Value(b).data, Value(c).data
+    gemm.rows = gemm.line_length = rows
+    gemm.width = gemm.c_stride = columns * itemsize
+    gemm.depth = depth
+    gemm.row_stride, gemm.a_stride = (itemsize, rows * itemsize) if transpose_a else (depth * itemsize, itemsize)
+    gemm.b_stride, gemm.b_column_stride = (itemsize, depth * itemsize) if transpose_b else (gemm.width, itemsize)
 
 
 @inlined
@@ -125,28 +125,26 @@ def nanoseconds_for(rows: int, depth: int, width: int) -> int:
 
 
 @inlined
-def multiply(product: Product) -> int:
+def multiply(gemm: Gemm) -> int:
     """Run a GEMM, and return a kernel's status."""
-    loops = Loops(product.loops)
-    return call_address(Narrow(address_of(loops.narrow)).multiply or loops.multiply_in_blocks, address_of(product))
+    loops = Loops(gemm.loops)
+    return call_address(Narrow(address_of(loops.narrow)).multiply or loops.multiply_in_blocks, address_of(gemm))
 
 
 @inlined
-def matches(product: Product, packing: Packing) -> bool:
+def matches(gemm: Gemm, packing: Packing) -> bool:
     """Return whether packed weights are the matrix that a product takes them for."""
-    has_sizes = (
-        packing.depth == product.depth * product.segments and packing.columns * product.itemsize == product.width
-    )
-    return has_sizes and packing.transposed == (product.b_column_step != product.itemsize)
+    has_sizes = packing.depth == gemm.depth * gemm.segments and packing.columns * gemm.itemsize == gemm.width
+    return has_sizes and packing.transposed == (gemm.b_column_stride != gemm.itemsize)
 
 
 @inlined
 def multiply_strip(loops: int, micro_kernel: int, strip: Strip) -> None:
     epilogue = epilogue_of(loops)
     if not (strip.is_last and epilogue.apply):
-        call_address(micro_kernel, address_of(strip), 0, strip.width, strip.c, strip.c_step)
+        call_address(micro_kernel, address_of(strip), 0, strip.width, strip.c, strip.c_stride)
     elif epilogue.tiles and strip.rows == STRIP_ROWS and micro_kernel == Loops(loops).tiles:
-        call_address(epilogue.tiles, address_of(strip), 0, strip.width, strip.c, strip.c_step)
+        call_address(epilogue.tiles, address_of(strip), 0, strip.width, strip.c, strip.c_stride)
     else:
         multiply_and_apply(micro_kernel, epilogue.apply, address_of(strip))
 
@@ -156,5 +154,5 @@ def multiply_and_apply(micro_kernel: int, apply: int, strip: int) -> None:
     width, sums = Strip(strip).width, (stack_words(_PASS_WORDS) + PANEL_BYTES - 1) & -PANEL_BYTES
     for first in range(0, width, PASS_BYTES):
         end = min(first + PASS_BYTES, width)
-        call_address(micro_kernel, strip, first, end, sums - first, _PASS_STEP)
-        call_address(apply, strip, first, end, sums - first, _PASS_STEP)
+        call_address(micro_kernel, strip, first, end, sums - first, _PASS_STRIDE)
+        call_address(apply, strip, first, end, sums - first, _PASS_STRIDE)

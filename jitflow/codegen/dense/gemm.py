@@ -1,4 +1,4 @@
-"""The micro-kernels of GEMM. Each is `entry(strip, first, end, sums, sums_step)`, for a range of the strip's bytes.
+"""The micro-kernels of GEMM. Each is `entry(strip, first, end, sums, sums_stride)`, for a range of the strip's bytes.
 
 A tile of the result stays in registers while the whole depth is summed. Every element is summed in the same order,
 wherever it lies and however the work is divided.
@@ -49,7 +49,7 @@ def _row_of_tiles(strip: Job, rows: int, epilogue: Epilogue | None) -> None:
     first, end = strip.arguments[1:3]
     whole = first + ((end - first) & -widest * size)
     may_fetch_ahead = rows >= _LEAST_ROWS_TO_FETCH_AHEAD
-    for fetches_ahead in cases(builder, np.minimum(strip.ahead_step, 1), range(2)) if may_fetch_ahead else [0]:
+    for fetches_ahead in cases(builder, np.minimum(strip.ahead_stride, 1), range(2)) if may_fetch_ahead else [0]:
         with counted(builder, first, whole, widest * size) as offset:
             tile = _sum_tile(strip, rows, offset, [vectors] * widest, bool(fetches_ahead))
             _store_tile(strip, tile, offset, [vectors] * widest, epilogue)
@@ -67,39 +67,39 @@ def _sum_tile(strip: Job, rows: int, offset: Index, columns: Sequence[Vectors], 
     builder, size = strip.builder, strip.vector_bytes
     tile = [[Variable(vectors.constant(0, strip.dtype)) for vectors in columns] for _ in range(rows)]
     with builder.if_then((strip.has_partial_sums != 0).value):
-        c, c_step = strip.at(strip.c).skip(offset), strip.c_step
+        c, c_stride = strip.at(strip.c).skip(offset), strip.c_stride
         for row, totals in enumerate(tile):
             for index, (vectors, total) in enumerate(zip(columns, totals, strict=True)):
-                total.set(c.skip(row * c_step + index * size).load(vectors))
+                total.set(c.skip(row * c_stride + index * size).load(vectors))
 
-    a_step, b_step, panel_step = strip.a_step, strip.b_step, strip.b_panel_step
+    a_stride, b_stride, panel_stride = strip.a_stride, strip.b_stride, strip.b_panel_stride
     a_rows, depth = [strip.at(strip.word(strip.a_rows, row)) for row in range(rows)], strip.depth
-    b = strip.at(strip.b).skip(place_in_panels(offset, panel_step))
+    b = strip.at(strip.b).skip(place_in_panels(offset, panel_stride))
     places = [divmod(index * size, PANEL_BYTES) for index in range(len(columns))]
     prefetcher, b_offset = Prefetcher(strip), Variable(index_of(builder, 0))
     with counted(builder, 0, strip.segments) as segment:
         a_offset = Variable(strip.word(strip.segment_offsets, segment))
         with counted(builder, 0, depth):
             if fetches_ahead:
-                prefetcher.step([b.skip(panel * panel_step) for panel in range(places[-1][0] + 1)])
+                prefetcher.step([b.skip(panel * panel_stride) for panel in range(places[-1][0] + 1)])
             b_row = b.skip(b_offset.get())
             b_vectors = [
-                b_row.skip(panel * panel_step).skip(within).load(vectors)
+                b_row.skip(panel * panel_stride).skip(within).load(vectors)
                 for (panel, within), vectors in zip(places, columns, strict=True)
             ]
             for a_row, totals in zip(a_rows, tile, strict=True):
                 a_vector = strip.vectors.load_splat(a_row.skip(a_offset.get()).pointer, strip.dtype)
                 for b_vector, total in zip(b_vectors, totals, strict=True):
                     total.set(multiply_add(a_vector, b_vector, total.get()))
-            a_offset.set(a_offset.get() + a_step)
-            b_offset.set(b_offset.get() + b_step)
+            a_offset.set(a_offset.get() + a_stride)
+            b_offset.set(b_offset.get() + b_stride)
     return tile
 
 
 def _store_tile(strip: Job, tile: Tile, offset: Index, columns: Sequence[Vectors], epilogue: Epilogue | None) -> None:
     results = [[total.get() for total in totals] for totals in tile]
     if epilogue:
-        emitter, first_row = EpilogueEmitter.of_job(strip, epilogue, strip.c_step), strip.row
+        emitter, first_row = EpilogueEmitter.of_job(strip, epilogue, strip.c_stride), strip.row
         for index, vectors in enumerate(columns):
             apply = emitter.along(vectors, strip.column + strip.elements(offset) + index * vectors.count)
             for row, values in enumerate(results):
@@ -117,15 +117,15 @@ def dots(dtype: DType) -> ir.Module:
     Those lie far apart, because the hardware prefetcher reads several long streams a third faster than one.
     """
     strip = Job.begin(Strip, dtype, 5)
-    builder, (_, first, end, sums, sums_step) = strip.builder, strip.arguments
+    builder, (_, first, end, sums, sums_stride) = strip.builder, strip.arguments
     b, length, first, end = strip.at(strip.b), strip.depth * dtype.itemsize, strip.elements(first), strip.elements(end)
     apart = (end - first + DOTS_AT_ONCE - 1) >> DOTS_AT_ONCE.bit_length() - 1
-    for fetches_ahead in cases(builder, np.minimum(strip.ahead_step, 1), range(2)):
+    for fetches_ahead in cases(builder, np.minimum(strip.ahead_stride, 1), range(2)):
         with counted(builder, first, first + apart) as column, counted(builder, 0, strip.rows) as row:
             places = [np.minimum(column + index * apart, end - 1) for index in range(DOTS_AT_ONCE)]
-            columns, a = [b.skip(x * strip.b_panel_step) for x in places], strip.at(strip.word(strip.a_rows, row))
+            columns, a = [b.skip(x * strip.b_panel_stride) for x in places], strip.at(strip.word(strip.a_rows, row))
             totals = [Variable(strip.vectors.constant(0, dtype)) for _ in columns]
-            prefetcher = Prefetcher(strip, row * (length >> strip.vector_bytes.bit_length() - 1) * strip.ahead_step)
+            prefetcher = Prefetcher(strip, row * (length >> strip.vector_bytes.bit_length() - 1) * strip.ahead_stride)
             with counted(builder, 0, strip.segments) as segment:
                 shift = strip.word(strip.segment_offsets, segment)
                 for vectors, offset in strip.spans(0, length):
@@ -133,7 +133,7 @@ def dots(dtype: DType) -> ir.Module:
                     a_vector = a.skip(segment * length + offset).load(vectors)
                     for start, total in zip(columns, totals, strict=True):
                         total.set(multiply_add(a_vector, start.skip(shift + offset).load(vectors), total.get()))
-            result, target = lane_sums([total.get() for total in totals]), strip.at(sums).skip(row * sums_step)
+            result, target = lane_sums([total.get() for total in totals]), strip.at(sums).skip(row * sums_stride)
             for lane, place in enumerate(places):
                 target.after(place).store(shuffle(result, result, [lane]))
     return strip.finish()
@@ -159,12 +159,12 @@ def _neighbour_sums(a: Lanes, b: Lanes, lanes: int) -> Any:
 
 
 def transposed_panel(dtype: DType) -> ir.Module:
-    """Return `entry(panel, source, column_step, columns, depth)`, which packs a panel from contiguous columns."""
+    """Return `entry(panel, source, column_stride, columns, depth)`, which packs a panel from contiguous columns."""
     job = Job.begin(Strip, dtype, 5)
-    builder, (panel, source, column_step, columns, depth) = job.builder, job.arguments
+    builder, (panel, source, column_stride, columns, depth) = job.builder, job.arguments
     vectors = Vectors(builder, _TRANSPOSED_BYTES // dtype.itemsize)
     with counted(builder, 0, columns, vectors.count) as first:
-        starts = [job.at(source).skip(np.minimum(first + k, columns - 1) * column_step) for k in range(vectors.count)]
+        starts = [job.at(source).skip(np.minimum(first + k, columns - 1) * column_stride) for k in range(vectors.count)]
         with counted(builder, 0, depth, vectors.count) as top:
             masked = vectors.first(np.minimum(depth - top, vectors.count))
             for index, row in enumerate(transposed([start.load(masked, top) for start in starts])):
