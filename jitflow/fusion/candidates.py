@@ -19,7 +19,6 @@ from jitflow.ops.static import is_known
 from jitflow.ops.symbolic import LARGEST_SIZE, Extent, bounds
 
 _MOST_PIECES = 16
-_SOFTMAXES = ("Softmax", "LogSoftmax")
 _SHORTEST_ROW = 8  # with shorter ones, separate kernels fill their vectors better, unless there are only a few rows
 _FEW_ROWS = 16
 _LONGEST_LONE_ROW = 8192  # threads share the rows, so longer ones must be many
@@ -40,7 +39,7 @@ def role_of(node: Node) -> Role | None:
         producer = node.inputs[0].node
         is_only_user = isinstance(producer._definition, ElementwiseDef) and len(producer.out_edges) == 1
         return Role.JOIN if is_only_user and role_of(producer) is Role.MAP else None
-    if not (is_map or is_join or traits_of(node).reducer or node.op in _SOFTMAXES) or any(
+    if not (is_map or is_join or traits_of(node).reducer or traits_of(node).softmax) or any(
         p.is_ref for p in node.inputs
     ):
         return None
@@ -57,7 +56,7 @@ def role_of(node: Node) -> Role | None:
     if is_join:
         is_short = len(operands_of(node)) <= _MOST_PIECES
         return Role.JOIN if is_short and not has_symbols and joined_axis(node) is not None else None
-    if node.op in _SOFTMAXES:
+    if traits_of(node).softmax:
         has_rows = shapes[0] == shapes[1] and without_ones(shapes[0][-1:])
         return Role.SOFTMAX if has_rows and suits_row_fusion(without_ones(shapes[0]), reduced_loops(node)) else None
     if static_of(node.inputs[1]).value is None:

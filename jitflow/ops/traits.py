@@ -51,6 +51,7 @@ class Traits:
         None  # an integer input whose known value allows strength reduction, as a divisor's does
     )
     reducer: str | None = None  # it reduces over the axes in its second input, by "Sum", "Prod", "Max" or "Min"
+    softmax: bool = False  # it takes the softmax of each row, or the logarithm of that
     transpose_attrs: tuple[str, str] | None = None  # of a matrix product: those that transpose each operand
     reads_shapes: bool = False  # it reads only the shapes of its inputs
     shape_arithmetic: bool = False  # it cannot fail if each item of its result is known, as a number or a symbol
@@ -59,6 +60,7 @@ class Traits:
     reads_packed: bool = False  # its second input may be weights that are stored packed; see `sched/weights.py`
     bounded: bool = False  # no rule can tell the size of its results, but that of its inputs bounds it
     ends_loops: bool = False  # the value of its input decides whether a loop goes on
+    compiled_loop: bool = False  # it stands for a whole loop, whose program is its attr `loop`
     channels_last: bool = False  # it has a `data_format`, and its native kernel needs the channels of input 0 last
     variable: bool = False  # it is a variable, by reference or by handle
     assigns: bool = False  # it replaces the whole value of the variable that is its first input
@@ -73,6 +75,11 @@ class Traits:
     placeholder: bool = False  # it has no value unless it is fed
     dequeues: bool = False  # it takes elements out of a queue
     enqueues: Callable[..., Any] | None = None  # takes the kernel's arguments; gives a channel and the elements for it
+
+    @property
+    def forwards(self) -> bool:
+        """Return whether the op only hands its input's buffer on, within one iteration, as Identity does."""
+        return self.identity and self.alias
 
 
 NO_TRAITS = Traits()

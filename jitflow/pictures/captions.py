@@ -8,8 +8,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from jitflow.graph.inference import static_of
-from jitflow.graph.node import Node, NodeClass, Port, is_variable
-from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
+from jitflow.graph.node import Node, NodeClass, Port, is_variable, traits_of
 from jitflow.ops.maths.fused import FUSED_OP, Member
 from jitflow.ops.static import SymbolicShape, sizes_text
 from jitflow.pictures.markup import shared_scope, short_device, shortened
@@ -48,7 +47,7 @@ def caption(box: Box) -> Caption:
 
 
 def loop_count(box: Box) -> int:
-    return sum(node.op in ("LoopCond", PURE_LOOP, STATEFUL_LOOP) for node in box.nodes)
+    return sum(traits_of(node).ends_loops or traits_of(node).compiled_loop for node in box.nodes)
 
 
 def _variable_caption(box: Box) -> Caption:
@@ -66,7 +65,7 @@ def _node_caption(label: str, node: Node) -> Caption:
     tooltip += [f"on {_device(node)}"] * bool(_device(node))
     if node._is_control_flow:
         return Caption([node.op], tooltip)
-    if node.op in (PURE_LOOP, STATEFUL_LOOP):
+    if traits_of(node).compiled_loop:
         detail = f"compiled loop of {node.attrs['loop'].node_count} nodes"
     elif members:
         detail = "+".join(member.definition.name for member in members)
@@ -78,7 +77,7 @@ def _node_caption(label: str, node: Node) -> Caption:
 
 
 def _fused_members(node: Node) -> list[Member]:
-    if node.op in (PURE_LOOP, STATEFUL_LOOP):
+    if traits_of(node).compiled_loop:
         return [each for member in node.attrs["loop"].members for each in _fused_members(member) or [member]]
     return [each for each in node.attrs["region"].members if each.operands] if node.op == FUSED_OP else []
 
@@ -106,7 +105,7 @@ def _device(node: Node) -> str:
 def _role(node: Node) -> str | None:
     if node._definition is None:
         return "unknown op"
-    if node.op in (FUSED_OP, PURE_LOOP, STATEFUL_LOOP) or node.op.startswith("_Epilogue"):
+    if node.op == FUSED_OP or traits_of(node).compiled_loop or node.op.startswith("_Epilogue"):
         return "fused"
     return "async" if node._definition.is_async else None
 

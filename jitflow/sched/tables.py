@@ -11,7 +11,7 @@ import numpy as np
 from jitflow import dtypes
 from jitflow.dtypes import Array
 from jitflow.graph.frames import Frame, Frames
-from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass
+from jitflow.graph.node import CONTROL_SLOT, Node, NodeClass, traits_of
 from jitflow.native.arrays import Constant
 from jitflow.native.language import WORD, Struct
 from jitflow.sched.compiled import layout
@@ -28,13 +28,7 @@ _KIND_OF_CLASS = {
     NodeClass.CONTROL_TRIGGER: layout.NOTHING,
     NodeClass.CONSTANT: layout.VALUE,
 }
-_KIND_OF_OP = {
-    "NoOp": layout.NOTHING,
-    "_Arg": layout.ARGUMENT,
-    "_Retval": layout.RESULT,
-    "StopGradient": layout.FORWARD,
-    "PreventGradient": layout.FORWARD,
-}
+_KIND_OF_OP = {"NoOp": layout.NOTHING, "_Arg": layout.ARGUMENT, "_Retval": layout.RESULT}
 
 Edge = tuple[int, Node, int]  # the output, and the node and input that it leads to
 
@@ -42,13 +36,14 @@ Edge = tuple[int, Node, int]  # the output, and the node and input that it leads
 def kind_of(node: Node) -> int:
     if node._definition and node._definition.source:
         return layout.VALUE
-    kind = _KIND_OF_CLASS.get(node._node_class, _KIND_OF_OP.get(node.op, layout.KERNEL))
+    usual = layout.FORWARD if traits_of(node).forwards else layout.KERNEL
+    kind = _KIND_OF_CLASS.get(node._node_class, _KIND_OF_OP.get(node.op, usual))
     return layout.INVARIANT if kind == layout.ENTER and node.attrs["is_constant"] else kind
 
 
 def members_of(node: Node) -> Sequence[Node]:
     """Return the nodes that a compiled loop calls through the tables."""
-    return node.attrs["loop"].members if node.op in ("_Loop", "_StatefulLoop") else ()
+    return node.attrs["loop"].members if traits_of(node).compiled_loop else ()
 
 
 class Rows:

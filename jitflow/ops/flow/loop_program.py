@@ -28,8 +28,8 @@ def _loop_statics(_: list[Static], *, loop: FusedLoop) -> tuple[Static, ...]:
     return loop.statics
 
 
-@op(PURE_LOOP, "inputs: *Tin -> outputs: *Tout", shape=_loop_statics)
-@op(STATEFUL_LOOP, "inputs: *Tin -> outputs: *Tout", shape=_loop_statics, stateful=True)
+@op(PURE_LOOP, "inputs: *Tin -> outputs: *Tout", shape=_loop_statics, compiled_loop=True)
+@op(STATEFUL_LOOP, "inputs: *Tin -> outputs: *Tout", shape=_loop_statics, compiled_loop=True, stateful=True)
 def compiled_loop(inputs: list[Array], *, loop: FusedLoop) -> list[Array]:
     """Raise, since only compiled code can run the loop. This is reached when that has had to give up."""
     raise AbortedError("the compiled loop stopped: another run changed the shape of a variable")

@@ -26,13 +26,13 @@ def _shifted(logits: Array) -> Array:
     return logits - logits.max(-1, keepdims=True, initial=-np.inf)
 
 
-@op("Softmax", "logits: T -> softmax: T", "T: float", shape=_logits_shape, widens=True)
+@op("Softmax", "logits: T -> softmax: T", "T: float", shape=_logits_shape, widens=True, softmax=True)
 def softmax(logits: Array) -> Array:
     weights = np.exp(_shifted(logits))
     return weights / weights.sum(-1, keepdims=True)
 
 
-@op("LogSoftmax", "logits: T -> logsoftmax: T", "T: float", shape=_logits_shape, widens=True)
+@op("LogSoftmax", "logits: T -> logsoftmax: T", "T: float", shape=_logits_shape, widens=True, softmax=True)
 def log_softmax(logits: Array) -> Array:
     shifted = _shifted(logits)
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))

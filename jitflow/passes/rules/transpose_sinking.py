@@ -136,7 +136,7 @@ def cancel_transposes(b: Rewriter, node: Node, x: Port, order: Array) -> Port | 
 def _broadcasts(node: Node) -> bool:
     definition = node._definition
     if not isinstance(definition, ElementwiseDef):
-        return node.op in ("Identity", "StopGradient", "ZerosLike", "OnesLike")
+        return traits_of(node).forwards or node.op in ("ZerosLike", "OnesLike")
     is_plain = len(node.inputs) == 1 or definition.layout_for(node.attrs) is Broadcasting.BROADCAST
     return is_plain and definition.shape is None
 

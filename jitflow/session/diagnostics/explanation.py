@@ -12,11 +12,10 @@ from jitflow.fusion.loops import UNFUSED_ATTR
 from jitflow.fusion.pipeline import fused_graph
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.inference import infer_statics, static_of
-from jitflow.graph.node import Node, Port
+from jitflow.graph.node import Node, Port, traits_of
 from jitflow.graph.order import topological_order
 from jitflow.ir.printing import code_lines, loop_lines
 from jitflow.kernels.choice import select_kernel
-from jitflow.ops.flow.loop_program import PURE_LOOP, STATEFUL_LOOP
 from jitflow.ops.flow.transfers import RECEIVES, SENDS
 from jitflow.ops.maths.fused import FUSED_OP
 from jitflow.ops.static import sizes_text
@@ -149,7 +148,7 @@ def _region_lines(node: Node) -> list[str]:
         return [f"{node.name}: {node.op.removeprefix('_Epilogue')} with the epilogue {node.attrs['epilogue']}"]
     if node.op == "_Attention":
         return [f"{node.name}: attention in one kernel, which holds a block of its scores at a time"]
-    if "loop" not in node.attrs or not node.op.startswith("_"):
+    if not traits_of(node).compiled_loop:
         return []
     loop = node.attrs["loop"]
     called = [f"{member.name} ({member.op})" for member in loop.members if member not in loop.inline]
@@ -164,7 +163,7 @@ def _ir_lines(nodes: list[Node]) -> list[str]:
     for node in (each for outer in nodes for each in [outer, *members_of(outer)]):
         if node.op == FUSED_OP:
             users.setdefault(tuple(code_lines(node.attrs["region"].code)), []).append(node.name)
-        elif node.op in (PURE_LOOP, STATEFUL_LOOP):
+        elif traits_of(node).compiled_loop:
             loop = node.attrs["loop"]
             users.setdefault(tuple(loop_lines(loop.program, [each.op for each in loop.members])), []).append(node.name)
     return [line for (first, *rest), names in users.items() for line in [f"{_listed(names)}: {first}", *rest]]

@@ -38,7 +38,7 @@ def _trips(loop: Frame, feeds: Sequence[Array]) -> int:
 def _integer_at(port: Port, feeds: Sequence[Array]) -> int:
     """Return the value of a constant or fed integer, or else 0."""
     node = port.node
-    while traits_of(node).alias or node.op == "Cast" or is_invariant_enter(node):
+    while traits_of(node).forwards or node.op == "Cast" or is_invariant_enter(node):
         node = node.inputs[0].node
     if node.op == "_Arg" and node.attrs["index"] < len(feeds):
         value = feeds[node.attrs["index"]]
