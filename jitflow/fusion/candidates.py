@@ -39,9 +39,8 @@ def role_of(node: Node) -> Role | None:
         producer = node.inputs[0].node
         is_only_user = isinstance(producer._definition, ElementwiseDef) and len(producer.out_edges) == 1
         return Role.JOIN if is_only_user and role_of(producer) is Role.MAP else None
-    if not (is_map or is_join or traits_of(node).reducer or traits_of(node).softmax) or any(
-        p.is_ref for p in node.inputs
-    ):
+    reduces = traits_of(node).reducer or traits_of(node).softmax
+    if not (is_map or is_join or reduces) or any(port.is_ref for port in node.inputs):
         return None
     shapes: list[Any] = [sizes_of(port) for port in [*operands_of(node), Port(node, 0)]]
     has_symbols = None not in shapes and not all(map(is_known, shapes))

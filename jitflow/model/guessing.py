@@ -22,9 +22,8 @@ def guess_signature(graph: DataflowGraph, frames: Frames, files: ModelFiles) -> 
     side_effects: set[Node] = set()
     for node in frames.of:
         sources = [port.node for port in node.inputs]
-        is_housekeeping = (
-            node.name in assets or _HOUSEKEEPING_NAME.search(node.name) or _HOUSEKEEPING_OP.search(node.op)
-        )
+        has_known_name = node.name in assets or _HOUSEKEEPING_NAME.search(node.name)
+        is_housekeeping = has_known_name or _HOUSEKEEPING_OP.search(node.op)
         (side_effects if is_housekeeping or not side_effects.isdisjoint(sources) else useful).add(node)
         if traits_of(node).placeholder or not fed.isdisjoint(sources):
             fed.add(node)

@@ -127,7 +127,7 @@ class _Pruner:
         node = port.node
         dtype = port.dtype or self._dtype_read(port)
         if dtype is None:
-            raise node._error(f"'{port.name}' cannot be fed: jitflow lacks this op, and no user tells its dtype")
+            raise node._error(f"'{port.name}' cannot be fed: jitflow lacks this op, and no reader tells its dtype")
         is_declared = traits_of(node).placeholder or node.op == "PlaceholderWithDefault"
         shape = node.attrs["shape"] if is_declared else ShapeAttr(None)
         attrs = {"index": index, "T": dtype, "shape": shape, "_tensor": port.name}

@@ -45,6 +45,8 @@ BETWEEN_LAYERS = {
     "pad": lambda y, z: jf.pad(y, [[0, 0], [1, 0], [0, 2], [3, 1]], constant_values=2),
     "slice": lambda y, z: jf.slice(y[:, 1:, ::-2], [0, 1, 0, 2], [2, 2, -1, 3]),
     "gather": lambda y, z: jf.gather(y, [0, 0, 2], axis=2),
+    "scan": lambda y, z: jf.math.cumprod(jf.tanh(y), axis=1, exclusive=True),
+    "no gradient": lambda y, z: jf.raw_ops.PreventGradient(input=y),
     "shape": lambda y, z: y * jf.cast(jf.shape(y)[1], jf.float32),
     "in a loop": lambda y, z: y + jf.while_loop(lambda i, v: i < 2, lambda i, v: (i + 1, convolved(v) + z), (0, z))[1],
 }

@@ -271,9 +271,8 @@ class _Grouping:
         for node in inside:
             for control in [control for control in node.control_inputs if control not in inside]:
                 graph.add_control_edge(control, new)
-            outputs = {
-                slot: moved[port] for slot in range(len(node._output_types)) if (port := Port(node, slot)) in moved
-            }
+            ports = [Port(node, slot) for slot in range(len(node._output_types))]
+            outputs = {port.slot: moved[port] for port in ports if port in moved}
             graph._replace_uses(node, outputs | {CONTROL_SLOT: Port(new, 0)}, keep=inside)
         for node in inside:
             graph.remove_node(node)

@@ -26,10 +26,8 @@ def _matrices(gpu: Queue, x: Tensor, batch: Dims, is_transposed: bool) -> Matric
 
 def _products(call: Call, x: Tensor, y: Tensor) -> Products:
     gpu, names = call.gpu, ("transpose_a", "transpose_b") if "transpose_a" in call.attrs else ("adj_x", "adj_y")
-    result, (transposes_x, transposes_y) = (
-        gpu.empty(call.shapes(x, y)[0], x.dtype),
-        (call.attrs[name] for name in names),
-    )
+    result = gpu.empty(call.shapes(x, y)[0], x.dtype)
+    transposes_x, transposes_y = (call.attrs[name] for name in names)
     batch, (rows, columns), depth = result.shape[:-2], result.shape[-2:], x.shape[-2 if transposes_x else -1]
     if math.prod(y.shape[:-2]) == 1 and not transposes_x:  # all the rows meet one matrix
         batch, rows = (), math.prod(batch) * rows

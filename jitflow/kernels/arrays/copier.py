@@ -78,12 +78,10 @@ def _transpose_plane(address: int, target: int, source: int) -> None:
     Squares at the edges overlap their neighbours. Two side by side use all of each cache line that they read.
     """
     plane = _Plane(address)
-    rows, columns, target_stride, source_stride = (
-        plane.rows,
-        plane.columns,
-        plane.target_row_stride,
-        plane.source_stride,
-    )
+    rows = plane.rows
+    columns = plane.columns
+    target_stride = plane.target_row_stride
+    source_stride = plane.source_stride
     for first_column in range(0, columns, _STRIP):
         for first_row in range(0, rows, 2 * _SIDE):
             for next_column in range(first_column, min(first_column + _STRIP, columns), _SIDE):
@@ -123,10 +121,8 @@ def _take_axis(address: int, axis: int) -> tuple[int, int, int]:
     box.rank -= 1
     for later in range(axis, box.rank):
         box.counts[later] = box.counts[later + 1]
-        box.target_strides[later], box.source_strides[later] = (
-            box.target_strides[later + 1],
-            box.source_strides[later + 1],
-        )
+        box.target_strides[later] = box.target_strides[later + 1]
+        box.source_strides[later] = box.source_strides[later + 1]
     return taken
 
 

@@ -46,11 +46,9 @@ def _write_padded(call: int, result: int, constant: int) -> None:
     start = Box(box).target
     copy_box(call, box)
     for axis in range(x.rank - 1, -1, -1):
-        before, after, stride = (
-            read_padding(paddings, 2 * axis),
-            read_padding(paddings, 2 * axis + 1),
-            words(strides)[axis],
-        )
+        before = read_padding(paddings, 2 * axis)
+        after = read_padding(paddings, 2 * axis + 1)
+        stride = words(strides)[axis]
         end = start + x.dims[axis] * stride
         if after:
             source = constant if mode == CONSTANT else end - (1 + mode) * stride

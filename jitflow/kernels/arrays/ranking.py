@@ -91,10 +91,8 @@ def top_k(element: Any) -> Callable[[int], int]:
     def rank_share(address: int, task: int, worker: int) -> None:
         job = _Ranking(address)
         for row in range(job.rows * task // job.tasks, job.rows * (task + 1) // job.tasks):
-            values, indices = (
-                typed(job.values + row * job.k * width, element),
-                typed(job.indices + row * job.k * 4, np.int32),
-            )
+            values = typed(job.values + row * job.k * width, element)
+            indices = typed(job.indices + row * job.k * 4, np.int32)
             if not rank_row(
                 typed(job.source + row * job.columns * width, element), job.columns, values, indices, job.k
             ):
@@ -106,10 +104,8 @@ def top_k(element: Any) -> Callable[[int], int]:
         x, context, has_input = Value(handle), Call(call).context, Call(call).input_count > 1
         if not 0 < x.rank <= MOST_RANK or (has_input and Value(input_of(call, 1)).rank):
             return DECLINED
-        job.k, job.columns = (
-            integer_at(input_of(call, 1), 0) if has_input else TopKParams(Call(call).params).k,
-            x.dims[x.rank - 1],
-        )
+        job.k = integer_at(input_of(call, 1), 0) if has_input else TopKParams(Call(call).params).k
+        job.columns = x.dims[x.rank - 1]
         if not 0 < job.k <= job.columns < INT32_LIMIT:
             return DECLINED
         words(dims)[copy_dims(dims, 0, handle, 0, x.rank - 1)] = job.k

@@ -210,11 +210,9 @@ def _copy_blocks(call: int, space: int, batched: int, blocks: int, block_rank: i
 
 @routine
 def swap_batch_and_space(call: int) -> int:
-    handle, paddings, is_to_batch = (
-        input_of(call, 0),
-        input_of(call, 2),
-        BatchSwapParams(Call(call).params).is_to_batch != 0,
-    )
+    handle = input_of(call, 0)
+    paddings = input_of(call, 2)
+    is_to_batch = BatchSwapParams(Call(call).params).is_to_batch != 0
     x, blocks, dims = Value(handle), stack_words(MOST_RANK), stack_words(MOST_RANK)
     block_rank = read_sizes(input_of(call, 1), blocks)
     if not 0 <= block_rank < x.rank <= MOST_RANK or not are_pairs(paddings, block_rank) or not x.size:

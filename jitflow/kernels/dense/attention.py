@@ -168,10 +168,8 @@ def _attend(address: int, task: int, worker: int) -> None:
     first, row_axis = part * job.task_rows, params.rank - 2
     head.rows, head.key_count = min(job.task_rows, job.rows - first), job.keys
     head.q, head.q_stride = _input_at(job, _QUERIES, item, first), job.strides[_QUERIES * MOST_AXES + row_axis]
-    head.k, head.k_stride = (
-        _input_at(job, _KEYS, item, 0),
-        job.strides[_KEYS * MOST_AXES + row_axis + params.has_keys_last],
-    )
+    head.k = _input_at(job, _KEYS, item, 0)
+    head.k_stride = job.strides[_KEYS * MOST_AXES + row_axis + params.has_keys_last]
     head.v, head.v_stride = _input_at(job, _VALUES, item, 0), job.strides[_VALUES * MOST_AXES + row_axis]
     head.result = Value(job.result).data + _start_of(address, _RESULT, item, first)
     head.result_stride = job.strides[_RESULT * MOST_AXES + row_axis]

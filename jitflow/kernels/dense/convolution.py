@@ -199,11 +199,9 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
 @inlined
 def _measure_gradient(call: int, geometry: int, image_dims: int, filter_dims: int) -> bool:
     """Fill in the geometry, and return False if it is invalid or the convolution is in groups."""
-    weights, gradient, strides_and_pads = (
-        words(filter_dims),
-        Value(input_of(call, 2)),
-        Params(Call(call).params).strides_and_pads,
-    )
+    weights = words(filter_dims)
+    gradient = Value(input_of(call, 2))
+    strides_and_pads = Params(Call(call).params).strides_and_pads
     return (
         gradient.rank == 4
         and measure(geometry, address_of(strides_and_pads), image_dims, gradient.itemsize, weights[0], weights[1])

@@ -52,10 +52,8 @@ def measure(
     if not (0 < whole.images <= LARGEST and 0 < whole.channels <= LARGEST):
         return False
     for index in range(2):
-        axis, given = (
-            Axis(geometry + index * size_of(Axis)),
-            Axis(strides_and_pads + index * (STRIDES_AND_PADS_WORDS // 2) * WORD),
-        )
+        axis = Axis(geometry + index * size_of(Axis))
+        given = Axis(strides_and_pads + index * (STRIDES_AND_PADS_WORDS // 2) * WORD)
         size, window = sizes[1 + index], window_width if index else window_height
         if not (0 < size <= LARGEST and 0 < window <= LARGEST):
             return False
@@ -95,12 +93,10 @@ def output_pixels(geometry: int) -> float:
 def new_output(context: int, geometry: int, dtype: int, channels: int) -> int:
     whole, dims = Geometry(geometry), stack_words(4)
     sizes = words(dims)
-    sizes[0], sizes[1], sizes[2], sizes[3] = (
-        whole.images,
-        down_of(geometry).places,
-        across_of(geometry).places,
-        channels,
-    )
+    sizes[0] = whole.images
+    sizes[1] = down_of(geometry).places
+    sizes[2] = across_of(geometry).places
+    sizes[3] = channels
     return new_tensor(context, dtype, whole.itemsize, 4, dims)
 
 

@@ -150,12 +150,10 @@ def integer_matmul(dtype: str) -> Callable[[int], int]:
         result = new_tensor(context, Value(a).dtype, Value(a).itemsize, rank, dims) if rank else 0
         if not result:
             return DECLINED
-        size, rows, columns, depth = (
-            Value(result).size,
-            _size(result, 2),
-            _size(result, 1),
-            _size(a, 1 + params.transpose_a),
-        )
+        size = Value(result).size
+        rows = _size(result, 2)
+        columns = _size(result, 1)
+        depth = _size(a, 1 + params.transpose_a)
         if float(size) * depth > _LONGEST_INTEGER_PRODUCT:
             return finish_or_release(call, result, DECLINED)
         if not claim_work(context, size * depth):

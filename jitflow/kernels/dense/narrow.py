@@ -113,11 +113,9 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
     row_block, column_block = divmod(task, job.column_blocks)
     first_row, first_panel = row_block * job.block_rows, column_block * job.block_panels
     rows, offset = min(job.block_rows, gemm.rows - first_row), first_panel * PANEL_BYTES
-    a, row_stride, scratch = (
-        gemm.a + first_row * gemm.row_stride,
-        gemm.row_stride,
-        job.scratch + worker * _worker_bytes(job),
-    )
+    a = gemm.a + first_row * gemm.row_stride
+    row_stride = gemm.row_stride
+    scratch = job.scratch + worker * _worker_bytes(job)
     strip.depth, steps = packing.depth, packing.depth
     if job.row_bytes:
         for row in range(0 if words(scratch)[0] == row_block else rows):

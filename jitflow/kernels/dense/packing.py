@@ -65,10 +65,8 @@ def kept_packing(address: int) -> int:
     if packed:  # the same elements, read as a matrix of another shape
         release_any(context, packed)
         return 0
-    seen, other = (
-        find_derived(source, stamp | _SEEN),
-        find_derived(source, stamp | (tag ^ _PACKED ^ _PACKED_TRANSPOSED)),
-    )
+    seen = find_derived(source, stamp | _SEEN)
+    other = find_derived(source, stamp | (tag ^ _PACKED ^ _PACKED_TRANSPOSED))
     release_any(context, seen)
     release_any(context, other)
     made = 0 if other else new_buffer(context, ceil_div(gemm.width, PANEL_BYTES) * gemm.panel_stride if seen else 0)

@@ -58,10 +58,8 @@ def _packed(context: int, b: int, flip: int) -> int:
     made = find_derived(b, stamp)
     if made:
         return made
-    panels, stride = (
-        ceil_div(columns, PANEL_GROUP * PANEL_COLUMNS) * PANEL_GROUP,
-        ceil_div(depth, BLOCK_DEPTH) * WEIGHT_BLOCK_BYTES,
-    )
+    panels = ceil_div(columns, PANEL_GROUP * PANEL_COLUMNS) * PANEL_GROUP
+    stride = ceil_div(depth, BLOCK_DEPTH) * WEIGHT_BLOCK_BYTES
     made = new_buffer(context, PANEL_BYTES + panels * (PANEL_BYTES + stride))
     if not made:
         return 0

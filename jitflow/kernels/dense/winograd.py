@@ -215,11 +215,9 @@ def _convolve_block(address: int, task: int, worker: int) -> None:
         b = job.filter + position * position_stride + panel * stride
         _multiply(address, before + position * before_stride, b, after + position * after_stride, count, width)
 
-    patch.width, patch.plane_stride, patch.least = (
-        width,
-        after_stride,
-        job.filter + _POSITIONS * position_stride + offset,
-    )
+    patch.width = width
+    patch.plane_stride = after_stride
+    patch.least = job.filter + _POSITIONS * position_stride + offset
     patch.weights, patch.weights_stride, patch.weights_panel_stride = _weights_layout(job)
     patch.weights += panel * patch.weights_panel_stride
     patch.depth, patch.outside = Value(job.weights).dims[2], spare

@@ -163,11 +163,9 @@ def bilinear(element: type[np.generic]) -> Callable[[int], int]:
         job = Job(address)
         call, new, old = job.call, Value(job.result), Value(input_of(job.call, 0))
         height, width, channels = new.dims[1], new.dims[2], new.dims[3]
-        length, stride, outside = (
-            width * channels,
-            old.dims[2] * channels * old.itemsize,
-            Options(Call(call).params).outside_value,
-        )
+        length = width * channels
+        stride = old.dims[2] * channels * old.itemsize
+        outside = Options(Call(call).params).outside_value
         columns = job.room + worker * job.room_bytes
         upper = columns + 3 * WORD * width
         lower, upper_row, lower_row, pixels, outside_count = upper + 4 * length, -1, -1, 0, 0

@@ -32,9 +32,9 @@ class SuppressionParams(Struct):
 class Search(Struct):
     context: int
     boxes: int
-    box_step: int  # in bytes
+    box_stride: int  # in bytes
     scores: int
-    score_step: int  # in elements
+    score_stride: int  # in elements
     size: int
     most: int
     threshold: float
@@ -112,14 +112,14 @@ def _choose(search: Search) -> int:
     kept, heap = search.room + search.most * WORD, search.room + (1 + _SIDES) * search.most * WORD
     scores, left, count = typed(search.scores, np.float32), 0, 0
     for box in range(search.size):
-        if scores[box * search.score_step] > search.least_score:
-            words(heap)[left] = _ranked(search.scores + 4 * box * search.score_step, box)
+        if scores[box * search.score_stride] > search.least_score:
+            words(heap)[left] = _ranked(search.scores + 4 * box * search.score_stride, box)
             left += 1
     _make_heap(heap, left)
     while left and count < search.most and not is_stopping(search.context):
         box = _take_best(heap, left)
         left -= 1
-        corners = typed(search.boxes + box * search.box_step, np.float32)
+        corners = typed(search.boxes + box * search.box_stride, np.float32)
         if _keep_unless_covered(corners, kept, search.most, count, np.float32(search.threshold)):
             words(search.room)[count] = box
             count += 1
@@ -168,13 +168,11 @@ def suppress(call: int) -> int:
     if not _are_plain(call) or boxes.rank != 2 or not is_vector(input_of(call, _SCORES), boxes.dims[0]):
         return DECLINED
     search = Search(on_stack(Search))
-    search.context, search.boxes, search.box_step, search.scores, search.score_step = (
-        context,
-        boxes.data,
-        16,
-        scores.data,
-        1,
-    )
+    search.context = context
+    search.boxes = boxes.data
+    search.box_stride = 16
+    search.scores = scores.data
+    search.score_stride = 1
     search.size, search.most = scores.size, min(integer_at(input_of(call, _MOST), 0), scores.size)
     search.threshold, search.least_score = _setting(call, _THRESHOLD, 0), _setting(call, _LEAST_SCORE, _ANY_SCORE)
     if search.most < 0 or not 0 <= search.threshold <= 1 or _setting(call, _SIGMA, 0) != 0:
@@ -196,7 +194,7 @@ def _detect_in_image(call: int, search: Search, image: int) -> None:
     """Fill one image's rows of the outputs. A detection's number is the place of its score, class by class."""
     boxes, scores, outputs = Value(input_of(call, _BOXES)), Value(input_of(call, _SCORES)), words(Call(call).outputs)
     size, box_sets, classes = search.size, boxes.dims[2], scores.dims[2]
-    its_boxes, its_scores = boxes.data + image * size * search.box_step, scores.data + 4 * image * size * classes
+    its_boxes, its_scores = boxes.data + image * size * search.box_stride, scores.data + 4 * image * size * classes
     heap, found, width = search.room + _room_words(search) * WORD, 0, Value(outputs[1]).dims[1]
     for kind in range(classes):
         search.boxes, search.scores = its_boxes + 16 * (kind % box_sets), its_scores + 4 * kind
@@ -208,10 +206,8 @@ def _detect_in_image(call: int, search: Search, image: int) -> None:
     typed(Value(outputs[3]).data, np.int32)[image] = min(found, width)
     for place in range(min(found, width)):
         kind, box = divmod(_take_best(heap, found - place), size)
-        row, corners = (
-            image * width + place,
-            typed(its_boxes + box * search.box_step + 16 * (kind % box_sets), np.float32),
-        )
+        row = image * width + place
+        corners = typed(its_boxes + box * search.box_stride + 16 * (kind % box_sets), np.float32)
         for side in range(4):
             corner = min(max(corners[side], 0), 1) if CombinedParams(Call(call).params).clip_boxes else corners[side]
             typed(Value(outputs[0]).data, np.float32)[4 * row + side] = corner
@@ -227,7 +223,7 @@ def suppress_in_each_class(call: int) -> int:
     batch, size, classes = scores.dims[0], scores.dims[1], scores.dims[2]
     per_class, in_all = integer_at(input_of(call, _MOST), 0), integer_at(input_of(call, _MOST + 1), 0)
     search = Search(on_stack(Search))
-    search.context, search.box_step, search.score_step = context, 16 * boxes.dims[2], classes
+    search.context, search.box_stride, search.score_stride = context, 16 * boxes.dims[2], classes
     search.size, search.most = size, min(per_class, size)
     search.threshold, search.least_score = _setting(call, _THRESHOLD + 1, 0), _setting(call, _LEAST_SCORE + 1, 0)
     fits = boxes.dims[0] == batch and boxes.dims[1] == size and boxes.dims[2] in (1, classes)

@@ -122,10 +122,8 @@ def split(call: int) -> int:
     for byte in _WHITE_SPACE:
         marks[byte] |= width == 0
     widest = _split_all(job, strings)
-    indices, spans = (
-        give(call, 0, new_word_matrix(context, splitter.count, 2)),
-        give(call, 1, new_spans(context, splitter.count)),
-    )
+    indices = give(call, 0, new_word_matrix(context, splitter.count, 2))
+    spans = give(call, 1, new_spans(context, splitter.count))
     shape = give(call, 2, new_words(context, 2))
     if not has_all_outputs(call):
         return abandon(call, 3)
