@@ -11,6 +11,7 @@ from jitflow.dtypes import Array, DType
 from jitflow.ir.expressions import Apply, Literal, ScalarOp, cost_of_op
 from jitflow.ops.maths.elementwise import find_elementwise
 
+MOST_OPERANDS = 24  # of an epilogue
 CHEAP_COST = 8  # an epilogue up to this cost is short enough to be emitted for each register of a tile
 
 

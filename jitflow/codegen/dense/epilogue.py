@@ -12,7 +12,6 @@ from jitflow.codegen.dense.reading import Job
 from jitflow.codegen.maths import Lanes, Vectors
 from jitflow.codegen.maths.loops import Elements, Index, counted, run_steps
 from jitflow.ir.gemm import Epilogue
-from jitflow.native.values import Value
 
 
 class EpilogueEmitter:
@@ -26,9 +25,8 @@ class EpilogueEmitter:
 
     @staticmethod
     def of_job(job: Job, epilogue: Epilogue, row_bytes: Index) -> EpilogueEmitter:
-        """Return the emitter for a job whose field `operands` is the address of the operands' handles."""
-        handles = [job.word(job.operands, index).value for index in range(len(epilogue.operands))]
-        addresses = [Job(job.builder, Value, handle, job.dtype).data.value for handle in handles]
+        """Return the emitter for a job whose field `operands` leads to the address of each operand's elements."""
+        addresses = [job.word(job.operands, index).value for index in range(len(epilogue.operands))]
         return EpilogueEmitter(job.builder, epilogue, addresses, job.elements(row_bytes))
 
     def along(self, vectors: Vectors, column: Index) -> Any:

@@ -33,7 +33,7 @@ class Strip(Struct):
     c_stride: int
     has_partial_sums: int  # whether c holds the sums so far
     is_last: int  # whether the sums will be whole, so that the epilogue follows
-    operands: int  # the address of the handles of the epilogue's operands
+    operands: int  # the address of a word for each of the epilogue's operands: where its elements are
     row: int  # these two place c in the whole result, in elements
     column: int
 

@@ -135,7 +135,7 @@ def _whole_strip(address: int, room: int) -> int:
     strip.b, strip.b_stride = gemm.b, gemm.b_stride
     strip.b_panel_stride = gemm.b_column_stride if gemm.by_dots else PANEL_BYTES
     strip.c, strip.c_stride, strip.has_partial_sums, strip.is_last = gemm.c, gemm.c_stride, 0, 1
-    strip.operands, strip.row, strip.column, strip.ahead = gemm.operands, 0, gemm.column, 0
+    strip.operands, strip.row, strip.column, strip.ahead = address_of(gemm.operands), 0, gemm.column, 0
     strip.ahead_stride = 0
     return room
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from jitflow.codegen.dense.jobs import PixelRun
+from jitflow.ir.gemm import MOST_OPERANDS
 from jitflow.kernels.arguments import is_vector
-from jitflow.kernels.dense.epilogue import Epilogue, operands_fit, operands_of
+from jitflow.kernels.dense.epilogue import Epilogue, find_operands, operands_fit
 from jitflow.kernels.dense.geometry import (
     STRIDES_AND_PADS_WORDS,
     Geometry,
@@ -49,8 +50,8 @@ class Job(Struct):
     weights: int
     shift: int
     centre: int
-    operands: int
     parts: int
+    operands: Words = inline_words(MOST_OPERANDS)
 
 
 @routine
@@ -70,7 +71,8 @@ def _slide(call: int, geometry: int, weights: int, shift: int, centre: int) -> i
     job = Job(on_stack(Job))
     job.context, job.params, job.geometry = context, Call(call).params, geometry
     job.source, job.target = image.data, Value(result).data
-    job.weights, job.shift, job.centre, job.operands = weights, shift, centre, operands_of(call)
+    job.weights, job.shift, job.centre = weights, shift, centre
+    find_operands(call, address_of(job.operands))
     job.parts = Context(context).threads * (1 if work < 100_000 else 4)
     parallel_for(context, address_of(_slide_part), address_of(job), job.parts, work)
     return finish_or_release(call, result, SUSPENDED if is_stopping(context) else DONE)
@@ -84,7 +86,7 @@ def _slide_part(address: int, part: int, worker: int) -> None:
     width = run.width = whole.channels * whole.itemsize
     run.source_stride, run.tap_column_stride = across.stride * width, across.dilation * width
     run.tap_row_stride, run.weights_row_stride = down.dilation * across.size * width, across.window * width
-    run.centre, run.shift, run.operands = job.centre, job.shift, job.operands
+    run.centre, run.shift, run.operands = job.centre, job.shift, address_of(job.operands)
     inner_end = (across.before + across.size - 1 - (across.window - 1) * across.dilation) // across.stride + 1
 
     pixels = whole.images * down.places * across.places

@@ -35,7 +35,7 @@ def _multiply_part(address: int, part: int, worker: int) -> None:
     The filter takes the place of a's one row, and the patches along a line those of b's columns.
     """
     gemm, strip, loops = Gemm(address), Strip(on_stack(Strip)), Loops(Gemm(address).loops)
-    strip.a_rows[0], strip.b_panel_stride, strip.operands = gemm.b, gemm.row_stride, gemm.operands
+    strip.a_rows[0], strip.b_panel_stride, strip.operands = gemm.b, gemm.row_stride, address_of(gemm.operands)
     strip.rows, strip.row, strip.c_stride, strip.is_last, strip.ahead, strip.ahead_stride = 1, 0, 0, 1, 0, 0
     strip.depth, strip.segments, strip.segment_offsets = gemm.depth, gemm.segments, gemm.segment_offsets
     row, end = gemm.rows * part // _PARTS, gemm.rows * (part + 1) // _PARTS

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitflow.kernels.arguments import MOST_RANK, read_sizes
 from jitflow.kernels.dense import column, winograd
-from jitflow.kernels.dense.epilogue import operands_fit, operands_of
+from jitflow.kernels.dense.epilogue import find_operands, operands_fit
 from jitflow.kernels.dense.gemm import (
     Gemm,
     Loops,
@@ -162,7 +162,8 @@ def _by_winograd(call: int, geometry: int, result: int) -> int:
     job = winograd.Job(on_stack(winograd.Job))
     job.context, job.transforms, job.tiles_loop, job.geometry = Call(call).context, transforms, loops.tiles, geometry
     job.image, job.weights, job.result = input_of(call, 0), input_of(call, 1), result
-    job.epilogue_pass, job.operands = epilogue_of(Call(call).params).apply, operands_of(call)
+    job.epilogue_pass = epilogue_of(Call(call).params).apply
+    find_operands(call, address_of(job.operands))
     return call_address(winograd.Transforms(transforms).convolve, address_of(job))
 
 
@@ -189,7 +190,8 @@ def _by_patches(call: int, geometry: int, result: int, groups: int) -> int:
         gemm.b, gemm.b_stride = weights.data + group * gemm.width, count * itemsize
         gemm.b_value = address_of(weights) if groups == 1 else 0
         gemm.c, gemm.c_stride = Value(result).data + group * gemm.width, count * itemsize
-        gemm.operands, gemm.column = operands_of(call), group * count // groups
+        gemm.column = group * count // groups
+        find_operands(call, address_of(gemm.operands))
         status = column.multiply_by_column(gemm) if column.suits(gemm) else multiply(gemm)
     release_any(context, padded)
     release_any(context, table)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from jitflow.native.calls import Call, input_of
-from jitflow.native.language import WORD, Struct, inlined
+from jitflow.native.language import Struct, inlined
+from jitflow.native.primitives import words
 from jitflow.native.values import Value
 
 FIRST_OPERAND = 2
@@ -19,8 +20,13 @@ class Epilogue(Struct):
 
 
 @inlined
-def operands_of(call: int) -> int:
-    return Call(call).inputs + FIRST_OPERAND * WORD
+def find_operands(call: int, addresses: int) -> None:
+    """List the address of each operand's elements.
+
+    A worker that went by the handles would wait for cache lines that the calling thread has just written.
+    """
+    for index in range(FIRST_OPERAND, Call(call).input_count):
+        words(addresses)[index - FIRST_OPERAND] = Value(input_of(call, index)).data
 
 
 @inlined

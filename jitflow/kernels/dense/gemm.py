@@ -6,6 +6,7 @@ Everything is counted in bytes, so one copy of the code serves both float types.
 from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Strip
+from jitflow.ir.gemm import MOST_OPERANDS
 from jitflow.kernels.dense.epilogue import Epilogue
 from jitflow.native.language import WORD, Struct, Words, inline_words, inlined, routine
 from jitflow.native.primitives import (
@@ -69,7 +70,6 @@ class Gemm(Struct):
     b_stride: int
     b_column_stride: int  # this or b_stride is the itemsize
     b_value: int  # a value that is exactly b, and is packed or can keep it packed; or 0
-    operands: int  # as in Strip; a whole one may be c itself if the depth is at most UNSPLIT_DEPTH
     column: int  # the first of the result's that this product gives
     c: int
     c_stride: int
@@ -86,6 +86,8 @@ class Gemm(Struct):
     block_depth: int
     row_blocks: int
     column_blocks: int
+    # See `find_operands`. A whole operand may be c itself if the depth is at most UNSPLIT_DEPTH.
+    operands: Words = inline_words(MOST_OPERANDS)
 
 
 @inlined
@@ -95,7 +97,7 @@ def epilogue_of(loops: int) -> Epilogue:
 
 @inlined
 def new_gemm(room: int, context: int, loops: int, itemsize: int) -> Gemm:
-    zero_bytes(room, size_of(Gemm))
+    zero_bytes(room, size_of(Gemm) - MOST_OPERANDS * WORD)
     gemm = Gemm(room)
     gemm.context, gemm.loops, gemm.itemsize = context, loops, itemsize
     gemm.a_stride = gemm.b_column_stride = itemsize

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jitflow.kernels.arguments import MOST_RANK
-from jitflow.kernels.dense.epilogue import FIRST_OPERAND, operands_fit, operands_of, takes_column_as_row
+from jitflow.kernels.dense.epilogue import FIRST_OPERAND, find_operands, operands_fit, takes_column_as_row
 from jitflow.kernels.dense.gemm import (
     UNSPLIT_DEPTH,
     Gemm,
@@ -119,7 +119,7 @@ def _fill(call: int, result: int, depth: int) -> int:
         rows, items = rows * items, 1
 
     gemm = new_gemm(on_stack(Gemm), context, Call(call).params, itemsize)
-    gemm.operands = operands_of(call)
+    find_operands(call, address_of(gemm.operands))
     # A column lies in memory as a row does, and a row fills the vectors.
     if columns == 1 and rows > 1 and takes_column_as_row(epilogue_of(Call(call).params)):
         a, b, transpose_a, transpose_b, rows, columns, keeps = b, a, 0, 1 - transpose_a, 1, rows, params.keeps_a

@@ -128,7 +128,7 @@ def _multiply_block(address: int, task: int, worker: int) -> None:
 
     strip.b, strip.b_panel_stride = packing.panels + first_panel * packing.panel_stride, packing.panel_stride
     strip.width, strip.c_stride = min(job.block_panels * PANEL_BYTES, gemm.width - offset), gemm.c_stride
-    strip.operands, strip.column = gemm.operands, first_panel * PANEL_COLUMNS
+    strip.operands, strip.column = address_of(gemm.operands), first_panel * PANEL_COLUMNS
     # Each strip fetches its share of the panels that this thread is likely to take next; see `parallel_for`.
     following = (column_block + (-1 if worker else 1)) % job.column_blocks
     strip.ahead = (following - column_block) * job.block_panels * packing.panel_stride

@@ -132,7 +132,9 @@ def quantised_matmul(call: int) -> int:
         copy_bytes(address_of(loops.narrow), address_of(params.narrow), size_of(Narrow))
         Narrow(address_of(loops.narrow)).quantise = address_of(_flip_row) if params.a_flip else address_of(_copy_row)
         gemm = new_gemm(on_stack(Gemm), context, address_of(loops), 4)
-        gemm.a, gemm.rows, gemm.row_stride, gemm.operands = a.data, rows, depth, terms
+        gemm.a, gemm.rows, gemm.row_stride = a.data, rows, depth
+        for index in range(_TERMS):
+            gemm.operands[index] = Value(words(terms)[index]).data
         gemm.c, gemm.width, gemm.c_stride = Value(result).data, 4 * columns, 4 * columns
         status = multiply_packed(address_of(gemm), Value(packed).data)
     release_any(context, packed)

@@ -11,6 +11,7 @@ must be large beside that error. A tile that fails, or has an infinity or a NaN,
 from __future__ import annotations
 
 from jitflow.codegen.dense.jobs import PANEL_BYTES, STRIP_ROWS, Patch, Strip, Tile
+from jitflow.ir.gemm import MOST_OPERANDS
 from jitflow.kernels.dense.blocks import BLOCK_BYTES, rows_of_next_strip
 from jitflow.kernels.dense.gemm import WIDEST_TILE, nanoseconds_for
 from jitflow.kernels.dense.geometry import Geometry, across_of, down_of
@@ -18,7 +19,7 @@ from jitflow.kernels.dense.packing import WINOGRAD, panel_stride
 from jitflow.kernels.work import ceil_div
 from jitflow.native.calls import DECLINED, DONE, SUSPENDED, Context, is_stopping
 from jitflow.native.derived import find_derived, keep_derived, stamp_of
-from jitflow.native.language import Struct, inlined, routine
+from jitflow.native.language import Struct, Words, inline_words, inlined, routine
 from jitflow.native.pool import parallel_for
 from jitflow.native.primitives import (
     address_of,
@@ -59,7 +60,7 @@ class Job(Struct):
     weights: int
     result: int
     epilogue_pass: int  # or 0
-    operands: int
+    operands: Words = inline_words(MOST_OPERANDS)
     # The rest is worked out here.
     filter: int
     scratch: int
@@ -240,7 +241,11 @@ def _convolve_block(address: int, task: int, worker: int) -> None:
 def _apply_epilogue(job: Job, first_pixel: int, pixels: int, offset: int, width: int) -> None:
     strip, stride = Strip(on_stack(Strip)), _widths(job)[1]
     strip.c, strip.c_stride, strip.rows = Value(job.result).data + first_pixel * stride + offset, stride, pixels
-    strip.operands, strip.row, strip.column = job.operands, first_pixel, offset // Value(job.result).itemsize
+    strip.operands, strip.row, strip.column = (
+        address_of(job.operands),
+        first_pixel,
+        offset // Value(job.result).itemsize,
+    )
     call_address(job.epilogue_pass, address_of(strip), 0, width, strip.c, stride)
 
 

@@ -17,7 +17,7 @@ from jitflow.graph.inference import static_of
 from jitflow.graph.node import Node, NodeClass, Port
 from jitflow.graph.predicates import find_async_dependencies
 from jitflow.ir.expressions import Apply, Read, ScalarOp, cost_of_op, may_fault
-from jitflow.ir.gemm import CHEAP_COST, Epilogue, Operand
+from jitflow.ir.gemm import CHEAP_COST, MOST_OPERANDS, Epilogue, Operand
 from jitflow.ops.maths.elementwise import ElementwiseDef, is_native
 from jitflow.ops.maths.layout import Layout
 from jitflow.ops.neural.epilogues import EXTENDED_OPS, PREFIX
@@ -63,11 +63,13 @@ def _closed_groups(b: Rewriter, product: Node) -> Iterator[list[Node]]:
     """Yield ever longer lists of nodes, from the product on, of which only the last has users outside the list."""
     schedule, members, cost = b.analysis(_schedule), [product], 0
     most = CHEAP_COST if 1 < ((static_of(Port(product, 0)).shape or (1,))[-1] or 1) < _LEAST_COLUMNS else _MOST_COST
-    users = set(product.out_nodes)
+    users, operands = set(product.out_nodes), 0
     while users and len(members) < _MOST_MEMBERS and all(node in schedule for node in [product, *users]):
         # Taken in order, no user's operand can depend on a member without being one.
         user = min(users, key=lambda node: schedule[node][0])
         cost += cost_of_op(user.op)
+        if (operands := operands + sum(port.node not in members for port in user.inputs)) > MOST_OPERANDS:
+            return
         # A product that waited for more than its own operands could no longer overlap that wait.
         if cost > most or schedule[user][1] != schedule[product][1] or not _can_join(user, members):
             return
