@@ -73,6 +73,13 @@ def multiply_in_blocks(address: int) -> int:
     gemm.packed = Value(room).data if room else 0
     if stored:
         gemm.packed, gemm.panel_stride = packing_of(gemm.b_value).panels, packing_of(gemm.b_value).panel_stride
+    is_one_strip = gemm.rows <= STRIP_ROWS and gemm.items == 1 and not _pays_to_split(gemm, work)
+    if gemm.packed and is_one_strip and not _is_streamed(gemm):  # planning its one block would take a tenth of the time
+        strip = Strip(_whole_strip(address, on_stack(Strip)))
+        strip.b, strip.b_stride, strip.b_panel_stride = gemm.packed, PANEL_BYTES, gemm.panel_stride
+        _multiply_rows(address, address_of(strip), gemm.a, 0, gemm.rows)
+        release_any(context, room)
+        return DONE
     gemm.scratch = 0
     packs_blocks = not in_place and not gemm.packed and (transposed or gemm.rows > _FEW_ROWS)
     _plan_blocks(address, work, in_place or gemm.packed != 0 or packs_blocks)
