@@ -14,7 +14,7 @@ from jitflow.fusion.rows import fuse_rows
 from jitflow.graph.frames import Frames
 from jitflow.graph.inference import known_shape, static_of
 from jitflow.graph.node import Node, Port
-from jitflow.graph.order import forward_producers
+from jitflow.graph.order import find_root, forward_producers
 from jitflow.graph.predicates import find_async_dependencies, find_predicates
 from jitflow.ir.expressions import Extents, cost_of_op
 from jitflow.kernels.maths.broadcasting import MOST_OPERANDS
@@ -100,15 +100,9 @@ class _Grouping:
         }
         levels[node] = max([levels[s] + (s in self._roles and s not in feeding) for s in sources], default=0)
         for source in feeding:
-            if levels[source] == levels[node] and (leader := self._leader(source)) is not (own := self._leader(node)):
+            leader, own = find_root(self._leaders, source), find_root(self._leaders, node)
+            if levels[source] == levels[node] and leader is not own:
                 self._leaders[own] = leader
-
-    def _leader(self, node: Node) -> Node:
-        leaders = self._leaders
-        while node in leaders:
-            leaders[node] = leaders.get(leaders[node], leaders[node])
-            node = leaders[node]
-        return node
 
     def _cut_into_groups(self) -> Iterator[Group]:
         """Yield the groups that can each be one kernel.
@@ -117,7 +111,7 @@ class _Grouping:
         """
         open_groups: dict[Node, Group] = {}
         for node, role in self._roles.items():
-            leader, code = self._leader(node), min(cost_of_op(node.op), _MOST_CODE_FOR_AN_OP)
+            leader, code = find_root(self._leaders, node), min(cost_of_op(node.op), _MOST_CODE_FOR_AN_OP)
             axes = reduced_loops(node) if role in (Role.REDUCE, Role.SOFTMAX) else ()
             group = open_groups.get(leader)
             if group is None or group.code + code > _most_code(group):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from jitflow.errors import OpError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import Node, NodeClass
-from jitflow.graph.order import forward_producers, topological_order
+from jitflow.graph.order import find_root, forward_producers, topological_order
 
 MOST_NESTED_LOOPS = 100
 
@@ -129,8 +129,8 @@ class _Finder:
                 raise self._mixed_error(node, producer)
 
     def settled(self) -> Frames:
-        of = {node: self._leader(frame) for node, frame in self._found.of.items()}
-        entered = {node: self._leader(frame) for node, frame in self._found.entered.items()}
+        of = {node: find_root(self._joined, frame) for node, frame in self._found.of.items()}
+        entered = {node: find_root(self._joined, frame) for node, frame in self._found.entered.items()}
         for node, frame in of.items():
             frame.nodes.append(node)
             if node._node_class is NodeClass.EXIT:
@@ -153,19 +153,12 @@ class _Finder:
 
     def _join(self, a: Frame, b: Frame) -> bool:
         """Make two frames one, and so their parents too, if their names agree all the way out."""
-        while (a := self._leader(a)) is not (b := self._leader(b)):
+        while (a := find_root(self._joined, a)) is not (b := find_root(self._joined, b)):
             if a.parent is None or b.parent is None or a.name != b.name or self._depths[a] != self._depths[b]:
                 return False
             self._joined[b] = a
             a, b = a.parent, b.parent
         return True
-
-    def _leader(self, frame: Frame) -> Frame:
-        joined = self._joined
-        while frame in joined:
-            joined[frame] = joined.get(joined[frame], joined[frame])
-            frame = joined[frame]
-        return frame
 
     def _mixed_error(self, node: Node, producer: Node) -> OpError:
         found = self._found

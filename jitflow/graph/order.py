@@ -5,12 +5,15 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import attrgetter
+from typing import TypeVar
 
 from jitflow.errors import OpError
 from jitflow.graph.graph import DataflowGraph
 from jitflow.graph.node import CONTROL_SLOT, Edge, Node, NodeClass, Port
 
 _MOST_NAMES_SHOWN = 8
+
+T = TypeVar("T")
 
 
 def is_back_edge(edge: Edge) -> bool:
@@ -104,3 +107,11 @@ def _cycle_error(path: list[Node], start: Node) -> OpError:
 def by_index(graph: DataflowGraph, op: str) -> list[Node]:
     """Return the nodes of type `op`, such as a graph's arguments or results, in the order of their `index` attr."""
     return sorted((node for node in graph.nodes if node.op == op), key=lambda node: node.attrs["index"])
+
+
+def find_root(parents: dict[T, T], item: T) -> T:
+    """Return the representative of an item's set in a union-find forest, and halve the path to it."""
+    while item in parents:
+        parents[item] = parents.get(parents[item], parents[item])
+        item = parents[item]
+    return item

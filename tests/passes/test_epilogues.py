@@ -1,6 +1,10 @@
+import re
+
+import numpy as np
 import pytest
 
 import jitflow as jf
+from jitflow.ir.gemm import MOST_OPERANDS
 from tests.support.rewrites import Rewritten, normal
 
 W, BIAS = normal(5, 9), normal(9)
@@ -51,6 +55,24 @@ async def test_a_fed_operand_varies_by_row_or_column_or_both(shape):
     program = Rewritten(lambda x, w, y: jf.nn.relu(x @ w + y) * y, (2, 3, 5), (5, 9), shape)
     ops = await program.check(normal(2, 3, 5), W, normal(*shape))
     assert set(ops) == {"_Arg", "_EpilogueBatchMatMulV2", "_Retval"}
+
+
+@pytest.mark.parametrize("rows", [1, 6, 7])
+async def test_more_operands_than_an_epilogue_takes_are_applied_after_it(rows):
+    """The weights are packed by the third call, which multiplies up to six rows as a single strip."""
+    weights, (tests, others) = normal(70, 90), normal(2, MOST_OPERANDS, 90)
+    value = normal(rows, 70)
+    expected = value @ weights
+    with jf.Graph() as graph:
+        x = jf.placeholder(jf.float32, value.shape)
+        y = x @ weights
+        for keeps, other in zip(tests < 2, others, strict=True):
+            y, expected = jf.where(keeps, y, other), np.where(keeps, expected, other)
+    async with jf.Session(graph, jit="fused") as session:
+        for _ in range(3):
+            np.testing.assert_allclose(await session.run(y, {x: value}), expected, 1e-4, 1e-4)
+        (inputs,) = re.findall(r"= _EpilogueMatMul\((.*?)\)", str(session.explain(y, {x: value})))
+    assert inputs.count(":0") == 2 + MOST_OPERANDS
 
 
 async def test_one_product_is_the_other_one_s_operand():
