@@ -47,9 +47,7 @@ class Traits:
     axis_inputs: tuple[int, int] | None = None  # its tensor and its axis, if it treats every axis alike
     adds: bool = False  # its result is the sum of its two inputs, once the second is broadcast
     bound_input: int | None = None  # of a comparison: the input that the other is below, when the result is true
-    literal_input: int | None = (
-        None  # an integer input whose known value allows strength reduction, as a divisor's does
-    )
+    literal_input: int | None = None  # an integer input, such as a divisor, whose known value makes the code faster
     reducer: str | None = None  # it reduces over the axes in its second input, by "Sum", "Prod", "Max" or "Min"
     softmax: bool = False  # it takes the softmax of each row, or the logarithm of that
     transpose_attrs: tuple[str, str] | None = None  # of a matrix product: those that transpose each operand

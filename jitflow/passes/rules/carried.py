@@ -82,5 +82,6 @@ def identities_before(port: Port) -> list[Node]:
     """Return the Identity nodes that a tensor has come through."""
     found: list[Node] = []
     while port != past_identities(port):
-        found, port = [*found, port.node], port.node.inputs[0]
+        found.append(port.node)
+        port = port.node.inputs[0]
     return found
